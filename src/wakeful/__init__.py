@@ -1,0 +1,1 @@
+"""Wakeful: a durable process engine."""

@@ -1,0 +1,154 @@
+"""What Wakeful raises, and what user code raises to steer it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, Literal
+
+
+class WakefulError(Exception):
+    """A refusal. Nothing was changed, and `code` is stable between releases."""
+
+    code: ClassVar[str] = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong or doubtful in a model. Only an error blocks deployment."""
+
+    severity: Literal["error", "warning"]
+    message: str
+    file: str = ""
+    line: int = 0
+    element: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        return ": ".join(part for part in (place, self.severity, self.element, self.message) if part)
+
+
+class ModelError(WakefulError):
+    """A model cannot be read or deployed. The text gives the first error; `findings` has everything."""
+
+    code = "bad-model"
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        first, *rest = (finding for finding in self.findings if finding.severity == "error")
+        return f"{first} (and {len(rest)} more)" if rest else str(first)
+
+
+class ExpressionError(WakefulError):
+    """An expression or a duration cannot be parsed or evaluated."""
+
+    code = "bad-expression"
+
+
+class InvalidArgument(WakefulError, ValueError):
+    code = "bad-argument"
+
+
+class InvalidSetting(WakefulError, ValueError):
+    code = "bad-setting"
+
+
+class UnstorableValue(WakefulError, ValueError):
+    """A value would not come back from the database as it went in. The text gives its path."""
+
+    code = "bad-value"
+
+
+class UnknownProcess(WakefulError, LookupError):
+    code = "unknown-process"
+
+
+class UnknownInstance(WakefulError, LookupError):
+    code = "unknown-instance"
+
+
+class UnknownToken(WakefulError, LookupError):
+    """No call has this reply token or reference."""
+
+    code = "unknown-token"
+
+
+class UnknownJob(WakefulError, LookupError):
+    code = "unknown-job"
+
+
+class UnknownTransition(WakefulError, LookupError):
+    code = "unknown-transition"
+
+
+class NotWaiting(WakefulError):
+    """A signal found no wait that it could end."""
+
+    code = "not-waiting"
+
+
+class AmbiguousSignal(WakefulError):
+    code = "ambiguous-signal"
+
+
+class InstanceEnded(WakefulError):
+    code = "instance-ended"
+
+
+class WaitTimeout(WakefulError, TimeoutError):
+    code = "wait-timeout"
+
+
+class Misuse(WakefulError):
+    """Something was called where it cannot work, such as the engine from inside a handler."""
+
+    code = "misuse"
+
+
+class StoreError(WakefulError):
+    """The database cannot be opened, read or written."""
+
+    code = "store"
+
+
+class UnreadableState(WakefulError):
+    """One instance's stored data is damaged, or was written by a newer release."""
+
+    code = "unreadable-state"
+
+
+class OutcomeUnknown(WakefulError):
+    """The change may or may not be stored. Repeat the call with the same idempotency key."""
+
+    code = "outcome-unknown"
+
+
+class Fault(Exception):
+    """A business error, raised by a service or handler. It is never retried; the model may catch it."""
+
+    def __init__(self, code: str, message: str = "", variables: Mapping[str, Any] | None = None) -> None:
+        super().__init__(code, message)
+        self.code = str(code)
+        self.message = str(message)
+        self.variables = variables
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else self.code
+
+
+class DeliveryError(Exception):
+    """The request did not reach its service. After the last try it goes to the node's exception handler."""
+
+
+class Retry(Exception):
+    """Fail this try and name the delay before the next. It uses up a try like any other failure."""
+
+    def __init__(self, message: str = "", *, after: timedelta | float) -> None:
+        super().__init__(message)
+        self.after = after if isinstance(after, timedelta) else timedelta(seconds=after)
+
+
+class GiveUp(Exception):
+    """Fail the call for good, whatever tries are left."""
