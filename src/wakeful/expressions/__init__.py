@@ -1,5 +1,25 @@
 """Expressions and durations, compiled once."""
 
+from wakeful.expressions.coercion import as_text
+from wakeful.expressions.cycles import Cycle, parse_cycle
+from wakeful.expressions.durations import Duration, parse_duration
+from wakeful.expressions.evaluation import compile_expression, evaluate, holds, is_literal
 from wakeful.expressions.expression import MISSING, Dialect, Expression, Resolver
+from wakeful.expressions.moments import parse_moment
 
-__all__ = ["MISSING", "Dialect", "Expression", "Resolver"]
+__all__ = [
+    "MISSING",
+    "Cycle",
+    "Dialect",
+    "Duration",
+    "Expression",
+    "Resolver",
+    "as_text",
+    "compile_expression",
+    "evaluate",
+    "holds",
+    "is_literal",
+    "parse_cycle",
+    "parse_duration",
+    "parse_moment",
+]
