@@ -1,0 +1,130 @@
+"""The two action handlers of JBossESB, read as calls."""
+
+import re
+
+from wakeful.formats.jpdl.vocabulary import flag
+from wakeful.formats.markup import Element, attributes_of, child, children, tag_of, text_of
+from wakeful.formats.report import Report, line_of
+from wakeful.model import BODY_CONTENT, Copy, Invoke, Notify, Path, Request
+
+CALL = "EsbActionHandler"
+NOTIFIER = "EsbNotifier"
+
+_ESB_PREFIX = "org.jboss.soa.esb."
+_DEFAULT_ENTRY = f"{_ESB_PREFIX}message.defaultEntry"
+_CODE_ENTRY = f"{_ESB_PREFIX}message.fault.code"
+_REASON_ENTRY = f"{_ESB_PREFIX}message.fault.reason"
+
+_SERVICE_NAMES = ("esbCategoryName", "esbServiceName")
+_SHARED_SETTINGS = (*_SERVICE_NAMES, "bpmToEsbVars", "globalProcessScope")
+_MAPPING_ATTRIBUTES = ("bpm", "esb", "default", "value", "process-scope")
+_OUTSIDE_THE_BODY = ("header", "properties", "attachment")
+
+_STEP = re.compile(
+    r"""\.(?: '([^']+)' | "([^"]+)" | ([^.\[\]'"(){}+*/?=<>!&|,]+) )
+      | \[\s*(?: '([^']+)' | "([^"]+)" | (\d+) )\s*\]""",
+    re.VERBOSE,
+)
+
+
+def read_call(action: Element, report: Report) -> Invoke:
+    _warn_of_unknown(action, ("esbToBpmVars", "exceptionTransition", "millisToWaitForResponse"), report)
+    for obsolete in children(action, "millisToWaitForResponse"):
+        report.warning(obsolete, "millisToWaitForResponse is no longer supported: put a timer on the node")
+    root = _global_scope(action, report) is not False
+    mappings = _mappings(action, "esbToBpmVars", "esb", report)
+    return Invoke(
+        request=_request(action, report),
+        reply=tuple(_reply_copy(mapping, root, report) for mapping in mappings),
+        failure_transition=text_of(child(action, "exceptionTransition")) or None,
+        code_entry=_CODE_ENTRY,
+        message_entry=_REASON_ENTRY,
+    )
+
+
+def read_notifier(action: Element, report: Report) -> Notify | None:
+    _warn_of_unknown(action, ("replyToOriginator",), report)
+    if (originator := child(action, "replyToOriginator")) is not None:
+        report.unsupported(originator, "replyToOriginator")
+        return None
+    return Notify(request=_request(action, report), line=line_of(action))
+
+
+def _warn_of_unknown(action: Element, own_settings: tuple[str, ...], report: Report) -> None:
+    for setting in action:
+        if tag_of(setting) not in (*_SHARED_SETTINGS, *own_settings):
+            report.warning(setting, f"<{tag_of(setting)}> is no setting of this handler and has no effect")
+
+
+def _request(action: Element, report: Report) -> Request:
+    names = [" ".join(text_of(child(action, tag)).split()) for tag in _SERVICE_NAMES]
+    for tag, name in zip(_SERVICE_NAMES, names, strict=True):
+        if not name:
+            report.error(action, f"the action needs <{tag}>")
+    root = _global_scope(action, report) is True
+    mappings = _mappings(action, "bpmToEsbVars", "bpm", report)
+    copies = tuple(_request_copy(mapping, root, report) for mapping in mappings)
+    return Request(service=".".join(names), mappings=copies or None)
+
+
+def _global_scope(action: Element, report: Report) -> bool | None:
+    setting = child(action, "globalProcessScope")
+    return None if setting is None else flag(text_of(setting), setting, report)
+
+
+def _mappings(action: Element, group_tag: str, required: str, report: Report) -> list[Element]:
+    mappings = []
+    for mapping in (inner for group in children(action, group_tag) for inner in group):
+        if not mapping.get(required, "").strip():
+            report.error(mapping, f"a mapping in <{group_tag}> needs the attribute {required!r}")
+            continue
+        for name in attributes_of(mapping):
+            if name not in _MAPPING_ATTRIBUTES:
+                report.warning(mapping, f"unknown attribute {name!r} of <mapping> has no effect")
+        mappings.append(mapping)
+    return mappings
+
+
+def _request_copy(mapping: Element, root: bool, report: Report) -> Copy:
+    bpm, esb = mapping.get("bpm", "").strip(), mapping.get("esb", "").strip()
+    target = _message_path(esb, mapping, report) if esb else (bpm,)
+    return _copy(mapping, _path(bpm, mapping, report), target, root, report)
+
+
+def _reply_copy(mapping: Element, root: bool, report: Report) -> Copy:
+    bpm, esb = mapping.get("bpm", "").strip(), mapping.get("esb", "").strip()
+    target = _path(bpm, mapping, report) if bpm else (esb,)
+    return _copy(mapping, _message_path(esb, mapping, report), target, root, report)
+
+
+def _copy(mapping: Element, source: Path, target: Path, root: bool, report: Report) -> Copy:
+    own_scope = flag(mapping.get("process-scope"), mapping, report)
+    return Copy(
+        source=source,
+        target=target,
+        default=mapping.get("default", mapping.get("value")),
+        root=root if own_scope is None else own_scope,
+    )
+
+
+def _message_path(text: str, mapping: Element, report: Report) -> Path:
+    # The bus's own entries have dots in their names, and are often written without quotes.
+    unquoted = text.removeprefix("body.")
+    path = (unquoted,) if unquoted.startswith(_ESB_PREFIX) else _path(text, mapping, report)
+    if len(path) > 1 and path[0] in _OUTSIDE_THE_BODY:
+        report.warning(mapping, f"a message has only a body, so {text!r} reaches into its entry {path[0]!r}")
+    if len(path) > 1 and path[0] == "body":
+        path = path[1:]
+    return (BODY_CONTENT, *path[1:]) if path[0] == _DEFAULT_ENTRY else path
+
+
+def _path(text: str, mapping: Element, report: Report) -> Path:
+    steps, position, dotted = [], 0, f".{text}"
+    while position < len(dotted):
+        step = _STEP.match(dotted, position)
+        if step is None:
+            report.unsupported(mapping, f"MVEL beyond a plain path ({text!r})")
+            return (text,)
+        steps.append(next(name for name in step.groups() if name is not None))
+        position = step.end()
+    return tuple(steps)

@@ -1,0 +1,10 @@
+"""How large a model file may be. Each limit is far above real use."""
+
+MEGABYTE = 1_000_000
+
+MAX_XML_BYTES = 10 * MEGABYTE
+MAX_ARCHIVE_BYTES = 100 * MEGABYTE
+MAX_ELEMENTS = 200_000
+MAX_DEPTH = 64
+MAX_NODES = 10_000
+"""In one process."""

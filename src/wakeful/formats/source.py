@@ -1,0 +1,100 @@
+"""Reads whatever `deploy` is given into checked models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wakeful.errors import Finding, ModelError
+from wakeful.formats import bpmn, jpdl, markup
+from wakeful.formats.documents import Document, Source, find_documents
+from wakeful.formats.markup import Element
+from wakeful.formats.report import line_of, refuse
+from wakeful.model import Model
+
+__all__ = ["Reading", "Source", "read_source"]
+
+_Reader = Callable[[Element, str], tuple[list[Model], list[Finding]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One process, as read from a file."""
+
+    model: Model
+    file: str
+    source: bytes
+    """The XML as it was given; for an archive, that of its process definition."""
+    digest: str
+    """SHA-256 of the canonical XML. Processes of one file share it."""
+    warnings: tuple[Finding, ...] = ()
+    """Those of a file with several processes are shared out by line: each appears once."""
+
+
+def read_source(source: Source) -> list[Reading]:
+    """Reads a file, a folder, a jPDL archive, bytes or XML text.
+
+    If anything in it is an error, raises ModelError with the errors and warnings of every file.
+    """
+    readings: list[Reading] = []
+    findings: list[Finding] = []
+    for document in find_documents(source, findings):
+        try:
+            readings += _read_document(document, findings)
+        except ModelError as error:
+            findings += error.findings
+    findings += _repeated_names(readings)
+    if any(finding.severity == "error" for finding in findings):
+        raise ModelError(findings)
+    if not readings:
+        refuse(str(source), "the folder holds no BPMN or jPDL file")
+    return readings
+
+
+def _reader_for(root: Element) -> _Reader | None:
+    if bpmn.is_root(root):
+        return bpmn.read
+    return jpdl.read if jpdl.is_root(root) else None
+
+
+def _read_document(document: Document, findings: list[Finding]) -> list[Reading]:
+    if document.incidental:
+        # Decided before parsing, so that the size or the entities of some other XML are no obstacle.
+        head = markup.peek_root(document.data)
+        if head is not None and _reader_for(head) is None:
+            return []
+    root = markup.parse(document.data, document.file)
+    read = _reader_for(root)
+    if read is None:
+        namespace = markup.namespace_of(root) or "no namespace"
+        message = f"not a BPMN 2.0 or jPDL 3 file: its root is <{markup.tag_of(root)}> in {namespace}"
+        refuse(document.file, message, line_of(root))
+    models, found = read(root, document.file)
+    findings += found
+    digest = markup.digest(root)
+    warnings = _share_out([finding for finding in found if finding.severity == "warning"], models)
+    return [
+        Reading(model, document.file, document.data, digest, tuple(own))
+        for model, own in zip(models, warnings, strict=True)
+    ]
+
+
+def _share_out(warnings: list[Finding], models: list[Model]) -> list[list[Finding]]:
+    """Gives each warning to the last process that begins above it, or else to the first."""
+    shares: list[list[Finding]] = [[] for _ in models]
+    position = 0
+    for warning in warnings if models else ():
+        while position + 1 < len(models) and models[position + 1].line <= warning.line:
+            position += 1
+        shares[position].append(warning)
+    return shares
+
+
+def _repeated_names(readings: list[Reading]) -> list[Finding]:
+    firsts: dict[str, Reading] = {}
+    findings = []
+    for reading in readings:
+        model = reading.model
+        first = firsts.setdefault(model.name, reading)
+        if first is not reading and model.name:
+            message = f"a process of this name is also defined at {first.file}:{first.model.line}"
+            findings.append(Finding("error", message, reading.file, model.line, model.name))
+    return findings
