@@ -101,6 +101,7 @@ def test_bad_moments(value):
     ("text", "cycle"),
     [
         ("R/PT5M", Cycle(None, None, "PT5M")),
+        ("R0/PT1H", Cycle(0, None, "PT1H")),
         (" R24/P1M ", Cycle(24, None, "P1M")),
         ("R3/2028-01-31T10:00:00+01:00/P1D", Cycle(3, START, "P1D")),
     ],
@@ -114,7 +115,6 @@ def test_cycles(text, cycle):
     [
         ("R/PT0S", "must be positive"),
         ("R/-P1M", "must be positive"),
-        ("R0/PT1H", "at least once"),
         ("0 0/5 * * * ?", "cron cycles are not supported yet"),
         ("@daily", "cron cycles are not supported yet"),
         ("R/2030-13-01/P1D", "not a date"),

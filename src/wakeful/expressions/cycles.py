@@ -16,7 +16,7 @@ _CRON = re.compile(r"@[a-z]+|[0-9*]\S*(?:\s+\S+){4,6}")
 
 class Cycle(Struct, frozen=True):
     count: int | None
-    """How often it fires. None is without end."""
+    """How often it fires, which may be never. None is without end."""
     start: datetime | None
     interval: str
     """A positive ISO 8601 duration, for `parse_duration`."""
@@ -34,6 +34,4 @@ def parse_cycle(value: object) -> Cycle:
     if interval.months <= 0 and interval.delta <= timedelta(0):
         raise ExpressionError(f"{quote(text)}: the interval of a cycle must be positive")
     count = int(match["count"]) if match["count"] else None
-    if count == 0:
-        raise ExpressionError(f"{quote(text)}: a cycle must fire at least once")
     return Cycle(count, parse_moment(match["start"]) if match["start"] else None, match["interval"])
