@@ -1,0 +1,128 @@
+"""Checks the arguments of a builder call, and turns them into parts of a model."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from datetime import date, timedelta
+from typing import Any
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import (
+    Dialect,
+    Expression,
+    as_text,
+    compile_expression,
+    is_literal,
+    parse_duration,
+    parse_moment,
+)
+from wakeful.formats.builder.mistakes import caller, mistake
+from wakeful.formats.builder.names import Reference
+from wakeful.model import Assign, Copy, Path, Timer
+
+Code = str | Callable[..., Any]
+"""A callable, or the name under which one is registered."""
+
+Value = str | int | float | bool | None
+"""An expression, with or without its braces, or a constant."""
+
+
+def name(text: object, role: str) -> str:
+    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+        raise mistake(f"{role} must be one line of text, not {text!r}")
+    return str(text)
+
+
+def optional_name(text: object, role: str) -> str | None:
+    return None if text is None else name(text, role)
+
+
+def service(code: Code) -> Reference:
+    if isinstance(code, type):
+        raise mistake(f"{code.__name__} is a class and a service is a function; a StateProxy goes to run()")
+    return _reference(code, "a service")
+
+
+def handler(code: Code) -> Reference:
+    if inspect.iscoroutinefunction(code):
+        raise mistake("a handler runs inside a step and cannot be async; a service goes to call()")
+    return _reference(code, "a handler")
+
+
+def _reference(code: Code, role: str) -> Reference:
+    if not callable(code):
+        return Reference(name(code, f"the name of {role}"), caller())
+    if not getattr(code, "__name__", "").isidentifier():
+        raise mistake(f"{role} is stored by its name, and a lambda or partial has none; define it with def")
+    return Reference(code, caller())
+
+
+def template(text: str) -> Expression:
+    """Literal text that may hold `#{...}`."""
+    if not isinstance(text, str):
+        raise mistake(f"expected text, not {text!r}")
+    result = Expression(str(text), Dialect.STRICT_EL)
+    _check(compile_expression, result)
+    return result
+
+
+def expression(value: Value) -> Expression:
+    if value is None or isinstance(value, int | float):
+        return template(f"#{{{as_text(value) or 'null'}}}")
+    if not isinstance(value, str):
+        raise mistake(f"expected an expression, a number, a boolean or None, not {value!r}")
+    return template(f"#{{{value}}}" if is_literal(Expression(value)) else value.strip())
+
+
+def condition(test: Code) -> Expression | Reference:
+    if callable(test):
+        return handler(test)
+    if not isinstance(test, str):
+        raise mistake(f"a condition is an expression such as 'total > 100' or a function, not {test!r}")
+    return expression(test)
+
+
+def request_mappings(send: Mapping[str, Value] | None) -> tuple[Assign, ...] | None:
+    if send is None:
+        return None
+    return tuple(Assign(entry, expression(value)) for entry, value in _entries(send, "send"))
+
+
+def reply_mappings(receive: Mapping[str, str] | None) -> tuple[Copy, ...] | None:
+    if receive is None:
+        return None
+    return tuple(Copy(_path(entry), _path(variable)) for variable, entry in _entries(receive, "receive"))
+
+
+def _entries(mapping: object, role: str) -> list[tuple[str, Any]]:
+    if not isinstance(mapping, Mapping):
+        raise mistake(f"{role} must be a mapping such as {{'to': 'from'}}, not {mapping!r}")
+    return [(name(key, f"a key of {role}"), value) for key, value in mapping.items()]
+
+
+def _path(text: str) -> Path:
+    keys = tuple(name(text, "a path").split("."))
+    if not all(keys) or not is_literal(Expression(text)):
+        raise mistake(f"{text!r} is not a name or a path such as 'customer.id'")
+    return keys
+
+
+def timer(duration: timedelta | str | None, until: date | str | None) -> Timer:
+    """The timer has no name yet: it takes that of its node."""
+    if duration is not None and until is None:
+        return Timer("", duration=_time(duration, parse_duration))
+    if until is not None and duration is None:
+        return Timer("", date=_time(until, parse_moment))
+    raise mistake("give either a duration or until=")
+
+
+def _time(value: timedelta | date | str, parse: Callable[[object], object]) -> Expression:
+    if not isinstance(value, str) or is_literal(Expression(value)):
+        _check(parse, value)
+    return template(as_text(value))
+
+
+def _check(read: Callable[[Any], object], value: object) -> None:
+    try:
+        read(value)
+    except ExpressionError as error:
+        raise mistake(str(error)) from error

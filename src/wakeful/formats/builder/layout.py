@@ -1,0 +1,186 @@
+"""Lays an outline out as the nodes and flows of a model."""
+
+from msgspec.structs import replace
+
+from wakeful.errors import Finding, ModelError
+from wakeful.expressions import Expression
+from wakeful.formats.builder.names import Names
+from wakeful.formats.builder.outline import (
+    START,
+    Block,
+    Choice,
+    Element,
+    Goto,
+    Item,
+    Outline,
+    Split,
+    Stop,
+    Strand,
+    Task,
+    claim_id,
+)
+from wakeful.model import Behaviour, Decide, End, Flow, Handle, Node, Pass, Routing, Scope, Start, Synchronize
+
+
+def lay_out(outline: Outline, names: Names) -> tuple[Node, ...]:
+    layout = _Layout(outline, names)
+    end = layout.new_id("end")
+    layout.add_step(START, Start(), outline.main, _entry(outline.main, end))
+    layout.add_closed_block(outline.main, end)
+    if findings := _unfinished_blocks(outline) or layout.bad_jumps() or layout.unreachable_steps():
+        raise ModelError(findings)
+    return layout.nodes_in_use()
+
+
+def _start_of(item: Item) -> str:
+    return item.target if isinstance(item, Goto) else item.id
+
+
+def _entry(block: Block | None, after: str) -> str:
+    return _start_of(block.items[0]) if block and block.items else after
+
+
+def _unfinished_blocks(outline: Outline) -> list[Finding]:
+    unentered = [writer.block.place.finding("this call needs a `with`") for writer in outline.unentered]
+    still_open = [block.place.finding("this block is still open") for block in outline.open_blocks[1:]]
+    return unentered + still_open
+
+
+class _Layout:
+    def __init__(self, outline: Outline, names: Names) -> None:
+        self._names = names
+        self._ids = set(outline.ids)
+        self._nodes: dict[str, Node] = {}
+        self._written: dict[str, tuple[Element, Strand]] = {}
+        self._jumps: list[tuple[Goto, Strand]] = []
+        self._join_after: dict[str, str] = {}
+        """The join to which the last node of each branch leads."""
+
+    def new_id(self, wanted: str) -> str:
+        return claim_id(wanted, self._ids)
+
+    def add_step(self, id: str, behaviour: Behaviour, block: Block, after: str) -> None:
+        self._add(block, Node(id, behaviour, flows=(Flow(after),), routing=Routing.DEFAULT))
+
+    def add_closed_block(self, block: Block, end: str) -> None:
+        self._add_block(block, end)
+        self._add(block, Node(end, End()))
+
+    def _add(self, block: Block, node: Node) -> None:
+        self._nodes[node.id] = replace(node, parent=block.strand.scope)
+
+    def _add_block(self, block: Block, after: str) -> None:
+        for position, item in enumerate(block.items, start=1):
+            following = _start_of(block.items[position]) if position < len(block.items) else after
+            if not isinstance(item, Goto):
+                self._written[item.id] = (item, block.strand)
+            match item:
+                case Goto():
+                    self._jumps.append((item, block.strand))
+                case Stop():
+                    self._add(block, Node(item.id, item.behaviour))
+                case Task():
+                    self._add_task(item, block, following)
+                case Choice():
+                    self._add_choice(item, block, following)
+                case Split():
+                    self._add_split(item, block, following)
+
+    def _add_task(self, task: Task, block: Block, after: str) -> None:
+        named = [Flow(_entry(way, after), name=name) for name, way in task.transitions.items()]
+        node = Node(
+            task.id,
+            task.behaviour(self._names),
+            flows=(Flow(after), *named),
+            routing=Routing.DEFAULT,
+            timers=tuple(timer for timer, _ in task.timeouts),
+            catches=tuple(catch for catch, _ in task.catches),
+        )
+        self._add(block, node)
+        if task.body and isinstance(node.behaviour, Scope):
+            end = self.new_id(f"{task.id}.end")
+            self.add_step(node.behaviour.start, Start(), task.body, _entry(task.body, end))
+            self.add_closed_block(task.body, end)
+        for way in task.transitions.values():
+            self._add_block(way, after)
+        for catch, way in task.catches:
+            self._add_boundary(catch.boundary, way, after)
+        for timer, way in task.timeouts:
+            self._add_boundary(timer.name, way, after if timer.interrupting else None)
+
+    def _add_boundary(self, id: str, block: Block, rejoin: str | None) -> None:
+        after = rejoin or self.new_id(f"{id}.end")
+        self.add_step(id, Pass(), block, _entry(block, after))
+        if rejoin:
+            self._add_block(block, after)
+        else:
+            self.add_closed_block(block, after)
+
+    def _add_choice(self, choice: Choice, block: Block, after: str) -> None:
+        after_then = choice.id if choice.repeats else after
+        yes, no = _entry(choice.then, after_then), _entry(choice.otherwise, after)
+        if isinstance(choice.condition, Expression):
+            flows = (Flow(yes, condition=choice.condition), Flow(no))
+            self._add(block, Node(choice.id, Pass(), flows=flows, routing=Routing.FIRST))
+        else:
+            decide = Decide(handler=Handle(self._names.handler(choice.condition)))
+            # "false" comes first so that a handler which returns None takes it.
+            flows = (Flow(no, name="false"), Flow(yes, name="true"))
+            self._add(block, Node(choice.id, decide, flows=flows, routing=Routing.FIRST))
+        self._add_block(choice.then, after_then)
+        if choice.otherwise:
+            self._add_block(choice.otherwise, after)
+
+    def _add_split(self, split: Split, block: Block, after: str) -> None:
+        if not split.branches:
+            raise ModelError([split.place.finding("parallel() has no branch()", split.id)])
+        join = self.new_id(f"{split.id}.join")
+        # A join counts its incoming flows, so all the ways through one branch must first meet in one node.
+        ends = [self.new_id(f"{split.id}.branch-{index + 1}.end") for index in range(len(split.branches))]
+        branches = list(zip(split.branches, ends, strict=True))
+        flows = tuple(Flow(_entry(branch, end)) for branch, end in branches)
+        self._add(block, Node(split.id, Pass(), flows=flows, routing=Routing.ALL))
+        for branch, end in branches:
+            self._add_block(branch, end)
+            self.add_step(end, Pass(), block, join)
+            self._join_after[end] = join
+        self.add_step(join, Synchronize(), block, after)
+
+    def bad_jumps(self) -> list[Finding]:
+        findings = []
+        for jump, strand in self._jumps:
+            if jump.target not in self._written:
+                findings.append(jump.place.finding(f"goto() names {jump.target!r}, but no step has that id"))
+            elif self._written[jump.target][1] is not strand:
+                problem = "it cannot enter or leave a scope, a branch or a non-interrupting timeout"
+                findings.append(jump.place.finding(f"goto() cannot reach {jump.target!r}: {problem}"))
+        return findings
+
+    def unreachable_steps(self) -> list[Finding]:
+        reached = self._reached()
+        return [
+            element.place.finding("nothing leads to this step", id)
+            for id, (element, _) in self._written.items()
+            if id not in reached
+        ]
+
+    def nodes_in_use(self) -> tuple[Node, ...]:
+        reached = self._reached()
+        # A branch that never gets to its join must still be counted there, or the others would go on alone.
+        counted = {end for end, join in self._join_after.items() if join in reached}
+        return tuple(node for id, node in self._nodes.items() if id in reached or id in counted)
+
+    def _reached(self) -> set[str]:
+        reached: set[str] = set()
+        pending = [START]
+        while pending:
+            node = self._nodes[pending.pop()]
+            if node.id in reached:
+                continue
+            reached.add(node.id)
+            pending += [flow.target for flow in node.flows]
+            pending += [catch.boundary for catch in node.catches]
+            pending += [timer.boundary for timer in node.timers if timer.boundary]
+            if isinstance(node.behaviour, Scope):
+                pending.append(node.behaviour.start)
+        return reached
