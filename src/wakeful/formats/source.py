@@ -7,7 +7,7 @@ from wakeful.errors import Finding, ModelError
 from wakeful.formats import bpmn, jpdl, markup
 from wakeful.formats.documents import Document, Source, find_documents
 from wakeful.formats.markup import Element
-from wakeful.formats.report import line_of, refuse
+from wakeful.formats.report import line_of, one_line, refuse
 from wakeful.model import Model
 
 __all__ = ["Reading", "Source", "read_source"]
@@ -96,5 +96,5 @@ def _repeated_names(readings: list[Reading]) -> list[Finding]:
         first = firsts.setdefault(model.name, reading)
         if first is not reading and model.name:
             message = f"a process of this name is also defined at {first.file}:{first.model.line}"
-            findings.append(Finding("error", message, reading.file, model.line, model.name))
+            findings.append(Finding("error", message, reading.file, model.line, one_line(model.name)))
     return findings

@@ -100,15 +100,16 @@ class _Checker:
         self.findings: list[Finding] = []
 
     def add(self, message: str, element: str, line: int, severity: Severity = "error") -> None:
-        self.findings.append(Finding(severity, " ".join(message.split()), self.file, line, element))
+        message, element = " ".join(message.split()), " ".join(element.split())
+        self.findings.append(Finding(severity, message, self.file, line, element))
 
     def check_ids(self) -> None:
         if not self.model.name.strip():
             self.add("the process has no name", "", self.model.line)
         for name, line in _repeated((node.id, node.line) for node in self.model.nodes):
             self.add(f"two nodes are called {name!r}", name, line)
-        flows = (flow for node in self.model.nodes for flow in node.flows)
-        for name, line in _repeated((flow.id, flow.line) for flow in flows if flow.id):
+        flows = ((flow.id, flow.line or node.line) for node in self.model.nodes for flow in node.flows)
+        for name, line in _repeated((name, line) for name, line in flows if name):
             self.add(f"two flows have the id {name!r}", name, line)
 
     def check_start(self, start: str, scope: str | None, element: str, line: int) -> None:

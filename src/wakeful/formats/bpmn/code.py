@@ -1,6 +1,7 @@
 """Reads the code in a BPMN file: expressions, delegates, listeners and mappings."""
 
 import re
+from collections.abc import Iterable
 
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats import beans
@@ -16,6 +17,11 @@ _NULL = "${null}"
 
 def strict(text: str) -> Expression:
     return Expression(text, Dialect.STRICT_EL)
+
+
+def literal(text: str) -> Expression:
+    """An expression that gives this text, even where it looks like EL."""
+    return strict(re.sub(r"([#$])\{", r"${'\1'}{", text))
 
 
 def has_el(text: str) -> bool:
@@ -61,15 +67,18 @@ def read_expression(element: Element, text: str, result: str | None, report: Rep
     return name
 
 
-def read_fields(fields: list[Element], report: Report) -> dict[str, str]:
-    """The values of `camunda:field` elements, as written."""
-    values = {}
+def read_fields(fields: Iterable[Element], report: Report) -> dict[str, str | Expression]:
+    """The values of `camunda:field` elements."""
+    values: dict[str, str | Expression] = {}
     for field in fields:
-        if not field.get("name"):
+        name = field.get("name", "").strip()
+        text = field.get("expression") or text_of(child(field, "expression"))
+        if not name:
             report.error(field, "a field needs a name")
-            continue
-        written = field.get("stringValue") or field.get("expression")
-        values[field.get("name", "")] = written or text_of(child(field, "string", "expression"))
+        elif has_el(text):
+            values[name] = strict(text)
+        else:
+            values[name] = text or field.get("stringValue") or text_of(child(field, "string"))
     return values
 
 
@@ -96,8 +105,8 @@ def read_flow_actions(flow: Element, report: Report) -> tuple[AnyAction, ...]:
 
 
 def _listener_action(listener: Element, report: Report) -> AnyAction | None:
-    config = read_fields(list(children(listener, "field")), report)
-    if any(has_el(value) for value in config.values()):
+    config = read_fields(children(listener, "field"), report)
+    if any(isinstance(value, Expression) for value in config.values()):
         report.unsupported(listener, "an expression in the field of a listener")
     if name := listener.get("class", "").strip():
         return Handle(name=name, config=config, line=line_of(listener))

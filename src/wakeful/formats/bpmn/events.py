@@ -2,7 +2,15 @@
 
 from wakeful.formats.bpmn.audit import Audit
 from wakeful.formats.bpmn.code import formal_text, has_el, strict
-from wakeful.formats.bpmn.vocabulary import EVENT_DEFINITIONS, is_true, parts, reference, setting
+from wakeful.formats.bpmn.vocabulary import (
+    EVENT_DEFINITIONS,
+    has_part,
+    id_of,
+    is_true,
+    parts,
+    reference,
+    setting,
+)
 from wakeful.formats.markup import Element, tag_of
 from wakeful.formats.report import Report, line_of
 from wakeful.model import Behaviour, Catch, End, Pass, Sleep, Start, Throw, Timer
@@ -59,7 +67,7 @@ class EventReader:
         if not is_true(boundary.get("cancelActivity"), default=True):
             self._report.warning(boundary, "an error boundary event always interrupts its activity")
         return Catch(
-            boundary=boundary.get("id", ""),
+            boundary=id_of(boundary),
             code=self._error_code(definition),
             code_variable=setting(definition, "errorCodeVariable"),
             message_variable=setting(definition, "errorMessageVariable"),
@@ -72,7 +80,7 @@ class EventReader:
         kind, allowed = _KINDS[tag]
         what = f"{'an' if trigger[0] == 'e' else 'a'} {trigger} {kind} event"
         holder = event.getparent()
-        if any(True for _ in parts(event, "eventDefinitionRef")):
+        if has_part(event, "eventDefinitionRef"):
             self._report.unsupported(event, "<eventDefinitionRef>")
         elif len(definitions) > 1:
             self._report.unsupported(event, "an event with several definitions")
@@ -108,7 +116,7 @@ class EventReader:
         if cycle and not has_el(cycle.text) and len(cycle.text.split()) >= 5:
             self._report.unsupported(definition, f"a cron expression as a cycle ({cycle.text!r})")
             return None
-        name, on_boundary = event.get("id", ""), tag_of(event) == "boundaryEvent"
+        name, on_boundary = id_of(event), tag_of(event) == "boundaryEvent"
         return Timer(
             name=name,
             date=times.get("timeDate"),

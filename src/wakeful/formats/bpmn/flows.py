@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from wakeful.expressions import Expression
 from wakeful.formats.bpmn.code import formal_text, has_el, read_flow_actions, read_mappings, strict
-from wakeful.formats.bpmn.vocabulary import parts
+from wakeful.formats.bpmn.vocabulary import has_part, parts
 from wakeful.formats.markup import Element, tag_of
 from wakeful.formats.report import Report, line_of
 from wakeful.model import Flow
@@ -21,7 +21,7 @@ def read_flows(node: Element, outgoing: list[Element], report: Report) -> tuple[
         return ()
     if tag == "parallelGateway":
         for element in outgoing:
-            if any(True for _ in parts(element, "conditionExpression")):
+            if has_part(element, "conditionExpression"):
                 report.warning(element, "a condition after a parallel gateway has no effect")
         return tuple(_flow(element, None, "", report) for element in outgoing)
     flows = [_flow(element, _condition(element, report), default, report) for element in outgoing]

@@ -9,7 +9,17 @@ from wakeful.formats.bpmn.code import read_listeners, read_mappings
 from wakeful.formats.bpmn.events import EventReader, trigger_of
 from wakeful.formats.bpmn.flows import read_flows
 from wakeful.formats.bpmn.tasks import names_code, read_parameters, read_task
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, BPMN, EVENTS, NODES, is_true, parts, reference
+from wakeful.formats.bpmn.vocabulary import (
+    ACTIVITIES,
+    BPMN,
+    EVENTS,
+    NODES,
+    has_part,
+    id_of,
+    is_true,
+    parts,
+    reference,
+)
 from wakeful.formats.limits import MAX_NODES
 from wakeful.formats.markup import Element, tag_of
 from wakeful.formats.report import Report, line_of
@@ -44,7 +54,7 @@ def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
 def _executable_processes(root: Element, report: Report) -> list[Element]:
     processes = list(parts(root, "process"))
     # Some tools give a pool that is drawn empty a process of its own.
-    drawn = [process for process in processes if any(True for _ in parts(process, *NODES))]
+    drawn = [process for process in processes if has_part(process, *NODES)]
     with_nodes = set(drawn)
     executable = [each for each in processes if is_true(each.get("isExecutable"), default=each in with_nodes)]
     if not executable and drawn:
@@ -55,10 +65,6 @@ def _executable_processes(root: Element, report: Report) -> list[Element]:
         if not is_true(process.get("isExecutable"), default=True):
             report.warning(process, 'the process is not deployed: it has isExecutable="false"')
     return executable
-
-
-def _id(element: Element) -> str:
-    return element.get("id", "").strip()
 
 
 def _label(element: Element) -> str:
@@ -95,7 +101,7 @@ class _ProcessReader:
         if start is None:
             return None
         return Model(
-            name=_id(process),
+            name=id_of(process),
             start=start,
             nodes=nodes,
             title=_label(process),
@@ -113,15 +119,15 @@ class _ProcessReader:
         plain = [start for start in starts if trigger_of(start) == "none"]
         for extra in plain[1:]:
             self._report.error(extra, "only one start event without a trigger is allowed")
-        return _id((plain or starts)[0])
+        return id_of((plain or starts)[0])
 
     def _nodes(self, scope: Element, parent: str | None) -> Iterator[Node]:
         elements = list(parts(scope, *NODES))
-        tags = {_id(element): tag_of(element) for element in elements}
+        tags = {id_of(element): tag_of(element) for element in elements}
         outgoing = self._outgoing(scope, tags)
         guards = self._guards(scope, tags)
         for element in elements:
-            name = _id(element)
+            name = id_of(element)
             flows = read_flows(element, outgoing[name], self._report)
             if what := _refusal(element):
                 # A stand-in keeps the flows around it from being reported too.

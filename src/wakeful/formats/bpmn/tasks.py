@@ -1,7 +1,7 @@
 """Reads BPMN tasks: what each waits for, or which service it calls."""
 
-from wakeful.formats.bpmn.code import delegate_name, read_expression, read_fields, strict
-from wakeful.formats.bpmn.vocabulary import CAMUNDA, ZEEBE, extensions, is_true, setting
+from wakeful.formats.bpmn.code import delegate_name, has_el, literal, read_expression, read_fields
+from wakeful.formats.bpmn.vocabulary import CAMUNDA, ZEEBE, extensions, id_of, is_true, setting
 from wakeful.formats.markup import Element, children, tag_of
 from wakeful.formats.report import Report
 from wakeful.model import Act, Assign, Await, Behaviour, Evaluate, Invoke, Pass, Request
@@ -31,10 +31,14 @@ def read_task(task: Element, report: Report) -> Behaviour:
 
 def read_parameters(task: Element, report: Report) -> tuple[Assign, ...]:
     """Injected fields and job headers, which reach the service as input variables."""
-    values = read_fields(list(extensions(task, CAMUNDA, "field")), report)
+    values = read_fields(extensions(task, CAMUNDA, "field"), report)
     for headers in extensions(task, ZEEBE, "taskHeaders"):
         values |= {header.get("key", ""): header.get("value", "") for header in children(headers, "header")}
-    return tuple(Assign(name=name, value=strict(text)) for name, text in values.items() if name)
+    return tuple(
+        Assign(name=name, value=literal(value) if isinstance(value, str) else value)
+        for name, value in values.items()
+        if name
+    )
 
 
 def _job_definition(task: Element) -> Element | None:
@@ -56,7 +60,7 @@ def _implementation(task: Element, result: str | None, report: Report) -> str | 
     elif kind and not topic:
         report.error(task, "an external task needs a topic")
     if name := topic or _job_type(task, report):
-        if "${" in name or "#{" in name or name.startswith("="):
+        if has_el(name) or name.startswith("="):
             report.unsupported(task, f"an expression as the name of a service ({name!r})")
         return name
     if name := setting(task, "class"):
@@ -65,7 +69,7 @@ def _implementation(task: Element, result: str | None, report: Report) -> str | 
         return delegate_name(task, text, report)
     if text := setting(task, "expression"):
         return read_expression(task, text, result, report)
-    return task.get("id", "")
+    return id_of(task)
 
 
 def _job_type(task: Element, report: Report) -> str | None:

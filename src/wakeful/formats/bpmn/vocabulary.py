@@ -46,6 +46,10 @@ def parts(element: Element, *tags: str) -> Iterator[Element]:
     return (inner for inner in element if tag_of(inner) in tags and namespace_of(inner) == BPMN)
 
 
+def has_part(element: Element, *tags: str) -> bool:
+    return next(parts(element, *tags), None) is not None
+
+
 def extensions(element: Element, vendor: str, tag: str) -> Iterator[Element]:
     for holder in parts(element, "extensionElements"):
         for inner in holder:
@@ -64,6 +68,10 @@ def setting(element: Element, name: str) -> str | None:
 
 def is_true(text: str | None, *, default: bool = False) -> bool:
     return default if text is None else text.strip().lower() not in ("false", "0")
+
+
+def id_of(element: Element) -> str:
+    return element.get("id", "").strip()
 
 
 def reference(element: Element, attribute: str) -> str:
