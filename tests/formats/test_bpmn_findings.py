@@ -121,6 +121,7 @@ WARNINGS = {
     ),
     "unknown extension camunda:topik": '<serviceTask id="a" camunda:topik="t"/>',
     "namespace 'urn:paint'": extended("task", '<paint:fill is="red"/><paint:line is="blue"/>'),
+    "only a signal ends this wait": '<receiveTask id="a" messageRef="m"/>',
     "an empty condition": conditional(""),
     "flows after it are never taken": gateway(flow("a", "b"), flow("a", "c", "${x}")),
     "leaves an end event": '<endEvent id="a"/>' + flow("a", "a"),

@@ -24,6 +24,8 @@ def read_task(task: Element, report: Report) -> Behaviour:
         case "receiveTask":
             if is_true(task.get("instantiate")):
                 report.unsupported(task, "a receive task that starts the process")
+            elif task.get("messageRef"):
+                report.warning(task, "messages are not delivered yet: only a signal ends this wait")
             return Await(kind="message")
         case _:
             return _read_call(task, report)
