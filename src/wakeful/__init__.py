@@ -1,1 +1,22 @@
-"""Wakeful: a durable process engine."""
+"""Wakeful: a durable process engine.
+
+The public names are those of `wakeful.api`. They load on first use, so that `wakeful --help` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wakeful.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        # Importing a submodule asks for its name here first, and must not load everything.
+        if name[0].isupper() or name == "__all__":
+            api = import_module("wakeful.api")
+            if hasattr(api, name):
+                return getattr(api, name)
+        raise AttributeError(f"module 'wakeful' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return import_module("wakeful.api").__all__

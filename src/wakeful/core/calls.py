@@ -1,0 +1,133 @@
+"""Making calls, and what their answers and failures do to a token."""
+
+from wakeful.core import faults, mappings, reply_tokens, timers, variables
+from wakeful.core import operations as op
+from wakeful.core.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
+from wakeful.core.state import OpenCall, Slots, Token, Wait, WaitKind
+from wakeful.core.step import Step
+from wakeful.errors import DeliveryError, UnstorableValue
+from wakeful.failure import Failure
+from wakeful.model import Invoke
+from wakeful.values import NULL, Encoded, Payload, decode_value, encode_value, payload_as_value
+
+RESULT_DATA = "RESULT_DATA"
+RESULT_ERROR = "RESULT_ERROR"
+
+
+def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> None:
+    slots = {name: variables.to_slot(step, slot) if isinstance(slot, bytes) else slot for name, slot in body.items()}
+    visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, variables.digests(slots))).number
+    reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
+    request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
+    step.effects.scheduled[visit] = Work(visit, WorkKind.CALL, service_queue(service), step.now, token.node, request)
+    step.effects.history.append(("called", token.node, {"service": service, "visit": visit}))
+
+
+def send(step: Step, token: Token, element: str | None, service: str, body: Slots | Encoded) -> None:
+    """A one-way call outlives the instance, so it carries even its large values itself."""
+    whole: Slots = {name: variables.load(step, slot) for name, slot in body.items()}
+    number = step.next_number()
+    request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None)
+    step.effects.scheduled[number] = Work(
+        number, WorkKind.SEND, service_queue(service), step.now, element or "", request
+    )
+    step.effects.record("notified", element, {"service": service})
+
+
+def accept_reply(step: Step, token: Token, payload: Payload, transition: str | None) -> None:
+    if token.proxy:
+        result = payload_as_value(payload)
+        step.interrupt(token, answered=True)
+        _set_outcome(step, token, RESULT_DATA, result)
+        step.wake(token, [op.Conclude(token.proxy.handle, None, transition)])
+    else:
+        invoke = _invoke(step, token)
+        if invoke.result:
+            payload = payload_as_value(payload)
+        elif invoke.reply is None and isinstance(payload, bytes) and payload != NULL:
+            kind = type(decode_value(payload)).__name__
+            raise UnstorableValue(f"{token.node!r} merges its reply, which must be a mapping or None, not {kind}")
+        step.interrupt(token, answered=True)
+        step.wake(token, [op.Leave(transition), op.Absorb(payload)])
+    step.effects.history.append(("replied", token.node, None))
+
+
+def absorb(step: Step, token: Token, operation: op.Absorb) -> None:
+    invoke, payload = _invoke(step, token), operation.payload
+    if invoke.result and isinstance(payload, bytes):
+        payload = {invoke.result: payload}
+    elif invoke.reply is not None:
+        mappings.apply_reply(step, token, invoke.reply, payload, operation.only_present)
+        return
+    if isinstance(payload, dict):
+        has_outputs = step.graph.nodes[token.node].outputs
+        variables.write(step, [token.node_variables] if has_outputs else variables.scopes(step, token), payload)
+
+
+def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, tries: int) -> None:
+    """A fault, or a call that has failed for good."""
+    wait, call = open_call_of(token)
+    call.faulted = failure.is_fault
+    token.laps = 0
+    detail = {"code": failure.code, "message": failure.message}
+    step.effects.record("faulted" if failure.is_fault else "failed", token.node, detail)
+    if token.proxy:
+        _set_outcome(step, token, RESULT_ERROR, encode_value(detail))
+        if token.proxy.handles_errors:
+            step.interrupt(token)
+            variables.write(step, variables.scopes(step, token), values)
+            step.wake(token, [op.Conclude(token.proxy.handle, failure)])
+            return
+    if DeliveryError.__name__ in failure.types:
+        runs = faults.rescue_runs(step, failure, token.node, may_route=True)
+        if runs is not None:
+            # The wait stays open meanwhile, so that its timers still guard it.
+            step.effects.postpone(wait.number, None, tries)
+            token.todo[:0] = [op.AfterRescue("undelivered", failure, tries=tries), *runs]
+            step.wake(token, [])
+            return
+    if not (
+        _take_failure_transition(step, token, failure, values)
+        or (failure.is_fault and faults.catch(step, token, failure, values))
+    ):
+        _park(step, token, failure, tries)
+
+
+def after_undelivered(step: Step, token: Token, failure: Failure, tries: int) -> None:
+    """The exception handler chose no transition."""
+    if not (_take_failure_transition(step, token, failure, {}) or timers.is_guarded(step, token)):
+        _park(step, token, failure, tries)
+
+
+def open_call_of(token: Token) -> tuple[Wait, OpenCall]:
+    assert token.wait and token.wait.call
+    return token.wait, token.wait.call
+
+
+def _take_failure_transition(step: Step, token: Token, failure: Failure, values: Encoded) -> bool:
+    invoke = step.graph.nodes[token.node].behaviour
+    if not isinstance(invoke, Invoke) or invoke.failure_transition is None:
+        return False
+    details = {invoke.code_entry: failure.code, invoke.message_entry: failure.message}
+    entries = {name: encode_value(text) for name, text in details.items() if name} | values
+    step.interrupt(token)
+    # A call that failed brought no message, so it must not clear the variables that a reply would set.
+    step.wake(token, [op.Leave(invoke.failure_transition), op.Absorb(entries, not failure.is_fault)])
+    return True
+
+
+def _park(step: Step, token: Token, failure: Failure, tries: int) -> None:
+    wait, call = open_call_of(token)
+    step.effects.park(wait.number, NewIncident(token.node, failure, call.service, tries))
+
+
+def _invoke(step: Step, token: Token) -> Invoke:
+    behaviour = step.graph.nodes[token.node].behaviour
+    assert isinstance(behaviour, Invoke)
+    return behaviour
+
+
+def _set_outcome(step: Step, token: Token, name: str, data: bytes) -> None:
+    scope = variables.own_scope(step, token)
+    # The other name is null, not absent, so that it hides what an enclosing scope may still hold.
+    variables.write(step, [scope], {RESULT_DATA: NULL, RESULT_ERROR: NULL} | {name: data})

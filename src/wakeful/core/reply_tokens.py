@@ -1,0 +1,48 @@
+"""A reply token names an instance, a visit and a node, and is signed with that instance's secret.
+
+Nothing is stored for it, and it can be verified for as long as the instance is kept.
+"""
+
+import re
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from hashlib import blake2b
+from hmac import compare_digest
+from typing import NamedTuple
+
+from wakeful.errors import UnknownToken
+
+_CLAIM = struct.Struct(">13sIH")
+_SIGNATURE_BYTES = 14
+_SHAPE = re.compile(r"[A-Za-z0-9_-]{44}")
+
+
+class Claim(NamedTuple):
+    instance_id: str
+    visit: int
+    node_position: int
+
+
+def sign(secret: bytes, instance_id: str, visit: int, node_position: int) -> str:
+    claim = _CLAIM.pack(bytes.fromhex(instance_id), visit, node_position)
+    signature = blake2b(claim, key=secret, digest_size=_SIGNATURE_BYTES).digest()
+    return urlsafe_b64encode(claim + signature).decode()
+
+
+def read_unverified(token: object) -> Claim:
+    if not isinstance(token, str) or not _SHAPE.fullmatch(token):
+        raise unknown_token()
+    instance, visit, node_position = _CLAIM.unpack_from(urlsafe_b64decode(token))
+    return Claim(instance.hex(), visit, node_position)
+
+
+def verify(secret: bytes, token: str) -> Claim:
+    claim = read_unverified(token)
+    if not compare_digest(sign(secret, *claim), token):
+        raise unknown_token()
+    return claim
+
+
+def unknown_token() -> UnknownToken:
+    # The token is a credential, so the text leaves it out.
+    return UnknownToken("no call has this reply token; sending it again will not help")

@@ -1,0 +1,158 @@
+"""One instance's state: a tree of tokens with their variables, waits and pending operations."""
+
+from datetime import datetime
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct, field
+
+from wakeful.core.operations import Operation
+from wakeful.errors import UnreadableState
+from wakeful.model import Handle, Timer
+from wakeful.values import Encoded
+
+STATE_FORMAT = 1
+ROOT = 0
+"""The token that stands for the instance itself. It is at no node, and holds the process variables."""
+
+
+class Status(StrEnum):
+    ACTIVE = "active"
+    SUSPENDED = "suspended"
+    """Never stored: it is how an active instance reads while it has a parked token."""
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+class WaitKind(StrEnum):
+    SIGNAL = "signal"
+    TASK = "task"
+    MESSAGE = "message"
+    CALL = "call"
+    TIMER = "timer"
+    JOIN = "join"
+    HANDLER = "handler"
+    """Waits for a worker that has the handler."""
+    INCIDENT = "incident"
+    """Waits to be resumed."""
+
+
+class _Record(Struct, array_like=True):
+    """The order of fields is the stored format: add at the end, with a default."""
+
+
+class PartRef(_Record):
+    """A large value that is stored apart, under the digest of its bytes."""
+
+    digest: str
+
+
+Slots = dict[str, bytes | PartRef]
+
+
+class OpenCall(_Record):
+    service: str
+    parts: list[str]
+    """The large values in the request, kept until the last try is over."""
+    faulted: bool = False
+    """A fault has closed the visit, though nothing has moved the token."""
+
+
+class Wait(_Record):
+    number: int
+    kind: WaitKind
+    since: datetime
+    call: OpenCall | None = None
+
+
+class Block(_Record):
+    """Keeps a token from its next operation."""
+
+    number: int
+    since: datetime
+    handler: str | None = None
+    """The handler that was missing. None means that the operation failed and has an incident."""
+
+
+class ArmedTimer(_Record):
+    number: int
+    timer: Timer
+    due: datetime
+    stays: bool = False
+    """It goes with the token from node to node."""
+    interval: str | None = None
+    repeats: int | None = None
+    """Firings left after this one, if it has an interval. None is without end."""
+
+
+class Proxy(_Record):
+    """The state proxy that acts for a token at its present node."""
+
+    handle: Handle
+    handles_errors: bool
+    service: str
+    request: Encoded | None
+    """Held from `on_perform_call` until the call is opened."""
+
+
+class Token(_Record):
+    id: int
+    parent: int
+    node: str
+    name: str = ""
+    children: list[int] = field(default_factory=list)
+    todo: list[Operation] = field(default_factory=list)
+    """A stack: the last is next."""
+    variables: Slots = field(default_factory=dict)
+    node_variables: Slots = field(default_factory=dict)
+    wait: Wait | None = None
+    block: Block | None = None
+    timers: list[ArmedTimer] = field(default_factory=list)
+    proxy: Proxy | None = None
+    laps: int = 0
+    """Nodes entered since an input last moved it."""
+    ticket: int = 0
+    """The number for whatever its next operation opens, so that a resume can follow the outcome."""
+
+
+class State(_Record):
+    format: int
+    secret: bytes
+    """Signs this instance's reply tokens."""
+    tokens: dict[int, Token]
+    status: Status = Status.ACTIVE
+    serial: int = 0
+    """Tokens, waits, timers, work and incidents all draw their numbers from it."""
+    agenda: list[int] = field(default_factory=list)
+    """Tokens with operations to do. A stack, so that a run goes depth first."""
+    continuation: int = 0
+    """The work that will take up the agenda after a yield."""
+    abandoned: bytes = b""
+    """Bit n is set if visit n ended with no answer, which tells `stale` from `duplicate`."""
+    parts: list[str] = field(default_factory=list)
+    held_at_start: bool = False
+
+    def abandon(self, visit: int) -> None:
+        bits = int.from_bytes(self.abandoned, "little") | 1 << visit
+        self.abandoned = bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+
+    def was_abandoned(self, visit: int) -> bool:
+        return bool(int.from_bytes(self.abandoned, "little") >> visit & 1)
+
+
+def new_state(secret: bytes) -> State:
+    return State(STATE_FORMAT, secret, {ROOT: Token(ROOT, ROOT, "")})
+
+
+encode_state = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(State).decode
+
+
+def decode_state(data: bytes) -> State:
+    try:
+        state = _decode(data)
+    except msgspec.DecodeError as error:
+        raise UnreadableState(f"the instance's stored state cannot be read: {error}") from error
+    if state.format > STATE_FORMAT:
+        raise UnreadableState(f"the instance's state has format {state.format}, which needs a newer Wakeful")
+    return state

@@ -1,0 +1,102 @@
+"""The engine's operations for asyncio. Each is the Engine's own method, run off the loop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from functools import wraps
+from itertools import islice
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from wakeful.core.state import Status
+from wakeful.engine import queries
+from wakeful.engine.facade import Engine, callers_loop
+from wakeful.runtime.arguments import Span
+from wakeful.runtime.views import Instance
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+async def _off_loop(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    loop = asyncio.get_running_loop()
+
+    def call() -> _T:
+        callers_loop.set(loop)  # to_thread gives it a copy of the context, so this does not leak.
+        return function(*args, **kwargs)
+
+    return await asyncio.to_thread(call)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Engine, _P], _T],
+) -> Callable[Concatenate["AsyncEngine", _P], Coroutine[Any, Any, _T]]:
+    @wraps(method)
+    async def call(self: "AsyncEngine", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return await _off_loop(method, self._engine, *args, **kwargs)
+
+    return call
+
+
+class AsyncEngine:
+    """`engine.aio`. A worker started from here runs `async def` services on the caller's event loop."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    close = _awaitable(Engine.close)
+    deploy = _awaitable(Engine.deploy)
+    start = _awaitable(Engine.start)
+    create = _awaitable(Engine.create)
+    start_many = _awaitable(Engine.start_many)
+    signal = _awaitable(Engine.signal)
+    reply = _awaitable(Engine.reply)
+    fault = _awaitable(Engine.fault)
+    reply_token = _awaitable(Engine.reply_token)
+    cancel = _awaitable(Engine.cancel)
+    resume = _awaitable(Engine.resume)
+    run_until_idle = _awaitable(Engine.run_until_idle)
+    stop = _awaitable(Engine.stop)
+    instance = _awaitable(Engine.instance)
+    count = _awaitable(Engine.count)
+    history = _awaitable(Engine.history)
+    next_due = _awaitable(Engine.next_due)
+
+    # These last long, so they hold no thread while they wait, and can be cancelled.
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        worker = self._engine.running()
+        entering = asyncio.ensure_future(_off_loop(worker.__enter__))
+        try:
+            await asyncio.shield(entering)
+            yield self
+        finally:
+            await entering
+            await _off_loop(worker.__exit__, None, None, None)
+
+    async def run(self) -> None:
+        """Work until the task is cancelled, or `stop` or `close` is called."""
+        with self._engine._host.stop_requests() as stopped:
+            async with self.running():
+                while not stopped.is_set():
+                    await asyncio.sleep(0.1)
+
+    async def wait(self, id: str, timeout: Span | None = None) -> Instance:
+        pauses = queries.pauses(self._engine._environment, id, timeout, shortest=0.002)
+        while (instance := await self.instance(id)).status is Status.ACTIVE:
+            await asyncio.sleep(next(pauses))
+        return instance
+
+    async def instances(
+        self, process: str | None = None, status: str | None = None, key: object = None
+    ) -> AsyncIterator[Instance]:
+        found = self._engine.instances(process, status, key)
+        while page := await _off_loop(lambda: list(islice(found, queries.PAGE))):
+            for instance in page:
+                yield instance

@@ -1,0 +1,59 @@
+"""From files and builders to stored definitions."""
+
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import sha256
+
+from wakeful.errors import Finding, InvalidArgument, ModelError
+from wakeful.formats import Reading, Source, read_source
+from wakeful.formats.builder import Process
+from wakeful.model import encode_model
+from wakeful.model.checks import check_model
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.registry import Registry, log
+from wakeful.runtime.views import Definition
+from wakeful.store.records import NewDefinition
+
+
+def deploy(environment: Environment, sources: Sequence[Source | Process], force: bool) -> list[Definition]:
+    readings = [reading for source in sources for reading in _read(environment.registry, source)]
+    for name, count in Counter(reading.model.name for reading in readings).items():
+        if count > 1:
+            raise ModelError([Finding("error", "two processes in one deployment have this name", element=name)])
+    new = [
+        NewDefinition(each.model.name, each.digest, encode_model(each.model), each.file, each.source)
+        for each in readings
+    ]
+    stored = environment.store.add_definitions(new, environment.now(), force)
+    for source in sources:
+        if isinstance(source, Process):
+            bind(environment.registry, source)
+    definitions = [
+        Definition(each.name, each.version, each.file, each.deployed_at, each.added, reading.warnings)
+        for each, reading in zip(stored, readings, strict=True)
+    ]
+    for definition in definitions:
+        for warning in definition.warnings if definition.added else ():
+            log.warning("%s", warning)
+    return definitions
+
+
+def bind(registry: Registry, process: Process) -> None:
+    """Bind the callables in a builder's steps that have no name yet."""
+    bindings = process.bindings(registry.name_of)
+    for name, function in bindings.services.items():
+        registry.service(name)(function)
+    for name, handler in bindings.handlers.items():
+        registry.handler(name)(handler)
+
+
+def _read(registry: Registry, source: Source | Process) -> list[Reading]:
+    if not isinstance(source, Process):
+        if not isinstance(source, str | bytes) and not hasattr(source, "__fspath__"):
+            raise InvalidArgument(f"deploy takes a path, bytes or a Process, not {type(source).__name__}")
+        return read_source(source)
+    model = source.build(registry.name_of)
+    findings = check_model(model)
+    if any(finding.severity == "error" for finding in findings):
+        raise ModelError(findings)
+    return [Reading(model, "", b"", sha256(encode_model(model)).hexdigest(), tuple(findings))]

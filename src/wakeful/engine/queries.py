@@ -1,0 +1,64 @@
+"""Reading instances and their history, a page at a time."""
+
+import math
+from collections.abc import Iterator
+
+from wakeful.core.state import Status
+from wakeful.errors import InvalidArgument, WaitTimeout
+from wakeful.runtime import arguments
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.views import HistoryEvent, Instance, view_instance
+from wakeful.store.records import Selection
+from wakeful.values import check_name
+
+PAGE = 100
+
+
+def selection(process: str | None, status: str | None, key: object) -> Selection:
+    if status is not None and status not in list(Status):
+        raise InvalidArgument(f"status must be one of {', '.join(Status)}, not {status!r:.80}")
+    return Selection(
+        process=None if process is None else check_name(process, "a process's name"),
+        status=None if status is None else Status(status),
+        key=arguments.as_key(key, "key"),
+    )
+
+
+def instance(environment: Environment, id: str) -> Instance:
+    for snapshot in environment.store.snapshots(Selection(id=arguments.instance_id(id)), "", 1):
+        return view_instance(snapshot, environment.definitions)
+    raise arguments.unknown_instance(id)
+
+
+def instances(environment: Environment, selection: Selection) -> Iterator[Instance]:
+    after = ""
+    while page := environment.store.snapshots(selection, after, PAGE):
+        yield from (view_instance(snapshot, environment.definitions) for snapshot in page)
+        after = page[-1].head.id
+
+
+def history(environment: Environment, id: str) -> list[HistoryEvent]:
+    events: list[HistoryEvent] = []
+    after = 0
+    while page := environment.store.history(arguments.instance_id(id), after, PAGE):
+        events += (
+            HistoryEvent(row.time, kind, element, detail or {}) for row in page for kind, element, detail in row.entries
+        )
+        after = page[-1].revision
+    if not events:
+        raise arguments.unknown_instance(id)
+    return events
+
+
+def pauses(environment: Environment, id: str, timeout: arguments.Span | None, shortest: float) -> Iterator[float]:
+    """How long to pause between looks at an instance. Raises when the time is up."""
+    limit = math.inf if timeout is None else arguments.seconds(timeout, "timeout")
+    deadline = environment.monotonic() + limit
+
+    def generate(pause: float) -> Iterator[float]:
+        while (left := deadline - environment.monotonic()) > 0:
+            yield min(pause, left)
+            pause = min(pause * 2, environment.settings.poll.total_seconds())
+        raise WaitTimeout(f"instance {id} is still active after {limit:g} s")
+
+    return generate(shortest)

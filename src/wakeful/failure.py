@@ -1,0 +1,42 @@
+"""An exception reduced to text that can be stored."""
+
+from traceback import TracebackException
+from typing import Self
+
+from msgspec import Struct
+
+from wakeful.errors import Fault
+
+MAX_MESSAGE = 2_000
+MAX_TRACEBACK = 16_000
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """Why a call or a handler failed."""
+
+    code: str
+    """A fault's code; otherwise the name of the exception's class."""
+    message: str = ""
+    is_fault: bool = False
+    types: tuple[str, ...] = ()
+    """The exception's class and its bases, by name."""
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        report = TracebackException.from_exception(error)
+        code, message = (error.code, error.message) if isinstance(error, Fault) else (type(error).__name__, str(report))
+        return cls(
+            code=_storable(code[:MAX_MESSAGE]),
+            message=_storable(message[:MAX_MESSAGE]),
+            is_fault=isinstance(error, Fault),
+            types=tuple(base.__name__ for base in type(error).__mro__[:-1]),
+            traceback=_storable("".join(report.format())[-MAX_TRACEBACK:]) if error.__traceback__ else "",
+        )
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else self.code
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

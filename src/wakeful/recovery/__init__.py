@@ -1,0 +1,1 @@
+"""Getting failed instances going again."""

@@ -1,0 +1,135 @@
+"""Continues parked instances in place, and follows each until it is known how it went."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+
+from wakeful.core import inputs
+from wakeful.core.state import Status
+from wakeful.errors import OutcomeUnknown, StoreError, UnknownInstance
+from wakeful.recovery.report import ResumeReport
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host, Loop
+from wakeful.store.records import Progress
+
+BLOCK = 500
+PATIENCE = 1.0
+"""Seconds, beyond two polls, that due work may lie unclaimed before we conclude that no worker has its code."""
+
+OnProgress = Callable[[int, int], None]
+
+
+class _Resume(Command):
+    was_active = False
+
+    def apply(self, draft: Draft) -> list[int]:
+        self.was_active = draft.head.status is Status.ACTIVE
+        # Read after the head, so that the head's revision guards them and overlapping resumes act once.
+        incidents = draft.environment.store.incidents([draft.head.id])
+        still_open = (incident for incident in incidents if not draft.effects.touches(incident.number))
+        return [inputs.resume(draft.step(), incident.number, incident.element) for incident in still_open]
+
+
+class ResumeJob:
+    def __init__(
+        self, environment: Environment, host: Host, selected: list[str], simulate: bool, on_progress: OnProgress | None
+    ) -> None:
+        self._environment, self._host, self._store = environment, host, environment.store
+        self._on_progress = on_progress
+        self._followed: dict[str, _Resume] = {}
+        ((job_id, _),) = environment.new_identities(1)
+        self.report = ResumeReport(job_id, simulate, selected)
+        self._store.add_job(job_id, environment.now(), simulate, selected)
+
+    def simulate(self) -> None:
+        for block in _blocks(self.report.selected):
+            causes = {each.instance_id: str(each.failure) for each in reversed(self._store.incidents(block))}
+            self._skip([id for id in block if id not in causes])
+            for id in filter(causes.__contains__, block):
+                self.report.add(self.report.would_resume, id, causes[id])
+            self._show_progress()
+
+    def run(self, timeout: float, loop: Loop) -> None:
+        monotonic = self._environment.monotonic
+        deadline = monotonic() + timeout
+        with ExitStack() as stack:
+            # With no worker in this program, the job does what it can itself, for its own instances only.
+            worker = None if self._host.is_running else stack.enter_context(self._host.worker(loop))
+            for block in _blocks(self.report.selected):
+                resumed = self._resume(block)
+                if worker and resumed:
+                    worker.drain(resumed, lambda: monotonic() > deadline or self._host.is_running)
+                self._collect(resumed)
+        patience = PATIENCE + 2 * self._environment.settings.poll.total_seconds()
+        give_up = monotonic() + patience
+        while self._followed and monotonic() < min(give_up, deadline):
+            time.sleep(0.02)
+            if sum(self._collect(block) for block in _blocks(list(self._followed))):
+                give_up = monotonic() + patience
+        reason = "still under way" if monotonic() >= deadline else "waits for a worker that has its code"
+        for id in self._followed:
+            self.report.add(self.report.pending, id, reason)
+        self._show_progress()
+
+    def _resume(self, block: Sequence[str]) -> list[str]:
+        commands = [_Resume(id) for id in block]
+        self._host.stepper.execute(commands)
+        untouched = []
+        for command in commands:
+            id, error = command.instance_id, command.error
+            if isinstance(error, StoreError | OutcomeUnknown):
+                raise error
+            if error and not isinstance(error, UnknownInstance):
+                self.report.add(self.report.failed_again, id, str(error))
+            elif command.result:
+                self._followed[id] = command
+            else:
+                untouched.append(id)
+        self._skip(untouched)
+        return [id for id in block if id in self._followed]
+
+    def _skip(self, ids: list[str]) -> None:
+        statuses = {head.id: head.status for head in self._store.heads(ids)}
+        for id in ids:
+            reason = f"it is {statuses[id]}, with no incident" if id in statuses else "there is no such instance"
+            self.report.add(self.report.skipped, id, reason)
+
+    def _collect(self, ids: Sequence[str]) -> bool:
+        """Account for those whose outcome is known. True if some worker is seen to be busy with any."""
+        progress = self._store.progress([(id, number) for id in ids for number in self._followed[id].result])
+        cancelled = {head.id for head in self._store.heads(ids) if head.status is Status.CANCELLED}
+        now, report, is_busy = self._environment.now(), self.report, False
+        for id in ids:
+            unfinished = [progress[id, number] for number in self._followed[id].result if (id, number) in progress]
+            if any(each.leased or (each.due and each.due <= now) for each in unfinished):
+                is_busy |= any(each.leased for each in unfinished)
+                continue
+            is_busy = True
+            was_active = self._followed.pop(id).was_active
+            if unfinished:
+                self._account_for_unfinished(id, unfinished)
+            elif id in cancelled and was_active:
+                report.add(report.skipped, id, "it was cancelled meanwhile")
+            else:
+                report.recovered.append(id)
+        self._show_progress()
+        return is_busy
+
+    def _account_for_unfinished(self, id: str, unfinished: list[Progress]) -> None:
+        report = self.report
+        if failure := next((each.failure for each in unfinished if each.failure), None):
+            report.add(report.failed_again, id, str(failure))
+        elif any(each.due for each in unfinished):
+            report.add(report.pending, id, "a try failed, and the next is in backoff")
+        else:
+            report.add(report.pending, id, "the call waits for its answer")
+
+    def _show_progress(self) -> None:
+        if self._on_progress:
+            self._on_progress(self.report.accounted, len(self.report.selected))
+
+
+def _blocks(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + BLOCK] for start in range(0, len(ids), BLOCK))

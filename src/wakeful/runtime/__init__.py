@@ -1,0 +1,1 @@
+"""Drives the interpreter: the step loop, the worker, services, timers and leases."""

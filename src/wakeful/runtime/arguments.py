@@ -1,0 +1,45 @@
+"""Checks on what callers pass, where more than one part of the API takes it."""
+
+import math
+import re
+from datetime import timedelta
+
+from wakeful.errors import InvalidArgument, UnknownInstance
+from wakeful.values import check_name
+
+Span = timedelta | float
+"""A timedelta, or seconds."""
+
+LONGEST_SPAN = timedelta(days=3_650)
+_INSTANCE_ID = re.compile(r"[0-9a-f]{26}")
+
+
+def seconds(span: object, what: str) -> float:
+    value = span.total_seconds() if isinstance(span, timedelta) else span
+    if not isinstance(value, int | float) or math.isnan(value) or not 0 <= value <= LONGEST_SPAN.total_seconds():
+        raise InvalidArgument(f"{what} must be a timedelta or seconds, from zero to ten years, not {span!r:.80}")
+    return value
+
+
+def whole_number(value: object, what: str, least: int) -> int:
+    if not isinstance(value, int) or value < least:
+        raise InvalidArgument(f"{what} must be a whole number of at least {least}, not {value!r:.80}")
+    return value
+
+
+def as_key(value: object, what: str) -> str | None:
+    """Keys are compared as text, so 17 and "17" are one key."""
+    if value is None:
+        return None
+    return check_name(value if isinstance(value, bytes | bool | dict | list) else str(value), what)
+
+
+def instance_id(value: object) -> str:
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if not _INSTANCE_ID.fullmatch(text):
+        raise unknown_instance(value)
+    return text
+
+
+def unknown_instance(value: object) -> UnknownInstance:
+    return UnknownInstance(f"there is no instance {value!r:.80}")

@@ -1,0 +1,61 @@
+"""What a service is given."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from wakeful.core.inputs import wait_id
+from wakeful.runtime.arguments import as_key
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """Where an answer goes. The reply token stands for it."""
+
+    kind: Literal["reply", "fault"]
+    instance_id: str
+    token: int
+    element: str
+    visit: int
+
+
+@dataclass(frozen=True, slots=True)
+class Later:
+    ref: str | None
+
+
+@dataclass(slots=True)
+class Call:
+    """One try. Every try of a visit has the same variables, idempotency key and reply token."""
+
+    service: str
+    variables: dict[str, Any]
+    instance_id: str
+    process: str
+    key: str | None
+    element: str
+    attempt: int
+    """1 on the first try, and again after a resume."""
+    visit: int
+    token: int
+    """The token that made the call, as a number within its instance."""
+    reply_token: str | None = field(repr=False)
+    """A credential for `engine.reply` and `engine.fault`. A one-way call has none."""
+
+    @property
+    def idempotency_key(self) -> str:
+        return wait_id(self.instance_id, self.visit)
+
+    @property
+    def reply_to(self) -> Address | None:
+        return self._address("reply")
+
+    @property
+    def fault_to(self) -> Address | None:
+        return self._address("fault")
+
+    def later(self, ref: object = None) -> Later:
+        """Return this to answer by token. With `ref`, `engine.reply_token(service, ref)` finds the token."""
+        return Later(as_key(ref, "ref"))
+
+    def _address(self, kind: Literal["reply", "fault"]) -> Address | None:
+        return Address(kind, self.instance_id, self.token, self.element, self.visit) if self.reply_token else None

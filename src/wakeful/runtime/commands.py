@@ -1,0 +1,122 @@
+"""The inputs that callers send, each to one instance."""
+
+import logging
+from typing import Any
+
+from wakeful.core import inputs, reply_tokens
+from wakeful.core.inputs import Outcome
+from wakeful.failure import Failure
+from wakeful.runtime.draft import Draft
+from wakeful.values import Encoded, Payload
+
+log = logging.getLogger("wakeful")
+
+
+class Command:
+    """It may be applied several times, to fresh drafts. Only the last counts, and only once it is stored."""
+
+    receipt: str | None = None
+    """An idempotency key. A later command with the same one gets this one's result."""
+    is_new = False
+    has_caller = True
+    """Someone waits for it, and is told if the database fails. Otherwise it is kept and tried again."""
+    result: Any = None
+    error: BaseException | None = None
+    done = False
+    rounds = 0
+
+    def __init__(self, instance_id: str) -> None:
+        self.instance_id = instance_id
+
+    def apply(self, draft: Draft) -> Any:
+        raise NotImplementedError
+
+    def refuse(self, error: Exception) -> None:
+        """`apply` raised, and the draft is thrown away."""
+        self.error = error
+
+    def reset(self, lost_lease: bool) -> None:
+        """The draft lost a race, so all that was concluded from it is void."""
+        self.result = self.error = None
+
+    def settle(self) -> None:
+        self.done = True
+
+    def outcome(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.result
+
+
+class Start(Command):
+    is_new = True
+
+    def __init__(
+        self, identity: tuple[str, bytes], process: str, version: int, key: str | None, values: Encoded, hold: bool
+    ) -> None:
+        self.instance_id, self.secret = identity
+        self.process, self.version, self.key, self.values, self.hold = process, version, key, values, hold
+
+    def apply(self, draft: Draft) -> str:
+        inputs.start(draft.create(self.process, self.version, self.key, self.secret), self.values, hold=self.hold)
+        return self.instance_id
+
+
+class Signal(Command):
+    def __init__(
+        self, instance_id: str, at: str | None, wait: str | None, transition: str | None, values: Encoded
+    ) -> None:
+        self.instance_id, self.at, self.wait, self.transition, self.values = (instance_id, at, wait, transition, values)
+
+    def apply(self, draft: Draft) -> None:
+        inputs.signal(draft.step(), self.at, self.wait, self.transition, self.values)
+
+
+class Cancel(Command):
+    def apply(self, draft: Draft) -> None:
+        inputs.cancel(draft.step())
+
+
+class _Answer(Command):
+    element = ""
+
+    def __init__(self, token: str) -> None:
+        self.token = token
+        self.instance_id = reply_tokens.read_unverified(token).instance_id
+
+    def visit(self, draft: Draft) -> int:
+        if not draft.exists:
+            raise reply_tokens.unknown_token()
+        step = draft.step()
+        claim = reply_tokens.verify(step.state.secret, self.token)
+        self.element = step.graph.model.nodes[claim.node_position].id
+        return claim.visit
+
+    def settle(self) -> None:
+        warn_if_late(self, self.element)
+        self.done = True
+
+
+class Reply(_Answer):
+    def __init__(self, token: str, payload: Payload, transition: str | None) -> None:
+        super().__init__(token)
+        self.payload, self.transition = payload, transition
+
+    def apply(self, draft: Draft) -> Outcome:
+        visit = self.visit(draft)
+        return inputs.reply(draft.step(), visit, self.element, self.payload, self.transition)
+
+
+class ReportFault(_Answer):
+    def __init__(self, token: str, fault: Failure, values: Encoded) -> None:
+        super().__init__(token)
+        self.fault, self.values = fault, values
+
+    def apply(self, draft: Draft) -> Outcome:
+        visit = self.visit(draft)
+        return inputs.fail(draft.step(), visit, self.element, self.fault, self.values)
+
+
+def warn_if_late(command: Command, element: str) -> None:
+    if command.result in (Outcome.STALE, Outcome.DUPLICATE) and not command.error:
+        log.warning("%s answer for %r of instance %s changed nothing", command.result, element, command.instance_id)

@@ -1,0 +1,103 @@
+"""One instance's next revision, while inputs are being applied to it."""
+
+from datetime import datetime
+
+from wakeful.core import interpreter, variables
+from wakeful.core.effects import Effects
+from wakeful.core.state import State, Status, decode_state, encode_state, new_state
+from wakeful.core.step import Step, StepAborted
+from wakeful.errors import StoreError, UnreadableState
+from wakeful.runtime.arguments import unknown_instance
+from wakeful.runtime.environment import Environment
+from wakeful.store.records import Change, Head
+
+
+class Draft:
+    __slots__ = ("_head", "_step", "effects", "environment", "fences", "id", "now", "receipts", "references")
+
+    def __init__(self, environment: Environment, id: str, head: Head | None, now: datetime) -> None:
+        self.environment = environment
+        self.id = id
+        self.now = now
+        self.effects = Effects()
+        self.fences: dict[int, int] = {}
+        self.receipts: dict[str, str] = {}
+        self.references: dict[tuple[str, str], str] = {}
+        self._head = head
+        self._step: Step | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self._head is not None
+
+    @property
+    def head(self) -> Head:
+        if self._head is None:
+            raise unknown_instance(self.id)
+        return self._head
+
+    def create(self, process: str, version: int, key: str | None, secret: bytes) -> Step:
+        self._head = Head(self.id, process, version, key, Status.ACTIVE, 0, None, self.id, self.now, None, b"")
+        return self._open(new_state(secret))
+
+    def step(self) -> Step:
+        """The state is decoded only for an input that needs it."""
+        return self._step or self._open(decode_state(self.head.state))
+
+    def advance(self) -> None:
+        if self._step:
+            interpreter.advance(self._step)
+
+    def change(self) -> Change | None:
+        """None if nothing has happened."""
+        effects = self.effects
+        if not (effects.history or effects.released or effects.postponed or self.references):
+            return None
+        head = self.head
+        status, ended_at, encoded = head.status, head.ended_at, head.state
+        if step := self._step:
+            if step.state.parts:
+                variables.drop_unused_parts(step)
+            status, encoded = step.state.status, encode_state(step.state)
+            ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
+        head = Head(
+            head.id, head.process, head.version, head.key, status, head.revision + 1,
+            head.parent_id, head.root_id, head.started_at, ended_at, encoded,
+        )  # fmt: skip
+        return Change(head, self.now, effects, self.fences, self.receipts, self.references)
+
+    def _open(self, state: State) -> Step:
+        head, environment = self.head, self.environment
+        self._step = Step(
+            environment.definitions.graph(head.process, head.version),
+            state,
+            self.effects,
+            self.now,
+            head.id,
+            head.key,
+            head.version,
+            environment.registry.handlers,
+            _PartReader(environment, head),
+            environment.settings.loop_limit,
+        )
+        return self._step
+
+
+class _PartReader:
+    __slots__ = ("_environment", "_head")
+
+    def __init__(self, environment: Environment, head: Head) -> None:
+        self._environment, self._head = environment, head
+
+    def __call__(self, digest: str) -> bytes:
+        store = self._environment.store
+        try:
+            value = store.part(self._head.id, digest)
+            if value is not None:
+                return value
+            revisions = [head.revision for head in store.heads([self._head.id])]
+        except StoreError as error:
+            raise StepAborted from error
+        if revisions != [self._head.revision]:
+            raise StepAborted
+        raise UnreadableState("a large value is missing from the database")

@@ -1,0 +1,51 @@
+"""All that the runtime takes from the world around it, so that a test or a simulation can replace any of it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from random import Random, SystemRandom
+
+from wakeful.clock import Clock
+from wakeful.errors import InvalidArgument
+from wakeful.runtime.definitions import Definitions
+from wakeful.runtime.registry import Registry
+from wakeful.settings import Settings
+from wakeful.store.interface import Store
+from wakeful.store.records import Lease
+
+_ID_BYTES, _SECRET_BYTES = 6, 16
+
+
+@dataclass(slots=True)
+class Environment:
+    settings: Settings
+    store: Store
+    registry: Registry
+    clock: Clock
+    random: Random = field(default_factory=SystemRandom)
+    monotonic: Callable[[], float] = time.monotonic
+    real_time: Callable[[], float] = time.time
+    definitions: Definitions = field(init=False)
+    _last_id_time: int = field(init=False, default=0)
+
+    def __post_init__(self) -> None:
+        self.definitions = Definitions(self.store)
+
+    def now(self) -> datetime:
+        now = self.clock.now()
+        if now.tzinfo is None:
+            raise InvalidArgument("the clock must give times with a time zone")
+        return now.astimezone(UTC)
+
+    def new_lease(self) -> Lease:
+        return Lease(self.random.getrandbits(63), self.settings.lease)
+
+    def new_identities(self, count: int) -> list[tuple[str, bytes]]:
+        """Ids, in order of time, each with a secret."""
+        first = max(int(self.real_time() * 1e6), self._last_id_time + 1)
+        self._last_id_time = first + count - 1
+        size = _ID_BYTES + _SECRET_BYTES
+        noise = self.random.randbytes(size * count)
+        chunks = (noise[start : start + size] for start in range(0, len(noise), size))
+        return [(f"{first + n:014x}{chunk[:_ID_BYTES].hex()}", chunk[_ID_BYTES:]) for n, chunk in enumerate(chunks)]

@@ -1,0 +1,180 @@
+"""Keeps one step loop and at most one worker for an engine, however many threads ask for them, and across a fork."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.executor import ThreadedExecutor
+from wakeful.runtime.stepper import Stepper
+from wakeful.runtime.worker import Worker
+
+log = logging.getLogger("wakeful")
+
+Loop = asyncio.AbstractEventLoop | None
+LONGEST_BACKOFF = 5.0
+
+
+class Host:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._background_users = 0
+        self._runs: set[threading.Event] = set()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._stepper = Stepper(self._environment)
+        self._lock = threading.RLock()
+        self._worker: Worker | None = None
+        self._worker_users = 0
+        self._background: tuple[threading.Thread, threading.Event] | None = None
+        self._hurry = False
+
+    @property
+    def stepper(self) -> Stepper:
+        self._follow_fork()
+        return self._stepper
+
+    @property
+    def is_running(self) -> bool:
+        self._follow_fork()
+        return self._background is not None
+
+    @contextmanager
+    def worker(self, loop: Loop = None) -> Iterator[Worker]:
+        """The worker lives while anyone is inside this, and stops in good order after the last."""
+        self.stepper.refuse_inside_step()
+        pid = self._pid
+        worker = self._acquire_worker(loop)
+        try:
+            yield worker
+        finally:
+            if pid == os.getpid():
+                self._release_worker()
+
+    @contextmanager
+    def background(self, loop: Loop = None) -> Iterator[None]:
+        """A thread drives the worker while anyone is inside this."""
+        self.stepper.refuse_inside_step()
+        with self._lock:
+            if self._background is None:
+                self._start_thread(loop)
+            self._background_users += 1
+        try:
+            yield
+        finally:
+            self._follow_fork(restart=False)
+            with self._lock:
+                self._background_users = max(0, self._background_users - 1)
+                if self._background_users == 0:
+                    self._stop_thread()
+
+    @contextmanager
+    def stop_requests(self) -> Iterator[threading.Event]:
+        """The event is set by `stop`."""
+        stopped = threading.Event()
+        self._runs.add(stopped)
+        try:
+            yield stopped
+        finally:
+            self._runs.discard(stopped)
+
+    def run(self) -> None:
+        with self._catching_signals() as caught, self.stop_requests() as stopped, self.background():
+            # A signal handler must not take a lock, so it cannot set the event.
+            while not (caught or stopped.wait(0.1)):
+                pass
+
+    def stop(self) -> None:
+        for stopped in self._runs.copy():
+            stopped.set()
+
+    def close(self) -> None:
+        self._follow_fork(restart=False)
+        self._stepper.refuse_inside_step()
+        self.stop()
+        with self._lock:
+            self._background_users = 0
+            self._stop_thread()
+        self._environment.store.close()
+
+    def _follow_fork(self, restart: bool = True) -> None:
+        """The threads and leases are the parent's. The child starts its own when it first uses the engine."""
+        if self._pid != os.getpid():
+            self._reset()
+            if restart and self._background_users:
+                self._start_thread(None)
+
+    def _acquire_worker(self, loop: Loop) -> Worker:
+        with self._lock:
+            if self._worker is None:
+                self._hurry = False
+                self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop))
+            self._worker_users += 1
+            return self._worker
+
+    def _release_worker(self) -> None:
+        with self._lock:
+            self._worker_users -= 1
+            if self._worker and not self._worker_users:
+                worker, self._worker = self._worker, None
+                monotonic = self._environment.monotonic
+                deadline = monotonic() + self._environment.settings.grace.total_seconds()
+                worker.stop(lambda: self._hurry or monotonic() >= deadline)
+
+    def _start_thread(self, loop: Loop) -> None:
+        # A database that cannot be opened is the caller's error, not a line in the log.
+        self._environment.store.troubled("", 1)
+        stopping = threading.Event()
+        thread = threading.Thread(
+            target=_work, args=(self._acquire_worker(loop), stopping), name="wakeful", daemon=True
+        )
+        self._background = thread, stopping
+        thread.start()
+
+    def _stop_thread(self) -> None:
+        if self._background and self._worker:
+            (thread, stopping), self._background = self._background, None
+            stopping.set()
+            self._worker.wake()
+            thread.join()
+            self._release_worker()
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[list[int]]:
+        """The first SIGINT or SIGTERM asks for a stop, and the second cuts the grace short."""
+        caught: list[int] = []
+
+        def note(number: int, _: FrameType | None) -> None:
+            self._hurry = bool(caught)
+            caught.append(number)
+
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        previous = {number: signal.signal(number, note) for number in numbers}
+        try:
+            yield caught
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def _work(worker: Worker, stopping: threading.Event) -> None:
+    backoff = 0.0
+    while not stopping.is_set():
+        try:
+            worker.tick()
+            if not stopping.is_set():
+                worker.pause()
+            backoff = 0
+        except Exception as error:
+            backoff = min(backoff * 2 or 0.1, LONGEST_BACKOFF)
+            is_expected = isinstance(error, StoreError | OutcomeUnknown)
+            log.error("the worker will try again in %.1f s: %s", backoff, error, exc_info=not is_expected)
+            stopping.wait(backoff)

@@ -1,0 +1,180 @@
+"""The inputs that come from a worker's own jobs. Each counts only while the job's lease is held."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from wakeful.core import inputs
+from wakeful.core.effects import NewIncident, WorkKind
+from wakeful.errors import UnstorableValue
+from wakeful.failure import Failure
+from wakeful.runtime.commands import Command, warn_if_late
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.job import Job
+from wakeful.values import Encoded, Payload
+
+log = logging.getLogger("wakeful")
+
+
+class JobOutcome(Command):
+    has_caller = False
+    lost_lease = False
+    breakdown: Failure | None = None
+    """Why the instance could not take this input. The job is then parked without touching the state."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.instance_id = job.instance_id
+
+    def apply(self, draft: Draft) -> Any:
+        if not draft.exists:
+            return None
+        if self.breakdown is None:
+            return self.take_effect(draft)
+        if self.holds_lease(draft):
+            self.park(draft, self.breakdown)
+        return None
+
+    def take_effect(self, draft: Draft) -> Any:
+        raise NotImplementedError
+
+    def holds_lease(self, draft: Draft) -> bool:
+        """As far as is known yet. The commit checks it, and if it is not so, this is applied again."""
+        if self.lost_lease or draft.effects.touches(self.job.number):
+            return False
+        draft.fences[self.job.number] = self.job.fence
+        return True
+
+    def park(self, draft: Draft, failure: Failure) -> None:
+        job = self.job
+        service = job.request.service if job.request else None
+        draft.effects.park(
+            job.number, NewIncident(job.element, failure, service, job.tries + 1, job.kind is not WorkKind.SEND)
+        )
+
+    def refuse(self, error: Exception) -> None:
+        if self.breakdown:
+            self.error = error
+        self.breakdown = Failure.of(error)
+
+    def reset(self, lost_lease: bool) -> None:
+        super().reset(lost_lease)
+        self.breakdown = None
+        self.lost_lease |= lost_lease
+
+    def settle(self) -> None:
+        if self.error:
+            log.error(
+                "work of instance %s was dropped, to be redone when its lease ends: %r", self.instance_id, self.error
+            )
+        elif self.result:
+            warn_if_late(self, self.job.element)
+        self.job.let_go()
+        self.done = True
+
+
+class TakeUp(JobOutcome):
+    """A timer is due, or an advance can go on."""
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            inputs.take_up(draft.step(), self.job.number)
+
+
+class HandToProxy(JobOutcome):
+    def take_effect(self, draft: Draft) -> None:
+        is_call = self.job.kind is WorkKind.CALL
+        if self.holds_lease(draft) and not (is_call and inputs.hand_to_proxy(draft.step(), self.job.number)):
+            # It is a real call to a service of the proxy's name, which another worker may have.
+            draft.effects.postpone(self.job.number, draft.now + timedelta(seconds=1), self.job.tries)
+
+
+class Park(JobOutcome):
+    def __init__(self, job: Job, failure: Failure) -> None:
+        super().__init__(job)
+        self.failure = failure
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            self.park(draft, self.failure)
+
+
+class Delivered(JobOutcome):
+    """A one-way call has been taken."""
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft) and self.job.request:
+            draft.effects.release(self.job.number)
+            draft.effects.record("delivered", self.job.element, {"service": self.job.request.service})
+
+
+class AnswersLater(JobOutcome):
+    def __init__(self, job: Job, ref: str | None) -> None:
+        super().__init__(job)
+        self.ref = ref
+
+    def take_effect(self, draft: Draft) -> None:
+        request = self.job.request
+        if self.ref is not None and request and request.reply_token:
+            draft.references[request.service, self.ref] = request.reply_token
+        if self.holds_lease(draft):
+            draft.effects.postpone(self.job.number, None, self.job.tries)
+            draft.effects.record("deferred", self.job.element, None if self.ref is None else {"ref": self.ref})
+
+
+class TryAgain(JobOutcome):
+    def __init__(self, job: Job, failure: Failure, delay: timedelta) -> None:
+        super().__init__(job)
+        self.failure, self.delay = failure, delay
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            tries, due = self.job.tries + 1, draft.now + self.delay
+            draft.effects.postpone(self.job.number, due, tries)
+            detail = {
+                "code": self.failure.code,
+                "message": self.failure.message,
+                "tries": tries,
+                "due": due.isoformat(),
+            }
+            draft.effects.record("retrying", self.job.element, detail)
+
+
+class _Answer(JobOutcome):
+    def may_answer(self, draft: Draft) -> bool:
+        """An answer to a closed visit needs no lease: it is only recorded as late."""
+        if inputs.caller(draft.step(), self.job.number) is None or self.holds_lease(draft):
+            return True
+        draft.effects.record("lease-lost", self.job.element, {"visit": self.job.number})
+        log.warning(
+            "the result for %r of instance %s came after its lease was lost", self.job.element, self.instance_id
+        )
+        return False
+
+
+class Returned(_Answer):
+    def __init__(self, job: Job, payload: Payload) -> None:
+        self.job, self.instance_id, self.payload = job, job.instance_id, payload
+
+    def take_effect(self, draft: Draft) -> inputs.Outcome | None:
+        job = self.job
+        if not self.may_answer(draft):
+            return None
+        try:
+            return inputs.reply(draft.step(), job.number, job.element, self.payload)
+        except UnstorableValue as error:
+            return inputs.fail(draft.step(), job.number, job.element, Failure.of(error), {}, job.tries + 1)
+
+
+class Failed(_Answer):
+    """A fault, or the last try."""
+
+    def __init__(self, job: Job, failure: Failure, values: Encoded) -> None:
+        super().__init__(job)
+        self.failure, self.values = failure, values
+
+    def take_effect(self, draft: Draft) -> inputs.Outcome | None:
+        job = self.job
+        if not self.may_answer(draft):
+            return None
+        return inputs.fail(draft.step(), job.number, job.element, self.failure, self.values, job.tries + 1)

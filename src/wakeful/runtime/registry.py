@@ -1,0 +1,135 @@
+"""Binds the names in models to code."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import timedelta
+from random import Random
+from typing import Any, TypeVar
+
+from wakeful.core.handlers import Handler, as_proxy
+from wakeful.errors import InvalidArgument
+from wakeful.runtime.arguments import Span, seconds, whole_number
+from wakeful.runtime.call import Call
+from wakeful.values import check_name
+
+log = logging.getLogger("wakeful")
+
+ServiceFunction = Callable[[Call], Any]
+Wrapper = Callable[[Call], AbstractContextManager[Any]]
+_Service = TypeVar("_Service", bound=ServiceFunction)
+_Handler = TypeVar("_Handler", bound=Handler)
+_Wrapper = TypeVar("_Wrapper", bound=Wrapper)
+
+THREADS = 16
+TASKS = 100
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Service:
+    name: str
+    function: ServiceFunction
+    is_async: bool
+    retries: int
+    backoff: float
+    max_backoff: float
+    timeout: float
+    concurrency: int
+
+    def delay(self, failed_tries: int, random: Random) -> timedelta:
+        """Doubles each time. Jitter only shortens it, so that a test can skip past it with certainty."""
+        longest = min(self.backoff * 2.0 ** min(failed_tries - 1, 64), self.max_backoff)
+        return timedelta(seconds=longest * random.uniform(0.5, 1))
+
+
+class Registry:
+    """Services and handlers, for a module or a test that has no engine. Of two bindings of a name, the later wins."""
+
+    def __init__(self) -> None:
+        # Replaced, never changed in place, so that a running worker can read them without a lock.
+        self.services: dict[str, Service] = {}
+        self.handlers: dict[str, Handler] = {}
+        self.wrappers: tuple[Wrapper, ...] = ()
+
+    def service(
+        self,
+        name: str,
+        *,
+        retries: int = 3,
+        backoff: Span = timedelta(seconds=1),
+        max_backoff: Span | None = None,
+        timeout: Span = timedelta(minutes=5),
+        concurrency: int | None = None,
+    ) -> Callable[[_Service], _Service]:
+        """Bind a function of one `Call`, plain or `async def`.
+
+        `retries` counts the tries after the first. The delay doubles from `backoff` up to `max_backoff`
+        (5 minutes, or `backoff` if that is longer). `timeout` limits one try. `concurrency` is per worker:
+        16 by default, and 100 for `async def`.
+        """
+        check_name(name, "a service's name")
+        whole_number(retries, "retries", 0)
+        first, limit = seconds(backoff, "backoff"), seconds(timeout, "timeout")
+        longest = max(first, 300) if max_backoff is None else seconds(max_backoff, "max_backoff")
+        if not limit:
+            raise InvalidArgument("timeout must be more than zero")
+        if concurrency is not None:
+            whole_number(concurrency, "concurrency", 1)
+
+        def bind(function: _Service) -> _Service:
+            if not callable(function):
+                raise InvalidArgument(f"the service {name!r} must be a function")
+            is_async = _is_async(function)
+            at_once = concurrency or (TASKS if is_async else THREADS)
+            self._add_service(Service(name, function, is_async, retries, first, longest, limit, at_once))
+            return function
+
+        return bind
+
+    def handler(self, name: str) -> Callable[[_Handler], _Handler]:
+        """Bind a function of one `Context`, or a `StateProxy` subclass."""
+        check_name(name, "a handler's name")
+
+        def bind(handler: _Handler) -> _Handler:
+            proxy = as_proxy(handler)
+            if not callable(handler) or (isinstance(handler, type) and not proxy):
+                raise InvalidArgument(f"the handler {name!r} must be a function or a StateProxy subclass")
+            hooks = (proxy.on_perform_call, proxy.on_handle_results, proxy.on_handle_exception) if proxy else (handler,)
+            if any(_is_async(hook) for hook in hooks):
+                raise InvalidArgument(f"the handler {name!r} runs inside a step and cannot be async; use a service")
+            if self.handlers.get(name, handler) != handler:
+                log.warning("the handler %r was bound already; the later binding wins", name)
+            self.handlers = self.handlers | {name: handler}
+            return handler
+
+        return bind
+
+    def around_call(self, wrapper: _Wrapper) -> _Wrapper:
+        """Run every try inside `with wrapper(call):`, on the try's own thread or task."""
+        if wrapper not in self.wrappers:
+            self.wrappers += (wrapper,)
+        return wrapper
+
+    def include(self, other: "Registry") -> None:
+        """Take over what the other has bound so far."""
+        for service in other.services.values():
+            self._add_service(service)
+        for name, handler in other.handlers.items():
+            self.handler(name)(handler)
+        for wrapper in other.wrappers:
+            self.around_call(wrapper)
+
+    def name_of(self, code: object) -> str | None:
+        bound = [(name, service.function) for name, service in self.services.items()] + list(self.handlers.items())
+        return next((name for name, candidate in bound if candidate == code), None)
+
+    def _add_service(self, service: Service) -> None:
+        if self.services.get(service.name, service).function != service.function:
+            log.warning("the service %r was bound already; the later binding wins", service.name)
+        self.services = self.services | {service.name: service}
+
+
+def _is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -1,0 +1,246 @@
+"""The step loop: one commit for every input that is ready.
+
+It has no thread. Whoever needs an input stored leads a round, taking along what others have queued.
+"""
+
+import logging
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Protocol
+
+from wakeful.core.step import StepAborted
+from wakeful.errors import Misuse, OutcomeUnknown, StoreError
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.outcomes import JobOutcome
+from wakeful.store.interface import DataRefused
+from wakeful.store.records import Change, Conflicts, Head, Lease
+
+log = logging.getLogger("wakeful")
+
+CACHED_HEADS = 10_000
+CACHED_STATE_BYTES = 8_192
+MOST_ROUNDS = 1_000
+
+
+class Taker(Protocol):
+    """The worker in this program, which takes new calls in the very commit that creates them."""
+
+    def reserve(self, changes: Sequence[Change]) -> Lease | None: ...
+
+    def take(self, changes: Sequence[Change], lease: Lease | None) -> None: ...
+
+
+class Stepper:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        # Bounded by the callers, who wait, and by the leases that the worker may hold.
+        self.queue: deque[Command] = deque()
+        self._turn = threading.Condition()
+        self._leader: int | None = None
+        self._heads: OrderedDict[str, Head] = OrderedDict()
+        self._taker: Taker | None = None
+        self._watchers: dict[threading.Event, str] = {}
+
+    def execute(self, commands: Sequence[Command]) -> None:
+        """Return once each is stored or has an error."""
+        self.refuse_inside_step()
+        self.queue.extend(commands)
+        for command in commands:
+            while not command.done:
+                if self._lead(unless=command):
+                    try:
+                        self._round()
+                    finally:
+                        self._step_down()
+
+    def step(self) -> None:
+        """Do one round, if anything is queued. Raises if the database failed."""
+        if self.queue:
+            with self._leading():
+                if error := self._round():
+                    raise error
+
+    def hand_calls_to(self, taker: Taker | None) -> None:
+        with self._leading():
+            self._taker = taker
+
+    @contextmanager
+    def watching(self, instance_id: str) -> Iterator[threading.Event]:
+        """The event is set when this program ends that instance or opens an incident in it."""
+        event = threading.Event()
+        self._watchers[event] = instance_id
+        try:
+            yield event
+        finally:
+            del self._watchers[event]
+
+    def refuse_inside_step(self) -> None:
+        if self._leader == threading.get_ident():
+            raise Misuse("a handler runs inside a step and cannot use the engine; use ctx, or a service")
+
+    @contextmanager
+    def _leading(self) -> Iterator[None]:
+        self.refuse_inside_step()
+        self._lead()
+        try:
+            yield
+        finally:
+            self._step_down()
+
+    def _lead(self, unless: Command | None = None) -> bool:
+        with self._turn:
+            while not (unless and unless.done):
+                if self._leader is None:
+                    self._leader = threading.get_ident()
+                    return True
+                self._turn.wait()
+        return False
+
+    def _step_down(self) -> None:
+        with self._turn:
+            self._leader = None
+            self._turn.notify_all()
+
+    def _round(self) -> Exception | None:
+        queue = self.queue
+        batch = [queue.popleft() for _ in range(min(len(queue), self._environment.settings.batch))]
+        try:
+            self._process(batch)
+        except BaseException as error:
+            self._heads.clear()
+            told = error if isinstance(error, Exception) else OutcomeUnknown("the commit was interrupted")
+            for command in batch:
+                if command.has_caller and not command.done:
+                    command.error = told
+                    command.settle()
+            if not isinstance(error, Exception):
+                raise
+            return error
+        finally:
+            self._requeue([command for command in batch if not command.done])
+        return None
+
+    def _requeue(self, commands: list[Command]) -> None:
+        for command in reversed(commands):
+            command.reset(lost_lease=False)
+            self.queue.appendleft(command)
+
+    def _process(self, batch: list[Command]) -> None:
+        """Commands that are not done afterwards go round again."""
+        groups: dict[str, list[Command]] = {}
+        for command in self._without_repeats(batch):
+            groups.setdefault(command.instance_id, []).append(command)
+        # A cached head may be out of date. Only a commit shows that, so a caller's refusal must not rest on one.
+        cached = {id: head for id in groups if (head := self._heads.pop(id, None))}
+        unread = [id for id, commands in groups.items() if id not in cached and not commands[0].is_new]
+        heads = cached | {head.id: head for head in self._environment.store.heads(unread)} if unread else cached
+        now = self._environment.now()
+        changes = []
+        for id, commands in groups.items():
+            try:
+                change = self._interpret(id, heads.get(id), commands, now)
+            except StepAborted as aborted:
+                if aborted.__cause__:
+                    raise aborted.__cause__ from None
+                continue
+            if change:
+                changes.append(change)
+            elif id not in cached:
+                _settle(commands)
+        if changes:
+            self._commit(changes, groups)
+
+    def _without_repeats(self, batch: list[Command]) -> list[Command]:
+        keys = {command.receipt for command in batch if command.receipt}
+        if not keys:
+            return batch
+        results = self._environment.store.receipts(keys)
+        fresh = []
+        for command in batch:
+            if command.receipt in results:
+                command.result = results[command.receipt]
+                command.settle()
+            elif command.receipt is None or command.receipt in keys:
+                keys.discard(command.receipt or "")
+                fresh.append(command)
+        return fresh
+
+    def _interpret(self, id: str, head: Head | None, commands: list[Command], now: datetime) -> Change | None:
+        while True:
+            draft = Draft(self._environment, id, head, now)
+            for command in commands:
+                if command.error:
+                    continue
+                try:
+                    command.result = command.apply(draft)
+                    draft.advance()
+                except StoreError:
+                    raise
+                except Exception as error:
+                    command.refuse(error)
+                    break
+                if command.receipt:
+                    draft.receipts[command.receipt] = command.result or ""
+            else:
+                return draft.change()
+
+    def _commit(self, changes: list[Change], groups: dict[str, list[Command]]) -> None:
+        lease = self._taker.reserve(changes) if self._taker else None
+        try:
+            conflicts = self._environment.store.commit(changes, lease)
+        except DataRefused as error:
+            self._isolate(changes, groups, error)
+            return
+        if conflicts.instances:
+            changes = [change for change in changes if change.head.id not in conflicts.instances]
+            for id in conflicts.instances:
+                _lose(groups[id], conflicts)
+        if self._taker:
+            self._taker.take(changes, lease)
+        for change in changes:
+            self._remember(change)
+            _settle(groups[change.head.id])
+        if self._watchers:
+            at_rest = {change.head.id for change in changes if change.head.ended_at or change.effects.incidents}
+            for event, id in self._watchers.copy().items():
+                if id in at_rest:
+                    event.set()
+
+    def _isolate(self, changes: list[Change], groups: dict[str, list[Command]], error: DataRefused) -> None:
+        """One instance's data must not fail the others of its batch."""
+        if len(changes) > 1:
+            for change in changes:
+                change.leased.clear()
+                self._commit([change], groups)
+            return
+        for command in groups[changes[0].head.id]:
+            command.error = error
+            command.settle()
+
+    def _remember(self, change: Change) -> None:
+        head = change.head
+        if head.ended_at is None and len(head.state) <= CACHED_STATE_BYTES:
+            self._heads[head.id] = head
+            if len(self._heads) > CACHED_HEADS:
+                self._heads.popitem(last=False)
+        for incident in change.effects.incidents.values():
+            log.warning("instance %s has an incident at %r: %s", head.id, incident.element, incident.failure)
+
+
+def _settle(commands: list[Command]) -> None:
+    for command in commands:
+        command.settle()
+
+
+def _lose(commands: list[Command], conflicts: Conflicts) -> None:
+    for command in commands:
+        command.reset(isinstance(command, JobOutcome) and command.job.key in conflicts.lost_leases)
+        command.rounds += 1
+        if command.rounds > MOST_ROUNDS:
+            command.error = StoreError(f"instance {command.instance_id} kept changing; nothing was stored")
+            command.settle()

@@ -1,0 +1,173 @@
+"""What the API shows of stored things."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from wakeful.core import reply_tokens
+from wakeful.core.inputs import wait_id
+from wakeful.core.state import ROOT, State, Status, Token, WaitKind, decode_state
+from wakeful.errors import Finding, UnreadableState
+from wakeful.runtime.definitions import Definitions
+from wakeful.store.records import Snapshot, StoredIncident
+from wakeful.values import decode_value
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: str
+    version: int
+    file: str
+    deployed_at: datetime
+    added: bool
+    """False if this content was stored already."""
+    warnings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    name: str
+    due: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    id: str
+    element: str
+    kind: WaitKind
+    since: datetime
+    service: str | None = None
+    reply_token: str | None = field(default=None, repr=False)
+    """None once a fault has closed the visit."""
+    handler: str | None = None
+    """The handler that no program has run yet."""
+    timers: tuple[Timer, ...] = ()
+    """Those of this token and of the scopes around it, soonest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    id: str
+    element: str | None
+    service: str | None
+    code: str
+    """A fault's code; otherwise the name of the exception's class."""
+    message: str
+    traceback: str = field(repr=False)
+    tries: int
+    since: datetime
+    one_way: bool
+    """A one-way call has failed. It holds up no token, so it does not suspend the instance."""
+
+    @property
+    def cause(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else self.code
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEvent:
+    time: datetime
+    kind: str
+    element: str | None
+    detail: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An instance at the moment it was read. Variables and waits are decoded when first used."""
+
+    id: str
+    process: str
+    version: int
+    key: str | None
+    status: Status
+    started_at: datetime
+    ended_at: datetime | None
+    parent_id: str | None
+    root_id: str
+    children: list[str]
+    incidents: list[Incident]
+    _snapshot: Snapshot = field(repr=False)
+    _definitions: Definitions = field(repr=False, compare=False)
+
+    @cached_property
+    def variables(self) -> dict[str, Any]:
+        slots = self._state.tokens[ROOT].variables
+        return {
+            name: decode_value(slot if isinstance(slot, bytes) else self._part(slot.digest))
+            for name, slot in slots.items()
+        }
+
+    @cached_property
+    def waits(self) -> list[Wait]:
+        """One for each token that rests at a leaf, oldest first."""
+        found = [wait for token in self._state.tokens.values() if (wait := self._wait(token))]
+        return [wait for _, wait in sorted(found, key=lambda numbered: numbered[0])]
+
+    @cached_property
+    def _state(self) -> State:
+        return decode_state(self._snapshot.head.state)
+
+    def _part(self, digest: str) -> bytes:
+        if digest not in self._snapshot.parts:
+            raise UnreadableState(f"a large value of instance {self.id} is missing from the database")
+        return self._snapshot.parts[digest]
+
+    def _wait(self, token: Token) -> tuple[int, Wait] | None:
+        wait, block = token.wait, token.block
+        service = reply_token = None
+        if wait:
+            number, kind, since = wait.number, wait.kind, wait.since
+            service = wait.call.service if wait.call else None
+            if wait.call and not wait.call.faulted:
+                position = self._definitions.graph(self.process, self.version).positions[token.node]
+                reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
+        elif block and not token.children:
+            number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
+        else:
+            return None
+        timers = tuple(sorted(self._timers(token), key=lambda timer: timer.due))
+        handler = block.handler if block else None
+        element = token.node or self.process
+        return number, Wait(wait_id(self.id, number), element, kind, since, service, reply_token, handler, timers)
+
+    def _timers(self, token: Token) -> Iterator[Timer]:
+        yield from (Timer(armed.timer.name, armed.due) for armed in token.timers)
+        if token.id != ROOT:
+            yield from self._timers(self._state.tokens[token.parent])
+
+
+def view_instance(snapshot: Snapshot, definitions: Definitions) -> Instance:
+    head = snapshot.head
+    is_parked = head.status is Status.ACTIVE and any(incident.parks for incident in snapshot.incidents)
+    return Instance(
+        id=head.id,
+        process=head.process,
+        version=head.version,
+        key=head.key,
+        status=Status.SUSPENDED if is_parked else head.status,
+        started_at=head.started_at,
+        ended_at=head.ended_at,
+        parent_id=head.parent_id,
+        root_id=head.root_id,
+        children=snapshot.children,
+        incidents=[_view_incident(incident) for incident in snapshot.incidents],
+        _snapshot=snapshot,
+        _definitions=definitions,
+    )
+
+
+def _view_incident(stored: StoredIncident) -> Incident:
+    return Incident(
+        id=wait_id(stored.instance_id, stored.number),
+        element=stored.element or None,
+        service=stored.service,
+        code=stored.failure.code,
+        message=stored.failure.message,
+        traceback=stored.failure.traceback,
+        tries=stored.tries,
+        since=stored.opened_at,
+        one_way=not stored.parks,
+    )

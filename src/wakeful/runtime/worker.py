@@ -1,0 +1,290 @@
+"""The worker: `tick` claims work, keeps its leases and stores its outcomes. Threads only call it."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from wakeful.core.effects import STEP_QUEUE, CallRequest, WorkKind, handler_queue, service_queue
+from wakeful.core.handlers import as_proxy
+from wakeful.errors import UnreadableState
+from wakeful.failure import Failure
+from wakeful.runtime import attempt
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.executor import Executor
+from wakeful.runtime.job import Job
+from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
+from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeUp
+from wakeful.runtime.stepper import Stepper
+from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
+
+log = logging.getLogger("wakeful")
+
+SUSPECT_AFTER = 2
+"""One crash is what any restart gives all that a worker held. After a second, the work runs alone."""
+EXPIRED_AT_ONCE = 10_000
+
+_decode_request = msgspec.msgpack.Decoder(CallRequest).decode
+
+
+class Worker:
+    def __init__(self, environment: Environment, stepper: Stepper, executor: Executor) -> None:
+        self._environment, self._stepper, self._executor = environment, stepper, executor
+        self._store, self._settings = environment.store, environment.settings
+        self._held: set[Job] = set()
+        self._lanes: dict[str, Lane] = {}
+        self._step_queues: set[str] = set()
+        self._bound: tuple[object, object] = (None, None)
+        self._backlog: set[str] = set()
+        """Queues in which work is known to be waiting. New calls then take their turn behind it."""
+        self._sees_suspects = False
+        self._suspect: Job | None = None
+        self._stopping = False
+        self._renew_every = self._settings.lease.total_seconds() / 3
+        self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
+        self._next_poll = 0.0
+        self._next_renewal = environment.monotonic() + self._renew_every
+        self._ticking = threading.Lock()
+        self._wake = threading.Event()
+        self._follow_registry()
+        stepper.hand_calls_to(self)
+
+    def tick(self) -> None:
+        """Do what is due now, without waiting."""
+        self._wake.clear()
+        with self._ticking:
+            self._keep_house()
+            is_poll_due = self._environment.monotonic() >= self._next_poll
+            if is_poll_due or self._is_hungry():
+                self._poll(None)
+        self._stepper.step()
+
+    def pause(self) -> None:
+        """Wait until another tick may have something to do."""
+        if not (self._stepper.queue or self._is_hungry()):
+            self._wake.wait(self._poll_every)
+
+    def wake(self) -> None:
+        if not self._wake.is_set():
+            self._wake.set()
+
+    def drain(self, instances: list[str] | None = None, give_up: Callable[[], bool] = lambda: False) -> None:
+        """Tick until nothing that this program can do is due or under way, in those instances if any are given."""
+        while not (give_up() or self._stopping):
+            self._wake.clear()
+            with self._ticking:
+                self._keep_house()
+                is_idle = not self._held
+                if is_idle or self._is_hungry() or self._environment.monotonic() >= self._next_poll:
+                    is_idle &= not self._poll(instances)
+            self._stepper.step()
+            if is_idle and not self._held:
+                return
+            if self._held:
+                self.pause()
+
+    def stop(self, is_out_of_time: Callable[[], bool]) -> None:
+        """Claim no more, hand back what has not begun, and finish or hand back the rest."""
+        self._stopping = True
+        try:
+            self._stepper.hand_calls_to(None)
+            with self._ticking:
+                lanes = list(self._lanes.values())
+                self._hand_back([job for lane in lanes for job in list(lane.waiting.values()) if lane.withdraw(job)])
+            while self._held and not is_out_of_time():
+                self.tick()
+                if self._held:
+                    self.pause()
+        finally:
+            unfinished = [
+                job for lane in self._lanes.values() for job in list(lane.running) if self._abandon(lane, job)
+            ]
+            self._executor.close()
+            self._hand_back(unfinished)
+        while self._held and self._stepper.queue:
+            self._stepper.step()
+
+    # The stepper calls these two around each commit, on whichever thread leads it.
+
+    def reserve(self, changes: Sequence[Change]) -> Lease | None:
+        if self._is_isolating():
+            return None
+        room: dict[str, int] = {}
+        wants_any = False
+        for change in changes:
+            for work in change.effects.scheduled.values():
+                queue = work.queue
+                if queue not in room:
+                    room[queue] = (
+                        self._lanes[queue].room() if queue in self._lanes and queue not in self._backlog else 0
+                    )
+                if room[queue] > 0:
+                    room[queue] -= 1
+                    change.leased.add(work.number)
+                    wants_any = True
+        return self._environment.new_lease() if wants_any else None
+
+    def take(self, changes: Sequence[Change], lease: Lease | None) -> None:
+        now = self._environment.monotonic()
+        queued = [lane for lane in self._lanes.values() if lane.waiting]
+        for change in changes:
+            id, effects = change.head.id, change.effects
+            for lane in queued:
+                for number in (*effects.released, *effects.postponed):
+                    if (closed := lane.waiting.get((id, number))) and lane.withdraw(closed):
+                        closed.let_go()
+            for number, work in effects.scheduled.items():
+                if lease and number in change.leased:
+                    job = Job(id, number, work.kind, work.element, lease.fence, work.request, 0, now, self._held)
+                    self._held.add(job)
+                    self._start(self._lanes[work.queue], job)
+                elif work.due <= change.time and (work.queue in self._lanes or work.queue in self._step_queues):
+                    self._backlog.add(work.queue)
+                    self.wake()
+            if effects.postponed and any(
+                later.due and later.due <= change.time for later in effects.postponed.values()
+            ):
+                self._next_poll = 0
+                self.wake()
+
+    def _post(self, outcome: JobOutcome) -> None:
+        self._stepper.queue.append(outcome)
+        self.wake()
+
+    def _start(self, lane: Lane, job: Job) -> None:
+        lane.waiting[job.key] = job
+        self._executor.submit(lane, job)
+
+    def _is_isolating(self) -> bool:
+        return self._sees_suspects or self._suspect in self._held
+
+    def _is_hungry(self) -> bool:
+        if self._stopping:
+            return False
+        if self._sees_suspects and not self._held:
+            return True
+        return any(self._appetite(queue) for queue in self._backlog.copy())
+
+    def _appetite(self, queue: str) -> int:
+        lane = self._lanes.get(queue)
+        if lane is None:
+            return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
+        return lane.room() if lane.is_hungry() and not self._is_isolating() else 0
+
+    def _poll(self, instances: list[str] | None) -> bool:
+        """Claim what there is room for. False if nothing was due."""
+        self._next_poll = self._environment.monotonic() + self._poll_every
+        self._enforce_time_limits()
+        if self._stopping:
+            return False
+        self._follow_registry()
+        wanted = Wanted(self._environment.now(), SUSPECT_AFTER, instances)
+        survey = self._survey(wanted)
+        self._backlog, self._sees_suspects = set(survey.ready), bool(survey.suspects)
+        if survey.suspects and not self._held:
+            self._claim({min(survey.suspects): 1}, wanted, suspects=True)
+            return True
+        # Timers go first, so that no service is called for a wait that has already timed out.
+        if self._claim_from(survey.ready - self._lanes.keys(), wanted):
+            self._stepper.step()
+        self._claim_from(survey.ready & self._lanes.keys(), wanted)
+        return bool(survey.ready or survey.suspects)
+
+    def _survey(self, wanted: Wanted) -> Survey:
+        queues = self._step_queues | {queue for queue, lane in self._lanes.items() if not lane.is_choked}
+        survey = self._store.survey(queues, wanted)
+        if survey.expired:
+            self._renew()
+            self._store.expire_leases(EXPIRED_AT_ONCE)
+            return self._store.survey(queues, wanted)
+        return survey
+
+    def _claim_from(self, queues: set[str], wanted: Wanted) -> bool:
+        limits = {queue: appetite for queue in sorted(queues) if (appetite := self._appetite(queue)) > 0}
+        return bool(limits) and self._claim(limits, wanted)
+
+    def _claim(self, limits: dict[str, int], wanted: Wanted, suspects: bool = False) -> bool:
+        lease = self._environment.new_lease()
+        claimed = self._store.claim(limits, wanted, lease, suspects)
+        now = self._environment.monotonic()
+        for work in claimed:
+            limits[work.queue] -= 1
+            job = Job(
+                work.instance_id, work.number, work.kind, work.element, lease.fence, None, work.tries, now, self._held
+            )
+            self._held.add(job)
+            if suspects:
+                self._suspect = job
+            self._dispatch(work, job)
+        self._backlog -= {queue for queue, unused in limits.items() if unused}
+        return bool(claimed)
+
+    def _dispatch(self, work: ClaimedWork, job: Job) -> None:
+        try:
+            job.request = _decode_request(work.request) if work.request else None
+        except msgspec.DecodeError as error:
+            self._post(Park(job, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
+            return
+        if work.crashes >= max(self._settings.max_crashes, SUSPECT_AFTER):
+            self._post(Park(job, Failure("WorkerCrashed", f"its worker died or hung {work.crashes} times in a row")))
+        elif work.queue in self._lanes:
+            self._start(self._lanes[work.queue], job)
+        else:
+            self._post(HandToProxy(job) if work.kind in (WorkKind.CALL, WorkKind.SEND) else TakeUp(job))
+
+    def _follow_registry(self) -> None:
+        services, handlers = self._environment.registry.services, self._environment.registry.handlers
+        if self._bound[0] is services and self._bound[1] is handlers:
+            return
+        self._bound = services, handlers
+        lanes = dict(self._lanes)
+        for name, service in services.items():
+            lanes.setdefault(service_queue(name), Lane(self._environment, service, self._post)).service = service
+        proxies = {service_queue(name) for name, handler in handlers.items() if as_proxy(handler)}
+        self._lanes, self._step_queues = (lanes, {STEP_QUEUE, *map(handler_queue, handlers), *proxies} - lanes.keys())
+
+    def _keep_house(self) -> None:
+        if self._environment.monotonic() >= self._next_renewal:
+            self._renew()
+
+    def _renew(self) -> None:
+        held = {job.key: job.fence for job in self._held.copy()}
+        lost = self._store.renew(held, self._settings.lease) if held else set()
+        self._next_renewal = self._environment.monotonic() + self._renew_every
+        for lane in self._lanes.values() if lost else ():
+            for key in lost:
+                if (job := lane.waiting.get(key)) and job.fence == held[key] and lane.withdraw(job):
+                    job.let_go()
+
+    def _enforce_time_limits(self) -> None:
+        now = self._environment.monotonic()
+        for lane in self._lanes.values() if self._held else ():
+            for job, service in lane.running.copy().items():
+                if now - job.since > service.timeout and self._abandon(lane, job):
+                    error = TimeoutError(f"the try took longer than its limit of {service.timeout:g} s")
+                    self._post(attempt.raised(self._environment, service, job, error))
+                    if len(lane.abandoned) == MOST_ABANDONED:
+                        log.error(
+                            "%r has %d tries that hang, and gets no more until one ends", service.name, MOST_ABANDONED
+                        )
+            # The service has slowed down since these were taken, and another worker may have room.
+            overdue = [job for job in lane.waiting.copy().values() if now - job.since > LONGEST_QUEUED]
+            if overdue:
+                lane.note_slowness()
+                self._hand_back([job for job in overdue if lane.withdraw(job)])
+
+    def _abandon(self, lane: Lane, job: Job) -> bool:
+        service = lane.running.get(job)
+        if service is None or not lane.abandon(job):
+            return False
+        self._executor.abandon(service, job)
+        return True
+
+    def _hand_back(self, jobs: Iterable[Job]) -> None:
+        held = {}
+        for job in jobs:
+            job.let_go()
+            held[job.key] = job.fence
+        if held:
+            self._store.hand_back(held)

@@ -1,0 +1,92 @@
+"""Settings, from flags, then arguments, then WAKEFUL_* variables, then wakeful.toml."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+
+from wakeful.errors import InvalidSetting
+
+FILE = "wakeful.toml"
+
+_flags: ContextVar[dict[str, Any] | None] = ContextVar("flags", default=None)
+
+
+def _seconds(value: object) -> object:
+    return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value
+
+
+Span = Annotated[timedelta, BeforeValidator(_seconds), Field(le=timedelta(days=365))]
+"""Seconds, or an ISO 8601 duration."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    db: str = "sqlite:///wakeful.db"
+    app: str | None = None
+    """Where the command line finds services and handlers."""
+    create: bool = True
+    """Whether a database that does not exist is created."""
+    lease: Annotated[Span, Field(gt=timedelta(0))] = timedelta(seconds=30)
+    """How long a silent worker keeps its work."""
+    poll: Annotated[Span, Field(gt=timedelta(0))] = timedelta(milliseconds=50)
+    """How often a worker looks for timers and for work from other programs."""
+    grace: Annotated[Span, Field(ge=timedelta(0))] = timedelta(seconds=20)
+    """How long a stopping worker waits for running calls before it hands them back."""
+    lock_timeout: Annotated[Span, Field(gt=timedelta(0), le=timedelta(days=1))] = timedelta(seconds=60)
+    """How long to wait for another program's write."""
+    batch: int = Field(default=512, ge=1, le=10_000)
+    """The most inputs in one commit."""
+    max_crashes: int = Field(default=5, ge=1)
+    """Work whose worker has died this many times in a row is parked."""
+    loop_limit: int = Field(default=10_000, ge=1)
+    """A token that enters this many nodes without waiting is parked."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, _File(settings_cls, FILE)
+
+
+class _File(TomlConfigSettingsSource):
+    def _read_file(self, file_path: Any) -> dict[str, Any]:
+        # Windows editors add a byte-order mark, which tomllib alone refuses.
+        return tomllib.loads(file_path.read_text(encoding="utf-8-sig"))
+
+
+def load_settings(**arguments: Any) -> Settings:
+    """An argument that is None counts as not given."""
+    try:
+        return Settings(**_given(arguments) | (_flags.get() or {}))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        raise InvalidSetting(f"setting {problem['loc'][0]} = {problem['input']!r:.80}: {cause}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
+        raise InvalidSetting(f"{FILE} cannot be read: {error}") from None
+
+
+@contextmanager
+def flags(**values: Any) -> Iterator[None]:
+    """Engines made inside take these first, so that `--db` also reaches one that an app makes on import."""
+    reset = _flags.set(_given(values))
+    try:
+        yield
+    finally:
+        _flags.reset(reset)
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,95 @@
+"""What the runtime needs of a database. Every method is thread-safe, and raises only StoreError or OutcomeUnknown."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from wakeful.errors import StoreError
+from wakeful.store.records import (
+    Change,
+    ClaimedWork,
+    Conflicts,
+    Head,
+    HistoryRow,
+    Lease,
+    NewDefinition,
+    Progress,
+    Selection,
+    Snapshot,
+    StoredDefinition,
+    StoredIncident,
+    Survey,
+    Wanted,
+    WorkKey,
+)
+
+
+class DataRefused(StoreError):
+    """The database is well, but will not take this data."""
+
+
+class Store(Protocol):
+    """Times that a model sees are passed in. Leases go by the store's own real clock."""
+
+    def close(self) -> None:
+        """Let go of the database. The next call opens it again."""
+
+    def add_definitions(
+        self, definitions: Sequence[NewDefinition], now: datetime, force: bool
+    ) -> list[StoredDefinition]:
+        """All or none. A digest that some version has gives that version, unless forced."""
+
+    def latest_version(self, process: str) -> int | None: ...
+
+    def model(self, process: str, version: int) -> bytes | None: ...
+
+    def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
+        """Store, in one synced transaction, each change whose guards hold."""
+
+    def heads(self, ids: Collection[str]) -> list[Head]: ...
+
+    def part(self, instance_id: str, digest: str) -> bytes | None: ...
+
+    def receipts(self, keys: Collection[str]) -> dict[str, str]: ...
+
+    def reference(self, service: str, reference: str) -> str | None: ...
+
+    def incidents(self, ids: Collection[str]) -> list[StoredIncident]: ...
+
+    def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
+        """Writes nothing, so that an idle worker costs no commit."""
+
+    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
+        """When the first free work in these queues falls due, after that time."""
+
+    def claim(
+        self, limits: Mapping[str, int], wanted: Wanted, lease: Lease, suspects: bool = False
+    ) -> list[ClaimedWork]:
+        """Lease up to so many from each queue, longest due first."""
+
+    def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
+        """Extend the leases with these fences, and give the work that is no longer held."""
+
+    def hand_back(self, held: Mapping[WorkKey, int]) -> None:
+        """End the leases with these fences, counting neither a try nor a crash."""
+
+    def expire_leases(self, limit: int) -> None:
+        """Free work whose lease has run out, counting a crash for each."""
+
+    def progress(self, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
+        """Leaves out those that have neither work nor an incident."""
+
+    def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
+        """In order of id."""
+
+    def count(self, selection: Selection) -> int: ...
+
+    def history(self, instance_id: str, after: int, limit: int) -> list[HistoryRow]: ...
+
+    def troubled(self, after: str, limit: int) -> list[str]:
+        """The ids of instances with an incident, in order."""
+
+    def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None: ...
+
+    def job_selection(self, job_id: str, offset: int, limit: int) -> list[str] | None:
+        """None if there is no such job."""

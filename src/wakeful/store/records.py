@@ -1,0 +1,143 @@
+"""What goes into a store, and what comes out."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct, field
+
+from wakeful.core.effects import Effects, HistoryEntry, WorkKind
+from wakeful.core.state import Status
+from wakeful.failure import Failure
+
+WorkKey = tuple[str, int]
+"""An instance's id, and a number within that instance."""
+
+
+class NewDefinition(Struct, frozen=True):
+    name: str
+    digest: str
+    model: bytes
+    file: str
+    source: bytes
+
+
+class StoredDefinition(Struct, frozen=True):
+    name: str
+    version: int
+    file: str
+    deployed_at: datetime
+    added: bool = False
+
+
+class Head(Struct, frozen=True):
+    """An instance. Its revision guards every write to it, and to the rows that belong to it."""
+
+    id: str
+    process: str
+    version: int
+    key: str | None
+    status: Status
+    revision: int
+    parent_id: str | None
+    root_id: str
+    started_at: datetime
+    ended_at: datetime | None
+    state: bytes
+
+
+class Lease(Struct, frozen=True):
+    fence: int
+    """Random, and new for each claim: whoever does not know it no longer holds the work."""
+    duration: timedelta
+
+
+class Change(Struct):
+    """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
+
+    head: Head
+    """Guard: the stored revision is one less than this, counting 0 for a new instance."""
+    time: datetime
+    effects: Effects
+    fences: dict[int, int]
+    """Guard: each of these pieces of work is still leased under that fence."""
+    receipts: dict[str, str]
+    """Guard: none of these idempotency keys is taken."""
+    references: dict[tuple[str, str], str]
+    """Reply tokens, by service and provider's reference."""
+    leased: set[int] = field(default_factory=set)
+    """The scheduled work that the committing worker takes at once."""
+
+
+class Conflicts(Struct):
+    instances: set[str] = field(default_factory=set)
+    """Those whose change was not stored."""
+    lost_leases: set[WorkKey] = field(default_factory=set)
+
+
+class Wanted(Struct, frozen=True):
+    """Which work a worker asks about."""
+
+    now: datetime
+    suspect_after: int
+    """Work whose worker died this many times is a suspect, and is only claimed as one."""
+    instances: list[str] | None = None
+
+
+class Survey(Struct):
+    ready: set[str]
+    """Queues with work that is due and free."""
+    suspects: set[str]
+    expired: bool
+    """Some lease has run out."""
+
+
+class ClaimedWork(Struct):
+    instance_id: str
+    number: int
+    kind: WorkKind
+    queue: str
+    element: str
+    tries: int
+    crashes: int
+    request: bytes | None
+
+
+class Progress(Struct):
+    """How a piece of work, or a parked operation, stands."""
+
+    failure: Failure | None
+    """Set if it has an incident."""
+    leased: bool
+    due: datetime | None
+
+
+class StoredIncident(Struct, frozen=True):
+    instance_id: str
+    number: int
+    element: str
+    service: str | None
+    parks: bool
+    tries: int
+    opened_at: datetime
+    failure: Failure
+
+
+class HistoryRow(Struct):
+    revision: int
+    time: datetime
+    entries: list[HistoryEntry]
+
+
+class Selection(Struct, frozen=True):
+    id: str | None = None
+    process: str | None = None
+    status: Status | None = None
+    key: str | None = None
+
+
+class Snapshot(Struct):
+    """An instance with all that belongs to it, as of one moment."""
+
+    head: Head
+    incidents: list[StoredIncident] = field(default_factory=list)
+    parts: dict[str, bytes] = field(default_factory=dict)
+    children: list[str] = field(default_factory=list)

@@ -1,0 +1,171 @@
+"""Connections to one SQLite file: a writer and a reader, opened on first use."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from weakref import WeakSet
+
+from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.store.interface import DataRefused
+from wakeful.store.sqlite import schema
+from wakeful.store.sqlite.sql import Arguments, Row
+
+OLDEST_SQLITE = (3, 35)
+
+
+class _Slot:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.connection: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+            self.connection = None
+
+    __del__ = close
+
+
+class Database:
+    def __init__(self, path: Path, *, create: bool, lock_timeout: timedelta) -> None:
+        self.path = path
+        self._create = create
+        self._lock_timeout = lock_timeout.total_seconds()
+        self._writer, self._reader = _Slot(), _Slot()
+        with _slots_lock:
+            _slots.update((self._writer, self._reader))
+
+    def close(self) -> None:
+        for slot in (self._reader, self._writer):
+            with slot.lock:
+                slot.close()
+
+    def query(self, sql: str, arguments: Arguments = ()) -> list[Row]:
+        with self._reader.lock:
+            try:
+                return self._open(self._reader).execute(sql, arguments).fetchall()
+            except sqlite3.Error as error:
+                raise self._translate(error) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """Several queries that see one moment."""
+        with self._transaction(self._reader, "BEGIN") as db:
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with self._transaction(self._writer, "BEGIN IMMEDIATE") as db:
+            yield db
+            try:
+                db.execute("COMMIT")
+            except sqlite3.Error as error:
+                if _primary_code(error) == sqlite3.SQLITE_IOERR:
+                    raise OutcomeUnknown(f"the commit to {self.path} may or may not be on disk: {error}") from error
+                raise
+
+    @contextmanager
+    def _transaction(self, slot: _Slot, begin: str) -> Iterator[sqlite3.Connection]:
+        with slot.lock:
+            try:
+                db = self._open(slot)
+                try:
+                    db.execute(begin)
+                    yield db
+                finally:
+                    db.rollback()
+            except sqlite3.Error as error:
+                raise self._translate(error) from error
+
+    def _translate(self, error: sqlite3.Error) -> StoreError:
+        if _primary_code(error) == sqlite3.SQLITE_BUSY:
+            return StoreError(f"another program has kept {self.path} locked for over {self._lock_timeout:g} s")
+        is_about_data = isinstance(error, sqlite3.DataError | sqlite3.IntegrityError)
+        return (DataRefused if is_about_data else StoreError)(f"database {self.path}: {error}")
+
+    def _open(self, slot: _Slot) -> sqlite3.Connection:
+        if slot.connection is None:
+            self._check_place()
+            db = sqlite3.connect(
+                self.path,
+                timeout=self._lock_timeout,
+                isolation_level=None,
+                check_same_thread=False,
+                cached_statements=256,
+            )
+            try:
+                self._prepare(db)
+            except BaseException:
+                db.close()
+                raise
+            slot.connection = db
+        return slot.connection
+
+    def _check_place(self) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise StoreError(f"Wakeful needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
+        if not os.path.isdir(self.path.parent):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+            raise StoreError(f"the folder of the database {self.path} does not exist")
+        if not (self._create or os.path.exists(self.path)):  # noqa: PTH110
+            raise StoreError(f"there is no database at {self.path}")
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        version = schema.stored_version(db)
+        if version == 0 and not self._create:
+            raise StoreError(f"{self.path} is not a Wakeful database")
+        self._use_wal(db)
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
+        db.execute("PRAGMA cache_size = -32000")
+        db.execute("PRAGMA temp_store = MEMORY")
+        db.execute("PRAGMA journal_size_limit = 67108864")
+        if version < len(schema.migrations()):
+            schema.migrate(db)
+
+    def _use_wal(self, db: sqlite3.Connection) -> None:
+        # When two programs switch a new file at once, SQLite refuses one without waiting.
+        deadline = time.monotonic() + self._lock_timeout
+        while True:
+            try:
+                (mode,) = db.execute("PRAGMA journal_mode = WAL").fetchone()
+                break
+            except sqlite3.OperationalError as error:
+                if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
+        if mode != "wal":
+            raise StoreError(f"{self.path} is on a file system that cannot hold a write-ahead log")
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+# A connection that crosses a fork makes SQLite in the child believe in file locks that only the parent holds,
+# which can lose commits. So all are closed first, and both sides open their own afterwards.
+_slots: WeakSet[_Slot] = WeakSet()
+_slots_lock = threading.Lock()
+_paused: list[_Slot] = []
+
+
+def _before_fork() -> None:
+    _slots_lock.acquire()
+    _paused.extend(_slots)
+    for slot in _paused:
+        slot.lock.acquire()
+        slot.close()
+
+
+def _after_fork() -> None:
+    while _paused:
+        _paused.pop().lock.release()
+    _slots_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

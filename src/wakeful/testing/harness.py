@@ -1,0 +1,142 @@
+"""A real engine on a temporary database and a manual clock, which runs until idle after each thing a test does."""
+
+from datetime import timedelta
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from wakeful.api import Call, Engine, Instance, NotWaiting, Outcome, Process, Registry, ResumeReport, Status
+from wakeful.formats import Source
+from wakeful.settings import flags
+from wakeful.testing.clock import ManualClock
+
+
+class Harness:
+    """Use it in a `with` block. A service that is neither stubbed nor in `app` waits for `Run.reply`."""
+
+    def __init__(
+        self, *models: Source | Process, app: Registry | None = None, clock: ManualClock | None = None
+    ) -> None:
+        self._folder = TemporaryDirectory(prefix="wakeful-")
+        self.clock = clock or ManualClock()
+        with flags(db=f"sqlite:///{self._folder.name}/test.db", create=True):
+            self.engine = Engine(clock=self.clock)
+        try:
+            if app:
+                self.engine.include(app)
+            if models:
+                self.engine.deploy(*models)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.engine.close()
+        self._folder.cleanup()
+
+    def stub(self, service: Any, *answers: object, retries: int | None = None) -> list[Call]:
+        """Stand in for a service, given by name or as its function, and give the list that its calls are added to.
+
+        Each try takes the next answer, and the last one repeats. An exception is raised, a function is called
+        with the `Call`, and anything else is the reply. The retries and backoff of a bound service are kept.
+        """
+        name = self.engine.name_of(service) or service
+        calls: list[Call] = []
+
+        def stand_in(call: Call) -> object:
+            calls.append(call)
+            answer = answers[min(len(calls), len(answers)) - 1] if answers else None
+            if isinstance(answer, BaseException) or (isinstance(answer, type) and issubclass(answer, BaseException)):
+                raise answer
+            return answer(call) if callable(answer) else answer
+
+        options: dict[str, Any] = {}
+        if real := self.engine.services.get(name):
+            options = {"retries": real.retries, "backoff": real.backoff, "max_backoff": real.max_backoff}
+            self.engine.services = {other: each for other, each in self.engine.services.items() if other != name}
+        if retries is not None:
+            options["retries"] = retries
+        # One at a time, so that the answers go out in a known order.
+        self.engine.service(name, concurrency=1, **options)(stand_in)
+        return calls
+
+    def start(self, process: str | Process, variables: object = None, *, key: object = None) -> "Run":
+        id = self.engine.start(process, variables, key=key)
+        self.engine.run_until_idle()
+        return Run(self.engine, id)
+
+    def skip(self, time: timedelta = timedelta(0), **units: float) -> None:
+        """Let time pass, as in `skip(hours=2)`. The clock stops at every timer and retry on the way."""
+        end = self.clock.now() + time + timedelta(**units)
+        self.engine.run_until_idle()
+        while self.clock.now() != end:
+            self.clock.advance(min(self.engine.next_due() or end, end) - self.clock.now())
+            self.engine.run_until_idle()
+
+
+class Run:
+    """One instance. Its properties read the database each time."""
+
+    def __init__(self, engine: Engine, id: str) -> None:
+        self._engine = engine
+        self.id = id
+
+    def __repr__(self) -> str:
+        # pytest prints this when an assertion fails, so it tells the story.
+        causes = "".join(f", incident at {each.element}: {each.cause}" for each in self.instance.incidents)
+        return f"<{self.status} run: {' > '.join(self.path)}{causes}>"
+
+    @property
+    def instance(self) -> Instance:
+        return self._engine.instance(self.id)
+
+    @property
+    def status(self) -> Status:
+        return self.instance.status
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.instance.variables
+
+    @property
+    def path(self) -> list[str]:
+        """Every element entered, in order."""
+        return [event.element or "" for event in self._engine.history(self.id) if event.kind == "entered"]
+
+    @property
+    def waiting_at(self) -> list[str]:
+        """Where its tokens rest, oldest first, leaving out those at a join."""
+        return [wait.element for wait in self.instance.waits if wait.kind != "join"]
+
+    def passed(self, *elements: str) -> bool:
+        """Whether it entered these in this order, with anything in between."""
+        path = iter(self.path)
+        return all(element in path for element in elements)
+
+    def signal(self, at: str | None = None, variables: object = None, *, transition: str | None = None) -> None:
+        self._engine.signal(self.id, at, transition=transition, variables=variables)
+        self._engine.run_until_idle()
+
+    def reply(self, at: str, variables: object = None, *, transition: str | None = None) -> Outcome:
+        outcome = self._engine.reply(self.reply_token(at), variables, transition=transition)
+        self._engine.run_until_idle()
+        return outcome
+
+    def fault(self, at: str, code: str, message: str = "", variables: object = None) -> Outcome:
+        outcome = self._engine.fault(self.reply_token(at), code, message, variables)
+        self._engine.run_until_idle()
+        return outcome
+
+    def resume(self) -> ResumeReport:
+        return self._engine.resume([self.id], simulate=False)
+
+    def reply_token(self, at: str) -> str:
+        for wait in self.instance.waits:
+            if wait.element == at and wait.reply_token:
+                return wait.reply_token
+        raise NotWaiting(f"no call is open at {at!r} in {self!r}")
