@@ -360,7 +360,10 @@ def test_only_callables_without_a_registered_name_are_left_to_bind(order):
     order.notify("mail.thanks")
     with order.when(is_large):
         order.call(reserve)
-    name_of = {charge: "billing.charge"}.get
+
+    def name_of(role, code):
+        return "billing.charge" if (role, code) == ("service", charge) else None
+
     bindings = order.bindings(name_of)
     assert (bindings.services, bindings.handlers) == (
         {"order.reserve": reserve},

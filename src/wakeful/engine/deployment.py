@@ -39,12 +39,16 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
 
 
 def bind(registry: Registry, process: Process) -> None:
-    """Bind the callables in a builder's steps that have no name yet."""
+    """Bind the callables in a builder's steps that have no name yet. A name that the user has bound stays."""
     bindings = process.bindings(registry.name_of)
     for name, function in bindings.services.items():
-        registry.service(name)(function)
+        if name in registry.derived_names or name not in registry.services:
+            registry.service(name)(function)
+            registry.derived_names.add(name)
     for name, handler in bindings.handlers.items():
-        registry.handler(name)(handler)
+        if name in registry.derived_names or name not in registry.handlers:
+            registry.handler(name)(handler)
+            registry.derived_names.add(name)
 
 
 def _read(registry: Registry, source: Source | Process) -> list[Reading]:

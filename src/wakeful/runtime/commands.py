@@ -35,6 +35,11 @@ class Command:
         """`apply` raised, and the draft is thrown away."""
         self.error = error
 
+    def refuse_for_good(self, error: Exception) -> None:
+        """The database will not take what came of this command."""
+        self.error = error
+        self.settle()
+
     def reset(self, lost_lease: bool) -> None:
         """The draft lost a race, so all that was concluded from it is void."""
         self.result = self.error = None

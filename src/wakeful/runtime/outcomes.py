@@ -21,6 +21,7 @@ class JobOutcome(Command):
     lost_lease = False
     breakdown: Failure | None = None
     """Why the instance could not take this input. The job is then parked without touching the state."""
+    lasting_breakdown: Failure | None = None
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -57,9 +58,14 @@ class JobOutcome(Command):
             self.error = error
         self.breakdown = Failure.of(error)
 
+    def refuse_for_good(self, error: Exception) -> None:
+        if self.lasting_breakdown:
+            super().refuse_for_good(error)
+        self.lasting_breakdown = Failure.of(error)
+
     def reset(self, lost_lease: bool) -> None:
         super().reset(lost_lease)
-        self.breakdown = None
+        self.breakdown = self.lasting_breakdown
         self.lost_lease |= lost_lease
 
     def settle(self) -> None:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from wakeful.core.handlers import Handler, as_proxy
 from wakeful.errors import InvalidArgument
@@ -52,6 +52,8 @@ class Registry:
         self.services: dict[str, Service] = {}
         self.handlers: dict[str, Handler] = {}
         self.wrappers: tuple[Wrapper, ...] = ()
+        self.derived_names: set[str] = set()
+        """Those that a builder made up for its callables."""
 
     def service(
         self,
@@ -120,10 +122,12 @@ class Registry:
             self.handler(name)(handler)
         for wrapper in other.wrappers:
             self.around_call(wrapper)
+        self.derived_names |= other.derived_names
 
-    def name_of(self, code: object) -> str | None:
-        bound = [(name, service.function) for name, service in self.services.items()] + list(self.handlers.items())
-        return next((name for name, candidate in bound if candidate == code), None)
+    def name_of(self, role: Literal["service", "handler"], code: object) -> str | None:
+        """The name that the user gave it. Derived names do not count, or a model would depend on deploy order."""
+        bound = self.handlers if role == "handler" else {name: each.function for name, each in self.services.items()}
+        return next((name for name, each in bound.items() if each == code and name not in self.derived_names), None)
 
     def _add_service(self, service: Service) -> None:
         if self.services.get(service.name, service).function != service.function:

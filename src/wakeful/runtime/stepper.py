@@ -219,8 +219,7 @@ class Stepper:
                 self._commit([change], groups)
             return
         for command in groups[changes[0].head.id]:
-            command.error = error
-            command.settle()
+            command.refuse_for_good(error)
 
     def _remember(self, change: Change) -> None:
         head = change.head

@@ -1,10 +1,22 @@
 """A real engine on a temporary database and a manual clock, which runs until idle after each thing a test does."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from wakeful.api import Call, Engine, Instance, NotWaiting, Outcome, Process, Registry, ResumeReport, Status
+from wakeful.api import (
+    Call,
+    Engine,
+    Instance,
+    InvalidArgument,
+    NotWaiting,
+    Outcome,
+    Process,
+    Registry,
+    ResumeReport,
+    Status,
+)
 from wakeful.formats import Source
 from wakeful.settings import flags
 from wakeful.testing.clock import ManualClock
@@ -39,13 +51,18 @@ class Harness:
         self.engine.close()
         self._folder.cleanup()
 
-    def stub(self, service: Any, *answers: object, retries: int | None = None) -> list[Call]:
+    def stub(self, service: str | Callable[..., Any], *answers: object, retries: int | None = None) -> list[Call]:
         """Stand in for a service, given by name or as its function, and give the list that its calls are added to.
 
         Each try takes the next answer, and the last one repeats. An exception is raised, a function is called
         with the `Call`, and anything else is the reply. The retries and backoff of a bound service are kept.
         """
-        name = self.engine.name_of(service) or service
+        services = self.engine.services
+        names = (
+            [service] if isinstance(service, str) else [name for name in services if services[name].function == service]
+        )
+        if not names:
+            raise InvalidArgument(f"{service!r} is not bound as a service; give the service's name")
         calls: list[Call] = []
 
         def stand_in(call: Call) -> object:
@@ -55,14 +72,14 @@ class Harness:
                 raise answer
             return answer(call) if callable(answer) else answer
 
-        options: dict[str, Any] = {}
-        if real := self.engine.services.get(name):
-            options = {"retries": real.retries, "backoff": real.backoff, "max_backoff": real.max_backoff}
-            self.engine.services = {other: each for other, each in self.engine.services.items() if other != name}
-        if retries is not None:
-            options["retries"] = retries
-        # One at a time, so that the answers go out in a known order.
-        self.engine.service(name, concurrency=1, **options)(stand_in)
+        self.engine.services = {name: each for name, each in services.items() if name not in names}
+        for name in names:
+            real = services.get(name)
+            options: dict[str, Any] = {} if retries is None else {"retries": retries}
+            if real:
+                options = {"retries": real.retries, "backoff": real.backoff, "max_backoff": real.max_backoff} | options
+            # One at a time, so that the answers go out in a known order.
+            self.engine.service(name, concurrency=1, **options)(stand_in)
         return calls
 
     def start(self, process: str | Process, variables: object = None, *, key: object = None) -> "Run":

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from wakeful.errors import ModelError
 from wakeful.formats.builder.mistakes import Place
 
-NameOf = Callable[[Callable[..., Any]], str | None]
+Role = Literal["service", "handler"]
+NameOf = Callable[[Role, Callable[..., Any]], str | None]
 """Gives the name under which a callable is already registered, if it is."""
 
 
@@ -37,16 +38,16 @@ class Names:
         self._name_of = name_of
 
     def service(self, reference: Reference) -> str:
-        return self._name(reference, self.bindings.services)
+        return self._name("service", reference, self.bindings.services)
 
     def handler(self, reference: Reference) -> str:
-        return self._name(reference, self.bindings.handlers)
+        return self._name("handler", reference, self.bindings.handlers)
 
-    def _name(self, reference: Reference, unbound: dict[str, Callable[..., Any]]) -> str:
+    def _name(self, role: Role, reference: Reference, unbound: dict[str, Callable[..., Any]]) -> str:
         target = reference.target
         if isinstance(target, str):
             return target
-        if self._name_of and (registered := self._name_of(target)):
+        if self._name_of and (registered := self._name_of(role, target)):
             return registered
         name = f"{self._process}.{reference.label}"
         # Not `is`: each mention of a bound method makes a new object.

@@ -1,0 +1,69 @@
+import asyncio
+import inspect
+
+import pytest
+from support import calling, jpdl, state
+
+from wakeful import AsyncEngine, Engine, Registry, UnknownProcess, WaitTimeout
+
+
+def test_it_has_every_operation_of_the_engine_with_the_same_parameters():
+    operations = [name for name in vars(Engine) if not name.startswith("_") and name not in {"aio", *vars(Registry)}]
+    assert len(operations) > 15
+    for name in operations:
+        ours, theirs = (inspect.signature(getattr(owner, name)).parameters for owner in (AsyncEngine, Engine))
+        assert ours == theirs, name
+
+
+def test_async_services_run_on_the_callers_loop(engine):
+    loops = set()
+
+    @engine.service("pay")
+    async def pay(call):
+        loops.add(asyncio.get_running_loop())
+        await engine.aio.reply(call.reply_token, {"twice": call.variables["n"] * 2})
+        return call.later()
+
+    async def main():
+        await engine.aio.deploy(calling("pay"))
+        async with engine.aio.running():
+            ids = await asyncio.gather(*(engine.aio.start("p", {"n": n}) for n in range(120)))
+            done = await asyncio.gather(*(engine.aio.wait(id, 30) for id in ids))
+        assert [instance.variables["twice"] for instance in done] == list(range(0, 240, 2))
+        assert [instance.id async for instance in engine.aio.instances(status="completed")] == sorted(ids)
+        assert loops == {asyncio.get_running_loop()}
+
+    asyncio.run(main())
+
+
+def test_errors_come_through(engine):
+    async def main():
+        with pytest.raises(UnknownProcess):
+            await engine.aio.start("p")
+        await engine.aio.deploy(jpdl(state("a")))
+        with pytest.raises(WaitTimeout):
+            await engine.aio.wait(await engine.aio.start("p"), 0.01)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("ending", ["cancel", "stop"])
+def test_run_finishes_what_it_holds_when_it_is_ended(engine, ending):
+    async def main():
+        began, may_end = asyncio.Event(), asyncio.Event()
+
+        @engine.service("pay")
+        async def pay(call):
+            began.set()
+            await may_end.wait()
+
+        await engine.aio.deploy(calling("pay"))
+        id = await engine.aio.start("p")
+        worker = asyncio.create_task(engine.aio.run())
+        await began.wait()
+        worker.cancel() if ending == "cancel" else await engine.aio.stop()
+        may_end.set()
+        await asyncio.wait([worker])
+        assert (await engine.aio.instance(id)).status == "completed"
+
+    asyncio.run(main())

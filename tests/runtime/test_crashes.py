@@ -1,0 +1,183 @@
+"""Real worker processes that are killed, frozen, stopped and forked."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+from support import calling, eventually, kinds, sql
+
+from wakeful import Engine, Process
+
+
+class Workers:
+    def __init__(self, url, journal):
+        self.url, self.journal, self.started = url, journal, []
+        journal.touch()
+
+    def start(self, lease=0.5, crashes=5):
+        command = [sys.executable, Path(__file__).with_name("worker_program.py"), self.url, self.journal, str(lease)]
+        self.started.append(subprocess.Popen(command, env=os.environ | {"CRASHES": str(crashes)}))
+        return self.started[-1]
+
+    def tries(self):
+        return [line.split(" ", 6) for line in self.journal.read_text().splitlines()]
+
+    def open_gate(self):
+        Path(f"{self.journal}.open").touch()
+
+
+@pytest.fixture
+def engine(url):
+    with Engine(url) as engine:
+        yield engine
+
+
+@pytest.fixture
+def workers(url, tmp_path):
+    workers = Workers(url, tmp_path / "journal")
+    yield workers
+    for process in workers.started:
+        process.kill()
+        process.wait()
+
+
+def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effect_twice(engine, workers, path):
+    process = Process("p")
+    for step in ("one", "two", "three"):
+        process.call("work", id=step)
+        process.run("count")
+    process.sleep("50 milliseconds")
+    process.notify("mail")
+    engine.deploy(process)
+    ids, chance = [], random.Random(1)
+    for _ in range(12):
+        ids += engine.start_many("p", [{}] * 400)
+        worker, size = workers.start(), workers.journal.stat().st_size
+        eventually(lambda size=size: workers.journal.stat().st_size > size)
+        time.sleep(chance.uniform(0, 0.25))
+        worker.kill()
+        worker.wait()
+    assert engine.count(status="completed") < len(ids)
+    workers.start()
+    eventually(lambda: not sql(path, "SELECT 1 FROM wakeful_work LIMIT 1"), 120)
+
+    assert engine.count(status="completed") == len(ids)
+    for instance in engine.instances():
+        assert instance.variables == {"done": ["one", "two", "three"], "counted": 3}
+        events = Counter(kinds(engine, instance.id))
+        assert [events[kind] for kind in ("replied", "timer", "delivered", "completed")] == [3, 1, 1, 1]
+    requests = defaultdict(list)
+    for id, element, key, token, attempt, _, variables in workers.tries():
+        requests[id, element].append((key, token, attempt, variables))
+    assert len(requests) == len({tries[0][0] for tries in requests.values()}) == 4 * len(ids)
+    assert any(len(tries) > 1 for tries in requests.values()), "no kill hit a call, so nothing was tested"
+    assert all(len(set(tries)) == 1 for tries in requests.values())
+
+
+def test_a_call_that_kills_its_worker_is_parked_and_its_neighbours_are_not(engine, workers):
+    engine.deploy(calling("work"))
+    ids = engine.start_many("p", [{"poison": n == 5} for n in range(60)])
+    worker = workers.start(crashes=4)
+
+    def is_settled():
+        nonlocal worker
+        if worker.poll() is not None:
+            worker = workers.start(crashes=4)
+        return engine.count(status="active") == 0
+
+    eventually(is_settled, 90)
+    (parked,) = engine.instances(status="suspended")
+    assert (parked.id, parked.incidents[0].code, engine.count(status="completed")) == (ids[5], "WorkerCrashed", 59)
+    assert len(workers.started) == 5
+
+
+def test_a_frozen_worker_loses_its_lease_and_its_result_is_refused(engine, workers, path):
+    engine.deploy(calling("gated"))
+    id = engine.start("p")
+    frozen = workers.start(lease=1)
+    eventually(workers.tries)
+    # Holding the write lock makes sure that it is not frozen inside a commit of its own.
+    with engine._environment.store._database.writing():
+        frozen.send_signal(signal.SIGSTOP)
+        os.waitpid(frozen.pid, os.WUNTRACED)
+    engine.service("gated")(lambda call: call.later())
+    with engine.running():
+        eventually(lambda: "deferred" in kinds(engine, id))
+    workers.open_gate()
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: "lease-lost" in kinds(engine, id))
+    assert (engine.instance(id).status, engine.instance(id).variables) == ("active", {})
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_worker_that_is_told_to_stop_finishes_what_it_has_begun(engine, workers, path, number):
+    engine.deploy(calling("gated"))
+    engine.start_many("p", [{}] * 20)
+    worker = workers.start(lease=30)
+    eventually(lambda: len(workers.tries()) == 16)
+    worker.send_signal(number)
+    with pytest.raises(subprocess.TimeoutExpired):
+        worker.wait(0.5)
+    workers.open_gate()
+    assert worker.wait(30) == 0
+    assert engine.count(status="completed") == len(workers.tries()) == 16
+    assert sql(path, "SELECT fence, crashes FROM wakeful_work") == [(None, 0)] * 4
+
+
+def test_a_second_signal_hands_back_at_once(engine, workers, path):
+    engine.deploy(calling("gated"))
+    engine.start("p")
+    worker = workers.start(lease=30)
+    eventually(workers.tries)
+    worker.terminate()
+    worker.send_signal(signal.SIGINT)
+    assert worker.wait(10) == 0
+    assert sql(path, "SELECT fence, tries, crashes FROM wakeful_work") == [(None, 0, 0)]
+
+
+def test_programs_that_share_a_file_do_each_call_once(engine, workers):
+    engine.deploy(calling("work", "work"))
+    for _ in range(2):
+        workers.start(lease=30)
+    ids = []
+    while len({pid for *_, pid, _ in workers.tries()}) < 2:
+        ids += engine.start_many("p", [{}] * 300)
+        engine.wait(ids[-1], 60)
+    eventually(lambda: engine.count(status="completed") == len(ids))
+    assert len(workers.tries()) == 2 * len(ids)
+
+
+def test_an_engine_survives_a_fork(url):
+    program = """
+        import os, sys
+        from wakeful import Engine, Process
+
+        engine = Engine(sys.argv[1])
+        engine.service("who")(lambda call: {"pid": os.getpid()})
+        process = Process("p")
+        process.call("who")
+        engine.deploy(process)
+        parent_has_closed, tell_child = os.pipe()
+        with engine.running():
+            engine.wait(engine.start("p"), 30)
+            child = os.fork()
+            if child == 0:
+                engine.count()
+                os.read(parent_has_closed, 1)
+                assert engine.wait(engine.start("p"), 30).variables == {"pid": os.getpid()}
+                os._exit(0)
+            engine.wait(engine.start("p"), 30)
+        engine.close()
+        os.write(tell_child, b"x")
+        sys.exit(os.waitpid(child, 0)[1] != 0)
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program), url], check=True, timeout=60)
+    with Engine(url) as engine:
+        assert engine.count(status="completed") == 3
