@@ -1,0 +1,6 @@
+"""A shop whose payment service goes down. It is written against the public API alone, as an application would be."""
+
+from wakeful.demo.account import Account
+from wakeful.demo.story import Narrator, play
+
+__all__ = ["Account", "Narrator", "play"]
