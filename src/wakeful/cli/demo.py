@@ -1,0 +1,92 @@
+"""`demo`: puts the story of `wakeful.demo` on the screen."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from wakeful.cli.json_output import emit
+from wakeful.cli.logs import logging_to_stderr
+from wakeful.cli.options import Target, with_json
+from wakeful.cli.progress import BAR_WIDTH, progress_bar
+from wakeful.cli.refusals import Refusal
+from wakeful.cli.text import Styled, heading, say, table
+
+if TYPE_CHECKING:
+    from wakeful.demo import Account
+
+
+@click.command()
+@click.option("--db", metavar="URL", help="Keep the orders in this database.  [default: a temporary one]")
+@click.option("--app", metavar="APP", expose_value=False, help="Not used: the demo has its own services.")
+@with_json
+def demo(db: str | None, as_json: bool) -> None:
+    """Watch 300 orders survive an outage, in a few seconds."""
+    from wakeful.demo import play
+
+    with logging_to_stderr(logging.ERROR):
+        account = play(db, _Screen(err=as_json))
+    if as_json:
+        emit(asdict(account) | {"checks": account.checks, "adds_up": account.adds_up})
+    else:
+        _show_account(account, db)
+    if not account.adds_up:
+        failed = "; ".join(claim for claim, holds in account.checks.items() if not holds)
+        raise Refusal(f"the demo's account does not add up. These checks failed: {failed}")
+
+
+class _Screen:
+    def __init__(self, err: bool) -> None:
+        self._err = err
+        self._scenes = 0
+
+    def title(self, text: str, *lines: str) -> None:
+        say(Styled(text, bold=True), err=self._err)
+        for line in lines:
+            say(line, err=self._err)
+
+    def scene(self, text: str) -> None:
+        self._scenes += 1
+        say(err=self._err)
+        say(Styled(f"{self._scenes}. {text}", bold=True), err=self._err)
+
+    def tell(self, text: str) -> None:
+        say(f"   {text}", err=self._err)
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[int, int], None]]:
+        reached = (0, 0)
+
+        def advance(done: int, total: int) -> None:
+            nonlocal reached
+            reached = done, total
+            draw(done, total)
+
+        with progress_bar("  ") as draw:
+            yield advance
+        # The moving bar is erased, and is not drawn at all in a log. This one stays.
+        done, total = reached
+        bar = "━" * (BAR_WIDTH * done // max(total, 1))
+        say("   ", Styled(bar.ljust(BAR_WIDTH), "cyan"), f" {done}/{total}", err=self._err)
+
+
+def _show_account(account: "Account", db: str | None) -> None:
+    heading("The account, read back from the engine")
+    rows = (
+        (account.orders, "orders", f"{account.completed} completed"),
+        (account.shipped, "shipped", f"${account.paid:,} paid"),
+        (account.declined, "declined", "stock released"),
+        (account.recovered, "recovered", f"of {account.suspended} suspended"),
+    )
+    table(((f"{number:>3} {what}", Styled(note, dim=True)) for number, what, note in rows), indent="   ")
+    say()
+    for claim, holds in account.checks.items():
+        say("   ", Styled("ok", "green") if holds else Styled("FAILED", "red", bold=True), f"  {claim}")
+    say()
+    if db is None:
+        say("To keep the orders and look around: ", Styled("wakeful demo --db sqlite:///demo.db", "cyan"))
+    else:
+        say("To see a recovered order: ", Styled(Target(db, None).command("show", account.last_order), "cyan"))

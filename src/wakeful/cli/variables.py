@@ -1,0 +1,80 @@
+"""Variables from `--var` and `--vars`, read so that no digit is lost."""
+
+import json
+import re
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NoReturn
+
+from wakeful.errors import InvalidArgument
+from wakeful.values import encode_variables
+
+# No exponent: on its own, 12e45 is more often a hash or a part number than a quantity.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_FRACTION = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_OPENERS = ("{", "[", '"')
+
+
+def read_variables(pairs: Sequence[str], file: str | None) -> dict[str, Any]:
+    """Refuses here what the engine would refuse later, when there may already be a new database."""
+    given: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise InvalidArgument(f"--var takes NAME=VALUE, not {pair!r:.80}")
+        if name in given:
+            raise InvalidArgument(f"--var {name} is given twice")
+        given[name] = _read_value(name, text)
+    variables = given if file is None else _read_file(file) | given
+    encode_variables(variables)
+    return variables
+
+
+def _read_value(name: str, text: str) -> Any:
+    if _FRACTION.fullmatch(text):
+        return float(text) if repr(float(text)) == text else Decimal(text)
+    if _INTEGER.fullmatch(text) or text in ("true", "false", "null") or text.lstrip().startswith(_OPENERS):
+        return _parse(text, f"--var {name}", advice=f"; for text, write a JSON string: {name}='\"...\"'")
+    return text
+
+
+def _read_file(file: str) -> dict[str, Any]:
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    except OSError as error:
+        raise InvalidArgument(f"--vars {file} cannot be read: {error.strerror}") from None
+    variables = _parse(data, f"--vars {file}")
+    if not isinstance(variables, dict):
+        raise InvalidArgument(f'--vars {file} must hold a JSON object, such as {{"total": 250}}')
+    return variables
+
+
+def _parse(text: str | bytes, origin: str, advice: str = "") -> Any:
+    try:
+        return json.loads(text, parse_float=_number, parse_constant=_refuse_constant, object_pairs_hook=_object)
+    except ValueError as error:
+        raise InvalidArgument(f"{origin} is not valid JSON: {error}{advice}") from None
+    except RecursionError:
+        raise InvalidArgument(f"{origin} is nested too deeply") from None
+    except ArithmeticError:
+        raise InvalidArgument(f"{origin} holds a number whose exponent is too large") from None
+
+
+def _number(text: str) -> float | Decimal:
+    exact, nearest = Decimal(text), float(text)
+    return nearest if Decimal(repr(nearest)) == exact else exact
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in entries:
+            raise ValueError(f"the name {name!r:.80} appears twice")
+        entries[name] = value
+    return entries
