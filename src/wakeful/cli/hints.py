@@ -1,4 +1,4 @@
-"""The commands that would move an instance on."""
+"""The commands that would move things on."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,7 +7,7 @@ from wakeful.cli.options import Target
 from wakeful.cli.text import Styled, heading, say
 
 if TYPE_CHECKING:
-    from wakeful.api import Engine, Instance, Wait
+    from wakeful.api import Engine, Instance, ResumeReport, Wait
 
 Hints = dict[str, str]
 """Each command, with what it does."""
@@ -16,7 +16,8 @@ Hints = dict[str, str]
 def next_steps(instance: "Instance", engine: "Engine", target: Target) -> Hints:
     hints: Hints = {}
     if instance.incidents:
-        hints[target.command("resume", instance.id, "--no-simulate")] = "Try again, once the cause is mended"
+        command = target.command("resume", instance.id, "--no-simulate")
+        hints[command] = f"Try again, once the cause is mended{_app_advice(engine)}"
     failed = {incident.element for incident in instance.incidents if not incident.one_way}
     unbound: list[str] = []
     needs_worker = False
@@ -37,12 +38,25 @@ def next_steps(instance: "Instance", engine: "Engine", target: Target) -> Hints:
     return hints
 
 
+def after_resume(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
+    if report.would_resume:
+        command = target.command("resume", "--job", report.job_id, "--no-simulate")
+        return {command: f"Run exactly this preview{_app_advice(engine)}"}
+    if report.pending:
+        return {target.command("worker"): f"Let a worker finish the pending ones{_app_advice(engine)}"}
+    return {}
+
+
 def show_hints(hints: Hints) -> None:
     if hints:
         heading("To go on")
     for command, purpose in hints.items():
         say(f"  {purpose}:")
         say("    ", Styled(command, "cyan"))
+
+
+def _app_advice(engine: "Engine") -> str:
+    return "" if engine.services or engine.handlers else " (add --app, unless a worker with your code is running)"
 
 
 def _address(wait: "Wait") -> list[str]:

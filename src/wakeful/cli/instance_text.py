@@ -27,7 +27,7 @@ _COLOURS = {
 }
 _AWAITED = {
     "signal": "a signal",
-    "task": "a signal that the task is done",
+    "task": "a signal",
     "message": "a signal",
     "timer": "its timer",
     "join": "the other branches",
@@ -106,7 +106,8 @@ def _awaited(wait: "Wait") -> str:
 
 
 def _detail(event: "HistoryEvent", full: bool) -> str:
-    rest = dict(event.detail)
+    # A visit's number looks like a count of visits, which it is not.
+    rest = {name: value for name, value in event.detail.items() if name != "visit"}
     cause = ": ".join(filter(None, (rest.pop("code", ""), rest.pop("message", ""))))
     facts = ", ".join(f"{name} {value}" for name, value in rest.items())
     return "; ".join(filter(None, (_shortened(cause, full), facts)))

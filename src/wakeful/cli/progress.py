@@ -13,7 +13,11 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
     console = Console(stderr=True)
-    columns = TextColumn(label), BarColumn(BAR_WIDTH, complete_style="cyan"), MofNCompleteColumn()
+    columns = (
+        TextColumn(label),
+        BarColumn(BAR_WIDTH, complete_style="cyan", finished_style="cyan"),
+        MofNCompleteColumn(),
+    )
     with Progress(*columns, console=console, transient=True, disable=not console.is_interactive) as bar:
         task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

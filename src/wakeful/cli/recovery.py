@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wakeful.cli.engines import open_engine
-from wakeful.cli.hints import show_hints
+from wakeful.cli.hints import after_resume, show_hints
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.progress import progress_bar
@@ -36,11 +36,12 @@ def resume(ids: tuple[str, ...], job: str | None, simulate: bool, target: Target
     if as_json:
         emit(asdict(report) | {"return_code": report.return_code})
     else:
-        _show_report(report, target)
+        _show_report(report)
+        show_hints(after_resume(report, engine, target))
     raise click.exceptions.Exit(int(report.return_code))
 
 
-def _show_report(report: "ResumeReport", target: Target) -> None:
+def _show_report(report: "ResumeReport") -> None:
     if not report.selected:
         say("Nothing is selected, so there is nothing to resume.")
         return
@@ -60,7 +61,3 @@ def _show_report(report: "ResumeReport", target: Target) -> None:
             table((id, report.reasons.get(id, "")) for id in ids[:MOST_LISTED])
         if len(ids) > MOST_LISTED:
             say(Styled(f"  and {len(ids) - MOST_LISTED:,} more; --json lists all", dim=True))
-    if report.would_resume:
-        show_hints({target.command("resume", "--job", report.job_id, "--no-simulate"): "Run exactly this preview"})
-    if report.pending:
-        show_hints({target.command("worker"): "Run a worker that has the code, if none is running"})

@@ -1,6 +1,7 @@
 """Reads the MODEL arguments before any database is touched."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeful.cli.text import Styled, say
@@ -34,6 +35,9 @@ def survey(models: Sequence[str]) -> tuple[list[list["Reading"]], list[Finding]]
 
 
 def require_deployable(models: Sequence[str]) -> list[list["Reading"]]:
+    # The engine reads each again, and would find a pipe empty.
+    if pipes := [model for model in models if Path(model).is_fifo()]:
+        raise ModelError(Finding("error", "a pipe cannot be deployed; save it to a file", pipe) for pipe in pipes)
     processes, findings = survey(models)
     if has_errors(findings):
         raise ModelError(findings)

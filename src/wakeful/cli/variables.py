@@ -41,6 +41,8 @@ def _read_value(name: str, text: str) -> Any:
 
 
 def _read_file(file: str) -> dict[str, Any]:
+    if file == "-" and sys.stdin is None:
+        raise InvalidArgument("--vars - cannot be read: standard input is closed")
     try:
         data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
     except OSError as error:
