@@ -4,6 +4,7 @@ It has no thread. Whoever needs an input stored leads a round, taking along what
 """
 
 import logging
+import math
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,8 @@ log = logging.getLogger("wakeful")
 CACHED_HEADS = 10_000
 CACHED_STATE_BYTES = 8_192
 MOST_ROUNDS = 1_000
+BACK_TO_BACK = 0.001
+"""A caller that comes again within this many seconds of its last return is taken to be in a loop."""
 
 
 class Taker(Protocol):
@@ -45,18 +48,31 @@ class Stepper:
         self._heads: OrderedDict[str, Head] = OrderedDict()
         self._taker: Taker | None = None
         self._watchers: dict[threading.Event, str] = {}
+        self._last_return = self._caller_due = -math.inf
 
     def execute(self, commands: Sequence[Command]) -> None:
         """Return once each is stored or has an error."""
         self.refuse_inside_step()
+        monotonic = self._environment.monotonic
+        is_in_loop = monotonic() - self._last_return < BACK_TO_BACK
         self.queue.extend(commands)
-        for command in commands:
-            while not command.done:
-                if self._lead(unless=command):
-                    try:
-                        self._round()
-                    finally:
-                        self._step_down()
+        try:
+            if is_in_loop:
+                self._caller_due = math.inf
+            for command in commands:
+                while not command.done:
+                    if self._lead(unless=command):
+                        try:
+                            self._round()
+                        finally:
+                            self._step_down()
+        finally:
+            self._last_return = monotonic()
+            self._caller_due = self._last_return + (BACK_TO_BACK if is_in_loop else 0)
+
+    def expects_caller(self) -> bool:
+        """Whether a caller's next round is about to take the queue along, which saves a commit of its own."""
+        return self._environment.monotonic() < self._caller_due
 
     def step(self) -> None:
         """Do one round, if anything is queued. Raises if the database failed."""

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
@@ -16,7 +17,7 @@ from wakeful.runtime.executor import Executor
 from wakeful.runtime.job import Job
 from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
 from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeUp
-from wakeful.runtime.stepper import Stepper
+from wakeful.runtime.stepper import BACK_TO_BACK, Stepper
 from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
 
 log = logging.getLogger("wakeful")
@@ -58,11 +59,16 @@ class Worker:
             is_poll_due = self._environment.monotonic() >= self._next_poll
             if is_poll_due or self._is_hungry():
                 self._poll(None)
-        self._stepper.step()
+        if not self._stepper.expects_caller():
+            self._stepper.step()
 
     def pause(self) -> None:
         """Wait until another tick may have something to do."""
-        if not (self._stepper.queue or self._is_hungry()):
+        if self._is_hungry():
+            return
+        if self._stepper.expects_caller():
+            time.sleep(2 * BACK_TO_BACK)
+        elif not self._stepper.queue:
             self._wake.wait(self._poll_every)
 
     def wake(self) -> None:
