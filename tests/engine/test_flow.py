@@ -205,7 +205,8 @@ def boundary(id, host, timer, interrupting="true"):
 
 def test_a_timer_on_a_sub_process_ends_all_inside_it(engine, clock, path):
     inner = f"""<startEvent id="s"/>{flow("s", "call")}{flow("s", "bad")}<serviceTask id="call"/>
-        <serviceTask id="bad" camunda:expression="${{missing}}"/>{boundary("never", "call", "<timeDuration>P1D</timeDuration>")}"""
+        <serviceTask id="bad" camunda:expression="${{missing}}"/>
+        {boundary("never", "call", "<timeDuration>P1D</timeDuration>")}"""
     late = boundary("late", "a", "<timeDuration>PT1H</timeDuration>") + flow("late", "chase") + '<userTask id="chase"/>'
     engine.deploy(bpmn(f'<subProcess id="a">{inner}</subProcess>{late}'))
     id = engine.start("p")

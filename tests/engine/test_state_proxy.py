@@ -5,7 +5,8 @@ from wakeful import Fault, Process, StateProxy
 
 NAME = "com.acme.CreditCheck"
 EVENTS = on("node-enter", NAME) + on("node-leave", NAME)
-PROXIED = f'<state name="a">{EVENTS}<timer duedate="1 hour" transition="late"/>{to("approve")}{to("review")}{to("late")}</state>'
+WAYS_OUT = to("approve") + to("review") + to("late")
+PROXIED = f'<state name="a">{EVENTS}<timer duedate="1 hour" transition="late"/>{WAYS_OUT}</state>'
 JPDL = jpdl(PROXIED + state("approve") + state("review") + state("late"))
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from support import bpmn, calling, esb, flow, jpdl, kinds, on, state, to
@@ -43,7 +44,7 @@ def test_tries_back_off_with_jitter_and_keep_their_identity(harness):
     run = harness.start("p", {"items": []})
     assert (run.status, len(calls)) == ("active", 1)
     harness.skip(minutes=1)
-    delays = [(later - earlier).total_seconds() for earlier, later in zip(times, times[1:], strict=False)]
+    delays = [(later - earlier).total_seconds() for earlier, later in pairwise(times)]
     assert all(longest / 2 <= delay <= longest for delay, longest in zip(delays, (1, 2, 4), strict=True))
     assert delays != [1, 2, 4]
     assert [(call.attempt, call.variables) for call in calls] == [(n, {"items": ["changed"]}) for n in (1, 2, 3, 4)]
@@ -149,7 +150,9 @@ BOUNDARIES = bpmn(
     f"""<subProcess id="a">
           <startEvent id="s"/>{flow("s", "pay")}{flow("s", "other")}<serviceTask id="pay"/><userTask id="other"/>
         </subProcess>
-        <boundaryEvent id="any" attachedToRef="a"><errorEventDefinition camunda:errorCodeVariable="code"/></boundaryEvent>
+        <boundaryEvent id="any" attachedToRef="a">
+          <errorEventDefinition camunda:errorCodeVariable="code"/>
+        </boundaryEvent>
         <boundaryEvent id="named" attachedToRef="a"><errorEventDefinition errorRef="DECLINED"/></boundaryEvent>"""
 )
 

@@ -43,9 +43,7 @@ UNSUPPORTED = {
     "a cron expression": timer("<timeCycle>0 0/5 * * * ?</timeCycle>"),
     "FEEL": conditional("= total > 3"),
     "not written as ${...}": conditional("total > 3"),
-    "the language 'groovy'": conditional("x").replace(
-        "<conditionExpression", '<conditionExpression language="groovy"'
-    ),
+    "the language 'groovy'": conditional("x").replace("<conditionExpression", '<conditionExpression language="groovy"'),
     "the type 'mail'": '<serviceTask id="a" camunda:type="mail"/>',
     "the name of a service": '<serviceTask id="a" camunda:type="external" camunda:topic="${t}"/>',
     "not plain variables": """<serviceTask id="a" camunda:expression="${mail.send('hi')}"/>""",
@@ -53,9 +51,7 @@ UNSUPPORTED = {
     "more than a bean's name": '<serviceTask id="a" camunda:delegateExpression="${x ? y : z}"/>',
     "a <map>": parameter("task", "<camunda:map/>"),
     "camunda:taskListener": extended("userTask", '<camunda:taskListener event="create" class="A"/>'),
-    "camunda:connector": extended(
-        "serviceTask", "<camunda:connector><camunda:connectorId/></camunda:connector>"
-    ),
+    "camunda:connector": extended("serviceTask", "<camunda:connector><camunda:connectorId/></camunda:connector>"),
     "a script in a listener": extended(
         "task", '<camunda:executionListener event="end"><camunda:script/></camunda:executionListener>'
     ),
@@ -97,9 +93,7 @@ ERRORS = {
     "<usertask> is not allowed in <process>": '<task id="a"/><usertask id="b"/>',
     "needs an outgoing flow": gateway(),
     "the only flow": gateway(flow("a", "b", "${x}")),
-    "the default flow of": gateway(
-        flow("a", "b", "${x}"), flow("a", "c", "${y}"), attributes='default="a-b"'
-    ),
+    "the default flow of": gateway(flow("a", "b", "${x}"), flow("a", "c", "${y}"), attributes='default="a-b"'),
     "needs a condition": gateway(flow("a", "b"), flow("a", "c"), attributes='default="a-b"'),
     "cannot read": conditional("${x ==}"),
     "needs a topic": '<serviceTask id="a" camunda:type="external"/>',

@@ -70,10 +70,7 @@ def test_a_start_state_needs_no_name_and_the_root_no_namespace():
 
 
 def test_initial_replaces_the_start_state():
-    assert (
-        model_of('<process-definition name="p" initial="a"><state name="a"/></process-definition>').start
-        == "a"
-    )
+    assert model_of('<process-definition name="p" initial="a"><state name="a"/></process-definition>').start == "a"
 
 
 def test_transitions_keep_their_order_names_and_conditions():

@@ -50,9 +50,7 @@ def test_a_call_is_known_by_its_unqualified_class_and_through_ref_name():
 )
 def test_message_paths(text, path):
     mapping = f'<mapping bpm="order.id" esb="{text}"/>'
-    invoke = node_of(
-        call(f"<bpmToEsbVars>{mapping}</bpmToEsbVars><esbToBpmVars>{mapping}</esbToBpmVars>")
-    ).behaviour
+    invoke = node_of(call(f"<bpmToEsbVars>{mapping}</bpmToEsbVars><esbToBpmVars>{mapping}</esbToBpmVars>")).behaviour
     assert invoke.request.mappings == (Copy(source=("order", "id"), target=path),)
     assert invoke.reply == (Copy(source=path, target=("order", "id"), root=True),)
 

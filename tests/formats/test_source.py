@@ -44,9 +44,7 @@ def test_the_root_element_tells_the_format(tmp_path):
         pytest.param(CAFE.replace("><", ">\n\t<"), id="indentation"),
         pytest.param(CAFE.replace("\n", "<!-- note --><?editor fold?>"), id="comments"),
         pytest.param(CAFE.replace('name="déjà" to="end"', "to='end' name='déjà'"), id="attribute order"),
-        pytest.param(
-            CAFE.replace("<", "<j:").replace("<j:/", "</j:").replace("xmlns", "xmlns:j"), id="prefix"
-        ),
+        pytest.param(CAFE.replace("<", "<j:").replace("<j:/", "</j:").replace("xmlns", "xmlns:j"), id="prefix"),
         pytest.param(f"<!DOCTYPE process-definition>{CAFE}", id="doctype"),
         pytest.param(archive({"processdefinition.xml": CAFE, "gpd.xml": "<x/>"}), id="archive"),
     ],
@@ -156,9 +154,7 @@ def test_nesting_up_to_the_limit_is_read():
     body = '<task id="a"/>'
     for level in range(MAX_DEPTH - 3):
         body = f'<subProcess id="s{level}"><startEvent id="b{level}"/>{body}</subProcess>'
-    assert len(model_of(bpmn(body.replace('id="a"', 'id="t"') + '<task id="a"/>')).nodes) > 2 * (
-        MAX_DEPTH - 3
-    )
+    assert len(model_of(bpmn(body.replace('id="a"', 'id="t"') + '<task id="a"/>')).nodes) > 2 * (MAX_DEPTH - 3)
 
 
 def test_elements_and_nodes_are_limited():

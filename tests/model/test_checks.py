@@ -70,9 +70,7 @@ ERRORS = {
     "the start node 'start' lies in another scope": model(node(behaviour=Scope(start="start"))),
     "its parent 'a' is not": model(node(), node("b", parent="a")),
     "a timer takes the transition 'x'": model(node(timers=(Timer(name="t", duration=HOUR, transition="x"),))),
-    "a failed call takes": model(
-        node(behaviour=Invoke(request=Request(service="s"), failure_transition="x"))
-    ),
+    "a failed call takes": model(node(behaviour=Invoke(request=Request(service="s"), failure_transition="x"))),
     "a call names no service": model(node(behaviour=Invoke(request=Request(service=" ")))),
     "an action names no handler": model(node(behaviour=Act(action=Handle(name="")))),
     "needs a date, a duration or a cycle": sleeping(),

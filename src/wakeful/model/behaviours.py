@@ -83,6 +83,4 @@ class End(Part, frozen=True, tag="end"):
     ends: Literal["token", "scope", "instance"] = "token"
 
 
-Behaviour = (
-    Start | Pass | Await | Sleep | Invoke | Act | Decide | Fork | Join | Synchronize | Scope | Throw | End
-)
+Behaviour = Start | Pass | Await | Sleep | Invoke | Act | Decide | Fork | Join | Synchronize | Scope | Throw | End

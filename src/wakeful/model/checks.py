@@ -37,9 +37,7 @@ def needs(model: Model) -> Needs:
     )
 
 
-def check_model(
-    model: Model, file: str = "", *, dangling: Severity = "error", partial: bool = False
-) -> list[Finding]:
+def check_model(model: Model, file: str = "", *, dangling: Severity = "error", partial: bool = False) -> list[Finding]:
     """All that is wrong or doubtful in a model, by line.
 
     `dangling` is the severity of a flow to a node that does not exist. `partial` says that the reader

@@ -98,9 +98,7 @@ def read_listeners(element: Element, report: Report) -> tuple[Listener, ...]:
 
 def read_flow_actions(flow: Element, report: Report) -> tuple[AnyAction, ...]:
     """As in Camunda, every listener of a flow runs when it is taken, whatever event it names."""
-    actions = (
-        _listener_action(listener, report) for listener in extensions(flow, CAMUNDA, "executionListener")
-    )
+    actions = (_listener_action(listener, report) for listener in extensions(flow, CAMUNDA, "executionListener"))
     return tuple(action for action in actions if action)
 
 

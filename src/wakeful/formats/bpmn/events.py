@@ -108,9 +108,7 @@ class EventReader:
             return None
         times = {tag: strict(text) for tag, text in texts.items() if text}
         if len(times) != 1:
-            self._report.error(
-                definition, "a timer needs exactly one of timeDate, timeDuration and timeCycle"
-            )
+            self._report.error(definition, "a timer needs exactly one of timeDate, timeDuration and timeCycle")
             return None
         cycle = times.get("timeCycle")
         if cycle and not has_el(cycle.text) and len(cycle.text.split()) >= 5:

@@ -81,8 +81,6 @@ def _check_exclusive(gateway: Element, flows: list[tuple[Element, Flow]], report
                 report.error(element, "the default flow of an exclusive gateway cannot have a condition")
         for element in open_flows:
             if has_default or len(open_flows) > 1:
-                report.error(
-                    element, "a flow out of an exclusive gateway needs a condition, or to be its default"
-                )
+                report.error(element, "a flow out of an exclusive gateway needs a condition, or to be its default")
             elif element is not flows[-1][0]:
                 report.warning(element, "this flow has no condition, so the flows after it are never taken")

@@ -79,7 +79,5 @@ def _job_type(task: Element, report: Report) -> str | None:
     if definition is None:
         return None
     if definition.get("retries"):
-        report.warn_once(
-            definition, "a job's retries have no effect: they are set where the service is bound"
-        )
+        report.warn_once(definition, "a job's retries have no effect: they are set where the service is bound")
     return definition.get("type", "").strip()

@@ -78,9 +78,7 @@ class Process:
             can_fault=True,
         )
 
-    def notify(
-        self, service: Code, *, send: Mapping[str, Value] | None = None, id: str | None = None
-    ) -> None:
+    def notify(self, service: Code, *, send: Mapping[str, Value] | None = None, id: str | None = None) -> None:
         """Calls a service without waiting. Delivery is still durable and retried."""
         target, mappings = arguments.service(service), arguments.request_mappings(send)
         self._add_task(
@@ -172,9 +170,7 @@ class Process:
 
     def fail(self, code: str, message: str = "", *, id: str | None = None) -> None:
         """Raises a fault for the `on_fault` of an enclosing scope. The message may hold `#{...}`."""
-        throw = Throw(
-            arguments.name(code, "a fault's code"), arguments.template(message) if message else None
-        )
+        throw = Throw(arguments.name(code, "a fault's code"), arguments.template(message) if message else None)
         self._outline.add(Stop(self._outline.new_id(id, f"fail-{code}"), throw))
 
     def end(self, name: str = "end") -> None:

@@ -27,9 +27,7 @@ def _value(element: Element) -> Any:
         return [_value(inner) for inner in element]
     if tags == {"entry"}:
         pairs = [(child(entry, "key"), child(entry, "value")) for entry in element]
-        entries = {
-            _collapsed(key): _value(value) for key, value in pairs if key is not None and value is not None
-        }
+        entries = {_collapsed(key): _value(value) for key, value in pairs if key is not None and value is not None}
         if len(entries) == len(pairs):
             return entries
     attributes = {

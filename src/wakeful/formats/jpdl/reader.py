@@ -172,9 +172,7 @@ class _DefinitionReader:
         if not text:
             return None
         if tag_of(node) != "decision" and namespace_of(self._root) != _NAMESPACE_WITH_GUARDS:
-            message = (
-                f"only a decision's transitions can have a condition, except in {_NAMESPACE_WITH_GUARDS}"
-            )
+            message = f"only a decision's transitions can have a condition, except in {_NAMESPACE_WITH_GUARDS}"
             self._report.error(transition, message)
         if "#{" not in text and "${" not in text and text.lower() not in ("true", "false"):
             self._report.warning(transition, f"the condition {text!r} is never true: it lacks #{{...}}")
