@@ -28,7 +28,7 @@ class WorkKind(StrEnum):
     ADVANCE = "advance"
 
 
-class CallRequest(Struct, array_like=True):
+class CallRequest(Struct, array_like=True, gc=False):
     """All that a try needs, fixed when the call is made. The order of fields is the stored format."""
 
     service: str
@@ -39,7 +39,7 @@ class CallRequest(Struct, array_like=True):
     reply_token: str | None
 
 
-class Work(Struct):
+class Work(Struct, gc=False):
     number: int
     kind: WorkKind
     queue: str
@@ -69,7 +69,7 @@ HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
 """Kind, element and detail."""
 
 
-class Effects(Struct):
+class Effects(Struct, gc=False):
     """Keyed by number. A store applies `released`, `postponed`, `scheduled` and `incidents` in that order."""
 
     history: list[HistoryEntry] = field(default_factory=list)

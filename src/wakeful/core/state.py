@@ -37,7 +37,7 @@ class WaitKind(StrEnum):
     """Waits to be resumed."""
 
 
-class _Record(Struct, array_like=True):
+class _Record(Struct, array_like=True, gc=False):
     """The order of fields is the stored format: add at the end, with a default."""
 
 

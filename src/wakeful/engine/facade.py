@@ -114,14 +114,14 @@ class Engine(Registry):
         texts = [None] * len(items) if keys is None else [as_key(key, "a key") for key in _bounded(keys, "keys")]
         if len(texts) != len(items):
             raise InvalidArgument(f"there are {len(texts)} keys for {len(items)} instances")
-        name, version = self._latest(process)
+        name = self._deployed(process)
         receipt = _receipt("start_many", name, idempotency_key)
         ids: list[str] = []
         for first in range(0, len(items), self.settings.batch):
             chunk = items[first : first + self.settings.batch]
             starts = []
             for n, identity in enumerate(self._environment.new_identities(len(chunk)), first):
-                starts.append(commands.Start(identity, name, version, texts[n], items[n], hold=False))
+                starts.append(commands.Start(identity, name, texts[n], items[n], hold=False))
                 starts[-1].receipt = receipt and f"{receipt}\n{n}"
             self._host.stepper.execute(starts)
             ids += [start.result for start in starts if not start.error]
@@ -216,6 +216,8 @@ class Engine(Registry):
         stepper.refuse_inside_step()
         id = arguments.instance_id(id)
         pauses = queries.pauses(self._environment, id, timeout, shortest=self.settings.poll.total_seconds())
+        if (instance := self.instance(id)).status is not Status.ACTIVE:
+            return instance
         with stepper.watching(id) as changed:
             while (instance := self.instance(id)).status is Status.ACTIVE:
                 changed.wait(next(pauses))
@@ -242,17 +244,18 @@ class Engine(Registry):
         queues = [STEP_QUEUE, *map(service_queue, self.services)]
         return self._environment.store.next_due(queues, self._environment.now())
 
-    def _latest(self, process: str | Process) -> tuple[str, int]:
-        name = process.name if isinstance(process, Process) else process
-        return name, self._environment.definitions.latest(name)
+    def _deployed(self, process: str | Process) -> str:
+        name = check_name(process.name if isinstance(process, Process) else process, "a process's name")
+        self._environment.definitions.latest(name)
+        return name
 
     def _start(
         self, process: str | Process, variables: object, key: object, idempotency_key: object, hold: bool
     ) -> str:
         values, text = encode_variables(variables), as_key(key, "key")
-        name, version = self._latest(process)
+        name = self._deployed(process)
         (identity,) = self._environment.new_identities(1)
-        start = commands.Start(identity, name, version, text, values, hold)
+        start = commands.Start(identity, name, text, values, hold)
         return str(self._execute(start, _receipt("start", name, idempotency_key)))
 
     def _execute(self, command: commands.Command, receipt: str | None = None) -> Any:

@@ -25,9 +25,10 @@ def selection(process: str | None, status: str | None, key: object) -> Selection
 
 
 def instance(environment: Environment, id: str) -> Instance:
-    for snapshot in environment.store.snapshots(Selection(id=arguments.instance_id(id)), "", 1):
-        return view_instance(snapshot, environment.definitions)
-    raise arguments.unknown_instance(id)
+    snapshot = environment.store.snapshot(arguments.instance_id(id))
+    if snapshot is None:
+        raise arguments.unknown_instance(id)
+    return view_instance(snapshot, environment.definitions)
 
 
 def instances(environment: Environment, selection: Selection) -> Iterator[Instance]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from wakeful.core import inputs, reply_tokens
 from wakeful.core.inputs import Outcome
+from wakeful.errors import WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.draft import Draft
 from wakeful.values import Encoded, Payload
@@ -56,14 +57,18 @@ class Command:
 class Start(Command):
     is_new = True
 
-    def __init__(
-        self, identity: tuple[str, bytes], process: str, version: int, key: str | None, values: Encoded, hold: bool
-    ) -> None:
+    def __init__(self, identity: tuple[str, bytes], process: str, key: str | None, values: Encoded, hold: bool) -> None:
         self.instance_id, self.secret = identity
-        self.process, self.version, self.key, self.values, self.hold = process, version, key, values, hold
+        self.process, self.key, self.values, self.hold = process, key, values, hold
 
     def apply(self, draft: Draft) -> str:
-        inputs.start(draft.create(self.process, self.version, self.key, self.secret), self.values, hold=self.hold)
+        latest = draft.environment.definitions.latest
+        try:
+            step = draft.create(self.process, latest(self.process), self.key, self.secret)
+        except WakefulError:
+            latest.cache_clear()
+            raise
+        inputs.start(step, self.values, hold=self.hold)
         return self.instance_id
 
 

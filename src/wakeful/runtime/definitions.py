@@ -1,11 +1,10 @@
-"""Stored models, decoded once. A version never changes, so nothing here goes stale."""
+"""Stored models, decoded once, as a version never changes."""
 
 from functools import lru_cache
 
 from wakeful.errors import UnknownProcess
 from wakeful.model import Graph, decode_model
 from wakeful.store.interface import Store
-from wakeful.values import check_name
 
 CACHED_MODELS = 1_024
 
@@ -14,10 +13,11 @@ class Definitions:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.graph = lru_cache(CACHED_MODELS)(self._load)
+        self.latest = lru_cache(CACHED_MODELS)(self._read_latest)
+        """As last read. The commit of a start shows if there has been a deployment since."""
 
-    def latest(self, process: str) -> int:
-        """Asks the database each time, as another program may have deployed."""
-        version = self._store.latest_version(check_name(process, "a process's name"))
+    def _read_latest(self, process: str) -> int:
+        version = self._store.latest_version(process)
         if version is None:
             raise UnknownProcess(f"no process named {process!r} is deployed")
         return version

@@ -37,6 +37,7 @@ class Draft:
         return self._head
 
     def create(self, process: str, version: int, key: str | None, secret: bytes) -> Step:
+        """The commit checks that the version is the latest."""
         self._head = Head(self.id, process, version, key, Status.ACTIVE, 0, None, self.id, self.now, None, b"")
         return self._open(new_state(secret))
 
@@ -64,7 +65,7 @@ class Draft:
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        return Change(head, self.now, effects, self.fences, self.receipts, self.references)
+        return Change(head, self.now, effects, self.fences, self.receipts, self.references, head.revision == 1)
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment

@@ -213,6 +213,8 @@ class Stepper:
             self._isolate(changes, groups, error)
             return
         if conflicts.instances:
+            if any(change.needs_latest and change.head.id in conflicts.instances for change in changes):
+                self._environment.definitions.latest.cache_clear()
             changes = [change for change in changes if change.head.id not in conflicts.instances]
             for id in conflicts.instances:
                 _lose(groups[id], conflicts)

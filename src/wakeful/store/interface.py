@@ -79,6 +79,8 @@ class Store(Protocol):
     def progress(self, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
         """Leaves out those that have neither work nor an incident."""
 
+    def snapshot(self, id: str) -> Snapshot | None: ...
+
     def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
         """In order of id."""
 

@@ -50,7 +50,7 @@ class Lease(Struct, frozen=True):
     duration: timedelta
 
 
-class Change(Struct):
+class Change(Struct, gc=False):
     """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
 
     head: Head
@@ -63,6 +63,8 @@ class Change(Struct):
     """Guard: none of these idempotency keys is taken."""
     references: dict[tuple[str, str], str]
     """Reply tokens, by service and provider's reference."""
+    needs_latest: bool = False
+    """Guard: the head's version is still the latest of its process."""
     leased: set[int] = field(default_factory=set)
     """The scheduled work that the committing worker takes at once."""
 
@@ -128,13 +130,12 @@ class HistoryRow(Struct):
 
 
 class Selection(Struct, frozen=True):
-    id: str | None = None
     process: str | None = None
     status: Status | None = None
     key: str | None = None
 
 
-class Snapshot(Struct):
+class Snapshot(Struct, gc=False):
     """An instance with all that belongs to it, as of one moment."""
 
     head: Head

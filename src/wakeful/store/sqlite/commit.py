@@ -13,7 +13,8 @@ _pack = Encoder().encode
 
 _OTHER_REVISION = """
     SELECT column1 FROM ({rows}) LEFT JOIN wakeful_instances ON id = column1
-    WHERE coalesce(revision, 0) <> column2"""
+    WHERE coalesce(revision, 0) <> column2
+        OR (column3 AND column5 IS NOT (SELECT max(version) FROM wakeful_definitions WHERE name = column4))"""
 OTHER_FENCE = """
     SELECT column1, column2 FROM ({rows}) LEFT JOIN wakeful_work ON instance_id = column1 AND number = column2
     WHERE fence IS NOT column3"""
@@ -49,7 +50,10 @@ Rows = dict[str, list[Row]]
 
 def find_conflicts(db: sqlite3.Connection, changes: Sequence[Change]) -> Conflicts:
     """The write lock is held, so what holds now still holds at the commit."""
-    revisions = [(change.head.id, change.head.revision - 1) for change in changes]
+    revisions = [
+        (change.head.id, change.head.revision - 1, change.needs_latest, change.head.process, change.head.version)
+        for change in changes
+    ]
     fences = [(change.head.id, number, fence) for change in changes for number, fence in change.fences.items()]
     keys = [(key, change.head.id) for change in changes for key in change.receipts]
     lost = for_rows(db, OTHER_FENCE, fences)

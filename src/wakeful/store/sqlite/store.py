@@ -127,6 +127,9 @@ class SqliteStore:
             for id, number, failure, fence, due in rows
         }
 
+    def snapshot(self, id: str) -> Snapshot | None:
+        return reads.snapshot(self._database, id)
+
     def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
         with self._database.reading() as db:
             return reads.snapshots(db, selection, after, limit)
