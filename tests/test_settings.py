@@ -37,7 +37,8 @@ def test_constructing_an_engine_touches_no_database(tmp_path):
     ("arguments", "message"),
     [
         ({"lease": 0}, "lease"),
-        ({"lease": "soon"}, "lease"),
+        ({"lease": "30s"}, "lease.*seconds, or an ISO 8601 duration"),
+        ({"url": "sqlite:///~nobody9/x.db"}, "no such home folder"),
         ({"batsh": 1}, "batsh.*no such setting"),
         ({"url": "orders.db"}, "sqlite:///relative.db"),
         ({"url": "sqlite:///:memory:"}, "not durable"),

@@ -14,6 +14,11 @@ from wakeful.errors import InvalidSetting
 
 FILE = "wakeful.toml"
 
+_CAUSES = {
+    "extra_forbidden": "there is no such setting",
+    "time_delta_parsing": "give seconds, or an ISO 8601 duration such as PT2M",
+}
+
 _flags: ContextVar[dict[str, Any] | None] = ContextVar("flags", default=None)
 
 
@@ -72,7 +77,7 @@ def load_settings(**arguments: Any) -> Settings:
         return Settings(**_given(arguments) | (_flags.get() or {}))
     except ValidationError as error:
         problem = error.errors()[0]
-        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        cause = _CAUSES.get(problem["type"], problem["msg"])
         raise InvalidSetting(f"setting {problem['loc'][0]} = {problem['input']!r:.80}: {cause}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InvalidSetting(f"{FILE} cannot be read: {error}") from None

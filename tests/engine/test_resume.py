@@ -145,3 +145,12 @@ def test_overlapping_resumes_call_each_service_once(engine, connect, path):
     assert sorted(call.instance_id for call in payment.calls) == ids
     assert sorted(id for report in reports for id in report.recovered) == ids
     assert sql(path, "SELECT * FROM wakeful_incidents") == []
+
+
+def test_progress_is_told_while_other_calls_are_still_running(engine):
+    Payment(engine)
+    quick, slow = suspend(engine, {}, {})
+    told = threading.Event()
+    engine.service("pay", retries=0)(lambda call: None if call.instance_id == quick or told.wait(30) else 1 / 0)
+    report = engine.resume(simulate=False, on_progress=lambda done, of: (done, of) == (1, 2) and told.set())
+    assert report.recovered == [quick, slow]

@@ -12,9 +12,11 @@ from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host, Loop
+from wakeful.runtime.worker import Worker
 from wakeful.store.records import Progress
 
 BLOCK = 500
+LOOK_EVERY = 0.2
 PATIENCE = 1.0
 """Seconds, beyond two polls, that due work may lie unclaimed before we conclude that no worker has its code."""
 
@@ -60,7 +62,7 @@ class ResumeJob:
             for block in _blocks(self.report.selected):
                 resumed = self._resume(block)
                 if worker and resumed:
-                    worker.drain(resumed, lambda: monotonic() > deadline or self._host.is_running)
+                    self._work_on(resumed, worker, deadline)
                 self._collect(resumed)
         patience = PATIENCE + 2 * self._environment.settings.poll.total_seconds()
         give_up = monotonic() + patience
@@ -72,6 +74,19 @@ class ResumeJob:
         for id in self._followed:
             self.report.add(self.report.pending, id, reason)
         self._show_progress()
+
+    def _work_on(self, ids: list[str], worker: Worker, deadline: float) -> None:
+        monotonic = self._environment.monotonic
+        next_look = monotonic() + LOOK_EVERY
+
+        def give_up() -> bool:
+            nonlocal next_look
+            if monotonic() >= next_look:
+                self._collect(ids)
+                next_look = monotonic() + LOOK_EVERY
+            return monotonic() > deadline or self._host.is_running
+
+        worker.drain(ids, give_up)
 
     def _resume(self, block: Sequence[str]) -> list[str]:
         commands = [_Resume(id) for id in block]
@@ -98,6 +113,7 @@ class ResumeJob:
 
     def _collect(self, ids: Sequence[str]) -> bool:
         """Account for those whose outcome is known. True if some worker is seen to be busy with any."""
+        ids = [id for id in ids if id in self._followed]
         progress = self._store.progress([(id, number) for id in ids for number in self._followed[id].result])
         cancelled = {head.id for head in self._store.heads(ids) if head.status is Status.CANCELLED}
         now, report, is_busy = self._environment.now(), self.report, False

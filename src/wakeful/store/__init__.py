@@ -26,5 +26,8 @@ def store_for(settings: Settings) -> Store:
         raise InvalidSetting("an in-memory database is not durable; name a file, or use wakeful.testing")
     if "?" in file:
         raise InvalidSetting(f"bad database URL {url!r:.80}: it takes no options after '?'")
-    path = Path(file).expanduser().absolute()
+    try:
+        path = Path(file).expanduser().absolute()
+    except RuntimeError:
+        raise InvalidSetting(f"bad database URL {url!r:.80}: there is no such home folder") from None
     return SqliteStore(Database(path, create=settings.create, lock_timeout=settings.lock_timeout))
