@@ -9,6 +9,8 @@ from wakeful.errors import Fault
 
 MAX_MESSAGE = 2_000
 MAX_TRACEBACK = 16_000
+MAX_FRAMES = 40
+"""The innermost. An exception object that is raised again and again gathers frames without end."""
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
@@ -24,7 +26,7 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, error: BaseException) -> Self:
-        report = TracebackException.from_exception(error)
+        report = TracebackException.from_exception(error, limit=-MAX_FRAMES)
         code, message = (error.code, error.message) if isinstance(error, Fault) else (type(error).__name__, str(report))
         return cls(
             code=_storable(code[:MAX_MESSAGE]),

@@ -154,3 +154,9 @@ def test_progress_is_told_while_other_calls_are_still_running(engine):
     engine.service("pay", retries=0)(lambda call: None if call.instance_id == quick or told.wait(30) else 1 / 0)
     report = engine.resume(simulate=False, on_progress=lambda done, of: (done, of) == (1, 2) and told.set())
     assert report.recovered == [quick, slow]
+
+
+def test_an_exception_object_that_is_raised_for_every_call_keeps_a_short_traceback(engine):
+    Payment(engine)
+    last = suspend(engine, *[{}] * 100)[-1]
+    assert 0 < engine.instance(last).incidents[0].traceback.count('File "') <= 40
