@@ -1,4 +1,5 @@
 import threading
+from copy import copy
 
 import pytest
 from support import calling, eventually, sql
@@ -18,7 +19,7 @@ class Payment:
     def pay(self, call):
         self.calls.append(call)
         if self.error or call.variables.get("cursed"):
-            raise self.error or ValueError("cursed")
+            raise copy(self.error) or ValueError("cursed")
         return call.later() if call.variables.get("slow") else None
 
 
@@ -157,6 +158,11 @@ def test_progress_is_told_while_other_calls_are_still_running(engine):
 
 
 def test_an_exception_object_that_is_raised_for_every_call_keeps_a_short_traceback(engine):
-    Payment(engine)
+    error = Payment(engine).error
+
+    @engine.service("pay", retries=0)
+    def pay(call):
+        raise error
+
     last = suspend(engine, *[{}] * 100)[-1]
     assert 0 < engine.instance(last).incidents[0].traceback.count('File "') <= 40
