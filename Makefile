@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/.run
 	@$(BIN)/wakeful demo
 
+# SERVERS=1 adds the tests on PostgreSQL, PgBouncer and RabbitMQ.
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q $(if $(SERVERS),--servers)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -16,8 +17,8 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 format: .venv/.dev
-	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/throughput.py

@@ -1,6 +1,8 @@
 import os
+import re
 import sqlite3
 
+import psycopg
 import pytest
 
 from wakeful import Engine
@@ -18,9 +20,10 @@ def path(tmp_path):
     return tmp_path / "engine.db"
 
 
-@pytest.fixture
-def url(path):
-    return f"sqlite:///{path}"
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, path):
+    """Whatever uses this runs on both databases."""
+    return f"sqlite:///{path}" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture
@@ -48,16 +51,22 @@ def engine(connect):
 
 
 @pytest.fixture
-def harness():
-    with Harness() as harness:
+def harness(url):
+    with Harness(db=url) as harness:
         yield harness
 
 
 @pytest.fixture
 def statements(monkeypatch):
-    """Every statement that SQLite runs, on connections opened from now on."""
+    """Every statement that is sent, on connections opened from now on. On PostgreSQL, a write adds its COMMIT."""
     seen = []
-    real_connect = sqlite3.connect
+    real_connect, real_execute = sqlite3.connect, psycopg.Connection.execute
+
+    def execute(connection, sql, arguments=None, **options):
+        seen.append(f"{sql} {arguments}")
+        if re.search(r"wakeful_(commit|claim|change_leases)\(|^\s*UPDATE", sql):
+            seen.append("COMMIT")
+        return real_execute(connection, sql, arguments, **options)
 
     def traced(*args, **kwargs):
         db = real_connect(*args, **kwargs)
@@ -65,4 +74,5 @@ def statements(monkeypatch):
         return db
 
     monkeypatch.setattr(sqlite3, "connect", traced)
+    monkeypatch.setattr(psycopg.Connection, "execute", execute)
     return seen

@@ -4,6 +4,8 @@ import sqlite3
 import time
 from contextlib import closing
 
+import psycopg
+import pytest
 from formats.samples import ESB, bpmn, flow, jpdl
 
 from wakeful import Process
@@ -54,9 +56,24 @@ def token_of(engine, id):
     return wait.reply_token
 
 
-def sql(path, statement, *arguments):
-    with closing(sqlite3.connect(path, timeout=30)) as db, db:
-        return db.execute(statement, arguments).fetchall()
+def only_on(database):
+    return pytest.mark.parametrize("url", [database], indirect=True)
+
+
+def own_connection(url):
+    """An application's own connection, on which Wakeful's tables need no schema."""
+    if url.startswith("sqlite"):
+        return sqlite3.connect(url.removeprefix("sqlite:///"), timeout=30)
+    server, _, schema = url.partition("?schema=")
+    return psycopg.connect(server, options=f"-c search_path={schema or 'wakeful'}")
+
+
+def sql(url, statement, *arguments):
+    with closing(own_connection(url)) as db:
+        cursor = db.execute(statement if url.startswith("sqlite") else statement.replace("?", "%s"), arguments)
+        rows = cursor.fetchall() if cursor.description else []
+        db.commit()
+        return rows
 
 
 def eventually(condition, seconds=30):

@@ -42,7 +42,8 @@ def test_constructing_an_engine_touches_no_database(tmp_path):
         ({"batsh": 1}, "batsh.*no such setting"),
         ({"url": "orders.db"}, "sqlite:///relative.db"),
         ({"url": "sqlite:///:memory:"}, "not durable"),
-        ({"url": "postgresql://db/x"}, "not supported yet"),
+        ({"url": "postgresql://db/x?schema=My-Own"}, "bad schema"),
+        ({"url": "postgresql://db/x?colour=red"}, "colour"),
     ],
 )
 def test_a_bad_setting_is_named(arguments, message):
@@ -50,9 +51,18 @@ def test_a_bad_setting_is_named(arguments, message):
         Engine(**arguments)
 
 
-def test_a_password_in_a_bad_url_is_not_repeated():
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://ann:hunter2@db/x",
+        "postgresql://ann:hunter2%zz@db/x",
+        "postgresql://db?password=hunter2&a=b",
+        "password=hunter2",
+    ],
+)
+def test_a_password_in_a_bad_url_is_not_repeated(url):
     with pytest.raises(InvalidSetting) as refusal:
-        Engine("mysql://ann:hunter2@db/x")
+        Engine(url)
     assert "hunter2" not in str(refusal.value)
 
 

@@ -1,5 +1,6 @@
 """Settings, from flags, then arguments, then WAKEFUL_* variables, then wakeful.toml."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +34,13 @@ Span = Annotated[timedelta, BeforeValidator(_seconds), Field(le=timedelta(days=3
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WAKEFUL_", env_ignore_empty=True, extra="forbid", frozen=True)
 
-    db: str = "sqlite:///wakeful.db"
+    db: str = Field(default="sqlite:///wakeful.db", repr=False)
+    listen_db: str | None = Field(default=None, repr=False)
+    """The same PostgreSQL server without its pooler, for notifications."""
+    connections: int = Field(default=4, ge=2, le=1_000)
+    """The most connections to PostgreSQL, besides a worker's one for notifications."""
+    migrate: bool = True
+    """Whether opening a database brings its schema up to date."""
     app: str | None = None
     """Where the command line finds services and handlers."""
     create: bool = True
@@ -91,6 +98,18 @@ def flags(**values: Any) -> Iterator[None]:
         yield
     finally:
         _flags.reset(reset)
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=[?&]password=)[^&]*", "***", re.sub(r"^([^/]*://[^:/@]*:).*@", r"\1***@", url, flags=re.DOTALL))
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InvalidSetting(f"{purpose} needs Wakeful's extra [{extra}], which is not installed: {error}") from error
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -186,7 +186,7 @@ def test_every_error_has_its_own_code():
     assert len(set(codes)) == len(codes) > 15
 
 
-def test_a_large_value_is_written_once_and_dropped_when_replaced(engine, path, statements):
+def test_a_large_value_is_written_once_and_dropped_when_replaced(engine, url, statements):
     big, other = "x" * 50_000, "y" * 50_000
     engine.service("echo")(lambda call: call.variables)
     process = calling("echo", "echo")
@@ -196,7 +196,7 @@ def test_a_large_value_is_written_once_and_dropped_when_replaced(engine, path, s
     engine.run_until_idle()
     assert sum(len(statement) > 50_000 for statement in statements) == 1
     engine.signal(id, variables={"big": other})
-    assert (engine.instance(id).variables, len(sql(path, "SELECT * FROM wakeful_parts"))) == ({"big": other}, 1)
+    assert (engine.instance(id).variables, len(sql(url, "SELECT * FROM wakeful_parts"))) == ({"big": other}, 1)
 
 
 def test_a_retry_gets_the_large_value_that_the_first_try_got(harness):
@@ -214,11 +214,11 @@ def test_a_retry_gets_the_large_value_that_the_first_try_got(harness):
     assert [call.variables["big"][0] for call in calls] == ["x", "x"]
 
 
-def test_a_damaged_instance_stops_alone_and_can_be_repaired(engine, connect, path):
+def test_a_damaged_instance_stops_alone_and_can_be_repaired(engine, connect, url):
     engine.deploy(calling("pay"))
     damaged, whole = engine.start_many("p", [{}, {}])
-    ((good_state,),) = sql(path, "SELECT state FROM wakeful_instances WHERE id = ?", damaged)
-    sql(path, "UPDATE wakeful_instances SET state = x'c1' WHERE id = ?", damaged)
+    ((good_state,),) = sql(url, "SELECT state FROM wakeful_instances WHERE id = ?", damaged)
+    sql(url, "UPDATE wakeful_instances SET state = ? WHERE id = ?", b"\xc1", damaged)
     worker = connect()
     worker.service("pay")(lambda call: None)
     worker.run_until_idle()
@@ -227,5 +227,5 @@ def test_a_damaged_instance_stops_alone_and_can_be_repaired(engine, connect, pat
     with pytest.raises(UnreadableState):
         waiting(worker, damaged)
     assert worker.resume(simulate=False).failed_again == [damaged]
-    sql(path, "UPDATE wakeful_instances SET state = ? WHERE id = ?", good_state, damaged)
+    sql(url, "UPDATE wakeful_instances SET state = ? WHERE id = ?", good_state, damaged)
     assert worker.resume(simulate=False).recovered == [damaged]

@@ -123,7 +123,7 @@ def test_a_created_instance_waits_in_its_start_node(engine):
     assert waiting(engine, id) == ["a"]
 
 
-def test_cancel_releases_everything_and_fires_process_end_only(engine, path):
+def test_cancel_releases_everything_and_fires_process_end_only(engine, url):
     heard = []
     engine.handler("hear")(lambda ctx: heard.append(ctx.event))
     timed = '<timer duedate="1 hour" transition="j"/>' + hear("node-leave")
@@ -133,7 +133,7 @@ def test_cancel_releases_everything_and_fires_process_end_only(engine, path):
     id = engine.start("p")
     engine.cancel(id)
     assert (engine.instance(id).status, waiting(engine, id), heard) == ("cancelled", [], ["process-end"])
-    assert sql(path, "SELECT * FROM wakeful_work") == []
+    assert sql(url, "SELECT * FROM wakeful_work") == []
     with pytest.raises(InstanceEnded):
         engine.cancel(id)
 
@@ -203,7 +203,7 @@ def boundary(id, host, timer, interrupting="true"):
     return f'<boundaryEvent id="{id}" attachedToRef="{host}" cancelActivity="{interrupting}">{event}</boundaryEvent>'
 
 
-def test_a_timer_on_a_sub_process_ends_all_inside_it(engine, clock, path):
+def test_a_timer_on_a_sub_process_ends_all_inside_it(engine, clock, url):
     inner = f"""<startEvent id="s"/>{flow("s", "call")}{flow("s", "bad")}<serviceTask id="call"/>
         <serviceTask id="bad" camunda:expression="${{missing}}"/>
         {boundary("never", "call", "<timeDuration>P1D</timeDuration>")}"""
@@ -216,7 +216,7 @@ def test_a_timer_on_a_sub_process_ends_all_inside_it(engine, clock, path):
     engine.run_until_idle()
     assert (engine.instance(id).status, waiting(engine, id)) == ("active", ["chase"])
     assert engine.reply(instance.waits[0].reply_token) == "stale"
-    assert sql(path, "SELECT * FROM wakeful_work") == []
+    assert sql(url, "SELECT * FROM wakeful_work") == []
 
 
 def test_a_non_interrupting_cycle_fires_its_count_beside_the_task(harness):

@@ -129,7 +129,7 @@ def test_a_client_without_the_code_says_pending_or_follows_a_worker(engine, conn
         eventually(lambda: engine.count(status="completed") == 2)
 
 
-def test_overlapping_resumes_call_each_service_once(engine, connect, path):
+def test_overlapping_resumes_call_each_service_once(engine, connect, url):
     payment = Payment(engine)
     ids = suspend(engine, *[{}] * 1_200)
     payment.error = None
@@ -145,7 +145,7 @@ def test_overlapping_resumes_call_each_service_once(engine, connect, path):
     engine.run_until_idle()
     assert sorted(call.instance_id for call in payment.calls) == ids
     assert sorted(id for report in reports for id in report.recovered) == ids
-    assert sql(path, "SELECT * FROM wakeful_incidents") == []
+    assert sql(url, "SELECT * FROM wakeful_incidents") == []
 
 
 def test_progress_is_told_while_other_calls_are_still_running(engine):

@@ -48,7 +48,7 @@ def workers(url, tmp_path):
         process.wait()
 
 
-def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effect_twice(engine, workers, path):
+def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effect_twice(engine, workers, url):
     process = Process("p")
     for step in ("one", "two", "three"):
         process.call("work", id=step)
@@ -66,7 +66,7 @@ def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effec
         worker.wait()
     assert engine.count(status="completed") < len(ids)
     workers.start()
-    eventually(lambda: not sql(path, "SELECT 1 FROM wakeful_work LIMIT 1"), 120)
+    eventually(lambda: not sql(url, "SELECT 1 FROM wakeful_work LIMIT 1"), 120)
 
     assert engine.count(status="completed") == len(ids)
     for instance in engine.instances():
@@ -104,7 +104,7 @@ def test_a_frozen_worker_loses_its_lease_and_its_result_is_refused(engine, worke
     frozen = workers.start(lease=1)
     eventually(workers.tries)
     # Holding the write lock makes sure that it is not frozen inside a commit of its own.
-    with engine._environment.store._database.writing():
+    with engine._environment.store._database.alone():
         frozen.send_signal(signal.SIGSTOP)
         os.waitpid(frozen.pid, os.WUNTRACED)
     engine.service("gated")(lambda call: call.later())
@@ -117,7 +117,7 @@ def test_a_frozen_worker_loses_its_lease_and_its_result_is_refused(engine, worke
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_worker_that_is_told_to_stop_finishes_what_it_has_begun(engine, workers, path, number):
+def test_a_worker_that_is_told_to_stop_finishes_what_it_has_begun(engine, workers, url, number):
     engine.deploy(calling("gated"))
     engine.start_many("p", [{}] * 20)
     worker = workers.start(lease=30)
@@ -128,10 +128,10 @@ def test_a_worker_that_is_told_to_stop_finishes_what_it_has_begun(engine, worker
     workers.open_gate()
     assert worker.wait(30) == 0
     assert engine.count(status="completed") == len(workers.tries()) == 16
-    assert sql(path, "SELECT fence, crashes FROM wakeful_work") == [(None, 0)] * 4
+    assert sql(url, "SELECT fence, crashes FROM wakeful_work") == [(None, 0)] * 4
 
 
-def test_a_second_signal_hands_back_at_once(engine, workers, path):
+def test_a_second_signal_hands_back_at_once(engine, workers, url):
     engine.deploy(calling("gated"))
     engine.start("p")
     worker = workers.start(lease=30)
@@ -139,7 +139,7 @@ def test_a_second_signal_hands_back_at_once(engine, workers, path):
     worker.terminate()
     worker.send_signal(signal.SIGINT)
     assert worker.wait(10) == 0
-    assert sql(path, "SELECT fence, tries, crashes FROM wakeful_work") == [(None, 0, 0)]
+    assert sql(url, "SELECT fence, tries, crashes FROM wakeful_work") == [(None, 0, 0)]
 
 
 def test_programs_that_share_a_file_do_each_call_once(engine, workers):

@@ -4,11 +4,11 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 
 import pytest
-from support import calling, esb, eventually, jpdl, kinds, on, sql, state, to, token_of
+from support import calling, esb, eventually, jpdl, kinds, on, only_on, own_connection, sql, state, to, token_of
 
 from wakeful import NotWaiting, Process, StoreError
 
@@ -147,7 +147,7 @@ def test_an_error_that_a_hook_swallows_is_not_a_reply(harness):
     assert "swallowed" in harness.start("p").instance.incidents[0].message
 
 
-def test_a_healthy_call_outlasts_its_lease(connect, path, gate):
+def test_a_healthy_call_outlasts_its_lease(connect, url, gate):
     calls = []
     engines = [connect(lease=0.6) for _ in range(2)]
     for engine in engines:
@@ -155,7 +155,7 @@ def test_a_healthy_call_outlasts_its_lease(connect, path, gate):
     engine.deploy(calling("pay"))
     with engines[0].running(), engines[1].running():
         id = engine.start("p")
-        ((first_end,),) = eventually(lambda: calls and sql(path, "SELECT lease_until FROM wakeful_work"))
+        ((first_end,),) = eventually(lambda: calls and sql(url, "SELECT lease_until FROM wakeful_work"))
         eventually(lambda: time.time() * 1e6 > first_end + 600_000)
         gate.set()
         assert (engine.wait(id, 30).status, len(calls)) == ("completed", 1)
@@ -208,19 +208,21 @@ def test_stop_ends_run(engine):
     assert engine.instance(id).status == "completed"
 
 
+@only_on("sqlite")
 def test_a_worker_on_a_database_that_cannot_be_opened_says_so(engine, path):
     path.write_text("this is not a database, though it is long enough to look like one" * 9)
     with pytest.raises(StoreError, match="not a database"), engine.running():
         pass
 
 
-def test_a_result_is_kept_while_the_database_is_locked(connect, gate, caplog):
-    engine, calls = connect(lock_timeout=0.01), []
+def test_a_result_is_kept_while_the_database_is_locked(connect, url, gate, caplog):
+    engine, calls = connect(lock_timeout=0.05), []
     engine.service("pay")(lambda call: calls.append(call) or (gate.wait() and None))
     engine.deploy(calling("pay"))
     with engine.running():
         id = engine.start("p")
-        with connect()._environment.store._database.writing():
+        with closing(own_connection(url)) as db:
+            db.execute("BEGIN IMMEDIATE" if url.startswith("sqlite") else "LOCK wakeful_history")
             gate.set()
             eventually(lambda: "locked" in caplog.text)
             with pytest.raises(StoreError, match="locked"):

@@ -1,67 +1,43 @@
 import re
 import sqlite3
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from support import calling, sql, token_of
+from support import calling, only_on, sql, token_of
 
 from wakeful import Engine, Process, StoreError
-from wakeful.store.sqlite import schema
+
+pytestmark = only_on("sqlite")
 
 
 def pragma(engine, text):
-    with engine._environment.store._database.writing() as db:
-        return db.execute(f"PRAGMA {text}").fetchone()[0]
+    with engine._environment.store._database.alone() as query:
+        return query(f"PRAGMA {text}", ())[0][0]
 
 
 def test_it_is_a_fully_synced_write_ahead_log(engine):
     assert (pragma(engine, "journal_mode"), pragma(engine, "synchronous")) == ("wal", 2)
 
 
-def test_programs_can_create_the_database_at_once(connect, path):
-    engines, together = [connect() for _ in range(8)], threading.Barrier(8)
-
-    def deploy(engine):
-        together.wait()
-        return engine.deploy(calling("pay"))[0].added
-
-    with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(deploy, engines)) == 1
-    assert sql(path, "SELECT version FROM wakeful_schema") == [(1,)]
-
-
-def test_it_shares_a_file_with_the_applications_tables(engine, path):
-    sql(path, "CREATE TABLE instances (mine)")
-    sql(path, "PRAGMA user_version = 7")
+def test_it_shares_a_file_with_the_applications_tables(engine, url):
+    sql(url, "CREATE TABLE instances (mine)")
+    sql(url, "PRAGMA user_version = 7")
     assert engine.count() == 0
-    assert sql(path, "PRAGMA user_version") == [(7,)]
+    assert sql(url, "PRAGMA user_version") == [(7,)]
 
 
-def test_migrations_run_in_order_and_a_failed_one_changes_nothing(engine, connect, path, monkeypatch):
-    engine.deploy(calling("pay"))
-    released = schema.migrations()
-    monkeypatch.setattr(schema, "migrations", lambda: [*released, "CREATE TABLE second (x);\nnonsense;\n"])
-    with pytest.raises(StoreError):
-        connect().count()
-    monkeypatch.setattr(schema, "migrations", lambda: [*released, "CREATE TABLE second (x);\n"])
-    assert connect().instance(engine.start("p")).status == "active"
-    assert sql(path, "SELECT max(version) FROM wakeful_schema") == [(len(released) + 1,)]
-
-
-def test_a_database_from_a_newer_release_is_refused_untouched(engine, path):
+def test_a_database_from_a_newer_release_is_refused_untouched(engine, path, url):
     engine.count()
     engine.close()
-    sql(path, "INSERT INTO wakeful_schema VALUES (99)")
+    sql(url, "INSERT INTO wakeful_schema VALUES (99)")
     before = path.read_bytes()
     with pytest.raises(StoreError, match="newer Wakeful"):
         engine.deploy(calling("pay"))
     assert path.read_bytes() == before
 
 
-def test_a_place_that_cannot_hold_a_database_is_named(tmp_path):
+def test_a_place_that_cannot_hold_a_database_is_named(tmp_path, url):
     with pytest.raises(StoreError, match=r"folder.*does not exist"):
         Engine(f"sqlite:///{tmp_path}/no/such.db").count()
     with pytest.raises(StoreError, match="no database"):
@@ -85,14 +61,13 @@ def test_data_that_the_database_refuses_does_not_fail_its_batch(engine):
     engine.service("pay")(lambda call: {"text": "x" * call.variables["size"]})
     engine.deploy(calling("pay"))
     ids = engine.start_many("p", [{"size": 99_000 if n == 3 else 1} for n in range(10)])
-    with engine._environment.store._database.writing() as db:
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
+    engine._environment.store._database._writer.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
     engine.run_until_idle()
     assert engine.count(status="completed") == 9
     assert engine.instance(ids[3]).incidents[0].code == "DataRefused"
 
 
-def test_no_statement_scans_a_table_that_grows(connect, clock, path, statements):
+def test_no_statement_scans_a_table_that_grows(connect, clock, path, url, statements):
     engine = connect(lease=0.03)
     process = Process("p")
     with process.call("pay").on_timeout(timedelta(hours=1)):
@@ -102,7 +77,7 @@ def test_no_statement_scans_a_table_that_grows(connect, clock, path, statements)
     engine.service("later")(lambda call: call.later(ref=call.instance_id))
     engine.deploy(process)
     ids = engine.start_many("p", [{"n": n % 2, "big": "x" * 3_000} for n in range(6)], idempotency_key="k")
-    sql(path, "UPDATE wakeful_work SET fence = 1, lease_until = 1, crashes = 1 WHERE instance_id = ?", ids[1])
+    sql(url, "UPDATE wakeful_work SET fence = 1, lease_until = 1, crashes = 1 WHERE instance_id = ?", ids[1])
     for _ in range(2):
         engine.run_until_idle()
         clock.advance(timedelta(minutes=1))

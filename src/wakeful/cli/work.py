@@ -112,9 +112,11 @@ def _process_to_start(readings: list[list["Reading"]], process: str | None) -> s
 
 
 def _announce(engine: "Engine") -> None:
+    from wakeful.settings import without_password
+
     if engine.services or engine.handlers:
         log.info("services: %s", ", ".join(sorted(engine.services)) or "none")
         log.info("handlers: %s", ", ".join(sorted(engine.handlers)) or "none")
     else:
         log.warning("no services or handlers are bound, so this worker only fires timers; name your code with --app")
-    log.info("working on %s", engine.settings.db)
+    log.info("working on %s", without_password(engine.settings.db))

@@ -26,6 +26,7 @@ class WorkKind(StrEnum):
     SEND = "send"
     TIMER = "timer"
     ADVANCE = "advance"
+    INPUT = "input"
 
 
 class CallRequest(Struct, array_like=True, gc=False):

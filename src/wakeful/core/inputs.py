@@ -20,6 +20,8 @@ class Outcome(StrEnum):
     """A reply or a fault had already closed that visit."""
     STALE = "stale"
     """Something else had: a timer, a signal, a cancel."""
+    ACCEPTED = "accepted"
+    """Only with `connection=`: the visit is open, and the answer counts from the caller's commit."""
 
 
 def wait_id(instance_id: str, number: int) -> str:

@@ -15,10 +15,9 @@ OPERATIONS_PER_TURN = 2_000
 """After this many, the rest is stored as work and other instances get their turn."""
 
 
-def advance(step: Step) -> None:
+def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
     state = step.state
     agenda, tokens = state.agenda, state.tokens
-    budget = OPERATIONS_PER_TURN
     while agenda:
         token = tokens.get(agenda[-1])
         if token is None or token.block or not token.todo:

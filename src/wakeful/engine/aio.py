@@ -9,9 +9,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wakeful.core.state import Status
 from wakeful.engine import queries
-from wakeful.engine.facade import Engine, callers_loop
+from wakeful.engine.facade import Engine
 from wakeful.runtime.arguments import Span
 from wakeful.runtime.views import Instance
+from wakeful.store.connections import callers_loop
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -1,9 +1,7 @@
 """Engine: checks arguments, and hands each operation to the part that does it."""
 
-import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
@@ -21,7 +19,7 @@ from wakeful.formats.builder import Process
 from wakeful.recovery.report import ResumeReport
 from wakeful.recovery.resume import OnProgress, ResumeJob
 from wakeful.recovery.selection import select
-from wakeful.runtime import arguments, commands
+from wakeful.runtime import arguments, commands, joining
 from wakeful.runtime.arguments import Span, as_key, seconds
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
@@ -29,6 +27,7 @@ from wakeful.runtime.registry import Registry
 from wakeful.runtime.views import Definition, HistoryEvent, Instance
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
+from wakeful.store.connections import callers_loop
 from wakeful.values import check_name, encode_payload, encode_variables
 
 if TYPE_CHECKING:
@@ -36,14 +35,12 @@ if TYPE_CHECKING:
 
 MOST_STARTS = 1_000_000
 
-callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("callers_loop", default=None)
-"""Set under `engine.aio`, so that async services run on the application's own loop."""
-
 
 class Engine(Registry):
     """Thread-safe, and a context manager. Constructing one touches no database.
 
-    A method that changes something returns once that is on disk. Further keyword arguments are `Settings`.
+    A method that changes something returns once that is on disk, or with `connection=` once it is in the caller's
+    own transaction. Further keyword arguments are `Settings`.
     """
 
     def __init__(
@@ -87,16 +84,28 @@ class Engine(Registry):
         return deployment.deploy(self._environment, (source, *more), force)
 
     def start(
-        self, process: str | Process, variables: object = None, *, key: object = None, idempotency_key: object = None
+        self,
+        process: str | Process,
+        variables: object = None,
+        *,
+        key: object = None,
+        idempotency_key: object = None,
+        connection: object = None,
     ) -> str:
         """Start the latest version, and give the instance's id. `key` is the business key."""
-        return self._start(process, variables, key, idempotency_key, hold=False)
+        return self._start(process, variables, key, idempotency_key, connection, hold=False)
 
     def create(
-        self, process: str | Process, variables: object = None, *, key: object = None, idempotency_key: object = None
+        self,
+        process: str | Process,
+        variables: object = None,
+        *,
+        key: object = None,
+        idempotency_key: object = None,
+        connection: object = None,
     ) -> str:
         """Like `start`, but the instance waits in its start node for a signal."""
-        return self._start(process, variables, key, idempotency_key, hold=True)
+        return self._start(process, variables, key, idempotency_key, connection, hold=True)
 
     def start_many(
         self,
@@ -105,6 +114,7 @@ class Engine(Registry):
         *,
         keys: Iterable[object] | None = None,
         idempotency_key: object = None,
+        connection: object = None,
     ) -> list[str]:
         """Start one instance for each item, hundreds to a commit. All items are checked before any is stored."""
         items = [
@@ -123,7 +133,7 @@ class Engine(Registry):
             for n, identity in enumerate(self._environment.new_identities(len(chunk)), first):
                 starts.append(commands.Start(identity, name, texts[n], items[n], hold=False))
                 starts[-1].receipt = receipt and f"{receipt}\n{n}"
-            self._host.stepper.execute(starts)
+            self._execute_all(starts, connection)
             ids += [start.result for start in starts if not start.error]
             if error := next((start.error for start in starts if start.error), None):
                 raise (OutcomeUnknown(f"only {len(ids)} of {len(items)} were started: {error}") if ids else error)
@@ -138,22 +148,30 @@ class Engine(Registry):
         transition: str | None = None,
         variables: object = None,
         idempotency_key: object = None,
+        connection: object = None,
     ) -> None:
         """End the oldest wait at that element, or the wait with that id. Neither is needed if there is one place."""
         id = arguments.instance_id(id)
+        at, wait, transition = map(arguments.optional_text, (at, wait, transition), ("at", "wait", "transition"))
         self._execute(
             commands.Signal(id, at, wait, transition, encode_variables(variables)),
+            connection,
             _receipt("signal", id, idempotency_key),
         )
 
-    def reply(self, token: str, variables: object = None, *, transition: str | None = None) -> Outcome:
+    def reply(
+        self, token: str, variables: object = None, *, transition: str | None = None, connection: object = None
+    ) -> Outcome:
         """Answer a call. A late or repeated answer changes nothing, and the outcome says so."""
-        return Outcome(self._execute(commands.Reply(token, encode_payload(variables, "variables"), transition)))
+        payload, transition = encode_payload(variables, "variables"), arguments.optional_text(transition, "transition")
+        return Outcome(self._execute(commands.Reply(token, payload, transition), connection))
 
-    def fault(self, token: str, code: str, message: str = "", variables: object = None) -> Outcome:
+    def fault(
+        self, token: str, code: str, message: str = "", variables: object = None, *, connection: object = None
+    ) -> Outcome:
         """Answer a call with a business error."""
         failure = Failure.of(Fault(check_name(str(code), "a fault's code"), message))
-        return Outcome(self._execute(commands.ReportFault(token, failure, encode_variables(variables))))
+        return Outcome(self._execute(commands.ReportFault(token, failure, encode_variables(variables)), connection))
 
     def reply_token(self, service: str, ref: object) -> str:
         """The token of the newest call of that service to have returned `call.later(ref=ref)`."""
@@ -162,10 +180,10 @@ class Engine(Registry):
             raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
         return token
 
-    def cancel(self, id: str, *, idempotency_key: object = None) -> None:
+    def cancel(self, id: str, *, idempotency_key: object = None, connection: object = None) -> None:
         """End the instance and all its waits. One-way calls that it has made are still delivered."""
         id = arguments.instance_id(id)
-        self._execute(commands.Cancel(id), _receipt("cancel", id, idempotency_key))
+        self._execute(commands.Cancel(id), connection, _receipt("cancel", id, idempotency_key))
 
     def resume(
         self,
@@ -250,18 +268,31 @@ class Engine(Registry):
         return name
 
     def _start(
-        self, process: str | Process, variables: object, key: object, idempotency_key: object, hold: bool
+        self,
+        process: str | Process,
+        variables: object,
+        key: object,
+        idempotency_key: object,
+        connection: object,
+        hold: bool,
     ) -> str:
         values, text = encode_variables(variables), as_key(key, "key")
         name = self._deployed(process)
         (identity,) = self._environment.new_identities(1)
         start = commands.Start(identity, name, text, values, hold)
-        return str(self._execute(start, _receipt("start", name, idempotency_key)))
+        return str(self._execute(start, connection, _receipt("start", name, idempotency_key)))
 
-    def _execute(self, command: commands.Command, receipt: str | None = None) -> Any:
+    def _execute(self, command: commands.Command, connection: object, receipt: str | None = None) -> Any:
         command.receipt = receipt
-        self._host.stepper.execute((command,))
+        self._execute_all((command,), connection)
         return command.outcome()
+
+    def _execute_all(self, batch: Sequence[commands.Command], connection: object) -> None:
+        if connection is None:
+            self._host.stepper.execute(batch)
+        else:
+            self._host.stepper.refuse_inside_step()
+            joining.execute(self._environment, batch, connection)
 
 
 def _receipt(operation: str, target: str, idempotency_key: object) -> str | None:

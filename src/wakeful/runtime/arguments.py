@@ -34,6 +34,12 @@ def as_key(value: object, what: str) -> str | None:
     return check_name(value if isinstance(value, bytes | bool | dict | list) else str(value), what)
 
 
+def optional_text(value: object, what: str) -> str | None:
+    if not isinstance(value, str | None):
+        raise InvalidArgument(f"{what} must be text, not {type(value).__name__}")
+    return value and value.encode(errors="replace").decode()
+
+
 def instance_id(value: object) -> str:
     text = value.strip().lower() if isinstance(value, str) else ""
     if not _INSTANCE_ID.fullmatch(text):

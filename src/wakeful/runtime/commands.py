@@ -19,6 +19,7 @@ class Command:
     receipt: str | None = None
     """An idempotency key. A later command with the same one gets this one's result."""
     is_new = False
+    needs_fresh_head = False
     has_caller = True
     """Someone waits for it, and is told if the database fails. Otherwise it is kept and tried again."""
     result: Any = None
@@ -79,6 +80,12 @@ class Signal(Command):
         self.instance_id, self.at, self.wait, self.transition, self.values = (instance_id, at, wait, transition, values)
 
     def apply(self, draft: Draft) -> None:
+        step = draft.step()
+        if step.state.continuation:
+            draft.advance()  # The wait that is meant may lie ahead, as after a start in a caller's transaction.
+        self.accept(draft)
+
+    def accept(self, draft: Draft) -> None:
         inputs.signal(draft.step(), self.at, self.wait, self.transition, self.values)
 
 

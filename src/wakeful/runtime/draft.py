@@ -13,7 +13,8 @@ from wakeful.store.records import Change, Head
 
 
 class Draft:
-    __slots__ = ("_head", "_step", "effects", "environment", "fences", "id", "now", "receipts", "references")
+    stuck_input: Exception | None = None
+    """Why a stored input could not be applied, though it was not refused."""
 
     def __init__(self, environment: Environment, id: str, head: Head | None, now: datetime) -> None:
         self.environment = environment
@@ -55,6 +56,7 @@ class Draft:
         if not (effects.history or effects.released or effects.postponed or self.references):
             return None
         head = self.head
+        is_new, has_inputs = head.revision == 0, head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
         if step := self._step:
             if step.state.parts:
@@ -65,7 +67,8 @@ class Draft:
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        return Change(head, self.now, effects, self.fences, self.receipts, self.references, head.revision == 1)
+        guards = (self.fences, self.receipts, self.references, is_new, not (is_new or has_inputs))
+        return Change(head, self.now, effects, *guards)
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment

@@ -5,8 +5,8 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 
 from wakeful.errors import OutcomeUnknown, StoreError
@@ -24,7 +24,10 @@ LONGEST_BACKOFF = 5.0
 class Host:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
+        self.companions: list[Callable[[], AbstractContextManager[object]]] = []
+        """What else runs for as long as a worker does in the background."""
         self._background_users = 0
+        self._inherited: list[ExitStack | None] = []
         self._runs: set[threading.Event] = set()
         self._reset()
 
@@ -34,7 +37,7 @@ class Host:
         self._lock = threading.RLock()
         self._worker: Worker | None = None
         self._worker_users = 0
-        self._background: tuple[threading.Thread, threading.Event] | None = None
+        self._background: ExitStack | None = None
         self._hurry = False
 
     @property
@@ -108,6 +111,8 @@ class Host:
     def _follow_fork(self, restart: bool = True) -> None:
         """The threads and leases are the parent's. The child starts its own when it first uses the engine."""
         if self._pid != os.getpid():
+            # Kept, as collecting it would run the parent's clean-up here.
+            self._inherited.append(self._background)
             self._reset()
             if restart and self._background_users:
                 self._start_thread(None)
@@ -130,22 +135,22 @@ class Host:
                 worker.stop(lambda: self._hurry or monotonic() >= deadline)
 
     def _start_thread(self, loop: Loop) -> None:
+        store = self._environment.store
         # A database that cannot be opened is the caller's error, not a line in the log.
-        self._environment.store.troubled("", 1)
-        stopping = threading.Event()
-        thread = threading.Thread(
-            target=_work, args=(self._acquire_worker(loop), stopping), name="wakeful", daemon=True
-        )
-        self._background = thread, stopping
-        thread.start()
+        store.schema_version()
+        with ExitStack() as stack:
+            worker = self._acquire_worker(loop)
+            stack.callback(self._release_worker)
+            stack.enter_context(_driving(worker))
+            stack.enter_context(store.notifying(worker.look_now))
+            for companion in self.companions:
+                stack.enter_context(companion())
+            self._background = stack.pop_all()
 
     def _stop_thread(self) -> None:
-        if self._background and self._worker:
-            (thread, stopping), self._background = self._background, None
-            stopping.set()
-            self._worker.wake()
-            thread.join()
-            self._release_worker()
+        stack, self._background = self._background, None
+        if stack:
+            stack.close()
 
     @contextmanager
     def _catching_signals(self) -> Iterator[list[int]]:
@@ -163,6 +168,19 @@ class Host:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+@contextmanager
+def _driving(worker: Worker) -> Iterator[None]:
+    stopping = threading.Event()
+    thread = threading.Thread(target=_work, args=(worker, stopping), name="wakeful", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        worker.wake()
+        thread.join()
 
 
 def _work(worker: Worker, stopping: threading.Event) -> None:

@@ -87,6 +87,20 @@ class TakeUp(JobOutcome):
             inputs.take_up(draft.step(), self.job.number)
 
 
+class TakeInput(JobOutcome):
+    """A stored input is due. Every step applies those first, so this has only to bring a step about."""
+
+    needs_fresh_head = True
+
+    def take_effect(self, draft: Draft) -> None:
+        if not self.holds_lease(draft):
+            return
+        if draft.stuck_input:
+            self.park(draft, Failure.of(draft.stuck_input))
+        else:
+            draft.effects.postpone(self.job.number, draft.now)
+
+
 class HandToProxy(JobOutcome):
     def take_effect(self, draft: Draft) -> None:
         is_call = self.job.kind is WorkKind.CALL

@@ -18,6 +18,7 @@ from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.outcomes import JobOutcome
+from wakeful.runtime.stored_inputs import ApplyStored
 from wakeful.store.interface import DataRefused
 from wakeful.store.records import Change, Conflicts, Head, Lease
 
@@ -26,6 +27,7 @@ log = logging.getLogger("wakeful")
 CACHED_HEADS = 10_000
 CACHED_STATE_BYTES = 8_192
 MOST_ROUNDS = 1_000
+INPUTS_AT_ONCE = 10_000
 BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""
 
@@ -153,8 +155,11 @@ class Stepper:
             groups.setdefault(command.instance_id, []).append(command)
         # A cached head may be out of date. Only a commit shows that, so a caller's refusal must not rest on one.
         cached = {id: head for id in groups if (head := self._heads.pop(id, None))}
+        for command in batch:
+            if command.needs_fresh_head:
+                cached.pop(command.instance_id, None)
         unread = [id for id, commands in groups.items() if id not in cached and not commands[0].is_new]
-        heads = cached | {head.id: head for head in self._environment.store.heads(unread)} if unread else cached
+        heads = cached | self._read(unread, groups) if unread else cached
         now = self._environment.now()
         changes = []
         for id, commands in groups.items():
@@ -170,6 +175,15 @@ class Stepper:
                 _settle(commands)
         if changes:
             self._commit(changes, groups)
+
+    def _read(self, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
+        """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
+        store = self._environment.store
+        heads = {head.id: head for head in store.heads(ids)}
+        if behind := [id for id, head in heads.items() if head.has_inputs]:
+            for stored in reversed(store.inputs(behind, INPUTS_AT_ONCE)):
+                groups[stored.instance_id].insert(0, ApplyStored(stored))
+        return heads
 
     def _without_repeats(self, batch: list[Command]) -> list[Command]:
         keys = {command.receipt for command in batch if command.receipt}

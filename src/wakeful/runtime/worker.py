@@ -16,7 +16,7 @@ from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import Executor
 from wakeful.runtime.job import Job
 from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
-from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeUp
+from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeInput, TakeUp
 from wakeful.runtime.stepper import BACK_TO_BACK, Stepper
 from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
 
@@ -26,6 +26,7 @@ SUSPECT_AFTER = 2
 """One crash is what any restart gives all that a worker held. After a second, the work runs alone."""
 EXPIRED_AT_ONCE = 10_000
 
+_STEPS = {WorkKind.CALL: HandToProxy, WorkKind.SEND: HandToProxy, WorkKind.INPUT: TakeInput}
 _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
 
 
@@ -74,6 +75,11 @@ class Worker:
     def wake(self) -> None:
         if not self._wake.is_set():
             self._wake.set()
+
+    def look_now(self) -> None:
+        """There is new work in the database."""
+        self._next_poll = 0
+        self.wake()
 
     def drain(self, instances: list[str] | None = None, give_up: Callable[[], bool] = lambda: False) -> None:
         """Tick until nothing that this program can do is due or under way, in those instances if any are given."""
@@ -151,8 +157,7 @@ class Worker:
             if effects.postponed and any(
                 later.due and later.due <= change.time for later in effects.postponed.values()
             ):
-                self._next_poll = 0
-                self.wake()
+                self.look_now()
 
     def _post(self, outcome: JobOutcome) -> None:
         self._stepper.queue.append(outcome)
@@ -228,7 +233,7 @@ class Worker:
 
     def _dispatch(self, work: ClaimedWork, job: Job) -> None:
         try:
-            job.request = _decode_request(work.request) if work.request else None
+            job.request = _decode_request(work.request) if work.request and work.kind is not WorkKind.INPUT else None
         except msgspec.DecodeError as error:
             self._post(Park(job, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
             return
@@ -237,7 +242,7 @@ class Worker:
         elif work.queue in self._lanes:
             self._start(self._lanes[work.queue], job)
         else:
-            self._post(HandToProxy(job) if work.kind in (WorkKind.CALL, WorkKind.SEND) else TakeUp(job))
+            self._post(_STEPS.get(work.kind, TakeUp)(job))
 
     def _follow_registry(self) -> None:
         services, handlers = self._environment.registry.services, self._environment.registry.handlers

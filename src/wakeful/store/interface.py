@@ -1,6 +1,7 @@
 """What the runtime needs of a database. Every method is thread-safe, and raises only StoreError or OutcomeUnknown."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
 
@@ -18,6 +19,7 @@ from wakeful.store.records import (
     Snapshot,
     StoredDefinition,
     StoredIncident,
+    StoredInput,
     Survey,
     Wanted,
     WorkKey,
@@ -28,11 +30,32 @@ class DataRefused(StoreError):
     """The database is well, but will not take this data."""
 
 
+class Transaction(Protocol):
+    """A caller's own. It sees what the caller has written, and neither commits nor locks an instance."""
+
+    def heads(self, ids: Collection[str]) -> list[Head]: ...
+
+    def receipts(self, keys: Collection[str]) -> dict[str, str]: ...
+
+    def add_instances(self, changes: Sequence[Change]) -> Conflicts: ...
+
+    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
+        """Does nothing if the receipt is taken."""
+
+
 class Store(Protocol):
     """Times that a model sees are passed in. Leases go by the store's own real clock."""
 
     def close(self) -> None:
         """Let go of the database. The next call opens it again."""
+
+    def schema_version(self) -> int:
+        """Opens the database, and so migrates it if the settings allow."""
+
+    def join(self, connection: object) -> AbstractContextManager[Transaction]: ...
+
+    def notifying(self, wake: Callable[[], None]) -> AbstractContextManager[object]:
+        """Call `wake` when another program has left work, if the database can tell."""
 
     def add_definitions(
         self, definitions: Sequence[NewDefinition], now: datetime, force: bool
@@ -47,6 +70,9 @@ class Store(Protocol):
         """Store, in one synced transaction, each change whose guards hold."""
 
     def heads(self, ids: Collection[str]) -> list[Head]: ...
+
+    def inputs(self, ids: Collection[str], limit: int) -> list[StoredInput]:
+        """Those of each instance oldest first."""
 
     def part(self, instance_id: str, digest: str) -> bytes | None: ...
 

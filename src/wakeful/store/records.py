@@ -42,6 +42,16 @@ class Head(Struct, frozen=True):
     started_at: datetime
     ended_at: datetime | None
     state: bytes
+    has_inputs: bool = False
+    """Set only by `heads`."""
+
+
+class StoredInput(Struct, frozen=True):
+    """An input from a caller's transaction. It is work with a number below zero, the oldest nearest to it."""
+
+    instance_id: str
+    number: int
+    data: bytes
 
 
 class Lease(Struct, frozen=True):
@@ -65,6 +75,8 @@ class Change(Struct, gc=False):
     """Reply tokens, by service and provider's reference."""
     needs_latest: bool = False
     """Guard: the head's version is still the latest of its process."""
+    needs_no_inputs: bool = False
+    """Guard: no stored input waits, which would have to go first."""
     leased: set[int] = field(default_factory=set)
     """The scheduled work that the committing worker takes at once."""
 

@@ -26,11 +26,15 @@ class Harness:
     """Use it in a `with` block. A service that is neither stubbed nor in `app` waits for `Run.reply`."""
 
     def __init__(
-        self, *models: Source | Process, app: Registry | None = None, clock: ManualClock | None = None
+        self,
+        *models: Source | Process,
+        app: Registry | None = None,
+        clock: ManualClock | None = None,
+        db: str | None = None,
     ) -> None:
         self._folder = TemporaryDirectory(prefix="wakeful-")
         self.clock = clock or ManualClock()
-        with flags(db=f"sqlite:///{self._folder.name}/test.db", create=True):
+        with flags(db=db or f"sqlite:///{self._folder.name}/test.db", create=True, migrate=True):
             self.engine = Engine(clock=self.clock)
         try:
             if app:

@@ -4,16 +4,18 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.settings import Settings
+from wakeful.store import migrations
 from wakeful.store.interface import DataRefused
+from wakeful.store.sql import Query, Row
 from wakeful.store.sqlite import schema
-from wakeful.store.sqlite.sql import Arguments, Row
 
 OLDEST_SQLITE = (3, 35)
 
@@ -32,10 +34,10 @@ class _Slot:
 
 
 class Database:
-    def __init__(self, path: Path, *, create: bool, lock_timeout: timedelta) -> None:
+    def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path
-        self._create = create
-        self._lock_timeout = lock_timeout.total_seconds()
+        self._settings = settings
+        self._lock_timeout = settings.lock_timeout.total_seconds()
         self._writer, self._reader = _Slot(), _Slot()
         with _slots_lock:
             _slots.update((self._writer, self._reader))
@@ -45,7 +47,7 @@ class Database:
             with slot.lock:
                 slot.close()
 
-    def query(self, sql: str, arguments: Arguments = ()) -> list[Row]:
+    def query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         with self._reader.lock:
             try:
                 return self._open(self._reader).execute(sql, arguments).fetchall()
@@ -53,15 +55,14 @@ class Database:
                 raise self._translate(error) from error
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """Several queries that see one moment."""
+    def reading(self) -> Iterator[Query]:
         with self._transaction(self._reader, "BEGIN") as db:
-            yield db
+            yield querying(db)
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def alone(self) -> Iterator[Query]:
         with self._transaction(self._writer, "BEGIN IMMEDIATE") as db:
-            yield db
+            yield querying(db)
             try:
                 db.execute("COMMIT")
             except sqlite3.Error as error:
@@ -111,21 +112,20 @@ class Database:
             raise StoreError(f"Wakeful needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}")
         if not os.path.isdir(self.path.parent):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
             raise StoreError(f"the folder of the database {self.path} does not exist")
-        if not (self._create or os.path.exists(self.path)):  # noqa: PTH110
+        if not (self._settings.create or os.path.exists(self.path)):  # noqa: PTH110
             raise StoreError(f"there is no database at {self.path}")
 
     def _prepare(self, db: sqlite3.Connection) -> None:
-        version = schema.stored_version(db)
-        if version == 0 and not self._create:
-            raise StoreError(f"{self.path} is not a Wakeful database")
+        scripts = migrations.scripts("sqlite")
+        is_due = migrations.is_due(schema.stored_version(db), len(scripts), self._settings, self.path)
         self._use_wal(db)
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
         db.execute("PRAGMA cache_size = -32000")
         db.execute("PRAGMA temp_store = MEMORY")
         db.execute("PRAGMA journal_size_limit = 67108864")
-        if version < len(schema.migrations()):
-            schema.migrate(db)
+        if is_due:
+            schema.migrate(db, scripts)
 
     def _use_wal(self, db: sqlite3.Connection) -> None:
         # When two programs switch a new file at once, SQLite refuses one without waiting.
@@ -140,6 +140,10 @@ class Database:
                 time.sleep(0.005)
         if mode != "wal":
             raise StoreError(f"{self.path} is on a file system that cannot hold a write-ahead log")
+
+
+def querying(db: sqlite3.Connection | sqlite3.Cursor) -> Query:
+    return lambda sql, arguments: db.execute(sql, arguments).fetchall()
 
 
 def _primary_code(error: sqlite3.Error) -> int:

@@ -36,7 +36,7 @@ CREATE TABLE wakeful_parts (
     PRIMARY KEY (instance_id, digest)
 );
 
--- Calls, timers and advances. Work with no due time waits for an answer or a resume.
+-- Calls, timers, advances and inputs. Work with no due time waits for an answer or a resume.
 CREATE TABLE wakeful_work (
     instance_id TEXT NOT NULL,
     number INTEGER NOT NULL,

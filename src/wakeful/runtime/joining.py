@@ -1,0 +1,62 @@
+"""Commands given with `connection=`. They are checked and written in the caller's transaction, and run no user code."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from wakeful.core import interpreter
+from wakeful.core.inputs import Outcome
+from wakeful.errors import StoreError
+from wakeful.runtime import stored_inputs
+from wakeful.runtime.commands import Command, Signal
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.environment import Environment
+from wakeful.store.interface import Transaction
+from wakeful.store.records import Change
+
+
+def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
+    """Several starts, or one command of another kind."""
+    with environment.store.join(connection) as transaction:
+        fresh = _without_repeats(transaction, commands)
+        if fresh and fresh[0].is_new:
+            _start(environment, transaction, fresh)
+        elif fresh:
+            _store_input(environment, transaction, fresh[0])
+
+
+def _without_repeats(transaction: Transaction, commands: Sequence[Command]) -> list[Command]:
+    keys = [command.receipt for command in commands if command.receipt]
+    results = transaction.receipts(keys) if keys else {}
+    for command in commands:
+        command.result = results.get(command.receipt or "")
+    return [command for command in commands if command.receipt not in results]
+
+
+def _start(environment: Environment, transaction: Transaction, starts: list[Command]) -> None:
+    """Each instance is stored with its first step still to do, so that it can be read as soon as it is committed."""
+    environment.definitions.latest.cache_clear()
+    now, changes = environment.now(), []
+    for start in starts:
+        draft = Draft(environment, start.instance_id, None, now)
+        start.result = start.apply(draft)
+        interpreter.advance(draft.step(), budget=0)
+        if start.receipt:
+            draft.receipts[start.receipt] = start.result
+        changes.append(cast(Change, draft.change()))
+        # The version was read just now, and the caller's snapshot may be too old to show it.
+        changes[-1].needs_latest = False
+    losers = transaction.add_instances(changes).instances
+    if _without_repeats(transaction, [start for start in starts if start.instance_id in losers]):
+        raise StoreError("another transaction has used this idempotency key; roll back and try again")
+
+
+def _store_input(environment: Environment, transaction: Transaction, command: Command) -> None:
+    """A trial on a draft that is thrown away gives the refusals that are certain already."""
+    now = environment.now()
+    draft = Draft(environment, command.instance_id, next(iter(transaction.heads([command.instance_id])), None), now)
+    if not isinstance(command, Signal):
+        outcome = command.apply(draft)
+        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED else outcome
+    elif draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
+        command.accept(draft)
+    transaction.add_input(command.instance_id, now, stored_inputs.encode(command), command.receipt)

@@ -1,0 +1,111 @@
+"""Inputs that a caller's transaction has stored, and that the instance's next step applies before anything else."""
+
+import logging
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from wakeful.errors import (
+    AmbiguousSignal,
+    InstanceEnded,
+    NotWaiting,
+    UnknownTransition,
+    UnreadableState,
+    UnstorableValue,
+)
+from wakeful.failure import Failure
+from wakeful.runtime import commands
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.store.records import StoredInput
+from wakeful.values import Encoded, Payload
+
+log = logging.getLogger("wakeful")
+
+_REFUSALS = (AmbiguousSignal, InstanceEnded, NotWaiting, UnknownTransition, UnstorableValue)
+
+
+# Tags and field names are the stored format.
+class _Signal(Struct, tag="signal"):
+    at: str | None
+    wait: str | None
+    transition: str | None
+    values: Encoded
+
+
+class _Reply(Struct, tag="reply"):
+    token: str
+    payload: Payload
+    transition: str | None
+
+
+class _Fault(Struct, tag="fault"):
+    token: str
+    fault: Failure
+    values: Encoded
+
+
+class _Cancel(Struct, tag="cancel"):
+    pass
+
+
+_decode = msgspec.msgpack.Decoder(_Signal | _Reply | _Fault | _Cancel).decode
+
+
+def encode(command: Command) -> bytes:
+    stored: Struct
+    match command:
+        case commands.Signal():
+            stored = _Signal(command.at, command.wait, command.transition, command.values)
+        case commands.Reply():
+            stored = _Reply(command.token, command.payload, command.transition)
+        case commands.ReportFault():
+            stored = _Fault(command.token, command.fault, command.values)
+        case _:
+            assert isinstance(command, commands.Cancel)
+            stored = _Cancel()
+    return msgspec.msgpack.encode(stored)
+
+
+def _command(stored: StoredInput) -> tuple[str, Command]:
+    try:
+        decoded = _decode(stored.data)
+    except msgspec.DecodeError as error:
+        raise UnreadableState(f"a stored input cannot be read: {error}") from error
+    match decoded:
+        case _Signal(at, wait, transition, values):
+            return "signal", commands.Signal(stored.instance_id, at, wait, transition, values)
+        case _Reply(token, payload, transition):
+            return "reply", commands.Reply(token, payload, transition)
+        case _Fault(token, fault, values):
+            return "fault", commands.ReportFault(token, fault, values)
+    return "cancel", commands.Cancel(stored.instance_id)
+
+
+class ApplyStored(Command):
+    """Lives for one round. Its caller has long returned, so a refusal goes into the history."""
+
+    def __init__(self, stored: StoredInput) -> None:
+        self.instance_id, self._stored = stored.instance_id, stored
+        self._kind = "input"
+        self._trouble: Exception | None = None
+
+    def apply(self, draft: Draft) -> Any:
+        if self._trouble is None:
+            self._kind, command = _command(self._stored)
+            draft.effects.release(self._stored.number)
+            return command.apply(draft)
+        if not isinstance(self._trouble, _REFUSALS):
+            draft.stuck_input = self._trouble
+            return None
+        draft.effects.release(self._stored.number)
+        draft.effects.record("stale", None, {"answer": self._kind, "reason": str(self._trouble)})
+        return "stale"
+
+    def refuse(self, error: Exception) -> None:
+        self._trouble = error
+
+    def settle(self) -> None:
+        if self.result in ("stale", "duplicate"):
+            log.warning("%s %s for instance %s changed nothing", self.result, self._kind, self.instance_id)

@@ -1,0 +1,63 @@
+"""The group commit: one call of `wakeful_commit`, which is safe to repeat when its answer is lost."""
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.store import writes
+from wakeful.store.postgres.database import ConnectionLost, Database
+from wakeful.store.records import Change, Conflicts, Lease
+from wakeful.store.sql import MICROSECOND
+
+SETTLING = 10.0
+"""For how many seconds a commit whose answer was lost asks again, while its caller waits."""
+
+_decode_conflicts = msgspec.json.Decoder(Conflicts).decode
+
+
+def encode(changes: Sequence[Change], lease: Lease | None) -> str:
+    """A lease goes as its duration, to be added to the server's time."""
+    held = (lease.fence, lease.duration // MICROSECOND) if lease else (None, None)
+    return msgspec.json.encode(writes.encode(changes, *held)).decode()
+
+
+def conflicts(answer: str) -> Conflicts:
+    return _decode_conflicts(answer)
+
+
+class Writer:
+    """One program's commits, in turn. The server keeps the number and the answer of the last."""
+
+    def __init__(self, database: Database, patience: float) -> None:
+        self._database, self._patience = database, min(patience, SETTLING)
+        self.pid, self.name = os.getpid(), secrets.token_hex(8)
+        self._count = 0
+        self._turn = threading.Lock()
+
+    def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
+        rows = encode(changes, lease)
+        with self._turn:
+            self._count += 1
+            try:
+                return self._send(rows)
+            except ConnectionLost:
+                return self._settle(rows)
+
+    def _send(self, rows: str) -> Conflicts:
+        arguments = (rows, self.name, self._count, self._database.lock_timeout)
+        return conflicts(self._database.query("SELECT wakeful_commit(?::jsonb, ?, ?, ?)::text", arguments)[0][0])
+
+    def _settle(self, rows: str) -> Conflicts:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return self._send(rows)
+            except StoreError as error:
+                if time.monotonic() > deadline:
+                    raise OutcomeUnknown(f"the commit may or may not be stored: {error}") from error
+                time.sleep(0.1)

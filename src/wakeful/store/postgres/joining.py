@@ -1,0 +1,69 @@
+"""Writing inside a caller's own psycopg transaction. Each write is one statement, whole under autocommit too."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import psycopg
+from psycopg.rows import tuple_row
+
+from wakeful.errors import InvalidArgument, StoreError
+from wakeful.store import reads
+from wakeful.store.connections import comes_from, driver_connection, on_callers_loop, unusable
+from wakeful.store.postgres import commit
+from wakeful.store.postgres.address import cause_of
+from wakeful.store.postgres.database import Database
+from wakeful.store.records import Change, Conflicts, Head
+from wakeful.store.sql import Row, micros
+
+
+class PostgresTransaction:
+    def __init__(self, given: object, database: Database) -> None:
+        self._connection = connection = driver_connection(given)
+        self._address = database.address
+        is_psycopg2 = comes_from(connection, "psycopg2") and hasattr(connection, "cursor")
+        if not (is_psycopg2 or isinstance(connection, psycopg.Connection | psycopg.AsyncConnection)):
+            raise unusable(connection, "psycopg")
+        ((name,),) = self._query("SELECT current_database()::text", ())
+        if name != database.name:
+            raise InvalidArgument(f"connection= is open on the database {name!r}, and the engine on {database.name!r}")
+
+    def heads(self, ids: Collection[str]) -> list[Head]:
+        return reads.heads(self._query, ids)
+
+    def receipts(self, keys: Collection[str]) -> dict[str, str]:
+        return reads.receipts(self._query, keys)
+
+    def add_instances(self, changes: Sequence[Change]) -> Conflicts:
+        ((answer,),) = self._query("SELECT wakeful_write(?::jsonb, '')::text", [commit.encode(changes, None)])
+        return commit.conflicts(answer)
+
+    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
+        self._query("SELECT wakeful_add_input(?, ?, ?, ?)", (instance_id, micros(now), data, receipt))
+
+    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        connection, statement = self._connection, self._address.translate(sql)
+        try:
+            if isinstance(connection, psycopg.AsyncConnection):
+                rows: list[Row] = on_callers_loop(_query_async(connection, statement, arguments))
+                return rows
+            if isinstance(connection, psycopg.Connection):
+                with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
+                    return cursor.execute(statement, arguments, prepare=False).fetchall()
+            return _query_psycopg2(connection, statement, arguments)
+        except connection.Error as error:
+            raise StoreError(f"connection= cannot be used: {cause_of(error)}") from error
+
+
+async def _query_async(connection: psycopg.AsyncConnection[Any], sql: str, arguments: Sequence[Any]) -> list[Row]:
+    async with psycopg.AsyncCursor(connection, row_factory=tuple_row) as cursor:
+        await cursor.execute(sql, arguments, prepare=False)
+        return await cursor.fetchall()
+
+
+def _query_psycopg2(connection: Any, sql: str, arguments: Sequence[Any]) -> list[Row]:
+    from psycopg2.extensions import cursor as plain_cursor
+
+    with connection.cursor(cursor_factory=plain_cursor) as cursor:
+        cursor.execute(sql, arguments)
+        return [tuple(bytes(value) if isinstance(value, memoryview) else value for value in row) for row in cursor]

@@ -1,0 +1,383 @@
+-- The tables are those of SQLite. Times are microseconds since 1970, UTC. Names and ids compare as bytes.
+
+CREATE TABLE wakeful_definitions (
+    name text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    digest text NOT NULL,
+    file text NOT NULL,
+    deployed_at bigint NOT NULL,
+    model bytea NOT NULL,
+    source bytea NOT NULL,
+    PRIMARY KEY (name, version)
+);
+
+-- Room is left on each page, so that a step can update its instance without touching the indexes.
+CREATE TABLE wakeful_instances (
+    id text COLLATE "C" PRIMARY KEY,
+    process text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    key text COLLATE "C",
+    status text COLLATE "C" NOT NULL,
+    revision integer NOT NULL,
+    parent_id text COLLATE "C",
+    root_id text COLLATE "C" NOT NULL,
+    started_at bigint NOT NULL,
+    ended_at bigint,
+    state bytea NOT NULL
+) WITH (fillfactor = 70);
+CREATE INDEX wakeful_instances_by_process ON wakeful_instances (process, id);
+CREATE INDEX wakeful_instances_by_key ON wakeful_instances (key, id) WHERE key IS NOT NULL;
+CREATE INDEX wakeful_instances_by_parent ON wakeful_instances (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX wakeful_instances_by_status ON wakeful_instances (status, id) WHERE status <> 'completed';
+
+CREATE TABLE wakeful_parts (
+    instance_id text COLLATE "C" NOT NULL,
+    digest text COLLATE "C" NOT NULL,
+    value bytea NOT NULL,
+    PRIMARY KEY (instance_id, digest)
+);
+
+-- Calls, timers, advances and inputs. Work with no due time waits for an answer or a resume.
+-- Its rows come and go, so it is vacuumed by their number, however many others wait.
+CREATE TABLE wakeful_work (
+    instance_id text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    kind text NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    element text NOT NULL,
+    due_at bigint,
+    fence bigint,
+    lease_until bigint,
+    tries integer NOT NULL DEFAULT 0,
+    crashes integer NOT NULL DEFAULT 0,
+    request bytea,
+    PRIMARY KEY (instance_id, number)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0,
+        vacuum_truncate = false);
+CREATE INDEX wakeful_work_free ON wakeful_work (queue, due_at) WHERE fence IS NULL AND due_at IS NOT NULL;
+CREATE INDEX wakeful_work_crashed ON wakeful_work (queue, crashes) WHERE fence IS NULL AND crashes > 0;
+CREATE INDEX wakeful_work_leased ON wakeful_work (lease_until) WHERE lease_until IS NOT NULL;
+CREATE SEQUENCE wakeful_input_numbers INCREMENT BY -1;
+
+-- Open incidents only: the history has the closed ones.
+CREATE TABLE wakeful_incidents (
+    instance_id text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    element text NOT NULL,
+    service text,
+    parks boolean NOT NULL,
+    tries integer NOT NULL,
+    opened_at bigint NOT NULL,
+    failure bytea NOT NULL,
+    PRIMARY KEY (instance_id, number)
+);
+
+-- One row for each step, with all its events.
+CREATE TABLE wakeful_history (
+    instance_id text COLLATE "C" NOT NULL,
+    revision integer NOT NULL,
+    time bigint NOT NULL,
+    entries bytea NOT NULL,
+    PRIMARY KEY (instance_id, revision)
+);
+
+CREATE TABLE wakeful_receipts (
+    key text COLLATE "C" PRIMARY KEY,
+    instance_id text COLLATE "C" NOT NULL,
+    result text NOT NULL
+);
+
+CREATE TABLE wakeful_references (
+    service text COLLATE "C" NOT NULL,
+    reference text COLLATE "C" NOT NULL,
+    instance_id text COLLATE "C" NOT NULL,
+    reply_token text NOT NULL,
+    PRIMARY KEY (service, reference)
+);
+
+CREATE TABLE wakeful_jobs (
+    id text COLLATE "C" PRIMARY KEY,
+    created_at bigint NOT NULL,
+    simulate boolean NOT NULL
+);
+
+CREATE TABLE wakeful_job_items (
+    job_id text COLLATE "C" NOT NULL,
+    position integer NOT NULL,
+    instance_id text COLLATE "C" NOT NULL,
+    PRIMARY KEY (job_id, position)
+);
+
+-- Each program's last commit, from which it learns the outcome if the answer was lost.
+CREATE TABLE wakeful_writers (
+    name text COLLATE "C" PRIMARY KEY,
+    number bigint NOT NULL,
+    time bigint NOT NULL,
+    conflicts jsonb
+) WITH (fillfactor = 20);
+
+-- The busy statements are functions. So each is one round trip, a frozen client holds no lock, and plans are kept even
+-- behind a pooler. A kept plan may date from when its table was empty, so scans are switched off, and no statement
+-- joins a table: it looks rows up one by one in a subquery, and changes them by their ctid.
+
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off;
+SET LOCAL jit = off;
+SET LOCAL plan_cache_mode = force_generic_plan;
+
+CREATE FUNCTION wakeful_now() RETURNS bigint LANGUAGE sql STABLE
+AS 'SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint';
+
+-- Stores each change whose guards hold. `batch` has the rows of store/writes.py.
+-- Locks are taken on instances in order of id, then on their work, then on keys in their order: so no deadlock.
+CREATE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
+SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+AS $$
+DECLARE
+    losers text[];
+    lost jsonb := '[]';
+    places tid[];
+    item jsonb;
+    real_now bigint := wakeful_now();
+BEGIN
+    losers := ARRAY(
+        SELECT r->>0 FROM jsonb_array_elements(batch->'guards') AS r
+        WHERE coalesce((SELECT revision FROM wakeful_instances WHERE id = r->>0 FOR NO KEY UPDATE), 0) <> (r->1)::int
+            OR (r->2)::bool AND (r->4)::int IS DISTINCT FROM
+                (SELECT version FROM wakeful_definitions WHERE name = r->>3 ORDER BY 1 DESC LIMIT 1)
+            OR (r->5)::bool AND (SELECT true FROM wakeful_work WHERE instance_id = r->>0 AND number < 0 LIMIT 1));
+    IF batch ? 'fences' THEN
+        SELECT coalesce(jsonb_agg(r - 2), '[]'), losers || array_agg(r->>0) INTO lost, losers
+        FROM jsonb_array_elements(batch->'fences') AS r
+        WHERE (r->2)::bigint IS DISTINCT FROM
+            (SELECT fence FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint FOR UPDATE);
+    END IF;
+    IF batch ? 'receipts' THEN
+        WITH wanted AS (
+            SELECT r->>1 AS key, r->>0 AS instance_id, r->>2 AS result FROM jsonb_array_elements(batch->'receipts') AS r
+            WHERE r->>0 <> ALL (losers)
+        ), taken AS (
+            INSERT INTO wakeful_receipts SELECT * FROM wanted ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING
+            RETURNING key, instance_id, ctid AS place
+        ), refused AS (
+            SELECT instance_id FROM wanted WHERE key NOT IN (SELECT key FROM taken)
+        )
+        SELECT losers || ARRAY(TABLE refused), ARRAY(SELECT place FROM taken WHERE instance_id IN (TABLE refused))
+        INTO losers, places;
+        DELETE FROM wakeful_receipts WHERE ctid = ANY (places);
+    END IF;
+    IF losers <> '{}' THEN
+        SELECT coalesce(jsonb_object_agg(key, kept), '{}') INTO batch
+        FROM jsonb_each(batch),
+            LATERAL (SELECT jsonb_agg(r) AS kept FROM jsonb_array_elements(value) AS r
+                     WHERE r->>0 NOT IN (SELECT unnest(losers))) AS winners
+        WHERE kept IS NOT NULL;
+    END IF;
+
+    IF batch ? 'new instances' THEN
+        INSERT INTO wakeful_instances
+        SELECT r->>0, r->>1, (r->2)::int, r->>3, r->>4, (r->5)::int, r->>6, r->>7, (r->8)::bigint, (r->>9)::bigint,
+            decode(r->>10, 'base64')
+        FROM jsonb_array_elements(batch->'new instances') AS r;
+    END IF;
+    IF batch ?| '{instances, ended instances}' THEN
+        -- Every one of these exists and is locked. An upsert finds it by its key, with no plan to go wrong.
+        INSERT INTO wakeful_instances AS old
+        SELECT r->>0, '', 0, NULL, coalesce(r->>3, 'active'), (r->1)::int, NULL, '', 0, (r->4)::bigint,
+            decode(r->>2, 'base64')
+        FROM (SELECT jsonb_array_elements(batch->'instances')
+              UNION ALL SELECT jsonb_array_elements(batch->'ended instances')) AS changed (r)
+        ON CONFLICT (id) DO UPDATE
+        SET revision = excluded.revision, state = excluded.state, status = excluded.status, ended_at = excluded.ended_at;
+    END IF;
+    INSERT INTO wakeful_history
+    SELECT r->>0, (r->1)::int, (r->2)::bigint, decode(r->>3, 'base64') FROM jsonb_array_elements(batch->'history') AS r;
+    IF batch ? 'released' THEN
+        places := ARRAY(
+            SELECT (SELECT ctid FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint FOR UPDATE)
+            FROM jsonb_array_elements(batch->'released') AS r);
+        DELETE FROM wakeful_work WHERE ctid = ANY (places);
+        DELETE FROM wakeful_incidents WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM wakeful_incidents WHERE instance_id = r->>0 AND number = (r->1)::bigint)
+            FROM jsonb_array_elements(batch->'released') AS r));
+    END IF;
+    IF batch ? 'postponed' THEN
+        FOR item IN SELECT jsonb_array_elements(batch->'postponed') LOOP
+            DELETE FROM wakeful_incidents WHERE instance_id = item->>0 AND number = (item->1)::bigint;
+            UPDATE wakeful_work
+            SET due_at = (item->>2)::bigint, tries = (item->3)::int, crashes = 0, fence = NULL, lease_until = NULL
+            WHERE instance_id = item->>0 AND number = (item->1)::bigint;
+        END LOOP;
+    END IF;
+    IF batch ? 'work' THEN
+        INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, fence, lease_until, request)
+        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, r->>4, (r->5)::bigint, (r->>6)::bigint, real_now + (r->>7)::bigint,
+            decode(r->>8, 'base64')
+        FROM jsonb_array_elements(batch->'work') AS r;
+    END IF;
+    IF batch ? 'incidents' THEN
+        INSERT INTO wakeful_incidents
+        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, (r->4)::bool, (r->5)::int, (r->6)::bigint, decode(r->>7, 'base64')
+        FROM jsonb_array_elements(batch->'incidents') AS r;
+    END IF;
+    IF batch ? 'dropped parts' THEN
+        DELETE FROM wakeful_parts WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM wakeful_parts WHERE instance_id = r->>0 AND digest = r->>1)
+            FROM jsonb_array_elements(batch->'dropped parts') AS r));
+    END IF;
+    IF batch ? 'parts' THEN
+        INSERT INTO wakeful_parts
+        SELECT r->>0, r->>1, decode(r->>2, 'base64') FROM jsonb_array_elements(batch->'parts') AS r;
+    END IF;
+    IF batch ? 'references' THEN
+        INSERT INTO wakeful_references
+        SELECT DISTINCT ON (1, 2) r->>1, r->>2, r->>0, r->>3 FROM jsonb_array_elements(batch->'references') AS r
+        ORDER BY 1, 2, 3 DESC
+        ON CONFLICT (service, reference) DO UPDATE
+        SET instance_id = excluded.instance_id, reply_token = excluded.reply_token;
+    END IF;
+
+    -- Commits that notify wait for one another, so only those do that leave work for another program.
+    IF batch ? 'left work' THEN
+        PERFORM pg_notify(current_schema(), writer);
+    END IF;
+    RETURN jsonb_build_object('instances', losers, 'lost_leases', lost);
+END $$;
+
+-- The same, but a repeat gives the first answer. If the first is still running, the writer's row makes it wait.
+CREATE FUNCTION wakeful_commit(batch jsonb, writer text, commit_number bigint, lock_timeout text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path FROM CURRENT
+AS $$
+DECLARE
+    answer jsonb;
+BEGIN
+    PERFORM set_config('lock_timeout', lock_timeout, true),
+        CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END;
+    INSERT INTO wakeful_writers AS last VALUES (writer, commit_number, wakeful_now(), NULL)
+    ON CONFLICT (name) DO UPDATE SET number = excluded.number, time = excluded.time WHERE last.number < excluded.number;
+    IF NOT FOUND THEN
+        RETURN (SELECT conflicts FROM wakeful_writers WHERE name = writer);
+    END IF;
+    answer := wakeful_write(batch, writer);
+    UPDATE wakeful_writers SET conflicts = answer WHERE name = writer AND conflicts IS DISTINCT FROM answer;
+    IF commit_number = 1 THEN
+        DELETE FROM wakeful_writers WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM wakeful_writers WHERE time < wakeful_now() - 3600000000 LIMIT 1000 FOR UPDATE SKIP LOCKED));
+    END IF;
+    RETURN answer;
+END $$;
+
+CREATE FUNCTION wakeful_add_input(instance text, due bigint, input bytea, receipt text) RETURNS void
+LANGUAGE plpgsql SET search_path FROM CURRENT
+AS $$
+BEGIN
+    IF receipt IS NOT NULL THEN
+        INSERT INTO wakeful_receipts VALUES (receipt, instance, '') ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
+    VALUES (instance, nextval('wakeful_input_numbers'), 'input', 'step', '', due, input);
+    PERFORM pg_notify(current_schema(), '');
+END $$;
+
+-- Which queues have free work that is due, in these instances if any are given.
+CREATE FUNCTION wakeful_survey(queues jsonb, due bigint, suspect_after integer, instances jsonb)
+RETURNS TABLE (finding text, name text) LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
+SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT SET enable_sort = off
+AS $$
+BEGIN
+    IF instances IS NULL THEN
+        RETURN QUERY
+        SELECT 'ready', q FROM jsonb_array_elements_text(queues) AS q
+        WHERE (SELECT true FROM wakeful_work
+               WHERE queue = q AND fence IS NULL AND due_at <= due AND crashes < suspect_after ORDER BY due_at LIMIT 1)
+        UNION ALL
+        SELECT 'suspect', q FROM jsonb_array_elements_text(queues) AS q
+        WHERE (SELECT true FROM wakeful_work
+               WHERE queue = q AND fence IS NULL AND crashes > 0 AND crashes >= suspect_after AND due_at + 0 <= due
+               ORDER BY crashes LIMIT 1);
+    ELSE
+        RETURN QUERY
+        SELECT DISTINCT CASE WHEN crashes < suspect_after THEN 'ready' ELSE 'suspect' END, queue COLLATE "default"
+        FROM wakeful_work
+        WHERE instance_id = ANY (ARRAY(SELECT jsonb_array_elements_text(instances)))
+            AND queues ? queue AND coalesce(fence, -1) < 0 AND due_at + 0 <= due;
+    END IF;
+    RETURN QUERY SELECT 'expired', '' FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT 1;
+END $$;
+
+-- Leases up to so many from each queue. `limits` holds pairs of a queue and a number.
+CREATE FUNCTION wakeful_claim(
+    limits jsonb, due bigint, suspect_after integer, instances jsonb, suspects boolean, new_fence bigint, duration bigint
+) RETURNS SETOF wakeful_work LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
+SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT SET enable_sort = off
+AS $$
+DECLARE
+    wanted text;
+    most integer;
+    places tid[];
+BEGIN
+    FOR wanted, most IN SELECT r->>0, (r->1)::int FROM jsonb_array_elements(limits) AS r LOOP
+        IF instances IS NOT NULL THEN
+            places := ARRAY(
+                SELECT ctid FROM wakeful_work
+                WHERE instance_id = ANY (ARRAY(SELECT jsonb_array_elements_text(instances)))
+                    AND queue = wanted AND coalesce(fence, -1) < 0 AND due_at + 0 <= due
+                    AND (crashes >= suspect_after) = suspects
+                ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED);
+        ELSIF suspects THEN
+            places := ARRAY(
+                SELECT ctid FROM wakeful_work
+                WHERE queue = wanted AND fence IS NULL AND crashes > 0 AND crashes >= suspect_after AND due_at + 0 <= due
+                ORDER BY crashes LIMIT most FOR UPDATE SKIP LOCKED);
+        ELSE
+            places := ARRAY(
+                SELECT ctid FROM wakeful_work
+                WHERE queue = wanted AND fence IS NULL AND due_at <= due AND crashes < suspect_after
+                ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED);
+        END IF;
+        RETURN QUERY
+        UPDATE wakeful_work SET fence = new_fence, lease_until = wakeful_now() + duration WHERE ctid = ANY (places)
+        RETURNING *;
+    END LOOP;
+END $$;
+
+-- Renews the leases that still have their fence, or with no duration ends them, and gives those that are lost.
+-- It waits for no lock: whoever holds one is about to end that lease anyway.
+CREATE FUNCTION wakeful_change_leases(held jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
+LANGUAGE plpgsql
+SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
+SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+AS $$
+DECLARE
+    places tid[];
+BEGIN
+    RETURN QUERY
+    SELECT r->>0, (r->1)::bigint FROM jsonb_array_elements(held) AS r
+    WHERE (r->2)::bigint IS DISTINCT FROM
+        (SELECT fence FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint);
+    places := ARRAY(
+        SELECT (SELECT ctid FROM wakeful_work
+                WHERE instance_id = r->>0 AND number = (r->1)::bigint AND fence = (r->2)::bigint FOR UPDATE SKIP LOCKED)
+        FROM jsonb_array_elements(held) AS r);
+    UPDATE wakeful_work SET lease_until = wakeful_now() + duration, fence = CASE WHEN duration IS NOT NULL THEN fence END
+    WHERE ctid = ANY (places);
+END $$;
+
+-- An instance's head, and whether other rows belong to it.
+CREATE FUNCTION wakeful_head(instance text) RETURNS TABLE (head wakeful_instances, has_more boolean)
+LANGUAGE plpgsql STABLE
+SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT SET enable_seqscan FROM CURRENT
+AS $$
+BEGIN
+    RETURN QUERY
+    SELECT i, EXISTS (SELECT FROM wakeful_incidents WHERE instance_id = instance)
+        OR EXISTS (SELECT FROM wakeful_parts WHERE instance_id = instance)
+        OR EXISTS (SELECT FROM wakeful_instances WHERE parent_id = instance)
+    FROM wakeful_instances AS i WHERE id = instance;
+END $$;

@@ -1,0 +1,60 @@
+"""Creating and migrating Wakeful's schema."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from zlib import crc32
+
+from psycopg import Connection
+
+from wakeful.settings import Settings
+from wakeful.store import migrations
+from wakeful.store.postgres.address import Address
+
+_LOCK_CLASS = 0x57414B45
+"""Keeps our advisory locks apart from an application's."""
+_PREPARE_LOCK = """
+    SELECT set_config('lock_timeout', %s, true), set_config('idle_in_transaction_session_timeout', '20s', true),
+        CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+
+
+@contextmanager
+def locked(connection: Connection[Any], schema: str, lock_timeout: str) -> Iterator[None]:
+    """A transaction that holds the schema's lock. The server ends it if this program freezes."""
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        connection.execute(_PREPARE_LOCK, [lock_timeout])
+        connection.execute("SELECT pg_advisory_xact_lock(%s, %s)", [_LOCK_CLASS, crc32(schema.encode()) >> 1])
+        yield
+
+
+def prepare(connection: Connection[Any], address: Address, settings: Settings, lock_timeout: str) -> str:
+    """Migrate if that is due, and give the database's name."""
+    scripts = migrations.scripts("postgres")
+    if migrations.is_due(_stored_version(connection, address), len(scripts), settings, address):
+        with locked(connection, address.schema, lock_timeout):
+            _migrate(connection, address, scripts)
+    return str(connection.execute("SELECT current_database()").fetchall()[0][0])
+
+
+def _stored_version(connection: Connection[Any], address: Address) -> int:
+    exists = "SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = 'wakeful_schema'"
+    if not connection.execute(exists, [address.schema]).fetchall():
+        return 0
+    sql = address.translate("SELECT coalesce(max(version), 0) FROM wakeful_schema")
+    return int(connection.execute(sql).fetchall()[0][0])
+
+
+def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) -> None:
+    """Reads the version again under the lock, as several programs may start at once."""
+    done = _stored_version(connection, address)
+    migrations.refuse_newer(done, len(scripts))
+    # IF NOT EXISTS would need the right to create schemas, even where an administrator has made this one.
+    if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [address.schema]).fetchall():
+        connection.execute(f'CREATE SCHEMA "{address.schema}"')
+    connection.execute(f'SET LOCAL search_path = "{address.schema}", pg_temp')
+    if not done:
+        connection.execute("CREATE TABLE wakeful_schema (version integer PRIMARY KEY)")
+    for version, script in enumerate(scripts[done:], done + 1):
+        connection.execute(script)
+        connection.execute("INSERT INTO wakeful_schema VALUES (%s)", [version])

@@ -1,0 +1,89 @@
+"""The Store interface on PostgreSQL. Its methods are documented there, and its functions in the migration."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import datetime, timedelta
+
+from wakeful.settings import Settings
+from wakeful.store import reads
+from wakeful.store.postgres.address import Address
+from wakeful.store.postgres.commit import Writer
+from wakeful.store.postgres.database import Database
+from wakeful.store.postgres.joining import PostgresTransaction
+from wakeful.store.postgres.listener import listening
+from wakeful.store.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store.shared import SqlStore
+from wakeful.store.sql import MICROSECOND, json_list, micros, moment
+
+_NEXT_DUE = """
+    SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
+    FROM jsonb_array_elements_text(?::jsonb) AS q"""
+_EXPIRE = """
+    UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + 1
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT ?
+        FOR UPDATE SKIP LOCKED))"""
+
+
+class PostgresStore(SqlStore):
+    _database: Database
+    _UNINDEXED = ""
+    _HEAD_AND_WHETHER_MORE = "SELECT (head).*, has_more FROM wakeful_head(?)"
+    _ADD_JOB_ITEMS = """
+        INSERT INTO wakeful_job_items
+        SELECT ?, ordinality - 1, value FROM jsonb_array_elements_text(?::jsonb) WITH ORDINALITY"""
+
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings)
+        self._listen_at = Address(settings.listen_db or settings.db)
+        self._patience = settings.lock_timeout.total_seconds()
+        self._writer = Writer(self._database, self._patience)
+
+    def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
+        return self._own_writer().commit(changes, lease)
+
+    def join(self, connection: object) -> AbstractContextManager[PostgresTransaction]:
+        return nullcontext(PostgresTransaction(connection, self._database))
+
+    def notifying(self, wake: Callable[[], None]) -> AbstractContextManager[object]:
+        return listening(self._listen_at, self._database.address.schema, self._own_writer().name, wake)
+
+    def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
+        sql = "SELECT * FROM wakeful_survey(?::jsonb, ?, ?, ?::jsonb)"
+        return reads.survey(self._database.query(sql, (json_list(queues), *_arguments(wanted))))
+
+    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
+        due = self._value(_NEXT_DUE, micros(after), json_list(queues))
+        return None if due is None else moment(due)
+
+    def claim(
+        self, limits: Mapping[str, int], wanted: Wanted, lease: Lease, suspects: bool = False
+    ) -> list[ClaimedWork]:
+        sql = """SELECT due_at, instance_id, number, kind, queue, element, tries, crashes, request
+                 FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"""
+        held = (lease.fence, lease.duration // MICROSECOND)
+        arguments = (json_list(limits.items()), *_arguments(wanted), suspects, *held)
+        return reads.claimed(self._database.query(sql, arguments))
+
+    def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
+        return self._change_leases(held, duration // MICROSECOND)
+
+    def hand_back(self, held: Mapping[WorkKey, int]) -> None:
+        self._change_leases(held, None)
+
+    def expire_leases(self, limit: int) -> None:
+        self._database.query(_EXPIRE, (limit,))
+
+    def _change_leases(self, held: Mapping[WorkKey, int], duration: int | None) -> set[WorkKey]:
+        rows = json_list((*key, fence) for key, fence in held.items())
+        return set(self._database.query("SELECT * FROM wakeful_change_leases(?::jsonb, ?)", (rows, duration)))
+
+    def _own_writer(self) -> Writer:
+        if self._writer.pid != os.getpid():
+            self._writer = Writer(self._database, self._patience)
+        return self._writer
+
+
+def _arguments(wanted: Wanted) -> tuple[int, int, str | None]:
+    return micros(wanted.now), wanted.suspect_after, None if wanted.instances is None else json_list(wanted.instances)

@@ -1,0 +1,90 @@
+"""Reading instances, in statements that both databases run."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from wakeful.core.effects import WorkKind
+from wakeful.core.state import Status
+from wakeful.errors import UnreadableState
+from wakeful.failure import Failure
+from wakeful.store.records import ClaimedWork, Head, HistoryRow, Progress, Snapshot, StoredIncident, Survey, WorkKey
+from wakeful.store.sql import LISTED, Query, Row, json_list, moment
+
+HEAD_AND_WHETHER_MORE = """
+    SELECT i.*, EXISTS (SELECT 1 FROM wakeful_incidents WHERE instance_id = i.id)
+        OR EXISTS (SELECT 1 FROM wakeful_parts WHERE instance_id = i.id)
+        OR EXISTS (SELECT 1 FROM wakeful_instances WHERE parent_id = i.id)
+    FROM wakeful_instances AS i WHERE i.id = ?"""
+_HEADS = f"""
+    SELECT i.*, (SELECT number FROM wakeful_work WHERE instance_id = i.id AND number < 0 LIMIT 1) IS NOT NULL
+    FROM wakeful_instances AS i WHERE i.id {LISTED}"""
+
+
+def head(row: Sequence[Any], has_inputs: bool = False) -> Head:
+    id, process, version, key, status, revision, parent_id, root_id, started_at, ended_at, state = row
+    started, ended = moment(started_at), None if ended_at is None else moment(ended_at)
+    return Head(
+        id, process, version, key, Status(status), revision, parent_id, root_id, started, ended, state, has_inputs
+    )
+
+
+def heads(query: Query, ids: Collection[str]) -> list[Head]:
+    return [head(row, bool(has_inputs)) for *row, has_inputs in query(_HEADS, [json_list(ids)])]
+
+
+def receipts(query: Query, keys: Collection[str]) -> dict[str, str]:
+    return dict(query(f"SELECT key, result FROM wakeful_receipts WHERE key {LISTED}", [json_list(keys)]))
+
+
+def incidents(query: Query, ids: Iterable[str]) -> list[StoredIncident]:
+    sql = f"SELECT * FROM wakeful_incidents WHERE instance_id {LISTED} ORDER BY instance_id, number"
+    return [
+        StoredIncident(id, number, element, service, bool(parks), tries, moment(opened_at), _failure(failure))
+        for id, number, element, service, parks, tries, opened_at, failure in query(sql, [json_list(ids)])
+    ]
+
+
+def progress(query: Query, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
+    ids, found = {id for id, _ in keys}, {}
+    sql = f"SELECT instance_id, number, fence, due_at FROM wakeful_work WHERE instance_id {LISTED}"
+    for id, number, fence, due in query(sql, [json_list(ids)]):
+        found[id, number] = Progress(None, fence is not None, None if due is None else moment(due))
+    for each in incidents(query, ids):
+        found.setdefault((each.instance_id, each.number), Progress(None, False, None)).failure = each.failure
+    return {key: found[key] for key in keys if key in found}
+
+
+def survey(findings: list[Row]) -> Survey:
+    ready, suspects = ({queue for finding, queue in findings if finding == kind} for kind in ("ready", "suspect"))
+    return Survey(ready, suspects, ("expired", "") in findings)
+
+
+def claimed(rows: Iterable[Row]) -> list[ClaimedWork]:
+    """From rows that begin with their due time."""
+    return [ClaimedWork(id, number, WorkKind(kind), *rest) for _, id, number, kind, *rest in sorted(rows)]
+
+
+def history_row(row: Row) -> HistoryRow:
+    revision, time, entries = row
+    try:
+        return HistoryRow(revision, moment(time), msgspec.msgpack.decode(entries))
+    except msgspec.DecodeError as error:
+        raise UnreadableState(f"step {revision} of the history cannot be read: {error}") from error
+
+
+def snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
+    found = {row[0]: Snapshot(head(row)) for row in heads}
+    ids = [json_list(found)]
+    for incident in incidents(query, found):
+        found[incident.instance_id].incidents.append(incident)
+    for id, digest, value in query(f"SELECT * FROM wakeful_parts WHERE instance_id {LISTED}", ids):
+        found[id].parts[digest] = value
+    for id, child in sorted(query(f"SELECT parent_id, id FROM wakeful_instances WHERE parent_id {LISTED}", ids)):
+        found[id].children.append(child)
+    return list(found.values())
+
+
+def _failure(data: bytes) -> Failure:
+    return msgspec.msgpack.decode(data, type=Failure)

@@ -1,0 +1,151 @@
+"""The part of the Store interface that is the same on both databases. Its methods are documented there."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+
+from wakeful.core.state import Status
+from wakeful.store import reads
+from wakeful.store.records import (
+    Head,
+    HistoryRow,
+    NewDefinition,
+    Progress,
+    Selection,
+    Snapshot,
+    StoredDefinition,
+    StoredIncident,
+    StoredInput,
+    WorkKey,
+)
+from wakeful.store.sql import LISTED, Database, Query, json_list, micros, moment
+
+_PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
+# "status <> 'completed'" is there for the partial index.
+_STATUS = {
+    Status.ACTIVE: f"status <> 'completed' AND status = 'active' AND NOT EXISTS ({_PARKED} AND instance_id = id)",
+    Status.SUSPENDED: f"id IN ({_PARKED}) AND {{unindexed}}status = 'active'",
+    Status.CANCELLED: "status <> 'completed' AND status = 'cancelled'",
+    Status.COMPLETED: "status = 'completed'",
+}
+
+
+class SqlStore:
+    _database: Database
+    _UNINDEXED: ClassVar[str]
+    """Written before a column, it keeps the planner off that column's index."""
+    _HEAD_AND_WHETHER_MORE: ClassVar[str] = reads.HEAD_AND_WHETHER_MORE
+    _ADD_JOB_ITEMS: ClassVar[str]
+
+    def close(self) -> None:
+        self._database.close()
+
+    def schema_version(self) -> int:
+        return int(self._value("SELECT max(version) FROM wakeful_schema"))
+
+    def add_definitions(
+        self, definitions: Sequence[NewDefinition], now: datetime, force: bool
+    ) -> list[StoredDefinition]:
+        with self._database.alone() as query:
+            return [_add_definition(query, definition, now, force) for definition in definitions]
+
+    def latest_version(self, process: str) -> int | None:
+        version: int | None = self._value("SELECT max(version) FROM wakeful_definitions WHERE name = ?", process)
+        return version
+
+    def model(self, process: str, version: int) -> bytes | None:
+        sql = "SELECT model FROM wakeful_definitions WHERE name = ? AND version = ?"
+        model: bytes | None = self._value(sql, process, version)
+        return model
+
+    def heads(self, ids: Collection[str]) -> list[Head]:
+        return reads.heads(self._database.query, ids)
+
+    def inputs(self, ids: Collection[str], limit: int) -> list[StoredInput]:
+        sql = f"""SELECT instance_id, number, request FROM wakeful_work
+                  WHERE instance_id {LISTED} AND number < 0 ORDER BY number DESC LIMIT ?"""
+        return [StoredInput(*row) for row in self._database.query(sql, (json_list(ids), limit))]
+
+    def part(self, instance_id: str, digest: str) -> bytes | None:
+        sql = "SELECT value FROM wakeful_parts WHERE instance_id = ? AND digest = ?"
+        value: bytes | None = self._value(sql, instance_id, digest)
+        return value
+
+    def receipts(self, keys: Collection[str]) -> dict[str, str]:
+        return reads.receipts(self._database.query, keys)
+
+    def reference(self, service: str, reference: str) -> str | None:
+        sql = "SELECT reply_token FROM wakeful_references WHERE service = ? AND reference = ?"
+        token: str | None = self._value(sql, service, reference)
+        return token
+
+    def incidents(self, ids: Collection[str]) -> list[StoredIncident]:
+        return reads.incidents(self._database.query, ids)
+
+    def progress(self, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
+        with self._database.reading() as query:
+            return reads.progress(query, keys)
+
+    def snapshot(self, id: str) -> Snapshot | None:
+        # Most instances are a head and nothing else, which one statement shows.
+        for *row, has_more in self._database.query(self._HEAD_AND_WHETHER_MORE, (id,)):
+            if not has_more:
+                return Snapshot(reads.head(row))
+            with self._database.reading() as query:
+                heads = query("SELECT * FROM wakeful_instances WHERE id = ?", (id,))
+                return next(iter(reads.snapshots(query, heads)), None)
+        return None
+
+    def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
+        conditions, arguments = self._where(selection)
+        sql = f"SELECT * FROM wakeful_instances WHERE {conditions} AND id > ? ORDER BY id LIMIT ?"
+        with self._database.reading() as query:
+            return reads.snapshots(query, query(sql, [*arguments, after, limit]))
+
+    def count(self, selection: Selection) -> int:
+        conditions, arguments = self._where(selection)
+        return int(self._value(f"SELECT count(*) FROM wakeful_instances WHERE {conditions}", *arguments))
+
+    def history(self, instance_id: str, after: int, limit: int) -> list[HistoryRow]:
+        sql = """SELECT revision, time, entries FROM wakeful_history
+                 WHERE instance_id = ? AND revision > ? ORDER BY revision LIMIT ?"""
+        return [reads.history_row(row) for row in self._database.query(sql, (instance_id, after, limit))]
+
+    def troubled(self, after: str, limit: int) -> list[str]:
+        sql = "SELECT DISTINCT instance_id FROM wakeful_incidents WHERE instance_id > ? ORDER BY instance_id LIMIT ?"
+        return [id for (id,) in self._database.query(sql, (after, limit))]
+
+    def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None:
+        with self._database.alone() as query:
+            query("INSERT INTO wakeful_jobs VALUES (?, ?, ?)", (job_id, micros(now), simulate))
+            query(self._ADD_JOB_ITEMS, (job_id, json_list(selection)))
+
+    def job_selection(self, job_id: str, offset: int, limit: int) -> list[str] | None:
+        if not self._value("SELECT 1 FROM wakeful_jobs WHERE id = ?", job_id):
+            return None
+        sql = "SELECT instance_id FROM wakeful_job_items WHERE job_id = ? AND position >= ? ORDER BY position LIMIT ?"
+        return [id for (id,) in self._database.query(sql, (job_id, offset, limit))]
+
+    def _value(self, sql: str, *arguments: object) -> Any:
+        rows = self._database.query(sql, arguments)
+        return rows[0][0] if rows else None
+
+    def _where(self, selection: Selection) -> tuple[str, list[str]]:
+        equal = {"process": selection.process, "key": selection.key}
+        given = {column: value for column, value in equal.items() if value is not None}
+        # A key narrows far more than a process does.
+        conditions = [f"{self._UNINDEXED if name == 'process' and len(given) > 1 else ''}{name} = ?" for name in given]
+        if selection.status:
+            conditions.append(_STATUS[selection.status].format(unindexed=self._UNINDEXED))
+        return " AND ".join(conditions) or "TRUE", list(given.values())
+
+
+def _add_definition(query: Query, new: NewDefinition, now: datetime, force: bool) -> StoredDefinition:
+    same = """SELECT version, file, deployed_at FROM wakeful_definitions
+              WHERE name = ? AND digest = ? ORDER BY version DESC LIMIT 1"""
+    for version, file, deployed_at in () if force else query(same, (new.name, new.digest)):
+        return StoredDefinition(new.name, version, file, moment(deployed_at))
+    ((latest,),) = query("SELECT coalesce(max(version), 0) FROM wakeful_definitions WHERE name = ?", (new.name,))
+    row = (new.name, latest + 1, new.digest, new.file, micros(now), new.model, new.source)
+    query("INSERT INTO wakeful_definitions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    return StoredDefinition(new.name, latest + 1, new.file, now, added=True)

@@ -1,0 +1,41 @@
+"""What the two databases have in common. Shared statements use `?` and `LISTED`, which PostgreSQL's side translates."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
+
+import msgspec
+
+Row = tuple[Any, ...]
+Query = Callable[[str, Sequence[Any]], list[Row]]
+
+LISTED = "IN (SELECT value FROM json_each(?))"
+"""Takes a `json_list`."""
+
+MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Database(Protocol):
+    def close(self) -> None: ...
+
+    def query(self, sql: str, arguments: Sequence[Any], /) -> list[Row]: ...
+
+    def reading(self) -> AbstractContextManager[Query]:
+        """Several queries that see one moment."""
+
+    def alone(self) -> AbstractContextManager[Query]:
+        """A transaction that waits for every other of its kind."""
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // MICROSECOND
+
+
+def moment(micros: int) -> datetime:
+    return _EPOCH + micros * MICROSECOND
+
+
+def json_list(items: Iterable[object]) -> str:
+    return msgspec.json.encode(list(items)).decode()

@@ -1,0 +1,60 @@
+"""Changes as rows: the guards to check, and what to write to each table. Every row begins with its instance's id."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.msgpack import Encoder
+
+from wakeful.store.records import Change
+from wakeful.store.sql import Row, micros
+
+_pack = Encoder().encode
+
+Rows = dict[str, list[Row]]
+
+
+def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None) -> Rows:
+    rows: Rows = defaultdict(list)
+    for change in sorted(changes, key=lambda change: change.head.id):
+        head, effects = change.head, change.effects
+        id, time = head.id, micros(change.time)
+        ended_at = micros(head.ended_at) if head.ended_at else None
+        guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
+        rows["guards"].append(guard)
+        for number, held in change.fences.items():
+            rows["fences"].append((id, number, held))
+        if head.revision == 1:
+            facts = (id, head.process, head.version, head.key, head.status.value, 1, head.parent_id, head.root_id)
+            rows["new instances"].append((*facts, micros(head.started_at), ended_at, head.state))
+        elif ended_at is None:
+            rows["instances"].append((id, head.revision, head.state))
+        else:
+            rows["ended instances"].append((id, head.revision, head.state, head.status.value, ended_at))
+        if effects.history:
+            rows["history"].append((id, head.revision, time, _pack(effects.history)))
+        for number in effects.released:
+            rows["released"].append((id, number))
+        for number, later in effects.postponed.items():
+            rows["postponed"].append((id, number, micros(later.due) if later.due else None, later.tries))
+            if later.due and later.due <= change.time:
+                rows["left work"].append((id,))
+        for number, work in effects.scheduled.items():
+            due = time if work.due is change.time else micros(work.due)
+            lease = (fence, lease_until) if number in change.leased else (None, None)
+            request = _pack(work.request) if work.request else None
+            rows["work"].append((id, number, work.kind.value, work.queue, work.element, due, *lease, request))
+            if due <= time and number not in change.leased:
+                rows["left work"].append((id,))
+        for number, new in effects.incidents.items():
+            rows["incidents"].append(
+                (id, number, new.element, new.service, new.parks, new.tries, time, _pack(new.failure))
+            )
+        for digest in effects.dropped_parts:
+            rows["dropped parts"].append((id, digest))
+        for digest, value in effects.new_parts.items():
+            rows["parts"].append((id, digest, value))
+        for key, result in change.receipts.items():
+            rows["receipts"].append((id, key, result))
+        for (service, reference), reply_token in change.references.items():
+            rows["references"].append((id, service, reference, reply_token))
+    return rows

@@ -1,0 +1,199 @@
+"""A pytest plugin that starts real servers for the tests: private ones, on free ports of the loopback address."""
+
+import getpass
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+import pika
+import psycopg
+import pytest
+
+OFF = "needs a server"
+_numbers = count(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--servers", action="store_true", help="also test on PostgreSQL, PgBouncer and RabbitMQ")
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = sum(OFF in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ()))
+    if skipped:
+        terminalreporter.write_line(
+            f"{skipped} tests need PostgreSQL, PgBouncer or RabbitMQ: install those, and run `make test SERVERS=1`"
+        )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def program(name, *folders):
+    found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"]))
+    assert found, f"{name} is not installed"
+    return found
+
+
+class Server:
+    """`stop` and `start` keep its data and its port."""
+
+    STOP = signal.SIGTERM
+    # PostgreSQL and PgBouncer refuse to run as root.
+    USER = "nobody" if os.geteuid() == 0 else None
+
+    def __enter__(self):
+        self.folder, self.port, self.process = Path(tempfile.mkdtemp(prefix="wakeful-server-")), free_port(), None
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        if self.USER:
+            shutil.chown(self.folder, self.USER)
+        try:
+            self.command = self.prepare()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def spawn(self, *command):
+        with (self.folder / "log").open("a") as log:
+            options = {"cwd": self.folder, "env": self.environment, "user": self.USER, "start_new_session": True}
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options)
+
+    def start(self):
+        self.process, deadline = self.spawn(*self.command), time.monotonic() + 120
+        while True:
+            try:
+                return self.connect().close()
+            except (psycopg.OperationalError, pika.exceptions.AMQPConnectionError):
+                assert self.process.poll() is None and time.monotonic() < deadline, (self.folder / "log").read_text()
+                time.sleep(0.05)
+
+    def stop(self, how=None):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(how or self.STOP)
+            self.process.wait(120)
+
+
+class Postgres(Server):
+    STOP, CRASH = signal.SIGINT, signal.SIGQUIT
+
+    @property
+    def url(self):
+        return f"postgresql://test@127.0.0.1:{self.port}/postgres"
+
+    def prepare(self):
+        folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        made = self.spawn(program("initdb", *folders), "-D", "data", "-U", "test", "-A", "trust", "--no-sync")
+        assert made.wait() == 0, (self.folder / "log").read_text()
+        return program("postgres", *folders), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""
+
+    def connect(self):
+        return psycopg.connect(self.url, autocommit=True)
+
+
+class PgBouncer(Postgres):
+    STOP = signal.SIGTERM
+
+    def __init__(self, postgres):
+        self.postgres = postgres
+
+    def prepare(self):
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.postgres.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            # Each transaction gets another server connection, which has forgotten all.
+            "pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\nserver_reset_query_always = 1\n"
+        )
+        return program("pgbouncer"), "pgbouncer.ini"
+
+
+class RabbitMQ(Server):
+    USER = None
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}/"
+
+    def prepare(self):
+        names_port = str(free_port())
+        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        (self.folder / "plugins").write_text("[].")
+        self.environment |= {
+            "USER": getpass.getuser(),
+            "ERL_EPMD_PORT": names_port,
+            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONF_ENV_FILE": str(self.folder / "none"),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder / "logs"),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+        }
+        self.names = self.spawn(program("epmd"), "-address", "127.0.0.1", "-port", names_port)
+        return (program("rabbitmq-server", "/usr/lib/rabbitmq/bin"),)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        if hasattr(self, "names"):
+            self.names.terminate()
+            self.names.wait()
+
+    def connect(self):
+        return pika.BlockingConnection(pika.URLParameters(self.url))
+
+
+@pytest.fixture(scope="session")
+def servers(request):
+    if not request.config.getoption("--servers"):
+        pytest.skip(OFF)
+
+
+@pytest.fixture(scope="session")
+def postgres(servers):
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with PgBouncer(postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(servers):
+    with RabbitMQ() as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres(servers):
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def own_rabbitmq(servers):
+    with RabbitMQ() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    schema = f"test_{next(_numbers)}"
+    yield f"{postgres.url}?schema={schema}"
+    with postgres.connect() as db:
+        db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")

@@ -1,0 +1,61 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import calling, sql
+
+from wakeful import StoreError
+from wakeful.store import migrations
+
+
+@pytest.fixture
+def release(monkeypatch):
+    """Makes this the release that has one more migration."""
+    released = migrations.scripts
+    return lambda script: monkeypatch.setattr(migrations, "scripts", lambda database: [*released(database), script])
+
+
+def test_both_databases_have_the_same_numbers():
+    assert len(migrations.scripts("sqlite")) == len(migrations.scripts("postgres"))
+
+
+def test_programs_can_create_and_migrate_the_database_at_once(connect, url, release):
+    together = threading.Barrier(8)
+
+    def deploy(engine):
+        together.wait()
+        return engine.deploy(calling("pay"))[0].added
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(deploy, [connect() for _ in range(8)])) == 1
+        release("CREATE TABLE second (x integer);\nINSERT INTO second VALUES (1);\n")
+        assert sum(pool.map(deploy, [connect() for _ in range(8)])) == 0
+    assert sql(url, "SELECT version FROM wakeful_schema ORDER BY 1") == [(1,), (2,)]
+    assert sql(url, "SELECT * FROM second") == [(1,)]
+
+
+def test_a_failed_migration_changes_nothing(engine, connect, url, release):
+    engine.deploy(calling("pay"))
+    release("CREATE TABLE second (x integer);\nnonsense;\n")
+    with pytest.raises(StoreError):
+        connect().count()
+    release("CREATE TABLE second (x integer);\n")
+    assert connect().instance(engine.start("p")).status == "active"
+    assert sql(url, "SELECT max(version) FROM wakeful_schema") == [(2,)]
+
+
+def test_with_migration_off_an_old_schema_is_refused_until_it_is_upgraded(engine, connect, release):
+    engine.count()
+    release("CREATE TABLE second (x integer);\n")
+    careful = connect(migrate=False)
+    with pytest.raises(StoreError, match=r"has schema 1 .* needs 2; run `wakeful db upgrade`"):
+        careful.count()
+    connect().count()
+    assert careful.count() == 0
+
+
+def test_a_newer_schema_is_refused(engine, connect, url):
+    engine.count()
+    sql(url, "INSERT INTO wakeful_schema VALUES (99)")
+    with pytest.raises(StoreError, match="newer Wakeful"):
+        connect().count()
