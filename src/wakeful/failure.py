@@ -29,16 +29,16 @@ class Failure(Struct, frozen=True, omit_defaults=True):
         report = TracebackException.from_exception(error, limit=-MAX_FRAMES)
         code, message = (error.code, error.message) if isinstance(error, Fault) else (type(error).__name__, str(report))
         return cls(
-            code=_storable(code[:MAX_MESSAGE]),
-            message=_storable(message[:MAX_MESSAGE]),
+            code=storable(code[:MAX_MESSAGE]),
+            message=storable(message[:MAX_MESSAGE]),
             is_fault=isinstance(error, Fault),
             types=tuple(base.__name__ for base in type(error).__mro__[:-1]),
-            traceback=_storable("".join(report.format())[-MAX_TRACEBACK:]) if error.__traceback__ else "",
+            traceback=storable("".join(report.format())[-MAX_TRACEBACK:]) if error.__traceback__ else "",
         )
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}" if self.message else self.code
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

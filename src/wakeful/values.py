@@ -1,7 +1,7 @@
 """Users' values as bytes. Each variable is encoded alone, so that the engine can move it unread."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -58,11 +58,15 @@ def encode_variables(variables: object, path: str = "variables") -> Encoded:
     entries = _entries(variables)
     if entries is None:
         raise UnstorableValue(f"{path} must map names to values, but is of type {type(variables).__name__}")
-    if len(entries) > MAX_VARIABLES:
-        raise UnstorableValue(f"{path} has {len(entries):,} entries, and the limit is {MAX_VARIABLES:,}")
-    return {
-        check_name(name, "a variable's name"): encode_value(value, f"{path}.{name}") for name, value in entries.items()
-    }
+    check_variable_names(entries, path)
+    return {name: encode_value(value, f"{path}.{name}") for name, value in entries.items()}
+
+
+def check_variable_names(names: Collection[str], path: str) -> None:
+    if len(names) > MAX_VARIABLES:
+        raise UnstorableValue(f"{path} has {len(names):,} entries, and the limit is {MAX_VARIABLES:,}")
+    for name in names:
+        check_name(name, "a variable's name")
 
 
 def decode_variables(variables: Encoded) -> dict[str, Any]:
@@ -70,8 +74,14 @@ def decode_variables(variables: Encoded) -> dict[str, Any]:
 
 
 def encode_payload(result: object, path: str = "result") -> Payload:
+    """Its entries need not be fit to be variables: only the model knows if they are to become some."""
     entries = _entries(result)
-    return encode_value(result, path) if entries is None else encode_variables(entries, path)
+    if entries is None:
+        return encode_value(result, path)
+    try:
+        return {_key(name): encode_value(value, f"{path}.{name}") for name, value in entries.items()}
+    except _Refused as refusal:
+        raise UnstorableValue(f"{path} cannot be stored: {refusal}") from None
 
 
 def payload_as_value(payload: Payload) -> bytes:

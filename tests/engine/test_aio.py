@@ -67,3 +67,29 @@ def test_run_finishes_what_it_holds_when_it_is_ended(engine, ending):
         assert (await engine.aio.instance(id)).status == "completed"
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("ending", ["the loop ends", "close blocks the loop"])
+def test_a_call_that_a_shutdown_cuts_off_is_handed_back_for_free(connect, ending):
+    leaving, staying, attempts, tasks = connect(grace=0.2 if ending == "the loop ends" else 3_600), connect(), [], []
+    staying.service("pay", retries=0)(lambda call: attempts.append(call.attempt))
+    leaving.deploy(calling("pay"))
+
+    async def main():
+        begun = asyncio.Event()
+
+        @leaving.service("pay", retries=0)
+        async def pay(call):
+            begun.set()
+            await asyncio.Event().wait()
+
+        tasks.append(asyncio.create_task(leaving.aio.run()))
+        id = await leaving.aio.start("p")
+        await begun.wait()
+        if ending == "close blocks the loop":
+            leaving.close()
+        return id
+
+    id = asyncio.run(main())
+    staying.run_until_idle()
+    assert (staying.instance(id).status, attempts) == ("completed", [1])

@@ -229,3 +229,24 @@ def test_a_damaged_instance_stops_alone_and_can_be_repaired(engine, connect, url
     assert worker.resume(simulate=False).failed_again == [damaged]
     sql(url, "UPDATE wakeful_instances SET state = ? WHERE id = ?", good_state, damaged)
     assert worker.resume(simulate=False).recovered == [damaged]
+
+
+def test_a_file_whose_name_is_not_unicode_deploys(engine, tmp_path):
+    file = tmp_path / "order-\udcfe.xml"
+    file.write_text(FIRST)
+    assert engine.deploy(file)[0].file.endswith("order-\\udcfe.xml")
+
+
+def test_arguments_of_the_wrong_kind_are_named(engine):
+    engine.deploy(calling("pay"))
+    token = token_of(engine, engine.start("p"))
+    for wrong in (
+        lambda: engine.start("p", key=object()),
+        lambda: engine.fault(token, None),
+        lambda: engine.reply(token, transition=5),
+        lambda: engine.reply(token, {"": 1}),
+        lambda: engine.include("shop"),
+        lambda: wakeful.Engine(clock=5),
+    ):
+        with pytest.raises(InvalidArgument):
+            wrong()

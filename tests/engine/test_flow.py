@@ -252,3 +252,23 @@ def test_an_error_that_nobody_catches_parks_its_thrower(harness):
     harness.engine.deploy(bpmn('<endEvent id="a"><errorEventDefinition errorRef="BROKEN"/></endEvent>'))
     (incident,) = harness.start("p").instance.incidents
     assert (incident.element, incident.code) == ("a", "BROKEN")
+
+
+def test_a_timer_created_at_the_process_start_can_be_cancelled_later(harness, heard):
+    create = '<create-timer name="sla" duedate="1 hour"><action class="hear"/></create-timer>'
+    first = f"""<state name="a">{to("b", inside='<cancel-timer name="sla"/>')}</state>"""
+    harness.engine.deploy(jpdl(f'<event type="process-start">{create}</event>{first}{state("b")}'))
+    harness.start("p").signal("a")
+    harness.start("p")
+    harness.skip(hours=2)
+    assert heard == ["timer a"]
+
+
+def test_a_signal_along_a_false_guard_is_refused_and_the_wait_stays_open(harness):
+    guarded = to("end", "approve", "<condition>#{total lt 1000}</condition>")
+    harness.engine.deploy(jpdl(f'<state name="a">{guarded}{to("end", "refuse")}</state>', version="3.3"))
+    run = harness.start("p", {"total": 5000})
+    with pytest.raises(UnknownTransition, match=r"'approve'.*does not hold"):
+        run.signal(transition="approve", variables={"seen": True})
+    run.signal(transition="approve", variables={"total": 5})
+    assert (run.status, run.variables) == ("completed", {"total": 5})

@@ -4,7 +4,7 @@ from copy import copy
 import pytest
 from support import calling, eventually, sql
 
-from wakeful import Fault, InvalidArgument, UnknownJob
+from wakeful import Fault, InvalidArgument, Process, UnknownJob
 
 
 class Payment:
@@ -166,3 +166,28 @@ def test_an_exception_object_that_is_raised_for_every_call_keeps_a_short_traceba
 
     last = suspend(engine, *[{}] * 100)[-1]
     assert 0 < engine.instance(last).incidents[0].traceback.count('File "') <= 40
+
+
+def test_an_endless_loop_fails_again(connect):
+    engine, process = connect(loop_limit=100), Process("p")
+    with process.loop("true"):
+        process.set("x", 1)
+        process.set("y", 2)
+    engine.deploy(process)
+    ids = suspend(engine, {})
+    assert engine.resume(simulate=False).failed_again == ids
+
+
+def test_a_recovered_instance_that_fails_further_on_is_pointed_out(engine):
+    payment = Payment(engine)
+    (id,) = suspend(engine, {})
+    payment.error = None
+    engine.service("ship", retries=0)(lambda call: 1 / 0)
+    report = engine.resume(simulate=False)
+    assert (report.recovered, report.reasons[id].partition(":")[0]) == ([id], "it went on, and then failed at 'ship'")
+
+
+@pytest.mark.parametrize("arguments", [{"simulate": ""}, {"simulate": None}, {"ids": 123}])
+def test_a_doubtful_argument_resumes_nothing(engine, arguments):
+    with pytest.raises(InvalidArgument):
+        engine.resume(**arguments)

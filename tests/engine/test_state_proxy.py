@@ -1,7 +1,7 @@
 import pytest
 from support import bpmn, flow, jpdl, on, state, to, token_of, waiting
 
-from wakeful import Fault, Process, StateProxy
+from wakeful import Fault, InvalidArgument, Process, StateProxy
 
 NAME = "com.acme.CreditCheck"
 EVENTS = on("node-enter", NAME) + on("node-leave", NAME)
@@ -162,3 +162,34 @@ def test_a_proxy_that_makes_no_call_parks(harness):
             pass
 
     assert "must call ctx.call()" in begin(harness, proxy=Idle).instance.incidents[0].message
+
+
+def test_a_proxy_and_a_service_cannot_share_a_name(harness):
+    class Namesake(StateProxy):
+        def on_perform_call(self, ctx):
+            ctx.call(NAME)
+
+    harness.engine.handler(NAME)(Namesake)
+    harness.engine.service("taken")(print)
+    for bind in (lambda: harness.engine.service(NAME)(print), lambda: harness.engine.handler("taken")(Namesake)):
+        with pytest.raises(InvalidArgument, match="both a service and a state proxy"):
+            bind()
+    harness.engine.deploy(SERVICE_TASK)
+    assert "its own name" in harness.start("p").instance.incidents[0].message
+
+
+@pytest.mark.parametrize("result", [{"": 1, "a\nb": 2}, dict.fromkeys(map(str, range(10_001)))], ids=["odd", "many"])
+def test_a_result_need_not_be_fit_to_be_variables(harness, result):
+    harness.engine.handler(NAME)(Plain)
+    harness.engine.deploy(JPDL)
+    harness.stub("credit.score", result)
+    assert harness.start("p", {"customer": "ann", "hooks": []}).variables["RESULT_DATA"] == result
+
+
+def test_a_resume_follows_the_whole_proxy_and_not_only_the_hook_that_failed(harness):
+    harness.engine.handler(NAME)(StateProxy)
+    harness.engine.deploy(JPDL)
+    run = harness.start("p", {"customer": "ann", "hooks": []})
+    harness.engine.handler(NAME)(Plain)
+    harness.stub("credit.score", OSError("down"), retries=0)
+    assert run.resume().reasons == {run.id: "OSError: down"}

@@ -1,11 +1,12 @@
 """Retries, faults, failed calls, exception handlers and incidents."""
 
+import asyncio
 import sys
 from datetime import timedelta
 from itertools import pairwise
 
 import pytest
-from support import bpmn, calling, esb, flow, jpdl, kinds, on, state, to
+from support import bpmn, calling, esb, flow, jpdl, kinds, on, sql, state, to
 
 from wakeful import DeliveryError, Fault, GiveUp, Process, Retry
 
@@ -299,3 +300,53 @@ def test_a_long_loop_below_the_limit_ends(harness):
     harness.engine.deploy(process)
     run = harness.start("p", {"n": 0})
     assert (run.status, run.variables) == ("completed", {"n": 3000})
+
+
+def test_a_fault_from_an_end_listener_takes_the_boundary_once(harness):
+    listener = '<extensionElements><camunda:executionListener event="end" class="check"/></extensionElements>'
+    boundary = '<boundaryEvent id="b" attachedToRef="a"><errorEventDefinition/></boundaryEvent>'
+    harness.engine.deploy(bpmn(f'<task id="a">{listener}</task>{boundary}<userTask id="bad"/>{flow("b", "bad")}'))
+    harness.engine.handler("check")(raising(Fault("BAD")))
+    assert harness.start("p").path == ["start", "a", "b", "bad"]
+
+
+def test_a_created_timer_does_not_overturn_a_reply_whose_token_is_parked_on_its_way_out(harness):
+    enter = '<event type="node-enter"><create-timer name="t" duedate="1 hour" transition="late"/></event>'
+    harness.engine.deploy(
+        pay(f'{enter}<event type="node-leave"><action class="audit"/><cancel-timer name="t"/></event>')
+    )
+    harness.engine.handler("audit")(raising(KeyError("bug")))
+    harness.stub("S.pay")
+    run = harness.start("p")
+    harness.skip(hours=2)
+    assert (run.status, run.path[-1]) == ("suspended", "a")
+    harness.engine.handler("audit")(lambda ctx: None)
+    run.resume()
+    assert (run.path[-1], "timer" in kinds(harness.engine, run.id)) == ("end", False)
+
+
+def test_a_held_timer_that_nothing_cancels_fires_once_its_token_has_gone_on(harness):
+    enter = '<event type="node-enter"><create-timer name="t" duedate="1 hour" transition="end"/></event>'
+    harness.engine.deploy(jpdl(state("a", "b", enter + on("node-leave", "audit")) + state("b")))
+    harness.engine.handler("audit")(raising(KeyError("bug")))
+    run = harness.start("p")
+    run.signal("a")
+    harness.skip(hours=2)
+    harness.engine.handler("audit")(lambda ctx: None)
+    run.resume()
+    assert run.path == ["start", "a", "b", "end"]
+
+
+def test_a_handler_that_raises_a_base_exception_parks_its_token(harness):
+    harness.engine.deploy(jpdl(state("a", inside=on("node-enter", "odd"))))
+    harness.engine.handler("odd")(raising(asyncio.CancelledError()))
+    assert harness.start("p").instance.incidents[0].code == "CancelledError"
+
+
+def test_an_undelivered_call_that_its_timer_guards_is_not_taken_again(engine, url):
+    engine.deploy(pay(TIMER + rescue()))
+    engine.handler("rescue")(lambda ctx: None)
+    engine.service("S.pay", retries=0)(raising(DeliveryError()))
+    engine.start("p")
+    engine.run_until_idle()
+    assert sql(url, "SELECT due_at, fence FROM wakeful_work WHERE kind = 'call'") == [(None, None)]

@@ -181,3 +181,25 @@ def test_an_engine_survives_a_fork(url):
     subprocess.run([sys.executable, "-c", textwrap.dedent(program), url], check=True, timeout=60)
     with Engine(url) as engine:
         assert engine.count(status="completed") == 3
+
+
+def test_a_short_lived_child_finishes_the_call_that_it_took(url):
+    program = """
+        import multiprocessing, sys, time
+        from wakeful import Engine, Process
+
+        engine = Engine(sys.argv[1], poll=60)
+        engine.service("slow")(lambda call: begun.set() or time.sleep(0.3))
+        process = Process("p")
+        process.call("slow")
+        engine.deploy(process)
+        context = multiprocessing.get_context("fork")
+        begun = context.Event()
+        with engine.running():
+            child = context.Process(target=lambda: engine.start("p") and begun.wait())
+            child.start()
+            child.join()
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program), url], check=True, timeout=60)
+    with Engine(url) as engine:
+        assert engine.count(status="completed") == 1

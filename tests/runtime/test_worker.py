@@ -299,3 +299,45 @@ def test_of_a_reply_and_its_timeout_exactly_one_wins(engine, connect, clock):
     for id, outcome in outcomes.items():
         moves = [kind for kind in kinds(engine, id) if kind in ("replied", "timer", "stale")]
         assert moves == (["replied"] if outcome == "applied" else ["timer", "stale"])
+
+
+def test_a_repeat_that_races_its_first_gets_the_first_result(engine, connect, monkeypatch):
+    engine.deploy(calling("pay"))
+    id, late = engine.start("p"), connect()
+    heads = late._environment.store.heads
+    monkeypatch.setattr(
+        late._environment.store, "heads", lambda ids: engine.cancel(id, idempotency_key="k") or heads(ids)
+    )
+    late.cancel(id, idempotency_key="k")
+    assert kinds(engine, id).count("cancelled") == 1
+
+
+def test_suspects_run_alone_and_other_work_goes_on_between_them(engine, url):
+    running, company, order = set(), [], []
+
+    @engine.service("pay")
+    def pay(call):
+        running.add(call.key)
+        order.append(call.key)
+        if call.key.startswith("suspect"):
+            engine.start("p", key=f"after {call.key}")
+            time.sleep(0.05)
+            company.append(running - {call.key})
+        running.remove(call.key)
+
+    engine.deploy(calling("pay"))
+    engine.start_many("p", [{}] * 3, keys=[f"suspect {n}" for n in range(3)])
+    sql(url, "UPDATE wakeful_work SET crashes = 3")
+    engine.run_until_idle()
+    assert company == [set()] * 3
+    assert [key.split()[0] for key in order] == ["suspect", "after"] * 3
+
+
+def test_a_service_whose_threads_all_hang_gets_no_more_calls(engine, gate, caplog):
+    calls = []
+    engine.service("pay", timeout=0.01, retries=0)(lambda call: calls.append(call) or (gate.wait() and None))
+    engine.deploy(calling("pay"))
+    engine.start_many("p", [{}] * 200)
+    engine.run_until_idle()
+    assert 64 <= len(calls) < 100
+    assert "gets no more" in caplog.text

@@ -7,7 +7,7 @@ from wakeful.core import calls, faults, mappings, routing, timers, variables
 from wakeful.core import operations as op
 from wakeful.core.handlers import Context, Handler, StateProxy, as_proxy
 from wakeful.core.state import Proxy, Token, WaitKind
-from wakeful.core.step import Step
+from wakeful.core.step import Step, StepAborted
 from wakeful.errors import Fault, Misuse
 from wakeful.expressions import as_text, evaluate
 from wakeful.failure import Failure
@@ -36,7 +36,7 @@ def run(step: Step, token: Token, operation: op.Run) -> None:
     try:
         chosen = _run_action(step, token, operation, may_route)
     except ActionFailed as failed:
-        if _is_caught(step, token, failed):
+        if _is_caught(step, token, failed, has_left=operation.event in (Event.NODE_LEAVE, Event.TRANSITION)):
             return
         level = rescue.level + 1 if rescue else 0
         failure = Failure.of(failed.error)
@@ -126,9 +126,11 @@ def _rescue_node(step: Step, token: Token, failed: ActionFailed, stay: bool) -> 
     token.todo += (op.AfterRescue("stay" if stay else "leave", failure), *runs)
 
 
-def _is_caught(step: Step, token: Token, failed: ActionFailed) -> bool:
+def _is_caught(step: Step, token: Token, failed: ActionFailed, has_left: bool = False) -> bool:
     error = failed.error
-    return isinstance(error, Fault) and faults.catch(step, token, Failure.of(error), encode_variables(error.variables))
+    if not isinstance(error, Fault):
+        return False
+    return faults.catch(step, token, Failure.of(error), encode_variables(error.variables), has_left)
 
 
 def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) -> op.Leave | None:
@@ -172,7 +174,13 @@ def _run_built_in(
 def _ask_proxy_for_call(step: Step, token: Token, handle: Handle, event: str) -> None:
     proxy = _require_proxy(step, handle)
     ctx = Context(step, token, token.node, event, handle.config, None)
-    _handle(step, token, lambda ctx: proxy().on_perform_call(ctx), ctx, must_call=True)
+
+    def perform_call(ctx: Context) -> None:
+        proxy().on_perform_call(ctx)
+        if ctx.asked.call and ctx.asked.call[0] == handle.name:
+            raise Misuse(f"the state proxy {handle.name!r} cannot call a service of its own name")
+
+    _handle(step, token, perform_call, ctx, must_call=True)
     assert ctx.asked.call
     token.proxy = Proxy(handle, proxy.on_handle_exception is not StateProxy.on_handle_exception, *ctx.asked.call)
 
@@ -188,7 +196,9 @@ def _handle(
 ) -> op.Leave | None:
     try:
         returned = function(ctx)
-    except (Exception, SystemExit) as error:
+    except (StepAborted, KeyboardInterrupt):
+        raise
+    except BaseException as error:
         raise ActionFailed(error) from error
     asked = ctx.asked
     if must_call != (asked.call is not None):

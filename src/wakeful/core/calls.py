@@ -8,7 +8,7 @@ from wakeful.core.step import Step
 from wakeful.errors import DeliveryError, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.model import Invoke
-from wakeful.values import NULL, Encoded, Payload, decode_value, encode_value, payload_as_value
+from wakeful.values import NULL, Encoded, Payload, check_variable_names, decode_value, encode_value, payload_as_value
 
 RESULT_DATA = "RESULT_DATA"
 RESULT_ERROR = "RESULT_ERROR"
@@ -44,6 +44,8 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
         invoke = _invoke(step, token)
         if invoke.result:
             payload = payload_as_value(payload)
+        elif invoke.reply is None and isinstance(payload, dict):
+            check_variable_names(payload, "the reply")
         elif invoke.reply is None and isinstance(payload, bytes) and payload != NULL:
             kind = type(decode_value(payload)).__name__
             raise UnstorableValue(f"{token.node!r} merges its reply, which must be a mapping or None, not {kind}")

@@ -11,8 +11,11 @@ from wakeful.model import Catch, Flow, Model, Node
 from wakeful.values import Encoded, encode_value
 
 
-def catch(step: Step, token: Token, fault: Failure, values: Encoded) -> bool:
-    """Hand the fault to the nearest catch, ending all inside that node. False if there is none."""
+def catch(step: Step, token: Token, fault: Failure, values: Encoded, has_left: bool = False) -> bool:
+    """Hand the fault to the nearest catch, ending all inside that node. False if there is none.
+
+    If the token `has_left`, its node-leave actions do not run again: they would raise the same fault for ever.
+    """
     for holder in step.lineage(token):
         found = None if holder.id == ROOT else _match(step.graph.nodes[holder.node], fault.code)
         if found:
@@ -21,7 +24,8 @@ def catch(step: Step, token: Token, fault: Failure, values: Encoded) -> bool:
             step.interrupt(holder)
             variables.write_outside_node(step, holder, values)
             holder.laps = token.laps
-            holder.todo += routing.diversion(step, holder, found.boundary)
+            diversion = routing.diversion(step, holder, found.boundary)
+            holder.todo += diversion[:1] if has_left and holder is token else diversion
             step.state.agenda.append(holder.id)
             return True
     return False

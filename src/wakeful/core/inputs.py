@@ -1,4 +1,4 @@
-"""Accepting inputs. No user code runs here, and a refusal comes before any change."""
+"""Accepting inputs. No user code runs here, and after a refusal the step is thrown away."""
 
 from enum import StrEnum
 
@@ -42,6 +42,7 @@ def signal(step: Step, at: str | None, wait: str | None, transition: str | None,
     routing.require_way_out(step.graph.nodes[token.node], transition)
     step.interrupt(token)
     variables.write(step, variables.scopes(step, token), values)
+    routing.require_open_guard(step, token, transition)
     step.effects.record("signalled", token.node, None if transition is None else {"transition": transition})
     step.wake(token, behaviours.signalled(step, token, transition))
 
@@ -145,6 +146,7 @@ def resume(step: Step, number: int, element: str) -> int:
 
 def _unblock(step: Step, token: Token, ticket: int) -> int:
     token.block, token.ticket = None, ticket
+    timers.release_held(step, token)
     step.wake(token, [])
     return ticket
 

@@ -55,7 +55,10 @@ def _block(step: Step, token: Token, error: Exception) -> None:
 
 def _begin(step: Step, root: Token, _: op.Begin) -> None:
     model = step.graph.model
-    step.spawn(root, model.start, [op.Enter(model.start, model.silent_start)])
+    first = step.spawn(root, model.start, [op.Enter(model.start, model.silent_start)])
+    # In jPDL the token that process-start sees is the one that then moves.
+    first.timers = [armed for armed in root.timers if armed.stays]
+    root.timers = [armed for armed in root.timers if not armed.stays]
 
 
 def _complete(step: Step, root: Token, _: op.Complete) -> None:

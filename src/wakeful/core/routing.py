@@ -32,6 +32,13 @@ def require_way_out(node: Node, transition: str | None) -> None:
         raise UnknownTransition(f"{node.id!r} has no transition to leave by")
 
 
+def require_open_guard(step: Step, token: Token, transition: str | None) -> None:
+    """Unless an action may still change the outcome. A token parked at a false guard could take no other signal."""
+    node = step.graph.nodes[token.node]
+    if node.routing is Routing.DEFAULT and not step.event_runs(Event.BEFORE_SIGNAL, node.id):
+        _choose(step, token, node, transition)
+
+
 def _choose(step: Step, token: Token, node: Node, transition: str | None) -> list[int]:
     flows = node.flows
     if transition is None and len(flows) == 1 and flows[0].condition is None:
@@ -57,6 +64,8 @@ def _choose(step: Step, token: Token, node: Node, transition: str | None) -> lis
         chosen.append(position)
         if node.routing is not Routing.ALL:
             break
+    if transition is not None and not chosen:
+        raise UnknownTransition(f"the condition of the transition {transition!r} out of {node.id!r} does not hold")
     if flows and not (chosen or fallback):
         raise UnknownTransition(f"no condition on the way out of {node.id!r} holds, and there is no default")
     return chosen or fallback[:1]

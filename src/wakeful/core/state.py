@@ -83,6 +83,8 @@ class ArmedTimer(_Record):
     interval: str | None = None
     repeats: int | None = None
     """Firings left after this one, if it has an interval. None is without end."""
+    held: bool = False
+    """It fell due while its token was blocked on the way out of a node, and has no work until that goes on."""
 
 
 class Proxy(_Record):

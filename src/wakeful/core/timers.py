@@ -41,11 +41,34 @@ def _after(due: datetime, interval: str) -> datetime:
 
 def _schedule(step: Step, token: Token, armed: ArmedTimer) -> None:
     token.timers.append(armed)
+    _add_work(step, token, armed)
+
+
+def _add_work(step: Step, token: Token, armed: ArmedTimer) -> None:
+    armed.held = False
     step.effects.scheduled[armed.number] = Work(armed.number, WorkKind.TIMER, STEP_QUEUE, armed.due, token.node)
+
+
+def release_held(step: Step, token: Token) -> None:
+    for armed in token.timers:
+        if armed.held:
+            _add_work(step, token, armed)
+
+
+def _is_leaving(token: Token) -> bool:
+    arriving = (op.Execute, op.Perform, op.AfterRescue)
+    return not (token.wait or token.children or any(isinstance(operation, arriving) for operation in token.todo))
 
 
 def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
     timer = armed.timer
+    if timer.transition is not None and token.todo and _is_leaving(token):
+        # An input has won the race. What it has yet to do may cancel this timer, which must not overturn it.
+        armed.held = True
+        step.effects.record("timer-held", token.node, {"timer": timer.name})
+        if not token.block:
+            _add_work(step, token, armed)
+        return
     way_out = _way_out(step, token, armed)
     if not way_out and armed.interval and armed.repeats != 0:
         due, repeats = _after(armed.due, armed.interval), armed.repeats and armed.repeats - 1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from wakeful.errors import Finding, InvalidArgument, ModelError
+from wakeful.failure import storable
 from wakeful.formats import Reading, Source, read_source
 from wakeful.formats.builder import Process
 from wakeful.model import encode_model
@@ -21,7 +22,7 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
         if count > 1:
             raise ModelError([Finding("error", "two processes in one deployment have this name", element=name)])
     new = [
-        NewDefinition(each.model.name, each.digest, encode_model(each.model), each.file, each.source)
+        NewDefinition(each.model.name, each.digest, encode_model(each.model), storable(each.file), each.source)
         for each in readings
     ]
     stored = environment.store.add_definitions(new, environment.now(), force)

@@ -48,6 +48,8 @@ class Engine(Registry):
     ) -> None:
         super().__init__()
         self.settings: Settings = load_settings(**{"db": url, "lease": lease} | settings)
+        if clock is not None and not callable(getattr(clock, "now", None)):
+            raise InvalidArgument(f"a clock must have a method now(), and {clock!r:.80} has none")
         self.clock: Clock = clock or SystemClock()
         self._environment = Environment(self.settings, store_for(self.settings), self, self.clock)
         self._host = Host(self._environment)
@@ -170,7 +172,7 @@ class Engine(Registry):
         self, token: str, code: str, message: str = "", variables: object = None, *, connection: object = None
     ) -> Outcome:
         """Answer a call with a business error."""
-        failure = Failure.of(Fault(check_name(str(code), "a fault's code"), message))
+        failure = Failure.of(Fault(check_name(as_key(code, "a fault's code"), "a fault's code"), message or ""))
         return Outcome(self._execute(commands.ReportFault(token, failure, encode_variables(variables)), connection))
 
     def reply_token(self, service: str, ref: object) -> str:
@@ -199,6 +201,8 @@ class Engine(Registry):
         With no ids it takes all; `job` takes those of an earlier preview. `on_progress` gets (done, selected).
         """
         limit = seconds(timeout, "timeout")
+        if not isinstance(simulate, bool):
+            raise InvalidArgument(f"simulate must be True or False, not {simulate!r:.80}")
         self._host.stepper.refuse_inside_step()
         resume = ResumeJob(
             self._environment, self._host, select(self._environment.store, ids, job), simulate, on_progress

@@ -29,7 +29,7 @@ class ResumeReport:
     """Resumed, but the step is in backoff, will answer later, or waits for a worker that has its code."""
     skipped: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
-    """For each id but the recovered ones, why it is where it is."""
+    """Why each id is where it is. A recovered one has an entry only if a later step is known to have failed."""
 
     @property
     def return_code(self) -> ReturnCode:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from wakeful.core import inputs
+from wakeful.core.effects import WorkKind
 from wakeful.core.state import Status
 from wakeful.errors import OutcomeUnknown, StoreError, UnknownInstance
 from wakeful.recovery.report import ResumeReport
@@ -30,8 +31,19 @@ class _Resume(Command):
         self.was_active = draft.head.status is Status.ACTIVE
         # Read after the head, so that the head's revision guards them and overlapping resumes act once.
         incidents = draft.environment.store.incidents([draft.head.id])
-        still_open = (incident for incident in incidents if not draft.effects.touches(incident.number))
+        still_open = [incident for incident in incidents if not draft.effects.touches(incident.number)]
+        self.last_number = draft.step().state.serial if still_open else 0
+        self.elements = {incident.element for incident in still_open}
+        self.causes = {str(incident.failure) for incident in still_open}
         return [inputs.resume(draft.step(), incident.number, incident.element) for incident in still_open]
+
+    def concerns(self, progress: Progress) -> bool:
+        """Whether it is what was resumed, or the rest of that element's work, or the same failure once more."""
+        if progress.number in self.result:
+            return True
+        if progress.number <= self.last_number or progress.kind in (WorkKind.TIMER, WorkKind.SEND):
+            return False
+        return progress.element in self.elements or str(progress.failure) in self.causes
 
 
 class ResumeJob:
@@ -114,11 +126,11 @@ class ResumeJob:
     def _collect(self, ids: Sequence[str]) -> bool:
         """Account for those whose outcome is known. True if some worker is seen to be busy with any."""
         ids = [id for id in ids if id in self._followed]
-        progress = self._store.progress([(id, number) for id in ids for number in self._followed[id].result])
+        progress = self._store.progress(ids)
         cancelled = {head.id for head in self._store.heads(ids) if head.status is Status.CANCELLED}
         now, report, is_busy = self._environment.now(), self.report, False
         for id in ids:
-            unfinished = [progress[id, number] for number in self._followed[id].result if (id, number) in progress]
+            unfinished = list(filter(self._followed[id].concerns, progress[id]))
             if any(each.leased or (each.due and each.due <= now) for each in unfinished):
                 is_busy |= any(each.leased for each in unfinished)
                 continue
@@ -130,6 +142,8 @@ class ResumeJob:
                 report.add(report.skipped, id, "it was cancelled meanwhile")
             else:
                 report.recovered.append(id)
+                if later := next((each for each in progress[id] if each.failure), None):
+                    report.reasons[id] = f"it went on, and then failed at {later.element!r}: {later.failure}"
         self._show_progress()
         return is_busy
 

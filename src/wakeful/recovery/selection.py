@@ -16,7 +16,7 @@ def select(store: Store, ids: str | Iterable[str] | None, job: str | None) -> li
     if job is not None and ids is not None:
         raise InvalidArgument("give ids or a job, not both")
     if ids is not None:
-        return _parse([ids] if isinstance(ids, str) else ids)
+        return _parse(ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids])
     selected: list[str] = []
     while len(selected) < MOST_SELECTED:
         if job is None:

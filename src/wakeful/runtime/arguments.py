@@ -31,7 +31,8 @@ def as_key(value: object, what: str) -> str | None:
     """Keys are compared as text, so 17 and "17" are one key."""
     if value is None:
         return None
-    return check_name(value if isinstance(value, bytes | bool | dict | list) else str(value), what)
+    has_no_text = type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__
+    return check_name(value if has_no_text or isinstance(value, bytes | bool | dict | list) else str(value), what)
 
 
 def optional_text(value: object, what: str) -> str | None:

@@ -13,7 +13,7 @@ from wakeful.runtime.arguments import LONGEST_SPAN
 from wakeful.runtime.call import Call, Later
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
-from wakeful.runtime.outcomes import AnswersLater, Delivered, Failed, JobOutcome, Park, Returned, TryAgain
+from wakeful.runtime.outcomes import AnswersLater, Delivered, Failed, Interrupted, JobOutcome, Park, Returned, TryAgain
 from wakeful.runtime.registry import Service
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
@@ -41,6 +41,9 @@ async def try_async(environment: Environment, service: Service, job: Job) -> Job
             return _returned(job, await service.function(call))
         raise _suppressed()
     except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            return Interrupted(job)
         return raised(environment, service, job, error)
 
 

@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from multiprocessing.util import Finalize
 from types import FrameType
 
 from wakeful.errors import OutcomeUnknown, StoreError
@@ -39,6 +40,7 @@ class Host:
         self._worker_users = 0
         self._background: ExitStack | None = None
         self._hurry = False
+        self._loop: Loop = None
 
     @property
     def stepper(self) -> Stepper:
@@ -116,11 +118,13 @@ class Host:
             self._reset()
             if restart and self._background_users:
                 self._start_thread(None)
+                # The child never leaves the parent's `with` block. Unlike atexit, this also runs in multiprocessing.
+                Finalize(None, self.close, exitpriority=0)
 
     def _acquire_worker(self, loop: Loop) -> Worker:
         with self._lock:
             if self._worker is None:
-                self._hurry = False
+                self._hurry, self._loop = False, loop
                 self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop))
             self._worker_users += 1
             return self._worker
@@ -130,6 +134,8 @@ class Host:
             self._worker_users -= 1
             if self._worker and not self._worker_users:
                 worker, self._worker = self._worker, None
+                # Calls on a loop that we are blocking, or that has stopped, cannot finish.
+                self._hurry |= bool(self._loop and (self._loop is _running_loop() or not self._loop.is_running()))
                 monotonic = self._environment.monotonic
                 deadline = monotonic() + self._environment.settings.grace.total_seconds()
                 worker.stop(lambda: self._hurry or monotonic() >= deadline)
@@ -170,6 +176,13 @@ class Host:
                 signal.signal(number, handler)
 
 
+def _running_loop() -> Loop:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 @contextmanager
 def _driving(worker: Worker) -> Iterator[None]:
     stopping = threading.Event()
@@ -191,7 +204,7 @@ def _work(worker: Worker, stopping: threading.Event) -> None:
             if not stopping.is_set():
                 worker.pause()
             backoff = 0
-        except Exception as error:
+        except BaseException as error:  # A program that outlived this thread would look alive and do nothing.
             backoff = min(backoff * 2 or 0.1, LONGEST_BACKOFF)
             is_expected = isinstance(error, StoreError | OutcomeUnknown)
             log.error("the worker will try again in %.1f s: %s", backoff, error, exc_info=not is_expected)

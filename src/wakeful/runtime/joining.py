@@ -17,11 +17,10 @@ from wakeful.store.records import Change
 def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
     """Several starts, or one command of another kind."""
     with environment.store.join(connection) as transaction:
-        fresh = _without_repeats(transaction, commands)
-        if fresh and fresh[0].is_new:
+        if not commands[0].is_new:
+            _store_input(environment, transaction, commands[0])
+        elif fresh := _without_repeats(transaction, commands):
             _start(environment, transaction, fresh)
-        elif fresh:
-            _store_input(environment, transaction, fresh[0])
 
 
 def _without_repeats(transaction: Transaction, commands: Sequence[Command]) -> list[Command]:
@@ -54,6 +53,8 @@ def _store_input(environment: Environment, transaction: Transaction, command: Co
     """A trial on a draft that is thrown away gives the refusals that are certain already."""
     now = environment.now()
     draft = Draft(environment, command.instance_id, next(iter(transaction.heads([command.instance_id])), None), now)
+    if not _without_repeats(transaction, [command]):
+        return
     if not isinstance(command, Signal):
         outcome = command.apply(draft)
         command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED else outcome

@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeful.core import inputs
 from wakeful.core.effects import NewIncident, WorkKind
-from wakeful.errors import UnstorableValue
+from wakeful.errors import InvalidArgument, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime.commands import Command, warn_if_late
 from wakeful.runtime.draft import Draft
@@ -105,7 +105,7 @@ class HandToProxy(JobOutcome):
     def take_effect(self, draft: Draft) -> None:
         is_call = self.job.kind is WorkKind.CALL
         if self.holds_lease(draft) and not (is_call and inputs.hand_to_proxy(draft.step(), self.job.number)):
-            # It is a real call to a service of the proxy's name, which another worker may have.
+            # A one-way call, or another proxy's, to a service that some other worker may have.
             draft.effects.postpone(self.job.number, draft.now + timedelta(seconds=1), self.job.tries)
 
 
@@ -140,6 +140,14 @@ class AnswersLater(JobOutcome):
         if self.holds_lease(draft):
             draft.effects.postpone(self.job.number, None, self.job.tries)
             draft.effects.record("deferred", self.job.element, None if self.ref is None else {"ref": self.ref})
+
+
+class Interrupted(JobOutcome):
+    """The application is shutting its event loop down. That says nothing about the service, so it costs no try."""
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            draft.effects.postpone(self.job.number, draft.now, self.job.tries)
 
 
 class TryAgain(JobOutcome):
@@ -182,7 +190,7 @@ class Returned(_Answer):
             return None
         try:
             return inputs.reply(draft.step(), job.number, job.element, self.payload)
-        except UnstorableValue as error:
+        except (UnstorableValue, InvalidArgument) as error:
             return inputs.fail(draft.step(), job.number, job.element, Failure.of(error), {}, job.tries + 1)
 
 

@@ -101,6 +101,8 @@ class Registry:
             hooks = (proxy.on_perform_call, proxy.on_handle_results, proxy.on_handle_exception) if proxy else (handler,)
             if any(_is_async(hook) for hook in hooks):
                 raise InvalidArgument(f"the handler {name!r} runs inside a step and cannot be async; use a service")
+            if proxy and name in self.services:
+                raise _shared_name(name)
             if self.handlers.get(name, handler) != handler:
                 log.warning("the handler %r was bound already; the later binding wins", name)
             self.handlers = self.handlers | {name: handler}
@@ -116,6 +118,8 @@ class Registry:
 
     def include(self, other: "Registry") -> None:
         """Take over what the other has bound so far."""
+        if not isinstance(other, Registry):
+            raise InvalidArgument(f"include takes a Registry, not {type(other).__name__}")
         for service in other.services.values():
             self._add_service(service)
         for name, handler in other.handlers.items():
@@ -130,9 +134,17 @@ class Registry:
         return next((name for name, each in bound.items() if each == code and name not in self.derived_names), None)
 
     def _add_service(self, service: Service) -> None:
+        if as_proxy(self.handlers.get(service.name)):
+            raise _shared_name(service.name)
         if self.services.get(service.name, service).function != service.function:
             log.warning("the service %r was bound already; the later binding wins", service.name)
         self.services = self.services | {service.name: service}
+
+
+def _shared_name(name: str) -> InvalidArgument:
+    return InvalidArgument(
+        f"{name!r} cannot be both a service and a state proxy, as a task of that name could mean either"
+    )
 
 
 def _is_async(function: Any) -> bool:

@@ -151,7 +151,7 @@ class Stepper:
     def _process(self, batch: list[Command]) -> None:
         """Commands that are not done afterwards go round again."""
         groups: dict[str, list[Command]] = {}
-        for command in self._without_repeats(batch):
+        for command in batch:
             groups.setdefault(command.instance_id, []).append(command)
         # A cached head may be out of date. Only a commit shows that, so a caller's refusal must not rest on one.
         cached = {id: head for id in groups if (head := self._heads.pop(id, None))}
@@ -160,6 +160,9 @@ class Stepper:
                 cached.pop(command.instance_id, None)
         unread = [id for id, commands in groups.items() if id not in cached and not commands[0].is_new]
         heads = cached | self._read(unread, groups) if unread else cached
+        # Read after the heads: a head that shows the first command's effect must not get its repeat refused.
+        if repeats := self._repeats(batch):
+            groups = {id: [each for each in commands if each not in repeats] for id, commands in groups.items()}
         now = self._environment.now()
         changes = []
         for id, commands in groups.items():
@@ -185,20 +188,19 @@ class Stepper:
                 groups[stored.instance_id].insert(0, ApplyStored(stored))
         return heads
 
-    def _without_repeats(self, batch: list[Command]) -> list[Command]:
-        keys = {command.receipt for command in batch if command.receipt}
-        if not keys:
-            return batch
-        results = self._environment.store.receipts(keys)
-        fresh = []
+    def _repeats(self, batch: list[Command]) -> set[Command]:
+        """Settles those whose first is stored. Those whose first is in this batch wait for the next round."""
+        unused = {command.receipt for command in batch if command.receipt}
+        results = self._environment.store.receipts(unused) if unused else {}
+        repeats = set()
         for command in batch:
             if command.receipt in results:
                 command.result = results[command.receipt]
                 command.settle()
-            elif command.receipt is None or command.receipt in keys:
-                keys.discard(command.receipt or "")
-                fresh.append(command)
-        return fresh
+            if command.receipt and (command.done or command.receipt not in unused):
+                repeats.add(command)
+            unused.discard(command.receipt or "")
+        return repeats
 
     def _interpret(self, id: str, head: Head | None, commands: list[Command], now: datetime) -> Change | None:
         while True:
@@ -232,11 +234,13 @@ class Stepper:
             changes = [change for change in changes if change.head.id not in conflicts.instances]
             for id in conflicts.instances:
                 _lose(groups[id], conflicts)
-        if self._taker:
-            self._taker.take(changes, lease)
-        for change in changes:
-            self._remember(change)
-            _settle(groups[change.head.id])
+        try:
+            if self._taker:
+                self._taker.take(changes, lease)
+        finally:
+            for change in changes:
+                self._remember(change)
+                _settle(groups[change.head.id])
         if self._watchers:
             at_rest = {change.head.id for change in changes if change.head.ended_at or change.effects.incidents}
             for event, id in self._watchers.copy().items():

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from wakeful.errors import (
     AmbiguousSignal,
+    ExpressionError,
     InstanceEnded,
     NotWaiting,
     UnknownTransition,
@@ -23,7 +24,7 @@ from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
 
-_REFUSALS = (AmbiguousSignal, InstanceEnded, NotWaiting, UnknownTransition, UnstorableValue)
+_REFUSALS = (AmbiguousSignal, ExpressionError, InstanceEnded, NotWaiting, UnknownTransition, UnstorableValue)
 
 
 # Tags and field names are the stored format.

@@ -17,13 +17,12 @@ from wakeful.runtime.executor import Executor
 from wakeful.runtime.job import Job
 from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
 from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeInput, TakeUp
+from wakeful.runtime.quarantine import Quarantine
 from wakeful.runtime.stepper import BACK_TO_BACK, Stepper
 from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
 
 log = logging.getLogger("wakeful")
 
-SUSPECT_AFTER = 2
-"""One crash is what any restart gives all that a worker held. After a second, the work runs alone."""
 EXPIRED_AT_ONCE = 10_000
 
 _STEPS = {WorkKind.CALL: HandToProxy, WorkKind.SEND: HandToProxy, WorkKind.INPUT: TakeInput}
@@ -40,8 +39,7 @@ class Worker:
         self._bound: tuple[object, object] = (None, None)
         self._backlog: set[str] = set()
         """Queues in which work is known to be waiting. New calls then take their turn behind it."""
-        self._sees_suspects = False
-        self._suspect: Job | None = None
+        self._quarantine = Quarantine(self._settings, self._held)
         self._stopping = False
         self._renew_every = self._settings.lease.total_seconds() / 3
         self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
@@ -120,7 +118,7 @@ class Worker:
     # The stepper calls these two around each commit, on whichever thread leads it.
 
     def reserve(self, changes: Sequence[Change]) -> Lease | None:
-        if self._is_isolating():
+        if self._quarantine.is_on:
             return None
         room: dict[str, int] = {}
         wants_any = False
@@ -167,13 +165,10 @@ class Worker:
         lane.waiting[job.key] = job
         self._executor.submit(lane, job)
 
-    def _is_isolating(self) -> bool:
-        return self._sees_suspects or self._suspect in self._held
-
     def _is_hungry(self) -> bool:
         if self._stopping:
             return False
-        if self._sees_suspects and not self._held:
+        if self._quarantine.is_on and not self._held:
             return True
         return any(self._appetite(queue) for queue in self._backlog.copy())
 
@@ -181,7 +176,7 @@ class Worker:
         lane = self._lanes.get(queue)
         if lane is None:
             return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
-        return lane.room() if lane.is_hungry() and not self._is_isolating() else 0
+        return lane.room() if lane.is_hungry() and not self._quarantine.is_on else 0
 
     def _poll(self, instances: list[str] | None) -> bool:
         """Claim what there is room for. False if nothing was due."""
@@ -190,10 +185,10 @@ class Worker:
         if self._stopping:
             return False
         self._follow_registry()
-        wanted = Wanted(self._environment.now(), SUSPECT_AFTER, instances)
+        wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
         survey = self._survey(wanted)
-        self._backlog, self._sees_suspects = set(survey.ready), bool(survey.suspects)
-        if survey.suspects and not self._held:
+        self._backlog = set(survey.ready)
+        if self._quarantine.admits_suspect(survey, self._environment.monotonic()):
             self._claim({min(survey.suspects): 1}, wanted, suspects=True)
             return True
         # Timers go first, so that no service is called for a wait that has already timed out.
@@ -226,7 +221,7 @@ class Worker:
             )
             self._held.add(job)
             if suspects:
-                self._suspect = job
+                self._quarantine.suspect = job
             self._dispatch(work, job)
         self._backlog -= {queue for queue, unused in limits.items() if unused}
         return bool(claimed)
@@ -237,7 +232,7 @@ class Worker:
         except msgspec.DecodeError as error:
             self._post(Park(job, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
             return
-        if work.crashes >= max(self._settings.max_crashes, SUSPECT_AFTER):
+        if work.crashes >= max(self._settings.max_crashes, self._quarantine.suspect_after):
             self._post(Park(job, Failure("WorkerCrashed", f"its worker died or hung {work.crashes} times in a row")))
         elif work.queue in self._lanes:
             self._start(self._lanes[work.queue], job)

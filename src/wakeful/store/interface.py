@@ -102,8 +102,8 @@ class Store(Protocol):
     def expire_leases(self, limit: int) -> None:
         """Free work whose lease has run out, counting a crash for each."""
 
-    def progress(self, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
-        """Leaves out those that have neither work nor an incident."""
+    def progress(self, ids: Collection[str]) -> dict[str, list[Progress]]:
+        """The work and the incidents of each."""
 
     def snapshot(self, id: str) -> Snapshot | None: ...
 

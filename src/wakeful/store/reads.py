@@ -9,7 +9,7 @@ from wakeful.core.effects import WorkKind
 from wakeful.core.state import Status
 from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
-from wakeful.store.records import ClaimedWork, Head, HistoryRow, Progress, Snapshot, StoredIncident, Survey, WorkKey
+from wakeful.store.records import ClaimedWork, Head, HistoryRow, Progress, Snapshot, StoredIncident, Survey
 from wakeful.store.sql import LISTED, Query, Row, json_list, moment
 
 HEAD_AND_WHETHER_MORE = """
@@ -46,14 +46,14 @@ def incidents(query: Query, ids: Iterable[str]) -> list[StoredIncident]:
     ]
 
 
-def progress(query: Query, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
-    ids, found = {id for id, _ in keys}, {}
-    sql = f"SELECT instance_id, number, fence, due_at FROM wakeful_work WHERE instance_id {LISTED}"
-    for id, number, fence, due in query(sql, [json_list(ids)]):
-        found[id, number] = Progress(None, fence is not None, None if due is None else moment(due))
+def progress(query: Query, ids: Collection[str]) -> dict[str, list[Progress]]:
+    found: dict[str, dict[int, Progress]] = {id: {} for id in ids}
+    sql = f"SELECT instance_id, number, element, kind, fence, due_at FROM wakeful_work WHERE instance_id {LISTED}"
+    for id, number, element, kind, fence, due in query(sql, [json_list(ids)]):
+        found[id][number] = Progress(number, element, WorkKind(kind), fence is not None, due and moment(due))
     for each in incidents(query, ids):
-        found.setdefault((each.instance_id, each.number), Progress(None, False, None)).failure = each.failure
-    return {key: found[key] for key in keys if key in found}
+        found[each.instance_id].setdefault(each.number, Progress(each.number, each.element)).failure = each.failure
+    return {id: list(numbered.values()) for id, numbered in found.items()}
 
 
 def survey(findings: list[Row]) -> Survey:

@@ -118,10 +118,13 @@ class ClaimedWork(Struct):
 class Progress(Struct):
     """How a piece of work, or a parked operation, stands."""
 
-    failure: Failure | None
+    number: int
+    element: str
+    kind: WorkKind | None = None
+    leased: bool = False
+    due: datetime | None = None
+    failure: Failure | None = None
     """Set if it has an incident."""
-    leased: bool
-    due: datetime | None
 
 
 class StoredIncident(Struct, frozen=True):

@@ -16,7 +16,6 @@ from wakeful.store.records import (
     StoredDefinition,
     StoredIncident,
     StoredInput,
-    WorkKey,
 )
 from wakeful.store.sql import LISTED, Database, Query, json_list, micros, moment
 
@@ -82,9 +81,9 @@ class SqlStore:
     def incidents(self, ids: Collection[str]) -> list[StoredIncident]:
         return reads.incidents(self._database.query, ids)
 
-    def progress(self, keys: Collection[WorkKey]) -> dict[WorkKey, Progress]:
+    def progress(self, ids: Collection[str]) -> dict[str, list[Progress]]:
         with self._database.reading() as query:
-            return reads.progress(query, keys)
+            return reads.progress(query, ids)
 
     def snapshot(self, id: str) -> Snapshot | None:
         # Most instances are a head and nothing else, which one statement shows.

@@ -93,6 +93,8 @@ class Harness:
 
     def skip(self, time: timedelta = timedelta(0), **units: float) -> None:
         """Let time pass, as in `skip(hours=2)`. The clock stops at every timer and retry on the way."""
+        if not isinstance(time, timedelta):
+            raise InvalidArgument(f"skip takes a timedelta or units, as in skip(seconds={time!r:.80})")
         end = self.clock.now() + time + timedelta(**units)
         self.engine.run_until_idle()
         while self.clock.now() != end:
