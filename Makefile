@@ -20,8 +20,9 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# POSTGRES=postgresql://... measures on that server.
 bench: .venv/.bench
-	$(BIN)/python benchmarks/throughput.py
+	$(BIN)/python benchmarks/throughput.py $(if $(POSTGRES),--postgres '$(POSTGRES)')
 
 setup: .venv/.dev
 

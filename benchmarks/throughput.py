@@ -1,27 +1,64 @@
-"""Instances of three no-op service calls on SQLite, fully synced: Wakeful beside DBOS in one run.
+"""Instances of three no-op service calls, fully synced: Wakeful beside DBOS in one run, on SQLite or PostgreSQL.
 
-Each measurement runs in a new process on a new database, and the two take turns. DBOS is measured in each of
-its ways of running a workflow, and the best counts.
+Each measurement runs in a new process on a new database or schema, and the two take turns. DBOS is measured in each
+of its ways of running a workflow, and the best counts.
 """
 
 import argparse
-import json
+import multiprocessing
 import os
 import platform
+import secrets
 import sqlite3
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from importlib.metadata import version
+from multiprocessing.synchronize import Event
 from pathlib import Path
 
+import psycopg
+
+from wakeful import Engine, Process
+
 WARM_UP = 50
-TARGETS = {"start_many": 10, "one by one": 4}
-WAYS = {"wakeful": list(TARGETS), "dbos": ["call", "start_workflow", "queue"]}
+SERVICES = ("first", "second", "third")
+TARGETS = {"sqlite": {"start_many": 10, "one by one": 4}, "postgresql": {"start_many": 6, "one by one": 2}}
+DBOS_THREADS = {"sqlite": 1, "postgresql": 8}
+"""More make it slower."""
+
+new_processes = multiprocessing.get_context("spawn")
+
+
+@dataclass(frozen=True)
+class Place:
+    url: str
+    schema: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return "postgresql" if self.schema else "sqlite"
+
+
+@contextmanager
+def new_place(postgres: str | None) -> Iterator[Place]:
+    if postgres is None:
+        # Beside this file, as the system's temporary folder may be in memory, where a sync costs nothing.
+        with tempfile.TemporaryDirectory(prefix=".run-", dir=Path(__file__).parent) as folder:
+            yield Place(f"sqlite:///{Path(folder).absolute()}/bench.db")
+        return
+    with psycopg.connect(postgres, autocommit=True) as db:
+        for setting in ("fsync", "synchronous_commit"):
+            assert db.execute(f"SHOW {setting}").fetchone() == ("on",), f"{setting} is not on"
+        schema = f"bench_{secrets.token_hex(4)}"
+        try:
+            yield Place(postgres, schema)
+        finally:
+            db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
 def rate(run: Callable[[int], None], instances: int) -> float:
@@ -31,37 +68,58 @@ def rate(run: Callable[[int], None], instances: int) -> float:
     return instances / (time.perf_counter() - began)
 
 
-def measure_wakeful(way: str, instances: int, database: Path) -> float:
-    from wakeful import Engine, Process
+def serving_engine(place: Place) -> Engine:
+    engine = Engine(
+        f"{place.url}{'&' if '?' in place.url else '?'}schema={place.schema}" if place.schema else place.url
+    )
+    for name in SERVICES:
+        engine.service(name)(lambda call: {"x": call.variables["x"] + 1})
+    return engine
 
+
+def second_worker(place: Place, ready: Event, done: Event) -> None:
+    with serving_engine(place) as engine, engine.running():
+        ready.set()
+        done.wait()
+
+
+def measure_wakeful(way: str, instances: int, place: Place) -> float:
     process = Process("bench")
-    with Engine(f"sqlite:///{database}") as engine:
-        for name in ("first", "second", "third"):
-            engine.service(name)(lambda call: {"x": call.variables["x"] + 1})
-            process.call(name)
+    for name in SERVICES:
+        process.call(name)
+    with serving_engine(place) as engine, engine.running(), ExitStack() as stack:
         engine.deploy(process)
-        ids = []
+        if way == "two workers":
+            ready, done = new_processes.Event(), new_processes.Event()
+            other = new_processes.Process(target=second_worker, args=(place, ready, done))
+            other.start()
+            stack.callback(other.join)
+            stack.callback(done.set)
+            ready.wait()
 
         def run(count: int) -> None:
-            if way == "start_many":
-                ids[:] = engine.start_many("bench", [{"x": n} for n in range(count)])
+            if way == "one by one":
+                ids = [engine.start("bench", {"x": n}) for n in range(count)]
             else:
-                ids[:] = [engine.start("bench", {"x": n}) for n in range(count)]
+                ids = engine.start_many("bench", [{"x": n} for n in range(count)])
             # Each result is read back inside the measured time, as DBOS's are.
             assert [engine.wait(id).variables["x"] for id in ids] == list(range(3, count + 3))
 
-        with engine.running():
-            return rate(run, instances)
+        return rate(run, instances)
 
 
-def measure_dbos(way: str, instances: int, database: Path) -> float:
+def measure_dbos(way: str, instances: int, place: Place) -> float:
     from dbos import DBOS
 
-    with closing(sqlite3.connect(database)) as db:
-        db.execute("PRAGMA journal_mode = WAL")  # Faster than its default, and the file remembers it.
-        assert db.execute("PRAGMA synchronous").fetchone() == (2,), "DBOS would not be fully synced"
-    settings = {"enable_otlp": False, "log_level": "ERROR", "max_executor_threads": 1}
-    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{database}", **settings})
+    threads = DBOS_THREADS[place.kind]
+    settings = {"enable_otlp": False, "log_level": "ERROR", "max_executor_threads": threads}
+    if place.schema:
+        settings["dbos_system_schema"] = place.schema
+    else:
+        with closing(sqlite3.connect(place.url.removeprefix("sqlite:///"))) as db:
+            db.execute("PRAGMA journal_mode = WAL")  # Faster than its default, and the file remembers it.
+            assert db.execute("PRAGMA synchronous").fetchone() == (2,), "DBOS would not be fully synced"
+    DBOS(config={"name": "bench", "system_database_url": place.url, **settings})
 
     @DBOS.step()
     def service(x: int) -> dict[str, int]:
@@ -78,7 +136,8 @@ def measure_dbos(way: str, instances: int, database: Path) -> float:
 
     def run(count: int) -> None:
         if way == "call":
-            results = [workflow(n) for n in range(count)]
+            with ThreadPoolExecutor(threads) as pool:
+                results = list(pool.map(workflow, range(count)))
         else:
             begin = queue.enqueue if queue else DBOS.start_workflow
             handles = [begin(workflow, n) for n in range(count)]
@@ -91,42 +150,44 @@ def measure_dbos(way: str, instances: int, database: Path) -> float:
         DBOS.destroy()
 
 
-def in_new_process(peer: str, way: str, instances: int) -> float:
-    command = [sys.executable, __file__, "--measure", peer, way, str(instances)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+def in_new_process(peer: str, way: str, instances: int, postgres: str | None) -> float:
+    with new_place(postgres) as place, ProcessPoolExecutor(1, new_processes) as process:
+        return process.submit(measure_wakeful if peer == "wakeful" else measure_dbos, way, instances, place).result()
 
 
-def compare(rounds: int, instances: dict[str, int]) -> None:
-    rates: dict[tuple[str, str], list[float]] = {(peer, way): [] for peer, ways in WAYS.items() for way in ways}
+def database_version(postgres: str | None) -> str:
+    if postgres is None:
+        return f"SQLite {sqlite3.sqlite_version}"
+    with psycopg.connect(postgres) as db:
+        return f"PostgreSQL {db.info.parameter_status('server_version').split()[0]}"
+
+
+def compare(rounds: int, instances: dict[str, int], postgres: str | None) -> None:
+    targets = TARGETS["postgresql" if postgres else "sqlite"]
+    ways = {"wakeful": [*targets, *["two workers"] * bool(postgres)], "dbos": ["call", "start_workflow", "queue"]}
+    rates: dict[tuple[str, str], list[float]] = {(peer, way): [] for peer in ways for way in ways[peer]}
     for _ in range(rounds):
         for (peer, way), found in rates.items():
-            found.append(in_new_process(peer, way, instances[peer]))
+            found.append(in_new_process(peer, way, instances[peer], postgres))
     medians = {key: statistics.median(found) for key, found in rates.items()}
     best_dbos = max(median for (peer, _), median in medians.items() if peer == "dbos")
-    print(f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}, DBOS {version('dbos')}, ", end="")
+    print(f"Python {platform.python_version()}, {database_version(postgres)}, DBOS {version('dbos')}, ", end="")
     print(f"{os.cpu_count()} cores; instances/s, median of {rounds} (least to most)")
     for (peer, way), found in rates.items():
         line = f"{peer:8}{way:15}{medians[peer, way]:8,.0f}  ({min(found):,.0f} to {max(found):,.0f})"
         if peer == "wakeful":
-            line += f"  {medians[peer, way] / best_dbos:.1f} times DBOS at its best; the target is {TARGETS[way]}"
-        print(line)
+            line += f"  {medians[peer, way] / best_dbos:.1f} times DBOS at its best"
+        print(f"{line}; the target is {targets[way]}" if way in targets else line)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", metavar="URL", help="a server on which to make, and drop, schemas")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--instances", type=int, default=10_000, help="for Wakeful")
     parser.add_argument("--dbos-instances", type=int, default=1_000)
-    parser.add_argument("--measure", nargs=3, metavar=("PEER", "WAY", "INSTANCES"), help="one measurement alone")
     arguments = parser.parse_args()
-    if not arguments.measure:
-        compare(arguments.rounds, {"wakeful": arguments.instances, "dbos": arguments.dbos_instances})
-        return
-    peer, way, instances = arguments.measure
-    # Beside this file, as the system's temporary folder may be in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(prefix=".run-", dir=Path(__file__).parent) as folder:
-        measure = measure_wakeful if peer == "wakeful" else measure_dbos
-        print(measure(way, int(instances), Path(folder).absolute() / "bench.db"))
+    compare(arguments.rounds, {"wakeful": arguments.instances, "dbos": arguments.dbos_instances}, arguments.postgres)
 
 
 if __name__ == "__main__":

@@ -32,10 +32,12 @@ class _Resume(Command):
         # Read after the head, so that the head's revision guards them and overlapping resumes act once.
         incidents = draft.environment.store.incidents([draft.head.id])
         still_open = [incident for incident in incidents if not draft.effects.touches(incident.number)]
-        self.last_number = draft.step().state.serial if still_open else 0
+        self.last_number = draft.step().state.serial if incidents else 0
         self.elements = {incident.element for incident in still_open}
         self.causes = {str(incident.failure) for incident in still_open}
-        return [inputs.resume(draft.step(), incident.number, incident.element) for incident in still_open]
+        # A stored input that was stuck is tried by every step, and this one may just have applied it.
+        applied = [incident.number for incident in incidents if incident.number < 0 and incident not in still_open]
+        return applied + [inputs.resume(draft.step(), incident.number, incident.element) for incident in still_open]
 
     def concerns(self, progress: Progress) -> bool:
         """Whether it is what was resumed, or the rest of that element's work, or the same failure once more."""
