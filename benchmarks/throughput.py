@@ -102,8 +102,10 @@ def measure_wakeful(way: str, instances: int, place: Place) -> float:
                 ids = [engine.start("bench", {"x": n}) for n in range(count)]
             else:
                 ids = engine.start_many("bench", [{"x": n} for n in range(count)])
-            # Each result is read back inside the measured time, as DBOS's are.
-            assert [engine.wait(id).variables["x"] for id in ids] == list(range(3, count + 3))
+            # Each result is read back from the database inside the measured time, a page at a time.
+            engine.wait(ids[-1])
+            found = {each.id: each if each.ended_at else engine.wait(each.id) for each in engine.instances("bench")}
+            assert [found[id].variables["x"] for id in ids] == list(range(3, count + 3))
 
         return rate(run, instances)
 
