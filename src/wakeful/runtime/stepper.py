@@ -30,6 +30,8 @@ MOST_ROUNDS = 1_000
 INPUTS_AT_ONCE = 10_000
 BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""
+GATHER, GATHER_MOST = 0.02, 100
+"""For so long, or up to so many, the worker's outcomes gather before such a caller takes them along at one go."""
 
 
 class Taker(Protocol):
@@ -50,7 +52,7 @@ class Stepper:
         self._heads: OrderedDict[str, Head] = OrderedDict()
         self._taker: Taker | None = None
         self._watchers: dict[threading.Event, str] = {}
-        self._last_return = self._caller_due = -math.inf
+        self._last_return = self._caller_due = self._gather_until = -math.inf
 
     def execute(self, commands: Sequence[Command]) -> None:
         """Return once each is stored or has an error."""
@@ -125,8 +127,7 @@ class Stepper:
             self._turn.notify_all()
 
     def _round(self) -> Exception | None:
-        queue = self.queue
-        batch = [queue.popleft() for _ in range(min(len(queue), self._environment.settings.batch))]
+        batch = self._next_batch()
         try:
             self._process(batch)
         except BaseException as error:
@@ -142,6 +143,15 @@ class Stepper:
         finally:
             self._requeue([command for command in batch if not command.done])
         return None
+
+    def _next_batch(self) -> list[Command]:
+        queue, now = self.queue, self._environment.monotonic()
+        batch = [queue.popleft() for _ in range(min(len(queue), self._environment.settings.batch))]
+        if self._caller_due == math.inf and now < self._gather_until and len(batch) < GATHER_MOST:
+            queue.extendleft(command for command in reversed(batch) if not command.has_caller)
+            return [command for command in batch if command.has_caller]
+        self._gather_until = now + GATHER
+        return batch
 
     def _requeue(self, commands: list[Command]) -> None:
         for command in reversed(commands):

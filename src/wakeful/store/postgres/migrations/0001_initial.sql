@@ -113,7 +113,7 @@ CREATE TABLE wakeful_writers (
     name text COLLATE "C" PRIMARY KEY,
     number bigint NOT NULL,
     time bigint NOT NULL,
-    conflicts jsonb
+    conflicts jsonb NOT NULL
 ) WITH (fillfactor = 20);
 
 -- The busy statements are functions. So each is one round trip, a frozen client holds no lock, and plans are kept even
@@ -254,13 +254,16 @@ DECLARE
 BEGIN
     PERFORM set_config('lock_timeout', lock_timeout, true),
         CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END;
-    INSERT INTO wakeful_writers AS last VALUES (writer, commit_number, wakeful_now(), NULL)
-    ON CONFLICT (name) DO UPDATE SET number = excluded.number, time = excluded.time WHERE last.number < excluded.number;
+    INSERT INTO wakeful_writers AS last VALUES (writer, commit_number, wakeful_now(), '{}')
+    ON CONFLICT (name) DO UPDATE SET number = excluded.number, time = excluded.time, conflicts = '{}'
+    WHERE last.number < excluded.number;
     IF NOT FOUND THEN
         RETURN (SELECT conflicts FROM wakeful_writers WHERE name = writer);
     END IF;
     answer := wakeful_write(batch, writer);
-    UPDATE wakeful_writers SET conflicts = answer WHERE name = writer AND conflicts IS DISTINCT FROM answer;
+    IF answer->'instances' <> '[]' THEN
+        UPDATE wakeful_writers SET conflicts = answer WHERE name = writer;
+    END IF;
     IF commit_number = 1 THEN
         DELETE FROM wakeful_writers WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM wakeful_writers WHERE time < wakeful_now() - 3600000000 LIMIT 1000 FOR UPDATE SKIP LOCKED));
