@@ -12,7 +12,7 @@ else:
 
     def __getattr__(name: str) -> object:
         # Importing a submodule asks for its name here first, and must not load everything.
-        if name[0].isupper() or name == "__all__":
+        if name[0].isupper() or name in ("__all__", "pipeline"):
             api = import_module("wakeful.api")
             if hasattr(api, name):
                 return getattr(api, name)

@@ -1,5 +1,7 @@
 """The public names."""
 
+from wakeful.bus.pipelines import pipeline
+from wakeful.bus.service_host import ServiceHost
 from wakeful.clock import Clock
 from wakeful.core.handlers import Context, StateProxy
 from wakeful.core.inputs import Outcome
@@ -37,7 +39,7 @@ from wakeful.recovery.report import ResumeReport, ReturnCode
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.registry import Registry
 from wakeful.runtime.views import Definition, HistoryEvent, Incident, Instance, Timer, Wait
-from wakeful.settings import Settings
+from wakeful.settings import Route, Settings
 
 __all__ = [
     "Address",
@@ -70,6 +72,8 @@ __all__ = [
     "ResumeReport",
     "Retry",
     "ReturnCode",
+    "Route",
+    "ServiceHost",
     "Settings",
     "StateProxy",
     "Status",
@@ -87,4 +91,5 @@ __all__ = [
     "WaitKind",
     "WaitTimeout",
     "WakefulError",
+    "pipeline",
 ]

@@ -107,6 +107,12 @@ class Misuse(WakefulError):
     code = "misuse"
 
 
+class BadMessage(WakefulError):
+    """A message from the bus cannot be read or used."""
+
+    code = "bad-message"
+
+
 class StoreError(WakefulError):
     """The database cannot be opened, read or written."""
 

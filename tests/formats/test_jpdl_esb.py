@@ -112,7 +112,7 @@ ERRORS = [
     ("transition 'oops'", call("<exceptionTransition>oops</exceptionTransition>")),
     ("needs the attribute 'esb'", call('<esbToBpmVars><mapping bpm="x"/></esbToBpmVars>')),
     ("MVEL beyond a plain path", call('<bpmToEsbVars><mapping bpm="order.total()"/></bpmToEsbVars>')),
-    ("replyToOriginator is not", node(action("EsbNotifier", "<replyToOriginator>reply</replyToOriginator>"))),
+    ("is reply or fault", node(action("EsbNotifier", "<replyToOriginator>yes</replyToOriginator>"))),
 ]
 
 

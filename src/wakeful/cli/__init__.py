@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from wakeful.cli import demo, instances, models, recovery, work
+from wakeful.cli import database, demo, host, instances, models, recovery, work
 from wakeful.cli.refusals import Commands
 
 __all__ = ["main"]
@@ -36,11 +36,13 @@ for _command in (
     work.run,
     models.deploy,
     work.worker,
+    host.host,
     instances.start,
     instances.list_instances,
     instances.show,
     instances.signal,
     instances.cancel,
     recovery.resume,
+    database.db,
 ):
     main.add_command(_command)

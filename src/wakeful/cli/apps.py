@@ -13,25 +13,29 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
-from wakeful.api import Engine, Registry
+from wakeful.api import Engine, Registry, ServiceHost
 from wakeful.errors import InvalidSetting, WakefulError
 
 _OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def load_app(app: str) -> Engine:
-    place, _, name = app.rpartition(":")
-    if not (place and name.isidentifier()):
-        place, name = app, ""
-    sys.path.insert(0, str(Path.cwd()))
-    module = _import_file(place) if place.endswith(".py") or os.sep in place else _import_module(place)
-    registries = [_named(module, place, name)] if name else _unnamed(module, place)
+    registries = load_registries(app)
     if isinstance(registries[0], Engine):
         return registries[0]
     engine = Engine()
     for registry in registries:
         engine.include(registry)
     return engine
+
+
+def load_registries(app: str) -> list[Registry]:
+    place, _, name = app.rpartition(":")
+    if not (place and name.isidentifier()):
+        place, name = app, ""
+    sys.path.insert(0, str(Path.cwd()))
+    module = _import_file(place) if place.endswith(".py") or os.sep in place else _import_module(place)
+    return [_named(module, place, name)] if name else _unnamed(module, place)
 
 
 def _import_file(place: str) -> ModuleType:
@@ -82,7 +86,8 @@ def _unnamed(module: ModuleType, place: str) -> list[Registry]:
         raise InvalidSetting(f"the app {place} has several engines; name one: {choices}")
     if not names:
         raise InvalidSetting(f"the app {place} has no Engine or Registry; for a factory, write {place}:NAME")
-    return [*engines] or list(names)
+    hosts = [registry for registry in names if isinstance(registry, ServiceHost)]
+    return [*(engines or hosts[:1] or names)]
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def next_steps(instance: "Instance", engine: "Engine", target: Target) -> Hints:
             hints[target.command("signal", instance.id, *_address(wait))] = f"End the wait at {wait.element}"
         elif code and wait.element not in failed:
             needs_worker = True
-            if code not in engine.services and code not in engine.handlers:
+            if code not in engine.served() and code not in engine.handlers:
                 unbound.append(code)
         needs_worker |= bool(wait.timers)
     if unbound:
@@ -56,7 +56,8 @@ def show_hints(hints: Hints) -> None:
 
 
 def _app_advice(engine: "Engine") -> str:
-    return "" if engine.services or engine.handlers else " (add --app, unless a worker with your code is running)"
+    has_code = engine.services or engine.handlers or engine.settings.routes
+    return "" if has_code else " (add --app, unless a worker with your code is running)"
 
 
 def _address(wait: "Wait") -> list[str]:

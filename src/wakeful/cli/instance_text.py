@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from wakeful.cli.json_output import as_json
 from wakeful.cli.text import Piece, Styled, counted, heading, say, table
 from wakeful.errors import UnreadableState
+from wakeful.json_values import as_json
 
 if TYPE_CHECKING:
     from wakeful.api import HistoryEvent, Instance, Wait

@@ -99,7 +99,7 @@ def _check(reading: "Reading", app: "Registry | None") -> _Checked:
     unbound = None
     if app is not None:
         # A state proxy can stand in for the service of a task.
-        served = {*app.services, *(name for name, handler in app.handlers.items() if as_proxy(handler))}
+        served = {*app.served(), *(name for name, handler in app.handlers.items() if as_proxy(handler))}
         unbound = _Names(
             tuple(name for name in needed.services if name not in served),
             tuple(name for name in needed.handlers if name not in app.handlers),

@@ -19,8 +19,11 @@ class Target:
     app: str | None
 
     def command(self, *words: str) -> str:
-        """A command to paste into a shell, which reaches the same database and app."""
-        given = [word for flag in (("--db", self.db), ("--app", self.app)) if flag[1] for word in flag if word]
+        """A command to paste into a shell, which reaches the same database and app. It leaves out a password."""
+        from wakeful.settings import without_password
+
+        db = self.db and without_password(self.db)
+        given = [word for flag in (("--db", db), ("--app", self.app)) if flag[1] for word in flag if word]
         return shlex.join(["wakeful", *words, *given])
 
 

@@ -1,14 +1,14 @@
 """Variables from `--var` and `--vars`, read so that no digit is lost."""
 
-import json
 import re
 import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from wakeful.errors import InvalidArgument
+from wakeful.json_values import read_json
 from wakeful.values import encode_variables
 
 # No exponent: on its own, 12e45 is more often a hash or a part number than a quantity.
@@ -55,28 +55,6 @@ def _read_file(file: str) -> dict[str, Any]:
 
 def _parse(text: str | bytes, origin: str, advice: str = "") -> Any:
     try:
-        return json.loads(text, parse_float=_number, parse_constant=_refuse_constant, object_pairs_hook=_object)
+        return read_json(text)
     except ValueError as error:
-        raise InvalidArgument(f"{origin} is not valid JSON: {error}{advice}") from None
-    except RecursionError:
-        raise InvalidArgument(f"{origin} is nested too deeply") from None
-    except ArithmeticError:
-        raise InvalidArgument(f"{origin} holds a number whose exponent is too large") from None
-
-
-def _number(text: str) -> float | Decimal:
-    exact, nearest = Decimal(text), float(text)
-    return nearest if Decimal(repr(nearest)) == exact else exact
-
-
-def _refuse_constant(word: str) -> NoReturn:
-    raise ValueError(f"{word} is not a JSON value")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in entries:
-            raise ValueError(f"the name {name!r:.80} appears twice")
-        entries[name] = value
-    return entries
+        raise InvalidArgument(f"{origin} {error}{advice}") from None

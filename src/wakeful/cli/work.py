@@ -112,10 +112,14 @@ def _process_to_start(readings: list[list["Reading"]], process: str | None) -> s
 
 
 def _announce(engine: "Engine") -> None:
+    from wakeful.bus.router import BUILT_IN
     from wakeful.settings import without_password
 
-    if engine.services or engine.handlers:
-        log.info("services: %s", ", ".join(sorted(engine.services)) or "none")
+    served = engine.served().keys() - BUILT_IN
+    for name in engine.settings.routes.keys() - engine.served().keys() if engine.settings.routing else ():
+        log.warning("the route of %s needs a function that is not bound here, so it is left to other workers", name)
+    if served or engine.handlers:
+        log.info("services: %s", ", ".join(sorted(served)) or "none")
         log.info("handlers: %s", ", ".join(sorted(engine.handlers)) or "none")
     else:
         log.warning("no services or handlers are bound, so this worker only fires timers; name your code with --app")

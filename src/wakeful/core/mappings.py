@@ -34,7 +34,7 @@ def build_request(step: Step, token: Token, request: Request) -> Slots:
             body[mapping.name] = encode_value(value, mapping.name)
         else:
             resolve = variables.resolver(step, token, chain[-1:] if mapping.root else chain)
-            value = _or_default(_reach(resolve(mapping.source[0]), mapping.source[1:]), mapping)
+            value = _or_default(reach(resolve(mapping.source[0]), mapping.source[1:]), mapping)
             body[mapping.target[0]] = _place(mapping.target, value, body.get)
     return dict(body)
 
@@ -49,7 +49,7 @@ def apply_reply(step: Step, token: Token, copies: Iterable[Copy], payload: Paylo
 
     for copy in copies:
         entry = entries.get(copy.source[0])
-        value = MISSING if entry is None else _reach(decode_value(entry), copy.source[1:])
+        value = MISSING if entry is None else reach(decode_value(entry), copy.source[1:])
         if value is not MISSING or not only_present:
             placed = _place(copy.target, _or_default(value, copy), partial(current, copy.root))
             writes[copy.root][copy.target[0]] = placed
@@ -57,11 +57,19 @@ def apply_reply(step: Step, token: Token, copies: Iterable[Copy], payload: Paylo
         variables.write(step, chains[root], values)
 
 
+def from_message(copies: Iterable[Copy], body: dict[str, Any]) -> Encoded:
+    """The variables that a command's mappings make."""
+    values: Encoded = {}
+    for copy in copies:
+        values[copy.target[0]] = _place(copy.target, _or_default(reach(body, copy.source), copy), values.get)
+    return values
+
+
 def _or_default(value: Any, copy: Copy) -> Any:
     return copy.default if value is MISSING or value is None else value
 
 
-def _reach(value: Any, path: Path) -> Any:
+def reach(value: Any, path: Path) -> Any:
     for key in path:
         if isinstance(value, dict) and key in value:
             value = value[key]

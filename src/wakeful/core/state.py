@@ -117,6 +117,14 @@ class Token(_Record):
     """The number for whatever its next operation opens, so that a resume can follow the outcome."""
 
 
+class Sender(_Record):
+    """Where the sender of a message wants its answer."""
+
+    correlation_id: str
+    reply_to: str | None
+    fault_to: str | None
+
+
 class State(_Record):
     format: int
     secret: bytes
@@ -133,6 +141,8 @@ class State(_Record):
     """Bit n is set if visit n ended with no answer, which tells `stale` from `duplicate`."""
     parts: list[str] = field(default_factory=list)
     held_at_start: bool = False
+    originator: Sender | None = None
+    """Who started the instance by a message."""
 
     def abandon(self, visit: int) -> None:
         bits = int.from_bytes(self.abandoned, "little") | 1 << visit

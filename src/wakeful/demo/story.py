@@ -106,7 +106,7 @@ class _Story:
         return orders
 
     def _new_engine(self) -> Engine:
-        engine = Engine(self._url, create=True)
+        engine = Engine(self._url, create=True, routing=False)
         engine.include(self._shop.services)
         return engine
 

@@ -66,6 +66,7 @@ class AsyncEngine:
     instance = _awaitable(Engine.instance)
     count = _awaitable(Engine.count)
     history = _awaitable(Engine.history)
+    schema_version = _awaitable(Engine.schema_version)
     next_due = _awaitable(Engine.next_due)
 
     # These last long, so they hold no thread while they wait, and can be cancelled.

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 
+from wakeful.bus.router import Router
 from wakeful.clock import Clock, SystemClock
 from wakeful.core.effects import STEP_QUEUE, service_queue
 from wakeful.core.inputs import Outcome
@@ -23,7 +24,7 @@ from wakeful.runtime import arguments, commands, joining
 from wakeful.runtime.arguments import Span, as_key, seconds
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
-from wakeful.runtime.registry import Registry
+from wakeful.runtime.registry import Registry, Service
 from wakeful.runtime.views import Definition, HistoryEvent, Instance
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
@@ -53,6 +54,7 @@ class Engine(Registry):
         self.clock: Clock = clock or SystemClock()
         self._environment = Environment(self.settings, store_for(self.settings), self, self.clock)
         self._host = Host(self._environment)
+        self._router = Router(self._environment, self._host, self.deploy)
 
     def __enter__(self) -> Self:
         return self
@@ -62,7 +64,17 @@ class Engine(Registry):
 
     def close(self) -> None:
         """Stop any worker in good order, and let go of the database."""
-        self._host.close()
+        try:
+            self._host.close()
+        finally:
+            self._router.close()
+
+    def served(self) -> dict[str, Service]:
+        return self._router.services(self.services)
+
+    def schema_version(self) -> int:
+        """Opens the database, and so creates or migrates it if the settings allow."""
+        return self._environment.store.schema_version()
 
     @cached_property
     def aio(self) -> "AsyncEngine":
@@ -263,7 +275,7 @@ class Engine(Registry):
 
     def next_due(self) -> datetime | None:
         """When the next timer, or the next retry of one of this program's services, falls due."""
-        queues = [STEP_QUEUE, *map(service_queue, self.services)]
+        queues = [STEP_QUEUE, *map(service_queue, self.served())]
         return self._environment.store.next_due(queues, self._environment.now())
 
     def _deployed(self, process: str | Process) -> str:

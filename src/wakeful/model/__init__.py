@@ -2,6 +2,8 @@
 
 from wakeful.model.actions import (
     BODY_CONTENT,
+    FAULT_TO_ORIGINATOR,
+    REPLY_TO_ORIGINATOR,
     AnyAction,
     Assign,
     CancelTimer,
@@ -37,6 +39,8 @@ from wakeful.model.process import Event, Flow, Listener, Model, Node, Routing
 
 __all__ = [
     "BODY_CONTENT",
+    "FAULT_TO_ORIGINATOR",
+    "REPLY_TO_ORIGINATOR",
     "Act",
     "AnyAction",
     "Assign",

@@ -12,6 +12,9 @@ Path = tuple[str, ...]
 BODY_CONTENT = "BODY_CONTENT"
 """The entry that stands for a message's unnamed payload."""
 
+REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR = "wakeful.reply", "wakeful.fault"
+"""The services that answer whoever started the instance by a message."""
+
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Base of all that a model is made of. Field names and tags are the stored format."""
@@ -22,7 +25,7 @@ class Copy(Part, frozen=True, tag="copy"):
 
     source: Path
     target: Path
-    default: str | None = None
+    default: Any = None
     root: bool = False
     """The variable is the instance's own, even where a token has one of that name."""
 

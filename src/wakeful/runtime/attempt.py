@@ -3,48 +3,77 @@
 import asyncio
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from datetime import timedelta
+from random import Random
 from types import CoroutineType
 from typing import Any
 
 from wakeful.core.effects import WorkKind
-from wakeful.errors import Fault, GiveUp, Misuse, Retry, UnreadableState, WakefulError
+from wakeful.errors import Fault, GiveUp, Misuse, Retry, StoreError, UnreadableState, WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.arguments import LONGEST_SPAN
-from wakeful.runtime.call import Call, Later
+from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
 from wakeful.runtime.outcomes import AnswersLater, Delivered, Failed, Interrupted, JobOutcome, Park, Returned, TryAgain
-from wakeful.runtime.registry import Service
+from wakeful.runtime.registry import Registry, Service
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
 _UNWRAPPED = nullcontext()
 
 
+class _NotBegun(Exception):
+    """The database was away when a large value of the request was needed."""
+
+
+def call_plain(registry: Registry, service: Service, call: Call) -> Any:
+    with _wrapped(registry, call):
+        result = service.function(call)
+        # A coroutine comes from an async function behind a plain decorator.
+        return asyncio.run(result) if type(result) is CoroutineType else result
+    raise _suppressed()
+
+
+async def call_async(registry: Registry, service: Service, call: Call) -> Any:
+    with _wrapped(registry, call):
+        return await service.function(call)
+    raise _suppressed()
+
+
 def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcome:
     try:
-        call = _call(environment, job)
-        with _wrapped(environment, call):
-            result = service.function(call)
-            if type(result) is CoroutineType:
-                # An async function behind a plain decorator.
-                result = asyncio.run(result)
-            return _returned(job, result)
-        raise _suppressed()
+        return _returned(job, call_plain(environment.registry, service, _call(environment, job)))
+    except _NotBegun:
+        return Interrupted(job)
     except BaseException as error:
         return raised(environment, service, job, error)
 
 
 async def try_async(environment: Environment, service: Service, job: Job) -> JobOutcome:
     try:
-        call = _call(environment, job)
-        with _wrapped(environment, call):
-            return _returned(job, await service.function(call))
-        raise _suppressed()
+        return _returned(job, await call_async(environment.registry, service, _call(environment, job)))
+    except _NotBegun:
+        return Interrupted(job)
     except BaseException as error:
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-            return Interrupted(job)
-        return raised(environment, service, job, error)
+        return Interrupted(job) if is_own_cancellation(error) else raised(environment, service, job, error)
+
+
+def is_own_cancellation(error: BaseException) -> bool:
+    """Whether the running task was cancelled, and not just something that it waited for."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
+
+
+def too_slow(service: Service) -> TimeoutError:
+    return TimeoutError(f"the try took longer than its limit of {service.timeout:g} s")
+
+
+def next_delay(service: Service, error: BaseException, tries: int, random: Random) -> timedelta | None:
+    """None if that try was the last."""
+    if isinstance(error, Fault | GiveUp) or tries > service.retries:
+        return None
+    if isinstance(error, Retry):
+        return max(timedelta(0), min(error.after, LONGEST_SPAN))
+    return service.delay(tries, random)
 
 
 def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
@@ -53,13 +82,8 @@ def raised(environment: Environment, service: Service, job: Job, error: BaseExce
             return _failed(job, error, encode_variables(error.variables, "the fault's variables"))
         except WakefulError as unstorable:
             return _failed(job, unstorable, {})
-    if isinstance(error, GiveUp) or job.tries >= service.retries:
-        return _failed(job, error, {})
-    if isinstance(error, Retry):
-        delay = max(timedelta(0), min(error.after, LONGEST_SPAN))
-    else:
-        delay = service.delay(job.tries + 1, environment.random)
-    return TryAgain(job, Failure.of(error), delay)
+    delay = next_delay(service, error, job.tries + 1, environment.random)
+    return _failed(job, error, {}) if delay is None else TryAgain(job, Failure.of(error), delay)
 
 
 def _suppressed() -> Misuse:
@@ -72,7 +96,7 @@ def _returned(job: Job, result: Any) -> JobOutcome:
     if isinstance(result, Later):
         return AnswersLater(job, result.ref)
     try:
-        return Returned(job, encode_payload(result))
+        return Returned(job, encode_payload(result.reply if isinstance(result, End) else result))
     except WakefulError as unstorable:
         # The service has done its work, and another try would return the same.
         return _failed(job, unstorable, {})
@@ -97,16 +121,19 @@ def _call(environment: Environment, job: Job) -> Call:
 
 
 def _part(environment: Environment, job: Job, digest: str) -> bytes:
-    value = environment.store.part(job.instance_id, digest)
+    try:
+        value = environment.store.part(job.instance_id, digest)
+    except StoreError as error:
+        raise _NotBegun from error
     if value is None:
         raise UnreadableState("a large value of the request is no longer in the database")
     return value
 
 
-def _wrapped(environment: Environment, call: Call) -> AbstractContextManager[Any]:
-    if not environment.registry.wrappers:
+def _wrapped(registry: Registry, call: Call) -> AbstractContextManager[Any]:
+    if not registry.wrappers:
         return _UNWRAPPED
     with ExitStack() as stack:
-        for wrapper in environment.registry.wrappers:
+        for wrapper in registry.wrappers:
             stack.enter_context(wrapper(call))
         return stack.pop_all()

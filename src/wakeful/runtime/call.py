@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from wakeful.core.inputs import wait_id
+from wakeful.core.state import Sender
 from wakeful.runtime.arguments import as_key
 
 
@@ -23,6 +24,11 @@ class Later:
     ref: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class End:
+    reply: Any
+
+
 @dataclass(slots=True)
 class Call:
     """One try. Every try of a visit has the same variables, idempotency key and reply token."""
@@ -40,10 +46,13 @@ class Call:
     """The token that made the call, as a number within its instance."""
     reply_token: str | None = field(repr=False)
     """A credential for `engine.reply` and `engine.fault`. A one-way call has none."""
+    message_id: str | None = None
+    sender: Sender | None = field(default=None, repr=False)
+    """These two are set if the call came as a message from a queue."""
 
     @property
     def idempotency_key(self) -> str:
-        return wait_id(self.instance_id, self.visit)
+        return self.message_id or wait_id(self.instance_id, self.visit)
 
     @property
     def reply_to(self) -> Address | None:
@@ -56,6 +65,10 @@ class Call:
     def later(self, ref: object = None) -> Later:
         """Return this to answer by token. With `ref`, `engine.reply_token(service, ref)` finds the token."""
         return Later(as_key(ref, "ref"))
+
+    def end(self, reply: object = None) -> End:
+        """Return this from an action to end its pipeline there, with that reply."""
+        return End(reply)
 
     def _address(self, kind: Literal["reply", "fault"]) -> Address | None:
         return Address(kind, self.instance_id, self.token, self.element, self.visit) if self.reply_token else None

@@ -134,6 +134,20 @@ class ReportFault(_Answer):
         return inputs.fail(draft.step(), visit, self.element, self.fault, self.values)
 
 
+class Refer(_Answer):
+    """A service in another program will answer later, and has given its provider's reference."""
+
+    def __init__(self, token: str, ref: str) -> None:
+        super().__init__(token)
+        self.ref = ref
+
+    def apply(self, draft: Draft) -> None:
+        visit = self.visit(draft)
+        token = inputs.caller(draft.step(), visit)
+        if token and token.wait and token.wait.call:
+            draft.references[token.wait.call.service, self.ref] = self.token
+
+
 def warn_if_late(command: Command, element: str) -> None:
     if command.result in (Outcome.STALE, Outcome.DUPLICATE) and not command.error:
         log.warning("%s answer for %r of instance %s changed nothing", command.result, element, command.instance_id)

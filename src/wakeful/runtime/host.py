@@ -3,16 +3,15 @@
 import asyncio
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from multiprocessing.util import Finalize
-from types import FrameType
 
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import ThreadedExecutor
+from wakeful.runtime.signals import catching_signals
 from wakeful.runtime.stepper import Stepper
 from wakeful.runtime.worker import Worker
 
@@ -39,7 +38,7 @@ class Host:
         self._worker: Worker | None = None
         self._worker_users = 0
         self._background: ExitStack | None = None
-        self._hurry = False
+        self._signals: list[int] = []
         self._loop: Loop = None
 
     @property
@@ -92,10 +91,16 @@ class Host:
             self._runs.discard(stopped)
 
     def run(self) -> None:
-        with self._catching_signals() as caught, self.stop_requests() as stopped, self.background():
-            # A signal handler must not take a lock, so it cannot set the event.
-            while not (caught or stopped.wait(0.1)):
-                pass
+        try:
+            with catching_signals() as self._signals, self.stop_requests() as stopped, self.background():
+                while not (self._signals or stopped.wait(0.1)):
+                    pass
+        finally:
+            self._signals = []
+
+    def grace(self) -> float:
+        """How long a stop waits for what is running. A second signal cuts that short."""
+        return 0 if len(self._signals) > 1 else self._environment.settings.grace.total_seconds()
 
     def stop(self) -> None:
         for stopped in self._runs.copy():
@@ -124,7 +129,7 @@ class Host:
     def _acquire_worker(self, loop: Loop) -> Worker:
         with self._lock:
             if self._worker is None:
-                self._hurry, self._loop = False, loop
+                self._loop = loop
                 self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop))
             self._worker_users += 1
             return self._worker
@@ -135,10 +140,10 @@ class Host:
             if self._worker and not self._worker_users:
                 worker, self._worker = self._worker, None
                 # Calls on a loop that we are blocking, or that has stopped, cannot finish.
-                self._hurry |= bool(self._loop and (self._loop is _running_loop() or not self._loop.is_running()))
+                is_futile = bool(self._loop and (self._loop is _running_loop() or not self._loop.is_running()))
                 monotonic = self._environment.monotonic
-                deadline = monotonic() + self._environment.settings.grace.total_seconds()
-                worker.stop(lambda: self._hurry or monotonic() >= deadline)
+                began = monotonic()
+                worker.stop(lambda: is_futile or monotonic() - began >= self.grace())
 
     def _start_thread(self, loop: Loop) -> None:
         store = self._environment.store
@@ -157,23 +162,6 @@ class Host:
         stack, self._background = self._background, None
         if stack:
             stack.close()
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[list[int]]:
-        """The first SIGINT or SIGTERM asks for a stop, and the second cuts the grace short."""
-        caught: list[int] = []
-
-        def note(number: int, _: FrameType | None) -> None:
-            self._hurry = bool(caught)
-            caught.append(number)
-
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, note) for number in numbers}
-        try:
-            yield caught
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
 
 def _running_loop() -> Loop:

@@ -143,7 +143,7 @@ class AnswersLater(JobOutcome):
 
 
 class Interrupted(JobOutcome):
-    """The application is shutting its event loop down. That says nothing about the service, so it costs no try."""
+    """The event loop is shutting down, or the database was away. The service is not to blame, so it costs no try."""
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):

@@ -23,6 +23,9 @@ _Service = TypeVar("_Service", bound=ServiceFunction)
 _Handler = TypeVar("_Handler", bound=Handler)
 _Wrapper = TypeVar("_Wrapper", bound=Wrapper)
 
+OPTIONS = ("retries", "backoff", "max_backoff", "timeout", "concurrency")
+RETRIES = 3
+BACKOFF, TIMEOUT = timedelta(seconds=1), timedelta(minutes=5)
 THREADS = 16
 TASKS = 100
 
@@ -38,10 +41,35 @@ class Service:
     timeout: float
     concurrency: int
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
     def delay(self, failed_tries: int, random: Random) -> timedelta:
         """Doubles each time. Jitter only shortens it, so that a test can skip past it with certainty."""
         longest = min(self.backoff * 2.0 ** min(failed_tries - 1, 64), self.max_backoff)
         return timedelta(seconds=longest * random.uniform(0.5, 1))
+
+
+def new_service(
+    name: str,
+    function: ServiceFunction,
+    retries: int = RETRIES,
+    backoff: Span = BACKOFF,
+    max_backoff: Span | None = None,
+    timeout: Span = TIMEOUT,
+    concurrency: int | None = None,
+) -> Service:
+    if not callable(function):
+        raise InvalidArgument(f"the service {name!r} must be a function")
+    first, limit = seconds(backoff, "backoff"), seconds(timeout, "timeout")
+    longest = max(first, 300) if max_backoff is None else seconds(max_backoff, "max_backoff")
+    if not limit:
+        raise InvalidArgument("timeout must be more than zero")
+    usual = TASKS if is_async(function) else THREADS
+    at_once = whole_number(usual if concurrency is None else concurrency, "concurrency", 1)
+    tries = whole_number(retries, "retries", 0)
+    return Service(name, function, is_async(function), tries, first, longest, limit, at_once)
 
 
 class Registry:
@@ -59,10 +87,10 @@ class Registry:
         self,
         name: str,
         *,
-        retries: int = 3,
-        backoff: Span = timedelta(seconds=1),
+        retries: int = RETRIES,
+        backoff: Span = BACKOFF,
         max_backoff: Span | None = None,
-        timeout: Span = timedelta(minutes=5),
+        timeout: Span = TIMEOUT,
         concurrency: int | None = None,
     ) -> Callable[[_Service], _Service]:
         """Bind a function of one `Call`, plain or `async def`.
@@ -71,24 +99,18 @@ class Registry:
         (5 minutes, or `backoff` if that is longer). `timeout` limits one try. `concurrency` is per worker:
         16 by default, and 100 for `async def`.
         """
+        # Checked now, so that a forgotten name, as in `@engine.service`, is not passed over.
         check_name(name, "a service's name")
-        whole_number(retries, "retries", 0)
-        first, limit = seconds(backoff, "backoff"), seconds(timeout, "timeout")
-        longest = max(first, 300) if max_backoff is None else seconds(max_backoff, "max_backoff")
-        if not limit:
-            raise InvalidArgument("timeout must be more than zero")
-        if concurrency is not None:
-            whole_number(concurrency, "concurrency", 1)
 
         def bind(function: _Service) -> _Service:
-            if not callable(function):
-                raise InvalidArgument(f"the service {name!r} must be a function")
-            is_async = _is_async(function)
-            at_once = concurrency or (TASKS if is_async else THREADS)
-            self._add_service(Service(name, function, is_async, retries, first, longest, limit, at_once))
+            self._add_service(new_service(name, function, retries, backoff, max_backoff, timeout, concurrency))
             return function
 
         return bind
+
+    def served(self) -> dict[str, Service]:
+        """The services that a worker here would call. On an engine, routes add to them."""
+        return self.services
 
     def handler(self, name: str) -> Callable[[_Handler], _Handler]:
         """Bind a function of one `Context`, or a `StateProxy` subclass."""
@@ -99,7 +121,7 @@ class Registry:
             if not callable(handler) or (isinstance(handler, type) and not proxy):
                 raise InvalidArgument(f"the handler {name!r} must be a function or a StateProxy subclass")
             hooks = (proxy.on_perform_call, proxy.on_handle_results, proxy.on_handle_exception) if proxy else (handler,)
-            if any(_is_async(hook) for hook in hooks):
+            if any(is_async(hook) for hook in hooks):
                 raise InvalidArgument(f"the handler {name!r} runs inside a step and cannot be async; use a service")
             if proxy and name in self.services:
                 raise _shared_name(name)
@@ -147,5 +169,5 @@ def _shared_name(name: str) -> InvalidArgument:
     )
 
 
-def _is_async(function: Any) -> bool:
+def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -240,7 +240,7 @@ class Worker:
             self._post(_STEPS.get(work.kind, TakeUp)(job))
 
     def _follow_registry(self) -> None:
-        services, handlers = self._environment.registry.services, self._environment.registry.handlers
+        services, handlers = self._environment.registry.served(), self._environment.registry.handlers
         if self._bound[0] is services and self._bound[1] is handlers:
             return
         self._bound = services, handlers
@@ -268,8 +268,7 @@ class Worker:
         for lane in self._lanes.values() if self._held else ():
             for job, service in lane.running.copy().items():
                 if now - job.since > service.timeout and self._abandon(lane, job):
-                    error = TimeoutError(f"the try took longer than its limit of {service.timeout:g} s")
-                    self._post(attempt.raised(self._environment, service, job, error))
+                    self._post(attempt.raised(self._environment, service, job, attempt.too_slow(service)))
                     if len(lane.abandoned) == MOST_ABANDONED:
                         log.error(
                             "%r has %d tries that hang, and gets no more until one ends", service.name, MOST_ABANDONED

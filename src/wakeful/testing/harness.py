@@ -34,7 +34,7 @@ class Harness:
     ) -> None:
         self._folder = TemporaryDirectory(prefix="wakeful-")
         self.clock = clock or ManualClock()
-        with flags(db=db or f"sqlite:///{self._folder.name}/test.db", create=True, migrate=True):
+        with flags(db=db or f"sqlite:///{self._folder.name}/test.db", create=True, migrate=True, routing=False):
             self.engine = Engine(clock=self.clock)
         try:
             if app:

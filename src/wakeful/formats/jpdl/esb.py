@@ -1,30 +1,20 @@
 """The two action handlers of JBossESB, read as calls."""
 
-import re
-
 from wakeful.formats.jpdl.vocabulary import flag
 from wakeful.formats.markup import Element, attributes_of, child, children, tag_of, text_of
 from wakeful.formats.report import Report, line_of
-from wakeful.model import BODY_CONTENT, Copy, Invoke, Notify, Path, Request
+from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR, Copy, Invoke, Notify, Path, Request
+from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY, parse_message_path, parse_path
 
 CALL = "EsbActionHandler"
 NOTIFIER = "EsbNotifier"
-
-_ESB_PREFIX = "org.jboss.soa.esb."
-_DEFAULT_ENTRY = f"{_ESB_PREFIX}message.defaultEntry"
-_CODE_ENTRY = f"{_ESB_PREFIX}message.fault.code"
-_REASON_ENTRY = f"{_ESB_PREFIX}message.fault.reason"
 
 _SERVICE_NAMES = ("esbCategoryName", "esbServiceName")
 _SHARED_SETTINGS = (*_SERVICE_NAMES, "bpmToEsbVars", "globalProcessScope")
 _MAPPING_ATTRIBUTES = ("bpm", "esb", "default", "value", "process-scope")
 _OUTSIDE_THE_BODY = ("header", "properties", "attachment")
 
-_STEP = re.compile(
-    r"""\.(?: '([^']+)' | "([^"]+)" | ([^.\[\]'"(){}+*/?=<>!&|,]+) )
-      | \[\s*(?: '([^']+)' | "([^"]+)" | (\d+) )\s*\]""",
-    re.VERBOSE,
-)
+_ORIGINATOR = {"reply": REPLY_TO_ORIGINATOR, "fault": FAULT_TO_ORIGINATOR}
 
 
 def read_call(action: Element, report: Report) -> Invoke:
@@ -34,20 +24,23 @@ def read_call(action: Element, report: Report) -> Invoke:
     root = _global_scope(action, report) is not False
     mappings = _mappings(action, "esbToBpmVars", "esb", report)
     return Invoke(
-        request=_request(action, report),
+        request=_request(action, _service(action, report), report),
         reply=tuple(_reply_copy(mapping, root, report) for mapping in mappings),
         failure_transition=text_of(child(action, "exceptionTransition")) or None,
-        code_entry=_CODE_ENTRY,
-        message_entry=_REASON_ENTRY,
+        code_entry=FAULT_CODE_ENTRY,
+        message_entry=FAULT_REASON_ENTRY,
     )
 
 
 def read_notifier(action: Element, report: Report) -> Notify | None:
     _warn_of_unknown(action, ("replyToOriginator",), report)
-    if (originator := child(action, "replyToOriginator")) is not None:
-        report.unsupported(originator, "replyToOriginator")
+    originator = child(action, "replyToOriginator")
+    if originator is None:
+        return Notify(request=_request(action, _service(action, report), report), line=line_of(action))
+    if text_of(originator) not in _ORIGINATOR:
+        report.error(originator, f"replyToOriginator is reply or fault, not {text_of(originator)!r:.80}")
         return None
-    return Notify(request=_request(action, report), line=line_of(action))
+    return Notify(request=_request(action, _ORIGINATOR[text_of(originator)], report), line=line_of(action))
 
 
 def _warn_of_unknown(action: Element, own_settings: tuple[str, ...], report: Report) -> None:
@@ -56,15 +49,19 @@ def _warn_of_unknown(action: Element, own_settings: tuple[str, ...], report: Rep
             report.warning(setting, f"<{tag_of(setting)}> is no setting of this handler and has no effect")
 
 
-def _request(action: Element, report: Report) -> Request:
+def _service(action: Element, report: Report) -> str:
     names = [" ".join(text_of(child(action, tag)).split()) for tag in _SERVICE_NAMES]
     for tag, name in zip(_SERVICE_NAMES, names, strict=True):
         if not name:
             report.error(action, f"the action needs <{tag}>")
+    return ".".join(names)
+
+
+def _request(action: Element, service: str, report: Report) -> Request:
     root = _global_scope(action, report) is True
     mappings = _mappings(action, "bpmToEsbVars", "bpm", report)
     copies = tuple(_request_copy(mapping, root, report) for mapping in mappings)
-    return Request(service=".".join(names), mappings=copies or None)
+    return Request(service=service, mappings=copies or None)
 
 
 def _global_scope(action: Element, report: Report) -> bool | None:
@@ -108,23 +105,16 @@ def _copy(mapping: Element, source: Path, target: Path, root: bool, report: Repo
 
 
 def _message_path(text: str, mapping: Element, report: Report) -> Path:
-    # The bus's own entries have dots in their names, and are often written without quotes.
-    unquoted = text.removeprefix("body.")
-    path = (unquoted,) if unquoted.startswith(_ESB_PREFIX) else _path(text, mapping, report)
-    if len(path) > 1 and path[0] in _OUTSIDE_THE_BODY:
+    path = parse_message_path(text) or _unsupported(text, mapping, report)
+    if len(path) > 1 and path[0] in _OUTSIDE_THE_BODY and not text.startswith("body"):
         report.warning(mapping, f"a message has only a body, so {text!r} reaches into its entry {path[0]!r}")
-    if len(path) > 1 and path[0] == "body":
-        path = path[1:]
-    return (BODY_CONTENT, *path[1:]) if path[0] == _DEFAULT_ENTRY else path
+    return path
 
 
 def _path(text: str, mapping: Element, report: Report) -> Path:
-    steps, position, dotted = [], 0, f".{text}"
-    while position < len(dotted):
-        step = _STEP.match(dotted, position)
-        if step is None:
-            report.unsupported(mapping, f"MVEL beyond a plain path ({text!r})")
-            return (text,)
-        steps.append(next(name for name in step.groups() if name is not None))
-        position = step.end()
-    return tuple(steps)
+    return parse_path(text) or _unsupported(text, mapping, report)
+
+
+def _unsupported(text: str, mapping: Element, report: Report) -> Path:
+    report.unsupported(mapping, f"MVEL beyond a plain path ({text!r})")
+    return (text,)

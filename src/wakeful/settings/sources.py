@@ -1,17 +1,27 @@
-"""Settings, from flags, then arguments, then WAKEFUL_* variables, then wakeful.toml."""
+"""The settings, and reading them from their sources."""
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections import UserDict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
+from pydantic import AfterValidator, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
 
 from wakeful.errors import InvalidSetting
+from wakeful.settings.routes import HttpUrl, QueueName, Route, without_cycles
+from wakeful.settings.spans import PositiveSpan, Span
 
 FILE = "wakeful.toml"
 
@@ -23,12 +33,11 @@ _CAUSES = {
 _flags: ContextVar[dict[str, Any] | None] = ContextVar("flags", default=None)
 
 
-def _seconds(value: object) -> object:
-    return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value
-
-
-Span = Annotated[timedelta, BeforeValidator(_seconds), Field(le=timedelta(days=365))]
-"""Seconds, or an ISO 8601 duration."""
+def _amqp_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("amqp", "amqps") or not parts.hostname or parts.port == 0:
+        raise ValueError("write amqp://user:password@host/")
+    return url
 
 
 class Settings(BaseSettings):
@@ -45,13 +54,13 @@ class Settings(BaseSettings):
     """Where the command line finds services and handlers."""
     create: bool = True
     """Whether a database that does not exist is created."""
-    lease: Annotated[Span, Field(gt=timedelta(0))] = timedelta(seconds=30)
+    lease: PositiveSpan = timedelta(seconds=30)
     """How long a silent worker keeps its work."""
-    poll: Annotated[Span, Field(gt=timedelta(0))] = timedelta(milliseconds=50)
+    poll: PositiveSpan = timedelta(milliseconds=50)
     """How often a worker looks for timers and for work from other programs."""
-    grace: Annotated[Span, Field(ge=timedelta(0))] = timedelta(seconds=20)
+    grace: Span = timedelta(seconds=20)
     """How long a stopping worker waits for running calls before it hands them back."""
-    lock_timeout: Annotated[Span, Field(gt=timedelta(0), le=timedelta(days=1))] = timedelta(seconds=60)
+    lock_timeout: Annotated[PositiveSpan, Field(le=timedelta(days=1))] = timedelta(seconds=60)
     """How long to wait for another program's write."""
     batch: int = Field(default=512, ge=1, le=10_000)
     """The most inputs in one commit."""
@@ -59,6 +68,17 @@ class Settings(BaseSettings):
     """Work whose worker has died this many times in a row is parked."""
     loop_limit: int = Field(default=10_000, ge=1)
     """A token that enters this many nodes without waiting is parked."""
+    routes: Annotated[dict[str, Route], AfterValidator(without_cycles)] = {}
+    """By the name of the service."""
+    routing: bool = True
+    """False ignores the routes and the broker, so that nothing leaves the program."""
+    amqp: Annotated[str, AfterValidator(_amqp_url)] | None = Field(default=None, repr=False)
+    queue_prefix: QueueName = "wakeful"
+    """Begins the names of the engine's own queues. Engines on different databases need different ones."""
+    take_commands: bool = True
+    """Whether a worker reads the command queue."""
+    callback_url: HttpUrl | None = None
+    """With the reply token added, where an HTTP service is told to call back."""
 
     @classmethod
     def settings_customise_sources(
@@ -68,8 +88,20 @@ class Settings(BaseSettings):
         env_settings: PydanticBaseSettingsSource,
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, _File(settings_cls, FILE)
+    ) -> tuple[Any, ...]:
+        return tuple(map(_with_whole_routes, (init_settings, env_settings, _File(settings_cls, FILE))))
+
+
+def _with_whole_routes(source: PydanticBaseSettingsSource) -> Callable[[], dict[str, Any]]:
+    """Sources are merged down to the last dict, which would mix two routes of one service. So a route is not one."""
+
+    def read() -> dict[str, Any]:
+        values = dict(source())
+        if isinstance(routes := values.get("routes"), dict):
+            values["routes"] = {name: UserDict(each) if type(each) is dict else each for name, each in routes.items()}
+        return values
+
+    return read
 
 
 class _File(TomlConfigSettingsSource):
@@ -84,8 +116,13 @@ def load_settings(**arguments: Any) -> Settings:
         return Settings(**_given(arguments) | (_flags.get() or {}))
     except ValidationError as error:
         problem = error.errors()[0]
-        cause = _CAUSES.get(problem["type"], problem["msg"])
-        raise InvalidSetting(f"setting {problem['loc'][0]} = {problem['input']!r:.80}: {cause}") from None
+        name = ".".join(map(str, problem["loc"]))
+        # These may hold a password.
+        given = "" if name.startswith(("routes", "amqp", "db", "listen_db")) else f" = {problem['input']!r:.80}"
+        cause = _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        raise InvalidSetting(f"setting {name}{given}: {cause}") from None
+    except SettingsError as error:
+        raise InvalidSetting(f"WAKEFUL_ROUTES must be a JSON object: {error.__cause__}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InvalidSetting(f"{FILE} cannot be read: {error}") from None
 

@@ -1,0 +1,35 @@
+"""A service that uses pika and nothing of Wakeful: `python charge.py amqp://guest:guest@localhost/ billing.charge`."""
+
+import json
+import sys
+
+import pika
+
+
+def charge(request):
+    if float(request["body"]["total"]) > 1000:
+        return {"fault": {"code": "DECLINED", "message": "over the limit"}}
+    # A request can come twice. A real provider gets the message id, so that it charges once.
+    return {"body": {"receipt": f"receipt for {request['message_id']}"}}
+
+
+def on_request(channel, delivery, properties, data):
+    request = json.loads(data)
+    answer = charge(request)
+    address = request.get("fault_to" if "fault" in answer else "reply_to")
+    if address:  # A one-way call has none.
+        answer["correlation_id"] = request["correlation_id"]
+        persistent = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)
+        channel.basic_publish("", address, json.dumps(answer), persistent, mandatory=True)
+    # Only now that the broker has confirmed the answer: if this program dies before, the request comes again.
+    channel.basic_ack(delivery.delivery_tag)
+
+
+url, queue = sys.argv[1:]
+with pika.BlockingConnection(pika.URLParameters(url)) as connection:
+    channel = connection.channel()
+    channel.confirm_delivery()
+    channel.queue_declare(queue, durable=True)
+    channel.basic_qos(prefetch_count=10)
+    channel.basic_consume(queue, on_request)
+    channel.start_consuming()

@@ -1,0 +1,173 @@
+"""RabbitMQ: connections that come back by themselves, on an event loop of their own, and confirmed publishing."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import aiormq
+from aiormq import exceptions
+from aiormq.abc import AbstractChannel, AbstractConnection
+
+from wakeful.bus import envelope
+from wakeful.bus.envelope import Envelope
+from wakeful.errors import DeliveryError
+from wakeful.runtime.attempt import is_own_cancellation
+from wakeful.settings import without_password
+
+log = logging.getLogger("wakeful")
+# It logs a traceback for what we report in one line. An application that sets up logging still gets them.
+logging.getLogger("aiormq").addHandler(logging.NullHandler())
+
+_T = TypeVar("_T")
+Properties = aiormq.spec.Basic.Properties
+
+CONNECT_SECONDS = 10
+RECONNECT_AFTER = 0.5
+_PERSISTENT = 2
+
+
+class Link:
+    """One connection, opened when it is needed."""
+
+    def __init__(self, url: str, purpose: str) -> None:
+        self._url, self._purpose = url, purpose
+        self._connection: AbstractConnection | None = None
+        self._lock = asyncio.Lock()
+        self._next_try = 0.0
+        self.trouble: str | None = None
+
+    async def channel(self, confirms: bool = False) -> AbstractChannel:
+        async with self._lock:
+            if self._connection is None or self._connection.is_closed:
+                self._connection = await self._connect()
+            async with asyncio.timeout(CONNECT_SECONDS):
+                return await self._connection.channel(publisher_confirms=confirms, on_return_raises=True)
+
+    async def ensure_queue(self, name: str) -> None:
+        """One that exists is used as it is, so that an operator may have made it a quorum queue."""
+        channel = await self.channel()
+        try:
+            await channel.queue_declare(name, passive=True)
+        except exceptions.ChannelNotFoundEntity:
+            channel = await self.channel()
+            await channel.queue_declare(name, durable=True)
+        await channel.close()
+
+    async def close(self) -> None:
+        if self._connection and not self._connection.is_closed:
+            # A broker that has stopped reading would never confirm the close.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._connection.close(), 2)
+
+    async def _connect(self) -> AbstractConnection:
+        loop = asyncio.get_running_loop()
+        if loop.time() < self._next_try:
+            raise ConnectionError(self.trouble)
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                named: dict[str, Any] = {"connection_name": f"wakeful {self._purpose}"}
+                connection = await aiormq.connect(self._url, client_properties=named)
+        except Exception as error:
+            trouble = f"cannot connect to {without_password(self._url)}: {str(error) or type(error).__name__}"
+            if self.trouble is None:
+                log.warning("%s; %s goes on when it is back", trouble, self._purpose)
+            self.trouble, self._next_try = trouble, loop.time() + RECONNECT_AFTER
+            raise ConnectionError(trouble) from None
+        if self.trouble:
+            log.info("the broker is back for %s", self._purpose)
+        self.trouble = None
+        return connection
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        # Two connections, as a broker that is short of memory blocks publishers, and must still get acknowledgements.
+        self.consuming, self._publishing = Link(url, "consuming"), Link(url, "publishing")
+        self._channels: dict[str, AbstractChannel] = {}
+        """One for each exchange, as publishing to a missing one closes the channel."""
+        self._known_queues: set[str] = set()
+        self._preparing, self._closed = asyncio.Lock(), asyncio.Event()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="wakeful broker", daemon=True)
+        self._thread.start()
+
+    def run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+        """From another thread."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._closed.set)
+        self._thread.join()
+
+    async def send(
+        self, queue: str, message: Envelope, patience: float | None, exchange: str = "", needs: Iterable[str] = ()
+    ) -> None:
+        ids = {"message_id": message.message_id, "correlation_id": message.correlation_id, "reply_to": message.reply_to}
+        # The envelope has them whole. A property holds 255 bytes.
+        short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and len(ascii(text)) < 256}
+        properties = Properties(content_type=envelope.CONTENT_TYPE, **short)
+        await self.publish(queue, envelope.encode(message), properties, patience, exchange, needs)
+
+    async def publish(
+        self,
+        queue: str,
+        data: bytes,
+        properties: Properties,
+        patience: float | None,
+        exchange: str = "",
+        needs: Iterable[str] = (),
+    ) -> None:
+        """Return once the broker has it on disk, or raise DeliveryError. An outage is waited out, with `patience`.
+
+        The queues that it `needs` are made first, if they are missing.
+        """
+        if len(queue.encode(errors="replace")) > 255 or not queue.isprintable():
+            raise DeliveryError(f"{queue!r:.80} is not the name of a queue")
+        properties.delivery_mode = _PERSISTENT
+        place = f"the key {queue!r} of the exchange {exchange!r}" if exchange else f"the name {queue!r}"
+        try:
+            async with asyncio.timeout(patience):
+                while not await self._try(queue, data, properties, exchange, needs):
+                    await asyncio.sleep(RECONNECT_AFTER)
+        except TimeoutError:
+            raise DeliveryError(self._publishing.trouble or f"the broker gave no confirm in {patience:g} s") from None
+        except exceptions.PublishError:
+            self._known_queues.discard(queue)
+            raise DeliveryError(f"no queue has {place}") from None
+        except exceptions.DeliveryError:
+            raise DeliveryError(f"the queue with {place} refused the message; it may be full") from None
+        except exceptions.ChannelClosed as error:
+            raise DeliveryError(f"the broker refused the message: {error}") from None
+
+    async def _try(self, queue: str, data: bytes, properties: Properties, exchange: str, needs: Iterable[str]) -> bool:
+        """False if the connection was lost. The message may have arrived all the same."""
+        try:
+            async with self._preparing:
+                if exchange not in self._channels or self._channels[exchange].is_closed:
+                    self._channels[exchange] = await self._publishing.channel(confirms=True)
+                    self._known_queues.clear()
+                for name in set(needs) - self._known_queues:
+                    await self._publishing.ensure_queue(name)
+                    self._known_queues.add(name)
+            await self._channels[exchange].basic_publish(
+                data, exchange=exchange, routing_key=queue, properties=properties, mandatory=True
+            )
+        except (exceptions.DeliveryError, exceptions.ChannelClosed):
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            if is_own_cancellation(error):
+                raise
+            log.debug("publishing to %r will be tried again: %r", queue, error)
+            return False
+        return True
+
+    def _serve(self) -> None:
+        async def until_closed() -> None:
+            await self._closed.wait()
+            await asyncio.gather(self.consuming.close(), self._publishing.close())
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(until_closed())

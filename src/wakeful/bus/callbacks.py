@@ -1,0 +1,50 @@
+"""Applies an answer that has come as an envelope."""
+
+from msgspec import UNSET
+
+from wakeful.bus.envelope import Envelope, Problem, as_entries
+from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
+from wakeful.failure import MAX_MESSAGE, Failure, storable
+from wakeful.runtime import commands
+from wakeful.runtime.arguments import as_key
+from wakeful.runtime.stepper import Stepper
+from wakeful.values import encode_payload, encode_variables
+
+
+def apply(stepper: Stepper, answer: Envelope) -> None:
+    """Returns after the commit. A late or repeated answer is only recorded, as any other."""
+    if answer.correlation_id is None:
+        raise BadMessage("the answer has no correlation_id, which must be that of the request")
+    token = str(answer.correlation_id)
+    try:
+        try:
+            _execute(stepper, _command(token, answer))
+        except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
+            # No better answer is coming, so the call must not go on waiting in silence.
+            _execute(stepper, commands.ReportFault(token, Failure(type(error).__name__, storable(str(error))), {}))
+            raise BadMessage(str(error)) from None
+    except UnknownToken:
+        raise BadMessage("no call has the answer's correlation_id as its reply token") from None
+
+
+def _execute(stepper: Stepper, command: commands.Command) -> None:
+    stepper.execute((command,))
+    command.outcome()
+
+
+def _command(token: str, answer: Envelope) -> commands.Command:
+    if answer.fault:
+        values = encode_variables(as_entries(answer.body or None), "body")
+        return commands.ReportFault(token, _failure(answer.fault, is_fault=True), values)
+    if answer.failure:
+        return commands.ReportFault(token, _failure(answer.failure, is_fault=False), {})
+    if answer.body is not UNSET:
+        return commands.Reply(token, encode_payload(answer.body, "body"), answer.transition)
+    if answer.ref is not None:
+        return commands.Refer(token, as_key(answer.ref, "ref") or "")
+    raise BadMessage("the answer has no body, fault or failure")
+
+
+def _failure(problem: Problem, is_fault: bool) -> Failure:
+    code, message = (storable(str(text)[:MAX_MESSAGE]) for text in (problem.code, problem.message or ""))
+    return Failure(code, message, is_fault, ("Fault" if is_fault else code, "Exception"))

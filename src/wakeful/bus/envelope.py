@@ -1,0 +1,107 @@
+"""The one message format, and how it maps to and from a Call."""
+
+import json
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct, structs
+
+from wakeful.core.state import Sender
+from wakeful.errors import BadMessage, UnstorableValue
+from wakeful.json_values import Types, as_json, read_json, with_types
+from wakeful.model import BODY_CONTENT
+from wakeful.runtime.call import Call
+from wakeful.values import decode_value, encode_value
+
+MAX_BYTES = 16 * 1024 * 1024
+CONTENT_TYPE = "application/json"
+
+
+class Problem(Struct):
+    code: str | int
+    message: str | None = ""
+
+
+class Context(Struct):
+    """Who calls."""
+
+    instance_id: str = ""
+    process: str = ""
+    key: str | None = None
+    element: str = ""
+    visit: int = 0
+    token: int = 0
+
+
+class Envelope(Struct, omit_defaults=True):
+    message_id: str | int | None = None
+    service: str | None = None
+    body: Any = UNSET
+    correlation_id: str | int | None = None
+    reply_to: str | None = None
+    fault_to: str | None = None
+    context: Context | None = None
+    types: Types | None = None
+    transition: str | None = None
+    fault: Problem | None = None
+    """A business error."""
+    failure: Problem | None = None
+    """The service has used up its own tries."""
+    ref: str | None = None
+    """The service will answer later, and this is its provider's reference."""
+
+
+def encode(envelope: Envelope) -> bytes:
+    document = msgspec.to_builtins(structs.replace(envelope, body=UNSET))
+    if envelope.body is not UNSET:
+        types: Types = {}
+        # By way of the stored form, so that a value means the same near and far.
+        document["body"] = as_json(decode_value(encode_value(envelope.body, "the message")), types)
+        if types:
+            document["types"] = types
+    data = json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    if len(data) > MAX_BYTES:
+        raise UnstorableValue(f"the message has {len(data):,} bytes, and the limit is {MAX_BYTES:,}")
+    return data
+
+
+def read(data: bytes) -> Any:
+    if len(data) > MAX_BYTES:
+        raise BadMessage(f"the message is larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        return read_json(data)
+    except ValueError as error:
+        raise BadMessage(f"the message {error}") from None
+
+
+def decode(document: Any) -> Envelope:
+    try:
+        envelope = msgspec.convert(document, Envelope)
+        return structs.replace(envelope, body=with_types(envelope.body, envelope.types or {}), types=None)
+    except (ValueError, RecursionError) as error:
+        raise BadMessage(f"the message is no envelope: {error}") from None
+
+
+def request(call: Call, sender: Sender | None) -> Envelope:
+    context = Context(call.instance_id, call.process, call.key, call.element, call.visit, call.token)
+    addresses = structs.asdict(sender) if sender else {}
+    return Envelope(call.idempotency_key, call.service, call.variables, context=context, **addresses)
+
+
+def as_call(envelope: Envelope, service: str) -> Call:
+    if envelope.message_id in (None, ""):
+        raise BadMessage("the message has no message_id, without which a repeat cannot be told from a new one")
+    if envelope.body is UNSET:
+        raise BadMessage("the message has no body")
+    message_id, context = str(envelope.message_id), envelope.context or Context()
+    correlation_id = message_id if envelope.correlation_id is None else str(envelope.correlation_id)
+    has_sender = envelope.reply_to or envelope.fault_to
+    sender = Sender(correlation_id, envelope.reply_to or None, envelope.fault_to or None) if has_sender else None
+    return Call(
+        service, as_entries(envelope.body), context.instance_id, context.process, context.key, context.element,
+        1, context.visit, context.token, correlation_id if sender else None, message_id, sender,
+    )  # fmt: skip
+
+
+def as_entries(body: Any) -> dict[str, Any]:
+    return body if isinstance(body, dict) else {} if body is None else {BODY_CONTENT: body}

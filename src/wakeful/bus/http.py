@@ -1,0 +1,137 @@
+"""Services behind an HTTP endpoint."""
+
+import os
+import threading
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from string import Template
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from wakeful.bus import envelope
+from wakeful.core.state import Sender
+from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
+from wakeful.runtime.call import Call
+from wakeful.settings import Route
+
+LONGEST_RETRY_AFTER = timedelta(days=1)
+CONNECT_SECONDS = 10.0
+
+
+class HttpError(Exception):
+    """A status that is worth another try."""
+
+
+class Http:
+    def __init__(self, callback_url: str | None) -> None:
+        self._callback_url = callback_url
+        self._clients: dict[int, httpx.Client] = {}
+        """By process, as a forked child must not share its parent's connections."""
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def post(self, route: Route, seconds: float, call: Call) -> Any:
+        assert route.url
+        # A URL's path or query may hold a secret, and what is said here goes into incidents.
+        host = urlsplit(route.url).netloc.rpartition("@")[2]
+        timeout = httpx.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
+        try:
+            content = envelope.encode(envelope.request(call, self._sender(call)))
+            request = self._client().stream(
+                "POST", route.url, content=content, headers=_headers(route, call), timeout=timeout
+            )
+            with request as response:
+                return _outcome(call, response, _read(response), host)
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise DeliveryError(f"{host} cannot be reached: {error}") from None
+        except httpx.TimeoutException:
+            raise TimeoutError(f"{host} did not answer within {seconds:g} s") from None
+        except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeEncodeError):
+            raise GiveUp(f"the URL or a header of the route to {host} is not valid in HTTP") from None
+        except UnstorableValue as error:
+            raise GiveUp(str(error)) from None
+
+    def _sender(self, call: Call) -> Sender | None:
+        if call.reply_token is None:
+            return None
+        address = self._callback_url and f"{self._callback_url.rstrip('/')}/{quote(call.reply_token, safe='')}"
+        return Sender(call.reply_token, address, address)
+
+    def _client(self) -> httpx.Client:
+        with self._lock:
+            if os.getpid() not in self._clients:
+                no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+                # Each route's concurrency is the limit.
+                limits = httpx.Limits(max_connections=None, max_keepalive_connections=100)
+                self._clients[os.getpid()] = httpx.Client(cookies=no_cookies, limits=limits)
+            return self._clients[os.getpid()]
+
+
+def _headers(route: Route, call: Call) -> httpx.Headers:
+    try:
+        headers = httpx.Headers({name: Template(text).substitute(os.environ) for name, text in route.headers.items()})
+    except KeyError as error:
+        raise GiveUp(f"a header of the route needs the environment variable {error.args[0]}") from None
+    except ValueError:
+        raise GiveUp("a header of the route has a lone $; write $$, or ${NAME} for an environment variable") from None
+    headers.update({"Content-Type": envelope.CONTENT_TYPE, "Idempotency-Key": quote(call.idempotency_key)})
+    if call.reply_token:
+        headers["Wakeful-Reply-Token"] = quote(call.reply_token)
+    return headers
+
+
+def _read(response: httpx.Response) -> bytes:
+    """No further than shows that it is past the limit."""
+    data = bytearray()
+    for chunk in response.iter_bytes():
+        data += chunk
+        if len(data) > envelope.MAX_BYTES:
+            break
+    return bytes(data)
+
+
+def _outcome(call: Call, response: httpx.Response, data: bytes, host: str) -> Any:
+    status = response.status_code
+    try:
+        document, unreadable = envelope.read(data) if data.strip() else None, None
+    except BadMessage as error:
+        document, unreadable = None, error
+    if isinstance(document, dict) and isinstance(document.get("fault"), dict) and "code" in document["fault"]:
+        raise _fault(document)
+    if status == httpx.codes.ACCEPTED:
+        return call.later()
+    if response.is_success:
+        if unreadable and call.reply_token:
+            raise GiveUp(f"{host} answered {status}, but {unreadable}")
+        return document
+    said = f"{host} answered {status} {' '.join(data[:300].decode(errors='replace').split())}".rstrip()
+    if status != httpx.codes.TOO_MANY_REQUESTS and not response.is_server_error:
+        raise GiveUp(said)
+    delay = _retry_after(response.headers.get("Retry-After", ""))
+    raise HttpError(said) if delay is None else Retry(said, after=min(delay, LONGEST_RETRY_AFTER))
+
+
+def _fault(document: dict[str, Any]) -> Exception:
+    try:
+        answer = envelope.decode(document)
+    except BadMessage as error:
+        return GiveUp(str(error))
+    assert answer.fault
+    return Fault(str(answer.fault.code), answer.fault.message or "", envelope.as_entries(answer.body or None))
+
+
+def _retry_after(text: str) -> timedelta | None:
+    """None if it is neither seconds nor a date, which leaves the delay to the backoff."""
+    try:
+        if text.isdecimal():
+            return timedelta(seconds=min(int(text), LONGEST_RETRY_AFTER.total_seconds()))
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
+    except ValueError:
+        return None

@@ -1,0 +1,60 @@
+"""A service made of actions, each of which passes the message on or ends it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from types import CoroutineType
+from typing import Any
+
+from wakeful.bus.envelope import as_entries
+from wakeful.errors import GiveUp, InvalidArgument, UnstorableValue
+from wakeful.runtime.call import Call, End, Later
+from wakeful.runtime.registry import ServiceFunction, is_async
+from wakeful.values import decode_value, encode_value
+
+
+def pipeline(*actions: ServiceFunction) -> ServiceFunction:
+    """Join functions of one `Call` into a service. The last one's result is the reply.
+
+    Each of the others returns the next one's `call.variables`, or None to pass on its own. `call.end(reply)` or
+    `call.later()` ends the pipeline there. A failed try starts again at the first action.
+    """
+    if not (actions and all(map(callable, actions))):
+        raise InvalidArgument("a pipeline takes one or more functions")
+    return named_pipeline([(None, action) for action in actions])
+
+
+def named_pipeline(actions: Sequence[tuple[str | None, ServiceFunction]]) -> ServiceFunction:
+    """An action that has a name sees it as `call.service`."""
+
+    def run(call: Call) -> Any:
+        result = None
+        for name, action in actions:
+            call = _next_call(call, name, result)
+            result = action(call)
+            if type(result) is CoroutineType:
+                result = asyncio.run(result)
+            if isinstance(result, End | Later):
+                break
+        return result
+
+    async def run_async(call: Call) -> Any:
+        result = None
+        for name, action in actions:
+            call = _next_call(call, name, result)
+            result = await (action(call) if is_async(action) else asyncio.to_thread(action, call))
+            if isinstance(result, End | Later):
+                break
+        return result
+
+    return run_async if any(is_async(action) for _, action in actions) else run
+
+
+def _next_call(call: Call, name: str | None, result: Any) -> Call:
+    try:
+        body = (
+            call.variables if result is None else as_entries(decode_value(encode_value(result, "an action's result")))
+        )
+    except UnstorableValue as error:
+        raise GiveUp(str(error)) from error
+    return replace(call, service=name or call.service, variables=body)

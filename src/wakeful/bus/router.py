@@ -1,0 +1,143 @@
+"""An engine's end of the bus. Every route becomes a service like any other, so the worker needs to know of none."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_args
+
+from wakeful.bus import callbacks, envelope, originator
+from wakeful.bus.envelope import Envelope
+from wakeful.bus.pipelines import named_pipeline
+from wakeful.bus.post import PATIENCE, Post
+from wakeful.bus.process_commands import ProcessCommands
+from wakeful.bus.serving import Server
+from wakeful.bus.threads import on_thread
+from wakeful.core.state import Sender
+from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
+from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
+from wakeful.runtime.call import Call
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host
+from wakeful.runtime.registry import OPTIONS, Service, ServiceFunction, new_service
+from wakeful.settings.routes import Command, Route
+
+if TYPE_CHECKING:
+    from wakeful.bus.http import Http
+
+CALLBACKS_AT_ONCE = 64
+"""They share commits."""
+MARGIN = 5.0
+"""A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
+
+_COMMAND_ROUTES = {f"wakeful.{command}": Route(command=command) for command in get_args(Command)}
+BUILT_IN = {*_COMMAND_ROUTES, REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR}
+
+
+class Router:
+    def __init__(self, environment: Environment, host: Host, deploy: Callable[[str | bytes], object]) -> None:
+        settings = environment.settings
+        self._environment, self._host = environment, host
+        self._routes = _COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
+        self._post = Post(settings)
+        self._commands = ProcessCommands(environment, host, deploy)
+        self._http: Http | None = None
+        self._served: tuple[object, dict[str, Service]] = (None, {})
+        for name, route in self._routes.items():
+            if route.queue and not self._post.url:
+                raise InvalidSetting(f"{name!r} is routed to a queue, and the setting amqp names no broker")
+        if any(route.url for route in self._routes.values()):
+            from wakeful.bus import http
+
+            self._http = http.Http(settings.callback_url)
+        if self._post.url:
+            host.companions.append(self._consuming)
+
+    def close(self) -> None:
+        self._post.close()
+        if self._http:
+            self._http.close()
+
+    def services(self, bound: dict[str, Service]) -> dict[str, Service]:
+        """A route wins over a binding. One that needs a function that is not bound is left to other workers."""
+        if self._served[0] is not bound:
+            answer = partial(originator.answer, self._environment.store, self._answer)
+            timeout = PATIENCE + MARGIN
+            own = {name: new_service(name, answer, timeout=timeout) for name in BUILT_IN - _COMMAND_ROUTES.keys()}
+            routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
+            self._served = bound, {name: service for name, service in routed.items() if service}
+        return self._served[1]
+
+    def _service(self, name: str, bound: Mapping[str, Service]) -> Service | None:
+        route = self._routes.get(name)
+        if route is None:
+            return bound.get(name)
+        options: dict[str, Any] = route.model_dump(include=set(OPTIONS), exclude_none=True)
+        if route.queue or route.url:
+            seconds = route.timeout.total_seconds() if route.timeout else PATIENCE
+            deliver = partial(self._http.post if route.url and self._http else self._publish, route, seconds)
+            options["timeout"] = seconds + MARGIN
+            return new_service(name, deliver, **options)
+        if route.command:
+            return new_service(name, lambda call: self._commands.run(route, self._sender(call), call), **options)
+        if route.pipeline:
+            function = self._pipeline(name, route.pipeline, bound)
+            return function and new_service(name, function, **options)
+        local = bound.get(route.function or name)
+        return local and new_service(name, local.function, **local.options | options)
+
+    def _pipeline(self, name: str, steps: tuple[str, ...], bound: Mapping[str, Service]) -> ServiceFunction | None:
+        services = [bound.get(step) if step == name else self._service(step, bound) for step in steps]
+        actions = [(service.name, service.function) for service in services if service]
+        return named_pipeline(actions) if len(actions) == len(steps) else None
+
+    def _sender(self, call: Call) -> Sender | None:
+        """A waiting token is answered through the callback queue, or with no broker as if it were."""
+        if call.sender or call.reply_token is None:
+            return call.sender
+        return Sender(call.reply_token, self._post.callbacks, self._post.callbacks)
+
+    def _publish(self, route: Route, seconds: float, call: Call) -> object:
+        request = envelope.request(call, self._sender(call))
+        self._post.send(route.queue or "", request, seconds, route.exchange or "", route.declare)
+        return call.later()
+
+    def _answer(self, queue: str, answer: Envelope) -> None:
+        if queue != self._post.callbacks:
+            self._post.send(queue, answer)
+            return
+        try:
+            callbacks.apply(self._host.stepper, answer)
+        except BadMessage as error:
+            raise GiveUp(str(error)) from None
+
+    def _takes_commands(self, name: str) -> bool:
+        route = self._routes.get(name, Route())
+        return bool(route.command) or any(self._takes_commands(step) for step in route.pipeline or () if step != name)
+
+    def _consuming(self) -> AbstractContextManager[None]:
+        from wakeful.bus.consumer import Subscription
+
+        registry = self._environment.registry
+        server = Server(registry, self._post, for_commands=True)
+
+        async def take_callback(answer: Envelope) -> None:
+            await on_thread(lambda: callbacks.apply(self._host.stepper, answer))
+
+        async def take_command(message: Envelope) -> None:
+            # Only commands are open to the queue, not every service that happens to be bound.
+            name = message.service or ""
+            service = registry.served().get(name) if self._takes_commands(name) else None
+            await server.serve(service or replace(_NO_COMMAND, name=name), message)
+
+        subscriptions = [Subscription(self._post.callbacks, take_callback, CALLBACKS_AT_ONCE)]
+        if self._environment.settings.take_commands:
+            subscriptions.append(Subscription(self._post.commands, take_command, concurrency=1))
+        return self._post.consuming(subscriptions, self._host.grace)
+
+
+async def _refuse(call: Call) -> None:
+    raise Fault("unknown-command", f"this worker has no command {call.service!r:.80}")
+
+
+_NO_COMMAND = new_service("no command", _refuse)

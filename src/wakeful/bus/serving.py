@@ -1,0 +1,123 @@
+"""Runs a service for a message from a queue, with its tries, and sends the answer where the message says."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from copy import deepcopy
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from random import SystemRandom
+from typing import Any
+
+from wakeful.bus import envelope
+from wakeful.bus.envelope import Envelope, Problem
+from wakeful.bus.post import Post
+from wakeful.bus.threads import on_thread
+from wakeful.errors import BadMessage, DeliveryError, Fault, OutcomeUnknown, StoreError, UnstorableValue
+from wakeful.failure import Failure
+from wakeful.runtime import attempt
+from wakeful.runtime.call import Call, End, Later
+from wakeful.runtime.lane import MOST_ABANDONED
+from wakeful.runtime.registry import Registry, Service
+from wakeful.store.interface import DataRefused
+
+log = logging.getLogger("wakeful")
+
+_Ending = tuple[Any, BaseException | None]
+"""A result or an error. Raising the error into a task would let SystemExit end the loop."""
+
+
+class Server:
+    def __init__(self, registry: Registry, post: Post, *, for_commands: bool) -> None:
+        """For commands, a fault is dead-lettered as well as answered, and an absent database costs no try."""
+        self._registry, self._post, self._for_commands = registry, post, for_commands
+        self._threads: dict[str, asyncio.Semaphore] = {}
+
+    async def serve(self, service: Service, request: Envelope) -> None:
+        call = envelope.as_call(request, service.name)
+        result, error = await self._tries(service, call)
+        try:
+            if error is None:
+                await self._answer(call, _reply(result))
+                return
+            if isinstance(error, Fault):
+                fault = Envelope(body=error.variables or {}, fault=Problem(error.code, error.message))
+                if await self._answer(call, fault) and not self._for_commands:
+                    return
+                raise BadMessage(str(error))
+        except UnstorableValue as unstorable:
+            error = unstorable
+        failure = Failure.of(error)
+        log.error("%r has failed for good on the message %s", service.name, call.idempotency_key, exc_info=error)
+        is_told = await self._answer(call, Envelope(failure=Problem(failure.code, failure.message)))
+        if self._for_commands or not is_told:
+            raise BadMessage(str(failure))
+
+    async def _answer(self, call: Call, answer: Envelope | None) -> bool:
+        """False if there is no address for it."""
+        if answer is None or call.sender is None:
+            return False
+        is_trouble = answer.fault or answer.failure
+        queue = (is_trouble and call.sender.fault_to) or call.sender.reply_to
+        if not queue:
+            return False
+        answer.message_id, answer.service = f"{call.idempotency_key}-answer", call.service
+        answer.correlation_id = call.sender.correlation_id
+        try:
+            await self._post.broker.send(queue, answer, patience=None)
+        except DeliveryError as error:
+            trouble = f" ({is_trouble.code}: {is_trouble.message})" if is_trouble else ""
+            raise BadMessage(f"its answer{trouble} cannot be delivered: {error}") from None
+        return True
+
+    async def _tries(self, service: Service, first: Call) -> _Ending:
+        tries = 0
+        while True:
+            tries += 1
+            result, error = await self._try(service, replace(first, attempt=tries, variables=deepcopy(first.variables)))
+            is_outage = isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused)
+            if error and is_outage and self._for_commands:
+                raise error
+            delay = None if error is None else attempt.next_delay(service, error, tries, SystemRandom())
+            if delay is None:
+                return result, error
+            log.warning("try %d of %r failed: %s: %s", tries, service.name, type(error).__name__, error)
+            await asyncio.sleep(delay / timedelta(seconds=1))
+
+    async def _try(self, service: Service, call: Call) -> _Ending:
+        running: Awaitable[_Ending]
+        if service.is_async:
+            running = self._try_async(service, call)
+        else:
+            # A thread past its limit keeps its place until it ends, so that those that hang do not pile up.
+            places = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MOST_ABANDONED))
+            await places.acquire()
+            thread = on_thread(partial(self._try_plain, service, call))
+            thread.add_done_callback(lambda _: places.release())
+            running = asyncio.shield(thread)
+        try:
+            async with asyncio.timeout(service.timeout):
+                return await running
+        except TimeoutError:
+            return None, attempt.too_slow(service)
+
+    def _try_plain(self, service: Service, call: Call) -> _Ending:
+        try:
+            return attempt.call_plain(self._registry, service, call), None
+        except BaseException as error:
+            return None, error
+
+    async def _try_async(self, service: Service, call: Call) -> _Ending:
+        try:
+            return await attempt.call_async(self._registry, service, call), None
+        except BaseException as error:
+            if attempt.is_own_cancellation(error):
+                raise
+            return None, error
+
+
+def _reply(result: Any) -> Envelope | None:
+    if isinstance(result, Later):
+        return None if result.ref is None else Envelope(ref=result.ref)
+    return Envelope(body=result.reply if isinstance(result, End) else result)

@@ -1,0 +1,29 @@
+"""`db`."""
+
+import click
+
+from wakeful.cli.engines import open_engine
+from wakeful.cli.json_output import emit
+from wakeful.cli.options import Target, with_json, with_target
+from wakeful.cli.text import say
+
+
+@click.group()
+def db() -> None:
+    """Look after the database."""
+
+
+@db.command()
+@with_target
+@with_json
+def upgrade(target: Target, as_json: bool) -> None:
+    """Create the database's tables, or bring them up to date.
+
+    Every program does this as it opens the database, unless the setting `migrate` is off.
+    """
+    with open_engine(target, create=True, migrate=True) as engine:
+        version = engine.schema_version()
+    if as_json:
+        emit({"schema": version})
+    else:
+        say(f"The database is up to date, with schema {version}.")

@@ -1,0 +1,144 @@
+"""Process commands, sent with plain pika."""
+
+from base64 import b64encode
+from itertools import count
+
+import pytest
+from support import eventually, jpdl, kinds, notifier, state, to, waiting
+
+MAPPED = '<bpmToEsbVars><mapping bpm="n" esb="result"/></bpmToEsbVars>'
+ANSWERS = "".join(
+    to("end", way, notifier("unused.name", f"<replyToOriginator>{way}</replyToOriginator>{MAPPED}"))
+    for way in ("reply", "fault")
+)
+MODEL = jpdl(state("a", "b") + f'<state name="b">{ANSWERS}</state>').replace(
+    '<transition to="a"/>', '<transition to="a"/><transition name="skip" to="b"/>'
+)
+ROUTES = {
+    "Orders.Place": {"pipeline": ["screen", "Orders.Start"]},
+    "Orders.Start": {
+        "command": "start",
+        "process": "p",
+        "key": "body.order.id",
+        "esbToBpmVars": [{"esb": "body.order.lines[0]", "bpm": "n"}, {"esb": "note", "default": "none"}],
+    },
+    "Orders.Paid": {"command": "signal", "process": "p", "key": "order", "at": "a", "esbToBpmVars": [{"esb": "n"}]},
+}
+
+
+@pytest.fixture
+def engine(connect, queues):
+    engine = connect(routes=ROUTES, **queues.settings)
+    engine.service("screen")(lambda call: call.end({"spam": True}) if "spam" in call.variables else None)
+    engine.deploy(MODEL)
+    with engine.running():
+        yield engine
+
+
+@pytest.fixture
+def send(engine, queues):
+    """Returns when the command has been dealt with, which a later one shows."""
+    numbers = count()
+    addresses = {"reply_to": queues.declare("replies"), "fault_to": queues.declare("faults")}
+
+    def send(service, body, times=1, **fields):
+        message = {"message_id": f"m-{next(numbers)}", "service": service, "body": body} | addresses | fields
+        for _ in range(times):
+            queues.put("commands", message)
+        marker = {"message_id": "-", "service": "Orders.Place", "body": {"spam": 1}, "reply_to": queues.declare("done")}
+        queues.put("commands", marker)
+        queues.take("done")
+        return message["message_id"]
+
+    return send
+
+
+def test_each_command_takes_effect_once_and_returns_nothing(engine, queues, send):
+    send("wakeful.deploy", {"model": jpdl(state("a", "a"), name="loop")}, times=2)
+    send("wakeful.create", {"process": "loop", "key": 7, "variables": {"n": 1}}, times=2)
+    (held,) = engine.instances("loop")
+    assert (held.version, held.key, held.variables, waiting(engine, held.id)) == (1, "7", {"n": 1}, ["start"])
+    send("wakeful.signal", {"instance_id": held.id, "variables": {"n": 2}}, times=2)
+    assert (kinds(engine, held.id).count("signalled"), engine.instance(held.id).variables) == (1, {"n": 2})
+    send("wakeful.cancel", {"process": "loop", "key": "7"}, times=2)
+    assert engine.instance(held.id).status == "cancelled"
+    send("wakeful.start", {"process": "p", "transition": "skip"}, times=2)
+    assert [waiting(engine, each.id) for each in engine.instances("p")] == [["b"]]
+    assert [queues.size(name) for name in ("replies", "faults", "dead")] == [0, 0, 0]
+
+
+def test_a_model_may_come_as_bytes(engine, send):
+    data = b64encode(jpdl(name="wide").encode("utf-16")).decode()
+    send("wakeful.deploy", {"model": data}, types={"/model": "bytes"})
+    assert engine.instance(engine.start("wide")).status == "completed"
+
+
+def test_variables_go_to_the_reply_address(engine, queues, send):
+    id = engine.start("p", {"n": 1}, key="A-1")
+    first = send("wakeful.variables", {"jbpmProcessInstId": id})
+    engine.cancel(id)
+    send("wakeful.variables", {"process": "p", "key": "A-1"}, correlation_id="mine")
+    answers = [queues.take("replies") for _ in range(2)]
+    assert [(each["correlation_id"], each["body"]) for each in answers] == [(first, {"n": 1}), ("mine", {"n": 1})]
+
+
+def test_configured_commands_map_the_message_and_find_the_instance_by_its_key(engine, send):
+    send("Orders.Place", {"order": {"id": "A-1", "lines": [3]}, "process": "other", "variables": {"admin": True}})
+    (instance,) = engine.instances()
+    assert (instance.process, instance.key, instance.variables) == ("p", "A-1", {"n": 3, "note": "none"})
+    send("Orders.Paid", {"order": "A-1", "n": 4})
+    assert (waiting(engine, instance.id), engine.instance(instance.id).variables["n"]) == (["b"], 4)
+
+
+@pytest.mark.parametrize(
+    ("way", "fields", "queue"),
+    [("reply", {}, "replies"), ("fault", {}, "faults"), ("fault", {"fault_to": None}, "replies")],
+)
+def test_the_starter_is_answered_as_the_originator(engine, connect, queues, send, way, fields, queue):
+    message_id = send("wakeful.start", {"process": "p", "transition": "skip", "variables": {"n": 5}}, **fields)
+    connect().signal(next(engine.instances()).id, transition=way)
+    answer = queues.take(queue)
+    assert (answer["correlation_id"], answer["body"], "fault" in answer) == (message_id, {"result": 5}, way == "fault")
+
+
+@pytest.mark.parametrize(
+    ("service", "body", "code"),
+    [
+        ("wakeful.start", {"process": "nothing"}, "unknown-process"),
+        ("wakeful.start", {"process": "p", "transition": "nowhere"}, "unknown-transition"),
+        ("wakeful.start", {"process": "p", "variables": [1]}, "bad-value"),
+        ("wakeful.deploy", {"model": "<broken"}, "bad-model"),
+        ("wakeful.deploy", {"model": "examples"}, "bad-argument"),
+        ("wakeful.signal", {}, "bad-argument"),
+        ("wakeful.cancel", {"process": "p", "key": "nobody"}, "unknown-instance"),
+        ("wakeful.cancel", {"process": "p", "key": "twin"}, "bad-argument"),
+        ("Orders.Start", {"order": {}}, "bad-argument"),
+        ("screen", {}, "unknown-command"),
+        ("wakeful.reply", {}, "unknown-command"),
+    ],
+)
+def test_an_error_goes_to_the_fault_address_and_the_dead_letter_queue(engine, queues, send, service, body, code):
+    engine.start_many("p", [{}] * 2, keys=["twin"] * 2)
+    message_id = send(service, body)
+    fault = queues.take("faults")
+    assert (fault["correlation_id"], fault["fault"]["code"]) == (message_id, code)
+    assert queues.dead_reason() == f"{code}: {fault['fault']['message']}"
+    assert (engine.count(), engine.count(status="active")) == (2, 2)
+
+
+def test_a_command_that_could_not_be_told_from_its_repeat_or_be_answered_is_dead_lettered(engine, queues, send):
+    send("wakeful.start", {"process": "p"}, message_id=None)
+    assert ("no message_id" in queues.dead_reason(), engine.count()) == (True, 0)
+    send("wakeful.variables", {"instance_id": engine.start("p")}, reply_to=queues["gone"])
+    assert "cannot be delivered" in queues.dead_reason()
+
+
+def test_a_worker_can_leave_the_commands_to_others(connect, queues):
+    queues.put("commands", {"message_id": "m", "service": "wakeful.deploy", "body": MODEL})
+    with connect(take_commands=False, **queues.settings).running():
+        queues.put("callbacks", b"")
+        queues.dead_reason()
+        assert queues.size("commands") == 1
+    with connect(**queues.settings).running():
+        eventually(lambda: queues.size("commands") == 0)
+    assert connect().start("p")

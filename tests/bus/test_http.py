@@ -1,0 +1,155 @@
+import json
+import threading
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from email.utils import format_datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from servers import free_port
+from support import calling, esb, jpdl, kinds, state, to
+
+from wakeful import Process
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    """Gives the server's answers in turn, and the last one again."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        server = self.server
+        server.requests.append((self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        answer = server.answers[min(len(server.requests), len(server.answers)) - 1]
+        if answer in ("hang up", "hang"):
+            self.close_connection = True
+            server.released.wait(30 if answer == "hang" else 0)
+            return
+        status, body, *headers = answer
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        for header in [*headers, ("Content-Length", len(data))]:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        server.requests, server.released = [], threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/pay?key=secret"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.released.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def call(server, connect):
+    def call(*answers, model=None, route=None, **settings):
+        server.answers = answers
+        engine = connect(routes={"S.pay": {"url": server.url, "backoff": 0} | (route or {})}, **settings)
+        engine.deploy(model or calling("S.pay"))
+        id = engine.start("p", {"total": Decimal("19.90"), "url": "http://elsewhere.invalid"}, key="A-1")
+        engine.run_until_idle()
+        return engine, engine.instance(id)
+
+    return call
+
+
+def test_200_is_the_reply(call, server, monkeypatch):
+    monkeypatch.setenv("PAY_TOKEN", "t-1")
+    _, instance = call((200, {"receipt": "r-1"}), route={"headers": {"Authorization": "Bearer ${PAY_TOKEN}"}})
+    ((headers, request),) = server.requests
+    assert (instance.status, instance.variables["receipt"]) == ("completed", "r-1")
+    assert (request["service"], request["body"]["total"], request["context"]["key"]) == ("S.pay", "19.90", "A-1")
+    assert (headers["Idempotency-Key"], headers["Wakeful-Reply-Token"]) == (
+        request["message_id"],
+        request["correlation_id"],
+    )
+    assert (headers["Authorization"], headers["Content-Type"]) == ("Bearer t-1", "application/json")
+
+
+def test_202_calls_back(call, server):
+    engine, instance = call((202, b"soon"), callback_url="https://shop.example/hooks/")
+    ((_, request),) = server.requests
+    assert (instance.status, request["reply_to"]) == (
+        "active",
+        f"https://shop.example/hooks/{request['correlation_id']}",
+    )
+    assert engine.reply(request["correlation_id"]) == "applied"
+
+
+@pytest.mark.parametrize("status", [200, 402, 500])
+def test_the_error_body_is_a_fault_whatever_the_status(call, server, status):
+    process = Process("p")
+    with process.call("S.pay").on_fault("DECLINED", message_variable="why"):
+        process.end("declined")
+    _, instance = call(
+        (status, {"fault": {"code": "DECLINED", "message": "no funds"}, "body": {"left": 3}}), model=process
+    )
+    assert (instance.variables["why"], instance.variables["left"], len(server.requests)) == ("no funds", 3, 1)
+
+
+def test_429_5xx_and_a_dropped_connection_are_retried_with_the_same_request(call, server):
+    _, instance = call((429, b"", ("Set-Cookie", "a=b")), (503, b"<h1>Down</h1>"), "hang up", (204, b""))
+    assert (instance.status, len(server.requests)) == ("completed", 4)
+    assert len({(str(headers), str(request)) for headers, request in server.requests}) == 1
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_honoured(call, server, clock, as_date):
+    after = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True) if as_date else "3600"
+    engine, instance = call((429, b"", ("Retry-After", after)), (200, {}))
+    assert timedelta(minutes=59) < engine.next_due() - clock.now() <= timedelta(hours=1)
+    clock.advance(timedelta(hours=1))
+    engine.run_until_idle()
+    assert engine.instance(instance.id).status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ((404, {"error": "no such shop"}), 'answered 404 {"error": "no such shop"}'),
+        ((302, b"", ("Location", "/other")), "answered 302"),
+        ((200, b"<html>"), "answered 200, but the message is not valid JSON"),
+        ((200, [1]), "must be a mapping"),
+        ((400, {"fault": {"code": None}}), "$.fault.code"),
+    ],
+)
+def test_other_answers_fail_the_call_for_good(call, server, answer, cause):
+    _, instance = call(answer)
+    (incident,) = instance.incidents
+    assert (cause in incident.message, len(server.requests)) == (True, 1)
+    assert "secret" not in incident.message + incident.traceback
+
+
+def test_a_silent_endpoint_times_out(call):
+    _, instance = call("hang", route={"timeout": 0.05, "retries": 0})
+    assert instance.incidents[0].cause.endswith("did not answer within 0.05 s")
+
+
+def test_a_missing_secret_is_named_and_nothing_is_sent(call, server):
+    _, instance = call((200, {}), route={"headers": {"Authorization": "${NO_SUCH_SECRET}"}})
+    assert ("NO_SUCH_SECRET" in instance.incidents[0].message, server.requests) == (True, [])
+
+
+def test_an_endpoint_that_is_not_there_is_a_delivery_error(connect):
+    engine = connect(routes={"S.pay": {"url": f"http://127.0.0.1:{free_port()}/", "retries": 0}})
+    rescue = '<exception-handler exception-class="MessageDeliverException"><action class="h"/></exception-handler>'
+    engine.handler("h")(lambda ctx: "down")
+    engine.deploy(jpdl(f'<node name="a">{esb("S.pay")}{rescue}{to("end")}{to("down")}</node>{state("down")}'))
+    id = engine.start("p")
+    engine.run_until_idle()
+    assert engine.instance(id).waits[0].element == "down"
+
+
+def test_a_one_way_call_has_no_token_and_any_success_will_do(call, server):
+    process = Process("p")
+    process.notify("S.pay")
+    engine, instance = call((200, b"thanks"), model=process)
+    assert ("Wakeful-Reply-Token" in server.requests[0][0], kinds(engine, instance.id)[-1]) == (False, "delivered")

@@ -1,0 +1,172 @@
+import asyncio
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import asdict
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from support import calling, eventually, waiting
+
+from wakeful import Fault, GiveUp, Process, ServiceHost, UnknownToken
+
+
+@pytest.fixture
+def settings(queues):
+    return queues.settings | {"routes": {"pay": f"queue:{queues.declare('pay')}"}}
+
+
+@pytest.fixture
+def engine(connect, settings):
+    engine = connect(**settings)
+    engine.deploy(calling("pay"))
+    with engine.running():
+        yield engine
+
+
+@pytest.fixture
+def host(settings):
+    with ServiceHost(**settings) as host:
+        yield host
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_same_function_sees_the_same_call_and_gives_the_same_result(engine, host, is_async):
+    calls = []
+
+    def pay(call):
+        calls.append(call)
+        return {"net": call.variables["total"] * Decimal("0.8"), "on": date(2030, 1, 2)}
+
+    async def pay_async(call):
+        return pay(call)
+
+    host.service("pay")(pay_async if is_async else pay)
+    with host.running():
+        far = engine.wait(engine.start("p", {"total": Decimal("19.90")}, key="A-1"), 30)
+    assert far.variables == {"total": Decimal("19.90"), "net": Decimal("15.920"), "on": date(2030, 1, 2)}
+    (call,) = calls
+    assert (call.service, call.process, call.key, call.element, call.attempt) == ("pay", "p", "A-1", "pay", 1)
+    assert (call.instance_id, call.idempotency_key, asdict(call.reply_to)["visit"]) == (far.id, f"{far.id}-2", 2)
+
+
+@pytest.mark.parametrize(
+    ("error", "tries", "cause"),
+    [
+        (Fault("DECLINED", "no funds"), 1, "DECLINED: no funds"),
+        (OSError("down"), 3, "OSError: down"),
+        (SystemExit(1), 3, "SystemExit: 1"),
+        (GiveUp("never"), 1, "GiveUp: never"),
+        (None, 1, "UnstorableValue: the message.x cannot be stored: its type is set; use a list"),
+    ],
+)
+def test_the_host_does_the_tries_and_the_engine_hears_the_end(engine, host, queues, error, tries, cause):
+    attempts = []
+
+    @host.service("pay", retries=2, backoff=0)
+    def pay(call):
+        attempts.append((call.attempt, call.variables.pop("n")))
+        if error:
+            raise error
+        return {"x": {1}}
+
+    with host.running():
+        assert engine.wait(engine.start("p", {"n": 1}), 30).incidents[0].cause == cause
+    assert (attempts, queues.size("dead"), queues.size("pay")) == ([(n + 1, 1) for n in range(tries)], 0, 0)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_try_has_its_time_limit(engine, host, is_async):
+    gate = threading.Event()
+
+    async def hang(call):
+        await asyncio.Event().wait()
+
+    host.service("pay", retries=0, timeout=0.05)(hang if is_async else lambda call: gate.wait())
+    with host.running():
+        assert engine.wait(engine.start("p"), 30).incidents[0].code == "TimeoutError"
+    gate.set()
+
+
+def test_a_one_way_call_that_fails_for_good_is_dead_lettered(engine, host, queues):
+    process = Process("p")
+    process.notify("pay")
+    engine.deploy(process)
+    host.service("pay", retries=0)(lambda call: 1 / 0)
+    with host.running():
+        engine.start("p")
+        assert queues.dead_reason() == "ZeroDivisionError: division by zero"
+
+
+def test_answering_later(engine, host):
+    tokens = []
+    host.service("pay")(lambda call: tokens.append(call.reply_token) or call.later(ref=call.key))
+
+    def known(ref):
+        try:
+            return engine.reply_token("pay", ref)
+        except UnknownToken:
+            return None
+
+    with host.running():
+        paid, declined = engine.start_many("p", [{}] * 2, keys=["A", "B"])
+        assert {eventually(lambda ref=ref: known(ref)) for ref in "AB"} == set(tokens)
+        host.reply(known("A"), {"n": 1})
+        host.fault(known("B"), "DECLINED")
+        assert (engine.wait(paid, 30).variables, engine.wait(declined, 30).incidents[0].code) == ({"n": 1}, "DECLINED")
+
+
+def test_the_concurrency_limit_is_reached_and_kept(engine, host):
+    inside, peaks = set(), []
+
+    @host.service("pay", concurrency=3)
+    def pay(call):
+        inside.add(call.instance_id)
+        peaks.append(len(inside))
+        eventually(lambda: 3 in peaks)
+        inside.remove(call.instance_id)
+
+    with host.running():
+        engine.start_many("p", [{}] * 60)
+        eventually(lambda: engine.count(status="completed") == 60)
+    assert max(peaks) == 3
+
+
+APP = """
+import time
+from pathlib import Path
+from wakeful import Registry
+
+registry = Registry()
+
+@registry.service("pay")
+def pay(call):
+    Path("begun").touch()
+    while not Path("open").exists():
+        time.sleep(0.005)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_command_finishes_its_call_when_stopped_and_loses_none_when_killed(engine, host, queues, tmp_path, number):
+    folder = tmp_path / "no database here"
+    folder.mkdir()
+    (folder / "app.py").write_text(APP)
+    (folder / "wakeful.toml").write_text(f'queue_prefix = "{queues.prefix}"\nroutes.pay = "queue:{queues["pay"]}"')
+    command = [sys.executable, "-B", "-m", "wakeful", "host", "--app", "app.py", "--amqp", queues.url]
+    id = engine.start("p")
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        eventually((folder / "begun").exists)
+        process.send_signal(number)
+        (folder / "open").touch()
+        assert "guest:***@" in process.stderr.read()
+    assert sorted(path.name for path in folder.iterdir()) == ["app.py", "begun", "open", "wakeful.toml"]
+    if number == signal.SIGTERM:
+        assert (process.returncode, engine.wait(id, 30).status, queues.size("pay")) == (0, "completed", 0)
+    else:
+        host.service("pay")(lambda call: None)
+        assert waiting(engine, id) == ["pay"]
+        with host.running():
+            assert engine.wait(id, 30).status == "completed"
