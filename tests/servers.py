@@ -1,6 +1,7 @@
 """A pytest plugin that starts real servers for the tests: private ones, on free ports of the loopback address."""
 
 import getpass
+import logging
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ import pytest
 
 OFF = "needs a server"
 _numbers = count(1)
+logging.getLogger("pika").setLevel(logging.CRITICAL)  # Or each look at a starting broker logs a page.
 
 
 def pytest_addoption(parser):

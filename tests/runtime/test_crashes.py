@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from support import calling, eventually, kinds, sql
+from support import calling, eventually, kinds, only_on, sql
 
 from wakeful import Engine, Process
 
@@ -83,7 +83,7 @@ def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effec
 
 def test_a_call_that_kills_its_worker_is_parked_and_its_neighbours_are_not(engine, workers):
     engine.deploy(calling("work"))
-    ids = engine.start_many("p", [{"poison": n == 5} for n in range(60)])
+    ids = engine.start_many("p", [{"poison": n == 5 and "kill"} for n in range(60)])
     worker = workers.start(crashes=4)
 
     def is_settled():
@@ -96,6 +96,17 @@ def test_a_call_that_kills_its_worker_is_parked_and_its_neighbours_are_not(engin
     (parked,) = engine.instances(status="suspended")
     assert (parked.id, parked.incidents[0].code, engine.count(status="completed")) == (ids[5], "WorkerCrashed", 59)
     assert len(workers.started) == 5
+
+
+@only_on("postgres")
+def test_a_call_that_hangs_its_worker_is_parked_and_its_neighbours_are_not(engine, workers):
+    engine.deploy(calling("work"))
+    ids = engine.start_many("p", [{"poison": n == 5 and "hang"} for n in range(60)])
+    for _ in range(4):
+        workers.start(lease=1, crashes=3)
+    eventually(lambda: engine.count(status="active") == 0, 90)
+    (parked,) = engine.instances(status="suspended")
+    assert (parked.id, parked.incidents[0].code, engine.count(status="completed")) == (ids[5], "WorkerCrashed", 59)
 
 
 def test_a_frozen_worker_loses_its_lease_and_its_result_is_refused(engine, workers, path):

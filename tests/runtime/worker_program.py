@@ -1,5 +1,6 @@
 """A worker for tests to kill, freeze and stop: python worker_program.py URL JOURNAL LEASE."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -22,8 +23,10 @@ def note(call):
 def work(call):
     note(call)
     time.sleep(0.002)
-    if call.variables.get("poison"):
+    if call.variables.get("poison") == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
+    if call.variables.get("poison") == "hang":
+        ctypes.PyDLL(None).sleep(3_600)  # Keeps the interpreter's lock, so that no thread renews a lease.
     return {"done": [*call.variables.get("done", []), call.element]}
 
 

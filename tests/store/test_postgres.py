@@ -1,9 +1,11 @@
 import logging
+import re
 import socket
 import threading
 from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import count
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -237,3 +239,17 @@ def test_plans_made_for_empty_tables_read_few_rows_of_full_ones(engine, url):
     assert rows_read_by_a_few_instances() > 0
     engine.start_many("idle", [{"big": "x" * 3_000}] * 4_000, idempotency_key="many")
     assert rows_read_by_a_few_instances() < 1_000
+
+
+def test_the_documented_grants_are_enough_for_a_worker(engine, url, postgres):
+    engine.deploy(calling("pay", "later"))
+    grants = re.search(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/cluster.md").read_text(), re.DOTALL)[1]
+    sql(url, f"CREATE ROLE worker LOGIN; {grants.replace('wakeful', url.partition('=')[2])}")
+    as_worker = url.replace("test@", "worker@")
+    with Engine(as_worker, migrate=False) as worker, worker.running():
+        worker.service("pay")(lambda call: None)
+        id = worker.start("p", idempotency_key="k")
+        eventually(lambda: "replied" in kinds(worker, id))
+        with closing(own_connection(as_worker)) as db, db:
+            worker.signal(id, connection=db)
+        assert worker.wait(id, 30).status == "completed"

@@ -56,7 +56,7 @@ class _Consumer:
         self._places = asyncio.Semaphore(self._concurrency)
         self._under_way: set[asyncio.Task[None]] = set()
         self._channel: AbstractChannel | None = None
-        self._is_stopping = False
+        self._is_stopping = self._is_held_up = False
 
     def start(self) -> None:
         self._task = asyncio.create_task(self._keep_consuming())
@@ -125,15 +125,17 @@ class _Consumer:
         pause = 0.1
         while not message.channel.is_closed:
             try:
-                return await self._handle(_envelope(message))
+                await self._handle(_envelope(message))
+                self._is_held_up = False
+                return
             except DataRefused:
                 raise
             except (StoreError, OutcomeUnknown) as error:
-                if pause == 0.1:
-                    log.warning("a message from %r waits for the database: %s", self._queue, error)
+                if not self._is_held_up:
+                    log.warning("the queue %r waits for the database: %s", self._queue, error)
+                self._is_held_up = True
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, LONGEST_PAUSE)
-        return None
 
     async def _dead_letter(self, message: DeliveredMessage, error: Exception) -> None:
         is_expected, given = isinstance(error, BadMessage), message.header.properties
