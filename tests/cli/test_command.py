@@ -24,12 +24,12 @@ def test_version_and_the_bare_command():
     assert wakeful().stdout == wakeful("--help").stdout
 
 
-@pytest.mark.parametrize("command", main.commands)
+@pytest.mark.parametrize("command", sorted({*main.commands, "db upgrade"} - {"db"}))
 def test_every_command_takes_the_shared_options(command):
-    text = wakeful(command, "--help").stdout
+    text = wakeful(*command.split(), "--help").stdout
     assert "--db URL" in text
     assert "--app APP" in text
-    assert ("--json" in text) == (command != "worker")
+    assert ("--json" in text) == (command not in ("worker", "host"))
 
 
 @pytest.mark.parametrize(

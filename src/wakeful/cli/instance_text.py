@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from wakeful.cli.text import Piece, Styled, counted, heading, say, table
 from wakeful.errors import UnreadableState
-from wakeful.json_values import as_json
 
 if TYPE_CHECKING:
     from wakeful.api import HistoryEvent, Instance, Wait
@@ -114,6 +113,8 @@ def _detail(event: "HistoryEvent", full: bool) -> str:
 
 
 def _value(value: object) -> str:
+    from wakeful.json_values import as_json
+
     return str(value) if isinstance(value, Decimal) else json.dumps(as_json(value), ensure_ascii=False)
 
 

@@ -60,6 +60,7 @@ def new_service(
     timeout: Span = TIMEOUT,
     concurrency: int | None = None,
 ) -> Service:
+    check_name(name, "a service's name")
     if not callable(function):
         raise InvalidArgument(f"the service {name!r} must be a function")
     first, limit = seconds(backoff, "backoff"), seconds(timeout, "timeout")
@@ -99,11 +100,12 @@ class Registry:
         (5 minutes, or `backoff` if that is longer). `timeout` limits one try. `concurrency` is per worker:
         16 by default, and 100 for `async def`.
         """
-        # Checked now, so that a forgotten name, as in `@engine.service`, is not passed over.
-        check_name(name, "a service's name")
+        options = (retries, backoff, max_backoff, timeout, concurrency)
+        # Checked now, or a forgotten name, as in `@engine.service`, would be passed over.
+        new_service(name, lambda call: None, *options)
 
         def bind(function: _Service) -> _Service:
-            self._add_service(new_service(name, function, retries, backoff, max_backoff, timeout, concurrency))
+            self._add_service(new_service(name, function, *options))
             return function
 
         return bind
