@@ -23,13 +23,17 @@ from pathlib import Path
 
 import psycopg
 
-from wakeful import Engine, Process
+from wakeful import Call, Engine, Process
 
 WARM_UP = 50
 SERVICES = ("first", "second", "third")
 TARGETS = {"sqlite": {"start_many": 10, "one by one": 4}, "postgresql": {"start_many": 6, "one by one": 2}}
+SCALING = {"two workers": "start_many", "computing": None, "computing, two workers": "computing"}
+"""Further ways on PostgreSQL, each with the one-worker way that it is compared to."""
 DBOS_THREADS = {"sqlite": 1, "postgresql": 8}
 """More make it slower."""
+THOUGHT = 0.001
+"""Seconds of processor time for a service that computes."""
 
 new_processes = multiprocessing.get_context("spawn")
 
@@ -68,17 +72,28 @@ def rate(run: Callable[[int], None], instances: int) -> float:
     return instances / (time.perf_counter() - began)
 
 
-def serving_engine(place: Place) -> Engine:
+def add_one(call: Call) -> dict[str, int]:
+    return {"x": call.variables["x"] + 1}
+
+
+def compute(call: Call) -> dict[str, int]:
+    until = time.thread_time() + THOUGHT
+    while time.thread_time() < until:
+        sum(range(1_000))
+    return add_one(call)
+
+
+def serving_engine(place: Place, service: Callable[[Call], dict[str, int]]) -> Engine:
     engine = Engine(
         f"{place.url}{'&' if '?' in place.url else '?'}schema={place.schema}" if place.schema else place.url
     )
     for name in SERVICES:
-        engine.service(name)(lambda call: {"x": call.variables["x"] + 1})
+        engine.service(name)(service)
     return engine
 
 
-def second_worker(place: Place, ready: Event, done: Event) -> None:
-    with serving_engine(place) as engine, engine.running():
+def second_worker(place: Place, service: Callable[[Call], dict[str, int]], ready: Event, done: Event) -> None:
+    with serving_engine(place, service) as engine, engine.running():
         ready.set()
         done.wait()
 
@@ -87,11 +102,12 @@ def measure_wakeful(way: str, instances: int, place: Place) -> float:
     process = Process("bench")
     for name in SERVICES:
         process.call(name)
-    with serving_engine(place) as engine, engine.running(), ExitStack() as stack:
+    service = compute if way.startswith("computing") else add_one
+    with serving_engine(place, service) as engine, engine.running(), ExitStack() as stack:
         engine.deploy(process)
-        if way == "two workers":
+        if way.endswith("two workers"):
             ready, done = new_processes.Event(), new_processes.Event()
-            other = new_processes.Process(target=second_worker, args=(place, ready, done))
+            other = new_processes.Process(target=second_worker, args=(place, service, ready, done))
             other.start()
             stack.callback(other.join)
             stack.callback(done.set)
@@ -107,7 +123,7 @@ def measure_wakeful(way: str, instances: int, place: Place) -> float:
             found = {each.id: each if each.ended_at else engine.wait(each.id) for each in engine.instances("bench")}
             assert [found[id].variables["x"] for id in ids] == list(range(3, count + 3))
 
-        return rate(run, instances)
+        return rate(run, instances // 4 if service is compute else instances)
 
 
 def measure_dbos(way: str, instances: int, place: Place) -> float:
@@ -166,7 +182,7 @@ def database_version(postgres: str | None) -> str:
 
 def compare(rounds: int, instances: dict[str, int], postgres: str | None) -> None:
     targets = TARGETS["postgresql" if postgres else "sqlite"]
-    ways = {"wakeful": [*targets, *["two workers"] * bool(postgres)], "dbos": ["call", "start_workflow", "queue"]}
+    ways = {"wakeful": [*targets, *(SCALING if postgres else ())], "dbos": ["call", "start_workflow", "queue"]}
     rates: dict[tuple[str, str], list[float]] = {(peer, way): [] for peer in ways for way in ways[peer]}
     for _ in range(rounds):
         for (peer, way), found in rates.items():
@@ -176,10 +192,12 @@ def compare(rounds: int, instances: dict[str, int], postgres: str | None) -> Non
     print(f"Python {platform.python_version()}, {database_version(postgres)}, DBOS {version('dbos')}, ", end="")
     print(f"{os.cpu_count()} cores; instances/s, median of {rounds} (least to most)")
     for (peer, way), found in rates.items():
-        line = f"{peer:8}{way:15}{medians[peer, way]:8,.0f}  ({min(found):,.0f} to {max(found):,.0f})"
-        if peer == "wakeful":
-            line += f"  {medians[peer, way] / best_dbos:.1f} times DBOS at its best"
-        print(f"{line}; the target is {targets[way]}" if way in targets else line)
+        line = f"{peer:8}{way:24}{medians[peer, way]:8,.0f}  ({min(found):,.0f} to {max(found):,.0f})"
+        if way in targets:
+            line += f"  {medians[peer, way] / best_dbos:.1f} times DBOS at its best; the target is {targets[way]}"
+        elif alone := SCALING.get(way):
+            line += f"  {medians[peer, way] / medians[peer, alone]:.2f} times one worker"
+        print(line)
 
 
 def main() -> None:
