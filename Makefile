@@ -8,7 +8,7 @@ run: .venv/.run
 
 # SERVERS=1 adds the tests on PostgreSQL, PgBouncer and RabbitMQ.
 test: .venv/.dev
-	$(BIN)/pytest -q $(if $(SERVERS),--servers)
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal $(if $(SERVERS),--servers)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
