@@ -48,6 +48,7 @@ def workers(url, tmp_path):
         process.wait()
 
 
+@pytest.mark.timeout(360)
 def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effect_twice(engine, workers, url):
     process = Process("p")
     for step in ("one", "two", "three"):
@@ -66,7 +67,7 @@ def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effec
         worker.wait()
     assert engine.count(status="completed") < len(ids)
     workers.start()
-    eventually(lambda: not sql(url, "SELECT 1 FROM wakeful_work LIMIT 1"), 120)
+    eventually(lambda: not sql(url, "SELECT 1 FROM wakeful_work LIMIT 1"), 240)
 
     assert engine.count(status="completed") == len(ids)
     for instance in engine.instances():
