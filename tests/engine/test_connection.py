@@ -212,6 +212,52 @@ def test_a_wrong_connection_is_refused(engine, url, db, tmp_path):
 
 
 @only_on("postgres")
+def test_a_connection_without_an_encoding_is_refused(engine, url, db):
+    with (
+        psycopg.connect(server_of(url), client_encoding="SQL_ASCII") as other,
+        pytest.raises(InvalidArgument, match="utf8"),
+    ):
+        engine.start("p", connection=other)
+
+
+@only_on("postgres")
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_repeat_waits_for_the_open_transaction_and_holds_up_nothing_else(engine, db, statements, ending):
+    first = engine.start("p", idempotency_key="k", connection=db)
+    with ThreadPoolExecutor(1) as thread:
+        repeat = thread.submit(engine.start, "p", idempotency_key="k")
+        eventually(lambda: any("wakeful_commit" in each for each in statements))
+        other = engine.start("p", idempotency_key="other")
+        engine.run_until_idle()
+        assert (waiting(engine, other), repeat.done()) == (["pay"], False)
+        getattr(db, ending)()
+        assert (repeat.result() == first, engine.count()) == (ending == "commit", 2)
+
+
+@only_on("postgres")
+def test_a_repeat_waits_no_longer_than_the_lock_timeout(engine, connect, db):
+    engine.start("p", idempotency_key="k", connection=db)
+    with pytest.raises(StoreError, match="still open"):
+        connect(lock_timeout=0.1).start("p", idempotency_key="k")
+
+
+@only_on("postgres")
+def test_a_reply_to_a_visit_that_is_newer_than_the_snapshot_is_accepted(engine, db):
+    process = Process("two")
+    process.wait("first")
+    process.call("pay")
+    engine.deploy(process)
+    id = engine.start("two")
+    db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    db.execute("SELECT 1")
+    engine.signal(id)
+    assert engine.reply(token_of(engine, id), connection=db) == "accepted"
+    db.commit()
+    engine.run_until_idle()
+    assert engine.instance(id).status == "completed"
+
+
+@only_on("postgres")
 def test_a_connection_to_another_database_is_refused(engine, url, db):
     other = psycopg2.connect(server_of(url).replace("/postgres", "/template1"))
     with closing(other), pytest.raises(InvalidArgument, match="template1"):

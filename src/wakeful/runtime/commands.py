@@ -94,7 +94,7 @@ class Cancel(Command):
         inputs.cancel(draft.step())
 
 
-class _Answer(Command):
+class Answer(Command):
     element = ""
 
     def __init__(self, token: str) -> None:
@@ -114,7 +114,7 @@ class _Answer(Command):
         self.done = True
 
 
-class Reply(_Answer):
+class Reply(Answer):
     def __init__(self, token: str, payload: Payload, transition: str | None) -> None:
         super().__init__(token)
         self.payload, self.transition = payload, transition
@@ -124,7 +124,7 @@ class Reply(_Answer):
         return inputs.reply(draft.step(), visit, self.element, self.payload, self.transition)
 
 
-class ReportFault(_Answer):
+class ReportFault(Answer):
     def __init__(self, token: str, fault: Failure, values: Encoded) -> None:
         super().__init__(token)
         self.fault, self.values = fault, values
@@ -134,7 +134,7 @@ class ReportFault(_Answer):
         return inputs.fail(draft.step(), visit, self.element, self.fault, self.values)
 
 
-class Refer(_Answer):
+class Refer(Answer):
     """A service in another program will answer later, and has given its provider's reference."""
 
     def __init__(self, token: str, ref: str) -> None:

@@ -7,7 +7,7 @@ from wakeful.core import interpreter
 from wakeful.core.inputs import Outcome
 from wakeful.errors import StoreError
 from wakeful.runtime import stored_inputs
-from wakeful.runtime.commands import Command, Signal
+from wakeful.runtime.commands import Answer, Command, Signal
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.store.interface import Transaction
@@ -57,7 +57,9 @@ def _store_input(environment: Environment, transaction: Transaction, command: Co
         return
     if not isinstance(command, Signal):
         outcome = command.apply(draft)
-        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED else outcome
+        # Under REPEATABLE READ, the visit may have begun after the caller's snapshot.
+        is_unseen = isinstance(command, Answer) and command.visit(draft) > draft.step().state.serial
+        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED or is_unseen else outcome
     elif draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
         command.accept(draft)
     transaction.add_input(command.instance_id, now, stored_inputs.encode(command), command.receipt)

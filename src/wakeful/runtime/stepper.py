@@ -6,6 +6,7 @@ It has no thread. Whoever needs an input stored leads a round, taking along what
 import logging
 import math
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,11 @@ BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""
 GATHER, GATHER_MOST = 0.02, 100
 """For so long, or up to so many, the worker's outcomes gather before such a caller takes them along at one go."""
+LONGEST_PAUSE = 1.0
+
+
+class _KeyHeld(StoreError):
+    pass
 
 
 class Taker(Protocol):
@@ -57,6 +63,20 @@ class Stepper:
     def execute(self, commands: Sequence[Command]) -> None:
         """Return once each is stored or has an error."""
         self.refuse_inside_step()
+        patience, pause = self._environment.settings.lock_timeout.total_seconds(), 0.05
+        while True:
+            self._execute(commands)
+            commands = [command for command in commands if isinstance(command.error, _KeyHeld)]
+            if not commands or patience <= 0:
+                return
+            # Here and not in the database, where the whole loop would wait too.
+            time.sleep(min(pause, patience))
+            patience, pause = patience - pause, min(2 * pause, LONGEST_PAUSE)
+            for command in commands:
+                command.reset(lost_lease=False)
+                command.done = False
+
+    def _execute(self, commands: Sequence[Command]) -> None:
         monotonic = self._environment.monotonic
         is_in_loop = monotonic() - self._last_return < BACK_TO_BACK
         self.queue.extend(commands)
@@ -286,6 +306,10 @@ def _lose(commands: list[Command], conflicts: Conflicts) -> None:
     for command in commands:
         command.reset(isinstance(command, JobOutcome) and command.job.key in conflicts.lost_leases)
         command.rounds += 1
-        if command.rounds > MOST_ROUNDS:
+        if command.receipt and command.instance_id in conflicts.held_up:
+            command.rounds = 0
+            command.error = _KeyHeld("a transaction that is still open has used this idempotency key")
+            command.settle()
+        elif command.rounds > MOST_ROUNDS:
             command.error = StoreError(f"instance {command.instance_id} kept changing; nothing was stored")
             command.settle()

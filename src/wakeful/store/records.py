@@ -85,6 +85,8 @@ class Conflicts(Struct):
     instances: set[str] = field(default_factory=set)
     """Those whose change was not stored."""
     lost_leases: set[WorkKey] = field(default_factory=set)
+    held_up: set[str] = field(default_factory=set)
+    """Those of `instances` with an idempotency key that an open transaction has used."""
 
 
 class Wanted(Struct, frozen=True):

@@ -25,6 +25,8 @@ class PostgresTransaction:
         if not (is_psycopg2 or isinstance(connection, psycopg.Connection | psycopg.AsyncConnection)):
             raise unusable(connection, "psycopg")
         ((name,),) = self._query("SELECT current_database()::text", ())
+        if isinstance(name, bytes):
+            raise InvalidArgument("connection= has the encoding SQL_ASCII; open it with client_encoding=utf8")
         if name != database.name:
             raise InvalidArgument(f"connection= is open on the database {name!r}, and the engine on {database.name!r}")
 

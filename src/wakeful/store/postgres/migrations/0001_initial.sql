@@ -128,7 +128,49 @@ SET LOCAL plan_cache_mode = force_generic_plan;
 CREATE FUNCTION wakeful_now() RETURNS bigint LANGUAGE sql STABLE
 AS 'SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint';
 
--- Stores each change whose guards hold. `batch` has the rows of store/writes.py.
+-- Stores all the receipts of an instance or none, and adds those with a used key to the losers.
+CREATE FUNCTION wakeful_take_receipts(receipts jsonb, INOUT losers text[]) LANGUAGE plpgsql
+AS $$
+DECLARE
+    places tid[];
+BEGIN
+    WITH wanted AS (
+        SELECT r->>1 AS key, r->>0 AS instance_id, r->>2 AS result FROM jsonb_array_elements(receipts) AS r
+        WHERE r->>0 <> ALL (losers)
+    ), taken AS (
+        INSERT INTO wakeful_receipts SELECT * FROM wanted ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING
+        RETURNING key, instance_id, ctid AS place
+    ), refused AS (
+        SELECT instance_id FROM wanted WHERE key NOT IN (SELECT key FROM taken)
+    )
+    SELECT losers || ARRAY(TABLE refused), ARRAY(SELECT place FROM taken WHERE instance_id IN (TABLE refused))
+    INTO losers, places;
+    DELETE FROM wakeful_receipts WHERE ctid = ANY (places);
+END $$;
+
+-- The same for a group commit, which must not wait for a caller's open transaction that has used one of the keys.
+CREATE FUNCTION wakeful_try_receipts(receipts jsonb, INOUT losers text[], OUT held_up text[]) LANGUAGE plpgsql
+SET lock_timeout = '20ms'
+AS $$
+DECLARE
+    instance text;
+    own jsonb;
+BEGIN
+    held_up := '{}';
+    losers := wakeful_take_receipts(receipts, losers);
+EXCEPTION WHEN lock_not_available THEN
+    SET LOCAL lock_timeout = '5ms';
+    FOR instance, own IN SELECT r->>0, jsonb_agg(r) FROM jsonb_array_elements(receipts) AS r GROUP BY 1 LOOP
+        BEGIN
+            losers := wakeful_take_receipts(own, losers);
+        EXCEPTION WHEN lock_not_available THEN
+            losers := losers || instance;
+            held_up := held_up || instance;
+        END;
+    END LOOP;
+END $$;
+
+-- Stores each change whose guards hold. `batch` has the rows of store/writes.py. A caller's transaction has no `writer`.
 -- Locks are taken on instances in order of id, then on their work, then on keys in their order: so no deadlock.
 CREATE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
@@ -136,6 +178,7 @@ SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
 AS $$
 DECLARE
     losers text[];
+    held_up text[] := '{}';
     lost jsonb := '[]';
     places tid[];
     item jsonb;
@@ -153,19 +196,10 @@ BEGIN
         WHERE (r->2)::bigint IS DISTINCT FROM
             (SELECT fence FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint FOR UPDATE);
     END IF;
-    IF batch ? 'receipts' THEN
-        WITH wanted AS (
-            SELECT r->>1 AS key, r->>0 AS instance_id, r->>2 AS result FROM jsonb_array_elements(batch->'receipts') AS r
-            WHERE r->>0 <> ALL (losers)
-        ), taken AS (
-            INSERT INTO wakeful_receipts SELECT * FROM wanted ORDER BY key COLLATE "C" ON CONFLICT DO NOTHING
-            RETURNING key, instance_id, ctid AS place
-        ), refused AS (
-            SELECT instance_id FROM wanted WHERE key NOT IN (SELECT key FROM taken)
-        )
-        SELECT losers || ARRAY(TABLE refused), ARRAY(SELECT place FROM taken WHERE instance_id IN (TABLE refused))
-        INTO losers, places;
-        DELETE FROM wakeful_receipts WHERE ctid = ANY (places);
+    IF batch ? 'receipts' AND writer = '' THEN
+        losers := wakeful_take_receipts(batch->'receipts', losers);
+    ELSIF batch ? 'receipts' THEN
+        SELECT * FROM wakeful_try_receipts(batch->'receipts', losers) INTO losers, held_up;
     END IF;
     IF losers <> '{}' THEN
         SELECT coalesce(jsonb_object_agg(key, kept), '{}') INTO batch
@@ -242,7 +276,7 @@ BEGIN
     IF batch ? 'left work' THEN
         PERFORM pg_notify(current_schema(), writer);
     END IF;
-    RETURN jsonb_build_object('instances', losers, 'lost_leases', lost);
+    RETURN jsonb_build_object('instances', losers, 'lost_leases', lost, 'held_up', held_up);
 END $$;
 
 -- The same, but a repeat gives the first answer. If the first is still running, the writer's row makes it wait.
