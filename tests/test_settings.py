@@ -58,6 +58,14 @@ def test_a_bad_setting_is_named(arguments, message):
         "postgresql://ann:hunter2%zz@db/x",
         "postgresql://db?password=hunter2&a=b",
         "password=hunter2",
+        "postgresql://ann:x@hunter2@db/x",
+        "postgresql://ann:hunter2/x@db/x",
+        "postgresql://ann:x?y@hunter2@db/x",
+        "postgresql://ann:x hunter2@db/x",
+        "postgresql://ann@srv:hunter2@db/x",
+        "postgresql://db/x?sslpassword=hunter2&a=b",
+        "postgresql:/ann:hunter2@db/x",
+        "ann:hunter2@db/x",
     ],
 )
 def test_a_password_in_a_bad_url_is_not_repeated(url):

@@ -15,8 +15,11 @@ def charge(request):
 
 def on_request(channel, delivery, properties, data):
     request = json.loads(data)
-    answer = charge(request)
-    address = request.get("fault_to" if "fault" in answer else "reply_to")
+    try:
+        answer = charge(request)
+    except Exception as error:  # Or this request would come back, and end the program, again and again.
+        answer = {"failure": {"code": type(error).__name__, "message": str(error)}}
+    address = request.get("reply_to" if "body" in answer else "fault_to")
     if address:  # A one-way call has none.
         answer["correlation_id"] = request["correlation_id"]
         persistent = pika.BasicProperties(delivery_mode=pika.DeliveryMode.Persistent)

@@ -16,6 +16,8 @@ MODEL = jpdl(state("a", "b") + f'<state name="b">{ANSWERS}</state>').replace(
 )
 ROUTES = {
     "Orders.Place": {"pipeline": ["screen", "Orders.Start"]},
+    "Till.Start": {"pipeline": ["screen", "wakeful.start"]},
+    "Web.Start": {"pipeline": ["screen", "Till.Start"]},
     "Orders.Start": {
         "command": "start",
         "process": "p",
@@ -142,3 +144,32 @@ def test_a_worker_can_leave_the_commands_to_others(connect, queues):
     with connect(**queues.settings).running():
         eventually(lambda: queues.size("commands") == 0)
     assert connect().start("p")
+
+
+def test_a_message_id_is_remembered_for_the_service_that_the_sender_named(engine, send):
+    names = ["Till.Start", "Web.Start", "wakeful.start"]
+    for name in names:
+        send(name, {"process": "p", "key": name}, times=2, message_id="1001")
+    assert [instance.key for instance in engine.instances()] == names
+
+
+@pytest.mark.parametrize(
+    "flaw", [{"message_id": None}, {"types": {"/process": "date"}}, {"context": 1, "message_id": "\ud800"}]
+)
+def test_a_malformed_command_is_answered_with_a_fault(engine, queues, send, flaw):
+    send("wakeful.start", {"process": "p"}, correlation_id="c-1", **flaw)
+    answer = queues.take("faults")
+    assert (answer["correlation_id"], answer["fault"]["code"], engine.count()) == ("c-1", "bad-message", 0)
+    assert queues.dead_reason() == answer["fault"]["message"]
+
+
+def test_an_answer_by_direct_reply_to_is_not_dead_lettered(engine, queues, send):
+    answers, address = [], "amq.rabbitmq.reply-to"
+    queues.channel.basic_consume(address, lambda *delivery: answers.append(delivery[-1]), auto_ack=True)
+    id = engine.start("p", {"n": 1})
+    queues.put(
+        "commands", {"message_id": "m", "service": "wakeful.variables", "body": {"instance_id": id}}, reply_to=address
+    )
+    send("wakeful.cancel", {"instance_id": id})
+    eventually(lambda: queues.connection.process_data_events() or answers)
+    assert (b'"body":{"n":1}' in answers[0], queues.size("dead")) == (True, 0)

@@ -1,5 +1,6 @@
 import json
 import threading
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import format_datetime
@@ -26,6 +27,7 @@ class Endpoint(BaseHTTPRequestHandler):
             server.released.wait(30 if answer == "hang" else 0)
             return
         status, body, *headers = answer
+        body = body(server.requests[-1][1]) if callable(body) else body
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for header in [*headers, ("Content-Length", len(data))]:
@@ -90,7 +92,8 @@ def test_the_error_body_is_a_fault_whatever_the_status(call, server, status):
     with process.call("S.pay").on_fault("DECLINED", message_variable="why"):
         process.end("declined")
     _, instance = call(
-        (status, {"fault": {"code": "DECLINED", "message": "no funds"}, "body": {"left": 3}}), model=process
+        (status, {"fault": {"code": "DECLINED", "message": "no funds"}, "body": {"left": 3}, "context": "own"}),
+        model=process,
     )
     assert (instance.variables["why"], instance.variables["left"], len(server.requests)) == ("no funds", 3, 1)
 
@@ -119,6 +122,9 @@ def test_retry_after_is_honoured(call, server, clock, as_date):
         ((200, b"<html>"), "answered 200, but the message is not valid JSON"),
         ((200, [1]), "must be a mapping"),
         ((400, {"fault": {"code": None}}), "$.fault.code"),
+        ((400, {"fault": {"code": ""}}), "$.fault.code"),
+        ((200, {"fault": "DECLINED"}), "$.fault"),
+        ((200, {"fault": {"message": "no funds"}}), "`code`"),
     ],
 )
 def test_other_answers_fail_the_call_for_good(call, server, answer, cause):
@@ -153,3 +159,26 @@ def test_a_one_way_call_has_no_token_and_any_success_will_do(call, server):
     process.notify("S.pay")
     engine, instance = call((200, b"thanks"), model=process)
     assert ("Wakeful-Reply-Token" in server.requests[0][0], kinds(engine, instance.id)[-1]) == (False, "delivered")
+
+
+def test_the_token_goes_before_the_query_of_a_callback_url(call, server):
+    call((202, b""), callback_url="https://shop.example/hooks?k=1")
+    ((_, request),) = server.requests
+    assert request["reply_to"] == f"https://shop.example/hooks/{request['correlation_id']}?k=1"
+
+
+def test_a_password_in_the_url_is_sent_and_not_logged(call, server, caplog):
+    caplog.set_level("INFO")
+    call((200, {}), route={"url": server.url.replace("//", "//ann:hunter%402@")})
+    assert server.requests[0][0]["Authorization"] == f"Basic {b64encode(b'ann:hunter@2').decode()}"
+    assert ("POST" in caplog.text, "hunter" in caplog.text) == (True, False)
+
+
+def test_an_echoed_reply_token_stays_out_of_the_incident(call, server):
+    _, instance = call((400, lambda request: {"bad": request["correlation_id"]}))
+    assert instance.incidents[0].message.endswith('{"bad": "***"}')
+
+
+def test_an_absurd_retry_after_leaves_the_delay_to_the_backoff(call):
+    _, instance = call((503, b"", ("Retry-After", f"Mon, 01 Jan {10**20} 00:00:00 GMT")), (200, {}))
+    assert instance.status == "completed"

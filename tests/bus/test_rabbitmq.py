@@ -9,7 +9,7 @@ from pathlib import Path
 import pika
 import pytest
 from servers import free_port
-from support import calling, esb, eventually, jpdl, kinds, own_connection, state, to, token_of, waiting
+from support import calling, esb, eventually, jpdl, kinds, own_connection, sql, state, to, token_of, waiting
 
 from wakeful import Engine, Process, ServiceHost
 
@@ -107,6 +107,9 @@ def test_what_cannot_be_read_is_dead_lettered_whole_and_the_next_is_served(engin
         ({"receipt": "r-1"}, "no body"),
         ({"body": [1]}, "must be a mapping"),
         ({"body": {}, "transition": "x"}, "no transition"),
+        ({"fault": "DECLINED"}, "$.fault"),
+        ({"body": {"on": "soon"}, "types": {"/on": "date"}}, "not of the type"),
+        (b"\xff{", "not valid JSON"),
     ],
 )
 def test_an_unusable_answer_to_a_real_call_also_opens_an_incident(engine, queues, answer, reason):
@@ -193,3 +196,56 @@ def test_both_ends_ride_out_a_restart_of_the_broker_and_no_try_is_spent(connect,
         with host.running():
             own_rabbitmq.start()
             assert [engine.wait(id, 60).status for id in (queued, held_up)] == ["completed"] * 2
+
+
+@pytest.mark.parametrize("body", [b"NaN", b'"K\xf8benhavn"'])
+def test_the_call_is_found_in_an_answer_that_is_not_quite_json(engine, queues, body):
+    with engine.running():
+        id, token = ask(engine, queues)
+        queues.put("callbacks", b'{"correlation_id": "%s", "body": {"x": %s}}' % (token.encode(), body))
+        assert "not valid JSON" in engine.wait(id, 30).incidents[0].message
+
+
+def test_a_reference_beside_null_fields_is_no_reply(engine, url, queues):
+    with engine.running():
+        id, token = ask(engine, queues)
+        queues.put("callbacks", {"correlation_id": token, "ref": 123, "body": None, "fault": None})
+        eventually(lambda: sql(url, "SELECT 1 FROM wakeful_references"))
+    assert (engine.instance(id).status, engine.reply_token("S.pay", "123")) == ("active", token)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"timestamp": 1_800_000_000 * 10**9}, {"message_id": b"\xff\xfe"}, {"headers": {b"n\xe5me": 1}}, {}],
+    ids=["nanoseconds", "binary id", "latin-1 header", "binary routing key"],
+)
+def test_an_answer_with_amqp_fields_that_cannot_be_decoded_is_applied(engine, queues, odd):
+    key = queues.prefix.encode() + (b"" if odd else b"\xff")
+    queues.channel.exchange_declare(queues["all"], "fanout")
+    queues.channel.queue_bind(queues.declare("callbacks"), queues["all"])
+    with engine.running():
+        id, token = ask(engine, queues)
+        properties = pika.BasicProperties(content_type="application/json", correlation_id=token, app_id="x", **odd)
+        queues.channel.basic_publish(queues["all"], key, '{"body": {"n": 1}}', properties)
+        assert engine.wait(id, 30).variables["n"] == 1
+
+
+def test_a_dead_letter_keeps_its_properties_but_neither_expires_nor_goes_elsewhere(engine, queues):
+    headers = {"traceparent": "00-1", "CC": [queues.declare("copies")]}
+    queues.put("callbacks", b"?", headers=headers, type="t", expiration="600000", user_id="guest")
+    queues.put("callbacks", b"!", headers={"long": "x" * 100_000}, type="t")
+    queues.declare("dead")
+    with engine.running():
+        letters = {data: properties for properties, data in (queues.take_raw("dead") for _ in range(2))}
+    assert [(each.type, each.expiration) for each in letters.values()] == [("t", None)] * 2
+    assert (letters[b"?"].headers["traceparent"], "long" in letters[b"!"].headers) == ("00-1", False)
+    assert queues.size("copies") == 1
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"), [(lambda url: url.replace(":guest", ":hunter2"), "password"), ("{}nowhere".format, "virtual")]
+)
+def test_a_broker_that_refuses_is_not_reported_as_away(connect, queues, caplog, mistake, cause):
+    with connect(amqp=mistake(queues.url)).running():
+        (said,) = eventually(lambda: [each for each in caplog.records if each.name == "wakeful"])
+    assert (said.levelname, cause in said.getMessage(), "hunter2" in caplog.text) == ("ERROR", True, False)

@@ -136,6 +136,15 @@ def test_a_later_source_replaces_a_route_whole(tmp_path, monkeypatch):
         ({"routes": {"a": {"command": "start", "key": "body.id()"}}}, "not a plain path"),
         ({"routes": {"a": {"command": "signal", "esbToBpmVars": [{"esb": "x", "bpm": "a.b"}]}}}, "whole variables"),
         ({"amqp": "rabbit://ann:secret@host"}, "write amqp://"),
+        ({"amqp": "amqp://ann:secret/x@host"}, "percent-encode"),
+        ({"amqp": "amqp://ann:1#secret@host"}, "percent-encode"),
+        ({"routes": {"a": "https://ann:secret/x@host"}}, "percent-encode"),
+        ({"ampq": "amqp://ann:secret@host"}, "ampq: there is no such setting"),
+        ({"route": {"a": {"headers": {"A": "secret"}}}}, "route: there is no such setting"),
+        ({"callback_url": "ann:secret@host"}, "callback_url: give an http"),
+        ({"routes": {"billing": {"charge": "queue:q"}}}, "needs quotes"),
+        ({"routes": {"a": {"pipeline": ["wakeful.start", "audit"]}}}, "'audit' would never run"),
+        ({"routes": {"a": {"pipeline": ["b", "x"]}, "b": {"pipeline": ["q"]}, "q": "queue:q"}}, "'x' would never"),
     ],
 )
 def test_a_bad_route_is_named_without_its_secrets(settings, message):

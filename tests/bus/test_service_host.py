@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 from support import calling, eventually, waiting
 
-from wakeful import Fault, GiveUp, Process, ServiceHost, UnknownToken
+from wakeful import DeliveryError, Fault, GiveUp, Process, ServiceHost, UnknownToken
 
 
 @pytest.fixture
@@ -170,3 +170,16 @@ def test_the_command_finishes_its_call_when_stopped_and_loses_none_when_killed(e
         assert waiting(engine, id) == ["pay"]
         with host.running():
             assert engine.wait(id, 30).status == "completed"
+
+
+def test_a_late_answer_with_the_wrong_prefix_is_refused(queues):
+    with ServiceHost(queues.url, queue_prefix=queues["other"]) as host, pytest.raises(DeliveryError, match="no queue"):
+        host.reply("A" * 44)
+
+
+def test_a_request_that_cannot_be_read_is_answered_with_a_failure(host, queues):
+    host.service("pay")(lambda call: pytest.fail("it was called"))
+    queues.put("pay", {"message_id": "m", "body": "x", "types": {"": "date"}, "reply_to": queues.declare("back")})
+    with host.running():
+        answer = queues.take("back")
+    assert (answer["correlation_id"], answer["failure"]["code"]) == ("m", "BadMessage")

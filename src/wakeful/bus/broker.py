@@ -13,6 +13,7 @@ from aiormq.abc import AbstractChannel, AbstractConnection
 
 from wakeful.bus import envelope
 from wakeful.bus.envelope import Envelope
+from wakeful.bus.frames import ForgivingTransport
 from wakeful.errors import DeliveryError
 from wakeful.runtime.attempt import is_own_cancellation
 from wakeful.settings import without_password
@@ -27,6 +28,9 @@ Properties = aiormq.spec.Basic.Properties
 CONNECT_SECONDS = 10
 RECONNECT_AFTER = 0.5
 _PERSISTENT = 2
+_DIRECT_REPLY = "amq.rabbitmq.reply-to."
+"""The broker delivers to such an address, and reports the message as unroutable all the same."""
+_OUTAGES = (OSError, asyncio.CancelledError, exceptions.AMQPError, RuntimeError)
 
 
 class Link:
@@ -36,7 +40,7 @@ class Link:
         self._url, self._purpose = url, purpose
         self._connection: AbstractConnection | None = None
         self._lock = asyncio.Lock()
-        self._next_try = 0.0
+        self._next_try, self._was_refused = 0.0, False
         self.trouble: str | None = None
 
     async def channel(self, confirms: bool = False) -> AbstractChannel:
@@ -69,17 +73,38 @@ class Link:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 named: dict[str, Any] = {"connection_name": f"wakeful {self._purpose}"}
-                connection = await aiormq.connect(self._url, client_properties=named)
+                connection = await aiormq.connect(
+                    self._url, client_properties=named, transport_factory=ForgivingTransport()
+                )
         except Exception as error:
-            trouble = f"cannot connect to {without_password(self._url)}: {str(error) or type(error).__name__}"
-            if self.trouble is None:
+            refusal = _refusal(error)
+            cause = refusal or str(error) or type(error).__name__
+            trouble = f"cannot connect to {without_password(self._url)}: {cause}"
+            if refusal and not self._was_refused:
+                log.error("%s; there is no %s until that is put right", trouble, self._purpose)
+            elif self.trouble is None:
                 log.warning("%s; %s goes on when it is back", trouble, self._purpose)
-            self.trouble, self._next_try = trouble, loop.time() + RECONNECT_AFTER
+            self.trouble, self._was_refused, self._next_try = trouble, bool(refusal), loop.time() + RECONNECT_AFTER
             raise ConnectionError(trouble) from None
         if self.trouble:
             log.info("the broker is back for %s", self._purpose)
-        self.trouble = None
+        self.trouble, self._was_refused = None, False
         return connection
+
+
+def _refusal(error: Exception) -> str | None:
+    """Why a broker that is up has turned the connection down."""
+    if isinstance(error, exceptions.ProbableAuthenticationError):
+        return "the broker refuses the user name or the password"
+    # The library drops the broker's own reason.
+    if isinstance(error, exceptions.InvalidFrameError) and "OpenOk" in str(error):
+        return "the virtual host does not exist, or is closed to this user"
+    return None
+
+
+def _fits(text: str) -> bool:
+    """Whether AMQP takes it as a name or a property."""
+    return text.isprintable() and len(text.encode()) < 256
 
 
 class Broker:
@@ -106,8 +131,7 @@ class Broker:
         self, queue: str, message: Envelope, patience: float | None, exchange: str = "", needs: Iterable[str] = ()
     ) -> None:
         ids = {"message_id": message.message_id, "correlation_id": message.correlation_id, "reply_to": message.reply_to}
-        # The envelope has them whole. A property holds 255 bytes.
-        short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and len(ascii(text)) < 256}
+        short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and _fits(str(text))}
         properties = Properties(content_type=envelope.CONTENT_TYPE, **short)
         await self.publish(queue, envelope.encode(message), properties, patience, exchange, needs)
 
@@ -124,7 +148,7 @@ class Broker:
 
         The queues that it `needs` are made first, if they are missing.
         """
-        if len(queue.encode(errors="replace")) > 255 or not queue.isprintable():
+        if not _fits(queue):
             raise DeliveryError(f"{queue!r:.80} is not the name of a queue")
         properties.delivery_mode = _PERSISTENT
         place = f"the key {queue!r} of the exchange {exchange!r}" if exchange else f"the name {queue!r}"
@@ -152,15 +176,17 @@ class Broker:
                 for name in set(needs) - self._known_queues:
                     await self._publishing.ensure_queue(name)
                     self._known_queues.add(name)
+            mandatory = not queue.startswith(_DIRECT_REPLY)
             await self._channels[exchange].basic_publish(
-                data, exchange=exchange, routing_key=queue, properties=properties, mandatory=True
+                data, exchange=exchange, routing_key=queue, properties=properties, mandatory=mandatory
             )
         except (exceptions.DeliveryError, exceptions.ChannelClosed):
             raise
         except (Exception, asyncio.CancelledError) as error:
             if is_own_cancellation(error):
                 raise
-            log.debug("publishing to %r will be tried again: %r", queue, error)
+            level = logging.DEBUG if isinstance(error, _OUTAGES) else logging.WARNING
+            log.log(level, "publishing to %r will be tried again: %r", queue, error)
             return False
         return True
 

@@ -1,5 +1,7 @@
 """Applies an answer that has come as an envelope."""
 
+from contextlib import suppress
+
 from msgspec import UNSET
 
 from wakeful.bus.envelope import Envelope, Problem, as_entries
@@ -20,11 +22,17 @@ def apply(stepper: Stepper, answer: Envelope) -> None:
         try:
             _execute(stepper, _command(token, answer))
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
-            # No better answer is coming, so the call must not go on waiting in silence.
-            _execute(stepper, commands.ReportFault(token, Failure(type(error).__name__, storable(str(error))), {}))
+            refuse(stepper, answer, error)
             raise BadMessage(str(error)) from None
     except UnknownToken:
         raise BadMessage("no call has the answer's correlation_id as its reply token") from None
+
+
+def refuse(stepper: Stepper, answer: Envelope, error: Exception) -> None:
+    """No better answer is coming, so the call, if the answer names one, must not go on waiting in silence."""
+    failure = Failure(type(error).__name__, storable(str(error)[:MAX_MESSAGE]))
+    with suppress(UnknownToken):
+        _execute(stepper, commands.ReportFault(str(answer.correlation_id), failure, {}))
 
 
 def _execute(stepper: Stepper, command: commands.Command) -> None:
@@ -38,7 +46,8 @@ def _command(token: str, answer: Envelope) -> commands.Command:
         return commands.ReportFault(token, _failure(answer.fault, is_fault=True), values)
     if answer.failure:
         return commands.ReportFault(token, _failure(answer.failure, is_fault=False), {})
-    if answer.body is not UNSET:
+    # Many serialisers write null for each field that is not set.
+    if answer.body is not UNSET and (answer.body is not None or answer.ref is None):
         return commands.Reply(token, encode_payload(answer.body, "body"), answer.transition)
     if answer.ref is not None:
         return commands.Refer(token, as_key(answer.ref, "ref") or "")

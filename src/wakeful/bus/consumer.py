@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 
 from aiormq.abc import AbstractChannel, DeliveredMessage
@@ -19,6 +20,8 @@ from wakeful.store.interface import DataRefused
 log = logging.getLogger("wakeful")
 
 LONGEST_PAUSE = 2.0
+MOST_PROPERTY_BYTES = 32_768
+"""All properties must fit in one frame."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,8 @@ class Subscription:
     queue: str
     handle: Callable[[Envelope], Awaitable[None]]
     """If it raises, the message is dead-lettered, unless the database is the cause: then it is tried again."""
+    refuse: Callable[[Envelope, BadMessage], Awaitable[None]]
+    """Tells whoever waits for a message that cannot be read. It gets the ids and addresses that could be."""
     concurrency: int
 
 
@@ -52,7 +57,7 @@ def consuming(
 class _Consumer:
     def __init__(self, broker: Broker, subscription: Subscription, dead_letters: str) -> None:
         self._broker, self._dead_letters = broker, dead_letters
-        self._queue, self._handle, self._concurrency = subscription.queue, subscription.handle, subscription.concurrency
+        self._subscription, self._queue, self._concurrency = subscription, subscription.queue, subscription.concurrency
         self._places = asyncio.Semaphore(self._concurrency)
         self._under_way: set[asyncio.Task[None]] = set()
         self._channel: AbstractChannel | None = None
@@ -125,7 +130,7 @@ class _Consumer:
         pause = 0.1
         while not message.channel.is_closed:
             try:
-                await self._handle(_envelope(message))
+                await self._handle(message)
                 self._is_held_up = False
                 return
             except DataRefused:
@@ -137,17 +142,19 @@ class _Consumer:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, LONGEST_PAUSE)
 
+    async def _handle(self, message: DeliveredMessage) -> None:
+        try:
+            found = envelope.decode(envelope.read(message.body))
+        except BadMessage as error:
+            await self._subscription.refuse(_with_properties(envelope.salvage(message.body), message), error)
+            raise
+        await self._subscription.handle(_with_properties(found, message))
+
     async def _dead_letter(self, message: DeliveredMessage, error: Exception) -> None:
-        is_expected, given = isinstance(error, BadMessage), message.header.properties
+        is_expected = isinstance(error, BadMessage)
         reason = storable(str(error) if is_expected else f"{type(error).__name__}: {error}")[:2_000]
         log.error("a message from %r is dead-lettered: %s", self._queue, reason, exc_info=not is_expected)
-        properties = Properties(
-            content_type=given.content_type,
-            message_id=given.message_id,
-            correlation_id=given.correlation_id,
-            reply_to=given.reply_to,
-            headers={"x-wakeful-reason": reason, "x-wakeful-queue": self._queue},
-        )
+        properties = _for_dead_letter(message.header.properties, reason, self._queue)
         while True:
             try:
                 queue = self._dead_letters
@@ -157,9 +164,23 @@ class _Consumer:
                 await asyncio.sleep(LONGEST_PAUSE)
 
 
-def _envelope(message: DeliveredMessage) -> Envelope:
+def _for_dead_letter(given: Properties, reason: str, queue: str) -> Properties:
+    """Without what the broker would act on: it would expire the letter, refuse it, or send copies elsewhere."""
+    properties, own = copy(given), {"x-wakeful-reason": reason, "x-wakeful-queue": queue}
+    properties.expiration = properties.user_id = None
+    properties.headers = {name: each for name, each in (given.headers or {}).items() if name not in ("CC", "BCC")} | own
+    try:
+        if len(properties.marshal()) > MOST_PROPERTY_BYTES:
+            raise ValueError("they are too long")
+    except Exception as error:
+        log.warning("a dead letter cannot keep its sender's headers: %s", error)
+        properties.headers = dict(own)
+    return properties
+
+
+def _with_properties(found: Envelope, message: DeliveredMessage) -> Envelope:
     """The AMQP properties stand in for what the envelope leaves out."""
-    found, given = envelope.decode(envelope.read(message.body)), message.header.properties
+    given = message.header.properties
     for name in ("message_id", "correlation_id", "reply_to"):
         if getattr(found, name) is None:
             setattr(found, name, getattr(given, name))

@@ -1,10 +1,10 @@
 """The one message format, and how it maps to and from a Call."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import UNSET, Struct, structs
+from msgspec import UNSET, Meta, Struct, structs
 
 from wakeful.core.state import Sender
 from wakeful.errors import BadMessage, UnstorableValue
@@ -18,7 +18,7 @@ CONTENT_TYPE = "application/json"
 
 
 class Problem(Struct):
-    code: str | int
+    code: Annotated[str, Meta(min_length=1)] | int
     message: str | None = ""
 
 
@@ -47,7 +47,7 @@ class Envelope(Struct, omit_defaults=True):
     """A business error."""
     failure: Problem | None = None
     """The service has used up its own tries."""
-    ref: str | None = None
+    ref: str | int | None = None
     """The service will answer later, and this is its provider's reference."""
 
 
@@ -82,6 +82,27 @@ def decode(document: Any) -> Envelope:
         raise BadMessage(f"the message is no envelope: {error}") from None
 
 
+def salvage(data: bytes) -> Envelope:
+    """The ids and addresses of a message that is no envelope, as far as they can be made out."""
+    try:
+        document = json.loads(data.decode("utf-8-sig", errors="replace")) if len(data) <= MAX_BYTES else None
+    except (ValueError, RecursionError):
+        return Envelope()
+    found = Envelope()
+    if isinstance(document, dict):
+        for name in ("message_id", "service", "correlation_id", "reply_to", "fault_to"):
+            if type(document.get(name)) in (str, int):
+                setattr(found, name, str(document[name]))
+    return found
+
+
+def sender_of(envelope: Envelope) -> Sender | None:
+    if not (envelope.reply_to or envelope.fault_to):
+        return None
+    id = envelope.message_id if envelope.correlation_id is None else envelope.correlation_id
+    return Sender("" if id is None else str(id), envelope.reply_to or None, envelope.fault_to or None)
+
+
 def request(call: Call, sender: Sender | None) -> Envelope:
     context = Context(call.instance_id, call.process, call.key, call.element, call.visit, call.token)
     addresses = structs.asdict(sender) if sender else {}
@@ -93,13 +114,10 @@ def as_call(envelope: Envelope, service: str) -> Call:
         raise BadMessage("the message has no message_id, without which a repeat cannot be told from a new one")
     if envelope.body is UNSET:
         raise BadMessage("the message has no body")
-    message_id, context = str(envelope.message_id), envelope.context or Context()
-    correlation_id = message_id if envelope.correlation_id is None else str(envelope.correlation_id)
-    has_sender = envelope.reply_to or envelope.fault_to
-    sender = Sender(correlation_id, envelope.reply_to or None, envelope.fault_to or None) if has_sender else None
+    context, sender = envelope.context or Context(), sender_of(envelope)
     return Call(
         service, as_entries(envelope.body), context.instance_id, context.process, context.key, context.element,
-        1, context.visit, context.token, correlation_id if sender else None, message_id, sender,
+        1, context.visit, context.token, sender.correlation_id if sender else None, str(envelope.message_id), sender,
     )  # fmt: skip
 
 

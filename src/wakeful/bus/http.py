@@ -43,9 +43,11 @@ class Http:
         timeout = httpx.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
         try:
             content = envelope.encode(envelope.request(call, self._sender(call)))
-            request = self._client().stream(
-                "POST", route.url, content=content, headers=_headers(route, call), timeout=timeout
-            )
+            # httpx logs the URL, so the password goes apart from it.
+            url = httpx.URL(route.url)
+            auth = (url.username, url.password) if url.userinfo else None
+            url, headers = url.copy_with(userinfo=b""), _headers(route, call)
+            request = self._client().stream("POST", url, content=content, headers=headers, auth=auth, timeout=timeout)
             with request as response:
                 return _outcome(call, response, _read(response), host)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -60,7 +62,10 @@ class Http:
     def _sender(self, call: Call) -> Sender | None:
         if call.reply_token is None:
             return None
-        address = self._callback_url and f"{self._callback_url.rstrip('/')}/{quote(call.reply_token, safe='')}"
+        if self._callback_url is None:
+            return Sender(call.reply_token, None, None)
+        parts = urlsplit(self._callback_url)
+        address = parts._replace(path=f"{parts.path.rstrip('/')}/{quote(call.reply_token, safe='')}").geturl()
         return Sender(call.reply_token, address, address)
 
     def _client(self) -> httpx.Client:
@@ -102,7 +107,9 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str) -> An
         document, unreadable = envelope.read(data) if data.strip() else None, None
     except BadMessage as error:
         document, unreadable = None, error
-    if isinstance(document, dict) and isinstance(document.get("fault"), dict) and "code" in document["fault"]:
+    fault = document.get("fault") if isinstance(document, dict) else None
+    # One that is badly written must not pass for a success. With an error status, it may be a gateway's own.
+    if fault and (response.is_success or (isinstance(fault, dict) and "code" in fault)):
         raise _fault(document)
     if status == httpx.codes.ACCEPTED:
         return call.later()
@@ -110,6 +117,8 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str) -> An
         if unreadable and call.reply_token:
             raise GiveUp(f"{host} answered {status}, but {unreadable}")
         return document
+    if call.reply_token:
+        data = data.replace(call.reply_token.encode(), b"***")
     said = f"{host} answered {status} {' '.join(data[:300].decode(errors='replace').split())}".rstrip()
     if status != httpx.codes.TOO_MANY_REQUESTS and not response.is_server_error:
         raise GiveUp(said)
@@ -117,9 +126,9 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str) -> An
     raise HttpError(said) if delay is None else Retry(said, after=min(delay, LONGEST_RETRY_AFTER))
 
 
-def _fault(document: dict[str, Any]) -> Exception:
+def _fault(document: Any) -> Exception:
     try:
-        answer = envelope.decode(document)
+        answer = envelope.decode({name: document.get(name) for name in ("fault", "body", "types")})
     except BadMessage as error:
         return GiveUp(str(error))
     assert answer.fault
@@ -133,5 +142,5 @@ def _retry_after(text: str) -> timedelta | None:
             return timedelta(seconds=min(int(text), LONGEST_RETRY_AFTER.total_seconds()))
         moment = parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

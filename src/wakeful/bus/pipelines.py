@@ -25,12 +25,12 @@ def pipeline(*actions: ServiceFunction) -> ServiceFunction:
 
 
 def named_pipeline(actions: Sequence[tuple[str | None, ServiceFunction]]) -> ServiceFunction:
-    """An action that has a name sees it as `call.service`."""
+    """An action that has a name sees it as `call.service`, and the others the pipeline's."""
 
     def run(call: Call) -> Any:
-        result = None
+        own_name, result = call.service, None
         for name, action in actions:
-            call = _next_call(call, name, result)
+            call = _next_call(call, name or own_name, result)
             result = action(call)
             if type(result) is CoroutineType:
                 result = asyncio.run(result)
@@ -39,9 +39,9 @@ def named_pipeline(actions: Sequence[tuple[str | None, ServiceFunction]]) -> Ser
         return result
 
     async def run_async(call: Call) -> Any:
-        result = None
+        own_name, result = call.service, None
         for name, action in actions:
-            call = _next_call(call, name, result)
+            call = _next_call(call, name or own_name, result)
             result = await (action(call) if is_async(action) else asyncio.to_thread(action, call))
             if isinstance(result, End | Later):
                 break
@@ -50,11 +50,11 @@ def named_pipeline(actions: Sequence[tuple[str | None, ServiceFunction]]) -> Ser
     return run_async if any(is_async(action) for _, action in actions) else run
 
 
-def _next_call(call: Call, name: str | None, result: Any) -> Call:
+def _next_call(call: Call, name: str, result: Any) -> Call:
     try:
         body = (
             call.variables if result is None else as_entries(decode_value(encode_value(result, "an action's result")))
         )
     except UnstorableValue as error:
         raise GiveUp(str(error)) from error
-    return replace(call, service=name or call.service, variables=body)
+    return replace(call, service=name, variables=body)

@@ -50,10 +50,12 @@ class Post:
     ) -> None:
         """Blocks until the broker has confirmed."""
         # An answer to a queue that no worker has made yet would be dropped.
-        needs = [name for name in (self.callbacks, self.commands) if name in (queue, message.reply_to)]
+        needs = [self.callbacks] if message.reply_to == self.callbacks else []
+        if declare or queue == self.commands:
+            needs.append(queue)
         try:
             broker = self.broker
-            broker.run(broker.send(queue, message, patience, exchange, needs + [queue] * declare))
+            broker.run(broker.send(queue, message, patience, exchange, needs))
         except UnstorableValue as error:
             raise GiveUp(str(error)) from None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import callbacks, envelope, originator
 from wakeful.bus.envelope import Envelope
@@ -20,7 +20,7 @@ from wakeful.runtime.call import Call
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.runtime.registry import OPTIONS, Service, ServiceFunction, new_service
-from wakeful.settings.routes import Command, Route
+from wakeful.settings.routes import COMMAND_ROUTES, Route
 
 if TYPE_CHECKING:
     from wakeful.bus.http import Http
@@ -30,15 +30,14 @@ CALLBACKS_AT_ONCE = 64
 MARGIN = 5.0
 """A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
 
-_COMMAND_ROUTES = {f"wakeful.{command}": Route(command=command) for command in get_args(Command)}
-BUILT_IN = {*_COMMAND_ROUTES, REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR}
+BUILT_IN = {*COMMAND_ROUTES, REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR}
 
 
 class Router:
     def __init__(self, environment: Environment, host: Host, deploy: Callable[[str | bytes], object]) -> None:
         settings = environment.settings
         self._environment, self._host = environment, host
-        self._routes = _COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
+        self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._post = Post(settings)
         self._commands = ProcessCommands(environment, host, deploy)
         self._http: Http | None = None
@@ -63,7 +62,7 @@ class Router:
         if self._served[0] is not bound:
             answer = partial(originator.answer, self._environment.store, self._answer)
             timeout = PATIENCE + MARGIN
-            own = {name: new_service(name, answer, timeout=timeout) for name in BUILT_IN - _COMMAND_ROUTES.keys()}
+            own = {name: new_service(name, answer, timeout=timeout) for name in BUILT_IN - COMMAND_ROUTES.keys()}
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
             self._served = bound, {name: service for name, service in routed.items() if service}
         return self._served[1]
@@ -88,7 +87,8 @@ class Router:
 
     def _pipeline(self, name: str, steps: tuple[str, ...], bound: Mapping[str, Service]) -> ServiceFunction | None:
         services = [bound.get(step) if step == name else self._service(step, bound) for step in steps]
-        actions = [(service.name, service.function) for service in services if service]
+        # A command remembers message ids under the name that the sender used, as two senders may give the same id.
+        actions = [(None if self._takes_commands(each.name) else each.name, each.function) for each in services if each]
         return named_pipeline(actions) if len(actions) == len(steps) else None
 
     def _sender(self, call: Call) -> Sender | None:
@@ -124,15 +124,18 @@ class Router:
         async def take_callback(answer: Envelope) -> None:
             await on_thread(lambda: callbacks.apply(self._host.stepper, answer))
 
+        async def refuse_callback(answer: Envelope, error: BadMessage) -> None:
+            await on_thread(lambda: callbacks.refuse(self._host.stepper, answer, error))
+
         async def take_command(message: Envelope) -> None:
             # Only commands are open to the queue, not every service that happens to be bound.
             name = message.service or ""
             service = registry.served().get(name) if self._takes_commands(name) else None
             await server.serve(service or replace(_NO_COMMAND, name=name), message)
 
-        subscriptions = [Subscription(self._post.callbacks, take_callback, CALLBACKS_AT_ONCE)]
+        subscriptions = [Subscription(self._post.callbacks, take_callback, refuse_callback, CALLBACKS_AT_ONCE)]
         if self._environment.settings.take_commands:
-            subscriptions.append(Subscription(self._post.commands, take_command, concurrency=1))
+            subscriptions.append(Subscription(self._post.commands, take_command, server.refuse, concurrency=1))
         return self._post.consuming(subscriptions, self._host.grace)
 
 

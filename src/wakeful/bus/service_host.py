@@ -59,9 +59,10 @@ class ServiceHost(Registry):
         from wakeful.bus.consumer import Subscription
 
         server = Server(self, self._post, for_commands=False)
+        services = {queue: self.services[name] for queue, name in self.queues().items()}
         subscriptions = [
-            Subscription(queue, partial(server.serve, self.services[name]), self.services[name].concurrency)
-            for queue, name in self.queues().items()
+            Subscription(queue, partial(server.serve, service), server.refuse, service.concurrency)
+            for queue, service in services.items()
         ]
         grace = self.settings.grace.total_seconds()
         with self._post.consuming(subscriptions, lambda: 0 if len(self._signals) > 1 else grace):

@@ -10,6 +10,8 @@ from functools import partial
 from random import SystemRandom
 from typing import Any
 
+from msgspec import structs
+
 from wakeful.bus import envelope
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.bus.post import Post
@@ -35,35 +37,47 @@ class Server:
         self._threads: dict[str, asyncio.Semaphore] = {}
 
     async def serve(self, service: Service, request: Envelope) -> None:
-        call = envelope.as_call(request, service.name)
+        try:
+            call = envelope.as_call(request, service.name)
+        except BadMessage as unusable:
+            await self.refuse(request, unusable)
+            raise
+        answer = partial(self._answer, structs.replace(request, service=service.name))
         result, error = await self._tries(service, call)
         try:
             if error is None:
-                await self._answer(call, _reply(result))
+                await answer(_reply(result))
                 return
             if isinstance(error, Fault):
                 fault = Envelope(body=error.variables or {}, fault=Problem(error.code, error.message))
-                if await self._answer(call, fault) and not self._for_commands:
+                if await answer(fault) and not self._for_commands:
                     return
                 raise BadMessage(str(error))
         except UnstorableValue as unstorable:
             error = unstorable
         failure = Failure.of(error)
         log.error("%r has failed for good on the message %s", service.name, call.idempotency_key, exc_info=error)
-        is_told = await self._answer(call, Envelope(failure=Problem(failure.code, failure.message)))
+        is_told = await answer(Envelope(failure=Problem(failure.code, failure.message)))
         if self._for_commands or not is_told:
             raise BadMessage(str(failure))
 
-    async def _answer(self, call: Call, answer: Envelope | None) -> bool:
+    async def refuse(self, request: Envelope, error: BadMessage) -> None:
+        if self._for_commands:
+            await self._answer(request, Envelope(body={}, fault=Problem(error.code, str(error))))
+        else:
+            await self._answer(request, Envelope(failure=Problem(type(error).__name__, str(error))))
+
+    async def _answer(self, request: Envelope, answer: Envelope | None) -> bool:
         """False if there is no address for it."""
-        if answer is None or call.sender is None:
+        sender = envelope.sender_of(request)
+        if answer is None or sender is None:
             return False
         is_trouble = answer.fault or answer.failure
-        queue = (is_trouble and call.sender.fault_to) or call.sender.reply_to
+        queue = (is_trouble and sender.fault_to) or sender.reply_to
         if not queue:
             return False
-        answer.message_id, answer.service = f"{call.idempotency_key}-answer", call.service
-        answer.correlation_id = call.sender.correlation_id
+        answer.message_id = None if request.message_id is None else f"{request.message_id}-answer"
+        answer.service, answer.correlation_id = request.service, sender.correlation_id or None
         try:
             await self._post.broker.send(queue, answer, patience=None)
         except DeliveryError as error:

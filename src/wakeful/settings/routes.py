@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from wakeful.model import Copy, Path
 from wakeful.model.paths import parse_message_path, parse_path
 from wakeful.settings.spans import PositiveSpan, Span
+from wakeful.settings.urls import HttpUrl
 
 Command = Literal["deploy", "create", "start", "signal", "cancel", "variables"]
 
@@ -32,13 +33,6 @@ def _queue_name(name: str) -> str:
     return name
 
 
-def _http_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or not url.isprintable():
-        raise ValueError("give an http:// or https:// address")
-    return url
-
-
 def _path(text: str) -> str:
     if not parse_path(text):
         raise ValueError(f"{text!r:.80} is not a plain path such as body.order.id")
@@ -46,7 +40,6 @@ def _path(text: str) -> str:
 
 
 QueueName = Annotated[str, AfterValidator(_queue_name)]
-HttpUrl = Annotated[str, AfterValidator(_http_url)]
 _PathText = Annotated[str, AfterValidator(_path)]
 
 
@@ -106,7 +99,7 @@ class Route(BaseModel):
         if value.startswith(("http://", "https://")):
             return {"url": value}
         if value.startswith("queue:"):
-            return {"queue": value.removeprefix("queue:")}
+            return {"queue": value.removeprefix("queue:").strip()}
         raise ValueError('give "local", "queue:NAME", an http(s) address, or a table')
 
     @model_validator(mode="after")
@@ -124,11 +117,24 @@ class Route(BaseModel):
         return self
 
 
-def without_cycles(routes: Mapping[str, Route]) -> Mapping[str, Route]:
+COMMAND_ROUTES = {f"wakeful.{command}": Route(command=command) for command in get_args(Command)}
+
+
+def with_sound_pipelines(routes: Mapping[str, Route]) -> Mapping[str, Route]:
     """A pipeline's own name among its actions is no cycle: it means the function that is bound to that name."""
     steps = {name: set(route.pipeline or ()) - {name} for name, route in routes.items()}
     try:
         TopologicalSorter(steps).prepare()
     except CycleError as error:
         raise ValueError(f"pipelines lead to each other: {' > '.join(error.args[1])}") from None
+    for name, route in routes.items():
+        for step, following in pairwise(route.pipeline or ()):
+            if step != name and _ends_a_pipeline(routes, step):
+                raise ValueError(f"in the pipeline {name!r}, {following!r} would never run, as {step!r} ends it")
     return routes
+
+
+def _ends_a_pipeline(routes: Mapping[str, Route], name: str) -> bool:
+    route = routes.get(name) or COMMAND_ROUTES.get(name) or Route()
+    steps = set(route.pipeline or ()) - {name}
+    return bool(route.queue or route.command) or any(_ends_a_pipeline(routes, step) for step in steps)

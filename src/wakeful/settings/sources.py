@@ -1,6 +1,5 @@
 """The settings, and reading them from their sources."""
 
-import re
 import tomllib
 from collections import UserDict
 from collections.abc import Callable, Iterator
@@ -8,7 +7,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import (
@@ -20,8 +18,9 @@ from pydantic_settings import (
 )
 
 from wakeful.errors import InvalidSetting
-from wakeful.settings.routes import HttpUrl, QueueName, Route, without_cycles
+from wakeful.settings.routes import QueueName, Route, with_sound_pipelines
 from wakeful.settings.spans import PositiveSpan, Span
+from wakeful.settings.urls import AmqpUrl, HttpUrl
 
 FILE = "wakeful.toml"
 
@@ -31,13 +30,6 @@ _CAUSES = {
 }
 
 _flags: ContextVar[dict[str, Any] | None] = ContextVar("flags", default=None)
-
-
-def _amqp_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("amqp", "amqps") or not parts.hostname or parts.port == 0:
-        raise ValueError("write amqp://user:password@host/")
-    return url
 
 
 class Settings(BaseSettings):
@@ -68,16 +60,16 @@ class Settings(BaseSettings):
     """Work whose worker has died this many times in a row is parked."""
     loop_limit: int = Field(default=10_000, ge=1)
     """A token that enters this many nodes without waiting is parked."""
-    routes: Annotated[dict[str, Route], AfterValidator(without_cycles)] = {}
+    routes: Annotated[dict[str, Route], AfterValidator(with_sound_pipelines)] = Field(default={}, repr=False)
     """By the name of the service."""
     routing: bool = True
     """False ignores the routes and the broker, so that nothing leaves the program."""
-    amqp: Annotated[str, AfterValidator(_amqp_url)] | None = Field(default=None, repr=False)
+    amqp: AmqpUrl | None = Field(default=None, repr=False)
     queue_prefix: QueueName = "wakeful"
     """Begins the names of the engine's own queues. Engines on different databases need different ones."""
     take_commands: bool = True
     """Whether a worker reads the command queue."""
-    callback_url: HttpUrl | None = None
+    callback_url: HttpUrl | None = Field(default=None, repr=False)
     """With the reply token added, where an HTTP service is told to call back."""
 
     @classmethod
@@ -117,9 +109,12 @@ def load_settings(**arguments: Any) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
-        # These may hold a password.
-        given = "" if name.startswith(("routes", "amqp", "db", "listen_db")) else f" = {problem['input']!r:.80}"
+        # A misspelt setting may hold a password too.
+        field = Settings.model_fields.get(name)
+        given = f" = {problem['input']!r:.80}" if field and field.repr else ""
         cause = _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        if problem["type"] == "extra_forbidden" and name.startswith("routes.") and len(problem["loc"]) == 3:
+            cause += "; a service's name with a dot in it needs quotes"
         raise InvalidSetting(f"setting {name}{given}: {cause}") from None
     except SettingsError as error:
         raise InvalidSetting(f"WAKEFUL_ROUTES must be a JSON object: {error.__cause__}") from None
@@ -135,10 +130,6 @@ def flags(**values: Any) -> Iterator[None]:
         yield
     finally:
         _flags.reset(reset)
-
-
-def without_password(url: str) -> str:
-    return re.sub(r"(?<=[?&]password=)[^&]*", "***", re.sub(r"^([^/]*://[^:/@]*:).*@", r"\1***@", url, flags=re.DOTALL))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Databases, behind one interface."""
 
+import re
 from pathlib import Path
 
 from wakeful.errors import InvalidSetting
@@ -22,7 +23,7 @@ def store_for(settings: Settings) -> Store:
     if not url.startswith(SQLITE) or url == SQLITE or "\0" in url:
         scheme, has_scheme, _ = url.partition("://")
         # The rest may hold a password.
-        shown = f"{scheme}://..." if has_scheme else url.partition("=")[0]
+        shown = f"{scheme}://..." if has_scheme and ":" not in scheme else re.split("[=:@]", url)[0]
         raise InvalidSetting(
             f"bad database URL {shown!r:.80}; write sqlite:///relative.db, sqlite:////absolute.db"
             " or postgresql://user@host/database"

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from wakeful.errors import InvalidSetting, StoreError
-from wakeful.settings import without_password
+from wakeful.settings.urls import PERCENT_ENCODE, without_password
 from wakeful.store.sql import LISTED
 
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,62}")
@@ -36,12 +36,17 @@ class Address:
         if not _SCHEMA.fullmatch(self.schema):
             raise InvalidSetting(f"bad schema {self.schema!r:.80}: use up to 63 lower-case letters, digits and _")
         self._shown = without_password(url)
+        # libpq would take the rest of the password for a host or a port, and quote that in its errors.
+        if "@" in place.partition("/")[2] or f"{place}?{query}".partition("/")[0].count("@") > 1:
+            raise InvalidSetting(f"bad database URL {self._shown!r:.120}: {PERCENT_ENCODE}")
         rest = "&".join(option for option in options if not option.startswith("schema="))
         try:
             self._parameters: dict[str, Any] = _DEFAULTS | conninfo_to_dict(f"postgresql://{place}?{rest}")
         except (psycopg.Error, UnicodeError) as error:
             # libpq quotes the part that it cannot read, which may be the password.
-            cause = str(error).strip() if self._shown == url else str(error).partition(":")[0]
+            cause = str(error).strip()
+            if self._shown != url:
+                cause = re.split('[:"]', cause)[0].strip() + f"; {PERCENT_ENCODE}"
             raise InvalidSetting(f"bad database URL {self._shown!r:.120}: {cause}") from None
         self.translate: Callable[[str], str] = lru_cache(256)(self._translate)
 

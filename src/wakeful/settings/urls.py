@@ -1,0 +1,40 @@
+"""URLs as settings. They may hold a password, so no error quotes any part of one."""
+
+import re
+from typing import Annotated
+from urllib.parse import SplitResult, urlsplit
+
+from pydantic import AfterValidator
+
+PERCENT_ENCODE = "percent-encode any of @ / ? # % and spaces in a user name or password"
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=password=)[^&]*", "***", re.sub(r"^([^/]*://[^:/]*:).*@", r"\1***@", url, flags=re.DOTALL))
+
+
+def _split(url: str, schemes: tuple[str, ...], form: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        has_host = parts.hostname and parts.port != 0
+    except ValueError:
+        raise ValueError(f"the host or the port cannot be read; {PERCENT_ENCODE}") from None
+    if parts.scheme not in schemes or not has_host or not url.isprintable():
+        raise ValueError(form)
+    return parts
+
+
+def _http_url(url: str) -> str:
+    _split(url, ("http", "https"), "give an http:// or https:// address")
+    return url
+
+
+def _amqp_url(url: str) -> str:
+    parts = _split(url, ("amqp", "amqps"), "write amqp://user:password@host/")
+    if "@" in parts.path + parts.query + parts.fragment:
+        raise ValueError(f"there is an @ after the host; {PERCENT_ENCODE}")
+    return url
+
+
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+AmqpUrl = Annotated[str, AfterValidator(_amqp_url)]
