@@ -113,7 +113,8 @@ def load_settings(**arguments: Any) -> Settings:
         field = Settings.model_fields.get(name)
         given = f" = {problem['input']!r:.80}" if field and field.repr else ""
         cause = _CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-        if problem["type"] == "extra_forbidden" and name.startswith("routes.") and len(problem["loc"]) == 3:
+        may_be_route = name.startswith("routes.") and isinstance(problem["input"], str | dict)
+        if problem["type"] == "extra_forbidden" and may_be_route:
             cause += "; a service's name with a dot in it needs quotes"
         raise InvalidSetting(f"setting {name}{given}: {cause}") from None
     except SettingsError as error:

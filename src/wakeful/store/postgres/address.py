@@ -46,7 +46,7 @@ class Address:
             # libpq quotes the part that it cannot read, which may be the password.
             cause = str(error).strip()
             if self._shown != url:
-                cause = re.split('[:"]', cause)[0].strip() + f"; {PERCENT_ENCODE}"
+                cause = re.split('[:"]', cause)[0].strip().removesuffix(" in") + f"; {PERCENT_ENCODE}"
             raise InvalidSetting(f"bad database URL {self._shown!r:.120}: {cause}") from None
         self.translate: Callable[[str], str] = lru_cache(256)(self._translate)
 
