@@ -17,13 +17,11 @@ def apply(stepper: Stepper, answer: Envelope) -> None:
     """Returns after the commit. A late or repeated answer is only recorded, as any other."""
     if answer.correlation_id is None:
         raise BadMessage("the answer has no correlation_id, which must be that of the request")
-    token = str(answer.correlation_id)
     try:
-        try:
-            _execute(stepper, _command(token, answer))
-        except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
-            refuse(stepper, answer, error)
-            raise BadMessage(str(error)) from None
+        _execute(stepper, _command(str(answer.correlation_id), answer))
+    except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
+        refuse(stepper, answer, error)
+        raise BadMessage(str(error)) from None
     except UnknownToken:
         raise BadMessage("no call has the answer's correlation_id as its reply token") from None
 

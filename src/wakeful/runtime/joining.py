@@ -57,9 +57,12 @@ def _store_input(environment: Environment, transaction: Transaction, command: Co
         return
     if not isinstance(command, Signal):
         outcome = command.apply(draft)
-        # Under REPEATABLE READ, the visit may have begun after the caller's snapshot.
-        is_unseen = isinstance(command, Answer) and command.visit(draft) > draft.step().state.serial
-        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED or is_unseen else outcome
+        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED or _is_unseen(command, draft) else outcome
     elif draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
         command.accept(draft)
     transaction.add_input(command.instance_id, now, stored_inputs.encode(command), command.receipt)
+
+
+def _is_unseen(command: Command, draft: Draft) -> bool:
+    """Under REPEATABLE READ, an answer's visit may have begun after the caller's snapshot."""
+    return isinstance(command, Answer) and command.visit(draft) > draft.step().state.serial
