@@ -55,6 +55,7 @@ def _block(step: Step, token: Token, error: Exception) -> None:
 
 def _begin(step: Step, root: Token, _: op.Begin) -> None:
     model = step.graph.model
+    assert model.start
     first = step.spawn(root, model.start, [op.Enter(model.start, model.silent_start)])
     # In jPDL the token that process-start sees is the one that then moves.
     first.timers = [armed for armed in root.timers if armed.stays]

@@ -4,11 +4,13 @@ from wakeful.expressions.coercion import as_text
 from wakeful.expressions.cycles import Cycle, parse_cycle
 from wakeful.expressions.durations import Duration, parse_duration
 from wakeful.expressions.evaluation import compile_expression, evaluate, holds, is_literal
-from wakeful.expressions.expression import MISSING, Dialect, Expression, Resolver
+from wakeful.expressions.expression import ASK, MISSING, NOW, Dialect, Expression, Resolver
 from wakeful.expressions.moments import parse_moment
 
 __all__ = [
+    "ASK",
     "MISSING",
+    "NOW",
     "Cycle",
     "Dialect",
     "Duration",

@@ -1,6 +1,7 @@
-"""What a model does without moving a token: mappings, calls, actions and timers."""
+"""What a model does without moving a token: mappings, calls, actions and guards."""
 
-from typing import Any
+from enum import StrEnum
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -14,6 +15,31 @@ BODY_CONTENT = "BODY_CONTENT"
 
 REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR = "wakeful.reply", "wakeful.fault"
 """The services that answer whoever started the instance by a message."""
+
+MAIL = "mail"
+"""The service that sends what a model's mail elements describe."""
+
+
+class Event(StrEnum):
+    PROCESS_START = "process-start"
+    PROCESS_END = "process-end"
+    NODE_ENTER = "node-enter"
+    NODE_LEAVE = "node-leave"
+    NODE_CANCEL = "node-cancel"
+    """The token was ended from outside while it was in the node."""
+    TRANSITION = "transition"
+    BEFORE_SIGNAL = "before-signal"
+    AFTER_SIGNAL = "after-signal"
+    TIMER_CREATE = "timer-create"
+    TIMER = "timer"
+    GROUP_ENTER = "superstate-enter"
+    GROUP_LEAVE = "superstate-leave"
+    CHILD_CREATED = "subprocess-created"
+    CHILD_END = "subprocess-end"
+    TASK_CREATE = "task-create"
+    TASK_ASSIGN = "task-assign"
+    TASK_END = "task-end"
+    TASK_CANCEL = "task-cancel"
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,15 +61,30 @@ class Assign(Part, frozen=True, tag="assign"):
     value: Expression
 
 
+class Transfer(Part, frozen=True):
+    """Variables that go to another instance, or come back from one."""
+
+    mappings: tuple[Copy | Assign, ...] | None = None
+    """None takes them all."""
+    local: bool = False
+    """On this side, only the node's own variables are read or written."""
+
+
 class Request(Part, frozen=True):
     service: str
     mappings: tuple[Copy | Assign, ...] | None = None
     """None sends every visible variable."""
+    computed_service: Expression | None = None
+    """Takes the place of `service`, which is then only its text."""
+    source: str = ""
+    """The script that the service stands for, to show to whoever ports it."""
 
 
 class Action(Part, frozen=True, kw_only=True):
     inherited: bool = False
     """Also runs for events of the elements inside its owner."""
+    deferred: bool = False
+    """On an event, it runs only once its token has come to rest."""
     line: int = 0
 
 
@@ -52,6 +93,12 @@ class Handle(Action, frozen=True, tag="handle"):
 
     name: str
     config: dict[str, Any] = {}
+    fields: dict[str, Expression] = {}
+    """Evaluated, and added to `config`."""
+    arguments: tuple[Expression, ...] = ()
+    """Evaluated into `ctx.args`."""
+    source: str = ""
+    """The script that the handler stands for, to show to whoever ports it."""
 
 
 class Evaluate(Action, frozen=True, tag="evaluate"):
@@ -64,6 +111,8 @@ class Notify(Action, frozen=True, tag="notify"):
     """A one-way call."""
 
     request: Request
+    needs_one_of: tuple[str, ...] = ()
+    """If these entries of the request are all empty, nothing is sent."""
 
 
 class CreateTimer(Action, frozen=True, tag="create-timer"):
@@ -79,6 +128,12 @@ class CancelTimer(Action, frozen=True, tag="cancel-timer"):
 AnyAction = Handle | Evaluate | Notify | CreateTimer | CancelTimer
 
 
+class Listener(Part, frozen=True):
+    event: str
+    """An `Event`, or a name of the model's own that a handler fires."""
+    actions: tuple[AnyAction, ...]
+
+
 class Timer(Part, frozen=True):
     """Due at `date` (default: now) plus `duration`, or as `cycle` says."""
 
@@ -86,16 +141,33 @@ class Timer(Part, frozen=True):
     date: Expression | None = None
     duration: Expression | None = None
     cycle: Expression | None = None
-    """ISO 8601, such as `R3/PT1H`."""
+    """ISO 8601, such as `R3/PT1H`, or cron."""
     repeat: Expression | None = None
     """A duration that is added to the previous due time, without end."""
     actions: tuple[AnyAction, ...] = ()
     transition: str | None = None
     """Taken if the token's node has it."""
     boundary: str | None = None
-    """The node at which a token goes on."""
+    """The node at which a token goes on: one beside the guarded node, or an event scope inside it."""
     interrupting: bool = True
     """False leaves the guarded token where it is, and starts another at `boundary`."""
+    line: int = 0
+
+
+class Trigger(Part, frozen=True):
+    """Listens for a message, for a BPMN signal, or for a condition to hold."""
+
+    kind: Literal["message", "broadcast", "condition"]
+    expression: Expression
+    """Gives the name, or is the condition."""
+    key: Expression | None = None
+    """A message's correlation key. By default it is the instance's business key."""
+    variable: str | None = None
+    changes: tuple[Literal["create", "update", "delete"], ...] = ()
+    """These two narrow what makes a condition be tested again."""
+    boundary: str | None = None
+    """As for a timer. None ends the node's own wait."""
+    interrupting: bool = True
     line: int = 0
 
 
@@ -106,10 +178,12 @@ class ExceptionHandler(Part, frozen=True):
 
 
 class Catch(Part, frozen=True):
-    """Catches a fault raised in a node, or anywhere inside it, and goes on at `boundary`."""
+    """Catches a fault raised in a node, or anywhere inside it, and goes on at `boundary`, as a timer does."""
 
     boundary: str
     code: str | None = None
     """None catches every code that no other catch of the node names."""
     code_variable: str | None = None
     message_variable: str | None = None
+    kind: Literal["error", "escalation", "cancel"] = "error"
+    interrupting: bool = True

@@ -3,11 +3,15 @@
 from typing import Literal
 
 from wakeful.expressions import Expression
-from wakeful.model.actions import AnyAction, Copy, Handle, Part, Request, Timer
+from wakeful.model.actions import AnyAction, Copy, Handle, Part, Request, Timer, Transfer, Trigger
+from wakeful.model.tasks import Task
 
 
 class Start(Part, frozen=True, tag="start"):
     """Leaves at once, unless the instance was only created: then it waits for a signal."""
+
+    trigger: Trigger | None = None
+    """What starts an instance here, besides `engine.start`. A name must be literal. Only at the top of a process."""
 
 
 class Pass(Part, frozen=True, tag="pass"):
@@ -15,13 +19,22 @@ class Pass(Part, frozen=True, tag="pass"):
 
 
 class Await(Part, frozen=True, tag="await"):
-    """Waits for a signal."""
+    """Waits for a signal, or for one of the node's triggers and timers."""
 
-    kind: Literal["signal", "task", "message"] = "signal"
+    kind: Literal["signal", "task", "message", "broadcast", "condition", "event"] = "signal"
+    """`event` is a choice among guards, each with a flow's target as its `boundary`. A signal must name a flow."""
 
 
 class Sleep(Part, frozen=True, tag="sleep"):
     timer: Timer
+
+
+class ErrorRule(Part, frozen=True):
+    """Makes a fault of a reply, or of a call that has failed for good, if its condition holds."""
+
+    condition: Expression
+    code: str
+    message: Expression | None = None
 
 
 class Invoke(Part, frozen=True, tag="invoke"):
@@ -37,6 +50,34 @@ class Invoke(Part, frozen=True, tag="invoke"):
     code_entry: str | None = None
     message_entry: str | None = None
     """The entries under which `reply` finds a failure's code and message."""
+    errors: tuple[ErrorRule, ...] = ()
+    """Their expressions see `externalTask.errorMessage` and `.errorDetails`."""
+
+
+class CallProcess(Part, frozen=True, tag="call-process"):
+    """Starts an instance of another process, and waits for its end."""
+
+    process: Expression
+    binding: Literal["latest", "deployment", "version", "tag"] = "latest"
+    """`deployment` is the version that was the latest when this process was last deployed."""
+    version: Expression | None = None
+    """The version or the tag, for those two bindings."""
+    key: Expression | None = None
+    inputs: tuple[Transfer, ...] = ()
+    outputs: tuple[Transfer, ...] = ()
+    copies_null: bool = True
+
+
+class Tasks(Part, frozen=True, tag="tasks"):
+    """Gives work to people, and waits for it."""
+
+    tasks: tuple[Task, ...]
+    leave: Literal["last", "last-wait", "first", "first-wait", "unsynchronized", "never"] = "last"
+    """After which task the token goes on. With `-wait` it also waits if there is none."""
+    create: bool = True
+    """False leaves it to a handler's `ctx.create_task`."""
+    leftovers: Literal["cancel", "complete", "keep"] = "cancel"
+    """What becomes of tasks that are open when the token goes."""
 
 
 class Act(Part, frozen=True, tag="act"):
@@ -65,22 +106,72 @@ class Join(Part, frozen=True, tag="join"):
 class Synchronize(Part, frozen=True, tag="synchronize"):
     """Lets one token on when as many of its scope have arrived as the node has incoming flows."""
 
+    inclusive: bool = False
+    """Also when no other token of the scope can still arrive."""
+
 
 class Scope(Part, frozen=True, tag="scope"):
     """Runs the nodes whose parent it is, from `start`, and leaves when their last token has ended."""
 
     start: str
+    on_event: bool = False
+    """No flow leads here. It is the `boundary` of a guard of its parent, or its parent's `compensation`."""
+
+
+class Group(Part, frozen=True, tag="group"):
+    """Only the parent of other nodes, which share its listeners and exception handlers. No token is ever at it.
+
+    Flows lead freely in and out. Its own flows and timers are repeated in each node inside it.
+    """
 
 
 class Throw(Part, frozen=True, tag="throw"):
-    """Raises a fault for an enclosing Catch."""
+    """Raises a fault for an enclosing Catch, here or in a calling instance."""
 
     code: str
     message: Expression | None = None
+    computed_code: Expression | None = None
+    """Takes the place of `code`."""
+    escalates: bool = False
+    """The token then leaves, unless the Catch interrupts it. Nothing need catch it."""
+
+
+class Broadcast(Part, frozen=True, tag="broadcast"):
+    """Sends a BPMN signal, and leaves."""
+
+    name: Expression
+    variables: tuple[Transfer, ...] = ()
+
+
+class Compensate(Part, frozen=True, tag="compensate"):
+    """Runs the compensation of what its scope has completed, newest first, and leaves when that has ended."""
+
+    activity: str | None = None
+    cancels: bool = False
+    """First ends all else in the scope, and in the end leaves it by its Catch of the kind `cancel`."""
 
 
 class End(Part, frozen=True, tag="end"):
     ends: Literal["token", "scope", "instance"] = "token"
 
 
-Behaviour = Start | Pass | Await | Sleep | Invoke | Act | Decide | Fork | Join | Synchronize | Scope | Throw | End
+Behaviour = (
+    Start
+    | Pass
+    | Await
+    | Sleep
+    | Invoke
+    | CallProcess
+    | Tasks
+    | Act
+    | Decide
+    | Fork
+    | Join
+    | Synchronize
+    | Scope
+    | Group
+    | Throw
+    | Broadcast
+    | Compensate
+    | End
+)

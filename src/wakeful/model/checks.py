@@ -45,7 +45,8 @@ def check_model(model: Model, file: str = "", *, dangling: Severity = "error", p
     """
     checker = _Checker(model, file, dangling)
     checker.check_ids()
-    checker.check_start(model.start, None, model.name, model.line)
+    if model.start is not None:
+        checker.check_start(model.start, None, model.name, model.line)
     for node in model.nodes:
         checker.check_references(node)
     checker.check_contents()
@@ -178,7 +179,7 @@ class _Checker:
 
     def check_reachability(self) -> None:
         reached: set[str | None] = {None}
-        pending = [self.model.start]
+        pending = [self.model.start or ""]
         while pending:
             node = self.nodes.get(pending.pop())
             if node is None or node.id in reached:

@@ -7,7 +7,7 @@ import msgspec
 
 from wakeful.errors import UnreadableState
 from wakeful.model.actions import AnyAction
-from wakeful.model.process import MODEL_FORMAT, Event, Model, Node
+from wakeful.model.process import MODEL_FORMAT, Model, Node
 
 
 class Graph:
@@ -30,8 +30,8 @@ class Graph:
         yield self.model
 
     @staticmethod
-    def _actions(owners: Iterator[Node | Model]) -> dict[Event, list[AnyAction]]:
-        by_event: dict[Event, list[AnyAction]] = {}
+    def _actions(owners: Iterator[Node | Model]) -> dict[str, list[AnyAction]]:
+        by_event: dict[str, list[AnyAction]] = {}
         for distance, owner in enumerate(owners):
             for listener in owner.listeners:
                 for action in listener.actions:

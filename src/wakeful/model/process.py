@@ -3,22 +3,11 @@
 from enum import StrEnum
 
 from wakeful.expressions import Expression
-from wakeful.model.actions import AnyAction, Assign, Catch, ExceptionHandler, Part, Timer
+from wakeful.model.actions import AnyAction, Assign, Catch, ExceptionHandler, Listener, Part, Timer, Trigger
 from wakeful.model.behaviours import Behaviour
+from wakeful.model.tasks import Swimlane
 
 MODEL_FORMAT = 1
-
-
-class Event(StrEnum):
-    PROCESS_START = "process-start"
-    PROCESS_END = "process-end"
-    NODE_ENTER = "node-enter"
-    NODE_LEAVE = "node-leave"
-    TRANSITION = "transition"
-    BEFORE_SIGNAL = "before-signal"
-    AFTER_SIGNAL = "after-signal"
-    TIMER_CREATE = "timer-create"
-    TIMER = "timer"
 
 
 class Routing(StrEnum):
@@ -34,13 +23,8 @@ class Routing(StrEnum):
     """Each that has no condition or a true one, else the `default` flow. No flows: the token ends."""
 
 
-class Listener(Part, frozen=True):
-    event: Event
-    actions: tuple[AnyAction, ...]
-
-
 class Flow(Part, frozen=True):
-    """A transition is looked up by `name`, then by `id`, then by `target`."""
+    """A transition is looked up by `name`, then by `id`, then by `target` or `alias`."""
 
     target: str
     name: str | None = None
@@ -49,7 +33,39 @@ class Flow(Part, frozen=True):
     default: bool = False
     actions: tuple[AnyAction, ...] = ()
     exception_handlers: tuple[ExceptionHandler, ...] = ()
+    alias: str | None = None
+    """The name that the model gives its destination, where that is not the target's id."""
+    within: str | None = None
+    """The innermost Group that it neither leaves nor enters."""
+    distance: int = 0
+    """How many Groups outwards its owner is. Only the nearest flows are taken without being named."""
     line: int = 0
+
+
+class Loop(Part, frozen=True):
+    """Runs a node once for each item, or while a condition holds.
+
+    Guards with a `boundary` beside the node cover the whole loop. All else of the node applies to each run.
+    """
+
+    collection: Expression | None = None
+    count: Expression | None = None
+    """With neither of these two, it repeats while `condition` holds."""
+    parallel: bool = False
+    item: str | None = None
+    counter: str = "loopCounter"
+    first: int = 0
+    """The counter's value in the first run."""
+    until: Expression | None = None
+    """Tested after each run. It ends those that are left."""
+    output: str | None = None
+    """The variable that takes a list of what `result` gives after each run."""
+    result: Expression | None = None
+    own: tuple[str, ...] = ()
+    """Variables that each run has for itself, null at first."""
+    condition: Expression | None = None
+    test_before: bool = False
+    maximum: int | None = None
 
 
 class Node(Part, frozen=True):
@@ -62,6 +78,7 @@ class Node(Part, frozen=True):
     routing: Routing = Routing.ALL
     timers: tuple[Timer, ...] = ()
     """Set on arrival, and cancelled when the token leaves."""
+    triggers: tuple[Trigger, ...] = ()
     catches: tuple[Catch, ...] = ()
     listeners: tuple[Listener, ...] = ()
     exception_handlers: tuple[ExceptionHandler, ...] = ()
@@ -69,18 +86,36 @@ class Node(Part, frozen=True):
     """Evaluated on arrival into variables that last as long as the token is at this node."""
     outputs: tuple[Assign, ...] = ()
     """Evaluated when the node has done its work, into the variables outside it."""
+    keeps_results: bool = False
+    """The variables of the signal, message or task that moves the token are the node's own, for its outputs."""
+    loop: Loop | None = None
+    compensation: str | None = None
+    """The node that undoes it: one beside it with no flows, or an event scope inside it."""
+    defers_before: bool = False
+    defers_after: bool = False
+    """There, the token lets the instance's other tokens come to rest first."""
     line: int = 0
 
 
 class Model(Part, frozen=True):
     name: str
     """What `engine.start` calls the process."""
-    start: str
+    start: str | None
+    """None if it can only be started by one of several triggers."""
     nodes: tuple[Node, ...]
     """Every node, nested ones too, in document order."""
     title: str = ""
     silent_start: bool = False
     """The first token is placed at `start` without a node-enter event."""
+    tag: str | None = None
+    """A name for this version, by which another process can call it."""
+    defaults: tuple[Assign, ...] = ()
+    """Variables that an instance gets unless it is started with them."""
+    timers: tuple[Timer, ...] = ()
+    triggers: tuple[Trigger, ...] = ()
+    catches: tuple[Catch, ...] = ()
+    """These three start the event scopes at the top."""
+    swimlanes: tuple[Swimlane, ...] = ()
     listeners: tuple[Listener, ...] = ()
     exception_handlers: tuple[ExceptionHandler, ...] = ()
     line: int = 0
