@@ -7,8 +7,9 @@ from wakeful.errors import Finding, ModelError
 from wakeful.formats import bpmn, jpdl, markup
 from wakeful.formats.documents import Document, Source, find_documents
 from wakeful.formats.markup import Element
-from wakeful.formats.report import line_of, one_line, refuse
+from wakeful.formats.report import line_of, refuse
 from wakeful.model import Model
+from wakeful.model.checks import check_together
 
 __all__ = ["Reading", "Source", "read_source"]
 
@@ -41,7 +42,7 @@ def read_source(source: Source) -> list[Reading]:
             readings += _read_document(document, findings)
         except ModelError as error:
             findings += error.findings
-    findings += _repeated_names(readings)
+    findings += check_together((reading.model, reading.file) for reading in readings)
     if any(finding.severity == "error" for finding in findings):
         raise ModelError(findings)
     if not readings:
@@ -86,15 +87,3 @@ def _share_out(warnings: list[Finding], models: list[Model]) -> list[list[Findin
             position += 1
         shares[position].append(warning)
     return shares
-
-
-def _repeated_names(readings: list[Reading]) -> list[Finding]:
-    firsts: dict[str, Reading] = {}
-    findings = []
-    for reading in readings:
-        model = reading.model
-        first = firsts.setdefault(model.name, reading)
-        if first is not reading and model.name:
-            message = f"a process of this name is also defined at {first.file}:{first.model.line}"
-            findings.append(Finding("error", message, reading.file, model.line, one_line(model.name)))
-    return findings

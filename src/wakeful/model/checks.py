@@ -1,195 +1,206 @@
-"""Checks that hold for a model whatever it was written in, and the names that it needs bound."""
+"""Checks that hold for a model whatever it was written in."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from wakeful.errors import ExpressionError, Finding
-from wakeful.expressions import (
-    Expression,
-    compile_expression,
-    is_literal,
-    parse_cycle,
-    parse_duration,
-    parse_moment,
-)
-from wakeful.model.actions import Handle, Part, Request, Timer
-from wakeful.model.behaviours import Invoke, Scope
+from wakeful.errors import Finding
+from wakeful.expressions import is_literal
+from wakeful.model.actions import Trigger
+from wakeful.model.behaviours import Compensate, Group, Invoke, Scope, Start
+from wakeful.model.checks_content import bad_names, unreadable
+from wakeful.model.checks_walk import Layout, flow_named, guards_of, is_event_scope, timers_of
+from wakeful.model.needs import Needs, needs
 from wakeful.model.process import Model, Node
+
+__all__ = ["Needs", "Severity", "check_model", "check_together", "needs"]
 
 Severity = Literal["error", "warning"]
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
-    """The names that a program must bind to run a model, sorted."""
-
-    services: tuple[str, ...]
-    handlers: tuple[str, ...]
-
-
-def needs(model: Model) -> Needs:
-    parts = [part for part, _, _ in _walk(model)]
-    return Needs(
-        services=tuple(sorted({part.service for part in parts if isinstance(part, Request)})),
-        handlers=tuple(sorted({part.name for part in parts if isinstance(part, Handle)})),
-    )
-
-
-def check_model(model: Model, file: str = "", *, dangling: Severity = "error", partial: bool = False) -> list[Finding]:
+def check_model(
+    model: Model, file: str = "", *, dangling: Severity = "error", partial: bool = False, lenient: bool = False
+) -> list[Finding]:
     """All that is wrong or doubtful in a model, by line.
 
-    `dangling` is the severity of a flow to a node that does not exist. `partial` says that the reader
-    left out what it refused, so that nothing can be said about which nodes are reachable.
+    `lenient` makes a warning of what fails only the token that comes to it: a flow to a node that does not
+    exist, a timer's unknown transition, an expression or a time that cannot be parsed. `dangling` does so for
+    the first alone. `partial` says that the reader left out what it refused, so that nothing can be said about
+    which nodes are reachable.
     """
-    checker = _Checker(model, file, dangling)
+    late: Severity = "warning" if lenient else "error"
+    checker = _Checker(model, file, dangling="warning" if lenient else dangling, late=late)
     checker.check_ids()
-    if model.start is not None:
-        checker.check_start(model.start, None, model.name, model.line)
+    checker.check_starts(partial)
+    checker.check_guards(model, model.name)
     for node in model.nodes:
-        checker.check_references(node)
+        checker.check_node(node)
     checker.check_contents()
     if not partial and all(finding.severity != "error" for finding in checker.findings):
         checker.check_reachability()
     return sorted(dict.fromkeys(checker.findings), key=lambda finding: finding.line)
 
 
-def _walk(value: object, element: str = "", line: int = 0) -> Iterator[tuple[Part | Expression, str, int]]:
-    """Every part and expression within `value`, with the element and the line that it belongs to."""
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _walk(item, element, line)
-    elif isinstance(value, Expression):
-        yield value, element, line
-    elif isinstance(value, Part):
-        if isinstance(value, Model | Node):
-            element = value.id if isinstance(value, Node) else value.name
-        line = getattr(value, "line", 0) or line
-        yield value, element, line
-        for field in value.__struct_fields__:
-            yield from _walk(getattr(value, field), element, line)
+def check_together(models: Iterable[tuple[Model, str]]) -> list[Finding]:
+    """What is wrong among the processes of one deployment, each given with its file."""
+    findings: list[Finding] = []
+    places: dict[str, str] = {}
+    starters: dict[str, str] = {}
+    for model, file in models:
+        if model.name in places:
+            message = f"a process of this name is also defined at {places[model.name]}"
+            findings.append(_finding("error", message, file, model.line, model.name))
+        elif model.name:
+            places[model.name] = f"{file}:{model.line}"
+        for name, node in _start_messages(model):
+            if starters.setdefault(name, model.name) != model.name:
+                message = f"the message {name!r} also starts the process {starters[name]!r}, and can start only one"
+                findings.append(_finding("error", message, file, node.line, node.id))
+    return findings
 
 
-def _boundaries(node: Node) -> Iterator[str]:
-    yield from (catch.boundary for catch in node.catches)
-    yield from (timer.boundary for timer in node.timers if timer.boundary is not None)
+def _finding(severity: Severity, message: str, file: str, line: int, element: str) -> Finding:
+    return Finding(severity, " ".join(message.split()), file, line, " ".join(element.split()))
 
 
-def _repeated(names: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int]]:
-    seen: set[str] = set()
-    for name, line in names:
-        if name in seen:
-            yield name, line
-        seen.add(name)
-
-
-def _check_repeat(text: str) -> None:
-    duration = parse_duration(text)
-    if duration.months <= 0 and duration.delta <= timedelta(0):
-        raise ExpressionError(f"a timer must repeat after a positive duration, not {text!r}")
+def _start_messages(model: Model) -> Iterator[tuple[str, Node]]:
+    for node in model.nodes:
+        match node.behaviour:
+            case Start(trigger=Trigger(kind="message", expression=name)):
+                yield name.text, node
 
 
 class _Checker:
-    def __init__(self, model: Model, file: str, dangling: Severity) -> None:
+    def __init__(self, model: Model, file: str, *, dangling: Severity, late: Severity) -> None:
         self.model = model
         self.file = file
         self.dangling = dangling
-        self.nodes = {node.id: node for node in model.nodes}
+        self.late = late
+        self.layout = Layout(model)
+        self.nodes = self.layout.nodes
         self.findings: list[Finding] = []
 
     def add(self, message: str, element: str, line: int, severity: Severity = "error") -> None:
-        message, element = " ".join(message.split()), " ".join(element.split())
-        self.findings.append(Finding(severity, message, self.file, line, element))
+        self.findings.append(_finding(severity, message, self.file, line, element))
 
     def check_ids(self) -> None:
-        if not self.model.name.strip():
-            self.add("the process has no name", "", self.model.line)
-        for name, line in _repeated((node.id, node.line) for node in self.model.nodes):
-            self.add(f"two nodes are called {name!r}", name, line)
-        flows = ((flow.id, flow.line or node.line) for node in self.model.nodes for flow in node.flows)
-        for name, line in _repeated((name, line) for name, line in flows if name):
-            self.add(f"two flows have the id {name!r}", name, line)
+        names: set[str] = set()
+        flow_ids: set[str] = set()
+        for node in self.model.nodes:
+            if node.id in names:
+                self.add(f"two nodes are called {node.id!r}", node.id, node.line)
+            names.add(node.id)
+            for flow in node.flows:
+                if flow.id and not flow.distance:
+                    if flow.id in flow_ids:
+                        self.add(f"two flows have the id {flow.id!r}", flow.id, flow.line or node.line)
+                    flow_ids.add(flow.id)
 
-    def check_start(self, start: str, scope: str | None, element: str, line: int) -> None:
+    def check_starts(self, partial: bool) -> None:
+        model = self.model
+        if model.start is not None:
+            self._check_start(model.start, None, model.name, model.line)
+        elif not partial and not self.layout.starts():
+            self.add("the process has no start node", model.name, model.line)
+        firsts: dict[str, Node] = {}
+        for name, node in _start_messages(model):
+            if firsts.setdefault(name, node) is not node:
+                self.add(f"the message {name!r} also starts the process at {firsts[name].id!r}", node.id, node.line)
+
+    def _check_start(self, start: str, scope: str | None, element: str, line: int) -> None:
         if start not in self.nodes:
             self.add(f"the start node {start!r} does not exist", element, line)
-        elif self.nodes[start].parent != scope:
+        elif self.layout.scope(self.nodes[start]) != scope:
             self.add(f"the start node {start!r} lies in another scope", element, line)
+        elif isinstance(self.nodes[start].behaviour, Group):
+            self.add(f"the start node {start!r} only groups other nodes", element, line)
 
-    def check_references(self, node: Node) -> None:
+    def check_node(self, node: Node) -> None:
         if not node.id:
             self.add("a node has no name", self.model.name, node.line)
-        if node.parent is not None:
-            parent = self.nodes.get(node.parent)
-            if parent is None or parent is node or not isinstance(parent.behaviour, Scope):
-                self.add(f"its parent {node.parent!r} is not an enclosing scope", node.id, node.line)
-        if isinstance(node.behaviour, Scope):
-            self.check_start(node.behaviour.start, node.id, node.id, node.line)
+        if node.parent is not None and not self._is_enclosed(node):
+            self.add(f"its parent {node.parent!r} is not an enclosing scope", node.id, node.line)
+        self._check_behaviour(node)
+        self._check_flows(node)
+        self.check_guards(node, node.id)
+        if node.compensation is not None:
+            self._check_attached(node, node.compensation, "its compensation", node.id, node.line)
+        for timer in timers_of(node):
+            owner = self.layout.owner(node, timer)
+            # No token is ever at a Group: what counts are the flows of the nodes that repeat its timer.
+            if not isinstance(node.behaviour, Group):
+                self._check_transition(node, timer.transition, "a timer", owner, timer.line, self.late)
+
+    def _is_enclosed(self, node: Node) -> bool:
+        outer = list(self.layout.ancestors(node))
+        return bool(outer) and isinstance(outer[0].behaviour, Scope | Group) and outer[-1].parent != node.id
+
+    def _check_behaviour(self, node: Node) -> None:
+        match node.behaviour:
+            case Scope(start=start):
+                self._check_start(start, node.id, node.id, node.line)
+            case Invoke(failure_transition=name):
+                self._check_transition(node, name, "a failed call", node.id, node.line, "error")
+            case Compensate(activity=str(activity)) if activity not in self.nodes:
+                self.add(f"it compensates {activity!r}, which does not exist", node.id, node.line)
+            case Start(trigger=Trigger() as trigger):
+                if self.layout.scope(node) is not None:
+                    self.add("only a start at the top of a process can start an instance", node.id, node.line)
+                elif trigger.kind != "condition" and not is_literal(trigger.expression):
+                    message = f"what starts an instance needs a fixed name, not {trigger.expression.text!r:.80}"
+                    self.add(message, node.id, trigger.line or node.line)
+
+    def _check_flows(self, node: Node) -> None:
         for flow in node.flows:
-            self._check_neighbour(node, flow.target, "a flow", flow.line, self.dangling)
-        for boundary in _boundaries(node):
-            self._check_neighbour(node, boundary, "a boundary event", node.line, "error")
-        for timer in node.timers:
-            self._check_transition(node, timer.transition, "a timer", timer.line)
-        if isinstance(node.behaviour, Invoke):
-            self._check_transition(node, node.behaviour.failure_transition, "a failed call", node.line)
+            target = self.nodes.get(flow.target)
+            severity: Severity = "error"
+            if target is None:
+                fault, severity = "does not exist", self.dangling
+            elif isinstance(target.behaviour, Group):
+                fault, severity = "only groups other nodes", self.dangling
+            elif self.layout.scope(target) != self.layout.scope(node):
+                fault = "lies in another scope"
+            elif is_event_scope(target):
+                fault = "only an event can start"
+            else:
+                continue
+            owner = self.layout.owner(node, flow)
+            self.add(f"a flow leads to {flow.target!r}, which {fault}", owner, flow.line or node.line, severity)
 
-    def _check_neighbour(self, node: Node, target: str, way: str, line: int, missing: Severity) -> None:
-        line = line or node.line
-        if target not in self.nodes:
-            self.add(f"{way} leads to {target!r}, which does not exist", node.id, line, missing)
-        elif self.nodes[target].parent != node.parent:
-            self.add(f"{way} leads to {target!r}, which lies in another scope", node.id, line)
+    def check_guards(self, owner: Node | Model, element: str) -> None:
+        for guard, target in guards_of(owner):
+            self._check_attached(owner, target, "a boundary event", element, getattr(guard, "line", 0) or owner.line)
 
-    def _check_transition(self, node: Node, name: str | None, taker: str, line: int) -> None:
-        if name is not None and not any(name in (flow.name, flow.id, flow.target) for flow in node.flows):
-            message = f"{taker} takes the transition {name!r}, which this node does not have"
-            self.add(message, node.id, line or node.line)
+    def _check_attached(self, owner: Node | Model, name: str, way: str, element: str, line: int) -> None:
+        """The target is a node beside its owner, or an event scope inside it."""
+        target = self.nodes.get(name)
+        if target is None:
+            self.add(f"{way} leads to {name!r}, which does not exist", element, line)
+            return
+        if isinstance(owner, Model):
+            fits = is_event_scope(target) and self.layout.scope(target) is None
+        else:
+            fits = self.layout.scope(target) == (owner.id if is_event_scope(target) else self.layout.scope(owner))
+        if not fits:
+            self.add(f"{way} leads to {name!r}, which lies in another scope", element, line)
+
+    def _check_transition(
+        self, node: Node, name: str | None, taker: str, element: str, line: int, severity: Severity
+    ) -> None:
+        if name is not None and flow_named(node, name) is None:
+            lacking = "a node in it" if isinstance(self.nodes[element].behaviour, Group) else "this node"
+            message = f"{taker} takes the transition {name!r}, which {lacking} does not have"
+            self.add(message, element, line or node.line, severity)
 
     def check_contents(self) -> None:
-        for part, element, line in _walk(self.model):
-            try:
-                if isinstance(part, Expression):
-                    compile_expression(part)
-                elif isinstance(part, Timer):
-                    self._check_timer(part, element, line)
-                elif isinstance(part, Request) and not part.service.strip():
-                    self.add("a call names no service", element, line)
-                elif isinstance(part, Handle) and not part.name.strip():
-                    self.add("an action names no handler", element, line)
-            except ExpressionError as error:
-                self.add(str(error), element, line)
-
-    def _check_timer(self, timer: Timer, element: str, line: int) -> None:
-        if timer.date is None and timer.duration is None and timer.cycle is None:
-            self.add("a timer needs a date, a duration or a cycle", element, line)
-        parsers: list[tuple[Expression | None, Callable[[str], object]]] = [
-            (timer.date, parse_moment),
-            (timer.duration, parse_duration),
-            (timer.cycle, parse_cycle),
-            (timer.repeat, _check_repeat),
-        ]
-        for expression, parse in parsers:
-            try:
-                if expression is not None and is_literal(expression):
-                    parse(expression.text)
-            except ExpressionError as error:
-                self.add(str(error), element, line)
+        for part, element, line in self.layout.parts():
+            for message in unreadable(part):
+                self.add(message, element, line, self.late)
+            for message in bad_names(part):
+                self.add(message, element, line)
 
     def check_reachability(self) -> None:
-        reached: set[str | None] = {None}
-        pending = [self.model.start or ""]
-        while pending:
-            node = self.nodes.get(pending.pop())
-            if node is None or node.id in reached:
-                continue
-            reached.add(node.id)
-            pending += [flow.target for flow in node.flows]
-            pending += _boundaries(node)
-            if isinstance(node.behaviour, Scope):
-                pending.append(node.behaviour.start)
+        reached = self.layout.reachable()
         for node in self.model.nodes:
             # One warning speaks for all that an unreachable scope holds.
-            if node.id not in reached and node.parent in reached:
+            if node.id not in reached and (node.parent is None or node.parent in reached):
                 self.add("no path leads here from the start", node.id, node.line, "warning")
