@@ -37,7 +37,7 @@ def test_durations(value, months, delta):
     ("value", "problem"),
     [
         *[(value, "not a duration") for value in ("", "P", "PT", "P1H", "10", "t + 5s", 10, None, [])],
-        ("4 business hours", "business time is not supported yet"),
+        ("4 business milliseconds", "not a duration"),
         ("1.5 months", "part of a month"),
         ("P0.5M", "part of a month"),
         ("9999999999999 days", "too long"),
@@ -115,11 +115,9 @@ def test_cycles(text, cycle):
     [
         ("R/PT0S", "must be positive"),
         ("R/-P1M", "must be positive"),
-        ("0 0/5 * * * ?", "cron cycles are not supported yet"),
-        ("@daily", "cron cycles are not supported yet"),
         ("R/2030-13-01/P1D", "not a date"),
         ("R/P1X", "not a duration"),
-        *[(value, "not a cycle") for value in ("PT1H", "R3", "R/10 seconds", "R/P1D/2030-01-01", None)],
+        *[(value, "not a cycle") for value in ("PT1H", "R3", "R/10 seconds", None)],
     ],
 )
 def test_bad_cycles(value, problem):

@@ -1,9 +1,10 @@
 """Expressions and durations, compiled once."""
 
+from wakeful.expressions.business import BusinessCalendar
 from wakeful.expressions.coercion import as_text
-from wakeful.expressions.cycles import Cycle, parse_cycle
+from wakeful.expressions.cycles import Cycle, following, parse_cycle
 from wakeful.expressions.durations import Duration, parse_duration
-from wakeful.expressions.evaluation import compile_expression, evaluate, holds, is_literal
+from wakeful.expressions.evaluation import asked_names, compile_expression, evaluate, holds, is_literal
 from wakeful.expressions.expression import ASK, MISSING, NOW, Dialect, Expression, Resolver
 from wakeful.expressions.moments import parse_moment
 
@@ -11,14 +12,17 @@ __all__ = [
     "ASK",
     "MISSING",
     "NOW",
+    "BusinessCalendar",
     "Cycle",
     "Dialect",
     "Duration",
     "Expression",
     "Resolver",
     "as_text",
+    "asked_names",
     "compile_expression",
     "evaluate",
+    "following",
     "holds",
     "is_literal",
     "parse_cycle",

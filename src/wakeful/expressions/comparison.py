@@ -61,7 +61,7 @@ def _alike(left: Any, right: Any) -> tuple[Any, Any]:
 
 def _as_timedelta(value: object) -> timedelta:
     duration = parse_duration(value)
-    if duration.months:
+    if duration.months or duration.business:
         raise ExpressionError(f"{describe(value)} has no fixed length to compare")
     return duration.delta
 

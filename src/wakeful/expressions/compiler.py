@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions import arithmetic
+from wakeful.expressions.asking import Compiled, Evaluator, constant
 from wakeful.expressions.coercion import as_boolean, as_number
 from wakeful.expressions.comparison import equal, ordered, unequal
 from wakeful.expressions.expression import MISSING, Resolver
@@ -17,8 +18,6 @@ from wakeful.expressions.syntax import Code, parse
 
 if TYPE_CHECKING:
     from lark import ParseTree, Token
-
-Evaluator = Callable[[Resolver], Any]
 
 _DEEPEST = 64
 _ESCAPE = re.compile(r"""\\(['"\\])""")
@@ -43,12 +42,8 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def compile_code(code: Code, *, strict: bool) -> Evaluator:
-    return _Compiler(code, strict).compile(parse(code), depth=0)
-
-
-def constant(value: Any) -> Evaluator:
-    return lambda resolve: value
+def compile_code(code: Code, *, strict: bool) -> Compiled:
+    return Compiled(_Compiler(code, strict).compile(parse(code), depth=0))
 
 
 class _Compiler:

@@ -11,6 +11,7 @@ import isodate
 from msgspec import Struct
 
 from wakeful.errors import ExpressionError
+from wakeful.expressions.business import DEFAULT_CALENDAR, BusinessCalendar
 from wakeful.expressions.quoting import describe, quote
 
 _LONGEST_TEXT = 100
@@ -28,18 +29,26 @@ class Duration(Struct, frozen=True):
 
     months: int = 0
     delta: timedelta = timedelta(0)
+    business: tuple[float, str] | None = None
+    """Instead of those, an amount and a unit of working time, whose length the calendar gives."""
 
-    def after(self, moment: datetime) -> datetime:
+    @property
+    def is_positive(self) -> bool:
+        return self.business[0] > 0 if self.business else self.months > 0 or self.delta > timedelta(0)
+
+    def after(self, moment: datetime, calendar: BusinessCalendar = DEFAULT_CALENDAR) -> datetime:
         """A month after 31 January is the last day of February."""
         try:
-            return (_add_months(moment, self.months) if self.months else moment) + self.delta
+            if self.business:
+                return calendar.add(moment, *self.business)
+            return (add_months(moment, self.months) if self.months else moment) + self.delta
         except (OverflowError, ValueError) as error:
             raise ExpressionError(
                 f"the duration leads from {moment.isoformat()} to a date outside the years 1 to 9999"
             ) from error
 
 
-def _add_months(moment: datetime, months: int) -> datetime:
+def add_months(moment: datetime, months: int) -> datetime:
     year, month_index = divmod(moment.year * 12 + moment.month - 1 + months, 12)
     month = month_index + 1
     return moment.replace(year=year, month=month, day=min(moment.day, monthrange(year, month)[1]))
@@ -66,9 +75,11 @@ def _parse_text(text: str) -> Duration:
 
 
 def _from_jpdl(match: re.Match[str]) -> Duration:
-    if match["business"]:
-        raise ExpressionError(f"{quote(match.string)}: business time is not supported yet")
     amount, unit = Decimal(match["sign"] + match["amount"]), match["unit"]
+    if match["business"]:
+        if unit == "millisecond":
+            raise _not_a_duration(match.string)
+        return Duration(business=(float(amount), unit))
     if unit in _MONTHS_IN:
         return Duration(_whole_months(Fraction(amount) * _MONTHS_IN[unit], match.string))
     return Duration(delta=timedelta(**{f"{unit}s": float(amount)}))

@@ -1,11 +1,13 @@
 """Evaluates the expressions of a model."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from wakeful.errors import ExpressionError
+from wakeful.expressions.asking import Compiled, Evaluator, HandlerFailed, ask, constant
 from wakeful.expressions.coercion import as_boolean, as_text
-from wakeful.expressions.compiler import Evaluator, compile_code, constant
+from wakeful.expressions.compiler import compile_code
 from wakeful.expressions.expression import Dialect, Expression, Resolver
 from wakeful.expressions.quoting import describe, quote
 from wakeful.expressions.syntax import has_braces, split
@@ -13,47 +15,108 @@ from wakeful.expressions.syntax import has_braces, split
 # Besides our own refusals, what Python raises for a date out of range, a list used as a key,
 # or a value that is nested without end.
 _FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError, RecursionError)
+_DEEPEST_ITEMS = 64
 
 
 def is_literal(expression: Expression) -> bool:
     """Whether the expression's value is simply its text."""
-    return not has_braces(expression.text)
+    if expression.dialect in (Dialect.EL, Dialect.STRICT_EL):
+        return not has_braces(expression.text)
+    return expression.dialect == Dialect.TEXT
+
+
+def compile_expression(expression: Expression) -> Evaluator:
+    """Raises ExpressionError for bad syntax, and so does the result when evaluation fails."""
+    return _compiled(expression).evaluator
+
+
+def asked_names(expression: Expression) -> tuple[str, ...]:
+    """The handlers that evaluating it may ask, each once. Raises ExpressionError for bad syntax."""
+    return _compiled(expression).asked
+
+
+def evaluate(expression: Expression, resolve: Resolver) -> Any:
+    return _compiled(expression).evaluator(resolve)
+
+
+def holds(expression: Expression, resolve: Resolver) -> bool:
+    """Evaluates a condition. Plain EL also reads null and text as booleans; the other dialects do not."""
+    value = _compiled(expression).evaluator(resolve)
+    if value is True or value is False:
+        return value
+    if expression.dialect == Dialect.EL and (value is None or isinstance(value, str)):
+        return as_boolean(value)
+    if expression.dialect == Dialect.TEXT and value.strip().lower() in ("true", "false"):
+        return as_boolean(value.strip())
+    raise ExpressionError(f"the condition {_title(expression)} gives {describe(value)}, not a boolean")
 
 
 @lru_cache(maxsize=4096)
-def compile_expression(expression: Expression) -> Evaluator:
-    """Raises ExpressionError for bad syntax, and so does the result when evaluation fails."""
+def _compiled(expression: Expression, depth: int = 0) -> Compiled:
     if is_literal(expression):
-        return constant(expression.text)
+        return Compiled(constant(expression.text))
+    if depth > _DEEPEST_ITEMS:
+        raise ExpressionError(f"lists and maps may be nested at most {_DEEPEST_ITEMS} deep")
+    items = [_compiled(item, depth + 1) for item in expression.items]
+    values, asked = [item.evaluator for item in items], _asked_by(items)
+    match expression.dialect:
+        case Dialect.LIST:
+            return Compiled(lambda resolve: [value(resolve) for value in values], asked)
+        case Dialect.MAP:
+            return Compiled(_map(values), asked)
+        case Dialect.HANDLER:
+            return Compiled(_handler(expression, values), tuple(dict.fromkeys((expression.text, *asked))))
+        case Dialect.FEEL:
+            raise ExpressionError(f"cannot read {quote(expression.text)}: FEEL is not supported yet")
+        case _:
+            code = _template(expression)
+    return Compiled(_blaming(expression, code.evaluator), code.asked)
+
+
+def _asked_by(parts: Iterable[Compiled]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for part in parts for name in part.asked))
+
+
+def _template(expression: Expression) -> Compiled:
     strict = expression.dialect == Dialect.STRICT_EL
     parts = [
-        constant(part) if isinstance(part, str) else compile_code(part, strict=strict)
+        Compiled(constant(part)) if isinstance(part, str) else compile_code(part, strict=strict)
         for part in split(expression.text)
     ]
-    whole = parts[0] if len(parts) == 1 else _joined(parts)
+    if len(parts) == 1:
+        return parts[0]
+    values = [part.evaluator for part in parts]
+    return Compiled(lambda resolve: "".join([as_text(value(resolve)) for value in values]), _asked_by(parts))
 
+
+def _map(values: list[Evaluator]) -> Evaluator:
+    if len(values) % 2:
+        raise ExpressionError("a map needs a value for each key")
+    entries = list(zip(values[::2], values[1::2], strict=True))
+    return lambda resolve: {as_text(key(resolve)): value(resolve) for key, value in entries}
+
+
+def _handler(expression: Expression, values: list[Evaluator]) -> Evaluator:
+    def evaluator(resolve: Resolver) -> Any:
+        arguments = [value(resolve) for value in values]
+        return _blaming(expression, lambda _: ask(resolve, expression.text, arguments))(resolve)
+
+    return evaluator
+
+
+def _blaming(expression: Expression, whole: Evaluator) -> Evaluator:
     def evaluator(resolve: Resolver) -> Any:
         try:
             return whole(resolve)
         except _FAILURES as error:
             raise ExpressionError(f"cannot evaluate {quote(expression.text)}: {error}") from error
+        except HandlerFailed as failed:
+            raised = failed.error
+        # Outside the `except`, so that it keeps its own cause and context.
+        raise raised
 
     return evaluator
 
 
-def _joined(parts: list[Evaluator]) -> Evaluator:
-    return lambda resolve: "".join([as_text(part(resolve)) for part in parts])
-
-
-def evaluate(expression: Expression, resolve: Resolver) -> Any:
-    return compile_expression(expression)(resolve)
-
-
-def holds(expression: Expression, resolve: Resolver) -> bool:
-    """Evaluates a condition. Plain EL also reads null and text as booleans; strict EL does not."""
-    value = compile_expression(expression)(resolve)
-    if value is True or value is False:
-        return value
-    if expression.dialect == Dialect.EL and (value is None or isinstance(value, str)):
-        return as_boolean(value)
-    raise ExpressionError(f"the condition {quote(expression.text)} gives {describe(value)}, not a boolean")
+def _title(expression: Expression) -> str:
+    return quote(expression.text or expression.dialect.value)

@@ -18,6 +18,8 @@ from pydantic_settings import (
 )
 
 from wakeful.errors import InvalidSetting
+from wakeful.expressions import BusinessCalendar
+from wakeful.settings.calendars import CalendarSetting
 from wakeful.settings.routes import QueueName, Route, with_sound_pipelines
 from wakeful.settings.spans import PositiveSpan, Span
 from wakeful.settings.urls import AmqpUrl, HttpUrl
@@ -60,6 +62,8 @@ class Settings(BaseSettings):
     """Work whose worker has died this many times in a row is parked."""
     loop_limit: int = Field(default=10_000, ge=1)
     """A token that enters this many nodes without waiting is parked."""
+    calendar: CalendarSetting = Field(default=BusinessCalendar(), repr=False)
+    """The working hours that business time counts."""
     routes: Annotated[dict[str, Route], AfterValidator(with_sound_pipelines)] = Field(default={}, repr=False)
     """By the name of the service."""
     routing: bool = True
@@ -118,7 +122,8 @@ def load_settings(**arguments: Any) -> Settings:
             cause += "; a service's name with a dot in it needs quotes"
         raise InvalidSetting(f"setting {name}{given}: {cause}") from None
     except SettingsError as error:
-        raise InvalidSetting(f"WAKEFUL_ROUTES must be a JSON object: {error.__cause__}") from None
+        name = "CALENDAR" if '"calendar"' in str(error) else "ROUTES"
+        raise InvalidSetting(f"WAKEFUL_{name} must be a JSON object: {error.__cause__}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InvalidSetting(f"{FILE} cannot be read: {error}") from None
 

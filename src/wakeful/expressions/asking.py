@@ -1,0 +1,44 @@
+"""Asking a handler for a value, in the middle of an expression."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions.expression import ASK, MISSING, NOW, Resolver
+from wakeful.expressions.moments import parse_moment
+from wakeful.expressions.quoting import quote
+
+Evaluator = Callable[[Resolver], Any]
+
+
+class Compiled(NamedTuple):
+    evaluator: Evaluator
+    asked: tuple[str, ...] = ()
+
+
+class HandlerFailed(Exception):
+    """Carries what a handler raised past the code that blames failures on the expression."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def ask(resolve: Resolver, name: str, arguments: list[Any]) -> Any:
+    handler = resolve(ASK)
+    if handler is MISSING:
+        raise ExpressionError(f"the handler {quote(name)} cannot be asked here")
+    try:
+        return handler(name, arguments)
+    except Exception as error:
+        raise HandlerFailed(error) from error
+
+
+def current_time(resolve: Resolver) -> Any:
+    now = resolve(NOW)
+    if now is MISSING:
+        raise ExpressionError("the time is not known here")
+    return parse_moment(now)
+
+
+def constant(value: Any) -> Evaluator:
+    return lambda resolve: value
