@@ -1,7 +1,8 @@
 import pytest
 from formats.samples import ESB, error_of, jpdl, node_of, warnings_of
 
-from wakeful.model import Copy, Invoke, Notify, Request
+from wakeful.expressions import Dialect, Expression
+from wakeful.model import Assign, Copy, Invoke, Notify, Request
 
 SERVICE = "<esbCategoryName>Shop</esbCategoryName><esbServiceName> Stock </esbServiceName>"
 
@@ -45,6 +46,8 @@ def test_a_call_is_known_by_its_unqualified_class_and_through_ref_name():
         ("body.customer.status", ("customer", "status")),
         ("body.'a.b'.c", ("a.b", "c")),
         ("body.lines[0]['unit price']", ("lines", "0", "unit price")),
+        ("body.get('a.b').getURL().isOpen()", ("a.b", "URL", "open")),
+        ("getBody().get().?lines.get(0)", ("BODY_CONTENT", "lines", "0")),
         ("org.jboss.soa.esb.message.fault.code", ("org.jboss.soa.esb.message.fault.code",)),
     ],
 )
@@ -91,7 +94,26 @@ def test_a_notifier_on_a_transition_is_a_one_way_call():
     assert warnings_of(source) == []
 
 
+def test_mvel_beyond_a_path_is_bound_by_name():
+    source = call('<bpmToEsbVars><mapping bpm="order.total() * 2" esb="body.sum"/></bpmToEsbVars>')
+    value = Expression("Shop.Stock.sum", Dialect.HANDLER, source="order.total() * 2")
+    assert node_of(source).behaviour.request.mappings == (Assign(name="sum", value=value),)
+
+
+def test_a_state_that_calls_on_entry_waits_for_the_answer():
+    state = node_of(node(f'<event type="node-enter">{action("EsbActionHandler")}</event>', "state"))
+    assert (state.behaviour, state.listeners) == (node_of(call()).behaviour, ())
+
+
+def test_a_call_where_no_token_can_wait_is_sent_one_way():
+    (listener,) = node_of(WARNINGS["the answer is dropped"]).listeners
+    assert listener.actions == (Notify(request=Request(service="Shop.Stock"), inherited=True, line=3),)
+
+
 WARNINGS = {
+    "the answer is dropped": node(f'<event type="node-leave">{action("EsbActionHandler")}</event>'),
+    "is never run": node(action("EsbActionHandler"), "state"),
+    "no transition 'oops'": call("<exceptionTransition>oops</exceptionTransition>"),
     "no longer supported": call("<millisToWaitForResponse>5000</millisToWaitForResponse>"),
     "the token will wait": node(action("EsbNotifier")),
     "<esbToBpmVar> is no setting": call("<esbToBpmVar/>"),
@@ -106,12 +128,9 @@ def test_warnings(cause):
 
 
 ERRORS = [
-    ("action of a <node>", node(f'<event type="node-enter">{action("EsbActionHandler")}</event>')),
-    ("action of a <node>", node(action("EsbActionHandler"), "state")),
     ("needs <esbServiceName>", call().replace(" Stock ", "")),
-    ("transition 'oops'", call("<exceptionTransition>oops</exceptionTransition>")),
     ("needs the attribute 'esb'", call('<esbToBpmVars><mapping bpm="x"/></esbToBpmVars>')),
-    ("MVEL beyond a plain path", call('<bpmToEsbVars><mapping bpm="order.total()"/></bpmToEsbVars>')),
+    ("MVEL beyond a plain path", call('<esbToBpmVars><mapping esb="order.total()"/></esbToBpmVars>')),
     ("is reply or fault", node(action("EsbNotifier", "<replyToOriginator>yes</replyToOriginator>"))),
 ]
 

@@ -1,14 +1,19 @@
 """Reads what a jPDL element does beside moving a token: events, actions, timers and exception handlers."""
 
 import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from wakeful.expressions import Expression
-from wakeful.formats import beans
 from wakeful.formats.jpdl import esb
 from wakeful.formats.jpdl.config import read_config
-from wakeful.formats.jpdl.vocabulary import ACTIONS, flag
+from wakeful.formats.jpdl.events import warn_if_unfired
+from wakeful.formats.jpdl.mail import read_mail
+from wakeful.formats.jpdl.method_calls import expression_action
+from wakeful.formats.jpdl.outline import Outline
+from wakeful.formats.jpdl.scripts import Scripts
+from wakeful.formats.jpdl.vocabulary import ACTIONS, flag, holds_configuration, is_async
 from wakeful.formats.limits import MAX_DEPTH
 from wakeful.formats.markup import Element, children, tag_of
 from wakeful.formats.report import Report, line_of
@@ -19,15 +24,15 @@ from wakeful.model import (
     Behaviour,
     CancelTimer,
     CreateTimer,
-    Evaluate,
     Event,
     ExceptionHandler,
     Handle,
+    Invoke,
     Listener,
+    Notify,
     Timer,
 )
 
-_EVENTS_OF_THE_PROCESS = (Event.PROCESS_START, Event.PROCESS_END, Event.TRANSITION)
 _CATCH_ALL = ("", "Throwable", "Exception", "RuntimeException")
 _DELIVERY_ERRORS = ("MessageDeliverException", "MessageDeliveryException")
 _DATE_AND_OFFSET = re.compile(r"([#$]\{[^}]*\})\s*([+-].*)?", re.DOTALL)
@@ -38,41 +43,40 @@ def _unqualified(class_name: str) -> str:
     return class_name.strip().rpartition(".")[2]
 
 
-def _due(text: str) -> tuple[Expression | None, Expression | None]:
-    """The date and the duration of a duedate."""
+def split_duedate(text: str) -> tuple[Expression | None, Expression | None]:
+    """Its date and its duration."""
+    text = text.strip()
     if dated := _DATE_AND_OFFSET.fullmatch(text):
         return Expression(dated[1]), Expression(dated[2]) if dated[2] else None
     return None, Expression(text) if text else None
 
 
+def _all_actions(element: Element) -> Iterator[Element]:
+    for inner in element:
+        if tag_of(inner) in ACTIONS:
+            yield inner
+        if not holds_configuration(inner):
+            yield from _all_actions(inner)
+
+
 class ActionReader:
-    """`owner` is always the name of the node or process at hand, which a timer without a name takes."""
+    """`owner` is always the name of the task, node or process at hand, which a timer without a name takes."""
 
-    def __init__(self, root: Element, report: Report) -> None:
+    def __init__(self, outline: Outline, report: Report) -> None:
+        actions = list(_all_actions(outline.top.element))
         self._report = report
-        self._named: dict[str, Element] = {}
+        self._named = {name: each for each in actions if (name := each.get("name")) and each.get("ref-name") != name}
+        self._scripts = Scripts(outline, [each for each in actions if tag_of(each) == "script"], report)
+        self._calls_on_entry: set[Element] = set()
         self._open_timers = 0
-        self._index(root)
-
-    def _index(self, element: Element) -> None:
-        for inner in element:
-            name = inner.get("name")
-            if name and tag_of(inner) in ACTIONS and inner.get("ref-name") != name:
-                self._named[name] = inner
-            # What a handler holds is its configuration, whatever the tags.
-            if inner.get("class") is None:
-                self._index(inner)
 
     def listeners(self, element: Element, owner: str) -> tuple[Listener, ...]:
-        is_process = element.getparent() is None
-        fired = [event for event in Event if is_process or event not in _EVENTS_OF_THE_PROCESS]
         listeners = []
         for event in children(element, "event"):
             kind = event.get("type", "")
-            if kind not in fired:
-                self._report.warning(event, f"the event {kind!r} is never fired here and has no effect")
-            elif actions := self.actions(event, owner, inheritable=True):
-                listeners.append(Listener(event=Event(kind), actions=actions))
+            warn_if_unfired(kind, element, event, self._report)
+            if actions := self.event_actions(event, owner, inheritable=True):
+                listeners.append(Listener(event=kind, actions=actions))
         return tuple(listeners)
 
     def exception_handlers(self, element: Element, owner: str) -> tuple[ExceptionHandler, ...]:
@@ -80,15 +84,18 @@ class ActionReader:
         for handler in children(element, "exception-handler"):
             name = _unqualified(handler.get("exception-class", ""))
             error = None if name in _CATCH_ALL else "DeliveryError" if name in _DELIVERY_ERRORS else name
-            handlers.append(ExceptionHandler(error=error, actions=self.actions(handler, owner)))
+            actions = (self._action(inner, owner) for inner in children(handler, *ACTIONS))
+            handlers.append(ExceptionHandler(error=error, actions=tuple(filter(None, actions))))
         return tuple(handlers)
 
-    def actions(self, element: Element, owner: str, *, inheritable: bool = False) -> tuple[AnyAction, ...]:
+    def event_actions(self, element: Element, owner: str, *, inheritable: bool) -> tuple[AnyAction, ...]:
+        """Those of an event or a transition."""
         actions = []
         for inner in children(element, *ACTIONS):
-            if action := self._action(inner, owner):
+            if inner not in self._calls_on_entry and (action := self._action(inner, owner)):
                 accepts = flag(inner.get("accept-propagated-events"), inner, self._report) is not False
-                actions.append(replace(action, inherited=inheritable and accepts))
+                deferred = is_async(inner, self._report)
+                actions.append(replace(action, inherited=inheritable and accepts, deferred=deferred))
         return tuple(actions)
 
     def own_action(self, element: Element, owner: str) -> Behaviour:
@@ -104,22 +111,26 @@ class ActionReader:
             self._report.warning(element, message)
         return Act(action=action, stay=True)
 
+    def call_on_entry(self, state: Element) -> Invoke | None:
+        """A state that calls on node-enter waits for the answer, as a node would. Ask before reading its listeners."""
+        events = (event for event in children(state, "event") if event.get("type") == Event.NODE_ENTER)
+        for reference in (inner for event in events for inner in children(event, "action")):
+            definition = self._definition(reference)
+            if definition is not None and self._class_of(definition) == esb.CALL:
+                self._calls_on_entry.add(reference)
+                return esb.read_call(definition, self._report)
+        return None
+
     def ignored_action(self, element: Element, reason: str) -> None:
         """Reports an action that stands where jBPM would never run it."""
-        definition = self._definition(element)
-        if definition is not None and self._class_of(definition) == esb.CALL:
-            self._misplaced_call(element)
-        else:
-            self._report.warning(element, f"<{tag_of(element)}> is never run: {reason}")
+        self._report.warning(element, f"<{tag_of(element)}> is never run: {reason}")
 
     def handler(self, element: Element) -> Handle:
-        if self._class_of(element) == esb.CALL:
-            self._misplaced_call(element)
         name = element.get("class", "").strip()
-        return Handle(name=name, config=read_config(element), line=line_of(element))
+        return Handle(name=name, config=read_config(element, self._report), line=line_of(element))
 
     def timer(self, element: Element, owner: str) -> Timer:
-        date, duration = _due(element.get("duedate", "").strip())
+        date, duration = split_duedate(element.get("duedate", ""))
         return Timer(
             name=element.get("name") or owner,
             date=date,
@@ -147,7 +158,7 @@ class ActionReader:
         if text.lower() not in ("true", "yes"):
             return Expression(text)
         if first_wait is None:
-            self._report.error(timer, f"repeat={text!r} needs a duedate that is a plain duration")
+            self._report.warning(timer, f"repeat={text!r} has no effect: it needs a duedate that is a plain duration")
         return first_wait
 
     def _action(self, reference: Element, owner: str) -> AnyAction | None:
@@ -155,31 +166,26 @@ class ActionReader:
         if element is None:
             return None
         tag, line = tag_of(element), line_of(element)
-        if tag in ("script", "mail"):
-            self._report.unsupported(element, f"<{tag}>")
-        elif tag == "create-timer":
+        if tag == "script":
+            return self._scripts.handle(element)
+        if tag == "mail":
+            return read_mail(element, self._report)
+        if tag == "create-timer":
             return self._create_timer(element, owner)
-        elif tag == "cancel-timer":
+        if tag == "cancel-timer":
             return CancelTimer(name=element.get("name") or owner, line=line)
-        elif text := element.get("expression", "").strip():
-            return self._expression_action(text, element)
-        elif self._class_of(element) == esb.CALL:
-            self._misplaced_call(reference)
-        elif self._class_of(element) == esb.NOTIFIER:
+        if text := element.get("expression", "").strip():
+            return expression_action(text, line)
+        if self._class_of(element) == esb.CALL:
+            message = f"{esb.CALL} waits only as the action of a <node>: here it sends, and the answer is dropped"
+            self._report.warning(reference, message)
+            return Notify(request=esb.read_call(element, self._report).request, line=line)
+        if self._class_of(element) == esb.NOTIFIER:
             return esb.read_notifier(element, self._report)
-        elif self._class_of(element):
+        if self._class_of(element):
             return self.handler(element)
-        else:
-            self._report.warning(element, "the action has no class, expression or ref-name: it does nothing")
+        self._report.warning(element, "the action has no class, expression or ref-name: it does nothing")
         return None
-
-    def _expression_action(self, text: str, element: Element) -> AnyAction:
-        name = beans.referenced_name(text)
-        if (call := beans.bean_call(text)) and not call[1]:
-            name = call[0]
-        if name and "." in name:
-            return Handle(name=name, line=line_of(element))
-        return Evaluate(expression=Expression(text), line=line_of(element))
 
     def _create_timer(self, element: Element, owner: str) -> CreateTimer | None:
         # Through ref-name, a timer's action can be the one that creates it.
@@ -203,13 +209,9 @@ class ActionReader:
                 self._report.warning(element, f"ref-name {name!r} names no action, so nothing is run")
                 return None
             element = self._named[name]
-        self._report.error(reference, "ref-name leads in a circle")
+        self._report.warning(reference, "ref-name leads in a circle, so nothing is run")
         return None
 
     @staticmethod
     def _class_of(element: Element) -> str:
         return "" if element.get("expression") else _unqualified(element.get("class", ""))
-
-    def _misplaced_call(self, element: Element) -> None:
-        message = f"{esb.CALL} must be the action of a <node>; to send without waiting, use {esb.NOTIFIER}"
-        self._report.error(element, message)

@@ -1,17 +1,35 @@
 """Turns the child elements of a handler into the plain data of `ctx.config`."""
 
 from typing import Any
+from xml.sax.saxutils import escape, quoteattr
 
-from wakeful.formats.markup import Element, attributes_of, child, tag_of
+from wakeful.formats.markup import Element, attributes_of, child, split_name, tag_of
+from wakeful.formats.report import Report
 
 _JAVA_TYPE_HINTS = ("element-type", "key-type", "value-type")
+_BY_MEMBER = ("field", "bean")
+_AS_ONE_TEXT = ("constructor", "configuration-property")
 
 
-def read_config(handler: Element) -> dict[str, Any]:
-    if len(handler):
-        return _fields(handler)
-    text = _collapsed(handler)
-    return {"configuration": text} if text else {}
+def read_config(handler: Element, report: Report) -> dict[str, Any]:
+    kind = handler.get("config-type", "field").strip()
+    if kind not in (*_BY_MEMBER, *_AS_ONE_TEXT):
+        report.warning(handler, f"unknown config-type {kind!r} is taken as 'field'")
+    if not len(handler):
+        text = _collapsed(handler)
+        return {"configuration": text} if text else {}
+    whole = {"configuration": " ".join(_markup(handler).split())} if kind in _AS_ONE_TEXT else {}
+    return whole | _fields(handler)
+
+
+def _markup(element: Element) -> str:
+    """Its content as XML, without namespaces."""
+    pieces = [escape(element.text or "")]
+    for inner in element:
+        tag, attributes = tag_of(inner), attributes_of(inner).items()
+        opening = " ".join([tag, *(f"{split_name(name)[1]}={quoteattr(value)}" for name, value in attributes)])
+        pieces += (f"<{opening}>{_markup(inner)}</{tag}>", escape(inner.tail or ""))
+    return "".join(pieces)
 
 
 def _fields(element: Element) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """The two action handlers of JBossESB, read as calls."""
 
+from wakeful.expressions import Dialect, Expression
 from wakeful.formats.jpdl.vocabulary import flag
 from wakeful.formats.markup import Element, attributes_of, child, children, tag_of, text_of
 from wakeful.formats.report import Report, line_of
-from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR, Copy, Invoke, Notify, Path, Request
+from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR, Assign, Copy, Invoke, Notify, Path, Request
 from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY, parse_message_path, parse_path
 
 CALL = "EsbActionHandler"
@@ -60,7 +61,7 @@ def _service(action: Element, report: Report) -> str:
 def _request(action: Element, service: str, report: Report) -> Request:
     root = _global_scope(action, report) is True
     mappings = _mappings(action, "bpmToEsbVars", "bpm", report)
-    copies = tuple(_request_copy(mapping, root, report) for mapping in mappings)
+    copies = tuple(_request_mapping(mapping, service, root, report) for mapping in mappings)
     return Request(service=service, mappings=copies or None)
 
 
@@ -82,9 +83,13 @@ def _mappings(action: Element, group_tag: str, required: str, report: Report) ->
     return mappings
 
 
-def _request_copy(mapping: Element, root: bool, report: Report) -> Copy:
+def _request_mapping(mapping: Element, service: str, root: bool, report: Report) -> Copy | Assign:
     bpm, esb = mapping.get("bpm", "").strip(), mapping.get("esb", "").strip()
     target = _message_path(esb, mapping, report) if esb else (bpm,)
+    if esb and len(target) == 1 and parse_path(bpm) is None:
+        handler = f"{service}.{target[0]}"
+        report.warning(mapping, f"{bpm!r} is MVEL beyond a path, so the handler {handler!r} must give the value")
+        return Assign(name=target[0], value=Expression(handler, Dialect.HANDLER, source=bpm))
     return _copy(mapping, _path(bpm, mapping, report), target, root, report)
 
 

@@ -1,114 +1,171 @@
-"""Reads the nodes and transitions of a jPDL process definition."""
+"""Reads a jPDL process definition into a model."""
+
+import msgspec
+from msgspec.structs import replace
 
 from wakeful.errors import Finding
 from wakeful.expressions import Expression
 from wakeful.formats.jpdl.actions import ActionReader
-from wakeful.formats.jpdl.vocabulary import ACTIONS, NODES, UNSUPPORTED_NODES, warn_of_unknown
-from wakeful.formats.limits import MAX_NODES
-from wakeful.formats.markup import Element, child, children, namespace_of, tag_of, text_of
+from wakeful.formats.jpdl.mail import read_mail
+from wakeful.formats.jpdl.outline import Outline, Place
+from wakeful.formats.jpdl.process_state import read_process_state
+from wakeful.formats.jpdl.tasks import TaskReader
+from wakeful.formats.jpdl.transitions import TransitionReader
+from wakeful.formats.jpdl.vocabulary import ACTIONS, NODES, ROOT, is_async, warn_of_unknown
+from wakeful.formats.limits import MAX_NODES, MAX_XML_BYTES, MEGABYTE
+from wakeful.formats.markup import Element, child, children, tag_of
 from wakeful.formats.report import Report, line_of
-from wakeful.model import Await, Behaviour, Decide, End, Flow, Fork, Join, Model, Node, Pass, Routing, Start
-
-_ROOT = "process-definition"
-_NAMESPACE_WITH_GUARDS = "urn:jbpm.org:jpdl-3.3"
-_UNNAMED_START = "start-state"
+from wakeful.model import (
+    Act,
+    Await,
+    Behaviour,
+    Decide,
+    End,
+    Fork,
+    Group,
+    Invoke,
+    Join,
+    Model,
+    Node,
+    Pass,
+    Routing,
+    Start,
+    Timer,
+)
 
 
 def is_root(root: Element) -> bool:
-    return tag_of(root) == _ROOT
+    return tag_of(root) == ROOT
 
 
 def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
-    report = Report(file, frozenset({_ROOT, *NODES}), "name")
-    model = _DefinitionReader(root, report).read()
+    report = Report(file, frozenset({ROOT, *NODES}), "name")
+    outline = Outline(root)
+    if len(outline.places) > MAX_NODES:
+        report.error(root, f"the process has more nodes than the limit of {MAX_NODES:,}")
+        return [], report.findings
+    warn_of_unknown(root, report)
+    model = _DefinitionReader(outline, report).read()
     if model is None:
         return [], report.findings
-    # jBPM deploys a transition that leads nowhere, and fails only if a token takes it.
-    report.check(model, dangling="warning")
+    # jBPM deploys a bad expression or a transition that leads nowhere, and fails only the token that meets it.
+    report.check(model, lenient=True)
     return [model], report.findings
 
 
-def _node_id(element: Element) -> str:
-    return element.get("name") or (_UNNAMED_START if tag_of(element) == "start-state" else "")
-
-
 class _DefinitionReader:
-    def __init__(self, root: Element, report: Report) -> None:
-        self._root = root
+    def __init__(self, outline: Outline, report: Report) -> None:
+        self._outline = outline
+        self._root = outline.top.element
         self._report = report
-        self._actions = ActionReader(root, report)
-        self._elements = list(children(root, *NODES))
-        self._tags = {_node_id(element): tag_of(element) for element in self._elements}
+        self._actions = ActionReader(outline, report)
+        self._transitions = TransitionReader(outline, self._actions, report)
+        self._tasks = TaskReader(self._root, self._actions, report)
 
     def read(self) -> Model | None:
-        root, name = self._root, self._root.get("name", "")
-        if len(self._elements) > MAX_NODES:
-            self._report.error(root, f"the process has more nodes than the limit of {MAX_NODES:,}")
-            return None
-        warn_of_unknown(root, self._report)
-        for unused in children(root, "swimlane", "task"):
-            self._report.warn_once(unused, f"<{tag_of(unused)}> has no effect: no tasks are created")
-        nodes = tuple(self._node(element) for element in self._elements)
+        root, name = self._root, self._outline.top.name
+        written = {place: self._node(place) for place in self._outline.places}
         listeners = self._actions.listeners(root, name)
         exception_handlers = self._actions.exception_handlers(root, name)
         start = self._start()
-        if start is None:
+        if start is None or not self._has_room_to_repeat(written):
             return None
         return Model(
             name=name,
             start=start,
-            nodes=nodes,
+            nodes=tuple(self._completed(place, written) for place in written),
             silent_start=True,
+            swimlanes=tuple(self._tasks.swimlanes.values()),
             listeners=listeners,
             exception_handlers=exception_handlers,
             line=line_of(root),
         )
 
     def _start(self) -> str | None:
-        starts = list(children(self._root, "start-state"))
+        starts = [place for place in self._outline.places if place.tag == "start-state"]
         for extra in starts[1:]:
-            self._report.error(extra, "a process can have only one start-state")
-        if initial := self._root.get("initial"):
-            return self._resolve(initial)
+            self._report.error(extra.element, "a process can have only one start-state")
+        initial = self._root.get("initial")
+        if initial and (named := self._outline.find(initial, self._outline.top)):
+            return named.entry().id
         if not starts:
-            self._report.error(self._root, "the process has no start-state")
+            lack = f"initial names {initial!r}, which does not exist" if initial else "the process has no start-state"
+            self._report.error(self._root, lack)
             return None
-        return _node_id(starts[0])
+        if initial:
+            self._report.warning(self._root, f"initial has no effect: there is no node {initial!r}")
+        return starts[0].id
 
-    def _node(self, element: Element) -> Node:
-        name = _node_id(element)
-        behaviour = self._behaviour(element, name)
-        by_conditions = tag_of(element) == "decision" and isinstance(behaviour, Pass)
+    def _node(self, place: Place) -> Node:
+        """As it is written, without what it gets from its super-states."""
+        element = place.element
+        behaviour = self._behaviour(place)
+        by_conditions = place.tag == "decision" and isinstance(behaviour, Pass)
         return Node(
-            id=name,
+            id=place.id,
             behaviour=behaviour,
-            flows=self._flows(element, name),
+            name="" if place.name == place.id else place.name,
+            parent=next((outer.id for outer in place.super_states()), None),
+            flows=self._transitions.flows(place),
             routing=Routing.CONDITIONS if by_conditions else Routing.DEFAULT,
-            timers=tuple(self._actions.timer(timer, name) for timer in children(element, "timer")),
-            listeners=self._actions.listeners(element, name),
-            exception_handlers=self._actions.exception_handlers(element, name),
+            timers=tuple(self._timer(timer, place.name) for timer in children(element, "timer")),
+            listeners=self._actions.listeners(element, place.name),
+            exception_handlers=self._actions.exception_handlers(element, place.name),
+            defers_before=self._defers(place),
             line=line_of(element),
         )
 
-    def _behaviour(self, element: Element, name: str) -> Behaviour:
-        tag = tag_of(element)
-        if tag in UNSUPPORTED_NODES:
-            self._report.unsupported(element, f"<{tag}>")
-            return Await()
+    def _timer(self, element: Element, owner: str) -> Timer:
+        if element.get("cancel-event") is not None:
+            self._report.warning(element, "cancel-event has no effect on a timer outside a task")
+        return self._actions.timer(element, owner)
+
+    def _defers(self, place: Place) -> bool:
+        defers = is_async(place.element, self._report)
+        if defers and place.tag in ("start-state", "super-state"):
+            self._report.warning(place.element, f"async has no effect on a <{place.tag}>")
+            return False
+        return defers
+
+    def _has_room_to_repeat(self, written: dict[Place, Node]) -> bool:
+        """What super-states share is stored once for each node inside, so a small file could give a huge model."""
+        sizes = {
+            place: len(msgspec.json.encode((node.flows, node.timers)))
+            for place, node in written.items()
+            if place.inside
+        }
+        if sum(sizes[outer] for place in written for outer in place.super_states()) <= MAX_XML_BYTES:
+            return True
+        what = "the transitions and timers of super-states, counted once for each node inside"
+        self._report.error(self._root, f"{what}, are larger than the limit of {MAX_XML_BYTES // MEGABYTE} MB")
+        return False
+
+    def _completed(self, place: Place, written: dict[Place, Node]) -> Node:
+        node = written[place]
+        if place.tag == "super-state":
+            return replace(node, flows=(), timers=())
+        for distance, outer in enumerate(() if place.tag == "end-state" else place.super_states(), 1):
+            shared = tuple(replace(flow, distance=distance) for flow in written[outer].flows)
+            node = replace(node, flows=node.flows + shared, timers=node.timers + written[outer].timers)
+        match node.behaviour:
+            case Invoke(failure_transition=str(name)) as call if not any(
+                name in (flow.name, flow.target, flow.alias) for flow in node.flows
+            ):
+                self._report.warning(place.element, f"there is no transition {name!r}, so a fault opens an incident")
+                return replace(node, behaviour=replace(call, failure_transition=None))
+        return node
+
+    def _behaviour(self, place: Place) -> Behaviour:
+        element = place.element
         actions = list(children(element, *ACTIONS))
-        if tag == "node":
+        if place.tag == "node":
             for extra in actions[1:]:
                 self._actions.ignored_action(extra, "a node has only one action of its own")
-            return self._actions.own_action(actions[0], name) if actions else Pass()
+            return self._actions.own_action(actions[0], place.name) if actions else Pass()
         for action in actions:
-            if tag == "fork" and tag_of(action) == "script":
-                self._report.unsupported(action, "<script>")
-            else:
-                self._actions.ignored_action(action, f"in a <{tag}> it belongs inside an <event>")
-        match tag:
+            self._actions.ignored_action(action, f"in a <{place.tag}> it belongs inside an <event>")
+        match place.tag:
             case "start-state":
-                for task in children(element, "task"):
-                    self._report.warning(task, "the start task has no effect: pass its variables to start")
                 return Start()
             case "decision":
                 return self._decision(element)
@@ -118,14 +175,27 @@ class _DefinitionReader:
                 return Join()
             case "end-state":
                 return self._end(element)
+            case "super-state":
+                return Group()
+            case "process-state":
+                return read_process_state(element, self._report)
+            case "task-node":
+                return self._tasks.task_node(element, place.name)
+            case "mail-node":
+                mail = read_mail(element, self._report)
+                return Act(action=mail) if mail else Pass()
             case _:
-                return Await()
+                return self._actions.call_on_entry(element) or Await()
 
     def _decision(self, element: Element) -> Behaviour:
         if text := element.get("expression", "").strip():
             return Decide(expression=Expression(text))
-        if (handler := child(element, "handler")) is not None:
+        handler = child(element, "handler")
+        if handler is None:
+            return Pass()
+        if handler.get("class", "").strip():
             return Decide(handler=self._actions.handler(handler))
+        self._report.warning(handler, "a <handler> without a class has no effect")
         return Pass()
 
     def _end(self, element: Element) -> End:
@@ -133,47 +203,3 @@ class _DefinitionReader:
         if setting.lower() in ("yes", "on"):
             self._report.warning(element, f"end-complete-process={setting!r} has no effect: write 'true'")
         return End(ends="instance" if setting.lower() == "true" else "token")
-
-    def _flows(self, node: Element, name: str) -> tuple[Flow, ...]:
-        transitions = list(children(node, "transition"))
-        if tag_of(node) == "end-state" and transitions:
-            self._report.error(transitions[0], "a transition cannot leave an end-state")
-        if tag_of(node) == "fork" and len({each.get("name") for each in transitions}) < len(transitions):
-            message = "all branches run, where jBPM ran only one of those that share a name or have none"
-            self._report.warning(node, message)
-        return tuple(self._flow(transition, node, name) for transition in transitions)
-
-    def _flow(self, transition: Element, node: Element, owner: str) -> Flow:
-        target = self._resolve(transition.get("to", ""))
-        if self._tags.get(target) == "start-state":
-            self._report.error(transition, "a transition cannot lead to the start-state")
-        return Flow(
-            target=target,
-            name=transition.get("name"),
-            condition=self._condition(transition, node),
-            actions=self._actions.actions(transition, owner),
-            exception_handlers=self._actions.exception_handlers(transition, owner),
-            line=line_of(transition),
-        )
-
-    def _resolve(self, path: str) -> str:
-        """The top-level node that a path names or, for a super-state, leads into."""
-        if path in self._tags:
-            return path
-        outermost, _, rest = path.removeprefix("/").partition("/")
-        if outermost in self._tags and (not rest or self._tags[outermost] == "super-state"):
-            return outermost
-        return path
-
-    def _condition(self, transition: Element, node: Element) -> Expression | None:
-        text = transition.get("condition", "").strip()
-        if not text and (element := child(transition, "condition")) is not None:
-            text = text_of(element) or element.get("expression", "").strip()
-        if not text:
-            return None
-        if tag_of(node) != "decision" and namespace_of(self._root) != _NAMESPACE_WITH_GUARDS:
-            message = f"only a decision's transitions can have a condition, except in {_NAMESPACE_WITH_GUARDS}"
-            self._report.error(transition, message)
-        if "#{" not in text and "${" not in text and text.lower() not in ("true", "false"):
-            self._report.warning(transition, f"the condition {text!r} is never true: it lacks #{{...}}")
-        return Expression(text)

@@ -3,38 +3,64 @@
 from wakeful.formats.markup import Element, attributes_of, tag_of
 from wakeful.formats.report import Report
 
-UNSUPPORTED_NODES = ("super-state", "process-state", "task-node", "mail-node")
-NODES = ("start-state", "state", "node", "decision", "fork", "join", "end-state", *UNSUPPORTED_NODES)
+ROOT = "process-definition"
+_PLAIN_NODES = ("state", "node", "fork", "join", "end-state")
+NODES = (*_PLAIN_NODES, "start-state", "decision", "super-state", "process-state", "task-node", "mail-node")
 ACTIONS = ("action", "script", "mail", "create-timer", "cancel-timer")
+MAIL_ATTRIBUTES = ("to", "actors", "cc", "cc-actors", "bcc", "bcc-actors", "subject", "text", "template")
 
 _IN_ANY_NODE = ("transition", "event", "timer", "exception-handler", *ACTIONS)
 _CHILDREN = {
-    "process-definition": (*NODES, *ACTIONS, "event", "exception-handler", "swimlane", "task"),
-    **dict.fromkeys(("state", "node", "fork", "join", "end-state"), _IN_ANY_NODE),
-    "start-state": (*_IN_ANY_NODE, "task"),
+    ROOT: (*NODES, *ACTIONS, "event", "exception-handler", "swimlane", "task"),
+    **dict.fromkeys(_PLAIN_NODES, _IN_ANY_NODE),
+    **dict.fromkeys(("start-state", "task-node"), (*_IN_ANY_NODE, "task")),
     "decision": (*_IN_ANY_NODE, "handler"),
+    "super-state": (*_IN_ANY_NODE, *NODES),
+    "process-state": (*_IN_ANY_NODE, "sub-process", "variable"),
+    "mail-node": (*_IN_ANY_NODE, "subject", "text"),
     "transition": (*ACTIONS, "condition", "exception-handler"),
     **dict.fromkeys(("event", "exception-handler", "timer", "create-timer"), ACTIONS),
+    "swimlane": ("assignment",),
+    "task": ("assignment", "controller", "condition", "event", "timer", "reminder", "exception-handler"),
+    "controller": ("variable",),
+    "script": ("expression", "variable"),
+    "mail": ("subject", "text"),
+    **dict.fromkeys(("assignment", "sub-process", "variable", "reminder", "cancel-timer"), ()),
 }
 
+_OF_ANY_NODE = ("name", "async")
 _OF_ANY_ACTION = ("name", "async", "accept-propagated-events")
-_OF_A_TIMER = ("duedate", "repeat", "transition")
+_OF_A_TIMER = ("name", "duedate", "repeat", "transition")
+_OF_A_CLASS = ("class", "config-type")
 _ATTRIBUTES = {
-    "process-definition": ("name", "initial"),
-    **dict.fromkeys(("start-state", "state", "node", "fork"), ("name", "async")),
-    "join": ("name", "async", "lock"),
-    "decision": ("name", "async", "expression"),
-    "end-state": ("name", "async", "end-complete-process"),
+    ROOT: ("name", "initial"),
+    **dict.fromkeys(("start-state", "state", "node", "fork", "super-state", "process-state"), _OF_ANY_NODE),
+    "join": (*_OF_ANY_NODE, "lock"),
+    "decision": (*_OF_ANY_NODE, "expression"),
+    "end-state": (*_OF_ANY_NODE, "end-complete-process"),
+    "task-node": (*_OF_ANY_NODE, "signal", "create-tasks", "end-tasks"),
+    "mail-node": (*_OF_ANY_NODE, *MAIL_ATTRIBUTES),
+    "sub-process": ("name", "version", "binding"),
+    "variable": ("name", "mapped-name", "access"),
+    "swimlane": ("name",),
+    "task": ("name", "swimlane", "condition", "duedate", "dueDate", "priority", "blocking", "signalling", "notify"),
+    "assignment": (*_OF_A_CLASS, "actor-id", "pooled-actors", "expression"),
+    **dict.fromkeys(("controller", "handler"), _OF_A_CLASS),
     "transition": ("name", "to", "condition"),
     "condition": ("expression",),
     "event": ("type",),
     "exception-handler": ("exception-class",),
-    "handler": ("class", "config-type"),
-    "action": (*_OF_ANY_ACTION, "class", "config-type", "expression", "ref-name"),
-    "timer": ("name", *_OF_A_TIMER),
+    "action": (*_OF_ANY_ACTION, *_OF_A_CLASS, "expression", "ref-name"),
+    **dict.fromkeys(("script", "cancel-timer"), _OF_ANY_ACTION),
+    "mail": (*_OF_ANY_ACTION, *MAIL_ATTRIBUTES),
+    **dict.fromkeys(("timer", "reminder"), (*_OF_A_TIMER, "cancel-event")),
     "create-timer": (*_OF_ANY_ACTION, *_OF_A_TIMER),
-    "cancel-timer": _OF_ANY_ACTION,
 }
+
+
+def holds_configuration(element: Element) -> bool:
+    """What a handler class holds is its own business, whatever the tags."""
+    return element.get("class") is not None and "class" in _ATTRIBUTES.get(tag_of(element), ())
 
 
 def warn_of_unknown(element: Element, report: Report) -> None:
@@ -45,8 +71,10 @@ def warn_of_unknown(element: Element, report: Report) -> None:
     for name in attributes_of(element):
         if name not in _ATTRIBUTES[tag] and name != "description" and not name.startswith("{"):
             report.warning(element, f"unknown attribute {name!r} of <{tag}> has no effect")
-    for inner in element if tag in _CHILDREN else ():
-        if tag_of(inner) in _CHILDREN[tag]:
+    if holds_configuration(element):
+        return
+    for inner in element:
+        if tag_of(inner) in _CHILDREN.get(tag, ()):
             warn_of_unknown(inner, report)
         elif tag_of(inner) != "description":
             report.warning(inner, f"unknown element <{tag_of(inner)}> in <{tag}> has no effect")
@@ -60,5 +88,11 @@ def flag(text: str | None, at: Element, report: Report) -> bool | None:
     if word in ("false", "no", "off"):
         return False
     if word:
-        report.error(at, f"expected true or false, not {text!r}")
+        report.warning(at, f"expected true or false, so {text!r} has no effect")
     return None
+
+
+def is_async(element: Element, report: Report) -> bool:
+    """An instance never runs two steps at once, so every continuation is exclusive."""
+    text = element.get("async", "")
+    return text.strip().lower() == "exclusive" or flag(text, element, report) is True

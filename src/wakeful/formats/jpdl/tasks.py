@@ -1,0 +1,127 @@
+"""Reads a task-node and its tasks."""
+
+import re
+from typing import Literal
+
+from msgspec.structs import replace
+
+from wakeful.expressions import Dialect, Expression
+from wakeful.formats.jpdl.access import copies_in, copies_out, read_accesses
+from wakeful.formats.jpdl.actions import ActionReader, split_duedate
+from wakeful.formats.jpdl.assignment import read_assignment, read_swimlanes
+from wakeful.formats.jpdl.events import TASK_START, warn_if_unfired
+from wakeful.formats.jpdl.mail import mail_to_assignee
+from wakeful.formats.jpdl.transitions import read_condition
+from wakeful.formats.jpdl.vocabulary import flag
+from wakeful.formats.markup import Element, child, children, tag_of, text_of
+from wakeful.formats.report import Report, line_of
+from wakeful.model import AnyAction, Assignment, CancelTimer, CreateTimer, Event, FormField, Listener, Task, Tasks
+
+_Signal = Literal["last", "last-wait", "first", "first-wait", "unsynchronized", "never"]
+_SIGNALS: tuple[_Signal, ...] = ("last", "last-wait", "first", "first-wait", "unsynchronized", "never")
+_PRIORITIES = {"highest": 1, "high": 2, "normal": 3, "low": 4, "lowest": 5}
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,9}")
+
+
+def _first(task: Task, event: str, action: AnyAction) -> Task:
+    return replace(task, listeners=(Listener(event=event, actions=(action,)), *task.listeners))
+
+
+def _last(task: Task, event: str, action: AnyAction) -> Task:
+    return replace(task, listeners=(*task.listeners, Listener(event=event, actions=(action,))))
+
+
+class TaskReader:
+    def __init__(self, root: Element, actions: ActionReader, report: Report) -> None:
+        self._actions = actions
+        self._report = report
+        self.swimlanes = read_swimlanes(root, actions, report)
+
+    def task_node(self, element: Element, name: str) -> Tasks:
+        return Tasks(
+            tasks=tuple(self.task(task, name) for task in children(element, "task")),
+            leave=self._signal(element),
+            create=self._flag(element, "create-tasks") is not False,
+            leftovers="complete" if self._flag(element, "end-tasks") else "keep",
+        )
+
+    def task(self, element: Element, default_name: str) -> Task:
+        name = element.get("name") or default_name
+        description = " ".join(text_of(child(element, "description")).split()) or element.get("description")
+        date, duration = split_duedate(element.get("duedate", element.get("dueDate", "")))
+        swimlane = self._swimlane(element)
+        task = Task(
+            name=Expression(name, Dialect.TEXT),
+            description=Expression(description) if description else None,
+            condition=read_condition(element, self._report),
+            assignment=Assignment() if swimlane else read_assignment(element, self._actions, self._report),
+            swimlane=swimlane,
+            due=date or duration,
+            priority=Expression(f"#{{{self._priority(element)}}}"),
+            listeners=self._actions.listeners(element, name),
+            exception_handlers=self._actions.exception_handlers(element, name),
+            blocking=self._flag(element, "blocking") is True,
+            signalling=self._flag(element, "signalling") is not False,
+            line=line_of(element),
+        )
+        for timer in children(element, "timer", "reminder"):
+            task = self._with_timer(task, timer, element, name)
+        if self._flag(element, "notify"):
+            task = _last(task, Event.TASK_ASSIGN, mail_to_assignee("task-assign", element))
+        controller = child(element, "controller")
+        return task if controller is None else self._with_controller(task, controller)
+
+    def _flag(self, element: Element, attribute: str) -> bool | None:
+        return flag(element.get(attribute), element, self._report)
+
+    def _signal(self, element: Element) -> _Signal:
+        text = element.get("signal", "last").strip()
+        for signal in _SIGNALS:
+            if signal == text.lower():
+                return signal
+        self._report.warning(element, f"signal is one of {', '.join(_SIGNALS)}, so {text!r} is taken as 'last'")
+        return "last"
+
+    def _swimlane(self, task: Element) -> str | None:
+        name = task.get("swimlane")
+        if not name:
+            return None
+        if name not in self.swimlanes:
+            self._report.warning(task, f"there is no swimlane {name!r}")
+            return None
+        for unused in children(task, "assignment"):
+            self._report.warning(unused, "<assignment> has no effect on a task that has a swimlane")
+        return name
+
+    def _priority(self, task: Element) -> int:
+        text = task.get("priority", "").strip().lower() or "normal"
+        if _WHOLE_NUMBER.fullmatch(text):
+            return int(text)
+        if text not in _PRIORITIES:
+            self._report.error(task, f"priority is a whole number or one of {', '.join(_PRIORITIES)}, not {text!r}")
+        return _PRIORITIES.get(text, _PRIORITIES["normal"])
+
+    def _with_timer(self, task: Task, element: Element, owner: Element, name: str) -> Task:
+        timer = self._actions.timer(element, name)
+        if tag_of(element) == "reminder":
+            timer = replace(timer, actions=(mail_to_assignee("task-reminder", element),))
+        events = dict.fromkeys(re.findall(r"[^\s,]+", element.get("cancel-event", Event.TASK_END)))
+        for event in events:
+            warn_if_unfired(event, owner, element, self._report)
+            if event != Event.TASK_END:
+                task = _first(task, event, CancelTimer(name=timer.name, line=timer.line))
+        # A task that has ended was started, though nothing said when.
+        if Event.TASK_END in events or TASK_START in events:
+            return replace(task, timers=(*task.timers, timer))
+        return _first(task, Event.TASK_CREATE, CreateTimer(timer=timer, line=timer.line))
+
+    def _with_controller(self, task: Task, controller: Element) -> Task:
+        if controller.get("class", "").strip():
+            handle = self._actions.handler(controller)
+            return _last(_first(task, Event.TASK_CREATE, handle), Event.TASK_END, handle)
+        accesses = read_accesses(controller, self._report)
+        fields = tuple(
+            FormField(name=each.mapped_name, required="required" in each.words, readonly="write" not in each.words)
+            for each in accesses
+        )
+        return replace(task, reads=copies_in(accesses), writes=copies_out(accesses), fields=fields)
