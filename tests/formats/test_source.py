@@ -6,8 +6,8 @@ import pytest
 from formats.samples import bpmn, definitions, error_of, findings_of, jpdl, model_of
 
 from wakeful.errors import InvalidArgument
-from wakeful.formats import read_source
-from wakeful.formats.limits import MAX_DEPTH, MAX_ELEMENTS, MAX_NODES, MAX_XML_BYTES
+from wakeful.formats import Unsupported, read_source, survey_source
+from wakeful.formats.limits import MAX_ARCHIVE_MODELS, MAX_DEPTH, MAX_ELEMENTS, MAX_NODES, MAX_XML_BYTES
 
 CAFE = jpdl('<state name="a"><transition name="déjà" to="end"/></state>', name="café")
 
@@ -39,6 +39,15 @@ def test_the_root_element_tells_the_format(tmp_path):
         pytest.param(declared("UTF-16").encode("utf-16"), id="utf-16"),
         pytest.param(declared("ISO-8859-1").encode("latin-1"), id="latin-1"),
         pytest.param(declared("windows-1252").encode("cp1252"), id="windows-1252"),
+        pytest.param(declared("UTF-16").encode("utf-16-le"), id="utf-16 without a mark"),
+        pytest.param(CAFE.encode("utf-16-be"), id="utf-16 without a mark or a declaration"),
+        pytest.param(declared("UTF-8").encode("utf-16"), id="saved again as utf-16"),
+        pytest.param(declared("utf-16").encode(), id="utf-8 that declares utf-16"),
+        pytest.param(declared("Cp1252").encode("cp1252"), id="Java's Cp1252"),
+        pytest.param(declared("ISO8859_1").encode("latin-1"), id="Java's ISO8859_1"),
+        pytest.param(declared("UTF8").encode(), id="Java's UTF8"),
+        pytest.param(b"\r\n\r\n" + declared("Cp1252").encode("cp1252"), id="blank lines first"),
+        pytest.param(archive({"export/processdefinition.xml": CAFE, "export/gpd.xml": "<x/>"}), id="zipped folder"),
         pytest.param("\n  " + declared("ISO-8859-1"), id="text that declares an encoding"),
         pytest.param(CAFE.replace("\n", "\r\n"), id="line ends"),
         pytest.param(CAFE.replace("><", ">\n\t<"), id="indentation"),
@@ -54,6 +63,48 @@ def test_the_way_a_file_is_saved_makes_no_new_version(source):
     assert reading.digest == read_source(CAFE)[0].digest
     assert (reading.model.name, reading.model.nodes[1].flows[0].name) == ("café", "déjà")
     assert model_of(reading.source).name == "café"
+
+
+@pytest.mark.parametrize(("name", "codec"), [("Shift_JIS", "shift_jis"), ("MS932", "cp932"), ("Windows-31J", "cp932")])
+def test_japanese_encodings_keep_their_backslashes(name, codec):
+    source = f'<?xml version="1.0" encoding="{name}"?>' + jpdl(name="申請\\~表")
+    assert model_of(source.encode(codec)).name == "申請\\~表"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_as_an_editor_does(end, encoding):
+    source = '\n\n<?xml version="1.0"?>\n' + jpdl('<state name="island"/>')
+    (reading,) = read_source(source.replace("\n", end).encode(encoding))
+    assert {warning.line for warning in reading.warnings} == {6}
+
+
+def test_bytes_of_an_undeclared_encoding_are_not_guessed_at():
+    error = error_of(jpdl('<state name="é"/>').encode("cp1252"))
+    assert error.line == 3
+    assert "not valid utf-8; name the encoding" in error.message
+
+
+def test_a_business_archive_gives_all_its_models():
+    members = {
+        "diagrams/order.bpmn20.xml": bpmn('<task id="a"/>'),
+        "audit.jpdl": jpdl(name="audit").encode("utf-16"),
+        "META-INF/beans.xml": "<beans>é</beans>".encode("latin-1"),
+        "__MACOSX/._audit.jpdl": b"\0",
+        "order.png": b"\x89PNG",
+    }
+    found = [(reading.model.name, reading.file) for reading in read_source(archive(members))]
+    assert found == [("audit", "<bytes>/audit.jpdl"), ("p", "<bytes>/diagrams/order.bpmn20.xml")]
+
+
+def test_what_an_archive_inflates_to_is_limited():
+    assert "more than the limit" in error_of(archive({f"{n}.xml": b" " * MAX_XML_BYTES for n in range(11)})).message
+
+
+def test_a_survey_gives_what_could_be_read_of_a_file_with_errors():
+    survey = survey_source(bpmn('<complexGateway id="a"/><serviceTask id="b"/>'))
+    assert [type(finding) for finding in survey.findings] == [Unsupported]
+    assert "b" in [node.id for node in survey.readings[0].model.nodes]
 
 
 def test_a_change_of_content_makes_a_new_version():
@@ -80,7 +131,7 @@ def test_a_folder_gives_its_models_in_order(tmp_path):
 def test_a_refusal_holds_the_findings_of_every_file(tmp_path):
     (tmp_path / "a.xml").write_text(jpdl("<colour/>"))
     (tmp_path / "b.xml").write_text("<process-definition>\n<state></process-definition>")
-    (tmp_path / "c.bpmn").write_text(bpmn('<scriptTask id="a"/>').replace('id="p"', 'id="q"'))
+    (tmp_path / "c.bpmn").write_text(bpmn('<complexGateway id="a"/>').replace('id="p"', 'id="q"'))
     (tmp_path / "d.xml").write_text(jpdl())
     found = [(f.file[len(str(tmp_path)) + 1 :], f.line, f.severity, f.element) for f in findings_of(tmp_path)]
     assert found == [
@@ -118,7 +169,12 @@ REFUSALS = {
     "its root is <html>": "<html/>",
     "entity declarations": '<!DOCTYPE x [<!ENTITY e "p">]>' + jpdl(name="&e;"),
     "Entity 'e' not defined": '<!DOCTYPE x SYSTEM "absent.dtd">' + jpdl(name="p&e;"),
-    "has no processdefinition.xml": archive({"inner/processdefinition.xml": CAFE}),
+    "the archive holds no BPMN or jPDL file": archive({"pom.xml": "<project/>", "Main.class": ""}),
+    "more XML files than the limit": archive({f"{n}.xml": "" for n in range(MAX_ARCHIVE_MODELS + 1)}),
+    "more attributes than the limit": jpdl(f"<state {' '.join(f'a{n}=QQ' for n in range(201))}/>".replace("Q", "'")),
+    "Unsupported encoding: martian": declared("martian").encode(),
+    "Unsupported encoding: punycode": declared("punycode").encode(),
+    "Unsupported encoding: hex": declared("hex").encode(),
     "cannot read the archive": archive({"processdefinition.xml": CAFE})[:-30],
     "stored or deflated": archive({"processdefinition.xml": CAFE}, zipfile.ZIP_BZIP2),
     "holds no process": definitions('<process id="pool"/>'),

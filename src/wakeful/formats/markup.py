@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from lxml import etree
 
-from wakeful.formats.limits import MAX_DEPTH, MAX_ELEMENTS, MAX_XML_BYTES, MEGABYTE
+from wakeful.formats.decoding import as_utf8
+from wakeful.formats.limits import MAX_ATTRIBUTES, MAX_DEPTH, MAX_ELEMENTS, MAX_XML_BYTES, MEGABYTE
 from wakeful.formats.report import line_of, refuse
 
 Element = etree._Element
@@ -18,10 +19,11 @@ _ENTITIES = "entity declarations are not allowed"
 
 def parse(data: bytes, file: str) -> Element:
     """The root of a tree that holds elements and text only."""
-    if not data.strip():
-        refuse(file, "the file is empty")
     if len(data) > MAX_XML_BYTES:
         refuse(file, TOO_LARGE)
+    data = as_utf8(data, file)
+    if not data.strip():
+        refuse(file, "the file is empty")
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(data, parser)
@@ -54,6 +56,10 @@ def _check_extent(root: Element, file: str) -> None:
         count += sum(len(element) for element in level)
         if count > MAX_ELEMENTS:
             refuse(file, f"the file has more elements than the limit of {MAX_ELEMENTS:,}")
+        for element in level:
+            # lxml takes quadratic time to list them.
+            if len(element.attrib) > MAX_ATTRIBUTES:
+                refuse(file, f"an element has more attributes than the limit of {MAX_ATTRIBUTES}", line_of(element))
         level = [inner for element in level for inner in element]
     if level:
         refuse(file, _TOO_DEEP, line_of(level[0]))
@@ -61,6 +67,7 @@ def _check_extent(root: Element, file: str) -> None:
 
 def peek_root(data: bytes) -> Element | None:
     """The root without its content, or None if the document breaks before it."""
+    data = as_utf8(data, "", errors="replace")
     events = etree.iterparse(io.BytesIO(data), events=("start",), resolve_entities=False, no_network=True)
     try:
         root: Element = next(events)[1]

@@ -11,6 +11,12 @@ from wakeful.model.checks import Severity, check_model
 _LONGEST_MESSAGE = 400
 
 
+class Unsupported(Finding):
+    """An error that is no fault of the model: its format allows what Wakeful cannot run."""
+
+    __slots__ = ()
+
+
 def one_line(text: str) -> str:
     line = " ".join(text.split())
     return line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}..."
@@ -45,7 +51,8 @@ class Report:
         self._add("error", at, message)
 
     def unsupported(self, at: Element, what: str) -> None:
-        self.error(at, f"{what} is not supported yet")
+        self._failed = True
+        self._add("error", at, f"{what} is not supported yet", Unsupported)
 
     def warning(self, at: Element, message: str) -> None:
         self._add("warning", at, message)
@@ -60,8 +67,8 @@ class Report:
         findings = check_model(model, self._file, dangling=dangling, partial=self._failed, lenient=lenient)
         self._findings.update(dict.fromkeys(findings))
 
-    def _add(self, severity: Severity, at: Element, message: str) -> None:
-        self._findings[Finding(severity, one_line(message), self._file, line_of(at), self._owner(at))] = None
+    def _add(self, severity: Severity, at: Element, message: str, kind: type[Finding] = Finding) -> None:
+        self._findings[kind(severity, one_line(message), self._file, line_of(at), self._owner(at))] = None
 
     def _owner(self, at: Element) -> str:
         for element in (at, *at.iterancestors()):

@@ -1,7 +1,9 @@
 """Reads whatever `deploy` is given into checked models."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from wakeful.errors import Finding, ModelError
 from wakeful.formats import bpmn, jpdl, markup
@@ -11,7 +13,7 @@ from wakeful.formats.report import line_of, refuse
 from wakeful.model import Model
 from wakeful.model.checks import check_together
 
-__all__ = ["Reading", "Source", "read_source"]
+__all__ = ["Reading", "Source", "Survey", "read_source", "survey_source"]
 
 _Reader = Callable[[Element, str], tuple[list[Model], list[Finding]]]
 
@@ -23,18 +25,34 @@ class Reading:
     model: Model
     file: str
     source: bytes
-    """The XML as it was given; for an archive, that of its process definition."""
+    """The XML as it was given; for an archive, that of the file inside it."""
     digest: str
     """SHA-256 of the canonical XML. Processes of one file share it."""
     warnings: tuple[Finding, ...] = ()
     """Those of a file with several processes are shared out by line: each appears once."""
 
 
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """All that could be read of a source, with the errors and warnings of every file."""
+
+    readings: list[Reading]
+    """The model of a file with errors may lack what the reader refused, and has no digest."""
+    findings: list[Finding]
+
+
 def read_source(source: Source) -> list[Reading]:
-    """Reads a file, a folder, a jPDL archive, bytes or XML text.
+    """Reads a file, a folder, an archive, bytes or XML text.
 
     If anything in it is an error, raises ModelError with the errors and warnings of every file.
     """
+    survey = survey_source(source)
+    if _has_errors(survey.findings):
+        raise ModelError(survey.findings)
+    return survey.readings
+
+
+def survey_source(source: Source) -> Survey:
     readings: list[Reading] = []
     findings: list[Finding] = []
     for document in find_documents(source, findings):
@@ -43,11 +61,15 @@ def read_source(source: Source) -> list[Reading]:
         except ModelError as error:
             findings += error.findings
     findings += check_together((reading.model, reading.file) for reading in readings)
-    if any(finding.severity == "error" for finding in findings):
-        raise ModelError(findings)
-    if not readings:
-        refuse(str(source), "the folder holds no BPMN or jPDL file")
-    return readings
+    if not readings and not _has_errors(findings):
+        name = "<bytes>" if isinstance(source, bytes) else os.fspath(source)
+        holder = "folder" if Path(name).is_dir() else "archive"
+        findings.append(Finding("error", f"the {holder} holds no BPMN or jPDL file", name))
+    return Survey(readings, findings)
+
+
+def _has_errors(findings: list[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
 
 
 def _reader_for(root: Element) -> _Reader | None:
@@ -70,7 +92,7 @@ def _read_document(document: Document, findings: list[Finding]) -> list[Reading]
         refuse(document.file, message, line_of(root))
     models, found = read(root, document.file)
     findings += found
-    digest = markup.digest(root)
+    digest = "" if _has_errors(found) else markup.digest(root)
     warnings = _share_out([finding for finding in found if finding.severity == "warning"], models)
     return [
         Reading(model, document.file, document.data, digest, tuple(own))
