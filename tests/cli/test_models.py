@@ -2,40 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from cli.support import APP, BROKEN, DOUBTFUL, ORDER, databases, document, jpdl, refusal, wakeful
-
-
-def test_check_lists_what_a_model_needs_and_touches_no_database():
-    Path("audit.xml").write_text(jpdl("audit", '<node name="a"><action class="Audit"/><transition to="end"/></node>'))
-    lines = [line.split() for line in wakeful("check", "order.bpmn", "audit.xml").stdout.splitlines()]
-    assert lines == [["order", "order.bpmn"], ["service", "charge"], ["audit", "audit.xml"], ["handler", "Audit"]]
-    assert databases() == []
-
-
-def test_check_marks_what_the_app_does_not_bind():
-    Path("other.bpmn").write_text(ORDER.replace('"order"', '"other"').replace('"charge"', '"ship"'))
-    arguments = "check", "order.bpmn", "other.bpmn", "--app", "shop.py"
-    assert [each["unbound"]["services"] for each in document(*arguments)["processes"]] == [[], ["ship"]]
-    assert [line.split()[1] for line in wakeful(*arguments).stdout.splitlines() if "unbound" in line] == ["ship"]
-
-
-def test_check_keeps_an_app_that_deploys_away_from_the_database():
-    Path("eager.py").write_text("from wakeful import Engine\nengine = Engine()\nengine.deploy('order.bpmn')\n")
-    assert document("check", "order.bpmn", "--app", "eager.py")["deployable"]
-    assert databases() == []
-
-
-def test_check_reports_the_findings_of_every_argument():
-    Path("broken.bpmn").write_text(BROKEN)
-    Path("doubtful.bpmn").write_text(DOUBTFUL)
-    report = document("check", "broken.bpmn", "missing.bpmn", "doubtful.bpmn", status=1)
-    assert not report["deployable"]
-    assert [(each["severity"], each["file"], each["line"]) for each in report["findings"]] == [
-        ("error", "broken.bpmn", 8),
-        ("error", "missing.bpmn", 0),
-        ("warning", "doubtful.bpmn", 13),
-    ]
-    assert refusal("check", "broken.bpmn").startswith("broken.bpmn:8: error: ")
+from cli.support import APP, BROKEN, DOUBTFUL, ORDER, databases, document, refusal, wakeful
 
 
 @pytest.mark.parametrize("command", ["deploy", "run", "worker"])

@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from wakeful.cli import database, demo, host, instances, models, recovery, work
+from wakeful.cli import check, database, demo, host, instances, models, recovery, work
 from wakeful.cli.refusals import Commands
 
 __all__ = ["main"]
@@ -32,7 +32,7 @@ def main(context: click.Context) -> None:
 
 for _command in (
     demo.demo,
-    models.check,
+    check.check,
     work.run,
     models.deploy,
     work.worker,

@@ -12,26 +12,14 @@ if TYPE_CHECKING:
 
 
 def survey(models: Sequence[str]) -> tuple[list[list["Reading"]], list[Finding]]:
-    """The processes of each argument, none for one with errors, and the findings of all."""
-    from wakeful.formats import read_source
+    """The processes of each argument, as far as they could be read, and the findings of all."""
+    from wakeful.formats import survey_source
+    from wakeful.model.checks import check_together
 
-    processes: list[list[Reading]] = []
-    findings: list[Finding] = []
-    firsts: dict[str, Reading] = {}
-    for model in models:
-        try:
-            readings = read_source(model)
-        except ModelError as error:
-            readings = []
-            findings += error.findings
-        processes.append(readings)
-        for reading in readings:
-            findings += reading.warnings
-            first = firsts.setdefault(reading.model.name, reading)
-            if first is not reading:
-                message = f"a process of this name is also defined at {first.file}:{first.model.line}"
-                findings.append(Finding("error", message, reading.file, reading.model.line, reading.model.name))
-    return processes, findings
+    surveys = [survey_source(model) for model in models]
+    findings = [finding for each in surveys for finding in each.findings]
+    findings += check_together((reading.model, reading.file) for each in surveys for reading in each.readings)
+    return [each.readings for each in surveys], list(dict.fromkeys(findings))
 
 
 def require_deployable(models: Sequence[str]) -> list[list["Reading"]]:
@@ -48,6 +36,14 @@ def has_errors(findings: Iterable[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)
 
 
+def kind_of(finding: Finding) -> str:
+    from wakeful.formats import Unsupported
+
+    return "unsupported" if isinstance(finding, Unsupported) else finding.severity
+
+
 def show_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        say(Styled(str(finding), "red" if finding.severity == "error" else "yellow"), err=True)
+        place = f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file
+        line = ": ".join(filter(None, (place, kind_of(finding), finding.element, finding.message)))
+        say(Styled(line, "red" if finding.severity == "error" else "yellow"), err=True)

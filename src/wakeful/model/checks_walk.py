@@ -1,6 +1,6 @@
 """Ways through a model that the checks share. None of them trusts the model to be sound."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wakeful.expressions import Expression
@@ -98,8 +98,12 @@ class Layout:
                 yield from _within(part, self.owner(node, part), line)
 
     def reachable(self) -> set[str]:
+        starts = [node.id for node in self.starts()]
+        return self.reachable_from(starts + [target for _, target in guards_of(self.model)])
+
+    def reachable_from(self, roots: Iterable[str]) -> set[str]:
         """A Group is reached if a node in it is."""
-        pending = [node.id for node in self.starts()] + [target for _, target in guards_of(self.model)]
+        pending = list(roots)
         reached: set[str] = set()
         while pending:
             node = self.nodes.get(pending.pop())
