@@ -6,8 +6,10 @@ from wakeful.clock import Clock
 from wakeful.core.handlers import Context, StateProxy
 from wakeful.core.inputs import Outcome
 from wakeful.core.state import Status, WaitKind
+from wakeful.core.task_context import TaskContext
 from wakeful.engine import AsyncEngine, Engine
 from wakeful.errors import (
+    AmbiguousMessage,
     AmbiguousSignal,
     DeliveryError,
     ExpressionError,
@@ -19,13 +21,16 @@ from wakeful.errors import (
     InvalidSetting,
     Misuse,
     ModelError,
+    NoReceiver,
     NotWaiting,
     OutcomeUnknown,
     Retry,
     StoreError,
+    TaskClaimed,
     UnknownInstance,
     UnknownJob,
     UnknownProcess,
+    UnknownTask,
     UnknownToken,
     UnknownTransition,
     UnreadableState,
@@ -37,12 +42,14 @@ from wakeful.failure import Failure
 from wakeful.formats.builder import Process, Step
 from wakeful.recovery.report import ResumeReport, ReturnCode
 from wakeful.runtime.call import Address, Call
+from wakeful.runtime.inbox import Field, Message, Receipt, Task
 from wakeful.runtime.registry import Registry
-from wakeful.runtime.views import Definition, HistoryEvent, Incident, Instance, Timer, Wait
+from wakeful.runtime.views import Definition, HistoryEvent, Incident, Instance, Subscription, Timer, Wait
 from wakeful.settings import Route, Settings
 
 __all__ = [
     "Address",
+    "AmbiguousMessage",
     "AmbiguousSignal",
     "AsyncEngine",
     "Call",
@@ -54,6 +61,7 @@ __all__ = [
     "ExpressionError",
     "Failure",
     "Fault",
+    "Field",
     "Finding",
     "GiveUp",
     "HistoryEvent",
@@ -62,12 +70,15 @@ __all__ = [
     "InstanceEnded",
     "InvalidArgument",
     "InvalidSetting",
+    "Message",
     "Misuse",
     "ModelError",
+    "NoReceiver",
     "NotWaiting",
     "Outcome",
     "OutcomeUnknown",
     "Process",
+    "Receipt",
     "Registry",
     "ResumeReport",
     "Retry",
@@ -79,10 +90,15 @@ __all__ = [
     "Status",
     "Step",
     "StoreError",
+    "Subscription",
+    "Task",
+    "TaskClaimed",
+    "TaskContext",
     "Timer",
     "UnknownInstance",
     "UnknownJob",
     "UnknownProcess",
+    "UnknownTask",
     "UnknownToken",
     "UnknownTransition",
     "UnreadableState",

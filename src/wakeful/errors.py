@@ -93,6 +93,26 @@ class AmbiguousSignal(WakefulError):
     code = "ambiguous-signal"
 
 
+class NoReceiver(WakefulError):
+    """A message that may not be buffered found no wait, and starts no process."""
+
+    code = "no-receiver"
+
+
+class AmbiguousMessage(WakefulError):
+    code = "ambiguous-message"
+
+
+class UnknownTask(WakefulError, LookupError):
+    """No open task has this id."""
+
+    code = "unknown-task"
+
+
+class TaskClaimed(WakefulError):
+    code = "task-claimed"
+
+
 class InstanceEnded(WakefulError):
     code = "instance-ended"
 

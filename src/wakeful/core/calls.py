@@ -1,11 +1,12 @@
 """Making calls, and what their answers and failures do to a token."""
 
-from wakeful.core import faults, mappings, reply_tokens, timers, variables
+from wakeful.core import evaluation, faults, mappings, reply_tokens, timers, variables
 from wakeful.core import operations as op
 from wakeful.core.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
-from wakeful.core.state import OpenCall, Slots, Token, Wait, WaitKind
+from wakeful.core.state import ROOT, OpenCall, Slots, Token, Wait, WaitKind
 from wakeful.core.step import Step
-from wakeful.errors import DeliveryError, UnstorableValue
+from wakeful.errors import DeliveryError, Fault, UnstorableValue
+from wakeful.expressions import holds
 from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.values import NULL, Encoded, Payload, check_variable_names, decode_value, encode_value, payload_as_value
@@ -19,13 +20,15 @@ def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> 
     visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, variables.digests(slots))).number
     reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
     request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
+    if token.parent != ROOT:
+        request.in_loop = any(each.item >= 0 for each in step.lineage(token))
     step.effects.scheduled[visit] = Work(visit, WorkKind.CALL, service_queue(service), step.now, token.node, request)
     step.effects.history.append(("called", token.node, {"service": service, "visit": visit}))
 
 
 def send(step: Step, token: Token, element: str | None, service: str, body: Slots | Encoded) -> None:
     """A one-way call outlives the instance, so it carries even its large values itself."""
-    whole: Slots = {name: variables.load(step, slot) for name, slot in body.items()}
+    whole: Slots = dict(variables.load_all(step, body))
     number = step.next_number()
     request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None)
     step.effects.scheduled[number] = Work(
@@ -50,7 +53,7 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
             kind = type(decode_value(payload)).__name__
             raise UnstorableValue(f"{token.node!r} merges its reply, which must be a mapping or None, not {kind}")
         step.interrupt(token, answered=True)
-        step.wake(token, [op.Leave(transition), op.Absorb(payload)])
+        step.wake(token, [op.Leave(transition), *([op.Judge()] if invoke.errors else ()), op.Absorb(payload)])
     step.effects.history.append(("replied", token.node, None))
 
 
@@ -80,19 +83,38 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
             variables.write(step, variables.scopes(step, token), values)
             step.wake(token, [op.Conclude(token.proxy.handle, failure)])
             return
+    behaviour = step.graph.nodes[token.node].behaviour
+    todo: list[op.Operation] = []
     if DeliveryError.__name__ in failure.types:
         runs = faults.rescue_runs(step, failure, token.node, may_route=True)
-        if runs is not None:
-            # The wait stays open meanwhile, so that its timers still guard it.
-            step.effects.postpone(wait.number, None, tries)
-            token.todo[:0] = [op.AfterRescue("undelivered", failure, tries=tries), *runs]
-            step.wake(token, [])
-            return
-    if not (
+        todo = [] if runs is None else [op.AfterRescue("undelivered", failure, tries=tries), *runs]
+    if not (todo or failure.is_fault) and isinstance(behaviour, Invoke) and behaviour.errors:
+        todo = [op.Judge(failure, tries)]
+    if todo:
+        # The wait stays open meanwhile, so that its timers still guard it.
+        step.effects.postpone(wait.number, None, tries)
+        step.wake_behind(token, todo)
+    elif not (
         _take_failure_transition(step, token, failure, values)
         or (failure.is_fault and faults.catch(step, token, failure, values))
     ):
         _park(step, token, failure, tries)
+
+
+def judge(step: Step, token: Token, operation: op.Judge) -> None:
+    failure = operation.failure
+    facts = {"errorMessage": failure and failure.message, "errorDetails": failure and failure.traceback}
+    resolve = evaluation.overlay({"externalTask": facts}, evaluation.resolver(step, token))
+    for rule in _invoke(step, token).errors:
+        if holds(rule.condition, resolve):
+            fault = Fault(rule.code, evaluation.text_of(rule.message, resolve))
+            if faults.catch(step, token, Failure.of(fault), {}):
+                return
+            if failure is None:
+                raise fault
+            break
+    if failure:
+        _park(step, token, failure, operation.tries)
 
 
 def after_undelivered(step: Step, token: Token, failure: Failure, tries: int) -> None:

@@ -2,15 +2,20 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from wakeful.core.state import Slots
+from wakeful.core.letters import Letter
+from wakeful.core.state import OpenTask, Slots
 from wakeful.failure import Failure
+from wakeful.values import Encoded
 
 STEP_QUEUE = "step"
 """Timers and yielded advances, which any worker can do."""
+
+BROADCASTS = "\n"
+"""The mailbox of BPMN signals. That of a message is its key, which is one line, or the empty text if it has none."""
 
 
 def service_queue(name: str) -> str:
@@ -27,6 +32,7 @@ class WorkKind(StrEnum):
     TIMER = "timer"
     ADVANCE = "advance"
     INPUT = "input"
+    MESSAGE = "message"
 
 
 class CallRequest(Struct, array_like=True, gc=False):
@@ -38,6 +44,7 @@ class CallRequest(Struct, array_like=True, gc=False):
     token: int
     variables: Slots
     reply_token: str | None
+    in_loop: bool = False
 
 
 class Work(Struct, gc=False):
@@ -66,6 +73,30 @@ class NewIncident(Struct):
     """False for a one-way call, which holds up no token."""
 
 
+class Message(Struct):
+    """A message or a BPMN signal."""
+
+    mailbox: str
+    name: str
+    values: Encoded
+    published_at: datetime
+    expires_at: datetime | None = None
+    """None: it is delivered when it is routed, or never."""
+    served: list[str] = field(default_factory=list)
+    """The instances that have this signal already."""
+    id: int = 0
+    """Once it is stored."""
+
+
+class Routed(Struct):
+    """What has become of a message. Guard: if it is stored, no one else has routed it."""
+
+    message: Message
+    fate: Literal["delivered", "started", "buffered", "expired", "refused"]
+    """Guard, if started or buffered: nothing has subscribed to it meanwhile."""
+    reason: str | None = None
+
+
 HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
 """Kind, element and detail."""
 
@@ -81,6 +112,16 @@ class Effects(Struct, gc=False):
     incidents: dict[int, NewIncident] = field(default_factory=dict)
     new_parts: dict[str, bytes] = field(default_factory=dict)
     dropped_parts: set[str] = field(default_factory=set)
+    letters: list[tuple[str, Letter]] = field(default_factory=list)
+    """Inputs for other instances, each with the receiver's id."""
+    subscriptions: dict[int, tuple[str, str] | None] = field(default_factory=dict)
+    """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
+    consumed: list[Message] = field(default_factory=list)
+    """Guard: they are still buffered."""
+    posted: list[Message] = field(default_factory=list)
+    """To be routed after the commit."""
+    routed: Routed | None = None
+    tasks: dict[int, OpenTask | None] = field(default_factory=dict)
 
     def record(self, kind: str, element: str | None = None, detail: dict[str, Any] | None = None) -> None:
         self.history.append((kind, element or None, detail))

@@ -1,56 +1,86 @@
-"""Finding who catches a fault, and who handles an exception."""
+"""Finding who catches a fault or an escalation, and who handles an exception."""
 
 from collections.abc import Iterator
 
+from wakeful.core import endings, guards
 from wakeful.core import operations as op
-from wakeful.core import routing, variables
-from wakeful.core.state import ROOT, Token
+from wakeful.core.state import Catchable, OpenTask, Status, Token
 from wakeful.core.step import Step
 from wakeful.failure import Failure
-from wakeful.model import Catch, Flow, Model, Node
+from wakeful.model import Catch, Flow, Model, Node, Task
 from wakeful.values import Encoded, encode_value
 
 
-def catch(step: Step, token: Token, fault: Failure, values: Encoded, has_left: bool = False) -> bool:
-    """Hand the fault to the nearest catch, ending all inside that node. False if there is none.
-
-    If the token `has_left`, its node-leave actions do not run again: they would raise the same fault for ever.
-    """
-    for holder in step.lineage(token):
-        found = None if holder.id == ROOT else _match(step.graph.nodes[holder.node], fault.code)
-        if found:
+def catch(
+    step: Step, token: Token, fault: Failure, values: Encoded, has_left: bool = False, kind: str = "error"
+) -> bool:
+    """Hand it to the nearest catch, here or in a calling instance. False if there is none."""
+    if step.state.status is not Status.ACTIVE:
+        return False
+    for holder, found in catches_around(step, token):
+        if _takes(found, kind, fault.code):
             details = {found.code_variable: fault.code, found.message_variable: fault.message}
             values = values | {name: encode_value(text) for name, text in details.items() if name}
-            step.interrupt(holder)
-            variables.write_outside_node(step, holder, values)
-            holder.laps = token.laps
-            diversion = routing.diversion(step, holder, found.boundary)
-            holder.todo += diversion[:1] if has_left and holder is token else diversion
-            step.state.agenda.append(holder.id)
+            has_left = has_left and holder is token
+            guards.trip(step, holder, found.boundary, found.interrupting, values, token.laps, has_left)
+            return True
+    for upstream in step.state.caller.catches if step.state.caller else ():
+        if _takes(upstream, kind, fault.code):
+            endings.throw_to_caller(step, "error" if kind == "error" else "escalation", fault, values, upstream)
             return True
     return False
 
 
-def _match(node: Node, code: str) -> Catch | None:
-    return next((each for wanted in (code, None) for each in node.catches if each.code == wanted), None)
+def _takes(catch: Catch | Catchable, kind: str, code: str) -> bool:
+    return catch.kind == kind and catch.code in (None, code)
+
+
+def catches_around(step: Step, token: Token) -> Iterator[tuple[Token, Catch]]:
+    """Nearest first. In one node, event scopes go before boundaries, and those that name a code before the rest."""
+    event_scopes = step.graph.event_scopes
+    below: Token | None = None
+    for holder in step.lineage(token):
+        catches = step.graph.owner(holder.node).catches
+        for each in sorted(catches, key=lambda each: (each.boundary not in event_scopes, each.code is None)):
+            if each.boundary not in event_scopes:
+                if holder.item < 0:
+                    yield holder, each
+            # An event scope does not catch what it throws itself.
+            elif below and below.node != each.boundary and not step.is_whole_loop(holder):
+                yield holder, each
+        below = holder
 
 
 def rescue_runs(
-    step: Step, failure: Failure, element: str | None, *, may_route: bool, flow: int | None = None, level: int = 0
+    step: Step,
+    failure: Failure,
+    element: str | None,
+    *,
+    may_route: bool,
+    flow: int | None = None,
+    level: int = 0,
+    task: OpenTask | None = None,
 ) -> list[op.Operation] | None:
     """The actions of the first exception handler that matches, from `level` outwards, as a stack."""
-    for distance, owner in enumerate(_owners(step, element, flow)):
+    for distance, owner in enumerate(_owners(step, element, flow, step.described(task) if task else None)):
         for handler in owner.exception_handlers if distance >= level else ():
             if handler.error is None or handler.error in failure.types:
                 step.effects.record("handled", element, {"code": failure.code, "message": failure.message})
                 rescue = op.Rescue(failure, distance, may_route)
-                return [op.Run(action, "exception", element, flow, rescue) for action in reversed(handler.actions)]
+                actions = reversed(handler.actions)
+                return [
+                    op.Run(action, "exception", element, flow, rescue, task.number if task else 0) for action in actions
+                ]
     return None
 
 
-def _owners(step: Step, element: str | None, flow: int | None) -> Iterator[Flow | Node | Model]:
+def _owners(
+    step: Step, element: str | None, flow: int | None, task: Task | None
+) -> Iterator[Task | Flow | Node | Model]:
+    if task:
+        yield task
     if element and flow is not None:
-        node = step.graph.nodes[element]
-        yield node.flows[flow]
-        element = node.parent
+        taken = step.graph.nodes[element].flows[flow]
+        yield taken
+        element = taken.within
     yield from step.graph.outwards(element)

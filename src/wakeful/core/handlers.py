@@ -1,16 +1,33 @@
 """What a handler sees. All that it does is held back, and takes effect only if it returns."""
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from copy import deepcopy
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from wakeful.core import variables
-from wakeful.core.state import Slots, Token
-from wakeful.core.step import Step
-from wakeful.errors import Misuse
+from wakeful.core.state import OpenTask, Slots, Token
+from wakeful.core.step import MAX_TOKENS, Step, StepAborted
+from wakeful.core.task_context import TaskContext, as_user
+from wakeful.errors import InvalidArgument, Misuse
+from wakeful.expressions import Expression, evaluate
 from wakeful.failure import Failure
 from wakeful.values import Encoded, check_name, decode_value, encode_value, encode_variables
+
+
+class MissingHandler(Exception):
+    """This program lacks the handler, though another may have it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class ActionFailed(Exception):
+    """Carries an error of user code, which the model may handle, as opposed to an error of routing."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
 
 
 class Variables(MutableMapping[str, Any]):
@@ -52,26 +69,35 @@ class Variables(MutableMapping[str, Any]):
     def _names(self) -> list[str]:
         return [name for name in variables.visible(self._chain) | self._values if name not in self._deleted]
 
-    def prepare(self) -> Callable[[], None]:
-        """Encode the changes, which may fail, and give a function that applies them, which cannot."""
+    def prepare(self) -> Callable[[], None] | None:
+        """Encode the changes, which may fail, and give a function that applies them. None if there are none."""
         encoded = {name: encode_value(value, f"variables.{name}") for name, value in self._values.items()}
         changed = {name: data for name, data in encoded.items() if data != self._as_read.get(name)}
 
         def apply() -> None:
             for name in self._deleted:
-                next((scope for scope in self._chain if name in scope), {}).pop(name, None)
+                variables.delete(self._step, self._chain, name)
             variables.write(self._step, self._chain, changed)
 
-        return apply
+        return apply if changed or self._deleted else None
 
 
 class Context:
     """The one argument of a handler."""
 
     def __init__(
-        self, step: Step, token: Token, element: str | None, event: str, config: dict[str, Any], error: Failure | None
+        self,
+        step: Step,
+        token: Token,
+        element: str | None,
+        event: str,
+        config: dict[str, Any],
+        error: Failure | None,
+        task: OpenTask | None = None,
+        chain: list[Slots] | None = None,
     ) -> None:
-        self.variables = Variables(step, variables.scopes(step, token))
+        self._step, self._token, self._task = step, token, task
+        self.variables = Variables(step, chain or variables.scopes(step, token, task))
         """All that the token sees. A new name becomes a process variable."""
         self.locals = Variables(step, [variables.own_scope(step, token)])
         """The token's own variables, which parallel branches do not share."""
@@ -84,6 +110,10 @@ class Context:
         self.now: datetime = step.now
         self.error = error
         """In an exception handler, what failed."""
+        self.args: tuple[Any, ...] = ()
+        """The arguments, where the model writes a call such as `${bean.method(x)}`."""
+        self.task = TaskContext(step, task, Variables(step, [task.variables])) if task else None
+        """In a task's listener, timer or assignment."""
         self.asked = Asked()
 
     def call(self, service: str, variables: Mapping[str, Any] | None = None) -> None:
@@ -100,6 +130,35 @@ class Context:
         """Leave the node by that transition, or by the default. Returning the name does the same."""
         self.asked.leaves, self.asked.transition = True, transition
 
+    def fork(self, items: Iterable[Any], variable: str, transition: str | None = None) -> None:
+        """Leave with one token for each item, which it has in that variable of its own. They meet at a join."""
+        if isinstance(items, str | bytes | Mapping):
+            raise InvalidArgument(f"fork takes a list of items, not {type(items).__name__}")
+        encoded = [encode_value(item, variable) for item in islice(items, MAX_TOKENS + 1)]
+        if not 0 < len(encoded) <= MAX_TOKENS:
+            raise InvalidArgument(f"fork takes 1 to {MAX_TOKENS:,} items; with none, take another transition")
+        self.leave(transition)
+        self.asked.branches = check_name(variable, "a variable's name"), encoded
+
+    def move_to(self, node: str) -> None:
+        """Leave for that node, though no transition leads there."""
+        self.asked.leaves, self.asked.destination = True, node
+
+    def create_task(
+        self, name: str | None = None, *, assignee: str | None = None, variables: Mapping[str, Any] | None = None
+    ) -> None:
+        """Create one of this node's tasks, by default its first, with these variables of its own."""
+        self.asked.tasks.append((name, as_user(assignee), encode_variables(variables)))
+
+    def fire(self, event: str) -> None:
+        """Run the model's actions for an event type of its own, once this handler has returned."""
+        self.asked.events.append(check_name(event, "an event's type"))
+
+    def evaluate(self, text: str) -> Any:
+        """The value of text with `#{...}` in it, such as a setting in `config`."""
+        facts = variables.resolver(self._step, self._token, [{}], self._task)
+        return evaluate(Expression(text), lambda name: self.variables[name] if name in self.variables else facts(name))
+
     def _request(self, service: str, variables: Mapping[str, Any] | None) -> tuple[str, Encoded]:
         body = self.variables if variables is None else variables
         return check_name(service, "a service's name"), encode_variables(body)
@@ -113,6 +172,19 @@ class Asked:
         self.notifications: list[tuple[str, Encoded]] = []
         self.leaves = False
         self.transition: str | None = None
+        self.branches: tuple[str, list[bytes]] | None = None
+        self.destination: str | None = None
+        self.tasks: list[tuple[str | None, str | None, Encoded]] = []
+        self.events: list[str] = []
+
+    def is_for_anything(self, ctx: Context) -> bool:
+        return bool(self.call or self.notifications or self.leaves or self.tasks or self.events or changes_of(ctx))
+
+
+def changes_of(ctx: Context) -> list[Callable[[], None]]:
+    """Functions that apply what a handler has changed, and cannot fail."""
+    changeable: list[Any] = [ctx.locals, ctx.variables, *((ctx.task.variables, ctx.task) if ctx.task else ())]
+    return [apply for each in changeable if (apply := each.prepare())]
 
 
 class StateProxy:
@@ -139,3 +211,19 @@ Handler = Callable[[Context], object] | type[StateProxy]
 
 def as_proxy(handler: Handler | None) -> type[StateProxy] | None:
     return handler if isinstance(handler, type) and issubclass(handler, StateProxy) else None
+
+
+def require(step: Step, name: str) -> Handler:
+    handler = step.handlers.get(name)
+    if handler is None:
+        raise MissingHandler(name)
+    return handler
+
+
+def attempt(function: Callable[..., object], ctx: Context) -> object:
+    try:
+        return function(ctx)
+    except (StepAborted, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        raise ActionFailed(error) from error

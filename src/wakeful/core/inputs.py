@@ -2,13 +2,24 @@
 
 from enum import StrEnum
 
-from wakeful.core import behaviours, calls, routing, timers, variables
+from wakeful.core import calls, children, endings, forms, letters, routing, tasks, timers, triggers, variables
 from wakeful.core import operations as op
-from wakeful.core.state import ROOT, Status, Token, WaitKind
+from wakeful.core.effects import Message
+from wakeful.core.handlers import ActionFailed, MissingHandler
+from wakeful.core.state import ROOT, OpenTask, Status, Token, Wait, WaitKind
 from wakeful.core.step import Step
-from wakeful.errors import AmbiguousSignal, InstanceEnded, NotWaiting
+from wakeful.errors import (
+    AmbiguousSignal,
+    ExpressionError,
+    InstanceEnded,
+    Misuse,
+    NotWaiting,
+    TaskClaimed,
+    UnknownTask,
+    UnknownTransition,
+)
 from wakeful.failure import Failure
-from wakeful.model import Event
+from wakeful.model import Event, Start
 from wakeful.values import Encoded, Payload
 
 
@@ -28,32 +39,70 @@ def wait_id(instance_id: str, number: int) -> str:
     return f"{instance_id}-{number}"
 
 
-def start(step: Step, values: Encoded, *, hold: bool) -> None:
-    root = step.state.tokens[ROOT]
-    variables.write(step, [root.variables], values)
+def start(step: Step, values: Encoded, *, hold: bool, node: str | None = None) -> None:
+    root, model = step.state.tokens[ROOT], step.graph.model
+    first = node or model.start
+    if first is None:
+        raise Misuse(f"{model.name!r} has several start events, each with a trigger; start it by one of those")
+    keeps_results = node is not None and step.graph.nodes[node].keeps_results
+    variables.write(step, [root.variables], {} if keeps_results else values)
     step.state.held_at_start = hold
     step.effects.record("started")
-    step.wake(root, [op.Begin(), *step.event_runs(Event.PROCESS_START, None)])
+    root.todo.append(op.Begin(node, values if keeps_results else None))
+    if model.timers or model.triggers:
+        root.todo += routing.arming(step, root)
+    step.wake(root, step.event_runs(Event.PROCESS_START, None))
+    if model.defaults:
+        root.todo.append(op.SetDefaults())
+
+
+def meets_start_condition(step: Step, node: str) -> bool:
+    """The one exception to the rule of this module: the condition may ask a handler, which this program must have."""
+    behaviour = step.graph.nodes[node].behaviour
+    assert isinstance(behaviour, Start) and behaviour.trigger
+    try:
+        return triggers.is_met(step, step.state.tokens[ROOT], behaviour.trigger)
+    except MissingHandler as missing:
+        raise Misuse(f"the condition of {node!r} needs the handler {missing.name!r}, which is not bound here") from None
+    except ActionFailed as failed:
+        raise ExpressionError(f"the condition of {node!r} failed: {Failure.of(failed.error)}") from failed.error
 
 
 def signal(step: Step, at: str | None, wait: str | None, transition: str | None, values: Encoded) -> None:
     _require_live(step)
-    token = _signalled_token(step, at, wait)
-    routing.require_way_out(step.graph.nodes[token.node], transition)
-    step.interrupt(token)
-    variables.write(step, variables.scopes(step, token), values)
+    token, number = _signalled_token(step, at, wait)
+    task = tasks.numbered(token, number)
+    if task := task if task and task.phase == "open" else next(iter(tasks.signalling(step, token)), None):
+        tasks.complete(step, token, task, transition, values)
+        return
+    node = step.graph.nodes[token.node]
+    routing.require_way_out(node, transition)
+    tasks.require_unblocked(step, token)
+    is_choice = token.wait is not None and token.wait.kind is WaitKind.EVENT
+    if is_choice and transition is None:
+        raise UnknownTransition(f"{node.id!r} waits for one of several events, so a signal must name a transition")
+    step.interrupt(token, keep_conditions=not is_choice)
+    variables.write(step, variables.for_results(step, token), values)
     routing.require_open_guard(step, token, transition)
     step.effects.record("signalled", token.node, None if transition is None else {"transition": transition})
-    step.wake(token, behaviours.signalled(step, token, transition))
+    step.wake(token, routing.signalled(step, token, transition))
 
 
-def _signalled_token(step: Step, at: str | None, wait: str | None) -> Token:
-    waiting = {
-        token.wait.number: token
-        for token in step.state.tokens.values()
-        if token.wait and token.wait.kind is not WaitKind.JOIN
-    }
-    found = [token for number, token in sorted(waiting.items()) if wait in (None, wait_id(step.instance_id, number))]
+def _signalled_token(step: Step, at: str | None, wait: str | None) -> tuple[Token, int]:
+    """With the number that `wait` names, which may be that of one of its tasks."""
+    tokens = list(step.state.tokens.values())
+    if step.state.shelved:
+        tokens += (*step.shelf.first_waits(), *step.shelf.loaded())
+    number = number_in(step.instance_id, wait)
+    if wait is not None and (owner := step.owner(number)):
+        tokens.append(owner)
+    is_named = at is not None or wait is not None
+    waiting = {token.wait.number: token for token in tokens if token.wait and _takes_signal(token.wait, is_named)}
+    found = [
+        token
+        for own, token in sorted(waiting.items())
+        if wait is None or own == number or ((task := tasks.numbered(token, number)) and task.phase == "open")
+    ]
     if at is not None:
         by_label = [token for token in found if step.graph.nodes[token.node].name == at]
         found = [token for token in found if token.node == at] or by_label
@@ -64,7 +113,75 @@ def _signalled_token(step: Step, at: str | None, wait: str | None) -> Token:
         raise NotWaiting(f"instance {step.instance_id} has no wait{wanted} that a signal can end{others}")
     if at is None and len({token.node for token in found}) > 1:
         raise AmbiguousSignal(f"instance {step.instance_id} waits at {places}; say which one to signal")
-    return found[0]
+    return found[0], number
+
+
+def _takes_signal(wait: Wait, is_named: bool) -> bool:
+    """A signal cancels a called instance, so it must name that wait."""
+    return bool(wait.child and is_named) if wait.kind is WaitKind.CHILD else wait.kind is not WaitKind.JOIN
+
+
+def number_in(instance_id: str, wait: str | None) -> int:
+    """The number of a wait or a task of that instance, else 0."""
+    digits = (wait or "").removeprefix(f"{instance_id}-")
+    return int(digits) if digits != wait and digits.isdecimal() and len(digits) < 19 else 0
+
+
+def set_variables(step: Step, values: Encoded) -> None:
+    _require_live(step)
+    variables.write(step, [step.state.tokens[ROOT].variables], values)
+    step.effects.record("variables-set", None, {"names": sorted(values)})
+
+
+def assign_task(step: Step, number: int, user: str | None, *, only_if_free: bool) -> None:
+    token, task = _open_task(step, number)
+    if only_if_free and task.actors.assignee not in (None, user):
+        raise TaskClaimed(f"task {wait_id(step.instance_id, number)} is assigned to {task.actors.assignee!r}")
+    tasks.assign(step, token, task, user)
+
+
+def complete_task(step: Step, number: int, transition: str | None, values: Encoded) -> None:
+    """Unlike a signal, this goes through the task's form."""
+    token, task = _open_task(step, number)
+    unset = task.form_values.keys() - variables.visible(variables.scopes(step, token, task)).keys()
+    values = forms.submitted(step.described(task).fields, values, task.form_values, sorted(unset))
+    tasks.complete(step, token, task, transition, values)
+
+
+def _open_task(step: Step, number: int) -> tuple[Token, OpenTask]:
+    token = step.owner(number)
+    task = tasks.numbered(token, number)
+    if token is None or task is None or task.phase != "open":
+        raise unknown_task(wait_id(step.instance_id, number))
+    return token, task
+
+
+def unknown_task(id: object) -> UnknownTask:
+    return UnknownTask(f"there is no open task {id!r:.80}")
+
+
+def deliver(step: Step, number: int, message: Message) -> bool:
+    """False if that subscription has ended."""
+    token = step.owner(number)
+    subscription = triggers.numbered(token, number)
+    if token is None or subscription is None:
+        return False
+    step.require_room(1)
+    triggers.fire(step, token, subscription, message.values)
+    return True
+
+
+def read_letter(step: Step, letter: letters.Report | letters.Recall | letters.Broadcast) -> None:
+    """Its sender cannot be refused. One that comes too late changes nothing."""
+    if step.state.status is not Status.ACTIVE:
+        return
+    match letter:
+        case letters.Report():
+            children.accept_report(step, letter)
+        case letters.Recall():
+            endings.stop(step, {"by": "caller"})
+        case letters.Broadcast(name, values):
+            triggers.hear_broadcast(step, name, values)
 
 
 def reply(step: Step, visit: int, element: str, payload: Payload, transition: str | None = None) -> Outcome:
@@ -88,11 +205,9 @@ def fail(step: Step, visit: int, element: str, failure: Failure, values: Encoded
 
 def caller(step: Step, visit: int) -> Token | None:
     """The token that still waits for an answer on that visit."""
-    for token in step.state.tokens.values():
-        wait = token.wait
-        if wait and wait.number == visit and wait.call and not wait.call.faulted:
-            return token
-    return None
+    token = step.owner(visit)
+    wait = token.wait if token else None
+    return token if wait and wait.number == visit and wait.call and not wait.call.faulted else None
 
 
 def _record_late(step: Step, visit: int, element: str, answer: str) -> Outcome:
@@ -107,14 +222,11 @@ def take_up(step: Step, number: int) -> None:
     if number == step.state.continuation:
         step.state.continuation = 0
         return
-    for token in step.state.tokens.values():
-        if token.block and token.block.number == number:
-            _unblock(step, token, number)
-            return
-        for armed in token.timers:
-            if armed.number == number:
-                timers.fire(step, token, armed)
-                return
+    token = step.owner(number)
+    if token and token.block and token.block.number == number:
+        _unblock(step, token, number)
+    elif token:
+        timers.fire(step, token, next(armed for armed in token.timers if armed.number == number))
 
 
 def hand_to_proxy(step: Step, visit: int) -> bool:
@@ -130,7 +242,7 @@ def hand_to_proxy(step: Step, visit: int) -> bool:
 def resume(step: Step, number: int, element: str) -> int:
     """Close an incident and try again. Gives the number of the work or incident that will tell how it went."""
     step.effects.record("resumed", element)
-    for token in step.state.tokens.values():
+    if token := step.owner(number):
         if token.block and token.block.number == number and token.block.handler is None:
             step.effects.release(number)
             return _unblock(step, token, step.next_number())
@@ -153,13 +265,7 @@ def _unblock(step: Step, token: Token, ticket: int) -> int:
 
 def cancel(step: Step) -> None:
     _require_live(step)
-    root = step.state.tokens[ROOT]
-    was_ending = any(isinstance(operation, op.Complete) for operation in root.todo)
-    step.interrupt(root)
-    step.cancel_timers(root, {armed.number for armed in root.timers})
-    step.state.status = Status.CANCELLED
-    step.effects.record("cancelled")
-    step.wake(root, [] if was_ending else step.event_runs(Event.PROCESS_END, None))
+    endings.cancel(step)
 
 
 def _require_live(step: Step) -> None:

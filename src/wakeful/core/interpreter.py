@@ -3,27 +3,54 @@
 from collections.abc import Callable
 from typing import Any
 
-from wakeful.core import actions, behaviours, calls, routing, timers
+from wakeful.core import (
+    actions,
+    behaviours,
+    calls,
+    children,
+    compensation,
+    endings,
+    joins,
+    loops,
+    mappings,
+    routing,
+    tasks,
+    timers,
+    triggers,
+    variables,
+)
 from wakeful.core import operations as op
-from wakeful.core.actions import ActionFailed, MissingHandler
-from wakeful.core.effects import STEP_QUEUE, NewIncident, Work, WorkKind, handler_queue
-from wakeful.core.state import Block, Status, Token
-from wakeful.core.step import Step
+from wakeful.core.effects import STEP_QUEUE, Work, WorkKind, handler_queue
+from wakeful.core.handlers import ActionFailed, MissingHandler
+from wakeful.core.state import ROOT, Block, Token
+from wakeful.core.step import Aftermath, Step
 from wakeful.failure import Failure
 
 OPERATIONS_PER_TURN = 2_000
 """After this many, the rest is stored as work and other instances get their turn."""
 
 
+_COST_OF_A_LOOK = 10
+"""Looking among the buffered messages takes a query."""
+
+
 def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
     state = step.state
-    agenda, tokens = state.agenda, state.tokens
-    while agenda:
-        token = tokens.get(agenda[-1])
+    agenda = state.agenda
+    while True:
+        if step.aftermath:
+            _follow_up(step, step.aftermath)
+        if not agenda:
+            if not state.unheard or budget <= 0:
+                break
+            budget -= _COST_OF_A_LOOK
+            triggers.collect_message(step)
+            continue
+        token = state.tokens.get(agenda[-1]) or step.find(agenda[-1])
         if token is None or token.block or not token.todo:
             agenda.pop()
             continue
-        if not budget:
+        if budget <= 0:
             break
         budget -= 1
         operation = token.todo.pop()
@@ -33,46 +60,54 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
             token.todo.append(operation)
             _block(step, token, error)
         token.ticket = 0
-    if state.continuation and not agenda:
+    if state.continuation and not (agenda or state.unheard):
         step.effects.release(state.continuation)
         state.continuation = 0
-    elif agenda and not state.continuation:
+    elif (agenda or state.unheard) and not state.continuation:
         number = state.continuation = step.next_number()
-        element = tokens[agenda[-1]].node
+        element = state.tokens[agenda[-1]].node if agenda else ""
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, STEP_QUEUE, step.now, element)
 
 
+def _follow_up(step: Step, aftermath: Aftermath) -> None:
+    step.aftermath = None
+    joins.notice(step, aftermath.scopes)
+    if aftermath.changes:
+        triggers.notice(step, aftermath.changes)
+    if aftermath.farewells:
+        step.state.tokens[ROOT].todo += reversed(aftermath.farewells)
+        step.state.agenda.append(ROOT)
+
+
 def _block(step: Step, token: Token, error: Exception) -> None:
-    number = step.number_for(token)
     if isinstance(error, MissingHandler):
+        number = step.number_for(token)
         token.block = Block(number, step.now, error.name)
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, handler_queue(error.name), step.now, token.node)
     else:
-        token.block = Block(number, step.now)
-        cause = error.error if isinstance(error, ActionFailed) else error
-        step.effects.park(number, NewIncident(token.node, Failure.of(cause)))
+        step.park(token, Failure.of(error.error if isinstance(error, ActionFailed) else error))
 
 
-def _begin(step: Step, root: Token, _: op.Begin) -> None:
+def _set_defaults(step: Step, root: Token, _: op.SetDefaults) -> None:
+    unset = [assign for assign in step.graph.model.defaults if assign.name not in root.variables]
+    variables.write(step, [root.variables], mappings.evaluate_all(step, root, unset))
+
+
+def _begin(step: Step, root: Token, operation: op.Begin) -> None:
     model = step.graph.model
-    assert model.start
-    first = step.spawn(root, model.start, [op.Enter(model.start, model.silent_start)])
+    start = operation.node or model.start
+    assert start
+    first = step.spawn(root, start, [op.Enter(start, model.silent_start, operation.values)])
     # In jPDL the token that process-start sees is the one that then moves.
     first.timers = [armed for armed in root.timers if armed.stays]
     root.timers = [armed for armed in root.timers if not armed.stays]
-
-
-def _complete(step: Step, root: Token, _: op.Complete) -> None:
-    step.cancel_timers(root, {armed.number for armed in root.timers})
-    step.state.status = Status.COMPLETED
-    step.effects.record("completed")
 
 
 _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Begin: _begin,
     op.Enter: routing.enter,
     op.MapInputs: routing.map_inputs,
-    op.Arm: lambda step, token, operation: timers.arm(step, token, operation.timer),
+    op.Arm: lambda step, token, operation: timers.arm(step, token, operation.timer, task=operation.task),
     op.Execute: behaviours.execute,
     op.Run: actions.run,
     op.AfterRescue: actions.after_rescue,
@@ -85,5 +120,26 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Take: routing.take,
     op.Divert: routing.divert,
     op.Finish: routing.finish,
-    op.Complete: _complete,
+    op.Complete: endings.complete,
+    op.SetDefaults: _set_defaults,
+    op.Defer: routing.defer,
+    op.Jump: routing.jump,
+    op.Subscribe: triggers.subscribe,
+    op.Watch: triggers.watch,
+    op.Branch: joins.branch,
+    op.Reconsider: joins.reconsider,
+    op.BeginLoop: loops.begin,
+    op.NextRun: loops.next_run,
+    op.EndRun: loops.end_run,
+    op.EndLoop: loops.end,
+    op.CreateTask: tasks.create,
+    op.NoteAssignment: tasks.note_assignment,
+    op.AwaitTasks: tasks.await_tasks,
+    op.CloseTask: tasks.close,
+    op.StartChild: children.start_child,
+    op.TakeBack: children.take_back,
+    op.Raise: children.raise_again,
+    op.Judge: calls.judge,
+    op.Remember: compensation.remember,
+    op.Abort: compensation.abort,
 }

@@ -4,39 +4,70 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from wakeful.core import variables
-from wakeful.core.state import ROOT, Slots, Token
+from wakeful.core import evaluation, variables
+from wakeful.core.state import ROOT, OpenTask, Slots, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
-from wakeful.expressions import MISSING, evaluate
-from wakeful.model import BODY_CONTENT, Assign, Copy, Path, Request
+from wakeful.expressions import MISSING, Resolver, evaluate
+from wakeful.model import BODY_CONTENT, Assign, Copy, Path, Request, Transfer
 from wakeful.values import NULL, Encoded, Payload, decode_value, encode_value
 
 
 def evaluate_all(step: Step, token: Token, assigns: Iterable[Assign]) -> Encoded:
     """Each sees those before it."""
     values: Slots = {}
-    resolve = variables.resolver(step, token, [values, *variables.scopes(step, token)])
+    resolve = evaluation.resolver(step, token, [values, *variables.scopes(step, token)])
     results: Encoded = {}
     for assign in assigns:
         values[assign.name] = results[assign.name] = encode_value(evaluate(assign.value, resolve), assign.name)
     return results
 
 
-def build_request(step: Step, token: Token, request: Request) -> Slots:
-    chain = variables.scopes(step, token)
-    if request.mappings is None:
-        return variables.visible(chain)
+def map_values(mappings: Iterable[Copy | Assign], resolve: Resolver, resolve_root: Resolver | None = None) -> Encoded:
     body: Encoded = {}
-    for mapping in request.mappings:
+    for mapping in mappings:
         if isinstance(mapping, Assign):
-            value = evaluate(mapping.value, variables.resolver(step, token, chain))
-            body[mapping.name] = encode_value(value, mapping.name)
+            body[mapping.name] = encode_value(evaluate(mapping.value, resolve), mapping.name)
         else:
-            resolve = variables.resolver(step, token, chain[-1:] if mapping.root else chain)
-            value = _or_default(reach(resolve(mapping.source[0]), mapping.source[1:]), mapping)
+            source = (resolve_root if mapping.root and resolve_root else resolve)(mapping.source[0])
+            value = _or_default(reach(source, mapping.source[1:]), mapping)
             body[mapping.target[0]] = _place(mapping.target, value, body.get)
-    return dict(body)
+    return body
+
+
+def build_request(step: Step, token: Token, request: Request, task: OpenTask | None = None) -> tuple[str, Slots]:
+    """The service's name, and what it is sent."""
+    chain, service = variables.scopes(step, token, task), request.service
+    if request.computed_service:
+        resolve = evaluation.resolver(step, token, chain, task)
+        service = evaluation.name_of(request.computed_service, resolve, "a service's name")
+    if request.mappings is None:
+        return service, variables.visible(chain)
+    resolvers = (evaluation.resolver(step, token, scopes, task) for scopes in (chain, chain[-1:]))
+    return service, dict(map_values(request.mappings, *resolvers))
+
+
+def hand_over(step: Step, token: Token, transfers: Iterable[Transfer]) -> Encoded:
+    """The variables for another instance."""
+    values: Encoded = {}
+    for transfer in transfers:
+        chain = variables.scopes(step, token)
+        if transfer.local:
+            chain = chain[: 2 if token.item >= 0 else 1]
+        if transfer.mappings is None:
+            values |= variables.load_all(step, variables.visible(chain))
+        else:
+            values |= map_values(transfer.mappings, evaluation.resolver(step, token, chain))
+    return values
+
+
+def take_over(step: Step, token: Token, transfers: Iterable[Transfer], theirs: Encoded, copies_null: bool) -> None:
+    """Set variables from those of another instance."""
+    resolve = evaluation.resolver(step, token, [dict(theirs)])
+    taken = [(each, theirs if each.mappings is None else map_values(each.mappings, resolve)) for each in transfers]
+    for transfer, values in taken:
+        chain = [token.node_variables] if transfer.local else variables.for_results(step, token)
+        variables.write(step, chain, {name: data for name, data in values.items() if copies_null or data != NULL})
 
 
 def apply_reply(step: Step, token: Token, copies: Iterable[Copy], payload: Payload, only_present: bool) -> None:

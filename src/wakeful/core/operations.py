@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from wakeful.failure import Failure
 from wakeful.model import AnyAction, Handle, Timer
-from wakeful.values import Payload
+from wakeful.values import Encoded, Payload
 
 
 class _Operation(Struct, array_like=True, tag=str.lower):
@@ -19,10 +19,23 @@ class _Operation(Struct, array_like=True, tag=str.lower):
 class Begin(_Operation):
     """Place the first token."""
 
+    node: str | None = None
+    values: Encoded | None = None
+
+
+class SetDefaults(_Operation):
+    pass
+
 
 class Enter(_Operation):
     node: str
     silent: bool = False
+    values: Encoded | None = None
+    """What came with the event, for a node that keeps its results."""
+
+
+class Defer(_Operation):
+    """Let the other tokens go first."""
 
 
 class MapInputs(_Operation):
@@ -31,6 +44,104 @@ class MapInputs(_Operation):
 
 class Arm(_Operation):
     timer: Timer
+    task: int = 0
+
+
+class Subscribe(_Operation):
+    position: int
+
+
+class Watch(_Operation):
+    """Test the condition of a subscription."""
+
+    number: int
+
+
+class Reconsider(_Operation):
+    """See if an inclusive join has anything left to wait for."""
+
+
+class BeginLoop(_Operation):
+    pass
+
+
+class NextRun(_Operation):
+    pass
+
+
+class EndRun(_Operation):
+    pass
+
+
+class EndLoop(_Operation):
+    pass
+
+
+class CreateTask(_Operation):
+    position: int
+    on_request: bool = False
+    assignee: str | None = None
+    values: Encoded | None = None
+
+
+class NoteAssignment(_Operation):
+    task: int
+
+
+class AwaitTasks(_Operation):
+    pass
+
+
+class CloseTask(_Operation):
+    task: int
+    completed: bool
+
+
+class StartChild(_Operation):
+    pass
+
+
+class TakeBack(_Operation):
+    """Map the variables of a called instance."""
+
+    values: Encoded
+
+
+class Raise(_Operation):
+    """Throw on what a called instance has thrown."""
+
+    kind: str
+    fault: Failure
+    values: Encoded
+
+
+class Judge(_Operation):
+    """Apply a call's error rules to its reply, or to its failure."""
+
+    failure: Failure | None = None
+    tries: int = 1
+
+
+class Remember(_Operation):
+    """Note the node as done, for compensation."""
+
+
+class Abort(_Operation):
+    """Leave a cancelled transaction."""
+
+
+class Branch(_Operation):
+    """Fork as a handler has asked: a child token on that flow for each item."""
+
+    flow: int
+    variable: str
+    items: list[bytes]
+
+
+class Jump(_Operation):
+    """Leave for a node to which no flow need lead."""
+
+    node: str
 
 
 class Execute(_Operation):
@@ -57,6 +168,9 @@ class Run(_Operation):
     flow: int | None = None
     """For a transition's action, its position among the element's flows."""
     rescue: Rescue | None = None
+    task: int = 0
+    may_route: bool = False
+    """A timer's own action can move the token."""
 
 
 class AfterRescue(_Operation):
@@ -65,7 +179,7 @@ class AfterRescue(_Operation):
     otherwise: Literal["stay", "leave", "undelivered"]
     failure: Failure
     tries: int = 1
-    chosen: Leave | None = None
+    chosen: Leave | Branch | Jump | None = None
 
 
 class Absorb(_Operation):
@@ -106,6 +220,7 @@ class Divert(_Operation):
     """Leave by a boundary node instead of a flow."""
 
     boundary: str
+    values: Encoded | None = None
 
 
 class Finish(_Operation):
@@ -116,8 +231,31 @@ class Complete(_Operation):
     """End the instance."""
 
 
+WayOut = Leave | Branch | Jump
+
 Operation = (
     Begin
+    | SetDefaults
+    | Defer
+    | Subscribe
+    | Watch
+    | Reconsider
+    | BeginLoop
+    | NextRun
+    | EndRun
+    | EndLoop
+    | CreateTask
+    | NoteAssignment
+    | AwaitTasks
+    | CloseTask
+    | StartChild
+    | TakeBack
+    | Raise
+    | Judge
+    | Remember
+    | Abort
+    | Branch
+    | Jump
     | Enter
     | MapInputs
     | Arm

@@ -1,16 +1,17 @@
 """Choosing flows, and moving tokens along them."""
 
-from wakeful.core import mappings, variables
+from wakeful.core import evaluation, mappings, variables
 from wakeful.core import operations as op
 from wakeful.core.state import ROOT, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import Misuse, UnknownTransition
-from wakeful.expressions import holds
-from wakeful.model import Event, Fork, Node, Routing
+from wakeful.expressions import asked_names, holds
+from wakeful.model import Compensate, Event, Flow, Node, Routing
+from wakeful.values import Encoded
 
 
 def find_flow(node: Node, transition: str) -> int | None:
-    for field in ("name", "id", "target"):
+    for field in ("name", "id", "target", "alias"):
         for position, flow in enumerate(node.flows):
             if getattr(flow, field) == transition:
                 return position
@@ -32,19 +33,31 @@ def require_way_out(node: Node, transition: str | None) -> None:
         raise UnknownTransition(f"{node.id!r} has no transition to leave by")
 
 
+def nearest_flows(node: Node) -> list[int]:
+    """Its own, else those of the nearest group that has any."""
+    return [position for position, flow in enumerate(node.flows) if flow.distance == node.flows[0].distance]
+
+
 def require_open_guard(step: Step, token: Token, transition: str | None) -> None:
     """Unless an action may still change the outcome. A token parked at a false guard could take no other signal."""
     node = step.graph.nodes[token.node]
-    if node.routing is Routing.DEFAULT and not step.event_runs(Event.BEFORE_SIGNAL, node.id):
-        _choose(step, token, node, transition)
+    if node.routing is not Routing.DEFAULT or step.event_runs(Event.BEFORE_SIGNAL, node.id):
+        return
+    if not any(flow.condition and asked_names(flow.condition) for flow in node.flows):
+        choose(step, token, node, transition)
 
 
-def _choose(step: Step, token: Token, node: Node, transition: str | None) -> list[int]:
+def signalled(step: Step, token: Token, transition: str | None) -> list[op.Operation]:
+    after, before = (step.event_runs(event, token.node) for event in (Event.AFTER_SIGNAL, Event.BEFORE_SIGNAL))
+    return [*after, op.Leave(transition), *before]
+
+
+def choose(step: Step, token: Token, node: Node, transition: str | None) -> list[int]:
     flows = node.flows
     if transition is None and len(flows) == 1 and flows[0].condition is None:
         return [0]
     require_way_out(node, transition)
-    resolve = variables.resolver(step, token)
+    resolve = evaluation.resolver(step, token)
 
     def is_open(position: int) -> bool:
         condition = flows[position].condition
@@ -52,7 +65,7 @@ def _choose(step: Step, token: Token, node: Node, transition: str | None) -> lis
 
     if transition is not None and node.routing is not Routing.DEFAULT:
         return [require_flow(node, transition)]
-    positions = range(len(flows))
+    positions = nearest_flows(node)
     plain = [n for n in positions if flows[n].condition is None]
     candidates, fallback = ([n for n in positions if not flows[n].default], [n for n in positions if flows[n].default])
     if node.routing is Routing.DEFAULT:
@@ -79,14 +92,49 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
         raise Misuse(f"the token passed {token.laps:,} nodes without waiting once, so it is in an endless loop")
     token.node = node.id
     token.laps += 1
-    step.effects.history.append(("entered", node.id, None))
-    token.todo.append(op.Execute())
-    if node.timers:
-        token.todo += [op.Arm(timer) for timer in reversed(node.timers)]
-    if not operation.silent:
-        token.todo += step.event_runs(Event.NODE_ENTER, node.id)
-    if node.inputs:
-        token.todo.append(op.MapInputs())
+    if operation.values:
+        variables.write(step, [token.node_variables], operation.values)
+    is_plain = node.id in step.graph.plain
+    if not is_plain and step.is_whole_loop(token):
+        token.todo += (op.BeginLoop(), *arming(step, token))
+    else:
+        step.effects.history.append(("entered", node.id, None))
+        token.todo.append(op.Execute())
+        if node.timers or node.triggers:
+            token.todo += arming(step, token)
+        if not operation.silent:
+            token.todo += step.event_runs(Event.NODE_ENTER, node.id)
+        if node.inputs:
+            token.todo.append(op.MapInputs())
+    if not is_plain:
+        if node.defers_before:
+            token.todo.insert(len(token.todo) if node.loop else _below_arrival(token), op.Defer())
+        if step.graph.inclusive_joins:
+            step.stir().scopes.add(token.parent)
+
+
+def _below_arrival(token: Token) -> int:
+    """The place on the stack after the node-enter actions, and before the node's behaviour."""
+    return max(position for position, operation in enumerate(token.todo) if isinstance(operation, op.Execute)) + 1
+
+
+def arming(step: Step, token: Token) -> list[op.Operation]:
+    """Sets the guards of the token's node. In a loop, each run has those that act inside the node."""
+    owner, is_whole = step.graph.owner(token.node), step.is_whole_loop(token)
+
+    def is_mine(boundary: str | None) -> bool:
+        is_inside = boundary is None or boundary in step.graph.event_scopes
+        return not is_whole if is_inside else token.item < 0
+
+    todo: list[op.Operation] = [op.Arm(timer) for timer in owner.timers if is_mine(timer.boundary)]
+    todo += (op.Subscribe(position) for position, each in enumerate(owner.triggers) if is_mine(each.boundary))
+    return todo[::-1]
+
+
+def defer(step: Step, token: Token, _: op.Defer) -> None:
+    # The runs of a parallel loop have no order to keep, and there may be very many.
+    if not token.shelved:
+        step.state.agenda[:] = [token.id, *(other for other in step.state.agenda if other != token.id)]
 
 
 def map_inputs(step: Step, token: Token, _: op.MapInputs) -> None:
@@ -101,19 +149,30 @@ def map_outputs(step: Step, token: Token, _: op.MapOutputs) -> None:
 
 def leave(step: Step, token: Token, operation: op.Leave) -> None:
     node = step.graph.nodes[token.node]
-    runs = step.event_runs(Event.NODE_LEAVE, node.id)
-    if node.routing is Routing.ALL:
+    if token.item >= 0:
+        token.todo.append(op.EndRun())
+    elif node.routing is Routing.ALL:
         # These conditions see what the outputs and the node-leave actions have set.
-        token.todo += (op.Route(operation.transition), *runs)
+        token.todo.append(op.Route(operation.transition))
     else:
-        chosen = _choose(step, token, node, operation.transition)
-        token.todo += (op.Take(chosen[0]) if chosen else op.Finish(), *runs)
+        chosen = choose(step, token, node, operation.transition)
+        token.todo.append(op.Take(chosen[0]) if chosen else op.Finish())
+    if node.id not in step.graph.plain:
+        for subscription in token.subscriptions[:]:
+            step.unsubscribe(token, subscription)
+        if node.defers_after:
+            token.todo.append(op.Defer())
+        if step.is_whole_loop(token):
+            return
+        if node.id in step.graph.compensable and not node.loop:
+            token.todo.append(op.Remember())
+    token.todo += step.event_runs(Event.NODE_LEAVE, node.id)
     if node.outputs:
         token.todo.append(op.MapOutputs())
 
 
 def route(step: Step, token: Token, operation: op.Route) -> None:
-    chosen = _choose(step, token, step.graph.nodes[token.node], operation.transition)
+    chosen = choose(step, token, step.graph.nodes[token.node], operation.transition)
     if len(chosen) < 2:
         token.todo.append(op.Take(chosen[0]) if chosen else op.Finish())
         return
@@ -128,31 +187,49 @@ def route(step: Step, token: Token, operation: op.Route) -> None:
 def take(step: Step, token: Token, operation: op.Take) -> None:
     flow = step.graph.nodes[token.node].flows[operation.flow]
     _depart(step, token, flow.target)
-    if flow.actions or step.graph.process_actions:
-        inherited = [action for action in step.graph.process_actions.get(Event.TRANSITION, ()) if action.inherited]
-        for action in reversed([*flow.actions, *inherited]):
-            token.todo.append(op.Run(action, Event.TRANSITION, token.node, operation.flow))
+    if flow.actions or step.graph.process_actions or step.graph.has_groups:
+        _travel(step, token, flow, operation.flow)
+
+
+def _travel(step: Step, token: Token, flow: Flow, position: int) -> None:
+    graph = step.graph
+    entered = graph.groups_around(flow.target, flow.within)
+    step.effects.history += (("entered", group, None) for group in reversed(entered))
+    for group in entered:
+        token.todo += step.event_runs(Event.GROUP_ENTER, group)
+    around = (graph.actions[flow.within] if flow.within else graph.process_actions).get(Event.TRANSITION, ())
+    for action in reversed([*flow.actions, *(action for action in around if action.inherited)]):
+        token.todo.append(op.Run(action, Event.TRANSITION, token.node, position))
+    for group in reversed(graph.groups_around(token.node, flow.within)):
+        token.todo += step.event_runs(Event.GROUP_LEAVE, group)
 
 
 def divert(step: Step, token: Token, operation: op.Divert) -> None:
-    _depart(step, token, operation.boundary)
+    _depart(step, token, operation.boundary, operation.values)
 
 
-def _depart(step: Step, token: Token, target: str) -> None:
-    step.cancel_node_timers(token)
+def jump(step: Step, token: Token, operation: op.Jump) -> None:
+    token.todo += diversion(step, token, operation.node)
+
+
+def _depart(step: Step, token: Token, target: str, values: Encoded | None = None) -> None:
+    step.disarm(token)
     token.node_variables.clear()
     token.proxy = None
-    token.todo.append(op.Enter(target))
+    token.done.clear()
+    token.todo.append(op.Enter(target, False, values))
 
 
-def diversion(step: Step, token: Token, boundary: str) -> list[op.Operation]:
-    return [op.Divert(boundary), *step.event_runs(Event.NODE_LEAVE, token.node)]
+def diversion(step: Step, token: Token, boundary: str, values: Encoded | None = None) -> list[op.Operation]:
+    runs = [] if step.is_whole_loop(token) else step.event_runs(Event.NODE_LEAVE, token.node)
+    return [op.Divert(boundary, values), *runs]
 
 
 def retire(step: Step, token: Token) -> Token:
     """Remove a token whose work is done, and give its parent, which takes over any after-signal actions."""
     parent = step.state.tokens[token.parent]
     parent.todo[:0] = token.todo
+    parent.laps = token.laps
     step.remove(token)
     step.state.agenda.append(parent.id)
     return parent
@@ -160,20 +237,22 @@ def retire(step: Step, token: Token) -> Token:
 
 def finish(step: Step, token: Token, _: op.Finish | None = None) -> None:
     parent = retire(step, token)
-    if parent.id != ROOT and isinstance(step.graph.nodes[parent.node].behaviour, Fork):
+    if parent.forked:
         # As in jBPM, the end of the last live branch ends the parent too, even if others are at the join.
         if all_joined(step, parent):
             finish(step, parent)
-    elif not parent.children:
+    elif not (parent.children or any(isinstance(operation, op.Execute | op.Begin) for operation in parent.todo)):
         close_scope(step, parent)
 
 
 def close_scope(step: Step, holder: Token) -> None:
+    step.disarm(holder)
     if holder.id == ROOT:
         holder.todo[:0] = (op.Complete(), *step.event_runs(Event.PROCESS_END, None))
     else:
-        step.cancel_node_timers(holder)
-        holder.todo.append(op.Leave())
+        behaviour = step.graph.nodes[holder.node].behaviour
+        holder.wait = None
+        holder.todo.append(op.Abort() if isinstance(behaviour, Compensate) and behaviour.cancels else op.Leave())
     step.state.agenda.append(holder.id)
 
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -31,13 +32,19 @@ class WaitKind(StrEnum):
     CALL = "call"
     TIMER = "timer"
     JOIN = "join"
+    CHILD = "child"
+    """Waits for an instance that it called, or for compensation."""
+    BROADCAST = "broadcast"
+    CONDITION = "condition"
+    EVENT = "event"
+    """Waits for the first of several events."""
     HANDLER = "handler"
     """Waits for a worker that has the handler."""
     INCIDENT = "incident"
     """Waits to be resumed."""
 
 
-class _Record(Struct, array_like=True, gc=False):
+class _Record(Struct, array_like=True, omit_defaults=True, gc=False):
     """The order of fields is the stored format: add at the end, with a default."""
 
 
@@ -63,6 +70,8 @@ class Wait(_Record):
     kind: WaitKind
     since: datetime
     call: OpenCall | None = None
+    child: str | None = None
+    """The instance that it called."""
 
 
 class Block(_Record):
@@ -85,6 +94,64 @@ class ArmedTimer(_Record):
     """Firings left after this one, if it has an interval. None is without end."""
     held: bool = False
     """It fell due while its token was blocked on the way out of a node, and has no work until that goes on."""
+    task: int = 0
+    """The task that it belongs to."""
+    end: datetime | None = None
+
+
+class Subscription(_Record):
+    number: int
+    position: int
+    """Among the triggers of its token's node."""
+    kind: str
+    name: str = ""
+    key: str | None = None
+    listed: bool = False
+    """It has a row by which senders find it. A message's gets one when no buffered message is left for it."""
+
+
+class Actors(_Record):
+    assignee: str | None = None
+    users: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+
+
+class OpenTask(_Record):
+    number: int
+    node: str
+    position: int
+    """Among the tasks of that node."""
+    since: datetime
+    name: str
+    actors: Actors
+    description: str | None = None
+    due: datetime | None = None
+    follow_up: datetime | None = None
+    priority: int | str | None = None
+    form: str | None = None
+    form_values: Encoded = field(default_factory=dict)
+    variables: Slots = field(default_factory=dict)
+    phase: Literal["new", "open", "ended"] = "new"
+    """It is kept before and after it is open, for its listeners."""
+
+
+class Done(_Record):
+    """A completed activity that may have to be compensated."""
+
+    node: str
+    variables: Encoded
+    inner: "list[Done]"
+
+
+class Looping(_Record):
+    """How far a loop is. Its items and results are on the shelf."""
+
+    total: int
+    base: int = 0
+    """In a parallel loop, run n has the token `base + n`, which is not listed in `children`."""
+    started: int = 0
+    completed: int = 0
+    live: int = 0
 
 
 class Proxy(_Record):
@@ -115,6 +182,38 @@ class Token(_Record):
     """Nodes entered since an input last moved it."""
     ticket: int = 0
     """The number for whatever its next operation opens, so that a resume can follow the outcome."""
+    forked: bool = False
+    """Its children meet at a Join."""
+    item: int = -1
+    """Which run of its parent's loop it is."""
+    shelved: bool = False
+    loop: Looping | None = None
+    subscriptions: list[Subscription] = field(default_factory=list)
+    tasks: list[OpenTask] = field(default_factory=list)
+    """The root's are those that their tokens have left behind."""
+    done: list[Done] = field(default_factory=list)
+    """In its scope, oldest first."""
+
+    @property
+    def has_children(self) -> bool:
+        return bool(self.children or (self.loop and self.loop.live))
+
+
+class Catchable(_Record):
+    kind: str
+    code: str | None
+    interrupting: bool
+
+
+class Caller(_Record):
+    """The wait of the instance that called this one."""
+
+    instance_id: str
+    wait: int
+    depth: int
+    wants_variables: bool
+    catches: list[Catchable]
+    """What it and its own callers catch, nearest first. That cannot change while they wait."""
 
 
 class Sender(_Record):
@@ -130,6 +229,7 @@ class State(_Record):
     secret: bytes
     """Signs this instance's reply tokens."""
     tokens: dict[int, Token]
+    """Those on the shelf can be looked up here too, but are not listed."""
     status: Status = Status.ACTIVE
     serial: int = 0
     """Tokens, waits, timers, work and incidents all draw their numbers from it."""
@@ -143,6 +243,18 @@ class State(_Record):
     held_at_start: bool = False
     originator: Sender | None = None
     """Who started the instance by a message."""
+    caller: Caller | None = None
+    watchers: list[int] = field(default_factory=list)
+    """The tokens that listen for a condition, outermost first."""
+    unheard: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By key, the token and number of each subscription that has yet to look among the buffered messages."""
+    swimlanes: dict[str, Actors] = field(default_factory=dict)
+    pages: dict[str, bytes | None] = field(default_factory=dict)
+    """The shelf's, by name. None stands for one that is stored apart."""
+    shelved_waits: dict[str, list[str]] = field(default_factory=dict)
+    """For each page of the shelf's index, the elements at which its waits are."""
+    shelved: int = 0
+    """How many tokens are on the shelf."""
 
     def abandon(self, visit: int) -> None:
         bits = int.from_bytes(self.abandoned, "little") | 1 << visit

@@ -1,24 +1,64 @@
 """One instance while it is being changed, and the moves on its tree of tokens that all behaviours share."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from wakeful.core.effects import Effects
-from wakeful.core.operations import Operation, Run
-from wakeful.core.state import ROOT, OpenCall, State, Token, Wait, WaitKind
+from wakeful.core.effects import Effects, Message, NewIncident
+from wakeful.core.letters import Recall
+from wakeful.core.operations import CloseTask, Operation, Run
+from wakeful.core.shelf import Shelf, numbers_of
+from wakeful.core.state import ROOT, Block, OpenCall, OpenTask, State, Subscription, Token, Wait, WaitKind
 from wakeful.errors import Misuse
-from wakeful.model import Event, Graph
+from wakeful.expressions import BusinessCalendar
+from wakeful.failure import Failure
+from wakeful.model import Event, Graph, Task, Tasks
 
 if TYPE_CHECKING:
     from wakeful.core.handlers import Handler
 
 MAX_TOKENS = 50_000
+MAX_SHELVED = 500_000
 
 
 class StepAborted(BaseException):
     """The step cannot go on for a reason outside the instance. No handler may catch it, and nothing parks."""
+
+
+class World(Protocol):
+    """What a step may ask beyond its own state. The commit checks whatever could have changed since."""
+
+    @property
+    def root_id(self) -> str: ...
+
+    @property
+    def is_first_step(self) -> bool: ...
+
+    @property
+    def calendar(self) -> BusinessCalendar: ...
+
+    def part(self, name: str) -> bytes:
+        """A large value, or a page of the shelf."""
+
+    def version_to_call(self, process: str, binding: str, wanted: str | None) -> int: ...
+
+    def new_identity(self) -> tuple[str, bytes]: ...
+
+    def take_message(self, mailbox: str, names: Collection[str]) -> Message | None:
+        """The oldest that is buffered, has not expired, and has not been taken yet."""
+
+
+@dataclass(slots=True)
+class Aftermath:
+    """What an operation or an input has set off, which the interpreter turns into operations before it goes on."""
+
+    changes: list[tuple[int, str, str]] = field(default_factory=list)
+    """For conditions: a scope's `id()`, a variable's name and the kind of change."""
+    scopes: set[int] = field(default_factory=set)
+    """For inclusive joins: the tokens among whose children one has moved."""
+    farewells: list[Operation] = field(default_factory=list)
+    """For the root to do, in this order, on behalf of tokens and tasks that were ended."""
 
 
 @dataclass(slots=True)
@@ -31,8 +71,23 @@ class Step:
     key: str | None
     version: int
     handlers: "Mapping[str, Handler]"
-    read_part: Callable[[str], bytes]
+    world: World
     loop_limit: int
+    opened_shelf: Shelf | None = None
+    aftermath: Aftermath | None = None
+
+    def __post_init__(self) -> None:
+        if self.state.pages:
+            self.opened_shelf = Shelf(self.state, self.world.part)
+
+    @property
+    def shelf(self) -> Shelf:
+        self.opened_shelf = self.opened_shelf or Shelf(self.state, self.world.part)
+        return self.opened_shelf
+
+    def stir(self) -> Aftermath:
+        self.aftermath = self.aftermath or Aftermath()
+        return self.aftermath
 
     def next_number(self) -> int:
         self.state.serial += 1
@@ -42,6 +97,18 @@ class Step:
         number, token.ticket = token.ticket or self.next_number(), 0
         return number
 
+    def find(self, id: int) -> Token | None:
+        return self.state.tokens.get(id) or (self.shelf.find(id) if self.state.shelved else None)
+
+    def owner(self, number: int) -> Token | None:
+        """The token with the wait, block, timer, subscription or task of that number."""
+        for token in self.state.tokens.values():
+            if (token.wait and token.wait.number == number) or (token.id and number in numbers_of(token)):
+                return token
+        if number in numbers_of(root := self.state.tokens[ROOT]):
+            return root
+        return self.shelf.owner(number) if self.state.shelved else None
+
     def lineage(self, token: Token) -> Iterator[Token]:
         """The token, then its ancestors up to the root."""
         yield token
@@ -49,19 +116,50 @@ class Step:
             token = self.state.tokens[token.parent]
             yield token
 
-    def event_runs(self, event: Event, element: str | None) -> list[Operation]:
+    def children(self, token: Token) -> list[Token]:
+        loop = token.loop
+        if loop and loop.base:
+            ids = range(loop.base, loop.base + loop.started) if loop.live else ()
+            return [child for id in ids if (child := self.shelf.find(id))]
+        return [self.state.tokens[child] for child in token.children]
+
+    def is_whole_loop(self, token: Token) -> bool:
+        """Whether it stands for all the runs of its node, each of which has a token of its own."""
+        return token.item < 0 and token.id != ROOT and self.graph.nodes[token.node].loop is not None
+
+    def event_runs(self, event: str, element: str | None) -> list[Operation]:
         """The event's actions, in the order of a stack."""
         actions = (self.graph.actions[element] if element else self.graph.process_actions).get(event)
         return [Run(action, event, element) for action in reversed(actions)] if actions else []
 
+    def tasks_at(self, element: str) -> Tasks:
+        behaviour = self.graph.nodes[element].behaviour
+        if not isinstance(behaviour, Tasks):
+            raise Misuse(f"{element!r} is no node with tasks")
+        return behaviour
+
+    def described(self, task: OpenTask) -> Task:
+        return self.tasks_at(task.node).tasks[task.position]
+
+    def task_runs(self, event: str, task: OpenTask) -> list[Operation]:
+        listeners = self.described(task).listeners
+        actions = [action for listener in listeners if listener.event == event for action in listener.actions]
+        actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
+        return [Run(action, event, task.node, task=task.number) for action in reversed(actions)]
+
     def require_room(self, tokens: int) -> None:
         if len(self.state.tokens) + tokens > MAX_TOKENS:
             raise Misuse(f"an instance may have at most {MAX_TOKENS:,} tokens at once")
+        if self.state.shelved + tokens > MAX_SHELVED:
+            raise Misuse(f"an instance may have at most {MAX_SHELVED:,} tokens in parallel loops at once")
 
     def spawn(self, parent: Token, node: str, todo: list[Operation], laps: int = 0, name: str = "") -> Token:
         """A new token, which runs before all others."""
-        token = Token(self.next_number(), parent.id, node, name, todo=todo, laps=laps)
-        self.state.tokens[token.id] = token
+        token = Token(self.next_number(), parent.id, node, name, todo=todo, laps=laps, shelved=parent.shelved)
+        if token.shelved:
+            self.shelf.add(token)
+        else:
+            self.state.tokens[token.id] = token
         parent.children.append(token.id)
         self.state.agenda.append(token.id)
         return token
@@ -72,20 +170,46 @@ class Step:
         token.laps = 0
         self.state.agenda.insert(0, token.id)
 
+    def wake_behind(self, token: Token, todo: list[Operation]) -> None:
+        """The same, but what the token itself has yet to do goes first."""
+        token.todo[:0] = todo
+        self.wake(token, [])
+
+    def park(self, token: Token, failure: Failure) -> None:
+        token.block = Block(self.number_for(token), self.now)
+        self.effects.park(token.block.number, NewIncident(token.node, failure))
+
+    def unblock(self, token: Token) -> None:
+        if token.block:
+            self.effects.release(token.block.number)
+            token.block = None
+
     def open_wait(self, token: Token, kind: WaitKind, call: OpenCall | None = None) -> Wait:
         token.wait = Wait(self.number_for(token), kind, self.now, call)
         return token.wait
 
-    def interrupt(self, token: Token, *, answered: bool = False) -> None:
+    def interrupt(self, token: Token, *, answered: bool = False, keep_conditions: bool = False) -> None:
         """End all that the token does or waits for at its node. It stays there, with nothing to do."""
-        for child in token.children[::-1]:
-            self.remove(self.state.tokens[child])
-        self.close_wait(token, answered=answered)
-        if token.block:
-            self.effects.release(token.block.number)
-            token.block = None
+        if token.children or token.loop:
+            self.remove_children(token)
+            if token.loop:
+                self.shelf.forget_runs(token.id, token.loop.total)
+            token.loop, token.forked = None, False
+        self.unblock(token)
         token.todo.clear()
-        self.cancel_node_timers(token)
+        if token.tasks and token.id != ROOT:
+            token.tasks = [task for task in token.tasks if task.phase == "open"]
+            kept = {0, *(task.number for task in token.tasks)}
+            self.cancel_timers(token, {armed.number for armed in token.timers if armed.task not in kept})
+        self.close_wait(token, answered=answered)
+        self.end_wait(token, keep_conditions=keep_conditions or answered)
+
+    def end_wait(self, token: Token, *, keep_conditions: bool = True) -> None:
+        """With its guards and tasks. What ended it may still meet a condition, until the token leaves."""
+        token.wait = None
+        if token.tasks:
+            self._leave_tasks(token)
+        self.disarm(token, keep_conditions=keep_conditions)
 
     def close_wait(self, token: Token, *, answered: bool = False) -> None:
         wait, token.wait = token.wait, None
@@ -93,19 +217,69 @@ class Step:
             self.effects.release(wait.number)
             if not (answered or wait.call.faulted):
                 self.state.abandon(wait.number)
+        elif wait and wait.child:
+            self.effects.letters.append((wait.child, Recall()))
 
-    def cancel_node_timers(self, token: Token) -> None:
+    def disarm(self, token: Token, *, keep_conditions: bool = False) -> None:
+        """Cancel the timers and subscriptions of the token's node."""
         if token.timers:
             self.cancel_timers(token, {armed.number for armed in token.timers if not armed.stays})
+        if token.subscriptions:
+            for subscription in token.subscriptions[:]:
+                if not (keep_conditions and subscription.kind == "condition"):
+                    self.unsubscribe(token, subscription)
 
     def cancel_timers(self, token: Token, numbers: set[int]) -> None:
         token.timers = [armed for armed in token.timers if armed.number not in numbers]
         for number in numbers:
             self.effects.release(number)
 
+    def unsubscribe(self, token: Token, subscription: Subscription) -> None:
+        token.subscriptions.remove(subscription)
+        if subscription.listed and self.effects.subscriptions.pop(subscription.number, None) is None:
+            self.effects.subscriptions[subscription.number] = None
+        if subscription.kind == "condition" and all(each.kind != "condition" for each in token.subscriptions):
+            self.state.watchers.remove(token.id)
+
+    def end_task(self, token: Token, task: OpenTask, completed: bool) -> list[Operation]:
+        """Gives what is then to do for it, as a stack."""
+        task.phase = "ended"
+        self.effects.tasks[task.number] = None
+        self.cancel_timers(token, {armed.number for armed in token.timers if armed.task == task.number})
+        event = Event.TASK_END if completed else Event.TASK_CANCEL
+        return [CloseTask(task.number, completed), *self.task_runs(event, task)]
+
+    def _leave_tasks(self, token: Token) -> None:
+        root = self.state.tokens[ROOT]
+        for task in [task for task in token.tasks if task.phase == "open"]:
+            leftovers = "cancel" if token is root else self.tasks_at(task.node).leftovers
+            token.tasks.remove(task)
+            root.tasks.append(task)
+            if leftovers == "keep":
+                root.timers += (armed for armed in token.timers if armed.task == task.number)
+                token.timers = [armed for armed in token.timers if armed.task != task.number]
+            else:
+                self.stir().farewells += reversed(self.end_task(token, task, leftovers == "complete"))
+
+    def remove_children(self, token: Token) -> None:
+        for child in reversed(self.children(token)):
+            self.remove(child)
+
     def remove(self, token: Token) -> None:
+        was_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
         self.interrupt(token)
+        if was_inside and (runs := self.event_runs(Event.NODE_CANCEL, token.node)) and not self.is_whole_loop(token):
+            self.stir().farewells += reversed(runs)
         for armed in token.timers:
             self.effects.release(armed.number)
-        del self.state.tokens[token.id]
-        self.state.tokens[token.parent].children.remove(token.id)
+        if token.shelved:
+            self.shelf.discard(token)
+        else:
+            del self.state.tokens[token.id]
+        parent = self.state.tokens[token.parent]
+        if parent.loop and parent.loop.base:
+            parent.loop.live -= 1
+        else:
+            parent.children.remove(token.id)
+        if self.graph.inclusive_joins:
+            self.stir().scopes.add(parent.id)

@@ -2,41 +2,45 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
+from wakeful.core import evaluation, guards, routing
 from wakeful.core import operations as op
-from wakeful.core import routing, variables
 from wakeful.core.effects import STEP_QUEUE, Work, WorkKind
-from wakeful.core.state import ArmedTimer, Token
+from wakeful.core.state import ROOT, ArmedTimer, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
-from wakeful.expressions import as_text, evaluate, parse_cycle, parse_duration, parse_moment
+from wakeful.expressions import as_text, evaluate, following, parse_cycle, parse_duration, parse_moment
 from wakeful.model import Event, Timer
 
 
-def arm(step: Step, token: Token, timer: Timer, *, stays: bool = False) -> ArmedTimer | None:
+def arm(step: Step, token: Token, timer: Timer, *, stays: bool = False, task: int = 0) -> ArmedTimer | None:
     """None if it is a cycle of no firings."""
-    resolve = variables.resolver(step, token)
+    owner = next((each for each in token.tasks if each.number == task), None)
+    resolve, calendar = evaluation.resolver(step, token, task=owner), step.world.calendar
     due = parse_moment(evaluate(timer.date, resolve)) if timer.date else step.now
-    interval = repeats = None
+    interval = repeats = end = None
     if timer.duration:
-        due = parse_duration(evaluate(timer.duration, resolve)).after(due)
+        due = parse_duration(evaluate(timer.duration, resolve)).after(due, calendar)
     if timer.cycle:
         cycle = parse_cycle(evaluate(timer.cycle, resolve))
-        if cycle.count == 0:
+        first = cycle.first(due, calendar)
+        if cycle.count == 0 or first is None:
             return None
-        due = cycle.start or parse_duration(cycle.interval).after(due)
-        interval, repeats = cycle.interval, cycle.count and cycle.count - 1
+        due, interval, repeats, end = first, cycle.interval, cycle.count and cycle.count - 1, cycle.end
     elif timer.repeat:
         interval = as_text(evaluate(timer.repeat, resolve))
-    if interval is not None and _after(due, interval) <= due:
+    if interval is not None and (second := following(interval, due, calendar)) and second <= due:
         raise ExpressionError(f"timer {timer.name!r} repeats every {interval!r}, which is not a positive time")
-    armed = ArmedTimer(step.next_number(), timer, due, stays, interval, repeats)
+    armed = ArmedTimer(step.next_number(), timer, due, stays or bool(task), interval, repeats, task=task, end=end)
     _schedule(step, token, armed)
     token.todo += step.event_runs(Event.TIMER_CREATE, token.node)
     return armed
 
 
-def _after(due: datetime, interval: str) -> datetime:
-    return parse_duration(interval).after(due)
+def _next_due(step: Step, armed: ArmedTimer) -> datetime | None:
+    due = following(armed.interval, armed.due, step.world.calendar) if armed.interval and armed.repeats != 0 else None
+    return None if due and armed.end and due > armed.end else due
 
 
 def _schedule(step: Step, token: Token, armed: ArmedTimer) -> None:
@@ -56,7 +60,7 @@ def release_held(step: Step, token: Token) -> None:
 
 
 def _is_leaving(token: Token) -> bool:
-    arriving = (op.Execute, op.Perform, op.AfterRescue)
+    arriving = (op.Execute, op.Perform, op.AfterRescue, op.AwaitTasks, op.StartChild)
     return not (token.wait or token.children or any(isinstance(operation, arriving) for operation in token.todo))
 
 
@@ -70,23 +74,29 @@ def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
             _add_work(step, token, armed)
         return
     way_out = _way_out(step, token, armed)
-    if not way_out and armed.interval and armed.repeats != 0:
-        due, repeats = _after(armed.due, armed.interval), armed.repeats and armed.repeats - 1
-        _schedule(step, token, ArmedTimer(step.next_number(), timer, due, armed.stays, armed.interval, repeats))
+    if not way_out and (due := _next_due(step, armed)):
+        repeats = armed.repeats and armed.repeats - 1
+        _schedule(step, token, replace(armed, number=step.next_number(), due=due, repeats=repeats))
     step.cancel_timers(token, {armed.number})
     step.effects.record("timer", token.node, {"timer": timer.name})
-    runs: list[op.Operation] = [op.Run(action, Event.TIMER, token.node or None) for action in reversed(timer.actions)]
+    element = next((task.node for task in token.tasks if task.number == armed.task), token.node or None)
+    may_route = not (way_out or token.id == ROOT or token.children) and token.wait is not None
+    runs: list[op.Operation] = [
+        op.Run(action, Event.TIMER, element, task=armed.task, may_route=may_route) for action in reversed(timer.actions)
+    ]
     runs += step.event_runs(Event.TIMER, token.node)
     if way_out:
         step.interrupt(token)
+        if armed.task and step.aftermath and step.aftermath.farewells:
+            # They go before the end of their task, which leaving the node has brought about.
+            step.aftermath.farewells[:0], runs = reversed(runs), []
         step.wake(token, way_out + runs)
     elif timer.boundary:
         step.require_room(1)
-        step.spawn(step.state.tokens[token.parent], token.node, [op.Enter(timer.boundary)])
+        guards.trip(step, token, timer.boundary, timer.interrupting, {})
     else:
         # They queue behind what the token is blocked on, and only once however often the timer repeats.
-        token.todo[:0] = [run for run in runs if run not in token.todo]
-        step.wake(token, [])
+        step.wake_behind(token, [run for run in runs if run not in token.todo])
 
 
 def _way_out(step: Step, token: Token, armed: ArmedTimer) -> list[op.Operation]:
@@ -94,7 +104,7 @@ def _way_out(step: Step, token: Token, armed: ArmedTimer) -> list[op.Operation]:
     timer = armed.timer
     if token.wait and token.wait.number == armed.number:
         return [op.Leave()]
-    if timer.boundary and timer.interrupting:
+    if timer.boundary and timer.interrupting and timer.boundary not in step.graph.event_scopes:
         return routing.diversion(step, token, timer.boundary)
     if timer.transition is not None and token.node and not token.children:
         flows = step.graph.nodes[token.node].flows

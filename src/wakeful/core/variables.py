@@ -1,19 +1,21 @@
 """Scopes. A read searches towards the root; a write goes to the nearest scope with the name, else the root."""
 
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
-from wakeful.core.state import ROOT, PartRef, Slots, Token
+from wakeful.core.shelf import digests_of
+from wakeful.core.state import ROOT, OpenTask, PartRef, Slots, Token
 from wakeful.core.step import Step
-from wakeful.expressions import MISSING, Resolver
+from wakeful.expressions import ASK, MISSING, NOW, Resolver
 from wakeful.values import Encoded, decode_value
 
 INLINE_BYTES = 2_048
 
 
-def scopes(step: Step, token: Token) -> list[Slots]:
+def scopes(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
     """Innermost first."""
-    found = [token.node_variables, token.variables]
+    found = [task.variables, token.node_variables, token.variables] if task else [token.node_variables, token.variables]
     while token.id != ROOT:
         token = step.state.tokens[token.parent]
         found += (token.node_variables, token.variables)
@@ -24,6 +26,13 @@ def own_scope(step: Step, token: Token) -> Slots:
     """A token that is alone at the top owns the process variables, as jBPM's root token does."""
     root = step.state.tokens[ROOT]
     return root.variables if root.children == [token.id] and not token.variables else token.variables
+
+
+def for_results(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
+    """Where the variables go that come with the end of the token's wait."""
+    if token.node and step.graph.nodes[token.node].keeps_results:
+        return [token.node_variables]
+    return scopes(step, token, task)
 
 
 def visible(chain: list[Slots]) -> Slots:
@@ -43,7 +52,11 @@ def read(step: Step, chain: list[Slots], name: str) -> bytes | None:
 def load(step: Step, slot: bytes | PartRef) -> bytes:
     if isinstance(slot, bytes):
         return slot
-    return step.effects.new_parts.get(slot.digest) or step.read_part(slot.digest)
+    return step.effects.new_parts.get(slot.digest) or step.world.part(slot.digest)
+
+
+def load_all(step: Step, slots: Slots | Encoded) -> Encoded:
+    return {name: load(step, slot) for name, slot in slots.items()}
 
 
 def write(step: Step, chain: list[Slots], values: Encoded) -> None:
@@ -51,7 +64,16 @@ def write(step: Step, chain: list[Slots], values: Encoded) -> None:
         for scope in chain:
             if name in scope:
                 break
+        if step.state.watchers:
+            step.stir().changes.append((id(scope), name, "update" if name in scope else "create"))
         scope[name] = to_slot(step, data)
+
+
+def delete(step: Step, chain: list[Slots], name: str) -> None:
+    for scope in chain:
+        if scope.pop(name, None) is not None:
+            step.stir().changes.append((id(scope), name, "delete"))
+            return
 
 
 def write_outside_node(step: Step, token: Token, values: Encoded) -> None:
@@ -72,31 +94,39 @@ def digests(slots: Slots) -> list[str]:
     return [slot.digest for slot in slots.values() if isinstance(slot, PartRef)]
 
 
-def drop_unused_parts(step: Step) -> None:
-    """Call once, when the step is over."""
-    used: set[str] = set()
-    for token in step.state.tokens.values():
-        used.update(digests(token.variables), digests(token.node_variables))
-        if token.wait and token.wait.call:
-            used.update(token.wait.call.parts)
-    for digest in set(step.state.parts) - used:
-        step.state.parts.remove(digest)
-        if step.effects.new_parts.pop(digest, None) is None:
+def put_away(step: Step) -> None:
+    """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
+    shelf = step.opened_shelf
+    used = {digest for token in step.state.tokens.values() for digest in digests_of(token)}
+    for digest in (set(step.state.parts) | (shelf.reindex() if shelf else set())) - used:
+        if not (shelf and shelf.is_pinned(digest)):
+            step.effects.new_parts.pop(digest, None)
             step.effects.dropped_parts.add(digest)
+    step.state.parts = sorted(used)
+    if shelf:
+        shelf.save(step.effects)
 
 
-def resolver(step: Step, token: Token, chain: list[Slots] | None = None) -> Resolver:
+def resolver(
+    step: Step,
+    token: Token,
+    chain: list[Slots] | None = None,
+    task: OpenTask | None = None,
+    ask: Callable[[str, list[Any]], Any] | None = None,
+) -> Resolver:
     """What expressions and mappings can name: variables first, then facts about the instance."""
-    searched = chain or scopes(step, token)
+    searched = chain or scopes(step, token, task)
 
     def resolve(name: str) -> Any:
         data = read(step, searched, name)
-        return _engine_data(step, token, name) if data is None else decode_value(data)
+        if data is not None:
+            return decode_value(data)
+        return (ask or MISSING) if name == ASK else _engine_data(step, token, task, name)
 
     return resolve
 
 
-def _engine_data(step: Step, token: Token, name: str) -> Any:
+def _engine_data(step: Step, token: Token, task: OpenTask | None, name: str) -> Any:
     match name:
         case "processInstance":
             return {"id": step.instance_id, "key": step.key}
@@ -108,9 +138,24 @@ def _engine_data(step: Step, token: Token, name: str) -> Any:
             return {"name": token.node}
         case "execution":
             return {
+                "id": f"{step.instance_id}-{token.id}",
                 "processInstanceId": step.instance_id,
                 "processBusinessKey": step.key,
                 "businessKey": step.key,
                 "currentActivityId": token.node,
+                "currentActivityName": step.graph.nodes[token.node].name if token.node else None,
             }
-    return MISSING
+        case "task" | "taskInstance" if task:
+            return {
+                "id": f"{step.instance_id}-{task.number}",
+                "name": task.name,
+                "description": task.description,
+                "assignee": task.actors.assignee,
+                "actorId": task.actors.assignee,
+                "pooledActors": task.actors.groups,
+                "dueDate": task.due,
+                "priority": task.priority,
+            }
+    if name in step.state.swimlanes:
+        return step.state.swimlanes[name].assignee
+    return step.now if name == NOW else MISSING

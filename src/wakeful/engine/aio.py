@@ -1,7 +1,7 @@
 """The engine's operations for asyncio. Each is the Engine's own method, run off the loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from functools import wraps
 from itertools import islice
@@ -38,6 +38,19 @@ def _awaitable(
     return call
 
 
+def _iterable(
+    method: Callable[Concatenate[Engine, _P], Iterator[_T]],
+) -> Callable[Concatenate["AsyncEngine", _P], AsyncIterator[_T]]:
+    @wraps(method)
+    async def iterate(self: "AsyncEngine", /, *args: _P.args, **kwargs: _P.kwargs) -> AsyncIterator[_T]:
+        found = method(self._engine, *args, **kwargs)
+        while page := await _off_loop(lambda: list(islice(found, queries.PAGE))):
+            for each in page:
+                yield each
+
+    return iterate
+
+
 class AsyncEngine:
     """`engine.aio`. A worker started from here runs `async def` services on the caller's event loop."""
 
@@ -59,6 +72,14 @@ class AsyncEngine:
     reply = _awaitable(Engine.reply)
     fault = _awaitable(Engine.fault)
     reply_token = _awaitable(Engine.reply_token)
+    publish = _awaitable(Engine.publish)
+    broadcast = _awaitable(Engine.broadcast)
+    evaluate = _awaitable(Engine.evaluate)
+    set_variables = _awaitable(Engine.set_variables)
+    claim = _awaitable(Engine.claim)
+    assign = _awaitable(Engine.assign)
+    complete = _awaitable(Engine.complete)
+    task = _awaitable(Engine.task)
     cancel = _awaitable(Engine.cancel)
     resume = _awaitable(Engine.resume)
     run_until_idle = _awaitable(Engine.run_until_idle)
@@ -95,10 +116,6 @@ class AsyncEngine:
             await asyncio.sleep(next(pauses))
         return instance
 
-    async def instances(
-        self, process: str | None = None, status: str | None = None, key: object = None
-    ) -> AsyncIterator[Instance]:
-        found = self._engine.instances(process, status, key)
-        while page := await _off_loop(lambda: list(islice(found, queries.PAGE))):
-            for instance in page:
-                yield instance
+    instances = _iterable(Engine.instances)
+    messages = _iterable(Engine.messages)
+    tasks = _iterable(Engine.tasks)

@@ -8,7 +8,7 @@ from wakeful.errors import Finding, InvalidArgument, ModelError
 from wakeful.failure import storable
 from wakeful.formats import Reading, Source, read_source
 from wakeful.formats.builder import Process
-from wakeful.model import encode_model
+from wakeful.model import Model, Start, encode_model
 from wakeful.model.checks import check_model
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.registry import Registry, log
@@ -22,7 +22,15 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
         if count > 1:
             raise ModelError([Finding("error", "two processes in one deployment have this name", element=name)])
     new = [
-        NewDefinition(each.model.name, each.digest, encode_model(each.model), storable(each.file), each.source)
+        NewDefinition(
+            each.model.name,
+            each.digest,
+            encode_model(each.model),
+            storable(each.file),
+            each.source,
+            each.model.tag,
+            _starts(each.model),
+        )
         for each in readings
     ]
     stored = environment.store.add_definitions(new, environment.now(), force)
@@ -37,6 +45,15 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
         for warning in definition.warnings if definition.added else ():
             log.warning("%s", warning)
     return definitions
+
+
+def _starts(model: Model) -> tuple[tuple[str, str, str], ...]:
+    triggers = ((node.id, node.behaviour.trigger) for node in model.nodes if isinstance(node.behaviour, Start))
+    return tuple(
+        (trigger.kind, "" if trigger.kind == "condition" else trigger.expression.text, element)
+        for element, trigger in triggers
+        if trigger
+    )
 
 
 def bind(registry: Registry, process: Process) -> None:

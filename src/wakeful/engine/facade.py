@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from wakeful.bus.router import Router
 from wakeful.clock import Clock, SystemClock
-from wakeful.core.effects import STEP_QUEUE, service_queue
-from wakeful.core.inputs import Outcome
+from wakeful.core.effects import BROADCASTS, STEP_QUEUE, Message, service_queue
+from wakeful.core.inputs import Outcome, unknown_task
 from wakeful.core.state import Status
 from wakeful.engine import deployment, queries
-from wakeful.errors import Fault, InvalidArgument, OutcomeUnknown, UnknownToken
+from wakeful.errors import Fault, InvalidArgument, NoReceiver, OutcomeUnknown, UnknownToken
 from wakeful.failure import Failure
 from wakeful.formats import Source
 from wakeful.formats.builder import Process
 from wakeful.recovery.report import ResumeReport
 from wakeful.recovery.resume import OnProgress, ResumeJob
 from wakeful.recovery.selection import select
-from wakeful.runtime import arguments, commands, joining
+from wakeful.runtime import arguments, commands, inbox, joining, post
 from wakeful.runtime.arguments import Span, as_key, seconds
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
@@ -29,6 +29,7 @@ from wakeful.runtime.views import Definition, HistoryEvent, Instance
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
 from wakeful.store.connections import callers_loop
+from wakeful.store.records import TaskSelection
 from wakeful.values import check_name, encode_payload, encode_variables
 
 if TYPE_CHECKING:
@@ -194,8 +195,80 @@ class Engine(Registry):
             raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
         return token
 
+    def publish(
+        self,
+        name: str,
+        *,
+        key: object = None,
+        variables: object = None,
+        ttl: Span = timedelta(days=1),
+        idempotency_key: object = None,
+        connection: object = None,
+    ) -> inbox.Receipt:
+        """Send a message to the one wait with its name and key, else start a process with it, else buffer it.
+
+        It is buffered for `ttl`. With a `ttl` of 0 it is delivered now, or refused.
+        """
+        name, mailbox = check_name(name, "a message's name"), as_key(key, "key") or ""
+        now, lasts = self._environment.now(), timedelta(seconds=seconds(ttl, "ttl"))
+        send = post.Send(Message(mailbox, name, encode_variables(variables), now, now + lasts if lasts else None))
+        receiver = self._execute(send, connection, _receipt("publish", f"{name}\n{mailbox}", idempotency_key))
+        return inbox.Receipt(receiver or None, send.is_repeat)
+
+    def broadcast(
+        self, name: str, variables: object = None, *, idempotency_key: object = None, connection: object = None
+    ) -> None:
+        """Send a BPMN signal to all that listen for it now, and start the processes that begin with it."""
+        name = check_name(name, "a signal's name")
+        send = post.Send(Message(BROADCASTS, name, encode_variables(variables), self._environment.now()))
+        self._execute(send, connection, _receipt("broadcast", name, idempotency_key))
+
+    def evaluate(self, variables: object, *, key: object = None) -> list[str]:
+        """Start an instance at each conditional start event that these variables meet, and give their ids."""
+        values, text = encode_variables(variables), as_key(key, "key")
+        events = self._environment.store.starts("condition", "")
+        identities = self._environment.new_identities(len(events))
+        starts = [commands.StartIfMet(*pair, text, values) for pair in zip(identities, events, strict=True)]
+        self._execute_all(starts, None)
+        ids = [start.result for start in starts if not start.error]
+        if error := next(
+            (each.error for each in starts if each.error and not isinstance(each.error, NoReceiver)), None
+        ):
+            raise (OutcomeUnknown(f"only {', '.join(ids)} were started: {error}") if ids else error)
+        return ids
+
+    def set_variables(
+        self, id: str, variables: object, *, idempotency_key: object = None, connection: object = None
+    ) -> None:
+        """Set process variables. Conditional events see the change."""
+        id = arguments.instance_id(id)
+        command = commands.SetVariables(id, encode_variables(variables))
+        self._execute(command, connection, _receipt("set_variables", id, idempotency_key))
+
+    def claim(self, task: str, user: str, *, connection: object = None) -> None:
+        """Assign an open task to that user, unless another has it."""
+        self._execute(commands.AssignTask(*arguments.task_id(task), check_name(user, "user"), True), connection)
+
+    def assign(self, task: str, user: str | None, *, connection: object = None) -> None:
+        """Give an open task to that user, whoever has it, or with None back to its candidates."""
+        self._execute(commands.AssignTask(*arguments.task_id(task), as_key(user, "user"), False), connection)
+
+    def complete(
+        self,
+        task: str,
+        variables: object = None,
+        *,
+        transition: str | None = None,
+        idempotency_key: object = None,
+        connection: object = None,
+    ) -> None:
+        """Complete an open task. The variables must fit its form fields, if it has any."""
+        (id, number), transition = arguments.task_id(task), arguments.optional_text(transition, "transition")
+        command = commands.CompleteTask(id, number, transition, encode_variables(variables))
+        self._execute(command, connection, _receipt("complete", f"{id}-{number}", idempotency_key))
+
     def cancel(self, id: str, *, idempotency_key: object = None, connection: object = None) -> None:
-        """End the instance and all its waits. One-way calls that it has made are still delivered."""
+        """End the instance, its waits and the instances that it called. Its one-way calls are still delivered."""
         id = arguments.instance_id(id)
         self._execute(commands.Cancel(id), connection, _receipt("cancel", id, idempotency_key))
 
@@ -272,6 +345,34 @@ class Engine(Registry):
 
     def history(self, id: str) -> list[HistoryEvent]:
         return queries.history(self._environment, id)
+
+    def messages(self, name: str | None = None, key: object = None) -> Iterator[inbox.Message]:
+        """Those that are not delivered, oldest first, read a page at a time."""
+        return queries.messages(self._environment, as_key(name, "name"), as_key(key, "key"))
+
+    def tasks(
+        self,
+        *,
+        assignee: str | None = None,
+        user: str | None = None,
+        group: str | None = None,
+        process: str | None = None,
+        instance: str | None = None,
+        element: str | None = None,
+    ) -> Iterator[inbox.Task]:
+        """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
+        names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
+        selection = TaskSelection(
+            None if instance is None else arguments.instance_id(instance),
+            None,
+            **{what: as_key(name, what) for what, name in names.items()},
+        )
+        return queries.tasks(self._environment, selection)
+
+    def task(self, id: str) -> inbox.Task:
+        for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):
+            return task
+        raise unknown_task(id)
 
     def next_due(self) -> datetime | None:
         """When the next timer, or the next retry of one of this program's services, falls due."""

@@ -7,8 +7,9 @@ from wakeful.core.state import Status
 from wakeful.errors import InvalidArgument, WaitTimeout
 from wakeful.runtime import arguments
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.inbox import Message, Task, view_message, view_task
 from wakeful.runtime.views import HistoryEvent, Instance, view_instance
-from wakeful.store.records import Selection
+from wakeful.store.records import Selection, TaskSelection
 from wakeful.values import check_name
 
 PAGE = 100
@@ -49,6 +50,20 @@ def history(environment: Environment, id: str) -> list[HistoryEvent]:
     if not events:
         raise arguments.unknown_instance(id)
     return events
+
+
+def messages(environment: Environment, name: str | None, mailbox: str | None) -> Iterator[Message]:
+    after = 0
+    while page := environment.store.messages(name, mailbox, after, PAGE):
+        yield from (view_message(stored, environment.now()) for stored in page)
+        after = page[-1].message.id
+
+
+def tasks(environment: Environment, selection: TaskSelection) -> Iterator[Task]:
+    after = ("", 0)
+    while page := environment.store.tasks(selection, after, PAGE):
+        yield from (view_task(stored, environment.definitions) for stored in page)
+        after = (page[-1].instance_id, page[-1].task.number)
 
 
 def pauses(environment: Environment, id: str, timeout: arguments.Span | None, shortest: float) -> Iterator[float]:

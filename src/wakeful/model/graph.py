@@ -1,12 +1,13 @@
 """A model indexed for running, and its stored form."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import msgspec
 
 from wakeful.errors import UnreadableState
-from wakeful.model.actions import AnyAction
+from wakeful.model.actions import AnyAction, Catch, Timer, Trigger
+from wakeful.model.behaviours import Group, Scope, Synchronize
 from wakeful.model.process import MODEL_FORMAT, Model, Node
 
 
@@ -20,6 +21,62 @@ class Graph:
         self.incoming = Counter(flow.target for node in model.nodes for flow in node.flows)
         self.actions = {node.id: self._actions(self.outwards(node.id)) for node in model.nodes}
         self.process_actions = self._actions(self.outwards(None))
+        self.swimlanes = {swimlane.name: swimlane for swimlane in model.swimlanes}
+        self.event_scopes = {
+            node.id for node in model.nodes if isinstance(node.behaviour, Scope) and node.behaviour.on_event
+        }
+        self.inclusive_joins = {
+            node.id
+            for node in model.nodes
+            if isinstance(node.behaviour, Synchronize) and node.behaviour.inclusive and self.incoming[node.id] > 1
+        }
+        self.has_groups = any(isinstance(node.behaviour, Group) for node in model.nodes)
+        triggers = (*model.triggers, *(trigger for node in model.nodes for trigger in node.triggers))
+        self.hears_broadcasts = any(trigger.kind == "broadcast" for trigger in triggers)
+        self.compensable = {
+            owner.id
+            for node in model.nodes
+            if node.compensation
+            for owner in self.outwards(node.id)
+            if isinstance(owner, Node) and owner.id not in self.event_scopes
+        }
+        """The nodes whose completion must be remembered."""
+        self.plain = {node.id for node in model.nodes if self._is_plain(node)}
+        """The nodes that a token enters and leaves with none of the rarer steps."""
+        self._upstream: dict[str, set[str]] = {}
+
+    def _is_plain(self, node: Node) -> bool:
+        is_rare = node.loop or node.triggers or node.defers_before or node.defers_after
+        return not (is_rare or self.inclusive_joins or node.id in self.compensable)
+
+    def owner(self, element: str) -> Node | Model:
+        return self.nodes[element] if element else self.model
+
+    def upstream(self, element: str) -> set[str]:
+        """The nodes from which flows and boundary events lead to this one."""
+        if element not in self._upstream:
+            sources = defaultdict(list)
+            for node in self.model.nodes:
+                guards: list[Timer | Trigger | Catch] = [*node.timers, *node.triggers, *node.catches]
+                for target in (*(flow.target for flow in node.flows), *(guard.boundary for guard in guards)):
+                    sources[target].append(node.id)
+            found: set[str] = set()
+            pending = [element]
+            while pending:
+                new = set(sources[pending.pop()]) - found
+                found |= new
+                pending += new
+            self._upstream[element] = found
+        return self._upstream[element]
+
+    def groups_around(self, element: str, within: str | None) -> list[str]:
+        """From the innermost out to, but not with, `within`."""
+        groups = []
+        parent = self.nodes[element].parent if element in self.nodes else None
+        while parent and parent != within and isinstance(self.nodes[parent].behaviour, Group):
+            groups.append(parent)
+            parent = self.nodes[parent].parent
+        return groups
 
     def outwards(self, element: str | None) -> Iterator[Node | Model]:
         """The node, the nodes that enclose it, and last the model."""

@@ -1,5 +1,7 @@
 """Work for people."""
 
+from msgspec import field
+
 from wakeful.expressions import Expression
 from wakeful.model.actions import Copy, ExceptionHandler, Handle, Listener, Part, Timer
 
@@ -27,9 +29,9 @@ class FormField(Part, frozen=True):
     default: Expression | None = None
     required: bool = False
     readonly: bool = False
-    options: dict[str, str] = {}
+    options: dict[str, str] = field(default_factory=dict)
     """The values that it may have, with their labels."""
-    limits: dict[str, float] = {}
+    limits: dict[str, float] = field(default_factory=dict)
     """Any of `min`, `max`, `minlength` and `maxlength`, each inclusive."""
 
 

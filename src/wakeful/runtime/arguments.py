@@ -4,6 +4,7 @@ import math
 import re
 from datetime import timedelta
 
+from wakeful.core.inputs import number_in, unknown_task
 from wakeful.errors import InvalidArgument, UnknownInstance
 from wakeful.values import check_name
 
@@ -46,6 +47,15 @@ def instance_id(value: object) -> str:
     if not _INSTANCE_ID.fullmatch(text):
         raise unknown_instance(value)
     return text
+
+
+def task_id(value: object) -> tuple[str, int]:
+    """The task's instance and number."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    instance = text.partition("-")[0]
+    if not (_INSTANCE_ID.fullmatch(instance) and (number := number_in(instance, text))):
+        raise unknown_task(value)
+    return instance, number
 
 
 def unknown_instance(value: object) -> UnknownInstance:

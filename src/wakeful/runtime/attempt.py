@@ -8,12 +8,14 @@ from types import CoroutineType
 from typing import Any
 
 from wakeful.core.effects import WorkKind
+from wakeful.core.state import PartRef
 from wakeful.errors import Fault, GiveUp, Misuse, Retry, StoreError, UnreadableState, WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.arguments import LONGEST_SPAN
 from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
+from wakeful.runtime.lazy_variables import LazyVariables
 from wakeful.runtime.outcomes import AnswersLater, Delivered, Failed, Interrupted, JobOutcome, Park, Returned, TryAgain
 from wakeful.runtime.registry import Registry, Service
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
@@ -110,10 +112,17 @@ def _failed(job: Job, error: BaseException, values: Encoded) -> JobOutcome:
 def _call(environment: Environment, job: Job) -> Call:
     request = job.request
     assert request
-    variables = {
-        name: decode_value(slot if isinstance(slot, bytes) else _part(environment, job, slot.digest))
-        for name, slot in request.variables.items()
-    }
+    variables: dict[str, Any]
+    if request.in_loop and any(isinstance(slot, PartRef) for slot in request.variables.values()):
+        variables = LazyVariables(request.variables, lambda digest: _part(environment, job, digest))
+    else:
+        try:
+            variables = {
+                name: decode_value(slot if isinstance(slot, bytes) else _part(environment, job, slot.digest))
+                for name, slot in request.variables.items()
+            }
+        except StoreError as error:
+            raise _NotBegun from error
     return Call(
         request.service, variables, job.instance_id, request.process, request.key,
         job.element, job.tries + 1, job.number, request.token, request.reply_token,
@@ -121,10 +130,7 @@ def _call(environment: Environment, job: Job) -> Call:
 
 
 def _part(environment: Environment, job: Job, digest: str) -> bytes:
-    try:
-        value = environment.store.part(job.instance_id, digest)
-    except StoreError as error:
-        raise _NotBegun from error
+    value = environment.store.part(job.instance_id, digest)
     if value is None:
         raise UnreadableState("a large value of the request is no longer in the database")
     return value

@@ -1,13 +1,16 @@
 """The inputs that callers send, each to one instance."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from wakeful.core import inputs, reply_tokens
 from wakeful.core.inputs import Outcome
-from wakeful.errors import WakefulError
+from wakeful.core.step import Step
+from wakeful.errors import NoReceiver, WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.draft import Draft
+from wakeful.store.records import StartEvent
 from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
@@ -18,7 +21,9 @@ class Command:
 
     receipt: str | None = None
     """An idempotency key. A later command with the same one gets this one's result."""
+    is_repeat = False
     is_new = False
+    """There is no stored instance to read for it."""
     needs_fresh_head = False
     has_caller = True
     """Someone waits for it, and is told if the database fails. Otherwise it is kept and tried again."""
@@ -26,6 +31,10 @@ class Command:
     error: BaseException | None = None
     done = False
     rounds = 0
+    followers: "Sequence[Command]" = ()
+    """They read the letters that its commit has sent. Its caller waits for them too."""
+    hops = 0
+    """How many commits lie between it and a command that follows none."""
 
     def __init__(self, instance_id: str) -> None:
         self.instance_id = instance_id
@@ -71,6 +80,68 @@ class Start(Command):
             raise
         inputs.start(step, self.values, hold=self.hold)
         return self.instance_id
+
+
+class StartIfMet(Command):
+    """At a conditional start event."""
+
+    is_new = True
+
+    def __init__(self, identity: tuple[str, bytes], start: StartEvent, key: str | None, values: Encoded) -> None:
+        self.instance_id, self.secret = identity
+        self.start, self.key, self.values = start, key, values
+
+    def apply(self, draft: Draft) -> str:
+        step = draft.create(self.start.process, self.start.version, self.key, self.secret, needs_latest=False)
+        inputs.start(step, self.values, hold=False, node=self.start.element)
+        if not inputs.meets_start_condition(step, self.start.element):
+            raise NoReceiver(f"the start condition of {self.start.process!r} does not hold")
+        return self.instance_id
+
+
+class SetVariables(Command):
+    def __init__(self, instance_id: str, values: Encoded) -> None:
+        self.instance_id, self.values = instance_id, values
+
+    def apply(self, draft: Draft) -> None:
+        inputs.set_variables(draft.step(), self.values)
+
+
+class TaskCommand(Command):
+    def __init__(self, instance_id: str, number: int) -> None:
+        self.instance_id, self.number = instance_id, number
+
+    def step(self, draft: Draft) -> Step:
+        if not draft.exists:
+            raise inputs.unknown_task(inputs.wait_id(self.instance_id, self.number))
+        return draft.step()
+
+
+class AssignTask(TaskCommand):
+    def __init__(self, instance_id: str, number: int, user: str | None, only_if_free: bool) -> None:
+        super().__init__(instance_id, number)
+        self.user, self.only_if_free = user, only_if_free
+
+    def apply(self, draft: Draft) -> None:
+        inputs.assign_task(self.step(draft), self.number, self.user, only_if_free=self.only_if_free)
+
+
+class CompleteTask(TaskCommand):
+    def __init__(self, instance_id: str, number: int, transition: str | None, values: Encoded) -> None:
+        super().__init__(instance_id, number)
+        self.transition, self.values = transition, values
+
+    def apply(self, draft: Draft) -> None:
+        inputs.complete_task(self.step(draft), self.number, self.transition, self.values)
+
+
+class ReadLetters(Command):
+    """Every step applies its instance's stored inputs first, so this has only to bring a step about."""
+
+    needs_fresh_head = True
+
+    def apply(self, draft: Draft) -> None:
+        return None
 
 
 class Signal(Command):

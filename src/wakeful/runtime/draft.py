@@ -5,18 +5,21 @@ from datetime import datetime
 from wakeful.core import interpreter, variables
 from wakeful.core.effects import Effects
 from wakeful.core.state import State, Status, decode_state, encode_state, new_state
-from wakeful.core.step import Step, StepAborted
-from wakeful.errors import StoreError, UnreadableState
+from wakeful.core.step import Step
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.world import StoredWorld, Taken
 from wakeful.store.records import Change, Head
 
 
 class Draft:
     stuck_input: Exception | None = None
     """Why a stored input could not be applied, though it was not refused."""
+    _needs_latest = False
 
-    def __init__(self, environment: Environment, id: str, head: Head | None, now: datetime) -> None:
+    def __init__(
+        self, environment: Environment, id: str, head: Head | None, now: datetime, taken: Taken | None = None
+    ) -> None:
         self.environment = environment
         self.id = id
         self.now = now
@@ -24,7 +27,7 @@ class Draft:
         self.fences: dict[int, int] = {}
         self.receipts: dict[str, str] = {}
         self.references: dict[tuple[str, str], str] = {}
-        self._head = head
+        self._head, self._taken = head, taken
         self._step: Step | None = None
 
     @property
@@ -37,9 +40,22 @@ class Draft:
             raise unknown_instance(self.id)
         return self._head
 
-    def create(self, process: str, version: int, key: str | None, secret: bytes) -> Step:
-        """The commit checks that the version is the latest."""
-        self._head = Head(self.id, process, version, key, Status.ACTIVE, 0, None, self.id, self.now, None, b"")
+    def create(
+        self,
+        process: str,
+        version: int,
+        key: str | None,
+        secret: bytes,
+        *,
+        needs_latest: bool = True,
+        parent_id: str | None = None,
+        root_id: str | None = None,
+    ) -> Step:
+        """With `needs_latest`, the commit checks that the version is the latest."""
+        self._needs_latest = needs_latest
+        self._head = Head(
+            self.id, process, version, key, Status.ACTIVE, 0, parent_id, root_id or self.id, self.now, None, b""
+        )
         return self._open(new_state(secret))
 
     def step(self) -> Step:
@@ -53,22 +69,24 @@ class Draft:
     def change(self) -> Change | None:
         """None if nothing has happened."""
         effects = self.effects
-        if not (effects.history or effects.released or effects.postponed or self.references):
+        if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
+        if self._head is None:
+            return Change(self.id, None, self.now, effects, {}, self.receipts, {}) if effects.routed else None
         head = self.head
         is_new, has_inputs = head.revision == 0, head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
         if step := self._step:
-            if step.state.parts:
-                variables.drop_unused_parts(step)
+            if step.state.parts or step.opened_shelf:
+                variables.put_away(step)
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
         head = Head(
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        guards = (self.fences, self.receipts, self.references, is_new, not (is_new or has_inputs))
-        return Change(head, self.now, effects, *guards)
+        guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
+        return Change(self.id, head, self.now, effects, *guards)
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment
@@ -81,27 +99,7 @@ class Draft:
             head.key,
             head.version,
             environment.registry.handlers,
-            _PartReader(environment, head),
+            StoredWorld(environment, head, self.now, self.effects, self._taken),
             environment.settings.loop_limit,
         )
         return self._step
-
-
-class _PartReader:
-    __slots__ = ("_environment", "_head")
-
-    def __init__(self, environment: Environment, head: Head) -> None:
-        self._environment, self._head = environment, head
-
-    def __call__(self, digest: str) -> bytes:
-        store = self._environment.store
-        try:
-            value = store.part(self._head.id, digest)
-            if value is not None:
-                return value
-            revisions = [head.revision for head in store.heads([self._head.id])]
-        except StoreError as error:
-            raise StepAborted from error
-        if revisions != [self._head.revision]:
-            raise StepAborted
-        raise UnreadableState("a large value is missing from the database")

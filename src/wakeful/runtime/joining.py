@@ -6,7 +6,7 @@ from typing import cast
 from wakeful.core import interpreter
 from wakeful.core.inputs import Outcome
 from wakeful.errors import StoreError
-from wakeful.runtime import stored_inputs
+from wakeful.runtime import post, stored_inputs
 from wakeful.runtime.commands import Answer, Command, Signal
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
@@ -17,7 +17,9 @@ from wakeful.store.records import Change
 def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
     """Several starts, or one command of another kind."""
     with environment.store.join(connection) as transaction:
-        if not commands[0].is_new:
+        if isinstance(commands[0], post.Send):
+            _store_message(transaction, commands[0])
+        elif not commands[0].is_new:
             _store_input(environment, transaction, commands[0])
         elif fresh := _without_repeats(transaction, commands):
             _start(environment, transaction, fresh)
@@ -27,7 +29,7 @@ def _without_repeats(transaction: Transaction, commands: Sequence[Command]) -> l
     keys = [command.receipt for command in commands if command.receipt]
     results = transaction.receipts(keys) if keys else {}
     for command in commands:
-        command.result = results.get(command.receipt or "")
+        command.result, command.is_repeat = results.get(command.receipt or ""), command.receipt in results
     return [command for command in commands if command.receipt not in results]
 
 
@@ -47,6 +49,12 @@ def _start(environment: Environment, transaction: Transaction, starts: list[Comm
     losers = transaction.add_instances(changes).instances
     if _without_repeats(transaction, [start for start in starts if start.instance_id in losers]):
         raise StoreError("another transaction has used this idempotency key; roll back and try again")
+
+
+def _store_message(transaction: Transaction, send: post.Send) -> None:
+    if _without_repeats(transaction, [send]):
+        send.require_receiver(transaction)
+        transaction.add_message(send.message, send.receipt)
 
 
 def _store_input(environment: Environment, transaction: Transaction, command: Command) -> None:

@@ -13,13 +13,16 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Protocol
 
+from wakeful.core.effects import BROADCASTS
 from wakeful.core.step import StepAborted
-from wakeful.errors import Misuse, OutcomeUnknown, StoreError
-from wakeful.runtime.commands import Command
+from wakeful.errors import Misuse, OutcomeUnknown, StoreError, UnreadableState
+from wakeful.runtime import post
+from wakeful.runtime.commands import Command, ReadLetters
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.outcomes import JobOutcome
 from wakeful.runtime.stored_inputs import ApplyStored
+from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
 from wakeful.store.records import Change, Conflicts, Head, Lease
 
@@ -34,6 +37,8 @@ BACK_TO_BACK = 0.001
 GATHER, GATHER_MOST = 0.02, 100
 """For so long, or up to so many, the worker's outcomes gather before such a caller takes them along at one go."""
 LONGEST_PAUSE = 1.0
+MOST_HOPS, MOST_FOLLOWERS = 100, 20_000
+"""How far letters are followed at once. They are stored, so a worker reads the rest."""
 
 
 class _KeyHeld(StoreError):
@@ -83,13 +88,17 @@ class Stepper:
         try:
             if is_in_loop:
                 self._caller_due = math.inf
-            for command in commands:
-                while not command.done:
-                    if self._lead(unless=command):
-                        try:
-                            self._round()
-                        finally:
-                            self._step_down()
+            followed = 0
+            while commands and followed < MOST_FOLLOWERS:
+                for command in commands:
+                    while not command.done:
+                        if self._lead(unless=command):
+                            try:
+                                self._round()
+                            finally:
+                                self._step_down()
+                commands = list({follower: None for command in commands for follower in command.followers})
+                followed += len(commands)
         finally:
             self._last_return = monotonic()
             self._caller_due = self._last_return + (BACK_TO_BACK if is_in_loop else 0)
@@ -180,6 +189,8 @@ class Stepper:
 
     def _process(self, batch: list[Command]) -> None:
         """Commands that are not done afterwards go round again."""
+        now = self._environment.now()
+        batch = post.route(self._environment, batch, now)
         groups: dict[str, list[Command]] = {}
         for command in batch:
             groups.setdefault(command.instance_id, []).append(command)
@@ -193,27 +204,30 @@ class Stepper:
         # Read after the heads: a head that shows the first command's effect must not get its repeat refused.
         if repeats := self._repeats(batch):
             groups = {id: [each for each in commands if each not in repeats] for id, commands in groups.items()}
-        now = self._environment.now()
         changes = []
+        taken: Taken = {}
         for id, commands in groups.items():
             try:
-                change = self._interpret(id, heads.get(id), commands, now)
+                change = self._interpret(id, heads.get(id), commands, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None
                 continue
             if change:
                 changes.append(change)
+                for message in change.effects.consumed:
+                    taken[message.mailbox, message.name] = message.id
             elif id not in cached:
                 _settle(commands)
-        if changes:
+        if changes := post.without_clashes(changes):
             self._commit(changes, groups)
 
     def _read(self, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
         """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
         store = self._environment.store
         heads = {head.id: head for head in store.heads(ids)}
-        if behind := [id for id, head in heads.items() if head.has_inputs]:
+        # A letter may be what creates its instance.
+        if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
             for stored in reversed(store.inputs(behind, INPUTS_AT_ONCE)):
                 groups[stored.instance_id].insert(0, ApplyStored(stored))
         return heads
@@ -225,16 +239,18 @@ class Stepper:
         repeats = set()
         for command in batch:
             if command.receipt in results:
-                command.result = results[command.receipt]
+                command.result, command.is_repeat = results[command.receipt], True
                 command.settle()
             if command.receipt and (command.done or command.receipt not in unused):
                 repeats.add(command)
             unused.discard(command.receipt or "")
         return repeats
 
-    def _interpret(self, id: str, head: Head | None, commands: list[Command], now: datetime) -> Change | None:
+    def _interpret(
+        self, id: str, head: Head | None, commands: list[Command], now: datetime, taken: Taken
+    ) -> Change | None:
         while True:
-            draft = Draft(self._environment, id, head, now)
+            draft = Draft(self._environment, id, head, now, taken)
             for command in commands:
                 if command.error:
                     continue
@@ -249,7 +265,11 @@ class Stepper:
                 if command.receipt:
                     draft.receipts[command.receipt] = command.result or ""
             else:
-                return draft.change()
+                try:
+                    return draft.change()
+                except UnreadableState as error:
+                    for command in commands:
+                        command.refuse(error)
 
     def _commit(self, changes: list[Change], groups: dict[str, list[Command]]) -> None:
         lease = self._taker.reserve(changes) if self._taker else None
@@ -259,9 +279,9 @@ class Stepper:
             self._isolate(changes, groups, error)
             return
         if conflicts.instances:
-            if any(change.needs_latest and change.head.id in conflicts.instances for change in changes):
+            if any(change.needs_latest and change.id in conflicts.instances for change in changes):
                 self._environment.definitions.latest.cache_clear()
-            changes = [change for change in changes if change.head.id not in conflicts.instances]
+            changes = [change for change in changes if change.id not in conflicts.instances]
             for id in conflicts.instances:
                 _lose(groups[id], conflicts)
         try:
@@ -270,12 +290,31 @@ class Stepper:
         finally:
             for change in changes:
                 self._remember(change)
-                _settle(groups[change.head.id])
+                if change.effects.letters or change.effects.posted:
+                    self._follow(change, groups[change.id])
+                _settle(groups[change.id])
         if self._watchers:
-            at_rest = {change.head.id for change in changes if change.head.ended_at or change.effects.incidents}
+            at_rest = {change.id for change in changes if change.head and change.head.ended_at}
+            for change in changes:
+                if change.head and change.effects.incidents:
+                    at_rest |= {change.id, change.head.root_id}
             for event, id in self._watchers.copy().items():
                 if id in at_rest:
                     event.set()
+
+    def _follow(self, change: Change, commands: list[Command]) -> None:
+        hops, room = 1 + max(command.hops for command in commands), MOST_FOLLOWERS - len(self.queue)
+        if hops > MOST_HOPS or room <= 0:
+            return
+        receivers = list(dict.fromkeys(id for id, _ in change.effects.letters))
+        followers: list[Command] = [ReadLetters(id) for id in receivers[:room]]
+        if change.effects.posted:
+            followers.append(post.Flush(BROADCASTS))
+        for follower in followers:
+            follower.hops = hops
+        for command in commands:
+            command.followers = [*command.followers, *followers] if command.followers else followers
+        self.queue.extend(followers)
 
     def _isolate(self, changes: list[Change], groups: dict[str, list[Command]], error: DataRefused) -> None:
         """One instance's data must not fail the others of its batch."""
@@ -284,17 +323,17 @@ class Stepper:
                 change.leased.clear()
                 self._commit([change], groups)
             return
-        for command in groups[changes[0].head.id]:
+        for command in groups[changes[0].id]:
             command.refuse_for_good(error)
 
     def _remember(self, change: Change) -> None:
         head = change.head
-        if head.ended_at is None and len(head.state) <= CACHED_STATE_BYTES:
+        if head and head.ended_at is None and len(head.state) <= CACHED_STATE_BYTES:
             self._heads[head.id] = head
             if len(self._heads) > CACHED_HEADS:
                 self._heads.popitem(last=False)
         for incident in change.effects.incidents.values():
-            log.warning("instance %s has an incident at %r: %s", head.id, incident.element, incident.failure)
+            log.warning("instance %s has an incident at %r: %s", change.id, incident.element, incident.failure)
 
 
 def _settle(commands: list[Command]) -> None:

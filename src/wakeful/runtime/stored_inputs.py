@@ -1,4 +1,4 @@
-"""Inputs that a caller's transaction has stored, and that the instance's next step applies before anything else."""
+"""Inputs that a caller's transaction or another instance has stored. The instance's next step applies them first."""
 
 import logging
 from typing import Any
@@ -6,11 +6,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from wakeful.core import inputs, letters
 from wakeful.errors import (
     AmbiguousSignal,
     ExpressionError,
     InstanceEnded,
+    InvalidArgument,
+    Misuse,
     NotWaiting,
+    TaskClaimed,
+    UnknownTask,
     UnknownTransition,
     UnreadableState,
     UnstorableValue,
@@ -24,7 +29,18 @@ from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
 
-_REFUSALS = (AmbiguousSignal, ExpressionError, InstanceEnded, NotWaiting, UnknownTransition, UnstorableValue)
+_REFUSALS = (
+    AmbiguousSignal,
+    ExpressionError,
+    InstanceEnded,
+    NotWaiting,
+    UnknownTransition,
+    UnstorableValue,
+    InvalidArgument,
+    Misuse,
+    TaskClaimed,
+    UnknownTask,
+)
 
 
 # Tags and field names are the stored format.
@@ -51,7 +67,42 @@ class _Cancel(Struct, tag="cancel"):
     pass
 
 
-_decode = msgspec.msgpack.Decoder(_Signal | _Reply | _Fault | _Cancel).decode
+class _Set(Struct, tag="set"):
+    values: Encoded
+
+
+class _Assign(Struct, tag="assign"):
+    task: int
+    user: str | None
+    only_if_free: bool
+
+
+class _Complete(Struct, tag="complete"):
+    task: int
+    transition: str | None
+    values: Encoded
+
+
+_Stored = _Signal | _Reply | _Fault | _Cancel | _Set | _Assign | _Complete | letters.Letter
+_decode = msgspec.msgpack.Decoder(_Stored).decode
+
+
+class _ReadLetter(Command):
+    def __init__(self, instance_id: str, letter: letters.Letter) -> None:
+        self.instance_id, self._letter = instance_id, letter
+
+    def apply(self, draft: Draft) -> None:
+        letter = self._letter
+        if not isinstance(letter, letters.Begin):
+            inputs.read_letter(draft.step(), letter)
+            return
+        parent_id = letter.caller.instance_id if letter.caller else None
+        step = draft.create(
+            letter.process, letter.version, letter.key, letter.secret,
+            needs_latest=False, parent_id=parent_id, root_id=letter.root_id,
+        )  # fmt: skip
+        step.state.caller = letter.caller
+        inputs.start(step, letter.values, hold=False, node=letter.node)
 
 
 def encode(command: Command) -> bytes:
@@ -63,6 +114,12 @@ def encode(command: Command) -> bytes:
             stored = _Reply(command.token, command.payload, command.transition)
         case commands.ReportFault():
             stored = _Fault(command.token, command.fault, command.values)
+        case commands.SetVariables():
+            stored = _Set(command.values)
+        case commands.AssignTask():
+            stored = _Assign(command.number, command.user, command.only_if_free)
+        case commands.CompleteTask():
+            stored = _Complete(command.number, command.transition, command.values)
         case _:
             assert isinstance(command, commands.Cancel)
             stored = _Cancel()
@@ -81,7 +138,16 @@ def _command(stored: StoredInput) -> tuple[str, Command]:
             return "reply", commands.Reply(token, payload, transition)
         case _Fault(token, fault, values):
             return "fault", commands.ReportFault(token, fault, values)
-    return "cancel", commands.Cancel(stored.instance_id)
+        case _Cancel():
+            return "cancel", commands.Cancel(stored.instance_id)
+        case _Set(values):
+            return "set", commands.SetVariables(stored.instance_id, values)
+        case _Assign(task, user, only_if_free):
+            return "assign", commands.AssignTask(stored.instance_id, task, user, only_if_free)
+        case _Complete(task, transition, values):
+            return "complete", commands.CompleteTask(stored.instance_id, task, transition, values)
+        case letter:
+            return "letter", _ReadLetter(stored.instance_id, letter)
 
 
 class ApplyStored(Command):
@@ -97,7 +163,7 @@ class ApplyStored(Command):
             self._kind, command = _command(self._stored)
             draft.effects.release(self._stored.number)
             return command.apply(draft)
-        if not isinstance(self._trouble, _REFUSALS):
+        if self._kind == "letter" or not isinstance(self._trouble, _REFUSALS):
             draft.stuck_input = self._trouble
             return None
         draft.effects.release(self._stored.number)

@@ -8,6 +8,7 @@ from typing import Any
 
 from wakeful.core import reply_tokens
 from wakeful.core.inputs import wait_id
+from wakeful.core.shelf import Shelf
 from wakeful.core.state import ROOT, State, Status, Token, WaitKind, decode_state
 from wakeful.errors import Finding, UnreadableState
 from wakeful.runtime.definitions import Definitions
@@ -33,6 +34,15 @@ class Timer:
 
 
 @dataclass(frozen=True, slots=True)
+class Subscription:
+    kind: str
+    """`message`, `broadcast` or `condition`."""
+    name: str
+    """Of a condition, its text."""
+    key: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Wait:
     id: str
     element: str
@@ -45,6 +55,11 @@ class Wait:
     """The handler that no program has run yet."""
     timers: tuple[Timer, ...] = ()
     """Those of this token and of the scopes around it, soonest first."""
+    subscriptions: tuple[Subscription, ...] = ()
+    """Those of this token, then of the scopes around it."""
+    child_id: str | None = None
+    tasks: tuple[str, ...] = ()
+    """The ids of its open tasks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +118,9 @@ class Instance:
     @cached_property
     def waits(self) -> list[Wait]:
         """One for each token that rests at a leaf, oldest first."""
-        found = [wait for token in self._state.tokens.values() if (wait := self._wait(token))]
+        state = self._state
+        shelved = Shelf(state, self._part).everything() if state.shelved else ()
+        found = [wait for token in (*state.tokens.values(), *shelved) if (wait := self._wait(token))]
         return [wait for _, wait in sorted(found, key=lambda numbered: numbered[0])]
 
     @cached_property
@@ -124,14 +141,23 @@ class Instance:
             if wait.call and not wait.call.faulted:
                 position = self._definitions.graph(self.process, self.version).positions[token.node]
                 reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
-        elif block and not token.children:
+        elif block and not token.has_children:
             number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
         else:
             return None
         timers = tuple(sorted(self._timers(token), key=lambda timer: timer.due))
         handler = block.handler if block else None
         element = token.node or self.process
-        return number, Wait(wait_id(self.id, number), element, kind, since, service, reply_token, handler, timers)
+        tasks = tuple(wait_id(self.id, task.number) for task in token.tasks if token.id and task.phase == "open")
+        listening = (timers, tuple(self._subscriptions(token)), wait.child if wait else None, tasks)
+        return number, Wait(wait_id(self.id, number), element, kind, since, service, reply_token, handler, *listening)
+
+    def _subscriptions(self, token: Token) -> Iterator[Subscription]:
+        for each in token.subscriptions:
+            trigger = self._definitions.graph(self.process, self.version).owner(token.node).triggers[each.position]
+            yield Subscription(each.kind, each.name or trigger.expression.text, each.key)
+        if token.id != ROOT:
+            yield from self._subscriptions(self._state.tokens[token.parent])
 
     def _timers(self, token: Token) -> Iterator[Timer]:
         yield from (Timer(armed.timer.name, armed.due) for armed in token.timers)
@@ -141,13 +167,13 @@ class Instance:
 
 def view_instance(snapshot: Snapshot, definitions: Definitions) -> Instance:
     head = snapshot.head
-    is_parked = head.status is Status.ACTIVE and any(incident.parks for incident in snapshot.incidents)
+    is_parked = snapshot.parked_below or any(incident.parks for incident in snapshot.incidents)
     return Instance(
         id=head.id,
         process=head.process,
         version=head.version,
         key=head.key,
-        status=Status.SUSPENDED if is_parked else head.status,
+        status=Status.SUSPENDED if is_parked and head.status is Status.ACTIVE else head.status,
         started_at=head.started_at,
         ended_at=head.ended_at,
         parent_id=head.parent_id,

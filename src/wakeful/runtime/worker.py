@@ -11,12 +11,13 @@ from wakeful.core.effects import STEP_QUEUE, CallRequest, WorkKind, handler_queu
 from wakeful.core.handlers import as_proxy
 from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
-from wakeful.runtime import attempt
+from wakeful.runtime import attempt, post
+from wakeful.runtime.commands import Command
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import Executor
 from wakeful.runtime.job import Job
 from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
-from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeInput, TakeUp
+from wakeful.runtime.outcomes import HandToProxy, Park, TakeInput, TakeUp
 from wakeful.runtime.quarantine import Quarantine
 from wakeful.runtime.stepper import BACK_TO_BACK, Stepper
 from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
@@ -89,7 +90,7 @@ class Worker:
                 if is_idle or self._is_hungry() or self._environment.monotonic() >= self._next_poll:
                     is_idle &= not self._poll(instances)
             self._stepper.step()
-            if is_idle and not self._held:
+            if is_idle and not (self._held or self._stepper.queue):
                 return
             if self._held:
                 self.pause()
@@ -139,7 +140,7 @@ class Worker:
         now = self._environment.monotonic()
         queued = [lane for lane in self._lanes.values() if lane.waiting]
         for change in changes:
-            id, effects = change.head.id, change.effects
+            id, effects = change.id, change.effects
             for lane in queued:
                 for number in (*effects.released, *effects.postponed):
                     if (closed := lane.waiting.get((id, number))) and lane.withdraw(closed):
@@ -157,7 +158,7 @@ class Worker:
             ):
                 self.look_now()
 
-    def _post(self, outcome: JobOutcome) -> None:
+    def _post(self, outcome: Command) -> None:
         self._stepper.queue.append(outcome)
         self.wake()
 
@@ -232,8 +233,12 @@ class Worker:
         except msgspec.DecodeError as error:
             self._post(Park(job, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
             return
-        if work.crashes >= max(self._settings.max_crashes, self._quarantine.suspect_after):
-            self._post(Park(job, Failure("WorkerCrashed", f"its worker died or hung {work.crashes} times in a row")))
+        is_lethal = work.crashes >= max(self._settings.max_crashes, self._quarantine.suspect_after)
+        crashes = f"its worker died or hung {work.crashes} times in a row" if is_lethal else None
+        if work.kind is WorkKind.MESSAGE:
+            self._post(post.RouteJob(job, crashes))
+        elif crashes:
+            self._post(Park(job, Failure("WorkerCrashed", crashes)))
         elif work.queue in self._lanes:
             self._start(self._lanes[work.queue], job)
         else:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
 
+from wakeful.core.effects import Message
 from wakeful.errors import StoreError
 from wakeful.store.records import (
     Change,
@@ -17,10 +18,14 @@ from wakeful.store.records import (
     Progress,
     Selection,
     Snapshot,
+    StartEvent,
     StoredDefinition,
     StoredIncident,
     StoredInput,
+    StoredMessage,
+    StoredTask,
     Survey,
+    TaskSelection,
     Wanted,
     WorkKey,
 )
@@ -30,7 +35,15 @@ class DataRefused(StoreError):
     """The database is well, but will not take this data."""
 
 
-class Transaction(Protocol):
+class Directory(Protocol):
+    """Who listens for what."""
+
+    def subscribers(self, mailbox: str, name: str, limit: int) -> list[WorkKey]: ...
+
+    def starts(self, kind: str, name: str) -> list[StartEvent]: ...
+
+
+class Transaction(Directory, Protocol):
     """A caller's own. It sees what the caller has written, and neither commits nor locks an instance."""
 
     def heads(self, ids: Collection[str]) -> list[Head]: ...
@@ -42,8 +55,11 @@ class Transaction(Protocol):
     def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
         """Does nothing if the receipt is taken."""
 
+    def add_message(self, message: Message, receipt: str | None) -> None:
+        """To be routed after the commit. Does nothing if the receipt is taken."""
 
-class Store(Protocol):
+
+class Store(Directory, Protocol):
     """Times that a model sees are passed in. Leases go by the store's own real clock."""
 
     def close(self) -> None:
@@ -57,12 +73,18 @@ class Store(Protocol):
     def notifying(self, wake: Callable[[], None]) -> AbstractContextManager[object]:
         """Call `wake` when another program has left work, if the database can tell."""
 
-    def add_definitions(
-        self, definitions: Sequence[NewDefinition], now: datetime, force: bool
-    ) -> list[StoredDefinition]:
-        """All or none. A digest that some version has gives that version, unless forced."""
+    def add_definitions(self, new: Sequence[NewDefinition], now: datetime, force: bool) -> list[StoredDefinition]:
+        """All or none. A digest that some version has gives that version, unless forced.
+
+        Raises ModelError if a message would start two processes.
+        """
 
     def latest_version(self, process: str) -> int | None: ...
+
+    def version_seen_by(self, process: str, caller: str, caller_version: int) -> int | None:
+        """The one that was the latest when that version of the caller was last deployed."""
+
+    def tagged_version(self, process: str, tag: str) -> int | None: ...
 
     def model(self, process: str, version: int) -> bytes | None: ...
 
@@ -75,6 +97,25 @@ class Store(Protocol):
         """Those of each instance oldest first."""
 
     def part(self, instance_id: str, digest: str) -> bytes | None: ...
+
+    def part_at(self, instance_id: str, name: str) -> tuple[int, bytes | None]:
+        """With the instance's revision at that moment."""
+
+    def unrouted(self, mailbox: str) -> tuple[Message, int] | None:
+        """The oldest, and the id of the newest."""
+
+    def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
+        """The oldest that has not expired, has one of those names, and lies after the id given for its name."""
+
+    def audience(self, name: str, limit: int) -> list[str]:
+        """The instances that listen for that BPMN signal, or that may once they have read an earlier one."""
+
+    def messages(self, name: str | None, mailbox: str | None, after: int, limit: int) -> list[StoredMessage]: ...
+
+    def tasks(self, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]: ...
+
+    def parked_below(self, ids: Collection[str]) -> list[tuple[str, str]]:
+        """Pairs of one of these and an instance with a parked token that it called, or that is further down."""
 
     def receipts(self, keys: Collection[str]) -> dict[str, str]: ...
 

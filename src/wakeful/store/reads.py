@@ -22,6 +22,21 @@ _HEADS = f"""
     FROM wakeful_instances AS i WHERE i.id {LISTED}"""
 
 
+def above_parked(condition: str) -> str:
+    """A table `above` that pairs each called instance that is parked with its caller, that one's caller, and so on."""
+    parent = "(SELECT parent_id FROM wakeful_instances WHERE id = {})"
+    return f"""
+        WITH RECURSIVE climb (caller, parked) AS (
+            SELECT {parent.format("instance_id")}, instance_id FROM wakeful_incidents WHERE parks AND {condition}
+            UNION SELECT {parent.format("caller")}, parked FROM climb WHERE caller IS NOT NULL
+        ), above AS (SELECT * FROM climb WHERE caller IS NOT NULL)"""
+
+
+def parked_below(query: Query, ids: Collection[str]) -> list[tuple[str, str]]:
+    same_root = f"root_id IN (SELECT root_id FROM wakeful_instances WHERE id {LISTED})"
+    return sorted(query(f"{above_parked(same_root)} SELECT * FROM above WHERE caller {LISTED}", [json_list(ids)] * 2))
+
+
 def head(row: Sequence[Any], has_inputs: bool = False) -> Head:
     id, process, version, key, status, revision, parent_id, root_id, started_at, ended_at, state = row
     started, ended = moment(started_at), None if ended_at is None else moment(ended_at)
@@ -42,7 +57,7 @@ def incidents(query: Query, ids: Iterable[str]) -> list[StoredIncident]:
     sql = f"SELECT * FROM wakeful_incidents WHERE instance_id {LISTED} ORDER BY instance_id, number"
     return [
         StoredIncident(id, number, element, service, bool(parks), tries, moment(opened_at), _failure(failure))
-        for id, number, element, service, parks, tries, opened_at, failure in query(sql, [json_list(ids)])
+        for id, number, element, service, parks, tries, opened_at, failure, _ in query(sql, [json_list(ids)])
     ]
 
 
@@ -83,6 +98,9 @@ def snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
         found[id].parts[digest] = value
     for id, child in sorted(query(f"SELECT parent_id, id FROM wakeful_instances WHERE parent_id {LISTED}", ids)):
         found[id].children.append(child)
+    if callers := [id for id, snapshot in found.items() if snapshot.children]:
+        for id, _ in parked_below(query, callers):
+            found[id].parked_below = True
     return list(found.values())
 
 

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, field
 
-from wakeful.core.effects import Effects, HistoryEntry, WorkKind
-from wakeful.core.state import Status
+from wakeful.core.effects import Effects, HistoryEntry, Message, WorkKind
+from wakeful.core.state import OpenTask, Status
 from wakeful.failure import Failure
 
 WorkKey = tuple[str, int]
@@ -18,6 +18,17 @@ class NewDefinition(Struct, frozen=True):
     model: bytes
     file: str
     source: bytes
+    tag: str | None = None
+    starts: tuple[tuple[str, str, str], ...] = ()
+    """The kind, name and element of each trigger that starts it."""
+
+
+class StartEvent(Struct, frozen=True):
+    """Of the latest version of a process."""
+
+    process: str
+    version: int
+    element: str
 
 
 class StoredDefinition(Struct, frozen=True):
@@ -47,7 +58,7 @@ class Head(Struct, frozen=True):
 
 
 class StoredInput(Struct, frozen=True):
-    """An input from a caller's transaction. It is work with a number below zero, the oldest nearest to it."""
+    """An input from a caller's transaction, or a letter. It is work with a number below zero, the oldest nearest to it."""
 
     instance_id: str
     number: int
@@ -63,8 +74,9 @@ class Lease(Struct, frozen=True):
 class Change(Struct, gc=False):
     """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
 
-    head: Head
-    """Guard: the stored revision is one less than this, counting 0 for a new instance."""
+    id: str
+    head: Head | None
+    """Guard: the stored revision is one less, counting 0 for a new instance. A buffered message has no head."""
     time: datetime
     effects: Effects
     fences: dict[int, int]
@@ -140,6 +152,31 @@ class StoredIncident(Struct, frozen=True):
     failure: Failure
 
 
+class StoredMessage(Struct, frozen=True):
+    message: Message
+    state: str
+    """`new` until it is routed; then `buffered`, `expired` or `refused`. A delivered one is not kept."""
+    reason: str | None
+
+
+class StoredTask(Struct, frozen=True):
+    instance_id: str
+    process: str
+    version: int
+    key: str | None
+    task: OpenTask
+
+
+class TaskSelection(Struct, frozen=True):
+    instance_id: str | None = None
+    number: int | None = None
+    process: str | None = None
+    element: str | None = None
+    assignee: str | None = None
+    user: str | None = None
+    group: str | None = None
+
+
 class HistoryRow(Struct):
     revision: int
     time: datetime
@@ -159,3 +196,5 @@ class Snapshot(Struct, gc=False):
     incidents: list[StoredIncident] = field(default_factory=list)
     parts: dict[str, bytes] = field(default_factory=dict)
     children: list[str] = field(default_factory=list)
+    parked_below: bool = False
+    """An instance that it called, or one further down, has a parked token."""

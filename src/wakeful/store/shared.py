@@ -1,11 +1,12 @@
 """The part of the Store interface that is the same on both databases. Its methods are documented there."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
+from wakeful.core.effects import Message
 from wakeful.core.state import Status
-from wakeful.store import reads
+from wakeful.store import definitions, messages, reads, tasks
 from wakeful.store.records import (
     Head,
     HistoryRow,
@@ -13,23 +14,49 @@ from wakeful.store.records import (
     Progress,
     Selection,
     Snapshot,
+    StartEvent,
     StoredDefinition,
     StoredIncident,
     StoredInput,
+    StoredMessage,
+    StoredTask,
+    TaskSelection,
+    WorkKey,
 )
-from wakeful.store.sql import LISTED, Database, Query, json_list, micros, moment
+from wakeful.store.sql import LISTED, Database, Row, json_list, micros
 
 _PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
+_ABOVE_PARKED = f"{reads.above_parked('root_id IS NOT NULL')} SELECT caller FROM above"
 # "status <> 'completed'" is there for the partial index.
 _STATUS = {
-    Status.ACTIVE: f"status <> 'completed' AND status = 'active' AND NOT EXISTS ({_PARKED} AND instance_id = id)",
-    Status.SUSPENDED: f"id IN ({_PARKED}) AND {{unindexed}}status = 'active'",
+    Status.ACTIVE: f"""status <> 'completed' AND status = 'active' AND NOT EXISTS ({_PARKED} AND instance_id = id)
+        AND id NOT IN ({_ABOVE_PARKED})""",
+    Status.SUSPENDED: f"id IN ({_ABOVE_PARKED} UNION ALL {_PARKED}) AND {{unindexed}}status = 'active'",
     Status.CANCELLED: "status <> 'completed' AND status = 'cancelled'",
     Status.COMPLETED: "status = 'completed'",
 }
 
 
-class SqlStore:
+class Lookups:
+    """What a caller's own transaction can read too."""
+
+    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        raise NotImplementedError
+
+    def heads(self, ids: Collection[str]) -> list[Head]:
+        return reads.heads(self._query, ids)
+
+    def receipts(self, keys: Collection[str]) -> dict[str, str]:
+        return reads.receipts(self._query, keys)
+
+    def subscribers(self, mailbox: str, name: str, limit: int) -> list[WorkKey]:
+        return messages.subscribers(self._query, mailbox, name, limit)
+
+    def starts(self, kind: str, name: str) -> list[StartEvent]:
+        return definitions.starts(self._query, kind, name)
+
+
+class SqlStore(Lookups):
     _database: Database
     _UNINDEXED: ClassVar[str]
     """Written before a column, it keeps the planner off that column's index."""
@@ -42,23 +69,26 @@ class SqlStore:
     def schema_version(self) -> int:
         return int(self._value("SELECT max(version) FROM wakeful_schema"))
 
-    def add_definitions(
-        self, definitions: Sequence[NewDefinition], now: datetime, force: bool
-    ) -> list[StoredDefinition]:
+    def add_definitions(self, new: Sequence[NewDefinition], now: datetime, force: bool) -> list[StoredDefinition]:
         with self._database.alone() as query:
-            return [_add_definition(query, definition, now, force) for definition in definitions]
+            return definitions.add(query, new, now, force)
 
     def latest_version(self, process: str) -> int | None:
         version: int | None = self._value("SELECT max(version) FROM wakeful_definitions WHERE name = ?", process)
+        return version
+
+    def version_seen_by(self, process: str, caller: str, caller_version: int) -> int | None:
+        version: int | None = self._value(definitions.SEEN_BY, process, caller, caller_version)
+        return version
+
+    def tagged_version(self, process: str, tag: str) -> int | None:
+        version: int | None = self._value(definitions.TAGGED, process, tag)
         return version
 
     def model(self, process: str, version: int) -> bytes | None:
         sql = "SELECT model FROM wakeful_definitions WHERE name = ? AND version = ?"
         model: bytes | None = self._value(sql, process, version)
         return model
-
-    def heads(self, ids: Collection[str]) -> list[Head]:
-        return reads.heads(self._database.query, ids)
 
     def inputs(self, ids: Collection[str], limit: int) -> list[StoredInput]:
         sql = f"""SELECT instance_id, number, request FROM wakeful_work
@@ -70,8 +100,28 @@ class SqlStore:
         value: bytes | None = self._value(sql, instance_id, digest)
         return value
 
-    def receipts(self, keys: Collection[str]) -> dict[str, str]:
-        return reads.receipts(self._database.query, keys)
+    def part_at(self, instance_id: str, name: str) -> tuple[int, bytes | None]:
+        sql = """SELECT revision, (SELECT value FROM wakeful_parts WHERE instance_id = id AND digest = ?)
+                 FROM wakeful_instances WHERE id = ?"""
+        return next(iter(self._database.query(sql, (name, instance_id))), (0, None))
+
+    def unrouted(self, mailbox: str) -> tuple[Message, int] | None:
+        return messages.unrouted(self._database.query, mailbox)
+
+    def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
+        return messages.buffered(self._database.query, mailbox, after, now)
+
+    def audience(self, name: str, limit: int) -> list[str]:
+        return messages.audience(self._database.query, name, limit)
+
+    def messages(self, name: str | None, mailbox: str | None, after: int, limit: int) -> list[StoredMessage]:
+        return messages.listed(self._database.query, name, mailbox, after, limit)
+
+    def tasks(self, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]:
+        return tasks.listed(self._database.query, selection, after, limit)
+
+    def parked_below(self, ids: Collection[str]) -> list[tuple[str, str]]:
+        return reads.parked_below(self._database.query, ids)
 
     def reference(self, service: str, reference: str) -> str | None:
         sql = "SELECT reply_token FROM wakeful_references WHERE service = ? AND reference = ?"
@@ -125,6 +175,9 @@ class SqlStore:
         sql = "SELECT instance_id FROM wakeful_job_items WHERE job_id = ? AND position >= ? ORDER BY position LIMIT ?"
         return [id for (id,) in self._database.query(sql, (job_id, offset, limit))]
 
+    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        return self._database.query(sql, arguments)
+
     def _value(self, sql: str, *arguments: object) -> Any:
         rows = self._database.query(sql, arguments)
         return rows[0][0] if rows else None
@@ -137,14 +190,3 @@ class SqlStore:
         if selection.status:
             conditions.append(_STATUS[selection.status].format(unindexed=self._UNINDEXED))
         return " AND ".join(conditions) or "TRUE", list(given.values())
-
-
-def _add_definition(query: Query, new: NewDefinition, now: datetime, force: bool) -> StoredDefinition:
-    same = """SELECT version, file, deployed_at FROM wakeful_definitions
-              WHERE name = ? AND digest = ? ORDER BY version DESC LIMIT 1"""
-    for version, file, deployed_at in () if force else query(same, (new.name, new.digest)):
-        return StoredDefinition(new.name, version, file, moment(deployed_at))
-    ((latest,),) = query("SELECT coalesce(max(version), 0) FROM wakeful_definitions WHERE name = ?", (new.name,))
-    row = (new.name, latest + 1, new.digest, new.file, micros(now), new.model, new.source)
-    query("INSERT INTO wakeful_definitions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-    return StoredDefinition(new.name, latest + 1, new.file, now, added=True)

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import msgspec
 
 Row = tuple[Any, ...]
+Rows = dict[str, list[Row]]
+"""By what is to be done with them."""
 Query = Callable[[str, Sequence[Any]], list[Row]]
 
 LISTED = "IN (SELECT value FROM json_each(?))"

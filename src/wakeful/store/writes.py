@@ -5,19 +5,26 @@ from collections.abc import Sequence
 
 from msgspec.msgpack import Encoder
 
+from wakeful.store import messages, tasks
 from wakeful.store.records import Change
-from wakeful.store.sql import Row, micros
+from wakeful.store.sql import Rows, micros
 
 _pack = Encoder().encode
-
-Rows = dict[str, list[Row]]
 
 
 def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None) -> Rows:
     rows: Rows = defaultdict(list)
-    for change in sorted(changes, key=lambda change: change.head.id):
+    for change in sorted(changes, key=lambda change: change.id):
         head, effects = change.head, change.effects
-        id, time = head.id, micros(change.time)
+        id, time = change.id, micros(change.time)
+        for key, result in change.receipts.items():
+            rows["receipts"].append((id, key, result))
+        if effects.letters or effects.subscriptions or effects.consumed or effects.posted or effects.routed:
+            messages.add_rows(rows, id, effects, time)
+        if head is None:
+            continue
+        for number, task in effects.tasks.items():
+            rows["tasks" if task else "closed tasks"].append((id, number, *(tasks.columns(task) if task else ())))
         ended_at = micros(head.ended_at) if head.ended_at else None
         guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
         rows["guards"].append(guard)
@@ -46,15 +53,14 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             if due <= time and number not in change.leased:
                 rows["left work"].append((id,))
         for number, new in effects.incidents.items():
+            root_id = head.parent_id and head.root_id
             rows["incidents"].append(
-                (id, number, new.element, new.service, new.parks, new.tries, time, _pack(new.failure))
+                (id, number, new.element, new.service, new.parks, new.tries, time, _pack(new.failure), root_id)
             )
         for digest in effects.dropped_parts:
             rows["dropped parts"].append((id, digest))
         for digest, value in effects.new_parts.items():
             rows["parts"].append((id, digest, value))
-        for key, result in change.receipts.items():
-            rows["receipts"].append((id, key, result))
         for (service, reference), reply_token in change.references.items():
             rows["references"].append((id, service, reference, reply_token))
     return rows

@@ -1,23 +1,25 @@
 """Writing inside a caller's own psycopg transaction. Each write is one statement, whole under autocommit too."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import psycopg
 from psycopg.rows import tuple_row
 
+from wakeful.core.effects import Message
 from wakeful.errors import InvalidArgument, StoreError
-from wakeful.store import reads
+from wakeful.store import messages
 from wakeful.store.connections import comes_from, driver_connection, on_callers_loop, unusable
 from wakeful.store.postgres import commit
 from wakeful.store.postgres.address import cause_of
 from wakeful.store.postgres.database import Database
-from wakeful.store.records import Change, Conflicts, Head
-from wakeful.store.sql import Row, micros
+from wakeful.store.records import Change, Conflicts
+from wakeful.store.shared import Lookups
+from wakeful.store.sql import Row, json_list, micros
 
 
-class PostgresTransaction:
+class PostgresTransaction(Lookups):
     def __init__(self, given: object, database: Database) -> None:
         self._connection = connection = driver_connection(given)
         self._address = database.address
@@ -30,18 +32,16 @@ class PostgresTransaction:
         if name != database.name:
             raise InvalidArgument(f"connection= is open on the database {name!r}, and the engine on {database.name!r}")
 
-    def heads(self, ids: Collection[str]) -> list[Head]:
-        return reads.heads(self._query, ids)
-
-    def receipts(self, keys: Collection[str]) -> dict[str, str]:
-        return reads.receipts(self._query, keys)
-
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         ((answer,),) = self._query("SELECT wakeful_write(?::jsonb, '')::text", [commit.encode(changes, None)])
         return commit.conflicts(answer)
 
     def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
         self._query("SELECT wakeful_add_input(?, ?, ?, ?)", (instance_id, micros(now), data, receipt))
+
+    def add_message(self, message: Message, receipt: str | None) -> None:
+        row = json_list((messages.POST, *messages.columns(message, "new")))
+        self._query("SELECT wakeful_post(?::jsonb, ?)", (row, receipt))
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         connection, statement = self._connection, self._address.translate(sql)

@@ -1,9 +1,9 @@
 """The group commit: check every guard, then write each table once for all the winners."""
 
 from wakeful.store.records import Conflicts
-from wakeful.store.sql import Query
+from wakeful.store.sql import Query, Rows
+from wakeful.store.sqlite import messages
 from wakeful.store.sqlite.sql import for_rows
-from wakeful.store.writes import Rows
 
 _BROKEN_GUARD = """
     SELECT column1 FROM ({rows}) LEFT JOIN wakeful_instances ON id = column1
@@ -42,7 +42,11 @@ _WRITES = (
     ),
     ("incidents", "INSERT INTO wakeful_incidents {rows}"),
     ("dropped parts", f"DELETE FROM wakeful_parts WHERE (instance_id, digest) {_AMONG_ROWS}"),
-    ("parts", "INSERT INTO wakeful_parts {rows}"),
+    ("parts", "INSERT OR REPLACE INTO wakeful_parts {rows}"),
+    ("closed tasks", f"DELETE FROM wakeful_tasks WHERE (instance_id, number) {_AMONG_ROWS}"),
+    ("tasks", "INSERT OR REPLACE INTO wakeful_tasks {rows}"),
+    ("unsubscribed", f"DELETE FROM wakeful_subscriptions WHERE (instance_id, number) {_AMONG_ROWS}"),
+    ("subscriptions", "INSERT INTO wakeful_subscriptions {rows}"),
     ("receipts", "INSERT INTO wakeful_receipts (instance_id, key, result) {rows}"),
     ("references", "INSERT OR REPLACE INTO wakeful_references (instance_id, service, reference, reply_token) {rows}"),
 )
@@ -53,7 +57,12 @@ def write_winners(query: Query, rows: Rows) -> Conflicts:
     lost = for_rows(query, OTHER_FENCE, rows["fences"])
     broken = for_rows(query, _BROKEN_GUARD, rows["guards"]) + for_rows(query, _TAKEN_KEY, rows["receipts"]) + lost
     losers = {row[0] for row in broken}
+    if "mailboxes" in rows:
+        losers |= messages.losers(query, rows)
+    if losers:
+        rows = {name: [row for row in each if row[0] not in losers] for name, each in rows.items()}
     for name, sql in _WRITES:
         if name in rows:
-            for_rows(query, sql, [row for row in rows[name] if row[0] not in losers] if losers else rows[name])
+            for_rows(query, sql, rows[name])
+    messages.write(query, rows)
     return Conflicts(losers, set(lost))

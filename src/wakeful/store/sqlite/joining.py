@@ -1,44 +1,47 @@
 """Writing inside a caller's own sqlite3 transaction."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
-from wakeful.core.effects import STEP_QUEUE, WorkKind
+from wakeful.core.effects import Message
 from wakeful.errors import InvalidArgument, StoreError
-from wakeful.store import reads, writes
+from wakeful.store import messages, writes
 from wakeful.store.connections import driver_connection, unusable
-from wakeful.store.records import Change, Conflicts, Head
-from wakeful.store.sql import Query, micros
+from wakeful.store.records import Change, Conflicts
+from wakeful.store.shared import Lookups
+from wakeful.store.sql import Query, Row, micros
 from wakeful.store.sqlite import commit
 from wakeful.store.sqlite.database import Database, querying
+from wakeful.store.sqlite.messages import add_input, add_message
 
 _TAKE_WRITE_LOCK = "DELETE FROM wakeful_schema WHERE FALSE"
-_ADD_INPUT = f"""
-    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
-    SELECT ?1, min(0, coalesce(min(number), 0)) - 1, '{WorkKind.INPUT}', '{STEP_QUEUE}', '', ?2, ?3
-    FROM wakeful_work WHERE instance_id = ?1"""
 
 
-class SqliteTransaction:
+class SqliteTransaction(Lookups):
     def __init__(self, query: Query) -> None:
-        self._query = query
+        self._run = query
 
-    def heads(self, ids: Collection[str]) -> list[Head]:
-        return reads.heads(self._query, ids)
-
-    def receipts(self, keys: Collection[str]) -> dict[str, str]:
-        return reads.receipts(self._query, keys)
+    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        return self._run(sql, arguments)
 
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         return commit.write_winners(self._query, writes.encode(changes, None, None))
 
     def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
+        if self._takes(receipt, instance_id):
+            add_input(self._query, instance_id, "", micros(now), data)
+
+    def add_message(self, message: Message, receipt: str | None) -> None:
+        if self._takes(receipt, messages.POST):
+            add_message(self._query, messages.columns(message, "new"))
+
+    def _takes(self, receipt: str | None, owner: str) -> bool:
         claim = "INSERT OR IGNORE INTO wakeful_receipts VALUES (?, ?, '') RETURNING 1"
-        if receipt is None or self._query(claim, (receipt, instance_id)):
-            self._query(_ADD_INPUT, (instance_id, micros(now), data))
+        return receipt is None or bool(self._query(claim, (receipt, owner)))
 
 
 @contextmanager

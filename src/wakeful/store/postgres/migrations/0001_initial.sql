@@ -1,5 +1,6 @@
 -- The tables are those of SQLite. Times are microseconds since 1970, UTC. Names and ids compare as bytes.
 
+-- Deployments are numbered. `added_in` is the one that added a version, and `seen_in` the last that held it.
 CREATE TABLE wakeful_definitions (
     name text COLLATE "C" NOT NULL,
     version integer NOT NULL,
@@ -8,6 +9,9 @@ CREATE TABLE wakeful_definitions (
     deployed_at bigint NOT NULL,
     model bytea NOT NULL,
     source bytea NOT NULL,
+    tag text,
+    added_in integer NOT NULL,
+    seen_in integer NOT NULL,
     PRIMARY KEY (name, version)
 );
 
@@ -30,6 +34,7 @@ CREATE INDEX wakeful_instances_by_key ON wakeful_instances (key, id) WHERE key I
 CREATE INDEX wakeful_instances_by_parent ON wakeful_instances (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX wakeful_instances_by_status ON wakeful_instances (status, id) WHERE status <> 'completed';
 
+-- Large values by their digest, and pages of the shelf by their name.
 CREATE TABLE wakeful_parts (
     instance_id text COLLATE "C" NOT NULL,
     digest text COLLATE "C" NOT NULL,
@@ -57,9 +62,10 @@ CREATE TABLE wakeful_work (
 CREATE INDEX wakeful_work_free ON wakeful_work (queue, due_at) WHERE fence IS NULL AND due_at IS NOT NULL;
 CREATE INDEX wakeful_work_crashed ON wakeful_work (queue, crashes) WHERE fence IS NULL AND crashes > 0;
 CREATE INDEX wakeful_work_leased ON wakeful_work (lease_until) WHERE lease_until IS NOT NULL;
+CREATE INDEX wakeful_work_broadcasts ON wakeful_work (instance_id) WHERE number < 0 AND element = 'broadcast';
 CREATE SEQUENCE wakeful_input_numbers INCREMENT BY -1;
 
--- Open incidents only: the history has the closed ones.
+-- Open incidents only: the history has the closed ones. Only those of called instances have a `root_id`.
 CREATE TABLE wakeful_incidents (
     instance_id text COLLATE "C" NOT NULL,
     number bigint NOT NULL,
@@ -69,8 +75,10 @@ CREATE TABLE wakeful_incidents (
     tries integer NOT NULL,
     opened_at bigint NOT NULL,
     failure bytea NOT NULL,
+    root_id text COLLATE "C",
     PRIMARY KEY (instance_id, number)
 );
+CREATE INDEX wakeful_incidents_by_root ON wakeful_incidents (root_id) WHERE root_id IS NOT NULL;
 
 -- One row for each step, with all its events.
 CREATE TABLE wakeful_history (
@@ -94,6 +102,55 @@ CREATE TABLE wakeful_references (
     reply_token text NOT NULL,
     PRIMARY KEY (service, reference)
 );
+
+-- How the latest version of each process can be started, besides by its name.
+CREATE TABLE wakeful_starts (
+    kind text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    process text COLLATE "C" NOT NULL,
+    element text COLLATE "C" NOT NULL,
+    version integer NOT NULL,
+    PRIMARY KEY (kind, name, process, element)
+);
+CREATE INDEX wakeful_starts_by_process ON wakeful_starts (process);
+
+-- A mailbox is a correlation key, the empty text for none, or a line feed for BPMN signals.
+CREATE TABLE wakeful_subscriptions (
+    instance_id text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    mailbox text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    PRIMARY KEY (instance_id, number)
+);
+CREATE INDEX wakeful_subscriptions_by_name ON wakeful_subscriptions (mailbox, name);
+
+-- Those that are not delivered. Each that is `new` also has a row of work, so that a worker routes it.
+CREATE TABLE wakeful_messages (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    mailbox text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    state text NOT NULL,
+    published_at bigint NOT NULL,
+    expires_at bigint,
+    body bytea NOT NULL,
+    reason text
+);
+CREATE INDEX wakeful_messages_new ON wakeful_messages (mailbox, id) WHERE state = 'new';
+CREATE INDEX wakeful_messages_buffered ON wakeful_messages (mailbox, name, id, expires_at) WHERE state = 'buffered';
+CREATE INDEX wakeful_messages_by_expiry ON wakeful_messages (state, expires_at);
+
+-- Open tasks. `users` and `teams` have a line feed before and after each name.
+CREATE TABLE wakeful_tasks (
+    instance_id text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    element text NOT NULL,
+    assignee text COLLATE "C",
+    users text NOT NULL,
+    teams text NOT NULL,
+    task bytea NOT NULL,
+    PRIMARY KEY (instance_id, number)
+);
+CREATE INDEX wakeful_tasks_by_assignee ON wakeful_tasks (assignee, instance_id, number) WHERE assignee IS NOT NULL;
 
 CREATE TABLE wakeful_jobs (
     id text COLLATE "C" PRIMARY KEY,
@@ -170,21 +227,96 @@ EXCEPTION WHEN lock_not_available THEN
     END LOOP;
 END $$;
 
+-- The changes whose guards about messages do not hold. Publishing and subscribing first lock their mailbox, or each
+-- could miss the other. Mailboxes share 64 locks, so that no batch needs more.
+CREATE FUNCTION wakeful_message_losers(batch jsonb) RETURNS text[] LANGUAGE plpgsql
+AS $$
+DECLARE
+    bucket integer;
+BEGIN
+    FOR bucket IN SELECT DISTINCT hashtext(r->>1) & 63 FROM jsonb_array_elements(batch->'mailboxes') AS r ORDER BY 1 LOOP
+        PERFORM pg_advisory_xact_lock(hashtext(current_schema()), bucket);
+    END LOOP;
+    RETURN ARRAY(
+        SELECT r->>0 FROM jsonb_array_elements(batch->'message states') AS r
+        WHERE r->>2 IS DISTINCT FROM (SELECT state FROM wakeful_messages WHERE id = (r->1)::bigint)
+        UNION SELECT r->>0 FROM jsonb_array_elements(batch->'unheard') AS r
+        WHERE (SELECT true FROM wakeful_subscriptions WHERE mailbox = r->>1 AND name = r->>2 LIMIT 1)
+        UNION SELECT r->>0 FROM jsonb_array_elements(batch->'drained') AS r
+        WHERE (SELECT true FROM wakeful_messages
+               WHERE state = 'buffered' AND mailbox = r->>1 AND name = r->>2 AND expires_at + 0 > (r->3)::bigint
+               ORDER BY id OFFSET (r->4)::int LIMIT 1));
+END $$;
+
+CREATE FUNCTION wakeful_add_message(r jsonb) RETURNS void LANGUAGE plpgsql
+AS $$
+DECLARE
+    added bigint;
+BEGIN
+    INSERT INTO wakeful_messages (mailbox, name, state, published_at, expires_at, body)
+    VALUES (r->>1, r->>2, r->>3, (r->4)::bigint, (r->>5)::bigint, decode(r->>6, 'base64')) RETURNING id INTO added;
+    IF r->>3 = 'new' THEN
+        INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)
+        VALUES ('post', added, 'message', 'step', r->>1, (r->4)::bigint);
+    END IF;
+END $$;
+
+CREATE FUNCTION wakeful_write_messages(batch jsonb) RETURNS void LANGUAGE plpgsql
+AS $$
+DECLARE
+    item jsonb;
+BEGIN
+    DELETE FROM wakeful_subscriptions WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM wakeful_subscriptions WHERE instance_id = r->>0 AND number = (r->1)::bigint)
+        FROM jsonb_array_elements(batch->'unsubscribed') AS r));
+    INSERT INTO wakeful_subscriptions
+    SELECT r->>0, (r->1)::bigint, r->>2, r->>3 FROM jsonb_array_elements(batch->'subscriptions') AS r;
+    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
+    SELECT r->>1, nextval('wakeful_input_numbers'), 'input', 'step', r->>2, (r->3)::bigint, decode(r->>4, 'base64')
+    FROM jsonb_array_elements(batch->'letters') AS r;
+    FOR item IN SELECT jsonb_array_elements(batch->'settled messages') LOOP
+        DELETE FROM wakeful_work WHERE instance_id = 'post' AND number = (item->1)::bigint;
+        IF item->>2 IS NULL THEN
+            DELETE FROM wakeful_messages WHERE id = (item->1)::bigint;
+        ELSE
+            UPDATE wakeful_messages SET state = item->>2, reason = item->>3, expires_at = coalesce(expires_at, published_at)
+            WHERE id = (item->1)::bigint;
+        END IF;
+    END LOOP;
+    PERFORM wakeful_add_message(r) FROM jsonb_array_elements(batch->'messages') AS r;
+END $$;
+
+-- It goes last and waits for no lock, as it touches other mailboxes.
+CREATE FUNCTION wakeful_sweep_messages(expired_by bigint, forgotten_by bigint, most integer) RETURNS void
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    UPDATE wakeful_messages SET state = 'expired' WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM wakeful_messages WHERE state = 'buffered' AND expires_at <= expired_by
+        ORDER BY expires_at LIMIT most FOR UPDATE SKIP LOCKED));
+    DELETE FROM wakeful_messages WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM wakeful_messages WHERE state IN ('expired', 'refused') AND expires_at <= forgotten_by
+        LIMIT most FOR UPDATE SKIP LOCKED));
+END $$;
+
 -- Stores each change whose guards hold. `batch` has the rows of store/writes.py. A caller's transaction has no `writer`.
--- Locks are taken on instances in order of id, then on their work, then on keys in their order: so no deadlock.
+-- Locks are taken on mailboxes, then instances, their work and keys, each in their order: so no deadlock.
 CREATE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
 SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
 AS $$
 DECLARE
-    losers text[];
+    losers text[] := '{}';
     held_up text[] := '{}';
     lost jsonb := '[]';
     places tid[];
     item jsonb;
     real_now bigint := wakeful_now();
 BEGIN
-    losers := ARRAY(
+    IF batch ? 'mailboxes' THEN
+        losers := wakeful_message_losers(batch);
+    END IF;
+    losers := losers || ARRAY(
         SELECT r->>0 FROM jsonb_array_elements(batch->'guards') AS r
         WHERE coalesce((SELECT revision FROM wakeful_instances WHERE id = r->>0 FOR NO KEY UPDATE), 0) <> (r->1)::int
             OR (r->2)::bool AND (r->4)::int IS DISTINCT FROM
@@ -252,7 +384,8 @@ BEGIN
     END IF;
     IF batch ? 'incidents' THEN
         INSERT INTO wakeful_incidents
-        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, (r->4)::bool, (r->5)::int, (r->6)::bigint, decode(r->>7, 'base64')
+        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, (r->4)::bool, (r->5)::int, (r->6)::bigint, decode(r->>7, 'base64'),
+            r->>8
         FROM jsonb_array_elements(batch->'incidents') AS r;
     END IF;
     IF batch ? 'dropped parts' THEN
@@ -262,7 +395,23 @@ BEGIN
     END IF;
     IF batch ? 'parts' THEN
         INSERT INTO wakeful_parts
-        SELECT r->>0, r->>1, decode(r->>2, 'base64') FROM jsonb_array_elements(batch->'parts') AS r;
+        SELECT r->>0, r->>1, decode(r->>2, 'base64') FROM jsonb_array_elements(batch->'parts') AS r
+        ON CONFLICT (instance_id, digest) DO UPDATE SET value = excluded.value;
+    END IF;
+    IF batch ? 'closed tasks' THEN
+        DELETE FROM wakeful_tasks WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM wakeful_tasks WHERE instance_id = r->>0 AND number = (r->1)::bigint)
+            FROM jsonb_array_elements(batch->'closed tasks') AS r));
+    END IF;
+    IF batch ? 'tasks' THEN
+        INSERT INTO wakeful_tasks
+        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, r->>4, r->>5, decode(r->>6, 'base64')
+        FROM jsonb_array_elements(batch->'tasks') AS r
+        ON CONFLICT (instance_id, number) DO UPDATE
+        SET assignee = excluded.assignee, users = excluded.users, teams = excluded.teams, task = excluded.task;
+    END IF;
+    IF batch ?| '{unsubscribed, subscriptions, letters, settled messages, messages}' THEN
+        PERFORM wakeful_write_messages(batch);
     END IF;
     IF batch ? 'references' THEN
         INSERT INTO wakeful_references
@@ -270,6 +419,10 @@ BEGIN
         ORDER BY 1, 2, 3 DESC
         ON CONFLICT (service, reference) DO UPDATE
         SET instance_id = excluded.instance_id, reply_token = excluded.reply_token;
+    END IF;
+    IF batch ? 'sweeps' THEN
+        item := batch->'sweeps'->0;
+        PERFORM wakeful_sweep_messages((item->1)::bigint, (item->2)::bigint, (item->3)::int);
     END IF;
 
     -- Commits that notify wait for one another, so only those do that leave work for another program.
@@ -318,6 +471,18 @@ BEGIN
     INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
     VALUES (instance, nextval('wakeful_input_numbers'), 'input', 'step', '', due, input);
     PERFORM pg_notify(current_schema(), '');
+END $$;
+
+CREATE FUNCTION wakeful_post(message jsonb, receipt text) RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT
+AS $$
+BEGIN
+    IF receipt IS NOT NULL THEN
+        INSERT INTO wakeful_receipts VALUES (receipt, message->>0, '') ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    PERFORM wakeful_add_message(message), pg_notify(current_schema(), '');
 END $$;
 
 -- Which queues have free work that is due, in these instances if any are given.

@@ -1,0 +1,80 @@
+"""Calling another process, and hearing how it went."""
+
+from wakeful.core import evaluation, faults, letters, mappings
+from wakeful.core import operations as op
+from wakeful.core.state import Caller, Catchable, Token, WaitKind
+from wakeful.core.step import Step
+from wakeful.errors import Fault, Misuse
+from wakeful.failure import Failure
+from wakeful.model import CallProcess, Event
+from wakeful.values import NULL, check_name
+
+MAX_DEPTH = 1_000
+
+
+def call(step: Step, token: Token, _: CallProcess) -> None:
+    token.todo += (op.StartChild(), *step.event_runs(Event.CHILD_CREATED, token.node))
+
+
+def start_child(step: Step, token: Token, _: op.StartChild) -> None:
+    behaviour, resolve, above = _behaviour(step, token), evaluation.resolver(step, token), step.state.caller
+    depth = above.depth + 1 if above else 1
+    if depth > MAX_DEPTH:
+        raise Misuse(f"processes may call one another at most {MAX_DEPTH:,} deep")
+    process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
+    wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
+    version = step.world.version_to_call(process, behaviour.binding, wanted)
+    key = evaluation.text_of(behaviour.key, resolve)
+    values = mappings.hand_over(step, token, behaviour.inputs)
+    if not behaviour.copies_null:
+        values = {name: data for name, data in values.items() if data != NULL}
+    begin = letters.Begin(process, version, check_name(key, "a business key") if key else None, b"", values)
+    catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
+    catches += (each for each in (above.catches if above else ()) if each not in catches)
+    wait = step.open_wait(token, WaitKind.CHILD)
+    wait.child, begin.secret = step.world.new_identity()
+    begin.caller = Caller(step.instance_id, wait.number, depth, bool(behaviour.outputs), catches)
+    begin.root_id = step.world.root_id
+    step.effects.letters.append((wait.child, begin))
+    step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})
+
+
+def accept_report(step: Step, report: letters.Report) -> None:
+    """It changes nothing if the wait has ended meanwhile."""
+    token = step.owner(report.wait)
+    if not (token and token.wait and token.wait.child):
+        return
+    child, laps = token.wait.child, token.laps
+    todo: list[op.Operation] = [op.TakeBack(report.variables)]
+    if report.fault:
+        todo.insert(0, op.Raise(report.outcome, report.fault, report.fault_values or {}))
+    if not report.goes_on:
+        token.wait = None
+        step.effects.record("child-ended", token.node, {"instance": child, "outcome": report.outcome})
+    if report.outcome == "cancelled":
+        token.todo.insert(0, op.Execute())
+        if not token.block:
+            step.park(token, Failure("ChildCancelled", f"the instance {child} that it called was cancelled"))
+        return
+    if not report.goes_on:
+        step.end_wait(token)
+        todo[:0] = (op.Leave(), *step.event_runs(Event.CHILD_END, token.node))
+    step.wake_behind(token, todo)
+    token.laps = 0 if report.waited else laps
+
+
+def take_back(step: Step, token: Token, operation: op.TakeBack) -> None:
+    behaviour = _behaviour(step, token)
+    mappings.take_over(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
+
+
+def raise_again(step: Step, token: Token, operation: op.Raise) -> None:
+    fault = operation.fault
+    if not faults.catch(step, token, fault, operation.values, kind=operation.kind) and operation.kind == "error":
+        raise Fault(fault.code, fault.message)
+
+
+def _behaviour(step: Step, token: Token) -> CallProcess:
+    behaviour = step.graph.nodes[token.node].behaviour
+    assert isinstance(behaviour, CallProcess)
+    return behaviour

@@ -1,0 +1,58 @@
+"""How an instance ends, and what its caller is told."""
+
+from typing import Literal
+
+from wakeful.core import operations as op
+from wakeful.core import variables
+from wakeful.core.letters import Report
+from wakeful.core.state import ROOT, Catchable, Status, Token
+from wakeful.core.step import Step
+from wakeful.failure import Failure
+from wakeful.model import Event
+from wakeful.values import Encoded
+
+
+def complete(step: Step, root: Token, _: op.Complete) -> None:
+    _tell_caller(step, "completed")
+    step.cancel_timers(root, {armed.number for armed in root.timers})
+    root.done = []
+    step.state.status = Status.COMPLETED
+    step.effects.record("completed")
+
+
+def cancel(step: Step) -> None:
+    _tell_caller(step, "cancelled")
+    stop(step)
+
+
+def throw_to_caller(
+    step: Step, kind: Literal["error", "escalation"], fault: Failure, values: Encoded, catch: Catchable
+) -> None:
+    _tell_caller(step, kind, fault, values, goes_on=not catch.interrupting)
+    if catch.interrupting:
+        stop(step, {kind: fault.code})
+
+
+def stop(step: Step, detail: dict[str, str] | None = None) -> None:
+    root = step.state.tokens[ROOT]
+    was_ending = any(isinstance(operation, op.Complete) for operation in root.todo)
+    step.interrupt(root)
+    step.cancel_timers(root, {armed.number for armed in root.timers})
+    root.done = []
+    step.state.status = Status.CANCELLED
+    step.effects.record("cancelled", None, detail)
+    step.wake(root, [] if was_ending else step.event_runs(Event.PROCESS_END, None))
+
+
+def _tell_caller(
+    step: Step,
+    outcome: Literal["completed", "cancelled", "error", "escalation"],
+    fault: Failure | None = None,
+    values: Encoded | None = None,
+    goes_on: bool = False,
+) -> None:
+    if caller := step.state.caller:
+        own = step.state.tokens[ROOT].variables if caller.wants_variables and outcome != "cancelled" else {}
+        waited = not step.world.is_first_step
+        report = Report(caller.wait, outcome, variables.load_all(step, own), waited, fault, values, goes_on)
+        step.effects.letters.append((caller.instance_id, report))

@@ -1,0 +1,72 @@
+"""The fields of a task's form: what they show at first, and what they accept."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from wakeful.errors import InvalidArgument
+from wakeful.expressions import MISSING, Resolver, evaluate
+from wakeful.model import FormField
+from wakeful.values import Encoded, decode_value, encode_value
+
+_WHOLE, _FRACTIONAL = ("long", "integer", "int"), ("double", "number")
+
+
+def initial_values(fields: Iterable[FormField], resolve: Resolver) -> Encoded:
+    """The variable of each field's name, else its default."""
+    values = {}
+    for field in fields:
+        value = resolve(field.name)
+        if value in (MISSING, None) and field.default:
+            value = _typed(field, evaluate(field.default, resolve))
+        if value not in (MISSING, None):
+            values[field.name] = encode_value(value, field.name)
+    return values
+
+
+def submitted(fields: Iterable[FormField], given: Encoded, initial: Encoded, unset: Iterable[str]) -> Encoded:
+    """The given values, typed and checked, with the defaults of the fields that have no variable yet."""
+    values = {name: initial[name] for name in unset if name in initial} | given
+    for field in fields:
+        data = given.get(field.name) or initial.get(field.name)
+        value = None if data is None else _typed(field, decode_value(data))
+        if field.name in given:
+            values[field.name] = encode_value(value, field.name)
+            if field.readonly and values[field.name] != initial.get(field.name):
+                raise InvalidArgument(f"the field {field.name!r} is read-only")
+        if problem := _problem(field, value):
+            raise InvalidArgument(f"the field {field.name!r} {problem}")
+    return values
+
+
+def _typed(field: FormField, value: Any) -> Any:
+    """Text becomes what the field's type says, if it can."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().lower()
+    digits = text.removeprefix("-")[:30]
+    if field.type == "boolean" and text in ("true", "false"):
+        return text == "true"
+    if field.type in (*_WHOLE, *_FRACTIONAL) and digits.isdecimal() and text.endswith(digits) and len(text) < 30:
+        return int(text)
+    if field.type in _FRACTIONAL and digits.replace(".", "", 1).isdecimal() and len(text) < 30:
+        return float(text)
+    return value
+
+
+def _problem(field: FormField, value: Any) -> str | None:
+    if value is None or value == "":
+        return "is required" if field.required else None
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if field.type == "boolean" and not isinstance(value, bool):
+        return f"must be true or false, not {value!r:.80}"
+    if field.type in (*_WHOLE, *_FRACTIONAL) and not (is_number and (field.type in _FRACTIONAL or value % 1 == 0)):
+        return f"must be a {'number' if field.type in _FRACTIONAL else 'whole number'}, not {value!r:.80}"
+    if field.options and str(value) not in field.options:
+        return f"must be one of {', '.join(field.options)}, not {value!r:.80}"
+    measure, suffix, unit = (value, "", "") if is_number else (len(str(value)), "length", " characters long")
+    if measure < field.limits.get(f"min{suffix}", measure):
+        return f"must be at least {field.limits[f'min{suffix}']:g}{unit}"
+    if measure > field.limits.get(f"max{suffix}", measure):
+        return f"must be at most {field.limits[f'max{suffix}']:g}{unit}"
+    return None

@@ -1,0 +1,48 @@
+"""What one instance tells another. A letter is stored with its cause, and the receiver's next step applies it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from wakeful.core.state import Caller
+from wakeful.failure import Failure
+from wakeful.values import Encoded
+
+
+# Tags and field names are the stored format.
+class Begin(Struct, tag="begin"):
+    """Creates its receiver."""
+
+    process: str
+    version: int
+    key: str | None
+    secret: bytes
+    values: Encoded
+    node: str | None = None
+    caller: Caller | None = None
+    root_id: str | None = None
+
+
+class Report(Struct, tag="report"):
+    """From a called instance to its caller."""
+
+    wait: int
+    outcome: Literal["completed", "cancelled", "error", "escalation"]
+    variables: Encoded
+    waited: bool
+    """It did not do all in its first step, so a loop around the call is not one that never waits."""
+    fault: Failure | None = None
+    fault_values: Encoded | None = None
+    goes_on: bool = False
+
+
+class Recall(Struct, tag="recall"):
+    """The caller no longer waits."""
+
+
+class Broadcast(Struct, tag="broadcast"):
+    name: str
+    values: Encoded
+
+
+Letter = Begin | Report | Recall | Broadcast

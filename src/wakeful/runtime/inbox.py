@@ -1,0 +1,124 @@
+"""What the API shows of messages and tasks."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from wakeful.core.effects import BROADCASTS
+from wakeful.core.inputs import wait_id
+from wakeful.model import Tasks
+from wakeful.runtime.definitions import Definitions
+from wakeful.store.records import StoredMessage, StoredTask
+from wakeful.values import NULL, decode_value, decode_variables
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    instance_id: str | None
+    """The instance that got the message, or that it started. None if it was buffered, and with `connection=`."""
+    duplicate: bool = False
+    """Its idempotency key was used before: nothing was sent, and this is the first result."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: int
+    name: str
+    key: str | None
+    status: str
+    """`pending` until a worker routes what a transaction has published; then `buffered`, `expired` or `refused`."""
+    published_at: datetime
+    expires_at: datetime | None
+    reason: str | None
+    """Why it was refused."""
+    is_broadcast: bool
+    variables: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    label: str
+    type: str
+    value: Any
+    """The variable of its name when the task was created, else its default."""
+    required: bool
+    readonly: bool
+    options: dict[str, str]
+    limits: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    instance_id: str
+    process: str
+    key: str | None
+    element: str
+    name: str
+    description: str | None
+    assignee: str | None
+    candidate_users: list[str]
+    candidate_groups: list[str]
+    lane: str | None
+    created_at: datetime
+    due: datetime | None
+    follow_up: datetime | None
+    priority: int | str | None
+    form: str | None
+    fields: list[Field]
+    transitions: list[str]
+    """The names of the ways out of its node."""
+    variables: dict[str, Any] = field(repr=False)
+    """Its own, as a controller or a handler has set them."""
+
+
+def view_message(stored: StoredMessage, now: datetime) -> Message:
+    message, is_broadcast = stored.message, stored.message.mailbox == BROADCASTS
+    is_over = stored.state != "refused" and message.expires_at is not None and message.expires_at <= now
+    return Message(
+        id=message.id,
+        name=message.name,
+        key=None if is_broadcast else message.mailbox or None,
+        status="expired" if is_over else "pending" if stored.state == "new" else stored.state,
+        published_at=message.published_at,
+        expires_at=message.expires_at,
+        reason=stored.reason,
+        is_broadcast=is_broadcast,
+        variables=decode_variables(message.values),
+    )
+
+
+def view_task(stored: StoredTask, definitions: Definitions) -> Task:
+    task = stored.task
+    node = definitions.graph(stored.process, stored.version).nodes[task.node]
+    assert isinstance(node.behaviour, Tasks)
+    described = node.behaviour.tasks[task.position]
+    fields = [
+        Field(
+            each.name, each.label, each.type, decode_value(task.form_values.get(each.name, NULL)),
+            each.required, each.readonly, dict(each.options), dict(each.limits),
+        )
+        for each in described.fields
+    ]  # fmt: skip
+    return Task(
+        id=wait_id(stored.instance_id, task.number),
+        instance_id=stored.instance_id,
+        process=stored.process,
+        key=stored.key,
+        element=task.node,
+        name=task.name,
+        description=task.description,
+        assignee=task.actors.assignee,
+        candidate_users=task.actors.users,
+        candidate_groups=task.actors.groups,
+        lane=described.lane or described.swimlane,
+        created_at=task.since,
+        due=task.due,
+        follow_up=task.follow_up,
+        priority=task.priority,
+        form=task.form,
+        fields=fields,
+        transitions=[flow.name for flow in node.flows if flow.name],
+        variables={name: decode_value(data) for name, data in task.variables.items() if isinstance(data, bytes)},
+    )

@@ -1,0 +1,50 @@
+"""`call.variables` in a loop, where reading the whole list for each of its items would take quadratic time."""
+
+from collections.abc import Callable
+from typing import Any
+
+from wakeful.core.state import Slots
+from wakeful.values import decode_value
+
+_NEED_ALL = """__iter__ __reversed__ __len__ __eq__ __ne__ __repr__ __or__ __ror__ __ior__ __setitem__ __delitem__
+    keys values items copy pop popitem setdefault update clear"""
+
+
+class LazyVariables(dict[str, Any]):
+    """A dict that reads each large value when it is first asked for."""
+
+    def __init__(self, slots: Slots, read: Callable[[str], bytes]) -> None:
+        super().__init__({name: decode_value(slot) for name, slot in slots.items() if isinstance(slot, bytes)})
+        self._unread = {name: slot.digest for name, slot in slots.items() if not isinstance(slot, bytes)}
+        self._read = read
+
+    def __missing__(self, name: str) -> Any:
+        value = decode_value(self._read(self._unread[name]))
+        super().__setitem__(name, value)
+        self._unread.pop(name, None)
+        return value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._unread or super().__contains__(name)
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+    def read_all(self) -> None:
+        for name in list(self._unread):
+            self.__missing__(name)
+
+
+def _after_reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(self: LazyVariables, /, *args: Any, **kwargs: Any) -> Any:
+        self.read_all()
+        return method(self, *args, **kwargs)
+
+    return call
+
+
+for _name in _NEED_ALL.split():
+    setattr(LazyVariables, _name, _after_reading_all(getattr(dict, _name)))

@@ -1,0 +1,214 @@
+"""Routing messages and BPMN signals. A round routes at most one for each mailbox, which keeps their order."""
+
+import logging
+from datetime import datetime
+from typing import Literal
+
+from wakeful.core import inputs, letters
+from wakeful.core.effects import BROADCASTS, Message, Routed
+from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver, StoreError
+from wakeful.failure import Failure
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.job import Job
+from wakeful.store.interface import Directory
+from wakeful.store.records import Change, StartEvent, WorkKey
+
+log = logging.getLogger("wakeful")
+
+MOST_LISTENERS = 1_000_000
+MOST_MISSES = 1_000
+
+
+class _Missed(Exception):
+    """The wait ended between the routing and the step."""
+
+
+class Flush(Command):
+    """Routes, oldest first, the messages that were stored in a mailbox before it."""
+
+    is_new = True
+    _ahead: "Send | None" = None
+
+    def __init__(self, mailbox: str, up_to: int | None = None) -> None:
+        self.mailbox, self._up_to = mailbox, up_to
+        self.instance_id = f"mailbox {mailbox}"
+
+    def next_command(self, environment: Environment, now: datetime) -> Command | None:
+        """What to do for it in this round."""
+        if self._ahead and self._ahead.done:
+            self.followers, self._ahead = [*self.followers, *self._ahead.followers], None
+        oldest, newest = (self._up_to != 0 and environment.store.unrouted(self.mailbox)) or (None, 0)
+        self._up_to = newest if self._up_to is None else self._up_to
+        if oldest is None or oldest.id > self._up_to:
+            self._up_to = 0
+            return self.when_flushed(environment, now)
+        if self._ahead is None or self._ahead.message.id != oldest.id:
+            self._ahead = self.sender_of(oldest)
+        return self._ahead.when_flushed(environment, now)
+
+    def sender_of(self, message: Message) -> "Send":
+        send = _SendStored(message)
+        send.hops = self.hops
+        return send
+
+    def when_flushed(self, environment: Environment, now: datetime) -> Command | None:
+        self.settle()
+        return None
+
+
+class RouteJob(Flush):
+    """Whoever routes the message removes this job's work, so it needs no lease."""
+
+    has_caller = False
+
+    def __init__(self, job: Job, refusal: str | None) -> None:
+        super().__init__(job.element, job.number)
+        self._job, self._refusal = job, refusal
+
+    def sender_of(self, message: Message) -> "Send":
+        return _SendStored(message, self._refusal if message.id == self._job.number else None)
+
+    def settle(self) -> None:
+        self._job.let_go()
+        self.done = True
+
+
+class Send(Flush):
+    _target: WorkKey | StartEvent | None = None
+    _trouble: Exception | None = None
+    """Raised only when it is applied: by then it is known whether it is a repeat, which no one refuses."""
+
+    def __init__(self, message: Message) -> None:
+        super().__init__(message.mailbox)
+        self.message = message
+
+    def when_flushed(self, environment: Environment, now: datetime) -> Command:
+        self.instance_id, self._target, self._trouble = f"mailbox {self.mailbox}", None, None
+        if self.is_deliverable(now):
+            try:
+                self._target = self.require_receiver(environment.store)
+            except (AmbiguousMessage, NoReceiver) as refusal:
+                self._trouble = refusal
+        if isinstance(self._target, StartEvent):
+            ((self.instance_id, self._secret),) = environment.new_identities(1)
+        elif self._target:
+            self.instance_id = self._target[0]
+        self.needs_fresh_head = isinstance(self._target, tuple)
+        self.is_new = not self.needs_fresh_head
+        return self
+
+    def is_deliverable(self, now: datetime) -> bool:
+        return True
+
+    def require_receiver(self, directory: Directory) -> WorkKey | StartEvent | None:
+        """None if it is to be buffered, or is a signal."""
+        message = self.message
+        if message.mailbox == BROADCASTS:
+            return None
+        waits = directory.subscribers(message.mailbox, message.name, 2)
+        what = f"the message {message.name!r} with {f'the key {message.mailbox!r}' if message.mailbox else 'no key'}"
+        if len(waits) > 1:
+            where = " and ".join(sorted({id for id, _ in waits}))
+            raise AmbiguousMessage(f"{what} matches several waits, such as in {where}")
+        receivers = waits or directory.starts("message", message.name)
+        if not receivers and message.expires_at is None:
+            raise NoReceiver(f"nothing waits for {what}, and it starts no process")
+        return receivers[0] if receivers else None
+
+    def apply(self, draft: Draft) -> str | None:
+        message, target = self.message, self._target
+        if self._trouble:
+            raise self._trouble
+        fate: Literal["delivered", "started", "buffered"] = "delivered"
+        if message.mailbox == BROADCASTS:
+            _fan_out(draft, message)
+        elif isinstance(target, StartEvent):
+            step = draft.create(target.process, target.version, message.mailbox or None, self._secret)
+            inputs.start(step, message.values, hold=False, node=target.element)
+            step.effects.record("message", target.element, {"name": message.name})
+            fate = "started"
+        elif target is None:
+            fate = "buffered"
+        elif not inputs.deliver(draft.step(), target[1], message):
+            raise _Missed
+        draft.effects.routed = Routed(message, fate)
+        return self.instance_id if target else None
+
+    def settle(self) -> None:
+        if isinstance(self.error, _Missed):
+            self.rounds += 1
+            if self.rounds <= MOST_MISSES:
+                self.error = None
+                return
+            self.error = StoreError(f"instance {self.instance_id} kept changing; nothing was stored")
+        self.done = True
+
+
+class _SendStored(Send):
+    """Its sender has long returned, so what cannot be delivered is kept with the reason."""
+
+    def __init__(self, message: Message, refusal: str | None = None) -> None:
+        super().__init__(message)
+        self._refusal = refusal
+
+    def when_flushed(self, environment: Environment, now: datetime) -> Command:
+        self.error = None
+        return super().when_flushed(environment, now)
+
+    def is_deliverable(self, now: datetime) -> bool:
+        return self._refusal is None and (self.message.expires_at is None or self.message.expires_at > now)
+
+    def apply(self, draft: Draft) -> str | None:
+        if self.is_deliverable(draft.now):
+            return super().apply(draft)
+        draft.effects.routed = Routed(self.message, "refused" if self._refusal else "expired", self._refusal)
+        return None
+
+    def settle(self) -> None:
+        super().settle()
+        if self.error and self._refusal is None:
+            self._refusal, self.done, self.rounds = str(Failure.of(self.error)), False, 0
+            log.warning("the message %r cannot be delivered: %s", self.message.name, self._refusal)
+
+
+def _fan_out(draft: Draft, message: Message) -> None:
+    environment, signal = draft.environment, letters.Broadcast(message.name, message.values)
+    audience = environment.store.audience(message.name, MOST_LISTENERS + 1)
+    if len(audience) > MOST_LISTENERS:
+        raise Misuse(f"a signal can reach at most {MOST_LISTENERS:,} instances")
+    served = set(message.served)
+    draft.effects.letters += ((id, signal) for id in audience if id not in served)
+    starts = environment.store.starts("broadcast", message.name)
+    for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
+        begin = letters.Begin(start.process, start.version, None, secret, message.values, start.element)
+        draft.effects.letters.append((id, begin))
+
+
+def route(environment: Environment, batch: list[Command], now: datetime) -> list[Command]:
+    """The commands for this round, each with its instance. The rest of the batch waits for another."""
+    routed, mailboxes = [], set()
+    for command in batch:
+        if not isinstance(command, Flush):
+            routed.append(command)
+        elif command.mailbox not in mailboxes and (chosen := command.next_command(environment, now)):
+            mailboxes.add(command.mailbox)
+            routed.append(chosen)
+    return routed
+
+
+def without_clashes(changes: list[Change]) -> list[Change]:
+    """Guards see only what is stored. So a message whose wait opens in this same commit goes round again."""
+    unheard = {
+        (routed.message.mailbox, routed.message.name): change.id
+        for change in changes
+        if (routed := change.effects.routed) and routed.fate in ("started", "buffered")
+    }
+    clashing = {
+        unheard[address]
+        for change in (changes if unheard else ())
+        for address in change.effects.subscriptions.values()
+        if address in unheard and unheard[address] != change.id
+    }
+    return [change for change in changes if change.id not in clashing] if clashing else changes

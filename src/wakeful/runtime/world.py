@@ -1,0 +1,88 @@
+"""Answers what a step asks beyond its own state, from the store."""
+
+from collections.abc import Callable, Collection
+from datetime import datetime
+from typing import TypeVar
+
+from wakeful.core.effects import Effects, Message
+from wakeful.core.step import StepAborted
+from wakeful.errors import Misuse, StoreError, UnknownProcess, UnreadableState
+from wakeful.expressions import BusinessCalendar
+from wakeful.runtime.environment import Environment
+from wakeful.store.records import Head
+
+Taken = dict[tuple[str, str], int]
+"""By mailbox and name, the id of the newest message that another step of the same commit has consumed."""
+
+_T = TypeVar("_T")
+
+
+def _read(ask: Callable[[], _T]) -> _T:
+    """The database's trouble is not the instance's, and must not park it."""
+    try:
+        return ask()
+    except StoreError as error:
+        raise StepAborted from error
+
+
+class StoredWorld:
+    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken")
+
+    def __init__(
+        self, environment: Environment, head: Head, now: datetime, effects: Effects, taken: Taken | None
+    ) -> None:
+        self._environment, self._head, self._now, self._effects, self._taken = environment, head, now, effects, taken
+        self._known: dict[tuple[str, str, str | None], int] = {}
+
+    @property
+    def root_id(self) -> str:
+        return self._head.root_id
+
+    @property
+    def is_first_step(self) -> bool:
+        return self._head.revision == 0
+
+    @property
+    def calendar(self) -> BusinessCalendar:
+        return self._environment.settings.calendar
+
+    def part(self, name: str) -> bytes:
+        revision, value = _read(lambda: self._environment.store.part_at(self._head.id, name))
+        if revision != self._head.revision:
+            raise StepAborted
+        if value is None:
+            raise UnreadableState("a large value is missing from the database")
+        return value
+
+    def version_to_call(self, process: str, binding: str, wanted: str | None) -> int:
+        key = (process, binding, wanted)
+        if key not in self._known:
+            self._known[key] = _read(lambda: self._find_version(*key))
+        return self._known[key]
+
+    def _find_version(self, process: str, binding: str, wanted: str | None) -> int:
+        store, head = self._environment.store, self._head
+        version: int | None
+        if binding == "version":
+            version = int(wanted) if wanted and wanted.isdecimal() and len(wanted) < 10 else None
+        elif binding == "tag":
+            version = store.tagged_version(process, wanted or "")
+        elif binding == "deployment" and process == head.process:
+            version = head.version
+        else:
+            seen = store.version_seen_by(process, head.process, head.version) if binding == "deployment" else None
+            version = seen or store.latest_version(process)
+        if version is None:
+            which = f" with the {binding} {wanted!r}" if binding in ("version", "tag") else ""
+            raise UnknownProcess(f"no process named {process!r} is deployed{which}")
+        if self._environment.definitions.graph(process, version).model.start is None:
+            raise Misuse(f"{process!r} cannot be called: each of its start events has a trigger")
+        return version
+
+    def new_identity(self) -> tuple[str, bytes]:
+        return self._environment.new_identities(1)[0]
+
+    def take_message(self, mailbox: str, names: Collection[str]) -> Message | None:
+        own = {(message.mailbox, message.name): message.id for message in self._effects.consumed}
+        after = {name: own.get((mailbox, name)) or (self._taken or {}).get((mailbox, name), 0) for name in names}
+        return _read(lambda: self._environment.store.buffered(mailbox, after, self._now))

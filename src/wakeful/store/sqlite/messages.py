@@ -1,0 +1,62 @@
+"""The part of the group commit that concerns messages and letters. The rows are those of `store/messages.py`."""
+
+from wakeful.core.effects import STEP_QUEUE, WorkKind
+from wakeful.store.messages import POST
+from wakeful.store.sql import Query, Row, Rows
+from wakeful.store.sqlite.sql import for_rows
+
+_OTHER_STATE = "SELECT column1 FROM ({rows}) LEFT JOIN wakeful_messages ON id = column2 WHERE state IS NOT column3"
+_HEARD = """
+    SELECT column1 FROM ({rows})
+    WHERE EXISTS (SELECT 1 FROM wakeful_subscriptions WHERE mailbox = column2 AND name = column3)"""
+_ONE_MORE = """
+    SELECT 1 FROM wakeful_messages INDEXED BY wakeful_messages_buffered
+    WHERE state = 'buffered' AND mailbox = ? AND name = ? AND expires_at > ? LIMIT 1 OFFSET ?"""
+_ADD_INPUT = f"""
+    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
+    SELECT ?1, min(0, coalesce(min(number), 0)) - 1, '{WorkKind.INPUT}', '{STEP_QUEUE}', ?2, ?3, ?4
+    FROM wakeful_work WHERE instance_id = ?1"""
+_ADD_MESSAGE = """
+    INSERT INTO wakeful_messages (mailbox, name, state, published_at, expires_at, body) VALUES (?, ?, ?, ?, ?, ?)
+    RETURNING id"""
+_ADD_ROUTING = f"""
+    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)
+    VALUES ('{POST}', ?, '{WorkKind.MESSAGE}', '{STEP_QUEUE}', ?, ?)"""
+_KEEP = (
+    "UPDATE wakeful_messages SET state = ?, reason = ?, expires_at = coalesce(expires_at, published_at) WHERE id = ?"
+)
+_OVER = "id IN (SELECT id FROM wakeful_messages WHERE state IN ({}) AND expires_at <= ? LIMIT ?)"
+_EXPIRE = "UPDATE wakeful_messages SET state = 'expired' WHERE " + _OVER.format("'buffered'")
+_FORGET = "DELETE FROM wakeful_messages WHERE " + _OVER.format("'expired', 'refused'")
+
+
+def losers(query: Query, rows: Rows) -> set[str]:
+    broken = for_rows(query, _OTHER_STATE, rows["message states"]) + for_rows(query, _HEARD, rows["unheard"])
+    return {row[0] for row in broken} | {id for id, *rest in set(rows["drained"]) if query(_ONE_MORE, rest)}
+
+
+def write(query: Query, rows: Rows) -> None:
+    for _, *letter in rows.get("letters", ()):
+        add_input(query, *letter)
+    for _, id, state, reason in rows.get("settled messages", ()):
+        query("DELETE FROM wakeful_work WHERE instance_id = ? AND number = ?", (POST, id))
+        if state is None:
+            query("DELETE FROM wakeful_messages WHERE id = ?", (id,))
+        else:
+            query(_KEEP, (state, reason, id))
+    for row in rows.get("messages", ()):
+        add_message(query, row[1:])
+    for _, expired_by, forgotten_by, most in rows.get("sweeps", [])[:1]:
+        query(_EXPIRE, (expired_by, most))
+        query(_FORGET, (forgotten_by, most))
+
+
+def add_input(query: Query, instance_id: str, kind: str, due: int, data: bytes) -> None:
+    query(_ADD_INPUT, (instance_id, kind, due, data))
+
+
+def add_message(query: Query, columns: Row) -> None:
+    mailbox, _, state, published_at, *_ = columns
+    ((id,),) = query(_ADD_MESSAGE, columns)
+    if state == "new":
+        query(_ADD_ROUTING, (id, mailbox, published_at))
