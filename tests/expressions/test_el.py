@@ -221,10 +221,9 @@ def test_a_failure_gives_the_text_and_the_cause(code, cause):
         ("#{and}", 3, "unexpected 'and'"),
         ("#{a} and\n#{b c}", 14, "unexpected 'c'"),
         ("#{1e99999}", 3, "out of range"),
-        ("${bean.charge(1, 2)}", 7, "calling charge() is not supported"),
-        ("${dateTime().plusDays(1)}", 3, "dateTime() is not supported"),
-        ("${a.size(1)}", 4, "takes no arguments"),
-        ("${a.equals()}", 4, "takes one argument"),
+        ("${'a'.charge(1, 2)}", 6, "there is no method charge()"),
+        ("${'a'.size(1)}", 6, "takes no arguments"),
+        ("${'a'.substring()}", 6, "takes one argument or two arguments"),
     ],
 )
 def test_bad_syntax_is_refused_in_one_line(text, column, problem):

@@ -1,10 +1,11 @@
 """Asking a handler for a value, in the middle of an expression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.expression import ASK, MISSING, NOW, Resolver
+from wakeful.expressions.expression import ASK, BOUND, MISSING, NOW, Resolver
 from wakeful.expressions.moments import parse_moment
 from wakeful.expressions.quoting import quote
 
@@ -33,7 +34,12 @@ def ask(resolve: Resolver, name: str, arguments: list[Any]) -> Any:
         raise HandlerFailed(error) from error
 
 
-def current_time(resolve: Resolver) -> Any:
+def is_bound(resolve: Resolver, name: str) -> bool:
+    knows = resolve(BOUND)
+    return knows is not MISSING and bool(knows(name))
+
+
+def current_time(resolve: Resolver) -> datetime:
     now = resolve(NOW)
     if now is MISSING:
         raise ExpressionError("the time is not known here")
@@ -42,3 +48,7 @@ def current_time(resolve: Resolver) -> Any:
 
 def constant(value: Any) -> Evaluator:
     return lambda resolve: value
+
+
+def asked_by(parts: Iterable[Compiled]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for part in parts for name in part.asked))

@@ -7,13 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions import arithmetic
-from wakeful.expressions.asking import Compiled, Evaluator, constant
+from wakeful.expressions import arithmetic, calls
+from wakeful.expressions.asking import Compiled, Evaluator, asked_by, constant
+from wakeful.expressions.budget import budgeted
 from wakeful.expressions.coercion import as_boolean, as_number
 from wakeful.expressions.comparison import equal, ordered, unequal
 from wakeful.expressions.expression import MISSING, Resolver
-from wakeful.expressions.members import METHODS, is_empty, member
-from wakeful.expressions.quoting import describe, quote
+from wakeful.expressions.members import is_empty, member
+from wakeful.expressions.quoting import quote
 from wakeful.expressions.syntax import Code, parse
 
 if TYPE_CHECKING:
@@ -43,11 +44,15 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def compile_code(code: Code, *, strict: bool) -> Compiled:
-    return Compiled(_Compiler(code, strict).compile(parse(code), depth=0))
+    compiler = _Compiler(code, strict)
+    evaluator = compiler.compile(parse(code), depth=0)
+    # Without a call, the work is bounded by the length of the text.
+    return Compiled(budgeted(evaluator) if compiler.calls else evaluator, asked_by(compiler.calls))
 
 
 class _Compiler:
     def __init__(self, code: Code, strict: bool) -> None:
+        self.calls: list[Compiled] = []
         self._code = code
         self._strict = strict
 
@@ -69,10 +74,9 @@ class _Compiler:
             case "index":
                 return _binary(member, self.compile(parts[0], depth, probing), self.compile(parts[1], depth))
             case "method":
-                owner = self.compile(parts[0], depth, probing)
-                return self._method(owner, parts[1], [self.compile(part, depth) for part in parts[2:]])
+                return self._method(tree, depth, probing)
             case "function":
-                raise self._code.error(f"the function {parts[0]}() is not supported", parts[0].start_pos)
+                return self._function(parts[0], parts[1:], depth)
             case "choice":
                 return _choice(*[self.compile(part, depth) for part in parts])
             case "either" | "both":
@@ -91,25 +95,40 @@ class _Compiler:
         except ExpressionError as error:
             raise self._code.error("the number is out of range", token.start_pos) from error
 
-    def _method(self, owner: Evaluator, token: "Token", arguments: list[Evaluator]) -> Evaluator:
-        name = _key(token)
-        if name not in METHODS:
-            problem = f"calling {name}() is not supported; the methods are {', '.join(METHODS)}"
-            raise self._code.error(problem, token.start_pos)
-        owners, argument_count, apply = METHODS[name]
-        if len(arguments) != argument_count:
-            wanted = "one argument" if argument_count else "no arguments"
-            raise self._code.error(f"{name}() takes {wanted}", token.start_pos)
+    def _method(self, tree: "ParseTree", depth: int, probing: bool) -> Evaluator:
+        parts: list[Any] = tree.children
+        owner, token = self.compile(parts[0], depth, probing), parts[1]
+        arguments = [self.compile(part, depth) for part in parts[2:]]
+        return self._noted(token, lambda: calls.method(_route(parts[0]), owner, _key(token), arguments))
 
-        def call(resolve: Resolver) -> Any:
-            value = owner(resolve)
-            if value is None:
-                return None
-            if not isinstance(value, owners):
-                raise ExpressionError(f"{describe(value)} has no method {name}()")
-            return apply(value, *[argument(resolve) for argument in arguments])
+    def _function(self, token: "Token", trees: list["ParseTree"], depth: int) -> Evaluator:
+        if calls.takes_a_variables_name(token) and trees and trees[0].data == "name":
+            # Flowable reads `variables:get(total)` as `variables:get('total')`.
+            arguments = [constant(str(trees[0].children[0])), *[self.compile(tree, depth) for tree in trees[1:]]]
+        else:
+            arguments = [self.compile(tree, depth) for tree in trees]
+        return self._noted(token, lambda: calls.function(str(token), arguments))
 
-        return call
+    def _noted(self, token: "Token", compile_call: Callable[[], Compiled]) -> Evaluator:
+        try:
+            call = compile_call()
+        except ExpressionError as error:
+            raise self._code.error(str(error), token.start_pos) from error
+        self.calls.append(call)
+        return call.evaluator
+
+
+def _route(tree: Any) -> calls.Route:
+    names: list[str] = []
+    plain = True
+    while tree.data in ("dot", "index", "method"):
+        plain = plain and tree.data == "dot"
+        if tree.data != "index":
+            names.append(_key(tree.children[1]))
+        tree = tree.children[0]
+    if tree.data not in ("name", "function"):
+        return calls.Route((), plain=False)
+    return calls.Route((str(tree.children[0]), *reversed(names)), plain and tree.data == "name")
 
 
 def _key(member_token: str) -> str:

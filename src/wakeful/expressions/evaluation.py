@@ -1,20 +1,18 @@
 """Evaluates the expressions of a model."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.asking import Compiled, Evaluator, HandlerFailed, ask, constant
+from wakeful.expressions.asking import Compiled, Evaluator, HandlerFailed, ask, asked_by, constant
 from wakeful.expressions.coercion import as_boolean, as_text
 from wakeful.expressions.compiler import compile_code
 from wakeful.expressions.expression import Dialect, Expression, Resolver
 from wakeful.expressions.quoting import describe, quote
 from wakeful.expressions.syntax import has_braces, split
 
-# Besides our own refusals, what Python raises for a date out of range, a list used as a key,
-# or a value that is nested without end.
-_FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError, RecursionError)
+# Besides our own refusals, what Python raises for a date out of range or a list used as a key.
+_FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError)
 _DEEPEST_ITEMS = 64
 
 
@@ -58,7 +56,7 @@ def _compiled(expression: Expression, depth: int = 0) -> Compiled:
     if depth > _DEEPEST_ITEMS:
         raise ExpressionError(f"lists and maps may be nested at most {_DEEPEST_ITEMS} deep")
     items = [_compiled(item, depth + 1) for item in expression.items]
-    values, asked = [item.evaluator for item in items], _asked_by(items)
+    values, asked = [item.evaluator for item in items], asked_by(items)
     match expression.dialect:
         case Dialect.LIST:
             return Compiled(lambda resolve: [value(resolve) for value in values], asked)
@@ -67,14 +65,13 @@ def _compiled(expression: Expression, depth: int = 0) -> Compiled:
         case Dialect.HANDLER:
             return Compiled(_handler(expression, values), tuple(dict.fromkeys((expression.text, *asked))))
         case Dialect.FEEL:
-            raise ExpressionError(f"cannot read {quote(expression.text)}: FEEL is not supported yet")
+            # Imported late: it is slow to load, and only Camunda 8's models need it.
+            from wakeful.expressions.feel import compile_feel
+
+            code = compile_feel(expression.text)
         case _:
             code = _template(expression)
     return Compiled(_blaming(expression, code.evaluator), code.asked)
-
-
-def _asked_by(parts: Iterable[Compiled]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for part in parts for name in part.asked))
 
 
 def _template(expression: Expression) -> Compiled:
@@ -86,7 +83,7 @@ def _template(expression: Expression) -> Compiled:
     if len(parts) == 1:
         return parts[0]
     values = [part.evaluator for part in parts]
-    return Compiled(lambda resolve: "".join([as_text(value(resolve)) for value in values]), _asked_by(parts))
+    return Compiled(lambda resolve: "".join([as_text(value(resolve)) for value in values]), asked_by(parts))
 
 
 def _map(values: list[Evaluator]) -> Evaluator:
@@ -108,6 +105,8 @@ def _blaming(expression: Expression, whole: Evaluator) -> Evaluator:
     def evaluator(resolve: Resolver) -> Any:
         try:
             return whole(resolve)
+        except RecursionError as error:
+            raise ExpressionError(f"cannot evaluate {quote(expression.text)}: it is nested too deeply") from error
         except _FAILURES as error:
             raise ExpressionError(f"cannot evaluate {quote(expression.text)}: {error}") from error
         except HandlerFailed as failed:

@@ -42,8 +42,10 @@ MISSING: Final = Missing.MISSING
 Resolver = Callable[[str], Any]
 """Gives the value of a name, or MISSING."""
 
-# No variable can have these two names, as a name is one line.
+# No variable can have these names, as a name is one line.
 NOW: Final = "\nnow"
 """A resolver gives the time of the step for this name."""
 ASK: Final = "\nask"
 """And for this one a function of a handler's name and a list of arguments, which gives that handler's result."""
+BOUND: Final = "\nbound"
+"""A function of a name, which says whether a handler is bound to it. Without it, none counts as bound."""

@@ -1,15 +1,18 @@
 """What an expression can reach inside a value. Python attributes are never among it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.coercion import as_number, as_text, is_number
-from wakeful.expressions.comparison import same
+from wakeful.expressions.coercion import as_number, is_number
+from wakeful.expressions.expression import MISSING
 from wakeful.expressions.quoting import describe
 
-_LISTS = (list, tuple)
-_SIZED = (str, bytes, Mapping, *_LISTS)
+LISTS = (list, tuple)
+SIZED = (str, bytes, Mapping, *LISTS)
+_GETTER = re.compile(r"(?:get|is)([A-Z]\w*)")
 
 
 def member(owner: Any, key: Any) -> Any:
@@ -17,36 +20,30 @@ def member(owner: Any, key: Any) -> Any:
         return None
     if isinstance(owner, Mapping):
         return owner.get(key)
-    if isinstance(owner, _LISTS) and (is_number(key) or (isinstance(key, str) and key.isdecimal())):
+    if isinstance(owner, LISTS) and (is_number(key) or (isinstance(key, str) and key.isdecimal())):
         position = as_number(key)
         return owner[int(position)] if 0 <= position < len(owner) else None
     raise ExpressionError(f"{describe(owner)} has no member {describe(key)}")
 
 
 def is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, _SIZED) and len(value) == 0)
+    return value is None or (isinstance(value, SIZED) and len(value) == 0)
 
 
-def _contains(owner: Any, sought: Any) -> bool:
-    if isinstance(owner, str):
-        return sought is not None and as_text(sought) in owner
-    return any(same(item, sought) for item in owner)
+def is_getter(method: str) -> bool:
+    return bool(_GETTER.fullmatch(method))
 
 
-class Method(NamedTuple):
-    owners: tuple[type, ...]
-    argument_count: int
-    apply: Callable[..., Any]
+def got(owner: Mapping[str, Any], getter: str) -> Any:
+    """`getDueDate` reads `dueDate`, or `due_date` as a dataclass would spell it. MISSING if there is no such key."""
+    return next((owner[key] for key in _keys(getter) if key in owner), MISSING)
 
 
-METHODS = {
-    "size": Method(_SIZED, 0, len),
-    "length": Method(_SIZED, 0, len),
-    "isEmpty": Method(_SIZED, 0, is_empty),
-    "equals": Method((object,), 1, same),
-    "contains": Method((str, *_LISTS), 1, _contains),
-    "containsKey": Method((Mapping,), 1, lambda owner, key: key in owner),
-    "get": Method((Mapping, *_LISTS), 1, member),
-    "toLowerCase": Method((str,), 0, str.lower),
-    "toUpperCase": Method((str,), 0, str.upper),
-}
+@lru_cache(maxsize=1024)
+def _keys(getter: str) -> tuple[str, ...]:
+    name = _GETTER.sub(r"\1", getter)
+    return name[0].lower() + name[1:], name, _snake_case(name), getter, _snake_case(getter)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()

@@ -48,10 +48,12 @@ _GRAMMAR = r"""
     | "null"                                    -> null
     | "void"                                    -> void
     | NAME                                      -> name
-    | NAME "(" _arguments? ")"                  -> function
+    | (NAME | PREFIXED) "(" _arguments? ")"     -> function
 _arguments: value ("," value)*
 
 NAME: /(?:[^\W\d]|\$)[\w$]*/
+// Such as `fn:length(`. But `a ? b:not(c)` holds no function.
+PREFIXED.2: /[^\W\d]\w*:(?!(?:not|empty)\s*\()[^\W\d]\w*(?=\s*\()/
 // One token with its dot, so that a key may be spelled like a keyword: `order.empty`.
 MEMBER: /\.\s*/ NAME
 NUMBER: /(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?/

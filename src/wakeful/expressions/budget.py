@@ -1,0 +1,56 @@
+"""How much work one evaluation may do, so that no expression holds up the step loop."""
+
+from collections.abc import Callable, Sized
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions.expression import Resolver
+
+MOST_STEPS = 2_000_000
+LONGEST_TEXT = 8 * 1024 * 1024
+PATTERN_SECONDS = 1.0
+_CHARACTERS_PER_STEP = 25
+
+
+@dataclass(slots=True)
+class Budget:
+    steps: int = MOST_STEPS
+    pattern_seconds: float = PATTERN_SECONDS
+
+
+current: ContextVar[Budget] = ContextVar("budget")
+
+
+def budgeted(evaluator: Callable[[Resolver], Any]) -> Callable[[Resolver], Any]:
+    def run(resolve: Resolver) -> Any:
+        outer = current.set(Budget())
+        try:
+            return evaluator(resolve)
+        finally:
+            current.reset(outer)
+
+    return run
+
+
+def spend(steps: int) -> None:
+    budget = current.get()
+    budget.steps -= steps
+    if budget.steps < 0:
+        raise ExpressionError(f"it takes more than {MOST_STEPS:,} steps")
+
+
+def spend_on_text(length: int) -> None:
+    """Call it before making text that may be much longer than what it is made of."""
+    if length > LONGEST_TEXT:
+        raise ExpressionError(f"text may be at most {LONGEST_TEXT:,} characters long")
+    spend(length // _CHARACTERS_PER_STEP)
+
+
+def spend_on(value: object) -> None:
+    """For one pass over text, or over the top level of a collection."""
+    if isinstance(value, str | bytes):
+        spend_on_text(len(value))
+    elif isinstance(value, Sized):
+        spend(len(value))

@@ -1,0 +1,5 @@
+"""FEEL, as Camunda 8 evaluates it."""
+
+from wakeful.expressions.feel.compiler import compile_feel
+
+__all__ = ["compile_feel"]

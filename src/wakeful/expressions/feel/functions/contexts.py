@@ -1,0 +1,62 @@
+"""Functions of contexts, which are mappings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wakeful.expressions.budget import spend
+from wakeful.expressions.feel.functions.forms import built_in, define
+
+_Context = Mapping[str, Any]
+
+
+def _path(keys: str | list[Any]) -> list[str]:
+    path = [keys] if isinstance(keys, str) else keys
+    spend(len(path))
+    if not path or not all(isinstance(key, str) for key in path):
+        raise ValueError("keys are text")
+    return path
+
+
+def _get(context: Any, keys: str | list[Any]) -> Any:
+    for key in _path(keys):
+        context = context.get(key) if isinstance(context, Mapping) else None
+    return context
+
+
+def _put(context: Any, keys: str | list[Any], value: Any) -> _Context:
+    first, *rest = _path(keys)
+    entries = context if isinstance(context, Mapping) else {}
+    spend(len(entries))
+    return {**entries, first: _put(entries.get(first), rest, value) if rest else value}
+
+
+def _entries(context: _Context) -> list[_Context]:
+    return [{"key": key, "value": value} for key, value in context.items()]
+
+
+def _merge(contexts: list[Any]) -> _Context | None:
+    merged: dict[str, Any] = {}
+    for context in contexts:
+        if not isinstance(context, Mapping):
+            return None
+        spend(len(context))
+        merged.update(context)
+    return merged
+
+
+for _name in ("context", "m"):
+    define(f"get value({_name}: context, key: string)", _get, reads_all=False)
+    define(f"get entries({_name}: context)", _entries)
+define("get value(context: context, keys: list)", _get, reads_all=False)
+define("context put(context: context, key: string, value)", _put, reads_all=False)
+define("context put(context: context, keys: list, value)", _put, reads_all=False)
+define("put(context: context, key: string, value)", _put, reads_all=False)
+define("context merge(contexts...)", _merge)
+define("put all(contexts...)", _merge)
+
+
+@built_in("context(entries: list)")
+def _context(entries: list[Any]) -> _Context | None:
+    if all(isinstance(entry, Mapping) and isinstance(entry.get("key"), str) and "value" in entry for entry in entries):
+        return {entry["key"]: entry["value"] for entry in entries}
+    return None

@@ -1,0 +1,59 @@
+"""Logic, conversions, and what Zeebe and its connectors add."""
+
+from datetime import timedelta
+from typing import Any
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions.budget import spend
+from wakeful.expressions.coercion import Number
+from wakeful.expressions.feel.comparison import invert
+from wakeful.expressions.feel.functions.forms import built_in, define
+from wakeful.expressions.feel.kinds import Months
+from wakeful.expressions.feel.numbers import read_number, whole
+from wakeful.expressions.feel.results import json_of, text_of
+from wakeful.expressions.quoting import quote
+from wakeful.json_values import read_json
+
+_DURATION = "days and time duration | years and months duration"
+
+define("not(negand)", invert, reads_all=False)
+define("is defined(value)", lambda value: value is not None, reads_all=False)
+define("get or else(value, default)", lambda value, default: default if value is None else value, reads_all=False)
+define("string(from)", lambda value: None if value is None else text_of(value))
+define("to json(value)", json_of)
+define("number(from: number)", lambda number: number)
+define("fromAi(value, description?, type?, schema?, options?)", lambda value, *about: value, reads_all=False)
+
+
+@built_in("assert(value, condition, cause?: string)", reads_all=False)
+def _assert(value: Any, condition: Any, cause: str | None) -> Any:
+    if condition is not True:
+        raise ExpressionError(f"an assertion does not hold: {quote(cause)}" if cause else "an assertion does not hold")
+    return value
+
+
+@built_in("number(from: string, grouping separator?: string, decimal separator?: string)")
+def _number(text: str, grouping: str | None, decimal: str | None) -> Number | None:
+    if grouping not in (None, " ", ",", ".") or decimal not in (None, ",", ".") or (grouping and grouping == decimal):
+        return None
+    return read_number(text.replace(grouping or "", "").replace(decimal or ".", "."))
+
+
+@built_in("from json(json: string)")
+def _from_json(text: str) -> Any:
+    spend(len(text) // 10)
+    return read_json(text)
+
+
+@built_in(f"cycle(repetitions: number | null, interval: {_DURATION})")
+def _cycle(repetitions: Number | None, interval: timedelta | Months) -> str:
+    return f"R{'' if repetitions is None else whole(repetitions)}/{text_of(interval)}"
+
+
+define(f"cycle(interval: {_DURATION})", lambda interval: _cycle(None, interval))
+
+
+@built_in("bpmnError(errorCode: string, errorMessage?: string, variables?: context)")
+def _bpmn_error(code: str, message: str | None, variables: Any) -> dict[str, Any]:
+    error = {"errorType": "bpmnError", "errorCode": code, "errorMessage": message, "variables": variables}
+    return {key: value for key, value in error.items() if value is not None}

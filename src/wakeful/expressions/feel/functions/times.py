@@ -1,0 +1,67 @@
+"""Functions of dates, times and durations."""
+
+from calendar import monthrange
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions.coercion import Number
+from wakeful.expressions.feel import numbers
+from wakeful.expressions.feel.functions.forms import built_in, define
+from wakeful.expressions.feel.kinds import Months
+from wakeful.expressions.feel.numbers import whole
+from wakeful.expressions.feel.temporal import read_date_and_time, read_duration, read_time
+from wakeful.expressions.moments import time_zone
+
+_DAY = "date | date and time"
+# Spelled out, as the `calendar` module's names follow the locale.
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+
+
+@built_in(f"date(from: string | {_DAY})")
+def _date(value: str | date) -> date:
+    day = read_date_and_time(value) if isinstance(value, str) else value
+    return day.date() if isinstance(day, datetime) else day
+
+
+define("date(year: number, month: number, day: number)", lambda *parts: date(*map(whole, parts)))
+define("time(from: string)", read_time)
+define("time(from: time)", lambda clock: clock)
+define("time(from: date and time)", datetime.timetz)
+define("date and time(from: string)", read_date_and_time)
+define("date and time(from: date and time)", lambda moment: moment)
+define("date and time(from: date)", lambda day: datetime.combine(day, time()))
+define(f"date and time(date: {_DAY}, time: time)", datetime.combine)
+define("duration(from: string)", read_duration)
+define("duration(from: days and time duration | years and months duration)", lambda duration: duration)
+define(f"day of week(date: {_DAY})", lambda day: _WEEKDAYS[day.weekday()])
+define(f"day of year(date: {_DAY})", lambda day: day.timetuple().tm_yday)
+define(f"week of year(date: {_DAY})", lambda day: day.isocalendar().week)
+define(f"month of year(date: {_DAY})", lambda day: _MONTHS[day.month - 1])
+define(f"last day of month(date: {_DAY})", lambda day: _date(day).replace(day=monthrange(day.year, day.month)[1]))
+
+
+@built_in("time(hour: number, minute: number, second: number, offset?: days and time duration)")
+def _time(hour: Number, minute: Number, second: Number, offset: timedelta | None) -> time:
+    seconds = divmod(whole(numbers.multiply(second, 1_000_000)), 1_000_000)
+    return time(whole(hour), whole(minute), *seconds, tzinfo=None if offset is None else timezone(offset))
+
+
+@built_in("date and time(date: date and time, timezone: string)")
+def _in_zone(moment: datetime, name: str) -> datetime | None:
+    try:
+        zone: tzinfo | None = read_time(f"00:00{name}").tzinfo if name.startswith(("+", "-", "Z")) else time_zone(name)
+    except ExpressionError:
+        return None
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+@built_in(f"years and months duration(from: {_DAY}, to: {_DAY})")
+def _months_between(start: date, end: date) -> Months:
+    months = (end.year - start.year) * 12 + end.month - start.month
+    if months > 0 and end.day < start.day:
+        return Months(months - 1)
+    return Months(months + 1 if months < 0 and end.day > start.day else months)

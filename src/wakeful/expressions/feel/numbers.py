@@ -1,0 +1,112 @@
+"""FEEL's numbers, which are decimal whatever Python type they arrive as."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Context, Decimal, DivisionByZero, InvalidOperation, Overflow
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions.budget import spend
+from wakeful.expressions.coercion import MOST_DIGITS, Number
+
+DECIMAL128 = Context(
+    prec=34,
+    rounding="ROUND_HALF_EVEN",
+    Emax=MOST_DIGITS - 1,
+    Emin=-MOST_DIGITS,
+    traps=[DivisionByZero, InvalidOperation, Overflow],
+)
+WIDE = Context(prec=3 * MOST_DIGITS, traps=[DivisionByZero, InvalidOperation])
+SLOW_STEPS = 100
+"""What a power, root or logarithm costs."""
+
+_TOO_LARGE = 10**MOST_DIGITS
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+
+
+class Plain(Decimal):
+    """A fraction that owes nothing to a Decimal variable, and so leaves the expression as a float."""
+
+
+def out_of_range() -> ExpressionError:
+    return ExpressionError(f"a number may have at most {MOST_DIGITS} digits")
+
+
+def read_number(text: str) -> Number | None:
+    if not _NUMBER.fullmatch(text):
+        return None
+    if len(text) > MOST_DIGITS:
+        raise out_of_range()
+    return result(exact(Decimal(text)))
+
+
+def exact(number: Number) -> Decimal:
+    if isinstance(number, int):
+        return Decimal(_bounded(number))
+    decimal = Decimal(repr(number)) if isinstance(number, float) else number
+    if abs(decimal.adjusted()) >= MOST_DIGITS and decimal:
+        raise out_of_range()
+    return decimal
+
+
+def whole(number: Number) -> int:
+    return int(exact(number))
+
+
+def result(value: Decimal, *operands: Number) -> Number:
+    """A Decimal if an operand was one. Otherwise a whole number is an int."""
+    if any(type(operand) is Decimal for operand in operands):
+        return Decimal(value)
+    return int(value) if value == value.to_integral_value() else Plain(value)
+
+
+def compute(operation: Callable[..., Decimal], *operands: Number) -> Number:
+    """Raises ArithmeticError where FEEL gives null."""
+    try:
+        return result(operation(*map(exact, operands)), *operands)
+    except Overflow as error:
+        raise out_of_range() from error
+
+
+def _bounded(number: int) -> int:
+    if abs(number) >= _TOO_LARGE:
+        raise out_of_range()
+    return number
+
+
+def _exact_for_integers(
+    on_integers: Callable[[int, int], int], on_decimals: Callable[[Decimal, Decimal], Decimal]
+) -> Callable[[Number, Number], Number]:
+    def apply(left: Number, right: Number) -> Number:
+        if type(left) is int and type(right) is int:
+            return _bounded(on_integers(_bounded(left), _bounded(right)))
+        spend(4)
+        return compute(on_decimals, left, right)
+
+    return apply
+
+
+add = _exact_for_integers(operator.add, DECIMAL128.add)
+subtract = _exact_for_integers(operator.sub, DECIMAL128.subtract)
+multiply = _exact_for_integers(operator.mul, DECIMAL128.multiply)
+
+
+def divide(left: Number, right: Number) -> Number:
+    if type(left) is int and type(right) is int and _bounded(left) % _bounded(right) == 0:
+        return left // right
+    spend(4)
+    return compute(DECIMAL128.divide, left, right)
+
+
+def power(base: Number, exponent: Number) -> Number:
+    if type(base) is int and type(exponent) is int and 0 <= exponent * max(base.bit_length(), 1) <= 8 * MOST_DIGITS:
+        spend(4)
+        return _bounded(base**exponent)
+    spend(SLOW_STEPS)
+    # Rounded first, as the time that a power takes grows quickly with the digits of its operands.
+    return compute(lambda *operands: DECIMAL128.power(*map(DECIMAL128.plus, operands)), base, exponent)
+
+
+def number_text(number: Number) -> str:
+    text = format(exact(number), "f")
+    return text.rstrip("0").removesuffix(".") if "." in text else text

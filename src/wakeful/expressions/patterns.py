@@ -1,0 +1,119 @@
+"""Regular expressions in Java's manner, within the time that the budget leaves them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import budget
+from wakeful.expressions.quoting import quote
+
+if TYPE_CHECKING:
+    from regex import Match, Pattern
+
+_LONGEST_PATTERN = 10_000
+_LARGEST_UNROLLED = 200_000
+_COUNT = re.compile(r"(?P<single>(?<=[\w\].]))?\{(?P<least>[0-9\s]*)(?P<comment>#?)")
+_REFERENCE = re.compile(r"\\(.)|\$([0-9])|\$\{(\w+)\}", re.DOTALL)
+
+
+def matches(text: str, pattern: str, flags: str = "", *, whole: bool = False) -> bool:
+    with _timed(pattern, flags) as (compiled, seconds):
+        return bool((compiled.fullmatch if whole else compiled.search)(text, timeout=seconds))
+
+
+def extract(text: str, pattern: str) -> list[str]:
+    return [match[0] for match in _found(text, pattern)]
+
+
+def split(text: str, pattern: str) -> list[str]:
+    """Groups in the pattern add nothing to the result, and an empty match at either end splits nothing off."""
+    parts, position = [], 0
+    for match in _found(text, pattern):
+        if match[0] or 0 < match.start() < len(text):
+            parts.append(text[position : match.start()])
+            position = match.end()
+    return [*parts, text[position:]]
+
+
+def replace(text: str, pattern: str, replacement: str, flags: str = "", *, most: int | None = None) -> str:
+    """In the replacement, `$1` and `${name}` stand for groups."""
+    parts, position, length = [], 0, len(text)
+    for match in _found(text, pattern, flags)[:most]:
+        filled = _filled(replacement, match)
+        parts += [text[position : match.start()], filled]
+        position, length = match.end(), length + len(filled) - len(match[0])
+        if length > budget.LONGEST_TEXT:
+            break
+    budget.spend_on_text(length)
+    return "".join([*parts, text[position:]])
+
+
+def _filled(replacement: str, match: "Match[str]") -> str:
+    def referred(reference: re.Match[str]) -> str:
+        try:
+            text = reference[1] or match[reference[3] or int(reference[2])] or ""
+        except IndexError:
+            raise ValueError(f"the pattern has no group {reference[0]}") from None
+        budget.spend(1)
+        budget.spend_on(text)
+        return text
+
+    budget.spend_on(replacement)
+    return _REFERENCE.sub(referred, replacement)
+
+
+def _found(text: str, pattern: str, flags: str = "") -> "list[Match[str]]":
+    found = []
+    with _timed(pattern, flags) as (compiled, seconds):
+        for match in compiled.finditer(text, timeout=seconds):
+            budget.spend(5)
+            found.append(match)
+    return found
+
+
+@contextmanager
+def _timed(pattern: str, flags: str) -> Iterator[tuple["Pattern[str]", float]]:
+    left, began = budget.current.get(), monotonic()
+    too_slow = f"matching {quote(pattern)} takes more than {budget.PATTERN_SECONDS:g} s"
+    if left.pattern_seconds <= 0:
+        raise ExpressionError(too_slow)
+    try:
+        yield _compiled(pattern, flags), left.pattern_seconds
+    except (TimeoutError, MemoryError) as error:
+        raise ExpressionError(too_slow) from error
+    finally:
+        left.pattern_seconds -= monotonic() - began
+
+
+@lru_cache(maxsize=64)
+def _compiled(pattern: str, flags: str) -> "Pattern[str]":
+    """Raises ValueError for a pattern that is not well formed."""
+    # Imported late, as few models use a pattern. Unlike `re` it can be given a time limit.
+    import regex
+
+    if len(pattern) > _LONGEST_PATTERN or _unrolled_size(pattern) > _LARGEST_UNROLLED:
+        raise ExpressionError(f"the pattern {quote(pattern)} is too large")
+    if not set(flags) <= set("smix"):
+        raise ValueError(f"{quote(flags)} are not flags; there are s, m, i and x")
+    try:
+        return regex.compile(f"(?{flags}){pattern}" if flags else pattern, cache_pattern=False)
+    except regex.error as error:
+        raise ValueError(f"{quote(pattern)} is not a regular expression: {error}") from error
+
+
+def _unrolled_size(pattern: str) -> int:
+    """An upper bound. Compiling writes out the least count of each repeat, and no time limit covers that."""
+    size, factor = len(pattern), 1
+    for count in _COUNT.finditer(pattern):
+        least = int("".join(count["least"].split())[:9] or 1)
+        if count["comment"]:
+            return _LARGEST_UNROLLED + 1
+        if count["single"] is None:
+            factor = min(factor * max(least, 1), _LARGEST_UNROLLED)
+        else:
+            size += least
+    return size * factor
