@@ -8,6 +8,7 @@ from wakeful.core import inputs
 from wakeful.core.effects import WorkKind
 from wakeful.core.state import Status
 from wakeful.errors import OutcomeUnknown, StoreError, UnknownInstance
+from wakeful.recovery.families import Families
 from wakeful.recovery.report import ResumeReport
 from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
@@ -57,14 +58,15 @@ class ResumeJob:
         self._followed: dict[str, _Resume] = {}
         ((job_id, _),) = environment.new_identities(1)
         self.report = ResumeReport(job_id, simulate, selected)
+        self._families = Families(self._store, self.report)
         self._store.add_job(job_id, environment.now(), simulate, selected)
 
     def simulate(self) -> None:
-        for block in _blocks(self.report.selected):
+        for block in self._member_blocks():
             causes = {each.instance_id: str(each.failure) for each in reversed(self._store.incidents(block))}
             self._skip([id for id in block if id not in causes])
             for id in filter(causes.__contains__, block):
-                self.report.add(self.report.would_resume, id, causes[id])
+                self._families.add(self.report.would_resume, id, causes[id])
             self._show_progress()
 
     def run(self, timeout: float, loop: Loop) -> None:
@@ -73,7 +75,7 @@ class ResumeJob:
         with ExitStack() as stack:
             # With no worker in this program, the job does what it can itself, for its own instances only.
             worker = None if self._host.is_running else stack.enter_context(self._host.worker(loop))
-            for block in _blocks(self.report.selected):
+            for block in self._member_blocks():
                 resumed = self._resume(block)
                 if worker and resumed:
                     self._work_on(resumed, worker, deadline)
@@ -86,8 +88,12 @@ class ResumeJob:
                 give_up = monotonic() + patience
         reason = "still under way" if monotonic() >= deadline else "waits for a worker that has its code"
         for id in self._followed:
-            self.report.add(self.report.pending, id, reason)
+            self._families.add(self.report.pending, id, reason)
         self._show_progress()
+
+    def _member_blocks(self) -> Iterator[Sequence[str]]:
+        for selected in _blocks(self.report.selected):
+            yield from _blocks(self._families.members(selected))
 
     def _work_on(self, ids: list[str], worker: Worker, deadline: float) -> None:
         monotonic = self._environment.monotonic
@@ -111,7 +117,7 @@ class ResumeJob:
             if isinstance(error, StoreError | OutcomeUnknown):
                 raise error
             if error and not isinstance(error, UnknownInstance):
-                self.report.add(self.report.failed_again, id, str(error))
+                self._families.add(self.report.failed_again, id, str(error))
             elif command.result:
                 self._followed[id] = command
             else:
@@ -123,7 +129,7 @@ class ResumeJob:
         statuses = {head.id: head.status for head in self._store.heads(ids)}
         for id in ids:
             reason = f"it is {statuses[id]}, with no incident" if id in statuses else "there is no such instance"
-            self.report.add(self.report.skipped, id, reason)
+            self._families.add(self.report.skipped, id, reason)
 
     def _collect(self, ids: Sequence[str]) -> bool:
         """Account for those whose outcome is known. True if some worker is seen to be busy with any."""
@@ -141,22 +147,22 @@ class ResumeJob:
             if unfinished:
                 self._account_for_unfinished(id, unfinished)
             elif id in cancelled and was_active:
-                report.add(report.skipped, id, "it was cancelled meanwhile")
+                self._families.add(report.skipped, id, "it was cancelled meanwhile")
             else:
-                report.recovered.append(id)
-                if later := next((each for each in progress[id] if each.failure), None):
-                    report.reasons[id] = f"it went on, and then failed at {later.element!r}: {later.failure}"
+                later = next((each for each in progress[id] if each.failure), None)
+                reason = f"it went on, and then failed at {later.element!r}: {later.failure}" if later else ""
+                self._families.add(report.recovered, id, reason)
         self._show_progress()
         return is_busy
 
     def _account_for_unfinished(self, id: str, unfinished: list[Progress]) -> None:
         report = self.report
         if failure := next((each.failure for each in unfinished if each.failure), None):
-            report.add(report.failed_again, id, str(failure))
+            self._families.add(report.failed_again, id, str(failure))
         elif any(each.due for each in unfinished):
-            report.add(report.pending, id, "a try failed, and the next is in backoff")
+            self._families.add(report.pending, id, "a try failed, and the next is in backoff")
         else:
-            report.add(report.pending, id, "the call waits for its answer")
+            self._families.add(report.pending, id, "the call waits for its answer")
 
     def _show_progress(self) -> None:
         if self._on_progress:

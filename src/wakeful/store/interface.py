@@ -156,7 +156,7 @@ class Store(Directory, Protocol):
     def history(self, instance_id: str, after: int, limit: int) -> list[HistoryRow]: ...
 
     def troubled(self, after: str, limit: int) -> list[str]:
-        """The ids of instances with an incident, in order."""
+        """The ids of instances with an incident, in order. A parked one that was called is given by its root."""
 
     def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None: ...
 

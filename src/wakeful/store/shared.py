@@ -161,8 +161,9 @@ class SqlStore(Lookups):
         return [reads.history_row(row) for row in self._database.query(sql, (instance_id, after, limit))]
 
     def troubled(self, after: str, limit: int) -> list[str]:
-        sql = "SELECT DISTINCT instance_id FROM wakeful_incidents WHERE instance_id > ? ORDER BY instance_id LIMIT ?"
-        return [id for (id,) in self._database.query(sql, (after, limit))]
+        sql = """SELECT instance_id FROM wakeful_incidents WHERE instance_id > ? AND (root_id IS NULL OR NOT parks)
+                 UNION SELECT root_id FROM wakeful_incidents WHERE root_id > ? AND parks ORDER BY 1 LIMIT ?"""
+        return [id for (id,) in self._database.query(sql, (after, after, limit))]
 
     def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None:
         with self._database.alone() as query:
