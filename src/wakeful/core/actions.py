@@ -186,7 +186,8 @@ def _run_built_in(
         case Evaluate(expression=expression, result=result):
             value = evaluate(expression, evaluation.resolver(step, token, task=task))
             if result:
-                variables.write(step, variables.scopes(step, token, task), {result: encode_value(value, result)})
+                chain = (variables.local_scope if action.local else variables.scopes)(step, token, task)
+                variables.write(step, chain, {result: encode_value(value, result)})
         case CreateTimer(timer=timer):
             timers.arm(step, token, timer, stays=True)
         case CancelTimer(name=name):

@@ -65,8 +65,8 @@ def absorb(step: Step, token: Token, operation: op.Absorb) -> None:
         mappings.apply_reply(step, token, invoke.reply, payload, operation.only_present)
         return
     if isinstance(payload, dict):
-        has_outputs = step.graph.nodes[token.node].outputs
-        variables.write(step, [token.node_variables] if has_outputs else variables.scopes(step, token), payload)
+        is_kept = step.graph.nodes[token.node].outputs and not invoke.merges
+        variables.write(step, [token.node_variables] if is_kept else variables.scopes(step, token), payload)
 
 
 def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, tries: int) -> None:

@@ -28,6 +28,9 @@ def as_names(value: object) -> list[str]:
     items = value.split(",") if isinstance(value, str) else [] if value is None else value
     if not isinstance(items, list | tuple) or len(items) > MAX_CANDIDATES:
         raise InvalidArgument(f"candidates are a list of up to {MAX_CANDIDATES:,} names, not {value!r:.80}")
+    if items is value and any(isinstance(item, list) for item in items):
+        # One of several expressions gave a list.
+        return as_names([name for item in items for name in (item if isinstance(item, list) else [item])])
     names = (str(item).strip() for item in items if item is not None)
     return list(dict.fromkeys(check_name(name, "a candidate") for name in names if name))
 

@@ -8,6 +8,7 @@ from wakeful.core.shelf import digests_of
 from wakeful.core.state import ROOT, OpenTask, PartRef, Slots, Token
 from wakeful.core.step import Step
 from wakeful.expressions import ASK, MISSING, NOW, Resolver
+from wakeful.model import Scope
 from wakeful.values import Encoded, decode_value
 
 INLINE_BYTES = 2_048
@@ -26,6 +27,18 @@ def own_scope(step: Step, token: Token) -> Slots:
     """A token that is alone at the top owns the process variables, as jBPM's root token does."""
     root = step.state.tokens[ROOT]
     return root.variables if root.children == [token.id] and not token.variables else token.variables
+
+
+def local_scope(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
+    """What Camunda calls local: a task's, a node's that has mappings or guards, a branch's, or else its scope's."""
+    if task or token.id == ROOT:
+        return [task.variables if task else token.variables]
+    node, parent = step.graph.nodes[token.node], step.state.tokens[token.parent]
+    if node.inputs or node.outputs or node.timers or node.triggers or node.catches or isinstance(node.behaviour, Scope):
+        return [token.node_variables]
+    if token.item >= 0 or parent.children != [token.id]:
+        return [token.variables]
+    return [parent.variables if parent.id == ROOT else parent.node_variables]
 
 
 def for_results(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
@@ -121,6 +134,8 @@ def resolver(
         data = read(step, searched, name)
         if data is not None:
             return decode_value(data)
+        if name == "contextInstance":
+            return {"variables": {each: decode_value(load(step, slot)) for each, slot in visible(searched).items()}}
         return (ask or MISSING) if name == ASK else _engine_data(step, token, task, name)
 
     return resolve
@@ -136,6 +151,9 @@ def _engine_data(step: Step, token: Token, task: OpenTask | None, name: str) -> 
             return {"id": token.id, "name": token.name or None}
         case "node":
             return {"name": token.node}
+        case "taskMgmtInstance":
+            lanes = step.state.swimlanes.items()
+            return {"swimlaneInstances": {lane: {"actorId": actors.assignee} for lane, actors in lanes}}
         case "execution":
             return {
                 "id": f"{step.instance_id}-{token.id}",

@@ -105,6 +105,8 @@ class Evaluate(Action, frozen=True, tag="evaluate"):
     expression: Expression
     result: str | None = None
     """The variable that takes the value."""
+    local: bool = False
+    """It is set in the innermost scope, even if one further out has that name."""
 
 
 class Notify(Action, frozen=True, tag="notify"):

@@ -52,6 +52,8 @@ class Invoke(Part, frozen=True, tag="invoke"):
     """The entries under which `reply` finds a failure's code and message."""
     errors: tuple[ErrorRule, ...] = ()
     """Their expressions see `externalTask.errorMessage` and `.errorDetails`."""
+    merges: bool = False
+    """Merges the reply into the variables even if the node has outputs."""
 
 
 class CallProcess(Part, frozen=True, tag="call-process"):
