@@ -2,7 +2,7 @@ import pytest
 from formats.samples import bpmn, definitions, extended, flow, model_of, node_of, warnings_of
 
 from wakeful.expressions import Dialect, Expression, evaluate
-from wakeful.formats import read_source
+from wakeful.formats import beans, read_source
 from wakeful.model import (
     Act,
     Assign,
@@ -19,6 +19,8 @@ from wakeful.model import (
     Scope,
     Sleep,
     Synchronize,
+    Task,
+    Tasks,
     Throw,
     Timer,
 )
@@ -38,7 +40,7 @@ def timer(kind, text):
         ('<task id="a" camunda:asyncBefore="true"/>', Pass()),
         ('<manualTask id="a"/>', Pass()),
         ('<intermediateThrowEvent id="a"/>', Pass()),
-        ('<userTask id="a"/>', Await(kind="task")),
+        ('<userTask id="a"/>', Tasks(tasks=(Task(line=3),))),
         ('<receiveTask id="a"/>', Await(kind="message")),
         ('<parallelGateway id="a"/>', Synchronize()),
         ('<endEvent id="a"/>', End()),
@@ -81,6 +83,9 @@ def test_nodes(element, behaviour):
         ('<serviceTask id="a" flowable:delegateExpression="#{ mailer }"/>', "mailer"),
         ('<businessRuleTask id="a" camunda:class="Rules"/>', "Rules"),
         (extended("serviceTask", '<zeebe:taskDefinition type="ship"/>'), "ship"),
+        ('<serviceTask id="a" implementation="Movies.find" operationRef="op"/>', "a"),
+        ('<businessRuleTask id="a" drools:ruleFlowGroup="checks"/>', "checks"),
+        ('<serviceTask id="a" flowable:type="http"/>', "http"),
     ],
 )
 def test_the_name_of_a_service(element, service):
@@ -193,8 +198,64 @@ def test_execution_listeners_on_the_process_nodes_and_flows():
             + extended("sequenceFlow", taken, 'sourceRef="a" targetRef="a"')
         )
     )
-    actions = [(Handle(name="a.B", config={"f": "v"}, line=3),), (Handle(name="bean", line=3),)]
+    ending = (Handle(name="bean", line=3),)
+    actions = [(Handle(name="a.B", config={"f": "v"}, line=3),), ending, ending]
     assert [each.event for each in model.listeners] == [Event.PROCESS_START, Event.PROCESS_END]
-    assert [each.event for each in model.nodes[1].listeners] == [Event.NODE_ENTER, Event.NODE_LEAVE]
+    assert [each.event for each in model.nodes[1].listeners] == [Event.NODE_ENTER, Event.NODE_LEAVE, Event.NODE_CANCEL]
     assert [each.actions for each in model.nodes[1].listeners] == actions
-    assert model.nodes[1].flows[0].actions == (Handle(name="audit.log", line=3),)
+    assert model.nodes[1].flows[0].actions == (
+        Handle(name="audit.log", arguments=(Expression("${execution}"),), line=3),
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "${execution.getProcessEngineServices().getRuntimeService().correlateMessage('m')}",
+        "${execution.removeVariable('x')}",
+        "${runtimeService.createMessageCorrelation('m').correlate()}",
+    ],
+)
+def test_an_expression_that_drives_camunda_itself_is_bound_as_a_script(code):
+    node = node_of(bpmn(f'<serviceTask id="a" camunda:expression="{code}"/>'))
+    assert node.behaviour == Invoke(request=Request(service="a", source=code))
+
+
+def test_scripts_keep_their_text_for_whoever_ports_them():
+    script = '<camunda:script scriptFormat="groovy">log()</camunda:script>'
+    listener = f'<camunda:executionListener event="start">{script}</camunda:executionListener>'
+    task = (
+        f'<scriptTask id="a"><extensionElements>{listener * 2}</extensionElements><script>x = 1</script></scriptTask>'
+    )
+    node = node_of(bpmn(task + flow("a", "a", "x == 1")))
+    assert node.behaviour.request == Request(service="a", source="x = 1")
+    assert [(each.actions[0].name, each.actions[0].source) for each in node.listeners] == [
+        ("a.start", "log()"),
+        ("a.start.2", "log()"),
+    ]
+    assert node.flows[0].condition == Expression("a-a", Dialect.HANDLER, source="x == 1")
+
+
+def test_a_bare_condition_takes_the_language_of_the_file():
+    source = bpmn('<task id="a"/>' + flow("a", "a", "x > 1"))
+    source = source.replace("<definitions", '<definitions expressionLanguage="https://www.omg.org/spec/DMN/FEEL/"')
+    assert node_of(source).flows[0].condition == Expression("x > 1", Dialect.FEEL)
+
+
+def test_async_markers_defer():
+    node = node_of(bpmn('<task id="a" activiti:async="true" camunda:asyncAfter="true"/>'))
+    assert (node.defers_before, node.defers_after) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments"),
+    [
+        ("${a.b()}", []),
+        ("#{ a.b('x, (', f(1, 2), c[0]) }", ["'x, ('", "f(1, 2)", "c[0]"]),
+        ("${a.b(x).c(y)}", None),
+        ("${a.b(x)} and ${c.d(y)}", None),
+    ],
+)
+def test_a_bean_call_is_one_whole_call(text, arguments):
+    call = beans.bean_call(text)
+    assert (call and beans.split_arguments(call[1])) == arguments

@@ -26,39 +26,53 @@ def parameter(tag, content="", kind="inputParameter"):
     )
 
 
+def on_event(definition, attributes="", name="h"):
+    start = f'<startEvent id="{name}-start" {attributes}>{definition}</startEvent>'
+    return f'<subProcess id="{name}" triggeredByEvent="true">{start}</subProcess>'
+
+
+def guard(definition, name="g", host="a"):
+    return f'<boundaryEvent id="{name}" attachedToRef="{host}">{definition}</boundaryEvent>'
+
+
+def scope(content="", tag="subProcess"):
+    return f'<{tag} id="a"><startEvent id="in"/>{content}</{tag}>'
+
+
+def looping(content="", attributes="", extensions=""):
+    marker = f"<multiInstanceLoopCharacteristics {attributes}>{content}</multiInstanceLoopCharacteristics>"
+    return f'<task id="a"><extensionElements>{extensions}</extensionElements>{marker}</task>'
+
+
+def link(tag, name):
+    return f'<intermediate{tag}Event id="{name}"><linkEventDefinition name="L"/></intermediate{tag}Event>'
+
+
+def with_roots(body):
+    roots = '<message id="m" name="M"/><message id="el" name="${m}"/><signal id="s" name="S"/>'
+    return bpmn(body, beside=f'{roots}<escalation id="e" escalationCode="E"/>')
+
+
+TASK = '<task id="a"/>'
+MESSAGE = '<messageEventDefinition messageRef="m"/>'
+SIGNAL = '<signalEventDefinition signalRef="s"/>'
+UNDO = "<compensateEventDefinition/>"
+HANDLER = '<task id="h" isForCompensation="true"/>'
+UNDONE = f'{guard(UNDO)}<association sourceRef="g" targetRef="h"/>'
+CHOICE = '<eventBasedGateway id="a"/>'
+CATCH = f'<intermediateCatchEvent id="c">{MESSAGE}</intermediateCatchEvent>'
+HOUR = "<timeDuration>PT1H</timeDuration>"
+
 UNSUPPORTED = {
-    "a script task": '<scriptTask id="a"/>',
-    "a call activity": '<callActivity id="a"/>',
-    "a business rule task": '<businessRuleTask id="a" camunda:decisionRef="d"/>',
-    "an inclusive gateway": '<inclusiveGateway id="a"/>',
-    "an event sub-process": '<subProcess id="a" triggeredByEvent="true"/>',
-    "multi-instance": '<task id="a"><multiInstanceLoopCharacteristics/></task>',
-    "a loop marker": '<task id="a"><standardLoopCharacteristics/></task>',
-    "compensation": '<task id="a" isForCompensation="true"/>',
-    "a message catch event": event("intermediateCatchEvent", "<messageEventDefinition/>"),
-    "a signal end event": event("endEvent", "<signalEventDefinition/>"),
-    "a timer start event": event("startEvent", "<timerEventDefinition/>"),
+    "an ad-hoc sub-process": '<adHocSubProcess id="a"/>',
+    "a complex gateway": '<complexGateway id="a"/>',
     "several definitions": event("endEvent", "<terminateEventDefinition/><errorEventDefinition/>"),
-    "starts the process": '<receiveTask id="a" instantiate="true"/>',
-    "a cron expression": timer("<timeCycle>0 0/5 * * * ?</timeCycle>"),
-    "FEEL": conditional("= total > 3"),
-    "not written as ${...}": conditional("total > 3"),
-    "the language 'groovy'": conditional("x").replace("<conditionExpression", '<conditionExpression language="groovy"'),
-    "the type 'mail'": '<serviceTask id="a" camunda:type="mail"/>',
-    "the name of a service": '<serviceTask id="a" camunda:type="external" camunda:topic="${t}"/>',
-    "not plain variables": """<serviceTask id="a" camunda:expression="${mail.send('hi')}"/>""",
-    "execution.removeVariable()": '<serviceTask id="a" camunda:expression="${execution.removeVariable(x)}"/>',
-    "more than a bean's name": '<serviceTask id="a" camunda:delegateExpression="${x ? y : z}"/>',
-    "a <map>": parameter("task", "<camunda:map/>"),
-    "camunda:taskListener": extended("userTask", '<camunda:taskListener event="create" class="A"/>'),
-    "camunda:connector": extended("serviceTask", "<camunda:connector><camunda:connectorId/></camunda:connector>"),
-    "a script in a listener": extended(
-        "task", '<camunda:executionListener event="end"><camunda:script/></camunda:executionListener>'
-    ),
-    "zeebe:ioMapping": extended("task", '<zeebe:ioMapping><zeebe:input source="=x"/></zeebe:ioMapping>'),
+    "a parallel event-based gateway": '<eventBasedGateway id="a" eventGatewayType="Parallel"/>',
     "flowable:skipExpression": '<userTask id="a" flowable:skipExpression="${x}"/>',
-    "drools:taskName": '<task id="a" drools:taskName="Log"/>',
-    "a data association": '<property id="v"/><task id="a"><dataOutputAssociation><targetRef>v</targetRef>'
+    "camunda:variableMappingClass": '<callActivity id="a" calledElement="c" camunda:variableMappingClass="M"/>',
+    "does not wait": '<callActivity id="a" calledElement="c" drools:waitForCompletion="false"/>',
+    "the endDate of a cycle": timer('<timeCycle flowable:endDate="2031-01-01">R/PT1H</timeCycle>'),
+    "a part of a value": '<task id="a"><dataOutputAssociation><assignment><from>1</from><to>${x.y}</to></assignment>'
     "</dataOutputAssociation></task>",
 }
 
@@ -80,7 +94,7 @@ ERRORS = {
     "a timer end event is not allowed": event("endEvent", "<timerEventDefinition/>"),
     "needs an event definition": event("intermediateCatchEvent", ""),
     "has an errorCode": event("endEvent", "<errorEventDefinition/>"),
-    "exactly one of": timer("<timeDate/>"),
+    "needs one of timeDate": timer("<timeDate/>"),
     "is not a duration": timer("<timeDuration>soon</timeDuration>"),
     "no activity of its scope": '<task id="a"/><boundaryEvent id="b" attachedToRef="start">'
     "<errorEventDefinition/></boundaryEvent>",
@@ -100,16 +114,83 @@ ERRORS = {
     "not allowed on <parallelGateway>": parameter("parallelGateway"),
     "not allowed on <endEvent>": parameter("endEvent", kind="outputParameter"),
     "must be 'start' or 'end'": extended("task", '<camunda:executionListener event="take" class="A"/>'),
+    "needs a script": '<scriptTask id="a"/>',
+    "needs a decision": '<businessRuleTask id="a"/>',
+    "no task of the type 'fax'": '<serviceTask id="a" camunda:type="fax"/>',
+    "needs the field 'command'": '<serviceTask id="a" camunda:type="shell"/>',
+    "needs a connectorId": extended("serviceTask", "<camunda:connector><camunda:connectorId/></camunda:connector>"),
+    "needs a scriptFormat": parameter("task", "<camunda:script>1</camunda:script>"),
+    "needs a key": parameter("task", "<camunda:map><camunda:entry/></camunda:map>"),
+    "a path such as a.b": extended(
+        "task", '<zeebe:ioMapping><zeebe:input source="=1" target="a..b"/></zeebe:ioMapping>'
+    ),
+    "the event of a task listener": extended("userTask", '<camunda:taskListener event="start" class="A"/>'),
+    "a timeout listener needs": extended("userTask", '<camunda:taskListener event="timeout" class="A"/>'),
+    "needs a calledElement": '<callActivity id="a"/>',
+    "needs its version": '<callActivity id="a" calledElement="c" camunda:calledElementBinding="version"/>',
+    "needs a target": extended("callActivity", '<camunda:in source="x"/>', 'calledElement="c"'),
+    "needs a loopCardinality": looping(),
+    "needs a collection": looping("<loopCardinality>2</loopCardinality>", 'camunda:elementVariable="x"'),
+    "not allowed on a multi-instance": looping(
+        "<loopCardinality>2</loopCardinality>",
+        extensions='<camunda:inputOutput><camunda:outputParameter name="x"/></camunda:inputOutput>',
+    ),
+    "loopMaximum must be": '<task id="a"><standardLoopCharacteristics loopMaximum="many"/></task>',
+    "refer to a message": event("intermediateCatchEvent", '<messageEventDefinition messageRef="gone"/>'),
+    "refer to a signal": event("endEvent", '<signalEventDefinition signalRef="gone"/>'),
+    "has an escalationCode": event("endEvent", "<escalationEventDefinition/>"),
+    "no escalation with the id": scope() + guard('<escalationEventDefinition escalationRef="gone"/>'),
+    "conditional event needs a condition": event("intermediateCatchEvent", "<conditionalEventDefinition/>"),
+    "names no event definition": event("endEvent", "<eventDefinitionRef>gone</eventDefinitionRef>"),
+    "cannot be an expression": event("startEvent", '<messageEventDefinition messageRef="el"/>'),
+    "cannot stand beside": event("startEvent", f"<timerEventDefinition>{HOUR}</timerEventDefinition>"),
+    "two start events here": event("startEvent", SIGNAL) + f'<startEvent id="b">{SIGNAL}</startEvent>',
+    "wait for the message 'M'": '<receiveTask id="a" messageRef="m"/>' + guard(MESSAGE),
+    "wait for the signal 'S'": TASK + on_event(SIGNAL) + on_event(SIGNAL, name="i"),
+    "the same escalation": scope()
+    + guard("<escalationEventDefinition/>")
+    + guard('<escalationEventDefinition escalationRef="e"/>', "h"),
+    "an escalation comes only": TASK + guard("<escalationEventDefinition/>"),
+    "an event sub-process needs an event definition": TASK + on_event(""),
+    "must interrupt": TASK + on_event("<errorEventDefinition/>", 'isInterrupting="false"'),
+    "cannot leave an event sub-process": TASK + on_event(MESSAGE) + flow("h", "a"),
+    "allowed only on a transaction": scope() + guard("<cancelEventDefinition/>"),
+    "only one cancel boundary": scope(tag="transaction")
+    + guard("<cancelEventDefinition/>")
+    + guard("<cancelEventDefinition/>", "h"),
+    "to or from an activity that is for compensation": '<task id="a" isForCompensation="true"/>',
+    "cannot have a boundary event": TASK + HANDLER + UNDONE + guard(MESSAGE, "i", "h"),
+    "needs isForCompensation": f'{TASK}<task id="h"/>{UNDONE}',
+    "only one compensation boundary": TASK + HANDLER + UNDONE + guard(UNDO, "i"),
+    "it compensates 'start'": event("endEvent", '<compensateEventDefinition activityRef="start"/>'),
+    "allowed only in a sub-process": TASK + on_event(UNDO),
+    "only one compensation event sub-process": scope(on_event(UNDO) + on_event(UNDO, name="i")),
+    "has both a compensation": scope(on_event(UNDO, name="i")) + HANDLER + UNDONE,
+    "must lead to a timer": CHOICE + TASKS + flow("a", "b"),
+    "only its event-based gateway": CHOICE + CATCH + flow("a", "c") + flow("start", "c"),
+    "cannot have asyncAfter": f'<eventBasedGateway id="a" camunda:asyncAfter="true"/>{CATCH}{flow("a", "c")}',
+    "no catch event of its scope": link("Throw", "a"),
+    "two catch events have the link": link("Throw", "a") + link("Catch", "b") + link("Catch", "c"),
 }
 
 
 @pytest.mark.parametrize("cause", ERRORS)
 def test_errors(cause):
-    assert cause in error_of(bpmn(ERRORS[cause])).message
+    assert cause in error_of(with_roots(ERRORS[cause])).message
 
 
 WARNINGS = {
-    "assignees, due dates and forms": '<userTask id="a" camunda:assignee="ann" camunda:formKey="f"/>',
+    "camunda:assignee has no effect on <task>": '<task id="a" camunda:assignee="ann"/>',
+    "neither a date nor a duration": '<userTask id="a" camunda:dueDate="soon"/>',
+    "this setting has no effect: cannot read": '<userTask id="a" camunda:assignee="${a b}"/>',
+    "never runs": extended("userTask", '<camunda:taskListener event="update" class="A"/>'),
+    "the handler 'a-a' decides": conditional("total > 3"),
+    "sends nothing": event("endEvent", "<messageEventDefinition/>"),
+    "the script is empty": '<scriptTask id="a"><script/></scriptTask>',
+    "runs once": '<task id="a"><standardLoopCharacteristics/></task>',
+    "undoes nothing": TASK + guard(UNDO),
+    "only its timeDate counts": timer(f"{HOUR}<timeDate>2031-01-01</timeDate>"),
+    "instantiate has no effect": '<receiveTask id="a" instantiate="true"/>',
     "retries are set where": extended(
         "serviceTask", "<camunda:failedJobRetryTimeCycle>R3/PT1M</camunda:failedJobRetryTimeCycle>"
     ),
@@ -134,7 +215,29 @@ def test_a_descriptive_diagram_is_reported_as_such():
     assert "only descriptive" in error_of(source).message
 
 
+def test_a_drawing_that_is_not_marked_either_way_seems_descriptive():
+    drawing = '<di:BPMNDiagram xmlns:di="http://www.omg.org/spec/BPMN/20100524/DI"/>'
+    assert any("seems only descriptive" in each.message for each in findings_of(bpmn(timer(""), beside=drawing)))
+    assert warnings_of(bpmn(TASK, beside=drawing)) == []
+
+
+def test_a_timer_start_event_deploys_with_a_warning():
+    start = event("startEvent", f"<timerEventDefinition>{HOUR}</timerEventDefinition>")
+    (warning,) = warnings_of(definitions(f'<process id="p">{start}</process>'))
+    assert "does not fire yet" in warning
+
+
+def test_signals_of_one_name_are_refused_once_the_file_uses_signals():
+    signals = '<signal id="s" name="S"/><signal id="t" name="S"/>'
+    assert warnings_of(bpmn(TASK, beside=signals)) == []
+    assert "two signals are called 'S'" in error_of(bpmn(event("endEvent", SIGNAL), beside=signals)).message
+
+
+def test_a_file_for_another_engine_is_spared_what_only_camunda_7_refuses():
+    job = '<serviceTask id="b"><extensionElements><zeebe:taskDefinition type="t"/></extensionElements></serviceTask>'
+    assert warnings_of(bpmn(f'<exclusiveGateway id="a"/>{job}{flow("a", "b", "=x")}')) == []
+
+
 def test_the_path_after_a_refused_event_is_not_called_unreachable():
-    body = '<task id="a"/><boundaryEvent id="m" attachedToRef="a"><messageEventDefinition/></boundaryEvent>'
-    findings = findings_of(bpmn(f'{body}<task id="b"/>{flow("m", "b")}'))
-    assert [finding.message for finding in findings] == ["a message boundary event is not supported yet"]
+    findings = findings_of(bpmn(f'{TASK}{guard(MESSAGE)}<task id="b"/>{flow("g", "b")}'))
+    assert [finding.message for finding in findings] == ["a message event must refer to a message that has a name"]

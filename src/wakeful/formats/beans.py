@@ -6,7 +6,7 @@ _NAME = r"[^\W\d]\w*"
 _DOTTED = rf"{_NAME}(?:\.{_NAME})+"
 _REFERENCE = re.compile(rf"[#$]\{{\s*({_NAME}(?:\.{_NAME})*)\s*\}}")
 _CALL = re.compile(rf"[#$]\{{\s*({_DOTTED})\s*\((.*)\)\s*\}}", re.DOTALL)
-_PLAIN_ARGUMENTS = re.compile(rf"\s*(?:{_NAME}\s*(?:,\s*{_NAME}\s*)*)?")
+_PIECE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^'"()\[\]{},]++|.""", re.DOTALL)
 _CONSTANTS = frozenset({"true", "false", "null"})
 
 
@@ -17,12 +17,33 @@ def referenced_name(text: str) -> str | None:
 
 
 def bean_call(text: str) -> tuple[str, str] | None:
-    """The dotted name and the arguments of `${bean.method(arguments)}`."""
+    """The dotted name and the arguments of `${bean.method(arguments)}`, if that one call is the whole text."""
     call = _CALL.fullmatch(text.strip())
-    return (call[1], call[2].strip()) if call else None
+    return (call[1], call[2].strip()) if call and _split(call[2]) is not None else None
+
+
+def split_arguments(arguments: str) -> list[str]:
+    """The code of each argument that `bean_call` gave."""
+    return (_split(arguments) or []) if arguments else []
+
+
+def is_variable(argument: str) -> bool:
+    return bool(re.fullmatch(_NAME, argument)) and argument not in _CONSTANTS
 
 
 def passes_only_variables(arguments: str) -> bool:
     """Bound code sees every variable, so dropping such arguments loses nothing."""
-    names = {name.strip() for name in arguments.split(",")}
-    return bool(_PLAIN_ARGUMENTS.fullmatch(arguments)) and not names & _CONSTANTS
+    return all(is_variable(argument) for argument in split_arguments(arguments))
+
+
+def _split(arguments: str) -> list[str] | None:
+    """None if the brackets do not pair up, as in what lies between the outer ones of `a.b(x).c(y)`."""
+    found, start, depth = [], 0, 0
+    for piece in _PIECE.finditer(arguments):
+        depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
+        if depth < 0:
+            return None
+        if piece[0] == "," and depth == 0:
+            found.append(arguments[start : piece.start()].strip())
+            start = piece.end()
+    return None if depth else [*found, arguments[start:].strip()]

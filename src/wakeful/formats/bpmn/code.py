@@ -1,143 +1,79 @@
-"""Reads the code in a BPMN file: expressions, delegates, listeners and mappings."""
+"""Reads what a task or a listener runs: a delegate, an expression or a script."""
 
 import re
 from collections.abc import Iterable
 
-from wakeful.expressions import Dialect, Expression
+from msgspec.structs import replace
+
+from wakeful.expressions import Expression, asked_names
 from wakeful.formats import beans
-from wakeful.formats.bpmn.vocabulary import CAMUNDA, GATEWAYS, extensions, setting
-from wakeful.formats.markup import Element, child, children, tag_of, text_of
-from wakeful.formats.report import Report, line_of
-from wakeful.model import AnyAction, Assign, Evaluate, Event, Handle, Listener
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.languages import feel, has_el, is_el, is_feel, lenient, problem_with, strict
+from wakeful.formats.bpmn.vocabulary import attribute
+from wakeful.formats.markup import Element, child, text_of
+from wakeful.formats.report import line_of
+from wakeful.model import Evaluate, Handle
 
-_SET_VARIABLE = re.compile(r"""(['"])([^'"]+)\1\s*,(.+)""", re.DOTALL)
-_WITHOUT_INPUTS = ("process", "sequenceFlow", "startEvent", "boundaryEvent", *GATEWAYS)
-_NULL = "${null}"
+Code = Handle | Evaluate
+"""A task makes a service of the `Handle`."""
 
-
-def strict(text: str) -> Expression:
-    return Expression(text, Dialect.STRICT_EL)
-
-
-def literal(text: str) -> Expression:
-    """An expression that gives this text, even where it looks like EL."""
-    return strict(re.sub(r"([#$])\{", r"${'\1'}{", text))
+_SETTER = re.compile(r"(?:task|(?:task\.)?execution(?:\.processInstance)?)\.setVariable(Local)?")
+_NAME_IN_QUOTES = re.compile(r"""(['"])([^'"]+)\1""")
+_FIRST_CALL = re.compile(r"[#$]\{\s*(\w+(?:\.\w+)+)\s*\(")
 
 
-def has_el(text: str) -> bool:
-    return "${" in text or "#{" in text
+def bound_script(document: Document, at: Element, role: str, source: str) -> Handle:
+    return Handle(name=document.name_code(at, role), source=source, line=line_of(at))
 
 
-def formal_text(element: Element, report: Report) -> str | None:
-    """The text of a condition or a timer; None, and a finding, if it is in another language."""
-    text, language = text_of(element), element.get("language", "").strip()
-    if setting(element, "resource"):
-        report.unsupported(element, "an expression in an external resource")
-    elif text.startswith("="):
-        report.unsupported(element, f"FEEL ({text!r})")
-    elif text and language.lower() not in ("", "juel") and tag_of(element) == "conditionExpression":
-        report.unsupported(element, f"the language {language!r}")
-    else:
-        return text
-    return None
-
-
-def delegate_name(element: Element, text: str, report: Report) -> str:
-    """The bean that a delegateExpression names."""
+def read_delegate(document: Document, at: Element, role: str, text: str) -> Handle:
+    """The bean that a delegateExpression names. One that computes its bean binds as a script does."""
     name = beans.referenced_name(text)
-    if name is None:
-        report.unsupported(element, f"a delegateExpression that is more than a bean's name ({text!r})")
-    return name or text
+    return Handle(name=name, line=line_of(at)) if name else bound_script(document, at, role, text)
 
 
-def read_expression(element: Element, text: str, result: str | None, report: Report) -> str | Evaluate:
-    """The name to bind if the expression calls a bean, else the action that evaluates it."""
-    call = beans.bean_call(text)
-    if call is None:
-        return Evaluate(expression=strict(text), result=result, line=line_of(element))
-    name, arguments = call
-    assignment = _SET_VARIABLE.fullmatch(arguments)
-    if name == "execution.setVariable" and assignment and result is None:
-        value = strict(f"${{{assignment[3].strip()}}}")
-        return Evaluate(expression=value, result=assignment[2], line=line_of(element))
-    if name.startswith("execution."):
-        report.unsupported(element, f"{name}()")
-    elif not beans.passes_only_variables(arguments):
-        report.unsupported(element, f"a bean call whose arguments are not plain variables ({text!r})")
-    return name
+def read_expression(document: Document, at: Element, role: str, text: str) -> Code:
+    name, written = beans.bean_call(text) or ("", "")
+    arguments, action = beans.split_arguments(written), Evaluate(expression=strict(text), line=line_of(at))
+    setter = _SETTER.fullmatch(name)
+    if setter and len(arguments) == 2 and (target := _NAME_IN_QUOTES.fullmatch(arguments[0])):
+        action = replace(action, expression=strict(f"${{{arguments[1]}}}"), result=target[2], local=bool(setter[1]))
+    elif name and not name.startswith("execution."):
+        return Handle(name=name, arguments=tuple(map(_argument, arguments)), line=line_of(at))
+    return bound_script(document, at, role, text) if _is_a_program(action.expression) else action
 
 
-def read_fields(fields: Iterable[Element], report: Report) -> dict[str, str | Expression]:
+def _is_a_program(expression: Expression) -> bool:
+    """Whether it drives Camunda's own objects, or makes a chain of calls on a bean, rather than computing a value."""
+    first = _FIRST_CALL.match(expression.text)
+    prefixes = ("execution.", f"{first[1]}.") if first else ("execution.",)
+    return not problem_with(expression) and any(name.startswith(prefixes) for name in asked_names(expression))
+
+
+def _argument(code: str) -> Expression:
+    # A bare name may be one of Java's objects, such as `task`, which the bound code does without.
+    return lenient(f"${{{code}}}") if beans.is_variable(code) else strict(f"${{{code}}}")
+
+
+def read_inline_script(document: Document, at: Element, role: str, language: str, text: str) -> Code:
+    if is_feel(language):
+        return Evaluate(expression=feel(text), line=line_of(at))
+    # JUEL is Camunda's default, but other engines also leave their language unsaid.
+    if is_el(language) or (not language and text.startswith(("${", "#{"))):
+        return read_expression(document, at, role, text)
+    return bound_script(document, at, role, text)
+
+
+def read_fields(document: Document, fields: Iterable[Element]) -> dict[str, str | Expression]:
     """The values of `camunda:field` elements."""
     values: dict[str, str | Expression] = {}
     for field in fields:
-        name = field.get("name", "").strip()
+        name = attribute(field, "name")
         text = field.get("expression") or text_of(child(field, "expression"))
         if not name:
-            report.error(field, "a field needs a name")
+            document.report.error(field, "a field needs a name")
         elif has_el(text):
             values[name] = strict(text)
         else:
             values[name] = text or field.get("stringValue") or text_of(child(field, "string"))
     return values
-
-
-def read_listeners(element: Element, report: Report) -> tuple[Listener, ...]:
-    events = {"start": Event.NODE_ENTER, "end": Event.NODE_LEAVE}
-    if tag_of(element) == "process":
-        events = {"start": Event.PROCESS_START, "end": Event.PROCESS_END}
-    listeners = []
-    for listener in extensions(element, CAMUNDA, "executionListener"):
-        event = events.get(listener.get("event", ""))
-        if event is None:
-            report.error(listener, "the event of this execution listener must be 'start' or 'end'")
-        elif action := _listener_action(listener, report):
-            listeners.append(Listener(event=event, actions=(action,)))
-    return tuple(listeners)
-
-
-def read_flow_actions(flow: Element, report: Report) -> tuple[AnyAction, ...]:
-    """As in Camunda, every listener of a flow runs when it is taken, whatever event it names."""
-    actions = (_listener_action(listener, report) for listener in extensions(flow, CAMUNDA, "executionListener"))
-    return tuple(action for action in actions if action)
-
-
-def _listener_action(listener: Element, report: Report) -> AnyAction | None:
-    config = read_fields(children(listener, "field"), report)
-    if any(isinstance(value, Expression) for value in config.values()):
-        report.unsupported(listener, "an expression in the field of a listener")
-    if name := listener.get("class", "").strip():
-        return Handle(name=name, config=config, line=line_of(listener))
-    if text := listener.get("delegateExpression", "").strip():
-        return Handle(name=delegate_name(listener, text, report), config=config, line=line_of(listener))
-    if text := listener.get("expression", "").strip():
-        code = read_expression(listener, text, None, report)
-        return Handle(name=code, config=config, line=line_of(listener)) if isinstance(code, str) else code
-    if child(listener, "script") is not None:
-        report.unsupported(listener, "a script in a listener")
-    else:
-        report.error(listener, "an execution listener needs a class, a delegateExpression or an expression")
-    return None
-
-
-def read_mappings(element: Element, report: Report) -> tuple[tuple[Assign, ...], tuple[Assign, ...]]:
-    """The inputs and the outputs of `camunda:inputOutput`."""
-    tag = tag_of(element)
-    inputs: list[Assign] = []
-    outputs: list[Assign] = []
-    for mapping in extensions(element, CAMUNDA, "inputOutput"):
-        for parameter in children(mapping, "inputParameter", "outputParameter"):
-            kind, name = tag_of(parameter), parameter.get("name", "").strip()
-            text = text_of(parameter) or _NULL
-            if tag in _WITHOUT_INPUTS or (tag, kind) == ("endEvent", "outputParameter"):
-                report.error(parameter, f"an {kind} is not allowed on <{tag}>")
-            elif not name:
-                report.error(parameter, f"an {kind} needs a name")
-            elif len(parameter):
-                report.unsupported(parameter, f"a <{tag_of(parameter[0])}> as the value of an {kind}")
-            elif kind == "inputParameter":
-                inputs.append(Assign(name=name, value=strict(text)))
-            else:
-                # An output that the reply lacks gives null, which clears the value of an earlier visit.
-                outputs.append(Assign(name=name, value=Expression(text, Dialect.EL)))
-    return tuple(inputs), tuple(outputs)

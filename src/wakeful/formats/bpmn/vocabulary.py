@@ -11,13 +11,15 @@ CAMUNDA = "camunda"
 ZEEBE = "zeebe"
 DROOLS = "drools"
 SPIFF = "spiff"
+FLOWABLE_NAMESPACE = "http://flowable.org/bpmn"
 VENDORS = {
     "http://camunda.org/schema/1.0/bpmn": CAMUNDA,
     "http://activiti.org/bpmn": CAMUNDA,
-    "http://flowable.org/bpmn": CAMUNDA,
+    FLOWABLE_NAMESPACE: CAMUNDA,
     "http://operaton.org/schema/1.0/bpmn": CAMUNDA,
     "http://camunda.org/schema/zeebe/1.0": ZEEBE,
     "http://www.jboss.org/drools": DROOLS,
+    "http://www.jboss.org/drools/flow/gpd": DROOLS,
     "http://spiffworkflow.org/bpmn/schema/1.0/core": SPIFF,
 }
 
@@ -46,8 +48,12 @@ def parts(element: Element, *tags: str) -> Iterator[Element]:
     return (inner for inner in element if tag_of(inner) in tags and namespace_of(inner) == BPMN)
 
 
+def part(element: Element, *tags: str) -> Element | None:
+    return next(parts(element, *tags), None)
+
+
 def has_part(element: Element, *tags: str) -> bool:
-    return next(parts(element, *tags), None) is not None
+    return part(element, *tags) is not None
 
 
 def extensions(element: Element, vendor: str, tag: str) -> Iterator[Element]:
@@ -57,11 +63,19 @@ def extensions(element: Element, vendor: str, tag: str) -> Iterator[Element]:
                 yield inner
 
 
-def setting(element: Element, name: str) -> str | None:
-    """A `camunda:` attribute, or None if it is absent or blank."""
+def extension(element: Element, vendor: str, tag: str) -> Element | None:
+    return next(extensions(element, vendor, tag), None)
+
+
+def attribute(element: Element | None, name: str) -> str:
+    return "" if element is None else element.get(name, "").strip()
+
+
+def setting(element: Element, name: str, vendor: str = CAMUNDA) -> str | None:
+    """A vendor's attribute, or None if it is absent or blank."""
     for qualified, value in attributes_of(element).items():
         namespace, local = split_name(qualified)
-        if local == name and VENDORS.get(namespace) == CAMUNDA and value.strip():
+        if local == name and VENDORS.get(namespace) == vendor and value.strip():
             return value.strip()
     return None
 
@@ -74,6 +88,14 @@ def id_of(element: Element) -> str:
     return element.get("id", "").strip()
 
 
-def reference(element: Element, attribute: str) -> str:
+def label_of(element: Element) -> str:
+    return " ".join(element.get("name", "").split())
+
+
+def is_event_scope(element: Element) -> bool:
+    return tag_of(element) == "subProcess" and is_true(element.get("triggeredByEvent"))
+
+
+def reference(element: Element, name: str) -> str:
     """The id that an attribute refers to. Some tools write it with a namespace prefix."""
-    return element.get(attribute, "").strip().rpartition(":")[2]
+    return attribute(element, name).rpartition(":")[2]

@@ -1,0 +1,93 @@
+"""What all parts of one BPMN file share: its elements by id, its findings, and the engine that it was drawn for."""
+
+from collections import Counter
+from enum import Enum, auto
+
+from wakeful.formats.bpmn.vocabulary import (
+    BPMN,
+    DROOLS,
+    FLOWABLE_NAMESPACE,
+    NODES,
+    SPIFF,
+    VENDORS,
+    ZEEBE,
+    attribute,
+    id_of,
+    label_of,
+    parts,
+    reference,
+)
+from wakeful.formats.markup import Element, attributes_of, split_name, tag_of, text_of
+from wakeful.formats.report import Report
+
+_OWNERS = frozenset({"process", "sequenceFlow", *NODES})
+_PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
+
+
+class Target(Enum):
+    """Settles only what the same XML means differently to different engines."""
+
+    CAMUNDA_7 = auto()
+    ZEEBE = auto()
+    FLOWABLE = auto()
+    JBPM = auto()
+    SPIFF = auto()
+
+
+class Document:
+    def __init__(self, root: Element, file: str) -> None:
+        self.report = Report(file, _OWNERS, "id")
+        # Tools declare namespaces that they do not use, so only use counts.
+        used = {split_name(name)[0] for element in root.iter() for name in (element.tag, *attributes_of(element))}
+        self.target = _target(root, used)
+        self.has_extensions = not used.isdisjoint(VENDORS)
+        self.language = attribute(root, "expressionLanguage")
+        self._elements: dict[tuple[str, str], Element] = {}
+        self._lanes: dict[str, str] = {}
+        self._associations: dict[str, list[Element]] = {}
+        self._names: Counter[str] = Counter()
+        for element in root.iter(f"{{{BPMN}}}*"):
+            tag = tag_of(element)
+            if name := id_of(element):
+                self._elements.setdefault((tag, name), element)
+            if tag == "association":
+                self._associations.setdefault(reference(element, "sourceRef"), []).append(element)
+            elif tag == "lane" and label_of(element):
+                # A nested lane comes after the one that holds it, and so wins.
+                self._lanes |= {text_of(member): label_of(element) for member in parts(element, "flowNodeRef")}
+
+    @property
+    def for_camunda_7(self) -> bool:
+        """Whether those of Camunda 7's refusals apply that other engines do not share."""
+        return self.target is Target.CAMUNDA_7
+
+    def find(self, name: str, *tags: str) -> Element | None:
+        """The element of this id, which some tools write with a namespace prefix."""
+        keys = ((tag, each) for each in (name, name.rpartition(":")[2]) for tag in tags)
+        return next((self._elements[key] for key in keys if key in self._elements), None)
+
+    def associations_from(self, element: Element) -> list[Element]:
+        return self._associations.get(id_of(element), [])
+
+    def lane_of(self, node: Element) -> str | None:
+        names = (id_of(each) for each in (node, *node.iterancestors()))
+        return next((self._lanes[name] for name in names if name in self._lanes), None)
+
+    def name_code(self, at: Element, role: str = "") -> str:
+        """The name to bind for a script: the id of its element, its role there, and a number from the second on."""
+        owner = next((each for each in (at, *at.iterancestors()) if tag_of(each) in _OWNERS), at)
+        name = id_of(owner) or f"{attribute(owner, 'sourceRef')}-{attribute(owner, 'targetRef')}"
+        name = f"{name}.{role}" if role else name
+        self._names[name] += 1
+        return name if self._names[name] == 1 else f"{name}.{self._names[name]}"
+
+
+def _target(root: Element, used: set[str]) -> Target:
+    vendors = {VENDORS.get(namespace) for namespace in used}
+    if ZEEBE in vendors or root.get(_PLATFORM) == "Camunda Cloud":
+        return Target.ZEEBE
+    if SPIFF in vendors:
+        return Target.SPIFF
+    if DROOLS in vendors or "mvel" in attribute(root, "expressionLanguage"):
+        return Target.JBPM
+    return Target.FLOWABLE if FLOWABLE_NAMESPACE in used else Target.CAMUNDA_7

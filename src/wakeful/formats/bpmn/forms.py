@@ -1,0 +1,85 @@
+"""Reads the form fields of a user task: `camunda:formData`, and Activiti's `formProperty`."""
+
+import math
+import re
+
+from wakeful.expressions import Expression
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.languages import lenient, problem_with
+from wakeful.formats.bpmn.vocabulary import CAMUNDA, attribute, extensions, id_of, is_true
+from wakeful.formats.markup import Element, children
+from wakeful.model import FormField
+
+_LIMITS = ("min", "max", "minlength", "maxlength")
+_NUMBER = re.compile(r"-?[0-9]{1,18}(?:\.[0-9]+)?")
+
+
+def task_text(document: Document, at: Element, text: str) -> Expression | None:
+    """What only describes a task holds up neither the deployment nor, for an unknown variable, the instance."""
+    if text and (problem := problem_with(lenient(text))):
+        document.report.warning(at, f"this setting has no effect: {problem}")
+        return None
+    return lenient(text) if text else None
+
+
+def read_form_fields(document: Document, task: Element) -> tuple[FormField, ...]:
+    forms = extensions(task, CAMUNDA, "formData")
+    fields = [_field(document, field) for form in forms for field in children(form, "formField")]
+    fields += [_property(document, each) for each in extensions(task, CAMUNDA, "formProperty")]
+    if not all(field.name for field in fields):
+        document.report.warning(task, "a form field without an id has no effect")
+    return tuple(field for field in fields if field.name)
+
+
+def _field(document: Document, field: Element) -> FormField:
+    kind = attribute(field, "type") or "string"
+    constraints = {
+        attribute(constraint, "name"): attribute(constraint, "config")
+        for validation in children(field, "validation")
+        for constraint in children(validation, "constraint")
+    }
+    limits = {name: float(text) for name, text in constraints.items() if name in _LIMITS and _NUMBER.fullmatch(text)}
+    for name in constraints:
+        if name not in (*limits, "required", "readonly"):
+            document.report.warning(field, f"the constraint {name!r} of the field {id_of(field)!r} is not checked")
+    # Camunda's `max` and `maxlength` exclude their bounds.
+    if "maxlength" in limits:
+        limits["maxlength"] -= 1
+    if "max" in limits:
+        limits["max"] = math.ceil(limits["max"]) - 1 if kind == "long" else math.nextafter(limits["max"], -math.inf)
+    return FormField(
+        name=id_of(field),
+        label=attribute(field, "label"),
+        type=kind,
+        default=_default(document, field, kind, attribute(field, "defaultValue")),
+        required="required" in constraints,
+        readonly="readonly" in constraints,
+        options=_options(field),
+        limits=limits,
+    )
+
+
+def _property(document: Document, field: Element) -> FormField:
+    kind = attribute(field, "type") or "string"
+    if attribute(field, "expression"):
+        document.report.warning(field, f"the field {id_of(field)!r} sets a variable of its name, not its expression")
+    return FormField(
+        name=attribute(field, "variable") or id_of(field),
+        label=attribute(field, "name"),
+        type=kind,
+        default=_default(document, field, kind, attribute(field, "default")),
+        required=is_true(field.get("required")),
+        readonly=not is_true(field.get("writable"), default=True),
+        options=_options(field),
+    )
+
+
+def _default(document: Document, field: Element, kind: str, text: str) -> Expression | None:
+    typed = (kind == "boolean" and text in ("true", "false")) or (
+        kind in ("long", "double") and _NUMBER.fullmatch(text)
+    )
+    return task_text(document, field, f"${{{text}}}" if typed else text)
+
+
+def _options(field: Element) -> dict[str, str]:
+    return {id_of(value): attribute(value, "name") for value in children(field, "value")}

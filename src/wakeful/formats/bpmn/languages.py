@@ -1,0 +1,162 @@
+"""Makes expressions of a file's texts: EL and FEEL are evaluated, and any other language binds a handler."""
+
+import re
+from collections.abc import Iterable
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import Dialect, Expression, compile_expression
+from wakeful.formats import beans
+from wakeful.formats.bpmn.document import Document, Target
+from wakeful.formats.bpmn.vocabulary import attribute, setting
+from wakeful.formats.markup import Element, text_of
+
+_EL_LANGUAGES = ("juel", "uel", "el")
+_EL_WORDS = frozenset("and or not eq ne lt gt le ge div mod empty void".split())  # noqa: SIM905
+_QUOTED = re.compile(r"""'([^'\\]*)'|"([^"\\]*)\"""")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
+
+NULL = Expression("${null}", Dialect.STRICT_EL)
+
+
+def strict(text: str) -> Expression:
+    return Expression(text, Dialect.STRICT_EL)
+
+
+def lenient(text: str) -> Expression:
+    return Expression(text, Dialect.EL)
+
+
+def literal(text: str) -> Expression:
+    return Expression(text, Dialect.TEXT)
+
+
+def feel(text: str) -> Expression:
+    return Expression(text.strip().removeprefix("=").strip(), Dialect.FEEL)
+
+
+def list_of(items: Iterable[Expression]) -> Expression:
+    return Expression("", Dialect.LIST, tuple(items))
+
+
+def feel_or_text(text: str) -> Expression:
+    """A value as Zeebe writes it."""
+    return feel(text) if text.startswith("=") else literal(text)
+
+
+def feel_or_el(text: str) -> Expression:
+    """A name, where the file may be for either Camunda."""
+    return feel(text) if text.startswith("=") else strict(text)
+
+
+def has_el(text: str) -> bool:
+    return "${" in text or "#{" in text
+
+
+def is_computed(text: str) -> bool:
+    return text.startswith("=") or has_el(text)
+
+
+def is_feel(language: str) -> bool:
+    return "feel" in language.lower()
+
+
+def is_el(language: str) -> bool:
+    return language.lower() in _EL_LANGUAGES
+
+
+def problem_with(expression: Expression) -> str | None:
+    try:
+        compile_expression(expression)
+    except ExpressionError as error:
+        return str(error)
+    return None
+
+
+def variable_code(name: str) -> str:
+    """EL that reads a variable, whose name may be any text."""
+    if beans.is_variable(name) and name not in _EL_WORDS:
+        return name
+    return "execution.getVariable('{}')".format(re.sub(r"['\\]", r"\\\g<0>", name))
+
+
+def variable(name: str, dialect: Dialect = Dialect.EL) -> Expression:
+    return Expression(f"${{{variable_code(name)}}}", dialect)
+
+
+def source_of(script: Element) -> str:
+    """The text of a script, or where it is kept."""
+    resource = attribute(script, "resource") or setting(script, "resource")
+    return text_of(script) if not resource else f"(in the file {resource})"
+
+
+def is_inline(script: Element) -> bool:
+    return not (attribute(script, "resource") or setting(script, "resource"))
+
+
+def handled(document: Document, at: Element, role: str, source: str) -> Expression:
+    return Expression(document.name_code(at, role), Dialect.HANDLER, source=source)
+
+
+def plain_value(text: str) -> Expression | None:
+    """A quoted text, a number or a variable, which read alike in every language."""
+    if quoted := _QUOTED.fullmatch(text):
+        return literal(quoted[1] or quoted[2] or "")
+    if _NUMBER.fullmatch(text) or text.lower() in ("true", "false"):
+        return strict(f"${{{text.lower()}}}")
+    if text in ("None", "null"):
+        return NULL
+    return variable(text, Dialect.STRICT_EL) if beans.is_variable(text) else None
+
+
+def stated_language(element: Element) -> str:
+    """XPath is the schema's default, which tools write whatever the text is in."""
+    language = attribute(element, "language")
+    return "" if "xpath" in language.lower() else language
+
+
+def read_script(document: Document, script: Element, role: str) -> Expression:
+    """A `camunda:script` that gives a value."""
+    language = attribute(script, "scriptFormat")
+    if not language:
+        document.report.error(script, "a script needs a scriptFormat")
+    if is_inline(script) and is_feel(language):
+        return feel(text_of(script))
+    if is_inline(script) and is_el(language):
+        return strict(text_of(script))
+    return handled(document, script, role, source_of(script))
+
+
+def evaluable(document: Document, element: Element) -> Expression | None:
+    """A formal expression, if it is in EL or FEEL."""
+    text, language = text_of(element), stated_language(element)
+    if not is_inline(element):
+        return None
+    if is_feel(language) or text.startswith("="):
+        return feel(text)
+    if has_el(text) and (not language or is_el(language) or "mvel" in language):
+        return strict(text)
+    language = language or document.language
+    if is_el(language):
+        return strict(f"${{{text}}}")
+    return feel(text) if is_feel(language) else None
+
+
+def read_value(document: Document, element: Element, role: str) -> Expression:
+    plain = plain_value(text_of(element))
+    return evaluable(document, element) or plain or handled(document, element, role, source_of(element))
+
+
+def read_condition(document: Document, element: Element | None, role: str = "") -> Expression | None:
+    """None if there is none, or it is empty."""
+    if element is None or not source_of(element):
+        return None
+    text = source_of(element)
+    if text in ("true", "false"):
+        return strict(f"${{{text}}}")
+    if expression := evaluable(document, element):
+        return expression
+    expression = handled(document, element, role, text)
+    if not attribute(element, "language") and document.target not in (Target.SPIFF, Target.JBPM):
+        message = f"the condition {text!r} is neither ${{...}} nor =FEEL, so the handler {expression.text!r} decides"
+        document.report.warning(element, message)
+    return expression

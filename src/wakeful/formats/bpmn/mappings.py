@@ -1,0 +1,119 @@
+"""Reads `camunda:inputOutput` and `zeebe:ioMapping`."""
+
+import json
+from collections.abc import Iterator
+
+from wakeful.expressions import Dialect, Expression
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.languages import NULL, feel, feel_or_text, list_of, literal, read_script, variable_code
+from wakeful.formats.bpmn.vocabulary import (
+    CAMUNDA,
+    GATEWAYS,
+    ZEEBE,
+    attribute,
+    extensions,
+    has_part,
+    is_event_scope,
+)
+from wakeful.formats.markup import Element, children, tag_of, text_of
+from wakeful.model import Assign
+
+Mappings = tuple[tuple[Assign, ...], tuple[Assign, ...]]
+"""Inputs and outputs."""
+
+_WITHOUT_PARAMETERS = ("process", "sequenceFlow", "startEvent", "boundaryEvent", *GATEWAYS)
+
+
+def read_parameters(document: Document, element: Element) -> Mappings:
+    inputs: tuple[Assign, ...] = ()
+    outputs: tuple[Assign, ...] = ()
+    for mapping in extensions(element, CAMUNDA, "inputOutput"):
+        for parameter in children(mapping, "inputParameter", "outputParameter"):
+            if place := _forbidding(element, tag_of(parameter)):
+                document.report.error(parameter, f"an {tag_of(parameter)} is not allowed on {place}")
+        more_inputs, more_outputs = read_input_output(document, mapping)
+        inputs, outputs = inputs + more_inputs, outputs + more_outputs
+    return inputs, outputs
+
+
+def _forbidding(element: Element, kind: str) -> str | None:
+    tag = tag_of(element)
+    if tag in _WITHOUT_PARAMETERS or (tag, kind) == ("endEvent", "outputParameter"):
+        return f"<{tag}>"
+    if is_event_scope(element):
+        return "an event sub-process"
+    if kind == "outputParameter" and has_part(element, "multiInstanceLoopCharacteristics"):
+        return "a multi-instance activity"
+    return None
+
+
+def read_input_output(document: Document, mapping: Element) -> Mappings:
+    def assigns(tag: str, role: str, dialect: Dialect) -> Iterator[Assign]:
+        for parameter in children(mapping, tag):
+            if name := attribute(parameter, "name"):
+                yield Assign(name=name, value=_content(document, parameter, f"{role}.{name}", dialect))
+            else:
+                document.report.error(parameter, f"an {tag} needs a name")
+
+    # An output that the reply lacks gives null, which clears the value of an earlier visit.
+    outputs = assigns("outputParameter", "out", Dialect.EL)
+    return tuple(assigns("inputParameter", "in", Dialect.STRICT_EL)), tuple(outputs)
+
+
+def _content(document: Document, holder: Element, role: str, dialect: Dialect) -> Expression:
+    if len(holder) > 1:
+        document.report.error(holder, f"<{tag_of(holder)}> can hold only one value")
+    if len(holder):
+        return _structure(document, holder[0], role, dialect)
+    return Expression(text_of(holder) or NULL.text, dialect)
+
+
+def _structure(document: Document, element: Element, role: str, dialect: Dialect) -> Expression:
+    match tag_of(element):
+        case "script":
+            return read_script(document, element, role)
+        case "list":
+            return list_of(_structure(document, item, role, dialect) for item in element)
+        case "map":
+            items = []
+            for entry in children(element, "entry"):
+                if not attribute(entry, "key"):
+                    document.report.error(entry, "an entry of a map needs a key")
+                items += [Expression(attribute(entry, "key"), dialect), _content(document, entry, role, dialect)]
+            return Expression("", Dialect.MAP, tuple(items))
+        case "null":
+            return NULL
+        case "value":
+            return _content(document, element, role, dialect)
+    document.report.error(element, f"<{tag_of(element)}> is not a value: use a list, a map or a script")
+    return NULL
+
+
+def read_zeebe_mappings(document: Document, element: Element) -> Mappings:
+    def assigns(tag: str) -> Iterator[Assign]:
+        assigned: set[str] = set()
+        for holder in extensions(element, ZEEBE, "ioMapping"):
+            for mapping in children(holder, tag):
+                name, *path = attribute(mapping, "target").split(".")
+                source = mapping.get("source")
+                value = feel_or_text(source) if source else NULL if source is None else literal("")
+                if not name or not all(path) or (path and variable_code(name) != name):
+                    document.report.error(mapping, f"the target of an {tag} must be a name, or a path such as a.b")
+                elif path:
+                    # An input begins a value of its own, while an output adds to the one that is there.
+                    value = _put(name if tag == "output" or name in assigned else None, path, value)
+                assigned.add(name)
+                yield Assign(name=name, value=value)
+
+    return tuple(assigns("input")), tuple(assigns("output"))
+
+
+def _put(base: str | None, path: list[str], value: Expression) -> Expression:
+    """The variable `base`, or an empty context, with the value at that path."""
+    if value.dialect == Dialect.FEEL:
+        # The value may end in a comment.
+        code = f"({value.text}\n)"
+    else:
+        code = "null" if value == NULL else json.dumps(value.text, ensure_ascii=False)
+    context = f"(if {base} = null then {{}} else {base})" if base else "{}"
+    return feel(f"context put({context}, {json.dumps(path, ensure_ascii=False)}, {code})")

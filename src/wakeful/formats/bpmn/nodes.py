@@ -1,0 +1,106 @@
+"""Reads one node by itself: its behaviour, mappings, listeners and loop."""
+
+from msgspec.structs import replace
+
+from wakeful.formats.bpmn.calls import read_call
+from wakeful.formats.bpmn.catching import read_message
+from wakeful.formats.bpmn.data import read_associations, read_data_objects
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.events import read_event
+from wakeful.formats.bpmn.listeners import read_listeners
+from wakeful.formats.bpmn.loops import read_loop
+from wakeful.formats.bpmn.mappings import read_parameters, read_zeebe_mappings
+from wakeful.formats.bpmn.services import read_service
+from wakeful.formats.bpmn.user_tasks import read_user_task
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, DROOLS, TASKS, id_of, is_true, label_of, parts, setting
+from wakeful.formats.bpmn.wiring import Wiring
+from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.report import line_of
+from wakeful.model import Await, Invoke, Node, Pass, Request, Routing, Synchronize
+
+_NEEDS = {
+    "scriptTask": "a script task needs a script",
+    "businessRuleTask": "a business rule task needs a decision, or a topic, class or expression",
+}
+
+
+def read_node(document: Document, element: Element, wiring: Wiring) -> Node:
+    """Without its flows and guards. A sub-process is left to be given its behaviour."""
+    tag = tag_of(element)
+    inputs, outputs = read_parameters(document, element)
+    zeebe_inputs, zeebe_outputs = read_zeebe_mappings(document, element)
+    marked = (element, *parts(element, "multiInstanceLoopCharacteristics"))
+    node = Node(
+        id=id_of(element),
+        behaviour=Pass(),
+        name=label_of(element),
+        listeners=read_listeners(document, element),
+        inputs=read_data_objects(document, element) + inputs + zeebe_inputs,
+        outputs=outputs + zeebe_outputs,
+        keeps_results=bool(zeebe_outputs),
+        loop=read_loop(document, element) if tag in ACTIVITIES else None,
+        defers_before=any(is_true(setting(at, name)) for at in marked for name in ("async", "asyncBefore")),
+        defers_after=any(is_true(setting(at, name)) for at in marked for name in ("asyncAfter", "asyncLeave")),
+        line=line_of(element),
+    )
+    data = read_associations(document, element)
+    if tag == "callActivity":
+        return read_call(document, element, node, data)
+    merges = bool(data.outputs) and not (node.outputs or data.exclusive)
+    node = replace(
+        node,
+        inputs=node.inputs + data.inputs,
+        outputs=node.outputs + data.outputs,
+        keeps_results=node.keeps_results or data.exclusive,
+    )
+    node = _with_behaviour(document, element, node, wiring)
+    if merges and isinstance(node.behaviour, Invoke):
+        return replace(node, behaviour=replace(node.behaviour, merges=True))
+    return node
+
+
+def _with_behaviour(document: Document, element: Element, node: Node, wiring: Wiring) -> Node:
+    match tag := tag_of(element):
+        case "exclusiveGateway":
+            return replace(node, routing=Routing.FIRST)
+        case "parallelGateway" | "inclusiveGateway":
+            return replace(node, behaviour=Synchronize(inclusive=tag == "inclusiveGateway"))
+        case "eventBasedGateway":
+            if node.defers_after:
+                document.report.error(element, "an event-based gateway cannot have asyncAfter")
+            _warn_of_instantiate(document, element)
+            return replace(node, behaviour=Await(kind="event"))
+        case "userTask":
+            return read_user_task(document, element, node)
+        case "receiveTask":
+            return _receive(document, element, node)
+    if tag in TASKS:
+        return _task(document, element, node)
+    if element in wiring.definitions and tag != "boundaryEvent" and node.id not in wiring.chosen:
+        return read_event(document, element, node, *wiring.definitions[element])
+    return node
+
+
+def _task(document: Document, element: Element, node: Node) -> Node:
+    tag = tag_of(element)
+    # Of the plain tasks, only jBPM's work items run anything.
+    if tag in ("task", "manualTask") and not setting(element, "taskName", DROOLS):
+        return node
+    if calling := read_service(document, element, node, element):
+        return calling
+    if document.for_camunda_7:
+        document.report.error(element, _NEEDS[tag])
+    return replace(node, behaviour=Invoke(request=Request(service=node.id)))
+
+
+def _receive(document: Document, element: Element, node: Node) -> Node:
+    _warn_of_instantiate(document, element)
+    message = read_message(document, element, element)
+    if message is None and element.get("messageRef"):
+        document.report.warning(element, "its messageRef names no message with a name: only a signal ends this wait")
+    return replace(node, behaviour=Await(kind="message"), triggers=(message,) if message else ())
+
+
+def _warn_of_instantiate(document: Document, element: Element) -> None:
+    if is_true(element.get("instantiate")):
+        document.report.warning(element, "instantiate has no effect: only a start event starts a process")

@@ -1,0 +1,119 @@
+"""Reads a process or a sub-process, with all that it holds."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from wakeful.formats.bpmn.audit import inspect
+from wakeful.formats.bpmn.catching import Guard, read_guard
+from wakeful.formats.bpmn.conflicts import check_catches, check_triggers
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.flows import read_flows
+from wakeful.formats.bpmn.nodes import read_node
+from wakeful.formats.bpmn.vocabulary import CONTAINERS, id_of, is_event_scope, parts
+from wakeful.formats.bpmn.wiring import Wiring
+from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.report import line_of
+from wakeful.model import Catch, Compensate, Flow, Model, Node, Pass, Scope, Timer, Trigger
+
+_Guarded = TypeVar("_Guarded", Node, Model)
+
+_UNSUPPORTED = {"adHocSubProcess": "an ad-hoc sub-process", "complexGateway": "a complex gateway"}
+
+
+@dataclass(slots=True)
+class Content:
+    """What a scope holds."""
+
+    wiring: Wiring
+    nodes: list[Node] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
+    """Those that start its event sub-processes."""
+    compensation: str | None = None
+
+
+def guarded(owner: _Guarded, guards: list[Guard]) -> _Guarded:
+    return replace(
+        owner,
+        timers=owner.timers + tuple(guard for guard in guards if isinstance(guard, Timer)),
+        triggers=owner.triggers + tuple(guard for guard in guards if isinstance(guard, Trigger)),
+        catches=owner.catches + tuple(guard for guard in guards if isinstance(guard, Catch)),
+    )
+
+
+def read_content(document: Document, scope: Element, parent: str | None) -> Content:
+    content = Content(Wiring(document, scope))
+    wiring = content.wiring
+    for element in (*parts(scope, "sequenceFlow"), *(definition for _, definition in wiring.definitions.values())):
+        inspect(document, element)
+    for element in wiring.elements:
+        name, tag = id_of(element), tag_of(element)
+        flows = read_flows(document, element, wiring.outgoing[name])
+        if name in wiring.links:
+            flows = (Flow(target=wiring.links[name], line=line_of(element)),)
+        if tag in _UNSUPPORTED:
+            # A stand-in keeps the flows around it from being reported too.
+            document.report.unsupported(element, _UNSUPPORTED[tag])
+            content.nodes.append(Node(id=name, behaviour=Pass(), parent=parent, flows=flows, line=line_of(element)))
+            continue
+        inspect(document, element)
+        if (tag, wiring.trigger(element)) == ("boundaryEvent", "compensate"):
+            continue
+        node = read_node(document, element, wiring)
+        node = replace(node, parent=parent, flows=flows, compensation=wiring.compensations.get(name) or None)
+        node, inner = _container(document, element, node, content) if tag in CONTAINERS else (node, [])
+        content.nodes += [_with_boundaries(document, element, node, wiring.guards[name]), *inner]
+    check_catches(document, scope, content.guards)
+    check_triggers(document, scope, content.guards)
+    return content
+
+
+def _with_boundaries(document: Document, element: Element, node: Node, guards: list[Guard]) -> Node:
+    check_catches(document, element, guards)
+    # Boundary events cover a loop as a whole, and so do not compete with what each pass waits for.
+    check_triggers(document, element, guards if node.loop or not guards else [*node.triggers, *guards])
+    return guarded(node, guards)
+
+
+def _container(document: Document, element: Element, node: Node, outer: Content) -> tuple[Node, list[Node]]:
+    content = read_content(document, element, node.id)
+    starts = list(parts(element, "startEvent"))
+    if not starts:
+        document.report.error(element, "the sub-process has no start event")
+        return node, []
+    for extra in starts[1:]:
+        document.report.error(extra, "only one start event is allowed in a sub-process")
+    if content.compensation and node.id in outer.wiring.compensations:
+        document.report.error(element, "it has both a compensation boundary event and a compensation sub-process")
+    _check_cancel(document, element, content, outer.wiring.guards[node.id])
+    node = replace(
+        guarded(node, content.guards),
+        behaviour=Scope(start=id_of(starts[0]), on_event=is_event_scope(element)),
+        compensation=content.compensation or node.compensation,
+    )
+    if is_event_scope(element):
+        _start_on_event(document, element, starts[0], content.wiring, outer)
+        keeps = any(inner.keeps_results for inner in content.nodes if inner.id == id_of(starts[0]))
+        node = replace(node, keeps_results=node.keeps_results or keeps)
+    return node, content.nodes
+
+
+def _start_on_event(document: Document, scope: Element, start: Element, wiring: Wiring, outer: Content) -> None:
+    trigger, definition = wiring.definitions[start]
+    if trigger != "compensate":
+        guard = read_guard(document, start, trigger, definition, id_of(scope))
+        outer.guards += [guard] if guard else []
+    elif tag_of(next(scope.iterancestors())) == "process":
+        document.report.error(start, "a compensation event sub-process is allowed only in a sub-process")
+    elif outer.compensation:
+        document.report.error(start, "a scope can have only one compensation event sub-process")
+    else:
+        outer.compensation = id_of(scope)
+
+
+def _check_cancel(document: Document, scope: Element, content: Content, guards: list[Guard]) -> None:
+    own = (node for node in content.nodes if node.parent == id_of(scope))
+    cancels = any(node.behaviour == Compensate(cancels=True) for node in own)
+    if cancels and not any(isinstance(guard, Catch) and guard.kind == "cancel" for guard in guards):
+        document.report.warning(scope, "the transaction has a cancel end event, but no cancel boundary event")

@@ -1,0 +1,89 @@
+"""Reads timer definitions, in ISO 8601, cron, an expression, or jBPM's short form."""
+
+import re
+from collections.abc import Callable
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import Expression, parse_cycle, parse_duration, parse_moment
+from wakeful.formats.bpmn.document import Document, Target
+from wakeful.formats.bpmn.languages import (
+    evaluable,
+    feel,
+    handled,
+    has_el,
+    is_inline,
+    plain_value,
+    source_of,
+    stated_language,
+    strict,
+)
+from wakeful.formats.bpmn.vocabulary import parts, setting
+from wakeful.formats.markup import Element, tag_of, text_of
+from wakeful.formats.report import line_of
+from wakeful.model import Timer
+
+# In the order in which Camunda 7 looks for them.
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "timeDate": parse_moment,
+    "timeCycle": parse_cycle,
+    "timeDuration": parse_duration,
+}
+_SHORT = re.compile(r"(?:(\d{1,9})d)?\s*(?:(\d{1,9})h)?\s*(?:(\d{1,9})m)?\s*(?:(\d{1,9})s)?\s*(?:(\d{1,15})(?:ms)?)?")
+
+
+def read_timer(document: Document, definition: Element, name: str) -> Timer | None:
+    times = [time for tag in _PARSERS for time in parts(definition, tag) if source_of(time)]
+    if not times:
+        document.report.error(definition, "a timer needs one of timeDate, timeDuration and timeCycle")
+        return None
+    time, tag, line = times[0], tag_of(times[0]), line_of(definition)
+    if len(times) > 1:
+        document.report.warning(definition, f"the timer has several times, and only its {tag} counts")
+    if setting(time, "endDate"):
+        document.report.unsupported(time, "the endDate of a cycle")
+    if document.target is Target.JBPM and tag != "timeDate" and (spans := _short_form(text_of(time))):
+        return Timer(name=name, duration=spans[0], repeat=spans[-1] if tag == "timeCycle" else None, line=line)
+    value = {tag: _value(document, time)}
+    return Timer(
+        name=name,
+        date=value.get("timeDate"),
+        duration=value.get("timeDuration"),
+        cycle=value.get("timeCycle"),
+        line=line,
+    )
+
+
+def _value(document: Document, time: Element) -> Expression:
+    text = source_of(time)
+    if text.startswith("="):
+        return feel(text)
+    problem = None if has_el(text) else _problem(time)
+    if problem is None and is_inline(time):
+        return strict(text)
+    if stated_language(time).lower() not in ("", "cron") or document.target is Target.SPIFF or not is_inline(time):
+        return evaluable(document, time) or plain_value(text) or handled(document, time, "", text)
+    if "(" in text:
+        return evaluable(document, time) or handled(document, time, "", text)
+    document.report.error(time, problem or "")
+    return strict("${null}")
+
+
+def _problem(time: Element) -> str | None:
+    try:
+        _PARSERS[tag_of(time)](text_of(time))
+    except ExpressionError as error:
+        return str(error)
+    return None
+
+
+def _short_form(text: str) -> list[Expression]:
+    """`1h30m`, or a delay and a period as in `1d###12h`. Nothing if the text is something else."""
+    spans = []
+    for piece in text.split("###", 1):
+        match = _SHORT.fullmatch(" ".join(piece.split()))
+        if not match or not match[0]:
+            return []
+        days, hours, minutes, seconds, milliseconds = (int(number or 0) for number in match.groups())
+        whole, rest = divmod(seconds * 1000 + milliseconds, 1000)
+        spans.append(strict(f"P{days}DT{hours}H{minutes}M{whole}.{rest:03}S"))
+    return spans

@@ -1,0 +1,153 @@
+"""Reads user tasks: who does them, by when, and on which form."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import Expression, parse_duration, parse_moment
+from wakeful.formats.bpmn.document import Document, Target
+from wakeful.formats.bpmn.forms import read_form_fields, task_text
+from wakeful.formats.bpmn.languages import (
+    feel,
+    has_el,
+    is_computed,
+    lenient,
+    list_of,
+    literal,
+    problem_with,
+    variable,
+)
+from wakeful.formats.bpmn.listeners import read_task_listeners
+from wakeful.formats.bpmn.vocabulary import ZEEBE, attribute, extension, label_of, part, parts, setting
+from wakeful.formats.markup import Element, tag_of, text_of
+from wakeful.formats.report import line_of
+from wakeful.model import Assignment, Node, Task, Tasks
+
+_ENTRY = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
+_KIND = re.compile(r"(user|group)\((.*)\)", re.DOTALL)
+
+# For each property of a task: its `camunda:` attributes, its place in Zeebe's extensions, and jBPM's input.
+_PROPERTIES = {
+    "assignee": (("assignee",), "assignmentDefinition", ("assignee",), "ActorId"),
+    "users": (("candidateUsers",), "assignmentDefinition", ("candidateUsers",), ""),
+    "groups": (("candidateGroups",), "assignmentDefinition", ("candidateGroups",), "GroupId"),
+    "due": (("dueDate",), "taskSchedule", ("dueDate",), "DueDate"),
+    "follow_up": (("followUpDate",), "taskSchedule", ("followUpDate",), ""),
+    "priority": (("priority",), "priorityDefinition", ("priority",), "Priority"),
+    "form": (("formKey", "formRef"), "formDefinition", ("formKey", "formId", "externalReference"), "TaskName"),
+}
+
+
+def read_user_task(document: Document, element: Element, node: Node) -> Node:
+    written = _written(element, node)
+    listeners, timers = read_task_listeners(document, element)
+    name = label_of(element)
+    description = "\n\n".join(filter(None, map(text_of, parts(element, "documentation"))))
+    task = Task(
+        name=_prose(name) if has_el(name) else None,
+        description=_prose(description) if description else _input(node, "Description", "Comment"),
+        assignment=_assignment(document, element, written),
+        lane=document.lane_of(element),
+        due=_time(document, element, written["due"]),
+        follow_up=_time(document, element, written["follow_up"]),
+        priority=_priority(document, element, written["priority"]),
+        form=_value(document, element, written["form"]),
+        fields=read_form_fields(document, element),
+        timers=timers,
+        listeners=listeners,
+        line=line_of(element),
+    )
+    return replace(node, behaviour=Tasks(tasks=(task,)))
+
+
+def _written(element: Element, node: Node) -> dict[str, str]:
+    """The text of each property, from whichever vendor's extension has it."""
+    written = {}
+    for name, (settings, holder, attributes, given) in _PROPERTIES.items():
+        texts = [setting(element, each) for each in settings]
+        texts += [attribute(extension(element, ZEEBE, holder), each) for each in attributes]
+        for assign in node.inputs if next(parts(element, "dataInputAssociation"), None) is not None else ():
+            if assign.name == given:
+                texts.append(assign.value.text if assign.value == lenient(assign.value.text) else variable(given).text)
+        written[name] = next(filter(None, texts), "")
+    return written
+
+
+def _input(node: Node, *names: str) -> Expression | None:
+    return next((variable(assign.name) for assign in node.inputs if assign.name in names), None)
+
+
+def _prose(text: str) -> Expression:
+    """Text for people may show `${` without meaning it."""
+    return literal(text) if problem_with(lenient(text)) else lenient(text)
+
+
+def _value(document: Document, element: Element, text: str) -> Expression | None:
+    if text.startswith("=") and document.target is Target.ZEEBE:
+        return feel(text)
+    return task_text(document, element, text)
+
+
+def _time(document: Document, element: Element, text: str) -> Expression | None:
+    if text and not is_computed(text):
+        try:
+            (parse_moment if re.match(r"\d{4}-", text) else parse_duration)(text)
+        except ExpressionError:
+            document.report.warning(element, f"{text!r} is neither a date nor a duration, and has no effect")
+            return None
+    return _value(document, element, text)
+
+
+def _priority(document: Document, element: Element, text: str) -> Expression | None:
+    if re.fullmatch(r"-?[0-9]{1,9}", text):
+        return lenient(f"${{{int(text)}}}")
+    if text and not is_computed(text):
+        document.report.warning(element, f"the priority {text!r} is not a whole number, and has no effect")
+        return None
+    return _value(document, element, text)
+
+
+def _assignment(document: Document, element: Element, written: dict[str, str]) -> Assignment:
+    people = {"assignee": [written["assignee"]], "user": [], "group": []}
+    for kind, text in _resources(document, element):
+        people[kind].append(text)
+    assignees = list(dict.fromkeys(filter(None, people["assignee"])))
+    if document.target is Target.JBPM:
+        # jBPM names the actors, and gives the task at once to one who is alone.
+        actors = list(dict.fromkeys([*(each for text in assignees for each in _entries(text)), *people["user"]]))
+        assignees, people["user"] = (actors, []) if len(actors) == 1 else ([], actors)
+    if len(assignees) > 1:
+        document.report.warning(element, f"the task has several assignees, and only {assignees[0]!r} counts")
+
+    def candidates(texts: list[str]) -> Expression | None:
+        values = [value for text in texts if (value := _value(document, element, text))]
+        return list_of(values) if len(values) > 1 else next(iter(values), None)
+
+    return Assignment(
+        assignee=_value(document, element, assignees[0]) if assignees else None,
+        users=candidates(people["user"] + _entries(written["users"])),
+        groups=candidates(people["group"] + _entries(written["groups"])),
+    )
+
+
+def _entries(text: str) -> list[str]:
+    return [text] if text.startswith("=") else [entry.strip() for entry in _ENTRY.findall(text) if entry.strip()]
+
+
+def _resources(document: Document, element: Element) -> Iterator[tuple[str, str]]:
+    """Whom BPMN's own elements name, each as an `assignee`, a `user` or a `group`."""
+    for role in parts(element, "performer", "humanPerformer", "potentialOwner"):
+        holder = part(role, "resourceAssignmentExpression")
+        text = "" if holder is None else text_of(part(holder, "formalExpression", "expression"))
+        resource = document.find(text_of(part(role, "resourceRef")), "resource")
+        if not text and resource is not None:
+            yield "group", label_of(resource)
+        elif tag_of(role) != "potentialOwner":
+            yield "assignee", text
+        else:
+            for entry in _entries(text):
+                kind = _KIND.fullmatch(entry)
+                plain = "user" if document.target is Target.JBPM else "group"
+                yield (kind[1], kind[2].strip()) if kind else (plain, entry)

@@ -1,0 +1,112 @@
+"""Models as jBPM, Spiff and Flowable save them."""
+
+from bpmn.drawing import after, begin, boundary, catch, each, flow, node, process, tasks
+
+JBPM = (
+    '<extensionElements><drools:import name="java.util.List"/></extensionElements>'
+    '<property id="v" name="user"/><property id="w" name="answer"/>'
+)
+SPIFF = 'xmlns:spiff="http://spiffworkflow.org/bpmn/schema/1.0/core"'
+
+
+def data(inputs=(), outputs=(), constants=()):
+    """The inputs and outputs of a node, each with its association."""
+    inputs, outputs, constants = dict(inputs), dict(outputs), dict(constants)
+    declared = [f'<dataInput id="in-{name}" name="{name}"/>' for name in inputs | constants]
+    declared += [f'<dataOutput id="out-{name}" name="{name}"/>' for name in outputs]
+    links = [("Input", f"<sourceRef>{ref}</sourceRef><targetRef>in-{name}</targetRef>") for name, ref in inputs.items()]
+    links += [
+        ("Input", f"<targetRef>in-{name}</targetRef><assignment><from>{text}</from><to>in-{name}</to></assignment>")
+        for name, text in constants.items()
+    ]
+    links += [
+        ("Output", f"<sourceRef>out-{name}</sourceRef><targetRef>{ref}</targetRef>") for name, ref in outputs.items()
+    ]
+    associations = "".join(f"<data{kind}Association>{ends}</data{kind}Association>" for kind, ends in links)
+    return f"<ioSpecification>{''.join(declared)}</ioSpecification>{associations}"
+
+
+def test_a_work_item_is_a_service_between_its_scripts(harness, start, heard):
+    log = heard("a.start", "a.start.2", "a.end")
+    calls = harness.stub("Email", {"Result": "sent", "noise": 1})
+    scripts = "".join(
+        f"<drools:{tag}-script><drools:script>log();</drools:script></drools:{tag}-script>"
+        for tag in ("onEntry", "onEntry", "onExit")
+    )
+    mapped = data({"To": "v"}, {"Result": "w"}, {"Body": "Hello #{user}"})
+    task = node("task", "a", mapped, attributes='drools:taskName="Email"', extensions=scripts)
+    run = start(JBPM, begin("a"), task, variables={"user": "ann"})
+    assert calls[0].variables == {"user": "ann", "To": "ann", "Body": "Hello ann"}
+    assert (log, run.variables) == (["a.start", "a.start.2", "a.end"], {"user": "ann", "answer": "sent"})
+
+
+def test_a_human_task_takes_its_people_from_its_inputs(harness, start):
+    mapped = data({"ActorId": "v"}, {"verdict": "w"}, {"GroupId": "HR,PM", "Priority": "3", "Comment": "See #{user}"})
+    run = start(JBPM, begin("a"), node("userTask", "a", mapped), variables={"user": "ann"})
+    (task,) = harness.engine.tasks()
+    assert (task.assignee, list(task.candidate_groups), task.priority) == ("ann", ["HR", "PM"], 3)
+    assert task.description == "See ann"
+    run.signal("a", {"verdict": "good"})
+    assert run.variables == {"user": "ann", "answer": "good"}
+
+
+def test_a_loop_of_calls_maps_each_item_in_and_each_result_out(harness, start):
+    doubling = node("serviceTask", "d", attributes='camunda:expression="${n * 2}" camunda:resultVariable="twice"')
+    harness.engine.deploy(process(begin("d"), doubling, id="child"))
+    refs = "<loopDataInputRef>in-all</loopDataInputRef><loopDataOutputRef>out-all</loopDataOutputRef>"
+    marker = each(content=f'{refs}<inputDataItem id="item"/><outputDataItem id="result"/>')
+    mapped = data({"all": "v", "n": "item"}, {"all": "w", "twice": "result"})
+    call = node("callActivity", "c", mapped, marker, attributes='calledElement="child"')
+    assert start(JBPM, begin("c"), call, variables={"user": [1, 2]}).variables == {"user": [1, 2], "answer": [2, 4]}
+
+
+def test_jbpm_has_short_timers(harness, start):
+    nag = boundary("a", after("1h30m###1h", "timeCycle"), "b", interrupting=False)
+    run = start(JBPM, begin("a"), tasks("a"), nag)
+    harness.skip(minutes=89)
+    assert run.waiting_at == ["a"]
+    harness.skip(minutes=61)
+    assert run.waiting_at == ["a", "b", "b"]
+
+
+def test_jbpm_tests_flows_by_their_priority(start):
+    flows = [
+        flow("g", target, "${true}").replace(" id=", f' drools:priority="{priority}" id=')
+        for target, priority in (("a", 2), ("b", 1))
+    ]
+    assert start(begin("g"), node("exclusiveGateway", "g"), *flows, tasks("a", "b")).waiting_at == ["b"]
+
+
+def test_a_spiff_operator_is_a_service_in_a_loop(harness, start):
+    harness.stub("http/Get", lambda call: f"{call.variables['url']}{call.variables['page']}")
+    operator = (
+        f'<spiff:serviceTaskOperator {SPIFF} id="http/Get" resultVariable="result"><spiff:parameters>'
+        """<spiff:parameter id="url" value="'/p/'"/><spiff:parameter id="page" value="n"/>"""
+        "</spiff:parameters></spiff:serviceTaskOperator>"
+    )
+    items = '<inputDataItem id="n" name="a number"/><outputDataItem id="result" name="a page"/>'
+    marker = each(content=f"<loopCardinality>2</loopCardinality><loopDataOutputRef>pages</loopDataOutputRef>{items}")
+    assert start(begin("a"), node("serviceTask", "a", marker, extensions=operator)).variables == {
+        "pages": ["/p/0", "/p/1"]
+    }
+
+
+def test_spiff_scripts_conditions_and_timers(harness, start):
+    harness.engine.handler("a.end")(lambda ctx: ctx.variables.update(n=2))
+    harness.engine.handler("a-c")(lambda ctx: ctx.variables["n"] == 2)
+    task = node("task", "a", extensions=f"<spiff:postScript {SPIFF}>n = 2</spiff:postScript>")
+    run = start(begin("a"), task, flow("a", "c", "n == 2"), catch("c", after('"PT1H"')), variables={"n": 0})
+    assert run.waiting_at == ["c"]
+    harness.skip(hours=1)
+    assert run.status == "completed"
+
+
+def test_a_flowable_event_is_sent_by_a_service(harness, start):
+    calls = harness.stub("analyse", {"mood": "calm", "noise": 1})
+    settings = (
+        '<flowable:eventType>analyse</flowable:eventType><flowable:eventInParameter source="${a}" target="text"/>'
+        '<flowable:eventOutParameter source="mood" target="m"/>'
+    )
+    task = node("serviceTask", "a", attributes='flowable:type="send-event"', extensions=settings)
+    run = start(begin("a"), task, variables={"a": "hi"})
+    assert (calls[0].variables["text"], run.variables) == ("hi", {"a": "hi", "m": "calm"})
