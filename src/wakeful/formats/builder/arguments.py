@@ -1,7 +1,8 @@
 """Checks the arguments of a builder call, and turns them into parts of a model."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -19,6 +20,8 @@ from wakeful.formats.builder.mistakes import caller, mistake
 from wakeful.formats.builder.names import Reference
 from wakeful.model import Assign, Copy, Path, Timer
 
+_YEAR = re.compile(r"\d{4}-")
+
 Code = str | Callable[..., Any]
 """A callable, or the name under which one is registered."""
 
@@ -34,6 +37,12 @@ def name(text: object, role: str) -> str:
 
 def optional_name(text: object, role: str) -> str | None:
     return None if text is None else name(text, role)
+
+
+def variable(text: object, role: str) -> str:
+    if not isinstance(text, str) or not text.isidentifier():
+        raise mistake(f"{role} must be the name of a variable, such as 'line', not {text!r}")
+    return str(text)
 
 
 def service(code: Code) -> Reference:
@@ -63,6 +72,19 @@ def template(text: str) -> Expression:
     result = Expression(str(text), Dialect.STRICT_EL)
     _check(compile_expression, result)
     return result
+
+
+def label(text: object, role: str) -> Expression:
+    """A name, which may hold `#{...}`."""
+    return template(name(text, role))
+
+
+def candidates(given: str | Sequence[str], role: str) -> Expression | None:
+    if isinstance(given, str):
+        return label(given, role)
+    if not isinstance(given, Sequence):
+        raise mistake(f"{role} must be a name or a list of names, not {given!r}")
+    return Expression("", Dialect.LIST, tuple(label(each, f"each of {role}") for each in given)) if given else None
 
 
 def expression(value: Value) -> Expression:
@@ -113,6 +135,11 @@ def timer(duration: timedelta | str | None, until: date | str | None) -> Timer:
     if until is not None and duration is None:
         return Timer("", date=_time(until, parse_moment))
     raise mistake("give either a duration or until=")
+
+
+def due(value: timedelta | date | str) -> Expression:
+    is_date = isinstance(value, date) or (isinstance(value, str) and _YEAR.match(value))
+    return _time(value, parse_moment if is_date else parse_duration)
 
 
 def _time(value: timedelta | date | str, parse: Callable[[object], object]) -> Expression:

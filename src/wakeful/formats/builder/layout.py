@@ -22,10 +22,10 @@ from wakeful.formats.builder.outline import (
 from wakeful.model import Behaviour, Decide, End, Flow, Handle, Node, Pass, Routing, Scope, Start, Synchronize
 
 
-def lay_out(outline: Outline, names: Names) -> tuple[Node, ...]:
+def lay_out(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
     layout = _Layout(outline, names)
     end = layout.new_id("end")
-    layout.add_step(START, Start(), outline.main, _entry(outline.main, end))
+    layout.add_step(START, start, outline.main, _entry(outline.main, end))
     layout.add_closed_block(outline.main, end)
     if findings := _unfinished_blocks(outline) or layout.bad_jumps() or layout.unreachable_steps():
         raise ModelError(findings)
@@ -94,7 +94,9 @@ class _Layout:
             flows=(Flow(after), *named),
             routing=Routing.DEFAULT,
             timers=tuple(timer for timer, _ in task.timeouts),
+            triggers=task.triggers,
             catches=tuple(catch for catch, _ in task.catches),
+            loop=task.loop,
         )
         self._add(block, node)
         if task.body and isinstance(node.behaviour, Scope):

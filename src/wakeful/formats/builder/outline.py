@@ -8,7 +8,7 @@ from wakeful.expressions import Expression
 from wakeful.formats.builder import arguments
 from wakeful.formats.builder.mistakes import Place, caller, mistake
 from wakeful.formats.builder.names import Names, Reference
-from wakeful.model import Behaviour, Catch, End, Throw, Timer
+from wakeful.model import Behaviour, Catch, End, Loop, Throw, Timer, Trigger
 
 START = "start"
 
@@ -42,6 +42,9 @@ class Task(Element):
     behaviour: Callable[[Names], Behaviour]
     """Made late, since only the engine knows which callables already have a name."""
     body: Block | None = None
+    loop: Loop | None = None
+    triggers: tuple[Trigger, ...] = ()
+    takes_transitions: bool = True
     transitions: dict[str, Block] = field(default_factory=dict)
     catches: list[tuple[Catch, Block]] = field(default_factory=list)
     timeouts: list[tuple[Timer, Block]] = field(default_factory=list)

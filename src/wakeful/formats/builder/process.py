@@ -1,15 +1,11 @@
 """The builder's public face."""
 
 import re
-from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from datetime import date, timedelta
 
-from msgspec.structs import replace
-
-from wakeful.expressions import Expression
+from wakeful.expressions import Dialect, Expression
 from wakeful.formats.builder import arguments
-from wakeful.formats.builder.arguments import Code, Value
+from wakeful.formats.builder.arguments import Code
 from wakeful.formats.builder.layout import lay_out
 from wakeful.formats.builder.mistakes import mistake
 from wakeful.formats.builder.names import Bindings, NameOf, Names
@@ -19,102 +15,33 @@ from wakeful.formats.builder.outline import (
     BlockWriter,
     Choice,
     Goto,
-    Outline,
     Split,
     Stop,
     Strand,
     Task,
 )
 from wakeful.formats.builder.step import ScopeWriter, Step
-from wakeful.model import (
-    Act,
-    Await,
-    Behaviour,
-    End,
-    Evaluate,
-    Handle,
-    Invoke,
-    Model,
-    Notify,
-    Request,
-    Scope,
-    Sleep,
-    Throw,
-)
+from wakeful.formats.builder.steps import Steps
+from wakeful.model import End, Loop, Model, Scope, Start, Throw, Trigger
 
 _WORDS_IN_AN_ID = 5
 
 
-class Process:
+class Process(Steps):
     """A process written in Python. Each call appends a step; nothing runs until an instance does."""
 
     def __init__(self, name: str, *, title: str = "") -> None:
-        self.name = arguments.name(name, "the name of a process")
+        super().__init__(name)
         self.title = arguments.name(title, "a title") if title else ""
-        self._outline = Outline()
+        self._start = Start()
 
-    def call(
-        self,
-        service: Code,
-        *,
-        send: Mapping[str, Value] | None = None,
-        receive: Mapping[str, str] | None = None,
-        result: str | None = None,
-        id: str | None = None,
-    ) -> Step:
-        """Calls a service and waits for its answer.
-
-        `send` maps entries of the request to expressions; without it all variables are sent. `receive` maps
-        variables to entries of the reply, and `result` names one variable for all of it; without either,
-        the reply is merged into the variables.
-        """
-        if receive is not None and result is not None:
-            raise mistake("give receive= or result=, not both")
-        target, mappings = arguments.service(service), arguments.request_mappings(send)
-        reply, result = arguments.reply_mappings(receive), arguments.optional_name(result, "result")
-        return self._add_task(
-            self._outline.new_id(id, target.label),
-            lambda names: Invoke(Request(names.service(target), mappings), reply, result),
-            can_fault=True,
+    def start_on(self, message: str) -> None:
+        """Lets `engine.publish(message)` start an instance, as `engine.start` still can."""
+        if self._start.trigger or self._outline.main.items:
+            raise mistake("start_on() must come once, before the first step")
+        self._start = Start(
+            Trigger("message", Expression(arguments.name(message, "the name of a message"), Dialect.TEXT))
         )
-
-    def notify(self, service: Code, *, send: Mapping[str, Value] | None = None, id: str | None = None) -> None:
-        """Calls a service without waiting. Delivery is still durable and retried."""
-        target, mappings = arguments.service(service), arguments.request_mappings(send)
-        self._add_task(
-            self._outline.new_id(id, target.label),
-            lambda names: Act(Notify(Request(names.service(target), mappings))),
-        )
-
-    def run(self, handler: Code, *, id: str | None = None) -> Step:
-        """Runs a quick function of the context inside the step, or a StateProxy class."""
-        target = arguments.handler(handler)
-        return self._add_task(
-            self._outline.new_id(id, target.label),
-            lambda names: Act(Handle(names.handler(target))),
-            can_fault=True,
-        )
-
-    def set(self, variable: str, value: Value, *, id: str | None = None) -> None:
-        """Sets a variable to the value of an expression."""
-        action = Evaluate(arguments.expression(value), arguments.name(variable, "a variable"))
-        self._add_task(self._outline.new_id(id, f"set-{variable}"), lambda names: Act(action))
-
-    def wait(self, id: str) -> Step:
-        """Waits for `engine.signal(instance, at=id)`."""
-        return self._add_task(self._outline.new_id(arguments.name(id, "an id")), lambda names: Await())
-
-    def sleep(
-        self,
-        duration: timedelta | str | None = None,
-        *,
-        until: date | str | None = None,
-        id: str | None = None,
-    ) -> Step:
-        """Waits for a time, or until a date. Text is literal here unless it holds `#{...}`."""
-        timer = arguments.timer(duration, until)
-        step_id = self._outline.new_id(id, "sleep")
-        return self._add_task(step_id, lambda names: Sleep(replace(timer, name=step_id)))
 
     def when(self, condition: Code, *, id: str | None = None) -> AbstractContextManager[None]:
         """Runs the block if the expression, or the function of the context, is true."""
@@ -158,11 +85,34 @@ class Process:
 
     def scope(self, id: str) -> AbstractContextManager[Step]:
         """Groups steps, so that one `on_fault` or `on_timeout` covers them all."""
-        scope_id = self._outline.new_id(arguments.name(id, "an id"))
-        scope = Scope(start=self._outline.new_id(None, f"{scope_id}.start"))
-        body = Block(Strand(scope_id))
-        step = self._add_task(scope_id, lambda names: scope, can_fault=True, body=body)
-        return ScopeWriter(BlockWriter(self._outline, body), step)
+        return self._add_scope(self._outline.new_id(arguments.name(id, "an id")))
+
+    def for_each(
+        self,
+        item: str,
+        collection: str,
+        *,
+        parallel: bool = False,
+        collect: str | None = None,
+        into: str | None = None,
+        id: str | None = None,
+    ) -> AbstractContextManager[Step]:
+        """Runs the block, as a scope, with the variable `item` set to each element of a list.
+
+        Each run has the variable `collect` for itself, and `into` takes the list of their values.
+        """
+        if (collect is None) != (into is None):
+            raise mistake("give collect= and into= together")
+        own = () if collect is None else (arguments.variable(collect, "collect"),)
+        loop = Loop(
+            collection=arguments.expression(arguments.name(collection, "the expression for a list")),
+            parallel=bool(parallel),
+            item=arguments.variable(item, "the item"),
+            output=arguments.optional_name(into, "into"),
+            result=arguments.expression(collect) if own else None,
+            own=own,
+        )
+        return self._add_scope(self._outline.new_id(id, f"each-{item}"), loop)
 
     def goto(self, step: str | Step) -> None:
         """Goes on at another step, earlier or later."""
@@ -187,25 +137,20 @@ class Process:
 
     def build(self, name_of: NameOf | None = None) -> Model:
         """The model of the steps so far. `engine.deploy` calls this."""
-        return Model(self.name, START, lay_out(self._outline, Names(self.name, name_of)), title=self.title)
+        nodes = lay_out(self._outline, Names(self.name, name_of), self._start)
+        return Model(self.name, START, nodes, title=self.title)
 
     def bindings(self, name_of: NameOf | None = None) -> Bindings:
         """The callables that `name_of` does not know, under the names that the model gives them."""
         names = Names(self.name, name_of)
-        lay_out(self._outline, names)
+        lay_out(self._outline, names, self._start)
         return names.bindings
 
-    def _add_task(
-        self,
-        id: str,
-        behaviour: Callable[[Names], Behaviour],
-        *,
-        can_fault: bool = False,
-        body: Block | None = None,
-    ) -> Step:
-        task = Task(id, behaviour, body)
-        self._outline.add(task)
-        return Step(self._outline, task, self._outline.current.strand, can_fault=can_fault)
+    def _add_scope(self, id: str, loop: Loop | None = None) -> ScopeWriter:
+        scope = Scope(start=self._outline.new_id(None, f"{id}.start"))
+        body = Block(Strand(id))
+        step = self._add(Task(id, lambda names: scope, body, loop=loop), can_fault=True)
+        return ScopeWriter(BlockWriter(self._outline, body), step)
 
     def _choice(self, keyword: str, condition: Code, id: str | None) -> Choice:
         test = arguments.condition(condition)

@@ -29,6 +29,8 @@ class Step:
         transition = arguments.name(transition, "a transition")
         if self._task.body:
             raise mistake("nothing can name a transition of a scope; use fail() and on_fault()", self.id)
+        if not self._task.takes_transitions:
+            raise mistake("a message or a called process names no transition; use when() after the step", self.id)
         if transition in self._task.transitions:
             raise mistake(f"there is already a block for the transition {transition!r}", self.id)
         block = self._task.transitions[transition] = Block(self._strand)
@@ -44,7 +46,7 @@ class Step:
         """Runs the block on a fault with this code; without one, on any that no other block names."""
         code = arguments.optional_name(code, "a fault's code")
         if not self._can_fault:
-            raise mistake("only call(), run() and scope() can meet a fault", self.id)
+            raise mistake("only call(), run(), call_process(), for_each() and scope() can meet a fault", self.id)
         if any(catch.code == code for catch, _ in self._task.catches):
             raise mistake(f"there is already a block for {repr(code) if code else 'any fault'}", self.id)
         catch = Catch(
