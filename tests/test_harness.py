@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from formats.samples import bpmn, flow
 from support import calling
 
 from wakeful import InvalidArgument, NotWaiting, Process, Registry
@@ -45,3 +46,37 @@ def test_it_never_uses_the_configured_database(tmp_path, monkeypatch):
     with Harness(calling()) as harness:
         assert harness.start("p").status == "completed"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_tasks_and_called_instances_are_reached_from_a_run():
+    review, order = Process("review"), Process("order")
+    review.user_task("approve", title="Approve it")
+    order.call_process(review)
+    with Harness(order, review) as harness:
+        run = harness.start(order)
+        (child,) = run.children
+        assert [each.id for each in harness.runs(review)] == [child.id]
+        child.claim("Approve it", "ann")
+        assert [task.assignee for task in child.tasks] == ["ann"]
+        with pytest.raises(NotWaiting, match="no task is open at 'approve'"):
+            run.complete("approve")
+        child.complete("approve", {"ok": True})
+        assert (run.status, run.variables) == ("completed", {"ok": True})
+
+
+def test_signals_and_variables_move_a_run():
+    model = bpmn(
+        f"""<intermediateCatchEvent id="a"><signalEventDefinition signalRef="s"/></intermediateCatchEvent>
+        {flow("a", "b")}
+        <intermediateCatchEvent id="b">
+        <conditionalEventDefinition><condition>${{stock > 0}}</condition></conditionalEventDefinition>
+        </intermediateCatchEvent>""",
+        beside='<signal id="s" name="open"/>',
+    )
+    with Harness(model) as harness:
+        run = harness.start("p")
+        assert harness.publish("open") is None
+        harness.broadcast("open", {"stock": 0})
+        assert run.waiting_at == ["b"]
+        run.set({"stock": 1})
+        assert run.status == "completed"

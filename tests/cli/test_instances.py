@@ -16,7 +16,19 @@ def start(variables=None, key=None):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["list"], ["start", "order"], ["show", NO_SUCH_ID], ["signal", NO_SUCH_ID], ["cancel", NO_SUCH_ID]]
+    "arguments",
+    [
+        ["list"],
+        ["start", "order"],
+        ["show", NO_SUCH_ID],
+        ["signal", NO_SUCH_ID],
+        ["cancel", NO_SUCH_ID],
+        ["why", NO_SUCH_ID],
+        ["publish", "m"],
+        ["broadcast", "s"],
+        ["messages"],
+        ["tasks"],
+    ],
 )
 def test_these_commands_create_no_database(arguments):
     assert "there is no database at" in refusal(*arguments)

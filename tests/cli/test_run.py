@@ -8,9 +8,9 @@ def test_run_shows_the_trail_and_a_hint_that_works():
     result = wakeful("run", "order.bpmn", "--app", "shop.py", "--db", "sqlite:///my orders.db")
     trail = [line.split()[-1] for line in result.stdout.splitlines() if " entered " in line]
     assert trail == ["placed", "charge", "approve"]
-    assert "approve waits for a signal" in result.stdout
-    signal, worker = hinted(result)
-    assert document(*signal)["status"] == "completed"
+    assert "approve waits for a task" in result.stdout
+    complete, worker = hinted(result)
+    assert document(*complete)["status"] == "completed"
     assert worker == ["worker", "--db", "sqlite:///my orders.db", "--app", "shop.py"]
 
 

@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from wakeful.cli import check, database, demo, host, instances, models, recovery, work
+from wakeful.cli import check, database, demo, host, instances, messages, models, recovery, tasks, work
 from wakeful.cli.refusals import Commands
 
 __all__ = ["main"]
@@ -40,8 +40,17 @@ for _command in (
     instances.start,
     instances.list_instances,
     instances.show,
+    instances.why,
     instances.signal,
+    instances.set_variables,
     instances.cancel,
+    messages.publish,
+    messages.broadcast,
+    messages.messages,
+    tasks.tasks,
+    tasks.claim,
+    tasks.assign,
+    tasks.complete,
     recovery.resume,
     database.db,
 ):

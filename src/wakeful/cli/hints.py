@@ -1,5 +1,6 @@
 """The commands that would move things on."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,35 +8,65 @@ from wakeful.cli.options import Target
 from wakeful.cli.text import Styled, heading, say
 
 if TYPE_CHECKING:
-    from wakeful.api import Engine, Instance, ResumeReport, Wait
+    from wakeful.api import Engine, Instance, ResumeReport, Task, Wait
 
 Hints = dict[str, str]
 """Each command, with what it does."""
 
 
-def next_steps(instance: "Instance", engine: "Engine", target: Target) -> Hints:
+def needs_signal(wait: "Wait") -> bool:
+    """Whether `signal` is the way to end it, as for a receive task that names no message."""
+    if wait.kind == "message":
+        return all(subscription.kind != "message" for subscription in wait.subscriptions)
+    return wait.kind in ("signal", "task") and not wait.tasks
+
+
+def next_steps(instances: "list[Instance]", tasks: "Mapping[str, Task]", engine: "Engine", target: Target) -> Hints:
+    """For an instance and those that it has called."""
     hints: Hints = {}
-    if instance.incidents:
-        command = target.command("resume", instance.id, "--no-simulate")
+    if instances[0].status == "suspended" or instances[0].incidents:
+        command = target.command("resume", instances[0].id, "--no-simulate")
         hints[command] = f"Try again, once the cause is mended{_app_advice(engine)}"
-    failed = {incident.element for incident in instance.incidents if not incident.one_way}
     unbound: list[str] = []
     needs_worker = False
-    for wait in instance.waits:
-        code = wait.handler or wait.service
-        if wait.kind in ("signal", "task", "message"):
-            hints[target.command("signal", instance.id, *_address(wait))] = f"End the wait at {wait.element}"
-        elif code and wait.element not in failed:
-            needs_worker = True
-            if code not in engine.served() and code not in engine.handlers:
-                unbound.append(code)
-        needs_worker |= bool(wait.timers)
+    served = {*engine.served(), *engine.handlers}
+    for instance in instances:
+        failed = {incident.element for incident in instance.incidents if not incident.one_way}
+        # The oldest wait at an element speaks for all the items of a loop.
+        firsts: dict[str, Wait] = {}
+        for wait in instance.waits:
+            if firsts.setdefault(wait.element, wait) is wait:
+                hints |= {target.command(*words): purpose for words, purpose in _inputs(instance, wait, tasks)}
+            code = wait.handler or wait.service
+            if code and wait.element not in failed:
+                needs_worker = True
+                if code not in served:
+                    unbound.append(code)
+            needs_worker |= bool(wait.timers)
     if unbound:
         names = ", ".join(dict.fromkeys(unbound))
         hints[replace(target, app="YOUR_APP.py").command("worker")] = f"Run a worker whose app binds {names}"
     elif needs_worker:
         hints[target.command("worker")] = "Run a worker, if none is running, for calls, retries and timers"
     return hints
+
+
+def _inputs(instance: "Instance", wait: "Wait", tasks: "Mapping[str, Task]") -> Iterator[tuple[list[str], str]]:
+    if needs_signal(wait):
+        yield ["signal", instance.id, *_address(wait)], f"End the wait at {wait.element}"
+    for task in (tasks[id] for id in wait.tasks if id in tasks):
+        if task.fields:
+            yield ["tasks", task.id], f"See the form of {task.name}"
+        blanks = [f"--var={field.name}=VALUE" for field in task.fields if field.required and field.value is None]
+        yield ["complete", task.id, *blanks], f"Complete {task.name}"
+    for each in wait.subscriptions:
+        if each.kind == "message":
+            key = [] if each.key is None else ["--key", each.key]
+            yield ["publish", *key, *_argument(each.name)], f"Send the message {each.name}"
+        elif each.kind == "broadcast":
+            yield ["broadcast", *_argument(each.name)], f"Send {each.name} to all that listen for it"
+        else:
+            yield ["set", instance.id, "--var=NAME=VALUE"], "Set a variable that a condition tests"
 
 
 def after_resume(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
@@ -58,6 +89,10 @@ def show_hints(hints: Hints) -> None:
 def _app_advice(engine: "Engine") -> str:
     has_code = engine.services or engine.handlers or engine.settings.routes
     return "" if has_code else " (add --app, unless a worker with your code is running)"
+
+
+def _argument(name: str) -> list[str]:
+    return ["--", name] if name.startswith("-") else [name]
 
 
 def _address(wait: "Wait") -> list[str]:

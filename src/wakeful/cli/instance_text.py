@@ -1,19 +1,21 @@
 """An instance, for people."""
 
-import json
-from datetime import UTC, datetime
-from decimal import Decimal
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from wakeful.cli.text import Piece, Styled, counted, heading, say, table
+from wakeful.cli.hints import needs_signal
+from wakeful.cli.task_text import holders
+from wakeful.cli.text import Piece, Styled, counted, header, heading, moment, say, table, value_text
 from wakeful.errors import UnreadableState
 
 if TYPE_CHECKING:
-    from wakeful.api import HistoryEvent, Instance, Wait
+    from wakeful.api import HistoryEvent, Instance, Subscription, Task, Wait
 
 LONGEST_VALUE = 200
 MOST_EVENTS = 100
-LIST_HEADER = [Styled(title, bold=True) for title in ("ID", "PROCESS", "STATUS", "STARTED", "KEY", "AT")]
+MOST_WAITS = 50
+MOST_CHILDREN = 5
+LIST_HEADER = header("ID", "PROCESS", "STATUS", "STARTED", "KEY", "AT")
 
 _COLOURS = {
     "active": "cyan",
@@ -25,9 +27,11 @@ _COLOURS = {
     "retrying": "yellow",
 }
 _AWAITED = {
-    "signal": "a signal",
-    "task": "a signal",
-    "message": "a signal",
+    "message": "a message",
+    "broadcast": "a broadcast",
+    "condition": "a condition to hold",
+    "event": "the first of its events",
+    "child": "its compensation",
     "timer": "its timer",
     "join": "the other branches",
     "incident": "a resume",
@@ -40,19 +44,22 @@ def list_row(instance: "Instance") -> list[Piece]:
     except UnreadableState:
         # One damaged instance must not hide the others. `show` gives the cause.
         places = "(unreadable)"
-    started = _moment(instance.started_at)
-    return [instance.id, instance.process, _coloured(instance.status), started, instance.key or "-", places or "-"]
+    started = moment(instance.started_at)
+    return [instance.id, instance.process, coloured(instance.status), started, instance.key or "-", places or "-"]
 
 
 def show_status(instance: "Instance") -> None:
-    say(Styled(instance.id, bold=True), "  ", _coloured(instance.status))
+    say(Styled(instance.id, bold=True), "  ", coloured(instance.status))
+    more = len(instance.children) - MOST_CHILDREN
+    is_held_up = instance.status == "suspended" and all(incident.one_way for incident in instance.incidents)
     facts = {
+        "cause": "an instance that it called has an incident" if is_held_up else None,
         "process": f"{instance.process}, version {instance.version}",
         "key": instance.key,
-        "started": _moment(instance.started_at),
-        "ended": instance.ended_at and _moment(instance.ended_at),
+        "started": moment(instance.started_at),
+        "ended": instance.ended_at and moment(instance.ended_at),
         "parent": instance.parent_id,
-        "children": " ".join(instance.children),
+        "children": " ".join(instance.children[:MOST_CHILDREN]) + (f" and {more:,} more" if more > 0 else ""),
     }
     table((Styled(name, dim=True), fact) for name, fact in facts.items() if fact)
 
@@ -60,18 +67,30 @@ def show_status(instance: "Instance") -> None:
 def show_variables(instance: "Instance", *, full: bool = False) -> None:
     if instance.variables:
         heading("Variables")
-        table((name, _shortened(_value(value), full)) for name, value in instance.variables.items())
+        table((name, _shortened(value_text(value), full)) for name, value in instance.variables.items())
 
 
-def show_waits(instance: "Instance", *, tokens: bool = False) -> None:
+def show_waits(
+    instance: "Instance", tasks: "Mapping[str, Task]", statuses: Mapping[str, str], *, tokens: bool, full: bool
+) -> None:
+    """`tasks` and `statuses` hold what is known of its tasks and of the instances that it has called."""
     if instance.waits:
         heading("Waits")
-    for wait in instance.waits:
-        say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {_moment(wait.since)}")
-        details = [("wait", wait.id), *(("timer", f"{timer.name}, due {_moment(timer.due)}") for timer in wait.timers)]
+    waits = instance.waits if full else instance.waits[:MOST_WAITS]
+    for wait in waits:
+        say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment(wait.since)}")
+        details = [("wait", wait.id)]
+        details += [("task", f"{id}{_about(tasks.get(id))}") for id in wait.tasks]
+        if wait.child_id:
+            note = ", which is suspended" if statuses.get(wait.child_id) == "suspended" else ""
+            details.append(("instance", f"{wait.child_id}{note}"))
+        details += map(_listened_for, wait.subscriptions)
+        details += [("timer", f"{timer.name}, due {moment(timer.due)}") for timer in wait.timers]
         if tokens and wait.reply_token:
             details.append(("reply token", wait.reply_token))
         table(((Styled(name, dim=True), detail) for name, detail in details), indent="    ")
+    if further := len(instance.waits) - len(waits):
+        say(Styled(f"  ({counted(further, 'more wait')}; `wakeful show --full` has all)", dim=True))
 
 
 def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:
@@ -80,7 +99,7 @@ def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:
     for incident in instance.incidents:
         kind = "the one-way call" if incident.one_way else "the call"
         what = f": {kind} to {incident.service}" if incident.service else ""
-        when = f" failed after {counted(incident.tries, 'try', 'tries')}, at {_moment(incident.since)}"
+        when = f" failed after {counted(incident.tries, 'try', 'tries')}, at {moment(incident.since)}"
         say("  ", Styled(incident.element or instance.process, bold=True), what, when)
         say("    ", Styled(incident.cause, "red"))
         for line in incident.traceback.splitlines() if tracebacks else ():
@@ -93,7 +112,7 @@ def show_history(title: str, history: "list[HistoryEvent]", *, full: bool = Fals
     if earlier := len(history) - len(events):
         say(Styled(f"  ({counted(earlier, 'earlier event')}; `wakeful show --full` has all)", dim=True))
     table(
-        (Styled(_moment(each.time), dim=True), _coloured(each.kind), each.element or "", _detail(each, full))
+        (Styled(moment(each.time), dim=True), coloured(each.kind), each.element or "", _detail(each, full))
         for each in events
     )
 
@@ -101,7 +120,23 @@ def show_history(title: str, history: "list[HistoryEvent]", *, full: bool = Fals
 def _awaited(wait: "Wait") -> str:
     if wait.handler:
         return f"a worker with the handler {wait.handler}"
-    return f"the service {wait.service}" if wait.service else _AWAITED.get(wait.kind, wait.kind)
+    if wait.service:
+        return f"the service {wait.service}"
+    if wait.tasks:
+        return "a task" if len(wait.tasks) == 1 else f"{len(wait.tasks):,} tasks"
+    if wait.child_id:
+        return "a called instance"
+    return "a signal" if needs_signal(wait) else _AWAITED.get(wait.kind, wait.kind)
+
+
+def _about(task: "Task | None") -> str:
+    return f": {task.name}, {holders(task)}{f', due {moment(task.due)}' if task.due else ''}" if task else ""
+
+
+def _listened_for(subscription: "Subscription") -> tuple[str, str]:
+    if subscription.kind != "message":
+        return subscription.kind, subscription.name
+    return "message", f"{subscription.name}, {'no key' if subscription.key is None else f'key {subscription.key}'}"
 
 
 def _detail(event: "HistoryEvent", full: bool) -> str:
@@ -112,19 +147,9 @@ def _detail(event: "HistoryEvent", full: bool) -> str:
     return "; ".join(filter(None, (_shortened(cause, full), facts)))
 
 
-def _value(value: object) -> str:
-    from wakeful.json_values import as_json
-
-    return str(value) if isinstance(value, Decimal) else json.dumps(as_json(value), ensure_ascii=False)
-
-
 def _shortened(text: str, full: bool) -> str:
     return text if full or len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}... ({len(text):,} characters)"
 
 
-def _coloured(word: str) -> Styled:
+def coloured(word: str) -> Styled:
     return Styled(word, _COLOURS.get(word))
-
-
-def _moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"

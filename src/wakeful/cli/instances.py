@@ -1,4 +1,4 @@
-"""`start`, `list`, `show`, `signal` and `cancel`. None of them creates a database or calls a service."""
+"""`start`, `list`, `show`, `why`, `signal`, `set` and `cancel`. None of them creates a database or calls a service."""
 
 from itertools import islice
 from typing import Any
@@ -6,19 +6,18 @@ from typing import Any
 import click
 
 from wakeful.cli.engines import open_engine
-from wakeful.cli.hints import next_steps, show_hints
+from wakeful.cli.hints import show_hints
 from wakeful.cli.instance_json import full_document, summary_document
 from wakeful.cli.instance_text import (
     LIST_HEADER,
     list_row,
     show_history,
-    show_incidents,
     show_status,
     show_variables,
-    show_waits,
 )
 from wakeful.cli.json_output import emit
-from wakeful.cli.options import Target, with_json, with_key, with_target, with_variables
+from wakeful.cli.options import Target, with_json, with_key, with_limit, with_target, with_variables
+from wakeful.cli.standing import show_outcome, show_standing, standing_of
 from wakeful.cli.text import say, table
 
 STATUSES = ("active", "suspended", "completed", "cancelled")
@@ -47,9 +46,7 @@ def start(
 @click.option("--process", metavar="NAME", help="Only instances of this process.")
 @click.option("--status", type=click.Choice(STATUSES), help="Only those with this status.")
 @click.option("--key", metavar="KEY", help="Only those with this business key.")
-@click.option(
-    "--limit", metavar="N", type=click.IntRange(0, 10**9), default=50, help="At most so many; 0 for all.  [default: 50]"
-)
+@with_limit
 @with_target
 @with_json
 def list_instances(
@@ -76,23 +73,37 @@ def list_instances(
 @click.argument("id")
 @click.option("--traceback", "tracebacks", is_flag=True, help="Show the traceback of each incident.")
 @click.option("--tokens", is_flag=True, help="Show reply tokens. Whoever has one can answer its call.")
-@click.option("--full", is_flag=True, help="Shorten neither long values nor a long history.")
+@click.option("--full", is_flag=True, help="Shorten neither long values nor long lists.")
 @with_target
 @with_json
 def show(id: str, tracebacks: bool, tokens: bool, full: bool, target: Target, as_json: bool) -> None:
     """Show an instance: variables, waits, incidents, history."""
     with open_engine(target, create=False) as engine:
-        instance, history = engine.instance(id), engine.history(id)
-        hints = next_steps(instance, engine, target)
+        standing, history = standing_of(id, engine, target), engine.history(id)
+    instance = standing.instance
     if as_json:
         emit(full_document(instance, history, tokens=tokens, tracebacks=tracebacks))
         return
     show_status(instance)
     show_variables(instance, full=full)
-    show_waits(instance, tokens=tokens)
-    show_incidents(instance, tracebacks=tracebacks)
+    show_standing(standing, tokens=tokens, tracebacks=tracebacks, full=full)
     show_history("History", history, full=full)
-    show_hints(hints)
+    show_hints(standing.hints)
+
+
+@click.command()
+@click.argument("id")
+@with_target
+@with_json
+def why(id: str, target: Target, as_json: bool) -> None:
+    """Say what holds an instance up, and what would move it on."""
+    with open_engine(target, create=False) as engine:
+        standing = standing_of(id, engine, target)
+    if as_json:
+        called = list(map(full_document, standing.called))
+        emit(full_document(standing.instance) | {"called": called, "tasks": list(standing.tasks.values())})
+    else:
+        show_outcome(standing)
 
 
 @click.command()
@@ -118,15 +129,29 @@ def signal(
     """
     with open_engine(target, create=False) as engine:
         engine.signal(id, at, wait=wait, transition=transition, variables=variables)
-        instance = engine.instance(id)
-        hints = next_steps(instance, engine, target)
+        standing = standing_of(id, engine, target)
     if as_json:
-        emit(full_document(instance))
-        return
-    show_status(instance)
-    show_waits(instance)
-    show_incidents(instance)
-    show_hints(hints)
+        emit(full_document(standing.instance))
+    else:
+        show_outcome(standing)
+
+
+@click.command("set")
+@click.argument("id")
+@with_variables
+@with_target
+@with_json
+def set_variables(id: str, variables: dict[str, Any], target: Target, as_json: bool) -> None:
+    """Set an instance's variables, which its conditions then test."""
+    if not variables:
+        raise click.UsageError("Give a variable with --var or --vars.", click.get_current_context())
+    with open_engine(target, create=False) as engine:
+        engine.set_variables(id, variables)
+        standing = standing_of(id, engine, target)
+    if as_json:
+        emit(full_document(standing.instance))
+    else:
+        show_outcome(standing)
 
 
 @click.command()

@@ -24,7 +24,8 @@ class Target:
 
         db = self.db and without_password(self.db)
         given = [word for flag in (("--db", db), ("--app", self.app)) if flag[1] for word in flag if word]
-        return shlex.join(["wakeful", *words, *given])
+        end = words.index("--") if "--" in words else len(words)
+        return shlex.join(["wakeful", *words[:end], *given, *words[end:]])
 
 
 def with_target(command: Command) -> Command:
@@ -53,4 +54,8 @@ def with_variables(command: Command) -> Command:
 
 with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
 with_key = click.option("--key", metavar="KEY", help="The business key, such as an order number.")
+with_idempotency_key = click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key does nothing.")
+with_limit = click.option(
+    "--limit", metavar="N", type=click.IntRange(0, 10**9), default=50, help="At most so many; 0 for all.  [default: 50]"
+)
 with_models = click.argument("models", metavar="MODEL...", nargs=-1, required=True)

@@ -1,8 +1,11 @@
 """Lines and tables for people. All text is escaped on its way out, and nothing is wrapped."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
 
 import click
 
@@ -35,6 +38,10 @@ def heading(title: str) -> None:
     say(Styled(title, bold=True))
 
 
+def header(*titles: str) -> list[Piece]:
+    return [Styled(title, bold=True) for title in titles]
+
+
 def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
     from rich.cells import cell_len
 
@@ -47,6 +54,21 @@ def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def say_if_more(has_more: bool, limit: int) -> None:
+    if has_more:
+        say(f"These are the first {limit:,}. Add a filter, or use --limit 0 for all.", err=True)
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def value_text(value: object) -> str:
+    from wakeful.json_values import as_json
+
+    return str(value) if isinstance(value, Decimal) else json.dumps(as_json(value), ensure_ascii=False)
 
 
 def _text(piece: Piece) -> str:

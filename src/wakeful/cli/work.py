@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wakeful.cli.engines import make_engine, open_engine
-from wakeful.cli.hints import next_steps, show_hints
+from wakeful.cli.hints import show_hints
 from wakeful.cli.instance_json import full_document
-from wakeful.cli.instance_text import show_history, show_incidents, show_status, show_variables, show_waits
+from wakeful.cli.instance_text import show_history, show_status, show_variables
 from wakeful.cli.json_output import emit
 from wakeful.cli.logs import log, logging_to_stderr
 from wakeful.cli.options import Target, with_json, with_key, with_models, with_target, with_variables
 from wakeful.cli.refusals import SUSPENDED
 from wakeful.cli.sources import require_deployable, show_findings
+from wakeful.cli.standing import show_standing, standing_of
 from wakeful.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ def run(
 ) -> None:
     """Deploy a model, run one instance, and show its trail.
 
-    It works until the instance ends or only waits: for a signal, a timer, a retry, or code that the app lacks. The
-    exit status is 3 if the instance is suspended.
+    It works until the instance ends or only waits: for a person, a message, a signal, a timer, a retry, or code that
+    the app lacks. The exit status is 3 if the instance is suspended.
     """
     from wakeful.runtime.arguments import as_key
 
@@ -54,8 +55,8 @@ def run(
         except KeyboardInterrupt as stop:
             stop.add_note(f"instance {id} is stored, and `{target.command('worker')}` goes on with it")
             raise
-        instance, history = engine.instance(id), engine.history(id)
-        hints = next_steps(instance, engine, target)
+        standing, history = standing_of(id, engine, target), engine.history(id)
+    instance = standing.instance
     show_findings(warning for definition in definitions for warning in definition.warnings)
     if as_json:
         emit(full_document(instance, history))
@@ -63,9 +64,8 @@ def run(
         show_status(instance)
         show_history("Trail", history)
         show_variables(instance)
-        show_waits(instance)
-        show_incidents(instance)
-        show_hints(hints)
+        show_standing(standing)
+        show_hints(standing.hints)
     if instance.status == "suspended":
         raise click.exceptions.Exit(SUSPENDED)
 

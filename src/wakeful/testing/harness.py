@@ -16,6 +16,7 @@ from wakeful.api import (
     Registry,
     ResumeReport,
     Status,
+    Task,
 )
 from wakeful.formats import Source
 from wakeful.settings import flags
@@ -91,6 +92,23 @@ class Harness:
         self.engine.run_until_idle()
         return Run(self.engine, id)
 
+    def publish(
+        self, name: str, variables: object = None, *, key: object = None, ttl: timedelta = timedelta(days=1)
+    ) -> "Run | None":
+        """Gives the instance that got the message or that it started, and None if it was buffered."""
+        receiver = self.engine.publish(name, key=key, variables=variables, ttl=ttl).instance_id
+        self.engine.run_until_idle()
+        return Run(self.engine, receiver) if receiver else None
+
+    def broadcast(self, name: str, variables: object = None) -> None:
+        self.engine.broadcast(name, variables)
+        self.engine.run_until_idle()
+
+    def runs(self, process: str | Process | None = None) -> "list[Run]":
+        """Every instance, oldest first, also those that a signal or another instance has started."""
+        name = process.name if isinstance(process, Process) else process
+        return [Run(self.engine, instance.id) for instance in self.engine.instances(name)]
+
     def skip(self, time: timedelta = timedelta(0), **units: float) -> None:
         """Let time pass, as in `skip(hours=2)`. The clock stops at every timer and retry on the way."""
         if not isinstance(time, timedelta):
@@ -136,6 +154,22 @@ class Run:
         """Where its tokens rest, oldest first, leaving out those at a join."""
         return [wait.element for wait in self.instance.waits if wait.kind != "join"]
 
+    @property
+    def children(self) -> "list[Run]":
+        """The instances that it has called, oldest first."""
+        return [Run(self._engine, id) for id in self.instance.children]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return list(self._engine.tasks(instance=self.id))
+
+    def task(self, at: str) -> Task:
+        """The oldest open task at that element, else the oldest of that name."""
+        tasks = self.tasks
+        for task in [each for each in tasks if each.element == at] or [each for each in tasks if each.name == at]:
+            return task
+        raise NotWaiting(f"no task is open at {at!r} in {self!r}")
+
     def passed(self, *elements: str) -> bool:
         """Whether it entered these in this order, with anything in between."""
         path = iter(self.path)
@@ -143,6 +177,18 @@ class Run:
 
     def signal(self, at: str | None = None, variables: object = None, *, transition: str | None = None) -> None:
         self._engine.signal(self.id, at, transition=transition, variables=variables)
+        self._engine.run_until_idle()
+
+    def claim(self, at: str, user: str) -> None:
+        self._engine.claim(self.task(at).id, user)
+        self._engine.run_until_idle()
+
+    def complete(self, at: str, variables: object = None, *, transition: str | None = None) -> None:
+        self._engine.complete(self.task(at).id, variables, transition=transition)
+        self._engine.run_until_idle()
+
+    def set(self, variables: object) -> None:
+        self._engine.set_variables(self.id, variables)
         self._engine.run_until_idle()
 
     def reply(self, at: str, variables: object = None, *, transition: str | None = None) -> Outcome:

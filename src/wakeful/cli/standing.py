@@ -1,0 +1,66 @@
+"""Where an instance stands, which also depends on its tasks and on the instances that it has called."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from wakeful.cli.hints import Hints, next_steps, show_hints
+from wakeful.cli.instance_text import MOST_WAITS, coloured, show_incidents, show_status, show_waits
+from wakeful.cli.options import Target
+from wakeful.cli.text import Styled, say
+
+if TYPE_CHECKING:
+    from wakeful.api import Engine, Instance, Task
+
+MOST_CALLED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    instance: "Instance"
+    called: "list[Instance]"
+    """The first few that it waits for, at any depth. Those that make it suspended come first."""
+    tasks: "dict[str, Task]"
+    hints: Hints
+
+
+def standing_of(id: str, engine: "Engine", target: Target) -> Standing:
+    instance = engine.instance(id)
+    called = list(islice(_awaited_instances(instance, engine), MOST_CALLED))
+    tasks = {
+        task.id: task
+        for each in (instance, *called)
+        if any(wait.tasks for wait in each.waits)
+        for task in islice(engine.tasks(instance=each.id), MOST_WAITS)
+    }
+    return Standing(instance, called, tasks, next_steps([instance, *called], tasks, engine, target))
+
+
+def _awaited_instances(caller: "Instance", engine: "Engine") -> "Iterator[Instance]":
+    ids = [wait.child_id for wait in caller.waits if wait.child_id]
+    children = map(engine.instance, ids if caller.status == "suspended" else ids[:MOST_CALLED])
+    for child in sorted(children, key=lambda child: child.status != "suspended"):
+        yield child
+        yield from _awaited_instances(child, engine)
+
+
+def show_standing(standing: Standing, *, tokens: bool = False, tracebacks: bool = False, full: bool = False) -> None:
+    for instance in (standing.instance, *standing.called):
+        if instance is not standing.instance:
+            say()
+            say(
+                Styled(f"Called instance {instance.id}", bold=True),
+                f"  {instance.process}  ",
+                coloured(instance.status),
+            )
+        statuses = {each.id: each.status for each in standing.called}
+        show_waits(instance, standing.tasks, statuses, tokens=tokens, full=full)
+        show_incidents(instance, tracebacks=tracebacks)
+
+
+def show_outcome(standing: Standing) -> None:
+    """What a command says once it has moved an instance."""
+    show_status(standing.instance)
+    show_standing(standing)
+    show_hints(standing.hints)
