@@ -336,7 +336,7 @@ WARNINGS = {
     "'task-start' is never fired": task("", '<timer duedate="1 day" cancel-event="task-start"/>'),
     "transition 'late'": holding('<timer duedate="1 day" transition="late"/>'),
     "is not a duration": holding('<timer duedate="t + 5s"/>'),
-    "needs a date, a duration": holding("<timer/>"),
+    "'' is not a duration": holding("<timer/>"),
     "plain duration": holding('<timer duedate="#{due}" repeat="true"/>'),
     "outside a task": holding('<timer duedate="1 day" cancel-event="task-end"/>'),
     "expected true or false": holding("", "state", 'async="maybe"'),
@@ -353,6 +353,10 @@ WARNINGS = {
     "no swimlane 'clark'": task('swimlane="clark"'),
     "task that has a swimlane": task('swimlane="clerk"', '<assignment actor-id="ann"/>'),
     "only the first of these counts": task("", '<assignment actor-id="ann" class="A"/>'),
+    "outside a task-node is never created": jpdl('<task name="t"/>'),
+    "to start, and its actor as 'buyer'": jpdl('<swimlane name="buyer"/>').replace(
+        'name="start">', 'name="start"><task swimlane="buyer"/>'
+    ),
     "names nobody": task("", "<assignment/>"),
     "unknown element <controler>": task("", "<controler/>"),
     "is taken as 'last'": holding("", "task-node", 'signal="any"'),

@@ -157,7 +157,13 @@ class Context:
     def evaluate(self, text: str) -> Any:
         """The value of text with `#{...}` in it, such as a setting in `config`."""
         facts = variables.resolver(self._step, self._token, [{}], self._task)
-        return evaluate(Expression(text), lambda name: self.variables[name] if name in self.variables else facts(name))
+
+        def resolve(name: str) -> Any:
+            if name in self.variables:
+                return self.variables[name]
+            return {"variables": dict(self.variables)} if name == "contextInstance" else facts(name)
+
+        return evaluate(Expression(text), resolve)
 
     def _request(self, service: str, variables: Mapping[str, Any] | None) -> tuple[str, Encoded]:
         body = self.variables if variables is None else variables

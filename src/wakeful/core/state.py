@@ -133,6 +133,8 @@ class OpenTask(_Record):
     variables: Slots = field(default_factory=dict)
     phase: Literal["new", "open", "ended"] = "new"
     """It is kept before and after it is open, for its listeners."""
+    left_by: int = ROOT
+    """The token that has left it behind."""
 
 
 class Done(_Record):

@@ -256,6 +256,7 @@ class Step:
             token.tasks.remove(task)
             root.tasks.append(task)
             if leftovers == "keep":
+                task.left_by = token.id
                 root.timers += (armed for armed in token.timers if armed.task == task.number)
                 token.timers = [armed for armed in token.timers if armed.task != task.number]
             else:

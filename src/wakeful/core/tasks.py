@@ -31,6 +31,7 @@ def create(step: Step, token: Token, operation: op.CreateTask) -> None:
     actors = Actors(operation.assignee) if operation.assignee else _actors(step, described, assignment, resolve)
     own = {copy.source[0]: NULL for copy in described.writes}
     own |= mappings.map_values(described.reads, resolve) | given
+    with_own = evaluation.resolver(step, token, [dict(own), *variables.scopes(step, token)])
     task = OpenTask(
         number=0,
         node=node.id,
@@ -39,11 +40,11 @@ def create(step: Step, token: Token, operation: op.CreateTask) -> None:
         name=evaluation.text_of(described.name, resolve) or node.name or node.id,
         actors=actors,
         description=evaluation.text_of(described.description, resolve) or None,
-        due=_moment(step, described.due, resolve),
+        due=_due(step, described, resolve),
         follow_up=_moment(step, described.follow_up, resolve),
         priority=as_priority(evaluate(described.priority, resolve)) if described.priority else None,
         form=evaluation.text_of(described.form, resolve) or None,
-        form_values=forms.initial_values(described.fields, resolve),
+        form_values=forms.initial_values(described.fields, with_own),
     )
     task.number = step.next_number()
     variables.write(step, [task.variables], own)
@@ -71,6 +72,13 @@ def _actors(step: Step, described: Task, assignment: Assignment, resolve: Resolv
         for expression in (assignment.assignee, assignment.users, assignment.groups)
     )
     return Actors(as_user(assignee), as_names(users), as_names(groups))
+
+
+def _due(step: Step, described: Task, resolve: Resolver) -> datetime | None:
+    due = _moment(step, described.due, resolve)
+    if due and described.due_offset:
+        return parse_duration(evaluate(described.due_offset, resolve)).after(due, step.world.calendar)
+    return due
 
 
 def _moment(step: Step, expression: Expression | None, resolve: Resolver) -> datetime | None:

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from wakeful.core import evaluation, guards, routing
+from wakeful.core import evaluation, guards, routing, tasks
 from wakeful.core import operations as op
 from wakeful.core.effects import STEP_QUEUE, Work, WorkKind
-from wakeful.core.state import ROOT, ArmedTimer, Token
+from wakeful.core.state import ROOT, ArmedTimer, OpenTask, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
 from wakeful.expressions import as_text, evaluate, following, parse_cycle, parse_duration, parse_moment
@@ -34,8 +34,12 @@ def arm(step: Step, token: Token, timer: Timer, *, stays: bool = False, task: in
         raise ExpressionError(f"timer {timer.name!r} repeats every {interval!r}, which is not a positive time")
     armed = ArmedTimer(step.next_number(), timer, due, stays or bool(task), interval, repeats, task=task, end=end)
     _schedule(step, token, armed)
-    token.todo += step.event_runs(Event.TIMER_CREATE, token.node)
+    token.todo += _event_runs(step, token, owner, Event.TIMER_CREATE)
     return armed
+
+
+def _event_runs(step: Step, token: Token, task: OpenTask | None, event: Event) -> list[op.Operation]:
+    return step.task_runs(event, task) if task else step.event_runs(event, token.node)
 
 
 def _next_due(step: Step, armed: ArmedTimer) -> datetime | None:
@@ -64,8 +68,19 @@ def _is_leaving(token: Token) -> bool:
     return not (token.wait or token.children or any(isinstance(operation, arriving) for operation in token.todo))
 
 
+def _hand_back(step: Step, token: Token, task: OpenTask | None, armed: ArmedTimer) -> Token:
+    """The timer of a task that was left behind still moves that token, if it waits where the transition is."""
+    former = step.state.tokens.get(task.left_by) if task and token.id == ROOT else None
+    if former is None or not (former.wait and _way_out(step, former, armed)):
+        return token
+    token.timers.remove(armed)
+    former.timers.append(armed)
+    return former
+
+
 def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
-    timer = armed.timer
+    timer, task = armed.timer, tasks.numbered(token, armed.task)
+    token = _hand_back(step, token, task, armed)
     if timer.transition is not None and token.todo and _is_leaving(token):
         # An input has won the race. What it has yet to do may cancel this timer, which must not overturn it.
         armed.held = True
@@ -79,12 +94,12 @@ def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
         _schedule(step, token, replace(armed, number=step.next_number(), due=due, repeats=repeats))
     step.cancel_timers(token, {armed.number})
     step.effects.record("timer", token.node, {"timer": timer.name})
-    element = next((task.node for task in token.tasks if task.number == armed.task), token.node or None)
+    element = task.node if task else token.node or None
     may_route = not (way_out or token.id == ROOT or token.children) and token.wait is not None
     runs: list[op.Operation] = [
         op.Run(action, Event.TIMER, element, task=armed.task, may_route=may_route) for action in reversed(timer.actions)
     ]
-    runs += step.event_runs(Event.TIMER, token.node)
+    runs += _event_runs(step, token, task, Event.TIMER)
     if way_out:
         step.interrupt(token)
         if armed.task and step.aftermath and step.aftermath.farewells:

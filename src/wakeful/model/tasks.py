@@ -49,6 +49,8 @@ class Task(Part, frozen=True):
     due: Expression | None = None
     follow_up: Expression | None = None
     """Each gives a date, or a duration from the task's creation. They are only data."""
+    due_offset: Expression | None = None
+    """A duration that is added to what `due` gives."""
     priority: Expression | None = None
     form: Expression | None = None
     fields: tuple[FormField, ...] = ()

@@ -131,6 +131,9 @@ class ActionReader:
 
     def timer(self, element: Element, owner: str) -> Timer:
         date, duration = split_duedate(element.get("duedate", ""))
+        if date is None and duration is None:
+            # It must fail its token, as a bad duedate does, and not fire at once.
+            duration = Expression("")
         return Timer(
             name=element.get("name") or owner,
             date=date,

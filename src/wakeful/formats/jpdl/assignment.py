@@ -25,7 +25,7 @@ def read_swimlanes(root: Element, actions: ActionReader, report: Report) -> dict
         assignment = read_assignment(element, actions, report)
         if name in starters and assignment == Assignment():
             # jBPM gives it to whoever is logged in. Here the caller says who that is.
-            assignment = Assignment(assignee=_variable(name))
+            assignment = by_variable(name)
         swimlanes[name] = Swimlane(name=name, assignment=assignment)
     return swimlanes
 
@@ -60,13 +60,13 @@ def _by_identity(text: str, element: Element) -> Assignment:
         case "group":
             return Assignment(groups=Expression(name, Dialect.TEXT))
         case "variable":
-            return Assignment(assignee=_variable(name))
+            return by_variable(name)
         case _:
             return Assignment(assignee=Expression(f"#{{taskMgmtInstance.swimlaneInstances[{_quoted(name)}].actorId}}"))
 
 
-def _variable(name: str) -> Expression:
-    return Expression(f"#{{contextInstance.variables[{_quoted(name)}]}}")
+def by_variable(name: str) -> Assignment:
+    return Assignment(assignee=Expression(f"#{{contextInstance.getVariable({_quoted(name)})}}"))
 
 
 def _quoted(name: str) -> str:

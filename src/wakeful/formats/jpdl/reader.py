@@ -67,6 +67,7 @@ class _DefinitionReader:
         written = {place: self._node(place) for place in self._outline.places}
         listeners = self._actions.listeners(root, name)
         exception_handlers = self._actions.exception_handlers(root, name)
+        self._tasks.warn_of_uncreated(root)
         start = self._start()
         if start is None or not self._has_room_to_repeat(written):
             return None
@@ -166,6 +167,7 @@ class _DefinitionReader:
             self._actions.ignored_action(action, f"in a <{place.tag}> it belongs inside an <event>")
         match place.tag:
             case "start-state":
+                self._tasks.warn_of_uncreated(element)
                 return Start()
             case "decision":
                 return self._decision(element)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.jpdl.access import copies_in, copies_out, read_accesses
 from wakeful.formats.jpdl.actions import ActionReader, split_duedate
-from wakeful.formats.jpdl.assignment import read_assignment, read_swimlanes
+from wakeful.formats.jpdl.assignment import by_variable, read_assignment, read_swimlanes
 from wakeful.formats.jpdl.events import TASK_START, warn_if_unfired
 from wakeful.formats.jpdl.mail import mail_to_assignee
 from wakeful.formats.jpdl.transitions import read_condition
@@ -37,15 +37,25 @@ class TaskReader:
         self._report = report
         self.swimlanes = read_swimlanes(root, actions, report)
 
+    def warn_of_uncreated(self, holder: Element) -> None:
+        """jBPM creates the tasks of the process and of its start-state only when an application asks."""
+        for task in children(holder, "task"):
+            if tag_of(holder) != "start-state":
+                self._report.warning(task, "a <task> outside a task-node is never created")
+                continue
+            lane = self.swimlanes.get(task.get("swimlane", ""))
+            actor = f", and its actor as {lane.name!r}" if lane and lane.assignment == by_variable(lane.name) else ""
+            self._report.warning(task, f"the start task is not created: pass its variables to start{actor}")
+
     def task_node(self, element: Element, name: str) -> Tasks:
         return Tasks(
-            tasks=tuple(self.task(task, name) for task in children(element, "task")),
+            tasks=tuple(self._task(task, name) for task in children(element, "task")),
             leave=self._signal(element),
             create=self._flag(element, "create-tasks") is not False,
             leftovers="complete" if self._flag(element, "end-tasks") else "keep",
         )
 
-    def task(self, element: Element, default_name: str) -> Task:
+    def _task(self, element: Element, default_name: str) -> Task:
         name = element.get("name") or default_name
         description = " ".join(text_of(child(element, "description")).split()) or element.get("description")
         date, duration = split_duedate(element.get("duedate", element.get("dueDate", "")))
@@ -57,6 +67,7 @@ class TaskReader:
             assignment=Assignment() if swimlane else read_assignment(element, self._actions, self._report),
             swimlane=swimlane,
             due=date or duration,
+            due_offset=duration if date else None,
             priority=Expression(f"#{{{self._priority(element)}}}"),
             listeners=self._actions.listeners(element, name),
             exception_handlers=self._actions.exception_handlers(element, name),
@@ -110,8 +121,8 @@ class TaskReader:
             warn_if_unfired(event, owner, element, self._report)
             if event != Event.TASK_END:
                 task = _first(task, event, CancelTimer(name=timer.name, line=timer.line))
-        # A task that has ended was started, though nothing said when.
-        if Event.TASK_END in events or TASK_START in events:
+        # A task that has ended was started, though nothing said when, and needs no reminder.
+        if Event.TASK_END in events or TASK_START in events or tag_of(element) == "reminder":
             return replace(task, timers=(*task.timers, timer))
         return _first(task, Event.TASK_CREATE, CreateTimer(timer=timer, line=timer.line))
 
@@ -120,8 +131,6 @@ class TaskReader:
             handle = self._actions.handler(controller)
             return _last(_first(task, Event.TASK_CREATE, handle), Event.TASK_END, handle)
         accesses = read_accesses(controller, self._report)
-        fields = tuple(
-            FormField(name=each.mapped_name, required="required" in each.words, readonly="write" not in each.words)
-            for each in accesses
-        )
+        # jBPM refuses neither a null for what is required nor a value for what is only read.
+        fields = tuple(FormField(name=each.mapped_name) for each in accesses)
         return replace(task, reads=copies_in(accesses), writes=copies_out(accesses), fields=fields)
