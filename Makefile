@@ -23,6 +23,7 @@ format: .venv/.dev
 # POSTGRES=postgresql://... measures on that server.
 bench: .venv/.bench
 	$(BIN)/python benchmarks/throughput.py $(if $(POSTGRES),--postgres '$(POSTGRES)')
+	$(BIN)/python benchmarks/loops.py $(if $(POSTGRES),--postgres '$(POSTGRES)')
 
 setup: .venv/.dev
 

@@ -8,20 +8,17 @@ import argparse
 import multiprocessing
 import os
 import platform
-import secrets
 import sqlite3
 import statistics
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
 from importlib.metadata import version
 from multiprocessing.synchronize import Event
-from pathlib import Path
 
 import psycopg
+from places import Place, new_place
 
 from wakeful import Call, Engine, Process
 
@@ -36,33 +33,6 @@ THOUGHT = 0.001
 """Seconds of processor time for a service that computes."""
 
 new_processes = multiprocessing.get_context("spawn")
-
-
-@dataclass(frozen=True)
-class Place:
-    url: str
-    schema: str | None = None
-
-    @property
-    def kind(self) -> str:
-        return "postgresql" if self.schema else "sqlite"
-
-
-@contextmanager
-def new_place(postgres: str | None) -> Iterator[Place]:
-    if postgres is None:
-        # Beside this file, as the system's temporary folder may be in memory, where a sync costs nothing.
-        with tempfile.TemporaryDirectory(prefix=".run-", dir=Path(__file__).parent) as folder:
-            yield Place(f"sqlite:///{Path(folder).absolute()}/bench.db")
-        return
-    with psycopg.connect(postgres, autocommit=True) as db:
-        for setting in ("fsync", "synchronous_commit"):
-            assert db.execute(f"SHOW {setting}").fetchone() == ("on",), f"{setting} is not on"
-        schema = f"bench_{secrets.token_hex(4)}"
-        try:
-            yield Place(postgres, schema)
-        finally:
-            db.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
 
 def rate(run: Callable[[int], None], instances: int) -> float:
@@ -84,9 +54,7 @@ def compute(call: Call) -> dict[str, int]:
 
 
 def serving_engine(place: Place, service: Callable[[Call], dict[str, int]]) -> Engine:
-    engine = Engine(
-        f"{place.url}{'&' if '?' in place.url else '?'}schema={place.schema}" if place.schema else place.url
-    )
+    engine = Engine(place.engine_url)
     for name in SERVICES:
         engine.service(name)(service)
     return engine
