@@ -1,3 +1,4 @@
+import pytest
 from bpmn.drawing import begin, boundary, each, end, event_scope, node, on, path, tasks, throw, undone_by
 
 STEPS = (tasks("a", "b"), undone_by("a", "undo-a"), undone_by("b", "undo-b"))
@@ -51,3 +52,13 @@ def test_a_cancelled_transaction_is_undone_and_left_by_its_boundary(start):
     assert "b" not in run.waiting_at
     run.signal("undo-a")
     assert (run.waiting_at, "undo-b" in run.path) == (["x"], False)
+
+
+@pytest.mark.parametrize("sequential", ["true", "false"])
+def test_cancelling_one_pass_of_a_transaction_ends_the_loop(start, sequential):
+    twice = each(f'isSequential="{sequential}"', "<loopCardinality>2</loopCardinality>")
+    inner = (begin("a", "stop", start="in"), tasks("a"), undone_by("a", "undo-a"), end("stop", on("cancel")))
+    run = start(begin("t"), node("transaction", "t", twice, *inner), boundary("t", on("cancel"), "x"))
+    run.signal("a")
+    run.signal("undo-a")
+    assert run.waiting_at == ["x"]

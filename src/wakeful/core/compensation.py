@@ -61,6 +61,9 @@ def _handlers(step: Step, records: list[Done], around: Encoded) -> Iterator[tupl
 
 def abort(step: Step, token: Token, _: op.Abort) -> None:
     transaction = step.state.tokens[token.parent]
+    if transaction.item >= 0:
+        # A boundary event covers the whole loop.
+        transaction = step.state.tokens[transaction.parent]
     guards.trip(step, transaction, _way_out_of(step, transaction).boundary, True, {}, token.laps)
 
 
