@@ -15,7 +15,6 @@ from wakeful.formats.bpmn.code import (
 )
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import (
-    feel,
     feel_or_el,
     handled,
     is_computed,
@@ -76,7 +75,7 @@ def read_service(document: Document, element: Element, node: Node, holder: Eleme
 def _result(element: Element, holder: Element) -> str | None:
     holders = ((ZEEBE, "script"), (ZEEBE, "calledDecision"), (SPIFF, "serviceTaskOperator"))
     names = [attribute(extension(element, *each), "resultVariable") for each in holders]
-    return setting(holder, "resultVariable") or setting(holder, "resultVariableName") or max(names) or None
+    return next(filter(None, [setting(holder, "resultVariable"), setting(holder, "resultVariableName"), *names]), None)
 
 
 def _evaluating(document: Document, element: Element, node: Node, code: Evaluate, result: str | None) -> Node:
@@ -136,7 +135,7 @@ def _delegated(document: Document, holder: Element) -> Code | None:
 
 def _scripted(document: Document, element: Element) -> Code | Pass | None:
     if text := attribute(extension(element, ZEEBE, "script"), "expression"):
-        return read_inline_script(document, element, "", "feel", feel(text).text)
+        return read_inline_script(document, element, "", "feel", text)
     if tag_of(element) != "scriptTask":
         return None
     if setting(element, "resource"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions import Expression, parse_duration, parse_moment
+from wakeful.expressions import Dialect, Expression, parse_duration, parse_moment
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.forms import read_form_fields, task_text
 from wakeful.formats.bpmn.languages import (
@@ -41,13 +41,15 @@ _PROPERTIES = {
 
 
 def read_user_task(document: Document, element: Element, node: Node) -> Node:
-    written = _written(element, node)
+    inputs = _jbpm_inputs(document, node)
+    written = _written(element, inputs)
     listeners, timers = read_task_listeners(document, element)
     name = label_of(element)
     description = "\n\n".join(filter(None, map(text_of, parts(element, "documentation"))))
+    description = description or inputs.get("Description") or inputs.get("Comment", "")
     task = Task(
         name=_prose(name) if has_el(name) else None,
-        description=_prose(description) if description else _input(node, "Description", "Comment"),
+        description=_prose(description) if description else None,
         assignment=_assignment(document, element, written),
         lane=document.lane_of(element),
         due=_time(document, element, written["due"]),
@@ -62,21 +64,22 @@ def read_user_task(document: Document, element: Element, node: Node) -> Node:
     return replace(node, behaviour=Tasks(tasks=(task,)))
 
 
-def _written(element: Element, node: Node) -> dict[str, str]:
+def _written(element: Element, inputs: dict[str, str]) -> dict[str, str]:
     """The text of each property, from whichever vendor's extension has it."""
     written = {}
     for name, (settings, holder, attributes, given) in _PROPERTIES.items():
         texts = [setting(element, each) for each in settings]
         texts += [attribute(extension(element, ZEEBE, holder), each) for each in attributes]
-        for assign in node.inputs if next(parts(element, "dataInputAssociation"), None) is not None else ():
-            if assign.name == given:
-                texts.append(assign.value.text if assign.value == lenient(assign.value.text) else variable(given).text)
-        written[name] = next(filter(None, texts), "")
+        written[name] = next(filter(None, texts), inputs.get(given, ""))
     return written
 
 
-def _input(node: Node, *names: str) -> Expression | None:
-    return next((variable(assign.name) for assign in node.inputs if assign.name in names), None)
+def _jbpm_inputs(document: Document, node: Node) -> dict[str, str]:
+    """jBPM describes a task by inputs of certain names. Each is given as EL."""
+    if document.target is not Target.JBPM:
+        return {}
+    values = {assign.name: assign.value for assign in node.inputs}
+    return {name: (value if value.dialect is Dialect.EL else variable(name)).text for name, value in values.items()}
 
 
 def _prose(text: str) -> Expression:
