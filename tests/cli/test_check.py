@@ -4,6 +4,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import pytest
 from cli.support import BROKEN, DOUBTFUL, ORDER, databases, document, jpdl, refusal, wakeful
+from formats.samples import bpmn, definitions, flow
 
 UNTIMED = jpdl("idle", '<state name="a"><transition to="end"/></state>')
 
@@ -144,3 +145,38 @@ def test_stubs_never_overwrite_a_file():
 def test_no_stubs_are_written_if_nothing_could_be_read():
     assert "no such file" in refusal("check", "missing.bpmn", "--stubs", "new.py")
     assert not Path("new.py").exists()
+
+
+def test_messages_signals_and_asked_handlers_are_listed():
+    body = (
+        f'<receiveTask id="a" messageRef="m"/>{flow("a", "b", "${rates.today(currency) > 1}")}\n'
+        '<endEvent id="b"><signalEventDefinition signalRef="s"/></endEvent>'
+    )
+    Path("p.bpmn").write_text(bpmn(body, beside='<message id="m" name="paid"/><signal id="s" name="${news}"/>'))
+    assert lines_of("check", "p.bpmn")[1:] == [
+        "handler rates.today a (line 3)",
+        "message paid caught at a (line 3)",
+        "signal ${news} computed thrown at b (line 4)",
+    ]
+
+
+def test_a_parallel_join_after_an_event_gateway_is_a_warning():
+    timer = "<timerEventDefinition><timeDuration>P1D</timeDuration></timerEventDefinition>"
+    body = (
+        f'<eventBasedGateway id="a"/><intermediateCatchEvent id="b">{timer}</intermediateCatchEvent>'
+        '<intermediateCatchEvent id="c"><messageEventDefinition messageRef="m"/></intermediateCatchEvent>\n'
+        f'<parallelGateway id="j"/>{flow("a", "b")}{flow("a", "c")}{flow("b", "j")}{flow("c", "j")}'
+    )
+    Path("p.bpmn").write_text(bpmn(body, beside='<message id="m" name="paid"/>'))
+    (finding,) = document("check", "p.bpmn")["findings"]
+    assert (finding["kind"], finding["line"], finding["element"]) == ("warning", 4, "j")
+    assert "can never fire" in finding["message"]
+
+
+def test_one_message_cannot_start_the_processes_of_two_files():
+    for name in "pq":
+        start = '<startEvent id="s"><messageEventDefinition messageRef="m"/></startEvent>'
+        Path(f"{name}.bpmn").write_text(
+            definitions(f'<message id="m" name="go"/><process id="{name}">{start}</process>')
+        )
+    assert "also starts the process 'p'" in wakeful("check", "p.bpmn", "q.bpmn", status=1).stderr

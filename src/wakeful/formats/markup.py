@@ -89,7 +89,7 @@ def split_name(qualified: str) -> tuple[str, str]:
 
 
 def tag_of(element: Element) -> str:
-    return split_name(element.tag)[1]
+    return element.tag.rpartition("}")[2]
 
 
 def namespace_of(element: Element) -> str:

@@ -43,7 +43,7 @@ class Layout:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.nodes = {node.id: node for node in model.nodes}
-        self._shared_timers: dict[tuple[str, str, int], list[tuple[Timer, str]]] = {}
+        self._timer_owners: dict[tuple[str, str], str] = {}
 
     def ancestors(self, node: Node) -> Iterator[Node]:
         """From the parent outwards. Stops short where a parent is missing or comes round again."""
@@ -80,12 +80,8 @@ class Layout:
             return [node.id, *groups][: part.distance + 1][-1]
         if not groups and not isinstance(node.behaviour, Group):
             return node.id
-        alike = self._shared_timers.setdefault(([node.id, *groups][-1], part.name, part.line), [])
-        for timer, element in alike:
-            if timer == part:
-                return element
-        alike.append((part, node.id))
-        return node.id
+        # A timer can hold a dict, so it has no hash.
+        return self._timer_owners.setdefault(([node.id, *groups][-1], repr(part)), node.id)
 
     def parts(self) -> Iterator[Placed]:
         """Every part and expression, with the element and the line that it belongs to."""
