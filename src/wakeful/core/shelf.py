@@ -15,7 +15,7 @@ from wakeful.errors import UnreadableState
 
 TOKENS, INDEX, PINS, ITEMS, RESULTS = "tnpio"
 
-_TOKENS_TO_A_PAGE, _NUMBERS_TO_A_PAGE, _RUNS_TO_A_PAGE = 64, 256, 128
+_TOKENS_TO_A_PAGE, _NUMBERS_TO_A_PAGE, _RUNS_TO_A_PAGE = 32, 256, 128
 _INLINE_BYTES, _INLINE_PAGES = 2_048, 8
 _Entry = tuple[int, str | None]
 """The token that owns a number, and its element if that is the number of its wait."""
@@ -50,11 +50,12 @@ def numbers_of(token: Token) -> Iterator[int]:
             yield each.number
 
 
-def digests_of(token: Token) -> Iterator[str]:
-    for scope in (token.variables, token.node_variables, *(task.variables for task in token.tasks)):
-        yield from (slot.digest for slot in scope.values() if isinstance(slot, PartRef))
-    if token.wait and token.wait.call:
-        yield from token.wait.call.parts
+def digests_of(token: Token) -> list[str]:
+    slots = [*token.variables.values(), *token.node_variables.values()]
+    for task in token.tasks:
+        slots += task.variables.values()
+    digests = [slot.digest for slot in slots if type(slot) is PartRef]
+    return digests + token.wait.call.parts if token.wait and token.wait.call else digests
 
 
 def _claims(page: dict[int, Token]) -> _Claims:

@@ -14,7 +14,8 @@ OTHER_FENCE = """
     SELECT column1, column2 FROM ({rows}) LEFT JOIN wakeful_work ON instance_id = column1 AND number = column2
     WHERE fence IS NOT column3"""
 _TAKEN_KEY = "SELECT column1 FROM ({rows}) CROSS JOIN wakeful_receipts ON key = column2"
-_AMONG_ROWS = "IN (SELECT column1, column2 FROM ({rows}))"
+# Without the cast, SQLite searches by the first column alone, and goes through all the rows of an instance.
+_AMONG_ROWS = "IN (SELECT CAST(column1 AS TEXT), column2 FROM ({rows}))"
 _CLOSE_INCIDENTS = f"DELETE FROM wakeful_incidents WHERE (instance_id, number) {_AMONG_ROWS}"
 
 # In the order in which they run.
