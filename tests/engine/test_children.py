@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 from engine.models import after, boundary, calls, chain, process
-from support import sql, token_of, waiting
+from support import eventually, sql, token_of, waiting
 
 from wakeful import Fault
 
@@ -113,6 +113,16 @@ def test_letters_that_no_one_has_read_are_found_by_a_worker(connect, monkeypatch
     assert engine.instance(id).children == []
     connect().run_until_idle()
     assert engine.instance(id).status == "completed"
+
+
+def test_programs_that_read_the_same_letters_create_each_child_once(connect, caplog):
+    engines = [connect(poll=0.001) for _ in range(3)]
+    engines[0].deploy(process(calls("call", "leaf"), "call"), process("", name="leaf"))
+    with engines[1].running(), engines[2].running():
+        for _ in range(10):
+            engines[0].start_many("p", [None] * 20)
+        eventually(lambda: engines[0].count("p", "completed") == 200)
+    assert (engines[0].count("leaf"), caplog.messages) == (200, [])
 
 
 def test_a_child_that_ends_after_its_callers_timeout_changes_nothing(engine, clock):

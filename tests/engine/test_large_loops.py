@@ -189,6 +189,17 @@ def test_a_cycle_through_a_sub_process_that_waits_is_no_endless_loop(connect):
     assert engine.instance(id).status == "active"
 
 
+def test_a_cycle_through_a_condition_that_waits_is_no_endless_loop(connect):
+    engine = connect(loop_limit=20)
+    when = "<conditionalEventDefinition><condition>${go}</condition></conditionalEventDefinition>"
+    stops = '<serviceTask id="stop" camunda:expression="${false}" camunda:resultVariable="go"/>'
+    engine.deploy(process(catch("when", when) + stops + chain("stop", "when"), "when", "stop"))
+    id = engine.start("p")
+    for _ in range(30):
+        engine.set_variables(id, {"go": True})
+    assert (engine.instance(id).status, engine.instance(id).variables) == ("active", {"go": False})
+
+
 @pytest.mark.parametrize(("items", "cause"), [([0] * 100_001, "at most 100,000 items"), ("abc", "needs a list")])
 def test_too_many_items_or_no_list_is_an_incident(engine, items, cause):
     engine.deploy(SERVICE)

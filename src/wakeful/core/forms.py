@@ -1,5 +1,6 @@
 """The fields of a task's form: what they show at first, and what they accept."""
 
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
@@ -10,6 +11,7 @@ from wakeful.model import FormField
 from wakeful.values import Encoded, decode_value, encode_value
 
 _WHOLE, _FRACTIONAL = ("long", "integer", "int"), ("double", "number")
+_NUMBER = re.compile(r"[+-]?[0-9]{1,30}(\.[0-9]{1,30})?")
 
 
 def initial_values(fields: Iterable[FormField], resolve: Resolver) -> Encoded:
@@ -44,14 +46,10 @@ def _typed(field: FormField, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
-    digits = text.removeprefix("-")[:30]
     if field.type == "boolean" and text in ("true", "false"):
         return text == "true"
-    if field.type in (*_WHOLE, *_FRACTIONAL) and digits.isdecimal() and text.endswith(digits) and len(text) < 30:
-        return int(text)
-    if field.type in _FRACTIONAL and digits.replace(".", "", 1).isdecimal() and len(text) < 30:
-        return float(text)
-    return value
+    number = _NUMBER.fullmatch(text) if field.type in (*_WHOLE, *_FRACTIONAL) else None
+    return value if number is None else float(text) if number[1] else int(text)
 
 
 def _problem(field: FormField, value: Any) -> str | None:

@@ -225,8 +225,8 @@ def take_up(step: Step, number: int) -> None:
     token = step.owner(number)
     if token and token.block and token.block.number == number:
         _unblock(step, token, number)
-    elif token:
-        timers.fire(step, token, next(armed for armed in token.timers if armed.number == number))
+    elif token and (armed := next((each for each in token.timers if each.number == number), None)):
+        timers.fire(step, token, armed)
 
 
 def hand_to_proxy(step: Step, visit: int) -> bool:

@@ -37,14 +37,16 @@ _COST_OF_A_LOOK = 10
 def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
     state = step.state
     agenda = state.agenda
+    token = None
     while True:
         if step.aftermath:
-            _follow_up(step, step.aftermath)
+            _follow_up(step, step.aftermath, token.laps if token else 0)
         if not agenda:
             if not state.unheard or budget <= 0:
                 break
             budget -= _COST_OF_A_LOOK
             triggers.collect_message(step)
+            token = None
             continue
         token = state.tokens.get(agenda[-1]) or step.find(agenda[-1])
         if token is None or token.block or not token.todo:
@@ -69,11 +71,12 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, STEP_QUEUE, step.now, element)
 
 
-def _follow_up(step: Step, aftermath: Aftermath) -> None:
+def _follow_up(step: Step, aftermath: Aftermath, laps: int) -> None:
+    """`laps` are those of the token that has caused it, and 0 for an input."""
     step.aftermath = None
-    joins.notice(step, aftermath.scopes)
+    joins.notice(step, aftermath.scopes, laps)
     if aftermath.changes:
-        triggers.notice(step, aftermath.changes)
+        triggers.notice(step, aftermath.changes, laps)
     if aftermath.farewells:
         step.state.tokens[ROOT].todo += reversed(aftermath.farewells)
         step.state.agenda.append(ROOT)

@@ -85,12 +85,13 @@ def _destination(step: Step, token: Token) -> str | None:
     return None
 
 
-def notice(step: Step, scopes: set[int]) -> None:
+def notice(step: Step, scopes: set[int], laps: int) -> None:
     """A token has moved in these scopes, so an inclusive join may have nothing left to wait for."""
     for holder in filter(None, map(step.find, sorted(scopes))):
         tokens = (step.state.tokens[child] for child in reversed(holder.children))
         first = {token.node: token for token in tokens if token.wait and token.node in step.graph.inclusive_joins}
         for token in first.values():
+            token.laps = min(token.laps, laps)
             if not token.todo:
                 token.todo.append(op.Reconsider())
                 step.state.agenda.insert(0, token.id)

@@ -55,6 +55,8 @@ class Watch(_Operation):
     """Test the condition of a subscription."""
 
     number: int
+    laps: int
+    """Those of the token that has caused it, so that conditions which keep meeting one another are a loop."""
 
 
 class Reconsider(_Operation):

@@ -102,11 +102,13 @@ class Step:
 
     def owner(self, number: int) -> Token | None:
         """The token with the wait, block, timer, subscription or task of that number."""
-        for token in self.state.tokens.values():
-            if (token.wait and token.wait.number == number) or (token.id and number in numbers_of(token)):
+        tokens = self.state.tokens.values()
+        for token in tokens:
+            if token.wait and token.wait.number == number:
                 return token
-        if number in numbers_of(root := self.state.tokens[ROOT]):
-            return root
+        for token in tokens:
+            if (token.block or token.timers or token.subscriptions or token.tasks) and number in numbers_of(token):
+                return token
         return self.shelf.owner(number) if self.state.shelved else None
 
     def lineage(self, token: Token) -> Iterator[Token]:

@@ -29,7 +29,7 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
     else:
         if all(each.kind != "condition" for each in token.subscriptions):
             step.state.watchers.append(token.id)
-        token.todo.append(op.Watch(subscription.number))
+        token.todo.append(op.Watch(subscription.number, token.laps))
     token.subscriptions.append(subscription)
 
 
@@ -108,30 +108,30 @@ def hear_broadcast(step: Step, name: str, values: Encoded, laps: int = 0) -> Non
             fire(step, token, subscription, values, laps)
 
 
-def notice(step: Step, changes: list[tuple[int, str, str]]) -> None:
+def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
     """Have the conditions tested that can see one of these changes, the outermost first."""
     for watcher in reversed(step.state.watchers):
         token = step.state.tokens[watcher]
         in_view = {id(scope) for scope in variables.scopes(step, token)}
         seen = [(name, change) for scope, name, change in changes if scope in in_view]
+        pending = {operation.number for operation in token.todo if isinstance(operation, op.Watch)}
         for subscription in reversed(token.subscriptions):
-            trigger, watch = _trigger(step, token, subscription), op.Watch(subscription.number)
-            if trigger.kind == "condition" and watch not in token.todo and any(_wakes(trigger, *each) for each in seen):
-                token.todo.append(watch)
+            trigger = _trigger(step, token, subscription)
+            if subscription.number not in pending and any(_wakes(trigger, *each) for each in seen):
+                token.todo.append(op.Watch(subscription.number, laps))
                 step.state.agenda.append(token.id)
 
 
 def _wakes(trigger: Trigger, name: str, change: str) -> bool:
-    return trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
+    is_wanted = trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
+    return trigger.kind == "condition" and is_wanted
 
 
 def watch(step: Step, token: Token, operation: op.Watch) -> None:
     subscription = numbered(token, operation.number)
     if subscription and is_met(step, token, _trigger(step, token, subscription)):
         step.require_room(1)
-        # Counted on from the busiest token, so that conditions which keep meeting one another are a loop.
-        laps = max(each.laps for each in (token, *filter(None, map(step.find, step.state.agenda[-8:]))))
-        fire(step, token, subscription, {}, laps)
+        fire(step, token, subscription, {}, operation.laps)
 
 
 def is_met(step: Step, token: Token, trigger: Trigger) -> bool:

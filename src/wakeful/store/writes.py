@@ -33,6 +33,9 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         if head.revision == 1:
             facts = (id, head.process, head.version, head.key, head.status.value, 1, head.parent_id, head.root_id)
             rows["new instances"].append((*facts, micros(head.started_at), ended_at, head.state))
+            if min(effects.released, default=0) < 0:
+                # A letter creates it, which two programs may have read. There is no row to lock yet.
+                rows["mailboxes"].append((id, id))
         elif ended_at is None:
             rows["instances"].append((id, head.revision, head.state))
         else:
