@@ -58,7 +58,7 @@ class Head(Struct, frozen=True):
 
 
 class StoredInput(Struct, frozen=True):
-    """An input from a caller's transaction, or a letter. It is work with a number below zero, the oldest nearest to it."""
+    """A letter, or an input from a caller's transaction: work with a number below zero, the oldest nearest to it."""
 
     instance_id: str
     number: int
