@@ -1,8 +1,9 @@
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 
 from wakeful import Engine, InvalidSetting
+from wakeful.expressions import BusinessCalendar, parse_duration, parse_moment
 from wakeful.settings import flags
 
 
@@ -77,4 +78,61 @@ def test_a_password_in_a_bad_url_is_not_repeated(url):
 def test_a_broken_file_is_named(tmp_path):
     (tmp_path / "wakeful.toml").write_text("db = sqlite")
     with pytest.raises(InvalidSetting, match=r"wakeful\.toml.*line 1"):
+        Engine()
+
+
+def test_the_calendar_is_jbpms_unless_it_is_set():
+    assert Engine().settings.calendar == Engine(calendar={}).settings.calendar == BusinessCalendar()
+    assert Engine(calendar=BusinessCalendar(hours_per_day=8)).settings.calendar.hours_per_day == 8
+
+
+def test_the_calendar_is_gathered_from_every_source(tmp_path, monkeypatch):
+    (tmp_path / "wakeful.toml").write_text(
+        """
+        [calendar]
+        holidays = [2030-01-06, "2030-01-07/2030-01-08"]
+        hours = { sun-wed = "8:00-12:00 & 13:00-17:00", Thursday = ["8:00-11:00"], fri = "" }
+        """
+    )
+    monkeypatch.setenv("WAKEFUL_CALENDAR", '{"timezone": "Asia/Dubai"}')
+    calendar = Engine(calendar={"days_per_month": 20}).settings.calendar
+    assert calendar.holidays == {date(2030, 1, day) for day in (6, 7, 8)}
+    assert (calendar.hours_per_day, calendar.hours_per_week, calendar.days_per_month) == (7, 35, 20)
+    due = parse_duration("1 business day").after(parse_moment("2030-01-04"), calendar)
+    assert due == parse_moment("2030-01-09T16:00+04:00")
+
+
+def test_working_hours_are_taken_whole_from_one_source(tmp_path):
+    (tmp_path / "wakeful.toml").write_text('calendar.hours.mon-fri = "9:00-17:00"')
+    assert Engine(calendar={"hours": {"mon": "9:00-10:00"}}).settings.calendar.hours_per_week == 1
+
+
+@pytest.mark.parametrize(
+    ("calendar", "problem"),
+    [
+        ("weekdays", "calendar: give a table"),
+        ({"zone": "UTC"}, "calendar.zone: there is no such setting"),
+        ({"timezone": "Mars/Olympus"}, "calendar.timezone: 'Mars/Olympus' is not a time zone"),
+        ({"hours": "9:00-17:00"}, "calendar.hours: give a table"),
+        ({"hours": {"someday": "9:00-17:00"}}, "not a weekday"),
+        ({"hours": {"mon": "9-17"}}, "not a span of hours"),
+        ({"hours": {"mon": "22:00-6:00"}}, "must end after it begins"),
+        ({"hours": {"mon": "9:00-13:00, 12:00-17:00"}}, "overlap"),
+        ({"hours": {"mon-fri": "9:00-17:00", "fri": "9:00-12:00"}}, "friday is given twice"),
+        ({"hours": {}}, "no day has working hours"),
+        ({"holidays": "2030-01-01"}, "give a list"),
+        ({"holidays": ["25/12/2030"]}, "not a day"),
+        ({"holidays": ["2030-02-01/2030-01-01"]}, "ends before it begins"),
+        ({"holidays": ["0001-01-01/9999-01-01"]}, "at most 100,000"),
+        ({"hours_per_day": 0}, "calendar.hours_per_day: .* greater than 0"),
+    ],
+)
+def test_a_bad_calendar_is_refused(calendar, problem):
+    with pytest.raises(InvalidSetting, match=problem):
+        Engine(calendar=calendar)
+
+
+def test_the_calendars_variable_must_be_json(monkeypatch):
+    monkeypatch.setenv("WAKEFUL_CALENDAR", "weekdays")
+    with pytest.raises(InvalidSetting, match="WAKEFUL_CALENDAR must be a JSON object"):
         Engine()

@@ -1,6 +1,7 @@
 """The business calendar as a setting."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import pairwise
 from typing import Annotated
@@ -28,7 +29,7 @@ def _zone(value: object) -> tzinfo:
 
 
 def _week(value: object) -> _Week:
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         raise ValueError('give a table such as {"mon-fri": "9:00-17:00"}')
     week: dict[int, tuple[Shift, ...]] = {}
     for days, hours in value.items():

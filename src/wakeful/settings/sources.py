@@ -85,16 +85,21 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[Any, ...]:
-        return tuple(map(_with_whole_routes, (init_settings, env_settings, _File(settings_cls, FILE))))
+        return tuple(map(_with_whole_tables, (init_settings, env_settings, _File(settings_cls, FILE))))
 
 
-def _with_whole_routes(source: PydanticBaseSettingsSource) -> Callable[[], dict[str, Any]]:
-    """Sources are merged down to the last dict, which would mix two routes of one service. So a route is not one."""
+def _with_whole_tables(source: PydanticBaseSettingsSource) -> Callable[[], dict[str, Any]]:
+    """Sources are merged down to the last dict, which would mix two routes of one service, or two working weeks.
+
+    So these are made into something that is no dict.
+    """
 
     def read() -> dict[str, Any]:
         values = dict(source())
         if isinstance(routes := values.get("routes"), dict):
             values["routes"] = {name: UserDict(each) if type(each) is dict else each for name, each in routes.items()}
+        if isinstance(calendar := values.get("calendar"), dict) and type(calendar.get("hours")) is dict:
+            values["calendar"] = calendar | {"hours": UserDict(calendar["hours"])}
         return values
 
     return read
