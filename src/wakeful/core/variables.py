@@ -7,7 +7,7 @@ from typing import Any
 from wakeful.core.shelf import digests_of
 from wakeful.core.state import ROOT, OpenTask, PartRef, Slots, Token
 from wakeful.core.step import Step
-from wakeful.expressions import ASK, MISSING, NOW, Resolver
+from wakeful.expressions import ASK, BOUND, FACT, MISSING, NOW, Resolver
 from wakeful.model import Scope
 from wakeful.values import Encoded, decode_value
 
@@ -136,6 +136,10 @@ def resolver(
             return decode_value(data)
         if name == "contextInstance":
             return {"variables": {each: decode_value(load(step, slot)) for each, slot in visible(searched).items()}}
+        if name == BOUND:
+            return step.handlers.__contains__
+        if name == FACT:
+            return lambda of: _engine_data(step, token, task, of) is not MISSING and read(step, searched, of) is None
         return (ask or MISSING) if name == ASK else _engine_data(step, token, task, name)
 
     return resolve

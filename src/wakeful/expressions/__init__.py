@@ -5,12 +5,13 @@ from wakeful.expressions.coercion import as_text
 from wakeful.expressions.cycles import Cycle, following, parse_cycle
 from wakeful.expressions.durations import Duration, parse_duration
 from wakeful.expressions.evaluation import asked_names, compile_expression, evaluate, holds, is_literal
-from wakeful.expressions.expression import ASK, BOUND, MISSING, NOW, Dialect, Expression, Resolver
+from wakeful.expressions.expression import ASK, BOUND, FACT, MISSING, NOW, Dialect, Expression, Resolver
 from wakeful.expressions.moments import parse_moment
 
 __all__ = [
     "ASK",
     "BOUND",
+    "FACT",
     "MISSING",
     "NOW",
     "BusinessCalendar",

@@ -1,11 +1,11 @@
-"""Asking a handler for a value, in the middle of an expression."""
+"""What an expression asks of its resolver: a variable, the time, or a handler's value."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.expression import ASK, BOUND, MISSING, NOW, Resolver
+from wakeful.expressions.expression import ASK, BOUND, FACT, MISSING, NOW, Resolver
 from wakeful.expressions.moments import parse_moment
 from wakeful.expressions.quoting import quote
 
@@ -37,6 +37,15 @@ def ask(resolve: Resolver, name: str, arguments: list[Any]) -> Any:
 def is_bound(resolve: Resolver, name: str) -> bool:
     knows = resolve(BOUND)
     return knows is not MISSING and bool(knows(name))
+
+
+def variable(resolve: Resolver, name: str) -> Any:
+    """MISSING for all but a variable, whatever else the resolver knows by that name."""
+    value = MISSING if name.startswith("\n") else resolve(name)
+    if value is MISSING:
+        return MISSING
+    is_fact = resolve(FACT)
+    return MISSING if is_fact is not MISSING and is_fact(name) else value
 
 
 def current_time(resolve: Resolver) -> datetime:

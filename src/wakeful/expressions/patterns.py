@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 _LONGEST_PATTERN = 10_000
 _LARGEST_UNROLLED = 200_000
-_COUNT = re.compile(r"(?P<single>(?<=[\w\].]))?\{(?P<least>[0-9\s]*)(?P<comment>#?)")
+_REPEAT = r"\+|\{(?:[0-9\s]|#.*)++"
+_PIECE = re.compile(rf"(?P<repeat>{_REPEAT})|\\(?s:.)|\[\^?+\]?+(?:\\(?s:.)|[^\]\\])*+\]|(?s:.)")
+# Comments and nested sets, in which a bracket is not what it seems.
+_HIDES_BRACKETS = re.compile(r"\(\?#|\[:|\(\?\w*V1|\(\?\w*x(?=(?s:.*)#)")
 _REFERENCE = re.compile(r"\\(.)|\$([0-9])|\$\{(\w+)\}", re.DOTALL)
 
 
@@ -95,25 +98,38 @@ def _compiled(pattern: str, flags: str) -> "Pattern[str]":
     # Imported late, as few models use a pattern. Unlike `re` it can be given a time limit.
     import regex
 
-    if len(pattern) > _LONGEST_PATTERN or _unrolled_size(pattern) > _LARGEST_UNROLLED:
-        raise ExpressionError(f"the pattern {quote(pattern)} is too large")
     if not set(flags) <= set("smix"):
         raise ValueError(f"{quote(flags)} are not flags; there are s, m, i and x")
+    flagged = f"(?{flags}){pattern}" if flags else pattern
+    if len(flagged) > _LONGEST_PATTERN or _unrolled_size(flagged) > _LARGEST_UNROLLED:
+        raise ExpressionError(f"the pattern {quote(pattern)} is too large")
     try:
-        return regex.compile(f"(?{flags}){pattern}" if flags else pattern, cache_pattern=False)
+        return regex.compile(flagged, cache_pattern=False)
     except regex.error as error:
         raise ValueError(f"{quote(pattern)} is not a regular expression: {error}") from error
 
 
 def _unrolled_size(pattern: str) -> int:
     """An upper bound. Compiling writes out the least count of each repeat, and no time limit covers that."""
-    size, factor = len(pattern), 1
-    for count in _COUNT.finditer(pattern):
-        least = int("".join(count["least"].split())[:9] or 1)
-        if count["comment"]:
-            return _LARGEST_UNROLLED + 1
-        if count["single"] is None:
-            factor = min(factor * max(least, 1), _LARGEST_UNROLLED)
-        else:
-            size += least
-    return size * factor
+    if _HIDES_BRACKETS.search(pattern):
+        size = len(pattern)
+        for repeat in re.finditer(_REPEAT, pattern):
+            size = min(size * _copies(repeat[0]), _LARGEST_UNROLLED + 1)
+        return size
+    sizes, last = [0], 0
+    for piece in _PIECE.finditer(pattern):
+        if piece["repeat"]:
+            sizes[-1] += max(last, 1) * (_copies(piece[0]) - 1)
+        elif piece[0] == "(":
+            sizes.append(0)
+        elif not piece[0].isspace():
+            last = 1 + (sizes.pop() if piece[0] == ")" and len(sizes) > 1 else len(piece[0]) // 4)
+            sizes[-1] += last
+        if sizes[-1] > _LARGEST_UNROLLED:
+            break
+    return sum(sizes)
+
+
+def _copies(repeat: str) -> int:
+    digits = re.sub(r"#.*|[^0-9]", "", repeat).lstrip("0")
+    return 2 if repeat == "+" else int(digits[:9] or 0) + 1

@@ -79,10 +79,10 @@ def combine(values: Iterable[Any], decisive: bool) -> bool | None:
     """`or` if true is decisive, `and` if false is. It reads no further than the value that decides."""
     outcome: bool | None = not decisive
     for value in values:
-        if value is decisive:
-            return decisive
         if not isinstance(value, bool):
             outcome = None
+        elif value == decisive:
+            return decisive
     return outcome
 
 

@@ -33,7 +33,13 @@ _TYPES = {kind.value: {kind} for kind in Kind if kind is not Kind.OTHER} | {
 
 def compile_feel(text: str) -> Compiled:
     compiler = _Compiler(text)
-    term = compiler.compile(parse(text))
+    tree: Any = parse(text)
+    term = compiler.compile(tree)
+    while tree.data == "member":
+        tree = tree.children[0]
+    if tree.data == "name":
+        # A part of a variable can be stored as it is, however large.
+        return Compiled(budgeted(lambda resolve: term(Scope(resolve))))
     return Compiled(budgeted(lambda resolve: storable(term(Scope(resolve)))), tuple(compiler.asked))
 
 

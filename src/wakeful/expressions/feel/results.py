@@ -11,6 +11,7 @@ from wakeful.expressions.feel.numbers import Plain, number_text
 from wakeful.expressions.feel.temporal import temporal_text
 
 _TEMPORAL = frozenset({Kind.DATE, Kind.TIME, Kind.DATE_TIME, Kind.DURATION, Kind.MONTHS})
+_CONTAINER_STEPS = 4
 
 
 def storable(value: Any) -> Any:
@@ -21,8 +22,10 @@ def storable(value: Any) -> Any:
         case Kind.NUMBER if isinstance(value, Plain):
             return float(value)
         case Kind.LIST:
+            spend(_CONTAINER_STEPS)
             return [storable(item) for item in value]
         case Kind.CONTEXT:
+            spend(_CONTAINER_STEPS)
             return {name: storable(item) for name, item in value.items()}
         case Kind.TIME | Kind.MONTHS:
             return temporal_text(value)

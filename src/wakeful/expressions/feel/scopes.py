@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wakeful.expressions.asking import variable
 from wakeful.expressions.budget import spend
 from wakeful.expressions.expression import MISSING, Resolver
 from wakeful.expressions.feel.kinds import UNBOUNDED, Kind, kind_of
@@ -28,7 +29,7 @@ class Scope:
             if name in layer:
                 return layer[name]
         if name not in self._variables:
-            value = self.resolve(name)
+            value = variable(self.resolve, name)
             self._variables[name] = None if value is MISSING else value
         return self._variables[name]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from wakeful.expressions.asking import variable
 from wakeful.expressions.coercion import as_text
 from wakeful.expressions.comparison import equal, ordered
 from wakeful.expressions.expression import MISSING, Resolver
@@ -17,19 +18,13 @@ VARIABLE_PREFIXES = ("variables:", "vars:", "var:")
 _MOST_SOUGHT = 100
 
 
-def _look_up(resolve: Resolver, name: Any) -> Any:
-    text = as_text(name)
-    # The resolver's own names begin so, and what they give is no data.
-    return MISSING if text.startswith("\n") else resolve(text)
-
-
 def _get(resolve: Resolver, name: Any, default: Any = None) -> Any:
-    value = _look_up(resolve, name)
+    value = variable(resolve, as_text(name))
     return default if value is MISSING or value is None else value
 
 
 def _has(resolve: Resolver, name: Any) -> bool:
-    return _look_up(resolve, name) is not MISSING
+    return variable(resolve, as_text(name)) is not MISSING
 
 
 VARIABLE_METHODS: dict[str, Callable[[Resolver, Any], Any]] = {
