@@ -180,3 +180,17 @@ def test_one_message_cannot_start_the_processes_of_two_files():
             definitions(f'<message id="m" name="go"/><process id="{name}">{start}</process>')
         )
     assert "also starts the process 'p'" in wakeful("check", "p.bpmn", "q.bpmn", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [
+        (jpdl("p", '<node name="a"><action class="A"/><transition to="end"/></node>'), "The token stays in its node"),
+        (bpmn('<serviceTask id="a" camunda:class="A" camunda:resultVariable="r"/>'), "the task's result variable"),
+        (bpmn(f'<task id="a"/><task id="b"/>{flow("a", "b", "total &gt; 1")}'), "Return True or False"),
+        (bpmn(f'<task id="a"/><task id="b"/>{flow("a", "b", "${rates.of(x) == 1}")}'), "in: ${rates.of(x) == 1}"),
+    ],
+)
+def test_a_stub_says_what_its_place_expects_of_it(model, advice):
+    Path("model.xml").write_text(model)
+    assert advice in document("check", "model.xml", "--stubs")["stubs"]

@@ -152,3 +152,9 @@ def test_the_waits_of_a_long_loop_are_cut_short(monkeypatch):
     assert (said("show", id).count("waits for"), said("show", id, "--full").count("waits for")) == (2, 5)
     assert "3 more waits" in said("why", id)
     assert len(hinted(wakeful("why", id))) == 1
+
+
+def test_the_hint_for_a_task_names_its_ways_out():
+    ways = '<transition name="approve" to="end"/><transition name="reject" to="end"/>'
+    Path("review.xml").write_text(jpdl("review", f'<task-node name="a"><task/>{ways}</task-node>'))
+    assert "Complete a (--transition chooses: approve, reject):" in wakeful("run", "review.xml").stdout

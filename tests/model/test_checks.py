@@ -227,7 +227,7 @@ def test_uses_tell_what_each_name_is_for():
     )
     assert [(use.element, use.kind, use.name, use.role, use.computed, use.source) for use in uses(checked)] == [
         ("a", "message", "placed", "start", False, ""),
-        ("a", "handler", "ported", "value", False, "x > 1"),
+        ("a", "handler", "ported", "condition", False, "x > 1"),
         ("a", "handler", "rates.today", "value", False, ""),
         ("b", "service", "#{which}", "call", True, ""),
         ("c", "handler", "Rota", "assignment", False, ""),

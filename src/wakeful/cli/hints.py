@@ -58,7 +58,8 @@ def _inputs(instance: "Instance", wait: "Wait", tasks: "Mapping[str, Task]") -> 
         if task.fields:
             yield ["tasks", task.id], f"See the form of {task.name}"
         blanks = [f"--var={field.name}=VALUE" for field in task.fields if field.required and field.value is None]
-        yield ["complete", task.id, *blanks], f"Complete {task.name}"
+        choice = f" (--transition chooses: {', '.join(task.transitions)})" if len(task.transitions) > 1 else ""
+        yield ["complete", task.id, *blanks], f"Complete {task.name}{choice}"
     for each in wait.subscriptions:
         if each.kind == "message":
             key = [] if each.key is None else ["--key", each.key]

@@ -21,6 +21,9 @@ registry = Registry()
 '''
 _TASKS = {
     "call": "Do the work with call.variables, and return the reply: a dict, or None.",
+    "result": "Do the work with call.variables, and return the value for the task's result variable.",
+    "node": "The token stays in its node unless this returns a transition's name, or calls ctx.leave() or ctx.fork().",
+    "condition": "Return True or False, from ctx.variables.",
     "action": "Read and set ctx.variables. The model's configuration is in ctx.config, its arguments in ctx.args.",
     "decision": "Return the name of the transition to take.",
     "assignment": "Set ctx.task.assignee, .candidate_users or .candidate_groups.",
@@ -63,7 +66,10 @@ def _function(kind: str, name: str, identifier: str, places: list[_Place]) -> It
     notes = [f"Used at {_where(file, use)}" for file, use in places[:MOST_PLACES]]
     if len(places) > MOST_PLACES:
         notes.append(f"and at {len(places) - MOST_PLACES:,} more")
-    notes += dict.fromkeys(_TASKS[use.role] for _, use in places)
+    roles = [use.role for _, use in places]
+    notes += dict.fromkeys(_TASKS[role] for role in (["action", *roles] if "node" in roles else roles))
+    askers = list(dict.fromkeys(" ".join(use.within.split()) for _, use in places if use.within))
+    notes += [f"It is asked in: {text}" for text in askers[:MOST_PLACES]]
     for script in dict.fromkeys(use.source for _, use in places if use.source.strip()):
         lines = textwrap.dedent(script.expandtabs(4)).strip("\n").splitlines()
         notes += ["", "It stands for this script:", *(f"  {line}" for line in lines)]

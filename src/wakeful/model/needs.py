@@ -7,13 +7,16 @@ from typing import Literal
 from wakeful.errors import ExpressionError
 from wakeful.expressions import Dialect, Expression, asked_names, is_literal
 from wakeful.model.actions import Handle, Part, Request, Trigger
-from wakeful.model.behaviours import Broadcast, CallProcess, Decide, Start
+from wakeful.model.behaviours import Act, Broadcast, CallProcess, Decide, Invoke, Start
 from wakeful.model.checks_walk import Layout
-from wakeful.model.process import Model
-from wakeful.model.tasks import Assignment
+from wakeful.model.process import Flow, Loop, Model
+from wakeful.model.tasks import Assignment, Task
 
 Kind = Literal["service", "handler", "process", "message", "signal"]
-Role = Literal["call", "action", "decision", "assignment", "value", "start", "catch", "throw"]
+Role = Literal[
+    "call", "result", "action", "node", "decision", "assignment", "condition", "value", "start", "catch", "throw"
+]
+"""`result` is a call whose whole reply goes into one variable, and `node` an action that must move its token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,8 @@ class Use:
     """The name is only known to an instance, and `name` is its expression."""
     source: str = ""
     """The script that the code stands for."""
+    within: str = ""
+    """The expression that asks for the value."""
 
 
 def needs(model: Model) -> Needs:
@@ -59,6 +64,17 @@ def uses(model: Model) -> list[Use]:
         match part:
             case Decide(handler=Handle() as inner):
                 roles[id(inner)] = "decision"
+            case Act(action=Handle() as inner, stay=True):
+                roles[id(inner)] = "node"
+            case Invoke(request=request, result=str()):
+                roles[id(request)] = "result"
+            case (
+                Flow(condition=Expression() as test)
+                | Loop(condition=Expression() as test)
+                | Task(condition=Expression() as test)
+                | Trigger(kind="condition", expression=test)
+            ):
+                roles[id(test)] = "condition"
             case Assignment(handler=Handle() as inner):
                 roles[id(inner)] = "assignment"
             case Start(trigger=Trigger() as trigger):
@@ -73,13 +89,14 @@ def _uses_of(part: Part | Expression, role: Role | None, element: str, line: int
 
     match part:
         case Request():
-            yield Use("service", part.service, "call", element, line, part.computed_service is not None, part.source)
+            computed = part.computed_service is not None
+            yield Use("service", part.service, role or "call", element, line, computed, part.source)
         case Handle():
             yield Use("handler", part.name, role or "action", element, line, source=part.source)
         case Expression(dialect=Dialect.HANDLER):
-            yield Use("handler", part.text, "value", element, line, source=part.source)
+            yield Use("handler", part.text, role or "value", element, line, source=part.source)
         case Expression(items=()):
-            yield from (Use("handler", name, "value", element, line) for name in _asked(part))
+            yield from (Use("handler", name, "value", element, line, within=part.text) for name in _asked(part))
         case CallProcess():
             yield named("process", part.process, "call")
         case Trigger(kind="message"):
