@@ -110,6 +110,7 @@ def test_a_fault_in_one_run_ends_them_all(order):
     ("describe", "problem"),
     [
         (lambda p: (p.wait("w"), p.start_on("m")), "before the first step"),
+        (lambda p: p.start_on("placed-#{shop}"), "needs a fixed name"),
         (lambda p: p.receive(""), "the name of a message"),
         (lambda p: p.receive("m").on("x"), "names no transition"),
         (lambda p: p.call_process("c").on("x"), "names no transition"),

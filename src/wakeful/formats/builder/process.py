@@ -3,7 +3,7 @@
 import re
 from contextlib import AbstractContextManager
 
-from wakeful.expressions import Dialect, Expression
+from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
 from wakeful.formats.builder.arguments import Code
 from wakeful.formats.builder.layout import lay_out
@@ -39,9 +39,9 @@ class Process(Steps):
         """Lets `engine.publish(message)` start an instance, as `engine.start` still can."""
         if self._start.trigger or self._outline.main.items:
             raise mistake("start_on() must come once, before the first step")
-        self._start = Start(
-            Trigger("message", Expression(arguments.name(message, "the name of a message"), Dialect.TEXT))
-        )
+        if not is_literal(arguments.label(message, "the name of a message")):
+            raise mistake(f"start_on() needs a fixed name, since there are no variables yet, not {message!r}")
+        self._start = Start(Trigger("message", Expression(message, Dialect.TEXT)))
 
     def when(self, condition: Code, *, id: str | None = None) -> AbstractContextManager[None]:
         """Runs the block if the expression, or the function of the context, is true."""
