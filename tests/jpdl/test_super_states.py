@@ -133,3 +133,4 @@ def test_an_error_bubbles_to_the_scope_that_holds_the_action(start, bind):
 def test_an_empty_super_state_parks_the_token_that_is_sent_there(start):
     run = start(jpdl(group("a", to("end"))))
     assert run.status == "suspended"
+    assert "has no node to enter" in run.instance.incidents[0].message

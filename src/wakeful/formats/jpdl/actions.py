@@ -1,8 +1,9 @@
 """Reads what a jPDL element does beside moving a token: events, actions, timers and exception handlers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from lxml import etree
 from msgspec.structs import replace
 
 from wakeful.expressions import Expression
@@ -14,7 +15,7 @@ from wakeful.formats.jpdl.method_calls import expression_action
 from wakeful.formats.jpdl.outline import Outline
 from wakeful.formats.jpdl.scripts import Scripts
 from wakeful.formats.jpdl.vocabulary import ACTIONS, flag, holds_configuration, is_async
-from wakeful.formats.limits import MAX_DEPTH
+from wakeful.formats.limits import MAX_DEPTH, MAX_XML_BYTES, MEGABYTE
 from wakeful.formats.markup import Element, children, tag_of
 from wakeful.formats.report import Report, line_of
 from wakeful.model import (
@@ -69,6 +70,7 @@ class ActionReader:
         self._scripts = Scripts(outline, [each for each in actions if tag_of(each) == "script"], report)
         self._calls_on_entry: set[Element] = set()
         self._open_timers = 0
+        self._room_for_copies = MAX_XML_BYTES
 
     def listeners(self, element: Element, owner: str) -> tuple[Listener, ...]:
         listeners = []
@@ -84,8 +86,8 @@ class ActionReader:
         for handler in children(element, "exception-handler"):
             name = _unqualified(handler.get("exception-class", ""))
             error = None if name in _CATCH_ALL else "DeliveryError" if name in _DELIVERY_ERRORS else name
-            actions = (self._action(inner, owner) for inner in children(handler, *ACTIONS))
-            handlers.append(ExceptionHandler(error=error, actions=tuple(filter(None, actions))))
+            actions = self._run_at_once(children(handler, *ACTIONS), owner)
+            handlers.append(ExceptionHandler(error=error, actions=actions))
         return tuple(handlers)
 
     def event_actions(self, element: Element, owner: str, *, inheritable: bool) -> tuple[AnyAction, ...]:
@@ -100,9 +102,9 @@ class ActionReader:
 
     def own_action(self, element: Element, owner: str) -> Behaviour:
         """The behaviour of a `node` whose own action this is."""
-        definition = self._definition(element)
-        if definition is not None and self._class_of(definition) == esb.CALL:
-            return esb.read_call(definition, self._report)
+        self._warn_if_async(element)
+        if call := self._call(element):
+            return call
         action = self._action(element, owner)
         if action is None:
             return Await()
@@ -115,10 +117,9 @@ class ActionReader:
         """A state that calls on node-enter waits for the answer, as a node would. Ask before reading its listeners."""
         events = (event for event in children(state, "event") if event.get("type") == Event.NODE_ENTER)
         for reference in (inner for event in events for inner in children(event, "action")):
-            definition = self._definition(reference)
-            if definition is not None and self._class_of(definition) == esb.CALL:
+            if call := self._call(reference):
                 self._calls_on_entry.add(reference)
-                return esb.read_call(definition, self._report)
+                return call
         return None
 
     def ignored_action(self, element: Element, reason: str) -> None:
@@ -148,8 +149,18 @@ class ActionReader:
         elements = list(children(timer, *ACTIONS))
         for extra in elements[1:]:
             self.ignored_action(extra, "a timer has only one action")
-        action = self._action(elements[0], owner) if elements else None
-        return (action,) if action else ()
+        return self._run_at_once(elements[:1], owner)
+
+    def _run_at_once(self, elements: Iterable[Element], owner: str) -> tuple[AnyAction, ...]:
+        actions = []
+        for element in elements:
+            self._warn_if_async(element)
+            actions.append(self._action(element, owner))
+        return tuple(filter(None, actions))
+
+    def _warn_if_async(self, action: Element) -> None:
+        if is_async(action, self._report):
+            self._report.warning(action, "async has no effect here: it defers a node, or the action of an event")
 
     def _repeat(self, timer: Element, first_wait: Expression | None) -> Expression | None:
         text = timer.get("repeat", "").strip()
@@ -164,9 +175,26 @@ class ActionReader:
             self._report.warning(timer, f"repeat={text!r} has no effect: it needs a duedate that is a plain duration")
         return first_wait
 
+    def _call(self, reference: Element) -> Invoke | None:
+        element = self._definition(reference)
+        if element is None or self._class_of(element) != esb.CALL or not self._has_room(reference, element):
+            return None
+        return esb.read_call(element, self._report)
+
+    def _has_room(self, reference: Element, definition: Element) -> bool:
+        """An action is stored once for each ref-name, so a small file could give a huge model."""
+        if definition is reference:
+            return True
+        if self._room_for_copies >= 0:
+            self._room_for_copies -= len(etree.tostring(definition, with_tail=False))
+            if self._room_for_copies < 0:
+                what = "named actions, counted once for each ref-name,"
+                self._report.error(reference, f"{what} are larger than the limit of {MAX_XML_BYTES // MEGABYTE} MB")
+        return self._room_for_copies >= 0
+
     def _action(self, reference: Element, owner: str) -> AnyAction | None:
         element = self._definition(reference)
-        if element is None:
+        if element is None or not self._has_room(reference, element):
             return None
         tag, line = tag_of(element), line_of(element)
         if tag == "script":
@@ -205,6 +233,8 @@ class ActionReader:
         """Follows ref-name to the action that says what to do."""
         element = reference
         for _ in range(MAX_DEPTH):
+            if sum(bool(element.get(each, "").strip()) for each in ("expression", "ref-name", "class")) > 1:
+                self._report.warning(element, "only the first of these counts: expression, ref-name, class")
             name = element.get("ref-name")
             if name is None or element.get("expression"):
                 return element

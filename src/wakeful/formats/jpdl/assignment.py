@@ -22,6 +22,8 @@ def read_swimlanes(root: Element, actions: ActionReader, report: Report) -> dict
         if not name:
             report.warning(element, "a <swimlane> without a name has no effect")
             continue
+        if name in swimlanes:
+            report.warning(element, f"this swimlane takes the place of an earlier one called {name!r}")
         assignment = read_assignment(element, actions, report)
         if name in starters and assignment == Assignment():
             # jBPM gives it to whoever is logged in. Here the caller says who that is.

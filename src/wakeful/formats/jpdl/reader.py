@@ -4,8 +4,9 @@ import msgspec
 from msgspec.structs import replace
 
 from wakeful.errors import Finding
-from wakeful.expressions import Expression
+from wakeful.expressions import Dialect, Expression
 from wakeful.formats.jpdl.actions import ActionReader
+from wakeful.formats.jpdl.engine_data import warn_of_lacking
 from wakeful.formats.jpdl.mail import read_mail
 from wakeful.formats.jpdl.outline import Outline, Place
 from wakeful.formats.jpdl.process_state import read_process_state
@@ -30,6 +31,7 @@ from wakeful.model import (
     Pass,
     Routing,
     Start,
+    Throw,
     Timer,
 )
 
@@ -45,6 +47,7 @@ def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
         report.error(root, f"the process has more nodes than the limit of {MAX_NODES:,}")
         return [], report.findings
     warn_of_unknown(root, report)
+    warn_of_lacking(root, report)
     model = _DefinitionReader(outline, report).read()
     if model is None:
         return [], report.findings
@@ -178,7 +181,7 @@ class _DefinitionReader:
             case "end-state":
                 return self._end(element)
             case "super-state":
-                return Group()
+                return Group() if place.inside else self._empty_super_state(element)
             case "process-state":
                 return read_process_state(element, self._report)
             case "task-node":
@@ -189,10 +192,17 @@ class _DefinitionReader:
             case _:
                 return self._actions.call_on_entry(element) or Await()
 
+    def _empty_super_state(self, element: Element) -> Throw:
+        problem = "the super-state has no node to enter"
+        self._report.warning(element, f"{problem}, so a token fails here")
+        return Throw(code="empty-super-state", message=Expression(problem, Dialect.TEXT))
+
     def _decision(self, element: Element) -> Behaviour:
-        if text := element.get("expression", "").strip():
-            return Decide(expression=Expression(text))
         handler = child(element, "handler")
+        if text := element.get("expression", "").strip():
+            if handler is not None:
+                self._actions.ignored_action(handler, "the decision has an expression")
+            return Decide(expression=Expression(text))
         if handler is None:
             return Pass()
         if handler.get("class", "").strip():

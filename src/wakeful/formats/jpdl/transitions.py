@@ -27,7 +27,7 @@ class TransitionReader:
         self._outline = outline
         self._actions = actions
         self._report = report
-        self._ids = {place.id for place in outline.places}
+        self._paths = {place.id: place.path for place in outline.places}
 
     def flows(self, source: Place) -> tuple[Flow, ...]:
         transitions = list(children(source.element, "transition"))
@@ -62,10 +62,9 @@ class TransitionReader:
 
     def _nowhere(self, written: str, transition: Element, source: Place) -> str:
         """A target that is no node's id, not even that of a namesake in another scope."""
-        if written not in self._ids:
+        if written not in self._paths:
             return written
-        path = next(place.path for place in self._outline.places if place.id == written)
-        self._report.warning(transition, f"{written!r} lies in another scope: write '/{path}'")
+        self._report.warning(transition, f"{written!r} lies in another scope: write '/{self._paths[written]}'")
         return f"{source.parent.path}/{written}" if source.parent and source.super_states() else f"/{written}"
 
     def _condition(self, transition: Element, source: Place) -> Expression | None:

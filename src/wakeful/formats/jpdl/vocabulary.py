@@ -28,6 +28,8 @@ _CHILDREN = {
     **dict.fromkeys(("assignment", "sub-process", "variable", "reminder", "cancel-timer"), ()),
 }
 
+_ONLY_ONE = ("assignment", "controller", "condition", "handler", "sub-process", "expression", "subject", "text")
+
 _OF_ANY_NODE = ("name", "async")
 _OF_ANY_ACTION = ("name", "async", "accept-propagated-events")
 _OF_A_TIMER = ("name", "duedate", "repeat", "transition")
@@ -73,8 +75,13 @@ def warn_of_unknown(element: Element, report: Report) -> None:
             report.warning(element, f"unknown attribute {name!r} of <{tag}> has no effect")
     if holds_configuration(element):
         return
+    # An attribute comes before a child element of its name.
+    seen = {name for name in _ATTRIBUTES[tag] if element.get(name, "").strip()}
     for inner in element:
         if tag_of(inner) in _CHILDREN.get(tag, ()):
+            if tag_of(inner) in _ONLY_ONE and tag_of(inner) in seen:
+                report.warning(inner, f"this <{tag_of(inner)}> has no effect: <{tag}> has one already")
+            seen.add(tag_of(inner))
             warn_of_unknown(inner, report)
         elif tag_of(inner) != "description":
             report.warning(inner, f"unknown element <{tag_of(inner)}> in <{tag}> has no effect")
