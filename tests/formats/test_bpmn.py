@@ -171,7 +171,7 @@ def test_inputs_are_strict_and_outputs_are_not():
         Assign(name="i", value=strict("${x}")),
         Assign(name="none", value=strict("${null}")),
     )
-    assert node.outputs == (Assign(name="o", value=Expression("${y}", Dialect.EL)),)
+    assert node.outputs == (Assign(name="o", value=Expression("${y}", Dialect.EL), final=True),)
     assert node.behaviour.request.mappings is None
 
 

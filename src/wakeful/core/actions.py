@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wakeful.core import calls, evaluation, faults, handling, mappings, tasks, timers, variables
 from wakeful.core import operations as op
 from wakeful.core.handlers import ActionFailed, Context, MissingHandler, StateProxy, as_proxy, require
-from wakeful.core.state import OpenTask, Proxy, Token, WaitKind
+from wakeful.core.state import OpenTask, Proxy, Slots, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import Fault, Misuse
 from wakeful.expressions import evaluate
@@ -147,9 +147,10 @@ def _is_caught(step: Step, token: Token, failed: ActionFailed, has_left: bool = 
 
 def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) -> op.WayOut | None:
     action, task = operation.action, tasks.in_view(step, token, operation.task)
+    chain = variables.scopes_on_behalf(step, operation.behalf, task) if operation.behalf else None
     if not isinstance(action, Handle):
         try:
-            _run_built_in(step, token, action, operation.element, task)
+            _run_built_in(step, token, action, operation.element, task, chain)
         except (MissingHandler, ActionFailed):
             raise
         except Exception as error:
@@ -160,7 +161,7 @@ def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) ->
     handler = require(step, action.name)
     if not as_proxy(handler):
         failure = operation.rescue.failure if operation.rescue else None
-        ctx = handling.context(step, token, action, operation.element, operation.event, failure, task)
+        ctx = handling.context(step, token, action, operation.element, operation.event, failure, task, chain)
         return handling.run(
             step, token, cast(Callable[[Context], object], handler), ctx, may_route=may_route, task=task
         )
@@ -177,6 +178,7 @@ def _run_built_in(
     action: Evaluate | Notify | CreateTimer | CancelTimer,
     element: str | None,
     task: OpenTask | None,
+    chain: list[Slots] | None,
 ) -> None:
     match action:
         case Notify(request=request, needs_one_of=needed):
@@ -184,9 +186,12 @@ def _run_built_in(
             if not needed or any(decode_value(variables.load(step, body.get(name, NULL))) for name in needed):
                 calls.send(step, token, element, service, body)
         case Evaluate(expression=expression, result=result):
-            value = evaluate(expression, evaluation.resolver(step, token, task=task))
+            value = evaluate(expression, evaluation.resolver(step, token, chain, task))
             if result:
-                chain = (variables.local_scope if action.local else variables.scopes)(step, token, task)
+                if chain is None:
+                    chain = (variables.local_scope if action.local else variables.scopes)(step, token, task)
+                elif action.local:
+                    chain = chain[:1]
                 variables.write(step, chain, {result: encode_value(value, result)})
         case CreateTimer(timer=timer):
             timers.arm(step, token, timer, stays=True)

@@ -31,6 +31,18 @@ def overlay(values: dict[str, Any], resolve: Resolver) -> Resolver:
     return lambda name: found if (found := values.get(name, MISSING)) is not MISSING else resolve(name)
 
 
+def noting(unknown: list[str], resolve: Resolver) -> Resolver:
+    """Adds to `unknown` each name that has no value."""
+
+    def note(name: str) -> Any:
+        value = resolve(name)
+        if value is MISSING:
+            unknown.append(name)
+        return value
+
+    return note
+
+
 def text_of(expression: Expression | None, resolve: Resolver) -> str:
     return as_text(evaluate(expression, resolve)) if expression else ""
 

@@ -6,7 +6,7 @@ from typing import Any
 from wakeful.core import calls, evaluation, routing
 from wakeful.core import operations as op
 from wakeful.core.handlers import Context, attempt, changes_of
-from wakeful.core.state import OpenTask, Token
+from wakeful.core.state import OpenTask, Slots, Token
 from wakeful.core.step import Step
 from wakeful.core.task_context import publish
 from wakeful.errors import InvalidArgument, Misuse, UnknownTransition
@@ -23,10 +23,11 @@ def context(
     event: str,
     error: Failure | None = None,
     task: OpenTask | None = None,
+    chain: list[Slots] | None = None,
 ) -> Context:
-    ctx = Context(step, token, element, event, handle.config, error, task)
+    ctx = Context(step, token, element, event, handle.config, error, task, chain)
     if handle.fields or handle.arguments:
-        resolve = evaluation.resolver(step, token, task=task)
+        resolve = evaluation.resolver(step, token, chain, task)
         ctx.config |= {name: evaluate(value, resolve) for name, value in handle.fields.items()}
         ctx.args = tuple(evaluate(argument, resolve) for argument in handle.arguments)
     return ctx

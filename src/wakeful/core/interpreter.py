@@ -78,7 +78,10 @@ def _follow_up(step: Step, aftermath: Aftermath, laps: int) -> None:
     if aftermath.changes:
         triggers.notice(step, aftermath.changes, laps)
     if aftermath.farewells:
-        step.state.tokens[ROOT].todo += reversed(aftermath.farewells)
+        todo = step.state.tokens[ROOT].todo
+        if step.state.departed and op.Forget() not in todo:
+            todo.append(op.Forget())
+        todo += reversed(aftermath.farewells)
         step.state.agenda.append(ROOT)
 
 
@@ -119,6 +122,8 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Conclude: actions.conclude,
     op.Leave: routing.leave,
     op.MapOutputs: routing.map_outputs,
+    op.Salvage: mappings.salvage,
+    op.Forget: lambda step, token, operation: step.state.departed.clear(),
     op.Route: routing.route,
     op.Take: routing.take,
     op.Divert: routing.divert,

@@ -5,10 +5,12 @@ from functools import partial
 from typing import Any
 
 from wakeful.core import evaluation, variables
-from wakeful.core.state import ROOT, OpenTask, Slots, Token
+from wakeful.core import operations as op
+from wakeful.core.handlers import ActionFailed
+from wakeful.core.state import ROOT, OpenTask, Slots, Status, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
-from wakeful.expressions import MISSING, Resolver, evaluate
+from wakeful.expressions import MISSING, Expression, Resolver, asked_names, evaluate
 from wakeful.model import BODY_CONTENT, Assign, Copy, Path, Request, Transfer
 from wakeful.values import NULL, Encoded, Payload, decode_value, encode_value
 
@@ -21,6 +23,34 @@ def evaluate_all(step: Step, token: Token, assigns: Iterable[Assign]) -> Encoded
     for assign in assigns:
         values[assign.name] = results[assign.name] = encode_value(evaluate(assign.value, resolve), assign.name)
     return results
+
+
+def salvage(step: Step, token: Token, operation: op.Salvage) -> None:
+    if step.state.status is not Status.ACTIVE:
+        return
+    chain, values = variables.scopes_on_behalf(step, operation.token), Slots()
+    resolve = evaluation.resolver(step, token, [values, *chain])
+    for output in step.graph.nodes[operation.node].outputs:
+        if output.final and (value := _if_known(step, output.value, resolve)) is not MISSING:
+            values[output.name] = encode_value(value, output.name)
+    variables.write(step, chain[1:], variables.load_all(step, values))
+
+
+def _if_known(step: Step, expression: Expression, resolve: Resolver) -> Any:
+    """MISSING if it reads a variable that does not exist."""
+    unknown: list[str] = []
+    try:
+        value = evaluate(expression, evaluation.noting(unknown, resolve))
+    except ExpressionError:
+        if not unknown:
+            raise
+        return MISSING
+    except ActionFailed as failed:
+        if not isinstance(failed.error, KeyError):
+            raise
+        return MISSING
+    beans = {name.partition(".")[0] for name in asked_names(expression) if name in step.handlers}
+    return value if beans.issuperset(unknown) else MISSING
 
 
 def map_values(mappings: Iterable[Copy | Assign], resolve: Resolver, resolve_root: Resolver | None = None) -> Encoded:

@@ -173,6 +173,8 @@ class Run(_Operation):
     task: int = 0
     may_route: bool = False
     """A timer's own action can move the token."""
+    behalf: int = 0
+    """The token whose variables it sees, if the root runs it for another."""
 
 
 class AfterRescue(_Operation):
@@ -207,7 +209,18 @@ class Conclude(_Operation):
 
 
 class MapOutputs(_Operation):
-    pass
+    final: bool = False
+
+
+class Salvage(_Operation):
+    """Map the final outputs of an interrupted node, as far as their variables exist."""
+
+    node: str
+    token: int
+
+
+class Forget(_Operation):
+    """Drop the departed tokens, for which all is done."""
 
 
 class Route(_Operation):
@@ -269,6 +282,8 @@ Operation = (
     | Conclude
     | Leave
     | MapOutputs
+    | Salvage
+    | Forget
     | Route
     | Take
     | Divert

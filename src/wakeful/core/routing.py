@@ -109,6 +109,9 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
     if not is_plain:
         if node.defers_before:
             token.todo.insert(len(token.todo) if node.loop else _below_arrival(token), op.Defer())
+        if node.leaves_early:
+            below = _below_arrival(token)
+            token.todo[below:below] = step.event_runs(Event.NODE_LEAVE, node.id)
         if step.graph.inclusive_joins:
             step.stir().scopes.add(token.parent)
 
@@ -142,9 +145,9 @@ def map_inputs(step: Step, token: Token, _: op.MapInputs) -> None:
     variables.write(step, [token.node_variables], values)
 
 
-def map_outputs(step: Step, token: Token, _: op.MapOutputs) -> None:
-    values = mappings.evaluate_all(step, token, step.graph.nodes[token.node].outputs)
-    variables.write_outside_node(step, token, values)
+def map_outputs(step: Step, token: Token, operation: op.MapOutputs) -> None:
+    outputs = [output for output in step.graph.nodes[token.node].outputs if output.final == operation.final]
+    variables.write_outside_node(step, token, mappings.evaluate_all(step, token, outputs))
 
 
 def leave(step: Step, token: Token, operation: op.Leave) -> None:
@@ -166,6 +169,8 @@ def leave(step: Step, token: Token, operation: op.Leave) -> None:
             return
         if node.id in step.graph.compensable and not node.loop:
             token.todo.append(op.Remember())
+        if node.id in step.graph.finalizing:
+            token.todo.append(op.MapOutputs(final=True))
     token.todo += step.event_runs(Event.NODE_LEAVE, node.id)
     if node.outputs:
         token.todo.append(op.MapOutputs())
@@ -221,8 +226,12 @@ def _depart(step: Step, token: Token, target: str, values: Encoded | None = None
 
 
 def diversion(step: Step, token: Token, boundary: str, values: Encoded | None = None) -> list[op.Operation]:
-    runs = [] if step.is_whole_loop(token) else step.event_runs(Event.NODE_LEAVE, token.node)
-    return [op.Divert(boundary, values), *runs]
+    todo: list[op.Operation] = [op.Divert(boundary, values)]
+    if not step.is_whole_loop(token):
+        if token.node in step.graph.finalizing:
+            todo.append(op.Salvage(token.node, token.id))
+        todo += step.event_runs(Event.NODE_LEAVE, token.node)
+    return todo
 
 
 def retire(step: Step, token: Token) -> Token:

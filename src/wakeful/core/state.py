@@ -257,6 +257,8 @@ class State(_Record):
     """For each page of the shelf's index, the elements at which its waits are."""
     shelved: int = 0
     """How many tokens are on the shelf."""
+    departed: dict[int, Token] = field(default_factory=dict)
+    """Tokens that were ended, kept for their variables until the root has acted on their behalf."""
 
     def abandon(self, visit: int) -> None:
         bits = int.from_bytes(self.abandoned, "little") | 1 << visit

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from wakeful.core.effects import Effects, Message, NewIncident
 from wakeful.core.letters import Recall
-from wakeful.core.operations import CloseTask, Operation, Run
+from wakeful.core.operations import CloseTask, Leave, MapOutputs, Operation, Run, Salvage
 from wakeful.core.shelf import Shelf, numbers_of
 from wakeful.core.state import ROOT, Block, OpenCall, OpenTask, State, Subscription, Token, Wait, WaitKind
 from wakeful.errors import Misuse
@@ -129,10 +129,10 @@ class Step:
         """Whether it stands for all the runs of its node, each of which has a token of its own."""
         return token.item < 0 and token.id != ROOT and self.graph.nodes[token.node].loop is not None
 
-    def event_runs(self, event: str, element: str | None) -> list[Operation]:
+    def event_runs(self, event: str, element: str | None, behalf: int = 0) -> list[Operation]:
         """The event's actions, in the order of a stack."""
         actions = (self.graph.actions[element] if element else self.graph.process_actions).get(event)
-        return [Run(action, event, element) for action in reversed(actions)] if actions else []
+        return [Run(action, event, element, behalf=behalf) for action in reversed(actions)] if actions else []
 
     def tasks_at(self, element: str) -> Tasks:
         behaviour = self.graph.nodes[element].behaviour
@@ -143,11 +143,11 @@ class Step:
     def described(self, task: OpenTask) -> Task:
         return self.tasks_at(task.node).tasks[task.position]
 
-    def task_runs(self, event: str, task: OpenTask) -> list[Operation]:
+    def task_runs(self, event: str, task: OpenTask, behalf: int = 0) -> list[Operation]:
         listeners = self.described(task).listeners
         actions = [action for listener in listeners if listener.event == event for action in listener.actions]
         actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
-        return [Run(action, event, task.node, task=task.number) for action in reversed(actions)]
+        return [Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
 
     def require_room(self, tokens: int) -> None:
         if len(self.state.tokens) + tokens > MAX_TOKENS:
@@ -249,7 +249,7 @@ class Step:
         self.effects.tasks[task.number] = None
         self.cancel_timers(token, {armed.number for armed in token.timers if armed.task == task.number})
         event = Event.TASK_END if completed else Event.TASK_CANCEL
-        return [CloseTask(task.number, completed), *self.task_runs(event, task)]
+        return [CloseTask(task.number, completed), *self.task_runs(event, task, ROOT if completed else token.id)]
 
     def _leave_tasks(self, token: Token) -> None:
         root = self.state.tokens[ROOT]
@@ -268,11 +268,22 @@ class Step:
         for child in reversed(self.children(token)):
             self.remove(child)
 
+    def _farewells(self, token: Token) -> list[Operation]:
+        if self.is_whole_loop(token):
+            return []
+        salvage: list[Operation] = [Salvage(token.node, token.id)] if token.node in self.graph.finalizing else []
+        is_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
+        if is_inside or any(isinstance(operation, Leave) for operation in token.todo):
+            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *salvage]
+        return salvage if MapOutputs(final=True) in token.todo else []
+
     def remove(self, token: Token) -> None:
-        was_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
+        own = self._farewells(token) if token.node in self.graph.parting else None
+        earlier = len(self.aftermath.farewells) if self.aftermath else 0
         self.interrupt(token)
-        if was_inside and (runs := self.event_runs(Event.NODE_CANCEL, token.node)) and not self.is_whole_loop(token):
-            self.stir().farewells += reversed(runs)
+        if own or (self.aftermath and len(self.aftermath.farewells) > earlier):
+            self.stir().farewells += own or ()
+            self.state.departed[token.id] = token
         for armed in token.timers:
             self.effects.release(armed.number)
         if token.shelved:

@@ -1,14 +1,12 @@
 """Listening for messages, BPMN signals and conditions."""
 
-from typing import Any
-
 from wakeful.core import evaluation, guards, letters, mappings, variables
 from wakeful.core import operations as op
 from wakeful.core.effects import BROADCASTS, Message
 from wakeful.core.state import Subscription, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
-from wakeful.expressions import MISSING, holds
+from wakeful.expressions import holds
 from wakeful.model import Broadcast, Trigger
 from wakeful.values import Encoded
 
@@ -136,16 +134,9 @@ def watch(step: Step, token: Token, operation: op.Watch) -> None:
 
 def is_met(step: Step, token: Token, trigger: Trigger) -> bool:
     """A condition that needs a variable which is not set yet is not met."""
-    resolve, unknown = evaluation.resolver(step, token), []
-
-    def noting(name: str) -> Any:
-        value = resolve(name)
-        if value is MISSING:
-            unknown.append(name)
-        return value
-
+    unknown: list[str] = []
     try:
-        return holds(trigger.expression, noting)
+        return holds(trigger.expression, evaluation.noting(unknown, evaluation.resolver(step, token)))
     except ExpressionError:
         if unknown:
             return False

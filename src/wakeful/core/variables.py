@@ -23,6 +23,15 @@ def scopes(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots
     return found
 
 
+def scopes_on_behalf(step: Step, id: int, task: OpenTask | None = None) -> list[Slots]:
+    """Those of a token that may have departed."""
+    found = [task.variables] if task else []
+    while departed := step.state.departed.get(id):
+        found += (departed.node_variables, departed.variables)
+        id = departed.parent
+    return found + scopes(step, step.find(id) or step.state.tokens[ROOT])
+
+
 def own_scope(step: Step, token: Token) -> Slots:
     """A token that is alone at the top owns the process variables, as jBPM's root token does."""
     root = step.state.tokens[ROOT]
@@ -111,6 +120,8 @@ def put_away(step: Step) -> None:
     """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
     shelf = step.opened_shelf
     used = {digest for token in step.state.tokens.values() for digest in digests_of(token)}
+    if step.state.departed:
+        used.update(digest for token in step.state.departed.values() for digest in digests_of(token))
     for digest in (set(step.state.parts) | (shelf.reindex() if shelf else set())) - used:
         if not (shelf and shelf.is_pinned(digest)):
             step.effects.new_parts.pop(digest, None)

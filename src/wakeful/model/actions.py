@@ -59,6 +59,8 @@ class Copy(Part, frozen=True, tag="copy"):
 class Assign(Part, frozen=True, tag="assign"):
     name: str
     value: Expression
+    final: bool = False
+    """As an output, it comes after the node-leave actions, and also when the node is interrupted."""
 
 
 class Transfer(Part, frozen=True):

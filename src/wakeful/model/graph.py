@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from wakeful.errors import UnreadableState
-from wakeful.model.actions import AnyAction, Catch, Timer, Trigger
+from wakeful.model.actions import AnyAction, Catch, Event, Timer, Trigger
 from wakeful.model.behaviours import Group, Scope, Synchronize
 from wakeful.model.process import MODEL_FORMAT, Model, Node
 
@@ -41,13 +41,17 @@ class Graph:
             if isinstance(owner, Node) and owner.id not in self.event_scopes
         }
         """The nodes whose completion must be remembered."""
+        self.finalizing = {node.id for node in model.nodes if any(output.final for output in node.outputs)}
+        """The nodes that have final outputs."""
+        self.parting = self.finalizing | {id for id, actions in self.actions.items() if Event.NODE_CANCEL in actions}
+        """The nodes for which something is done when their token is ended from outside."""
         self.plain = {node.id for node in model.nodes if self._is_plain(node)}
         """The nodes that a token enters and leaves with none of the rarer steps."""
         self._upstream: dict[str, set[str]] = {}
 
     def _is_plain(self, node: Node) -> bool:
-        is_rare = node.loop or node.triggers or node.defers_before or node.defers_after
-        return not (is_rare or self.inclusive_joins or node.id in self.compensable)
+        is_rare = node.loop or node.triggers or node.defers_before or node.defers_after or node.leaves_early
+        return not (is_rare or self.inclusive_joins or node.id in self.compensable or node.id in self.finalizing)
 
     def owner(self, element: str) -> Node | Model:
         return self.nodes[element] if element else self.model

@@ -94,6 +94,8 @@ class Node(Part, frozen=True):
     defers_before: bool = False
     defers_after: bool = False
     """There, the token lets the instance's other tokens come to rest first."""
+    leaves_early: bool = False
+    """Its behaviour ends the token, so its node-leave actions go before that."""
     line: int = 0
 
 

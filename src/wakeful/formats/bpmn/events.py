@@ -54,8 +54,7 @@ def _never_left(document: Document, event: Element, node: Node) -> Node:
     """The token ends inside the node, so its end listeners run after its start listeners."""
     if node.outputs:
         document.report.warning(event, "the outputs of an error or terminate end event have no effect")
-    listeners = sorted(node.listeners, key=lambda listener: listener.event != Event.NODE_ENTER)
-    return replace(node, listeners=tuple(replace(listener, event=Event.NODE_ENTER) for listener in listeners))
+    return replace(node, leaves_early=any(listener.event == Event.NODE_LEAVE for listener in node.listeners))
 
 
 def _thrown(document: Document, event: Element, trigger: str, definition: Element) -> Behaviour | None:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import NULL, feel, feel_or_text, list_of, literal, read_script, variable_code
@@ -33,7 +35,7 @@ def read_parameters(document: Document, element: Element) -> Mappings:
                 document.report.error(parameter, f"an {tag_of(parameter)} is not allowed on {place}")
         more_inputs, more_outputs = read_input_output(document, mapping)
         inputs, outputs = inputs + more_inputs, outputs + more_outputs
-    return inputs, outputs
+    return inputs, tuple(replace(output, final=True) for output in outputs)
 
 
 def _forbidding(element: Element, kind: str) -> str | None:
