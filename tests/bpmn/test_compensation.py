@@ -1,5 +1,5 @@
 import pytest
-from bpmn.drawing import begin, boundary, each, end, event_scope, node, on, path, tasks, throw, undone_by
+from bpmn.drawing import begin, boundary, each, end, event_scope, node, on, parameters, path, tasks, throw, undone_by
 
 STEPS = (tasks("a", "b"), undone_by("a", "undo-a"), undone_by("b", "undo-b"))
 
@@ -62,3 +62,10 @@ def test_cancelling_one_pass_of_a_transaction_ends_the_loop(start, sequential):
     run.signal("a")
     run.signal("undo-a")
     assert run.waiting_at == ["x"]
+
+
+def test_a_task_s_inputs_do_not_hide_variables_from_its_handler(start):
+    task = node("task", "a", extensions=parameters({"state": "booking"}))
+    run = start(begin("a", "undo"), task, undone_by("a", "undo-a"), end("undo", on("compensate")))
+    run.signal("undo-a", variables={"state": "cancelled"})
+    assert run.variables == {"state": "cancelled"}

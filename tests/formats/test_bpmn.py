@@ -147,7 +147,7 @@ def test_boundary_events_guard_their_host_and_live_beside_it():
         Timer(name="nag", cycle=strict("R3/PT1H"), boundary="nag", interrupting=False, line=3),
     )
     assert nodes["t"].catches == (
-        Catch(boundary="oops", code="NO_STOCK", code_variable="c", message_variable="m"),
+        Catch(boundary="oops", code="NO_STOCK", code_variable="c", message_variable="m", null_if_blank=True),
         Catch(boundary="any"),
     )
     assert (nodes["nag"].behaviour, nodes["nag"].parent) == (Pass(), "a")

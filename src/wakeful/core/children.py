@@ -31,9 +31,10 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     begin = letters.Begin(process, version, check_name(key, "a business key") if key else None, b"", values)
     catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
     catches += (each for each in (above.catches if above else ()) if each not in catches)
+    listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, begin.secret = step.world.new_identity()
-    begin.caller = Caller(step.instance_id, wait.number, depth, bool(behaviour.outputs), catches)
+    begin.caller = Caller(step.instance_id, wait.number, depth, bool(behaviour.outputs), catches, listeners)
     begin.root_id = step.world.root_id
     step.effects.letters.append((wait.child, begin))
     step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})

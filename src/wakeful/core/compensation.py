@@ -7,15 +7,18 @@ from wakeful.core import operations as op
 from wakeful.core.state import Done, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import Misuse
-from wakeful.model import Catch, Compensate
+from wakeful.model import Catch, Compensate, Scope
 from wakeful.values import Encoded
 
 
 def record_of(step: Step, token: Token) -> Done | None:
     """None if there is nothing to undo."""
-    if not (token.done or step.graph.nodes[token.node].compensation):
+    node = step.graph.nodes[token.node]
+    if not (token.done or node.compensation):
         return None
-    return Done(token.node, variables.load_all(step, token.variables | token.node_variables), token.done)
+    # A task's inputs and its reply would hide the variables that its handler means to read and set.
+    own = token.variables | token.node_variables if isinstance(node.behaviour, Scope) else token.variables
+    return Done(token.node, variables.load_all(step, own), token.done)
 
 
 def remember(step: Step, token: Token, _: op.Remember) -> None:

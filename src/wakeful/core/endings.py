@@ -33,6 +33,12 @@ def throw_to_caller(
         stop(step, {kind: fault.code})
 
 
+def report_uncaught(step: Step, escalation: Failure) -> None:
+    """On its way up, it still has the caller's outputs mapped."""
+    if step.state.caller and step.state.caller.wants_variables:
+        _tell_caller(step, "escalation", escalation, goes_on=True)
+
+
 def stop(step: Step, detail: dict[str, str] | None = None) -> None:
     root = step.state.tokens[ROOT]
     was_ending = any(isinstance(operation, op.Complete) for operation in root.todo)

@@ -19,7 +19,8 @@ def catch(
         return False
     for holder, found in catches_around(step, token):
         if _takes(found, kind, fault.code):
-            details = {found.code_variable: fault.code, found.message_variable: fault.message}
+            message = None if found.null_if_blank and not fault.message else fault.message
+            details = {found.code_variable: fault.code, found.message_variable: message}
             values = values | {name: encode_value(text) for name, text in details.items() if name}
             has_left = has_left and holder is token
             guards.trip(step, holder, found.boundary, found.interrupting, values, token.laps, has_left)
@@ -28,6 +29,8 @@ def catch(
         if _takes(upstream, kind, fault.code):
             endings.throw_to_caller(step, "error" if kind == "error" else "escalation", fault, values, upstream)
             return True
+    if kind == "escalation":
+        endings.report_uncaught(step, fault)
     return False
 
 

@@ -216,6 +216,8 @@ class Caller(_Record):
     wants_variables: bool
     catches: list[Catchable]
     """What it and its own callers catch, nearest first. That cannot change while they wait."""
+    listeners: list[str] = field(default_factory=list)
+    """Those of them whose models listen for a BPMN signal."""
 
 
 class Sender(_Record):

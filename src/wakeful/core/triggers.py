@@ -82,8 +82,9 @@ def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     name = evaluation.name_of(behaviour.name, evaluation.resolver(step, token), "a signal's name")
     values = mappings.hand_over(step, token, behaviour.variables)
     step.require_room(1)
-    # Those that this step has just written to may be about to listen.
-    written_to = list(dict.fromkeys(id for id, _ in step.effects.letters))
+    # Those that this step has just written to may be about to listen. Callers must hear it before this instance ends.
+    callers = step.state.caller.listeners if step.state.caller else ()
+    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *callers)))
     step.effects.letters += ((id, letters.Broadcast(name, values)) for id in written_to)
     step.effects.posted.append(Message(BROADCASTS, name, values, step.now, served=[step.instance_id, *written_to]))
     token.todo.append(op.Leave())
@@ -107,7 +108,7 @@ def hear_broadcast(step: Step, name: str, values: Encoded, laps: int = 0) -> Non
 
 
 def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
-    """Have the conditions tested that can see one of these changes, the outermost first."""
+    """Have the conditions tested that can see one of these changes, the outermost first, once for each."""
     for watcher in reversed(step.state.watchers):
         token = step.state.tokens[watcher]
         in_view = {id(scope) for scope in variables.scopes(step, token)}
@@ -115,8 +116,8 @@ def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
         pending = {operation.number for operation in token.todo if isinstance(operation, op.Watch)}
         for subscription in reversed(token.subscriptions):
             trigger = _trigger(step, token, subscription)
-            if subscription.number not in pending and any(_wakes(trigger, *each) for each in seen):
-                token.todo.append(op.Watch(subscription.number, laps))
+            if subscription.number not in pending and (times := sum(_wakes(trigger, *each) for each in seen)):
+                token.todo += [op.Watch(subscription.number, laps)] * (1 if trigger.interrupting else times)
                 step.state.agenda.append(token.id)
 
 

@@ -191,3 +191,5 @@ class Catch(Part, frozen=True):
     message_variable: str | None = None
     kind: Literal["error", "escalation", "cancel"] = "error"
     interrupting: bool = True
+    null_if_blank: bool = False
+    """A fault without a message gives `message_variable` null, not the empty text."""

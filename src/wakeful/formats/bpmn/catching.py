@@ -61,10 +61,12 @@ def _catch(document: Document, trigger: str, definition: Element, catch: Catch, 
     catch = replace(catch, code=code, code_variable=setting(definition, f"{trigger}CodeVariable"))
     if trigger == "escalation":
         return replace(catch, kind="escalation", interrupting=interrupting)
+    message_variable = setting(definition, "errorMessageVariable")
     return replace(
         catch,
         code_variable=catch.code_variable or setting(definition, "errorVariableName"),
-        message_variable=setting(definition, "errorMessageVariable"),
+        message_variable=message_variable,
+        null_if_blank=bool(message_variable),
     )
 
 

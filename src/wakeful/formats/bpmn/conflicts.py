@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from wakeful.formats.bpmn.catching import Guard
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.vocabulary import BPMN, attribute, id_of, parts
-from wakeful.formats.markup import Element
+from wakeful.formats.markup import Element, tag_of
 from wakeful.model import Catch, Trigger
 
 _NOUNS = {"message": "message", "broadcast": "signal", "condition": "condition"}
@@ -32,8 +32,13 @@ def check_catches(document: Document, at: Element, guards: Iterable[Guard]) -> N
         document.report.error(at, "two events here catch the same escalation")
 
 
-def check_signals(document: Document, root: Element) -> None:
-    if not document.for_camunda_7 or next(root.iter(f"{{{BPMN}}}signalEventDefinition"), None) is None:
+def check_root_elements(document: Document, root: Element) -> None:
+    if not document.for_camunda_7:
+        return
+    for element in parts(root, "error", "escalation"):
+        if not id_of(element):
+            document.report.error(element, f"an {tag_of(element)} needs an id")
+    if next(root.iter(f"{{{BPMN}}}signalEventDefinition"), None) is None:
         return
     names = set()
     for signal in parts(root, "signal"):

@@ -2,7 +2,7 @@
 
 from wakeful.errors import Finding
 from wakeful.formats.bpmn.audit import inspect
-from wakeful.formats.bpmn.conflicts import check_signals, check_triggers
+from wakeful.formats.bpmn.conflicts import check_root_elements, check_triggers
 from wakeful.formats.bpmn.data import read_data_objects
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import is_computed
@@ -42,7 +42,7 @@ def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
             document.report.check(model)
             models.append(model)
     if models:
-        check_signals(document, root)
+        check_root_elements(document, root)
     if processes and _seems_descriptive(document, root, processes):
         message = "the diagram seems only descriptive: it is drawn, but neither marked executable nor set up to run"
         document.report.warning(processes[0], message)

@@ -28,6 +28,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "timeCycle": parse_cycle,
     "timeDuration": parse_duration,
 }
+_SPAN = re.compile(r"(?:R\d*/|(?P<start>\d[^/]*)/)?(?P<span>P[^/]+)")
 _SHORT = re.compile(r"(?:(\d{1,9})d)?\s*(?:(\d{1,9})h)?\s*(?:(\d{1,9})m)?\s*(?:(\d{1,9})s)?\s*(?:(\d{1,15})(?:ms)?)?")
 
 
@@ -43,7 +44,7 @@ def read_timer(document: Document, definition: Element, name: str) -> Timer | No
         document.report.unsupported(time, "the endDate of a cycle")
     if document.target is Target.JBPM and tag != "timeDate" and (spans := _short_form(text_of(time))):
         return Timer(name=name, duration=spans[0], repeat=spans[-1] if tag == "timeCycle" else None, line=line)
-    value = {tag: _value(document, time)}
+    value = _as_one_span(time) or {tag: _value(document, time)}
     return Timer(
         name=name,
         date=value.get("timeDate"),
@@ -53,11 +54,23 @@ def read_timer(document: Document, definition: Element, name: str) -> Timer | No
     )
 
 
+def _as_one_span(time: Element) -> dict[str, Expression]:
+    """Camunda 7 also takes a duration as a date, and as a duration `R3/PT1H`, which fires once, or `DATE/PT1H`."""
+    match, tag = _SPAN.fullmatch(text_of(time)), tag_of(time)
+    if not match or tag == "timeCycle" or (tag == "timeDate" and match["span"] != match[0]):
+        return {}
+    texts = {"timeDate": match["start"], "timeDuration": match["span"]}
+    texts = {kind: text for kind, text in texts.items() if text}
+    if any(_problem(kind, text) for kind, text in texts.items()):
+        return {}
+    return {kind: strict(text) for kind, text in texts.items()}
+
+
 def _value(document: Document, time: Element) -> Expression:
     text = source_of(time)
     if text.startswith("="):
         return feel(text)
-    problem = None if has_el(text) else _problem(time)
+    problem = None if has_el(text) else _problem(tag_of(time), text_of(time))
     if problem is None and is_inline(time):
         return strict(text)
     if stated_language(time).lower() not in ("", "cron") or document.target is Target.SPIFF or not is_inline(time):
@@ -68,9 +81,9 @@ def _value(document: Document, time: Element) -> Expression:
     return strict("${null}")
 
 
-def _problem(time: Element) -> str | None:
+def _problem(tag: str, text: str) -> str | None:
     try:
-        _PARSERS[tag_of(time)](text_of(time))
+        _PARSERS[tag](text)
     except ExpressionError as error:
         return str(error)
     return None
