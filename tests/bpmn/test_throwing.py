@@ -50,3 +50,25 @@ def test_a_timer_takes_the_spellings_of_another_kind(harness, start, kind, text)
     for minutes, firings in ((59, 0), (1, 1), (600, 1)):
         harness.skip(minutes=minutes)
         assert run.path.count("x") == firings
+
+
+def ruled(*conditions):
+    rules = "".join(f'<camunda:errorEventDefinition errorRef="error-one" expression="{each}"/>' for each in conditions)
+    task = node("serviceTask", "a", attributes='camunda:type="external" camunda:topic="pay"', extensions=rules)
+    return begin("a", "next"), task, tasks("next"), boundary("a", on("error", "one"), "x")
+
+
+@pytest.mark.parametrize(
+    ("condition", "waiting"),
+    [("${externalTask.getErrorMessage().contains('late')}", "next"), ("${externalTask.topicName == 'pay'}", "x")],
+)
+def test_an_error_definition_applies_to_a_reply_only_if_it_gives_true(start, condition, waiting):
+    run = start(*ruled(condition))
+    run.reply("a")
+    assert run.waiting_at == [waiting]
+
+
+def test_after_a_failure_a_definition_that_needs_the_reply_is_passed_over(harness, start):
+    harness.stub("pay", RuntimeError("too late"), retries=0)
+    run = start(*ruled("${status == 500}", "${externalTask.getErrorMessage().contains('late')}"))
+    assert run.waiting_at == ["x"]

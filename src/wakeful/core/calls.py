@@ -5,10 +5,10 @@ from wakeful.core import operations as op
 from wakeful.core.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
 from wakeful.core.state import ROOT, OpenCall, Slots, Token, Wait, WaitKind
 from wakeful.core.step import Step
-from wakeful.errors import DeliveryError, Fault, UnstorableValue
-from wakeful.expressions import holds
+from wakeful.errors import DeliveryError, ExpressionError, Fault, UnstorableValue
+from wakeful.expressions import Resolver, evaluate
 from wakeful.failure import Failure
-from wakeful.model import Invoke
+from wakeful.model import ErrorRule, Invoke
 from wakeful.values import NULL, Encoded, Payload, check_variable_names, decode_value, encode_value, payload_as_value
 
 RESULT_DATA = "RESULT_DATA"
@@ -103,10 +103,18 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
 
 def judge(step: Step, token: Token, operation: op.Judge) -> None:
     failure = operation.failure
-    facts = {"errorMessage": failure and failure.message, "errorDetails": failure and failure.traceback}
+    invoke = _invoke(step, token)
+    facts = {
+        "errorMessage": failure and failure.message,
+        "errorDetails": failure and failure.traceback,
+        "topicName": invoke.request.service,
+        "activityId": token.node,
+        "businessKey": step.key,
+        "processInstanceId": step.instance_id,
+    }
     resolve = evaluation.overlay({"externalTask": facts}, evaluation.resolver(step, token))
-    for rule in _invoke(step, token).errors:
-        if holds(rule.condition, resolve):
+    for rule in invoke.errors:
+        if _applies(rule, resolve, failure):
             fault = Fault(rule.code, evaluation.text_of(rule.message, resolve))
             if faults.catch(step, token, Failure.of(fault), {}):
                 return
@@ -115,6 +123,17 @@ def judge(step: Step, token: Token, operation: op.Judge) -> None:
             break
     if failure:
         _park(step, token, failure, operation.tries)
+
+
+def _applies(rule: ErrorRule, resolve: Resolver, failure: Failure | None) -> bool:
+    """Only true counts: on a reply, a test of the error message gives null."""
+    try:
+        return evaluate(rule.condition, resolve) is True
+    except ExpressionError:
+        # A call that has failed has no reply for the rule to read. Its own failure is the one to report.
+        if failure is None:
+            raise
+        return False
 
 
 def after_undelivered(step: Step, token: Token, failure: Failure, tries: int) -> None:

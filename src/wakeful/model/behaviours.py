@@ -51,7 +51,7 @@ class Invoke(Part, frozen=True, tag="invoke"):
     message_entry: str | None = None
     """The entries under which `reply` finds a failure's code and message."""
     errors: tuple[ErrorRule, ...] = ()
-    """Their expressions see `externalTask.errorMessage` and `.errorDetails`."""
+    """Their expressions see `externalTask`, with `errorMessage`, `errorDetails` and facts about the call."""
     merges: bool = False
     """Merges the reply into the variables even if the node has outputs."""
 
