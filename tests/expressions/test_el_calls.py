@@ -175,3 +175,8 @@ def test_the_resolvers_own_names_are_no_variables(name):
 def test_failures(code, cause):
     with pytest.raises(ExpressionError, match=cause):
         value_of(code)
+
+
+def test_a_bound_handler_stands_for_the_property_of_a_bean():
+    assert value_of("cache.get") == ["cache.get"]
+    assert value_of("cache.get", cache={"get": 1}) == 1

@@ -65,6 +65,9 @@ def absorb(step: Step, token: Token, operation: op.Absorb) -> None:
         mappings.apply_reply(step, token, invoke.reply, payload, operation.only_present)
         return
     if isinstance(payload, dict):
+        for name in invoke.settings:
+            if name in payload:
+                token.node_variables.pop(name, None)
         is_kept = step.graph.nodes[token.node].outputs and not invoke.merges
         variables.write(step, [token.node_variables] if is_kept else variables.scopes(step, token), payload)
 

@@ -8,7 +8,7 @@ from wakeful.expressions.asking import Compiled, Evaluator, ask, is_bound
 from wakeful.expressions.budget import spend_on
 from wakeful.expressions.expression import MISSING, Resolver
 from wakeful.expressions.java import ENGINE_OBJECTS, FUNCTIONS, METHODS, VARIABLE_METHODS, VARIABLE_PREFIXES, Method
-from wakeful.expressions.members import got, is_getter
+from wakeful.expressions.members import got, is_getter, member
 from wakeful.expressions.quoting import describe
 
 _COUNTS = ("no arguments", "one argument", "two arguments", "three arguments", "four arguments")
@@ -51,6 +51,19 @@ def method(route: Route, owner: Evaluator, name: str, arguments: list[Evaluator]
         raise ExpressionError(f"there is no method {name}()")
     counts = sorted({count for form in METHODS[name] for count in form.counts})
     raise ExpressionError(f"{name}() takes {' or '.join(_COUNTS[count] for count in counts)}")
+
+
+def bean_property(name: str, owner: Evaluator, key: str) -> Evaluator:
+    """`a.b` reads a variable's member. If there is no such variable, a handler of that name can stand for the bean."""
+    handler = f"{name}.{key}"
+
+    def evaluate(resolve: Resolver) -> Any:
+        value = resolve(name)
+        if value is not MISSING:
+            return member(value, key)
+        return ask(resolve, handler, []) if is_bound(resolve, handler) else owner(resolve)
+
+    return evaluate
 
 
 def _asking(name: str, arguments: list[Evaluator]) -> Compiled:

@@ -69,6 +69,9 @@ class _Compiler:
                 return constant(self._number(parts[0]))
             case "string":
                 return constant(_ESCAPE.sub(r"\1", parts[0][1:-1]))
+            case "dot" if parts[0].data == "name":
+                owner = self.compile(parts[0], depth, probing)
+                return calls.bean_property(str(parts[0].children[0]), owner, _key(parts[1]))
             case "dot":
                 return _binary(member, self.compile(parts[0], depth, probing), constant(_key(parts[1])))
             case "index":

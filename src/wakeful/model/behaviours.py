@@ -54,6 +54,8 @@ class Invoke(Part, frozen=True, tag="invoke"):
     """Their expressions see `externalTask`, with `errorMessage`, `errorDetails` and facts about the call."""
     merges: bool = False
     """Merges the reply into the variables even if the node has outputs."""
+    settings: tuple[str, ...] = ()
+    """Inputs that only configure the service, and so do not keep the reply's entry of their name in the node."""
 
 
 class CallProcess(Part, frozen=True, tag="call-process"):

@@ -3,6 +3,8 @@
 from collections import Counter
 from enum import Enum, auto
 
+from lxml import etree
+
 from wakeful.formats.bpmn.vocabulary import (
     BPMN,
     DROOLS,
@@ -17,8 +19,9 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     reference,
 )
+from wakeful.formats.limits import MAX_COPIED_BYTES, MEGABYTE
 from wakeful.formats.markup import Element, attributes_of, split_name, tag_of, text_of
-from wakeful.formats.report import Report
+from wakeful.formats.report import Report, line_of, refuse
 
 _OWNERS = frozenset({"process", "sequenceFlow", *NODES})
 _PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
@@ -45,6 +48,9 @@ class Document:
         self._elements: dict[tuple[str, str], Element] = {}
         self._lanes: dict[str, str] = {}
         self._associations: dict[str, list[Element]] = {}
+        self._root, self._file, self._copied = root, file, 0
+        # Serialising an element repeats the root's namespace declarations.
+        self._declarations = sum(len(namespace) for namespace in root.nsmap.values())
         self._names: Counter[str] = Counter()
         for element in root.iter(f"{{{BPMN}}}*"):
             tag = tag_of(element)
@@ -64,7 +70,17 @@ class Document:
     def find(self, name: str, *tags: str) -> Element | None:
         """The element of this id, which some tools write with a namespace prefix."""
         keys = ((tag, each) for each in (name, name.rpartition(":")[2]) for tag in tags)
-        return next((self._elements[key] for key in keys if key in self._elements), None)
+        found = next((self._elements[key] for key in keys if key in self._elements), None)
+        if found is not None and found.getparent() is self._root and tag_of(found) != "process":
+            self._count_copy(found)
+        return found
+
+    def _count_copy(self, shared: Element) -> None:
+        """Each use of a message, an error or an event definition repeats it in the model."""
+        self._copied += len(etree.tostring(shared)) - self._declarations
+        if self._copied > MAX_COPIED_BYTES:
+            limit = f"{MAX_COPIED_BYTES // MEGABYTE} MB"
+            refuse(self._file, f"what its events refer to comes to more than {limit} once repeated", line_of(shared))
 
     def associations_from(self, element: Element) -> list[Element]:
         return self._associations.get(id_of(element), [])

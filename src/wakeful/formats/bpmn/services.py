@@ -43,6 +43,7 @@ from wakeful.model import MAIL, Act, Assign, ErrorRule, Evaluate, Handle, Invoke
 
 _EXTERNAL_TYPES = ("external", "external-worker")
 _BUILT_IN_TYPES = (MAIL, "shell", "http", "camel", "mule", "dmn", "case", "send-event")
+_CONNECTOR_HEADERS = ("resultVariable", "resultExpression", "errorExpression")
 _NEEDED_FIELDS = {MAIL: (("to", "cc", "bcc"), ("text", "html", "textVar", "htmlVar")), "shell": (("command",),)}
 
 
@@ -58,7 +59,8 @@ def read_service(document: Document, element: Element, node: Node, holder: Eleme
         code = Request(service=id_of(element))
     if code is None:
         return None
-    node = _with_parameters(document, element, holder, node)
+    settings = _settings(document, element, holder)
+    node = _with_parameters(document, element, holder, node, settings)
     if isinstance(code, Pass):
         return replace(node, behaviour=code)
     if isinstance(code, Evaluate):
@@ -69,7 +71,7 @@ def read_service(document: Document, element: Element, node: Node, holder: Eleme
             node = replace(node, inputs=(*node.inputs, Assign(name="args", value=list_of(code.arguments))))
         code = Request(service=code.name, source=code.source)
     errors = tuple(_error_rules(document, element))
-    return replace(node, behaviour=Invoke(request=code, result=result, errors=errors))
+    return replace(node, behaviour=Invoke(request=code, result=result, errors=errors, settings=tuple(settings)))
 
 
 def _result(element: Element, holder: Element) -> str | None:
@@ -149,12 +151,21 @@ def _scripted(document: Document, element: Element) -> Code | Pass | None:
     return read_inline_script(document, element, "", attribute(element, "scriptFormat"), text_of(script))
 
 
-def _with_parameters(document: Document, element: Element, holder: Element, node: Node) -> Node:
-    """Adds what configures the code, which reaches it as input variables."""
+def _settings(document: Document, element: Element, holder: Element) -> dict[str, str | Expression]:
     values = read_fields(document, extensions(holder, CAMUNDA, "field"))
     for headers in extensions(element, ZEEBE, "taskHeaders"):
         values |= {header.get("key", ""): header.get("value", "") for header in children(headers, "header")}
-    values |= _operator_parameters(document, element)
+        if names := [name for name in _CONNECTOR_HEADERS if name in values]:
+            message = f"Camunda's connector runtime applies {' and '.join(names)}; here that is up to the service"
+            document.report.warning(headers, message)
+    return values
+
+
+def _with_parameters(
+    document: Document, element: Element, holder: Element, node: Node, settings: dict[str, str | Expression]
+) -> Node:
+    """Adds what configures the code, which reaches it as input variables."""
+    values = settings | _operator_parameters(document, element)
     for parameter in extensions(element, CAMUNDA, "eventInParameter"):
         source = attribute(parameter, "sourceExpression") or attribute(parameter, "source")
         values[attribute(parameter, "target")] = strict(source)

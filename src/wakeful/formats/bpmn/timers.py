@@ -72,6 +72,8 @@ def _value(document: Document, time: Element) -> Expression:
         return feel(text)
     problem = None if has_el(text) else _problem(tag_of(time), text_of(time))
     if problem is None and is_inline(time):
+        if document.target is Target.ZEEBE and not has_el(text):
+            text = text.replace("?", "*")  # With a question mark, cron would count its weekdays as Quartz does.
         return strict(text)
     if stated_language(time).lower() not in ("", "cron") or document.target is Target.SPIFF or not is_inline(time):
         return evaluable(document, time) or plain_value(text) or handled(document, time, "", text)
