@@ -137,11 +137,13 @@ def test_a_child_that_ends_after_its_callers_timeout_changes_nothing(engine, clo
 
 
 def test_endless_recursion_and_an_endless_loop_of_calls_become_incidents(connect, monkeypatch):
-    monkeypatch.setattr("wakeful.core.children.MAX_DEPTH", 150)
+    monkeypatch.setattr("wakeful.core.step.MAX_DEPTH", 150)
     engine = connect(loop_limit=50)
     engine.deploy(process(calls("call", "p"), "call"))
     engine.deploy(process(calls("call", "leaf") + chain("call", "call"), "call", name="q"), process("", name="leaf"))
-    ids = [engine.start("p"), engine.start("q")]
+    engine.deploy(process(calls("call", "middle") + chain("call", "call"), "call", name="r"))
+    engine.deploy(process(calls("call", "leaf"), "call", name="middle"))
+    ids = [engine.start("p"), engine.start("q"), engine.start("r")]
     engine.run_until_idle()
-    assert statuses(engine, ids) == ["suspended"] * 2
+    assert statuses(engine, ids) == ["suspended"] * 3
     assert engine.count("p") == 151

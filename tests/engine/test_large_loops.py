@@ -3,6 +3,7 @@
 import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait as wait_for
 from datetime import timedelta
 
 import pytest
@@ -157,7 +158,7 @@ def test_each_run_gets_the_message_with_its_own_key(engine):
     for key in range(0, 300, 2):
         engine.publish("K", key=key)
     id = started(engine, list(range(300)))
-    assert [wait.subscriptions[0].key for wait in engine.instance(id).waits] == [str(n) for n in range(1, 300, 2)]
+    assert sorted(int(wait.subscriptions[0].key) for wait in engine.instance(id).waits) == list(range(1, 300, 2))
     for key in range(1, 300, 2):
         engine.publish("K", key=key, ttl=0)
     assert engine.instance(id).status == "completed"
@@ -216,3 +217,24 @@ def test_a_damaged_page_stops_only_its_own_instance(engine, url, page):
     engine.service("work")(lambda call: None)
     engine.run_until_idle()
     assert (engine.instance(damaged).status, engine.instance(sound).status) == ("suspended", "completed")
+
+
+def test_a_slow_step_gets_its_turn_among_quick_ones_of_another_program(connect, monkeypatch):
+    monkeypatch.setattr("wakeful.runtime.turns.PATIENCE", 0)
+    slow, quick = connect(), connect()
+    slow.deploy(SERVICE)
+    id = started(slow, list(range(300)))
+    tokens, store = [wait.reply_token for wait in slow.instance(id).waits], slow._environment.store
+    commit, replies = store.commit, []
+
+    def commit_after_a_reply(changes, lease):
+        if changes[0].head:
+            replies.append(pool.submit(quick.reply, tokens.pop()))
+            # Only the second reply, which must give way, is not waited for.
+            wait_for(replies[-1:], timeout=30 if len(replies) == 1 else 0.3)
+        return commit(changes, lease)
+
+    monkeypatch.setattr(store, "commit", commit_after_a_reply)
+    with ThreadPoolExecutor(1) as pool:
+        slow.cancel(id)
+    assert [reply.result() for reply in replies] == ["applied", "stale"]

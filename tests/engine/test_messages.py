@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from engine.models import boundary, calls, catch, chain, message, process, signal, throw
+from engine.models import after, boundary, calls, catch, chain, for_each, message, process, signal, throw
 from support import eventually, kinds, own_connection, sql, waiting
 
 from wakeful import AmbiguousMessage, InvalidArgument, ModelError, NoReceiver
@@ -290,13 +290,13 @@ def test_a_later_message_does_not_overtake_those_of_a_transaction(engine, url):
 
 def test_a_transactions_message_that_cannot_be_delivered_is_kept_with_the_reason(engine, url, clock):
     engine.deploy(WAITS_FOR_A)
-    late = engine.start("p", key="late")
     with closing(own_connection(url)) as db:
         engine.publish("A", key="twice", connection=db)
         engine.publish("A", key="late", ttl=60, connection=db)
         db.commit()
     engine.start_many("p", [None, None], keys=["twice"] * 2)
     clock.advance(timedelta(minutes=2))
+    late = engine.start("p", key="late")
     engine.run_until_idle()
     refused, expired = engine.messages()
     assert (refused.status, expired.status, waiting(engine, late)) == ("refused", "expired", ["a"])
@@ -364,3 +364,78 @@ def test_messages_from_asyncio(engine):
         return [each.key async for each in engine.aio.messages()]
 
     assert asyncio.run(main()) == ["k"]
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_a_committed_message_beats_the_timeout_of_its_open_wait_however_late_the_worker(engine, url, clock, earlier):
+    body = '<receiveTask id="r" messageRef="A"/><userTask id="paid"/>' + boundary("late", "r", after("PT1H"))
+    engine.deploy(process(body, "r", "paid"))
+    id = engine.start("p", key="k")
+    with closing(own_connection(url)) as db:
+        for name in "B" * earlier + "A":
+            engine.publish(name, key="k", ttl=60, connection=db)
+        db.commit()
+    clock.advance(timedelta(hours=2))
+    engine.run_until_idle()
+    assert (waiting(engine, id), statuses(engine)) == (["paid"], ["expired"] * earlier)
+
+
+def test_a_transactions_messages_are_each_delivered_once_and_in_order(engine, url):
+    engine.handler("note")(note)
+    engine.deploy(process('<userTask id="work"/>' + boundary("b", "work", NOTE + message("A"), False), "work"))
+    id = engine.start("p", key="k")
+    with closing(own_connection(url)) as db:
+        for n in range(120):
+            engine.publish("A", key="k", variables={"n": n}, connection=db)
+        db.commit()
+    engine.run_until_idle()
+    assert (engine.instance(id).variables["seen"], statuses(engine)) == (list(range(120)), [])
+
+
+def test_a_message_reaches_an_instance_that_is_still_busy(engine):
+    body = f'<task id="work">{for_each()}</task><userTask id="stopped"/>' + boundary("b", "work", message("A"))
+    engine.deploy(process(body + chain("b", "stopped"), "work"))
+    id = engine.start("p", {"items": [0] * 5_000}, key="k")
+    assert engine.publish("A", key="k", ttl=0).instance_id == id
+    assert waiting(engine, id) == ["stopped"]
+
+
+def test_a_signal_follows_what_was_stored_before_it(engine, url):
+    listens = catch("t", signal("T"))
+    engine.deploy(
+        process('<userTask id="first"/>' + listens, "first", "t"),
+        process(listens, "t", name="plain"),
+        process(listens, "t", name="signalled", start=signal("S")),
+    )
+    id = engine.start("p")
+    with closing(own_connection(url)) as db:
+        engine.signal(id, connection=db)
+        engine.start("plain", connection=db)
+        engine.broadcast("S", connection=db)
+        engine.broadcast("T", connection=db)
+        db.commit()
+    engine.run_until_idle()
+    assert engine.count(status="completed") == 3
+
+
+def test_a_child_does_not_hear_the_signals_that_were_thrown_before_its_call(engine):
+    engine.deploy(process(catch("t", signal("T")), "t", name="child"))
+    engine.deploy(process(throw("s", signal("S")) + throw("t", signal("T")) + calls("call", "child"), "s", "t", "call"))
+    assert engine.instance(engine.start("p")).status == "active"
+
+
+def test_a_process_that_throws_its_own_start_signal_is_parked(engine, monkeypatch):
+    monkeypatch.setattr("wakeful.core.step.MAX_DEPTH", 20)
+    engine.deploy(process(throw("s", signal("S")), "s", start=signal("S")))
+    engine.broadcast("S")
+    engine.run_until_idle()
+    assert (engine.count(status="completed"), engine.count(status="suspended")) == (20, 1)
+
+
+def test_a_condition_frees_a_parked_token(engine):
+    when = "<conditionalEventDefinition><condition>${stop}</condition></conditionalEventDefinition>"
+    engine.deploy(process(calls("call", "nowhere") + boundary("b", "call", when), "call"))
+    id = engine.start("p")
+    assert engine.instance(id).status == "suspended"
+    engine.set_variables(id, {"stop": True})
+    assert (engine.instance(id).status, engine.instance(id).incidents) == ("completed", [])

@@ -3,7 +3,7 @@ from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
-from engine.models import after, boundary, process
+from engine.models import after, boundary, chain, message, process
 from support import own_connection, waiting
 
 from wakeful import InvalidArgument, TaskClaimed, UnknownTask
@@ -148,3 +148,20 @@ def test_a_form_types_text_and_fills_in_defaults(engine):
     }
     engine.complete(task.id, {"amount": " 12", "way": "sea", "customer": "Ann"})
     assert engine.instance(id).variables == {"customer": "Ann", "amount": 12, "urgent": False, "way": "sea"}
+
+
+@pytest.mark.parametrize(("how", "event"), [("complete", "task-end"), ("interrupt", "task-cancel")])
+def test_a_cancel_does_not_drop_the_listener_that_another_program_owes(connect, how, event):
+    bare, worker, heard = connect(), connect(), []
+    worker.handler("h")(lambda ctx: heard.append((ctx.event, ctx.task.name)))
+    listeners = "".join(f'<camunda:taskListener event="{each}" class="h"/>' for each in ("complete", "delete"))
+    body = f'<userTask id="work"><extensionElements>{listeners}</extensionElements></userTask><userTask id="next"/>'
+    bare.deploy(process(body + boundary("b", "work", message("A")) + chain("b", "next"), "work", "next"))
+    id = bare.start("p")
+    if how == "complete":
+        bare.complete(next(bare.tasks()).id)
+    else:
+        bare.publish("A")
+    bare.cancel(id)
+    worker.run_until_idle()
+    assert (heard, waiting(worker, id)) == ([(event, "work")], [])

@@ -40,6 +40,12 @@ def test_the_order_of_events_in_one_move(start, heard):
     ]
 
 
+def test_after_signal_comes_after_the_end_of_the_process(start, heard):
+    run = start(jpdl(state("a", inside=hearing("after-signal")) + hearing("process-end")))
+    run.signal()
+    assert [entry.split()[0] for entry in heard] == ["process-end", "after-signal"]
+
+
 def test_a_move_inside_crosses_no_border_but_one_to_the_super_state_itself_does(start, heard):
     run = start(jpdl(group("a", BORDERS, state("x", "y"), state("y", "../end"), to("a", "again"))))
     run.signal()

@@ -8,10 +8,11 @@ import sys
 import textwrap
 import time
 from collections import Counter, defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import calling, eventually, kinds, only_on, sql
+from support import calling, eventually, kinds, only_on, own_connection, sql
 
 from wakeful import Engine, Process
 
@@ -97,6 +98,28 @@ def test_a_call_that_kills_its_worker_is_parked_and_its_neighbours_are_not(engin
     (parked,) = engine.instances(status="suspended")
     assert (parked.id, parked.incidents[0].code, engine.count(status="completed")) == (ids[5], "WorkerCrashed", 59)
     assert len(workers.started) == 5
+
+
+@pytest.mark.parametrize("way", ["letter", "message"])
+def test_a_handler_that_kills_its_worker_is_parked_whatever_leads_to_it(engine, workers, url, way):
+    lethal, caller = Process("lethal"), Process("caller")
+    if way == "message":
+        lethal.start_on("go")
+    lethal.run("kill")
+    caller.call_process("lethal")
+    engine.deploy(lethal, caller)
+    with closing(own_connection(url)) as db:
+        engine.publish("go", connection=db) if way == "message" else engine.start("caller", connection=db)
+        db.commit()
+    worker = workers.start(crashes=2)
+
+    def parked():
+        nonlocal worker
+        if worker.poll() is not None:
+            worker = workers.start(crashes=2)
+        return next(engine.instances("lethal", "suspended"), None)
+
+    assert eventually(parked, 90).incidents[0].code == "WorkerCrashed"
 
 
 @only_on("postgres")

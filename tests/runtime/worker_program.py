@@ -30,6 +30,11 @@ def work(call):
     return {"done": [*call.variables.get("done", []), call.element]}
 
 
+@engine.handler("kill")
+def kill(ctx):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 @engine.service("mail")
 async def mail(call):
     note(call)

@@ -4,12 +4,10 @@ from wakeful.core import evaluation, faults, letters, mappings
 from wakeful.core import operations as op
 from wakeful.core.state import Caller, Catchable, Token, WaitKind
 from wakeful.core.step import Step
-from wakeful.errors import Fault, Misuse
+from wakeful.errors import Fault
 from wakeful.failure import Failure
 from wakeful.model import CallProcess, Event
 from wakeful.values import NULL, check_name
-
-MAX_DEPTH = 1_000
 
 
 def call(step: Step, token: Token, _: CallProcess) -> None:
@@ -18,9 +16,7 @@ def call(step: Step, token: Token, _: CallProcess) -> None:
 
 def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     behaviour, resolve, above = _behaviour(step, token), evaluation.resolver(step, token), step.state.caller
-    depth = above.depth + 1 if above else 1
-    if depth > MAX_DEPTH:
-        raise Misuse(f"processes may call one another at most {MAX_DEPTH:,} deep")
+    depth = step.depth_below()
     process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
     wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
     version = step.world.version_to_call(process, behaviour.binding, wanted)
@@ -34,9 +30,11 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, begin.secret = step.world.new_identity()
-    begin.caller = Caller(step.instance_id, wait.number, depth, bool(behaviour.outputs), catches, listeners)
-    begin.root_id = step.world.root_id
+    begin.caller = Caller(step.instance_id, wait.number, bool(behaviour.outputs), catches, listeners)
+    begin.root_id, begin.depth = step.world.root_id, depth
     step.effects.letters.append((wait.child, begin))
+    for signal in step.effects.posted:
+        signal.served.append(wait.child)  # It was thrown before the child began.
     step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})
 
 
@@ -46,6 +44,7 @@ def accept_report(step: Step, report: letters.Report) -> None:
     if not (token and token.wait and token.wait.child):
         return
     child, laps = token.wait.child, token.laps
+    step.state.has_waited |= report.waited
     todo: list[op.Operation] = [op.TakeBack(report.variables)]
     if report.fault:
         todo.insert(0, op.Raise(report.outcome, report.fault, report.fault_values or {}))

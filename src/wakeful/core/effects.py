@@ -84,8 +84,13 @@ class Message(Struct):
     """None: it is delivered when it is routed, or never."""
     served: list[str] = field(default_factory=list)
     """The instances that have this signal already."""
+    depth: int = 0
+    """That of the instances which this signal starts."""
     id: int = 0
     """Once it is stored."""
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
 
 
 class Routed(Struct):
@@ -118,6 +123,8 @@ class Effects(Struct, gc=False):
     """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
     consumed: list[Message] = field(default_factory=list)
     """Guard: they are still buffered."""
+    collected: list[Message] = field(default_factory=list)
+    """Guard: they are still to be routed."""
     posted: list[Message] = field(default_factory=list)
     """To be routed after the commit."""
     routed: Routed | None = None

@@ -59,6 +59,6 @@ def _tell_caller(
 ) -> None:
     if caller := step.state.caller:
         own = step.state.tokens[ROOT].variables if caller.wants_variables and outcome != "cancelled" else {}
-        waited = not step.world.is_first_step
+        waited = step.state.has_waited
         report = Report(caller.wait, outcome, variables.load_all(step, own), waited, fault, values, goes_on)
         step.effects.letters.append((caller.instance_id, report))

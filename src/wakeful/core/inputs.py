@@ -61,7 +61,7 @@ def meets_start_condition(step: Step, node: str) -> bool:
     behaviour = step.graph.nodes[node].behaviour
     assert isinstance(behaviour, Start) and behaviour.trigger
     try:
-        return triggers.is_met(step, step.state.tokens[ROOT], behaviour.trigger)
+        return triggers.is_met(step, step.state.tokens[ROOT], behaviour.trigger, set())
     except MissingHandler as missing:
         raise Misuse(f"the condition of {node!r} needs the handler {missing.name!r}, which is not bound here") from None
     except ActionFailed as failed:
@@ -171,7 +171,16 @@ def deliver(step: Step, number: int, message: Message) -> bool:
     return True
 
 
-def read_letter(step: Step, letter: letters.Report | letters.Recall | letters.Broadcast) -> None:
+def listener_for(step: Step, message: Message, hint: int) -> int | None:
+    """A subscription that wants it, outside parallel loops or of the token with the number `hint`."""
+    for token in filter(None, (step.owner(hint), *step.state.tokens.values())):
+        for each in token.subscriptions:
+            if (each.kind, each.name, each.key or "", each.listed) == ("message", message.name, message.mailbox, True):
+                return each.number
+    return None
+
+
+def read_letter(step: Step, letter: letters.Letter) -> None:
     """Its sender cannot be refused. One that comes too late changes nothing."""
     if step.state.status is not Status.ACTIVE:
         return

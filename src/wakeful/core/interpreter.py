@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from wakeful.core import (
     actions,
     behaviours,
@@ -32,12 +34,14 @@ OPERATIONS_PER_TURN = 2_000
 
 _COST_OF_A_LOOK = 10
 """Looking among the buffered messages takes a query."""
+_LOOKS_BEFORE_YIELDING = 1_000
 
 
-def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
+def advance(step: Step, budget: int = OPERATIONS_PER_TURN, halt: Failure | None = None) -> None:
+    """With `halt`, each token that could go on is parked instead."""
     state = step.state
     agenda = state.agenda
-    token = None
+    token, may_look = None, budget > 0
     while True:
         if step.aftermath:
             _follow_up(step, step.aftermath, token.laps if token else 0)
@@ -45,22 +49,32 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
             if not state.unheard or budget <= 0:
                 break
             budget -= _COST_OF_A_LOOK
-            triggers.collect_message(step)
+            triggers.collect_message(step, next(iter(state.unheard)))
             token = None
             continue
         token = state.tokens.get(agenda[-1]) or step.find(agenda[-1])
-        if token is None or token.block or not token.todo:
+        if token is None or not token.todo or (token.block and (halt or not _passes_block(token.todo[-1]))):
             agenda.pop()
             continue
+        if halt:
+            step.park(token, halt)
+            continue
         if budget <= 0:
-            break
+            if not (may_look and state.unheard):
+                break
+            # Or no message could reach the instance for as long as it is busy.
+            for mailbox in list(state.unheard)[:_LOOKS_BEFORE_YIELDING]:
+                triggers.collect_message(step, mailbox)
+            token, may_look = None, False
+            continue
         budget -= 1
         operation = token.todo.pop()
         try:
             _OPERATIONS[type(operation)](step, token, operation)
         except Exception as error:
-            token.todo.append(operation)
-            _block(step, token, error)
+            token.todo.append(replace(operation, passes_block=False) if isinstance(operation, op.Watch) else operation)
+            if not token.block:
+                _block(step, token, error)
         token.ticket = 0
     if state.continuation and not (agenda or state.unheard):
         step.effects.release(state.continuation)
@@ -69,6 +83,10 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN) -> None:
         number = state.continuation = step.next_number()
         element = state.tokens[agenda[-1]].node if agenda else ""
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, STEP_QUEUE, step.now, element)
+
+
+def _passes_block(operation: op.Operation) -> bool:
+    return isinstance(operation, op.Watch) and operation.passes_block
 
 
 def _follow_up(step: Step, aftermath: Aftermath, laps: int) -> None:
@@ -91,7 +109,8 @@ def _block(step: Step, token: Token, error: Exception) -> None:
         token.block = Block(number, step.now, error.name)
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, handler_queue(error.name), step.now, token.node)
     else:
-        step.park(token, Failure.of(error.error if isinstance(error, ActionFailed) else error))
+        failure = Failure.of(error.error if isinstance(error, ActionFailed) else error)
+        step.park(token, failure, token.todo[-1].element if isinstance(token.todo[-1], op.Run) else None)
 
 
 def _set_defaults(step: Step, root: Token, _: op.SetDefaults) -> None:

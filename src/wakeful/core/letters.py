@@ -21,6 +21,9 @@ class Begin(Struct, tag="begin"):
     node: str | None = None
     caller: Caller | None = None
     root_id: str | None = None
+    depth: int = 0
+    listens: bool = False
+    """A signal starts it, and it may listen for the next."""
 
 
 class Report(Struct, tag="report"):
@@ -30,7 +33,7 @@ class Report(Struct, tag="report"):
     outcome: Literal["completed", "cancelled", "error", "escalation"]
     variables: Encoded
     waited: bool
-    """It did not do all in its first step, so a loop around the call is not one that never waits."""
+    """If not, a loop around the call is one that never waits."""
     fault: Failure | None = None
     fault_values: Encoded | None = None
     goes_on: bool = False
@@ -45,4 +48,11 @@ class Broadcast(Struct, tag="broadcast"):
     values: Encoded
 
 
-Letter = Begin | Report | Recall | Broadcast
+class GiveWay(Struct, tag="give-way", frozen=True):
+    """Asks all other programs to leave the instance alone until this one has taken a step."""
+
+    program: int
+    since: float
+
+
+Letter = Begin | Report | Recall | Broadcast | GiveWay

@@ -69,7 +69,7 @@ def next_run(step: Step, token: Token, _: op.NextRun) -> None:
     else:
         run = step.spawn(token, token.node, [op.Enter(token.node)])
     run.item, run.laps = number, token.laps
-    variables.write(step, [run.variables], own)
+    run.variables = {name: variables.to_slot(step, data) for name, data in own.items()}
 
 
 def _repeats(step: Step, token: Token, loop: Loop, runs: int) -> bool:

@@ -57,6 +57,8 @@ class Watch(_Operation):
     number: int
     laps: int
     """Those of the token that has caused it, so that conditions which keep meeting one another are a loop."""
+    passes_block: bool = False
+    """It runs even if its token is blocked, which it may set free."""
 
 
 class Reconsider(_Operation):

@@ -257,7 +257,10 @@ def finish(step: Step, token: Token, _: op.Finish | None = None) -> None:
 def close_scope(step: Step, holder: Token) -> None:
     step.disarm(holder)
     if holder.id == ROOT:
-        holder.todo[:0] = (op.Complete(), *step.event_runs(Event.PROCESS_END, None))
+        # Only what follows a signal comes after the end of the process.
+        last = sum(isinstance(each, op.Run) and each.event == Event.AFTER_SIGNAL for each in holder.todo)
+        holder.todo[last:last] = step.event_runs(Event.PROCESS_END, None)
+        holder.todo.insert(0, op.Complete())
     else:
         behaviour = step.graph.nodes[holder.node].behaviour
         holder.wait = None

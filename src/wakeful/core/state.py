@@ -212,7 +212,6 @@ class Caller(_Record):
 
     instance_id: str
     wait: int
-    depth: int
     wants_variables: bool
     catches: list[Catchable]
     """What it and its own callers catch, nearest first. That cannot change while they wait."""
@@ -241,15 +240,19 @@ class State(_Record):
     """Tokens with operations to do. A stack, so that a run goes depth first."""
     continuation: int = 0
     """The work that will take up the agenda after a yield."""
-    abandoned: bytes = b""
+    abandoned: bytearray = field(default_factory=bytearray)
     """Bit n is set if visit n ended with no answer, which tells `stale` from `duplicate`."""
     parts: list[str] = field(default_factory=list)
     held_at_start: bool = False
     originator: Sender | None = None
     """Who started the instance by a message."""
     caller: Caller | None = None
-    watchers: list[int] = field(default_factory=list)
-    """The tokens that listen for a condition, outermost first."""
+    depth: int = 0
+    """How many instances lie above it, each of which has called the next, or started it by a signal without waiting."""
+    has_waited: bool = False
+    """For something outside, itself or in an instance that it called."""
+    watchers: dict[int, tuple[int, list[str] | None]] = field(default_factory=dict)
+    """By subscription, outermost first: the token, and the variables whose change matters. None is all."""
     unheard: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By key, the token and number of each subscription that has yet to look among the buffered messages."""
     swimlanes: dict[str, Actors] = field(default_factory=dict)
@@ -259,15 +262,19 @@ class State(_Record):
     """For each page of the shelf's index, the elements at which its waits are."""
     shelved: int = 0
     """How many tokens are on the shelf."""
+    shelved_listeners: int = 0
+    """And how many subscriptions to signals."""
     departed: dict[int, Token] = field(default_factory=dict)
     """Tokens that were ended, kept for their variables until the root has acted on their behalf."""
 
     def abandon(self, visit: int) -> None:
-        bits = int.from_bytes(self.abandoned, "little") | 1 << visit
-        self.abandoned = bits.to_bytes((bits.bit_length() + 7) // 8, "little")
+        place, bit = divmod(visit, 8)
+        self.abandoned += bytes(max(0, place + 1 - len(self.abandoned)))
+        self.abandoned[place] |= 1 << bit
 
     def was_abandoned(self, visit: int) -> bool:
-        return bool(int.from_bytes(self.abandoned, "little") >> visit & 1)
+        place, bit = divmod(visit, 8)
+        return place < len(self.abandoned) and bool(self.abandoned[place] >> bit & 1)
 
 
 def new_state(secret: bytes) -> State:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
+from msgspec.structs import replace
+
 from wakeful.core.effects import Effects, Message, NewIncident
 from wakeful.core.letters import Recall
 from wakeful.core.operations import CloseTask, Leave, MapOutputs, Operation, Run, Salvage
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 MAX_TOKENS = 50_000
 MAX_SHELVED = 500_000
+MAX_DEPTH = 1_000
 
 
 class StepAborted(BaseException):
@@ -31,9 +34,6 @@ class World(Protocol):
 
     @property
     def root_id(self) -> str: ...
-
-    @property
-    def is_first_step(self) -> bool: ...
 
     @property
     def calendar(self) -> BusinessCalendar: ...
@@ -155,6 +155,11 @@ class Step:
         if self.state.shelved + tokens > MAX_SHELVED:
             raise Misuse(f"an instance may have at most {MAX_SHELVED:,} tokens in parallel loops at once")
 
+    def depth_below(self) -> int:
+        if self.state.depth >= MAX_DEPTH:
+            raise Misuse(f"processes may call or start one another at most {MAX_DEPTH:,} deep")
+        return self.state.depth + 1
+
     def spawn(self, parent: Token, node: str, todo: list[Operation], laps: int = 0, name: str = "") -> Token:
         """A new token, which runs before all others."""
         token = Token(self.next_number(), parent.id, node, name, todo=todo, laps=laps, shelved=parent.shelved)
@@ -177,9 +182,9 @@ class Step:
         token.todo[:0] = todo
         self.wake(token, [])
 
-    def park(self, token: Token, failure: Failure) -> None:
+    def park(self, token: Token, failure: Failure, element: str | None = None) -> None:
         token.block = Block(self.number_for(token), self.now)
-        self.effects.park(token.block.number, NewIncident(token.node, failure))
+        self.effects.park(token.block.number, NewIncident(token.node or element or "", failure))
 
     def unblock(self, token: Token) -> None:
         if token.block:
@@ -188,6 +193,8 @@ class Step:
 
     def open_wait(self, token: Token, kind: WaitKind, call: OpenCall | None = None) -> Wait:
         token.wait = Wait(self.number_for(token), kind, self.now, call)
+        if kind is not WaitKind.CHILD and kind is not WaitKind.JOIN:
+            self.state.has_waited = True
         return token.wait
 
     def interrupt(self, token: Token, *, answered: bool = False, keep_conditions: bool = False) -> None:
@@ -197,7 +204,9 @@ class Step:
             if token.loop:
                 self.shelf.forget_runs(token.id, token.loop.total)
             token.loop, token.forked = None, False
-        self.unblock(token)
+        if token.block:
+            self._keep_what_is_owed(token)
+            self.unblock(token)
         token.todo.clear()
         if token.tasks and token.id != ROOT:
             token.tasks = [task for task in token.tasks if task.phase == "open"]
@@ -205,6 +214,20 @@ class Step:
             self.cancel_timers(token, {armed.number for armed in token.timers if armed.task not in kept})
         self.close_wait(token, answered=answered)
         self.end_wait(token, keep_conditions=keep_conditions or answered)
+
+    def _keep_what_is_owed(self, token: Token) -> None:
+        """The listeners of ended tasks and tokens run even if this program lacks one. One that has failed does not."""
+        ended = [task for task in token.tasks if task.phase == "ended"]
+        numbers = {task.number for task in ended}
+        todo = token.todo if token.block and token.block.handler else token.todo[:-1]
+        self.stir().farewells[:0] = [
+            replace(operation, behalf=operation.behalf or token.id) if isinstance(operation, Run) else operation
+            for operation in reversed(todo)
+            if (isinstance(operation, Run | CloseTask) and operation.task in numbers)
+            or (isinstance(operation, Run) and operation.behalf)
+        ]
+        if token.id != ROOT:
+            self.state.tokens[ROOT].tasks += ended
 
     def end_wait(self, token: Token, *, keep_conditions: bool = True) -> None:
         """With its guards and tasks. What ended it may still meet a condition, until the token leaves."""
@@ -240,8 +263,9 @@ class Step:
         token.subscriptions.remove(subscription)
         if subscription.listed and self.effects.subscriptions.pop(subscription.number, None) is None:
             self.effects.subscriptions[subscription.number] = None
-        if subscription.kind == "condition" and all(each.kind != "condition" for each in token.subscriptions):
-            self.state.watchers.remove(token.id)
+        self.state.watchers.pop(subscription.number, None)
+        if subscription.kind == "broadcast" and token.shelved:
+            self.state.shelved_listeners -= 1
 
     def end_task(self, token: Token, task: OpenTask, completed: bool) -> list[Operation]:
         """Gives what is then to do for it, as a stack."""

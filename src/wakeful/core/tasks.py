@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeful.core import evaluation, forms, mappings, routing, variables
 from wakeful.core import operations as op
-from wakeful.core.state import ROOT, Actors, OpenTask, Token, Wait, WaitKind
+from wakeful.core.state import ROOT, Actors, OpenTask, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.core.task_context import as_names, as_priority, as_user, publish
 from wakeful.errors import Misuse
@@ -122,7 +122,8 @@ def await_tasks(step: Step, token: Token, _: op.AwaitTasks) -> None:
         step.end_wait(token)
         token.todo.append(op.Leave())
     elif len(token.tasks) == 1:
-        token.wait = Wait(token.tasks[0].number, WaitKind.TASK, step.now)
+        token.ticket = token.tasks[0].number
+        step.open_wait(token, WaitKind.TASK)
     else:
         step.open_wait(token, WaitKind.TASK if token.tasks else WaitKind.SIGNAL)
 

@@ -6,9 +6,12 @@ from wakeful.core.effects import BROADCASTS, Message
 from wakeful.core.state import Subscription, Token
 from wakeful.core.step import Step
 from wakeful.errors import ExpressionError
-from wakeful.expressions import holds
+from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
 from wakeful.model import Broadcast, Trigger
 from wakeful.values import Encoded
+
+_COMPARED_AT_ONCE = 32
+"""Subscriptions of one key. Only a loop has more, and its runs keep no order among themselves."""
 
 
 def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
@@ -24,9 +27,9 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
         step.state.unheard.setdefault(key or "", []).append((token.id, subscription.number))
     elif trigger.kind == "broadcast":
         _list(step, subscription, BROADCASTS)
+        step.state.shelved_listeners += token.shelved
     else:
-        if all(each.kind != "condition" for each in token.subscriptions):
-            step.state.watchers.append(token.id)
+        step.state.watchers[subscription.number] = (token.id, None)
         token.todo.append(op.Watch(subscription.number, token.laps))
     token.subscriptions.append(subscription)
 
@@ -58,22 +61,28 @@ def _trigger(step: Step, token: Token, subscription: Subscription) -> Trigger:
     return step.graph.owner(token.node).triggers[subscription.position]
 
 
-def collect_message(step: Step) -> None:
-    """For one key, deliver the oldest buffered message that a new subscription wants, or list them all.
+def collect_message(step: Step, mailbox: str) -> None:
+    """Deliver the oldest buffered message that a new subscription wants, or list those that want none.
 
-    This waits until the tokens rest, so that each choice among messages is known, and the oldest wins it.
+    This waits until the tokens rest or yield, so that each choice among messages is known, and the oldest wins it.
     """
-    mailbox, entries = next(iter(step.state.unheard.items()))
-    tokens = ((step.find(id), number) for id, number in entries)
+    entries = step.state.unheard[mailbox]
+    tokens = ((step.find(id), number) for id, number in entries[:_COMPARED_AT_ONCE])
     waiting = [(token, found) for token, number in tokens if token and (found := numbered(token, number))]
+    if any(
+        not token.block and token.todo and isinstance(token.todo[-1], op.Arm | op.Subscribe) for token, _ in waiting
+    ):
+        return
     message = step.world.take_message(mailbox, {each.name for _, each in waiting}) if waiting else None
     if message is None:
-        del step.state.unheard[mailbox]
+        del entries[:_COMPARED_AT_ONCE]
+        if not entries:
+            del step.state.unheard[mailbox]
         for _, subscription in waiting:
             _list(step, subscription, mailbox)
         return
     step.effects.consumed.append(message)
-    step.state.unheard[mailbox] = [(token.id, each.number) for token, each in waiting]
+    entries[:_COMPARED_AT_ONCE] = [(token.id, each.number) for token, each in waiting]
     token, subscription = next(pair for pair in waiting if pair[1].name == message.name)
     fire(step, token, subscription, message.values)
 
@@ -81,12 +90,15 @@ def collect_message(step: Step) -> None:
 def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     name = evaluation.name_of(behaviour.name, evaluation.resolver(step, token), "a signal's name")
     values = mappings.hand_over(step, token, behaviour.variables)
+    depth = 0 if step.state.has_waited else step.depth_below()
     step.require_room(1)
     # Those that this step has just written to may be about to listen. Callers must hear it before this instance ends.
     callers = step.state.caller.listeners if step.state.caller else ()
     written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *callers)))
     step.effects.letters += ((id, letters.Broadcast(name, values)) for id in written_to)
-    step.effects.posted.append(Message(BROADCASTS, name, values, step.now, served=[step.instance_id, *written_to]))
+    step.effects.posted.append(
+        Message(BROADCASTS, name, values, step.now, None, [step.instance_id, *written_to], depth)
+    )
     token.todo.append(op.Leave())
     hear_broadcast(step, name, values, token.laps)
 
@@ -94,7 +106,7 @@ def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
 def hear_broadcast(step: Step, name: str, values: Encoded, laps: int = 0) -> None:
     if not step.graph.hears_broadcasts:
         return
-    tokens = [*step.state.tokens.values(), *(step.shelf.everything() if step.state.shelved else ())]
+    tokens = [*step.state.tokens.values(), *(step.shelf.everything() if step.state.shelved_listeners else ())]
     listening = [
         (token, each)
         for token in tokens
@@ -109,35 +121,51 @@ def hear_broadcast(step: Step, name: str, values: Encoded, laps: int = 0) -> Non
 
 def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
     """Have the conditions tested that can see one of these changes, the outermost first, once for each."""
-    for watcher in reversed(step.state.watchers):
+    changed = {name for _, name, _ in changes}
+    for number, (watcher, names) in reversed(step.state.watchers.items()):
+        if names is not None and changed.isdisjoint(names):
+            continue
         token = step.state.tokens[watcher]
-        in_view = {id(scope) for scope in variables.scopes(step, token)}
-        seen = [(name, change) for scope, name, change in changes if scope in in_view]
-        pending = {operation.number for operation in token.todo if isinstance(operation, op.Watch)}
-        for subscription in reversed(token.subscriptions):
-            trigger = _trigger(step, token, subscription)
-            if subscription.number not in pending and (times := sum(_wakes(trigger, *each) for each in seen)):
-                token.todo += [op.Watch(subscription.number, laps)] * (1 if trigger.interrupting else times)
-                step.state.agenda.append(token.id)
+        subscription = numbered(token, number)
+        assert subscription
+        trigger, in_view = _trigger(step, token, subscription), {id(scope) for scope in variables.scopes(step, token)}
+        times = sum(_wakes(trigger, name, change) for scope, name, change in changes if scope in in_view)
+        if times and not any(isinstance(each, op.Watch) and each.number == number for each in token.todo):
+            token.todo += [op.Watch(number, laps, True)] * (1 if trigger.interrupting else times)
+            step.state.agenda.append(token.id)
 
 
 def _wakes(trigger: Trigger, name: str, change: str) -> bool:
-    is_wanted = trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
-    return trigger.kind == "condition" and is_wanted
+    return trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
 
 
 def watch(step: Step, token: Token, operation: op.Watch) -> None:
     subscription = numbered(token, operation.number)
-    if subscription and is_met(step, token, _trigger(step, token, subscription)):
+    if subscription is None:
+        return
+    read: set[str] = set()
+    trigger = _trigger(step, token, subscription)
+    met = is_met(step, token, trigger, read)
+    # Until one of those changes it stays unmet, unless it has asked for more than variables or overlooks some changes.
+    is_settled = not (met or trigger.changes) and read.isdisjoint((ASK, NOW, "contextInstance"))
+    names = [trigger.variable] if trigger.variable else sorted(read - {BOUND, FACT}) if is_settled else None
+    step.state.watchers[subscription.number] = (token.id, names)
+    if met:
         step.require_room(1)
         fire(step, token, subscription, {}, operation.laps)
 
 
-def is_met(step: Step, token: Token, trigger: Trigger) -> bool:
-    """A condition that needs a variable which is not set yet is not met."""
+def is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:
+    """A condition that needs a variable which is not set yet is not met. Adds the names that it reads to `read`."""
     unknown: list[str] = []
+    resolve = evaluation.noting(unknown, evaluation.resolver(step, token))
+
+    def reading(name: str) -> object:
+        read.add(name)
+        return resolve(name)
+
     try:
-        return holds(trigger.expression, evaluation.noting(unknown, evaluation.resolver(step, token)))
+        return holds(trigger.expression, reading)
     except ExpressionError:
         if unknown:
             return False

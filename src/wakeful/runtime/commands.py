@@ -31,6 +31,9 @@ class Command:
     error: BaseException | None = None
     done = False
     rounds = 0
+    losing_since: float | None = None
+    halt: Failure | None = None
+    """What follows from it has killed its worker too often. It is accepted, and parks the tokens it would move."""
     followers: "Sequence[Command]" = ()
     """They read the letters that its commit has sent. Its caller waits for them too."""
     hops = 0

@@ -6,6 +6,7 @@ from wakeful.core import interpreter, variables
 from wakeful.core.effects import Effects
 from wakeful.core.state import State, Status, decode_state, encode_state, new_state
 from wakeful.core.step import Step
+from wakeful.failure import Failure
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.world import StoredWorld, Taken
@@ -15,6 +16,7 @@ from wakeful.store.records import Change, Head
 class Draft:
     stuck_input: Exception | None = None
     """Why a stored input could not be applied, though it was not refused."""
+    halt: Failure | None = None
     _needs_latest = False
 
     def __init__(
@@ -64,7 +66,7 @@ class Draft:
 
     def advance(self) -> None:
         if self._step:
-            interpreter.advance(self._step)
+            interpreter.advance(self._step, halt=self.halt)
 
     def change(self) -> Change | None:
         """None if nothing has happened."""

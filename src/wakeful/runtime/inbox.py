@@ -75,7 +75,7 @@ class Task:
 
 def view_message(stored: StoredMessage, now: datetime) -> Message:
     message, is_broadcast = stored.message, stored.message.mailbox == BROADCASTS
-    is_over = stored.state != "refused" and message.expires_at is not None and message.expires_at <= now
+    is_over = stored.state != "refused" and message.has_expired(now)
     return Message(
         id=message.id,
         name=message.name,

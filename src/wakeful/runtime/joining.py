@@ -18,7 +18,7 @@ def execute(environment: Environment, commands: Sequence[Command], connection: o
     """Several starts, or one command of another kind."""
     with environment.store.join(connection) as transaction:
         if isinstance(commands[0], post.Send):
-            _store_message(transaction, commands[0])
+            _store_message(environment, transaction, commands[0])
         elif not commands[0].is_new:
             _store_input(environment, transaction, commands[0])
         elif fresh := _without_repeats(transaction, commands):
@@ -49,12 +49,22 @@ def _start(environment: Environment, transaction: Transaction, starts: list[Comm
     losers = transaction.add_instances(changes).instances
     if _without_repeats(transaction, [start for start in starts if start.instance_id in losers]):
         raise StoreError("another transaction has used this idempotency key; roll back and try again")
+    # They listen only after their first step. With an input, a signal that is sent before then follows them.
+    for start in starts if draft.step().graph.hears_broadcasts else ():
+        if start.instance_id not in losers:
+            transaction.add_input(
+                start.instance_id, now, stored_inputs.encode(stored_inputs.GoOn(start.instance_id)), None, True
+            )
 
 
-def _store_message(transaction: Transaction, send: post.Send) -> None:
-    if _without_repeats(transaction, [send]):
-        send.require_receiver(transaction)
-        transaction.add_message(send.message, send.receipt)
+def _store_message(environment: Environment, transaction: Transaction, send: post.Send) -> None:
+    if not _without_repeats(transaction, [send]):
+        return
+    receiver = send.require_receiver(transaction)
+    id = transaction.add_message(send.message, send.receipt)
+    if id and isinstance(receiver, tuple):
+        collect = post.Collect(receiver[0], send.mailbox, id, receiver[1])
+        transaction.add_input(collect.instance_id, environment.now(), stored_inputs.encode(collect), None, True)
 
 
 def _store_input(environment: Environment, transaction: Transaction, command: Command) -> None:
@@ -68,7 +78,8 @@ def _store_input(environment: Environment, transaction: Transaction, command: Co
         command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED or _is_unseen(command, draft) else outcome
     elif draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
         command.accept(draft)
-    transaction.add_input(command.instance_id, now, stored_inputs.encode(command), command.receipt)
+    may_listen = environment.definitions.graph(draft.head.process, draft.head.version).hears_broadcasts
+    transaction.add_input(command.instance_id, now, stored_inputs.encode(command), command.receipt, may_listen)
 
 
 def _is_unseen(command: Command, draft: Draft) -> bool:

@@ -19,6 +19,7 @@ log = logging.getLogger("wakeful")
 
 MOST_LISTENERS = 1_000_000
 MOST_MISSES = 1_000
+COLLECTED_AT_ONCE = 100
 
 
 class _Missed(Exception):
@@ -45,13 +46,9 @@ class Flush(Command):
             self._up_to = 0
             return self.when_flushed(environment, now)
         if self._ahead is None or self._ahead.message.id != oldest.id:
-            self._ahead = self.sender_of(oldest)
+            self._ahead = _SendStored(oldest)
+            self._ahead.hops, self._ahead.halt = self.hops, self.halt
         return self._ahead.when_flushed(environment, now)
-
-    def sender_of(self, message: Message) -> "Send":
-        send = _SendStored(message)
-        send.hops = self.hops
-        return send
 
     def when_flushed(self, environment: Environment, now: datetime) -> Command | None:
         self.settle()
@@ -63,12 +60,9 @@ class RouteJob(Flush):
 
     has_caller = False
 
-    def __init__(self, job: Job, refusal: str | None) -> None:
+    def __init__(self, job: Job) -> None:
         super().__init__(job.element, job.number)
-        self._job, self._refusal = job, refusal
-
-    def sender_of(self, message: Message) -> "Send":
-        return _SendStored(message, self._refusal if message.id == self._job.number else None)
+        self._job = job
 
     def settle(self) -> None:
         self._job.let_go()
@@ -131,7 +125,7 @@ class Send(Flush):
             fate = "started"
         elif target is None:
             fate = "buffered"
-        elif not inputs.deliver(draft.step(), target[1], message):
+        elif message in draft.effects.collected or not inputs.deliver(draft.step(), target[1], message):
             raise _Missed
         draft.effects.routed = Routed(message, fate)
         return self.instance_id if target else None
@@ -149,16 +143,14 @@ class Send(Flush):
 class _SendStored(Send):
     """Its sender has long returned, so what cannot be delivered is kept with the reason."""
 
-    def __init__(self, message: Message, refusal: str | None = None) -> None:
-        super().__init__(message)
-        self._refusal = refusal
+    _refusal: str | None = None
 
     def when_flushed(self, environment: Environment, now: datetime) -> Command:
         self.error = None
         return super().when_flushed(environment, now)
 
     def is_deliverable(self, now: datetime) -> bool:
-        return self._refusal is None and (self.message.expires_at is None or self.message.expires_at > now)
+        return self._refusal is None and not self.message.has_expired(now)
 
     def apply(self, draft: Draft) -> str | None:
         if self.is_deliverable(draft.now):
@@ -173,6 +165,26 @@ class _SendStored(Send):
             log.warning("the message %r cannot be delivered: %s", self.message.name, self._refusal)
 
 
+class Collect(Command):
+    """Stored beside a message from a caller's transaction whose wait was open, so that no later input overtakes it."""
+
+    def __init__(self, instance_id: str, mailbox: str, message: int, subscription: int) -> None:
+        self.instance_id, self.mailbox, self.message, self.subscription = instance_id, mailbox, message, subscription
+
+    def apply(self, draft: Draft) -> None:
+        step = draft.step()
+        for message in draft.environment.store.pending(self.mailbox, self.message, COLLECTED_AT_ONCE):
+            listener = (
+                None if message in draft.effects.collected else inputs.listener_for(step, message, self.subscription)
+            )
+            # It has not waited for its receiver, so it has not expired.
+            was_awaited = (message.id, listener) == (self.message, self.subscription)
+            if listener and (was_awaited or not message.has_expired(draft.now)):
+                inputs.deliver(step, listener, message)
+                draft.effects.collected.append(message)
+                draft.advance()
+
+
 def _fan_out(draft: Draft, message: Message) -> None:
     environment, signal = draft.environment, letters.Broadcast(message.name, message.values)
     audience = environment.store.audience(message.name, MOST_LISTENERS + 1)
@@ -183,6 +195,10 @@ def _fan_out(draft: Draft, message: Message) -> None:
     starts = environment.store.starts("broadcast", message.name)
     for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
         begin = letters.Begin(start.process, start.version, None, secret, message.values, start.element)
+        begin.depth, begin.listens = (
+            message.depth,
+            environment.definitions.graph(start.process, start.version).hears_broadcasts,
+        )
         draft.effects.letters.append((id, begin))
 
 

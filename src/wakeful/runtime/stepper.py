@@ -22,6 +22,7 @@ from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.outcomes import JobOutcome
 from wakeful.runtime.stored_inputs import ApplyStored
+from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
 from wakeful.store.records import Change, Conflicts, Head, Lease
@@ -37,6 +38,7 @@ BACK_TO_BACK = 0.001
 GATHER, GATHER_MOST = 0.02, 100
 """For so long, or up to so many, the worker's outcomes gather before such a caller takes them along at one go."""
 LONGEST_PAUSE = 1.0
+GIVING_WAY = 0.01
 MOST_HOPS, MOST_FOLLOWERS = 100, 20_000
 """How far letters are followed at once. They are stored, so a worker reads the rest."""
 
@@ -61,6 +63,7 @@ class Stepper:
         self._turn = threading.Condition()
         self._leader: int | None = None
         self._heads: OrderedDict[str, Head] = OrderedDict()
+        self._turns = Turns(environment)
         self._taker: Taker | None = None
         self._watchers: dict[threading.Event, str] = {}
         self._last_return = self._caller_due = self._gather_until = -math.inf
@@ -196,9 +199,12 @@ class Stepper:
             groups.setdefault(command.instance_id, []).append(command)
         # A cached head may be out of date. Only a commit shows that, so a caller's refusal must not rest on one.
         cached = {id: head for id in groups if (head := self._heads.pop(id, None))}
+        losing = set()
         for command in batch:
             if command.needs_fresh_head:
                 cached.pop(command.instance_id, None)
+            if command.losing_since:
+                losing.add(command.instance_id)
         unread = [id for id, commands in groups.items() if id not in cached and not commands[0].is_new]
         heads = cached | self._read(unread, groups) if unread else cached
         # Read after the heads: a head that shows the first command's effect must not get its repeat refused.
@@ -206,12 +212,21 @@ class Stepper:
             groups = {id: [each for each in commands if each not in repeats] for id, commands in groups.items()}
         changes = []
         taken: Taken = {}
+        waiting = 0
         for id, commands in groups.items():
+            head = heads.get(id)
+            if head and head.has_inputs and self._turns.is_anothers(commands):
+                waiting += 1
+                continue
+            if id in losing and (request := self._turns.request(id, commands, now)):
+                changes.append(request)
+                continue
             try:
-                change = self._interpret(id, heads.get(id), commands, now, taken)
+                change = self._interpret(id, head, commands, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None
+                self._turns.lost(commands)
                 continue
             if change:
                 changes.append(change)
@@ -221,6 +236,8 @@ class Stepper:
                 _settle(commands)
         if changes := post.without_clashes(changes):
             self._commit(changes, groups)
+        elif waiting:
+            time.sleep(GIVING_WAY)
 
     def _read(self, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
         """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
@@ -251,6 +268,8 @@ class Stepper:
     ) -> Change | None:
         while True:
             draft = Draft(self._environment, id, head, now, taken)
+            for command in commands:
+                draft.halt = draft.halt or command.halt
             for command in commands:
                 if command.error:
                     continue
@@ -283,6 +302,7 @@ class Stepper:
                 self._environment.definitions.latest.cache_clear()
             changes = [change for change in changes if change.id not in conflicts.instances]
             for id in conflicts.instances:
+                self._turns.lost(groups[id])
                 _lose(groups[id], conflicts)
         try:
             if self._taker:
@@ -290,9 +310,10 @@ class Stepper:
         finally:
             for change in changes:
                 self._remember(change)
-                if change.effects.letters or change.effects.posted:
-                    self._follow(change, groups[change.id])
-                _settle(groups[change.id])
+                commands = groups.get(change.id, [])
+                if commands and (change.effects.letters or change.effects.posted):
+                    self._follow(change, commands)
+                _settle(commands)
         if self._watchers:
             at_rest = {change.id for change in changes if change.head and change.head.ended_at}
             for change in changes:
@@ -323,7 +344,7 @@ class Stepper:
                 change.leased.clear()
                 self._commit([change], groups)
             return
-        for command in groups[changes[0].id]:
+        for command in groups.get(changes[0].id, ()):
             command.refuse_for_good(error)
 
     def _remember(self, change: Change) -> None:

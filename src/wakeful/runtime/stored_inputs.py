@@ -21,7 +21,7 @@ from wakeful.errors import (
     UnstorableValue,
 )
 from wakeful.failure import Failure
-from wakeful.runtime import commands
+from wakeful.runtime import commands, post
 from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.store.records import StoredInput
@@ -83,8 +83,27 @@ class _Complete(Struct, tag="complete"):
     values: Encoded
 
 
-_Stored = _Signal | _Reply | _Fault | _Cancel | _Set | _Assign | _Complete | letters.Letter
+class _Collect(Struct, tag="collect"):
+    mailbox: str
+    message: int
+    subscription: int
+
+
+class _GoOn(Struct, tag="go-on"):
+    pass
+
+
+class GoOn(Command):
+    """Has an instance that a caller's transaction has started take its first step."""
+
+    def apply(self, draft: Draft) -> None:
+        draft.step()
+
+
+_Stored = _Collect | _GoOn | _Signal | _Reply | _Fault | _Cancel | _Set | _Assign | _Complete | letters.Letter
 _decode = msgspec.msgpack.Decoder(_Stored).decode
+_GIVE_WAY = msgspec.msgpack.encode(letters.GiveWay(0, 0)).partition(b"program")[0]
+"""How each such letter begins, which saves decoding all the others twice."""
 
 
 class _ReadLetter(Command):
@@ -101,7 +120,7 @@ class _ReadLetter(Command):
             letter.process, letter.version, letter.key, letter.secret,
             needs_latest=False, parent_id=parent_id, root_id=letter.root_id,
         )  # fmt: skip
-        step.state.caller = letter.caller
+        step.state.caller, step.state.depth = letter.caller, letter.depth
         inputs.start(step, letter.values, hold=False, node=letter.node)
 
 
@@ -120,6 +139,10 @@ def encode(command: Command) -> bytes:
             stored = _Assign(command.number, command.user, command.only_if_free)
         case commands.CompleteTask():
             stored = _Complete(command.number, command.transition, command.values)
+        case post.Collect():
+            stored = _Collect(command.mailbox, command.message, command.subscription)
+        case GoOn():
+            stored = _GoOn()
         case _:
             assert isinstance(command, commands.Cancel)
             stored = _Cancel()
@@ -146,6 +169,10 @@ def _command(stored: StoredInput) -> tuple[str, Command]:
             return "assign", commands.AssignTask(stored.instance_id, task, user, only_if_free)
         case _Complete(task, transition, values):
             return "complete", commands.CompleteTask(stored.instance_id, task, transition, values)
+        case _Collect(mailbox, message, subscription):
+            return "message", post.Collect(stored.instance_id, mailbox, message, subscription)
+        case _GoOn():
+            return "start", GoOn(stored.instance_id)
         case letter:
             return "letter", _ReadLetter(stored.instance_id, letter)
 
@@ -157,6 +184,10 @@ class ApplyStored(Command):
         self.instance_id, self._stored = stored.instance_id, stored
         self._kind = "input"
         self._trouble: Exception | None = None
+
+    def request_for_a_turn(self) -> letters.GiveWay | None:
+        data = self._stored.data
+        return msgspec.msgpack.decode(data, type=letters.GiveWay) if data.startswith(_GIVE_WAY) else None
 
     def apply(self, draft: Draft) -> Any:
         if self._trouble is None:

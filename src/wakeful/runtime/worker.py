@@ -234,11 +234,15 @@ class Worker:
             self._post(Park(job, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
             return
         is_lethal = work.crashes >= max(self._settings.max_crashes, self._quarantine.suspect_after)
-        crashes = f"its worker died or hung {work.crashes} times in a row" if is_lethal else None
-        if work.kind is WorkKind.MESSAGE:
-            self._post(post.RouteJob(job, crashes))
+        crashes = (
+            Failure("WorkerCrashed", f"its worker died or hung {work.crashes} times in a row") if is_lethal else None
+        )
+        if work.kind is WorkKind.MESSAGE or (crashes and work.kind is WorkKind.INPUT):
+            command = post.RouteJob(job) if work.kind is WorkKind.MESSAGE else TakeInput(job)
+            command.halt = crashes
+            self._post(command)
         elif crashes:
-            self._post(Park(job, Failure("WorkerCrashed", crashes)))
+            self._post(Park(job, crashes))
         elif work.queue in self._lanes:
             self._start(self._lanes[work.queue], job)
         else:

@@ -39,10 +39,6 @@ class StoredWorld:
         return self._head.root_id
 
     @property
-    def is_first_step(self) -> bool:
-        return self._head.revision == 0
-
-    @property
     def calendar(self) -> BusinessCalendar:
         return self._environment.settings.calendar
 

@@ -52,11 +52,11 @@ class Transaction(Directory, Protocol):
 
     def add_instances(self, changes: Sequence[Change]) -> Conflicts: ...
 
-    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
-        """Does nothing if the receipt is taken."""
+    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None, may_listen: bool) -> None:
+        """Does nothing if the receipt is taken. With `may_listen`, later signals follow it to its instance."""
 
-    def add_message(self, message: Message, receipt: str | None) -> None:
-        """To be routed after the commit. Does nothing if the receipt is taken."""
+    def add_message(self, message: Message, receipt: str | None) -> int | None:
+        """To be routed after the commit. Gives its id, or does nothing if the receipt is taken."""
 
 
 class Store(Directory, Protocol):
@@ -104,11 +104,14 @@ class Store(Directory, Protocol):
     def unrouted(self, mailbox: str) -> tuple[Message, int] | None:
         """The oldest, and the id of the newest."""
 
+    def pending(self, mailbox: str, up_to: int, limit: int) -> list[Message]:
+        """Those that are still to be routed, oldest first."""
+
     def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
         """The oldest that has not expired, has one of those names, and lies after the id given for its name."""
 
     def audience(self, name: str, limit: int) -> list[str]:
-        """The instances that listen for that BPMN signal, or that may once they have read an earlier one."""
+        """The instances that listen for that BPMN signal, or that may once they have applied their stored inputs."""
 
     def messages(self, name: str | None, mailbox: str | None, after: int, limit: int) -> list[StoredMessage]: ...
 

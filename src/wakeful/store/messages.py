@@ -14,29 +14,32 @@ from wakeful.values import Encoded
 
 POST = "post"
 """Stands for an instance in the work of routing a stored message, whose number is the message's id."""
+MAY_LISTEN = "broadcast"
+"""Marks a stored input after which its instance may listen for a signal."""
 KEPT_FOR = timedelta(days=14)
 """How long an expired or refused message can still be seen."""
 _SWEPT_AT_ONCE = 100
 
 _pack = msgspec.msgpack.encode
-_unpack_body = msgspec.msgpack.Decoder(tuple[Encoded, list[str]]).decode
+_unpack_body = msgspec.msgpack.Decoder(tuple[Encoded, list[str], int]).decode
 _COLUMNS = "id, mailbox, name, published_at, expires_at, body"
 
 
 def columns(message: Message, state: str) -> Row:
     times = micros(message.published_at), message.expires_at and micros(message.expires_at)
-    return message.mailbox, message.name, state, *times, _pack((message.values, message.served))
+    return message.mailbox, message.name, state, *times, _pack((message.values, message.served, message.depth))
 
 
 def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
     """The guards are `message states`, `unheard` and `drained`. They hold under the locks of `mailboxes`."""
     for receiver, letter in effects.letters:
-        kind = "broadcast" if isinstance(letter, letters.Broadcast) else ""
-        rows["letters"].append((id, receiver, kind, time, _pack(letter)))
-    for message in effects.consumed:
-        rows["mailboxes"].append((id, message.mailbox))
-        rows["message states"].append((id, message.id, "buffered"))
-        rows["settled messages"].append((id, message.id, None, None))
+        may_listen = isinstance(letter, letters.Broadcast) or (isinstance(letter, letters.Begin) and letter.listens)
+        rows["letters"].append((id, receiver, MAY_LISTEN if may_listen else "", time, _pack(letter)))
+    for state, taken in (("buffered", effects.consumed), ("new", effects.collected)):
+        for message in taken:
+            rows["mailboxes"].append((id, message.mailbox))
+            rows["message states"].append((id, message.id, state))
+            rows["settled messages"].append((id, message.id, None, None))
     consumed = Counter((message.mailbox, message.name) for message in effects.consumed)
     for number, address in effects.subscriptions.items():
         rows["subscriptions" if address else "unsubscribed"].append((id, number, *(address or ())))
@@ -65,8 +68,8 @@ def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
 
 def _message(row: Row) -> Message:
     id, mailbox, name, published_at, expires_at, body = row[:6]
-    values, served = _unpack_body(body)
-    return Message(mailbox, name, values, moment(published_at), expires_at and moment(expires_at), served, id)
+    values, served, depth = _unpack_body(body)
+    return Message(mailbox, name, values, moment(published_at), expires_at and moment(expires_at), served, depth, id)
 
 
 def subscribers(query: Query, mailbox: str, name: str, limit: int) -> list[WorkKey]:
@@ -84,6 +87,11 @@ def unrouted(query: Query, mailbox: str) -> tuple[Message, int] | None:
     new = "FROM wakeful_messages WHERE state = 'new' AND mailbox = ?"
     sql = f"SELECT {_COLUMNS}, (SELECT max(id) {new}) {new} ORDER BY id LIMIT 1"
     return next(((_message(row), row[-1]) for row in query(sql, (mailbox, mailbox))), None)
+
+
+def pending(query: Query, mailbox: str, up_to: int, limit: int) -> list[Message]:
+    sql = f"SELECT {_COLUMNS} FROM wakeful_messages WHERE state = 'new' AND mailbox = ? AND id <= ? ORDER BY id LIMIT ?"
+    return [_message(row) for row in query(sql, (mailbox, up_to, limit))]
 
 
 def buffered(query: Query, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:

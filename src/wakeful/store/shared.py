@@ -108,6 +108,9 @@ class SqlStore(Lookups):
     def unrouted(self, mailbox: str) -> tuple[Message, int] | None:
         return messages.unrouted(self._database.query, mailbox)
 
+    def pending(self, mailbox: str, up_to: int, limit: int) -> list[Message]:
+        return messages.pending(self._database.query, mailbox, up_to, limit)
+
     def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
         return messages.buffered(self._database.query, mailbox, after, now)
 

@@ -19,7 +19,14 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         id, time = change.id, micros(change.time)
         for key, result in change.receipts.items():
             rows["receipts"].append((id, key, result))
-        if effects.letters or effects.subscriptions or effects.consumed or effects.posted or effects.routed:
+        if (
+            effects.letters
+            or effects.subscriptions
+            or effects.consumed
+            or effects.collected
+            or effects.posted
+            or effects.routed
+        ):
             messages.add_rows(rows, id, effects, time)
         if head is None:
             continue

@@ -36,12 +36,14 @@ class PostgresTransaction(Lookups):
         ((answer,),) = self._query("SELECT wakeful_write(?::jsonb, '')::text", [commit.encode(changes, None)])
         return commit.conflicts(answer)
 
-    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
-        self._query("SELECT wakeful_add_input(?, ?, ?, ?)", (instance_id, micros(now), data, receipt))
+    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None, may_listen: bool) -> None:
+        mark = messages.MAY_LISTEN if may_listen else ""
+        self._query("SELECT wakeful_add_input(?, ?, ?, ?, ?)", (instance_id, micros(now), data, receipt, mark))
 
-    def add_message(self, message: Message, receipt: str | None) -> None:
+    def add_message(self, message: Message, receipt: str | None) -> int | None:
         row = json_list((messages.POST, *messages.columns(message, "new")))
-        self._query("SELECT wakeful_post(?::jsonb, ?)", (row, receipt))
+        id: int | None = self._query("SELECT wakeful_post(?::jsonb, ?)", (row, receipt))[0][0]
+        return id
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         connection, statement = self._connection, self._address.translate(sql)

@@ -31,13 +31,13 @@ class SqliteTransaction(Lookups):
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         return commit.write_winners(self._query, writes.encode(changes, None, None))
 
-    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None) -> None:
+    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None, may_listen: bool) -> None:
         if self._takes(receipt, instance_id):
-            add_input(self._query, instance_id, "", micros(now), data)
+            add_input(self._query, instance_id, messages.MAY_LISTEN if may_listen else "", micros(now), data)
 
-    def add_message(self, message: Message, receipt: str | None) -> None:
-        if self._takes(receipt, messages.POST):
-            add_message(self._query, messages.columns(message, "new"))
+    def add_message(self, message: Message, receipt: str | None) -> int | None:
+        is_first = self._takes(receipt, messages.POST)
+        return add_message(self._query, messages.columns(message, "new")) if is_first else None
 
     def _takes(self, receipt: str | None, owner: str) -> bool:
         claim = "INSERT OR IGNORE INTO wakeful_receipts VALUES (?, ?, '') RETURNING 1"

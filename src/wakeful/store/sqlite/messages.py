@@ -55,8 +55,9 @@ def add_input(query: Query, instance_id: str, kind: str, due: int, data: bytes) 
     query(_ADD_INPUT, (instance_id, kind, due, data))
 
 
-def add_message(query: Query, columns: Row) -> None:
+def add_message(query: Query, columns: Row) -> int:
     mailbox, _, state, published_at, *_ = columns
     ((id,),) = query(_ADD_MESSAGE, columns)
     if state == "new":
         query(_ADD_ROUTING, (id, mailbox, published_at))
+    return int(id)

@@ -248,7 +248,7 @@ BEGIN
                ORDER BY id OFFSET (r->4)::int LIMIT 1));
 END $$;
 
-CREATE FUNCTION wakeful_add_message(r jsonb) RETURNS void LANGUAGE plpgsql
+CREATE FUNCTION wakeful_add_message(r jsonb) RETURNS bigint LANGUAGE plpgsql
 AS $$
 DECLARE
     added bigint;
@@ -259,6 +259,7 @@ BEGIN
         INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)
         VALUES ('post', added, 'message', 'step', r->>1, (r->4)::bigint);
     END IF;
+    RETURN added;
 END $$;
 
 CREATE FUNCTION wakeful_write_messages(batch jsonb) RETURNS void LANGUAGE plpgsql
@@ -458,7 +459,7 @@ BEGIN
     RETURN answer;
 END $$;
 
-CREATE FUNCTION wakeful_add_input(instance text, due bigint, input bytea, receipt text) RETURNS void
+CREATE FUNCTION wakeful_add_input(instance text, due bigint, input bytea, receipt text, mark text) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT
 AS $$
 BEGIN
@@ -469,20 +470,21 @@ BEGIN
         END IF;
     END IF;
     INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
-    VALUES (instance, nextval('wakeful_input_numbers'), 'input', 'step', '', due, input);
+    VALUES (instance, nextval('wakeful_input_numbers'), 'input', 'step', mark, due, input);
     PERFORM pg_notify(current_schema(), '');
 END $$;
 
-CREATE FUNCTION wakeful_post(message jsonb, receipt text) RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT
+CREATE FUNCTION wakeful_post(message jsonb, receipt text) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT
 AS $$
 BEGIN
     IF receipt IS NOT NULL THEN
         INSERT INTO wakeful_receipts VALUES (receipt, message->>0, '') ON CONFLICT DO NOTHING;
         IF NOT FOUND THEN
-            RETURN;
+            RETURN NULL;
         END IF;
     END IF;
-    PERFORM wakeful_add_message(message), pg_notify(current_schema(), '');
+    PERFORM pg_notify(current_schema(), '');
+    RETURN wakeful_add_message(message);
 END $$;
 
 -- Which queues have free work that is due, in these instances if any are given.
