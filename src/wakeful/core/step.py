@@ -204,7 +204,7 @@ class Step:
             if token.loop:
                 self.shelf.forget_runs(token.id, token.loop.total)
             token.loop, token.forked = None, False
-        if token.block:
+        if token.block or token.id == ROOT:
             self._keep_what_is_owed(token)
             self.unblock(token)
         token.todo.clear()
@@ -219,7 +219,7 @@ class Step:
         """The listeners of ended tasks and tokens run even if this program lacks one. One that has failed does not."""
         ended = [task for task in token.tasks if task.phase == "ended"]
         numbers = {task.number for task in ended}
-        todo = token.todo if token.block and token.block.handler else token.todo[:-1]
+        todo = token.todo[:-1] if token.block and token.block.handler is None else token.todo
         self.stir().farewells[:0] = [
             replace(operation, behalf=operation.behalf or token.id) if isinstance(operation, Run) else operation
             for operation in reversed(todo)
