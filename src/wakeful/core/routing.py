@@ -102,7 +102,7 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
         token.todo.append(op.Execute())
         if node.timers or node.triggers:
             token.todo += arming(step, token)
-        if not operation.silent:
+        if step.graph.actions[node.id] and not operation.silent:
             token.todo += step.event_runs(Event.NODE_ENTER, node.id)
         if node.inputs:
             token.todo.append(op.MapInputs())
@@ -151,6 +151,9 @@ def map_outputs(step: Step, token: Token, operation: op.MapOutputs) -> None:
 
 
 def leave(step: Step, token: Token, operation: op.Leave) -> None:
+    if operation.transition is None and (target := step.graph.shortcuts.get(token.node)):
+        _depart(step, token, target)
+        return
     node = step.graph.nodes[token.node]
     if token.item >= 0:
         token.todo.append(op.EndRun())
@@ -218,7 +221,8 @@ def jump(step: Step, token: Token, operation: op.Jump) -> None:
 
 
 def _depart(step: Step, token: Token, target: str, values: Encoded | None = None) -> None:
-    step.disarm(token)
+    if token.timers or token.subscriptions:
+        step.disarm(token)
     token.node_variables.clear()
     token.proxy = None
     token.done.clear()

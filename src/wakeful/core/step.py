@@ -234,7 +234,8 @@ class Step:
         token.wait = None
         if token.tasks:
             self._leave_tasks(token)
-        self.disarm(token, keep_conditions=keep_conditions)
+        if token.timers or token.subscriptions:
+            self.disarm(token, keep_conditions=keep_conditions)
 
     def close_wait(self, token: Token, *, answered: bool = False) -> None:
         wait, token.wait = token.wait, None

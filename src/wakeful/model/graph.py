@@ -47,11 +47,19 @@ class Graph:
         """The nodes for which something is done when their token is ended from outside."""
         self.plain = {node.id for node in model.nodes if self._is_plain(node)}
         """The nodes that a token enters and leaves with none of the rarer steps."""
+        self.shortcuts = {node.id: node.flows[0].target for node in model.nodes if self._has_shortcut(node)}
+        """For each node with one way out on which nothing is tested or run, where that leads."""
         self._upstream: dict[str, set[str]] = {}
 
     def _is_plain(self, node: Node) -> bool:
         is_rare = node.loop or node.triggers or node.defers_before or node.defers_after or node.leaves_early
         return not (is_rare or self.inclusive_joins or node.id in self.compensable or node.id in self.finalizing)
+
+    def _has_shortcut(self, node: Node) -> bool:
+        if len(node.flows) != 1 or node.id not in self.plain or self.has_groups:
+            return False
+        flow, is_heard = node.flows[0], self.actions[node.id] or Event.TRANSITION in self.process_actions
+        return not (is_heard or flow.condition or flow.actions or node.outputs)
 
     def owner(self, element: str) -> Node | Model:
         return self.nodes[element] if element else self.model
