@@ -121,11 +121,11 @@ class Effects(Struct, gc=False):
     """Inputs for other instances, each with the receiver's id."""
     subscriptions: dict[int, tuple[str, str] | None] = field(default_factory=dict)
     """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
-    consumed: list[Message] = field(default_factory=list)
+    consumed: tuple[Message, ...] = ()
     """Guard: they are still buffered."""
-    collected: list[Message] = field(default_factory=list)
+    collected: tuple[Message, ...] = ()
     """Guard: they are still to be routed."""
-    posted: list[Message] = field(default_factory=list)
+    posted: tuple[Message, ...] = ()
     """To be routed after the commit."""
     routed: Routed | None = None
     tasks: dict[int, OpenTask | None] = field(default_factory=dict)

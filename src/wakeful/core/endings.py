@@ -14,8 +14,9 @@ from wakeful.values import Encoded
 
 def complete(step: Step, root: Token, _: op.Complete) -> None:
     _tell_caller(step, "completed")
-    step.cancel_timers(root, {armed.number for armed in root.timers})
-    root.done = []
+    if root.timers:
+        step.cancel_timers(root, {armed.number for armed in root.timers})
+    root.done.clear()
     step.state.status = Status.COMPLETED
     step.effects.record("completed")
 

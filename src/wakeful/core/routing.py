@@ -48,6 +48,8 @@ def require_open_guard(step: Step, token: Token, transition: str | None) -> None
 
 
 def signalled(step: Step, token: Token, transition: str | None) -> list[op.Operation]:
+    if not step.graph.actions[token.node]:
+        return [op.Leave(transition)]
     after, before = (step.event_runs(event, token.node) for event in (Event.AFTER_SIGNAL, Event.BEFORE_SIGNAL))
     return [*after, op.Leave(transition), *before]
 

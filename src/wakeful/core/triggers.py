@@ -81,7 +81,7 @@ def collect_message(step: Step, mailbox: str) -> None:
         for _, subscription in waiting:
             _list(step, subscription, mailbox)
         return
-    step.effects.consumed.append(message)
+    step.effects.consumed += (message,)
     entries[:_COMPARED_AT_ONCE] = [(token.id, each.number) for token, each in waiting]
     token, subscription = next(pair for pair in waiting if pair[1].name == message.name)
     fire(step, token, subscription, message.values)
@@ -96,9 +96,7 @@ def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     callers = step.state.caller.listeners if step.state.caller else ()
     written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *callers)))
     step.effects.letters += ((id, letters.Broadcast(name, values)) for id in written_to)
-    step.effects.posted.append(
-        Message(BROADCASTS, name, values, step.now, None, [step.instance_id, *written_to], depth)
-    )
+    step.effects.posted += (Message(BROADCASTS, name, values, step.now, None, [step.instance_id, *written_to], depth),)
     token.todo.append(op.Leave())
     hear_broadcast(step, name, values, token.laps)
 

@@ -181,7 +181,7 @@ class Collect(Command):
             was_awaited = (message.id, listener) == (self.message, self.subscription)
             if listener and (was_awaited or not message.has_expired(draft.now)):
                 inputs.deliver(step, listener, message)
-                draft.effects.collected.append(message)
+                draft.effects.collected += (message,)
                 draft.advance()
 
 

@@ -109,7 +109,8 @@ class Instance:
 
     @cached_property
     def variables(self) -> dict[str, Any]:
-        slots = self._state.tokens[ROOT].variables
+        # The state is not kept for this, as a program may hold the results of very many instances.
+        slots = decode_state(self._snapshot.head.state).tokens[ROOT].variables
         return {
             name: decode_value(slot if isinstance(slot, bytes) else self._part(slot.digest))
             for name, slot in slots.items()
