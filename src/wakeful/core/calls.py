@@ -3,7 +3,7 @@
 from wakeful.core import evaluation, faults, mappings, reply_tokens, timers, variables
 from wakeful.core import operations as op
 from wakeful.core.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
-from wakeful.core.state import ROOT, OpenCall, Slots, Token, Wait, WaitKind
+from wakeful.core.state import ROOT, OpenCall, PartRef, Slots, Token, Wait, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import DeliveryError, ExpressionError, Fault, UnstorableValue
 from wakeful.expressions import Resolver, evaluate
@@ -16,8 +16,13 @@ RESULT_ERROR = "RESULT_ERROR"
 
 
 def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> None:
-    slots = {name: variables.to_slot(step, slot) if isinstance(slot, bytes) else slot for name, slot in body.items()}
-    visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, variables.digests(slots))).number
+    slots: Slots = {}
+    digests = []
+    for name, slot in body.items():
+        stored = slots[name] = variables.to_slot(step, slot) if isinstance(slot, bytes) else slot
+        if isinstance(stored, PartRef):
+            digests.append(stored.digest)
+    visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, digests)).number
     reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
     request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
     if token.parent != ROOT:

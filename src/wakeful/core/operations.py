@@ -12,7 +12,7 @@ from wakeful.model import AnyAction, Handle, Timer
 from wakeful.values import Encoded, Payload
 
 
-class _Operation(Struct, array_like=True, tag=str.lower):
+class _Operation(Struct, array_like=True, tag=str.lower, gc=False):
     """Class names and the order of fields are the stored format."""
 
 

@@ -112,10 +112,6 @@ def to_slot(step: Step, data: bytes) -> bytes | PartRef:
     return PartRef(digest)
 
 
-def digests(slots: Slots) -> list[str]:
-    return [slot.digest for slot in slots.values() if isinstance(slot, PartRef)]
-
-
 def put_away(step: Step) -> None:
     """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
     shelf = step.opened_shelf

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.msgpack import Encoder
 
@@ -14,9 +15,11 @@ _pack = Encoder().encode
 
 def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None) -> Rows:
     rows: Rows = defaultdict(list)
-    for change in sorted(changes, key=lambda change: change.id):
-        head, effects = change.head, change.effects
-        id, time = change.id, micros(change.time)
+    now, time = None, 0
+    for change in sorted(changes, key=attrgetter("id")):
+        id, head, effects = change.id, change.head, change.effects
+        if change.time is not now:
+            now, time = change.time, micros(change.time)
         for key, result in change.receipts.items():
             rows["receipts"].append((id, key, result))
         if (
@@ -32,14 +35,14 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             continue
         for number, task in effects.tasks.items():
             rows["tasks" if task else "closed tasks"].append((id, number, *(tasks.columns(task) if task else ())))
-        ended_at = micros(head.ended_at) if head.ended_at else None
+        ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
         guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
         rows["guards"].append(guard)
         for number, held in change.fences.items():
             rows["fences"].append((id, number, held))
         if head.revision == 1:
             facts = (id, head.process, head.version, head.key, head.status.value, 1, head.parent_id, head.root_id)
-            rows["new instances"].append((*facts, micros(head.started_at), ended_at, head.state))
+            rows["new instances"].append((*facts, time, ended_at, head.state))
             if min(effects.released, default=0) < 0:
                 # A letter creates it, which two programs may have read. There is no row to lock yet.
                 rows["mailboxes"].append((id, id))
@@ -51,12 +54,14 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             rows["history"].append((id, head.revision, time, _pack(effects.history)))
         for number in effects.released:
             rows["released"].append((id, number))
+            if number not in change.fences:  # Work that is leased has no incident.
+                rows["closed incidents"].append((id, number))
         for number, later in effects.postponed.items():
             rows["postponed"].append((id, number, micros(later.due) if later.due else None, later.tries))
             if later.due and later.due <= change.time:
                 rows["left work"].append((id,))
         for number, work in effects.scheduled.items():
-            due = time if work.due is change.time else micros(work.due)
+            due = time if work.due is now else micros(work.due)
             lease = (fence, lease_until) if number in change.leased else (None, None)
             request = _pack(work.request) if work.request else None
             rows["work"].append((id, number, work.kind.value, work.queue, work.element, due, *lease, request))

@@ -29,7 +29,7 @@ _WRITES = (
     ),
     ("history", "INSERT INTO wakeful_history {rows}"),
     ("released", f"DELETE FROM wakeful_work WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("released", _CLOSE_INCIDENTS),
+    ("closed incidents", _CLOSE_INCIDENTS),
     ("postponed", _CLOSE_INCIDENTS),
     (
         "postponed",

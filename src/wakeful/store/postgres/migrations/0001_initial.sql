@@ -365,9 +365,11 @@ BEGIN
             SELECT (SELECT ctid FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint FOR UPDATE)
             FROM jsonb_array_elements(batch->'released') AS r);
         DELETE FROM wakeful_work WHERE ctid = ANY (places);
+    END IF;
+    IF batch ? 'closed incidents' THEN
         DELETE FROM wakeful_incidents WHERE ctid = ANY (ARRAY(
             SELECT (SELECT ctid FROM wakeful_incidents WHERE instance_id = r->>0 AND number = (r->1)::bigint)
-            FROM jsonb_array_elements(batch->'released') AS r));
+            FROM jsonb_array_elements(batch->'closed incidents') AS r));
     END IF;
     IF batch ? 'postponed' THEN
         FOR item IN SELECT jsonb_array_elements(batch->'postponed') LOOP
