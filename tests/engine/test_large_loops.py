@@ -1,6 +1,7 @@
 """A parallel loop keeps its runs on the shelf, so each input reads and writes only a few pages."""
 
 import copy
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import wait as wait_for
@@ -11,6 +12,7 @@ from engine.models import after, boundary, calls, catch, chain, for_each, messag
 from support import sql, waiting
 
 from wakeful import AmbiguousSignal
+from wakeful.core.shelf import Shelf
 
 SERVICE = process(f'<serviceTask id="work">{for_each()}</serviceTask>', "work")
 COLLECTS = process(
@@ -238,3 +240,12 @@ def test_a_slow_step_gets_its_turn_among_quick_ones_of_another_program(connect, 
     with ThreadPoolExecutor(1) as pool:
         slow.cancel(id)
     assert [reply.result() for reply in replies] == ["applied", "stale"]
+
+
+def test_no_step_and_no_look_leaves_its_pages_in_memory(engine):
+    engine.deploy(SERVICE)
+    id = started(engine, list(range(50)))
+    for wait in engine.instance(id).waits:
+        engine.reply(wait.reply_token)
+    gc.collect()
+    assert [each for each in gc.get_objects() if type(each) is Shelf] == []

@@ -4,6 +4,7 @@ The shelf is made of pages, each a mapping that is read when first needed and wr
 letter of a page's name tells what it holds.
 """
 
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -70,10 +71,10 @@ def _claims(page: dict[int, Token]) -> _Claims:
 
 
 class _Tokens(dict[int, Token]):
-    find: Callable[[int], Token | None]
+    shelf: "Shelf"
 
     def __missing__(self, id: int) -> Token:
-        token = self.find(id)
+        token = self.shelf.find(id)
         if token is None:
             raise UnreadableState(f"token {id} is missing from the instance's state")
         return token
@@ -86,7 +87,8 @@ class Shelf:
         self._as_read: dict[str, bytes] = {}
         self._claims: dict[str, _Claims] = {}
         state.tokens = tokens = _Tokens(state.tokens)
-        tokens.find = self.find
+        # The garbage collector does not look into a state, so a cycle through it would never be freed.
+        tokens.shelf = weakref.proxy(self)
 
     def find(self, id: int) -> Token | None:
         return self._tokens(id).get(id)
@@ -117,9 +119,10 @@ class Shelf:
     def first_waits(self) -> Iterator[Token]:
         """For each element, the token with the oldest of the indexed waits that are still open."""
         seen: set[str | None] = {None}
-        for name in sorted(self._state.shelved_waits, key=lambda name: int(name[1:])):
-            wanted = set(self._state.shelved_waits[name]) - seen
-            for number, (id, element) in sorted(self._page(name).items()) if wanted else ():
+        for place, elements in sorted(self._state.shelved_waits.items()):
+            page = {} if seen.issuperset(elements) else self._page(f"{INDEX}{place}")
+            for number in sorted(page):
+                id, element = page[number]
                 if element not in seen and (token := self.find(id)) and token.wait and token.wait.number == number:
                     seen.add(element)
                     yield token
@@ -169,9 +172,10 @@ class Shelf:
             elif was_apart:
                 effects.dropped_parts.add(name)
             if name[0] == INDEX:
-                summaries[name] = sorted({element for _, element in page.values() if element})
-                if not summaries[name]:
-                    del summaries[name]
+                place = int(name[1:])
+                summaries[place] = sorted({element for _, element in page.values() if element})
+                if not summaries[place]:
+                    del summaries[place]
 
     def _tokens(self, id: int) -> dict[int, Token]:
         return self._page(f"{TOKENS}{id // _TOKENS_TO_A_PAGE}")

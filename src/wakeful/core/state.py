@@ -258,7 +258,7 @@ class State(_Record):
     swimlanes: dict[str, Actors] = field(default_factory=dict)
     pages: dict[str, bytes | None] = field(default_factory=dict)
     """The shelf's, by name. None stands for one that is stored apart."""
-    shelved_waits: dict[str, list[str]] = field(default_factory=dict)
+    shelved_waits: dict[int, list[str]] = field(default_factory=dict)
     """For each page of the shelf's index, the elements at which its waits are."""
     shelved: int = 0
     """How many tokens are on the shelf."""

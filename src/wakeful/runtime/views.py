@@ -120,8 +120,8 @@ class Instance:
     def waits(self) -> list[Wait]:
         """One for each token that rests at a leaf, oldest first."""
         state = self._state
-        shelved = Shelf(state, self._part).everything() if state.shelved else ()
-        found = [wait for token in (*state.tokens.values(), *shelved) if (wait := self._wait(token))]
+        shelf = Shelf(state, self._part)
+        found = [wait for token in (*state.tokens.values(), *shelf.everything()) if (wait := self._wait(token))]
         return [wait for _, wait in sorted(found, key=lambda numbered: numbered[0])]
 
     @cached_property
