@@ -219,6 +219,10 @@ def test_a_drawing_that_is_not_marked_either_way_seems_descriptive():
     drawing = '<di:BPMNDiagram xmlns:di="http://www.omg.org/spec/BPMN/20100524/DI"/>'
     assert any("seems only descriptive" in each.message for each in findings_of(bpmn(timer(""), beside=drawing)))
     assert warnings_of(bpmn(TASK, beside=drawing)) == []
+    job = extended("serviceTask", '<zeebe:taskDefinition type="job"/>') + '<task id="b"/>'
+    for condition, is_descriptive in (("Approved", True), ("=approved", False)):
+        warnings = warnings_of(bpmn(job + flow("a", "b", condition), beside=drawing))
+        assert any("seems only descriptive" in each for each in warnings) is is_descriptive
 
 
 def test_a_timer_start_event_deploys_with_a_warning():

@@ -4,7 +4,7 @@ from wakeful.errors import Finding
 from wakeful.formats.bpmn.audit import inspect
 from wakeful.formats.bpmn.conflicts import check_root_elements, check_triggers
 from wakeful.formats.bpmn.data import read_data_objects
-from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import is_computed
 from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.mappings import read_parameters
@@ -51,11 +51,14 @@ def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
 
 def _seems_descriptive(document: Document, root: Element, processes: list[Element]) -> bool:
     """Drawing tools leave out isExecutable, which then counts as true. This explains the errors that follow."""
-    if document.has_extensions or any(process.get("isExecutable") for process in processes):
+    if any(process.get("isExecutable") for process in processes):
         return False
     conditions = [text_of(each) for each in root.iter(f"{{{BPMN}}}conditionExpression") if text_of(each)]
     if not any(tag_of(each) == "BPMNDiagram" for each in root) or any(map(is_computed, conditions)):
         return False
+    if document.has_extensions:
+        # An export may keep some of Zeebe's, which could never run conditions that are only words.
+        return document.target is Target.ZEEBE and bool(conditions)
     return bool(conditions) or any(finding.severity == "error" for finding in document.report.findings)
 
 
