@@ -8,7 +8,7 @@ import pytest
 from engine.models import after, boundary, calls, catch, chain, for_each, message, process, signal, throw
 from support import eventually, kinds, own_connection, sql, waiting
 
-from wakeful import AmbiguousMessage, InvalidArgument, ModelError, NoReceiver
+from wakeful import AmbiguousMessage, InvalidArgument, ModelError, NoReceiver, UnreadableState
 
 WAITS_FOR_A = process(catch("a", message("A")), "a")
 LATER_WAITS_FOR_A = process('<userTask id="first"/>' + catch("a", message("A")), "first", "a")
@@ -439,3 +439,18 @@ def test_a_condition_frees_a_parked_token(engine):
     assert engine.instance(id).status == "suspended"
     engine.set_variables(id, {"stop": True})
     assert (engine.instance(id).status, engine.instance(id).incidents) == ("completed", [])
+
+
+def test_a_damaged_message_holds_up_no_other(engine, url):
+    engine.deploy(WAITS_FOR_A)
+    engine.publish("A", key="buffered")
+    id = engine.start("p", key="k")
+    with closing(own_connection(url)) as db:
+        engine.publish("A", key="k", connection=db)
+        db.commit()
+    sql(url, "UPDATE wakeful_messages SET body = ?", b"\xc1")
+    engine.run_until_idle()
+    assert "cannot be read" in next(engine.messages(key="k")).reason
+    assert engine.publish("A", key="k").instance_id == id
+    with pytest.raises(UnreadableState):
+        engine.start("p", key="buffered")

@@ -88,6 +88,8 @@ class Message(Struct):
     """That of the instances which this signal starts."""
     id: int = 0
     """Once it is stored."""
+    damage: str | None = None
+    """Why its stored variables cannot be read."""
 
     def has_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now

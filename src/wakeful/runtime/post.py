@@ -143,7 +143,9 @@ class Send(Flush):
 class _SendStored(Send):
     """Its sender has long returned, so what cannot be delivered is kept with the reason."""
 
-    _refusal: str | None = None
+    def __init__(self, message: Message) -> None:
+        super().__init__(message)
+        self._refusal = message.damage
 
     def when_flushed(self, environment: Environment, now: datetime) -> Command:
         self.error = None
@@ -179,7 +181,7 @@ class Collect(Command):
             )
             # It has not waited for its receiver, so it has not expired.
             was_awaited = (message.id, listener) == (self.message, self.subscription)
-            if listener and (was_awaited or not message.has_expired(draft.now)):
+            if listener and not message.damage and (was_awaited or not message.has_expired(draft.now)):
                 inputs.deliver(step, listener, message)
                 draft.effects.collected += (message,)
                 draft.advance()

@@ -81,4 +81,7 @@ class StoredWorld:
     def take_message(self, mailbox: str, names: Collection[str]) -> Message | None:
         own = {(message.mailbox, message.name): message.id for message in self._effects.consumed}
         after = {name: own.get((mailbox, name)) or (self._taken or {}).get((mailbox, name), 0) for name in names}
-        return _read(lambda: self._environment.store.buffered(mailbox, after, self._now))
+        message = _read(lambda: self._environment.store.buffered(mailbox, after, self._now))
+        if message and message.damage:
+            raise UnreadableState(message.damage)
+        return message

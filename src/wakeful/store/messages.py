@@ -68,8 +68,12 @@ def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
 
 def _message(row: Row) -> Message:
     id, mailbox, name, published_at, expires_at, body = row[:6]
-    values, served, depth = _unpack_body(body)
-    return Message(mailbox, name, values, moment(published_at), expires_at and moment(expires_at), served, depth, id)
+    message = Message(mailbox, name, {}, moment(published_at), expires_at and moment(expires_at), id=id)
+    try:
+        message.values, message.served, message.depth = _unpack_body(body)
+    except msgspec.DecodeError as error:
+        message.damage = f"the stored message {id} cannot be read: {error}"
+    return message
 
 
 def subscribers(query: Query, mailbox: str, name: str, limit: int) -> list[WorkKey]:
