@@ -6,7 +6,7 @@ from wakeful.core import calls, children, endings, forms, letters, routing, task
 from wakeful.core import operations as op
 from wakeful.core.effects import Message
 from wakeful.core.handlers import ActionFailed, MissingHandler
-from wakeful.core.state import ROOT, OpenTask, Status, Token, Wait, WaitKind
+from wakeful.core.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
 from wakeful.core.step import Step
 from wakeful.errors import (
     AmbiguousSignal,
@@ -33,10 +33,6 @@ class Outcome(StrEnum):
     """Something else had: a timer, a signal, a cancel."""
     ACCEPTED = "accepted"
     """Only with `connection=`: the visit is open, and the answer counts from the caller's commit."""
-
-
-def wait_id(instance_id: str, number: int) -> str:
-    return f"{instance_id}-{number}"
 
 
 def start(step: Step, values: Encoded, *, hold: bool, node: str | None = None) -> None:

@@ -277,6 +277,11 @@ class State(_Record):
         return place < len(self.abandoned) and bool(self.abandoned[place] >> bit & 1)
 
 
+def wait_id(instance_id: str, number: int) -> str:
+    """The public id of a wait, a task, an incident or a token."""
+    return f"{instance_id}-{number}"
+
+
 def new_state(secret: bytes) -> State:
     return State(STATE_FORMAT, secret, {ROOT: Token(ROOT, ROOT, "")})
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeful.core import variables
-from wakeful.core.state import Actors, OpenTask
+from wakeful.core.state import Actors, OpenTask, wait_id
 from wakeful.core.step import Step
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import parse_moment
@@ -51,7 +51,7 @@ class TaskContext:
 
     def __init__(self, step: Step, task: OpenTask, own: MutableMapping[str, Any]) -> None:
         self._task = task
-        self.id = f"{step.instance_id}-{task.number}"
+        self.id = wait_id(step.instance_id, task.number)
         self.name = task.name
         self.description = task.description
         self.assignee = task.actors.assignee

@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from wakeful.core.shelf import digests_of
-from wakeful.core.state import ROOT, OpenTask, PartRef, Slots, Token
+from wakeful.core.state import ROOT, OpenTask, PartRef, Slots, Token, wait_id
 from wakeful.core.step import Step
 from wakeful.expressions import ASK, BOUND, FACT, MISSING, NOW, Resolver
 from wakeful.model import Scope
@@ -167,7 +167,7 @@ def _engine_data(step: Step, token: Token, task: OpenTask | None, name: str) -> 
             return {"swimlaneInstances": {lane: {"actorId": actors.assignee} for lane, actors in lanes}}
         case "execution":
             return {
-                "id": f"{step.instance_id}-{token.id}",
+                "id": wait_id(step.instance_id, token.id),
                 "processInstanceId": step.instance_id,
                 "processBusinessKey": step.key,
                 "businessKey": step.key,
@@ -176,7 +176,7 @@ def _engine_data(step: Step, token: Token, task: OpenTask | None, name: str) -> 
             }
         case "task" | "taskInstance" if task:
             return {
-                "id": f"{step.instance_id}-{task.number}",
+                "id": wait_id(step.instance_id, task.number),
                 "name": task.name,
                 "description": task.description,
                 "assignee": task.actors.assignee,

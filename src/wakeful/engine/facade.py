@@ -11,7 +11,7 @@ from wakeful.bus.router import Router
 from wakeful.clock import Clock, SystemClock
 from wakeful.core.effects import BROADCASTS, STEP_QUEUE, Message, service_queue
 from wakeful.core.inputs import Outcome, unknown_task
-from wakeful.core.state import Status
+from wakeful.core.state import Status, wait_id
 from wakeful.engine import deployment, queries
 from wakeful.errors import Fault, InvalidArgument, NoReceiver, OutcomeUnknown, UnknownToken
 from wakeful.failure import Failure
@@ -265,7 +265,7 @@ class Engine(Registry):
         """Complete an open task. The variables must fit its form fields, if it has any."""
         (id, number), transition = arguments.task_id(task), arguments.optional_text(transition, "transition")
         command = commands.CompleteTask(id, number, transition, encode_variables(variables))
-        self._execute(command, connection, _receipt("complete", f"{id}-{number}", idempotency_key))
+        self._execute(command, connection, _receipt("complete", wait_id(id, number), idempotency_key))
 
     def cancel(self, id: str, *, idempotency_key: object = None, connection: object = None) -> None:
         """End the instance, its waits and the instances that it called. Its one-way calls are still delivered."""

@@ -31,11 +31,6 @@ def is_variable(argument: str) -> bool:
     return bool(re.fullmatch(_NAME, argument)) and argument not in _CONSTANTS
 
 
-def passes_only_variables(arguments: str) -> bool:
-    """Bound code sees every variable, so dropping such arguments loses nothing."""
-    return all(is_variable(argument) for argument in split_arguments(arguments))
-
-
 def _split(arguments: str) -> list[str] | None:
     """None if the brackets do not pair up, as in what lies between the outer ones of `a.b(x).c(y)`."""
     found, start, depth = [], 0, 0

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from wakeful.core.inputs import wait_id
-from wakeful.core.state import Sender
+from wakeful.core.state import Sender, wait_id
 from wakeful.runtime.arguments import as_key
 
 

@@ -6,14 +6,17 @@ from typing import Any
 
 from wakeful.core import inputs, reply_tokens
 from wakeful.core.inputs import Outcome
+from wakeful.core.state import wait_id
 from wakeful.core.step import Step
-from wakeful.errors import NoReceiver, WakefulError
+from wakeful.errors import NoReceiver, StoreError, WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.draft import Draft
 from wakeful.store.records import StartEvent
 from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
+
+MOST_ROUNDS = 1_000
 
 
 class Command:
@@ -57,6 +60,13 @@ class Command:
     def reset(self, lost_lease: bool) -> None:
         """The draft lost a race, so all that was concluded from it is void."""
         self.result = self.error = None
+
+    def count_lost_round(self) -> bool:
+        """True, with the error set, once it has lost too many to go round again."""
+        self.rounds += 1
+        if self.rounds > MOST_ROUNDS:
+            self.error = StoreError(f"instance {self.instance_id} kept changing; nothing was stored")
+        return self.rounds > MOST_ROUNDS
 
     def settle(self) -> None:
         self.done = True
@@ -116,7 +126,7 @@ class TaskCommand(Command):
 
     def step(self, draft: Draft) -> Step:
         if not draft.exists:
-            raise inputs.unknown_task(inputs.wait_id(self.instance_id, self.number))
+            raise inputs.unknown_task(wait_id(self.instance_id, self.number))
         return draft.step()
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from wakeful.core.effects import BROADCASTS
-from wakeful.core.inputs import wait_id
+from wakeful.core.state import wait_id
 from wakeful.model import Tasks
 from wakeful.runtime.definitions import Definitions
 from wakeful.store.records import StoredMessage, StoredTask

@@ -6,7 +6,7 @@ from typing import Literal
 
 from wakeful.core import inputs, letters
 from wakeful.core.effects import BROADCASTS, Message, Routed
-from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver, StoreError
+from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver
 from wakeful.failure import Failure
 from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
@@ -18,7 +18,6 @@ from wakeful.store.records import Change, StartEvent, WorkKey
 log = logging.getLogger("wakeful")
 
 MOST_LISTENERS = 1_000_000
-MOST_MISSES = 1_000
 COLLECTED_AT_ONCE = 100
 
 
@@ -131,13 +130,10 @@ class Send(Flush):
         return self.instance_id if target else None
 
     def settle(self) -> None:
-        if isinstance(self.error, _Missed):
-            self.rounds += 1
-            if self.rounds <= MOST_MISSES:
-                self.error = None
-                return
-            self.error = StoreError(f"instance {self.instance_id} kept changing; nothing was stored")
-        self.done = True
+        if isinstance(self.error, _Missed) and not self.count_lost_round():
+            self.error = None
+        else:
+            self.done = True
 
 
 class _SendStored(Send):
@@ -197,10 +193,8 @@ def _fan_out(draft: Draft, message: Message) -> None:
     starts = environment.store.starts("broadcast", message.name)
     for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
         begin = letters.Begin(start.process, start.version, None, secret, message.values, start.element)
-        begin.depth, begin.listens = (
-            message.depth,
-            environment.definitions.graph(start.process, start.version).hears_broadcasts,
-        )
+        begin.depth = message.depth
+        begin.listens = environment.definitions.graph(start.process, start.version).hears_broadcasts
         draft.effects.letters.append((id, begin))
 
 

@@ -31,7 +31,6 @@ log = logging.getLogger("wakeful")
 
 CACHED_HEADS = 10_000
 CACHED_STATE_BYTES = 8_192
-MOST_ROUNDS = 1_000
 INPUTS_AT_ONCE = 10_000
 BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""
@@ -365,11 +364,9 @@ def _settle(commands: list[Command]) -> None:
 def _lose(commands: list[Command], conflicts: Conflicts) -> None:
     for command in commands:
         command.reset(isinstance(command, JobOutcome) and command.job.key in conflicts.lost_leases)
-        command.rounds += 1
         if command.receipt and command.instance_id in conflicts.held_up:
             command.rounds = 0
             command.error = _KeyHeld("a transaction that is still open has used this idempotency key")
             command.settle()
-        elif command.rounds > MOST_ROUNDS:
-            command.error = StoreError(f"instance {command.instance_id} kept changing; nothing was stored")
+        elif command.count_lost_round():
             command.settle()

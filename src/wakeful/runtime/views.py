@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from wakeful.core import reply_tokens
-from wakeful.core.inputs import wait_id
 from wakeful.core.shelf import Shelf
-from wakeful.core.state import ROOT, State, Status, Token, WaitKind, decode_state
+from wakeful.core.state import ROOT, State, Status, Token, WaitKind, decode_state, wait_id
 from wakeful.errors import Finding, UnreadableState
 from wakeful.runtime.definitions import Definitions
 from wakeful.store.records import Snapshot, StoredIncident

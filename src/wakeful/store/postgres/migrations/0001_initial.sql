@@ -461,15 +461,23 @@ BEGIN
     RETURN answer;
 END $$;
 
+-- For a caller's transaction. False if the idempotency key is taken.
+CREATE FUNCTION wakeful_is_first(receipt text, owner text) RETURNS boolean LANGUAGE plpgsql
+AS $$
+BEGIN
+    IF receipt IS NULL THEN
+        RETURN true;
+    END IF;
+    INSERT INTO wakeful_receipts VALUES (receipt, owner, '') ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+END $$;
+
 CREATE FUNCTION wakeful_add_input(instance text, due bigint, input bytea, receipt text, mark text) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT
 AS $$
 BEGIN
-    IF receipt IS NOT NULL THEN
-        INSERT INTO wakeful_receipts VALUES (receipt, instance, '') ON CONFLICT DO NOTHING;
-        IF NOT FOUND THEN
-            RETURN;
-        END IF;
+    IF NOT wakeful_is_first(receipt, instance) THEN
+        RETURN;
     END IF;
     INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
     VALUES (instance, nextval('wakeful_input_numbers'), 'input', 'step', mark, due, input);
@@ -479,11 +487,8 @@ END $$;
 CREATE FUNCTION wakeful_post(message jsonb, receipt text) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT
 AS $$
 BEGIN
-    IF receipt IS NOT NULL THEN
-        INSERT INTO wakeful_receipts VALUES (receipt, message->>0, '') ON CONFLICT DO NOTHING;
-        IF NOT FOUND THEN
-            RETURN NULL;
-        END IF;
+    IF NOT wakeful_is_first(receipt, message->>0) THEN
+        RETURN NULL;
     END IF;
     PERFORM pg_notify(current_schema(), '');
     RETURN wakeful_add_message(message);
