@@ -58,7 +58,10 @@ def harness(url):
 
 @pytest.fixture
 def statements(monkeypatch):
-    """Every statement that is sent, on connections opened from now on. On PostgreSQL, a write adds its COMMIT."""
+    """Every statement that is sent, on connections opened from now on. On PostgreSQL, a write adds its COMMIT.
+
+    The commits of a worker's sign of life and of its turns at chores are left out.
+    """
     seen = []
     real_connect, real_execute = sqlite3.connect, psycopg.Connection.execute
 
@@ -70,7 +73,14 @@ def statements(monkeypatch):
 
     def traced(*args, **kwargs):
         db = real_connect(*args, **kwargs)
-        db.set_trace_callback(seen.append)
+        previous = [""]
+
+        def trace(text):
+            if not (text == "COMMIT" and re.search(r"wakeful_(workers|chores)", previous[0])):
+                seen.append(text)
+            previous[0] = text
+
+        db.set_trace_callback(trace)
         return db
 
     monkeypatch.setattr(sqlite3, "connect", traced)

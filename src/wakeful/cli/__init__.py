@@ -9,7 +9,22 @@ import sys
 
 import click
 
-from wakeful.cli import check, database, demo, host, instances, messages, models, recovery, tasks, work
+from wakeful.cli import (
+    check,
+    database,
+    demo,
+    doctor,
+    holds,
+    host,
+    instances,
+    messages,
+    models,
+    purge,
+    recovery,
+    repairs,
+    tasks,
+    work,
+)
 from wakeful.cli.refusals import Commands
 
 __all__ = ["main"]
@@ -40,9 +55,7 @@ for _command in (
     instances.start,
     instances.list_instances,
     instances.show,
-    instances.why,
     instances.signal,
-    instances.set_variables,
     instances.cancel,
     messages.publish,
     messages.broadcast,
@@ -52,6 +65,10 @@ for _command in (
     tasks.assign,
     tasks.complete,
     recovery.resume,
+    *holds.COMMANDS,
+    *doctor.COMMANDS,
+    *repairs.COMMANDS,
+    *purge.COMMANDS,
     database.db,
 ):
     main.add_command(_command)

@@ -1,4 +1,4 @@
-"""`start`, `list`, `show`, `why`, `signal`, `set` and `cancel`. None of them creates a database or calls a service."""
+"""`start`, `list`, `show`, `signal` and `cancel`. None of them creates a database or calls a service."""
 
 from itertools import islice
 from typing import Any
@@ -93,21 +93,6 @@ def show(id: str, tracebacks: bool, tokens: bool, full: bool, target: Target, as
 
 @click.command()
 @click.argument("id")
-@with_target
-@with_json
-def why(id: str, target: Target, as_json: bool) -> None:
-    """Say what holds an instance up, and what would move it on."""
-    with open_engine(target, create=False) as engine:
-        standing = standing_of(id, engine, target)
-    if as_json:
-        called = list(map(full_document, standing.called))
-        emit(full_document(standing.instance) | {"called": called, "tasks": list(standing.tasks.values())})
-    else:
-        show_outcome(standing)
-
-
-@click.command()
-@click.argument("id")
 @click.argument("at", required=False)
 @click.option("--wait", metavar="WAIT_ID", help="The wait to end, as `wakeful show` lists it.")
 @click.option("--transition", metavar="NAME", help="The transition to leave by.")
@@ -129,24 +114,6 @@ def signal(
     """
     with open_engine(target, create=False) as engine:
         engine.signal(id, at, wait=wait, transition=transition, variables=variables)
-        standing = standing_of(id, engine, target)
-    if as_json:
-        emit(full_document(standing.instance))
-    else:
-        show_outcome(standing)
-
-
-@click.command("set")
-@click.argument("id")
-@with_variables
-@with_target
-@with_json
-def set_variables(id: str, variables: dict[str, Any], target: Target, as_json: bool) -> None:
-    """Set an instance's variables, which its conditions then test."""
-    if not variables:
-        raise click.UsageError("Give a variable with --var or --vars.", click.get_current_context())
-    with open_engine(target, create=False) as engine:
-        engine.set_variables(id, variables)
         standing = standing_of(id, engine, target)
     if as_json:
         emit(full_document(standing.instance))

@@ -33,6 +33,8 @@ class WorkKind(StrEnum):
     ADVANCE = "advance"
     INPUT = "input"
     MESSAGE = "message"
+    BUS = "bus"
+    """A message on one of the engine's own queues. It belongs to no instance."""
 
 
 class CallRequest(Struct, array_like=True, gc=False):
@@ -71,6 +73,8 @@ class NewIncident(Struct):
     tries: int = 1
     parks: bool = True
     """False for a one-way call, which holds up no token."""
+    needs_person: bool = False
+    """The engine has resumed it by itself as often as it may."""
 
 
 class Message(Struct):

@@ -244,9 +244,17 @@ def hand_to_proxy(step: Step, visit: int) -> bool:
     return True
 
 
-def resume(step: Step, number: int, element: str) -> int:
+def count_resume(step: Step, elements: set[str], is_automatic: bool) -> None:
+    """A person's resume starts the count again."""
+    for element in elements:
+        earlier = step.state.automatic_resumes.pop(element, 0)
+        if is_automatic:
+            step.state.automatic_resumes[element] = earlier + 1
+
+
+def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
     """Close an incident and try again. Gives the number of the work or incident that will tell how it went."""
-    step.effects.record("resumed", element)
+    step.effects.record("resumed", element, by)
     if token := step.owner(number):
         if token.block and token.block.number == number and token.block.handler is None:
             step.effects.release(number)

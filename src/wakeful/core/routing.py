@@ -92,6 +92,8 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
         raise UnknownTransition(f"the transition leads to {operation.node!r}, and there is no such node")
     if token.laps >= step.loop_limit:
         raise Misuse(f"the token passed {token.laps:,} nodes without waiting once, so it is in an endless loop")
+    if step.state.automatic_resumes:
+        step.state.automatic_resumes.pop(token.node, None)
     token.node = node.id
     token.laps += 1
     if operation.values:

@@ -266,6 +266,8 @@ class State(_Record):
     """And how many subscriptions to signals."""
     departed: dict[int, Token] = field(default_factory=dict)
     """Tokens that were ended, kept for their variables until the root has acted on their behalf."""
+    automatic_resumes: dict[str, int] = field(default_factory=dict)
+    """By element, since a token last left it or a person resumed it."""
 
     def abandon(self, visit: int) -> None:
         place, bit = divmod(visit, 8)

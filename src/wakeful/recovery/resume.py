@@ -38,7 +38,7 @@ class _Resume(Command):
         self.causes = {str(incident.failure) for incident in still_open}
         # A stored input that was stuck is tried by every step, and this one may just have applied it.
         applied = [incident.number for incident in incidents if incident.number < 0 and incident not in still_open]
-        return applied + [inputs.resume(draft.step(), incident.number, incident.element) for incident in still_open]
+        return applied + [inputs.resume(draft.step(), incident.number, incident.element, {}) for incident in still_open]
 
     def concerns(self, progress: Progress) -> bool:
         """Whether it is what was resumed, or the rest of that element's work, or the same failure once more."""
@@ -59,7 +59,6 @@ class ResumeJob:
         ((job_id, _),) = environment.new_identities(1)
         self.report = ResumeReport(job_id, simulate, selected)
         self._families = Families(self._store, self.report)
-        self._store.add_job(job_id, environment.now(), simulate, selected)
 
     def simulate(self) -> None:
         for block in self._member_blocks():

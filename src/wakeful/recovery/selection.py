@@ -21,8 +21,6 @@ def select(store: Store, ids: str | Iterable[str] | None, job: str | None) -> li
     while len(selected) < MOST_SELECTED:
         if job is None:
             page = store.troubled(selected[-1] if selected else "", PAGE)
-        elif (stored := store.job_selection(check_name(job, "job").strip().lower(), len(selected), PAGE)) is not None:
-            page = stored
         else:
             raise UnknownJob(f"there is no job {job!r}")
         selected += page

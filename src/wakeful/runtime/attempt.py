@@ -9,15 +9,25 @@ from typing import Any
 
 from wakeful.core.effects import WorkKind
 from wakeful.core.state import PartRef
-from wakeful.errors import Fault, GiveUp, Misuse, Retry, StoreError, UnreadableState, WakefulError
+from wakeful.errors import Fault, GiveUp, Misuse, OutcomeUnknown, Retry, StoreError, UnreadableState, WakefulError
 from wakeful.failure import Failure
 from wakeful.runtime.arguments import LONGEST_SPAN
 from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
 from wakeful.runtime.lazy_variables import LazyVariables
-from wakeful.runtime.outcomes import AnswersLater, Delivered, Failed, Interrupted, JobOutcome, Park, Returned, TryAgain
-from wakeful.runtime.registry import Registry, Service
+from wakeful.runtime.outcomes import (
+    AnswersLater,
+    BusOutcome,
+    Delivered,
+    Failed,
+    Interrupted,
+    JobOutcome,
+    Park,
+    Returned,
+    TryAgain,
+)
+from wakeful.runtime.registry import Registry, Service, log
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
 _UNWRAPPED = nullcontext()
@@ -42,6 +52,8 @@ async def call_async(registry: Registry, service: Service, call: Call) -> Any:
 
 
 def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcome:
+    if job.kind is WorkKind.BUS:
+        return _try_own(environment, service, job)
     try:
         return _returned(job, call_plain(environment.registry, service, _call(environment, job)))
     except _NotBegun:
@@ -57,6 +69,24 @@ async def try_async(environment: Environment, service: Service, job: Job) -> Job
         return Interrupted(job)
     except BaseException as error:
         return Interrupted(job) if is_own_cancellation(error) else raised(environment, service, job, error)
+
+
+def _try_own(environment: Environment, service: Service, job: Job) -> JobOutcome:
+    """The engine's own consumers run outside the user's hooks, and have no incidents."""
+    try:
+        service.function(_call(environment, job))
+    except BaseException as error:
+        return raised(environment, service, job, error)
+    return BusOutcome(job)
+
+
+def _raised_by_own(job: Job, error: BaseException) -> JobOutcome:
+    if isinstance(error, StoreError | OutcomeUnknown):
+        return BusOutcome(job, timedelta(0), job.tries)
+    if isinstance(error, Retry):
+        return BusOutcome(job, error.after, job.tries + 1)
+    log.error("the message %s is dropped: %s", job.instance_id, error, exc_info=error)
+    return BusOutcome(job)
 
 
 def is_own_cancellation(error: BaseException) -> bool:
@@ -79,6 +109,8 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
 
 
 def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+    if job.kind is WorkKind.BUS:
+        return _raised_by_own(job, error)
     if isinstance(error, Fault):
         try:
             return _failed(job, error, encode_variables(error.variables, "the fault's variables"))

@@ -6,6 +6,7 @@ from wakeful.core import interpreter, variables
 from wakeful.core.effects import Effects
 from wakeful.core.state import State, Status, decode_state, encode_state, new_state
 from wakeful.core.step import Step
+from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.runtime.environment import Environment
@@ -74,7 +75,10 @@ class Draft:
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
-            return Change(self.id, None, self.now, effects, {}, self.receipts, {}) if effects.routed else None
+            is_kept = effects.routed or self.fences
+            return Change(self.id, None, self.now, effects, self.fences, self.receipts, {}) if is_kept else None
+        if effects.incidents:
+            self._flag_incidents()
         head = self.head
         is_new, has_inputs = head.revision == 0, head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
@@ -89,6 +93,15 @@ class Draft:
         )  # fmt: skip
         guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
         return Change(self.id, head, self.now, effects, *guards)
+
+    def _flag_incidents(self) -> None:
+        try:
+            resumes = (self._step.state if self._step else decode_state(self.head.state)).automatic_resumes
+        except UnreadableState:
+            resumes = None
+        most = self.environment.settings.max_automatic_resumes
+        for incident in self.effects.incidents.values():
+            incident.needs_person = resumes is None or resumes.get(incident.element, 0) >= most
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment

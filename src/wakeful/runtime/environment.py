@@ -1,5 +1,7 @@
 """All that the runtime takes from the world around it, so that a test or a simulation can replace any of it."""
 
+import getpass
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from wakeful.runtime.registry import Registry
 from wakeful.settings import Settings
 from wakeful.store.interface import Store
 from wakeful.store.records import Lease
+from wakeful.values import check_name
 
 _ID_BYTES, _SECRET_BYTES = 6, 16
 
@@ -38,6 +41,10 @@ class Environment:
             raise InvalidArgument("the clock must give times with a time zone")
         return now.astimezone(UTC)
 
+    def user(self, given: object) -> str:
+        """Who is recorded as having done something."""
+        return check_name((self.settings.user or _login()) if given is None else given, "user")
+
     def new_lease(self) -> Lease:
         return Lease(self.random.getrandbits(63), self.settings.lease)
 
@@ -49,3 +56,10 @@ class Environment:
         noise = self.random.randbytes(size * count)
         chunks = (noise[start : start + size] for start in range(0, len(noise), size))
         return [(f"{first + n:014x}{chunk[:_ID_BYTES].hex()}", chunk[_ID_BYTES:]) for n, chunk in enumerate(chunks)]
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # As in a container whose user has no name.
+        return f"uid {os.getuid()}"

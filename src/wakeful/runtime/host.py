@@ -5,12 +5,14 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from multiprocessing.util import Finalize
 
 from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.runtime.chores import Chores
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import ThreadedExecutor
+from wakeful.runtime.presence import Presence
 from wakeful.runtime.signals import catching_signals
 from wakeful.runtime.stepper import Stepper
 from wakeful.runtime.worker import Worker
@@ -26,6 +28,7 @@ class Host:
         self._environment = environment
         self.companions: list[Callable[[], AbstractContextManager[object]]] = []
         """What else runs for as long as a worker does in the background."""
+        self.chores = Chores(environment)
         self._background_users = 0
         self._inherited: list[ExitStack | None] = []
         self._runs: set[threading.Event] = set()
@@ -50,6 +53,11 @@ class Host:
     def is_running(self) -> bool:
         self._follow_fork()
         return self._background is not None
+
+    @property
+    def present_worker(self) -> Worker | None:
+        """None from the moment it begins to stop."""
+        return self._worker
 
     @contextmanager
     def worker(self, loop: Loop = None) -> Iterator[Worker]:
@@ -152,7 +160,10 @@ class Host:
         with ExitStack() as stack:
             worker = self._acquire_worker(loop)
             stack.callback(self._release_worker)
-            stack.enter_context(_driving(worker))
+            presence = stack.enter_context(closing(Presence(self._environment, worker)))
+            presence.keep()
+            stack.enter_context(_driving(worker, presence))
+            stack.enter_context(self.chores.running())
             stack.enter_context(store.notifying(worker.look_now))
             for companion in self.companions:
                 stack.enter_context(companion())
@@ -172,9 +183,9 @@ def _running_loop() -> Loop:
 
 
 @contextmanager
-def _driving(worker: Worker) -> Iterator[None]:
+def _driving(worker: Worker, presence: Presence) -> Iterator[None]:
     stopping = threading.Event()
-    thread = threading.Thread(target=_work, args=(worker, stopping), name="wakeful", daemon=True)
+    thread = threading.Thread(target=_work, args=(worker, presence, stopping), name="wakeful", daemon=True)
     thread.start()
     try:
         yield
@@ -184,11 +195,12 @@ def _driving(worker: Worker) -> Iterator[None]:
         thread.join()
 
 
-def _work(worker: Worker, stopping: threading.Event) -> None:
+def _work(worker: Worker, presence: Presence, stopping: threading.Event) -> None:
     backoff = 0.0
     while not stopping.is_set():
         try:
             worker.tick()
+            presence.keep()
             if not stopping.is_set():
                 worker.pause()
             backoff = 0

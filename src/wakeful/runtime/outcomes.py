@@ -128,6 +128,22 @@ class Delivered(JobOutcome):
             draft.effects.record("delivered", self.job.element, {"service": self.job.request.service})
 
 
+class BusOutcome(JobOutcome):
+    """A message that belongs to no instance has been dealt with, or with a delay is to be tried again."""
+
+    def __init__(self, job: Job, delay: timedelta | None = None, tries: int = 0) -> None:
+        super().__init__(job)
+        self.delay, self.tries = delay, tries
+
+    def apply(self, draft: Draft) -> None:
+        if not self.holds_lease(draft):
+            return
+        if self.delay is None:
+            draft.effects.release(self.job.number)
+        else:
+            draft.effects.postpone(self.job.number, draft.now + self.delay, self.tries)
+
+
 class AnswersLater(JobOutcome):
     def __init__(self, job: Job, ref: str | None) -> None:
         super().__init__(job)

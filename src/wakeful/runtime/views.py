@@ -74,6 +74,10 @@ class Incident:
     since: datetime
     one_way: bool
     """A one-way call has failed. It holds up no token, so it does not suspend the instance."""
+    cause_id: str = ""
+    """The same for all incidents of one cause."""
+    needs_person: bool = False
+    """It has failed again after `max_automatic_resumes`, so the engine no longer resumes it by itself."""
 
     @property
     def cause(self) -> str:
@@ -196,4 +200,6 @@ def _view_incident(stored: StoredIncident) -> Incident:
         tries=stored.tries,
         since=stored.opened_at,
         one_way=not stored.parks,
+        cause_id=stored.cause_id,
+        needs_person=stored.needs_person,
     )

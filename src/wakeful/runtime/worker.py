@@ -71,6 +71,10 @@ class Worker:
         elif not self._stepper.queue:
             self._wake.wait(self._poll_every)
 
+    @property
+    def queues(self) -> set[str]:
+        return self._step_queues | self._lanes.keys()
+
     def wake(self) -> None:
         if not self._wake.is_set():
             self._wake.set()

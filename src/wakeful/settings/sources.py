@@ -20,9 +20,12 @@ from pydantic_settings import (
 from wakeful.errors import InvalidSetting
 from wakeful.expressions import BusinessCalendar
 from wakeful.settings.calendars import CalendarSetting
+from wakeful.settings.holds import HoldSettings
+from wakeful.settings.retention import RetentionSettings
 from wakeful.settings.routes import QueueName, Route, with_sound_pipelines
 from wakeful.settings.spans import PositiveSpan, Span
 from wakeful.settings.urls import AmqpUrl, HttpUrl
+from wakeful.settings.watchdog import WatchdogSettings
 
 FILE = "wakeful.toml"
 
@@ -75,6 +78,14 @@ class Settings(BaseSettings):
     """Whether a worker reads the command queue."""
     callback_url: HttpUrl | None = Field(default=None, repr=False)
     """With the reply token added, where an HTTP service is told to call back."""
+    user: str | None = None
+    """Who is recorded as having run a job or made a repair. By default, the login name."""
+    max_automatic_resumes: int = Field(default=3, ge=1)
+    """A step that fails again after so many is left for a person."""
+    job_retention: PositiveSpan = timedelta(days=14)
+    holds: HoldSettings = Field(default=HoldSettings(), repr=False)
+    watchdog: WatchdogSettings = Field(default=WatchdogSettings(), repr=False)
+    retention: RetentionSettings = Field(default=RetentionSettings(), repr=False)
 
     @classmethod
     def settings_customise_sources(
@@ -127,7 +138,7 @@ def load_settings(**arguments: Any) -> Settings:
             cause += "; a service's name with a dot in it needs quotes"
         raise InvalidSetting(f"setting {name}{given}: {cause}") from None
     except SettingsError as error:
-        name = "CALENDAR" if '"calendar"' in str(error) else "ROUTES"
+        name = next(name for name in Settings.model_fields if f'"{name}"' in str(error)).upper()
         raise InvalidSetting(f"WAKEFUL_{name} must be a JSON object: {error.__cause__}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InvalidSetting(f"{FILE} cannot be read: {error}") from None

@@ -7,6 +7,10 @@ from typing import Protocol
 
 from wakeful.core.effects import Message
 from wakeful.errors import StoreError
+from wakeful.store.alerts import Alerts
+from wakeful.store.holds import Holds
+from wakeful.store.jobs import Jobs
+from wakeful.store.purge import Purge
 from wakeful.store.records import (
     Change,
     ClaimedWork,
@@ -29,6 +33,8 @@ from wakeful.store.records import (
     Wanted,
     WorkKey,
 )
+from wakeful.store.watch import Watch
+from wakeful.store.workers import Workers
 
 
 class DataRefused(StoreError):
@@ -61,6 +67,16 @@ class Transaction(Directory, Protocol):
 
 class Store(Directory, Protocol):
     """Times that a model sees are passed in. Leases go by the store's own real clock."""
+
+    workers: Workers
+    jobs: Jobs
+    holds: Holds
+    watch: Watch
+    alerts: Alerts
+    purge: Purge
+
+    def real_now(self) -> int:
+        """By that clock, in microseconds."""
 
     def close(self) -> None:
         """Let go of the database. The next call opens it again."""
@@ -144,7 +160,7 @@ class Store(Directory, Protocol):
         """End the leases with these fences, counting neither a try nor a crash."""
 
     def expire_leases(self, limit: int) -> None:
-        """Free work whose lease has run out, counting a crash for each."""
+        """Free work whose lease has run out, counting a crash for each that runs a user's code."""
 
     def progress(self, ids: Collection[str]) -> dict[str, list[Progress]]:
         """The work and the incidents of each."""
@@ -160,8 +176,3 @@ class Store(Directory, Protocol):
 
     def troubled(self, after: str, limit: int) -> list[str]:
         """The ids of instances with an incident, in order. A parked one that was called is given by its root."""
-
-    def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None: ...
-
-    def job_selection(self, job_id: str, offset: int, limit: int) -> list[str] | None:
-        """None if there is no such job."""

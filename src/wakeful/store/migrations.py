@@ -1,7 +1,8 @@
-"""Numbered migrations. Both databases have the same numbers."""
+"""Numbered migrations, each a folder of scripts. Both databases have the same numbers."""
 
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from wakeful.errors import StoreError
 from wakeful.settings import Settings
@@ -10,7 +11,11 @@ from wakeful.settings import Settings
 @cache
 def scripts(database: str) -> list[str]:
     folder = files(f"wakeful.store.{database}") / "migrations"
-    return [file.read_text(encoding="utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name)]
+    return ["\n".join(file.read_text(encoding="utf-8") for file in _inside(each)) for each in _inside(folder)]
+
+
+def _inside(folder: Traversable) -> list[Traversable]:
+    return sorted(folder.iterdir(), key=lambda entry: entry.name)
 
 
 def refuse_newer(stored: int, latest: int) -> None:

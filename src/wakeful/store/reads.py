@@ -55,19 +55,24 @@ def receipts(query: Query, keys: Collection[str]) -> dict[str, str]:
 
 def incidents(query: Query, ids: Iterable[str]) -> list[StoredIncident]:
     sql = f"SELECT * FROM wakeful_incidents WHERE instance_id {LISTED} ORDER BY instance_id, number"
-    return [
-        StoredIncident(id, number, element, service, bool(parks), tries, moment(opened_at), _failure(failure))
-        for id, number, element, service, parks, tries, opened_at, failure, _ in query(sql, [json_list(ids)])
-    ]
+    return [incident(row) for row in query(sql, [json_list(ids)])]
+
+
+def incident(row: Sequence[Any]) -> StoredIncident:
+    id, number, element, service, parks, tries, opened_at, _, revision, cause_id, needs_person, failure = row
+    facts = (element, service, bool(parks), tries, moment(opened_at), revision, cause_id, bool(needs_person))
+    return StoredIncident(id, number, *facts, _failure(failure))
 
 
 def progress(query: Query, ids: Collection[str]) -> dict[str, list[Progress]]:
     found: dict[str, dict[int, Progress]] = {id: {} for id in ids}
-    sql = f"SELECT instance_id, number, element, kind, fence, due_at FROM wakeful_work WHERE instance_id {LISTED}"
-    for id, number, element, kind, fence, due in query(sql, [json_list(ids)]):
-        found[id][number] = Progress(number, element, WorkKind(kind), fence is not None, due and moment(due))
+    columns = "instance_id, number, element, kind, fence IS NOT NULL, due_at, queue"
+    sql = f"SELECT {columns} FROM wakeful_work WHERE instance_id {LISTED}"
+    for id, number, element, kind, is_leased, due, queue in query(sql, [json_list(ids)]):
+        found[id][number] = Progress(number, element, WorkKind(kind), bool(is_leased), due and moment(due), queue=queue)
     for each in incidents(query, ids):
-        found[each.instance_id].setdefault(each.number, Progress(each.number, each.element)).failure = each.failure
+        parked = found[each.instance_id].setdefault(each.number, Progress(each.number, each.element))
+        parked.failure, parked.cause_id = each.failure, each.cause_id
     return {id: list(numbered.values()) for id, numbered in found.items()}
 
 

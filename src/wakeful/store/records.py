@@ -76,7 +76,7 @@ class Change(Struct, gc=False):
 
     id: str
     head: Head | None
-    """Guard: the stored revision is one less, counting 0 for a new instance. A buffered message has no head."""
+    """Guard: the stored revision is one less, counting 0 for a new instance. A message has no head."""
     time: datetime
     effects: Effects
     fences: dict[int, int]
@@ -138,7 +138,9 @@ class Progress(Struct):
     leased: bool = False
     due: datetime | None = None
     failure: Failure | None = None
-    """Set if it has an incident."""
+    cause_id: str | None = None
+    """These two are set if it has an incident."""
+    queue: str = ""
 
 
 class StoredIncident(Struct, frozen=True):
@@ -149,6 +151,10 @@ class StoredIncident(Struct, frozen=True):
     parks: bool
     tries: int
     opened_at: datetime
+    revision: int
+    """The step that opened it."""
+    cause_id: str
+    needs_person: bool
     failure: Failure
 
 

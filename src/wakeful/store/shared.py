@@ -7,6 +7,10 @@ from typing import Any, ClassVar
 from wakeful.core.effects import Message
 from wakeful.core.state import Status
 from wakeful.store import definitions, messages, reads, tasks
+from wakeful.store.alerts import Alerts
+from wakeful.store.holds import Holds
+from wakeful.store.jobs import Jobs
+from wakeful.store.purge import Purge
 from wakeful.store.records import (
     Head,
     HistoryRow,
@@ -23,7 +27,9 @@ from wakeful.store.records import (
     TaskSelection,
     WorkKey,
 )
-from wakeful.store.sql import LISTED, Database, Row, json_list, micros
+from wakeful.store.sql import LISTED, Database, Row, json_list
+from wakeful.store.watch import Watch
+from wakeful.store.workers import Workers
 
 _PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
 _ABOVE_PARKED = f"{reads.above_parked('root_id IS NOT NULL')} SELECT caller FROM above"
@@ -61,7 +67,14 @@ class SqlStore(Lookups):
     _UNINDEXED: ClassVar[str]
     """Written before a column, it keeps the planner off that column's index."""
     _HEAD_AND_WHETHER_MORE: ClassVar[str] = reads.HEAD_AND_WHETHER_MORE
-    _ADD_JOB_ITEMS: ClassVar[str]
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.workers, self.jobs, self.holds = Workers(database, self.real_now), Jobs(database), Holds(database)
+        self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
+
+    def real_now(self) -> int:
+        raise NotImplementedError
 
     def close(self) -> None:
         self._database.close()
@@ -167,17 +180,6 @@ class SqlStore(Lookups):
         sql = """SELECT instance_id FROM wakeful_incidents WHERE instance_id > ? AND (root_id IS NULL OR NOT parks)
                  UNION SELECT root_id FROM wakeful_incidents WHERE root_id > ? AND parks ORDER BY 1 LIMIT ?"""
         return [id for (id,) in self._database.query(sql, (after, after, limit))]
-
-    def add_job(self, job_id: str, now: datetime, simulate: bool, selection: Sequence[str]) -> None:
-        with self._database.alone() as query:
-            query("INSERT INTO wakeful_jobs VALUES (?, ?, ?)", (job_id, micros(now), simulate))
-            query(self._ADD_JOB_ITEMS, (job_id, json_list(selection)))
-
-    def job_selection(self, job_id: str, offset: int, limit: int) -> list[str] | None:
-        if not self._value("SELECT 1 FROM wakeful_jobs WHERE id = ?", job_id):
-            return None
-        sql = "SELECT instance_id FROM wakeful_job_items WHERE job_id = ? AND position >= ? ORDER BY position LIMIT ?"
-        return [id for (id,) in self._database.query(sql, (job_id, offset, limit))]
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         return self._database.query(sql, arguments)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -20,9 +20,15 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Database(Protocol):
+    @property
+    def kind(self) -> Literal["sqlite", "postgres"]: ...
+
     def close(self) -> None: ...
 
     def query(self, sql: str, arguments: Sequence[Any], /) -> list[Row]: ...
+
+    def write(self, sql: str, arguments: Sequence[Any], /) -> list[Row]:
+        """One statement that is its own transaction."""
 
     def reading(self) -> AbstractContextManager[Query]:
         """Several queries that see one moment."""

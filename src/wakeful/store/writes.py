@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from msgspec.msgpack import Encoder
 
+from wakeful.causes import cause_id
 from wakeful.store import messages, tasks
 from wakeful.store.records import Change
 from wakeful.store.sql import Rows, micros
@@ -31,6 +32,16 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             or effects.routed
         ):
             messages.add_rows(rows, id, effects, time)
+        for number, held in change.fences.items():
+            rows["fences"].append((id, number, held))
+        for number in effects.released:
+            rows["released"].append((id, number))
+            if number not in change.fences:  # Work that is leased has no incident.
+                rows["closed incidents"].append((id, number))
+        for number, later in effects.postponed.items():
+            rows["postponed"].append((id, number, micros(later.due) if later.due else None, later.tries))
+            if later.due and later.due <= change.time:
+                rows["left work"].append((id,))
         if head is None:
             continue
         for number, task in effects.tasks.items():
@@ -38,8 +49,6 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
         guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
         rows["guards"].append(guard)
-        for number, held in change.fences.items():
-            rows["fences"].append((id, number, held))
         if head.revision == 1:
             facts = (id, head.process, head.version, head.key, head.status.value, 1, head.parent_id, head.root_id)
             rows["new instances"].append((*facts, time, ended_at, head.state))
@@ -52,14 +61,6 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             rows["ended instances"].append((id, head.revision, head.state, head.status.value, ended_at))
         if effects.history:
             rows["history"].append((id, head.revision, time, _pack(effects.history)))
-        for number in effects.released:
-            rows["released"].append((id, number))
-            if number not in change.fences:  # Work that is leased has no incident.
-                rows["closed incidents"].append((id, number))
-        for number, later in effects.postponed.items():
-            rows["postponed"].append((id, number, micros(later.due) if later.due else None, later.tries))
-            if later.due and later.due <= change.time:
-                rows["left work"].append((id,))
         for number, work in effects.scheduled.items():
             due = time if work.due is now else micros(work.due)
             lease = (fence, lease_until) if number in change.leased else (None, None)
@@ -68,10 +69,9 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             if due <= time and number not in change.leased:
                 rows["left work"].append((id,))
         for number, new in effects.incidents.items():
-            root_id = head.parent_id and head.root_id
-            rows["incidents"].append(
-                (id, number, new.element, new.service, new.parks, new.tries, time, _pack(new.failure), root_id)
-            )
+            place = (id, number, new.element, new.service, new.parks, new.tries, time, head.parent_id and head.root_id)
+            cause = cause_id(new.service, new.failure)
+            rows["incidents"].append((*place, head.revision, cause, new.needs_person, _pack(new.failure)))
         for digest in effects.dropped_parts:
             rows["dropped parts"].append((id, digest))
         for digest, value in effects.new_parts.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from selectors import EVENT_READ, DefaultSelector
-from typing import Any
+from typing import Any, Final
 from weakref import finalize
 
 import psycopg
@@ -70,6 +70,8 @@ _inherited: list[Connection] = []
 
 
 class Database:
+    kind: Final = "postgres"
+
     def __init__(self, settings: Settings) -> None:
         self.address = Address(settings.db)
         self.lock_timeout = f"{max(1, round(settings.lock_timeout.total_seconds() * 1000))}ms"
@@ -96,6 +98,8 @@ class Database:
                 except _COLLISION as error:
                     collision = error
             raise collision
+
+    write = query
 
     @contextmanager
     def reading(self) -> Iterator[Query]:

@@ -20,7 +20,7 @@ _NEXT_DUE = """
     SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
     FROM jsonb_array_elements_text(?::jsonb) AS q"""
 _EXPIRE = """
-    UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + 1
+    UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + (kind <> 'bus')::int
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT ?
         FOR UPDATE SKIP LOCKED))"""
@@ -30,15 +30,15 @@ class PostgresStore(SqlStore):
     _database: Database
     _UNINDEXED = ""
     _HEAD_AND_WHETHER_MORE = "SELECT (head).*, has_more FROM wakeful_head(?)"
-    _ADD_JOB_ITEMS = """
-        INSERT INTO wakeful_job_items
-        SELECT ?, ordinality - 1, value FROM jsonb_array_elements_text(?::jsonb) WITH ORDINALITY"""
 
     def __init__(self, settings: Settings) -> None:
-        self._database = Database(settings)
+        super().__init__(Database(settings))
         self._listen_at = Address(settings.listen_db or settings.db)
         self._patience = settings.lock_timeout.total_seconds()
         self._writer = Writer(self._database, self._patience)
+
+    def real_now(self) -> int:
+        return int(self._value("SELECT wakeful_now()"))
 
     def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
         return self._own_writer().commit(changes, lease)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 from weakref import WeakSet
 
 from wakeful.errors import OutcomeUnknown, StoreError
@@ -34,6 +34,8 @@ class _Slot:
 
 
 class Database:
+    kind: Final = "sqlite"
+
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path
         self._settings = settings
@@ -53,6 +55,10 @@ class Database:
                 return self._open(self._reader).execute(sql, arguments).fetchall()
             except sqlite3.Error as error:
                 raise self._translate(error) from error
+
+    def write(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+        with self.alone() as query:
+            return query(sql, arguments)
 
     @contextmanager
     def reading(self) -> Iterator[Query]:

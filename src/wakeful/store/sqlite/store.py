@@ -17,14 +17,13 @@ from wakeful.store.sqlite.joining import SqliteTransaction, joined
 class SqliteStore(SqlStore):
     _database: Database
     _UNINDEXED = "+"
-    _ADD_JOB_ITEMS = "INSERT INTO wakeful_job_items SELECT ?, key, value FROM json_each(?)"
 
     def __init__(self, database: Database, real_time: Callable[[], float] = time.time) -> None:
-        self._database = database
+        super().__init__(database)
         self._real_time = real_time
 
     def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
-        held = (lease.fence, self._real_now(lease.duration)) if lease else (None, None)
+        held = (lease.fence, self.real_now(lease.duration)) if lease else (None, None)
         rows = writes.encode(changes, *held)
         with self._database.alone() as query:
             return commit.write_winners(query, rows)
@@ -38,7 +37,7 @@ class SqliteStore(SqlStore):
         return nullcontext()
 
     def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
-        return work.survey(self._database.query, queues, wanted, self._real_now())
+        return work.survey(self._database.query, queues, wanted, self.real_now())
 
     def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
         due = self._value(work.NEXT_DUE, micros(after), json_list(queues))
@@ -48,11 +47,11 @@ class SqliteStore(SqlStore):
         self, limits: Mapping[str, int], wanted: Wanted, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
         with self._database.alone() as query:
-            return work.claim(query, limits, wanted, lease.fence, self._real_now(lease.duration), suspects)
+            return work.claim(query, limits, wanted, lease.fence, self.real_now(lease.duration), suspects)
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         with self._database.alone() as query:
-            return work.renew(query, held, self._real_now(duration))
+            return work.renew(query, held, self.real_now(duration))
 
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
         with self._database.alone() as query:
@@ -60,9 +59,9 @@ class SqliteStore(SqlStore):
 
     def expire_leases(self, limit: int) -> None:
         # The time is read before the lock: while we wait for it, a live worker cannot renew either.
-        real_now = self._real_now()
+        real_now = self.real_now()
         with self._database.alone() as query:
             work.expire_leases(query, real_now, limit)
 
-    def _real_now(self, plus: timedelta = timedelta(0)) -> int:
+    def real_now(self, plus: timedelta = timedelta(0)) -> int:
         return int(self._real_time() * 1e6) + plus // MICROSECOND

@@ -64,7 +64,7 @@ def hand_back(query: Query, held: Mapping[WorkKey, int]) -> None:
 
 def expire_leases(query: Query, real_now: int, limit: int) -> None:
     query(
-        """UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + 1
+        """UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + (kind <> 'bus')
            WHERE (instance_id, number) IN (
                SELECT instance_id, number FROM wakeful_work WHERE lease_until < ? LIMIT ?)""",
         (real_now, limit),

@@ -41,7 +41,7 @@ CREATE TABLE wakeful_parts (
     PRIMARY KEY (instance_id, digest)
 );
 
--- Calls, timers, advances and inputs. Work with no due time waits for an answer or a resume.
+-- Calls, timers, advances, inputs and the engine's own bus messages. Work with no due time waits for an answer or a resume.
 CREATE TABLE wakeful_work (
     instance_id TEXT NOT NULL,
     number INTEGER NOT NULL,
@@ -62,6 +62,7 @@ CREATE INDEX wakeful_work_leased ON wakeful_work (lease_until) WHERE lease_until
 CREATE INDEX wakeful_work_broadcasts ON wakeful_work (instance_id) WHERE number < 0 AND element = 'broadcast';
 
 -- Open incidents only: the history has the closed ones. Only those of called instances have a `root_id`.
+-- `revision` is the step that opened it, and `cause` is the same for failures that differ only in ids and numbers.
 CREATE TABLE wakeful_incidents (
     instance_id TEXT NOT NULL,
     number INTEGER NOT NULL,
@@ -70,8 +71,11 @@ CREATE TABLE wakeful_incidents (
     parks INTEGER NOT NULL,
     tries INTEGER NOT NULL,
     opened_at INTEGER NOT NULL,
-    failure BLOB NOT NULL,
     root_id TEXT,
+    revision INTEGER NOT NULL,
+    cause TEXT NOT NULL,
+    needs_person INTEGER NOT NULL,
+    failure BLOB NOT NULL,
     PRIMARY KEY (instance_id, number)
 );
 CREATE INDEX wakeful_incidents_by_root ON wakeful_incidents (root_id) WHERE root_id IS NOT NULL;
@@ -147,16 +151,3 @@ CREATE TABLE wakeful_tasks (
     PRIMARY KEY (instance_id, number)
 );
 CREATE INDEX wakeful_tasks_by_assignee ON wakeful_tasks (assignee, instance_id, number) WHERE assignee IS NOT NULL;
-
-CREATE TABLE wakeful_jobs (
-    id TEXT NOT NULL PRIMARY KEY,
-    created_at INTEGER NOT NULL,
-    simulate INTEGER NOT NULL
-) WITHOUT ROWID;
-
-CREATE TABLE wakeful_job_items (
-    job_id TEXT NOT NULL,
-    position INTEGER NOT NULL,
-    instance_id TEXT NOT NULL,
-    PRIMARY KEY (job_id, position)
-) WITHOUT ROWID;

@@ -1,0 +1,5 @@
+"""`hold`, `release` and `holds`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,5 @@
+"""`purge`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,61 @@
+"""What the parts of the Engine share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wakeful.bus.router import Router
+from wakeful.clock import Clock, SystemClock
+from wakeful.engine import deployment
+from wakeful.errors import InvalidArgument
+from wakeful.formats import Source
+from wakeful.formats.builder import Process
+from wakeful.runtime import commands, joining
+from wakeful.runtime.arguments import Span, as_key
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host
+from wakeful.runtime.registry import Registry
+from wakeful.runtime.views import Definition
+from wakeful.settings import Settings, load_settings
+from wakeful.store import store_for
+
+
+class EngineBase(Registry):
+    def __init__(
+        self, url: str | None = None, clock: Clock | None = None, lease: Span | None = None, **settings: Any
+    ) -> None:
+        super().__init__()
+        self.settings: Settings = load_settings(**{"db": url, "lease": lease} | settings)
+        if clock is not None and not callable(getattr(clock, "now", None)):
+            raise InvalidArgument(f"a clock must have a method now(), and {clock!r:.80} has none")
+        self.clock: Clock = clock or SystemClock()
+        self._environment = Environment(self.settings, store_for(self.settings), self, self.clock)
+        self._host = Host(self._environment)
+        self._router = Router(self._environment, self._host, self.deploy)
+        self._wire()
+
+    def _wire(self) -> None:
+        """Each part adds its chores and queues here, and calls the next part's."""
+
+    def deploy(self, source: Source | Process, *more: Source | Process, force: bool = False) -> list[Definition]:
+        """Store a file, folder, bytes, .par or Process: all of it, or with a ModelError nothing.
+
+        Content equal to any stored version adds none and leaves the latest as it is, unless forced.
+        """
+        return deployment.deploy(self._environment, (source, *more), force)
+
+    def _execute(self, command: commands.Command, connection: object, receipt: str | None = None) -> Any:
+        command.receipt = receipt
+        self._execute_all((command,), connection)
+        return command.outcome()
+
+    def _execute_all(self, batch: Sequence[commands.Command], connection: object) -> None:
+        if connection is None:
+            self._host.stepper.execute(batch)
+        else:
+            self._host.stepper.refuse_inside_step()
+            joining.execute(self._environment, batch, connection)
+
+
+def receipt_for(operation: str, target: str, idempotency_key: object) -> str | None:
+    key = as_key(idempotency_key, "idempotency_key")
+    return key and f"{operation}\n{target}\n{key}"

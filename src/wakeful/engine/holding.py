@@ -1,0 +1,7 @@
+"""The Engine's holds."""
+
+from wakeful.engine.base import EngineBase
+
+
+class Holding(EngineBase):
+    pass

@@ -1,0 +1,7 @@
+"""The Engine's purge."""
+
+from wakeful.engine.base import EngineBase
+
+
+class Purging(EngineBase):
+    pass

@@ -1,0 +1,60 @@
+"""The Engine's user tasks."""
+
+from collections.abc import Iterator
+
+from wakeful.core.inputs import unknown_task
+from wakeful.core.state import wait_id
+from wakeful.engine import queries
+from wakeful.engine.base import EngineBase, receipt_for
+from wakeful.runtime import arguments, commands, inbox
+from wakeful.runtime.arguments import as_key
+from wakeful.store.records import TaskSelection
+from wakeful.values import check_name, encode_variables
+
+
+class UserTasks(EngineBase):
+    def claim(self, task: str, user: str, *, connection: object = None) -> None:
+        """Assign an open task to that user, unless another has it."""
+        self._execute(commands.AssignTask(*arguments.task_id(task), check_name(user, "user"), True), connection)
+
+    def assign(self, task: str, user: str | None, *, connection: object = None) -> None:
+        """Give an open task to that user, whoever has it, or with None back to its candidates."""
+        self._execute(commands.AssignTask(*arguments.task_id(task), as_key(user, "user"), False), connection)
+
+    def complete(
+        self,
+        task: str,
+        variables: object = None,
+        *,
+        transition: str | None = None,
+        idempotency_key: object = None,
+        connection: object = None,
+    ) -> None:
+        """Complete an open task. The variables must fit its form fields, if it has any."""
+        (id, number), transition = arguments.task_id(task), arguments.optional_text(transition, "transition")
+        command = commands.CompleteTask(id, number, transition, encode_variables(variables))
+        self._execute(command, connection, receipt_for("complete", wait_id(id, number), idempotency_key))
+
+    def tasks(
+        self,
+        *,
+        assignee: str | None = None,
+        user: str | None = None,
+        group: str | None = None,
+        process: str | None = None,
+        instance: str | None = None,
+        element: str | None = None,
+    ) -> Iterator[inbox.Task]:
+        """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
+        names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
+        selection = TaskSelection(
+            None if instance is None else arguments.instance_id(instance),
+            None,
+            **{what: as_key(name, what) for what, name in names.items()},
+        )
+        return queries.tasks(self._environment, selection)
+
+    def task(self, id: str) -> inbox.Task:
+        for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):
+            return task
+        raise unknown_task(id)

@@ -1,0 +1,40 @@
+"""Tells other programs that a worker is alive here, and which queues it serves."""
+
+import logging
+import math
+import os
+import socket
+
+from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.worker import Worker
+
+log = logging.getLogger("wakeful")
+
+LOOK_EVERY = 0.1
+
+
+class Presence:
+    """It lasts one lease, so whoever drives the worker calls `keep` as it goes."""
+
+    def __init__(self, environment: Environment, worker: Worker) -> None:
+        self._environment, self._worker = environment, worker
+        self._name = f"{socket.gethostname()}:{os.getpid()}:{environment.random.getrandbits(32):08x}"
+        self._announced: set[str] = set()
+        self._next_look = self._next_renewal = -math.inf
+
+    def keep(self) -> None:
+        now = self._environment.monotonic()
+        if now < self._next_look:
+            return
+        queues, lease = self._worker.queues, self._environment.settings.lease
+        if now >= self._next_renewal or queues != self._announced:
+            self._environment.store.workers.announce(self._name, queues, lease)
+            self._announced, self._next_renewal = queues, now + lease.total_seconds() / 3
+        self._next_look = now + LOOK_EVERY
+
+    def close(self) -> None:
+        try:
+            self._environment.store.workers.leave(self._name)
+        except (StoreError, OutcomeUnknown) as error:
+            log.warning("this worker will count as alive until its lease ends: %s", error)

@@ -1,0 +1,45 @@
+"""Which workers are alive, and whose turn it is at a chore."""
+
+from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
+
+import msgspec
+
+from wakeful.store.sql import MICROSECOND, Database, json_list, micros, moment
+
+MOST_WORKERS = 10_000
+
+
+class Workers:
+    def __init__(self, database: Database, real_now: Callable[[], int]) -> None:
+        self._database, self._real_now = database, real_now
+
+    def announce(self, name: str, queues: Collection[str], duration: timedelta) -> None:
+        sql = """INSERT INTO wakeful_workers VALUES (?, ?, ?)
+                 ON CONFLICT (name) DO UPDATE SET alive_until = excluded.alive_until, queues = excluded.queues"""
+        self._database.write(sql, (name, self._real_now() + duration // MICROSECOND, json_list(sorted(queues))))
+
+    def leave(self, name: str) -> None:
+        """Those that died without a word go too."""
+        self._database.write("DELETE FROM wakeful_workers WHERE name = ? OR alive_until < ?", (name, self._real_now()))
+
+    def alive(self) -> dict[str, list[str]]:
+        """The queues that each serves."""
+        sql = "SELECT name, queues FROM wakeful_workers WHERE alive_until >= ? ORDER BY name LIMIT ?"
+        rows = self._database.query(sql, (self._real_now(), MOST_WORKERS))
+        return {name: msgspec.json.decode(queues) for name, queues in rows}
+
+    def served_queues(self) -> set[str]:
+        return {queue for queues in self.alive().values() for queue in queues}
+
+    def take_turn(self, chore: str, now: datetime, every: timedelta) -> tuple[bool, datetime]:
+        """Whether the chore is the caller's to do now, and when it is next due."""
+        for (due,) in self._database.query("SELECT due_at FROM wakeful_chores WHERE name = ?", (chore,)):
+            # A time further off was set by another clock, or for a longer interval.
+            if now < moment(due) <= now + 2 * every:
+                return False, moment(due)
+        sql = """INSERT INTO wakeful_chores AS chore VALUES (?, ?)
+                 ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at
+                 WHERE chore.due_at <= ? OR chore.due_at > ? RETURNING 1"""
+        rows = self._database.write(sql, (chore, micros(now + every), micros(now), micros(now + 2 * every)))
+        return bool(rows), now + every
