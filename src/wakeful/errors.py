@@ -117,6 +117,12 @@ class InstanceEnded(WakefulError):
     code = "instance-ended"
 
 
+class CannotRepair(WakefulError):
+    """A skip, a move or a migration could mean several things, or would leave the instance unable to go on."""
+
+    code = "cannot-repair"
+
+
 class WaitTimeout(WakefulError, TimeoutError):
     code = "wait-timeout"
 

@@ -96,10 +96,6 @@ def _choice(step: Step, token: Token, returned: Any, ctx: Context) -> op.WayOut 
 def _destination(step: Step, token: Token, name: object) -> str:
     graph = step.graph
     node = graph.nodes.get(name) if isinstance(name, str) else None
-
-    def scope_of(element: str) -> str | None:
-        return graph.nodes[[element, *graph.groups_around(element, None)][-1]].parent
-
-    if node is None or isinstance(node.behaviour, Group) or scope_of(node.id) != scope_of(token.node):
+    if node is None or isinstance(node.behaviour, Group) or graph.scope_of(node.id) != graph.scope_of(token.node):
         raise UnknownTransition(f"there is no node {name!r:.80} that a token at {token.node!r} can move to")
     return node.id

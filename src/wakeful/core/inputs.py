@@ -2,16 +2,16 @@
 
 from enum import StrEnum
 
-from wakeful.core import calls, children, endings, forms, letters, routing, tasks, timers, triggers, variables
+from wakeful.core import calls, children, edits, endings, forms, letters, routing, tasks, timers, triggers, variables
 from wakeful.core import operations as op
 from wakeful.core.effects import Message
 from wakeful.core.handlers import ActionFailed, MissingHandler
+from wakeful.core.places import require_live
 from wakeful.core.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
 from wakeful.core.step import Step
 from wakeful.errors import (
     AmbiguousSignal,
     ExpressionError,
-    InstanceEnded,
     Misuse,
     NotWaiting,
     TaskClaimed,
@@ -53,7 +53,7 @@ def start(step: Step, values: Encoded, *, hold: bool, node: str | None = None) -
 
 
 def meets_start_condition(step: Step, node: str) -> bool:
-    """The one exception to the rule of this module: the condition may ask a handler, which this program must have."""
+    """An exception to the rule of this module: the condition may ask a handler, which this program must have."""
     behaviour = step.graph.nodes[node].behaviour
     assert isinstance(behaviour, Start) and behaviour.trigger
     try:
@@ -65,7 +65,7 @@ def meets_start_condition(step: Step, node: str) -> bool:
 
 
 def signal(step: Step, at: str | None, wait: str | None, transition: str | None, values: Encoded) -> None:
-    _require_live(step)
+    require_live(step)
     token, number = _signalled_token(step, at, wait)
     task = tasks.numbered(token, number)
     if task := task if task and task.phase == "open" else next(iter(tasks.signalling(step, token)), None):
@@ -121,12 +121,6 @@ def number_in(instance_id: str, wait: str | None) -> int:
     """The number of a wait or a task of that instance, else 0."""
     digits = (wait or "").removeprefix(f"{instance_id}-")
     return int(digits) if digits != wait and digits.isdecimal() and len(digits) < 19 else 0
-
-
-def set_variables(step: Step, values: Encoded) -> None:
-    _require_live(step)
-    variables.write(step, [step.state.tokens[ROOT].variables], values)
-    step.effects.record("variables-set", None, {"names": sorted(values)})
 
 
 def assign_task(step: Step, number: int, user: str | None, *, only_if_free: bool) -> None:
@@ -259,11 +253,10 @@ def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
         if token.block and token.block.number == number and token.block.handler is None:
             step.effects.release(number)
             return _unblock(step, token, step.next_number())
-        if token.wait and token.wait.number == number and token.wait.call and token.wait.call.faulted:
+        if token.wait and token.wait.number == number and token.wait.call and (again := edits.call_again(step, token)):
             step.close_wait(token)
             token.ticket = step.next_number()
-            again = op.Perform(token.proxy.handle) if token.proxy else op.Execute()
-            step.wake(token, [again])
+            step.wake(token, again)
             return token.ticket
     step.effects.postpone(number, step.now)
     return number
@@ -277,10 +270,5 @@ def _unblock(step: Step, token: Token, ticket: int) -> int:
 
 
 def cancel(step: Step) -> None:
-    _require_live(step)
+    require_live(step)
     endings.cancel(step)
-
-
-def _require_live(step: Step) -> None:
-    if step.state.status is not Status.ACTIVE:
-        raise InstanceEnded(f"instance {step.instance_id} is already {step.state.status}")

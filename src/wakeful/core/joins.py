@@ -66,13 +66,13 @@ def _is_awaited(step: Step, join: str, tokens: list[Token]) -> bool:
     for token in tokens:
         if token.node == join and token.wait:
             continue
-        target = _destination(step, token)
+        target = destination(step, token)
         if target == join or (target or token.node) in upstream:
             return True
     return False
 
 
-def _destination(step: Step, token: Token) -> str | None:
+def destination(step: Step, token: Token) -> str | None:
     """The node that it is on its way into."""
     for operation in reversed(token.todo):
         match operation:

@@ -83,14 +83,14 @@ def _repeats(step: Step, token: Token, loop: Loop, runs: int) -> bool:
     return holds(loop.condition, evaluation.overlay(counter, evaluation.resolver(step, token)))
 
 
-def end_run(step: Step, run: Token, _: op.EndRun) -> None:
+def end_run(step: Step, run: Token, operation: op.EndRun) -> None:
     token = step.state.tokens[run.parent]
     loop, looping = _loop(step, token), token.loop
     assert looping
     resolve = evaluation.resolver(step, run)
     result = encode_value(evaluate(loop.result, resolve), loop.output) if loop.result and loop.output else NULL
     is_enough = loop.until is not None and holds(loop.until, _after_run(step, token, run, result, resolve))
-    done = compensation.record_of(step, run)
+    done = None if operation.skipped else compensation.record_of(step, run)
     if done or result != NULL:
         step.shelf.runs(RESULTS, token.id, run.item)[run.item] = (result, done)
     laps = token.laps

@@ -65,9 +65,11 @@ def map_values(mappings: Iterable[Copy | Assign], resolve: Resolver, resolve_roo
     return body
 
 
-def build_request(step: Step, token: Token, request: Request, task: OpenTask | None = None) -> tuple[str, Slots]:
+def build_request(
+    step: Step, token: Token, request: Request, task: OpenTask | None = None, chain: list[Slots] | None = None
+) -> tuple[str, Slots]:
     """The service's name, and what it is sent."""
-    chain, service = variables.scopes(step, token, task), request.service
+    chain, service = chain or variables.scopes(step, token, task), request.service
     if request.computed_service:
         resolve = evaluation.resolver(step, token, chain, task)
         service = evaluation.name_of(request.computed_service, resolve, "a service's name")

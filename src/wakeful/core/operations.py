@@ -74,7 +74,8 @@ class NextRun(_Operation):
 
 
 class EndRun(_Operation):
-    pass
+    skipped: bool = False
+    """Its work was not done, so there is nothing to compensate."""
 
 
 class EndLoop(_Operation):
@@ -154,6 +155,8 @@ class Execute(_Operation):
 
 class Leave(_Operation):
     transition: str | None = None
+    forced: bool = False
+    """The transition is taken whatever its condition gives."""
 
 
 class Rescue(Struct, array_like=True):

@@ -161,6 +161,8 @@ def leave(step: Step, token: Token, operation: op.Leave) -> None:
     node = step.graph.nodes[token.node]
     if token.item >= 0:
         token.todo.append(op.EndRun())
+    elif operation.forced and operation.transition is not None:
+        token.todo.append(op.Take(require_flow(node, operation.transition)))
     elif node.routing is Routing.ALL:
         # These conditions see what the outputs and the node-leave actions have set.
         token.todo.append(op.Route(operation.transition))

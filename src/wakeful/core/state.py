@@ -1,5 +1,6 @@
 """One instance's state: a tree of tokens with their variables, waits and pending operations."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -63,6 +64,12 @@ class OpenCall(_Record):
     """The large values in the request, kept until the last try is over."""
     faulted: bool = False
     """A fault has closed the visit, though nothing has moved the token."""
+    overridden: Sequence[str] = ()
+    """The node's own variables that were set from outside since."""
+    outdated: bool = False
+    """The instance has since been migrated to a version that builds the request in another way."""
+    position: int | None = None
+    """After a migration, that of its node in the version that made the call, which its reply token holds."""
 
 
 class Wait(_Record):
@@ -227,6 +234,15 @@ class Sender(_Record):
     fault_to: str | None
 
 
+class Repairs(_Record):
+    """Which visits are older than a repair. Each is dated by the instance's `serial`."""
+
+    edits: dict[str, int] = field(default_factory=dict)
+    """By name, when a variable was last changed from outside."""
+    versions: list[tuple[int, int]] = field(default_factory=list)
+    """When each migration was, and the version that it left."""
+
+
 class State(_Record):
     format: int
     secret: bytes
@@ -268,6 +284,15 @@ class State(_Record):
     """Tokens that were ended, kept for their variables until the root has acted on their behalf."""
     automatic_resumes: dict[str, int] = field(default_factory=dict)
     """By element, since a token last left it or a person resumed it."""
+    repairs: Repairs | None = None
+
+    def mended(self) -> Repairs:
+        self.repairs = self.repairs or Repairs()
+        return self.repairs
+
+    def former_version(self, visit: int) -> int | None:
+        """The version in which that visit began, unless it is the present one."""
+        return next((left for serial, left in self.repairs.versions if visit <= serial), None) if self.repairs else None
 
     def abandon(self, visit: int) -> None:
         place, bit = divmod(visit, 8)

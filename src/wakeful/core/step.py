@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
-from wakeful.core.effects import Effects, Message, NewIncident
+from wakeful.core.effects import CallRequest, Effects, Message, NewIncident
 from wakeful.core.letters import Recall
 from wakeful.core.operations import CloseTask, Leave, MapOutputs, Operation, Run, Salvage
 from wakeful.core.shelf import Shelf, numbers_of
@@ -40,6 +40,9 @@ class World(Protocol):
 
     def part(self, name: str) -> bytes:
         """A large value, or a page of the shelf."""
+
+    def request(self, visit: int) -> CallRequest | None:
+        """What an open call sends. None if that cannot be read."""
 
     def version_to_call(self, process: str, binding: str, wanted: str | None) -> int: ...
 

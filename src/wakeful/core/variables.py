@@ -102,10 +102,14 @@ def write_outside_node(step: Step, token: Token, values: Encoded) -> None:
     write(step, scopes(step, token)[1:], values)
 
 
+def digest_of(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
 def to_slot(step: Step, data: bytes) -> bytes | PartRef:
     if len(data) <= INLINE_BYTES:
         return data
-    digest = blake2b(data, digest_size=16).hexdigest()
+    digest = digest_of(data)
     if digest not in step.state.parts:
         step.state.parts.append(digest)
         step.effects.new_parts[digest] = data

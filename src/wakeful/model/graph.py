@@ -90,6 +90,10 @@ class Graph:
             parent = self.nodes[parent].parent
         return groups
 
+    def scope_of(self, element: str) -> str | None:
+        """The Scope that the node is in, whatever Groups lie between."""
+        return self.nodes[[element, *self.groups_around(element, None)][-1]].parent
+
     def outwards(self, element: str | None) -> Iterator[Node | Model]:
         """The node, the nodes that enclose it, and last the model."""
         while element:

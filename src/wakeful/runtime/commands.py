@@ -112,14 +112,6 @@ class StartIfMet(Command):
         return self.instance_id
 
 
-class SetVariables(Command):
-    def __init__(self, instance_id: str, values: Encoded) -> None:
-        self.instance_id, self.values = instance_id, values
-
-    def apply(self, draft: Draft) -> None:
-        inputs.set_variables(draft.step(), self.values)
-
-
 class TaskCommand(Command):
     def __init__(self, instance_id: str, number: int) -> None:
         self.instance_id, self.number = instance_id, number
@@ -190,7 +182,10 @@ class Answer(Command):
             raise reply_tokens.unknown_token()
         step = draft.step()
         claim = reply_tokens.verify(step.state.secret, self.token)
-        self.element = step.graph.model.nodes[claim.node_position].id
+        former = step.state.former_version(claim.visit)
+        graph = draft.environment.definitions.graph(draft.head.process, former) if former else step.graph
+        # Under REPEATABLE READ, the visit may have begun in a version that the caller's snapshot does not show.
+        self.element = graph.model.nodes[claim.node_position].id if claim.visit <= step.state.serial else ""
         return claim.visit
 
     def settle(self) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from wakeful.core import inputs, letters
 from wakeful.errors import (
     AmbiguousSignal,
+    CannotRepair,
     ExpressionError,
     InstanceEnded,
     InvalidArgument,
@@ -21,7 +22,7 @@ from wakeful.errors import (
     UnstorableValue,
 )
 from wakeful.failure import Failure
-from wakeful.runtime import commands, post
+from wakeful.runtime import commands, post, repairs
 from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.store.records import StoredInput
@@ -31,6 +32,7 @@ log = logging.getLogger("wakeful")
 
 _REFUSALS = (
     AmbiguousSignal,
+    CannotRepair,
     ExpressionError,
     InstanceEnded,
     NotWaiting,
@@ -67,10 +69,6 @@ class _Cancel(Struct, tag="cancel"):
     pass
 
 
-class _Set(Struct, tag="set"):
-    values: Encoded
-
-
 class _Assign(Struct, tag="assign"):
     task: int
     user: str | None
@@ -100,7 +98,7 @@ class GoOn(Command):
         draft.step()
 
 
-_Stored = _Collect | _GoOn | _Signal | _Reply | _Fault | _Cancel | _Set | _Assign | _Complete | letters.Letter
+_Stored = _Collect | _GoOn | _Signal | _Reply | _Fault | _Cancel | _Assign | _Complete | repairs.Order | letters.Letter
 _decode = msgspec.msgpack.Decoder(_Stored).decode
 _GIVE_WAY = msgspec.msgpack.encode(letters.GiveWay(0, 0)).partition(b"program")[0]
 """How each such letter begins, which saves decoding all the others twice."""
@@ -133,8 +131,8 @@ def encode(command: Command) -> bytes:
             stored = _Reply(command.token, command.payload, command.transition)
         case commands.ReportFault():
             stored = _Fault(command.token, command.fault, command.values)
-        case commands.SetVariables():
-            stored = _Set(command.values)
+        case repairs.Repair():
+            stored = command.exact
         case commands.AssignTask():
             stored = _Assign(command.number, command.user, command.only_if_free)
         case commands.CompleteTask():
@@ -163,8 +161,8 @@ def _command(stored: StoredInput) -> tuple[str, Command]:
             return "fault", commands.ReportFault(token, fault, values)
         case _Cancel():
             return "cancel", commands.Cancel(stored.instance_id)
-        case _Set(values):
-            return "set", commands.SetVariables(stored.instance_id, values)
+        case repairs.Set() | repairs.Skip() | repairs.Move():
+            return type(decoded).__name__.lower(), repairs.Repair(stored.instance_id, decoded)
         case _Assign(task, user, only_if_free):
             return "assign", commands.AssignTask(stored.instance_id, task, user, only_if_free)
         case _Complete(task, transition, values):

@@ -80,6 +80,10 @@ class Incident:
     """It has failed again after `max_automatic_resumes`, so the engine no longer resumes it by itself."""
 
     @property
+    def instance_id(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
     def cause(self) -> str:
         return f"{self.code}: {self.message}" if self.message else self.code
 
@@ -143,7 +147,9 @@ class Instance:
             number, kind, since = wait.number, wait.kind, wait.since
             service = wait.call.service if wait.call else None
             if wait.call and not wait.call.faulted:
-                position = self._definitions.graph(self.process, self.version).positions[token.node]
+                position = wait.call.position
+                if position is None:
+                    position = self._definitions.graph(self.process, self.version).positions[token.node]
                 reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
         elif block and not token.has_children:
             number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
@@ -183,13 +189,13 @@ def view_instance(snapshot: Snapshot, definitions: Definitions) -> Instance:
         parent_id=head.parent_id,
         root_id=head.root_id,
         children=snapshot.children,
-        incidents=[_view_incident(incident) for incident in snapshot.incidents],
+        incidents=[view_incident(incident) for incident in snapshot.incidents],
         _snapshot=snapshot,
         _definitions=definitions,
     )
 
 
-def _view_incident(stored: StoredIncident) -> Incident:
+def view_incident(stored: StoredIncident) -> Incident:
     return Incident(
         id=wait_id(stored.instance_id, stored.number),
         element=stored.element or None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import TypeVar
 
-from wakeful.core.effects import Effects, Message
+from wakeful.core.effects import CallRequest, Effects, Message
 from wakeful.core.step import StepAborted
 from wakeful.errors import Misuse, StoreError, UnknownProcess, UnreadableState
 from wakeful.expressions import BusinessCalendar
@@ -49,6 +49,9 @@ class StoredWorld:
         if value is None:
             raise UnreadableState("a large value is missing from the database")
         return value
+
+    def request(self, visit: int) -> CallRequest | None:
+        return _read(lambda: self._environment.store.repairs.request(self._head.id, visit))
 
     def version_to_call(self, process: str, binding: str, wanted: str | None) -> int:
         key = (process, binding, wanted)

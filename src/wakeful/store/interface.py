@@ -8,6 +8,7 @@ from typing import Protocol
 from wakeful.core.effects import Message
 from wakeful.errors import StoreError
 from wakeful.store.alerts import Alerts
+from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
 from wakeful.store.purge import Purge
@@ -33,6 +34,7 @@ from wakeful.store.records import (
     Wanted,
     WorkKey,
 )
+from wakeful.store.repairs import Repairs
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
 
@@ -70,10 +72,12 @@ class Store(Directory, Protocol):
 
     workers: Workers
     jobs: Jobs
+    failures: Failures
     holds: Holds
     watch: Watch
     alerts: Alerts
     purge: Purge
+    repairs: Repairs
 
     def real_now(self) -> int:
         """By that clock, in microseconds."""
@@ -173,6 +177,3 @@ class Store(Directory, Protocol):
     def count(self, selection: Selection) -> int: ...
 
     def history(self, instance_id: str, after: int, limit: int) -> list[HistoryRow]: ...
-
-    def troubled(self, after: str, limit: int) -> list[str]:
-        """The ids of instances with an incident, in order. A parked one that was called is given by its root."""

@@ -8,6 +8,7 @@ from wakeful.core.effects import Message
 from wakeful.core.state import Status
 from wakeful.store import definitions, messages, reads, tasks
 from wakeful.store.alerts import Alerts
+from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
 from wakeful.store.purge import Purge
@@ -27,6 +28,7 @@ from wakeful.store.records import (
     TaskSelection,
     WorkKey,
 )
+from wakeful.store.repairs import Repairs
 from wakeful.store.sql import LISTED, Database, Row, json_list
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
@@ -71,7 +73,9 @@ class SqlStore(Lookups):
     def __init__(self, database: Database) -> None:
         self._database = database
         self.workers, self.jobs, self.holds = Workers(database, self.real_now), Jobs(database), Holds(database)
+        self.failures = Failures(database)
         self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
+        self.repairs = Repairs(database)
 
     def real_now(self) -> int:
         raise NotImplementedError
@@ -175,11 +179,6 @@ class SqlStore(Lookups):
         sql = """SELECT revision, time, entries FROM wakeful_history
                  WHERE instance_id = ? AND revision > ? ORDER BY revision LIMIT ?"""
         return [reads.history_row(row) for row in self._database.query(sql, (instance_id, after, limit))]
-
-    def troubled(self, after: str, limit: int) -> list[str]:
-        sql = """SELECT instance_id FROM wakeful_incidents WHERE instance_id > ? AND (root_id IS NULL OR NOT parks)
-                 UNION SELECT root_id FROM wakeful_incidents WHERE root_id > ? AND parks ORDER BY 1 LIMIT ?"""
-        return [id for (id,) in self._database.query(sql, (after, after, limit))]
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         return self._database.query(sql, arguments)
