@@ -40,7 +40,8 @@ from wakeful.errors import (
 )
 from wakeful.failure import Failure
 from wakeful.formats.builder import Process, Step
-from wakeful.recovery.report import ResumeReport, ReturnCode
+from wakeful.recovery.causes import Cause
+from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.inbox import Field, Message, Receipt, Task
 from wakeful.runtime.registry import Registry
@@ -53,6 +54,7 @@ __all__ = [
     "AmbiguousSignal",
     "AsyncEngine",
     "Call",
+    "Cause",
     "Clock",
     "Context",
     "Definition",
@@ -70,6 +72,8 @@ __all__ = [
     "InstanceEnded",
     "InvalidArgument",
     "InvalidSetting",
+    "JobLog",
+    "JobStatus",
     "Message",
     "Misuse",
     "ModelError",
@@ -103,6 +107,7 @@ __all__ = [
     "UnknownTransition",
     "UnreadableState",
     "UnstorableValue",
+    "UnusedAnswer",
     "Wait",
     "WaitKind",
     "WaitTimeout",

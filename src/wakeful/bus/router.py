@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import callbacks, envelope, originator
 from wakeful.bus.envelope import Envelope
+from wakeful.bus.own_queues import OWN_QUEUES, OwnQueues
 from wakeful.bus.pipelines import named_pipeline
 from wakeful.bus.post import PATIENCE, Post
 from wakeful.bus.process_commands import ProcessCommands
@@ -30,7 +31,8 @@ CALLBACKS_AT_ONCE = 64
 MARGIN = 5.0
 """A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
 
-BUILT_IN = {*COMMAND_ROUTES, REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR}
+_ANSWERS = (REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR)
+BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *OWN_QUEUES}
 
 
 class Router:
@@ -40,6 +42,7 @@ class Router:
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._post = Post(settings)
         self._commands = ProcessCommands(environment, host, deploy)
+        self.own_queues = OwnQueues(host, self._post, self._routes)
         self._http: Http | None = None
         self._served: tuple[object, dict[str, Service]] = (None, {})
         for name, route in self._routes.items():
@@ -50,7 +53,7 @@ class Router:
 
             self._http = http.Http(settings.callback_url)
         if self._post.url:
-            host.companions.append(self._consuming)
+            host.companions += (self._consuming, self.own_queues.consuming)
 
     def close(self) -> None:
         self._post.close()
@@ -62,8 +65,9 @@ class Router:
         if self._served[0] is not bound:
             answer = partial(originator.answer, self._environment.store, self._answer)
             timeout = PATIENCE + MARGIN
-            own = {name: new_service(name, answer, timeout=timeout) for name in BUILT_IN - COMMAND_ROUTES.keys()}
+            own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS}
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
+            routed |= self.own_queues.services
             self._served = bound, {name: service for name, service in routed.items() if service}
         return self._served[1]
 

@@ -82,6 +82,9 @@ class AsyncEngine:
     task = _awaitable(Engine.task)
     cancel = _awaitable(Engine.cancel)
     resume = _awaitable(Engine.resume)
+    causes = _awaitable(Engine.causes)
+    job = _awaitable(Engine.job)
+    cancel_job = _awaitable(Engine.cancel_job)
     run_until_idle = _awaitable(Engine.run_until_idle)
     stop = _awaitable(Engine.stop)
     instance = _awaitable(Engine.instance)
@@ -117,5 +120,6 @@ class AsyncEngine:
         return instance
 
     instances = _iterable(Engine.instances)
+    jobs = _iterable(Engine.jobs)
     messages = _iterable(Engine.messages)
     tasks = _iterable(Engine.tasks)

@@ -1,18 +1,40 @@
 """The Engine's causes, resumes and jobs."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from datetime import timedelta
+from typing import Any, Unpack
+
+import msgspec
 
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument
-from wakeful.recovery.report import ResumeReport
-from wakeful.recovery.resume import OnProgress, ResumeJob
-from wakeful.recovery.selection import select
-from wakeful.runtime.arguments import Span, seconds
+from wakeful.recovery.causes import MOST_CAUSES, Cause, causes
+from wakeful.recovery.filters import Filters, criteria
+from wakeful.recovery.report import JobLog, JobStatus, ResumeReport
+from wakeful.recovery.resume import logs, selection
+from wakeful.recovery.resume.attendance import OnProgress
+from wakeful.recovery.resume.desk import Desk
+from wakeful.recovery.resume.plan import LARGEST_BLOCK, Item, Plan, plan_of
+from wakeful.runtime.arguments import Span, seconds, whole_number
 from wakeful.store.connections import callers_loop
+from wakeful.store.failures import Criteria
+from wakeful.store.jobs import StoredJob
+
+SLOWEST_RATE = 0.001
 
 
 class Resuming(EngineBase):
+    def _wire(self) -> None:
+        self._desk = Desk(self._environment, self._host, self._router.own_queues)
+        super()._wire()
+
+    def causes(self, limit: int = MOST_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:
+        """The open incidents, grouped by service, error type and masked message. The largest group comes first."""
+        most = min(whole_number(limit, "limit", 1), MOST_CAUSES)
+        return causes(self._environment.store, criteria(self._environment, filters), most)
+
     def resume(
         self,
         ids: str | Iterable[str] | None = None,
@@ -21,20 +43,70 @@ class Resuming(EngineBase):
         job: str | None = None,
         timeout: Span = timedelta(minutes=10),
         on_progress: OnProgress | None = None,
+        block_size: int = 100,
+        rate: float | None = None,
+        user: str | None = None,
+        automatic: bool = False,
+        wait: bool = True,
+        **filters: Unpack[Filters],
     ) -> ResumeReport:
         """Continue instances that have incidents, in place and with fresh tries. By default, only say what it would do.
 
-        With no ids it takes all; `job` takes those of an earlier preview. `on_progress` gets (done, selected).
+        With no ids and no filters it takes all. `job` takes those of an earlier one, or joins it if it is running.
+        `rate` is in instances a second, across all workers. `on_progress` gets (done, selected).
+        An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
         """
-        limit = seconds(timeout, "timeout")
-        if not isinstance(simulate, bool):
-            raise InvalidArgument(f"simulate must be True or False, not {simulate!r:.80}")
+        for name, flag in (("simulate", simulate), ("automatic", automatic), ("wait", wait)):
+            if not isinstance(flag, bool):
+                raise InvalidArgument(f"{name} must be True or False, not {flag!r:.80}")
+        if whole_number(block_size, "block_size", 1) > LARGEST_BLOCK:
+            raise InvalidArgument(f"block_size must be at most {LARGEST_BLOCK:,}, not {block_size:,}")
+        if rate is not None and not (isinstance(rate, int | float) and SLOWEST_RATE <= rate < math.inf):
+            raise InvalidArgument(f"rate must be a number of instances a second, from {SLOWEST_RATE}, not {rate!r:.80}")
+        environment = self._environment
+        plan = Plan(environment.user(user), simulate, block_size, seconds(timeout, "timeout"), rate, automatic, {})
         self._host.stepper.refuse_inside_step()
-        resume = ResumeJob(
-            self._environment, self._host, select(self._environment.store, ids, job), simulate, on_progress
-        )
-        if simulate:
-            resume.simulate()
+        wanted = criteria(environment, filters)
+        if job is not None and (ids is not None or wanted != Criteria()):
+            raise InvalidArgument(f"give {'filters' if ids is None else 'ids'} or a job, not both")
+        earlier = None if job is None else logs.find(environment, job)
+        running = earlier if earlier and not simulate and self._is_running(earlier) else None
+        items = [] if running else self._select(plan, ids, earlier, wanted)
+        with self._desk.helping(simulate, callers_loop.get()) if wait else nullcontext() as own:
+            stored = running or self._desk.submit(plan, items)
+            del items
+            if wait:
+                self._desk.attend(stored, own, on_progress)
+        return self.job(stored.id)
+
+    def jobs(self) -> Iterator[JobLog]:
+        """Newest first, read a page at a time."""
+        return logs.all_logs(self._environment)
+
+    def job(self, id: str) -> ResumeReport:
+        """As it stands now."""
+        return logs.report_of(self._environment, logs.find(self._environment, id))
+
+    def cancel_job(self, id: str, *, user: str | None = None) -> JobLog:
+        """Resume no more of its instances. Those that have been resumed go on, and are accounted for."""
+        self._desk.cancel(logs.find(self._environment, id), self._environment.user(user))
+        return logs.log_of(self._environment, logs.find(self._environment, id))
+
+    def _is_running(self, job: StoredJob) -> bool:
+        return not plan_of(job).simulate and logs.log_of(self._environment, job).status is JobStatus.RUNNING
+
+    def _select(self, plan: Plan, ids: object, earlier: StoredJob | None, wanted: Criteria) -> list[Item]:
+        """Notes in the plan what was asked for."""
+        store = self._environment.store
+        asked: dict[str, Any] = msgspec.to_builtins(wanted)
+        if earlier:
+            items, asked["job"] = list(selection.as_in_job(store, earlier.id)), earlier.id
+        elif ids is not None:
+            items = list(selection.listed(store, selection.parse_ids(ids), wanted))
+            asked["ids"] = len(items)
         else:
-            resume.run(limit, callers_loop.get())
-        return resume.report
+            items, has_more = selection.everything(store, wanted)
+            if has_more:
+                plan.warnings.append(f"it takes the oldest {selection.MOST_SELECTED:,} failures, and there are more")
+        plan.parameters.update(asked | {name: each for name in ("rate", "automatic") if (each := getattr(plan, name))})
+        return list(map(selection.without_flagged, items)) if plan.automatic else items

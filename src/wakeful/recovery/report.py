@@ -1,7 +1,9 @@
 """The account of a resume."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
+from datetime import datetime, timedelta
+from enum import IntEnum, StrEnum
+from typing import Any
 
 
 class ReturnCode(IntEnum):
@@ -10,12 +12,60 @@ class ReturnCode(IntEnum):
     OK = 0
     SKIPPED = 1
     FAILED_AGAIN = 2
+    NOT_SENT = 3
     PENDING = 4
+    UNKNOWN = 4
+
+
+class JobStatus(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    TIMED_OUT = "timed-out"
+    """It collects no more. Blocks that were still open go on, unless it is cancelled."""
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class JobLog:
+    """A run in figures. The five counts of outcomes add up to `selected`."""
+
+    id: str
+    status: JobStatus
+    user: str
+    simulated: bool
+    parameters: dict[str, Any]
+    block_size: int
+    timeout: timedelta
+    started_at: datetime
+    ended_at: datetime | None
+    duration: timedelta | None
+    messages_sent: int
+    messages_received: int
+    selected: int
+    would_resume: int
+    recovered: int
+    failed_again: int
+    pending: int
+    skipped: int
+    return_code: ReturnCode
+    backlog: int | None
+    """The instances, selected or not, that had an incident when it ended."""
+    cancelled_by: str | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class UnusedAnswer:
+    """It came after the job had ended, or is about an instance that its block does not have."""
+
+    instance_id: str
+    code: ReturnCode
+    reason: str
 
 
 @dataclass(slots=True)
 class ResumeReport:
-    """Each selected id is in exactly one of the other lists."""
+    """Each selected id is in exactly one of the five lists that follow."""
 
     job_id: str
     simulated: bool
@@ -26,15 +76,19 @@ class ResumeReport:
     """The step that had failed has now succeeded."""
     failed_again: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
-    """Resumed, but the step is in backoff, will answer later, or waits for a worker that has its code."""
+    """Not sent or not answered; or resumed, but the step is held, in backoff, unserved or will answer later."""
     skipped: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     """Why each id is where it is. A recovered one has an entry only if a later step is known to have failed."""
+    codes: dict[str, ReturnCode] = field(default_factory=dict, repr=False)
+    unused: list[UnusedAnswer] = field(default_factory=list)
+    log: JobLog | None = None
 
     @property
     def return_code(self) -> ReturnCode:
+        is_unsent = all(self.codes.get(id) is ReturnCode.NOT_SENT for id in self.pending)
         worst_first = (
-            (self.pending, ReturnCode.PENDING),
+            (self.pending, ReturnCode.NOT_SENT if is_unsent else ReturnCode.PENDING),
             (self.failed_again, ReturnCode.FAILED_AGAIN),
             (self.skipped, ReturnCode.SKIPPED),
         )
@@ -46,4 +100,5 @@ class ResumeReport:
 
     def add(self, to: list[str], id: str, reason: str) -> None:
         to.append(id)
-        self.reasons[id] = reason
+        if reason:
+            self.reasons[id] = reason

@@ -39,6 +39,8 @@ class Resume(Command):
 
     known: tuple[int, Sequence[StoredIncident]] = (0, ())
     """The instance's incidents at some revision, which saves reading them if it is still at that one."""
+    defers = False
+    """Leaves the tokens' next operations to a worker, which is guarded against code that kills it."""
 
     def __init__(
         self, instance_id: str, failures: Collection[tuple[int, int]], by: dict[str, str], is_automatic: bool
@@ -63,6 +65,8 @@ class Resume(Command):
         step, elements = draft.step(), {each.element for each in still_open}
         causes, was_active = {each.cause_id for each in still_open}, draft.head.status is Status.ACTIVE
         resumed = Resumed(tickets, step.state.serial, elements, causes, was_active)
+        if self.defers:
+            draft.budget = 0
         inputs.count_resume(step, elements, self._is_automatic)
         tickets += (inputs.resume(step, each.number, each.element, self._by) for each in still_open)
         return msgspec.json.encode(resumed).decode()

@@ -18,6 +18,8 @@ class Draft:
     stuck_input: Exception | None = None
     """Why a stored input could not be applied, though it was not refused."""
     halt: Failure | None = None
+    budget = interpreter.OPERATIONS_PER_TURN
+    """With none, what could go on is left as stored work."""
     _needs_latest = False
 
     def __init__(
@@ -67,7 +69,7 @@ class Draft:
 
     def advance(self) -> None:
         if self._step:
-            interpreter.advance(self._step, halt=self.halt)
+            interpreter.advance(self._step, self.budget, self.halt)
 
     def change(self) -> Change | None:
         """None if nothing has happened."""

@@ -10,29 +10,34 @@ CREATE TABLE wakeful_jobs (
     next_slot bigint NOT NULL DEFAULT 0,
     plan bytea NOT NULL
 );
+CREATE INDEX wakeful_jobs_running ON wakeful_jobs (deadline) WHERE ended_at IS NULL;
+CREATE INDEX wakeful_jobs_by_age ON wakeful_jobs (kept_until);
 
--- `items` is the frozen selection, and `results` what has been answered. The counts sum up the results.
+-- `items` is the frozen selection, and `results` what has been answered. The five counts sum up the results.
+-- `revision` counts the answers, and `refusal` says why a block was not sent.
 CREATE TABLE wakeful_job_blocks (
     job_id text COLLATE "C" NOT NULL,
     number integer NOT NULL,
-    size integer NOT NULL,
-    begun boolean NOT NULL DEFAULT FALSE,
+    unanswered integer NOT NULL,
+    begun integer NOT NULL DEFAULT 0,
     revision integer NOT NULL DEFAULT 0,
-    answers integer NOT NULL DEFAULT 0,
     ok integer NOT NULL DEFAULT 0,
     skipped integer NOT NULL DEFAULT 0,
     failed_again integer NOT NULL DEFAULT 0,
     not_sent integer NOT NULL DEFAULT 0,
     unknown integer NOT NULL DEFAULT 0,
+    refusal text,
     results bytea,
     items bytea NOT NULL,
     PRIMARY KEY (job_id, number)
 );
+CREATE INDEX wakeful_job_blocks_open ON wakeful_job_blocks (job_id, number) WHERE unanswered > 0;
 
--- Results that matched no item, by the message that brought them.
+-- Results that matched no item, by the message that brought them. `is_whole` says that it brought no others.
 CREATE TABLE wakeful_job_strays (
     job_id text COLLATE "C" NOT NULL,
     message_id text COLLATE "C" NOT NULL,
+    is_whole boolean NOT NULL,
     results bytea NOT NULL,
     PRIMARY KEY (job_id, message_id)
 );

@@ -1,0 +1,55 @@
+"""Open incidents, grouped by their cause."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.causes import masked
+from wakeful.runtime.views import Incident, view_incident
+from wakeful.store.failures import Criteria
+from wakeful.store.interface import Store
+
+MOST_CAUSES = 10_000
+_SAMPLED_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    id: str
+    service: str | None
+    code: str
+    pattern: str
+    """The message, with # for each id and number."""
+    count: int
+    """Of incidents."""
+    instances: int
+    """Counting a called instance as its root."""
+    needing_person: int
+    first: datetime
+    last: datetime
+    sample: Incident
+
+    @property
+    def text(self) -> str:
+        return f"{self.code}: {self.pattern}" if self.pattern else self.code
+
+
+def causes(store: Store, criteria: Criteria, limit: int) -> list[Cause]:
+    """The largest first. One whose sample closes while this reads is counted once more."""
+    found: list[Cause] = []
+    for _ in range(3):
+        counts, found = store.failures.by_cause(criteria, limit), []
+        for start in range(0, len(counts), _SAMPLED_AT_ONCE):
+            some = counts[start : start + _SAMPLED_AT_ONCE]
+            incidents = store.incidents({each.sample_instance for each in some})
+            samples = {(incident.instance_id, incident.cause_id): incident for incident in incidents}
+            found += (
+                Cause(
+                    each.id, sample.service, sample.failure.code, masked(sample.failure.message), each.incidents,
+                    each.instances, each.needing_person, each.first, each.last, view_incident(sample),
+                )
+                for each in some
+                if (sample := samples.get((each.sample_instance, each.id)))
+            )  # fmt: skip
+        if len(found) == len(counts):
+            break
+    return found

@@ -1,0 +1,1 @@
+"""The resume job: a frozen selection, cut into blocks that any worker takes from the bus."""

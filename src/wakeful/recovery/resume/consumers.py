@@ -1,0 +1,145 @@
+"""What every worker does for jobs: it takes blocks and answers from the bus, and closes and forgets jobs."""
+
+import logging
+from collections import Counter
+from datetime import timedelta
+from functools import partial
+
+import msgspec
+
+from wakeful.bus.own_queues import RESUME_ERROR, RESUME_RESPONSE, RESUME_TRIGGER, Delivery, OwnQueues, own_message
+from wakeful.errors import BadMessage, Retry
+from wakeful.failure import Failure, storable
+from wakeful.recovery.report import ReturnCode
+from wakeful.recovery.resume.block import BlockRun
+from wakeful.recovery.resume.plan import (
+    Response,
+    Result,
+    Trigger,
+    pack,
+    plan_of,
+    read_body,
+    results_of,
+    unpack_items,
+)
+from wakeful.runtime.chores import Chore, IsStopping
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host
+from wakeful.store.jobs import StoredJob, block_owner
+
+log = logging.getLogger("wakeful")
+
+RESPONSE_TRIES, RESPONSE_PAUSE = 10, timedelta(seconds=1)
+ERROR_PAUSE = timedelta(seconds=10)
+TIDY_EVERY = timedelta(minutes=10)
+CLOSED_AT_ONCE = 100
+
+
+class Consumers:
+    def __init__(self, environment: Environment, host: Host, queues: OwnQueues) -> None:
+        self._environment, self._host, self._jobs = environment, host, environment.store.jobs
+        self._pace = 0.0
+        self.in_hand: dict[BlockRun, set[str]] = {}
+        """The instances that this program's blocks wait for."""
+        queues.open(RESUME_TRIGGER, self._take_block, self._refuse_block)
+        queues.open(RESUME_RESPONSE, self._collect, self._retry_response)
+        queues.open(RESUME_ERROR, self._collect, self._retry_error)
+        host.chores.add(Chore("jobs", TIDY_EVERY, self._tidy))
+
+    def end_if_answered(self, job_id: str) -> None:
+        if not self._jobs.open_blocks(job_id, 1):
+            self.end(job_id)
+
+    def end(self, job_id: str) -> None:
+        if job := self._jobs.one(job_id):
+            self._jobs.end(
+                job_id, min(self._environment.now(), job.deadline), self._environment.store.failures.backlog()
+            )
+
+    def _take_block(self, message: Delivery) -> None:
+        job, number = self._job(message), read_body(message.body, Trigger).block
+        block = self._jobs.begin(job.id, number)
+        if block is None:
+            return
+        answered = {result.id for result in results_of(block)}
+        items = [item for item in unpack_items(block.items) if item.id not in answered]
+        plan = plan_of(job)
+        run = BlockRun(self._environment, self._host, job.id, plan, items, is_repeat=block.begun > 1)
+        answer = partial(self._answer, job.id, number)
+        if plan.simulate:
+            answer(run.simulate())
+            return
+        self.in_hand[run], began = run.members, self._environment.monotonic()
+        try:
+            run.run(answer, message.is_stopping, self._pace)
+        finally:
+            del self.in_hand[run]
+        self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2
+
+    def _refuse_block(self, message: Delivery, error: Exception, attempt: int) -> None:
+        """If it has been begun, what became of its items stays unknown."""
+        job_id, number = message.correlation_id, read_body(message.body, Trigger).block
+        log.error("block %d of the job %s has failed: %s", number, job_id, Failure.of(error))
+        self._jobs.refuse(job_id, range(number, number + 1), f"its block could not be sent: {Failure.of(error)}")
+        self.end_if_answered(job_id)
+
+    def _answer(self, job_id: str, number: int, results: list[Result]) -> None:
+        self._send(RESUME_RESPONSE, job_id, number, msgspec.to_builtins(Response(number, results)))
+
+    def _send(self, queue: str, job_id: str, block: int, body: object) -> None:
+        environment = self._environment
+        number = 2 + environment.random.getrandbits(52)
+        self._jobs.send(own_message(queue, block_owner(job_id, block), number, job_id, body, environment.now()))
+        if worker := self._host.present_worker:
+            worker.look_now()
+
+    def _retry_response(self, message: Delivery, error: Exception, attempt: int) -> None:
+        if attempt < RESPONSE_TRIES:
+            raise Retry(after=RESPONSE_PAUSE) from error
+        log.warning("an answer for the job %s goes to the error queue: %s", message.correlation_id, error)
+        self._send(RESUME_ERROR, message.correlation_id, read_body(message.body, Response).block, message.body)
+
+    def _retry_error(self, message: Delivery, error: Exception, attempt: int) -> None:
+        """There is no further place for it. It goes when its job's log does."""
+        if isinstance(error, BadMessage):
+            raise error
+        if attempt == 1:
+            log.error("an answer for the job %s cannot be delivered, and is kept: %s", message.correlation_id, error)
+        raise Retry(after=ERROR_PAUSE) from error
+
+    def _collect(self, message: Delivery) -> None:
+        job, response = self._job(message), read_body(message.body, Response)
+        results = [Result(storable(each.id), each.code, storable(each.reason)) for each in response.results]
+        is_over = job.ended_at is not None or self._environment.now() > job.deadline
+        unused, used = self._match(job.id, response.block, results, is_over)
+        if unused:
+            self._jobs.add_strays(job.id, storable(message.message_id)[:200], pack(unused), is_whole=not used)
+        if job.ended_at is None and (is_over or not self._jobs.open_blocks(job.id, 1)):
+            self.end(job.id)
+
+    def _match(self, job_id: str, number: int, results: list[Result], is_over: bool) -> tuple[list[Result], bool]:
+        """Gives those that match no item, and whether any was stored. A repeat is neither."""
+        while True:
+            block = next((each for each in self._jobs.blocks(job_id, number, 1) if each.number == number), None)
+            if block is None or block.refusal:
+                return results, False
+            earlier = results_of(block)
+            answered, ids = {each.id for each in earlier}, {item.id for item in unpack_items(block.items)}
+            new = {each.id: each for each in results if each.id not in answered}.values()
+            fitting = [] if is_over else [each for each in new if each.id in ids]
+            counts = Counter(each.code for each in fitting)
+            added = [counts[code] for code in ReturnCode]
+            if not fitting or self._jobs.answer(job_id, block, pack(earlier + fitting), added):
+                return [each for each in new if is_over or each.id not in ids], bool(fitting)
+
+    def _job(self, message: Delivery) -> StoredJob:
+        job = self._jobs.one(storable(message.correlation_id))
+        if job is None:
+            raise BadMessage(f"there is no job {message.correlation_id!r:.80}")
+        return job
+
+    def _tidy(self, is_stopping: IsStopping) -> None:
+        for job in self._jobs.overdue(self._environment.now(), CLOSED_AT_ONCE):
+            self.end(job.id)
+        while not is_stopping() and self._jobs.forget_some(self._environment.now()):
+            pass

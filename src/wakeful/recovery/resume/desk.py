@@ -1,0 +1,105 @@
+"""Where a job is handed in, waited for and cancelled."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+
+from msgspec import structs
+
+from wakeful.bus.own_queues import RESUME_TRIGGER, OwnQueues, own_message
+from wakeful.core.effects import service_queue
+from wakeful.errors import InvalidArgument
+from wakeful.recovery.resume.attendance import Attendance, OnProgress
+from wakeful.recovery.resume.block import CANCELLED
+from wakeful.recovery.resume.consumers import Consumers
+from wakeful.recovery.resume.plan import MOST_BLOCKS, Item, Plan, pack, plan_of
+from wakeful.recovery.resume.verdicts import Outlook
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host, Loop
+from wakeful.runtime.presence import Presence
+from wakeful.runtime.worker import Worker
+from wakeful.store.bus import BusMessage
+from wakeful.store.jobs import StoredJob, block_owner
+from wakeful.store.sql import MICROSECOND
+
+log = logging.getLogger("wakeful")
+
+MOST_NAMED = 10
+
+
+class Desk:
+    def __init__(self, environment: Environment, host: Host, queues: OwnQueues) -> None:
+        self._environment, self._host, self._queues, self._jobs = environment, host, queues, environment.store.jobs
+        self._consumers = Consumers(environment, host, queues)
+
+    @contextmanager
+    def helping(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Presence | None] | None]:
+        """A worker for one job, unless this program has one running. It is announced before the job exists."""
+        if self._host.is_running:
+            yield None
+            return
+        with ExitStack() as stack:
+            worker = stack.enter_context(self._host.worker(loop))
+            presence = None if simulate else stack.enter_context(closing(Presence(self._environment, worker)))
+            if presence:
+                presence.keep()
+            stack.enter_context(self._queues.consuming())
+            yield worker, presence
+
+    def submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
+        size, now = plan.block_size, self._environment.now()
+        starts = range(0, len(items), size)
+        if len(starts) > MOST_BLOCKS:
+            raise InvalidArgument(f"a job has at most {MOST_BLOCKS:,} blocks, so block_size must be larger than {size}")
+        plan = structs.replace(plan, selected=len(items), warnings=[*plan.warnings, *self._warnings(plan, items)])
+        ((id, _),) = self._environment.new_identities(1)
+        job = StoredJob(id, now, now + timedelta(seconds=plan.timeout), None, None, None, pack(plan))
+
+        def blocks() -> Iterator[tuple[int, bytes, BusMessage]]:
+            for number, start in enumerate(starts):
+                # All are due, and the first has been for longest.
+                some, due = items[start : start + size], now - (len(starts) - number) * MICROSECOND
+                trigger = own_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
+                yield len(some), pack(some), trigger
+
+        self._jobs.add(job, max(job.deadline, now + self._environment.settings.job_retention), blocks())
+        for warning in plan.warnings:
+            log.warning("job %s: %s", id, warning)
+        if not items:
+            self._consumers.end(id)
+        elif worker := self._host.present_worker:
+            worker.look_now()
+        return job
+
+    def attend(
+        self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None
+    ) -> None:
+        try:
+            Attendance(self._environment, self._host, self._consumers, job, on_progress).wait(own)
+        except KeyboardInterrupt as interrupt:
+            if not plan_of(job).simulate:
+                interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
+            raise
+
+    def cancel(self, job: StoredJob, user: str) -> None:
+        """One that has answered for all its items stays as it is."""
+        if self._jobs.open_blocks(job.id, 1):
+            self._jobs.cancel(job.id, user)
+            self._jobs.refuse(job.id, range(MOST_BLOCKS), CANCELLED)
+            self._consumers.end_if_answered(job.id)
+
+    def _warnings(self, plan: Plan, items: Sequence[Item]) -> Iterator[str]:
+        services = sorted({spot.service for item in items for spot in item.spots if spot.service})
+        outlook = Outlook(self._environment, self._host)
+        if unserved := [name for name in services if not outlook.is_served(service_queue(name))]:
+            yield f"no live worker has the code for {_named(unserved)}"
+        if held := [name for name in services if service_queue(name) in outlook.held]:
+            yield f"the calls of {_named(held)} are held"
+        if plan.rate and len(items) > plan.rate * plan.timeout:
+            yield f"at this rate it takes {len(items) / plan.rate:,.0f} s, and the job collects for less"
+
+
+def _named(services: list[str]) -> str:
+    more = f" and {len(services) - MOST_NAMED:,} more" if len(services) > MOST_NAMED else ""
+    return ", ".join(map(repr, services[:MOST_NAMED])) + more

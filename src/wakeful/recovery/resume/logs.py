@@ -1,0 +1,92 @@
+"""A job's log and report, read from what its blocks have stored."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from wakeful.errors import UnknownJob
+from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
+from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
+from wakeful.runtime.environment import Environment
+from wakeful.store.jobs import Jobs, StoredJob
+from wakeful.values import check_name
+
+PAGE = 50
+MOST_UNUSED = 1_000_000
+
+
+def find(environment: Environment, id: object) -> StoredJob:
+    job = environment.store.jobs.one(check_name(id, "job").strip().lower())
+    if job is None:
+        raise UnknownJob(f"there is no job {id!r}")
+    return job
+
+
+def all_logs(environment: Environment) -> Iterator[JobLog]:
+    before = "~"
+    while page := environment.store.jobs.before(before, PAGE):
+        yield from (log_of(environment, job) for job in page)
+        before = page[-1].id
+
+
+def log_of(environment: Environment, job: StoredJob) -> JobLog:
+    plan, tally = plan_of(job), environment.store.jobs.tally(job.id)
+    ok, skipped, failed_again, not_sent, unknown = tally.by_code
+    ended_at = job.ended_at or (job.deadline if environment.now() > job.deadline else None)
+    status = (
+        JobStatus.CANCELLED if job.cancelled_by else JobStatus.TIMED_OUT if tally.unanswered else JobStatus.FINISHED
+    )
+    counts = (ok, skipped, failed_again, not_sent, unknown + tally.unanswered)
+    return JobLog(
+        id=job.id,
+        status=status if ended_at else JobStatus.RUNNING,
+        user=plan.user,
+        simulated=plan.simulate,
+        parameters=plan.parameters,
+        block_size=plan.block_size,
+        timeout=timedelta(seconds=plan.timeout),
+        started_at=job.started_at,
+        ended_at=ended_at,
+        duration=ended_at - job.started_at if ended_at else None,
+        messages_sent=tally.sent,
+        messages_received=tally.received,
+        selected=plan.selected,
+        would_resume=ok if plan.simulate else 0,
+        recovered=0 if plan.simulate else ok,
+        failed_again=failed_again,
+        pending=sum(counts[ReturnCode.NOT_SENT :]),
+        skipped=skipped,
+        return_code=max((code for code in ReturnCode if counts[code]), default=ReturnCode.OK),
+        backlog=job.backlog,
+        cancelled_by=job.cancelled_by,
+        warnings=plan.warnings,
+    )
+
+
+def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
+    jobs, log = environment.store.jobs, log_of(environment, job)
+    report = ResumeReport(job.id, log.simulated, [], log=log)
+    good = report.would_resume if log.simulated else report.recovered
+    lists = (good, report.skipped, report.failed_again, report.pending, report.pending)
+    silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")
+    texts: dict[str, str] = {}
+    for block in all_blocks(jobs, job.id):
+        results = {result.id: result for result in results_of(block)}
+        missing = (
+            Result("", ReturnCode.NOT_SENT, block.refusal) if block.refusal else Result("", ReturnCode.UNKNOWN, silence)
+        )
+        for item in unpack_items(block.items):
+            result = results.get(item.id, missing)
+            report.selected.append(item.id)
+            report.codes[item.id] = result.code
+            report.add(lists[result.code], item.id, texts.setdefault(result.reason, result.reason))
+    report.unused = _unused(jobs, job.id)
+    return report
+
+
+def _unused(jobs: Jobs, id: str) -> list[UnusedAnswer]:
+    found: list[UnusedAnswer] = []
+    after = ""
+    while len(found) < MOST_UNUSED and (page := jobs.strays(id, after, PAGE)):
+        found += (UnusedAnswer(each.id, each.code, each.reason) for _, data in page for each in unpack_results(data))
+        after = page[-1][0]
+    return found

@@ -1,0 +1,81 @@
+"""What a job stores, and what its messages say. Field names and their order are the stored format."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from wakeful.errors import BadMessage
+from wakeful.recovery.report import ReturnCode
+from wakeful.store.failures import Spot
+from wakeful.store.jobs import Jobs, StoredBlock, StoredJob
+
+MOST_BLOCKS = 100_000
+LARGEST_BLOCK = 1_000
+_READ_AT_ONCE = 50
+
+_T = TypeVar("_T")
+_BlockNumber = Annotated[int, Meta(ge=0, lt=MOST_BLOCKS)]
+
+
+class Plan(Struct, frozen=True):
+    user: str
+    simulate: bool
+    block_size: int
+    timeout: float
+    rate: float | None
+    automatic: bool
+    parameters: dict[str, Any]
+    selected: int = 0
+    warnings: list[str] = []
+
+
+class Item(Struct, array_like=True, gc=False):
+    """A selected instance, with its own failures and those of the instances that it called."""
+
+    id: str
+    spots: list[Spot]
+    why_none: str = ""
+
+
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
+    id: str
+    code: ReturnCode
+    reason: str = ""
+
+
+class Trigger(Struct):
+    block: _BlockNumber
+
+
+class Response(Struct):
+    block: _BlockNumber
+    results: Annotated[list[Result], Meta(max_length=LARGEST_BLOCK)]
+
+
+pack = msgspec.msgpack.encode
+unpack_items = msgspec.msgpack.Decoder(list[Item]).decode
+unpack_results = msgspec.msgpack.Decoder(list[Result]).decode
+
+
+def plan_of(job: StoredJob) -> Plan:
+    return msgspec.msgpack.decode(job.plan, type=Plan)
+
+
+def results_of(block: StoredBlock) -> list[Result]:
+    return unpack_results(block.results) if block.results else []
+
+
+def all_blocks(jobs: Jobs, id: str) -> Iterator[StoredBlock]:
+    first = 0
+    while page := jobs.blocks(id, first, _READ_AT_ONCE):
+        yield from page
+        first = page[-1].number + 1
+
+
+def read_body(body: object, kind: type[_T]) -> _T:
+    try:
+        return msgspec.convert(body, kind)
+    except msgspec.ValidationError as error:
+        raise BadMessage(f"the body is no {kind.__name__.lower()} of a resume job: {error}") from None

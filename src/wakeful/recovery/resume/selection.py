@@ -1,0 +1,84 @@
+"""Which instances a resume is about, and which of their failures."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from wakeful.errors import InvalidArgument
+from wakeful.recovery.resume.plan import Item, all_blocks, unpack_items
+from wakeful.store.failures import Criteria, Spot
+from wakeful.store.interface import Store
+from wakeful.values import check_name
+
+PAGE = 2_000
+MOST_SELECTED = 1_000_000
+
+
+def parse_ids(ids: object) -> list[str]:
+    """As people paste them: in any letter case, with repeats, and with the punctuation of a list or a CSV file."""
+    selected: dict[str, None] = {}
+    for text in ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]:
+        if not isinstance(text, str):
+            raise InvalidArgument(f"an id is text, not {type(text).__name__}")
+        for word in re.finditer(r"""[^\s,;"'\[\]\ufeff\u200b\u2018\u2019\u201c\u201d]+""", text):
+            selected[check_name(word[0].lower(), "an id")] = None
+            if len(selected) > MOST_SELECTED:
+                raise InvalidArgument(f"one resume takes at most {MOST_SELECTED:,} ids")
+    return list(selected)
+
+
+def everything(store: Store, criteria: Criteria) -> tuple[list[Item], bool]:
+    """And whether there is more than one job takes."""
+    found: dict[str, list[Spot]] = defaultdict(list)
+    after, count = ("", 0), 0
+    while page := store.failures.page(criteria, after, PAGE):
+        if count >= MOST_SELECTED:
+            break
+        for owner, spot in page:
+            found[owner].append(spot)
+        after, count = (spot.instance_id, spot.number), count + len(page)
+    return [Item(id, found[id]) for id in sorted(found)], bool(page)
+
+
+def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Item]:
+    why_none = "" if criteria == Criteria() else "none of its incidents matches the filters"
+    for start in range(0, len(ids), PAGE):
+        page = ids[start : start + PAGE]
+        pairs = store.parked_below(page)
+        spots = _by_instance(store.failures.among(criteria, {*page, *(member for _, member in pairs)}))
+        items = {id: Item(id, list(spots.get(id, ()))) for id in page}
+        for id, member in pairs:
+            items[id].spots += (spot for spot in spots.get(member, ()) if spot.parks)
+        for item in items.values():
+            item.why_none = "" if item.spots else why_none
+            yield item
+
+
+def as_in_job(store: Store, job_id: str) -> Iterator[Item]:
+    """The elements that had failed then, with the incidents that they have now."""
+    for block in all_blocks(store.jobs, job_id):
+        items = unpack_items(block.items)
+        members = {spot.instance_id for item in items for spot in item.spots}
+        spots = _by_instance(store.failures.among(Criteria(), members))
+        for item in items:
+            shown = {(spot.instance_id, spot.element, spot.parks) for spot in item.spots}
+            now = [
+                spot
+                for member in dict.fromkeys(spot.instance_id for spot in item.spots)
+                for spot in spots.get(member, ())
+                if (member, spot.element, spot.parks) in shown
+            ]
+            yield Item(item.id, now, "" if now else item.why_none or "it has no incident that the earlier job showed")
+
+
+def without_flagged(item: Item) -> Item:
+    spots = [spot for spot in item.spots if not spot.needs_person]
+    is_left = bool(item.spots and not spots)
+    return Item(item.id, spots, "it has been resumed too often, and is left for a person" if is_left else item.why_none)
+
+
+def _by_instance(spots: Iterable[Spot]) -> dict[str, list[Spot]]:
+    found: dict[str, list[Spot]] = defaultdict(list)
+    for spot in spots:
+        found[spot.instance_id].append(spot)
+    return found
