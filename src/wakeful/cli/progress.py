@@ -7,8 +7,8 @@ BAR_WIDTH = 40
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of (done, total)."""
+def progress_bar(label: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Yields a function of (done, total), where the total may be unknown."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 

@@ -1,7 +1,81 @@
 """The Engine's purge."""
 
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+
 from wakeful.engine.base import EngineBase
+from wakeful.errors import InvalidArgument
+from wakeful.expressions import Duration
+from wakeful.recovery.purge import Periods, PurgeReport, PurgeRun
+from wakeful.runtime.chores import Chore, IsStopping
+from wakeful.settings.retention import RetentionSettings, read_period
+from wakeful.values import check_name
+
+log = logging.getLogger("wakeful")
+
+SHORTEST_TURN = timedelta(minutes=1)
 
 
 class Purging(EngineBase):
-    pass
+    def purge(
+        self,
+        process: str | None = None,
+        *,
+        older_than: timedelta | str | None = None,
+        simulate: bool = True,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> PurgeReport:
+        """Delete the finished instances whose retention period has passed. By default, only say what it would do.
+
+        With `process` it takes only the root instances of that one. `older_than` stands in for the default period, and
+        for that of `process`. `on_progress` gets the number of instances so far.
+        """
+        if not isinstance(simulate, bool):
+            raise InvalidArgument(f"simulate must be True or False, not {simulate!r:.80}")
+        if not (on_progress is None or callable(on_progress)):
+            raise InvalidArgument(f"on_progress must be a function, not {on_progress!r:.80}")
+        self._host.stepper.refuse_inside_step()
+        if process is not None:
+            self._environment.definitions.latest(check_name(process, "a process's name"))
+        periods = _periods(self.settings.retention, process, None if older_than is None else _period(older_than))
+        return PurgeRun(self._environment, periods, simulate=simulate, on_progress=on_progress).run(process)
+
+    def _wire(self) -> None:
+        if self.settings.retention.has_a_period:
+            self._host.chores.add(Chore("purge", self.settings.retention.every, self._purge_in_turn))
+        super()._wire()
+
+    def _purge_in_turn(self, is_stopping: IsStopping) -> None:
+        """It ends as the next turn begins, so that workers do not pile up on a long backlog."""
+        environment, retention = self._environment, self.settings.retention
+        deadline = environment.monotonic() + max(retention.every, SHORTEST_TURN).total_seconds()
+        report = PurgeRun(
+            environment,
+            _periods(retention, None, None),
+            simulate=False,
+            is_stopping=lambda: is_stopping() or environment.monotonic() > deadline,
+        ).run()
+        for name in report.unknown_processes:
+            log.warning("a retention period is set for %r, and no process of that name is deployed", name)
+        if report.instances or report.message_keys:
+            log.info("purged %d instance(s) and %d message key(s)", report.instances, report.message_keys)
+
+
+def _period(value: object) -> Duration:
+    try:
+        return read_period(value)
+    except ValueError as error:
+        raise InvalidArgument(str(error)) from None
+
+
+def _periods(retention: RetentionSettings, process: str | None, older_than: Duration | None) -> Periods:
+    default = older_than or retention.default
+    if process is None:
+        if not (older_than or retention.has_a_period):
+            raise InvalidArgument("no retention period is set; set one, or say how old an instance must be")
+        return Periods(default, retention.processes, retention.message_keys or default)
+    own = older_than or retention.processes.get(process, default)
+    if not isinstance(own, Duration):
+        raise InvalidArgument(f"instances of {process!r} are kept for ever; say how old one must be")
+    return Periods(default, retention.processes | {process: own}, None)

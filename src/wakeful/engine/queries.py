@@ -47,7 +47,8 @@ def history(environment: Environment, id: str) -> list[HistoryEvent]:
             HistoryEvent(row.time, kind, element, detail or {}) for row in page for kind, element, detail in row.entries
         )
         after = page[-1].revision
-    if not events:
+    # A purge deletes the head first, so if that is still there, no page had lost a row.
+    if not environment.store.heads([arguments.instance_id(id)]):
         raise arguments.unknown_instance(id)
     return events
 

@@ -22,6 +22,7 @@ from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.outcomes import JobOutcome
 from wakeful.runtime.stored_inputs import ApplyStored
+from wakeful.runtime.strays import without_strays
 from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
@@ -244,7 +245,7 @@ class Stepper:
         heads = {head.id: head for head in store.heads(ids)}
         # A letter may be what creates its instance.
         if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
-            for stored in reversed(store.inputs(behind, INPUTS_AT_ONCE)):
+            for stored in reversed(without_strays(store, store.inputs(behind, INPUTS_AT_ONCE), heads)):
                 groups[stored.instance_id].insert(0, ApplyStored(stored))
         return heads
 

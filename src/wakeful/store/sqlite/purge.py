@@ -1,0 +1,60 @@
+"""Deleting instances and their rows, under the write lock. PostgreSQL has the same two as functions."""
+
+from collections.abc import Collection
+
+from wakeful.store.sql import LISTED, Query, json_list
+
+_REMOVE = f"""
+    DELETE FROM wakeful_instances WHERE id {LISTED} AND root_id NOT IN (
+        SELECT root_id FROM wakeful_instances AS i WHERE id {LISTED} AND (
+            ended_at IS NULL
+            OR EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = i.id)
+            OR EXISTS (SELECT 1 FROM wakeful_incidents WHERE instance_id = i.id)
+            OR EXISTS (SELECT 1 FROM wakeful_tasks WHERE instance_id = i.id)
+            OR EXISTS (SELECT 1 FROM wakeful_instances WHERE parent_id = i.id AND +id NOT {LISTED})))
+    RETURNING process"""
+_GONE = "SELECT value FROM json_each(?) AS given WHERE NOT EXISTS (SELECT 1 FROM wakeful_instances WHERE id = value)"
+
+# Each table with the columns that name a row.
+_KEYS = {
+    "wakeful_receipts": "key",
+    "wakeful_references": "service, reference",
+    "wakeful_subscriptions": "instance_id, number",
+    "wakeful_history": "instance_id, revision",
+}
+_CLEAR = [
+    f"DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {table} WHERE instance_id {LISTED} LIMIT ?)"
+    for table, key in _KEYS.items()
+]
+_CLEAR_PARTS = f"""
+    DELETE FROM wakeful_parts WHERE rowid IN (
+        SELECT place FROM (
+            SELECT place, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) - weight AS ahead FROM (
+                SELECT rowid AS place, 1 + length(value) / ? AS weight FROM wakeful_parts
+                WHERE instance_id {LISTED} LIMIT ?))
+        WHERE ahead < ?)"""
+_NOTE_REMAINS = "INSERT INTO wakeful_remains SELECT given.value FROM json_each(?) AS given WHERE " + " OR ".join(
+    f"EXISTS (SELECT 1 FROM {table} WHERE instance_id = given.value)" for table in (*_KEYS, "wakeful_parts")
+)
+
+
+def remove(query: Query, ids: Collection[str], most: int, row_bytes: int) -> list[str]:
+    processes = [process for (process,) in query(_REMOVE, [json_list(ids)] * 3)]
+    clear(query, ids, most, row_bytes)
+    return processes
+
+
+def clear(query: Query, ids: Collection[str], most: int, row_bytes: int) -> int:
+    gone = json_list(id for (id,) in query(_GONE, [json_list(ids)]))
+    before = _changes(query)
+    for sql in _CLEAR:
+        query(sql, (gone, most))
+    query(_CLEAR_PARTS, (row_bytes, gone, most, most))
+    deleted = _changes(query) - before
+    query(f"DELETE FROM wakeful_remains WHERE instance_id {LISTED}", [gone])
+    query(_NOTE_REMAINS, [gone])
+    return deleted
+
+
+def _changes(query: Query) -> int:
+    return int(query("SELECT total_changes()", ())[0][0])
