@@ -1,7 +1,7 @@
 """The Engine's causes, resumes and jobs."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any, Unpack
@@ -48,12 +48,14 @@ class Resuming(EngineBase):
         user: str | None = None,
         automatic: bool = False,
         wait: bool = True,
+        on_start: Callable[[JobLog], object] | None = None,
         **filters: Unpack[Filters],
     ) -> ResumeReport:
         """Continue instances that have incidents, in place and with fresh tries. By default, only say what it would do.
 
         With no ids and no filters it takes all. `job` takes those of an earlier one, or joins it if it is running.
         `rate` is in instances a second, across all workers. `on_progress` gets (done, selected).
+        `on_start` gets the log, with the id and any warnings, as soon as the job is stored.
         An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
         """
         for name, flag in (("simulate", simulate), ("automatic", automatic), ("wait", wait)):
@@ -75,6 +77,8 @@ class Resuming(EngineBase):
         with self._desk.helping(simulate, callers_loop.get()) if wait else nullcontext() as own:
             stored = running or self._desk.submit(plan, items)
             del items
+            if on_start:
+                on_start(logs.log_of(environment, stored))
             if wait:
                 self._desk.attend(stored, own, on_progress)
         return self.job(stored.id)

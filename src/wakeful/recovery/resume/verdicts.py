@@ -17,6 +17,7 @@ BACKOFF_FOLLOWED = timedelta(seconds=15)
 """Tries that fall due within this time of the resume are waited for, which covers the default retries."""
 LINGER = 1.0
 """For so many seconds the steps after a recovered one are watched too, so that the report can say if one fails."""
+HELD = "its service is held, and the call goes out when it is released"
 UNSERVED = "waits for a worker that has its code"
 
 Verdict = tuple[ReturnCode, str]
@@ -69,7 +70,7 @@ class Outlook:
         if work.due is None:
             return ReturnCode.PENDING, "the call waits for its answer"
         if work.queue in self.held:
-            return ReturnCode.PENDING, "its service is held, and the call goes out when it is released"
+            return ReturnCode.PENDING, HELD
         if not self.is_served(work.queue):
             return ReturnCode.PENDING, UNSERVED
         # Any other clock may stand still.
