@@ -9,6 +9,7 @@ from wakeful.cli.text import Styled, heading, say
 
 if TYPE_CHECKING:
     from wakeful.api import Engine, Instance, ResumeReport, Task, Wait
+    from wakeful.recovery.watchdog.explaining import Explanation
 
 Hints = dict[str, str]
 """Each command, with what it does."""
@@ -21,9 +22,18 @@ def needs_signal(wait: "Wait") -> bool:
     return wait.kind in ("signal", "task") and not wait.tasks
 
 
-def next_steps(instances: "list[Instance]", tasks: "Mapping[str, Task]", engine: "Engine", target: Target) -> Hints:
-    """For an instance and those that it has called."""
+def next_steps(
+    instances: "list[Instance]",
+    tasks: "Mapping[str, Task]",
+    explanations: "list[Explanation]",
+    engine: "Engine",
+    target: Target,
+) -> Hints:
+    """For an instance and those that it has called. With no explanations, any call may lack a worker."""
     hints: Hints = {}
+    states = {each.wait_id: each.state for each in explanations}
+    if any(each.repairable for each in explanations):
+        hints[target.command("doctor", "--repair")] = "Repair what is stranded"
     if instances[0].status == "suspended" or instances[0].incidents:
         command = target.command("resume", instances[0].id, "--no-simulate")
         hints[command] = f"Try again, once the cause is mended{_app_advice(engine)}"
@@ -38,7 +48,9 @@ def next_steps(instances: "list[Instance]", tasks: "Mapping[str, Task]", engine:
             if firsts.setdefault(wait.element, wait) is wait:
                 hints |= {target.command(*words): purpose for words, purpose in _inputs(instance, wait, tasks)}
             code = wait.handler or wait.service
-            if code and wait.element not in failed:
+            if states.get(wait.id) == "held" and wait.service:
+                hints[target.command("release", *_argument(wait.service))] = f"Release {wait.service}, once it is well"
+            elif code and wait.element not in failed and states.get(wait.id, "unserved") in ("unserved", "backoff"):
                 needs_worker = True
                 if code not in served:
                     unbound.append(code)

@@ -10,6 +10,7 @@ from wakeful.errors import UnreadableState
 
 if TYPE_CHECKING:
     from wakeful.api import HistoryEvent, Instance, Subscription, Task, Wait
+    from wakeful.recovery.watchdog.explaining import Explanation
 
 LONGEST_VALUE = 200
 MOST_EVENTS = 100
@@ -71,15 +72,22 @@ def show_variables(instance: "Instance", *, full: bool = False) -> None:
 
 
 def show_waits(
-    instance: "Instance", tasks: "Mapping[str, Task]", statuses: Mapping[str, str], *, tokens: bool, full: bool
+    instance: "Instance",
+    tasks: "Mapping[str, Task]",
+    statuses: Mapping[str, str],
+    explanations: "list[Explanation]",
+    *,
+    tokens: bool,
+    full: bool,
 ) -> None:
     """`tasks` and `statuses` hold what is known of its tasks and of the instances that it has called."""
-    if instance.waits:
+    if instance.waits or explanations:
         heading("Waits")
+    explained = {each.wait_id: each for each in explanations}
     waits = instance.waits if full else instance.waits[:MOST_WAITS]
     for wait in waits:
         say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment(wait.since)}")
-        details = [("wait", wait.id)]
+        details: list[tuple[str, Piece]] = [("wait", wait.id)]
         details += [("task", f"{id}{_about(tasks.get(id))}") for id in wait.tasks]
         if wait.child_id:
             note = ", which is suspended" if statuses.get(wait.child_id) == "suspended" else ""
@@ -88,9 +96,20 @@ def show_waits(
         details += [("timer", f"{timer.name}, due {moment(timer.due)}") for timer in wait.timers]
         if tokens and wait.reply_token:
             details.append(("reply token", wait.reply_token))
-        table(((Styled(name, dim=True), detail) for name, detail in details), indent="    ")
+        _show_details(details, explained.get(wait.id))
+    for stray in [each for each in explanations if each.wait_id is None][:MOST_WAITS]:
+        say("  ", Styled(stray.element, bold=True), " has no wait of its own")
+        _show_details([], stray)
     if further := len(instance.waits) - len(waits):
         say(Styled(f"  ({counted(further, 'more wait')}; `wakeful show --full` has all)", dim=True))
+
+
+def _show_details(details: list[tuple[str, Piece]], explanation: "Explanation | None") -> None:
+    if explanation:
+        is_trouble = explanation.overdue or explanation.state in ("unserved", "stranded", "parked", "held")
+        details.append(("now", Styled(explanation.situation, "red" if is_trouble else None)))
+        details.append(("moved by", explanation.moved_by))
+    table(((Styled(name, dim=True), detail) for name, detail in details), indent="    ")
 
 
 def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:

@@ -12,6 +12,7 @@ from wakeful.cli.text import Styled, say
 
 if TYPE_CHECKING:
     from wakeful.api import Engine, Instance, Task
+    from wakeful.recovery.watchdog.explaining import Explanation
 
 MOST_CALLED = 10
 
@@ -23,9 +24,11 @@ class Standing:
     """The first few that it waits for, at any depth. Those that make it suspended come first."""
     tasks: "dict[str, Task]"
     hints: Hints
+    explanations: "list[Explanation]"
+    """Of the waits of all these, if they were asked for."""
 
 
-def standing_of(id: str, engine: "Engine", target: Target) -> Standing:
+def standing_of(id: str, engine: "Engine", target: Target, *, explain: bool = False) -> Standing:
     instance = engine.instance(id)
     called = list(islice(_awaited_instances(instance, engine), MOST_CALLED))
     tasks = {
@@ -34,7 +37,9 @@ def standing_of(id: str, engine: "Engine", target: Target) -> Standing:
         if any(wait.tasks for wait in each.waits)
         for task in islice(engine.tasks(instance=each.id), MOST_WAITS)
     }
-    return Standing(instance, called, tasks, next_steps([instance, *called], tasks, engine, target))
+    family = [instance, *called]
+    explanations = [each for one in family if explain for each in engine.why(one.id, will_work=False)]
+    return Standing(instance, called, tasks, next_steps(family, tasks, explanations, engine, target), explanations)
 
 
 def _awaited_instances(caller: "Instance", engine: "Engine") -> "Iterator[Instance]":
@@ -55,7 +60,8 @@ def show_standing(standing: Standing, *, tokens: bool = False, tracebacks: bool 
                 coloured(instance.status),
             )
         statuses = {each.id: each.status for each in standing.called}
-        show_waits(instance, standing.tasks, statuses, tokens=tokens, full=full)
+        explanations = [each for each in standing.explanations if each.instance_id == instance.id]
+        show_waits(instance, standing.tasks, statuses, explanations, tokens=tokens, full=full)
         show_incidents(instance, tracebacks=tracebacks)
 
 

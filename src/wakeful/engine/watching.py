@@ -1,7 +1,81 @@
 """The Engine's watchdog."""
 
+import math
+from contextlib import AbstractContextManager, nullcontext
+
 from wakeful.engine.base import EngineBase
+from wakeful.errors import InvalidArgument, InvalidSetting
+from wakeful.recovery.alerts.courier import Courier
+from wakeful.recovery.alerts.destinations import NotSent, destinations
+from wakeful.recovery.watchdog import checks
+from wakeful.recovery.watchdog.explaining import Explanation, explain
+from wakeful.recovery.watchdog.outlook import Outlook
+from wakeful.recovery.watchdog.patrol import Patrol
+from wakeful.recovery.watchdog.problems import Diagnosis
+from wakeful.recovery.watchdog.sweep import Sweep
+from wakeful.runtime.arguments import instance_id, whole_number
+from wakeful.runtime.chores import Chore
+
+MOST_PROBLEMS = 1_000_000
 
 
 class Watching(EngineBase):
-    pass
+    def _wire(self) -> None:
+        settings = self.settings.watchdog
+        self._destinations = destinations(settings.alerts)
+        if settings.enabled:
+            couriers = [Courier(self._environment, each) for each in self._destinations]
+            patrol = Patrol(self._environment, self._host, couriers)
+            for chore in (Chore("watchdog", settings.every, patrol.take_turn), *(each.chore for each in couriers)):
+                self._host.chores.add(chore)
+            self._host.companions.append(self._checking_destinations)
+        super()._wire()
+
+    def doctor(
+        self, *, limit: int = 1_000, repair: bool = False, user: str | None = None, will_work: bool = True
+    ) -> Diagnosis:
+        """Run the watchdog's checks on all live instances, and give the problems. Without `repair`, it only reads.
+
+        Work that this program has the code for is unserved only once it has been ready for `watchdog.patience`,
+        unless `will_work` is false.
+        """
+        if whole_number(limit, "limit", 1) > MOST_PROBLEMS:
+            raise InvalidArgument(f"limit must be at most {MOST_PROBLEMS:,}")
+        if not isinstance(repair, bool):
+            raise InvalidArgument(f"repair must be True or False, not {repair!r:.80}")
+        environment, stepper = self._environment, self._host.stepper
+        stepper.refuse_inside_step()
+        repairer = environment.user(user) if repair else None
+        outlook, found = Outlook(environment, will_work), Diagnosis(limit, self.settings.watchdog.ignore)
+        checks.check_destinations(environment.store, self._destinations, found)
+        for destination in self._destinations:
+            try:
+                destination.check()
+            except InvalidSetting as error:
+                found.note(checks.undelivered(destination, str(error)))
+        checks.check_all(environment, outlook, found, limit)
+        Sweep(environment.store, stepper, outlook, found, repairer).run("", math.inf, lambda: False)
+        return found
+
+    def why(self, id: str, *, will_work: bool = True) -> list[Explanation]:
+        """How each of the instance's waits stands, oldest first, and what would move it."""
+        return explain(self._environment.store, Outlook(self._environment, will_work), instance_id(id))
+
+    def send_test_alert(self) -> dict[str, str | None]:
+        """Try each destination once, now. Gives for each why it failed, or None."""
+        if not self._destinations:
+            raise InvalidSetting("the setting watchdog.alerts names no destination, so alerts go only to the log")
+        results: dict[str, str | None] = {}
+        for destination in self._destinations:
+            try:
+                destination.send("[Wakeful] Test alert", "Alerts reach this destination.", is_good_news=True)
+                results[str(destination)] = None
+            except NotSent as error:
+                results[str(destination)] = str(error)
+        return results
+
+    def _checking_destinations(self) -> AbstractContextManager[None]:
+        """A mistake in a URL should show as the worker starts, not on the night when it is needed."""
+        for destination in self._destinations:
+            destination.check()
+        return nullcontext()

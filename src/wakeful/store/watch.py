@@ -1,8 +1,158 @@
-"""What the watchdog looks for."""
+"""What the watchdog looks for among instances, their work and their incidents."""
 
-from wakeful.store.sql import Database
+from collections.abc import Collection
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct, field
+
+from wakeful.core.effects import WorkKind
+from wakeful.failure import Failure
+from wakeful.store import reads
+from wakeful.store.health import Health
+from wakeful.store.records import Head
+from wakeful.store.sql import LISTED, Database, json_list, micros, moment
+
+LARGE_STATE = 20_000
+MOST_QUEUES = 10_000
+LAST_STEPS = 50
+
+_TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
+# "status <> 'completed'" is there for the partial index.
+_LIVE = f"""
+    SELECT id, length(state) > {LARGE_STATE}
+        OR (SELECT 1 FROM wakeful_parts WHERE instance_id = id AND {_TOKEN_PAGES} LIMIT 1) IS NOT NULL
+    FROM wakeful_instances WHERE status <> 'completed' AND status = 'active' AND id > ? ORDER BY id LIMIT ?"""
+_NEXT_QUEUE = """
+    SELECT queue, due_at FROM wakeful_work WHERE fence IS NULL AND due_at IS NOT NULL AND queue > ?
+    ORDER BY queue, due_at LIMIT 1"""
+_FREE = "FROM wakeful_work WHERE queue = ? AND fence IS NULL AND due_at <= ?"
+_ABANDONED = "FROM wakeful_work WHERE queue = ? AND lease_until < ?"
+_CAUSES = """
+    SELECT g.cause, g.needs_person, total, since, i.instance_id, element, service, failure
+    FROM (SELECT cause, needs_person, count(*) AS total, min(opened_at) AS since, min(instance_id) AS sample
+          FROM wakeful_incidents GROUP BY cause, needs_person ORDER BY total DESC, cause LIMIT ?) AS g
+    JOIN wakeful_incidents AS i ON i.instance_id = sample AND i.number = (
+        SELECT min(number) FROM wakeful_incidents
+        WHERE instance_id = sample AND cause = g.cause AND needs_person = g.needs_person)
+    ORDER BY total DESC, g.cause"""
+
+
+class WorkRow(Struct, gc=False):
+    queue: str
+    due: datetime | None
+    lease_until: int | None
+    tries: int
+
+
+class Picture(Struct, gc=False):
+    """An instance with all that could wake it, by number, as of one moment."""
+
+    head: Head
+    work: dict[int, WorkRow] = field(default_factory=dict)
+    incidents: set[int] = field(default_factory=set)
+    subscriptions: set[int] = field(default_factory=set)
+    tasks: set[int] = field(default_factory=set)
+    pages: dict[str, bytes] = field(default_factory=dict)
+    """The shelf's pages of tokens."""
+
+
+class ReadyWork(Struct, frozen=True):
+    instance_id: str
+    kind: WorkKind
+    element: str
+    due: datetime
+
+
+class OpenCause(Struct, frozen=True):
+    id: str
+    needs_person: bool
+    count: int
+    since: datetime
+    instance_id: str
+    """This and the rest are of one of its incidents."""
+    element: str
+    service: str | None
+    failure: Failure
 
 
 class Watch:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.health = Health(database)
+
+    def live(self, after: str, limit: int) -> list[tuple[str, bool]]:
+        """Ids in order, each with whether the instance is too large to be read along with others."""
+        return [(id, bool(is_large)) for id, is_large in self._database.query(_LIVE, (after, limit))]
+
+    def pictures(self, ids: Collection[str]) -> list[Picture]:
+        listed, of_these = [json_list(ids)], f"WHERE instance_id {LISTED}"
+        with self._database.reading() as query:
+            heads = query(f"SELECT * FROM wakeful_instances WHERE id {LISTED} ORDER BY id", listed)
+            found = {row[0]: Picture(reads.head(row)) for row in heads}
+            listed = [json_list(found)]
+            sql = f"SELECT instance_id, number, queue, due_at, lease_until, tries FROM wakeful_work {of_these}"
+            for id, number, queue, due, lease_until, tries in query(sql, listed):
+                found[id].work[number] = WorkRow(queue, None if due is None else moment(due), lease_until, tries)
+            for table in ("incidents", "subscriptions", "tasks"):
+                for id, number in query(f"SELECT instance_id, number FROM wakeful_{table} {of_these}", listed):
+                    getattr(found[id], table).add(number)
+            for id, name, page in query(f"SELECT * FROM wakeful_parts {of_these} AND {_TOKEN_PAGES}", listed):
+                found[id].pages[name] = page
+        return list(found.values())
+
+    def statuses(self, ids: Collection[str]) -> dict[str, str]:
+        """One that a letter is about to create counts as active."""
+        sql = f"""SELECT 0, instance_id, 'active' FROM wakeful_work WHERE instance_id {LISTED} AND number < 0
+                  UNION ALL SELECT 1, id, status FROM wakeful_instances WHERE id {LISTED}"""
+        return {id: status for _, id, status in sorted(self._database.query(sql, [json_list(ids)] * 2))}
+
+    def last_event(self, id: str, element: str) -> str | None:
+        """The kind of the newest event at that element, if it is among the instance's last steps."""
+        sql = "SELECT revision, time, entries FROM wakeful_history WHERE instance_id = ? ORDER BY revision DESC LIMIT ?"
+        steps = map(reads.history_row, self._database.query(sql, (id, LAST_STEPS)))
+        return next((kind for step in steps for kind, at, _ in reversed(step.entries) if at == element), None)
+
+    def ready_queues(self, now: datetime, real_now: int) -> set[str]:
+        """Those with work that is due and free, or whose lease has run out. It reads one row of each."""
+        abandoned = self._database.query("SELECT DISTINCT queue FROM wakeful_work WHERE lease_until < ?", (real_now,))
+        ready, queue = {name for (name,) in abandoned}, ""
+        for _ in range(MOST_QUEUES):
+            rows = self._database.query(_NEXT_QUEUE, (queue,))
+            if not rows:
+                break
+            ((queue, due),) = rows
+            if due <= micros(now):
+                ready.add(queue)
+        return ready
+
+    def ready_work(self, queue: str, due_by: datetime, real_now: int, limit: int) -> tuple[int, list[ReadyWork]]:
+        """How much there is, and that which has been due longest."""
+        count, rows = 0, []
+        with self._database.reading() as query:
+            for source, arguments in (
+                (_FREE, (queue, micros(due_by))),
+                (f"{_ABANDONED} AND due_at <= ?", (queue, real_now, micros(due_by))),
+            ):
+                count += query(f"SELECT count(*) {source}", arguments)[0][0]
+                rows += query(
+                    f"SELECT due_at, instance_id, kind, element {source} ORDER BY due_at LIMIT ?", (*arguments, limit)
+                )
+        oldest = sorted(rows)[:limit]
+        return count, [ReadyWork(id, WorkKind(kind), element, moment(due)) for due, id, kind, element in oldest]
+
+    def causes(self, limit: int) -> list[OpenCause]:
+        """The largest first. The incidents of a cause that need a person make an entry of their own."""
+        return [
+            OpenCause(id, bool(needs_person), count, moment(since), sample, element, service, _failure(failure))
+            for id, needs_person, count, since, sample, element, service, failure in self._database.query(
+                _CAUSES, (limit,)
+            )
+        ]
+
+
+def _failure(data: bytes) -> Failure:
+    try:
+        return msgspec.msgpack.decode(data, type=Failure)
+    except msgspec.DecodeError as error:
+        return Failure("UnreadableState", f"the stored failure cannot be read: {error}")

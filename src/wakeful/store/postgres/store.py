@@ -47,7 +47,7 @@ class PostgresStore(SqlStore):
         return nullcontext(PostgresTransaction(connection, self._database))
 
     def notifying(self, wake: Callable[[], None]) -> AbstractContextManager[object]:
-        return listening(self._listen_at, self._database.address.schema, self._own_writer().name, wake)
+        return listening(self._listen_at, self._database, self._own_writer().name, wake)
 
     def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
         sql = "SELECT * FROM wakeful_survey(?::jsonb, ?, ?, ?::jsonb)"

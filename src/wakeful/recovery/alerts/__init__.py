@@ -1,0 +1,1 @@
+"""Tells the administrator what the watchdog has stored."""

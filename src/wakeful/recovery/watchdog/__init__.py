@@ -1,0 +1,1 @@
+"""Finds what sleeps too long, or could never wake."""

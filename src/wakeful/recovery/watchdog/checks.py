@@ -1,0 +1,123 @@
+"""The checks that read no instance, and so see all of the database at every turn."""
+
+from collections.abc import Iterator, Sequence
+
+from wakeful.causes import masked
+from wakeful.core.effects import WorkKind
+from wakeful.failure import Failure
+from wakeful.recovery.alerts.destinations import Destination
+from wakeful.recovery.watchdog import words
+from wakeful.recovery.watchdog.outlook import Outlook
+from wakeful.recovery.watchdog.problems import MOST_CAUSES, MOST_SAMPLES, Diagnosis, Problem, ProblemKind
+from wakeful.runtime.environment import Environment
+from wakeful.store.interface import Store
+from wakeful.store.watch import OpenCause
+
+_OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
+
+
+def check_all(environment: Environment, outlook: Outlook, diagnosis: Diagnosis, limit: int) -> None:
+    """At most `limit` pieces of unserved work are read, and a few of each queue."""
+    store = environment.store
+    causes = store.watch.causes(MOST_CAUSES + 1)
+    if len(causes) > MOST_CAUSES:
+        diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
+    for problem in (*_health(environment, outlook), *_holds(outlook), *map(_incidents, causes)):
+        diagnosis.note(problem)
+    for queue in sorted(store.watch.ready_queues(outlook.now, outlook.real_now)):
+        _check_queue(store, outlook, diagnosis, queue, max(MOST_SAMPLES, limit - len(diagnosis)))
+
+
+def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: str, limit: int) -> None:
+    due_by = outlook.unserved_if_due_by(queue)
+    if due_by is None:
+        return
+    count, oldest = store.watch.ready_work(queue, due_by, outlook.real_now, limit)
+    for work in oldest:
+        has_instance = work.kind not in _OWNERLESS
+        problem = Problem(
+            ProblemKind.UNSERVED,
+            f"unserved:{queue}",
+            f"No live worker serves {words.work_of(queue)}",
+            f"work of the kind {work.kind} is ready since {words.moment(work.due)}",
+            words.how_to_serve(queue, queue in outlook.own_queues),
+            work.due,
+            work.instance_id if has_instance else None,
+            (work.element or None) if has_instance and work.kind is not WorkKind.INPUT else None,
+            queue.removeprefix("service:") if queue.startswith("service:") else None,
+        )
+        diagnosis.note(problem, unread=count - len(oldest) if work is oldest[-1] else 0)
+
+
+def _incidents(cause: OpenCause) -> Problem:
+    kind = ProblemKind.NEEDS_PERSON if cause.needs_person else ProblemKind.INCIDENT
+    what = f"Calls to {cause.service}" if cause.service else "Steps"
+    how = "failed again after automatic resumes, and need a person" if cause.needs_person else "have failed"
+    return Problem(
+        kind,
+        f"{kind}:{cause.id}",
+        f"{what} {how}: {Failure(cause.failure.code, masked(cause.failure.message))}",
+        str(cause.failure),
+        f"Mend the cause, then preview the resume: `wakeful resume --cause {cause.id}`.",
+        cause.since,
+        cause.instance_id,
+        cause.element or None,
+        cause.service,
+        cause.count,
+    )
+
+
+def _holds(outlook: Outlook) -> Iterator[Problem]:
+    for hold in outlook.holds.values():
+        stage = ", and is being released" if hold.state == "releasing" else ""
+        yield Problem(
+            ProblemKind.HELD,
+            f"held:{hold.service}",
+            f"Calls to {hold.service} are held",
+            f"{hold.held_by or 'the engine'} has held it{stage}" + (f": {hold.reason}" if hold.reason else ""),
+            "`wakeful release` lets them go." if hold.held_by else "The engine releases them when its probes pass.",
+            hold.since,
+            service=hold.service,
+        )
+
+
+def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
+    health = environment.store.watch.health
+    for deaf in health.deafness():
+        yield Problem(
+            ProblemKind.NOTIFICATIONS,
+            "notifications:lost",
+            "Workers get no notifications of new work",
+            f"{words.counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
+            "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
+            outlook.now - deaf.age,
+        )
+    for old in health.old_transactions(environment.settings.watchdog.old_transaction):
+        age = "" if old.age is None else f" for {words.duration(old.age)}"
+        yield Problem(
+            ProblemKind.OLD_TRANSACTION,
+            "old-transaction:open",
+            "An old transaction keeps dead rows alive, which slows the workers",
+            f"{old.holder} has kept them{age}" + (f"; `{old.remedy}` would end that" if old.remedy else ""),
+            "End it. The workers then regain their speed by themselves.",
+            None if old.age is None else outlook.now - old.age,
+        )
+
+
+def check_destinations(store: Store, destinations: Sequence[Destination], diagnosis: Diagnosis) -> None:
+    for destination in destinations:
+        failed = [each for each in store.alerts.owed(destination.id) if each.error]
+        if failed:
+            tries = words.counted(failed[0].tries, "try", "tries")
+            message = f"{failed[0].error} ({tries})"
+            diagnosis.note(undelivered(destination, message))
+
+
+def undelivered(destination: Destination, message: str) -> Problem:
+    return Problem(
+        ProblemKind.UNDELIVERED,
+        f"undelivered:{destination.id}",
+        f"Alerts do not reach {destination}",
+        message,
+        "They are kept and tried again. `wakeful doctor --test-alert` tries now.",
+    )

@@ -1,0 +1,119 @@
+"""Why an instance does not move: what each token waits for, how that stands, and what would end it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.core.state import WaitKind, wait_id
+from wakeful.recovery.watchdog import words
+from wakeful.recovery.watchdog.gaps import Gap, find_gaps
+from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
+from wakeful.recovery.watchdog.subjects import Subject
+from wakeful.runtime.arguments import unknown_instance
+from wakeful.store.interface import Store
+
+_ENDED_BY = {
+    WaitKind.CALL: "A reply or a fault with its reply token.",
+    WaitKind.CONDITION: "Setting a variable so that the condition holds.",
+    WaitKind.EVENT: "Whichever of its events comes first.",
+    WaitKind.TIMER: "A worker, once the time has come.",
+    WaitKind.JOIN: "The arrival of the other branches.",
+    WaitKind.CHILD: "The end of what it has called.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Of one wait, or of a token that is stranded without one."""
+
+    instance_id: str
+    wait_id: str | None
+    element: str
+    awaits: str
+    since: datetime | None
+    state: WaitState
+    overdue: bool
+    expected_by: datetime | None
+    """None if it may last, or a timer watches over it."""
+    situation: str
+    moved_by: str
+    repairable: bool = False
+    """It is stranded, and the watchdog can put that right."""
+
+
+def explain(store: Store, outlook: Outlook, id: str) -> list[Explanation]:
+    pictures = store.watch.pictures([id])
+    if not pictures:
+        raise unknown_instance(id)
+    subject = Subject(pictures[0])
+    found = find_gaps(store, [subject]).get(id, []) if subject.head.ended_at is None else []
+    gaps = {gap.token.id: gap for gap in found}
+    explanations = [
+        _of_rest(outlook, subject, rest, gaps.pop(rest.token.id, None))
+        for rest in sorted(outlook.rests(subject), key=lambda rest: rest.number)
+    ]
+    for gap in gaps.values():
+        facts = (id, None, subject.element(gap.token), "nothing", gap.since, WaitState.STRANDED, False, None)
+        explanations.append(Explanation(*facts, *_of_gap(gap), gap.lack.can_be_mended))
+    return explanations
+
+
+def _of_rest(outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None) -> Explanation:
+    situation, moved_by = _of_gap(gap) if gap else _of_state(outlook, rest)
+    if rest.expected_by and not gap:
+        late = f"It is overdue by {words.duration(outlook.now - rest.expected_by)}."
+        situation += f" {late}" if rest.is_overdue else f" It is expected by {words.moment(rest.expected_by)}."
+    if rest.timer and rest.kind is not WaitKind.TIMER:
+        moved_by += f" A timer is set for {words.moment(rest.timer)}."
+    return Explanation(
+        subject.head.id,
+        wait_id(subject.head.id, rest.number),
+        subject.element(rest.token),
+        words.awaited(rest),
+        rest.since,
+        WaitState.STRANDED if gap else rest.state,
+        rest.is_overdue,
+        rest.expected_by,
+        situation,
+        moved_by,
+        gap is not None and gap.lack.can_be_mended,
+    )
+
+
+def _of_gap(gap: Gap) -> tuple[str, str]:
+    return f"It is stranded: {gap.lack.value}.", words.how_to_mend(gap.lack)
+
+
+def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
+    work, waited = rest.work, words.duration(outlook.now - rest.since)
+    if rest.state is WaitState.PARKED:
+        return "It has failed, and is parked with an incident.", "A resume, once the cause is mended."
+    if rest.state is WaitState.WAITING or work is None:
+        sent = "The call was made, and its answer is to come later. " if rest.service else ""
+        return f"{sent}It has waited {waited}.", _ended_by(rest)
+    if rest.state is WaitState.HELD:
+        hold = outlook.holds[work.queue]
+        held = (
+            f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {words.moment(hold.since)}"
+        )
+        if hold.state == "releasing":
+            return f"{held}.", "The release, which is under way."
+        release = "`wakeful release`." if hold.held_by else "The engine releases it when its probes pass."
+        return f"{held} ({hold.reason})." if hold.reason else f"{held}.", release
+    if rest.state is WaitState.RUNNING:
+        return f"A worker has it now. It has waited {waited}.", "The end of that try."
+    assert work.due
+    if rest.state is WaitState.BACKOFF:
+        failed = words.counted(work.tries, "failed try", "failed tries")
+        return f"It is in backoff after {failed}.", f"The next try, at {words.moment(work.due)}."
+    ready = f"ready for {words.duration(outlook.now - work.due)}"
+    if rest.state is WaitState.QUEUED:
+        return f"It is queued, and has been {ready}.", "The next worker that has room for it."
+    advice = words.how_to_serve(work.queue, work.queue in outlook.own_queues)
+    return f"It is unserved: it has been {ready}, and no live worker serves {words.work_of(work.queue)}.", advice
+
+
+def _ended_by(rest: Rest) -> str:
+    if rest.kind in _ENDED_BY:
+        return _ENDED_BY[rest.kind]
+    has_tasks = any(task.phase == "open" for task in rest.token.tasks)
+    return f"{'Completing' if has_tasks else 'Sending'} {words.awaited(rest)}."

@@ -1,0 +1,154 @@
+"""How each wait stands: whether anything is at work on it, and whether it has lasted too long."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import lru_cache, partial
+
+from wakeful.core.effects import STEP_QUEUE, handler_queue, service_queue
+from wakeful.core.shelf import Shelf
+from wakeful.core.state import Caller, State, Token, WaitKind, decode_state
+from wakeful.errors import UnreadableState
+from wakeful.recovery.watchdog.subjects import Subject, next_timer
+from wakeful.runtime.environment import Environment
+from wakeful.store.watch import WorkRow
+
+CALLERS_KEPT = 16
+
+
+class WaitState(StrEnum):
+    WAITING = "waiting"
+    """For something outside, or for a time."""
+    QUEUED = "queued"
+    RUNNING = "running"
+    BACKOFF = "backoff"
+    HELD = "held"
+    UNSERVED = "unserved"
+    PARKED = "parked"
+    STRANDED = "stranded"
+
+
+@dataclass(slots=True)
+class Rest:
+    """A token that rests at a leaf."""
+
+    token: Token
+    number: int
+    kind: WaitKind
+    since: datetime
+    service: str | None
+    work: WorkRow | None
+    state: WaitState = WaitState.WAITING
+    timer: datetime | None = None
+    expected_by: datetime | None = None
+    is_overdue: bool = False
+
+
+class Outlook:
+    """What holds for all waits at one moment."""
+
+    def __init__(self, environment: Environment, will_work: bool, also_served: Collection[str] = ()) -> None:
+        store, registry = environment.store, environment.registry
+        self._store, self._settings = store, environment.settings.watchdog
+        self.now, self.real_now = environment.now(), store.real_now()
+        self.holds = {service_queue(hold.service): hold for hold in store.holds.all()}
+        self._served = store.workers.served_queues() | set(also_served)
+        self.own_queues = {
+            STEP_QUEUE,
+            *map(service_queue, (*registry.served(), *registry.handlers)),
+            *map(handler_queue, registry.handlers),
+        }
+        """Those that this program has the code for."""
+        self._will_work = will_work
+        self._caller = lru_cache(CALLERS_KEPT)(self._read_caller)
+
+    def unserved_if_due_by(self, queue: str) -> datetime | None:
+        """None if the queue is served or held. A program with the code may be about to run its worker."""
+        if queue in self._served or queue in self.holds:
+            return None
+        return self.now - self._settings.patience if self._will_work and queue in self.own_queues else self.now
+
+    def rests(self, subject: Subject) -> Iterator[Rest]:
+        """The same tokens as in `Instance.waits`."""
+        for token in subject.tokens:
+            wait, block = token.wait, token.block
+            if wait:
+                number, kind, since = wait.number, wait.kind, wait.since
+            elif block and not token.has_children:
+                number, kind, since = (
+                    block.number,
+                    WaitKind.HANDLER if block.handler else WaitKind.INCIDENT,
+                    block.since,
+                )
+            else:
+                continue
+            service = wait.call.service if wait and wait.call else None
+            pending = block.number if block else number
+            rest = Rest(token, number, kind, since, service, subject.picture.work.get(pending))
+            is_parked = pending in subject.picture.incidents or number in subject.picture.incidents
+            rest.state = WaitState.PARKED if is_parked else self._state(rest)
+            rest.timer = next_timer(subject.state, token)
+            if rest.state not in (WaitState.PARKED, WaitState.HELD) and rest.timer is None:
+                self._judge_age(subject, rest)
+            yield rest
+
+    def _state(self, rest: Rest) -> WaitState:
+        work = rest.work
+        if work is None:
+            return WaitState.WAITING
+        if work.lease_until is not None and work.lease_until >= self.real_now:
+            return WaitState.RUNNING
+        if work.queue in self.holds:
+            return WaitState.HELD
+        if work.due is None:
+            return WaitState.WAITING
+        if work.due > self.now:
+            return WaitState.BACKOFF if rest.service else WaitState.WAITING
+        due_by = self.unserved_if_due_by(work.queue)
+        return WaitState.UNSERVED if due_by and work.due <= due_by else WaitState.QUEUED
+
+    def _judge_age(self, subject: Subject, rest: Rest) -> None:
+        rest.expected_by = self._expected_by(subject, rest)
+        if rest.expected_by is not None and rest.expected_by < self.now:
+            rest.timer = self._timer_above(subject.state.caller)
+            rest.is_overdue = rest.timer is None
+            if rest.timer:
+                rest.expected_by = None
+
+    def _expected_by(self, subject: Subject, rest: Rest) -> datetime | None:
+        settings, element = self._settings, rest.token.node
+        span: timedelta | None = getattr(settings.waits, rest.kind, None)
+        dues = [task.due for task in rest.token.tasks if task.due and task.phase == "open"]
+        if (name := f"{subject.head.process}/{element}") in settings.elements or element in settings.elements:
+            span = settings.elements[name if name in settings.elements else element]
+        elif rest.service in settings.services:
+            span = settings.services[rest.service]
+        elif dues and span is not None:
+            return min(dues)
+        return None if span is None else rest.since + span
+
+    def _timer_above(self, caller: Caller | None) -> datetime | None:
+        """A timeout on a call of a process covers the waits inside it."""
+        try:
+            while caller and (found := self._caller(caller.instance_id)):
+                state, shelf = found
+                waits = (each for each in state.tokens.values() if each.wait and each.wait.number == caller.wait)
+                token = next(waits, None) or (shelf.owner(caller.wait) if state.shelved else None)
+                if token and (due := next_timer(state, token)):
+                    return due
+                caller = state.caller
+        except UnreadableState:
+            # That caller is reported in its own turn, and no timer of it will fire meanwhile.
+            return None
+        return None
+
+    def _read_caller(self, id: str) -> tuple[State, Shelf] | None:
+        for head in self._store.heads([id]):
+            state = decode_state(head.state)
+            return state, Shelf(state, partial(self._page, id))
+        return None
+
+    def _page(self, id: str, name: str) -> bytes:
+        """One that has gone since the head was read counts as empty."""
+        return self._store.part(id, name) or b"\x80"

@@ -1,0 +1,94 @@
+"""What the checks find, and its grouping by cause."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+MOST_SAMPLES = 5
+MOST_CAUSES = 500
+"""Of one kind."""
+
+
+class ProblemKind(StrEnum):
+    OVERDUE = "overdue"
+    UNSERVED = "unserved"
+    STRANDED = "stranded"
+    """Nothing that is stored could wake the token."""
+    REPAIRED = "repaired"
+    """It was stranded, and no longer is."""
+    UNREADABLE = "unreadable"
+    INCIDENT = "incident"
+    NEEDS_PERSON = "needs-person"
+    HELD = "held"
+    NOTIFICATIONS = "notifications"
+    OLD_TRANSACTION = "old-transaction"
+    UNDELIVERED = "undelivered"
+    """Alerts do not reach a destination."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    kind: ProblemKind
+    cause: str
+    """The same for all problems that share an alert. It begins with the kind."""
+    title: str
+    """Says the cause, as `advice` says what to do about it."""
+    message: str
+    advice: str
+    since: datetime | None = None
+    instance_id: str | None = None
+    element: str | None = None
+    service: str | None = None
+    count: int = 1
+    """How many it stands for. The incidents of one cause are one problem, which names one of their instances."""
+
+
+@dataclass(slots=True)
+class ProblemGroup:
+    kind: ProblemKind
+    cause: str
+    title: str
+    advice: str
+    count: int = 0
+    since: datetime | None = None
+    samples: list[Problem] = field(default_factory=list)
+
+
+class Diagnosis(list[Problem]):
+    """The first `limit` problems. `groups` counts the others too."""
+
+    def __init__(self, limit: int, ignored: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.omitted = 0
+        """How many more problems there are."""
+        self.examined = 0
+        """Live instances."""
+        self.crowded: set[ProblemKind] = set()
+        """The kinds with more causes than `groups` holds."""
+        self._limit, self._ignored = limit, ignored
+        self._groups: dict[str, ProblemGroup] = {}
+        self._causes: Counter[ProblemKind] = Counter()
+
+    @property
+    def groups(self) -> list[ProblemGroup]:
+        return list(self._groups.values())
+
+    def note(self, problem: Problem, unread: int = 0) -> None:
+        """`unread` more of its cause are known to exist."""
+        if problem.kind in self._ignored:
+            return
+        self.omitted += unread + (len(self) >= self._limit)
+        if len(self) < self._limit:
+            self.append(problem)
+        if problem.cause not in self._groups:
+            if self._causes[problem.kind] >= MOST_CAUSES:
+                self.crowded.add(problem.kind)
+                return
+            self._causes[problem.kind] += 1
+            self._groups[problem.cause] = ProblemGroup(problem.kind, problem.cause, problem.title, problem.advice)
+        group = self._groups[problem.cause]
+        group.count += problem.count + unread
+        group.since = min(filter(None, (group.since, problem.since)), default=None)
+        if len(group.samples) < MOST_SAMPLES:
+            group.samples.append(problem)

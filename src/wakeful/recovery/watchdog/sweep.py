@@ -1,0 +1,151 @@
+"""The checks that read instances, a page at a time: waits that are overdue, and tokens that are stranded."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from wakeful.errors import OutcomeUnknown, StoreError, UnreadableState
+from wakeful.recovery.watchdog import words
+from wakeful.recovery.watchdog.gaps import Gap, find_gaps
+from wakeful.recovery.watchdog.mending import Mend
+from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
+from wakeful.recovery.watchdog.problems import Diagnosis, Problem, ProblemKind
+from wakeful.recovery.watchdog.subjects import Subject
+from wakeful.runtime.stepper import Stepper
+from wakeful.store.interface import DataRefused, Store
+from wakeful.store.records import Head
+
+PAGE = 200
+
+
+@dataclass(slots=True)
+class Sweep:
+    store: Store
+    stepper: Stepper
+    outlook: Outlook
+    diagnosis: Diagnosis
+    repairer: str | None
+    """Who is recorded as having repaired. None only reads."""
+
+    def run(self, after: str, budget: float, is_stopping: Callable[[], bool]) -> str:
+        """Examine about `budget` tokens. Gives the id to go on after, or the empty text if there are no more."""
+        while page := self.store.watch.live(after, PAGE):
+            for ids in _portions(page, budget):
+                if budget <= 0 or is_stopping():
+                    return after
+                budget -= self._examine(ids)
+                after = ids[-1]
+        return ""
+
+    def _examine(self, ids: list[str]) -> int:
+        subjects = []
+        for picture in self.store.watch.pictures(ids):
+            try:
+                if picture.head.ended_at is None:
+                    self.diagnosis.examined += 1
+                    subjects.append(Subject(picture))
+            except UnreadableState as error:
+                self.diagnosis.note(_unreadable(picture.head, error))
+        gaps = find_gaps(self.store, subjects)
+        mends = self._mend([id for id, found in gaps.items() if any(gap.lack.can_be_mended for gap in found)])
+        for subject in subjects:
+            own = gaps.get(subject.head.id, [])
+            try:
+                self._report(subject, own, mends.get(subject.head.id))
+            except UnreadableState as error:
+                self.diagnosis.note(_unreadable(subject.head, error))
+        return max(len(ids), sum(len(subject.tokens) - 1 for subject in subjects))
+
+    def _mend(self, ids: list[str]) -> dict[str, Mend]:
+        mends = {id: Mend(id, self.repairer) for id in ids} if self.repairer else {}
+        if mends:
+            self.stepper.execute(list(mends.values()))
+        for mend in mends.values():
+            if isinstance(mend.error, StoreError | OutcomeUnknown) and not isinstance(mend.error, DataRefused):
+                raise mend.error
+        return mends
+
+    def _report(self, subject: Subject, gaps: list[Gap], mend: Mend | None) -> None:
+        stranded = {gap.token.id for gap in gaps}
+        if mend and not mend.error:
+            # What it did not find again was never lost, or has been put right meanwhile.
+            gaps = [gap for gap in gaps if not gap.lack.can_be_mended]
+            for gap in mend.result:
+                self.diagnosis.note(_repaired(subject, gap))
+        for gap in gaps:
+            self.diagnosis.note(_stranded(subject, gap, mend.error if mend else None))
+        for rest in self.outlook.rests(subject):
+            if rest.is_overdue and rest.state is not WaitState.UNSERVED and rest.token.id not in stranded:
+                self.diagnosis.note(_overdue(subject, rest))
+
+
+def _portions(page: list[tuple[str, bool]], most: float) -> Iterator[list[str]]:
+    """A large instance goes alone, so that no more than one is in memory."""
+    small: list[str] = []
+    for id, is_large in page:
+        if small and (is_large or len(small) >= most):
+            yield small
+            small = []
+        if is_large:
+            yield [id]
+        else:
+            small.append(id)
+    if small:
+        yield small
+
+
+def _overdue(subject: Subject, rest: Rest) -> Problem:
+    assert rest.expected_by
+    process, element = subject.head.process, subject.element(rest.token)
+    return Problem(
+        ProblemKind.OVERDUE,
+        f"overdue:service:{rest.service}" if rest.service else f"overdue:{process}/{element}",
+        f"Answers of the service {rest.service} are overdue"
+        if rest.service
+        else f"Waits at {element} in {process} are overdue",
+        f"waits for {words.awaited(rest)} since {words.moment(rest.since)}, "
+        f"which was expected by {words.moment(rest.expected_by)}",
+        "`wakeful why ID` says what would move each. If such waits are normal, set a longer time under [watchdog].",
+        rest.since,
+        subject.head.id,
+        element,
+        rest.service,
+    )
+
+
+def _stranded(subject: Subject, gap: Gap, failure: BaseException | None) -> Problem:
+    element, process = subject.element(gap.token), subject.head.process
+    has_failed = failure is not None and gap.lack.can_be_mended
+    return Problem(
+        ProblemKind.STRANDED,
+        f"stranded:{gap.lack.name.lower()}:{process}" + ("" if gap.lack.can_be_mended else f"/{element}"),
+        f"Tokens of {process} are stranded: {gap.lack.value}",
+        f"nothing could wake it: {gap.lack.value}" + (f"; the repair failed: {failure}" if has_failed else ""),
+        words.how_to_mend(gap.lack),
+        gap.since,
+        subject.head.id,
+        element,
+    )
+
+
+def _repaired(subject: Subject, gap: Gap) -> Problem:
+    return Problem(
+        ProblemKind.REPAIRED,
+        "repaired:tokens",
+        "Stranded tokens were repaired",
+        f"was stranded ({gap.lack.value}), and is repaired",
+        "Find out what removed the rows, such as a partial restore or a DELETE by hand.",
+        gap.since,
+        subject.head.id,
+        subject.element(gap.token),
+    )
+
+
+def _unreadable(head: Head, error: UnreadableState) -> Problem:
+    return Problem(
+        ProblemKind.UNREADABLE,
+        f"unreadable:{head.process}",
+        f"Instances of {head.process} cannot be read",
+        str(error),
+        "Upgrade Wakeful if a newer one wrote them. Otherwise restore their rows from a backup.",
+        instance_id=head.id,
+    )
