@@ -1,6 +1,6 @@
 """Calling another process, and hearing how it went."""
 
-from wakeful.core import evaluation, faults, letters, mappings
+from wakeful.core import evaluation, faults, letters, mappings, places
 from wakeful.core import operations as op
 from wakeful.core.state import Caller, Catchable, Token, WaitKind
 from wakeful.core.step import Step
@@ -15,7 +15,7 @@ def call(step: Step, token: Token, _: CallProcess) -> None:
 
 
 def start_child(step: Step, token: Token, _: op.StartChild) -> None:
-    behaviour, resolve, above = _behaviour(step, token), evaluation.resolver(step, token), step.state.caller
+    behaviour, resolve = _behaviour(step, token), evaluation.resolver(step, token)
     depth = step.depth_below()
     process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
     wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
@@ -25,17 +25,34 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     if not behaviour.copies_null:
         values = {name: data for name, data in values.items() if data != NULL}
     begin = letters.Begin(process, version, check_name(key, "a business key") if key else None, b"", values)
-    catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
-    catches += (each for each in (above.catches if above else ()) if each not in catches)
-    listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, begin.secret = step.world.new_identity()
-    begin.caller = Caller(step.instance_id, wait.number, bool(behaviour.outputs), catches, listeners)
+    begin.caller = briefing(step, token, wait.number)
     begin.root_id, begin.depth = step.world.root_id, depth
     step.effects.letters.append((wait.child, begin))
     for signal in step.effects.posted:
         signal.served.append(wait.child)  # It was thrown before the child began.
     step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})
+
+
+def briefing(step: Step, token: Token, wait: int) -> Caller:
+    """What a called instance must know of its callers."""
+    above = step.state.caller
+    catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
+    catches += (each for each in (above.catches if above else ()) if each not in catches)
+    listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
+    return Caller(step.instance_id, wait, bool(_behaviour(step, token).outputs), catches, listeners)
+
+
+def brief_again(step: Step, token: Token, told: Caller | None = None) -> None:
+    if token.wait and token.wait.child and (caller := briefing(step, token, token.wait.number)) != told:
+        step.effects.letters.append((token.wait.child, letters.Briefing(caller)))
+
+
+def accept_briefing(step: Step, caller: Caller) -> None:
+    step.state.caller = caller
+    for token in places.all_tokens(step):
+        brief_again(step, token)
 
 
 def accept_report(step: Step, report: letters.Report) -> None:

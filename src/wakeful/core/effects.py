@@ -108,6 +108,13 @@ class Routed(Struct):
     reason: str | None = None
 
 
+class Migrated(Struct):
+    """The head has another version."""
+
+    elements: dict[int, str]
+    """The new element of the work and the incident of each number."""
+
+
 HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
 """Kind, element and detail."""
 
@@ -135,6 +142,7 @@ class Effects(Struct, gc=False):
     """To be routed after the commit."""
     routed: Routed | None = None
     tasks: dict[int, OpenTask | None] = field(default_factory=dict)
+    migrated: Migrated | None = None
 
     def record(self, kind: str, element: str | None = None, detail: dict[str, Any] | None = None) -> None:
         self.history.append((kind, element or None, detail))

@@ -179,6 +179,8 @@ def read_letter(step: Step, letter: letters.Letter) -> None:
             children.accept_report(step, letter)
         case letters.Recall():
             endings.stop(step, {"by": "caller"})
+        case letters.Briefing(caller):
+            children.accept_briefing(step, caller)
         case letters.Broadcast(name, values):
             triggers.hear_broadcast(step, name, values)
 

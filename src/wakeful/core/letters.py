@@ -43,6 +43,12 @@ class Recall(Struct, tag="recall"):
     """The caller no longer waits."""
 
 
+class Briefing(Struct, tag="briefing"):
+    """The caller, or one further up, has been migrated, and now catches or wants something else."""
+
+    caller: Caller
+
+
 class Broadcast(Struct, tag="broadcast"):
     name: str
     values: Encoded
@@ -55,4 +61,4 @@ class GiveWay(Struct, tag="give-way", frozen=True):
     since: float
 
 
-Letter = Begin | Report | Recall | Broadcast | GiveWay
+Letter = Begin | Report | Recall | Briefing | Broadcast | GiveWay

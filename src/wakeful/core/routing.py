@@ -6,7 +6,7 @@ from wakeful.core.state import ROOT, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import Misuse, UnknownTransition
 from wakeful.expressions import asked_names, holds
-from wakeful.model import Compensate, Event, Flow, Node, Routing
+from wakeful.model import Compensate, Event, Flow, Graph, Node, Routing
 from wakeful.values import Encoded
 
 
@@ -126,16 +126,17 @@ def _below_arrival(token: Token) -> int:
 
 
 def arming(step: Step, token: Token) -> list[op.Operation]:
-    """Sets the guards of the token's node. In a loop, each run has those that act inside the node."""
-    owner, is_whole = step.graph.owner(token.node), step.is_whole_loop(token)
-
-    def is_mine(boundary: str | None) -> bool:
-        is_inside = boundary is None or boundary in step.graph.event_scopes
-        return not is_whole if is_inside else token.item < 0
-
-    todo: list[op.Operation] = [op.Arm(timer) for timer in owner.timers if is_mine(timer.boundary)]
-    todo += (op.Subscribe(position) for position, each in enumerate(owner.triggers) if is_mine(each.boundary))
+    """Sets the guards of the token's node."""
+    graph, owner = step.graph, step.graph.owner(token.node)
+    todo: list[op.Operation] = [op.Arm(each) for each in owner.timers if is_set_by(step, token, each.boundary, graph)]
+    todo += (op.Subscribe(n) for n, each in enumerate(owner.triggers) if is_set_by(step, token, each.boundary, graph))
     return todo[::-1]
+
+
+def is_set_by(step: Step, token: Token, boundary: str | None, graph: Graph) -> bool:
+    """In a loop, each run has the guards that act inside the node. `graph` is the one that the guard is from."""
+    is_inside = boundary is None or boundary in graph.event_scopes
+    return not step.is_whole_loop(token) if is_inside else token.item < 0
 
 
 def defer(step: Step, token: Token, _: op.Defer) -> None:

@@ -221,7 +221,7 @@ class Caller(_Record):
     wait: int
     wants_variables: bool
     catches: list[Catchable]
-    """What it and its own callers catch, nearest first. That cannot change while they wait."""
+    """What it and its own callers catch, nearest first. While they wait, only a migration changes that."""
     listeners: list[str] = field(default_factory=list)
     """Those of them whose models listen for a BPMN signal."""
 

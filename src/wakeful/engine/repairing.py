@@ -1,10 +1,14 @@
 """The Engine's repairs. The history records each with its `user`, which by default is the setting, else the login."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 
 from wakeful.core.places import Place
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.errors import InvalidArgument
+from wakeful.formats.builder import Process
+from wakeful.recovery.migration import Migration, MigrationReport, Wish
+from wakeful.recovery.resume.selection import parse_ids
 from wakeful.runtime import arguments, repairs
 from wakeful.values import check_name, encode_variables
 
@@ -67,9 +71,64 @@ class Repairing(EngineBase):
         """End what a token does, and have it enter the element `to`. `end_others` ends the tokens beside it."""
         id, values = arguments.instance_id(id), encode_variables(variables)
         order = repairs.Move(
-            _place(id, at, wait), values, self._environment.user(user), check_name(to, "to"), bool(end_others)
+            _place(id, at, wait),
+            values,
+            self._environment.user(user),
+            check_name(to, "to"),
+            _flag(end_others, "end_others"),
         )
         self._execute(repairs.Repair(id, order), connection, receipt_for("move", id, idempotency_key))
+
+    def migrate(
+        self,
+        process: str | Process | None = None,
+        ids: str | Iterable[str] | None = None,
+        *,
+        from_version: int | None = None,
+        to_version: int | None = None,
+        mapping: Mapping[str, str] | None = None,
+        update_events: bool = False,
+        simulate: bool = True,
+        user: str | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> MigrationReport:
+        """Move running instances to another version, by default the latest: each whole, or not at all.
+
+        It only reports unless `simulate` is false. `mapping` leads from old ids of elements to new ones.
+        """
+        if process is None and ids is None:
+            raise InvalidArgument("say which instances to migrate: give a process, or ids")
+        name = process.name if isinstance(process, Process) else process
+        wish = Wish(
+            None if name is None else check_name(name, "a process's name"),
+            None if ids is None else parse_ids(ids),
+            _version(from_version, "from_version"),
+            _version(to_version, "to_version"),
+            _mapping(mapping),
+            _flag(update_events, "update_events"),
+            self._environment.user(user),
+        )
+        simulate = _flag(simulate, "simulate")
+        return Migration(self._environment, wish).run(self._host.stepper, simulate, on_progress)
+
+
+def _flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidArgument(f"{what} must be True or False, not {value!r:.80}")
+    return value
+
+
+def _version(value: object, what: str) -> int | None:
+    if value is not None and (type(value) is not int or not 0 < value < 2**31):
+        raise InvalidArgument(f"{what} must be the number of a version, not {value!r:.80}")
+    return value
+
+
+def _mapping(mapping: object) -> dict[str, str]:
+    if not isinstance(mapping, Mapping | None):
+        raise InvalidArgument(f"mapping must map old ids of elements to new ones, and not be {type(mapping).__name__}")
+    what = "an element's id in mapping"
+    return {check_name(old, what): check_name(new, what) for old, new in (mapping or {}).items()}
 
 
 def _place(id: str, at: object, wait: object) -> Place:

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from wakeful.core import interpreter, variables
 from wakeful.core.effects import Effects
 from wakeful.core.state import State, Status, decode_state, encode_state, new_state
@@ -66,6 +68,11 @@ class Draft:
     def step(self) -> Step:
         """The state is decoded only for an input that needs it."""
         return self._step or self._open(decode_state(self.head.state))
+
+    def take_version(self, version: int) -> None:
+        """Once the state has been migrated to it."""
+        self._head = replace(self.head, version=version)
+        self.step().world = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
         if self._step:

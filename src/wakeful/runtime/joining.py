@@ -5,6 +5,7 @@ from typing import cast
 
 from wakeful.core import interpreter
 from wakeful.core.inputs import Outcome
+from wakeful.core.step import StepAborted
 from wakeful.errors import StoreError
 from wakeful.runtime import post, stored_inputs
 from wakeful.runtime.commands import Answer, Command, Signal
@@ -13,6 +14,8 @@ from wakeful.runtime.environment import Environment
 from wakeful.store.interface import Transaction
 from wakeful.store.records import Change
 
+_MOST_TRIALS = 20
+
 
 def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
     """Several starts, or one command of another kind."""
@@ -20,7 +23,7 @@ def execute(environment: Environment, commands: Sequence[Command], connection: o
         if isinstance(commands[0], post.Send):
             _store_message(environment, transaction, commands[0])
         elif not commands[0].is_new:
-            _store_input(environment, transaction, commands[0])
+            _store_input_patiently(environment, transaction, commands[0])
         elif fresh := _without_repeats(transaction, commands):
             _start(environment, transaction, fresh)
 
@@ -65,6 +68,18 @@ def _store_message(environment: Environment, transaction: Transaction, send: pos
     if id and isinstance(receiver, tuple):
         collect = post.Collect(receiver[0], send.mailbox, id, receiver[1])
         transaction.add_input(collect.instance_id, environment.now(), stored_inputs.encode(collect), None, True)
+
+
+def _store_input_patiently(environment: Environment, transaction: Transaction, command: Command) -> None:
+    """The pages of a large loop are read outside the transaction, and so may be newer than its head."""
+    for _ in range(_MOST_TRIALS):
+        try:
+            _store_input(environment, transaction, command)
+            return
+        except StepAborted as aborted:
+            if aborted.__cause__:
+                raise aborted.__cause__ from None
+    raise StoreError(f"instance {command.instance_id} has changed since this transaction began; try a new one")
 
 
 def _store_input(environment: Environment, transaction: Transaction, command: Command) -> None:

@@ -59,6 +59,10 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             rows["instances"].append((id, head.revision, head.state))
         else:
             rows["ended instances"].append((id, head.revision, head.state, head.status.value, ended_at))
+        if effects.migrated is not None:
+            rows["versions"].append((id, head.version))
+            for number, element in sorted(effects.migrated.elements.items()):
+                rows["renamed"].append((id, number, element))
         if effects.history:
             rows["history"].append((id, head.revision, time, _pack(effects.history)))
         for number, work in effects.scheduled.items():

@@ -17,6 +17,7 @@ _TAKEN_KEY = "SELECT column1 FROM ({rows}) CROSS JOIN wakeful_receipts ON key = 
 # Without the cast, SQLite searches by the first column alone, and goes through all the rows of an instance.
 _AMONG_ROWS = "IN (SELECT CAST(column1 AS TEXT), column2 FROM ({rows}))"
 _CLOSE_INCIDENTS = f"DELETE FROM wakeful_incidents WHERE (instance_id, number) {_AMONG_ROWS}"
+_RENAME = "SET element = column3 FROM ({rows}) WHERE instance_id = column1 AND number = column2"
 
 # In the order in which they run.
 _WRITES = (
@@ -42,6 +43,9 @@ _WRITES = (
            {rows}""",
     ),
     ("incidents", "INSERT INTO wakeful_incidents {rows}"),
+    ("versions", "UPDATE wakeful_instances SET version = column2 FROM ({rows}) WHERE id = column1"),
+    ("renamed", f"UPDATE wakeful_work {_RENAME}"),
+    ("renamed", f"UPDATE wakeful_incidents {_RENAME}"),
     ("dropped parts", f"DELETE FROM wakeful_parts WHERE (instance_id, digest) {_AMONG_ROWS}"),
     ("parts", "INSERT OR REPLACE INTO wakeful_parts {rows}"),
     ("closed tasks", f"DELETE FROM wakeful_tasks WHERE (instance_id, number) {_AMONG_ROWS}"),

@@ -112,6 +112,20 @@ BEGIN
     PERFORM wakeful_add_message(r) FROM jsonb_array_elements(batch->'messages') AS r;
 END $$;
 
+CREATE FUNCTION wakeful_write_migrations(batch jsonb) RETURNS void LANGUAGE plpgsql
+AS $$
+DECLARE
+    item jsonb;
+BEGIN
+    FOR item IN SELECT jsonb_array_elements(batch->'versions') LOOP
+        UPDATE wakeful_instances SET version = (item->1)::int WHERE id = item->>0;
+    END LOOP;
+    FOR item IN SELECT jsonb_array_elements(batch->'renamed') LOOP
+        UPDATE wakeful_work SET element = item->>2 WHERE instance_id = item->>0 AND number = (item->1)::bigint;
+        UPDATE wakeful_incidents SET element = item->>2 WHERE instance_id = item->>0 AND number = (item->1)::bigint;
+    END LOOP;
+END $$;
+
 -- It goes last and waits for no lock, as it touches other mailboxes.
 CREATE FUNCTION wakeful_sweep_messages(expired_by bigint, forgotten_by bigint, most integer) RETURNS void
 LANGUAGE plpgsql
@@ -215,6 +229,9 @@ BEGIN
         SELECT r->>0, (r->1)::bigint, r->>2, r->>3, (r->4)::bool, (r->5)::int, (r->6)::bigint, r->>7, (r->8)::int,
             r->>9, (r->10)::bool, decode(r->>11, 'base64')
         FROM jsonb_array_elements(batch->'incidents') AS r;
+    END IF;
+    IF batch ? 'versions' THEN
+        PERFORM wakeful_write_migrations(batch);
     END IF;
     IF batch ? 'dropped parts' THEN
         DELETE FROM wakeful_parts WHERE ctid = ANY (ARRAY(
