@@ -252,6 +252,17 @@ def test_a_letter_that_is_sent_after_the_purge_is_dropped(engine, connect, url, 
     assert (ids(engine), rows_by_table(url)) == ([], {})
 
 
+def test_an_input_is_not_dropped_if_its_instance_appears_just_after_it_was_looked_for(engine, url, monkeypatch):
+    engine.deploy(calling("pay"))
+    id = engine.start("p")
+    with closing(own_connection(url)) as db, db:
+        engine.cancel(id, idempotency_key="k", connection=db)
+    before = rows_by_table(url)
+    monkeypatch.setattr(engine._environment.store, "heads", lambda ids: [])
+    engine.run_until_idle()
+    assert rows_by_table(url) == before
+
+
 @only_on("postgres")
 def test_it_passes_over_an_instance_that_is_locked(engine, url):
     engine.deploy(instant())

@@ -51,7 +51,7 @@ def clear(query: Query, ids: Collection[str], most: int, row_bytes: int) -> int:
         query(sql, (gone, most))
     query(_CLEAR_PARTS, (row_bytes, gone, most, most))
     deleted = _changes(query) - before
-    query(f"DELETE FROM wakeful_remains WHERE instance_id {LISTED}", [gone])
+    query(f"DELETE FROM wakeful_remains WHERE instance_id {LISTED}", [json_list(ids)])
     query(_NOTE_REMAINS, [gone])
     return deleted
 

@@ -44,7 +44,8 @@ BEGIN
         total := total + deleted;
         unfinished := unfinished || found_in;
     END LOOP;
-    DELETE FROM wakeful_remains WHERE instance_id = ANY (gone) AND instance_id <> ALL (unfinished);
+    DELETE FROM wakeful_remains
+    WHERE instance_id = ANY (ARRAY(SELECT jsonb_array_elements_text(listed))) AND instance_id <> ALL (unfinished);
     INSERT INTO wakeful_remains SELECT unnest(unfinished) ON CONFLICT DO NOTHING;
     RETURN total;
 END $$;
