@@ -123,6 +123,10 @@ class CannotRepair(WakefulError):
     code = "cannot-repair"
 
 
+class NotHeld(WakefulError):
+    code = "not-held"
+
+
 class WaitTimeout(WakefulError, TimeoutError):
     code = "wait-timeout"
 

@@ -9,6 +9,7 @@ from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTra
 from wakeful.failure import MAX_MESSAGE, Failure, storable
 from wakeful.runtime import commands
 from wakeful.runtime.arguments import as_key
+from wakeful.runtime.holds.answers import Witnessed
 from wakeful.runtime.stepper import Stepper
 from wakeful.values import encode_payload, encode_variables
 
@@ -18,7 +19,10 @@ def apply(stepper: Stepper, answer: Envelope) -> None:
     if answer.correlation_id is None:
         raise BadMessage("the answer has no correlation_id, which must be that of the request")
     try:
-        _execute(stepper, _command(str(answer.correlation_id), answer))
+        command, worker = _command(str(answer.correlation_id), answer), stepper.taker
+        if worker and isinstance(command, commands.Reply | commands.ReportFault):
+            command = Witnessed(command, worker.gates)
+        _execute(stepper, command)
     except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
         refuse(stepper, answer, error)
         raise BadMessage(str(error)) from None

@@ -1,5 +1,92 @@
-"""`hold`, `release` and `holds`."""
+"""`hold`, `release` and `holds`. None of them creates a database or calls a service."""
+
+from typing import TYPE_CHECKING
 
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from wakeful.cli.engines import open_engine
+from wakeful.cli.json_output import emit
+from wakeful.cli.options import Target, with_json, with_target
+from wakeful.cli.text import Piece, counted, header, moment, say, table
+
+if TYPE_CHECKING:
+    from wakeful.api import Engine
+    from wakeful.recovery.holds import Hold
+
+with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
+
+
+@click.command()
+@click.argument("service")
+@click.option("--reason", metavar="TEXT", help="Why, for whoever finds the hold.")
+@with_user
+@with_target
+@with_json
+def hold(service: str, reason: str | None, user: str | None, target: Target, as_json: bool) -> None:
+    """Keep all workers from calling a service, until you release it."""
+    with open_engine(target, create=False) as engine:
+        held = engine.hold(service, reason=reason, user=user)
+        _say_if_unserved(engine, service)
+    if as_json:
+        emit(held)
+    else:
+        say(f"{service} is held, with {counted(held.waiting, 'call')} waiting. To let them go:")
+        say("    ", target.command("release", *(["--"] if service.startswith("-") else []), service))
+
+
+@click.command()
+@click.argument("service")
+@click.option("--at-once", is_flag=True, help="End the hold now: keep to no rate, and resume no suspended instance.")
+@with_user
+@with_target
+@with_json
+def release(service: str, at_once: bool, user: str | None, target: Target, as_json: bool) -> None:
+    """Let a held service's calls go, at a rising rate."""
+    with open_engine(target, create=False) as engine:
+        held = engine.release(service, at_once=at_once, user=user)
+        if held:
+            _say_if_unserved(engine, service)
+    if as_json:
+        emit(held or {"service": service, "state": "released"})
+    elif held:
+        backlog = f"{counted(held.waiting, 'waiting call')} and {counted(held.suspended, 'suspended one')}"
+        say(f"Releasing {service}: workers let {backlog} go, from {_rate(held)} upwards.")
+    else:
+        say(f"{service} is no longer held.")
+
+
+@click.command()
+@with_target
+@with_json
+def holds(target: Target, as_json: bool) -> None:
+    """List the services that are held or being released."""
+    with open_engine(target, create=False) as engine:
+        found = engine.holds()
+    if as_json:
+        emit(found)
+    elif found:
+        titles = header("SERVICE", "STATE", "SINCE", "BY", "WAITING", "SUSPENDED", "NEXT", "REASON")
+        table([titles, *map(_row, found)], indent="")
+    else:
+        say("No service is held.", err=True)
+
+
+def _row(held: "Hold") -> list[Piece]:
+    probe = f"probe at {moment(held.next_probe)}" if held.next_probe else "-"
+    facts = (held.service, held.state, moment(held.since), held.held_by or "the engine")
+    return [*facts, f"{held.waiting:,}", f"{held.suspended:,}", _rate(held) if held.rate else probe, held.reason]
+
+
+def _rate(held: "Hold") -> str:
+    return f"{held.rate:,g} a second"
+
+
+def _say_if_unserved(engine: "Engine", service: str) -> None:
+    """It also shows up a misspelt name."""
+    from wakeful.core.effects import service_queue
+
+    if service_queue(service) not in engine._environment.store.workers.served_queues():
+        say(f"No running worker serves {service}.", err=True)
+
+
+COMMANDS = (hold, release, holds)

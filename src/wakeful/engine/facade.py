@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from wakeful.core.effects import STEP_QUEUE, service_queue
 from wakeful.core.inputs import Outcome
 from wakeful.core.state import Status
 from wakeful.engine import deployment, queries
@@ -241,11 +239,6 @@ class Engine(Messaging, UserTasks, Resuming, Holding, Watching, Repairing, Purgi
 
     def history(self, id: str) -> list[HistoryEvent]:
         return queries.history(self._environment, id)
-
-    def next_due(self) -> datetime | None:
-        """When the next timer, or the next retry of one of this program's services, falls due."""
-        queues = [STEP_QUEUE, *map(service_queue, self.served())]
-        return self._environment.store.next_due(queues, self._environment.now())
 
     def _deployed(self, process: str | Process) -> str:
         name = check_name(process.name if isinstance(process, Process) else process, "a process's name")

@@ -12,6 +12,7 @@ from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.runtime.chores import Chores
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import ThreadedExecutor
+from wakeful.runtime.holds.admission import Resumer
 from wakeful.runtime.presence import Presence
 from wakeful.runtime.signals import catching_signals
 from wakeful.runtime.stepper import Stepper
@@ -29,6 +30,8 @@ class Host:
         self.companions: list[Callable[[], AbstractContextManager[object]]] = []
         """What else runs for as long as a worker does in the background."""
         self.chores = Chores(environment)
+        self.resumer: Resumer
+        """Resumes what an outage has suspended. The engine sets it."""
         self._background_users = 0
         self._inherited: list[ExitStack | None] = []
         self._runs: set[threading.Event] = set()
@@ -138,7 +141,7 @@ class Host:
         with self._lock:
             if self._worker is None:
                 self._loop = loop
-                self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop))
+                self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop), self.resumer)
             self._worker_users += 1
             return self._worker
 

@@ -1,9 +1,32 @@
 """A piece of stored work that this worker has leased."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from wakeful.core.effects import CallRequest, WorkKind
 from wakeful.store.records import WorkKey
+
+
+class Past(Enum):
+    """What a call has been through, which decides what its failure says of its service."""
+
+    UNTRIED = auto()
+    FAILED_IN_OUTAGE = auto()
+    RETRIED = auto()
+    """It has failed while the service was taken to be well, so it may be a bad instance."""
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """How a call has come through a hold."""
+
+    past: Past
+    is_backlog: bool = False
+    is_probe: bool = False
+    is_free: bool = False
+    """If it fails, it keeps its try."""
+    is_parked: bool = False
+    """Its incident is still open."""
 
 
 @dataclass(slots=True, eq=False)
@@ -20,6 +43,15 @@ class Job:
     """When it was leased, or once its try has begun, when that was."""
     holder: "set[Job]"
     """The leases that the worker keeps renewing. It leaves them when its outcome is stored."""
+    passage: Passage | None = None
+
+    @property
+    def past(self) -> Past:
+        return self.passage.past if self.passage else Past.RETRIED if self.tries else Past.UNTRIED
+
+    @property
+    def is_parked(self) -> bool:
+        return self.passage is not None and self.passage.is_parked
 
     @property
     def key(self) -> WorkKey:

@@ -19,7 +19,7 @@ MOST_ABANDONED = 64
 
 
 class Lane:
-    def __init__(self, environment: Environment, service: Service, post: Callable[[JobOutcome], None]) -> None:
+    def __init__(self, environment: Environment, service: Service, post: Callable[[str, JobOutcome], None]) -> None:
         self._environment = environment
         self.service = service
         self._post = post
@@ -85,5 +85,5 @@ class Lane:
             self.abandoned.discard(job)
             return False
         self._pace += (self._environment.monotonic() - job.since - self._pace) / 4
-        self._post(outcome)
+        self._post(self.service.name, outcome)
         return True

@@ -1,7 +1,7 @@
 """The inputs that come from a worker's own jobs. Each counts only while the job's lease is held."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from wakeful.core import inputs
@@ -22,6 +22,7 @@ class JobOutcome(Command):
     breakdown: Failure | None = None
     """Why the instance could not take this input. The job is then parked without touching the state."""
     lasting_breakdown: Failure | None = None
+    may_end_work = False
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -43,7 +44,9 @@ class JobOutcome(Command):
         """As far as is known yet. The commit checks it, and if it is not so, this is applied again."""
         if self.lost_lease or draft.effects.touches(self.job.number):
             return False
-        draft.fences[self.job.number] = self.job.fence
+        # A commit takes fenced work to have no incident. So a parked probe's answer goes unfenced, as a late one does.
+        if not (self.job.passage and self.job.is_parked and self.may_end_work):
+            draft.fences[self.job.number] = self.job.fence
         return True
 
     def park(self, draft: Draft, failure: Failure) -> None:
@@ -122,6 +125,8 @@ class Park(JobOutcome):
 class Delivered(JobOutcome):
     """A one-way call has been taken."""
 
+    may_end_work = True
+
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft) and self.job.request:
             draft.effects.release(self.job.number)
@@ -184,7 +189,35 @@ class TryAgain(JobOutcome):
             draft.effects.record("retrying", self.job.element, detail)
 
 
+class Spared(JobOutcome):
+    """A call has failed while its service is held, which costs no try."""
+
+    def __init__(self, job: Job, failure: Failure, due: datetime) -> None:
+        super().__init__(job)
+        self.failure, self.due = failure, due
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            spare(draft, self.job.number, self.job.element, self.failure, self.due, self.job.tries)
+
+
+def spare(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
+    draft.effects.postpone(number, due, tries)
+    draft.effects.record("held", element, {"code": failure.code, "message": failure.message})
+
+
+class StaysParked(JobOutcome):
+    """A parked call has failed as a probe. Its instance and its incident stay as they are."""
+
+    needs_fresh_head = True
+
+    def take_effect(self, draft: Draft) -> None:
+        draft.environment.store.hand_back({self.job.key: self.job.fence})
+
+
 class _Answer(JobOutcome):
+    may_end_work = True
+
     def may_answer(self, draft: Draft) -> bool:
         """An answer to a closed visit needs no lease: it is only recorded as late."""
         if inputs.caller(draft.step(), self.job.number) is None or self.holds_lease(draft):

@@ -20,6 +20,7 @@ from wakeful.runtime import post
 from wakeful.runtime.commands import Command, ReadLetters
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.holds.gates import Gates
 from wakeful.runtime.outcomes import JobOutcome
 from wakeful.runtime.stored_inputs import ApplyStored
 from wakeful.runtime.strays import without_strays
@@ -49,6 +50,8 @@ class _KeyHeld(StoreError):
 
 class Taker(Protocol):
     """The worker in this program, which takes new calls in the very commit that creates them."""
+
+    gates: Gates
 
     def reserve(self, changes: Sequence[Change]) -> Lease | None: ...
 
@@ -116,6 +119,10 @@ class Stepper:
             with self._leading():
                 if error := self._round():
                     raise error
+
+    @property
+    def taker(self) -> Taker | None:
+        return self._taker
 
     def hand_calls_to(self, taker: Taker | None) -> None:
         with self._leading():

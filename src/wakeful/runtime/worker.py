@@ -15,9 +15,11 @@ from wakeful.runtime import attempt, post
 from wakeful.runtime.commands import Command
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.executor import Executor
-from wakeful.runtime.job import Job
+from wakeful.runtime.holds.admission import Admission, Resumer
+from wakeful.runtime.holds.gates import Gates
+from wakeful.runtime.job import Job, Passage
 from wakeful.runtime.lane import LONGEST_QUEUED, MOST_ABANDONED, Lane
-from wakeful.runtime.outcomes import HandToProxy, Park, TakeInput, TakeUp
+from wakeful.runtime.outcomes import HandToProxy, JobOutcome, Park, TakeInput, TakeUp
 from wakeful.runtime.quarantine import Quarantine
 from wakeful.runtime.stepper import BACK_TO_BACK, Stepper
 from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
@@ -31,7 +33,7 @@ _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
 
 
 class Worker:
-    def __init__(self, environment: Environment, stepper: Stepper, executor: Executor) -> None:
+    def __init__(self, environment: Environment, stepper: Stepper, executor: Executor, resume: Resumer) -> None:
         self._environment, self._stepper, self._executor = environment, stepper, executor
         self._store, self._settings = environment.store, environment.settings
         self._held: set[Job] = set()
@@ -41,6 +43,8 @@ class Worker:
         self._backlog: set[str] = set()
         """Queues in which work is known to be waiting. New calls then take their turn behind it."""
         self._quarantine = Quarantine(self._settings, self._held)
+        self.gates = Gates(environment)
+        self._admission = Admission(environment, self.gates, resume)
         self._stopping = False
         self._renew_every = self._settings.lease.total_seconds() / 3
         self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
@@ -131,9 +135,7 @@ class Worker:
             for work in change.effects.scheduled.values():
                 queue = work.queue
                 if queue not in room:
-                    room[queue] = (
-                        self._lanes[queue].room() if queue in self._lanes and queue not in self._backlog else 0
-                    )
+                    room[queue] = self._room_at_once(queue)
                 if room[queue] > 0:
                     room[queue] -= 1
                     change.leased.add(work.number)
@@ -154,6 +156,8 @@ class Worker:
                     job = Job(id, number, work.kind, work.element, lease.fence, work.request, 0, now, self._held)
                     self._held.add(job)
                     self._start(self._lanes[work.queue], job)
+                elif work.queue in self.gates.shut and work.queue in self._lanes:
+                    continue
                 elif work.due <= change.time and (work.queue in self._lanes or work.queue in self._step_queues):
                     self._backlog.add(work.queue)
                     self.wake()
@@ -161,6 +165,15 @@ class Worker:
                 later.due and later.due <= change.time for later in effects.postponed.values()
             ):
                 self.look_now()
+
+    def _room_at_once(self, queue: str) -> int:
+        if queue not in self._lanes or queue in self._backlog:
+            return 0
+        self.gates.refresh()
+        return 0 if queue in self.gates.shut else self._lanes[queue].room()
+
+    def _end_try(self, service: str, outcome: JobOutcome) -> None:
+        self._post(self.gates.judge(service, outcome))
 
     def _post(self, outcome: Command) -> None:
         self._stepper.queue.append(outcome)
@@ -190,6 +203,7 @@ class Worker:
         if self._stopping:
             return False
         self._follow_registry()
+        self.gates.review()
         wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
         survey = self._survey(wanted)
         self._backlog = set(survey.ready)
@@ -200,10 +214,33 @@ class Worker:
         if self._claim_from(survey.ready - self._lanes.keys(), wanted):
             self._stepper.step()
         self._claim_from(survey.ready & self._lanes.keys(), wanted)
-        return bool(survey.ready or survey.suspects)
+        has_admitted = bool(self.gates.shut) and self._admit(wanted)
+        return bool(survey.ready or survey.suspects or has_admitted)
+
+    def _admit(self, wanted: Wanted) -> bool:
+        """Take what the holds let through. They keep their own order, so a drain of some instances gets none of it."""
+        has_moved = False
+        for queue, gate in self.gates.shut.items():
+            if not (lane := self._lanes.get(queue)):
+                continue
+            if gate.state == "held":
+                stopped = [job for job in lane.waiting.copy().values() if not (job.passage and job.passage.is_probe)]
+                self._hand_back([job for job in stopped if lane.withdraw(job)])
+            if wanted.instances is not None:
+                continue
+            backlog = (job.request for job in self._held.copy() if job.passage and job.passage.is_backlog)
+            room, is_busy = self._appetite(queue), any(each and each.service == gate.service for each in backlog)
+            admitted = self._admission.admit(gate, room, wanted, is_busy)
+            for work, passage in admitted.calls:
+                self._dispatch(work, self._keep(work, admitted.fence, passage))
+            if admitted.has_more:
+                self._backlog.add(queue)
+            has_moved |= bool(admitted.calls) or (admitted.has_more and room > 0)
+        return has_moved
 
     def _survey(self, wanted: Wanted) -> Survey:
-        queues = self._step_queues | {queue for queue, lane in self._lanes.items() if not lane.is_choked}
+        open_lanes = {queue for queue, lane in self._lanes.items() if not lane.is_choked} - self.gates.shut.keys()
+        queues = self._step_queues | open_lanes
         survey = self._store.survey(queues, wanted)
         if survey.expired:
             self._renew()
@@ -218,18 +255,20 @@ class Worker:
     def _claim(self, limits: dict[str, int], wanted: Wanted, suspects: bool = False) -> bool:
         lease = self._environment.new_lease()
         claimed = self._store.claim(limits, wanted, lease, suspects)
-        now = self._environment.monotonic()
         for work in claimed:
             limits[work.queue] -= 1
-            job = Job(
-                work.instance_id, work.number, work.kind, work.element, lease.fence, None, work.tries, now, self._held
-            )
-            self._held.add(job)
+            job = self._keep(work, lease.fence)
             if suspects:
                 self._quarantine.suspect = job
             self._dispatch(work, job)
         self._backlog -= {queue for queue, unused in limits.items() if unused}
         return bool(claimed)
+
+    def _keep(self, work: ClaimedWork, fence: int, passage: Passage | None = None) -> Job:
+        id, now = work.instance_id, self._environment.monotonic()
+        job = Job(id, work.number, work.kind, work.element, fence, None, work.tries, now, self._held, passage)
+        self._held.add(job)
+        return job
 
     def _dispatch(self, work: ClaimedWork, job: Job) -> None:
         try:
@@ -259,7 +298,7 @@ class Worker:
         self._bound = services, handlers
         lanes = dict(self._lanes)
         for name, service in services.items():
-            lanes.setdefault(service_queue(name), Lane(self._environment, service, self._post)).service = service
+            lanes.setdefault(service_queue(name), Lane(self._environment, service, self._end_try)).service = service
         proxies = {service_queue(name) for name, handler in handlers.items() if as_proxy(handler)}
         self._lanes, self._step_queues = (lanes, {STEP_QUEUE, *map(handler_queue, handlers), *proxies} - lanes.keys())
 
@@ -281,7 +320,8 @@ class Worker:
         for lane in self._lanes.values() if self._held else ():
             for job, service in lane.running.copy().items():
                 if now - job.since > service.timeout and self._abandon(lane, job):
-                    self._post(attempt.raised(self._environment, service, job, attempt.too_slow(service)))
+                    outcome = attempt.raised(self._environment, service, job, attempt.too_slow(service))
+                    self._end_try(service.name, outcome)
                     if len(lane.abandoned) == MOST_ABANDONED:
                         log.error(
                             "%r has %d tries that hang, and gets no more until one ends", service.name, MOST_ABANDONED

@@ -11,6 +11,10 @@ from wakeful.store.sqlite.sql import for_rows
 NEXT_DUE = """
     SELECT min((SELECT min(due_at) FROM wakeful_work WHERE queue = q.value AND fence IS NULL AND due_at > ?))
     FROM json_each(?) AS q"""
+_SURVEY_OF_INSTANCES = """
+    SELECT DISTINCT CASE WHEN crashes < ?2 THEN 'ready' ELSE 'suspect' END, queue FROM wakeful_work
+    WHERE instance_id IN (SELECT value FROM json_each(?3)) AND +queue IN (SELECT value FROM json_each(?4))
+        AND fence IS NULL AND +due_at <= ?1"""
 _SAME_FENCE = "FROM ({rows}) WHERE instance_id = column1 AND number = column2 AND fence = column3"
 
 
@@ -30,10 +34,13 @@ def _arguments(wanted: Wanted) -> tuple[int, int, str]:
 
 def survey(query: Query, queues: Collection[str], wanted: Wanted, real_now: int) -> Survey:
     each_queue = "FROM json_each(?4) AS q WHERE EXISTS"
+    if wanted.instances is None:
+        found = f"""SELECT 'ready', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, False)})
+            UNION ALL SELECT 'suspect', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, True)})"""
+    else:
+        found = _SURVEY_OF_INSTANCES
     rows = query(
-        f"""SELECT 'ready', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, False)})
-            UNION ALL SELECT 'suspect', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, True)})
-            UNION ALL SELECT 'expired', '' WHERE EXISTS (SELECT 1 FROM wakeful_work WHERE lease_until < ?5)""",
+        f"{found} UNION ALL SELECT 'expired', '' WHERE EXISTS (SELECT 1 FROM wakeful_work WHERE lease_until < ?5)",
         (*_arguments(wanted), json_list(queues), real_now),
     )
     return reads.survey(rows)

@@ -1,0 +1,119 @@
+"""Holds as an operator sees and moves them, and resuming the instances that an outage has suspended."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal
+
+from wakeful.errors import InvalidArgument, NotHeld, OutcomeUnknown, StoreError
+from wakeful.recovery.resumption import Resume
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.holds import rules
+from wakeful.runtime.holds.gates import FRESH_FOR, OWN_SERVICES
+from wakeful.runtime.host import Host
+from wakeful.store.holds import Gate
+from wakeful.store.interface import DataRefused
+from wakeful.store.records import StoredIncident
+
+log = logging.getLogger("wakeful")
+
+USER = "wakeful.holds"
+MOST_RACES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    service: str
+    state: Literal["held", "releasing"]
+    since: datetime
+    held_by: str | None
+    """None if the engine has held it by itself."""
+    reason: str
+    waiting: int
+    """Calls that have yet to be made."""
+    suspended: int
+    """Failures of this outage, which the release will resume."""
+    next_probe: datetime | None
+    rate: float | None
+    """While it is releasing, in calls a second."""
+
+
+class Holder:
+    def __init__(self, environment: Environment, host: Host) -> None:
+        self._environment, self._host, self._store = environment, host, environment.store.holds
+
+    def holds(self) -> list[Hold]:
+        return [hold for gate in self._store.gates().values() if (hold := self._view(gate))]
+
+    def hold(self, service: str, reason: str, user: str) -> Hold:
+        if service.startswith(OWN_SERVICES):
+            raise InvalidArgument(f"{service!r} is one of the engine's own services, which cannot be held")
+
+        def shut(gate: Gate | None, now: datetime) -> Gate:
+            gate = gate or Gate(service, "open", now)
+            rules.shut(gate, now, user, reason)
+            return gate
+
+        hold = self._view(self._change(service, shut))
+        assert hold
+        # By then no worker goes by what it read before.
+        time.sleep(FRESH_FOR)
+        log.info("%s has held %r", user, service)
+        return hold
+
+    def release(self, service: str, at_once: bool, user: str) -> Hold | None:
+        def opened(gate: Gate | None, now: datetime) -> Gate | None:
+            if gate is None or gate.state == "open":
+                raise NotHeld(f"the service {service!r} is not held")
+            calls = self._store.calls
+            if at_once or not (calls.count(service) or calls.count_incidents(service, gate.course.causes)):
+                return None
+            if gate.state == "held":
+                rules.begin_release(gate, now, self._environment.settings.holds.policy(service), is_proven=True)
+            return gate
+
+        gate = self._change(service, opened)
+        log.info("%s has released %r", user, service)
+        return self._view(gate)
+
+    def resume(self, service: str, incidents: Sequence[StoredIncident]) -> None:
+        commands = []
+        for id, group in groupby(sorted(incidents, key=attrgetter("instance_id")), attrgetter("instance_id")):
+            own = list(group)
+            failures = {(each.number, each.revision) for each in own}
+            commands.append(Resume(id, failures, {"user": USER, "service": service}, is_automatic=True))
+            commands[-1].known = max(each.revision for each in own), own
+        self._host.stepper.execute(commands)
+        stuck = []
+        for command in commands:
+            if isinstance(command.error, StoreError | OutcomeUnknown) and not isinstance(command.error, DataRefused):
+                raise command.error
+            if command.error:
+                log.error("instance %s cannot be resumed: %s", command.instance_id, command.error)
+                stuck.append(command.instance_id)
+        if stuck:
+            self._store.calls.leave_for_a_person(stuck, service)
+
+    def _change(self, service: str, change: Callable[[Gate | None, datetime], Gate | None]) -> Gate | None:
+        self._host.stepper.refuse_inside_step()
+        for _ in range(MOST_RACES):
+            old = self._store.gates().get(service)
+            new = change(deepcopy(old), self._environment.now())
+            if self._store.swap(old, new):
+                if worker := self._host.present_worker:
+                    worker.look_now()
+                return new
+        raise StoreError(f"the hold on {service!r} kept changing; nothing was stored")
+
+    def _view(self, gate: Gate | None) -> Hold | None:
+        if gate is None or gate.state == "open":
+            return None
+        calls, course = self._store.calls, gate.course
+        counts = calls.count(gate.service), calls.count_incidents(gate.service, course.causes)
+        rate = course.release.rate if course.release else None
+        return Hold(gate.service, gate.state, gate.since, gate.held_by, gate.reason, *counts, course.next_probe, rate)

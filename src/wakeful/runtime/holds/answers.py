@@ -1,0 +1,47 @@
+"""An answer that comes back over a queue tells of its service, as the end of a try does."""
+
+from wakeful.core import inputs
+from wakeful.core.calls import open_call_of
+from wakeful.core.effects import service_queue
+from wakeful.runtime.commands import Command, Reply, ReportFault
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.holds.gates import OWN_SERVICES, Gates
+from wakeful.runtime.holds.tally import Setback, Sign, is_an_answer
+from wakeful.runtime.job import Past
+from wakeful.runtime.outcomes import spare
+
+
+class Witnessed(Command):
+    def __init__(self, answer: Reply | ReportFault, gates: Gates) -> None:
+        self.instance_id, self._answer, self._gates = answer.instance_id, answer, gates
+        self._service: str | None = None
+        self._past = Past.UNTRIED
+        self._setback: Setback | None = None
+
+    def apply(self, draft: Draft) -> inputs.Outcome:
+        answer, gates = self._answer, self._gates
+        visit = answer.visit(draft)
+        token = inputs.caller(draft.step(), visit)
+        self._service = service = open_call_of(token)[1].service if token else None
+        if service is None:
+            return answer.apply(draft)
+        gates.refresh()
+        if service_queue(service) in gates.shut and draft.environment.store.holds.calls.has_failed((draft.id, visit)):
+            self._past = Past.FAILED_IN_OUTAGE
+        if isinstance(answer, ReportFault) and not is_an_answer(answer.fault):
+            self._setback = Setback(draft.id, answer.fault, draft.now, self._past, is_by_answer=True)
+            if gates.spares_tries(service, draft.now):
+                spare(draft, visit, answer.element, answer.fault, draft.now, 0)
+                return inputs.Outcome.APPLIED
+        return answer.apply(draft)
+
+    def settle(self) -> None:
+        if self._service and not self.error and not self._service.startswith(OWN_SERVICES):
+            tally = self._gates.tally(self._service)
+            if self._setback:
+                tally.note_failure(self._setback)
+            else:
+                tally.note_success(Sign.ANSWERED, self._past)
+        self._answer.result, self._answer.error = self.result, self.error
+        self._answer.settle()
+        self.done = True

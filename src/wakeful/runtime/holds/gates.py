@@ -1,0 +1,129 @@
+"""A worker's view of the gates, and its part in moving them."""
+
+import logging
+import math
+from datetime import datetime
+
+from wakeful.core.effects import WorkKind, service_queue
+from wakeful.errors import Retry
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.holds import rules
+from wakeful.runtime.holds.tally import News, Setback, Sign, Tally, is_an_answer
+from wakeful.runtime.job import Past
+from wakeful.runtime.outcomes import (
+    AnswersLater,
+    Delivered,
+    Failed,
+    JobOutcome,
+    Park,
+    Returned,
+    Spared,
+    StaysParked,
+    TryAgain,
+)
+from wakeful.store.holds import Gate
+
+log = logging.getLogger("wakeful")
+
+OWN_SERVICES = "wakeful."
+FRESH_FOR = 0.1
+"""No call is leased on a view that is older than so many seconds."""
+MOST_RACES = 10
+
+
+class Gates:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._holds = environment, environment.store.holds
+        self._tallies: dict[str, Tally] = {}
+        self._read_at = -math.inf
+        # Replaced, never changed in place, so that the threads of tries can read it without a lock.
+        self.shut: dict[str, Gate] = {}
+        """Those that are held or releasing, by their queue."""
+
+    def refresh(self) -> None:
+        if self._environment.monotonic() - self._read_at > FRESH_FOR:
+            self._read()
+
+    def review(self) -> None:
+        """Read the gates, and move them by what this worker has seen."""
+        gates = self._read()
+        for service, tally in self._tallies.copy().items():
+            if (news := tally.take()) and (news.setbacks or service in gates):
+                gates = self._report(service, news, gates)
+
+    def swap(self, old: Gate | None, new: Gate | None) -> bool:
+        """False if another program was first."""
+        is_done = self._holds.swap(old, new)
+        if is_done:
+            _log_change(old, new)
+        return is_done
+
+    def tally(self, service: str) -> Tally:
+        return self._tallies.get(service) or self._tallies.setdefault(service, Tally())
+
+    def spares_tries(self, service: str, now: datetime) -> bool:
+        gate = self.shut.get(service_queue(service))
+        return gate is not None and rules.spares_tries(gate, now, self._environment.settings.holds.policy(service))
+
+    def judge(self, service: str, outcome: JobOutcome) -> JobOutcome:
+        """Note how a try has ended, and give what is to be stored of it."""
+        job = outcome.job
+        if job.kind is WorkKind.BUS or service.startswith(OWN_SERVICES):
+            return outcome
+        tally, past = self.tally(service), job.past
+        if type(outcome) is Returned:
+            tally.note_success(Sign.ANSWERED, past, job.since)
+        elif isinstance(outcome, AnswersLater | Delivered):
+            tally.note_success(Sign.TAKEN, past, job.since)
+        elif not isinstance(outcome, TryAgain | Failed | Park):
+            return StaysParked(job) if job.is_parked else outcome
+        elif is_an_answer(outcome.failure):
+            tally.note_success(Sign.ANSWERED, past, job.since)
+        else:
+            return self._judge_failure(service, outcome)
+        return outcome
+
+    def _judge_failure(self, service: str, outcome: TryAgain | Failed | Park) -> JobOutcome:
+        job, failure, now, tally = outcome.job, outcome.failure, self._environment.now(), self.tally(service)
+        # Calls that hang end last, and all together, though the service has answered others meanwhile.
+        past = Past.RETRIED if job.since < tally.last_good_start else job.past
+        tally.note_failure(Setback(job.instance_id, failure, now, past))
+        if job.is_parked:
+            return StaysParked(job)
+        if not ((job.passage and job.passage.is_free) or self.spares_tries(service, now)):
+            return outcome
+        if isinstance(outcome, TryAgain) and Retry.__name__ in failure.types:
+            return Spared(job, failure, now + outcome.delay)
+        return Spared(job, failure, now)
+
+    def _read(self) -> dict[str, Gate]:
+        began = self._environment.monotonic()
+        gates = self._holds.gates()
+        self.shut = {service_queue(name): gate for name, gate in gates.items() if gate.state != "open"}
+        self._read_at = began
+        return gates
+
+    def _report(self, service: str, news: News, gates: dict[str, Gate]) -> dict[str, Gate]:
+        """News that loses every race is dropped: the winners have told of the same service."""
+        policy = self._environment.settings.holds.policy(service)
+        for _ in range(MOST_RACES):
+            old = gates.get(service)
+            new = rules.weigh(old, service, news, self._environment.now(), policy)
+            if new == old:
+                break
+            is_done, gates = self.swap(old, new), self._read()
+            if is_done:
+                break
+        return gates
+
+
+def _log_change(old: Gate | None, new: Gate | None) -> None:
+    before, after = (gate.state if gate else "open" for gate in (old, new))
+    if before == after:
+        return
+    if new is None:
+        log.info("the hold on %r is over", old and old.service)
+    elif after == "held":
+        log.warning("calls to %r are held: %s", new.service, new.reason)
+    else:
+        log.info("%r answers again, and its calls are being released", new.service)
