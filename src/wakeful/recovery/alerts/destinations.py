@@ -2,6 +2,7 @@
 
 import logging
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -56,6 +57,8 @@ class Destination:
     def _load(self) -> "Apprise":
         from apprise import Apprise, AppriseAsset
 
+        # Apprise imports that module with its services, so under `-W error` no alert could be sent.
+        warnings.filterwarnings("ignore", "'imghdr' is deprecated", DeprecationWarning)
         asset = AppriseAsset()
         asset.app_id = asset.app_desc = "Wakeful"
         asset.async_mode = False

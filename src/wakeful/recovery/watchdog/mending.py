@@ -1,6 +1,6 @@
 """Stores again what a stranded token has lost, from what the instance's state still says."""
 
-from wakeful.core import children, triggers
+from wakeful.core import children, reply_tokens, triggers
 from wakeful.core import operations as op
 from wakeful.core.effects import BROADCASTS, STEP_QUEUE, Effects, NewIncident, Work, WorkKind, handler_queue
 from wakeful.core.letters import Report
@@ -39,6 +39,10 @@ class Mend(Command):
             token = step.state.tokens[gap.token.id]
             step.effects.record("repaired", token.node, {"lost": gap.lack.name.lower(), "user": self._user})
             _mend(step, token, gap, store)
+        draft.advance()
+        for gap in gaps:
+            if gap.lack is Lack.CALL:
+                _keep_visit(draft.step(), gap)
         return gaps
 
 
@@ -70,6 +74,17 @@ def _mend(step: Step, token: Token, gap: Gap, store: Store) -> None:
             effects.park(number, NewIncident(token.node, _LOST_INCIDENT, call.service if call else None))
         case Lack.REPORT | Lack.CHILD:
             _settle_child(step, token, number, store)
+
+
+def _keep_visit(step: Step, gap: Gap) -> None:
+    """The call keeps its age, and after a migration the reply token of the version that first made it."""
+    token, work, lost = step.find(gap.token.id), step.effects.scheduled.get(gap.number), gap.token.wait
+    if token and token.wait and token.wait.call and work and work.request and lost and lost.call:
+        token.wait.since, token.wait.call.position = lost.since, lost.call.position
+        if lost.call.position is not None:
+            work.request.reply_token = reply_tokens.sign(
+                step.state.secret, step.instance_id, gap.number, lost.call.position
+            )
 
 
 def _replace_work(step: Step, work: Work) -> None:

@@ -1,0 +1,199 @@
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from servers import free_port
+from support import calling, only_on, sql, token_of
+from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
+
+from wakeful import InvalidSetting
+from wakeful.recovery.watchdog import patrol
+from wakeful.recovery.watchdog.patrol import Patrol
+
+OVERDUE = "Answers of the service pay are overdue"
+NO_HOLDS = {"enabled": False}
+
+
+@pytest.fixture
+def alerting(connect):
+    def alerting(*urls, **settings):
+        engine = connect(watchdog={"alerts": urls} | settings, holds=NO_HOLDS)
+        answers_later(engine, "pay")
+        engine.deploy(calling("pay"))
+        return engine
+
+    return alerting
+
+
+def test_mail_and_a_webhook_hear_once_of_a_cause_and_once_of_its_end(alerting, mailbox, webhook):
+    engine = alerting(mailbox.url, webhook.url)
+    ids = engine.start_many("p", [{}] * 3)
+    for _ in range(3):
+        turn(engine, HOUR)
+        engine.close()
+        engine = alerting(mailbox.url, webhook.url)
+    ((receivers, mail),) = mailbox.mails
+    assert (receivers, mail["Subject"], webhook.titles) == (["admin@shop.test"], f"[Wakeful] {OVERDUE}", [OVERDUE])
+    assert all(id in mail.get_body(("plain",)).get_content() for id in ids)
+    for id in ids:
+        assert len(mailbox.mails) == 1
+        engine.reply(token_of(engine, id))
+        turn(engine)
+    turn(engine)
+    assert [mail["Subject"] for _, mail in mailbox.mails[1:]] == [f"[Wakeful] Cleared: {OVERDUE}"]
+    assert [notice["type"] for notice in webhook.notices] == ["failure", "success"]
+
+
+def test_thousands_of_error_texts_of_one_cause_are_one_alert(alerting, webhook, url):
+    engine = alerting(webhook.url)
+    fails(engine, "pay", lambda call: f"order {call.variables['n']} ({call.instance_id}) timed out")
+    first, *_ = engine.start_many("p", [{"n": n} for n in range(1_200)])
+    engine.run_until_idle()
+    assert webhook.notices == []
+    turn(engine)
+    assert webhook.titles == ["Calls to pay have failed: ConnectionError: order # (#) timed out"]
+    assert "1,200 of this cause" in webhook.notices[0]["message"]
+    sql(url, "UPDATE wakeful_incidents SET needs_person = TRUE WHERE instance_id = ?", first)
+    turn(engine)
+    assert ["need a person" in title for title in webhook.titles] == [False, True]
+    assert [(each.kind, each.count) for each in engine.doctor()] == [("incident", 1_199), ("needs-person", 1)]
+
+
+@only_on("sqlite")
+def test_a_flood_of_causes_is_cut_short(alerting, caplog, monkeypatch):
+    monkeypatch.setattr(patrol, "MOST_OPEN", 2)
+    engine = alerting()
+    fails(engine, "pay", lambda call: call.variables["word"])
+    ids = engine.start_many("p", [{"word": word} for word in ("red", "green", "blue", "pink", "grey")])
+    for _ in range(3):
+        turn(engine)
+    assert ["more than 2 causes" in each for each in alerts_in(caplog)] == [False, False, True]
+    for id in ids:
+        engine.cancel(id)
+    turn(engine)
+    assert [each.partition(":")[0] for each in alerts_in(caplog)[3:]] == ["cleared"] * 3
+
+
+def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, clock):
+    engines = [alerting(webhook.url) for _ in range(4)]
+    engines[0].start("p")
+    engines[0].run_until_idle()
+    clock.advance(DAY)
+    # Past the chores' own turns, as when a turn takes longer than its interval.
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda engine: [chore.run(lambda: False) for chore in engine._host.chores._chores], engines))
+    assert webhook.titles == [OVERDUE]
+
+
+def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monkeypatch):
+    slow, quick, look = alerting(), alerting(), Patrol._look
+    id = slow.start("p")
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        seen = look(*arguments)
+        turn(quick)
+        quick.cancel(id)
+        turn(quick)
+        return seen
+
+    monkeypatch.setattr(Patrol, "_look", overtaken)
+    turn(slow, DAY)
+    assert [each.partition(":")[0] for each in alerts_in(caplog)] == ["alert", "cleared"]
+
+
+def test_an_alert_that_a_program_with_no_destination_has_stored_is_still_sent(alerting, webhook):
+    plain = alerting()
+    plain.start("p")
+    turn(plain, DAY)
+    alerting(webhook.url).run_until_idle()
+    assert webhook.titles == [OVERDUE]
+
+
+def test_a_destination_that_is_down_gets_its_notices_later_and_in_order(alerting, webhook, mailbox, caplog):
+    caplog.set_level(logging.DEBUG)
+    webhook.accepts = lambda notice: False
+    engine = alerting(webhook.url, mailbox.url)
+    id = engine.start("p")
+    turn(engine, DAY)
+    for _ in range(6):
+        turn(engine, timedelta(seconds=10))
+    assert webhook.refused == 4  # After 0, 10 and 30 seconds, and once for the news of that.
+    assert [mail["Subject"] for _, mail in mailbox.mails][1:] == ["[Wakeful] Alerts do not reach destination 1 (json)"]
+    (trouble,) = (each for each in engine.doctor() if each.kind == "undelivered")
+    assert "503" in trouble.message
+    engine.cancel(id)
+    turn(engine, DAY)
+    webhook.accepts = lambda notice: True
+    turn(alerting(webhook.url), DAY)
+    assert [title for title in webhook.titles if OVERDUE in title] == [OVERDUE, f"Cleared: {OVERDUE}"]
+    told = caplog.text + repr(engine.settings) + repr(engine.settings.watchdog) + repr(trouble)
+    assert ("hunter2" in told, "s3cret" in told) == (False, False)
+
+
+@only_on("sqlite")
+def test_a_notice_that_is_always_refused_holds_up_no_other_cause(alerting, webhook):
+    webhook.accepts = lambda notice: "ship" not in notice["title"]
+    engine = alerting(webhook.url)
+    engine.deploy(calling("ship", name="q"))
+    engine.start("q")
+    turn(engine)
+    engine.start("p")
+    turn(engine, DAY)
+    turn(engine, timedelta(seconds=10))
+    assert OVERDUE in webhook.titles
+
+
+def test_a_notice_whose_sender_has_died_is_sent_when_its_lease_is_over(alerting, webhook, url):
+    def die(*_, **__):
+        raise KeyboardInterrupt
+
+    dying, other = alerting(webhook.url), alerting(webhook.url)
+    dying._destinations[0].send = die
+    dying.start("p")
+    with pytest.raises(KeyboardInterrupt):
+        turn(dying, DAY)
+    turn(other)
+    assert webhook.titles == []
+    sql(url, "UPDATE wakeful_deliveries SET busy_until = 1")
+    turn(other)
+    assert webhook.titles == [OVERDUE]
+
+
+@only_on("sqlite")
+def test_cleared_alerts_are_forgotten_in_time(alerting, webhook, url):
+    engine = alerting(webhook.url)
+    for _ in range(2):
+        id = engine.start("p")
+        turn(engine, 15 * DAY)
+        engine.cancel(id)
+        turn(engine, MINUTE)
+    assert [len(sql(url, f"SELECT * FROM wakeful_{table}")) for table in ("alerts", "deliveries")] == [1, 1]
+    assert len(webhook.notices) == 4
+
+
+@only_on("sqlite")
+def test_an_error_text_stays_text_in_a_mail(alerting, mailbox):
+    engine = alerting(f"{mailbox.url}&format=html", patience=0)
+    fails(engine, "pay", lambda call: "no\r\nBcc: other@shop.test\r\n\r\n<b>bold</b> \x1b[0m é" + "long " * 300)
+    engine.start("p")
+    engine.run_until_idle()
+    ((receivers, mail),) = mailbox.mails
+    assert (receivers, mail["Bcc"], len(mail["Subject"]) < 200) == (["admin@shop.test"], None, True)
+    html = mail.get_body(("html",)).get_content()
+    assert ("&lt;b&gt;" in html, "<b>" in html, "\x1b" in html, "é" in html) == (True, False, False, True)
+
+
+@only_on("sqlite")
+def test_a_test_alert_tells_how_each_destination_did(alerting, mailbox, caplog):
+    caplog.set_level(logging.DEBUG)
+    engine = alerting(mailbox.url, f"json://ann:hunter2@127.0.0.1:{free_port()}", "nonesuch://hunter2")
+    sent, refused, unknown = engine.send_test_alert().values()
+    assert (sent, len(mailbox.mails), "Connection error" in refused) == (None, 1, True)
+    assert unknown == "setting watchdog.alerts: apprise cannot use the URL of destination 3 (nonesuch)"
+    assert ([each.message for each in engine.doctor()], "hunter2" in caplog.text) == ([unknown], False)
+    with pytest.raises(InvalidSetting, match="destination 3"), engine.running():
+        pass
+    with pytest.raises(InvalidSetting, match="no destination"):
+        alerting().send_test_alert()
