@@ -360,3 +360,19 @@ def test_bad_arguments_delete_nothing(engine):
     with pytest.raises(UnknownProcess):
         purge(engine, "q")
     assert ids(engine) == [id]
+
+
+def test_a_letter_that_was_read_before_the_purge_does_not_create_its_instance_again(engine, connect, url, monkeypatch):
+    engine.deploy(process(calls("call", "leaf"), "call"), instant("leaf"))
+    store, other = engine._environment.store, connect()
+    commit = store.commit
+
+    def overtaken(changes, lease):
+        if changes[0].head.process == "leaf":
+            other.run_until_idle()
+            assert purge(other).instances == 2
+        return commit(changes, lease)
+
+    monkeypatch.setattr(store, "commit", overtaken)
+    engine.start("p")
+    assert (ids(engine), rows_by_table(url)) == ([], {})

@@ -55,6 +55,8 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             if min(effects.released, default=0) < 0:
                 # A letter creates it, which two programs may have read. There is no row to lock yet.
                 rows["mailboxes"].append((id, id))
+                # Nor is there one if the other has created it, and it has since been purged.
+                rows["unread letters"].append((id, min(effects.released)))
         elif ended_at is None:
             rows["instances"].append((id, head.revision, head.state))
         else:

@@ -9,6 +9,9 @@ _OTHER_STATE = "SELECT column1 FROM ({rows}) LEFT JOIN wakeful_messages ON id = 
 _HEARD = """
     SELECT column1 FROM ({rows})
     WHERE EXISTS (SELECT 1 FROM wakeful_subscriptions WHERE mailbox = column2 AND name = column3)"""
+_READ = """
+    SELECT column1 FROM ({rows})
+    WHERE NOT EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = column1 AND number = column2)"""
 _ONE_MORE = """
     SELECT 1 FROM wakeful_messages INDEXED BY wakeful_messages_buffered
     WHERE state = 'buffered' AND mailbox = ? AND name = ? AND expires_at > ? LIMIT 1 OFFSET ?"""
@@ -32,6 +35,7 @@ _FORGET = "DELETE FROM wakeful_messages WHERE " + _OVER.format("'expired', 'refu
 
 def losers(query: Query, rows: Rows) -> set[str]:
     broken = for_rows(query, _OTHER_STATE, rows["message states"]) + for_rows(query, _HEARD, rows["unheard"])
+    broken += for_rows(query, _READ, rows["unread letters"])
     return {row[0] for row in broken} | {id for id, *rest in set(rows["drained"]) if query(_ONE_MORE, rest)}
 
 

@@ -65,6 +65,8 @@ BEGIN
     RETURN ARRAY(
         SELECT r->>0 FROM jsonb_array_elements(batch->'message states') AS r
         WHERE r->>2 IS DISTINCT FROM (SELECT state FROM wakeful_messages WHERE id = (r->1)::bigint)
+        UNION SELECT r->>0 FROM jsonb_array_elements(batch->'unread letters') AS r
+        WHERE (SELECT true FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint) IS NULL
         UNION SELECT r->>0 FROM jsonb_array_elements(batch->'unheard') AS r
         WHERE (SELECT true FROM wakeful_subscriptions WHERE mailbox = r->>1 AND name = r->>2 LIMIT 1)
         UNION SELECT r->>0 FROM jsonb_array_elements(batch->'drained') AS r
