@@ -41,6 +41,7 @@ from wakeful.errors import (
 from wakeful.failure import Failure
 from wakeful.formats.builder import Process, Step
 from wakeful.recovery.causes import Cause
+from wakeful.recovery.purge import Kept, PurgeReport
 from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.inbox import Field, Message, Receipt, Task
@@ -74,6 +75,7 @@ __all__ = [
     "InvalidSetting",
     "JobLog",
     "JobStatus",
+    "Kept",
     "Message",
     "Misuse",
     "ModelError",
@@ -82,6 +84,7 @@ __all__ = [
     "Outcome",
     "OutcomeUnknown",
     "Process",
+    "PurgeReport",
     "Receipt",
     "Registry",
     "ResumeReport",

@@ -11,9 +11,9 @@ LONGEST_PATTERN = 300
 _VARYING = re.compile(
     r"""
       [\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+               # an e-mail address
-    | \b(?=[0-9a-f]{6})(?:[0-9a-f]{2}){3,}\b           # hex, which by chance may have no digit
-    | \b(?=[a-z_-]{0,64}[A-Z][\w-]{0,64}[A-Z])(?=[\w-]{16})[a-z]{2,8}_[A-Za-z]+\b   # a provider's id, likewise
-    | (?<![\w-])[\w-]*?\d[\w-]*                        # any word with a digit in it
+    | (?<![\w-])[\w-]*?\d[\w-]*                      # any word with a digit in it
+    | \b[a-f]{8,}\b                                  # hex, which by chance may have none
+    | \b[a-z]{2,8}_(?=[a-z]{0,64}[A-Z])[A-Za-z]{14,}\b   # a provider's id, likewise
     """,
     re.VERBOSE,
 )

@@ -85,6 +85,7 @@ class AsyncEngine:
     causes = _awaitable(Engine.causes)
     job = _awaitable(Engine.job)
     cancel_job = _awaitable(Engine.cancel_job)
+    purge = _awaitable(Engine.purge)
     run_until_idle = _awaitable(Engine.run_until_idle)
     stop = _awaitable(Engine.stop)
     instance = _awaitable(Engine.instance)

@@ -64,8 +64,6 @@ class BlockRun:
         began = monotonic()
         next_answer, pause = began + ANSWER_EVERY, 0.75 * pace
         while self._unanswered:
-            if is_stopping():
-                raise HandedBack("the worker is stopping")
             if self._waiting:
                 self._go_on()
             if self._followed or self._waiting:
@@ -73,6 +71,9 @@ class BlockRun:
                 time.sleep(max(SHORTEST_PAUSE, min(pause, LONGEST_PAUSE, until_slot)))
                 pause = (monotonic() - began) / 3
                 self._look()
+            # After the look, to which this worker's own code may already have seemed to be gone.
+            if is_stopping():
+                raise HandedBack("the worker is stopping")
             if monotonic() >= next_answer or not (self._followed or self._waiting):
                 next_answer = monotonic() + ANSWER_EVERY
                 if results := self._take_results():
