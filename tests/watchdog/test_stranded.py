@@ -102,7 +102,7 @@ def test_a_lost_continuation_is_taken_up(engine, url):
     engine.deploy(process('<userTask id="a"/>', "a"))
     with closing(own_connection(url)) as db, db:
         id = engine.start("p", connection=db)
-    assert found(engine) == []
+    assert (found(engine), [each.awaits for each in engine.why(id)]) == ([], ["a worker to take its next step"])
     sql(url, "DELETE FROM wakeful_work")
     assert [(each.state, each.wait_id) for each in engine.why(id)] == [("stranded", None)]
     turn(engine)

@@ -171,6 +171,16 @@ def test_a_turn_examines_one_batch_and_another_worker_goes_on_from_there(connect
     assert alerts_in(caplog) == [alert, "cleared: Waits at a in p are overdue"]
 
 
+@only_on("sqlite")
+def test_a_turn_of_a_worker_that_is_stopping_clears_nothing(connect, caplog):
+    engine = connect(watchdog={"batch": 1})
+    engine.deploy(process(catch("a", message("A")), "a"))
+    engine.start("p")
+    turn(engine, 2 * DAY)
+    next(chore for chore in engine._host.chores._chores if chore.name == "watchdog").run(lambda: True)
+    assert len(alerts_in(caplog)) == 1
+
+
 def test_a_background_worker_watches_by_itself(engine, clock, caplog):
     engine.deploy(process(catch("a", message("A")), "a"))
     id = engine.start("p")

@@ -98,7 +98,7 @@ def show_waits(
             details.append(("reply token", wait.reply_token))
         _show_details(details, explained.get(wait.id))
     for stray in [each for each in explanations if each.wait_id is None][:MOST_WAITS]:
-        say("  ", Styled(stray.element, bold=True), " has no wait of its own")
+        say("  ", Styled(stray.element, bold=True), f" waits for {stray.awaits}")
         _show_details([], stray)
     if further := len(instance.waits) - len(waits):
         say(Styled(f"  ({counted(further, 'more wait')}; `wakeful show --full` has all)", dim=True))

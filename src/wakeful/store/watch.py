@@ -1,22 +1,25 @@
 """What the watchdog looks for among instances, their work and their incidents."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct, field
 
 from wakeful.core.effects import WorkKind
+from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
 from wakeful.store import reads
 from wakeful.store.health import Health
 from wakeful.store.records import Head
-from wakeful.store.sql import LISTED, Database, json_list, micros, moment
+from wakeful.store.sql import LISTED, Database, Query, json_list, micros, moment
 
 LARGE_STATE = 20_000
 MOST_QUEUES = 10_000
 LAST_STEPS = 50
 
+_BY_INDEX = "SELECT set_config(name, 'off', true) FROM unnest('{enable_sort, enable_seqscan, jit}'::text[]) AS name"
 _TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
 # "status <> 'completed'" is there for the partial index.
 _LIVE = f"""
@@ -83,11 +86,12 @@ class Watch:
 
     def live(self, after: str, limit: int) -> list[tuple[str, bool]]:
         """Ids in order, each with whether the instance is too large to be read along with others."""
-        return [(id, bool(is_large)) for id, is_large in self._database.query(_LIVE, (after, limit))]
+        with self._reading() as query:
+            return [(id, bool(is_large)) for id, is_large in query(_LIVE, (after, limit))]
 
     def pictures(self, ids: Collection[str]) -> list[Picture]:
         listed, of_these = [json_list(ids)], f"WHERE instance_id {LISTED}"
-        with self._database.reading() as query:
+        with self._reading() as query:
             heads = query(f"SELECT * FROM wakeful_instances WHERE id {LISTED} ORDER BY id", listed)
             found = {row[0]: Picture(reads.head(row)) for row in heads}
             listed = [json_list(found)]
@@ -111,25 +115,29 @@ class Watch:
         """The kind of the newest event at that element, if it is among the instance's last steps."""
         sql = "SELECT revision, time, entries FROM wakeful_history WHERE instance_id = ? ORDER BY revision DESC LIMIT ?"
         steps = map(reads.history_row, self._database.query(sql, (id, LAST_STEPS)))
-        return next((kind for step in steps for kind, at, _ in reversed(step.entries) if at == element), None)
+        try:
+            return next((kind for step in steps for kind, at, _ in reversed(step.entries) if at == element), None)
+        except UnreadableState:
+            return None  # A damaged history must not stop the lap. `wakeful show` reports it.
 
     def ready_queues(self, now: datetime, real_now: int) -> set[str]:
         """Those with work that is due and free, or whose lease has run out. It reads one row of each."""
-        abandoned = self._database.query("SELECT DISTINCT queue FROM wakeful_work WHERE lease_until < ?", (real_now,))
-        ready, queue = {name for (name,) in abandoned}, ""
-        for _ in range(MOST_QUEUES):
-            rows = self._database.query(_NEXT_QUEUE, (queue,))
-            if not rows:
-                break
-            ((queue, due),) = rows
-            if due <= micros(now):
-                ready.add(queue)
+        with self._reading() as query:
+            abandoned = query("SELECT DISTINCT queue FROM wakeful_work WHERE lease_until < ?", (real_now,))
+            ready, queue = {name for (name,) in abandoned}, ""
+            for _ in range(MOST_QUEUES):
+                rows = query(_NEXT_QUEUE, (queue,))
+                if not rows:
+                    break
+                ((queue, due),) = rows
+                if due <= micros(now):
+                    ready.add(queue)
         return ready
 
     def ready_work(self, queue: str, due_by: datetime, real_now: int, limit: int) -> tuple[int, list[ReadyWork]]:
         """How much there is, and that which has been due longest."""
         count, rows = 0, []
-        with self._database.reading() as query:
+        with self._reading() as query:
             for source, arguments in (
                 (_FREE, (queue, micros(due_by))),
                 (f"{_ABANDONED} AND due_at <= ?", (queue, real_now, micros(due_by))),
@@ -149,6 +157,14 @@ class Watch:
                 _CAUSES, (limit,)
             )
         ]
+
+    @contextmanager
+    def _reading(self) -> Iterator[Query]:
+        """With statistics from before a burst of starts, PostgreSQL would sort all live instances for every page."""
+        with self._database.reading() as query:
+            if self._database.kind == "postgres":
+                query(_BY_INDEX, ())
+            yield query
 
 
 def _failure(data: bytes) -> Failure:

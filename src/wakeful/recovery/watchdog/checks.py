@@ -1,5 +1,6 @@
 """The checks that read no instance, and so see all of the database at every turn."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from wakeful.causes import masked
@@ -14,6 +15,14 @@ from wakeful.store.interface import Store
 from wakeful.store.watch import OpenCause
 
 _OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
+_WORK = {
+    WorkKind.CALL: "a call",
+    WorkKind.SEND: "a one-way call",
+    WorkKind.TIMER: "a timer",
+    WorkKind.INPUT: "an input",
+    WorkKind.MESSAGE: "a message",
+    WorkKind.BUS: "a message of the engine's own",
+}
 
 
 def check_all(environment: Environment, outlook: Outlook, diagnosis: Diagnosis, limit: int) -> None:
@@ -39,7 +48,7 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
             ProblemKind.UNSERVED,
             f"unserved:{queue}",
             f"No live worker serves {words.work_of(queue)}",
-            f"work of the kind {work.kind} is ready since {words.moment(work.due)}",
+            f"{_WORK.get(work.kind, 'a step')} has been ready since {words.moment(work.due)}",
             words.how_to_serve(queue, queue in outlook.own_queues),
             work.due,
             work.instance_id if has_instance else None,
@@ -75,7 +84,9 @@ def _holds(outlook: Outlook) -> Iterator[Problem]:
             f"held:{hold.service}",
             f"Calls to {hold.service} are held",
             f"{hold.held_by or 'the engine'} has held it{stage}" + (f": {hold.reason}" if hold.reason else ""),
-            "`wakeful release` lets them go." if hold.held_by else "The engine releases them when its probes pass.",
+            f"`wakeful release {shlex.quote(hold.service)}` lets them go."
+            if hold.held_by
+            else "The engine releases them when its probes pass.",
             hold.since,
             service=hold.service,
         )

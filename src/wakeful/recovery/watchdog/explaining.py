@@ -1,9 +1,10 @@
 """Why an instance does not move: what each token waits for, how that stands, and what would end it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.core.state import WaitKind, wait_id
+from wakeful.core.state import ROOT, WaitKind, wait_id
 from wakeful.recovery.watchdog import words
 from wakeful.recovery.watchdog.gaps import Gap, find_gaps
 from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
@@ -13,6 +14,7 @@ from wakeful.store.interface import Store
 
 _ENDED_BY = {
     WaitKind.CALL: "A reply or a fault with its reply token.",
+    WaitKind.HANDLER: "A worker.",
     WaitKind.CONDITION: "Setting a variable so that the condition holds.",
     WaitKind.EVENT: "Whichever of its events comes first.",
     WaitKind.TIMER: "A worker, once the time has come.",
@@ -23,7 +25,7 @@ _ENDED_BY = {
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
-    """Of one wait, or of a token that is stranded without one."""
+    """Of one wait, of a token that is stranded without one, or of a step that is stored for a worker."""
 
     instance_id: str
     wait_id: str | None
@@ -54,7 +56,19 @@ def explain(store: Store, outlook: Outlook, id: str) -> list[Explanation]:
     for gap in gaps.values():
         facts = (id, None, subject.element(gap.token), "nothing", gap.since, WaitState.STRANDED, False, None)
         explanations.append(Explanation(*facts, *_of_gap(gap), gap.lack.can_be_mended))
-    return explanations
+    return [*explanations, *_of_stored_step(outlook, subject)]
+
+
+def _of_stored_step(outlook: Outlook, subject: Subject) -> Iterator[Explanation]:
+    """The rest of a long step, or else the oldest input from a caller's transaction or another instance."""
+    picture = subject.picture
+    number = subject.state.continuation or max((each for each in picture.work if each < 0), default=0)
+    work = picture.work.get(number)
+    if work and work.due:
+        rest = Rest(subject.state.tokens[ROOT], number, WaitKind.HANDLER, work.due, None, work, outlook.state_of(work))
+        awaits = "a worker to take its next step" if number > 0 else "a worker to apply a stored input"
+        facts = (subject.head.id, None, subject.head.process, awaits, work.due, rest.state, False, None)
+        yield Explanation(*facts, *_of_state(outlook, rest))
 
 
 def _of_rest(outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None) -> Explanation:
@@ -104,7 +118,8 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
     assert work.due
     if rest.state is WaitState.BACKOFF:
         failed = words.counted(work.tries, "failed try", "failed tries")
-        return f"It is in backoff after {failed}.", f"The next try, at {words.moment(work.due)}."
+        situation = f"It is in backoff after {failed}." if work.tries else "It is put off, at no cost in tries."
+        return situation, f"The next try, at {words.moment(work.due)}."
     ready = f"ready for {words.duration(outlook.now - work.due)}"
     if rest.state is WaitState.QUEUED:
         return f"It is queued, and has been {ready}.", "The next worker that has room for it."

@@ -87,14 +87,13 @@ class Outlook:
             pending = block.number if block else number
             rest = Rest(token, number, kind, since, service, subject.picture.work.get(pending))
             is_parked = pending in subject.picture.incidents or number in subject.picture.incidents
-            rest.state = WaitState.PARKED if is_parked else self._state(rest)
+            rest.state = WaitState.PARKED if is_parked else self.state_of(rest.work)
             rest.timer = next_timer(subject.state, token)
             if rest.state not in (WaitState.PARKED, WaitState.HELD) and rest.timer is None:
                 self._judge_age(subject, rest)
             yield rest
 
-    def _state(self, rest: Rest) -> WaitState:
-        work = rest.work
+    def state_of(self, work: WorkRow | None) -> WaitState:
         if work is None:
             return WaitState.WAITING
         if work.lease_until is not None and work.lease_until >= self.real_now:
@@ -104,7 +103,7 @@ class Outlook:
         if work.due is None:
             return WaitState.WAITING
         if work.due > self.now:
-            return WaitState.BACKOFF if rest.service else WaitState.WAITING
+            return WaitState.WAITING if work.queue == STEP_QUEUE else WaitState.BACKOFF
         due_by = self.unserved_if_due_by(work.queue)
         return WaitState.UNSERVED if due_by and work.due <= due_by else WaitState.QUEUED
 

@@ -30,7 +30,7 @@ class Sweep:
         """Examine about `budget` tokens. Gives the id to go on after, or the empty text if there are no more."""
         while page := self.store.watch.live(after, PAGE):
             for ids in _portions(page, budget):
-                if budget <= 0 or is_stopping():
+                if after and (budget <= 0 or is_stopping()):
                     return after
                 budget -= self._examine(ids)
                 after = ids[-1]
