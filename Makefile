@@ -22,8 +22,9 @@ format: .venv/.dev
 
 # POSTGRES=postgresql://... measures on that server.
 bench: .venv/.bench
-	$(BIN)/python benchmarks/throughput.py $(if $(POSTGRES),--postgres '$(POSTGRES)')
-	$(BIN)/python benchmarks/loops.py $(if $(POSTGRES),--postgres '$(POSTGRES)')
+	for each in throughput loops recovery outage; do \
+		$(BIN)/python benchmarks/$$each.py $(if $(POSTGRES),--postgres '$(POSTGRES)') || exit; \
+	done
 
 setup: .venv/.dev
 

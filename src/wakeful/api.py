@@ -41,6 +41,7 @@ from wakeful.errors import (
 from wakeful.failure import Failure
 from wakeful.formats.builder import Process, Step
 from wakeful.recovery.causes import Cause
+from wakeful.recovery.holds import Hold
 from wakeful.recovery.purge import Kept, PurgeReport
 from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
 from wakeful.runtime.call import Address, Call
@@ -68,6 +69,7 @@ __all__ = [
     "Finding",
     "GiveUp",
     "HistoryEvent",
+    "Hold",
     "Incident",
     "Instance",
     "InstanceEnded",

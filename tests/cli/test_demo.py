@@ -13,11 +13,13 @@ from wakeful.demo import shop, story
 @pytest.fixture(autouse=True)
 def quick_payments(monkeypatch):
     monkeypatch.setattr(shop, "LATENCY", 0)
+    monkeypatch.setattr(story, "STAYS_DOWN", 0)
 
 
 def test_the_demo_adds_up_and_ignores_the_users_settings():
     result = wakeful("demo", env={"WAKEFUL_DB": "sqlite:///mine.db", "WAKEFUL_APP": "nope", "WAKEFUL_CREATE": "0"})
     assert "120 recovered, 0 failed again." in result.stdout
+    assert "100 completed, also the " in result.stdout
     assert "ok  No order was charged twice" in result.stdout
     assert max(map(len, result.stdout.splitlines())) < 80
     assert result.stderr == ""
@@ -28,8 +30,10 @@ def test_in_a_shared_database_it_counts_and_resumes_only_its_own_orders():
     foreign = suspended_order()
     account = document("demo", "--db", "sqlite:///wakeful.db")
     assert account["adds_up"]
-    assert [account[name] for name in ("orders", "shipped", "declined", "recovered")] == [300, 288, 12, 120]
-    assert len(document("list", "--status", "completed", "--limit", "0")) == 300
+    assert [account[name] for name in ("orders", "shipped", "declined", "recovered")] == [400, 384, 16, 120]
+    assert (account["unwatched"], account["healed"]) == (100, 100)
+    assert account["calls_while_down"] < 3 * 100
+    assert len(document("list", "--status", "completed", "--limit", "0")) == 400
     assert [each["id"] for each in document("list", "--status", "suspended")] == [foreign]
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option("--app", metavar="APP", expose_value=False, help="Not used: the demo has its own services.")
 @with_json
 def demo(db: str | None, as_json: bool) -> None:
-    """Watch 300 orders survive an outage, in a few seconds."""
+    """Watch 400 orders survive two outages, in about ten seconds."""
     from wakeful.demo import play
 
     with logging_to_stderr(logging.ERROR):
@@ -79,7 +79,8 @@ def _show_account(account: "Account", db: str | None) -> None:
         (account.orders, "orders", f"{account.completed} completed"),
         (account.shipped, "shipped", f"${account.paid:,} paid"),
         (account.declined, "declined", "stock released"),
-        (account.recovered, "recovered", f"of {account.suspended} suspended"),
+        (account.recovered, "recovered", f"of {account.suspended} suspended, by the operator's resume"),
+        (account.healed, "healed", f"of {account.unwatched} in the second outage, unaided"),
     )
     table(((f"{number:>3} {what}", Styled(note, dim=True)) for number, what, note in rows), indent="   ")
     say()

@@ -9,13 +9,23 @@ from wakeful.demo.shop import Shop
 
 
 @dataclass(frozen=True, slots=True)
+class Healing:
+    """The outage that nobody watched."""
+
+    ids: list[str]
+    completed: int
+    calls_while_down: int
+    resumed_by_jobs: int
+
+
+@dataclass(frozen=True, slots=True)
 class Account:
     orders: int
     completed: int
     shipped: int
     declined: int
     suspended: int
-    """Those whose history has an incident."""
+    """Those before the second outage whose history has an incident."""
     previewed: int
     changed_by_preview: int
     recovered: int
@@ -27,6 +37,10 @@ class Account:
     charged_twice: int
     reservations: int
     last_order: str
+    unwatched: int
+    """The orders of the second outage."""
+    healed: int
+    calls_while_down: int
 
     @property
     def checks(self) -> dict[str, bool]:
@@ -35,6 +49,7 @@ class Account:
             "The preview changed nothing, and the resume recovered all it listed": (
                 not self.changed_by_preview and 0 < self.suspended == self.previewed == self.recovered
             ),
+            "After the second outage, all finished with no operator": 0 < self.unwatched == self.healed,
             "No finished step ran again": self.reservations == self.orders,
             "No order was charged twice": not self.charged_twice,
             "The payment provider's books agree, to the cent": (self.charged, self.taken) == (self.shipped, self.paid),
@@ -46,7 +61,13 @@ class Account:
 
 
 def draw_up(
-    engine: Engine, shop: Shop, ids: list[str], preview: ResumeReport, changed_by_preview: int, resume: ResumeReport
+    engine: Engine,
+    shop: Shop,
+    ids: list[str],
+    preview: ResumeReport,
+    changed_by_preview: int,
+    resume: ResumeReport,
+    healing: Healing,
 ) -> Account:
     """Counts only these orders: a database that the user named may hold others."""
     orders = {id: engine.instance(id) for id in ids}
@@ -59,7 +80,7 @@ def draw_up(
         completed=sum(order.status is Status.COMPLETED for order in orders.values()),
         shipped=len(shipped),
         declined=sum(("entered", "declined") in each for each in events.values()),
-        suspended=sum(("incident", "charge") in each for each in events.values()),
+        suspended=sum(("incident", "charge") in events[id] for id in events.keys() - healing.ids),
         previewed=len(preview.would_resume),
         changed_by_preview=changed_by_preview,
         recovered=len(resume.recovered),
@@ -68,5 +89,8 @@ def draw_up(
         charged=len(charges_per_order),
         charged_twice=sum(count > 1 for count in charges_per_order.values()),
         reservations=sum(id in orders for id in shop.reservations),
-        last_order=ids[-1],
+        last_order=(resume.recovered or ids)[-1],
+        unwatched=len(healing.ids),
+        healed=healing.completed - healing.resumed_by_jobs,
+        calls_while_down=healing.calls_while_down,
     )

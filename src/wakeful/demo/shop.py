@@ -11,6 +11,7 @@ from wakeful import Call, Fault, Registry
 LATENCY = 0.06
 """Seconds for a card payment."""
 DECLINED_CARD = "expired"
+CHARGE = "demo.charge"
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +25,15 @@ class PaymentProvider:
 
     def __init__(self) -> None:
         self.charges: dict[str, Charge] = {}
+        self.refused = 0
+        """The calls that it has had since it last went down."""
         self._lock = threading.Lock()
         self._is_up = True
         self._answers_to_lose = 0
 
     def go_down(self, answers_to_lose: int) -> None:
         """The worst way: the last few payments are taken, but their answers never leave."""
-        self._is_up, self._answers_to_lose = False, answers_to_lose
+        self._is_up, self._answers_to_lose, self.refused = False, answers_to_lose, 0
 
     def come_back(self) -> None:
         self._is_up = True
@@ -43,6 +46,7 @@ class PaymentProvider:
             self.charges.setdefault(idempotency_key, Charge(order, amount))
             return f"receipt-{idempotency_key}"
         with self._lock:
+            self.refused += 1
             if self._answers_to_lose and card != DECLINED_CARD and idempotency_key not in self.charges:
                 self._answers_to_lose -= 1
                 self.charges[idempotency_key] = Charge(order, amount)
@@ -55,7 +59,7 @@ class Shop:
         self.reservations: list[str] = []
         self.services = Registry()
         self.services.service("demo.reserve")(self._reserve)
-        self.services.service("demo.charge", retries=2, backoff=0.2)(self._charge)
+        self.services.service(CHARGE, retries=2, backoff=0.2)(self._charge)
         self.services.service("demo.ship")(self._ship)
         self.services.service("demo.release")(self._release)
 
