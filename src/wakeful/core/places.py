@@ -94,7 +94,7 @@ def only(step: Step, tokens: list[Token]) -> Token:
 
 
 def ambiguous(step: Step, tokens: list[Token], others: Troubles) -> CannotRepair:
-    choices = [(token.node, resting_number(token)) for token in tokens]
+    choices = sorted(((token.node, resting_number(token)) for token in tokens), key=lambda choice: choice[1] or 0)
     choices += ((trouble.element, number) for number, trouble in others.items())
     named = ", ".join(
         f"{element or step.graph.model.name!r}" + (f" ({wait_id(step.instance_id, number)})" if number else "")
@@ -105,7 +105,8 @@ def ambiguous(step: Step, tokens: list[Token], others: Troubles) -> CannotRepair
 
 
 def _rests(token: Token, even_at_join: bool) -> bool:
-    return bool(token.block or (token.wait and (even_at_join or token.wait.kind is not WaitKind.JOIN)))
+    waits = token.wait and not token.children and (even_at_join or token.wait.kind is not WaitKind.JOIN)
+    return bool(token.block or waits)
 
 
 def _nothing_at(step: Step, place: Place) -> NotWaiting:

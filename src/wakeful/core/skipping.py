@@ -40,13 +40,10 @@ def skip(step: Step, place: Place, troubles: Troubles, transition: str | None, v
     exact = places.exactly(token, place)
     if transition is not None:
         _require_choice(step, token, transition)
-    what = _dispensable(step, token)
-    if what and (transition is None or _choice_ahead(token) is not None):
-        edits.write(step, variables.scopes(step, token), values)
+    edits.write(step, variables.scopes(step, token)[1:], values)
+    what = _dispensable(step, token) if transition is None or _choice_ahead(token) is not None else None
+    if what:
         token.todo.pop()
-    else:
-        what = None
-        edits.write(step, variables.scopes(step, token)[1:], values)
     if (transition is not None or not what) and not _choose_anew(step, token, transition):
         way_out = _way_out(step, token, transition)
         token.todo = [way_out, *vacate(step, token)]

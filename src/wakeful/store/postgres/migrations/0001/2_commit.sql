@@ -255,7 +255,8 @@ BEGIN
         SELECT r->>0, (r->1)::bigint, r->>2, r->>3, r->>4, r->>5, decode(r->>6, 'base64')
         FROM jsonb_array_elements(batch->'tasks') AS r
         ON CONFLICT (instance_id, number) DO UPDATE
-        SET assignee = excluded.assignee, users = excluded.users, teams = excluded.teams, task = excluded.task;
+        SET element = excluded.element, assignee = excluded.assignee, users = excluded.users, teams = excluded.teams,
+            task = excluded.task;
     END IF;
     IF batch ?| '{unsubscribed, subscriptions, letters, settled messages, messages}' THEN
         PERFORM wakeful_write_messages(batch);
