@@ -22,6 +22,7 @@ from wakeful.errors import (
     Misuse,
     ModelError,
     NoReceiver,
+    NotHeld,
     NotWaiting,
     OutcomeUnknown,
     Retry,
@@ -44,6 +45,9 @@ from wakeful.recovery.causes import Cause
 from wakeful.recovery.holds import Hold
 from wakeful.recovery.purge import Kept, PurgeReport
 from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
+from wakeful.recovery.watchdog.explaining import Explanation
+from wakeful.recovery.watchdog.outlook import WaitState
+from wakeful.recovery.watchdog.problems import Diagnosis, Problem, ProblemGroup, ProblemKind
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.inbox import Field, Message, Receipt, Task
 from wakeful.runtime.registry import Registry
@@ -61,7 +65,9 @@ __all__ = [
     "Context",
     "Definition",
     "DeliveryError",
+    "Diagnosis",
     "Engine",
+    "Explanation",
     "ExpressionError",
     "Failure",
     "Fault",
@@ -82,9 +88,13 @@ __all__ = [
     "Misuse",
     "ModelError",
     "NoReceiver",
+    "NotHeld",
     "NotWaiting",
     "Outcome",
     "OutcomeUnknown",
+    "Problem",
+    "ProblemGroup",
+    "ProblemKind",
     "Process",
     "PurgeReport",
     "Receipt",
@@ -115,6 +125,7 @@ __all__ = [
     "UnusedAnswer",
     "Wait",
     "WaitKind",
+    "WaitState",
     "WaitTimeout",
     "WakefulError",
     "pipeline",

@@ -8,7 +8,7 @@ from wakeful.cli.options import Target
 from wakeful.cli.text import Styled, heading, say
 
 if TYPE_CHECKING:
-    from wakeful.api import Engine, Instance, ResumeReport, Task, Wait
+    from wakeful.api import Engine, Instance, Task, Wait
     from wakeful.recovery.watchdog.explaining import Explanation
 
 Hints = dict[str, str]
@@ -36,7 +36,7 @@ def next_steps(
         hints[target.command("doctor", "--repair")] = "Repair what is stranded"
     if instances[0].status == "suspended" or instances[0].incidents:
         command = target.command("resume", instances[0].id, "--no-simulate")
-        hints[command] = f"Try again, once the cause is mended{_app_advice(engine)}"
+        hints[command] = f"Try again, once the cause is mended{app_advice(engine)}"
     unbound: list[str] = []
     needs_worker = False
     served = {*engine.served(), *engine.handlers}
@@ -82,15 +82,6 @@ def _inputs(instance: "Instance", wait: "Wait", tasks: "Mapping[str, Task]") -> 
             yield ["set", instance.id, "--var=NAME=VALUE"], "Set a variable that a condition tests"
 
 
-def after_resume(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
-    if report.would_resume:
-        command = target.command("resume", "--job", report.job_id, "--no-simulate")
-        return {command: f"Run exactly this preview{_app_advice(engine)}"}
-    if report.pending:
-        return {target.command("worker"): f"Let a worker finish the pending ones{_app_advice(engine)}"}
-    return {}
-
-
 def show_hints(hints: Hints) -> None:
     if hints:
         heading("To go on")
@@ -99,7 +90,7 @@ def show_hints(hints: Hints) -> None:
         say("    ", Styled(command, "cyan"))
 
 
-def _app_advice(engine: "Engine") -> str:
+def app_advice(engine: "Engine") -> str:
     has_code = engine.services or engine.handlers or engine.settings.routes
     return "" if has_code else " (add --app, unless a worker with your code is running)"
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from wakeful.cli.hints import Hints
+from wakeful.cli.hints import Hints, app_advice
 from wakeful.cli.options import Target
 from wakeful.cli.text import Styled, counted, moment, say, table
 
@@ -109,19 +109,19 @@ def _plain(value: object) -> str:
 
 
 def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
+    from wakeful.api import ReturnCode
     from wakeful.recovery.resume.verdicts import HELD, UNSERVED
 
     log, reasons = report.log, {report.reasons[id].rpartition(": ")[2] for id in report.pending}
     assert log
-    has_code = engine.services or engine.handlers or engine.settings.routes
-    advice = "" if has_code else " (add --app, unless a worker with your code is running)"
+    advice = app_advice(engine)
     again = target.command("resume", "--job", report.job_id, "--no-simulate")
     hints: Hints = {}
     if log.status == "running" and not report.simulated:
         hints[again] = f"Wait for it, and help{advice}"
     elif report.would_resume:
         hints[again] = f"Run exactly this preview{advice}"
-    elif 3 in report.codes.values() and not report.simulated:
+    elif ReturnCode.NOT_SENT in report.codes.values() and not report.simulated:
         hints[again] = "Resume those that were not sent, and any others that still have their failure"
     if report.failed_again:
         hints[target.command("incidents")] = "See what still fails"

@@ -22,7 +22,7 @@ MOST_PROBLEMS = 1_000_000
 class Watching(EngineBase):
     def _wire(self) -> None:
         settings = self.settings.watchdog
-        self._destinations = destinations(settings.alerts)
+        self._destinations = destinations(settings.alerts if self.settings.routing else ())
         if settings.enabled:
             couriers = [Courier(self._environment, each) for each in self._destinations]
             patrol = Patrol(self._environment, self._host, couriers)
@@ -64,7 +64,9 @@ class Watching(EngineBase):
     def send_test_alert(self) -> dict[str, str | None]:
         """Try each destination once, now. Gives for each why it failed, or None."""
         if not self._destinations:
-            raise InvalidSetting("the setting watchdog.alerts names no destination, so alerts go only to the log")
+            raise InvalidSetting(
+                "watchdog.alerts names no destination, or routing is off, so alerts go only to the log"
+            )
         results: dict[str, str | None] = {}
         for destination in self._destinations:
             try:

@@ -70,7 +70,7 @@ class Settings(BaseSettings):
     routes: Annotated[dict[str, Route], AfterValidator(with_sound_pipelines)] = Field(default={}, repr=False)
     """By the name of the service."""
     routing: bool = True
-    """False ignores the routes and the broker, so that nothing leaves the program."""
+    """False ignores the routes, the broker and the destinations of alerts, so that nothing leaves the program."""
     amqp: AmqpUrl | None = Field(default=None, repr=False)
     queue_prefix: QueueName = "wakeful"
     """Begins the names of the engine's own queues. Engines on different databases need different ones."""

@@ -12,7 +12,7 @@ from wakeful.core.state import Status
 from wakeful.errors import OutcomeUnknown, StoreError, UnknownInstance
 from wakeful.recovery.report import ReturnCode
 from wakeful.recovery.resume.plan import Item, Plan, Result
-from wakeful.recovery.resume.verdicts import Followed, Outlook, Verdict
+from wakeful.recovery.resume.verdicts import Followed, Judge, Verdict
 from wakeful.recovery.resumption import Resume
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
@@ -136,10 +136,10 @@ class BlockRun:
         if not self._followed:
             return
         progress = self._store.progress({member for member, _ in self._followed})
-        outlook, too_early = Outlook(self._environment, self._host), self._environment.monotonic() - self._plan.timeout
+        judge, too_early = Judge(self._environment, self._host), self._environment.monotonic() - self._plan.timeout
         recovered = []
         for unit, followed in list(self._followed.items()):
-            verdict = outlook.verdict(followed, progress[unit[0]])
+            verdict = judge.verdict(followed, progress[unit[0]])
             if verdict is None and followed.at_monotonic < too_early:
                 verdict = ReturnCode.PENDING, "still under way"
             if verdict:

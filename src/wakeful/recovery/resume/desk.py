@@ -14,7 +14,7 @@ from wakeful.recovery.resume.attendance import Attendance, OnProgress
 from wakeful.recovery.resume.block import CANCELLED
 from wakeful.recovery.resume.consumers import Consumers
 from wakeful.recovery.resume.plan import MOST_BLOCKS, Item, Plan, pack, plan_of
-from wakeful.recovery.resume.verdicts import Outlook
+from wakeful.recovery.resume.verdicts import Judge
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host, Loop
 from wakeful.runtime.presence import Presence
@@ -91,10 +91,10 @@ class Desk:
 
     def _warnings(self, plan: Plan, items: Sequence[Item]) -> Iterator[str]:
         services = sorted({spot.service for item in items for spot in item.spots if spot.service})
-        outlook = Outlook(self._environment, self._host)
-        if unserved := [name for name in services if not outlook.is_served(service_queue(name))]:
+        judge = Judge(self._environment, self._host)
+        if unserved := [name for name in services if not judge.is_served(service_queue(name))]:
             yield f"no live worker has the code for {_named(unserved)}"
-        if held := [name for name in services if service_queue(name) in outlook.held]:
+        if held := [name for name in services if service_queue(name) in judge.held]:
             yield f"the calls of {_named(held)} are held"
         if plan.rate and len(items) > plan.rate * plan.timeout:
             yield f"at this rate it takes {len(items) / plan.rate:,.0f} s, and the job collects for less"

@@ -30,8 +30,8 @@ class Followed:
     at_monotonic: float
 
 
-class Outlook:
-    """The cluster at one moment. Each part is read only if a verdict needs it."""
+class Judge:
+    """Sees the cluster at one moment. Each part is read only if a verdict needs it."""
 
     def __init__(self, environment: Environment, host: Host) -> None:
         self._environment, self._worker = environment, host.present_worker
