@@ -74,9 +74,10 @@ def jpdl_model(order):
     timers.append('<timer name="late" duedate="31 minutes" transition="late"/>')
     work = ['<task name="t"><timer name="due" duedate="13 minutes">' + flaky + "</timer></task>", '<task name="u"/>']
     named = [to("@join", "late", flaky), to("@x", "again")]
+    ways = to("@join", "on", flaky) + "".join(named[::order])
     nodes = [
         f'<fork name="a">{to("@x", "x", flaky)}{to("@y", "y")}</fork>',
-        f'<state name="@x">{"".join(timers[::order])}{listeners("node-leave", "Flaky")}{to("@join", "on", flaky)}{"".join(named[::order])}</state>',
+        f'<state name="@x">{"".join(timers[::order])}{listeners("node-leave", "Flaky")}{ways}</state>',
         f'<task-node name="@y">{"".join(work[::order])}{listeners("task-end", "Flaky")}{to("@join", "on")}</task-node>',
         f'<join name="@join">{to("@z", "on")}</join>',
         state("@z", inside=listeners("node-enter", "Flaky")),
@@ -100,7 +101,7 @@ def act(harness, run, action, number):
     engine, waits = harness.engine, [wait for wait in run.instance.waits if wait.kind != "join"]
     wait = sorted(waits, key=lambda wait: plain(wait.element))[number % len(waits)] if waits else None
     if action == "publish":
-        engine.publish(["one", "two"][number == 0], key=run.instance.key)
+        engine.publish(["one", "two"][number == 0], key=run.instance.key, ttl=0)
     elif action == "set":
         engine.set_variables(run.id, {"n": number})
     elif action == "break":

@@ -19,7 +19,8 @@ PARALLEL = (
 FORKED = jpdl(
     state("a", "fork")
     + f'<fork name="fork">{to("x1")}{to("y")}</fork><join name="join">{to("z")}</join>'
-    + "".join(state(*pair) for pair in (("x1", "x2"), ("x2", "join"), ("y", "join"), ("z", "end")))
+    + "".join(state(*pair) for pair in (("x1", "x2"), ("x2", "join"), ("z", "end")))
+    + f'<task-node name="y"><task name="t"/>{to("join")}</task-node>'
 )
 
 
@@ -94,6 +95,16 @@ def test_no_join_is_left_to_wait_for_ever(engine, start, url):
     assert [wait.element for wait in run.instance.waits] == ["after"]
 
 
+@on_one
+def test_it_frees_the_tokens_at_a_join_that_can_never_fire(engine, start):
+    gateways = node("parallelGateway", "fork") + node("parallelGateway", "join")
+    ways = "".join(path("fork", each, "join") for each in "ab") + path("never", "join", "after")
+    run = start(begin("fork"), gateways, ways, node("task", "a"), node("task", "b"), tasks("never", "after"))
+    assert [wait.element for wait in run.instance.waits] == ["join", "join"]
+    engine.move(run.id, "after", at="join", end_others=True)
+    assert [wait.element for wait in run.instance.waits] == ["after"]
+
+
 @pytest.mark.parametrize("target", ["before", "after"])
 def test_one_token_goes_on_for_all_branches(engine, start, target):
     run = start(*PARALLEL)
@@ -112,8 +123,8 @@ def test_a_branch_of_a_fork_moves_within_it_or_takes_its_parent_along(harness, e
     assert run.waiting_at == ["y", "x2"]
     with refused(url, CannotRepair, "must leave 'fork', which has other branches"):
         engine.move(run.id, target, at="y")
-    engine.move(run.id, target, at="y", end_others=True)
-    assert run.waiting_at == [target]
+    engine.move(run.id, target, at="x2", end_others=True)
+    assert (run.waiting_at, run.tasks) == ([target], [])
     while run.waiting_at:
         run.signal(run.waiting_at[0])
     assert run.status == "completed" and run.path.count("z") == 1

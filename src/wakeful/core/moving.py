@@ -15,7 +15,9 @@ def move(step: Step, place: Place, troubles: Troubles, to: str, end_others: bool
     places.require_live(step)
     target, found = _target(step, to), places.find(step, place, troubles)
     mover = _mover(step, found[0], target)
-    if not (end_others and all(_mover(step, token, target) is mover for token in found)):
+    # It makes no difference which of several goes on, if it ends the rest.
+    is_for_all = end_others and not _is_run_or_handler(step, mover)
+    if not (is_for_all and all(_mover(step, token, target).parent == mover.parent for token in found)):
         places.only(step, found)
     exact, origin = places.exactly(found[0], place), found[0].node
     if not end_others:
@@ -23,8 +25,9 @@ def move(step: Step, place: Place, troubles: Troubles, to: str, end_others: bool
     if not _is_run_or_handler(step, mover):
         others = [token for token in step.children(step.state.tokens[mover.parent]) if token is not mover]
         _require_whole_joins(step, mover, [] if end_others else others, target, end_others)
-        for other in reversed(others) if end_others else ():
-            step.remove(other)
+        with skipping.ending_tasks(step):
+            for other in reversed(others) if end_others else ():
+                step.remove(other)
     edits.write(step, variables.scopes(step, mover)[1:], values)
     owed = skipping.vacate(step, mover)
     timers.release_held(step, mover)

@@ -1,5 +1,8 @@
 """Passing over what has failed, or what a token waits for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from wakeful import model
 from wakeful.core import edits, places, routing, timers, variables
 from wakeful.core import operations as op
@@ -156,19 +159,23 @@ def _needs_transition(step: Step, token: Token) -> UnknownTransition | CannotRep
 
 def vacate(step: Step, token: Token) -> list[op.Operation]:
     """End all that the token does at its node. Gives what it still owes there, as a stack."""
-    node, root = step.graph.nodes[token.node], step.state.tokens[ROOT]
+    node = step.graph.nodes[token.node]
     is_done = not is_inside(token) and any(isinstance(each, op.Leave | op.Conclude) for each in token.todo)
     owed: list[op.Operation] = []
     if op.Remember() in token.todo or (is_done and node.id in step.graph.compensable and not node.loop):
         owed.append(op.Remember())
     if (is_done or is_inside(token)) and not (node.leaves_early or token.forked):
         owed += routing.diversion(step, token, node.id)[1:]
-    # The model may keep or complete the tasks of a token that leaves, but nobody is to do those of a skipped step.
-    open_tasks = [task for task in token.tasks if task.phase == "open"]
-    token.tasks = [task for task in token.tasks if task.phase != "open"]
-    root.tasks += open_tasks
-    farewells = [each for task in open_tasks for each in reversed(step.end_task(token, task, completed=False))]
-    step.interrupt(token)
-    if farewells:
-        step.stir().farewells += farewells
+    with ending_tasks(step):
+        step.interrupt(token)
     return owed
+
+
+@contextmanager
+def ending_tasks(step: Step) -> Iterator[None]:
+    """The model may keep or complete the tasks of a token that leaves, but nobody is to do those of a skipped step."""
+    step.cancels_tasks = True
+    try:
+        yield
+    finally:
+        step.cancels_tasks = False

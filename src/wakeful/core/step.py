@@ -78,6 +78,7 @@ class Step:
     loop_limit: int
     opened_shelf: Shelf | None = None
     aftermath: Aftermath | None = None
+    cancels_tasks: bool = False
 
     def __post_init__(self) -> None:
         if self.state.pages:
@@ -282,7 +283,7 @@ class Step:
     def _leave_tasks(self, token: Token) -> None:
         root = self.state.tokens[ROOT]
         for task in [task for task in token.tasks if task.phase == "open"]:
-            leftovers = "cancel" if token is root else self.tasks_at(task.node).leftovers
+            leftovers = "cancel" if token is root or self.cancels_tasks else self.tasks_at(task.node).leftovers
             token.tasks.remove(task)
             root.tasks.append(task)
             if leftovers == "keep":
