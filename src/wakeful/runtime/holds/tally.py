@@ -57,14 +57,16 @@ class Tally:
         """When the latest of the tries that have succeeded began."""
 
     def note_success(self, sign: Sign, past: Past, began: float = -math.inf) -> None:
+        if began > self.last_good_start:
+            self.last_good_start = began
+        # Nearly every success says nothing new, and must not have the threads of a busy service queue for the lock.
+        if (news := self._news) and news.passed >= sign and past is Past.UNTRIED and not news.setbacks:
+            return
         with self._lock:
             news = self._news = self._news or News()
-            if sign > news.passed:
-                news.passed = sign
-            if past is not Past.UNTRIED and sign > news.mended:
-                news.mended = sign
-            if began > self.last_good_start:
-                self.last_good_start = began
+            news.passed = max(news.passed, sign)
+            if past is not Past.UNTRIED:
+                news.mended = max(news.mended, sign)
             if news.setbacks and (sign is Sign.ANSWERED or not news.setbacks[-1].is_by_answer):
                 news.setbacks.clear()
 
