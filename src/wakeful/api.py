@@ -11,6 +11,7 @@ from wakeful.engine import AsyncEngine, Engine
 from wakeful.errors import (
     AmbiguousMessage,
     AmbiguousSignal,
+    CannotRepair,
     DeliveryError,
     ExpressionError,
     Fault,
@@ -43,6 +44,7 @@ from wakeful.failure import Failure
 from wakeful.formats.builder import Process, Step
 from wakeful.recovery.causes import Cause
 from wakeful.recovery.holds import Hold
+from wakeful.recovery.migration import MigrationReport
 from wakeful.recovery.purge import Kept, PurgeReport
 from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
 from wakeful.recovery.watchdog.explaining import Explanation
@@ -60,6 +62,7 @@ __all__ = [
     "AmbiguousSignal",
     "AsyncEngine",
     "Call",
+    "CannotRepair",
     "Cause",
     "Clock",
     "Context",
@@ -85,6 +88,7 @@ __all__ = [
     "JobStatus",
     "Kept",
     "Message",
+    "MigrationReport",
     "Misuse",
     "ModelError",
     "NoReceiver",
