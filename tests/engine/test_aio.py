@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import threading
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from support import calling, jpdl, state
@@ -93,3 +95,39 @@ def test_a_call_that_a_shutdown_cuts_off_is_handed_back_for_free(connect, ending
     id = asyncio.run(main())
     staying.run_until_idle()
     assert (staying.instance(id).status, attempts) == ("completed", [1])
+
+
+def test_a_loop_that_ends_while_the_worker_starts_leaves_no_worker(engine):
+    starting, ended, tasks = threading.Event(), threading.Event(), []
+
+    @contextmanager
+    def slow_to_start():
+        starting.set()
+        ended.wait(30)
+        yield
+
+    async def main():
+        tasks.append(asyncio.create_task(engine.aio.run()))
+        tasks.append(asyncio.create_task(asyncio.Event().wait()))
+        tasks[1].add_done_callback(lambda _: ended.set())
+        await asyncio.to_thread(starting.wait, 30)
+
+    engine._host.companions.append(slow_to_start)
+    asyncio.run(main())
+    assert not engine._host.is_running
+
+
+def test_a_worker_that_outlives_the_loop_it_began_on_still_runs_async_services(engine):
+    @engine.service("pay")
+    async def pay(call):
+        return {"paid": True}
+
+    async def main(stack):
+        async with engine.aio.running():
+            await engine.aio.wait(await engine.aio.start("p"), 30)
+            stack.enter_context(engine.running())
+
+    engine.deploy(calling("pay"))
+    with ExitStack() as stack:
+        asyncio.run(main(stack))
+        assert engine.wait(engine.start("p"), 30).variables == {"paid": True}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 from functools import wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -18,14 +19,11 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-async def _off_loop(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
-    loop = asyncio.get_running_loop()
-
-    def call() -> _T:
-        callers_loop.set(loop)  # to_thread gives it a copy of the context, so this does not leak.
-        return function(*args, **kwargs)
-
-    return await asyncio.to_thread(call)
+def _off_loop(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> asyncio.Future[_T]:
+    """A future and not a task, which a loop that ends would cancel while the thread goes on."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(callers_loop.set, loop)
+    return loop.run_in_executor(None, lambda: context.run(function, *args, **kwargs))
 
 
 def _awaitable(
@@ -108,7 +106,7 @@ class AsyncEngine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         worker = self._engine.running()
-        entering = asyncio.ensure_future(_off_loop(worker.__enter__))
+        entering = _off_loop(worker.__enter__)
         try:
             await asyncio.shield(entering)
             yield self

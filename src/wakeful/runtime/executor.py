@@ -61,14 +61,19 @@ class _Tasks:
         if loop is None:
             threading.Thread(target=self._serve, name="wakeful asyncio", daemon=True).start()
 
+    @property
+    def is_gone(self) -> bool:
+        return self._loop.is_closed()
+
     def submit(self, lane: Lane, job: Job) -> None:
         self._loop.call_soon_threadsafe(self._start, lane, lane.service, job)
 
     def cancel(self, job: Job) -> None:
-        self._loop.call_soon_threadsafe(lambda: job in self._tasks and self._tasks[job].cancel())
+        if not self.is_gone:
+            self._loop.call_soon_threadsafe(lambda: job in self._tasks and self._tasks[job].cancel())
 
     def close(self) -> None:
-        if not self._loop.is_closed():
+        if not self.is_gone:
             self._loop.call_soon_threadsafe(self._closed.set)
 
     def _serve(self) -> None:
@@ -102,6 +107,9 @@ class ThreadedExecutor:
             return
         with self._lock:
             self._tasks = self._tasks or _Tasks(self._loop)
+            # A thread that shares the worker can keep it beyond the loop that it was started from.
+            if self._tasks.is_gone:
+                self._tasks = _Tasks(None)
         self._tasks.submit(lane, job)
 
     def abandon(self, service: Service, job: Job) -> None:

@@ -164,7 +164,7 @@ class Host:
             worker = self._acquire_worker(loop)
             stack.callback(self._release_worker)
             presence = stack.enter_context(closing(Presence(self._environment, worker)))
-            presence.keep()
+            presence.arrive()
             stack.enter_context(_driving(worker, presence))
             stack.enter_context(self.chores.running())
             stack.enter_context(store.notifying(worker.look_now))

@@ -23,6 +23,13 @@ class Presence:
         self._announced: set[str] = set()
         self._next_look = self._next_renewal = -math.inf
 
+    def arrive(self) -> None:
+        """A database that is busy just now does not keep a worker from starting."""
+        try:
+            self.keep()
+        except (StoreError, OutcomeUnknown) as error:
+            log.warning("other programs do not know of this worker yet: %s", error)
+
     def keep(self) -> None:
         now = self._environment.monotonic()
         if now < self._next_look:
