@@ -23,6 +23,8 @@ Types = dict[str, str]
 def as_json(value: object, types: Types | None = None, pointer: str = "") -> object:
     """Adds to `types`, if that is given."""
     match value:
+        case str() | None:
+            return value
         case dict():
             return {key: as_json(item, types, f"{pointer}/{_escaped(key)}") for key, item in value.items()}
         case list() | tuple():

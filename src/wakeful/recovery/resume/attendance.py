@@ -101,7 +101,7 @@ class Attendance:
         self._going_on = self._jobs.with_work(going_on, worker.queues, self._environment.now())
         has_room = len(self._going_on) < WINDOW
         self._window = {n: self._window.get(n) or self._read(n) for n in numbers if has_room or n in self._window}
-        self._scope[:] = self._going_on.union(in_hand, *self._window.values())
+        self._scope[:] = sorted(self._going_on.union(in_hand, *self._window.values()))
         worker.look_now()
 
     def _read(self, number: int) -> list[str]:
