@@ -197,3 +197,14 @@ def test_a_test_alert_tells_how_each_destination_did(alerting, mailbox, caplog):
         pass
     with pytest.raises(InvalidSetting, match="no destination"):
         alerting().send_test_alert()
+
+
+@only_on("sqlite")
+def test_with_routing_off_no_alert_leaves(connect, webhook):
+    engine = connect(watchdog={"alerts": [webhook.url]}, routing=False)
+    answers_later(engine, "pay")
+    engine.deploy(calling("pay"))
+    engine.start("p")
+    for _ in range(3):
+        turn(engine, HOUR)
+    assert ([each.kind for each in engine.doctor()], webhook.notices) == (["overdue"], [])
