@@ -48,8 +48,8 @@ def test_a_trigger_carries_the_jobs_id_and_its_repeat_does_nothing(engine, ids, 
     for _ in range(3):
         queues.put(TRIGGER, trigger)
     with worker.running():
-        eventually(lambda: engine.job(job).log.status == "finished")
-    assert (engine.job(job).recovered, engine.job(job).unused) == (ids, [])
+        eventually(lambda: engine.job_report(job).log.status == "finished")
+    assert (engine.job_report(job).recovered, engine.job_report(job).unused) == (ids, [])
     assert {kinds(engine, id).count("resumed") for id in ids} == {1}
 
 
@@ -64,8 +64,13 @@ def test_answers_that_match_no_item_are_unused_and_nonsense_is_dead_lettered(eng
         assert "no response of a resume job" in queues.dead_reason()
         queues.put(TRIGGER, {"message_id": "o", "correlation_id": "nope", "body": {"block": 0}})
         assert queues.dead_reason() == "there is no job 'nope'"
-        (unused,) = eventually(lambda: engine.job(job).recovered and engine.job(job).unused)
-    assert (unused.instance_id, unused.code, unused.reason, engine.job(job).return_code) == (ids[1], 2, "whose?", 0)
+        (unused,) = eventually(lambda: engine.job_report(job).recovered and engine.job_report(job).unused)
+    assert (unused.instance_id, unused.code, unused.reason, engine.job_report(job).return_code) == (
+        ids[1],
+        2,
+        "whose?",
+        0,
+    )
 
 
 def test_a_block_that_cannot_be_sent_fails_its_items_with_the_reason(engine, ids, connect):
@@ -86,7 +91,7 @@ def test_an_answer_that_the_broker_refuses_reaches_the_job_by_the_error_queue(en
         clock.advance(timedelta(seconds=1))
     assert queues.size(ERROR) == 1
     with worker.running():
-        eventually(lambda: engine.job(job).would_resume == ids)
+        eventually(lambda: engine.job_report(job).would_resume == ids)
 
 
 @pytest.mark.parametrize("routes", [{TRIGGER: "http://127.0.0.1/x"}, {TRIGGER: "queue:q", RESPONSE: "queue:q"}])

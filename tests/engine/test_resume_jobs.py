@@ -37,7 +37,7 @@ def test_the_log_says_who_ran_what_and_how_it_went(connect, clock):
     assert (log.messages_sent, log.backlog, log.return_code) == (3, 3, 1)
     assert log.messages_received >= 3
     assert (log.selected, log.recovered, log.skipped, log.pending, log.failed_again) == (6, 5, 1, 0, 0)
-    assert connect().job(f" {log.id.upper()}") == report
+    assert connect().job_report(f" {log.id.upper()}") == report
     assert (report.codes[ids[0]], report.codes["nope"]) == (ReturnCode.OK, ReturnCode.SKIPPED)
     (resumed,) = (event for event in engine.history(ids[0]) if event.kind == "resumed")
     assert resumed.detail == {"user": "operator", "job": log.id}
@@ -57,7 +57,7 @@ def test_a_log_goes_after_fourteen_days_with_all_that_belongs_to_it(engine, cloc
     assert sql(url, "SELECT DISTINCT job_id FROM wakeful_job_blocks") == [(young,)]
     assert sql(url, "SELECT key FROM wakeful_receipts") == [("start\np\nmine",)]
     with pytest.raises(UnknownJob):
-        engine.job(old)
+        engine.job_report(old)
 
 
 def test_all_workers_take_blocks_of_a_job_that_nobody_waits_for(engine, connect, url):
@@ -73,8 +73,8 @@ def test_all_workers_take_blocks_of_a_job_that_nobody_waits_for(engine, connect,
         # Each takes eight at once.
         eventually(lambda: len(sql(url, "SELECT * FROM wakeful_job_blocks WHERE begun > 0")) == 16)
         gate.set()
-        eventually(lambda: engine.job(report.job_id).log.status == "finished")
-    assert engine.job(report.job_id).recovered == ids
+        eventually(lambda: engine.job_report(report.job_id).log.status == "finished")
+    assert engine.job_report(report.job_id).recovered == ids
 
 
 def test_a_caller_can_join_a_running_job(engine):
@@ -100,7 +100,7 @@ def test_a_worker_that_stops_hands_its_block_on_and_the_account_stays_true(engin
         engine.wait(quick, 30)
     gate.set()
     engine.run_until_idle()
-    assert engine.job(job).recovered == [quick, stuck]
+    assert engine.job_report(job).recovered == [quick, stuck]
     assert [kinds(engine, id).count("resumed") for id in (quick, stuck)] == [1, 1]
 
 
@@ -110,7 +110,7 @@ def test_two_jobs_over_one_failure_resume_it_once_even_if_it_fails_again(engine)
     late = engine.resume(simulate=False, wait=False).job_id
     assert engine.resume(simulate=False).failed_again == [id]
     engine.run_until_idle()
-    assert engine.job(late).reasons == {id: "something else has closed its incident, and it is active"}
+    assert engine.job_report(late).reasons == {id: "something else has closed its incident, and it is active"}
     assert kinds(engine, id).count("resumed") == 1
 
 
@@ -126,11 +126,11 @@ def test_what_is_unanswered_at_the_time_limit_is_unknown_and_its_late_answer_unu
     with engine.running():
         report = engine.resume(simulate=False, block_size=1, on_progress=let_time_pass)
         gate.set()
-        (unused,) = eventually(lambda: engine.job(report.job_id).unused)
+        (unused,) = eventually(lambda: engine.job_report(report.job_id).unused)
     assert (report.recovered, report.pending, report.return_code) == ([quick], [slow], ReturnCode.UNKNOWN)
     assert report.reasons == {slow: "status unknown: no answer within the time limit"}
     assert (report.log.status, report.log.duration) == ("timed-out", timedelta(minutes=10))
-    assert (unused.instance_id, unused.code, engine.job(report.job_id).pending) == (slow, 0, [slow])
+    assert (unused.instance_id, unused.code, engine.job_report(report.job_id).pending) == (slow, 0, [slow])
 
 
 def test_a_cancelled_job_resumes_no_more_and_can_be_run_again(engine):
@@ -138,7 +138,7 @@ def test_a_cancelled_job_resumes_no_more_and_can_be_run_again(engine):
     job = engine.resume(simulate=False, block_size=2, wait=False).job_id
     log = engine.cancel_job(job, user="operator")
     engine.run_until_idle()
-    report = engine.job(job)
+    report = engine.job_report(job)
     assert (log.status, log.cancelled_by, log.messages_sent, log.pending, paid) == ("cancelled", "operator", 0, 5, [])
     assert (report.return_code, set(report.reasons.values())) == (ReturnCode.NOT_SENT, {"the job was cancelled"})
     again = engine.resume(job=job, simulate=False)
@@ -152,8 +152,8 @@ def test_a_cancel_stops_a_block_that_is_under_way(engine):
         assert job.log.warnings == ["at this rate it takes 1,000 s, and the job collects for less"]
         eventually(lambda: paid)
         engine.cancel_job(job.job_id)
-        eventually(lambda: engine.job(job.job_id).log.status == "cancelled")
-    report = engine.job(job.job_id)
+        eventually(lambda: engine.job_report(job.job_id).log.status == "cancelled")
+    report = engine.job_report(job.job_id)
     assert (report.recovered, report.pending, report.return_code) == (ids[:1], ids[1:], 3)
 
 
@@ -180,12 +180,12 @@ def test_an_answer_that_fails_ten_times_goes_to_the_error_queue_which_the_job_re
     monkeypatch.setattr(Jobs, "answer", flaky)
     began, job = clock.now(), engine.resume(wait=False).job_id
     for _ in range(10):
-        assert engine.job(job).pending == ids
+        assert engine.job_report(job).pending == ids
         engine.run_until_idle()
         clock.advance(SECOND)
     assert [moment for moment, _ in tries[:10]] == [began + n * SECOND for n in range(10)]
     assert ("service:wakeful.resume.error",) in tries[10][1]
-    assert (engine.job(job).would_resume, sql(url, "SELECT * FROM wakeful_work WHERE kind = 'bus'")) == (ids, [])
+    assert (engine.job_report(job).would_resume, sql(url, "SELECT * FROM wakeful_work WHERE kind = 'bus'")) == (ids, [])
 
 
 def test_one_items_error_does_not_stop_its_block(engine, url):
@@ -240,6 +240,8 @@ def test_with_asyncio(engine):
     async def main():
         (cause,) = await engine.aio.causes()
         report = await engine.aio.resume(cause=cause.id, simulate=False)
-        return (await engine.aio.job(report.job_id)).recovered, [log.recovered async for log in engine.aio.jobs()]
+        return (await engine.aio.job_report(report.job_id)).recovered, [
+            log.recovered async for log in engine.aio.jobs()
+        ]
 
     assert asyncio.run(main()) == (ids, [2])

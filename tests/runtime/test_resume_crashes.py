@@ -39,7 +39,7 @@ def test_a_job_survives_the_death_of_its_caller(engine, workers, url):  # noqa: 
     assert (log.status, engine.count(status="suspended") > 0) == ("running", True)
     workers.start()
     eventually(lambda: next(engine.jobs()).status == "finished")
-    assert engine.job(log.id).recovered == ids
+    assert engine.job_report(log.id).recovered == ids
     assert Counter(kinds(engine, id).count("resumed") for id in ids) == {1: 600}
 
 
@@ -51,10 +51,10 @@ def test_a_resumed_handler_that_kills_its_worker_is_parked_again_and_its_neighbo
     job = engine.resume(simulate=False, wait=False).job_id
     for _ in range(8):
         worker = workers.start(lease=0.2, crashes=3)
-        eventually(lambda worker=worker: worker.poll() is not None or engine.job(job).log.status == "finished")
+        eventually(lambda worker=worker: worker.poll() is not None or engine.job_report(job).log.status == "finished")
         if worker.poll() is None:
             break
-    report = engine.job(job)
+    report = engine.job_report(job)
     assert (report.recovered, report.failed_again) == (neighbours, [culprit])
     assert report.reasons[culprit].startswith("WorkerCrashed")
 

@@ -42,7 +42,7 @@ def jobs(job: str | None, cancel: bool, user: str | None, limit: int, target: Ta
     with open_engine(target, create=False) as engine:
         if cancel and not engine.cancel_job(job, user=user).cancelled_by:
             say("It has answered for all its instances, so there is nothing to cancel.", err=True)
-        report = engine.job(job)
+        report = engine.job_report(job)
     if as_json:
         emit(report_document(report))
     elif report.log:

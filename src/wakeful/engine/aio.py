@@ -84,7 +84,7 @@ class AsyncEngine:
     cancel = _awaitable(Engine.cancel)
     resume = _awaitable(Engine.resume)
     causes = _awaitable(Engine.causes)
-    job = _awaitable(Engine.job)
+    job_report = _awaitable(Engine.job_report)
     cancel_job = _awaitable(Engine.cancel_job)
     purge = _awaitable(Engine.purge)
     hold = _awaitable(Engine.hold)

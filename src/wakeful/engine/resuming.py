@@ -81,13 +81,13 @@ class Resuming(EngineBase):
                 on_start(logs.log_of(environment, stored))
             if wait:
                 self._desk.attend(stored, own, on_progress)
-        return self.job(stored.id)
+        return self.job_report(stored.id)
 
     def jobs(self) -> Iterator[JobLog]:
         """Newest first, read a page at a time."""
         return logs.all_logs(self._environment)
 
-    def job(self, id: str) -> ResumeReport:
+    def job_report(self, id: str) -> ResumeReport:
         """As it stands now."""
         return logs.report_of(self._environment, logs.find(self._environment, id))
 
