@@ -27,11 +27,13 @@ from wakeful.errors import (
     NotWaiting,
     OutcomeUnknown,
     Retry,
+    ScheduleAborted,
     StoreError,
     TaskClaimed,
     UnknownInstance,
     UnknownJob,
     UnknownProcess,
+    UnknownSchedule,
     UnknownTask,
     UnknownToken,
     UnknownTransition,
@@ -52,8 +54,10 @@ from wakeful.recovery.watchdog.outlook import WaitState
 from wakeful.recovery.watchdog.problems import Diagnosis, Problem, ProblemGroup, ProblemKind
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.inbox import Field, Message, Receipt, Task
+from wakeful.runtime.job_definitions import JobDefinition, JobParameter
 from wakeful.runtime.registry import Registry
 from wakeful.runtime.views import Definition, HistoryEvent, Incident, Instance, Subscription, Timer, Wait
+from wakeful.schedules.views import RunOutcome, Schedule, ScheduledRun, ScheduleStatus
 from wakeful.settings import Route, Settings
 
 __all__ = [
@@ -84,7 +88,9 @@ __all__ = [
     "InstanceEnded",
     "InvalidArgument",
     "InvalidSetting",
+    "JobDefinition",
     "JobLog",
+    "JobParameter",
     "JobStatus",
     "Kept",
     "Message",
@@ -107,6 +113,11 @@ __all__ = [
     "Retry",
     "ReturnCode",
     "Route",
+    "RunOutcome",
+    "Schedule",
+    "ScheduleAborted",
+    "ScheduleStatus",
+    "ScheduledRun",
     "ServiceHost",
     "Settings",
     "StateProxy",
@@ -121,6 +132,7 @@ __all__ = [
     "UnknownInstance",
     "UnknownJob",
     "UnknownProcess",
+    "UnknownSchedule",
     "UnknownTask",
     "UnknownToken",
     "UnknownTransition",

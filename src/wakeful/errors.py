@@ -79,6 +79,16 @@ class UnknownJob(WakefulError, LookupError):
     code = "unknown-job"
 
 
+class UnknownSchedule(WakefulError, LookupError):
+    code = "unknown-schedule"
+
+
+class ScheduleAborted(WakefulError):
+    """Only declaring or rescheduling it brings it back."""
+
+    code = "schedule-aborted"
+
+
 class UnknownTransition(WakefulError, LookupError):
     code = "unknown-transition"
 

@@ -95,6 +95,14 @@ def check_name(name: object, what: str) -> str:
     return name
 
 
+def as_key(value: object, what: str) -> str | None:
+    """Keys are compared as text, so 17 and "17" are one key."""
+    if value is None:
+        return None
+    has_no_text = type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__
+    return check_name(value if has_no_text or isinstance(value, bytes | bool | dict | list) else str(value), what)
+
+
 def _is_one_line(text: str) -> bool:
     return text.isprintable() or all(char >= " " and not "\ud800" <= char <= "\udfff" for char in text)
 

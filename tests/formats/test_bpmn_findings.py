@@ -70,7 +70,6 @@ UNSUPPORTED = {
     "a parallel event-based gateway": '<eventBasedGateway id="a" eventGatewayType="Parallel"/>',
     "flowable:skipExpression": '<userTask id="a" flowable:skipExpression="${x}"/>',
     "camunda:variableMappingClass": '<callActivity id="a" calledElement="c" camunda:variableMappingClass="M"/>',
-    "does not wait": '<callActivity id="a" calledElement="c" drools:waitForCompletion="false"/>',
     "the endDate of a cycle": timer('<timeCycle flowable:endDate="2031-01-01">R/PT1H</timeCycle>'),
     "a part of a value": '<task id="a"><dataOutputAssociation><assignment><from>1</from><to>${x.y}</to></assignment>'
     "</dataOutputAssociation></task>",
@@ -225,10 +224,10 @@ def test_a_drawing_that_is_not_marked_either_way_seems_descriptive():
         assert any("seems only descriptive" in each for each in warnings) is is_descriptive
 
 
-def test_a_timer_start_event_deploys_with_a_warning():
-    start = event("startEvent", f"<timerEventDefinition>{HOUR}</timerEventDefinition>")
+def test_a_timer_start_event_that_needs_a_variable_deploys_with_a_warning():
+    start = event("startEvent", "<timerEventDefinition><timeCycle>${cycle}</timeCycle></timerEventDefinition>")
     (warning,) = warnings_of(definitions(f'<process id="p">{start}</process>'))
-    assert "does not fire yet" in warning
+    assert "must be known at deployment" in warning
 
 
 def test_signals_of_one_name_are_refused_once_the_file_uses_signals():

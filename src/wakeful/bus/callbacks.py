@@ -8,10 +8,9 @@ from wakeful.bus.envelope import Envelope, Problem, as_entries
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import MAX_MESSAGE, Failure, storable
 from wakeful.runtime import commands
-from wakeful.runtime.arguments import as_key
 from wakeful.runtime.holds.answers import Witnessed
 from wakeful.runtime.stepper import Stepper
-from wakeful.values import encode_payload, encode_variables
+from wakeful.values import as_key, encode_payload, encode_variables
 
 
 def apply(stepper: Stepper, answer: Envelope) -> None:

@@ -23,7 +23,7 @@ from wakeful.runtime.host import Host
 from wakeful.runtime.views import view_instance
 from wakeful.settings.routes import Route, message_path
 from wakeful.store.records import Selection
-from wakeful.values import Encoded, check_name, encode_variables
+from wakeful.values import Encoded, as_key, check_name, encode_variables
 
 PAGE = 100
 
@@ -55,7 +55,7 @@ class _Message:
         return check_name(self.text("process"), "the command's process")
 
     def key(self) -> str | None:
-        return arguments.as_key(self._at(self._route.key) if self._route.key else self._body.get("key"), "key")
+        return as_key(self._at(self._route.key) if self._route.key else self._body.get("key"), "key")
 
     def instance(self) -> object:
         if self._route.instance:

@@ -20,6 +20,7 @@ from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
 from wakeful.runtime.call import Call
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
+from wakeful.runtime.job_definitions import JOB
 from wakeful.runtime.registry import OPTIONS, Service, ServiceFunction, new_service
 from wakeful.settings.routes import COMMAND_ROUTES, Route
 
@@ -32,7 +33,7 @@ MARGIN = 5.0
 """A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
 
 _ANSWERS = (REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR)
-BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *OWN_QUEUES}
+BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *OWN_QUEUES, f"{JOB}resume"}
 
 
 class Router:
@@ -43,6 +44,8 @@ class Router:
         self._post = Post(settings)
         self._commands = ProcessCommands(environment, host, deploy)
         self.own_queues = OwnQueues(host, self._post, self._routes)
+        self.own_services: dict[str, Service] = {}
+        """Those of the engine's other parts. They are added before the first use."""
         self._http: Http | None = None
         self._served: tuple[object, dict[str, Service]] = (None, {})
         for name, route in self._routes.items():
@@ -65,7 +68,7 @@ class Router:
         if self._served[0] is not bound:
             answer = partial(originator.answer, self._environment.store, self._answer)
             timeout = PATIENCE + MARGIN
-            own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS}
+            own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS} | self.own_services
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
             routed |= self.own_queues.services
             self._served = bound, {name: service for name, service in routed.items() if service}

@@ -24,6 +24,8 @@ from wakeful.cli import (
     purge,
     recovery,
     repairs,
+    running_jobs,
+    schedules,
     tasks,
     work,
 )
@@ -69,6 +71,8 @@ for _command in (
     incidents.incidents,
     recovery.resume,
     jobs.jobs,
+    schedules.schedules,
+    running_jobs.run_job,
     *holds.COMMANDS,
     *doctor.COMMANDS,
     *repairs.COMMANDS,

@@ -39,7 +39,7 @@ def next_steps(
         hints[command] = f"Try again, once the cause is mended{app_advice(engine)}"
     unbound: list[str] = []
     needs_worker = False
-    served = {*engine.served(), *engine.handlers}
+    served = {*engine.served(), *engine.all_handlers}
     for instance in instances:
         failed = {incident.element for incident in instance.incidents if not incident.one_way}
         # The oldest wait at an element speaks for all the items of a loop.

@@ -6,14 +6,12 @@ import click
 
 from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
-from wakeful.cli.options import Target, with_json, with_target
+from wakeful.cli.options import Target, with_json, with_target, with_user
 from wakeful.cli.text import Piece, counted, header, moment, say, table
 
 if TYPE_CHECKING:
     from wakeful.api import Engine
     from wakeful.recovery.holds import Hold
-
-with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
 
 
 @click.command()

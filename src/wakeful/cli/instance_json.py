@@ -18,6 +18,8 @@ def full_document(
 ) -> dict[str, Any]:
     document = summary_document(instance) | {
         "children": instance.children,
+        "previous_id": instance.previous_id,
+        "next_id": instance.next_id,
         "variables": instance.variables,
         "waits": [_fields(wait, omit=None if tokens else "reply_token") for wait in instance.waits],
         "incidents": [_fields(incident, omit=None if tracebacks else "traceback") for incident in instance.incidents],

@@ -60,6 +60,8 @@ def show_status(instance: "Instance") -> None:
         "started": moment(instance.started_at),
         "ended": instance.ended_at and moment(instance.ended_at),
         "parent": instance.parent_id,
+        "previous run": instance.previous_id,
+        "next run": instance.next_id,
         "children": " ".join(instance.children[:MOST_CHILDREN]) + (f" and {more:,} more" if more > 0 else ""),
     }
     table((Styled(name, dim=True), fact) for name, fact in facts.items() if fact)

@@ -53,6 +53,7 @@ def with_variables(command: Command) -> Command:
 
 
 with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
+with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
 with_key = click.option("--key", metavar="KEY", help="The business key, such as an order number.")
 with_idempotency_key = click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key does nothing.")
 with_limit = click.option(

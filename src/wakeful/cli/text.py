@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import click
@@ -63,6 +63,15 @@ def say_if_more(has_more: bool, limit: int) -> None:
 
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def length_text(span: timedelta) -> str:
+    """In the largest unit that measures it."""
+    for unit in ("day", "hour", "minute"):
+        count, rest = divmod(span, timedelta(**{f"{unit}s": 1}))
+        if count and not rest:
+            return counted(count, unit)
+    return f"{span.total_seconds():g} s"
 
 
 def value_text(value: object) -> str:

@@ -43,7 +43,7 @@ def run(
     It works until the instance ends or only waits: for a person, a message, a signal, a timer, a retry, or code that
     the app lacks. The exit status is 3 if the instance is suspended.
     """
-    from wakeful.runtime.arguments import as_key
+    from wakeful.values import as_key
 
     name = _process_to_start(require_deployable(models), process)
     as_key(key, "--key")

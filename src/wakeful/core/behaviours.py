@@ -9,6 +9,7 @@ from wakeful.core import (
     calls,
     children,
     compensation,
+    detaching,
     evaluation,
     faults,
     joins,
@@ -100,12 +101,13 @@ def _throw(step: Step, token: Token, behaviour: model.Throw) -> None:
     resolve = evaluation.resolver(step, token)
     code = evaluation.name_of(behaviour.computed_code, resolve, "a code") if behaviour.computed_code else behaviour.code
     fault = Fault(code, evaluation.text_of(behaviour.message, resolve))
+    data = mappings.hand_over(step, token, behaviour.data)
     if behaviour.escalates:
         step.require_room(1)
         token.todo.append(op.Leave())
-        faults.catch(step, token, Failure.of(fault), {}, kind="escalation")
-    elif not faults.catch(step, token, Failure.of(fault), {}):
-        raise fault
+        faults.catch(step, token, Failure.of(fault), data, kind="escalation")
+    else:
+        faults.throw(step, token, fault, data)
 
 
 def _end(step: Step, token: Token, behaviour: model.End) -> None:
@@ -131,6 +133,8 @@ _BEHAVIOURS: dict[type, Callable[[Step, Token, Any], None]] = {
     model.Act: _act,
     model.Decide: _decide,
     model.CallProcess: children.call,
+    model.Detach: detaching.detach,
+    model.Reinvoke: detaching.reinvoke,
     model.Tasks: tasks.arrive,
     model.Fork: joins.fork,
     model.Join: joins.join,

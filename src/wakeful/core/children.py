@@ -1,22 +1,23 @@
 """Calling another process, and hearing how it went."""
 
-from wakeful.core import evaluation, faults, letters, mappings, places
+from wakeful.core import births, evaluation, faults, letters, mappings, places
 from wakeful.core import operations as op
+from wakeful.core.effects import Birth
 from wakeful.core.state import Caller, Catchable, Token, WaitKind
 from wakeful.core.step import Step
 from wakeful.errors import Fault
 from wakeful.failure import Failure
 from wakeful.model import CallProcess, Event
-from wakeful.values import NULL, check_name
+from wakeful.values import NULL, Encoded, check_name
 
 
 def call(step: Step, token: Token, _: CallProcess) -> None:
     token.todo += (op.StartChild(), *step.event_runs(Event.CHILD_CREATED, token.node))
 
 
-def start_child(step: Step, token: Token, _: op.StartChild) -> None:
-    behaviour, resolve = _behaviour(step, token), evaluation.resolver(step, token)
-    depth = step.depth_below()
+def target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, str | None, Encoded]:
+    """The process, version, key and variables of the instance to start."""
+    resolve = evaluation.resolver(step, token)
     process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
     wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
     version = step.world.version_to_call(process, behaviour.binding, wanted)
@@ -24,12 +25,25 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     values = mappings.hand_over(step, token, behaviour.inputs)
     if not behaviour.copies_null:
         values = {name: data for name, data in values.items() if data != NULL}
-    begin = letters.Begin(process, version, check_name(key, "a business key") if key else None, b"", values)
+    return process, version, check_name(key, "a business key") if key else None, values
+
+
+def start_child(step: Step, token: Token, _: op.StartChild) -> None:
+    depth = step.depth_below()
+    process, version, key, values = target(step, token, _behaviour(step, token))
+    births.require_start(step, process, version)
+    if holder := births.running(step, process, version, key):
+        faults.throw(step, token, Fault(births.START_FAILED, births.taken(process, key, holder)))
+        return
+    begin = letters.Begin(process, version, key, b"", values)
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, begin.secret = step.world.new_identity()
     begin.caller = briefing(step, token, wait.number)
     begin.root_id, begin.depth = step.world.root_id, depth
-    step.effects.letters.append((wait.child, begin))
+    if step.world.graph(process, version).model.singleton:
+        step.effects.births += (Birth(wait.child, begin),)  # A letter could find the key taken.
+    else:
+        step.effects.letters.append((wait.child, begin))
     for signal in step.effects.posted:
         signal.served.append(wait.child)  # It was thrown before the child began.
     step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from wakeful.core.letters import Letter
+from wakeful.core.letters import Begin, Letter
 from wakeful.core.state import OpenTask, Slots
 from wakeful.failure import Failure
 from wakeful.values import Encoded
@@ -106,6 +106,28 @@ class Routed(Struct):
     fate: Literal["delivered", "started", "buffered", "expired", "refused"]
     """Guard, if started or buffered: nothing has subscribed to it meanwhile."""
     reason: str | None = None
+    behind: str | None = None
+    """It would start a singleton that is running. Guard: this claim is still held."""
+
+
+class Birth(Struct):
+    """An instance that is created in the same commit. Guard: if it is a singleton, its key is free."""
+
+    id: str
+    begin: Begin
+    is_successor: bool = False
+
+
+class ScheduleUpdate(Struct):
+    """What a scheduler has to keep beyond its own run."""
+
+    name: str
+    revision: int
+    owner: str
+    """The process whose timer start event it is, if any."""
+    record: bytes | None
+    """None deletes it, with its slots."""
+    slots: dict[int, bytes]
 
 
 class Migrated(Struct):
@@ -143,6 +165,12 @@ class Effects(Struct, gc=False):
     routed: Routed | None = None
     tasks: dict[int, OpenTask | None] = field(default_factory=dict)
     migrated: Migrated | None = None
+    births: tuple[Birth, ...] = ()
+    inherited: tuple[Message, ...] = ()
+    """Those that its predecessor consumes in the same commit."""
+    drained: tuple[tuple[str, str], ...] = ()
+    """Guard: no buffered message is left in that mailbox with that name."""
+    schedules: tuple[ScheduleUpdate, ...] = ()
 
     def record(self, kind: str, element: str | None = None, detail: dict[str, Any] | None = None) -> None:
         self.history.append((kind, element or None, detail))

@@ -1,29 +1,39 @@
 """How an instance ends, and what its caller is told."""
 
+from datetime import timedelta
 from typing import Literal
 
+from wakeful.core import births, variables
 from wakeful.core import operations as op
-from wakeful.core import variables
+from wakeful.core.effects import Message
 from wakeful.core.letters import Report
 from wakeful.core.state import ROOT, Catchable, Status, Token
 from wakeful.core.step import Step
 from wakeful.failure import Failure
 from wakeful.model import Event
-from wakeful.values import Encoded
+from wakeful.values import Encoded, encode_variables
+
+HERALD_LASTS = timedelta(days=1)
 
 
-def complete(step: Step, root: Token, _: op.Complete) -> None:
+def complete(step: Step, root: Token, operation: op.Complete) -> None:
+    if operation.successor is not None:
+        birth = births.successor(step, operation.successor)
+        step.effects.births += (birth,)
+        step.state.next_id = birth.id
+        step.effects.record("reinvoked", None, {"instance": birth.id})
     _tell_caller(step, "completed")
     if root.timers:
         step.cancel_timers(root, {armed.number for armed in root.timers})
     root.done.clear()
     step.state.status = Status.COMPLETED
     step.effects.record("completed")
+    _herald(step)
 
 
-def cancel(step: Step) -> None:
+def cancel(step: Step, by: str | None = None) -> None:
     _tell_caller(step, "cancelled")
-    stop(step)
+    stop(step, {"by": by} if by else None)
 
 
 def throw_to_caller(
@@ -49,6 +59,13 @@ def stop(step: Step, detail: dict[str, str] | None = None) -> None:
     step.state.status = Status.CANCELLED
     step.effects.record("cancelled", None, detail)
     step.wake(root, [] if was_ending else step.event_runs(Event.PROCESS_END, None))
+    _herald(step)
+
+
+def _herald(step: Step) -> None:
+    if herald := step.state.herald:
+        values = encode_variables({"ended": {"id": step.instance_id, "status": step.state.status.value}})
+        step.effects.posted += (Message(herald.key or "", herald.name, values, step.now, step.now + HERALD_LASTS),)
 
 
 def _tell_caller(

@@ -6,6 +6,7 @@ from wakeful.core import endings, guards
 from wakeful.core import operations as op
 from wakeful.core.state import Catchable, OpenTask, Status, Token
 from wakeful.core.step import Step
+from wakeful.errors import Fault
 from wakeful.failure import Failure
 from wakeful.model import Catch, Flow, Model, Node, Task
 from wakeful.values import Encoded, encode_value
@@ -32,6 +33,12 @@ def catch(
     if kind == "escalation":
         endings.report_uncaught(step, fault)
     return False
+
+
+def throw(step: Step, token: Token, fault: Fault, values: Encoded | None = None) -> None:
+    """Raises it if nothing catches it, which parks the token."""
+    if not catch(step, token, Failure.of(fault), values or {}):
+        raise fault
 
 
 def _takes(catch: Catch | Catchable, kind: str, code: str) -> bool:

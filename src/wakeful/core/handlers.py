@@ -6,14 +6,17 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from wakeful.core import variables
-from wakeful.core.state import OpenTask, Slots, Token
+from wakeful.core import births, variables
+from wakeful.core.effects import Birth, ScheduleUpdate
+from wakeful.core.state import Herald, OpenTask, Slots, Status, Token
 from wakeful.core.step import MAX_TOKENS, Step, StepAborted
 from wakeful.core.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse
 from wakeful.expressions import Expression, evaluate
 from wakeful.failure import Failure
-from wakeful.values import Encoded, check_name, decode_value, encode_value, encode_variables
+from wakeful.values import Encoded, as_key, check_name, decode_value, encode_value, encode_variables
+
+MOST_STATUSES = 1_000
 
 
 class MissingHandler(Exception):
@@ -154,6 +157,51 @@ class Context:
         """Run the model's actions for an event type of its own, once this handler has returned."""
         self.asked.events.append(check_name(event, "an event's type"))
 
+    def start(
+        self,
+        process: str,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        key: object = None,
+        at: str | None = None,
+        on_end: str | None = None,
+    ) -> str:
+        """Start a process as a new root, with this step, and give its id, or that of the singleton that is running.
+
+        `at` names a start event. `on_end` names a message that it sends, with this instance's key, when it ends.
+        Raises the Fault `StartFailed`.
+        """
+        step = self._step
+        with births.failing_as_fault(f"start {process!r:.80}"):
+            name, text = check_name(process, "a process's name"), as_key(key, "key")
+            version, values = step.world.version_to_call(name, "latest", None), encode_variables(variables)
+            if holder := births.running(step, name, version, text, self.asked.births):
+                return holder
+            herald = None if on_end is None else Herald(check_name(on_end, "a message's name"), step.key)
+            self.asked.births.append(births.root(step, name, version, text, values, at, herald))
+        return self.asked.births[-1].id
+
+    def reinvoke(self, variables: Mapping[str, Any] | None = None) -> None:
+        """Complete this instance, and start its next run with just these variables. Raises the Fault `StartFailed`."""
+        with births.failing_as_fault("re-invoke"):
+            values = encode_variables(variables)
+        if self._step.state.status is Status.ACTIVE:
+            births.successor(self._step, values)
+            self.asked.successor = values
+
+    def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
+        """How other instances stand now. One that does not exist is left out."""
+        asked = {check_name(id, "an instance's id") for id in islice(ids, MOST_STATUSES + 1)}
+        if isinstance(ids, str) or len(asked) > MOST_STATUSES:
+            raise InvalidArgument(f"statuses takes a list of up to {MOST_STATUSES:,} ids")
+        planned = {birth.id: Status.ACTIVE for birth in self.asked.births if birth.id in asked}
+        return planned | self._step.world.statuses(asked)
+
+    def cancel(self, instance_id: str) -> None:
+        """Cancel another instance once this step is stored, unless it has ended."""
+        if self.statuses([instance_id]).get(instance_id) in (Status.ACTIVE, Status.SUSPENDED):
+            self.asked.dismissals.append(instance_id)
+
     def evaluate(self, text: str) -> Any:
         """The value of text with `#{...}` in it, such as a setting in `config`."""
         facts = variables.resolver(self._step, self._token, [{}], self._task)
@@ -182,15 +230,25 @@ class Asked:
         self.destination: str | None = None
         self.tasks: list[tuple[str | None, str | None, Encoded]] = []
         self.events: list[str] = []
+        self.births: list[Birth] = []
+        self.successor: Encoded | None = None
+        self.dismissals: list[str] = []
+        self.schedules: list[ScheduleUpdate] = []
 
     def is_for_anything(self, ctx: Context) -> bool:
-        return bool(self.call or self.notifications or self.leaves or self.tasks or self.events or changes_of(ctx))
+        requests = (self.call, self.notifications, self.leaves, self.tasks, self.events, self.births, self.dismissals)
+        return bool(any(requests) or self.successor is not None or changes_of(ctx))
 
 
 def changes_of(ctx: Context) -> list[Callable[[], None]]:
     """Functions that apply what a handler has changed, and cannot fail."""
     changeable: list[Any] = [ctx.locals, ctx.variables, *((ctx.task.variables, ctx.task) if ctx.task else ())]
     return [apply for each in changeable if (apply := each.prepare())]
+
+
+def stored_schedule(ctx: Context, name: str) -> bytes | None:
+    """For the scheduler, which writes it through `Asked.schedules`."""
+    return ctx._step.world.schedule(name)
 
 
 class StateProxy:

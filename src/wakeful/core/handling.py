@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from wakeful.core import calls, evaluation, routing
+from wakeful.core import births, calls, evaluation, letters, routing
 from wakeful.core import operations as op
 from wakeful.core.handlers import Context, attempt, changes_of
 from wakeful.core.state import OpenTask, Slots, Token
@@ -56,6 +56,12 @@ def run(
         apply()
     for service, body in asked.notifications:
         calls.send(step, token, ctx.element, service, body)
+    for birth in asked.births:
+        births.announce(step, ctx.element, birth)
+    step.effects.letters += ((id, letters.Dismissal(step.instance_id)) for id in asked.dismissals)
+    step.effects.schedules += tuple(asked.schedules)
+    if asked.successor is not None:
+        token.todo.append(op.Reinvoke(asked.successor))
     for event in reversed(asked.events):
         token.todo += step.task_runs(event, task) if task else step.event_runs(event, ctx.element)
     token.todo += reversed(creations)

@@ -35,7 +35,9 @@ class Outcome(StrEnum):
     """Only with `connection=`: the visit is open, and the answer counts from the caller's commit."""
 
 
-def start(step: Step, values: Encoded, *, hold: bool, node: str | None = None) -> None:
+def start(
+    step: Step, values: Encoded, *, hold: bool, node: str | None = None, origin: dict[str, str] | None = None
+) -> None:
     root, model = step.state.tokens[ROOT], step.graph.model
     first = node or model.start
     if first is None:
@@ -43,7 +45,7 @@ def start(step: Step, values: Encoded, *, hold: bool, node: str | None = None) -
     keeps_results = node is not None and step.graph.nodes[node].keeps_results
     variables.write(step, [root.variables], {} if keeps_results else values)
     step.state.held_at_start = hold
-    step.effects.record("started")
+    step.effects.record("started", None, origin)
     root.todo.append(op.Begin(node, values if keeps_results else None))
     if model.timers or model.triggers:
         root.todo += routing.arming(step, root)
@@ -179,6 +181,8 @@ def read_letter(step: Step, letter: letters.Letter) -> None:
             children.accept_report(step, letter)
         case letters.Recall():
             endings.stop(step, {"by": "caller"})
+        case letters.Dismissal(by):
+            endings.cancel(step, by)
         case letters.Briefing(caller):
             children.accept_briefing(step, caller)
         case letters.Broadcast(name, values):

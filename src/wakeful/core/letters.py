@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from wakeful.core.state import Caller
+from wakeful.core.state import Caller, Herald
 from wakeful.failure import Failure
 from wakeful.values import Encoded
 
@@ -24,6 +24,19 @@ class Begin(Struct, tag="begin"):
     depth: int = 0
     listens: bool = False
     """A signal starts it, and it may listen for the next."""
+    herald: Herald | None = None
+    origin: dict[str, str] | None = None
+    """What its history says of who started it."""
+
+
+class Proceed(Struct, tag="proceed"):
+    """Has an instance that was created in its sender's commit take its first step."""
+
+
+class Dismissal(Struct, tag="dismissal"):
+    """Another instance cancels this one."""
+
+    by: str
 
 
 class Report(Struct, tag="report"):
@@ -61,4 +74,4 @@ class GiveWay(Struct, tag="give-way", frozen=True):
     since: float
 
 
-Letter = Begin | Report | Recall | Briefing | Broadcast | GiveWay
+Letter = Begin | Proceed | Dismissal | Report | Recall | Briefing | Broadcast | GiveWay

@@ -250,6 +250,13 @@ class Finish(_Operation):
 class Complete(_Operation):
     """End the instance."""
 
+    successor: Encoded | None = None
+    """The variables of its next run, if it has re-invoked itself."""
+
+
+class Reinvoke(_Operation):
+    values: Encoded
+
 
 WayOut = Leave | Branch | Jump
 
@@ -294,4 +301,5 @@ Operation = (
     | Divert
     | Finish
     | Complete
+    | Reinvoke
 )

@@ -234,6 +234,13 @@ class Sender(_Record):
     fault_to: str | None
 
 
+class Herald(_Record):
+    """The message that tells of an instance's end."""
+
+    name: str
+    key: str | None
+
+
 class Repairs(_Record):
     """Which visits are older than a repair. Each is dated by the instance's `serial`."""
 
@@ -264,7 +271,7 @@ class State(_Record):
     """Who started the instance by a message."""
     caller: Caller | None = None
     depth: int = 0
-    """How many instances lie above it, each of which has called the next, or started it by a signal without waiting."""
+    """How many instances lie above it, each of which has called the next, or started it without waiting first."""
     has_waited: bool = False
     """For something outside, itself or in an instance that it called."""
     watchers: dict[int, tuple[int, list[str] | None]] = field(default_factory=dict)
@@ -285,6 +292,10 @@ class State(_Record):
     automatic_resumes: dict[str, int] = field(default_factory=dict)
     """By element, since a token last left it or a person resumed it."""
     repairs: Repairs | None = None
+    previous_id: str | None = None
+    next_id: str | None = None
+    """The runs before and after it, by re-invoking."""
+    herald: Herald | None = None
 
     def mended(self) -> Repairs:
         self.repairs = self.repairs or Repairs()

@@ -11,7 +11,7 @@ from wakeful.core.effects import CallRequest, Effects, Message, NewIncident
 from wakeful.core.letters import Recall
 from wakeful.core.operations import CloseTask, Leave, MapOutputs, Operation, Run, Salvage
 from wakeful.core.shelf import Shelf, numbers_of
-from wakeful.core.state import ROOT, Block, OpenCall, OpenTask, State, Subscription, Token, Wait, WaitKind
+from wakeful.core.state import ROOT, Block, OpenCall, OpenTask, State, Status, Subscription, Token, Wait, WaitKind
 from wakeful.errors import Misuse
 from wakeful.expressions import BusinessCalendar
 from wakeful.failure import Failure
@@ -45,6 +45,20 @@ class World(Protocol):
         """What an open call sends. None if that cannot be read."""
 
     def version_to_call(self, process: str, binding: str, wanted: str | None) -> int: ...
+
+    def graph(self, process: str, version: int) -> Graph: ...
+
+    def holder(self, process: str, key: str | None) -> str | None:
+        """The live instance of a singleton."""
+
+    def statuses(self, ids: Collection[str]) -> dict[str, Status]:
+        """Of those that exist."""
+
+    def listeners(self, mailbox: str, name: str) -> list[int]:
+        """The numbers of this instance's stored subscriptions to that message."""
+
+    def schedule(self, name: str) -> bytes | None:
+        """Its record."""
 
     def new_identity(self) -> tuple[str, bytes]: ...
 

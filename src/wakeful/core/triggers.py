@@ -5,7 +5,7 @@ from wakeful.core import operations as op
 from wakeful.core.effects import BROADCASTS, Message
 from wakeful.core.state import Subscription, Token
 from wakeful.core.step import Step
-from wakeful.errors import ExpressionError
+from wakeful.errors import ExpressionError, Misuse
 from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
 from wakeful.model import Broadcast, Trigger
 from wakeful.values import Encoded
@@ -22,6 +22,8 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
         name = evaluation.name_of(trigger.expression, resolve, "the name of a message or a signal")
         if trigger.kind == "message":
             key = evaluation.name_of(trigger.key, resolve, "a correlation key") if trigger.key else step.key
+    if trigger.kind == "message" and step.graph.model.singleton:
+        _refuse_second(step, token, trigger, name, key)
     subscription = Subscription(step.next_number(), operation.position, trigger.kind, name, key)
     if trigger.kind == "message":
         step.state.unheard.setdefault(key or "", []).append((token.id, subscription.number))
@@ -32,6 +34,21 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
         step.state.watchers[subscription.number] = (token.id, None)
         token.todo.append(op.Watch(subscription.number, token.laps))
     token.subscriptions.append(subscription)
+
+
+def _refuse_second(step: Step, token: Token, trigger: Trigger, name: str, key: str | None) -> None:
+    """A message that matches two waits is refused, which would leave a singleton deaf."""
+    mailbox, holders = key or "", [*step.state.tokens.values()]
+    if step.state.shelved:
+        listed = [number for number, address in step.effects.subscriptions.items() if address == (mailbox, name)]
+        holders += filter(None, map(step.owner, (*listed, *step.world.listeners(mailbox, name))))
+        holders += filter(None, (step.find(id) for id, _ in step.state.unheard.get(mailbox, ())))
+    for holder in holders:
+        for other in holder.subscriptions:
+            if (other.kind, other.name, other.key) == ("message", name, key):
+                first, second = _trigger(step, holder, other).boundary or holder.node, trigger.boundary or token.node
+                what = f"the message {name!r} with {f'the key {key!r}' if key else 'no key'}"
+                raise Misuse(f"{second!r} cannot wait for {what}, as {first!r} already does")
 
 
 def _list(step: Step, subscription: Subscription, mailbox: str) -> None:
@@ -94,7 +111,8 @@ def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     step.require_room(1)
     # Those that this step has just written to may be about to listen. Callers must hear it before this instance ends.
     callers = step.state.caller.listeners if step.state.caller else ()
-    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *callers)))
+    born = (birth.id for birth in step.effects.births)
+    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *born, *callers)))
     step.effects.letters += ((id, letters.Broadcast(name, values)) for id in written_to)
     step.effects.posted += (Message(BROADCASTS, name, values, step.now, None, [step.instance_id, *written_to], depth),)
     token.todo.append(op.Leave())

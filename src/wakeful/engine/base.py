@@ -10,13 +10,14 @@ from wakeful.errors import InvalidArgument
 from wakeful.formats import Source
 from wakeful.formats.builder import Process
 from wakeful.runtime import commands, joining
-from wakeful.runtime.arguments import Span, as_key
+from wakeful.runtime.arguments import Span
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.runtime.registry import Registry
 from wakeful.runtime.views import Definition
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
+from wakeful.values import as_key
 
 
 class EngineBase(Registry):
@@ -41,7 +42,13 @@ class EngineBase(Registry):
 
         Content equal to any stored version adds none and leaves the latest as it is, unless forced.
         """
-        return deployment.deploy(self._environment, (source, *more), force)
+        definitions = deployment.deploy(self._environment, (source, *more), force)
+        for definition in definitions:
+            self._after_deploying(definition.name)
+        return definitions
+
+    def _after_deploying(self, process: str) -> None:
+        """For the part that keeps something in step with the latest version."""
 
     def _execute(self, command: commands.Command, connection: object, receipt: str | None = None) -> Any:
         command.receipt = receipt

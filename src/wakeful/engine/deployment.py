@@ -75,7 +75,8 @@ def _read(registry: Registry, source: Source | Process) -> list[Reading]:
             raise InvalidArgument(f"deploy takes a path, bytes or a Process, not {type(source).__name__}")
         return read_source(source)
     model = source.build(registry.name_of)
-    findings = check_model(model)
+    # The builder has refused the steps that nothing leads to. What is left of those is its own, and no fault.
+    findings = check_model(model, partial=True)
     if any(finding.severity == "error" for finding in findings):
         raise ModelError(findings)
     return [Reading(model, "", b"", sha256(encode_model(model)).hexdigest(), tuple(findings))]

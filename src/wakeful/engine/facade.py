@@ -11,21 +11,20 @@ from wakeful.core.state import Status
 from wakeful.engine import deployment, queries
 from wakeful.engine.base import receipt_for
 from wakeful.engine.holding import Holding
-from wakeful.engine.messaging import Messaging
 from wakeful.engine.purging import Purging
 from wakeful.engine.repairing import Repairing
-from wakeful.engine.resuming import Resuming
+from wakeful.engine.scheduling import Scheduling
 from wakeful.engine.user_tasks import UserTasks
 from wakeful.engine.watching import Watching
 from wakeful.errors import Fault, InvalidArgument, NoReceiver, OutcomeUnknown, UnknownToken
 from wakeful.failure import Failure
 from wakeful.formats.builder import Process
 from wakeful.runtime import arguments, commands
-from wakeful.runtime.arguments import Span, as_key
+from wakeful.runtime.arguments import Span
 from wakeful.runtime.registry import Registry, Service
 from wakeful.runtime.views import HistoryEvent, Instance
 from wakeful.store.connections import callers_loop
-from wakeful.values import check_name, encode_payload, encode_variables
+from wakeful.values import as_key, check_name, encode_payload, encode_variables
 
 if TYPE_CHECKING:
     from wakeful.engine.aio import AsyncEngine
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 MOST_STARTS = 1_000_000
 
 
-class Engine(Messaging, UserTasks, Resuming, Holding, Watching, Repairing, Purging):
+class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing):
     """Thread-safe, and a context manager. Constructing one touches no database.
 
     A method that changes something returns once that is on disk, or with `connection=` once it is in the caller's

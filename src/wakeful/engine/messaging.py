@@ -7,8 +7,8 @@ from wakeful.core.effects import BROADCASTS, Message
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.runtime import inbox, post
-from wakeful.runtime.arguments import Span, as_key, seconds
-from wakeful.values import check_name, encode_variables
+from wakeful.runtime.arguments import Span, seconds
+from wakeful.values import as_key, check_name, encode_variables
 
 
 class Messaging(EngineBase):

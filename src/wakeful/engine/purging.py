@@ -4,20 +4,23 @@ import logging
 from collections.abc import Callable
 from datetime import timedelta
 
-from wakeful.engine.base import EngineBase
+from wakeful.engine.running_jobs import RunningJobs
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import Duration
 from wakeful.recovery.purge import Periods, PurgeReport, PurgeRun
 from wakeful.runtime.chores import Chore, IsStopping
+from wakeful.runtime.job_definitions import JOB
+from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.retention import RetentionSettings, read_period
 from wakeful.values import check_name
 
 log = logging.getLogger("wakeful")
 
 SHORTEST_TURN = timedelta(minutes=1)
+SCHEDULER_RUNS_KEPT = Duration(delta=timedelta(days=1))
 
 
-class Purging(EngineBase):
+class Purging(RunningJobs):
     def purge(
         self,
         process: str | None = None,
@@ -38,13 +41,19 @@ class Purging(EngineBase):
         self._host.stepper.refuse_inside_step()
         if process is not None:
             self._environment.definitions.latest(check_name(process, "a process's name"))
-        periods = _periods(self.settings.retention, process, None if older_than is None else _period(older_than))
+        age = None if older_than is None else _period(older_than)
+        if process is None and not (age or self.settings.retention.has_a_period):
+            raise InvalidArgument("no retention period is set; set one, or say how old an instance must be")
+        periods = _periods(self.settings.retention, self._own_periods(), process, age)
         return PurgeRun(self._environment, periods, simulate=simulate, on_progress=on_progress).run(process)
 
     def _wire(self) -> None:
-        if self.settings.retention.has_a_period:
-            self._host.chores.add(Chore("purge", self.settings.retention.every, self._purge_in_turn))
+        self._host.chores.add(Chore("purge", self.settings.retention.every, self._purge_in_turn))
         super()._wire()
+
+    def _own_periods(self) -> dict[str, Duration]:
+        jobs = {JOB + job.name: Duration(delta=job.retention) for job in self.job_definitions()}
+        return jobs | {SCHEDULER: SCHEDULER_RUNS_KEPT}
 
     def _purge_in_turn(self, is_stopping: IsStopping) -> None:
         """It ends as the next turn begins, so that workers do not pile up on a long backlog."""
@@ -52,7 +61,7 @@ class Purging(EngineBase):
         deadline = environment.monotonic() + max(retention.every, SHORTEST_TURN).total_seconds()
         report = PurgeRun(
             environment,
-            _periods(retention, None, None),
+            _periods(retention, self._own_periods(), None, None),
             simulate=False,
             is_stopping=lambda: is_stopping() or environment.monotonic() > deadline,
         ).run()
@@ -69,13 +78,13 @@ def _period(value: object) -> Duration:
         raise InvalidArgument(str(error)) from None
 
 
-def _periods(retention: RetentionSettings, process: str | None, older_than: Duration | None) -> Periods:
+def _periods(
+    retention: RetentionSettings, own: dict[str, Duration], process: str | None, older_than: Duration | None
+) -> Periods:
     default = older_than or retention.default
     if process is None:
-        if not (older_than or retention.has_a_period):
-            raise InvalidArgument("no retention period is set; set one, or say how old an instance must be")
-        return Periods(default, retention.processes, retention.message_keys or default)
-    own = older_than or retention.processes.get(process, default)
-    if not isinstance(own, Duration):
+        return Periods(default, retention.processes, retention.message_keys or default, own)
+    period = older_than or retention.processes.get(process, own.get(process, default))
+    if not isinstance(period, Duration):
         raise InvalidArgument(f"instances of {process!r} are kept for ever; say how old one must be")
-    return Periods(default, retention.processes | {process: own}, None)
+    return Periods(default, retention.processes | {process: period}, None, own)

@@ -10,7 +10,7 @@ from wakeful.runtime.environment import Environment
 from wakeful.runtime.inbox import Message, Task, view_message, view_task
 from wakeful.runtime.views import HistoryEvent, Instance, view_instance
 from wakeful.store.records import Selection, TaskSelection
-from wakeful.values import check_name
+from wakeful.values import as_key, check_name
 
 PAGE = 100
 
@@ -21,7 +21,7 @@ def selection(process: str | None, status: str | None, key: object) -> Selection
     return Selection(
         process=None if process is None else check_name(process, "a process's name"),
         status=None if status is None else Status(status),
-        key=arguments.as_key(key, "key"),
+        key=as_key(key, "key"),
     )
 
 

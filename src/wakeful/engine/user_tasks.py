@@ -7,9 +7,8 @@ from wakeful.core.state import wait_id
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.runtime import arguments, commands, inbox
-from wakeful.runtime.arguments import as_key
 from wakeful.store.records import TaskSelection
-from wakeful.values import check_name, encode_variables
+from wakeful.values import as_key, check_name, encode_variables
 
 
 class UserTasks(EngineBase):

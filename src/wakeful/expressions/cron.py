@@ -1,9 +1,10 @@
-"""Cron in UTC, as Unix, Quartz and Spring write it. cronsim does the searching; this translates for it."""
+"""Cron as Unix, Quartz and Spring write it. cronsim does the searching; this translates for it."""
 
 import re
+from bisect import bisect_left
 from calendar import SATURDAY, SUNDAY, monthrange
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -41,7 +42,37 @@ class Cron(NamedTuple):
     """What cronsim cannot say about the day of the month."""
     years: tuple[int, ...] | None = None
 
+    def after_in(self, moment: datetime, zone: tzinfo) -> datetime | None:
+        """By the clocks of that zone, with the result in UTC. cronsim's own zones go wrong with six fields."""
+        _, minute, hour, *_ = self.fields.split()
+        search = self._by_elapsed_time if hour.startswith("*") or minute.startswith("*") else self._once_a_day
+        try:
+            return search(moment.astimezone(UTC), zone)
+        except OverflowError:
+            return None
+
+    def _once_a_day(self, moment: datetime, zone: tzinfo) -> datetime | None:
+        """A time that comes twice counts the first time, and one that is skipped counts when the clocks jump."""
+        wall: datetime | None = moment + _offset(moment, zone)
+        while wall and (wall := self.after(wall)):
+            early, late = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+            due = early if early <= late else _change_between(late, early, zone)
+            if due > moment:
+                return due
+        return None
+
+    def _by_elapsed_time(self, moment: datetime, zone: tzinfo) -> datetime | None:
+        """What runs every hour or more often does so in a repeated hour too."""
+        offset = _offset(moment, zone)
+        while wall := self.after(moment + offset):
+            if _offset(wall - offset, zone) == offset:
+                return wall - offset
+            change = _change_between(moment + _SECOND, wall - offset, zone, offset)
+            moment, offset = change - _SECOND, _offset(change, zone)
+        return None
+
     def after(self, moment: datetime) -> datetime | None:
+        """In UTC."""
         moment = moment.astimezone(UTC)
         last_year = self.years[-1] if self.years else moment.year + _FARTHEST_YEARS
         try:
@@ -55,6 +86,17 @@ class Cron(NamedTuple):
         except OverflowError:
             return None
         return None
+
+
+def _offset(moment: datetime, zone: tzinfo) -> timedelta:
+    return moment.astimezone(zone).utcoffset() or timedelta(0)
+
+
+def _change_between(first: datetime, last: datetime, zone: tzinfo, before: timedelta | None = None) -> datetime:
+    """The first second at which the zone no longer has the offset from before."""
+    first, before = first.replace(microsecond=0), _offset(first, zone) if before is None else before
+    seconds = range((last - first) // _SECOND + 1)
+    return first + _SECOND * bisect_left(seconds, True, key=lambda n: _offset(first + n * _SECOND, zone) != before)
 
 
 def is_cron(text: str) -> bool:

@@ -12,6 +12,8 @@ class Start(Part, frozen=True, tag="start"):
 
     trigger: Trigger | None = None
     """What starts an instance here, besides `engine.start`. A name must be literal. Only at the top of a process."""
+    timer: Timer | None = None
+    """Deploying it makes a schedule of this."""
 
 
 class Pass(Part, frozen=True, tag="pass"):
@@ -70,6 +72,20 @@ class CallProcess(Part, frozen=True, tag="call-process"):
     inputs: tuple[Transfer, ...] = ()
     outputs: tuple[Transfer, ...] = ()
     copies_null: bool = True
+
+
+class Detach(Part, frozen=True, tag="detach"):
+    """Starts an instance as a new root, and leaves. The outputs of the call do not apply."""
+
+    call: CallProcess
+    result: str | None = None
+    """The variable that takes its id."""
+
+
+class Reinvoke(Part, frozen=True, tag="reinvoke"):
+    """Completes the instance, and starts the latest version of its process as a new root with the same key."""
+
+    inputs: tuple[Transfer, ...] = ()
 
 
 class Tasks(Part, frozen=True, tag="tasks"):
@@ -138,6 +154,8 @@ class Throw(Part, frozen=True, tag="throw"):
     """Takes the place of `code`."""
     escalates: bool = False
     """The token then leaves, unless the Catch interrupts it. Nothing need catch it."""
+    data: tuple[Transfer, ...] = ()
+    """Variables that are set where it is caught."""
 
 
 class Broadcast(Part, frozen=True, tag="broadcast"):
@@ -166,6 +184,8 @@ Behaviour = (
     | Sleep
     | Invoke
     | CallProcess
+    | Detach
+    | Reinvoke
     | Tasks
     | Act
     | Decide

@@ -7,7 +7,7 @@ import msgspec
 
 from wakeful.errors import UnreadableState
 from wakeful.model.actions import AnyAction, Catch, Event, Timer, Trigger
-from wakeful.model.behaviours import Group, Scope, Synchronize
+from wakeful.model.behaviours import Group, Reinvoke, Scope, Start, Synchronize
 from wakeful.model.process import MODEL_FORMAT, Model, Node
 
 
@@ -33,6 +33,13 @@ class Graph:
         self.has_groups = any(isinstance(node.behaviour, Group) for node in model.nodes)
         triggers = (*model.triggers, *(trigger for node in model.nodes for trigger in node.triggers))
         self.hears_broadcasts = any(trigger.kind == "broadcast" for trigger in triggers)
+        self.reinvokes = any(isinstance(node.behaviour, Reinvoke) for node in model.nodes)
+        self.message_starts = {
+            start.trigger.expression.text: node.id
+            for node in model.nodes
+            if isinstance(start := node.behaviour, Start) and start.trigger and start.trigger.kind == "message"
+        }
+        """The start event of each message that has one."""
         self.compensable = {
             owner.id
             for node in model.nodes

@@ -111,6 +111,8 @@ class Model(Part, frozen=True):
     """The first token is placed at `start` without a node-enter event."""
     tag: str | None = None
     """A name for this version, by which another process can call it."""
+    singleton: bool = False
+    """At most one instance is live for each business key, and one with none."""
     defaults: tuple[Assign, ...] = ()
     """Variables that an instance gets unless it is started with them."""
     timers: tuple[Timer, ...] = ()

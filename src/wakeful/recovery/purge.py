@@ -26,6 +26,8 @@ class Periods:
     default: object
     processes: Mapping[str, object]
     message_keys: object
+    own: Mapping[str, object]
+    """Those of the scheduler and of jobs, unless `processes` has one."""
 
 
 @dataclass(slots=True)
@@ -92,7 +94,8 @@ class PurgeRun:
         return period_before(self._now, period) if isinstance(period, Duration) else None
 
     def _ended_by(self, process: str) -> datetime | None:
-        return self._before(self._periods.processes.get(process, self._periods.default))
+        periods = self._periods
+        return self._before(periods.processes.get(process, periods.own.get(process, periods.default)))
 
     def _purge(self, roots: list[Member]) -> None:
         """A family goes in one batch if it fits into one."""

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 from wakeful.core.inputs import number_in, unknown_task
 from wakeful.errors import InvalidArgument, UnknownInstance
-from wakeful.values import check_name
 
 Span = timedelta | float
 """A timedelta, or seconds."""
@@ -26,14 +25,6 @@ def whole_number(value: object, what: str, least: int) -> int:
     if not isinstance(value, int) or value < least:
         raise InvalidArgument(f"{what} must be a whole number of at least {least}, not {value!r:.80}")
     return value
-
-
-def as_key(value: object, what: str) -> str | None:
-    """Keys are compared as text, so 17 and "17" are one key."""
-    if value is None:
-        return None
-    has_no_text = type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__
-    return check_name(value if has_no_text or isinstance(value, bytes | bool | dict | list) else str(value), what)
 
 
 def optional_text(value: object, what: str) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from wakeful.core.state import Sender, wait_id
-from wakeful.runtime.arguments import as_key
+from wakeful.values import as_key
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,7 +87,15 @@ class Start(Command):
     def apply(self, draft: Draft) -> str:
         latest = draft.environment.definitions.latest
         try:
-            step = draft.create(self.process, latest(self.process), self.key, self.secret)
+            version = latest(self.process)
+            if draft.holder(self.process, version, self.key):
+                # No commit will show whether this version is still the latest, and the next may be no singleton.
+                latest.cache_clear()
+                version = latest(self.process)
+                if running := draft.holder(self.process, version, self.key):
+                    draft.running = running
+                    return running
+            step = draft.create(self.process, version, self.key, self.secret)
         except WakefulError:
             latest.cache_clear()
             raise
@@ -109,7 +117,9 @@ class StartIfMet(Command):
         inputs.start(step, self.values, hold=False, node=self.start.element)
         if not inputs.meets_start_condition(step, self.start.element):
             raise NoReceiver(f"the start condition of {self.start.process!r} does not hold")
-        return self.instance_id
+        if running := draft.holder(self.start.process, self.start.version, self.key):
+            draft.discard()
+        return running or self.instance_id
 
 
 class TaskCommand(Command):

@@ -1,19 +1,32 @@
 """One instance's next revision, while inputs are being applied to it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from wakeful.core import interpreter, variables
-from wakeful.core.effects import Effects
+from wakeful.core import births, inputs, interpreter, variables
+from wakeful.core.effects import Birth, Effects
+from wakeful.core.letters import Begin
 from wakeful.core.state import State, Status, decode_state, encode_state, new_state
 from wakeful.core.step import Step
-from wakeful.errors import UnreadableState
+from wakeful.errors import CannotRepair, UnreadableState
 from wakeful.failure import Failure
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.world import StoredWorld, Taken
-from wakeful.store.records import Change, Head
+from wakeful.store.interface import Store, Transaction
+from wakeful.store.records import Change, Head, claim_of
+
+
+def holder_of(
+    environment: Environment, source: Store | Transaction, process: str, version: int, key: str | None
+) -> str | None:
+    """The live instance with that key, if that version is a singleton."""
+    if not environment.definitions.graph(process, version).model.singleton:
+        return None
+    claim = claim_of(process, key)
+    return source.receipts([claim]).get(claim)
 
 
 class Draft:
@@ -22,6 +35,13 @@ class Draft:
     halt: Failure | None = None
     budget = interpreter.OPERATIONS_PER_TURN
     """With none, what could go on is left as stored work."""
+    transaction: Transaction | None = None
+    """The caller's, which shows the keys that it has claimed itself."""
+    kin: Sequence[Birth] = ()
+    running: str | None = None
+    """The singleton that stands in for an instance which was to be created."""
+    holds_key = False
+    """It is a singleton, and was live when this draft began, or has become one in it."""
     _needs_latest = False
 
     def __init__(
@@ -63,7 +83,28 @@ class Draft:
         self._head = Head(
             self.id, process, version, key, Status.ACTIVE, 0, parent_id, root_id or self.id, self.now, None, b""
         )
-        return self._open(new_state(secret))
+        step = self._open(new_state(secret))
+        if self.holds_key:
+            self.receipts[claim_of(process, key)] = self.id
+        return step
+
+    def discard(self) -> None:
+        """The instance is not to be created after all."""
+        self._head = self._step = None
+        self.effects, self.receipts, self.holds_key = Effects(), {}, False
+
+    def begin(self, begin: Begin) -> None:
+        """Create it as another instance has asked."""
+        step = self.create(
+            begin.process, begin.version, begin.key, begin.secret,
+            needs_latest=False, parent_id=begin.caller.instance_id if begin.caller else None, root_id=begin.root_id,
+        )  # fmt: skip
+        step.state.caller, step.state.depth, step.state.herald = begin.caller, begin.depth, begin.herald
+        step.state.previous_id = begin.origin.get("previous") if begin.origin else None
+        inputs.start(step, begin.values, hold=False, node=begin.node, origin=begin.origin)
+
+    def holder(self, process: str, version: int, key: str | None) -> str | None:
+        return holder_of(self.environment, self.transaction or self.environment.store, process, version, key)
 
     def step(self) -> Step:
         """The state is decoded only for an input that needs it."""
@@ -71,7 +112,11 @@ class Draft:
 
     def take_version(self, version: int) -> None:
         """Once the state has been migrated to it."""
-        self._head = replace(self.head, version=version)
+        head = self._head = replace(self.head, version=version)
+        if self.step().graph.model.singleton and not self.holds_key:
+            if holder := self.holder(head.process, version, head.key):
+                raise CannotRepair(births.taken(head.process, head.key, holder))
+            self.receipts[claim_of(head.process, head.key)], self.holds_key = self.id, True
         self.step().world = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
@@ -81,6 +126,10 @@ class Draft:
     def change(self) -> Change | None:
         """None if nothing has happened."""
         effects = self.effects
+        if self.running and self.receipts:
+            # An idempotency key lasts as long as the instance that it gave.
+            passed: dict[str, str | None] = dict.fromkeys(self.receipts, self.running)
+            return Change(self.id, None, self.now, effects, {}, self.receipts, {}, passed=passed)
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
@@ -114,16 +163,19 @@ class Draft:
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment
+        graph = environment.definitions.graph(head.process, head.version)
+        world = StoredWorld(environment, head, self.now, self.effects, self._taken)
+        world.kin, self.holds_key = self.kin, graph.model.singleton and head.ended_at is None
         self._step = Step(
-            environment.definitions.graph(head.process, head.version),
+            graph,
             state,
             self.effects,
             self.now,
             head.id,
             head.key,
             head.version,
-            environment.registry.handlers,
-            StoredWorld(environment, head, self.now, self.effects, self._taken),
+            environment.registry.all_handlers,
+            world,
             environment.settings.loop_limit,
         )
         return self._step

@@ -1,9 +1,7 @@
 """Commands given with `connection=`. They are checked and written in the caller's transaction, and run no user code."""
 
 from collections.abc import Sequence
-from typing import cast
 
-from wakeful.core import interpreter
 from wakeful.core.inputs import Outcome
 from wakeful.core.step import StepAborted
 from wakeful.errors import StoreError
@@ -11,8 +9,8 @@ from wakeful.runtime import post, stored_inputs
 from wakeful.runtime.commands import Answer, Command, Signal
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.families import without_rivals
 from wakeful.store.interface import Transaction
-from wakeful.store.records import Change
 
 _MOST_TRIALS = 20
 
@@ -37,27 +35,41 @@ def _without_repeats(transaction: Transaction, commands: Sequence[Command]) -> l
 
 
 def _start(environment: Environment, transaction: Transaction, starts: list[Command]) -> None:
-    """Each instance is stored with its first step still to do, so that it can be read as soon as it is committed."""
+    """Those that lose find out in the next round who has won: a repeat's first, or a singleton's other starter."""
     environment.definitions.latest.cache_clear()
-    now, changes = environment.now(), []
+    for _ in range(_MOST_TRIALS):
+        if not (starts := _without_repeats(transaction, _add_instances(environment, transaction, starts))):
+            return
+    raise StoreError("another transaction has used this idempotency key or singleton; roll back and try again")
+
+
+def _add_instances(environment: Environment, transaction: Transaction, starts: list[Command]) -> list[Command]:
+    """Each is stored with its first step still to do, so that it can be read as soon as it is committed.
+
+    Gives those that were not stored.
+    """
+    now, changes, listeners = environment.now(), [], []
     for start in starts:
         draft = Draft(environment, start.instance_id, None, now)
+        draft.transaction, draft.budget = transaction, 0
         start.result = start.apply(draft)
-        interpreter.advance(draft.step(), budget=0)
+        draft.advance()
         if start.receipt:
             draft.receipts[start.receipt] = start.result
-        changes.append(cast(Change, draft.change()))
-        # The version was read just now, and the caller's snapshot may be too old to show it.
-        changes[-1].needs_latest = False
-    losers = transaction.add_instances(changes).instances
-    if _without_repeats(transaction, [start for start in starts if start.instance_id in losers]):
-        raise StoreError("another transaction has used this idempotency key; roll back and try again")
+        if change := draft.change():
+            # The version was read just now, and the caller's snapshot may be too old to show it.
+            change.needs_latest = False
+            changes.append(change)
+        if draft.exists and draft.step().graph.hears_broadcasts:
+            listeners.append(draft.id)
+    first = without_rivals(changes)
+    losers = {change.id for change in changes} - {change.id for change in first}
+    losers |= transaction.add_instances(first).instances if first else set()
     # They listen only after their first step. With an input, a signal that is sent before then follows them.
-    for start in starts if draft.step().graph.hears_broadcasts else ():
-        if start.instance_id not in losers:
-            transaction.add_input(
-                start.instance_id, now, stored_inputs.encode(stored_inputs.GoOn(start.instance_id)), None, True
-            )
+    for id in listeners:
+        if id not in losers:
+            transaction.add_input(id, now, stored_inputs.encode(stored_inputs.GoOn(id)), None, True)
+    return [start for start in starts if start.instance_id in losers]
 
 
 def _store_message(environment: Environment, transaction: Transaction, send: post.Send) -> None:

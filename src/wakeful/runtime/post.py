@@ -4,16 +4,16 @@ import logging
 from datetime import datetime
 from typing import Literal
 
-from wakeful.core import inputs, letters
-from wakeful.core.effects import BROADCASTS, Message, Routed
+from wakeful.core import births, inputs, letters
+from wakeful.core.effects import BROADCASTS, Birth, Message, Routed
 from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver
 from wakeful.failure import Failure
 from wakeful.runtime.commands import Command
-from wakeful.runtime.draft import Draft
+from wakeful.runtime.draft import Draft, holder_of
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
 from wakeful.store.interface import Directory
-from wakeful.store.records import Change, StartEvent, WorkKey
+from wakeful.store.records import Change, StartEvent, WorkKey, claim_of
 
 log = logging.getLogger("wakeful")
 
@@ -70,6 +70,8 @@ class RouteJob(Flush):
 
 class Send(Flush):
     _target: WorkKey | StartEvent | None = None
+    _holder: str | None = None
+    """The running instance of the singleton that it would start."""
     _trouble: Exception | None = None
     """Raised only when it is applied: by then it is known whether it is a repeat, which no one refuses."""
 
@@ -84,10 +86,13 @@ class Send(Flush):
                 self._target = self.require_receiver(environment.store)
             except (AmbiguousMessage, NoReceiver) as refusal:
                 self._trouble = refusal
-        if isinstance(self._target, StartEvent):
-            ((self.instance_id, self._secret),) = environment.new_identities(1)
-        elif self._target:
-            self.instance_id = self._target[0]
+        if isinstance(target := self._target, StartEvent):
+            key = self.mailbox or None
+            self._holder = holder_of(environment, environment.store, target.process, target.version, key)
+            if self._holder is None:
+                ((self.instance_id, self._secret),) = environment.new_identities(1)
+        elif target:
+            self.instance_id = target[0]
         self.needs_fresh_head = isinstance(self._target, tuple)
         self.is_new = not self.needs_fresh_head
         return self
@@ -111,14 +116,20 @@ class Send(Flush):
         return receivers[0] if receivers else None
 
     def apply(self, draft: Draft) -> str | None:
-        message, target = self.message, self._target
+        message, target, key = self.message, self._target, self.mailbox or None
         if self._trouble:
             raise self._trouble
         fate: Literal["delivered", "started", "buffered"] = "delivered"
         if message.mailbox == BROADCASTS:
             _fan_out(draft, message)
+        elif isinstance(target, StartEvent) and self._holder:
+            if message.expires_at is None:
+                reason = births.taken(target.process, key, self._holder)
+                raise NoReceiver(f"nothing waits for the message {message.name!r}: {reason}")
+            draft.effects.routed = Routed(message, "buffered", behind=claim_of(target.process, key))
+            return None
         elif isinstance(target, StartEvent):
-            step = draft.create(target.process, target.version, message.mailbox or None, self._secret)
+            step = draft.create(target.process, target.version, key, self._secret)
             inputs.start(step, message.values, hold=False, node=target.element)
             step.effects.record("message", target.element, {"name": message.name})
             fate = "started"
@@ -194,8 +205,12 @@ def _fan_out(draft: Draft, message: Message) -> None:
     for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
         begin = letters.Begin(start.process, start.version, None, secret, message.values, start.element)
         begin.depth = message.depth
-        begin.listens = environment.definitions.graph(start.process, start.version).hears_broadcasts
-        draft.effects.letters.append((id, begin))
+        graph = environment.definitions.graph(start.process, start.version)
+        begin.listens = graph.hears_broadcasts
+        if not graph.model.singleton:
+            draft.effects.letters.append((id, begin))
+        elif not draft.holder(start.process, start.version, None):
+            draft.effects.births += (Birth(id, begin),)
 
 
 def route(environment: Environment, batch: list[Command], now: datetime) -> list[Command]:
@@ -213,14 +228,14 @@ def route(environment: Environment, batch: list[Command], now: datetime) -> list
 def without_clashes(changes: list[Change]) -> list[Change]:
     """Guards see only what is stored. So a message whose wait opens in this same commit goes round again."""
     unheard = {
-        (routed.message.mailbox, routed.message.name): change.id
+        (routed.message.mailbox, routed.message.name): change.family
         for change in changes
         if (routed := change.effects.routed) and routed.fate in ("started", "buffered")
     }
     clashing = {
         unheard[address]
         for change in (changes if unheard else ())
-        for address in change.effects.subscriptions.values()
-        if address in unheard and unheard[address] != change.id
+        for address in (*change.effects.subscriptions.values(), *change.effects.drained)
+        if address in unheard and unheard[address] != change.family
     }
-    return [change for change in changes if change.id not in clashing] if clashing else changes
+    return [change for change in changes if change.family not in clashing] if clashing else changes

@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from random import Random
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 from wakeful.core.handlers import Handler, as_proxy
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.arguments import Span, seconds, whole_number
 from wakeful.runtime.call import Call
+from wakeful.runtime.job_definitions import JOB, JobFunction
 from wakeful.values import check_name
 
 log = logging.getLogger("wakeful")
@@ -22,10 +23,12 @@ Wrapper = Callable[[Call], AbstractContextManager[Any]]
 _Service = TypeVar("_Service", bound=ServiceFunction)
 _Handler = TypeVar("_Handler", bound=Handler)
 _Wrapper = TypeVar("_Wrapper", bound=Wrapper)
+_Job = TypeVar("_Job", bound=Callable[..., Any])
 
 OPTIONS = ("retries", "backoff", "max_backoff", "timeout", "concurrency")
 RETRIES = 3
 BACKOFF, TIMEOUT = timedelta(seconds=1), timedelta(minutes=5)
+JOB_TIMEOUT, JOB_RETENTION = timedelta(hours=1), timedelta(days=14)
 THREADS = 16
 TASKS = 100
 
@@ -74,12 +77,15 @@ def new_service(
 
 
 class Registry:
-    """Services and handlers, for a module or a test that has no engine. Of two bindings of a name, the later wins."""
+    """Services, handlers and jobs, for a module or a test with no engine. Of two bindings of a name, the later wins."""
 
     def __init__(self) -> None:
         # Replaced, never changed in place, so that a running worker can read them without a lock.
         self.services: dict[str, Service] = {}
         self.handlers: dict[str, Handler] = {}
+        self.all_handlers: dict[str, Handler] = {}
+        """On an engine, its own too."""
+        self.job_functions: dict[str, JobFunction] = {}
         self.wrappers: tuple[Wrapper, ...] = ()
         self.derived_names: set[str] = set()
         """Those that a builder made up for its callables."""
@@ -110,6 +116,43 @@ class Registry:
 
         return bind
 
+    @overload
+    def job(self, name: _Job, /) -> _Job: ...
+
+    @overload
+    def job(
+        self, name: str | None = None, /, *, retention: Span = ..., retries: int = ..., **options: Any
+    ) -> Callable[[_Job], _Job]: ...
+
+    def job(
+        self,
+        name: Any = None,
+        /,
+        *,
+        retention: Span = JOB_RETENTION,
+        retries: int = RETRIES,
+        timeout: Span = JOB_TIMEOUT,
+        **options: Any,
+    ) -> Any:
+        """Make a job of a function, plain or `async def`, to schedule it or to run it. By default it keeps its name.
+
+        Its parameters are the job's, but for `slot` and `call`, which the engine gives. Finished runs are kept for
+        `retention`. The other options are those of a service.
+        """
+        kept = timedelta(seconds=seconds(retention, "retention"))
+        if unknown := options.keys() - set(OPTIONS):
+            raise InvalidArgument(f"a job has no option {min(unknown)!r}")
+
+        def bind(function: _Job) -> _Job:
+            own = getattr(function, "__name__", None) if name is None or name is function else name
+            job = JobFunction(check_name(own, "a job's name"), function, kept)
+            run = job.run_async if is_async(function) else job.run
+            self._add_service(new_service(JOB + job.definition.name, run, retries, timeout=timeout, **options))
+            self.job_functions = self.job_functions | {job.definition.name: job}
+            return function
+
+        return bind(name) if callable(name) else bind
+
     def served(self) -> dict[str, Service]:
         """The services that a worker here would call. On an engine, routes add to them."""
         return self.services
@@ -129,7 +172,7 @@ class Registry:
                 raise _shared_name(name)
             if self.handlers.get(name, handler) != handler:
                 log.warning("the handler %r was bound already; the later binding wins", name)
-            self.handlers = self.handlers | {name: handler}
+            self.handlers, self.all_handlers = (each | {name: handler} for each in (self.handlers, self.all_handlers))
             return handler
 
         return bind
@@ -150,6 +193,7 @@ class Registry:
             self.handler(name)(handler)
         for wrapper in other.wrappers:
             self.around_call(wrapper)
+        self.job_functions = self.job_functions | other.job_functions
         self.derived_names |= other.derived_names
 
     def name_of(self, role: Literal["service", "handler"], code: object) -> str | None:

@@ -11,13 +11,14 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import Protocol
 
-from wakeful.core.effects import BROADCASTS
 from wakeful.core.step import StepAborted
 from wakeful.errors import Misuse, OutcomeUnknown, StoreError, UnreadableState
-from wakeful.runtime import post
-from wakeful.runtime.commands import Command, ReadLetters
+from wakeful.runtime import families, post
+from wakeful.runtime.commands import Command, ReadLetters, Start
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds.gates import Gates
@@ -229,19 +230,19 @@ class Stepper:
                 changes.append(request)
                 continue
             try:
-                change = self._interpret(id, head, commands, now, taken)
+                family = self._interpret(id, head, commands, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None
                 self._turns.lost(commands)
                 continue
-            if change:
-                changes.append(change)
+            changes += family
+            for change in reversed(family):
                 for message in change.effects.consumed:
                     taken[message.mailbox, message.name] = message.id
-            elif id not in cached:
+            if not family and id not in cached:
                 _settle(commands)
-        if changes := post.without_clashes(changes):
+        if changes := families.without_rivals(post.without_clashes(changes)):
             self._commit(changes, groups)
         elif waiting:
             time.sleep(GIVING_WAY)
@@ -272,7 +273,7 @@ class Stepper:
 
     def _interpret(
         self, id: str, head: Head | None, commands: list[Command], now: datetime, taken: Taken
-    ) -> Change | None:
+    ) -> list[Change]:
         while True:
             draft = Draft(self._environment, id, head, now, taken)
             for command in commands:
@@ -292,7 +293,10 @@ class Stepper:
                     draft.receipts[command.receipt] = command.result or ""
             else:
                 try:
-                    return draft.change()
+                    change = draft.change()
+                    if change and (draft.holds_key or draft.effects.births):
+                        return families.family_of(draft, change, taken)
+                    return [change] if change else []
                 except UnreadableState as error:
                     for command in commands:
                         command.refuse(error)
@@ -308,7 +312,7 @@ class Stepper:
             if any(change.needs_latest and change.id in conflicts.instances for change in changes):
                 self._environment.definitions.latest.cache_clear()
             changes = [change for change in changes if change.id not in conflicts.instances]
-            for id in conflicts.instances:
+            for id in conflicts.instances & groups.keys():
                 self._turns.lost(groups[id])
                 _lose(groups[id], conflicts)
         try:
@@ -317,10 +321,11 @@ class Stepper:
         finally:
             for change in changes:
                 self._remember(change)
-                commands = groups.get(change.id, [])
+                commands = groups.get(change.tied_to or change.id, [])
                 if commands and (change.effects.letters or change.effects.posted):
                     self._follow(change, commands)
-                _settle(commands)
+                if not change.tied_to:
+                    _settle(commands)
         if self._watchers:
             at_rest = {change.id for change in changes if change.head and change.head.ended_at}
             for change in changes:
@@ -336,8 +341,7 @@ class Stepper:
             return
         receivers = list(dict.fromkeys(id for id, _ in change.effects.letters))
         followers: list[Command] = [ReadLetters(id) for id in receivers[:room]]
-        if change.effects.posted:
-            followers.append(post.Flush(BROADCASTS))
+        followers += map(post.Flush, dict.fromkeys(message.mailbox for message in change.effects.posted))
         for follower in followers:
             follower.hops = hops
         for command in commands:
@@ -346,12 +350,13 @@ class Stepper:
 
     def _isolate(self, changes: list[Change], groups: dict[str, list[Command]], error: DataRefused) -> None:
         """One instance's data must not fail the others of its batch."""
-        if len(changes) > 1:
+        if changes[0].family != changes[-1].family:
             for change in changes:
                 change.leased.clear()
-                self._commit([change], groups)
+            for _, family in groupby(changes, attrgetter("family")):
+                self._commit(list(family), groups)
             return
-        for command in groups.get(changes[0].id, ()):
+        for command in groups.get(changes[0].family, ()):
             command.refuse_for_good(error)
 
     def _remember(self, change: Change) -> None:
@@ -372,9 +377,9 @@ def _settle(commands: list[Command]) -> None:
 def _lose(commands: list[Command], conflicts: Conflicts) -> None:
     for command in commands:
         command.reset(isinstance(command, JobOutcome) and command.job.key in conflicts.lost_leases)
-        if command.receipt and command.instance_id in conflicts.held_up:
+        if (command.receipt or isinstance(command, Start)) and command.instance_id in conflicts.held_up:
             command.rounds = 0
-            command.error = _KeyHeld("a transaction that is still open has used this idempotency key")
+            command.error = _KeyHeld("a transaction that is still open has used this idempotency key or singleton")
             command.settle()
         elif command.count_lost_round():
             command.settle()

@@ -109,17 +109,10 @@ class _ReadLetter(Command):
         self.instance_id, self._letter = instance_id, letter
 
     def apply(self, draft: Draft) -> None:
-        letter = self._letter
-        if not isinstance(letter, letters.Begin):
-            inputs.read_letter(draft.step(), letter)
-            return
-        parent_id = letter.caller.instance_id if letter.caller else None
-        step = draft.create(
-            letter.process, letter.version, letter.key, letter.secret,
-            needs_latest=False, parent_id=parent_id, root_id=letter.root_id,
-        )  # fmt: skip
-        step.state.caller, step.state.depth = letter.caller, letter.depth
-        inputs.start(step, letter.values, hold=False, node=letter.node)
+        if isinstance(self._letter, letters.Begin):
+            draft.begin(self._letter)
+        else:
+            inputs.read_letter(draft.step(), self._letter)
 
 
 def encode(command: Command) -> bytes:

@@ -131,6 +131,23 @@ class Instance:
         found = [wait for token in (*state.tokens.values(), *shelf.everything()) if (wait := self._wait(token))]
         return [wait for _, wait in sorted(found, key=lambda numbered: numbered[0])]
 
+    @property
+    def previous_id(self) -> str | None:
+        """The run that re-invoked itself as this one. It may have been purged."""
+        return self._links[0]
+
+    @property
+    def next_id(self) -> str | None:
+        return self._links[1]
+
+    @cached_property
+    def _links(self) -> tuple[str | None, str | None]:
+        """They are only for browsing, so a damaged instance has none. Its waits and variables tell of the damage."""
+        try:
+            return self._state.previous_id, self._state.next_id
+        except UnreadableState:
+            return None, None
+
     @cached_property
     def _state(self) -> State:
         return decode_state(self._snapshot.head.state)

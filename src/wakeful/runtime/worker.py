@@ -292,7 +292,7 @@ class Worker:
             self._post(_STEPS.get(work.kind, TakeUp)(job))
 
     def _follow_registry(self) -> None:
-        services, handlers = self._environment.registry.served(), self._environment.registry.handlers
+        services, handlers = self._environment.registry.served(), self._environment.registry.all_handlers
         if self._bound[0] is services and self._bound[1] is handlers:
             return
         self._bound = services, handlers

@@ -1,15 +1,18 @@
 """Answers what a step asks beyond its own state, from the store."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import TypeVar
 
-from wakeful.core.effects import CallRequest, Effects, Message
+from wakeful.core.effects import Birth, CallRequest, Effects, Message
+from wakeful.core.state import Status
 from wakeful.core.step import StepAborted
-from wakeful.errors import Misuse, StoreError, UnknownProcess, UnreadableState
+from wakeful.errors import StoreError, UnknownProcess, UnreadableState
 from wakeful.expressions import BusinessCalendar
+from wakeful.model import Graph
 from wakeful.runtime.environment import Environment
-from wakeful.store.records import Head
+from wakeful.store.interface import Store
+from wakeful.store.records import Head, claim_of
 
 Taken = dict[tuple[str, str], int]
 """By mailbox and name, the id of the newest message that another step of the same commit has consumed."""
@@ -25,14 +28,25 @@ def _read(ask: Callable[[], _T]) -> _T:
         raise StepAborted from error
 
 
+def statuses(store: Store, ids: Collection[str]) -> dict[str, Status]:
+    """As `Instance.status` gives them, for those that exist."""
+    found = store.failures.statuses(ids)
+    if live := [id for id, status in found.items() if status is Status.ACTIVE]:
+        parked = [each.instance_id for each in store.incidents(live) if each.parks]
+        found |= dict.fromkeys((*parked, *(id for id, _ in store.parked_below(live))), Status.SUSPENDED)
+    return found
+
+
 class StoredWorld:
-    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken")
+    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken", "kin")
 
     def __init__(
         self, environment: Environment, head: Head, now: datetime, effects: Effects, taken: Taken | None
     ) -> None:
         self._environment, self._head, self._now, self._effects, self._taken = environment, head, now, effects, taken
         self._known: dict[tuple[str, str, str | None], int] = {}
+        self.kin: Sequence[Birth] = ()
+        """The instances that its predecessor creates in the same commit, which the store does not know yet."""
 
     @property
     def root_id(self) -> str:
@@ -74,9 +88,31 @@ class StoredWorld:
         if version is None:
             which = f" with the {binding} {wanted!r}" if binding in ("version", "tag") else ""
             raise UnknownProcess(f"no process named {process!r} is deployed{which}")
-        if self._environment.definitions.graph(process, version).model.start is None:
-            raise Misuse(f"{process!r} cannot be called: each of its start events has a trigger")
         return version
+
+    def graph(self, process: str, version: int) -> Graph:
+        return _read(lambda: self._environment.definitions.graph(process, version))
+
+    def holder(self, process: str, key: str | None) -> str | None:
+        head = self._head
+        unstored = [(birth.id, birth.begin.process, birth.begin.version, birth.begin.key) for birth in self.kin]
+        if head.status is Status.ACTIVE:
+            unstored.insert(0, (head.id, head.process, head.version, head.key))
+        for id, its_process, version, its_key in unstored:
+            if (its_process, its_key) == (process, key) and self.graph(process, version).model.singleton:
+                return id
+        claim = claim_of(process, key)
+        return _read(lambda: self._environment.store.receipts([claim])).get(claim)
+
+    def statuses(self, ids: Collection[str]) -> dict[str, Status]:
+        unstored = {self._head.id, *(birth.id for birth in (*self.kin, *self._effects.births))}.intersection(ids)
+        return dict.fromkeys(unstored, Status.ACTIVE) | _read(lambda: statuses(self._environment.store, ids))
+
+    def listeners(self, mailbox: str, name: str) -> list[int]:
+        return _read(lambda: self._environment.store.listeners(self._head.id, mailbox, name))
+
+    def schedule(self, name: str) -> bytes | None:
+        return _read(lambda: self._environment.store.schedules.record(name))
 
     def new_identity(self) -> tuple[str, bytes]:
         return self._environment.new_identities(1)[0]

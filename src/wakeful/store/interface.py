@@ -35,6 +35,7 @@ from wakeful.store.records import (
     WorkKey,
 )
 from wakeful.store.repairs import Repairs
+from wakeful.store.schedules import Schedules
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
 
@@ -78,6 +79,7 @@ class Store(Directory, Protocol):
     alerts: Alerts
     purge: Purge
     repairs: Repairs
+    schedules: Schedules
 
     def real_now(self) -> int:
         """By that clock, in microseconds."""
@@ -129,6 +131,9 @@ class Store(Directory, Protocol):
 
     def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
         """The oldest that has not expired, has one of those names, and lies after the id given for its name."""
+
+    def listeners(self, instance_id: str, mailbox: str, name: str) -> list[int]:
+        """The numbers of up to two of its subscriptions."""
 
     def audience(self, name: str, limit: int) -> list[str]:
         """The instances that listen for that BPMN signal, or that may once they have applied their stored inputs."""

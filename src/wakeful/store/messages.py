@@ -31,16 +31,20 @@ def columns(message: Message, state: str) -> Row:
 
 
 def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
-    """The guards are `message states`, `unheard` and `drained`. They hold under the locks of `mailboxes`."""
+    """The guards are `message states`, `unheard`, `drained` and `behind`. They hold under the locks of `mailboxes`."""
     for receiver, letter in effects.letters:
-        may_listen = isinstance(letter, letters.Broadcast) or (isinstance(letter, letters.Begin) and letter.listens)
+        is_first = isinstance(letter, letters.Proceed) or (isinstance(letter, letters.Begin) and letter.listens)
+        may_listen = is_first or isinstance(letter, letters.Broadcast)
         rows["letters"].append((id, receiver, MAY_LISTEN if may_listen else "", time, _pack(letter)))
     for state, taken in (("buffered", effects.consumed), ("new", effects.collected)):
         for message in taken:
             rows["mailboxes"].append((id, message.mailbox))
             rows["message states"].append((id, message.id, state))
             rows["settled messages"].append((id, message.id, None, None))
-    consumed = Counter((message.mailbox, message.name) for message in effects.consumed)
+    consumed = Counter((message.mailbox, message.name) for message in (*effects.consumed, *effects.inherited))
+    for drained in effects.drained:
+        rows["mailboxes"].append((id, drained[0]))
+        rows["drained"].append((id, *drained, time, consumed[drained]))
     for number, address in effects.subscriptions.items():
         rows["subscriptions" if address else "unsubscribed"].append((id, number, *(address or ())))
         if address and address[0] != BROADCASTS:
@@ -57,6 +61,8 @@ def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
     rows["mailboxes"].append((id, message.mailbox))
     if routed.fate in ("started", "buffered"):
         rows["unheard"].append((id, message.mailbox, message.name))
+    if routed.behind:
+        rows["behind"].append((id, routed.behind))
     if message.id:
         rows["message states"].append((id, message.id, "new"))
         rows["settled messages"].append((id, message.id, routed.fate if is_kept else None, routed.reason))
@@ -79,6 +85,11 @@ def _message(row: Row) -> Message:
 def subscribers(query: Query, mailbox: str, name: str, limit: int) -> list[WorkKey]:
     sql = "SELECT instance_id, number FROM wakeful_subscriptions WHERE mailbox = ? AND name = ? LIMIT ?"
     return query(sql, (mailbox, name, limit))
+
+
+def listeners(query: Query, instance_id: str, mailbox: str, name: str) -> list[int]:
+    sql = "SELECT number FROM wakeful_subscriptions WHERE mailbox = ? AND name = ? AND instance_id || '' = ? LIMIT 2"
+    return [number for (number,) in query(sql, (mailbox, name, instance_id))]
 
 
 def audience(query: Query, name: str, limit: int) -> list[str]:

@@ -12,6 +12,14 @@ WorkKey = tuple[str, int]
 """An instance's id, and a number within that instance."""
 
 
+CLAIM = "singleton\n"
+
+
+def claim_of(process: str, key: str | None) -> str:
+    """The receipt that the live instance of a singleton holds. Its result is that instance's id."""
+    return f"{CLAIM}{process}\n{key or ''}"
+
+
 class NewDefinition(Struct, frozen=True):
     name: str
     digest: str
@@ -89,8 +97,16 @@ class Change(Struct, gc=False):
     """Guard: the head's version is still the latest of its process."""
     needs_no_inputs: bool = False
     """Guard: no stored input waits, which would have to go first."""
+    tied_to: str | None = None
+    """The change that creates this instance. Both are stored, or neither."""
+    passed: dict[str, str | None] | None = None
+    """Receipts of this instance that go to another, or with None are deleted."""
     leased: set[int] = field(default_factory=set)
     """The scheduled work that the committing worker takes at once."""
+
+    @property
+    def family(self) -> str:
+        return self.tied_to or self.id
 
 
 class Conflicts(Struct):

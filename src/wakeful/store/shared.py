@@ -29,6 +29,7 @@ from wakeful.store.records import (
     WorkKey,
 )
 from wakeful.store.repairs import Repairs
+from wakeful.store.schedules import Schedules
 from wakeful.store.sql import LISTED, Database, Row, json_list
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
@@ -75,7 +76,7 @@ class SqlStore(Lookups):
         self.workers, self.jobs, self.holds = Workers(database, self.real_now), Jobs(database), Holds(database)
         self.failures = Failures(database)
         self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
-        self.repairs = Repairs(database)
+        self.repairs, self.schedules = Repairs(database), Schedules(database)
 
     def real_now(self) -> int:
         raise NotImplementedError
@@ -130,6 +131,9 @@ class SqlStore(Lookups):
 
     def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime) -> Message | None:
         return messages.buffered(self._database.query, mailbox, after, now)
+
+    def listeners(self, instance_id: str, mailbox: str, name: str) -> list[int]:
+        return messages.listeners(self._database.query, instance_id, mailbox, name)
 
     def audience(self, name: str, limit: int) -> list[str]:
         return messages.audience(self._database.query, name, limit)

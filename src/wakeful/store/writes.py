@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec.msgpack import Encoder
 
 from wakeful.causes import cause_id
-from wakeful.store import messages, tasks
+from wakeful.store import messages, schedules, tasks
 from wakeful.store.records import Change
 from wakeful.store.sql import Rows, micros
 
@@ -23,8 +23,15 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             now, time = change.time, micros(change.time)
         for key, result in change.receipts.items():
             rows["receipts"].append((id, key, result))
+        if change.tied_to:
+            rows["ties"].append((id, change.tied_to))
+        for key, heir in change.passed.items() if change.passed else ():
+            rows["passed receipts" if heir else "freed receipts"].append((id, key, heir))
+        for update in effects.schedules:
+            schedules.add_rows(rows, id, update)
         if (
             effects.letters
+            or effects.drained
             or effects.subscriptions
             or effects.consumed
             or effects.collected

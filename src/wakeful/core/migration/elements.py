@@ -12,6 +12,8 @@ _KINDS: dict[type, str] = {
     model.Sleep: "a timer",
     model.Invoke: "a service call",
     model.CallProcess: "a call of a process",
+    model.Detach: "a detached start",
+    model.Reinvoke: "a re-invoke",
     model.Tasks: "a user task",
     model.Act: "an action",
     model.Decide: "a decision",

@@ -13,15 +13,17 @@ from wakeful.formats.bpmn.services import request_for
 from wakeful.formats.bpmn.vocabulary import (
     CAMUNDA,
     DROOLS,
+    WAKEFUL,
     ZEEBE,
     attribute,
     extension,
     extensions,
+    id_of,
     is_true,
     setting,
 )
-from wakeful.formats.markup import Element
-from wakeful.model import Assign, CallProcess, Copy, Invoke, Node, Transfer
+from wakeful.formats.markup import Element, tag_of
+from wakeful.model import Assign, CallProcess, Copy, Detach, Invoke, Node, Pass, Reinvoke, Transfer
 
 _BINDINGS: dict[str, Literal["latest", "deployment", "version", "tag"]] = {
     "latest": "latest",
@@ -33,6 +35,37 @@ _GLOBAL_TASKS = ("globalTask", "globalUserTask", "globalManualTask", "globalScri
 
 
 def read_call(document: Document, element: Element, node: Node, data: Associations) -> Node:
+    node = _read_target(document, element, node, data)
+    call, result = node.behaviour, setting(element, "resultVariable", WAKEFUL)
+    reinvokes = is_true(setting(element, "reinvoke", WAKEFUL))
+    waits = is_true(setting(element, "waitForCompletion", DROOLS), default=True)
+    is_detached = is_true(setting(element, "detached", WAKEFUL)) or not waits
+    if result and (reinvokes or not is_detached):
+        document.report.warning(element, "wakeful:resultVariable has an effect only on a detached start")
+    if not (reinvokes or is_detached) or isinstance(call, Pass):
+        return node
+    if not isinstance(call, CallProcess):
+        document.report.error(element, "only a process can be detached or re-invoked")
+        return node
+    if any(transfer.mappings for transfer in call.outputs):
+        document.report.warning(element, "it does not wait for its process, so no variables come back")
+    if reinvokes:
+        return replace(node, behaviour=_reinvoke(document, element, call))
+    return replace(node, behaviour=Detach(call=replace(call, outputs=()), result=result))
+
+
+def _reinvoke(document: Document, element: Element, call: CallProcess) -> Reinvoke:
+    own = id_of(next(each for each in element.iterancestors() if tag_of(each) == "process"))
+    if call.process.text != own:
+        document.report.error(element, f"a process can re-invoke only itself, {own!r}, not {call.process.text!r}")
+    if call.binding != "latest":
+        document.report.warning(element, "a re-invoke always starts the latest version")
+    if call.key and "processBusinessKey" not in call.key.text:
+        document.report.warning(element, "a re-invoke always keeps the business key")
+    return Reinvoke(inputs=call.inputs)
+
+
+def _read_target(document: Document, element: Element, node: Node, data: Associations) -> Node:
     called, case = attribute(element, "calledElement"), setting(element, "caseRef")
     zeebe = extension(element, ZEEBE, "calledElement")
     if zeebe is not None and attribute(zeebe, "processId"):
@@ -43,8 +76,6 @@ def read_call(document: Document, element: Element, node: Node, data: Associatio
         return _case(document, element, node, case)
     elif document.find(called, *_GLOBAL_TASKS) is not None:
         document.report.unsupported(element, "a call of a global task")
-    elif not is_true(setting(element, "waitForCompletion", DROOLS), default=True):
-        document.report.unsupported(element, "a call that does not wait for its process")
     elif setting(element, "calledElementType") == "id":
         document.report.unsupported(element, "a call by the id of a stored definition")
     else:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions import MISSING, Expression, as_text, evaluate
+from wakeful.expressions import MISSING, Expression, as_text, evaluate, parse_cycle, parse_duration, parse_moment
 from wakeful.formats.bpmn.definitions import error_code, escalation_code, message_name, signal_name
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import (
@@ -128,12 +128,27 @@ def _condition(document: Document, definition: Element) -> Trigger | None:
     )
 
 
-def read_start_trigger(document: Document, event: Element, trigger: str, definition: Element) -> Trigger | None:
+def _start_timer(document: Document, event: Element, timer: Timer) -> Timer | None:
+    """With its times worked out, as no instance is there yet to give them variables."""
+    parsers = {"date": parse_moment, "duration": parse_duration, "cycle": parse_cycle, "repeat": parse_duration}
+    times = {}
+    try:
+        for field, parse in parsers.items():
+            if expression := getattr(timer, field):
+                times[field] = literal(as_text(evaluate(expression, lambda _: MISSING)))
+                parse(times[field].text)
+    except ExpressionError as error:
+        document.report.warning(event, f"the timer does not fire, as its time must be known at deployment: {error}")
+        return None
+    return replace(timer, **times)
+
+
+def read_start_trigger(document: Document, event: Element, trigger: str, definition: Element) -> Trigger | Timer | None:
     """What starts an instance at a start event of a process."""
     awaited = read_awaited(document, event, trigger, definition)
     if isinstance(awaited, Timer):
-        document.report.warning(event, "a timer start event does not fire yet: start the process with engine.start")
-    if not isinstance(awaited, Trigger):
+        return _start_timer(document, event, awaited)
+    if awaited is None:
         return None
     if awaited.kind == "condition":
         return awaited

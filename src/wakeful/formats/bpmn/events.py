@@ -8,13 +8,14 @@ from wakeful.formats.bpmn.definitions import error_code, escalation_code, signal
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import feel, strict
 from wakeful.formats.bpmn.services import read_service
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, attribute, is_event_scope, is_true, reference, setting
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, WAKEFUL, attribute, is_event_scope, is_true, reference, setting
 from wakeful.formats.markup import Element, tag_of
 from wakeful.model import (
     Await,
     Behaviour,
     Broadcast,
     Compensate,
+    Copy,
     End,
     Event,
     Node,
@@ -32,7 +33,8 @@ def read_event(document: Document, event: Element, node: Node, trigger: str, def
     if tag_of(event) == "startEvent":
         at_top = tag_of(next(event.iterancestors())) == "process"
         started_by = read_start_trigger(document, event, trigger, definition) if at_top else None
-        return replace(node, behaviour=Start(trigger=started_by))
+        start = Start(timer=started_by) if isinstance(started_by, Timer) else Start(trigger=started_by)
+        return replace(node, behaviour=start)
     if tag_of(event) == "intermediateCatchEvent":
         awaited = read_awaited(document, event, trigger, definition)
         if isinstance(awaited, Timer):
@@ -82,11 +84,13 @@ def _throw(document: Document, trigger: str, definition: Element) -> Throw | Non
         return None
     error = document.find(attribute(definition, "errorRef"), "error")
     message = None if error is None else setting(error, "errorMessage")
+    names = (setting(definition, "data", WAKEFUL) or "").replace(",", " ").split()
     return Throw(
         code=code,
         message=strict(message) if message else None,
         computed_code=feel(code) if code.startswith("=") else None,
         escalates=trigger == "escalation",
+        data=(Transfer(mappings=tuple(Copy(source=(name,), target=(name,)) for name in names)),) if names else (),
     )
 
 

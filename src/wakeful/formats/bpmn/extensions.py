@@ -1,6 +1,6 @@
 """What becomes of each vendor's extension elements and attributes. One that is not listed here gets a warning."""
 
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CAMUNDA, DROOLS, EVENTS, NODES, SPIFF, ZEEBE
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CAMUNDA, DROOLS, EVENTS, NODES, SPIFF, WAKEFUL, ZEEBE
 
 Key = tuple[str, str]
 
@@ -66,6 +66,9 @@ READ = frozenset(
         *_on(_CALLING, SPIFF, "serviceTaskOperator calledDecisionId"),
         *_on(_RECEIVING, SPIFF, "processVariableCorrelation isMatchingCorrelation"),
         *_on(_LOOPS, SPIFF, "scriptsOnInstances"),
+        *_on(("process",), WAKEFUL, "singleton"),
+        *_on(("callActivity",), WAKEFUL, "detached reinvoke resultVariable"),
+        *_on(("errorEventDefinition", "escalationEventDefinition"), WAKEFUL, "data"),
     ]
 )
 """Each with the BPMN element on which the reader looks for it."""

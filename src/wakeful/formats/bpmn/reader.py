@@ -12,6 +12,7 @@ from wakeful.formats.bpmn.scopes import guarded, read_content
 from wakeful.formats.bpmn.vocabulary import (
     BPMN,
     NODES,
+    WAKEFUL,
     ZEEBE,
     attribute,
     extension,
@@ -95,6 +96,7 @@ def _read_process(document: Document, process: Element) -> Model | None:
         nodes=tuple(content.nodes),
         title=label_of(process),
         tag=setting(process, "versionTag") or attribute(extension(process, ZEEBE, "versionTag"), "value") or None,
+        singleton=is_true(setting(process, "singleton", WAKEFUL)),
         defaults=read_data_objects(document, process),
         listeners=listeners,
         line=line_of(process),

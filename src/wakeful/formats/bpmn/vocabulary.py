@@ -11,6 +11,7 @@ CAMUNDA = "camunda"
 ZEEBE = "zeebe"
 DROOLS = "drools"
 SPIFF = "spiff"
+WAKEFUL = "wakeful"
 FLOWABLE_NAMESPACE = "http://flowable.org/bpmn"
 VENDORS = {
     "http://camunda.org/schema/1.0/bpmn": CAMUNDA,
@@ -21,6 +22,7 @@ VENDORS = {
     "http://www.jboss.org/drools": DROOLS,
     "http://www.jboss.org/drools/flow/gpd": DROOLS,
     "http://spiffworkflow.org/bpmn/schema/1.0/core": SPIFF,
+    "urn:wakeful:bpmn": WAKEFUL,
 }
 
 TASKS = (

@@ -103,10 +103,10 @@ def condition(test: Code) -> Expression | Reference:
     return expression(test)
 
 
-def request_mappings(send: Mapping[str, Value] | None) -> tuple[Assign, ...] | None:
+def request_mappings(send: Mapping[str, Value] | None, role: str = "send") -> tuple[Assign, ...] | None:
     if send is None:
         return None
-    return tuple(Assign(entry, expression(value)) for entry, value in _entries(send, "send"))
+    return tuple(Assign(entry, expression(value)) for entry, value in _entries(send, role))
 
 
 def reply_mappings(receive: Mapping[str, str] | None) -> tuple[Copy, ...] | None:

@@ -19,7 +19,7 @@ from wakeful.formats.builder.outline import (
     Task,
     claim_id,
 )
-from wakeful.model import Behaviour, Decide, End, Flow, Handle, Node, Pass, Routing, Scope, Start, Synchronize
+from wakeful.model import Behaviour, Decide, End, Flow, Handle, Node, Pass, Reinvoke, Routing, Scope, Start, Synchronize
 
 
 def lay_out(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
@@ -88,10 +88,11 @@ class _Layout:
 
     def _add_task(self, task: Task, block: Block, after: str) -> None:
         named = [Flow(_entry(way, after), name=name) for name, way in task.transitions.items()]
+        behaviour = task.behaviour(self._names)
         node = Node(
             task.id,
-            task.behaviour(self._names),
-            flows=(Flow(after), *named),
+            behaviour,
+            flows=() if isinstance(behaviour, Reinvoke) else (Flow(after), *named),
             routing=Routing.DEFAULT,
             timers=tuple(timer for timer, _ in task.timeouts),
             triggers=task.triggers,

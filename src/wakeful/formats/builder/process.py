@@ -1,11 +1,12 @@
 """The builder's public face."""
 
 import re
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
-from wakeful.formats.builder.arguments import Code
+from wakeful.formats.builder.arguments import Code, Value
 from wakeful.formats.builder.layout import lay_out
 from wakeful.formats.builder.mistakes import mistake
 from wakeful.formats.builder.names import Bindings, NameOf, Names
@@ -22,7 +23,7 @@ from wakeful.formats.builder.outline import (
 )
 from wakeful.formats.builder.step import ScopeWriter, Step
 from wakeful.formats.builder.steps import Steps
-from wakeful.model import End, Loop, Model, Scope, Start, Throw, Trigger
+from wakeful.model import End, Loop, Model, Scope, Start, Throw, Transfer, Trigger
 
 _WORDS_IN_AN_ID = 5
 
@@ -30,8 +31,10 @@ _WORDS_IN_AN_ID = 5
 class Process(Steps):
     """A process written in Python. Each call appends a step; nothing runs until an instance does."""
 
-    def __init__(self, name: str, *, title: str = "") -> None:
+    def __init__(self, name: str, *, title: str = "", singleton: bool = False) -> None:
+        """A `singleton` has at most one live instance for each business key."""
         super().__init__(name)
+        self.singleton = bool(singleton)
         self.title = arguments.name(title, "a title") if title else ""
         self._start = Start()
 
@@ -118,9 +121,18 @@ class Process(Steps):
         """Goes on at another step, earlier or later."""
         self._outline.add(Goto(step.id if isinstance(step, Step) else arguments.name(step, "an id")))
 
-    def fail(self, code: str, message: str = "", *, id: str | None = None) -> None:
-        """Raises a fault for the `on_fault` of an enclosing scope. The message may hold `#{...}`."""
-        throw = Throw(arguments.name(code, "a fault's code"), arguments.template(message) if message else None)
+    def fail(
+        self, code: str, message: str = "", *, data: Mapping[str, Value] | None = None, id: str | None = None
+    ) -> None:
+        """Raises a fault for the `on_fault` of an enclosing scope. The message may hold `#{...}`.
+
+        `data` maps variables, which are set where it is caught, to expressions.
+        """
+        throw = Throw(
+            arguments.name(code, "a fault's code"),
+            arguments.template(message) if message else None,
+            data=() if data is None else (Transfer(arguments.request_mappings(data, "data")),),
+        )
         self._outline.add(Stop(self._outline.new_id(id, f"fail-{code}"), throw))
 
     def end(self, name: str = "end") -> None:
@@ -138,7 +150,7 @@ class Process(Steps):
     def build(self, name_of: NameOf | None = None) -> Model:
         """The model of the steps so far. `engine.deploy` calls this."""
         nodes = lay_out(self._outline, Names(self.name, name_of), self._start)
-        return Model(self.name, START, nodes, title=self.title)
+        return Model(self.name, START, nodes, title=self.title, singleton=self.singleton)
 
     def bindings(self, name_of: NameOf | None = None) -> Bindings:
         """The callables that `name_of` does not know, under the names that the model gives them."""

@@ -46,7 +46,9 @@ class Step:
         """Runs the block on a fault with this code; without one, on any that no other block names."""
         code = arguments.optional_name(code, "a fault's code")
         if not self._can_fault:
-            raise mistake("only call(), run(), call_process(), for_each() and scope() can meet a fault", self.id)
+            raise mistake(
+                "only call(), run(), for_each(), scope() and the steps that start a process can meet a fault", self.id
+            )
         if any(catch.code == code for catch, _ in self._task.catches):
             raise mistake(f"there is already a block for {repr(code) if code else 'any fault'}", self.id)
         catch = Catch(

@@ -17,10 +17,12 @@ from wakeful.model import (
     Await,
     Behaviour,
     CallProcess,
+    Detach,
     Evaluate,
     Handle,
     Invoke,
     Notify,
+    Reinvoke,
     Request,
     Sleep,
     Tasks,
@@ -135,16 +137,35 @@ class Steps:
         id: str | None = None,
     ) -> Step:
         """Starts the latest version of another process, and waits for its end. The mappings are as for `call`."""
-        name = process.name if isinstance(process, Steps) else process
-        call = CallProcess(
-            arguments.label(name, "the name of a process"),
-            key=None if key is None else arguments.expression(key),
-            inputs=(Transfer(arguments.request_mappings(send)),),
-            outputs=(Transfer(arguments.reply_mappings(receive)),),
-        )
-        return self._add(
-            Task(self._outline.new_id(id, name), lambda names: call, takes_transitions=False), can_fault=True
-        )
+        call = replace(_call_of(process, send, key), outputs=(Transfer(arguments.reply_mappings(receive)),))
+        return self._add_start(self._outline.new_id(id, _name_of(process)), call)
+
+    def start_process(
+        self,
+        process: "str | Steps",
+        *,
+        send: Mapping[str, Value] | None = None,
+        key: Value = None,
+        result: str | None = None,
+        id: str | None = None,
+    ) -> Step:
+        """Starts another process as a new root, and goes on. The variable `result` takes its id.
+
+        If it cannot be started, that is the fault `StartFailed`.
+        """
+        detach = Detach(_call_of(process, send, key), arguments.optional_name(result, "result"))
+        return self._add_start(self._outline.new_id(id, f"start-{_name_of(process)}"), detach)
+
+    def reinvoke(self, *, send: Mapping[str, Value] | None = None, id: str | None = None) -> Step:
+        """Completes the instance, and starts the latest version as a new root with the same key.
+
+        It gets the variables of `send`, or else all. If it cannot be started, that is the fault `StartFailed`.
+        """
+        reinvoke = Reinvoke((Transfer(arguments.request_mappings(send)),))
+        return self._add_start(self._outline.new_id(id, "reinvoke"), reinvoke)
+
+    def _add_start(self, id: str, behaviour: Behaviour) -> Step:
+        return self._add(Task(id, lambda names: behaviour, takes_transitions=False), can_fault=True)
 
     def _add_task(self, id: str, behaviour: Callable[[Names], Behaviour], *, can_fault: bool = False) -> Step:
         return self._add(Task(id, behaviour), can_fault=can_fault)
@@ -152,3 +173,15 @@ class Steps:
     def _add(self, task: Task, *, can_fault: bool = False) -> Step:
         self._outline.add(task)
         return Step(self._outline, task, self._outline.current.strand, can_fault=can_fault)
+
+
+def _name_of(process: str | Steps) -> str:
+    return process.name if isinstance(process, Steps) else process
+
+
+def _call_of(process: str | Steps, send: Mapping[str, Value] | None, key: Value) -> CallProcess:
+    return CallProcess(
+        arguments.label(_name_of(process), "the name of a process"),
+        key=None if key is None else arguments.expression(key),
+        inputs=(Transfer(arguments.request_mappings(send)),),
+    )

@@ -56,11 +56,11 @@ class Outlook:
         self._served = store.workers.served_queues() | set(also_served)
         self.own_queues = {
             STEP_QUEUE,
-            *map(service_queue, (*registry.served(), *registry.handlers)),
-            *map(handler_queue, registry.handlers),
+            *map(service_queue, (*registry.served(), *registry.all_handlers)),
+            *map(handler_queue, registry.all_handlers),
         }
         """Those that this program has the code for."""
-        self._will_work = will_work
+        self._will_work, self._graph = will_work, environment.definitions.graph
         self._caller = lru_cache(CALLERS_KEPT)(self._read_caller)
 
     def unserved_if_due_by(self, queue: str) -> datetime | None:
@@ -123,6 +123,8 @@ class Outlook:
             span = settings.elements[name if name in settings.elements else element]
         elif rest.service in settings.services:
             span = settings.services[rest.service]
+        elif rest.kind is WaitKind.MESSAGE and self._graph(subject.head.process, subject.head.version).reinvokes:
+            return None  # It listens for an order that may never come.
         elif dues and span is not None:
             return min(dues)
         return None if span is None else rest.since + span

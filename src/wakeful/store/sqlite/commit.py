@@ -2,7 +2,7 @@
 
 from wakeful.store.records import Conflicts
 from wakeful.store.sql import Query, Rows
-from wakeful.store.sqlite import messages
+from wakeful.store.sqlite import messages, schedules
 from wakeful.store.sqlite.sql import for_rows
 
 _BROKEN_GUARD = """
@@ -53,6 +53,11 @@ _WRITES = (
     ("unsubscribed", f"DELETE FROM wakeful_subscriptions WHERE (instance_id, number) {_AMONG_ROWS}"),
     ("subscriptions", "INSERT INTO wakeful_subscriptions {rows}"),
     ("receipts", "INSERT INTO wakeful_receipts (instance_id, key, result) {rows}"),
+    (
+        "passed receipts",
+        "UPDATE wakeful_receipts SET instance_id = column3, result = column3 FROM ({rows}) WHERE key = column2",
+    ),
+    ("freed receipts", "DELETE FROM wakeful_receipts WHERE key IN (SELECT column2 FROM ({rows}))"),
     ("references", "INSERT OR REPLACE INTO wakeful_references (instance_id, service, reference, reply_token) {rows}"),
 )
 
@@ -65,9 +70,13 @@ def write_winners(query: Query, rows: Rows) -> Conflicts:
     if "mailboxes" in rows:
         losers |= messages.losers(query, rows)
     if losers:
+        losers |= {family for id, family in rows["ties"] if id in losers}
+        losers |= {id for id, family in rows["ties"] if family in losers}
         rows = {name: [row for row in each if row[0] not in losers] for name, each in rows.items()}
     for name, sql in _WRITES:
         if name in rows:
             for_rows(query, sql, rows[name])
     messages.write(query, rows)
+    if "schedules" in rows:
+        schedules.write(query, rows)
     return Conflicts(losers, set(lost))

@@ -12,6 +12,7 @@ _HEARD = """
 _READ = """
     SELECT column1 FROM ({rows})
     WHERE NOT EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = column1 AND number = column2)"""
+_FREED = "SELECT column1 FROM ({rows}) WHERE NOT EXISTS (SELECT 1 FROM wakeful_receipts WHERE key = column2)"
 _ONE_MORE = """
     SELECT 1 FROM wakeful_messages INDEXED BY wakeful_messages_buffered
     WHERE state = 'buffered' AND mailbox = ? AND name = ? AND expires_at > ? LIMIT 1 OFFSET ?"""
@@ -35,7 +36,7 @@ _FORGET = "DELETE FROM wakeful_messages WHERE " + _OVER.format("'expired', 'refu
 
 def losers(query: Query, rows: Rows) -> set[str]:
     broken = for_rows(query, _OTHER_STATE, rows["message states"]) + for_rows(query, _HEARD, rows["unheard"])
-    broken += for_rows(query, _READ, rows["unread letters"])
+    broken += for_rows(query, _READ, rows["unread letters"]) + for_rows(query, _FREED, rows["behind"])
     return {row[0] for row in broken} | {id for id, *rest in set(rows["drained"]) if query(_ONE_MORE, rest)}
 
 

@@ -52,6 +52,21 @@ EXCEPTION WHEN lock_not_available THEN
     END LOOP;
 END $$;
 
+-- A change and those of the instances that it creates lose together. The receipts that they have taken go again.
+CREATE FUNCTION wakeful_lose_together(batch jsonb, INOUT losers text[]) LANGUAGE plpgsql
+AS $$
+DECLARE
+    first text[] := losers;
+    item jsonb;
+BEGIN
+    losers := losers || ARRAY(SELECT r->>1 FROM jsonb_array_elements(batch->'ties') AS r WHERE r->>0 = ANY (losers));
+    losers := losers || ARRAY(SELECT r->>0 FROM jsonb_array_elements(batch->'ties') AS r WHERE r->>1 = ANY (losers));
+    FOR item IN SELECT r FROM jsonb_array_elements(batch->'receipts') AS r
+                WHERE r->>0 = ANY (losers) AND r->>0 <> ALL (first) LOOP
+        DELETE FROM wakeful_receipts WHERE key = item->>1;
+    END LOOP;
+END $$;
+
 -- The changes whose guards about messages do not hold. Publishing and subscribing first lock their mailbox, or each
 -- could miss the other. Mailboxes share 64 locks, so that no batch needs more.
 CREATE FUNCTION wakeful_message_losers(batch jsonb) RETURNS text[] LANGUAGE plpgsql
@@ -69,6 +84,8 @@ BEGIN
         WHERE (SELECT true FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint) IS NULL
         UNION SELECT r->>0 FROM jsonb_array_elements(batch->'unheard') AS r
         WHERE (SELECT true FROM wakeful_subscriptions WHERE mailbox = r->>1 AND name = r->>2 LIMIT 1)
+        UNION SELECT r->>0 FROM jsonb_array_elements(batch->'behind') AS r
+        WHERE (SELECT true FROM wakeful_receipts WHERE key = r->>1) IS NULL
         UNION SELECT r->>0 FROM jsonb_array_elements(batch->'drained') AS r
         WHERE (SELECT true FROM wakeful_messages
                WHERE state = 'buffered' AND mailbox = r->>1 AND name = r->>2 AND expires_at + 0 > (r->3)::bigint
@@ -176,6 +193,9 @@ BEGIN
         SELECT * FROM wakeful_try_receipts(batch->'receipts', losers) INTO losers, held_up;
     END IF;
     IF losers <> '{}' THEN
+        IF batch ? 'ties' THEN
+            losers := wakeful_lose_together(batch, losers);
+        END IF;
         SELECT coalesce(jsonb_object_agg(key, kept), '{}') INTO batch
         FROM jsonb_each(batch),
             LATERAL (SELECT jsonb_agg(r) AS kept FROM jsonb_array_elements(value) AS r
@@ -260,6 +280,17 @@ BEGIN
     END IF;
     IF batch ?| '{unsubscribed, subscriptions, letters, settled messages, messages}' THEN
         PERFORM wakeful_write_messages(batch);
+    END IF;
+    IF batch ?| '{passed receipts, freed receipts}' THEN
+        FOR item IN SELECT jsonb_array_elements(batch->'passed receipts') LOOP
+            UPDATE wakeful_receipts SET instance_id = item->>2, result = item->>2 WHERE key = item->>1;
+        END LOOP;
+        FOR item IN SELECT jsonb_array_elements(batch->'freed receipts') LOOP
+            DELETE FROM wakeful_receipts WHERE key = item->>1;
+        END LOOP;
+    END IF;
+    IF batch ? 'schedules' THEN
+        PERFORM wakeful_write_schedules(batch);
     END IF;
     IF batch ? 'references' THEN
         INSERT INTO wakeful_references

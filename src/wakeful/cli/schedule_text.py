@@ -1,0 +1,100 @@
+"""Schedules, for people. Times are those of each schedule's zone."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from wakeful.cli.hints import show_hints
+from wakeful.cli.options import Target
+from wakeful.cli.text import Piece, Styled, counted, header, heading, length_text, say, table, value_text
+
+if TYPE_CHECKING:
+    from wakeful.api import Schedule, ScheduledRun
+
+LONGEST_VARIABLES = 200
+
+_COLOURS = {
+    **dict.fromkeys(("active", "running"), "cyan"),
+    **dict.fromkeys(("paused", "skipped"), "yellow"),
+    **dict.fromkeys(("suspended", "stopped", "not-started"), "red"),
+    "completed": "green",
+}
+
+
+def document(schedule: "Schedule", runs: "Sequence[ScheduledRun]") -> dict[str, Any]:
+    return {each.name: getattr(schedule, each.name) for each in fields(schedule)} | {"runs": runs}
+
+
+def show_list(found: "Sequence[tuple[Schedule, Sequence[ScheduledRun]]]") -> None:
+    rows: list[list[Piece]] = [header("NAME", "TARGET", "WHEN", "STATUS", "NEXT", "LAST", "OUTCOME")]
+    for each, runs in found:
+        last: list[Piece] = [_local(each, runs[0].slot), _coloured(runs[0].outcome)] if runs else ["-", "-"]
+        upcoming = _local(each, each.next_slot) if each.next_slot and each.status != "paused" else "-"
+        rows.append([each.name, each.target, _when(each), _coloured(each.status), upcoming, *last])
+    table(rows, indent="")
+
+
+def show_schedule(schedule: "Schedule", target: Target) -> None:
+    say(Styled(schedule.name, bold=True), "  ", _coloured(schedule.status))
+    variables = value_text(schedule.variables) if schedule.variables else ""
+    facts = {
+        "target": schedule.target + (f", at {schedule.start_event}" if schedule.start_event else ""),
+        "when": _when(schedule),
+        "time zone": schedule.timezone,
+        "from": schedule.start and _local(schedule, schedule.start),
+        "until": schedule.end and _local(schedule, schedule.end),
+        "overlap": schedule.overlap,
+        "missed slots": schedule.missed + (f", within {length_text(schedule.window)}" if schedule.window else ""),
+        "variables": variables if len(variables) <= LONGEST_VARIABLES else f"{variables[:LONGEST_VARIABLES]}...",
+        "key": schedule.key,
+        "runs as": schedule.target.startswith("job:") and schedule.user,
+        "queued": schedule.queued and counted(len(schedule.queued), "slot"),
+        "changed": schedule.changed_at and f"{_local(schedule, schedule.changed_at)} by {schedule.changed_by}",
+        "scheduler": schedule.instance_id,
+    }
+    table((Styled(name, dim=True), fact) for name, fact in facts.items() if isinstance(fact, str) and fact)
+    if schedule.upcoming:
+        heading("Next slots, once it is unpaused" if schedule.status == "paused" else "Next slots")
+        table([_local(schedule, slot)] for slot in schedule.upcoming)
+    elif schedule.service and schedule.status == "active":
+        heading("Next slots")
+        say(f"  A worker has yet to ask {schedule.service}.")
+    if schedule.status == "suspended" and schedule.instance_id:
+        show_hints({target.command("why", schedule.instance_id): "See what has failed"})
+    elif schedule.status == "stopped":
+        show_hints({target.command("schedules", "unpause", "--", schedule.name): "Start another scheduler"})
+
+
+def show_runs(schedule: "Schedule", runs: "Sequence[ScheduledRun]") -> None:
+    if runs:
+        heading("Last runs")
+        table([header("SLOT", "OUTCOME", "INSTANCE", ""), *(_run_row(schedule, run) for run in runs)])
+
+
+def _run_row(schedule: "Schedule", run: "ScheduledRun") -> list[Piece]:
+    notes = (
+        f"{run.count:,} slots, up to {_local(schedule, run.until)}" if run.until else None,
+        run.asked_by and f"asked for by {run.asked_by}",
+        run.reason,
+    )
+    return [_local(schedule, run.slot), _coloured(run.outcome), run.instance_id or "-", "; ".join(filter(None, notes))]
+
+
+def _when(schedule: "Schedule") -> str:
+    from wakeful.expressions import parse_duration
+
+    if schedule.every:
+        step = parse_duration(schedule.every)
+        parts = (step.months and counted(step.months, "month"), step.delta and length_text(step.delta))
+        return "every " + " and ".join(part for part in parts if isinstance(part, str))
+    return schedule.cron or (f"at {_local(schedule, schedule.at)}" if schedule.at else f"as {schedule.service} says")
+
+
+def _local(schedule: "Schedule", time: datetime) -> str:
+    return f"{time.astimezone(ZoneInfo(schedule.timezone)):%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def _coloured(word: str) -> Styled:
+    return Styled(word, _COLOURS.get(word))

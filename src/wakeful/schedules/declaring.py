@@ -1,0 +1,141 @@
+"""Checks what is said of a schedule, so that its scheduler gets nothing that it cannot use."""
+
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any, get_args
+from zoneinfo import ZoneInfo
+
+from wakeful.errors import ExpressionError, InvalidArgument
+from wakeful.expressions import Duration, as_text, parse_duration
+from wakeful.expressions.cron import is_cron, parse_cron
+from wakeful.expressions.moments import read_datetime, time_zone
+from wakeful.schedules.timing import Timing
+from wakeful.values import check_name
+
+SHORTEST_INTERVAL = timedelta(milliseconds=100)
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+Moment = datetime | date | str
+"""With no offset, it is in the schedule's zone."""
+Interval = timedelta | float | str
+"""Also seconds, ISO 8601 such as `P1M`, or words such as `10 minutes`."""
+
+
+def timing(
+    now: datetime,
+    *,
+    cron: object,
+    every: object,
+    at: object,
+    service: object,
+    timezone: object,
+    start: object,
+    end: object,
+) -> Timing:
+    given = [
+        name
+        for name, value in {"cron": cron, "every": every, "at": at, "service": service}.items()
+        if value is not None
+    ]
+    if len(given) != 1:
+        raise InvalidArgument(f"give one of cron, every, at and service{f', not {_and(given)}' if given else ''}")
+    zone = _zone_name(timezone)
+    single, first, last = (
+        None if value is None else local_moment(value, zone, name)
+        for name, value in (("at", at), ("start", start), ("end", end))
+    )
+    result = Timing(
+        None if cron is None else _cron(cron, now),
+        None if every is None else interval_text(_interval(every)),
+        single,
+        None if service is None else check_name(service, "a service's name"),
+        zone,
+        first,
+        last,
+    )
+    if first and last and last < first:
+        raise InvalidArgument(f"end ({last}) lies before start ({first})")
+    if single and not (first or single) <= single <= (last or single):
+        raise InvalidArgument(f"at ({single}) lies outside start and end")
+    return result
+
+
+def local_moment(value: object, zone: str, what: str) -> datetime:
+    try:
+        moment = read_datetime(value.strip()) if isinstance(value, str) else value
+        if isinstance(moment, date) and not isinstance(moment, datetime):
+            moment = datetime.combine(moment, time())
+        if isinstance(moment, datetime):
+            moment = (moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))).astimezone(UTC)
+    except (ValueError, OverflowError, ExpressionError):
+        moment = None
+    if not (isinstance(moment, datetime) and _EARLIEST <= moment <= _LATEST):
+        raise InvalidArgument(f"{what} must be a date from 1970 on, such as '2030-01-31T09:00', not {value!r:.80}")
+    return moment
+
+
+def window(value: object) -> timedelta | None:
+    length = None if value is None else _duration(value, "window")
+    if length and (length.months or not timedelta(0) < length.delta <= timedelta(days=3_650)):
+        raise InvalidArgument(f"window must be more than zero and up to ten years, in days or less, not {value!r:.80}")
+    return length.delta if length else None
+
+
+def policy(value: object, kind: object, what: str) -> Any:
+    if value not in get_args(kind):
+        raise InvalidArgument(f"{what} must be one of {', '.join(map(repr, get_args(kind)))}, not {value!r:.80}")
+    return value
+
+
+def interval_text(step: Duration) -> str:
+    """One spelling, so that declaring it in other words changes nothing."""
+    rest = as_text(step.delta).removeprefix("P") if step.delta else ""
+    return f"P{step.months}M{rest}" if step.months else f"P{rest}"
+
+
+def _and(names: list[str]) -> str:
+    return " and ".join(names)
+
+
+def _zone_name(value: object) -> str:
+    name = value.key if isinstance(value, ZoneInfo) else "UTC" if value is UTC else value
+    if not isinstance(name, str):
+        kind = "a fixed offset" if isinstance(value, tzinfo) else repr(value)
+        raise InvalidArgument(f"timezone must be a name such as 'Europe/Berlin', not {kind:.80}")
+    try:
+        return time_zone(name.strip()).key
+    except ExpressionError as error:
+        raise InvalidArgument(str(error)) from None
+
+
+def _cron(value: object, now: datetime) -> str:
+    if not (isinstance(value, str) and is_cron(value)):
+        raise InvalidArgument(
+            f"{value!r:.80} is not a cron expression, which has five fields such as '30 2 * * MON-FRI', "
+            "or six or seven that begin with the second"
+        )
+    text = " ".join(value.split())
+    try:
+        cron = parse_cron(text)
+    except ExpressionError as error:
+        raise InvalidArgument(str(error)) from None
+    if cron.after(_EARLIEST if cron.years else now) is None:
+        raise InvalidArgument(f"the cron expression {text!r:.80} matches no date")
+    return text
+
+
+def _duration(value: object, what: str) -> Duration:
+    try:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        length = parse_duration(timedelta(seconds=value) if is_number else value)  # type: ignore[arg-type]
+    except (ExpressionError, OverflowError, ValueError) as error:
+        raise InvalidArgument(f"{what}: {error}") from None
+    if length.business:
+        raise InvalidArgument(f"{what} cannot be in business time; use cron, or a service that gives the next date")
+    return length
+
+
+def _interval(value: object) -> Duration:
+    step = _duration(value, "every")
+    if step.months < 0 or step.delta < (timedelta(0) if step.months else SHORTEST_INTERVAL):
+        raise InvalidArgument(f"every must be at least {SHORTEST_INTERVAL.total_seconds()} s, not {value!r:.80}")
+    return step

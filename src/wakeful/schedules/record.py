@@ -1,0 +1,114 @@
+"""What is stored of a schedule. Field names are the stored format."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any, Literal, TypeVar
+from uuid import UUID
+
+import msgspec
+from msgspec import Struct, field
+
+from wakeful.errors import UnreadableState
+from wakeful.schedules.timing import Timing
+from wakeful.values import decode_value, encode_value
+
+Overlap = Literal["skip", "queue", "allow"]
+Missed = Literal["skip", "once", "all"]
+_AS_THEY_ARE = (datetime, date, timedelta, bytes, Decimal, UUID)
+_T = TypeVar("_T")
+
+
+class Plan(Struct, frozen=True):
+    """What is declared."""
+
+    target: str
+    timing: Timing
+    variables: dict[str, Any] = {}
+    key: str | None = None
+    overlap: Overlap = "skip"
+    missed: Missed = "once"
+    window: timedelta | None = None
+    user: str = ""
+    start_event: str | None = None
+    version: int = 0
+    """These two are set for a timer start event."""
+
+
+class Due(Struct, frozen=True):
+    """A slot that is to be run."""
+
+    slot: datetime
+    asked_by: str | None = None
+    """Who has said to run now."""
+
+
+class Record(Struct):
+    """The scheduler has it as a variable, and stores it whenever it changes."""
+
+    name: str
+    plan: Plan
+    anchor: datetime
+    """When the timing was set."""
+    revision: int = 0
+    state: Literal["active", "paused", "aborted"] = "active"
+    next_slot: datetime | None = None
+    last_slot: datetime | None = None
+    ask_after: datetime | None = None
+    """The service is to be asked for the first date after this."""
+    queue: list[Due] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    """Those that were live at the last look."""
+    idle_at: datetime | None = None
+    """When a slot last found no run in its way."""
+    entries: int = 0
+    """How many it has logged."""
+    changed_by: str = ""
+    changed_at: datetime | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state == "active" and not (self.next_slot or self.ask_after or self.queue)
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """What became of one slot, or of a long row of skipped ones."""
+
+    slot: datetime
+    time: datetime
+    instance_id: str | None = None
+    reason: str | None = None
+    has_failed: bool = False
+    asked_by: str | None = None
+    count: int = 1
+    until: datetime | None = None
+
+
+class Order(Struct, frozen=True, omit_defaults=True):
+    """A message to the scheduler."""
+
+    action: Literal["declare", "reschedule", "pause", "unpause", "run", "abort", "delete"]
+    user: str
+    plan: Plan | None = None
+    timing: Timing | None = None
+    cancels: bool = False
+    version: int = 0
+    """Of the deployment that it comes from, so that an earlier one cannot undo a later."""
+
+
+def as_value(record: Struct) -> Any:
+    return msgspec.to_builtins(record, builtin_types=_AS_THEY_ARE)
+
+
+def from_value(value: object, kind: type[_T]) -> _T:
+    try:
+        return msgspec.convert(value, kind, builtin_types=_AS_THEY_ARE)
+    except msgspec.ValidationError as error:
+        raise UnreadableState(f"a schedule's {kind.__name__.lower()} cannot be read: {error}") from error
+
+
+def pack(record: Struct) -> bytes:
+    return encode_value(as_value(record), "schedule")
+
+
+def unpack(data: bytes, kind: type[_T]) -> _T:
+    return from_value(decode_value(data), kind)

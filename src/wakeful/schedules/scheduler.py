@@ -1,0 +1,133 @@
+"""The process that keeps a schedule: a singleton, with the schedule's name as its key, that re-invokes itself.
+
+Each run waits for the next slot and for an order, side by side. Whichever comes first ends the run.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wakeful.core.effects import ScheduleUpdate
+from wakeful.core.handlers import Context, Handler, StateProxy, stored_schedule
+from wakeful.errors import InvalidArgument
+from wakeful.formats.builder import Process
+from wakeful.schedules import orders
+from wakeful.schedules.declaring import local_moment
+from wakeful.schedules.record import Order, Record, as_value, from_value, pack, unpack
+from wakeful.schedules.slots import ORDERS, Turn
+
+SCHEDULER = "wakeful.scheduler"
+
+
+def scheduler() -> Process:
+    process = Process(SCHEDULER, singleton=True)
+    process.start_on(ORDERS)
+    with process.run("wakeful.scheduler.obey", id="obey").on("over"):
+        process.end("over")
+    with process.scope("cycle") as cycle, process.parallel():
+        with process.branch():
+            with process.when("needs_date", id="needs-date"):
+                with process.scope("asking") as asking:
+                    process.run("wakeful.scheduler.ask", id="ask-for-date")
+                with asking.on_timeout("15 minutes"):
+                    process.fail("Finish", id="ask-again")
+            process.run("wakeful.scheduler.plan", id="plan")
+            with process.when("wake_at != null", id="has-slot"):
+                process.sleep(until="#{wake_at}", id="wait-for-slot")
+                process.run("wakeful.scheduler.start", id="start-runs")
+                process.fail("Finish", id="finish")
+        with process.branch():
+            process.receive(ORDERS, id="wait-for-order")
+            process.fail("Order", id="take-order")
+    with cycle.on_fault():
+        pass
+    process.reinvoke(send={"record": "record", "order": "order"})
+    return process
+
+
+def obey(ctx: Context) -> str | None:
+    """Applies the order, if one has come. The first run takes up the stored record."""
+    name, message = ctx.key or "", ctx.variables.get("order")
+    ctx.variables["order"] = None
+    order = None if message is None else from_value(message, Order)
+    record = _record(ctx) if "record" in ctx.variables else _stored(ctx, name)
+    is_new = record is None
+    if record is None:
+        if not (order and order.plan):
+            return "over"
+        record = Record(name, order.plan, ctx.now)
+    if order and 0 < order.version < record.plan.version:
+        order = None
+    turn = Turn(ctx, record)
+    if order:
+        orders.apply(turn, order, is_new)
+    turn.start_queued()
+    _keep(ctx, turn, deletes=order is not None and order.action == "delete")
+    ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
+    return "over" if record.state == "aborted" or record.is_finished else None
+
+
+class Ask(StateProxy):
+    """Has the user's service work out the next date."""
+
+    def on_perform_call(self, ctx: Context) -> None:
+        record = _record(ctx)
+        timing = record.plan.timing
+        assert timing.service and record.ask_after
+        facts = {"schedule": record.name, "after": timing.not_before_start(record.ask_after)}
+        ctx.call(timing.service, record.plan.variables | facts | {"timezone": timing.timezone})
+
+    def on_handle_results(self, ctx: Context, result: Any) -> None:
+        record = _record(ctx)
+        timing = record.plan.timing
+        if isinstance(result, Mapping) and result and "next" not in result:
+            raise InvalidArgument(f"{timing.service!r} must return a date, None, or a mapping with the entry 'next'")
+        given = result.get("next") if isinstance(result, Mapping) else result
+        slot = None if given is None else local_moment(given, timing.timezone, f"the answer of {timing.service!r}")
+        if slot and record.last_slot and slot <= record.last_slot:
+            raise InvalidArgument(f"{timing.service!r} gave {slot}, which is not after the last slot")
+        record.next_slot, record.ask_after = timing.unless_over(slot), None
+        _keep(ctx, Turn(ctx, record))
+
+
+def plan(ctx: Context) -> None:
+    record = _record(ctx)
+    ctx.variables["wake_at"] = ctx.now if record.is_finished else Turn(ctx, record).wake_at()
+
+
+def start(ctx: Context) -> None:
+    turn = Turn(ctx, _record(ctx))
+    turn.start_queued()
+    turn.take_due_slots()
+    turn.start_queued()
+    _keep(ctx, turn)
+
+
+HANDLERS: dict[str, Handler] = {
+    "wakeful.scheduler.obey": obey,
+    "wakeful.scheduler.ask": Ask,
+    "wakeful.scheduler.plan": plan,
+    "wakeful.scheduler.start": start,
+}
+
+
+def _record(ctx: Context) -> Record:
+    return from_value(ctx.variables["record"], Record)
+
+
+def _stored(ctx: Context, name: str) -> Record | None:
+    data = stored_schedule(ctx, name)
+    return None if data is None else unpack(data, Record)
+
+
+def _keep(ctx: Context, turn: Turn, deletes: bool = False) -> None:
+    """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
+    record = turn.record
+    if as_value(record) == ctx.variables.get("record") and not deletes:
+        return
+    record.revision += 1
+    ctx.variables["record"] = as_value(record)
+    owner = record.plan.target if record.plan.start_event else ""
+    entries = {number: pack(entry) for number, entry in turn.entries.items()}
+    ctx.asked.schedules.append(
+        ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries)
+    )

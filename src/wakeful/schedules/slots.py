@@ -1,0 +1,145 @@
+"""One turn of a scheduler: which of the slots that are due start a run, which wait, and which are skipped."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+
+from wakeful.core.handlers import Context
+from wakeful.core.state import Status
+from wakeful.errors import Fault
+from wakeful.runtime.job_definitions import JOB, run_variables
+from wakeful.schedules.record import Due, Entry, Record
+
+ORDERS = "wakeful.schedule"
+"""The message that a scheduler listens for, with its schedule's name as the key."""
+
+LATE = timedelta(minutes=1)
+"""Under the policy `skip`, a slot that is later than this has been missed."""
+LOOK_AGAIN = timedelta(minutes=1)
+"""A run that ends says so. One that suspends does not, so a queue is also looked at this often."""
+MOST_QUEUED = MOST_RUNS = 100
+SLOTS_AT_ONCE = 2_000
+LOGGED_SINGLY = 100
+
+MISSED = "it was missed"
+OVERLAPS = "an earlier run was still going"
+QUEUE_FULL = f"{MOST_QUEUED} slots were queued already"
+
+
+class Turn:
+    def __init__(self, ctx: Context, record: Record) -> None:
+        self.record, self.now, self._ctx = record, ctx.now, ctx
+        self.entries: dict[int, Entry] = {}
+        self._is_busy: bool | None = None
+
+    def wake_at(self) -> datetime | None:
+        record = self.record
+        if record.state == "aborted":
+            return None
+        is_lagging = record.plan.missed == "all" and len(record.queue) >= MOST_QUEUED
+        slot = None if is_lagging or record.state == "paused" else record.next_slot
+        return min(filter(None, (slot, self.now + LOOK_AGAIN if self._startable() else None)), default=None)
+
+    def take_due_slots(self) -> None:
+        record, plan = self.record, self.record.plan
+        if record.state != "active":
+            return
+        # Under `all` none is dropped for want of room: the rest stay due.
+        due = self._advance(MOST_QUEUED - len(record.queue) if plan.missed == "all" else SLOTS_AT_ONCE)
+        oldest = self.now - window if (window := plan.window or (plan.missed == "skip" and LATE)) else None
+        is_behind = record.next_slot is not None and record.next_slot <= self.now
+        wanted = due if plan.missed == "all" else [] if is_behind else due[-1:]
+        wanted = [slot for slot in wanted if oldest is None or slot >= oldest]
+        self.skip(due[: len(due) - len(wanted)], MISSED)
+        if wanted and not (record.queue or self._has_a_run()):
+            record.idle_at = self.now
+        for slot in wanted:
+            # Slots that are caught up together do not count as overlapping one another.
+            self._admit(Due(slot), overlaps=record.idle_at is None or slot > record.idle_at)
+
+    def run_now(self, user: str) -> None:
+        self._admit(Due(self.now, user), overlaps=bool(self._startable()) or self._has_a_run())
+
+    def start_queued(self) -> None:
+        record = self.record
+        while (due := self._startable()) and (not self._has_a_run() or record.plan.overlap == "allow"):
+            record.queue.remove(due)
+            self._start(due)
+
+    def pass_over(self, reason: str) -> None:
+        """Skip all that is due."""
+        record = self.record
+        due = self._advance(SLOTS_AT_ONCE)
+        if record.next_slot and record.next_slot <= self.now:
+            record.next_slot = record.plan.timing.after(self.now, record.anchor)
+            reason = f"{reason}; so were the later ones up to now, which are not counted"
+        if due and record.plan.timing.service:
+            record.ask_after = self.now
+        self.skip(due, reason)
+
+    def cancel_runs(self) -> None:
+        for id in self.record.runs:
+            self._ctx.cancel(id)
+
+    def skip(self, slots: Sequence[datetime], reason: str) -> None:
+        if len(slots) > LOGGED_SINGLY:
+            self._log(Entry(slots[0], self.now, reason=reason, count=len(slots), until=slots[-1]))
+        else:
+            for slot in slots:
+                self._log(Entry(slot, self.now, reason=reason))
+
+    def _advance(self, most: int) -> list[datetime]:
+        record, timing = self.record, self.record.plan.timing
+        slots = timing.slots(record.next_slot, record.anchor)
+        due = list(islice(takewhile(lambda slot: slot <= self.now, slots), max(0, most)))
+        if due:
+            record.last_slot, record.next_slot = due[-1], timing.after(due[-1], record.anchor)
+            if timing.service:
+                record.ask_after = due[-1] if record.plan.missed == "all" else self.now
+        return due
+
+    def _startable(self) -> Due | None:
+        """During a pause, only what somebody has asked for."""
+        return next((due for due in self.record.queue if due.asked_by or self.record.state == "active"), None)
+
+    def _admit(self, due: Due, overlaps: bool) -> None:
+        record = self.record
+        if overlaps and record.plan.overlap == "skip":
+            self._log(Entry(due.slot, self.now, reason=OVERLAPS, asked_by=due.asked_by))
+        elif len(record.queue) >= MOST_QUEUED:
+            self._log(Entry(due.slot, self.now, reason=QUEUE_FULL, asked_by=due.asked_by))
+        else:
+            record.queue.append(due)
+
+    def _has_a_run(self) -> bool:
+        """A suspended one does not count, or a failing target would stop its schedule."""
+        if self._is_busy is None:
+            statuses = self._ctx.statuses(self.record.runs)
+            self.record.runs = [id for id in self.record.runs if statuses.get(id) in (Status.ACTIVE, Status.SUSPENDED)]
+            self._is_busy = Status.ACTIVE in statuses.values()
+        return self._is_busy
+
+    def _start(self, due: Due) -> None:
+        record, plan, ctx = self.record, self.record.plan, self._ctx
+        if plan.target.startswith(JOB):
+            variables = run_variables(plan.variables, due.asked_by or plan.user, due.slot, record.name)
+        else:
+            variables = plan.variables | {"slot": due.slot, "schedule": record.name}
+        is_awaited = plan.overlap == "queue" or (plan.overlap == "skip" and plan.missed == "all")
+        try:
+            id = ctx.start(
+                plan.target, variables, key=plan.key, at=plan.start_event, on_end=ORDERS if is_awaited else None
+            )
+        except Fault as fault:
+            self._log(Entry(due.slot, self.now, reason=fault.message, has_failed=True, asked_by=due.asked_by))
+            return
+        if id in record.runs or not any(birth.id == id for birth in ctx.asked.births):
+            reason = f"its target is a singleton, and {id} was running"
+            self._log(Entry(due.slot, self.now, reason=reason, asked_by=due.asked_by))
+            return
+        record.runs, self._is_busy = [*record.runs, id][-MOST_RUNS:], True
+        self._log(Entry(due.slot, self.now, id, asked_by=due.asked_by))
+
+    def _log(self, entry: Entry) -> None:
+        self.record.entries += 1
+        self.entries[self.record.entries] = entry

@@ -1,0 +1,49 @@
+"""The schedules that the timer start events of a process stand for."""
+
+from datetime import datetime
+
+from wakeful.errors import ExpressionError
+from wakeful.expressions import Duration, parse_cycle, parse_duration, parse_moment
+from wakeful.expressions.cron import is_cron
+from wakeful.model import Model, Start, Timer
+from wakeful.schedules.declaring import SHORTEST_INTERVAL, interval_text
+from wakeful.schedules.record import Plan
+from wakeful.schedules.timing import Timing
+from wakeful.values import MAX_NAME
+
+
+def plans_of(model: Model, version: int, now: datetime, user: str) -> dict[str, Plan]:
+    """By name. As in Camunda, their runs may overlap."""
+    timers = {node.id: node.behaviour.timer for node in model.nodes if isinstance(node.behaviour, Start)}
+    return {
+        f"{model.name}/{element}"[-MAX_NAME:]: Plan(
+            model.name, timing, overlap="allow", user=user, start_event=element, version=version
+        )
+        for element, timer in timers.items()
+        if timer and (timing := _timing(timer, now))
+    }
+
+
+def _timing(timer: Timer, now: datetime) -> Timing | None:
+    """None if it never fires. The reader has made its times literal."""
+    first = parse_moment(timer.date.text) if timer.date else now
+    if timer.duration:
+        first = parse_duration(timer.duration.text).after(first)
+    if timer.repeat:
+        return _repeating(first, parse_duration(timer.repeat.text), None, None)
+    if timer.cycle is None:
+        return Timing(at=first)
+    cycle = parse_cycle(timer.cycle.text)
+    if is_cron(cycle.interval):
+        return Timing(cron=cycle.interval)
+    start = cycle.first(now)
+    return _repeating(start, parse_duration(cycle.interval), cycle.count, cycle.end) if start else None
+
+
+def _repeating(start: datetime, step: Duration, count: int | None, end: datetime | None) -> Timing:
+    step = step if step.months > 0 else Duration(delta=max(step.delta, SHORTEST_INTERVAL))
+    try:
+        last = Duration(step.months * (count - 1), step.delta * (count - 1)).after(start) if count else None
+    except (ExpressionError, OverflowError):  # Beyond the year 9999.
+        last = None
+    return Timing(every=interval_text(step), start=start, end=min(filter(None, (last, end)), default=None))

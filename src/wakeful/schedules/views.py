@@ -1,0 +1,158 @@
+"""What the API shows of schedules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from itertools import islice
+from typing import Any
+
+from wakeful.core.state import Status
+from wakeful.runtime.world import statuses
+from wakeful.schedules.record import Entry, Record, unpack
+from wakeful.schedules.scheduler import SCHEDULER
+from wakeful.store.interface import Store
+from wakeful.store.records import claim_of
+
+UPCOMING = 5
+
+
+class ScheduleStatus(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    """It has no more slots."""
+    ABORTED = "aborted"
+    SUSPENDED = "suspended"
+    """Its scheduler has an incident, as when the service that gives its dates fails."""
+    STOPPED = "stopped"
+    """Its scheduler was cancelled. Any order, or declaring it, starts another."""
+
+
+class RunOutcome(StrEnum):
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    PURGED = "purged"
+    """It has ended, and its retention period has passed."""
+    SKIPPED = "skipped"
+    NOT_STARTED = "not-started"
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    name: str
+    target: str
+    """A process, or `job:NAME`."""
+    status: ScheduleStatus
+    next_slot: datetime | None
+    upcoming: list[datetime]
+    """The next five slots, as far as they can be known."""
+    last_slot: datetime | None
+    queued: list[datetime]
+    cron: str | None
+    every: str | None
+    """In ISO 8601."""
+    at: datetime | None
+    service: str | None
+    timezone: str
+    start: datetime | None
+    end: datetime | None
+    overlap: str
+    missed: str
+    window: timedelta | None
+    variables: dict[str, Any] = field(repr=False)
+    key: str | None
+    user: str
+    start_event: str | None
+    """The timer start event of the target that it stands for."""
+    changed_by: str
+    changed_at: datetime | None
+    instance_id: str | None
+    """The present run of its scheduler."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduledRun:
+    """What became of a slot."""
+
+    slot: datetime
+    time: datetime
+    """When it was started or skipped."""
+    outcome: RunOutcome
+    instance_id: str | None
+    reason: str | None
+    asked_by: str | None
+    """Who said to run now."""
+    count: int
+    until: datetime | None
+    """Over a hundred slots that are skipped together make one entry, with their number and the last of them."""
+
+
+def view_schedules(store: Store, records: Sequence[Record], now: datetime) -> list[Schedule]:
+    holders = store.receipts([claim_of(SCHEDULER, record.name) for record in records])
+    standing = statuses(store, holders.values())
+    ids = [holders.get(claim_of(SCHEDULER, record.name)) for record in records]
+    return [_view(record, id, standing.get(id or ""), now) for record, id in zip(records, ids, strict=True)]
+
+
+def view_runs(store: Store, entries: Sequence[bytes]) -> list[ScheduledRun]:
+    read = [unpack(each, Entry) for each in entries]
+    standing = statuses(store, [each.instance_id for each in read if each.instance_id])
+    return [
+        ScheduledRun(
+            each.slot, each.time, _outcome(each, standing), each.instance_id, each.reason, each.asked_by,
+            each.count, each.until,
+        )
+        for each in read
+    ]  # fmt: skip
+
+
+def _outcome(entry: Entry, standing: dict[str, Status]) -> RunOutcome:
+    if entry.instance_id is None:
+        return RunOutcome.NOT_STARTED if entry.has_failed else RunOutcome.SKIPPED
+    status = standing.get(entry.instance_id)
+    return RunOutcome.RUNNING if status is Status.ACTIVE else RunOutcome(status or RunOutcome.PURGED)
+
+
+def _status(record: Record, scheduler: Status | None) -> ScheduleStatus:
+    if record.state != "active":
+        return ScheduleStatus(record.state)
+    if record.is_finished:
+        return ScheduleStatus.FINISHED
+    if scheduler is None:
+        return ScheduleStatus.STOPPED
+    return ScheduleStatus.SUSPENDED if scheduler is Status.SUSPENDED else ScheduleStatus.ACTIVE
+
+
+def _view(record: Record, instance_id: str | None, scheduler: Status | None, now: datetime) -> Schedule:
+    plan, timing, first = record.plan, record.plan.timing, record.next_slot
+    if first and first <= now and record.state == "paused":
+        first = timing.after(now, record.anchor)
+    return Schedule(
+        name=record.name,
+        target=plan.target,
+        status=_status(record, scheduler),
+        next_slot=first,
+        upcoming=list(islice(timing.slots(first, record.anchor), UPCOMING)),
+        last_slot=record.last_slot,
+        queued=[due.slot for due in record.queue],
+        cron=timing.cron,
+        every=timing.every,
+        at=timing.at,
+        service=timing.service,
+        timezone=timing.timezone,
+        start=timing.start,
+        end=timing.end,
+        overlap=plan.overlap,
+        missed=plan.missed,
+        window=plan.window,
+        variables=plan.variables,
+        key=plan.key,
+        user=plan.user,
+        start_event=plan.start_event,
+        changed_by=record.changed_by,
+        changed_at=record.changed_at,
+        instance_id=instance_id,
+    )

@@ -1,0 +1,41 @@
+-- `owner` is the process whose timer start event it is, or the empty text.
+CREATE TABLE wakeful_schedules (
+    name text COLLATE "C" PRIMARY KEY,
+    owner text COLLATE "C" NOT NULL,
+    record bytea NOT NULL
+) WITH (fillfactor = 50);
+CREATE INDEX wakeful_schedules_by_owner ON wakeful_schedules (owner, name);
+
+-- What became of each slot: the run that it started, or why it was skipped.
+CREATE TABLE wakeful_slots (
+    schedule text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    entry bytea NOT NULL,
+    PRIMARY KEY (schedule, number)
+);
+
+CREATE TABLE wakeful_job_definitions (
+    name text COLLATE "C" PRIMARY KEY,
+    definition bytea NOT NULL
+);
+
+-- Only the one live scheduler of a name writes its rows, and its instance is locked.
+CREATE FUNCTION wakeful_write_schedules(batch jsonb) RETURNS void LANGUAGE plpgsql
+AS $$
+DECLARE
+    item jsonb;
+BEGIN
+    INSERT INTO wakeful_slots
+    SELECT r->>1, (r->2)::bigint, decode(r->>3, 'base64') FROM jsonb_array_elements(batch->'slots') AS r
+    ON CONFLICT DO NOTHING;
+    FOR item IN SELECT r FROM jsonb_array_elements(batch->'schedules') AS r ORDER BY (r->1)::bigint LOOP
+        IF item->>4 IS NULL THEN
+            DELETE FROM wakeful_schedules WHERE name = item->>2;
+            DELETE FROM wakeful_slots WHERE schedule = item->>2;
+        ELSE
+            INSERT INTO wakeful_schedules VALUES (item->>2, item->>3, decode(item->>4, 'base64'))
+            ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, record = excluded.record;
+            DELETE FROM wakeful_slots WHERE schedule = item->>2 AND number <= (item->5)::bigint;
+        END IF;
+    END LOOP;
+END $$;

@@ -1,0 +1,62 @@
+"""Schedules and their slots, which only their schedulers' steps write, and the definitions of jobs."""
+
+from msgspec import Struct
+
+from wakeful.core.effects import ScheduleUpdate
+from wakeful.store.sql import Database, Rows
+
+SLOTS_KEPT = 1_000
+"""For each schedule."""
+
+
+class StoredSchedule(Struct, frozen=True):
+    name: str
+    record: bytes
+
+
+class StoredJobDefinition(Struct, frozen=True):
+    name: str
+    definition: bytes
+
+
+def add_rows(rows: Rows, id: str, update: ScheduleUpdate) -> None:
+    """Two runs of a scheduler may share a commit, so a store applies `schedules` in the order of their revisions."""
+    outdated = max(update.slots, default=0) - SLOTS_KEPT
+    rows["schedules"].append((id, update.revision, update.name, update.owner, update.record, outdated))
+    for number, entry in update.slots.items():
+        rows["slots"].append((id, update.name, number, entry))
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def record(self, name: str) -> bytes | None:
+        rows = self._database.query("SELECT record FROM wakeful_schedules WHERE name = ?", (name,))
+        return next((record for (record,) in rows), None)
+
+    def page(self, after: str, limit: int) -> list[StoredSchedule]:
+        sql = "SELECT name, record FROM wakeful_schedules WHERE name > ? ORDER BY name LIMIT ?"
+        return [StoredSchedule(*row) for row in self._database.query(sql, (after, limit))]
+
+    def owned_by(self, process: str, limit: int) -> list[StoredSchedule]:
+        sql = "SELECT name, record FROM wakeful_schedules WHERE owner = ? ORDER BY name LIMIT ?"
+        return [StoredSchedule(*row) for row in self._database.query(sql, (process, limit))]
+
+    def slots(self, name: str, limit: int) -> list[bytes]:
+        """Newest first."""
+        sql = "SELECT entry FROM wakeful_slots WHERE schedule = ? ORDER BY number DESC LIMIT ?"
+        return [entry for (entry,) in self._database.query(sql, (name, limit))]
+
+    def define_job(self, name: str, definition: bytes) -> None:
+        sql = """INSERT INTO wakeful_job_definitions VALUES (?, ?)
+                 ON CONFLICT (name) DO UPDATE SET definition = excluded.definition"""
+        self._database.write(sql, (name, definition))
+
+    def job_definition(self, name: str) -> bytes | None:
+        rows = self._database.query("SELECT definition FROM wakeful_job_definitions WHERE name = ?", (name,))
+        return next((definition for (definition,) in rows), None)
+
+    def job_definitions(self, after: str, limit: int) -> list[StoredJobDefinition]:
+        sql = "SELECT name, definition FROM wakeful_job_definitions WHERE name > ? ORDER BY name LIMIT ?"
+        return [StoredJobDefinition(*row) for row in self._database.query(sql, (after, limit))]

@@ -1,0 +1,17 @@
+"""The part of the group commit that concerns schedules. The rows are those of `store/schedules.py`."""
+
+from operator import itemgetter
+
+from wakeful.store.sql import Query, Rows
+from wakeful.store.sqlite.sql import for_rows
+
+
+def write(query: Query, rows: Rows) -> None:
+    for_rows(query, "INSERT OR IGNORE INTO wakeful_slots {rows}", [row[1:] for row in rows.get("slots", ())])
+    for _, _, name, owner, record, outdated in sorted(rows["schedules"], key=itemgetter(1)):
+        if record is None:
+            query("DELETE FROM wakeful_schedules WHERE name = ?", (name,))
+            query("DELETE FROM wakeful_slots WHERE schedule = ?", (name,))
+        else:
+            query("INSERT OR REPLACE INTO wakeful_schedules VALUES (?, ?, ?)", (name, owner, record))
+            query("DELETE FROM wakeful_slots WHERE schedule = ? AND number <= ?", (name, outdated))
