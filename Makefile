@@ -22,7 +22,7 @@ format: .venv/.dev
 
 # POSTGRES=postgresql://... measures on that server.
 bench: .venv/.bench
-	for each in throughput loops recovery outage; do \
+	for each in throughput loops cycles recovery outage; do \
 		$(BIN)/python benchmarks/$$each.py $(if $(POSTGRES),--postgres '$(POSTGRES)') || exit; \
 	done
 
