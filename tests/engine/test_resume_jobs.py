@@ -1,8 +1,11 @@
 """A resume as a stored job: its log, its limits, and its life apart from whoever began it."""
 
 import asyncio
+import json
 import threading
 import time
+from contextlib import ExitStack
+from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
@@ -245,3 +248,89 @@ def test_with_asyncio(engine):
         ]
 
     assert asyncio.run(main()) == (ids, [2])
+
+
+def test_a_preview_is_run_with_its_rate_block_size_and_time_limit(engine):
+    ids, _ = suspend(engine, 4)
+    preview = engine.resume(rate=1e6, block_size=3, timeout=77)
+    other = engine.resume(job=preview.job_id, rate=2e6, block_size=1).log
+    assert (other.parameters["rate"], other.block_size, other.timeout) == (2e6, 1, 77 * SECOND)
+    log = engine.resume(job=preview.job_id, simulate=False).log
+    assert (log.parameters["rate"], log.block_size, log.timeout, log.recovered) == (1e6, 3, 77 * SECOND, len(ids))
+
+
+def test_a_preview_is_run_within_its_filters(engine):
+    def pay(call):
+        raise OSError(call.variables["item"])
+
+    engine.service("pay", retries=0)(pay)
+    process = Process("p")
+    with process.for_each("item", "items", parallel=True):
+        process.call("pay")
+    engine.deploy(process)
+    id = engine.start("p", {"items": ["down", "stolen card"]})
+    engine.run_until_idle()
+    engine.service("pay")(lambda call: None)
+    again = engine.resume(job=engine.resume(cause="down").job_id)
+    assert engine.resume(job=again.job_id, simulate=False).recovered == [id]
+    assert [each.message for each in engine.instance(id).incidents] == ["stolen card"]
+
+
+def test_a_short_time_limit_does_not_cut_a_preview_short(engine):
+    ids, _ = suspend(engine, 3)
+    assert engine.resume(timeout=0.001).would_resume == ids
+
+
+def test_a_report_as_a_dictionary_is_json(engine):
+    ids, _ = suspend(engine, 1)
+    assert json.loads(json.dumps(asdict(engine.resume())))["would_resume"] == ids
+
+
+def test_a_call_that_something_else_ends_is_not_recovered(engine):
+    (id,), _ = suspend(engine, 1)
+
+    @engine.service("pay", retries=0)
+    def pay(call):
+        engine.skip(id)
+        raise OSError("still down")
+
+    report = engine.resume(simulate=False)
+    assert (report.skipped, report.recovered) == ([id], [])
+    assert "before its call had answered" in report.reasons[id]
+
+
+def test_a_service_can_resume(engine):
+    ids, _ = suspend(engine, 3)
+    engine.service("mend")(lambda call: {"mended": engine.resume(simulate=False, timeout=3600).recovered})
+    process = Process("mender")
+    process.call("mend")
+    engine.deploy(process)
+    mender = engine.start("mender")
+    engine.run_until_idle()
+    assert engine.instance(mender).variables == {"mended": ids}
+
+
+def test_a_caller_whose_worker_stops_returns_and_leaves_the_job_to_the_next(engine):
+    ids, _ = suspend(engine, 3)
+    with ExitStack() as worker:
+        worker.enter_context(engine.running())
+        report = engine.resume(simulate=False, rate=0.01, timeout=3600, on_start=lambda log: worker.close())
+    assert (report.log.status, report.selected) == ("running", ids)
+
+
+def test_run_until_idle_does_not_wait_for_the_backoff_of_a_job(url):
+    with Engine(url) as engine:
+        (id,), _ = suspend(engine, 1)
+        engine.service("pay", retries=1, backoff=14)(lambda call: 1 / 0)
+        job = engine.resume(simulate=False, wait=False).job_id
+        engine.run_until_idle()
+        assert engine.job_report(job).reasons == {id: "a try failed, and the next is in backoff"}
+
+
+def test_a_slow_job_leaves_room_for_another(url):
+    with Engine(url) as engine:
+        ids, _ = suspend(engine, 30)
+        with engine.running():
+            slow = engine.resume(ids[1:], simulate=False, block_size=1, rate=0.01, wait=False)
+            assert engine.resume(ids[0], simulate=False, timeout=20).recovered == ids[:1]
+            engine.cancel_job(slow.job_id)

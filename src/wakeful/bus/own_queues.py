@@ -13,14 +13,14 @@ from wakeful.bus.envelope import Envelope
 from wakeful.bus.post import Post
 from wakeful.bus.threads import on_thread
 from wakeful.core.effects import CallRequest
-from wakeful.errors import BadMessage, InvalidSetting, OutcomeUnknown, StoreError
+from wakeful.errors import BadMessage, InvalidSetting, StoreError
 from wakeful.runtime.arguments import LONGEST_SPAN
 from wakeful.runtime.call import Call
 from wakeful.runtime.host import Host
 from wakeful.runtime.registry import Service, new_service
 from wakeful.settings import Route
 from wakeful.store.bus import BusMessage
-from wakeful.store.interface import DataRefused
+from wakeful.store.interface import is_outage
 from wakeful.values import encode_value
 
 RESUME_TRIGGER, RESUME_RESPONSE, RESUME_ERROR = (f"wakeful.resume.{each}" for each in ("trigger", "response", "error"))
@@ -101,7 +101,7 @@ class OwnQueues:
         try:
             deliver(message)
         except Exception as error:
-            if isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused):
+            if is_outage(error):
                 raise
             on_failure(message, error, call.attempt)
 

@@ -16,13 +16,13 @@ from wakeful.bus import envelope
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.bus.post import Post
 from wakeful.bus.threads import on_thread
-from wakeful.errors import BadMessage, DeliveryError, Fault, OutcomeUnknown, StoreError, UnstorableValue
+from wakeful.errors import BadMessage, DeliveryError, Fault, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime import attempt
 from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.lane import MOST_ABANDONED
 from wakeful.runtime.registry import Registry, Service
-from wakeful.store.interface import DataRefused
+from wakeful.store.interface import is_outage
 
 log = logging.getLogger("wakeful")
 
@@ -90,8 +90,7 @@ class Server:
         while True:
             tries += 1
             result, error = await self._try(service, replace(first, attempt=tries, variables=deepcopy(first.variables)))
-            is_outage = isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused)
-            if error and is_outage and self._for_commands:
+            if is_outage(error) and self._for_commands:
                 raise error
             delay = None if error is None else attempt.next_delay(service, error, tries, SystemRandom())
             if delay is None:

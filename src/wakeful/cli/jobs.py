@@ -18,7 +18,7 @@ from wakeful.cli.job_text import (
     show_outcomes,
 )
 from wakeful.cli.json_output import emit
-from wakeful.cli.options import Target, with_json, with_limit, with_target
+from wakeful.cli.options import Target, with_json, with_limit, with_target, with_user
 from wakeful.cli.text import Piece, header, moment, say, say_if_more, table
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("job", required=False)
 @click.option("--cancel", is_flag=True, help="Resume no more of JOB's instances.")
-@click.option("--user", metavar="NAME", help="Who is recorded as having cancelled it.  [default: your login name]")
+@with_user
 @with_limit
 @with_target
 @with_json

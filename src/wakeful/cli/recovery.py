@@ -1,7 +1,6 @@
 """`resume`."""
 
 import json
-from datetime import timedelta
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -11,7 +10,7 @@ from wakeful.cli.hints import show_hints
 from wakeful.cli.incident_filters import Time, with_filters
 from wakeful.cli.job_text import hints_after, report_document, show_report
 from wakeful.cli.json_output import emit
-from wakeful.cli.options import Target, with_json, with_target
+from wakeful.cli.options import Target, with_json, with_target, with_user
 from wakeful.cli.progress import progress_bar
 from wakeful.cli.refusals import Refusal
 from wakeful.cli.text import say
@@ -26,12 +25,12 @@ LARGEST_FILE = 100_000_000
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--file", type=click.File("rb"), help="Read ids from a file; - reads standard input.")
 @with_filters
-@click.option("--job", metavar="JOB", help="Take the instances of an earlier job, or join one that is running.")
+@click.option("--job", metavar="JOB", help="Run an earlier job as it was, or join one that is running.")
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really resume.  [default: simulate]")
 @click.option("--rate", metavar="N", type=float, help="At most so many instances a second, across all workers.")
-@click.option("--block-size", metavar="N", type=int, default=100, help="Instances to a message.  [default: 100]")
-@click.option("--timeout", type=Time(), default="10m", help="How long to collect answers.  [default: 10m]")
-@click.option("--user", metavar="NAME", help="Who is recorded as having run it.  [default: your login name]")
+@click.option("--block-size", metavar="N", type=int, help="Instances to a message.  [default: 100]")
+@click.option("--timeout", type=Time(), help="How long to collect answers.  [default: 10m]")
+@with_user
 @with_target
 @with_json
 def resume(
@@ -39,7 +38,6 @@ def resume(
     file: IO[bytes] | None,
     filters: dict[str, Any],
     simulate: bool,
-    timeout: timedelta,
     target: Target,
     as_json: bool,
     **options: Any,
@@ -52,7 +50,7 @@ def resume(
     The exit status is the worst outcome: 0 all is well, 1 skipped, 2 failed again, 3 not sent, 4 pending, 8 refused.
     """
     given = (*ids, _read_ids(file)) if file else ids or None
-    options |= {"simulate": simulate, "timeout": timeout, "on_start": None if simulate else _warn}
+    options |= {"simulate": simulate, "on_start": None if simulate else _warn}
     with open_engine(target, create=False) as engine, progress_bar("Checking" if simulate else "Resuming") as advance:
         report = engine.resume(given, on_progress=advance, **options, **filters)
     if as_json:

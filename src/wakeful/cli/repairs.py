@@ -9,7 +9,7 @@ import click
 from wakeful.cli.engines import open_engine
 from wakeful.cli.instance_json import full_document
 from wakeful.cli.json_output import emit
-from wakeful.cli.options import Command, Target, with_idempotency_key, with_json, with_target, with_variables
+from wakeful.cli.options import Command, Target, with_idempotency_key, with_json, with_target, with_user, with_variables
 from wakeful.cli.progress import progress_bar
 from wakeful.cli.refusals import REFUSED
 from wakeful.cli.standing import show_outcome, standing_of
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 MOST_REASONS, MOST_EXAMPLES = 20, 3
 
-_with_user = click.option("--user", metavar="NAME", help="Who the history says did it.  [default: your login]")
-
 
 def _repair(command: Command) -> Command:
     """What `set`, `skip` and `move` share."""
@@ -30,7 +28,7 @@ def _repair(command: Command) -> Command:
         with_json,
         with_target,
         with_idempotency_key,
-        _with_user,
+        with_user,
         with_variables,
         click.option("--wait", metavar="WAIT", help="The id of a wait or an incident, if there are several."),
         click.option("--at", metavar="ELEMENT", help="Where the token is."),
@@ -94,7 +92,7 @@ def move(id: str, target: Target, as_json: bool, **options: Any) -> None:
 @click.option("--map", "pairs", metavar="OLD=NEW", multiple=True, help="An element whose id has changed.")
 @click.option("--update-events", is_flag=True, help="Start changed timers and subscriptions again.")
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really migrate.  [default: simulate]")
-@_with_user
+@with_user
 @with_target
 @with_json
 def migrate(

@@ -239,7 +239,8 @@ def hand_to_proxy(step: Step, visit: int) -> bool:
     token = caller(step, visit)
     if token is None or token.proxy:
         return False
-    step.close_wait(token)
+    # Its request never left, so nothing has given up on an answer.
+    step.close_wait(token, answered=True)
     step.wake(token, [op.Execute()])
     return True
 

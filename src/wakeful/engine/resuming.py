@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from datetime import timedelta
 from typing import Any, Unpack
 
 import msgspec
@@ -23,6 +22,7 @@ from wakeful.store.failures import Criteria
 from wakeful.store.jobs import StoredJob
 
 SLOWEST_RATE = 0.001
+BLOCK_SIZE, TIME_LIMIT = 100, 600.0
 
 
 class Resuming(EngineBase):
@@ -41,9 +41,9 @@ class Resuming(EngineBase):
         *,
         simulate: bool = True,
         job: str | None = None,
-        timeout: Span = timedelta(minutes=10),
+        timeout: Span | None = None,
         on_progress: OnProgress | None = None,
-        block_size: int = 100,
+        block_size: int | None = None,
         rate: float | None = None,
         user: str | None = None,
         automatic: bool = False,
@@ -54,6 +54,7 @@ class Resuming(EngineBase):
         """Continue instances that have incidents, in place and with fresh tries. By default, only say what it would do.
 
         With no ids and no filters it takes all. `job` takes those of an earlier one, or joins it if it is running.
+        `timeout`, `block_size` and `rate` are as in that job, or else 10 minutes, 100 and no limit.
         `rate` is in instances a second, across all workers. `on_progress` gets (done, selected).
         `on_start` gets the log, with the id and any warnings, as soon as the job is stored.
         An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
@@ -61,17 +62,20 @@ class Resuming(EngineBase):
         for name, flag in (("simulate", simulate), ("automatic", automatic), ("wait", wait)):
             if not isinstance(flag, bool):
                 raise InvalidArgument(f"{name} must be True or False, not {flag!r:.80}")
-        if whole_number(block_size, "block_size", 1) > LARGEST_BLOCK:
+        if block_size is not None and whole_number(block_size, "block_size", 1) > LARGEST_BLOCK:
             raise InvalidArgument(f"block_size must be at most {LARGEST_BLOCK:,}, not {block_size:,}")
         if rate is not None and not (isinstance(rate, int | float) and SLOWEST_RATE <= rate < math.inf):
             raise InvalidArgument(f"rate must be a number of instances a second, from {SLOWEST_RATE}, not {rate!r:.80}")
         environment = self._environment
-        plan = Plan(environment.user(user), simulate, block_size, seconds(timeout, "timeout"), rate, automatic, {})
+        who, limit = environment.user(user), None if timeout is None else seconds(timeout, "timeout")
         self._host.stepper.refuse_inside_step()
         wanted = criteria(environment, filters)
         if job is not None and (ids is not None or wanted != Criteria()):
             raise InvalidArgument(f"give {'filters' if ids is None else 'ids'} or a job, not both")
         earlier = None if job is None else logs.find(environment, job)
+        usual = plan_of(earlier) if earlier else Plan(who, simulate, BLOCK_SIZE, TIME_LIMIT, None, automatic, {})
+        limit = usual.timeout if limit is None else limit
+        plan = Plan(who, simulate, block_size or usual.block_size, limit, rate or usual.rate, automatic, {})
         running = earlier if earlier and not simulate and self._is_running(earlier) else None
         items = [] if running else self._select(plan, ids, earlier, wanted)
         with self._desk.helping(simulate, callers_loop.get()) if wait else nullcontext() as own:
@@ -102,9 +106,11 @@ class Resuming(EngineBase):
     def _select(self, plan: Plan, ids: object, earlier: StoredJob | None, wanted: Criteria) -> list[Item]:
         """Notes in the plan what was asked for."""
         store = self._environment.store
+        if earlier:
+            wanted = msgspec.convert(plan_of(earlier).parameters, Criteria)
         asked: dict[str, Any] = msgspec.to_builtins(wanted)
         if earlier:
-            items, asked["job"] = list(selection.as_in_job(store, earlier.id)), earlier.id
+            items, asked["job"] = list(selection.as_in_job(store, earlier.id, wanted)), earlier.id
         elif ids is not None:
             items = list(selection.listed(store, selection.parse_ids(ids), wanted))
             asked["ids"] = len(items)

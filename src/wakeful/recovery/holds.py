@@ -10,14 +10,14 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Literal
 
-from wakeful.errors import InvalidArgument, NotHeld, OutcomeUnknown, StoreError
+from wakeful.errors import InvalidArgument, NotHeld, StoreError
 from wakeful.recovery.resumption import Resume
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds import rules
 from wakeful.runtime.holds.gates import FRESH_FOR, OWN_SERVICES
 from wakeful.runtime.host import Host
 from wakeful.store.holds import Gate
-from wakeful.store.interface import DataRefused
+from wakeful.store.interface import is_outage
 from wakeful.store.records import StoredIncident
 
 log = logging.getLogger("wakeful")
@@ -91,7 +91,7 @@ class Holder:
         self._host.stepper.execute(commands)
         stuck = []
         for command in commands:
-            if isinstance(command.error, StoreError | OutcomeUnknown) and not isinstance(command.error, DataRefused):
+            if is_outage(command.error):
                 raise command.error
             if command.error:
                 log.error("instance %s cannot be resumed: %s", command.instance_id, command.error)

@@ -13,7 +13,7 @@ from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.stepper import Stepper
-from wakeful.store.interface import DataRefused
+from wakeful.store.interface import is_outage
 from wakeful.store.records import Head
 
 PAGE = 200
@@ -202,7 +202,7 @@ def _account(report: MigrationReport, commands: list[_Migrate]) -> None:
             (report.would_migrate if report.simulated else report.migrated).append(id)
             for change in command.result:
                 report.events[change] = report.events.get(change, 0) + 1
-        elif isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused):
+        elif is_outage(error):
             raise OutcomeUnknown(
                 f"at least {len(report.migrated):,} instances were migrated; run it again for the rest: {error}"
             ) from error

@@ -63,8 +63,13 @@ class UnusedAnswer:
     reason: str
 
 
-@dataclass(slots=True)
-class ResumeReport:
+class _Logged:
+    log: JobLog | None = None
+    """Not a field, so that `asdict` of a report is plain JSON."""
+
+
+@dataclass
+class ResumeReport(_Logged):
     """Each selected id is in exactly one of the five lists that follow."""
 
     job_id: str
@@ -82,7 +87,6 @@ class ResumeReport:
     """Why each id is where it is. A recovered one has an entry only if a later step is known to have failed."""
     codes: dict[str, ReturnCode] = field(default_factory=dict, repr=False)
     unused: list[UnusedAnswer] = field(default_factory=list)
-    log: JobLog | None = None
 
     @property
     def return_code(self) -> ReturnCode:

@@ -62,6 +62,10 @@ class Host:
         """None from the moment it begins to stop."""
         return self._worker
 
+    @property
+    def is_worker_shared(self) -> bool:
+        return self._worker_users > 1
+
     @contextmanager
     def worker(self, loop: Loop = None) -> Iterator[Worker]:
         """The worker lives while anyone is inside this, and stops in good order after the last."""

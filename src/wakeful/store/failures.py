@@ -82,6 +82,10 @@ class Failures:
         sql = f"SELECT id, status FROM wakeful_instances WHERE id {LISTED}"
         return {id: Status(status) for id, status in self._database.query(sql, (json_list(ids),))} if ids else {}
 
+    def states(self, ids: Collection[str]) -> dict[str, bytes]:
+        sql = f"SELECT id, state FROM wakeful_instances WHERE id {LISTED}"
+        return dict(self._database.query(sql, (json_list(ids),))) if ids else {}
+
     def by_cause(self, criteria: Criteria, limit: int) -> list[CauseCount]:
         """The largest first."""
         conditions, arguments = _where(criteria)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 from wakeful.core.effects import Message
-from wakeful.errors import StoreError
+from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.store.alerts import Alerts
 from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
@@ -42,6 +42,11 @@ from wakeful.store.workers import Workers
 
 class DataRefused(StoreError):
     """The database is well, but will not take this data."""
+
+
+def is_outage(error: object) -> TypeGuard[StoreError | OutcomeUnknown]:
+    """The database is to blame, so the same work may succeed later."""
+    return isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused)
 
 
 class Directory(Protocol):

@@ -4,9 +4,12 @@ import logging
 import time
 from collections.abc import Callable
 
+from wakeful.bus.own_queues import RESUME_TRIGGER
+from wakeful.core.effects import service_queue
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.recovery.resume.consumers import Consumers
 from wakeful.recovery.resume.plan import plan_of, unpack_items
+from wakeful.recovery.resume.verdicts import Judge
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.runtime.presence import Presence
@@ -46,18 +49,23 @@ class Attendance:
         self._is_answered = False
 
     def wait(self, own: tuple[Worker, Presence | None] | None) -> None:
-        """Returns when the job has ended. An absent database is waited out, within the job's time limit."""
+        """Returns when the job has ended, or no worker is left. An absent database is waited out, within the limit."""
         while True:
             try:
                 if self._work(*own) if own else self._watch():
                     self._consumers.end(self._job.id)
                     self._tell(self._plan.selected)
                     return
+                if not (own or self._has_workers()):
+                    return
             except (StoreError, OutcomeUnknown) as error:
                 if self._is_late():
                     raise
                 log.warning("the job %s waits for the database: %s", self._job.id, error)
                 time.sleep(PAUSE_AFTER_ERROR)
+
+    def _has_workers(self) -> bool:
+        return self._host.is_running or Judge(self._environment, self._host).is_served(service_queue(RESUME_TRIGGER))
 
     def _watch(self) -> bool:
         if self._is_late() or not self._jobs.open_blocks(self._job.id, 1):
@@ -77,7 +85,8 @@ class Attendance:
                 self._slide(worker)
                 self._tell_now_and_then()
                 self._next_look = self._environment.monotonic() + LOOK_EVERY
-            return self._is_late() or self._host.is_running
+            # A shared worker may never be idle: this very call may be one of its services.
+            return self._is_late() or self._host.is_running or (self._is_answered and self._host.is_worker_shared)
 
         self._next_look = 0
         look()

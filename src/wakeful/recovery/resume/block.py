@@ -8,15 +8,15 @@ from hashlib import blake2b
 from itertools import groupby
 
 from wakeful.bus.own_queues import HandedBack
-from wakeful.core.state import Status
-from wakeful.errors import OutcomeUnknown, StoreError, UnknownInstance
+from wakeful.core.state import Status, decode_state
+from wakeful.errors import UnknownInstance
 from wakeful.recovery.report import ReturnCode
 from wakeful.recovery.resume.plan import Item, Plan, Result
-from wakeful.recovery.resume.verdicts import Followed, Judge, Verdict
+from wakeful.recovery.resume.verdicts import Followed, Judge, Verdict, why_unproven
 from wakeful.recovery.resumption import Resume
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
-from wakeful.store.interface import DataRefused
+from wakeful.store.interface import is_outage
 from wakeful.store.jobs import receipt_prefix
 
 ANSWER_EVERY = 1.0
@@ -58,7 +58,13 @@ class BlockRun:
         self._skip([unit for unit in units if unit not in self._verdicts])
         return self._take_results()
 
-    def run(self, answer: Callable[[list[Result]], None], is_stopping: Callable[[], bool], pace: float) -> None:
+    def run(
+        self,
+        answer: Callable[[list[Result]], None],
+        is_stopping: Callable[[], bool],
+        pace: float,
+        is_patient: Callable[[], bool],
+    ) -> None:
         """`pace` is how many seconds a block has lately taken, and so when a look is first worth its queries."""
         monotonic = self._environment.monotonic
         began = monotonic()
@@ -70,7 +76,7 @@ class BlockRun:
                 until_slot = math.inf if self._slot is None else self._slot - monotonic()
                 time.sleep(max(SHORTEST_PAUSE, min(pause, LONGEST_PAUSE, until_slot)))
                 pause = (monotonic() - began) / 3
-                self._look()
+                self._look(Judge(self._environment, self._host, is_patient()))
             # After the look, to which this worker's own code may already have seemed to be gone.
             if is_stopping():
                 raise HandedBack("the worker is stopping")
@@ -124,7 +130,7 @@ class BlockRun:
         now, monotonic = self._environment.now(), self._environment.monotonic()
         for unit, command in zip(units, commands, strict=True):
             error = command.error
-            if isinstance(error, StoreError | OutcomeUnknown) and not isinstance(error, DataRefused):
+            if is_outage(error):
                 raise error
             if error and not isinstance(error, UnknownInstance):
                 self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
@@ -132,12 +138,12 @@ class BlockRun:
                 self._followed[unit] = Followed(resumed, now, monotonic)
         self._skip([unit for unit in units if self._is_new(unit)])
 
-    def _look(self) -> None:
+    def _look(self, judge: Judge) -> None:
         if not self._followed:
             return
         progress = self._store.progress({member for member, _ in self._followed})
-        judge, too_early = Judge(self._environment, self._host), self._environment.monotonic() - self._plan.timeout
-        recovered = []
+        too_early = self._environment.monotonic() - self._plan.timeout
+        recovered: dict[Unit, list[int]] = {}
         for unit, followed in list(self._followed.items()):
             verdict = judge.verdict(followed, progress[unit[0]])
             if verdict is None and followed.at_monotonic < too_early:
@@ -146,11 +152,11 @@ class BlockRun:
                 self._verdicts[unit] = verdict
                 del self._followed[unit]
                 if verdict[0] is ReturnCode.OK and followed.resumed.was_active:
-                    recovered.append(unit)
-        statuses = self._store.failures.statuses({member for member, _ in recovered})
-        for unit in recovered:
-            if statuses.get(unit[0]) is Status.CANCELLED:
-                self._verdicts[unit] = ReturnCode.SKIPPED, "it was cancelled meanwhile"
+                    recovered[unit] = followed.resumed.tickets
+        states = self._store.failures.states({member for member, _ in recovered})
+        for unit, tickets in recovered.items():
+            if unit[0] in states and (reason := why_unproven(decode_state(states[unit[0]]), tickets)):
+                self._verdicts[unit] = ReturnCode.SKIPPED, reason
 
     def _skip(self, units: Sequence[Unit]) -> None:
         statuses = self._store.failures.statuses({member for member, _ in units})

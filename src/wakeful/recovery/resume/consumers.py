@@ -41,6 +41,8 @@ class Consumers:
         self._pace = 0.0
         self.in_hand: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
+        self.attended: list[str] = []
+        """The jobs that callers in this program wait for."""
         queues.open(RESUME_TRIGGER, self._take_block, self._refuse_block)
         queues.open(RESUME_RESPONSE, self._collect, self._retry_response)
         queues.open(RESUME_ERROR, self._collect, self._retry_error)
@@ -71,7 +73,7 @@ class Consumers:
             return
         self.in_hand[run], began = run.members, self._environment.monotonic()
         try:
-            run.run(answer, message.is_stopping, self._pace)
+            run.run(answer, message.is_stopping, self._pace, lambda: self._host.is_running or job.id in self.attended)
         finally:
             del self.in_hand[run]
         self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2

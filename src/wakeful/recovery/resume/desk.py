@@ -8,6 +8,7 @@ from datetime import timedelta
 from msgspec import structs
 
 from wakeful.bus.own_queues import RESUME_TRIGGER, OwnQueues, own_message
+from wakeful.clock import SystemClock
 from wakeful.core.effects import service_queue
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume.attendance import Attendance, OnProgress
@@ -26,6 +27,10 @@ from wakeful.store.sql import MICROSECOND
 log = logging.getLogger("wakeful")
 
 MOST_NAMED = 10
+SHORTEST_PREVIEW = 600.0
+"""A preview's time limit is meant for the run that follows it, and never cuts the preview short of this."""
+LEAD = 1.0
+"""Under a rate limit, a block is sent so many seconds before its turn."""
 
 
 class Desk:
@@ -54,12 +59,16 @@ class Desk:
             raise InvalidArgument(f"a job has at most {MOST_BLOCKS:,} blocks, so block_size must be larger than {size}")
         plan = structs.replace(plan, selected=len(items), warnings=[*plan.warnings, *self._warnings(plan, items)])
         ((id, _),) = self._environment.new_identities(1)
-        job = StoredJob(id, now, now + timedelta(seconds=plan.timeout), None, None, None, pack(plan))
+        limit = max(plan.timeout, SHORTEST_PREVIEW) if plan.simulate else plan.timeout
+        job = StoredJob(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
+        # A block that only waits for its turn would keep other jobs from the workers. Another clock may stand still.
+        rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
 
         def blocks() -> Iterator[tuple[int, bytes, BusMessage]]:
             for number, start in enumerate(starts):
-                # All are due, and the first has been for longest.
+                # The first has been due for longest.
                 some, due = items[start : start + size], now - (len(starts) - number) * MICROSECOND
+                due += timedelta(seconds=max(0, start / rate - LEAD) if rate else 0)
                 trigger = own_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
                 yield len(some), pack(some), trigger
 
@@ -75,12 +84,15 @@ class Desk:
     def attend(
         self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None
     ) -> None:
+        self._consumers.attended.append(job.id)
         try:
             Attendance(self._environment, self._host, self._consumers, job, on_progress).wait(own)
         except KeyboardInterrupt as interrupt:
             if not plan_of(job).simulate:
                 interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
             raise
+        finally:
+            self._consumers.attended.remove(job.id)
 
     def cancel(self, job: StoredJob, user: str) -> None:
         """One that has answered for all its items stays as it is."""

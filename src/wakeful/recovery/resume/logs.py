@@ -64,7 +64,8 @@ def log_of(environment: Environment, job: StoredJob) -> JobLog:
 
 def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
     jobs, log = environment.store.jobs, log_of(environment, job)
-    report = ResumeReport(job.id, log.simulated, [], log=log)
+    report = ResumeReport(job.id, log.simulated, [])
+    report.log = log
     good = report.would_resume if log.simulated else report.recovered
     lists = (good, report.skipped, report.failed_again, report.pending, report.pending)
     silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")

@@ -54,12 +54,12 @@ def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Ite
             yield item
 
 
-def as_in_job(store: Store, job_id: str) -> Iterator[Item]:
-    """The elements that had failed then, with the incidents that they have now."""
+def as_in_job(store: Store, job_id: str, criteria: Criteria) -> Iterator[Item]:
+    """The elements that had failed then, with those of their present incidents that meet the job's criteria."""
     for block in all_blocks(store.jobs, job_id):
         items = unpack_items(block.items)
         members = {spot.instance_id for item in items for spot in item.spots}
-        spots = _by_instance(store.failures.among(Criteria(), members))
+        spots = _by_instance(store.failures.among(criteria, members))
         for item in items:
             shown = {(spot.instance_id, spot.element, spot.parks) for spot in item.spots}
             now = [

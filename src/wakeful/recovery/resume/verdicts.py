@@ -7,6 +7,7 @@ from functools import cached_property
 
 from wakeful.clock import SystemClock
 from wakeful.core.effects import WorkKind, service_queue
+from wakeful.core.state import State, Status
 from wakeful.recovery.report import ReturnCode
 from wakeful.recovery.resumption import Resumed
 from wakeful.runtime.environment import Environment
@@ -30,12 +31,23 @@ class Followed:
     at_monotonic: float
 
 
+def why_unproven(state: State, tickets: Sequence[int]) -> str:
+    """What was resumed has gone, which is a success unless something else has ended it."""
+    if state.status is Status.CANCELLED:
+        return "it was cancelled meanwhile"
+    is_overtaken = any(state.was_abandoned(ticket) for ticket in tickets if ticket > 0)
+    return "something else, such as a timer, moved it on before its call had answered" if is_overtaken else ""
+
+
 class Judge:
     """Sees the cluster at one moment. Each part is read only if a verdict needs it."""
 
-    def __init__(self, environment: Environment, host: Host) -> None:
+    def __init__(self, environment: Environment, host: Host, is_patient: bool = True) -> None:
+        """`is_patient`: it waits for tries that are in a short backoff."""
         self._environment, self._worker = environment, host.present_worker
         self._now, self._monotonic = environment.now(), environment.monotonic()
+        # Any other clock may stand still.
+        self._is_patient = is_patient and isinstance(environment.clock, SystemClock)
 
     @cached_property
     def held(self) -> set[str]:
@@ -73,8 +85,7 @@ class Judge:
             return ReturnCode.PENDING, HELD
         if not self.is_served(work.queue):
             return ReturnCode.PENDING, UNSERVED
-        # Any other clock may stand still.
-        is_soon = isinstance(self._environment.clock, SystemClock) and work.due <= followed.at + BACKOFF_FOLLOWED
+        is_soon = self._is_patient and work.due <= followed.at + BACKOFF_FOLLOWED
         if work.due <= self._now or is_soon:
             return None
         return ReturnCode.PENDING, "a try failed, and the next is in backoff"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from wakeful.errors import OutcomeUnknown, StoreError, UnreadableState
+from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import words
 from wakeful.recovery.watchdog.gaps import Gap, find_gaps
 from wakeful.recovery.watchdog.mending import Mend
@@ -11,7 +11,7 @@ from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
 from wakeful.recovery.watchdog.problems import Diagnosis, Problem, ProblemKind
 from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.stepper import Stepper
-from wakeful.store.interface import DataRefused, Store
+from wakeful.store.interface import Store, is_outage
 from wakeful.store.records import Head
 
 PAGE = 200
@@ -60,7 +60,7 @@ class Sweep:
         if mends:
             self.stepper.execute(list(mends.values()))
         for mend in mends.values():
-            if isinstance(mend.error, StoreError | OutcomeUnknown) and not isinstance(mend.error, DataRefused):
+            if is_outage(mend.error):
                 raise mend.error
         return mends
 
