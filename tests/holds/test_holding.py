@@ -9,6 +9,7 @@ from support import calling, eventually, kinds, only_on, sql, waiting
 
 from wakeful import Engine, Fault, GiveUp, InvalidArgument, InvalidSetting, Process, Retry
 from wakeful.errors import DeliveryError, NotHeld
+from wakeful.runtime.holds.gates import Gates
 
 
 def test_a_dead_service_gets_few_calls_and_all_finish_with_no_operator(engine, url):
@@ -227,3 +228,45 @@ def test_bad_input_changes_nothing(engine):
         with pytest.raises(InvalidArgument):
             engine.hold(service, reason=reason)
     assert engine.holds() == []
+
+
+def test_a_probe_never_sends_what_a_repair_has_replaced(engine):
+    service = Dependency(engine, retries=0)
+    ids = trip_with_suspended(engine, variables={"amount": 1000})
+    for id in ids:
+        engine.set_variables(id, {"amount": 10})
+    service.is_down = False
+    heal(engine)
+    assert sorted((call.instance_id, call.variables["amount"]) for call in service.served) == [(id, 10) for id in ids]
+
+
+def test_bad_instances_that_an_operator_resumes_do_not_set_it_off(engine):
+    service = Dependency(engine, retries=0)
+    service.is_down = False
+    for _ in range(30):
+        engine.start("p", {"bad": True})
+        step(engine, 1)
+        engine.start("p")
+        step(engine, 1)
+    for _ in range(3):
+        assert len(engine.resume(simulate=False).failed_again) == 30
+        step(engine, 10)
+    assert states(engine) == []
+
+
+def test_a_probe_that_is_answered_as_soon_as_it_is_taken_closes_its_incident(engine, url, monkeypatch):
+    service, replies = Dependency(engine, retries=0), []
+    trip_with_suspended(engine)
+    judge = Gates.judge
+
+    def answer_in_the_same_commit(gates, name, outcome):
+        if outcome.job.is_parked:
+            engine._host.stepper.queue.append(judge(gates, name, outcome))
+            replies.append(engine.reply(service.calls[-1].reply_token))
+        return outcome
+
+    engine.service("pay", retries=0)(lambda call: service.calls.append(call) or call.later())
+    monkeypatch.setattr(Gates, "judge", answer_in_the_same_commit)
+    step(engine, 5)
+    assert replies == ["applied"]
+    assert sql(url, f"SELECT * FROM wakeful_incidents WHERE instance_id = '{service.calls[-1].instance_id}'") == []

@@ -59,3 +59,10 @@ def test_a_newer_schema_is_refused(engine, connect, url):
     sql(url, "INSERT INTO wakeful_schema VALUES (99)")
     with pytest.raises(StoreError, match="newer Wakeful"):
         connect().count()
+
+
+def test_a_draft_of_the_first_schema_is_refused(engine, connect, url):
+    engine.count()
+    sql(url, "DROP TABLE wakeful_slots")
+    with pytest.raises(StoreError, match="draft of schema 1"):
+        connect().count()

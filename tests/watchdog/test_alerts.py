@@ -8,6 +8,7 @@ from support import calling, only_on, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
 
 from wakeful import InvalidSetting
+from wakeful.recovery.alerts.destinations import destinations
 from wakeful.recovery.watchdog import patrol
 from wakeful.recovery.watchdog.patrol import Patrol
 
@@ -208,3 +209,18 @@ def test_with_routing_off_no_alert_leaves(connect, webhook):
     for _ in range(3):
         turn(engine, HOUR)
     assert ([each.kind for each in engine.doctor()], webhook.notices) == (["overdue"], [])
+
+
+def test_two_receivers_behind_one_login_are_two_destinations_and_a_new_password_is_none():
+    urls = [f"mailto://me:{password}@mail.test?to={to}@shop.test" for password, to in ("aa", "ab", ("p@ss", "a"))]
+    assert len(destinations(urls)) == 2
+
+
+@only_on("sqlite")
+def test_an_alert_does_not_give_away_a_reply_token(alerting, webhook):
+    engine = alerting(webhook.url)
+    fails(engine, "pay", lambda call: f"cannot post to /callbacks/{call.reply_token}?try")
+    engine.start("p")
+    turn(engine)
+    turn(engine)
+    assert "cannot post to /callbacks/***?try" in webhook.notices[0]["message"]

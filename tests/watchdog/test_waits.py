@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 from engine.models import after, boundary, calls, catch, for_each, message, process
+from holds.outages import Dependency, trip
 from support import calling, eventually, only_on, own_connection, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, found, turn
 
@@ -219,3 +220,26 @@ def test_a_bad_setting_is_named_and_not_quoted(settings, cause):
 def test_doctor_refuses_a_bad_argument(engine, options):
     with pytest.raises(InvalidArgument):
         engine.doctor(**options)
+
+
+def test_a_lap_ends_though_instances_start_faster_than_it_examines_them(connect, caplog):
+    engine = connect(watchdog={"batch": 2})
+    answers_later(engine, "pay")
+    engine.deploy(calling("pay"))
+    overdue = engine.start("p")
+    engine.run_until_idle()
+    engine.clock.advance(DAY)
+    engine.start_many("p", [{}] * 3)
+    turn(engine)
+    engine.cancel(overdue)
+    for _ in range(10):
+        engine.start_many("p", [{}] * 3)
+        turn(engine)
+    assert [each.partition(":")[0] for each in alerts_in(caplog)] == ["alert", "cleared"]
+
+
+def test_calls_that_the_engine_holds_are_unserved_if_no_worker_is_left_to_probe(engine, connect, clock):
+    Dependency(engine)
+    trip(engine)
+    clock.advance(DAY)
+    assert {each.kind for each in connect().doctor()} == {"held", "unserved"}

@@ -11,8 +11,9 @@ from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.refusals import REFUSED
 from wakeful.cli.sources import has_errors, kind_of, show_findings, survey
-from wakeful.cli.text import counted, say
+from wakeful.cli.text import say
 from wakeful.errors import Finding, InvalidArgument
+from wakeful.wording import counted
 
 if TYPE_CHECKING:
     from wakeful.api import Registry

@@ -10,7 +10,8 @@ from wakeful.cli.instance_json import full_document
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.standing import show_outcome, standing_of
-from wakeful.cli.text import Styled, counted, moment, say, table
+from wakeful.cli.text import Styled, say, table
+from wakeful.wording import counted, moment
 
 if TYPE_CHECKING:
     from wakeful.recovery.watchdog.problems import Diagnosis, ProblemGroup

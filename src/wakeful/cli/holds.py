@@ -7,7 +7,8 @@ import click
 from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target, with_user
-from wakeful.cli.text import Piece, counted, header, moment, say, table
+from wakeful.cli.text import Piece, header, say, table
+from wakeful.wording import counted, moment
 
 if TYPE_CHECKING:
     from wakeful.api import Engine

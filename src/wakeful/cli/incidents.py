@@ -10,7 +10,8 @@ from wakeful.cli.hints import show_hints
 from wakeful.cli.incident_filters import as_flags, with_filters
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_limit, with_target
-from wakeful.cli.text import Styled, counted, moment, say, say_if_more, table
+from wakeful.cli.text import Styled, say, say_if_more, table
+from wakeful.wording import counted, moment
 
 if TYPE_CHECKING:
     from wakeful.api import Cause

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from wakeful.cli.hints import needs_signal
 from wakeful.cli.task_text import holders
-from wakeful.cli.text import Piece, Styled, counted, header, heading, moment, say, table, value_text
+from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
 from wakeful.errors import UnreadableState
+from wakeful.wording import counted, moment
 
 if TYPE_CHECKING:
     from wakeful.api import HistoryEvent, Instance, Subscription, Task, Wait

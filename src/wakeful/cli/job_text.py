@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.cli.hints import Hints, app_advice
 from wakeful.cli.options import Target
-from wakeful.cli.text import Styled, counted, moment, say, table
+from wakeful.cli.text import Styled, say, table
+from wakeful.wording import counted, moment
 
 if TYPE_CHECKING:
     from wakeful.api import Engine, JobLog, ResumeReport

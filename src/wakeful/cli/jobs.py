@@ -19,7 +19,8 @@ from wakeful.cli.job_text import (
 )
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_limit, with_target, with_user
-from wakeful.cli.text import Piece, header, moment, say, say_if_more, table
+from wakeful.cli.text import Piece, header, say, say_if_more, table
+from wakeful.wording import moment
 
 if TYPE_CHECKING:
     from wakeful.api import JobLog

@@ -9,8 +9,9 @@ import click
 from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_idempotency_key, with_json, with_limit, with_target, with_variables
-from wakeful.cli.text import Piece, header, moment, say, say_if_more, table
+from wakeful.cli.text import Piece, header, say, say_if_more, table
 from wakeful.errors import InvalidArgument
+from wakeful.wording import moment
 
 if TYPE_CHECKING:
     from wakeful.api import Message

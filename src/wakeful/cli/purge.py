@@ -9,7 +9,8 @@ from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.progress import progress_bar
-from wakeful.cli.text import Styled, counted, heading, say, table
+from wakeful.cli.text import Styled, heading, say, table
+from wakeful.wording import counted
 
 if TYPE_CHECKING:
     from wakeful.recovery.purge import PurgeReport

@@ -13,7 +13,8 @@ from wakeful.cli.options import Command, Target, with_idempotency_key, with_json
 from wakeful.cli.progress import progress_bar
 from wakeful.cli.refusals import REFUSED
 from wakeful.cli.standing import show_outcome, standing_of
-from wakeful.cli.text import Styled, counted, heading, say, table
+from wakeful.cli.text import Styled, heading, say, table
+from wakeful.wording import counted
 
 if TYPE_CHECKING:
     from wakeful.api import Engine

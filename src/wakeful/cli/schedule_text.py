@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 from wakeful.cli.hints import show_hints
 from wakeful.cli.options import Target
-from wakeful.cli.text import Piece, Styled, counted, header, heading, length_text, say, table, value_text
+from wakeful.cli.text import Piece, Styled, header, heading, length_text, say, table, value_text
+from wakeful.wording import counted
 
 if TYPE_CHECKING:
     from wakeful.api import Schedule, ScheduledRun

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from wakeful.cli.text import Piece, Styled, header, heading, moment, say, table, value_text
+from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.wording import moment
 
 if TYPE_CHECKING:
     from wakeful.api import Field, Task

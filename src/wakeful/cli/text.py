@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 
 import click
+
+from wakeful.wording import counted
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,17 +54,9 @@ def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
         click.echo((indent + "  ".join(cells)).rstrip())
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def say_if_more(has_more: bool, limit: int) -> None:
     if has_more:
         say(f"These are the first {limit:,}. Add a filter, or use --limit 0 for all.", err=True)
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
 def length_text(span: timedelta) -> str:

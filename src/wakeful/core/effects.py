@@ -147,6 +147,8 @@ class Effects(Struct, gc=False):
     history: list[HistoryEntry] = field(default_factory=list)
     released: set[int] = field(default_factory=set)
     """The work and the incident of each go."""
+    overtaken: tuple[int, ...] = ()
+    """Those of them that had been postponed in the same step, which may have been to close an incident."""
     postponed: dict[int, Postponement] = field(default_factory=dict)
     scheduled: dict[int, Work] = field(default_factory=dict)
     incidents: dict[int, NewIncident] = field(default_factory=dict)
@@ -178,7 +180,8 @@ class Effects(Struct, gc=False):
     def release(self, number: int) -> None:
         self.released.add(number)
         self.scheduled.pop(number, None)
-        self.postponed.pop(number, None)
+        if self.postponed.pop(number, None):
+            self.overtaken += (number,)
         self.incidents.pop(number, None)
 
     def postpone(self, number: int, due: datetime | None, tries: int = 0) -> None:

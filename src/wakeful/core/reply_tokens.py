@@ -15,6 +15,8 @@ from wakeful.errors import UnknownToken
 _CLAIM = struct.Struct(">13sIH")
 _SIGNATURE_BYTES = 14
 _SHAPE = re.compile(r"[A-Za-z0-9_-]{44}")
+_IN_TEXT = re.compile(r"(?<![\w-])[A-D][\w-]{43}(?![\w-])", re.ASCII)
+"""The first letter comes from the time in the instance's id."""
 
 
 class Claim(NamedTuple):
@@ -41,6 +43,11 @@ def verify(secret: bytes, token: str) -> Claim:
     if not compare_digest(sign(secret, *claim), token):
         raise unknown_token()
     return claim
+
+
+def hidden(text: str) -> str:
+    """An error may quote a request, and with it the token, which is a credential."""
+    return _IN_TEXT.sub("***", text)
 
 
 def unknown_token() -> UnknownToken:

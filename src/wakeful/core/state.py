@@ -301,6 +301,10 @@ class State(_Record):
         self.repairs = self.repairs or Repairs()
         return self.repairs
 
+    def was_repaired_since(self, visit: int) -> bool:
+        repairs = self.repairs or Repairs()
+        return any(visit <= serial for serial in (*repairs.edits.values(), *(each for each, _ in repairs.versions)))
+
     def former_version(self, visit: int) -> int | None:
         """The version in which that visit began, unless it is the present one."""
         return next((left for serial, left in self.repairs.versions if visit <= serial), None) if self.repairs else None

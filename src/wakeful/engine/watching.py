@@ -54,7 +54,8 @@ class Watching(EngineBase):
             except InvalidSetting as error:
                 found.note(checks.undelivered(destination, str(error)))
         checks.check_all(environment, outlook, found, limit)
-        Sweep(environment.store, stepper, outlook, found, repairer).run("", math.inf, lambda: False)
+        goal = environment.store.watch.newest_id()
+        Sweep(environment.store, stepper, outlook, found, repairer).run("", goal, math.inf, lambda: False)
         return found
 
     def why(self, id: str, *, will_work: bool = True) -> list[Explanation]:

@@ -8,10 +8,11 @@ from wakeful.core.migration.instance import migrate
 from wakeful.core.migration.plan import Plan
 from wakeful.core.state import Status
 from wakeful.core.step import StepAborted
-from wakeful.errors import CannotRepair, InvalidArgument, OutcomeUnknown, StoreError, WakefulError
+from wakeful.errors import CannotRepair, InvalidArgument, OutcomeUnknown, WakefulError
 from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.interpreting import interpret, read_heads
 from wakeful.runtime.stepper import Stepper
 from wakeful.store.interface import is_outage
 from wakeful.store.records import Head
@@ -161,19 +162,17 @@ class Migration:
         for _ in range(_MOST_READS):
             if not (commands := [command for command in commands if not command.done]):
                 return
-            heads = {head.id: head for head in environment.store.heads([each.instance_id for each in commands])}
+            groups: dict[str, list[Command]] = {command.instance_id: [command] for command in commands}
+            heads = read_heads(environment.store, list(groups), groups)
             for command in commands:
                 id = command.instance_id
                 try:
-                    command.result = command.apply(Draft(environment, id, heads.get(id), environment.now()))
+                    interpret(environment, id, heads.get(id), groups[id], environment.now(), {})
                 except StepAborted as aborted:
                     if aborted.__cause__:
                         raise aborted.__cause__ from None
+                    command.reset(lost_lease=False)
                     continue
-                except StoreError:
-                    raise
-                except Exception as error:
-                    command.refuse(error)
                 command.settle()
         for command in commands:
             if not command.done:

@@ -44,10 +44,12 @@ class Job:
     holder: "set[Job]"
     """The leases that the worker keeps renewing. It leaves them when its outcome is stored."""
     passage: Passage | None = None
+    has_failed: bool = False
+    """Which `tries` no longer shows after a resume."""
 
     @property
     def past(self) -> Past:
-        return self.passage.past if self.passage else Past.RETRIED if self.tries else Past.UNTRIED
+        return self.passage.past if self.passage else Past.RETRIED if self.tries or self.has_failed else Past.UNTRIED
 
     @property
     def is_parked(self) -> bool:

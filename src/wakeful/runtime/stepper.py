@@ -10,21 +10,18 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
 from typing import Protocol
 
 from wakeful.core.step import StepAborted
-from wakeful.errors import Misuse, OutcomeUnknown, StoreError, UnreadableState
+from wakeful.errors import Misuse, OutcomeUnknown, StoreError
 from wakeful.runtime import families, post
 from wakeful.runtime.commands import Command, ReadLetters, Start
-from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds.gates import Gates
+from wakeful.runtime.interpreting import interpret, read_heads
 from wakeful.runtime.outcomes import JobOutcome
-from wakeful.runtime.stored_inputs import ApplyStored
-from wakeful.runtime.strays import without_strays
 from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
@@ -34,7 +31,6 @@ log = logging.getLogger("wakeful")
 
 CACHED_HEADS = 10_000
 CACHED_STATE_BYTES = 8_192
-INPUTS_AT_ONCE = 10_000
 BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""
 GATHER, GATHER_MOST = 0.02, 100
@@ -214,7 +210,7 @@ class Stepper:
             if command.losing_since:
                 losing.add(command.instance_id)
         unread = [id for id, commands in groups.items() if id not in cached and not commands[0].is_new]
-        heads = cached | self._read(unread, groups) if unread else cached
+        heads = cached | read_heads(self._environment.store, unread, groups) if unread else cached
         # Read after the heads: a head that shows the first command's effect must not get its repeat refused.
         if repeats := self._repeats(batch):
             groups = {id: [each for each in commands if each not in repeats] for id, commands in groups.items()}
@@ -230,7 +226,7 @@ class Stepper:
                 changes.append(request)
                 continue
             try:
-                family = self._interpret(id, head, commands, now, taken)
+                family = interpret(self._environment, id, head, commands, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None
@@ -247,16 +243,6 @@ class Stepper:
         elif waiting:
             time.sleep(GIVING_WAY)
 
-    def _read(self, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
-        """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
-        store = self._environment.store
-        heads = {head.id: head for head in store.heads(ids)}
-        # A letter may be what creates its instance.
-        if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
-            for stored in reversed(without_strays(store, store.inputs(behind, INPUTS_AT_ONCE), heads)):
-                groups[stored.instance_id].insert(0, ApplyStored(stored))
-        return heads
-
     def _repeats(self, batch: list[Command]) -> set[Command]:
         """Settles those whose first is stored. Those whose first is in this batch wait for the next round."""
         unused = {command.receipt for command in batch if command.receipt}
@@ -270,36 +256,6 @@ class Stepper:
                 repeats.add(command)
             unused.discard(command.receipt or "")
         return repeats
-
-    def _interpret(
-        self, id: str, head: Head | None, commands: list[Command], now: datetime, taken: Taken
-    ) -> list[Change]:
-        while True:
-            draft = Draft(self._environment, id, head, now, taken)
-            for command in commands:
-                draft.halt = draft.halt or command.halt
-            for command in commands:
-                if command.error:
-                    continue
-                try:
-                    command.result = command.apply(draft)
-                    draft.advance()
-                except StoreError:
-                    raise
-                except Exception as error:
-                    command.refuse(error)
-                    break
-                if command.receipt:
-                    draft.receipts[command.receipt] = command.result or ""
-            else:
-                try:
-                    change = draft.change()
-                    if change and (draft.holds_key or draft.effects.births):
-                        return families.family_of(draft, change, taken)
-                    return [change] if change else []
-                except UnreadableState as error:
-                    for command in commands:
-                        command.refuse(error)
 
     def _commit(self, changes: list[Change], groups: dict[str, list[Command]]) -> None:
         lease = self._taker.reserve(changes) if self._taker else None

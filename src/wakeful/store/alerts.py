@@ -26,6 +26,8 @@ class Lap(Struct, frozen=True):
     serial: int = 0
     reached: str = ""
     """The last instance that was examined."""
+    goal: str = ""
+    """The newest when the lap began. Later ones are left for the next lap, or a busy engine would never end this."""
     causes: frozenset[str] = frozenset()
 
 
@@ -79,8 +81,8 @@ class Alerts:
             if _lap(query).serial != lap.serial:
                 return False
             query("DELETE FROM wakeful_lap", ())
-            row = (lap.serial + len(opened) + 1, lap.reached, json_list(sorted(lap.causes)))
-            query("INSERT INTO wakeful_lap VALUES (?, ?, ?)", row)
+            row = (lap.serial + len(opened) + 1, lap.reached, lap.goal, json_list(sorted(lap.causes)))
+            query("INSERT INTO wakeful_lap VALUES (?, ?, ?, ?)", row)
             for id, new in enumerate(opened, lap.serial + 1):
                 facts = (id, new.cause, new.kind, new.title, new.body, micros(now))
                 query("INSERT INTO wakeful_alerts VALUES (?, ?, ?, ?, ?, ?, NULL, 1)", facts)
@@ -122,8 +124,8 @@ class Alerts:
 
 
 def _lap(query: Query) -> Lap:
-    for serial, reached, causes in query("SELECT serial, reached, causes FROM wakeful_lap", ()):
-        return Lap(serial, reached, frozenset(msgspec.json.decode(causes)))
+    for serial, reached, goal, causes in query("SELECT serial, reached, goal, causes FROM wakeful_lap", ()):
+        return Lap(serial, reached, goal, frozenset(msgspec.json.decode(causes)))
     return Lap()
 
 

@@ -13,7 +13,10 @@ from wakeful.store.records import ClaimedWork, StoredIncident, Wanted, WorkKey
 from wakeful.store.sql import LISTED, Database, json_list, micros, moment
 
 PROBED, ONCE_PARKED = 1, 2
-"""The marks that a call gets. They keep what its tries do not: a probe costs none, and a resume clears them."""
+"""The marks that a call gets. They keep what its tries do not: a probe costs none, and a resume clears them.
+
+A commit that lowers a call's tries adds the second.
+"""
 
 _FREE = "queue = ? AND fence IS NULL AND due_at <= ? AND crashes < ?"
 _UNTRIED = "tries = 0 AND marks = 0"
@@ -59,6 +62,11 @@ class HeldCalls:
         """`lease` is the fence, and its end by the store's real clock."""
         return self._lease(f"{_FREE} {pick.value} LIMIT ?", (*_free(service, wanted), limit), lease, marks)
 
+    def lease_of(self, instance_id: str, service: str, wanted: Wanted, lease: tuple[int, int]) -> list[Picked]:
+        """As a probe, one that has just been resumed."""
+        where = f"instance_id = ? AND {_FREE} ORDER BY number DESC LIMIT 1"
+        return self._lease(where, (instance_id, *_free(service, wanted)), lease, PROBED)
+
     def lease_parked(self, key: WorkKey, lease: tuple[int, int]) -> list[Picked]:
         """As a probe. Its incident stays open."""
         where = "instance_id = ? AND number = ? AND fence IS NULL AND due_at IS NULL"
@@ -83,11 +91,11 @@ class HeldCalls:
         else:
             chosen = f"(instance_id, number) IN (SELECT instance_id, number FROM wakeful_work WHERE {where})"
         sql = f"""UPDATE wakeful_work SET fence = ?, lease_until = ?, marks = marks + ? WHERE {chosen}
-                  RETURNING due_at, instance_id, number, kind, marks, queue, element, tries, crashes, request"""
+                  RETURNING due_at, instance_id, number, kind, queue, element, tries, crashes, request, marks"""
         picked = []
-        for due, id, number, kind, total, *rest in sorted(self._database.write(sql, (*lease, marks, *arguments))):
+        for due, id, number, kind, *rest in sorted(self._database.write(sql, (*lease, marks, *arguments))):
             work = ClaimedWork(id, number, WorkKind(kind), *rest)
-            picked.append(Picked(work, None if due is None else moment(due), work.tries > 0 or total > marks))
+            picked.append(Picked(work, None if due is None else moment(due), work.tries > 0 or work.marks > marks))
         return picked
 
 

@@ -143,6 +143,8 @@ class ClaimedWork(Struct):
     tries: int
     crashes: int
     request: bytes | None
+    marks: int
+    """Above 0 if it has failed in a way that `tries` does not show."""
 
 
 class Progress(Struct):

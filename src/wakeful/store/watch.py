@@ -25,7 +25,8 @@ _TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
 _LIVE = f"""
     SELECT id, length(state) > {LARGE_STATE}
         OR (SELECT 1 FROM wakeful_parts WHERE instance_id = id AND {_TOKEN_PAGES} LIMIT 1) IS NOT NULL
-    FROM wakeful_instances WHERE status <> 'completed' AND status = 'active' AND id > ? ORDER BY id LIMIT ?"""
+    FROM wakeful_instances WHERE status <> 'completed' AND status = 'active' AND id > ? AND id <= ?
+    ORDER BY id LIMIT ?"""
 _NEXT_QUEUE = """
     SELECT queue, due_at FROM wakeful_work WHERE fence IS NULL AND due_at IS NOT NULL AND queue > ?
     ORDER BY queue, due_at LIMIT 1"""
@@ -84,10 +85,13 @@ class Watch:
         self._database = database
         self.health = Health(database)
 
-    def live(self, after: str, limit: int) -> list[tuple[str, bool]]:
+    def newest_id(self) -> str:
+        return str(self._database.query("SELECT max(id) FROM wakeful_instances", ())[0][0] or "")
+
+    def live(self, after: str, last: str, limit: int) -> list[tuple[str, bool]]:
         """Ids in order, each with whether the instance is too large to be read along with others."""
         with self._reading() as query:
-            return [(id, bool(is_large)) for id, is_large in query(_LIVE, (after, limit))]
+            return [(id, bool(is_large)) for id, is_large in query(_LIVE, (after, last, limit))]
 
     def pictures(self, ids: Collection[str]) -> list[Picture]:
         listed, of_these = [json_list(ids)], f"WHERE instance_id {LISTED}"

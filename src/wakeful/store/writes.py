@@ -43,7 +43,8 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             rows["fences"].append((id, number, held))
         for number in effects.released:
             rows["released"].append((id, number))
-            if number not in change.fences:  # Work that is leased has no incident.
+            # Work that is leased has no incident, unless it is a parked probe that has just been taken.
+            if number not in change.fences or number in effects.overtaken:
                 rows["closed incidents"].append((id, number))
         for number, later in effects.postponed.items():
             rows["postponed"].append((id, number, micros(later.due) if later.due else None, later.tries))

@@ -9,6 +9,7 @@ from wakeful.runtime.chores import Chore, IsStopping
 from wakeful.runtime.environment import Environment
 from wakeful.store.alerts import Delivery
 from wakeful.store.sql import MICROSECOND
+from wakeful.wording import moment
 
 log = logging.getLogger("wakeful")
 
@@ -51,9 +52,7 @@ class Courier:
         alert = delivery.alert
         try:
             if delivery.sent and alert.cleared_at:
-                span = (
-                    f"It was reported at {words.moment(alert.opened_at)}, and over at {words.moment(alert.cleared_at)}."
-                )
+                span = f"It was reported at {moment(alert.opened_at)}, and over at {moment(alert.cleared_at)}."
                 self.destination.send(f"[Wakeful] Cleared: {alert.title}", span, is_good_news=True)
             else:
                 self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)

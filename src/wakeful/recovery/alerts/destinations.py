@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from wakeful.errors import InvalidSetting
-from wakeful.settings import without_password
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
 LONGEST_REASON = 300
+# No more than the password: what follows the host, as in mailto://user:pass@host/to@example.org, tells two apart.
+_PASSWORD = re.compile(r"^([^/]*://[^:/]*:)[^/?]*(?=@)|([?&]pass(?:word)?=)[^&]*")
 
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
@@ -30,7 +31,7 @@ class Destination:
         self._url = url
         self._name = f"destination {position} ({url.partition(':')[0]})"
         # A new password does not make a new destination, which would be told everything again.
-        self.id = blake2b(without_password(url).encode(), digest_size=8).hexdigest()
+        self.id = blake2b(_PASSWORD.sub(r"\1\2", url).encode(), digest_size=8).hexdigest()
 
     def __repr__(self) -> str:
         return self._name

@@ -13,6 +13,7 @@ from wakeful.recovery.watchdog.problems import MOST_CAUSES, MOST_SAMPLES, Diagno
 from wakeful.runtime.environment import Environment
 from wakeful.store.interface import Store
 from wakeful.store.watch import OpenCause
+from wakeful.wording import counted, moment
 
 _OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
 _WORK = {
@@ -48,7 +49,7 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
             ProblemKind.UNSERVED,
             f"unserved:{queue}",
             f"No live worker serves {words.work_of(queue)}",
-            f"{_WORK.get(work.kind, 'a step')} has been ready since {words.moment(work.due)}",
+            f"{_WORK.get(work.kind, 'a step')} has been ready since {moment(work.due)}",
             words.how_to_serve(queue, queue in outlook.own_queues),
             work.due,
             work.instance_id if has_instance else None,
@@ -99,7 +100,7 @@ def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
             ProblemKind.NOTIFICATIONS,
             "notifications:lost",
             "Workers get no notifications of new work",
-            f"{words.counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
+            f"{counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
             "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
             outlook.now - deaf.age,
         )
@@ -119,7 +120,7 @@ def check_destinations(store: Store, destinations: Sequence[Destination], diagno
     for destination in destinations:
         failed = [each for each in store.alerts.owed(destination.id) if each.error]
         if failed:
-            tries = words.counted(failed[0].tries, "try", "tries")
+            tries = counted(failed[0].tries, "try", "tries")
             message = f"{failed[0].error} ({tries})"
             diagnosis.note(undelivered(destination, message))
 

@@ -11,6 +11,7 @@ from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
 from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.store.interface import Store
+from wakeful.wording import counted, moment
 
 _ENDED_BY = {
     WaitKind.CALL: "A reply or a fault with its reply token.",
@@ -75,9 +76,9 @@ def _of_rest(outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None) ->
     situation, moved_by = _of_gap(gap) if gap else _of_state(outlook, rest)
     if rest.expected_by and not gap:
         late = f"It is overdue by {words.duration(outlook.now - rest.expected_by)}."
-        situation += f" {late}" if rest.is_overdue else f" It is expected by {words.moment(rest.expected_by)}."
+        situation += f" {late}" if rest.is_overdue else f" It is expected by {moment(rest.expected_by)}."
     if rest.timer and rest.kind is not WaitKind.TIMER:
-        moved_by += f" A timer is set for {words.moment(rest.timer)}."
+        moved_by += f" A timer is set for {moment(rest.timer)}."
     return Explanation(
         subject.head.id,
         wait_id(subject.head.id, rest.number),
@@ -106,9 +107,7 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
         return f"{sent}It has waited {waited}.", _ended_by(rest)
     if rest.state is WaitState.HELD:
         hold = outlook.holds[work.queue]
-        held = (
-            f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {words.moment(hold.since)}"
-        )
+        held = f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {moment(hold.since)}"
         if hold.state == "releasing":
             return f"{held}.", "The release, which is under way."
         release = "`wakeful release`." if hold.held_by else "The engine releases it when its probes pass."
@@ -117,9 +116,9 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
         return f"A worker has it now. It has waited {waited}.", "The end of that try."
     assert work.due
     if rest.state is WaitState.BACKOFF:
-        failed = words.counted(work.tries, "failed try", "failed tries")
+        failed = counted(work.tries, "failed try", "failed tries")
         situation = f"It is in backoff after {failed}." if work.tries else "It is put off, at no cost in tries."
-        return situation, f"The next try, at {words.moment(work.due)}."
+        return situation, f"The next try, at {moment(work.due)}."
     ready = f"ready for {words.duration(outlook.now - work.due)}"
     if rest.state is WaitState.QUEUED:
         return f"It is queued, and has been {ready}.", "The next worker that has room for it."

@@ -117,8 +117,14 @@ def _among_failed_calls(store: Store, subject: Subject) -> Iterator[Gap]:
         elif work and work.due is None and work.tries:
             crowd = crowd or Counter(each.node for each in subject.tokens)
             is_parked = crowd[token.node] == 1 and store.watch.last_event(subject.head.id, token.node) == "incident"
-            if is_parked and _is_unchanged(store, subject):
+            if is_parked and not _has_failed_send(subject) and _is_unchanged(store, subject):
                 yield Gap(Lack.INCIDENT, token, wait.number)
+
+
+def _has_failed_send(subject: Subject) -> bool:
+    """Then an incident in the history may be that of a one-way call from the same element."""
+    held = {rest.number for token in subject.tokens for rest in (token.wait, token.block) if rest}
+    return bool(subject.picture.incidents - held)
 
 
 def _among_children(store: Store, subjects: Sequence[Subject]) -> Iterator[tuple[Subject, Gap]]:

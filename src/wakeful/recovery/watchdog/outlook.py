@@ -64,8 +64,9 @@ class Outlook:
         self._caller = lru_cache(CALLERS_KEPT)(self._read_caller)
 
     def unserved_if_due_by(self, queue: str) -> datetime | None:
-        """None if the queue is served or held. A program with the code may be about to run its worker."""
-        if queue in self._served or queue in self.holds:
+        """None if the queue is served, or held by hand. A program with the code may be about to run its worker."""
+        hold = self.holds.get(queue)
+        if queue in self._served or (hold and hold.held_by and hold.state == "held"):
             return None
         return self.now - self._settings.patience if self._will_work and queue in self.own_queues else self.now
 

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from wakeful.core.reply_tokens import hidden
 from wakeful.recovery.alerts.courier import Courier
 from wakeful.recovery.alerts.destinations import one_line
-from wakeful.recovery.watchdog import checks, words
+from wakeful.recovery.watchdog import checks
 from wakeful.recovery.watchdog.outlook import Outlook
 from wakeful.recovery.watchdog.problems import MOST_CAUSES, Diagnosis, ProblemGroup, ProblemKind
 from wakeful.recovery.watchdog.sweep import Sweep
@@ -15,6 +16,7 @@ from wakeful.runtime.chores import IsStopping
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.store.alerts import Lap, NewAlert, StoredAlert
+from wakeful.wording import moment
 
 log = logging.getLogger("wakeful")
 
@@ -35,7 +37,8 @@ class Patrol:
 
     def take_turn(self, is_stopping: IsStopping) -> None:
         lap, alerts = self._store.alerts.standing()
-        found, reached, now = self._look(lap.reached, is_stopping)
+        goal = lap.goal if lap.reached else self._store.watch.newest_id()
+        found, reached, now = self._look(lap.reached, goal, is_stopping)
         on_lap = lap.causes | {group.cause for group in found.groups if group.kind in _SWEPT}
         on_lap |= {_others(kind) for kind in found.crowded & _SWEPT}
         present = on_lap | {group.cause for group in found.groups} | set(map(_others, found.crowded))
@@ -47,7 +50,7 @@ class Patrol:
         cleared = {alert.id: alert for alert in over if alert.kind != ProblemKind.REPAIRED}
         closed = [alert.id for alert in over if alert.id not in cleared]
         kept = _bounded(on_lap) if reached else frozenset()
-        if not self._store.alerts.conclude(Lap(lap.serial, reached, kept), opened, cleared, closed, now):
+        if not self._store.alerts.conclude(Lap(lap.serial, reached, goal, kept), opened, cleared, closed, now):
             return
         for new in opened:
             log.warning("alert: %s. %s", new.title, " ".join(new.body.split()))
@@ -56,7 +59,7 @@ class Patrol:
         for courier in self._couriers if opened or cleared else ():
             courier.deliver(is_stopping)
 
-    def _look(self, after: str, is_stopping: IsStopping) -> tuple[Diagnosis, str, datetime]:
+    def _look(self, after: str, goal: str, is_stopping: IsStopping) -> tuple[Diagnosis, str, datetime]:
         environment, settings = self._environment, self._settings
         # This program is at work even in `run_until_idle`, where it does not announce itself.
         worker = self._host.present_worker
@@ -66,7 +69,7 @@ class Patrol:
         checks.check_all(environment, outlook, found, 0)
         checks.check_destinations(self._store, [courier.destination for courier in self._couriers], found)
         sweep = Sweep(self._store, self._host.stepper, outlook, found, REPAIRER if settings.repair else None)
-        reached = sweep.run(after, settings.batch, is_stopping)
+        reached = sweep.run(after, goal, settings.batch, is_stopping)
         return found, reached, outlook.now
 
     def _openings(
@@ -111,10 +114,10 @@ def _over(alerts: list[StoredAlert], present: frozenset[str], is_lap_done: bool)
 
 
 def _alert(group: ProblemGroup, is_partial: bool) -> NewAlert:
-    since = f", the first since {words.moment(group.since)}" if group.since else ""
+    since = f", the first since {moment(group.since)}" if group.since else ""
     lines = [f"{'At least ' if is_partial else ''}{group.count:,} of this cause{since}.", ""]
     for each in group.samples:
         place = "".join((each.instance_id or "", f" at {each.element}" if each.element else ""))
-        lines.append(one_line(f"{place}: {each.message}" if place else each.message, LONGEST_LINE))
+        lines.append(one_line(hidden(f"{place}: {each.message}" if place else each.message), LONGEST_LINE))
     lines += ("", one_line(group.advice, LONGEST_LINE))
-    return NewAlert(group.cause, group.kind, one_line(group.title, LONGEST_TITLE), "\n".join(lines))
+    return NewAlert(group.cause, group.kind, one_line(hidden(group.title), LONGEST_TITLE), "\n".join(lines))

@@ -13,6 +13,7 @@ from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.stepper import Stepper
 from wakeful.store.interface import Store, is_outage
 from wakeful.store.records import Head
+from wakeful.wording import moment
 
 PAGE = 200
 
@@ -26,9 +27,9 @@ class Sweep:
     repairer: str | None
     """Who is recorded as having repaired. None only reads."""
 
-    def run(self, after: str, budget: float, is_stopping: Callable[[], bool]) -> str:
+    def run(self, after: str, goal: str, budget: float, is_stopping: Callable[[], bool]) -> str:
         """Examine about `budget` tokens. Gives the id to go on after, or the empty text if there are no more."""
-        while page := self.store.watch.live(after, PAGE):
+        while page := self.store.watch.live(after, goal, PAGE):
             for ids in _portions(page, budget):
                 if after and (budget <= 0 or is_stopping()):
                     return after
@@ -102,8 +103,7 @@ def _overdue(subject: Subject, rest: Rest) -> Problem:
         f"Answers of the service {rest.service} are overdue"
         if rest.service
         else f"Waits at {element} in {process} are overdue",
-        f"waits for {words.awaited(rest)} since {words.moment(rest.since)}, "
-        f"which was expected by {words.moment(rest.expected_by)}",
+        f"waits for {words.awaited(rest)} since {moment(rest.since)}, which was expected by {moment(rest.expected_by)}",
         "`wakeful why ID` says what would move each. If such waits are normal, set a longer time under [watchdog].",
         rest.since,
         subject.head.id,

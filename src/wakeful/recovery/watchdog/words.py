@@ -1,11 +1,12 @@
 """Waits and gaps in plain words."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from wakeful.core.effects import STEP_QUEUE
 from wakeful.core.state import WaitKind
 from wakeful.recovery.watchdog.gaps import Lack
 from wakeful.recovery.watchdog.outlook import Rest
+from wakeful.wording import counted
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 _AWAITED = {
@@ -17,14 +18,6 @@ _AWAITED = {
     WaitKind.INCIDENT: "a resume",
     WaitKind.CHILD: "its compensation",
 }
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def moment(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
 def duration(span: timedelta) -> str:

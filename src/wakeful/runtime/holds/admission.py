@@ -8,6 +8,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from wakeful.core.state import decode_state
+from wakeful.errors import UnreadableState
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds import rules
 from wakeful.runtime.holds.gates import Gates
@@ -80,6 +82,10 @@ class Admission:
         def parked() -> list[Picked]:
             count = self._calls.count_incidents(service, gate.course.causes)
             found = self._calls.incidents(service, gate.course.causes, 1, gate.course.rounds * STRIDE % (count or 1))
+            if found and self._may_be_outdated(found[0]):
+                self._resume(service, found)
+                resumed = Wanted(self._environment.now(), wanted.suspect_after)
+                return self._calls.lease_of(found[0].instance_id, service, resumed, lease)
             return self._calls.lease_parked((found[0].instance_id, found[0].number), lease) if found else []
 
         picked = waiting(Pick.NEWEST_UNTRIED)
@@ -94,6 +100,14 @@ class Admission:
             past = Past.FAILED_IN_OUTAGE if each.has_failed else Past.UNTRIED
             admitted.calls.append((each.work, Passage(past, is_probe=True, is_free=is_free, is_parked=is_parked)))
         return admitted
+
+    def _may_be_outdated(self, incident: StoredIncident) -> bool:
+        """After a repair, only a resume can tell whether the stored request is still the one to send."""
+        states = self._environment.store.failures.states([incident.instance_id])
+        try:
+            return any(decode_state(state).was_repaired_since(incident.number) for state in states.values())
+        except UnreadableState:
+            return True
 
     def _release(self, gate: Gate, release: Release, count: int, wanted: Wanted) -> Admitted:
         service, lease, began = gate.service, self._new_lease(), rules.changed_at(gate)

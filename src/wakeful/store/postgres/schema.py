@@ -38,11 +38,14 @@ def prepare(connection: Connection[Any], address: Address, settings: Settings, l
 
 
 def _stored_version(connection: Connection[Any], address: Address) -> int:
-    exists = "SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = 'wakeful_schema'"
-    if not connection.execute(exists, [address.schema]).fetchall():
+    listed = "SELECT tablename FROM pg_tables WHERE schemaname = %s AND starts_with(tablename, 'wakeful_')"
+    tables = {name for (name,) in connection.execute(listed, [address.schema])}
+    if "wakeful_schema" not in tables:
         return 0
     sql = address.translate("SELECT coalesce(max(version), 0) FROM wakeful_schema")
-    return int(connection.execute(sql).fetchall()[0][0])
+    version = int(connection.execute(sql).fetchall()[0][0])
+    migrations.refuse_draft(version, tables)
+    return version
 
 
 def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) -> None:

@@ -34,7 +34,8 @@ _WRITES = (
     ("postponed", _CLOSE_INCIDENTS),
     (
         "postponed",
-        """UPDATE wakeful_work SET due_at = column3, tries = column4, crashes = 0, fence = NULL, lease_until = NULL
+        """UPDATE wakeful_work SET due_at = column3, tries = column4, crashes = 0, fence = NULL, lease_until = NULL,
+               marks = marks + 2 * (column4 < tries)
            FROM ({rows}) WHERE instance_id = column1 AND number = column2""",
     ),
     (

@@ -7,9 +7,11 @@ from wakeful.store import migrations
 
 
 def stored_version(db: sqlite3.Connection) -> int:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'wakeful_schema'").fetchall():
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE name GLOB 'wakeful_*'")}
+    if "wakeful_schema" not in tables:
         return 0
     version: int = db.execute("SELECT coalesce(max(version), 0) FROM wakeful_schema").fetchone()[0]
+    migrations.refuse_draft(version, tables)
     return version
 
 

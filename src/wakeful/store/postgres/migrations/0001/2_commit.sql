@@ -236,7 +236,8 @@ BEGIN
         FOR item IN SELECT jsonb_array_elements(batch->'postponed') LOOP
             DELETE FROM wakeful_incidents WHERE instance_id = item->>0 AND number = (item->1)::bigint;
             UPDATE wakeful_work
-            SET due_at = (item->>2)::bigint, tries = (item->3)::int, crashes = 0, fence = NULL, lease_until = NULL
+            SET due_at = (item->>2)::bigint, tries = (item->3)::int, crashes = 0, fence = NULL, lease_until = NULL,
+                marks = marks + 2 * ((item->3)::int < tries)::int
             WHERE instance_id = item->>0 AND number = (item->1)::bigint;
         END LOOP;
     END IF;

@@ -3,6 +3,7 @@
 CREATE TABLE wakeful_lap (
     serial bigint NOT NULL PRIMARY KEY,
     reached text NOT NULL,
+    goal text NOT NULL,
     causes text NOT NULL
 );
 

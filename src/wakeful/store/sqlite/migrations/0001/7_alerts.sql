@@ -3,6 +3,7 @@
 CREATE TABLE wakeful_lap (
     serial INTEGER NOT NULL PRIMARY KEY,
     reached TEXT NOT NULL,
+    goal TEXT NOT NULL,
     causes TEXT NOT NULL
 );
 

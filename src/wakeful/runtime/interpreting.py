@@ -1,0 +1,58 @@
+"""From an instance's commands to the changes that they would make. Nothing is committed here."""
+
+from datetime import datetime
+
+from wakeful.errors import StoreError, UnreadableState
+from wakeful.runtime import families
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.stored_inputs import ApplyStored
+from wakeful.runtime.strays import without_strays
+from wakeful.runtime.world import Taken
+from wakeful.store.interface import Store
+from wakeful.store.records import Change, Head
+
+INPUTS_AT_ONCE = 10_000
+
+
+def read_heads(store: Store, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
+    """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
+    heads = {head.id: head for head in store.heads(ids)}
+    # A letter may be what creates its instance.
+    if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
+        for stored in reversed(without_strays(store, store.inputs(behind, INPUTS_AT_ONCE), heads)):
+            groups[stored.instance_id].insert(0, ApplyStored(stored))
+    return heads
+
+
+def interpret(
+    environment: Environment, id: str, head: Head | None, commands: list[Command], now: datetime, taken: Taken
+) -> list[Change]:
+    """Gives each command its result or its error. After an error the others are applied again, to a new draft."""
+    while True:
+        draft = Draft(environment, id, head, now, taken)
+        for command in commands:
+            draft.halt = draft.halt or command.halt
+        for command in commands:
+            if command.error:
+                continue
+            try:
+                command.result = command.apply(draft)
+                draft.advance()
+            except StoreError:
+                raise
+            except Exception as error:
+                command.refuse(error)
+                break
+            if command.receipt:
+                draft.receipts[command.receipt] = command.result or ""
+        else:
+            try:
+                change = draft.change()
+                if change and (draft.holds_key or draft.effects.births):
+                    return families.family_of(draft, change, taken)
+                return [change] if change else []
+            except UnreadableState as error:
+                for command in commands:
+                    command.refuse(error)
