@@ -65,3 +65,13 @@ def test_jobs_are_listed_scheduled_and_run():
     assert "tidy Remove old carts. Runs are kept for 14 days. days int 30" in listed
     assert "valid integer" in refusal("run-job", "tidy", "--var", "days=few")
     assert document("run-job", "tidy", "--var", "days=3")["process"] == "job:tidy"
+
+
+def test_a_command_does_not_undo_an_order_by_importing_the_app():
+    Path("heal.py").write_text(
+        'from wakeful import Engine\nengine = Engine()\nengine.schedule("h", "resume", every=60)\n'
+    )
+    wakeful("deploy", "order.bpmn")
+    assert document("schedules", "reschedule", "h", "--every", "600", "--app", "heal.py")["every"] == "PT10M"
+    wakeful("schedules", "abort", "h", "--app", "heal.py")
+    assert [each["status"] for each in document("schedules", "--app", "heal.py")] == ["aborted"]

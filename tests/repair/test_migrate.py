@@ -1,3 +1,4 @@
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -19,7 +20,7 @@ from bpmn.drawing import (
     when,
 )
 from repair.repairing import events, refused, service, stored
-from support import calling, eventually, jpdl, only_on, sql, state, to
+from support import calling, eventually, jpdl, only_on, own_connection, sql, state, to
 
 from wakeful import Fault, InvalidArgument, Process, UnknownProcess
 from wakeful.recovery import migration
@@ -410,3 +411,12 @@ def test_beside_a_worker_no_step_is_lost_or_done_twice(connect):
         eventually(migrate_to_and_fro)
     assert {each.variables["n"] for each in operator.instances()} == {6}
     assert len(keys) == len(set(keys)) == 360
+
+
+def test_a_dry_run_sees_the_inputs_that_are_waiting(engine, upgrade, url):
+    engine.deploy(jpdl(state("a", "b") + state("b")))
+    id = engine.start("p")
+    with closing(own_connection(url)) as db:
+        engine.signal(id, connection=db)
+        db.commit()
+    assert upgrade(jpdl(state("b"))).migrated == [id]

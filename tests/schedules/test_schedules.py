@@ -415,3 +415,10 @@ def test_a_redeployment_replaces_the_schedule_of_a_timer_start_event(engine, liv
     engine.deploy(timed(""))
     live_through(DAY)
     assert ([each.version for each in engine.instances("p")], list(engine.schedules())) == ([1, 2], [])
+
+
+def test_a_new_end_does_not_shift_an_interval(engine, slots, live_through):
+    engine.schedule("s", "p", every=DAY)
+    live_through(20 * HOUR)
+    assert engine.reschedule("s", end="2135-01-01").next_slot == MONDAY + DAY
+    assert engine.reschedule("s", every=2 * DAY).next_slot == MONDAY + 20 * HOUR + 2 * DAY

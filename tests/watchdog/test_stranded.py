@@ -1,6 +1,7 @@
 """Tokens whose rows are lost. The tests lose them as an operator might, by a DELETE."""
 
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from engine.models import after, calls, catch, chain, for_each, message, process, signal
@@ -249,3 +250,19 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
         once_before(engine._environment.store, "commit", lambda: other.reply(token))
     assert found(engine, repair=True) == []
     assert (repairs(engine, id), sql(url, "SELECT element FROM wakeful_work")) == ([], [("ship",)])
+
+
+def test_a_failed_one_way_call_does_not_make_a_waiting_call_seem_parked(engine):
+    class Asking(StateProxy):
+        def on_perform_call(self, ctx):
+            ctx.notify("audit", {})
+            ctx.call("pay", {})
+
+    engine.handler("ask")(Asking)
+    engine.service("pay", retries=1, backoff=1)(lambda call: call.later() if call.attempt > 1 else 1 / 0)
+    engine.service("audit", retries=1, backoff=30)(lambda call: 1 / 0)
+    engine.deploy(calling("ask"))
+    id = engine.start("p")
+    for seconds in (0, 5, 600, 600):
+        turn(engine, timedelta(seconds=seconds))
+    assert ([each.service for each in engine.instance(id).incidents], repairs(engine, id)) == (["audit"], [])

@@ -30,8 +30,13 @@ def make_engine(target: Target, **settings: Any) -> "Engine":
 @contextmanager
 def open_engine(target: Target, **settings: Any) -> Iterator["Engine"]:
     """For a command that reports afterwards: the report tells of warnings and incidents, so the log does not."""
-    with logging_to_stderr(logging.ERROR), _stdout_kept_clean(), make_engine(target, **settings) as engine:
-        yield engine
+    from wakeful.engine.scheduling import keeping_schedules
+
+    with logging_to_stderr(logging.ERROR), _stdout_kept_clean():
+        with keeping_schedules():
+            engine = make_engine(target, **settings)
+        with engine:
+            yield engine
 
 
 @contextmanager

@@ -12,6 +12,12 @@ from wakeful.cli.options import Command
 _UNITS = {"": "seconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+def spelled_out(text: str | None) -> str | None:
+    """`90` and `10m` in words. Any other text stays as it is."""
+    short = re.fullmatch(r"([0-9.]+)([smhdw]?)", (text or "").strip())
+    return f"{short[1]} {_UNITS[short[2]]}" if short else text
+
+
 class Time(click.ParamType):  # type: ignore[type-arg]  # It is generic only in the newest click.
     name = "time"
 
@@ -19,9 +25,8 @@ class Time(click.ParamType):  # type: ignore[type-arg]  # It is generic only in 
         from wakeful.errors import ExpressionError
         from wakeful.expressions.durations import parse_duration
 
-        short = re.fullmatch(r"([0-9.]+)([smhdw]?)", str(value).strip())
         try:
-            duration = parse_duration(f"{short[1]} {_UNITS[short[2]]}" if short else value)
+            duration = parse_duration(spelled_out(str(value)))
         except ExpressionError:
             self.fail(f"{value!r:.80} is no length of time such as 90, 10m, 2h, 3d or PT2H", param, ctx)
         if duration.months or duration.business:

@@ -8,6 +8,7 @@ import click
 
 from wakeful.cli import schedule_text
 from wakeful.cli.engines import open_engine
+from wakeful.cli.incident_filters import spelled_out
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Command, Target, with_json, with_key, with_limit, with_target, with_user, with_variables
 from wakeful.cli.refusals import SUSPENDED
@@ -23,7 +24,7 @@ with_cancel = click.option("--cancel-runs", is_flag=True, help="Also cancel its 
 def with_timing(command: Command) -> Command:
     options = (
         ("--cron", "TEXT", "Such as '30 2 * * MON-FRI'."),
-        ("--every", "LENGTH", "Such as '10 minutes' or P1M."),
+        ("--every", "LENGTH", "Such as 90, 10m, '2 hours' or P1M."),
         ("--at", "DATE", "Once, such as at 2030-01-31T09:00."),
         ("--service", "NAME", "A service that works out each next date."),
         ("--timezone", "ZONE", "Of cron, and of dates with no offset. A new schedule has UTC."),
@@ -35,12 +36,15 @@ def with_timing(command: Command) -> Command:
     return command
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def schedules(context: click.Context) -> None:
+class _ListingByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        return super().parse_args(ctx, ["list", *args] if is_bare else args)
+
+
+@click.group(cls=_ListingByDefault)
+def schedules() -> None:
     """Run processes and jobs again and again. By itself, it lists the schedules."""
-    if context.invoked_subcommand is None:
-        list_schedules.invoke(list_schedules.make_context("list", [], context))
 
 
 @schedules.command()
@@ -58,6 +62,7 @@ def schedules(context: click.Context) -> None:
 @with_json
 def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> None:
     """Create a schedule of a process or a job, or replace it. --var gives a job's parameters."""
+    options |= {length: spelled_out(options[length]) for length in ("every", "window")}
     given = {option: value for option, value in options.items() if value is not None}
     _change(target, as_json, lambda engine: engine.schedule(name, what, **given))
 
@@ -104,6 +109,7 @@ def show(name: str, runs: int, target: Target, as_json: bool) -> None:
 @with_json
 def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """Change when it runs. What is not given stays."""
+    options["every"] = spelled_out(options["every"])
     _change(target, as_json, lambda engine: engine.reschedule(name, **options))
 
 

@@ -1,6 +1,8 @@
 """The Engine's schedules. Every change is an order to the schedule's scheduler."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta, tzinfo
 from typing import Any
 
@@ -24,6 +26,18 @@ ORDER_LASTS = timedelta(days=365)
 PAGE = 100
 MOST_TIMER_STARTS = 10_000
 LARGEST_PLAN = 1_000_000
+
+_keeps_existing = ContextVar("keeps_existing", default=False)
+
+
+@contextmanager
+def keeping_schedules() -> Iterator[None]:
+    """Inside this, declaring changes no schedule that exists. It is for importing an app only to look at it."""
+    reset = _keeps_existing.set(True)
+    try:
+        yield
+    finally:
+        _keeps_existing.reset(reset)
 
 
 class Scheduling(Messaging, RunningJobs):
@@ -78,6 +92,8 @@ class Scheduling(Messaging, RunningJobs):
         record = self._stored_record(name)
         if record and record.plan.start_event:
             raise InvalidArgument(f"the schedule {name!r} stands for a timer start event; change its model")
+        if record and _keeps_existing.get():
+            return self._view(record)
         if record and record.plan == plan:
             found = self._view(record)
             if found.status not in (ScheduleStatus.ABORTED, ScheduleStatus.STOPPED):

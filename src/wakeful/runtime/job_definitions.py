@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from wakeful.errors import GiveUp, InvalidArgument
+from wakeful.expressions import as_text
 from wakeful.runtime.call import Call
 
 JOB = "job:"
@@ -65,7 +66,7 @@ class JobFunction:
             hint = hints.get(each.name, type(each.default) if type(each.default) in _PLAIN_TYPES.values() else Any)
             self._types[each.name] = _adapter(hint)
             text = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
-            parameters.append(JobParameter(each.name, text, repr(each.default) if has_default else None))
+            parameters.append(JobParameter(each.name, text, _shown(each.default) if has_default else None))
         description = (inspect.getdoc(function) or "").partition("\n")[0]
         self.definition = JobDefinition(name, description, tuple(parameters), retention)
 
@@ -108,3 +109,8 @@ def _converted(job: JobDefinition, types: Mapping[str, TypeAdapter[Any]], given:
         elif each.default is None:
             raise InvalidArgument(f"the job {job.name!r} needs the parameter {each.name!r}")
     return converted
+
+
+def _shown(default: object) -> str:
+    """Times as they would be typed."""
+    return as_text(default) if isinstance(default, date | timedelta) else repr(default)

@@ -9,14 +9,15 @@ from wakeful.schedules.timing import TICK, Timing
 
 def apply(turn: Turn, order: Order, is_new: bool) -> None:
     record = turn.record
+    is_fresh = is_new or record.state == "aborted"
     match order:
         case Order(action="declare", plan=plan) if plan:
-            if is_new or record.state == "aborted" or plan.timing != record.plan.timing:
-                _retime(turn, plan.timing)
+            if is_fresh or plan.timing != record.plan.timing:
+                _retime(turn, plan.timing, is_fresh)
             record.plan = plan
         case Order(action="reschedule", timing=timing) if timing:
-            if record.state == "aborted" or timing != record.plan.timing:
-                _retime(turn, timing)
+            if is_fresh or timing != record.plan.timing:
+                _retime(turn, timing, is_fresh)
             elif timing.service and not (record.ask_after or (record.next_slot and record.next_slot <= turn.now)):
                 record.next_slot, record.ask_after = None, turn.now
         case Order(action="pause") if record.state == "active":
@@ -39,10 +40,12 @@ def apply(turn: Turn, order: Order, is_new: bool) -> None:
     record.changed_by, record.changed_at = order.user, turn.now
 
 
-def _retime(turn: Turn, timing: Timing) -> None:
+def _retime(turn: Turn, timing: Timing, is_fresh: bool) -> None:
     record = turn.record
     turn.pass_over("the schedule was changed")
-    record.plan, record.anchor = replace(record.plan, timing=timing), turn.now.replace(microsecond=0)
+    if is_fresh or timing.every != record.plan.timing.every:
+        record.anchor = turn.now.replace(microsecond=0)
+    record.plan = replace(record.plan, timing=timing)
     record.state = "paused" if record.state == "paused" else "active"
     # No slot comes twice. A first one that is just now counts, and a single date does even if it has passed.
     since = timing.at or (turn.now if timing.start == turn.now else None)

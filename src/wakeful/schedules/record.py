@@ -48,7 +48,7 @@ class Record(Struct):
     name: str
     plan: Plan
     anchor: datetime
-    """When the timing was set."""
+    """When the interval was set."""
     revision: int = 0
     state: Literal["active", "paused", "aborted"] = "active"
     next_slot: datetime | None = None
