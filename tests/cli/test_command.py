@@ -24,7 +24,12 @@ def test_version_and_the_bare_command():
     assert wakeful().stdout == wakeful("--help").stdout
 
 
-@pytest.mark.parametrize("command", sorted({*main.commands, "db upgrade"} - {"db"}))
+def commands_under(group):
+    for name, command in group.commands.items():
+        yield from (f"{name} {each}" for each in commands_under(command)) if hasattr(command, "commands") else [name]
+
+
+@pytest.mark.parametrize("command", sorted(commands_under(main)))
 def test_every_command_takes_the_shared_options(command):
     text = wakeful(*command.split(), "--help").stdout
     assert "--db URL" in text
