@@ -91,6 +91,9 @@ class Server:
 class Postgres(Server):
     STOP, CRASH = signal.SIGINT, signal.SIGQUIT
 
+    def __init__(self, *flags):
+        self.flags = flags
+
     @property
     def url(self):
         return f"postgresql://test@127.0.0.1:{self.port}/postgres"
@@ -99,7 +102,8 @@ class Postgres(Server):
         folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         made = self.spawn(program("initdb", *folders), "-D", "data", "-U", "test", "-A", "trust", "--no-sync")
         assert made.wait() == 0, (self.folder / "log").read_text()
-        return program("postgres", *folders), "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""
+        address = "-h", "127.0.0.1", "-p", str(self.port), "-k", ""
+        return program("postgres", *folders), "-D", "data", *address, *self.flags
 
     def connect(self):
         return psycopg.connect(self.url, autocommit=True)
@@ -165,7 +169,8 @@ def servers(request):
 
 @pytest.fixture(scope="session")
 def postgres(servers):
-    with Postgres() as server:
+    # Syncing hundreds of new schemas is slow, and the tests that crash a server have their own.
+    with Postgres("-c", "fsync=off") as server:
         yield server
 
 

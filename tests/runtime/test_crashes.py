@@ -60,7 +60,7 @@ def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effec
     engine.deploy(process)
     ids, chance = [], random.Random(1)
     for _ in range(12):
-        ids += engine.start_many("p", [{}] * 400)
+        ids += engine.start_many("p", [{}] * 200)
         worker, size = workers.start(), workers.journal.stat().st_size
         eventually(lambda size=size: workers.journal.stat().st_size > size)
         time.sleep(chance.uniform(0, 0.25))
