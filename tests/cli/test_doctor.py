@@ -58,3 +58,22 @@ def test_a_test_alert_that_fails_exits_with_3_and_shows_no_secret():
     Path("wakeful.toml").write_text(f'[watchdog]\nalerts = ["json://ann:hunter2@127.0.0.1:{free_port()}"]')
     output = wakeful("doctor", "--test-alert", status=3).output
     assert (output.startswith("destination 1 (json)"), "hunter2" in output, databases()) == (True, False, [])
+
+
+def test_a_repaired_call_that_no_worker_serves_is_still_trouble():
+    ready_order()
+    sql(DB, "DELETE FROM wakeful_work")
+    kinds = [each["kind"] for each in document("doctor", "--repair", status=3)["causes"]]
+    assert kinds == ["repaired", "unserved"]
+
+
+def test_why_gives_the_command_for_a_lost_answer():
+    Path("wakeful.toml").write_text("[watchdog.services]\ncharge = 0.001\n")
+    Path("later.py").write_text(
+        "from wakeful import Registry\nregistry = Registry()\nregistry.service('charge')(lambda call: call.later())\n"
+    )
+    id = document("run", "order.bpmn", "--app", "later.py")["id"]
+    assert "Run a worker" not in wakeful("show", id).stdout
+    (command,) = hinted(wakeful("why", id))
+    wakeful(*command)
+    assert "charge" not in [wait["element"] for wait in document("show", id)["waits"]]

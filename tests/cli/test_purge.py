@@ -35,7 +35,7 @@ def test_it_says_what_is_kept_and_why():
     leaves_a_task = '<task-node name="a" signal="unsynchronized"><task name="t"/><transition to="end"/></task-node>'
     Path("p.xml").write_text(jpdl("p", leaves_a_task))
     id = document("run", "p.xml")["id"]
-    assert f"1  a task that is still open  such as {id}" in wakeful("purge", "--older-than", "P0D").stdout
+    assert f"1  a task that is still open  such as {id}" in wakeful("purge", "--older-than", "0d").stdout
     assert document("purge", "--older-than", "P0D")["kept"] == {"task": {"count": 1, "examples": [id]}}
 
 

@@ -112,3 +112,8 @@ def test_with_no_code_anywhere_it_says_so_at_once():
     assert "Warning: no live worker has the code for 'charge'" in wakeful("resume").stdout
     assert "no live worker" not in wakeful("resume", "--app", "shop.py").output
     assert "no live worker has the code for 'charge'" in wakeful("resume", "--no-simulate", status=4).stderr
+
+
+def test_a_misspelt_process_is_named():
+    suspended_order()
+    assert "no process named 'ordr' is deployed" in wakeful("resume", "--process", "ordr").stdout

@@ -12,6 +12,7 @@ import pytest
 from support import calling, eventually, kinds, sql
 
 from wakeful import Engine, Process, ReturnCode, UnknownJob
+from wakeful.recovery.resume.plan import Result
 from wakeful.store.jobs import Jobs
 
 SECOND = timedelta(seconds=1)
@@ -134,6 +135,7 @@ def test_what_is_unanswered_at_the_time_limit_is_unknown_and_its_late_answer_unu
     assert report.reasons == {slow: "status unknown: no answer within the time limit"}
     assert (report.log.status, report.log.duration) == ("timed-out", timedelta(minutes=10))
     assert (unused.instance_id, unused.code, engine.job_report(report.job_id).pending) == (slow, 0, [slow])
+    assert engine.cancel_job(report.job_id).status == "timed-out"
 
 
 def test_a_cancelled_job_resumes_no_more_and_can_be_run_again(engine):
@@ -334,3 +336,12 @@ def test_a_slow_job_leaves_room_for_another(url):
             slow = engine.resume(ids[1:], simulate=False, block_size=1, rate=0.01, wait=False)
             assert engine.resume(ids[0], simulate=False, timeout=20).recovered == ids[:1]
             engine.cancel_job(slow.job_id)
+
+
+def test_an_answer_that_comes_late_twice_is_listed_once(engine, clock):
+    (id,), _ = suspend(engine, 1)
+    job = engine.resume(simulate=False, wait=False).job_id
+    clock.advance(timedelta(minutes=11))
+    engine._desk._consumers._answer(job, 0, [Result(id, ReturnCode.UNKNOWN, "stopped")])
+    engine.run_until_idle()
+    assert [(each.instance_id, each.code) for each in engine.job_report(job).unused] == [(id, ReturnCode.OK)]

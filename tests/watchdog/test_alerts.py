@@ -27,6 +27,12 @@ def alerting(connect):
     return alerting
 
 
+def awaiting_answer(engine):
+    id = engine.start("p")
+    engine.run_until_idle()
+    return id
+
+
 def test_mail_and_a_webhook_hear_once_of_a_cause_and_once_of_its_end(alerting, mailbox, webhook):
     engine = alerting(mailbox.url, webhook.url)
     ids = engine.start_many("p", [{}] * 3)
@@ -89,7 +95,7 @@ def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, cloc
 
 def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monkeypatch):
     slow, quick, look = alerting(), alerting(), Patrol._look
-    id = slow.start("p")
+    id = awaiting_answer(slow)
 
     def overtaken(*arguments):
         monkeypatch.undo()
@@ -106,7 +112,7 @@ def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monk
 
 def test_an_alert_that_a_program_with_no_destination_has_stored_is_still_sent(alerting, webhook):
     plain = alerting()
-    plain.start("p")
+    awaiting_answer(plain)
     turn(plain, DAY)
     alerting(webhook.url).run_until_idle()
     assert webhook.titles == [OVERDUE]
@@ -116,7 +122,7 @@ def test_a_destination_that_is_down_gets_its_notices_later_and_in_order(alerting
     caplog.set_level(logging.DEBUG)
     webhook.accepts = lambda notice: False
     engine = alerting(webhook.url, mailbox.url)
-    id = engine.start("p")
+    id = awaiting_answer(engine)
     turn(engine, DAY)
     for _ in range(6):
         turn(engine, timedelta(seconds=10))
@@ -140,7 +146,7 @@ def test_a_notice_that_is_always_refused_holds_up_no_other_cause(alerting, webho
     engine.deploy(calling("ship", name="q"))
     engine.start("q")
     turn(engine)
-    engine.start("p")
+    awaiting_answer(engine)
     turn(engine, DAY)
     turn(engine, timedelta(seconds=10))
     assert OVERDUE in webhook.titles
@@ -152,7 +158,7 @@ def test_a_notice_whose_sender_has_died_is_sent_when_its_lease_is_over(alerting,
 
     dying, other = alerting(webhook.url), alerting(webhook.url)
     dying._destinations[0].send = die
-    dying.start("p")
+    awaiting_answer(dying)
     with pytest.raises(KeyboardInterrupt):
         turn(dying, DAY)
     turn(other)
@@ -166,7 +172,7 @@ def test_a_notice_whose_sender_has_died_is_sent_when_its_lease_is_over(alerting,
 def test_cleared_alerts_are_forgotten_in_time(alerting, webhook, url):
     engine = alerting(webhook.url)
     for _ in range(2):
-        id = engine.start("p")
+        id = awaiting_answer(engine)
         turn(engine, 15 * DAY)
         engine.cancel(id)
         turn(engine, MINUTE)
@@ -178,7 +184,7 @@ def test_cleared_alerts_are_forgotten_in_time(alerting, webhook, url):
 def test_an_error_text_stays_text_in_a_mail(alerting, mailbox):
     engine = alerting(f"{mailbox.url}&format=html", patience=0)
     fails(engine, "pay", lambda call: "no\r\nBcc: other@shop.test\r\n\r\n<b>bold</b> \x1b[0m é" + "long " * 300)
-    engine.start("p")
+    awaiting_answer(engine)
     engine.run_until_idle()
     ((receivers, mail),) = mailbox.mails
     assert (receivers, mail["Bcc"], len(mail["Subject"]) < 200) == (["admin@shop.test"], None, True)
@@ -205,7 +211,7 @@ def test_with_routing_off_no_alert_leaves(connect, webhook):
     engine = connect(watchdog={"alerts": [webhook.url]}, routing=False)
     answers_later(engine, "pay")
     engine.deploy(calling("pay"))
-    engine.start("p")
+    awaiting_answer(engine)
     for _ in range(3):
         turn(engine, HOUR)
     assert ([each.kind for each in engine.doctor()], webhook.notices) == (["overdue"], [])
@@ -220,7 +226,7 @@ def test_two_receivers_behind_one_login_are_two_destinations_and_a_new_password_
 def test_an_alert_does_not_give_away_a_reply_token(alerting, webhook):
     engine = alerting(webhook.url)
     fails(engine, "pay", lambda call: f"cannot post to /callbacks/{call.reply_token}?try")
-    engine.start("p")
+    awaiting_answer(engine)
     turn(engine)
     turn(engine)
     assert "cannot post to /callbacks/***?try" in webhook.notices[0]["message"]

@@ -83,7 +83,8 @@ def test_a_lost_row_is_stored_again_and_then_moves_its_token(engine, url, lost):
     id = engine.start("p")
     sql(url, f"DELETE FROM wakeful_{table}")
     assert found(engine) == [("stranded", id, "a")]
-    assert found(engine, repair=True, user="ann") == [("repaired", id, "a")]
+    unserved = [("unserved", id, "a")] if lost == "handler" else []
+    assert found(engine, repair=True, user="ann") == [("repaired", id, "a"), *unserved]
     assert (repairs(engine, id), waiting(engine, id)) == ([{"lost": lost, "user": "ann"}], ["a"])
     move(engine)
     engine.run_until_idle()
@@ -248,7 +249,7 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
         once_before(Sweep, "_mend", lambda: engine._host.stepper.queue.append(Reply(token, {}, None)))
     else:
         once_before(engine._environment.store, "commit", lambda: other.reply(token))
-    assert found(engine, repair=True) == []
+    assert found(engine, repair=True) == [("unserved", id, "ship")]
     assert (repairs(engine, id), sql(url, "SELECT element FROM wakeful_work")) == ([], [("ship",)])
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from engine.models import after, boundary, calls, catch, for_each, message, process
-from holds.outages import Dependency, trip
+from holds.outages import Dependency, trip, trip_with_suspended
 from support import calling, eventually, only_on, own_connection, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, found, turn
 
@@ -243,3 +243,52 @@ def test_calls_that_the_engine_holds_are_unserved_if_no_worker_is_left_to_probe(
     trip(engine)
     clock.advance(DAY)
     assert {each.kind for each in connect().doctor()} == {"held", "unserved"}
+
+
+@pytest.mark.parametrize("delay", ["suspended", "held"])
+def test_a_call_that_goes_out_after_an_outage_gets_its_whole_time(engine, clock, delay):
+    fails(engine, "pay")
+    engine.deploy(calling("pay"))
+    if delay == "held":
+        engine.hold("pay")
+    id = engine.start("p")
+    engine.run_until_idle()
+    clock.advance(DAY)
+    answers_later(engine, "pay")
+    if delay == "held":
+        engine.release("pay", at_once=True)
+    else:
+        engine.resume(simulate=False)
+    engine.run_until_idle()
+    assert (found(engine), engine.why(id)[0].expected_by) == ([], clock.now() + HOUR)
+    clock.advance(HOUR + MINUTE)
+    assert found(engine) == [("overdue", id, "pay")]
+
+
+def test_a_resumed_call_that_is_tried_again_is_not_overdue(engine, clock):
+    fails(engine, "pay")
+    engine.deploy(calling("pay"))
+    id = engine.start("p")
+    engine.run_until_idle()
+    clock.advance(DAY)
+    fails(engine, "pay", retries=3)
+    engine.resume(simulate=False)
+    assert [(each.state, each.overdue) for each in engine.why(id)] == [("backoff", False)]
+
+
+def test_what_a_release_will_resume_is_not_left_to_the_operator(engine):
+    Dependency(engine, retries=0)
+    parked, *_ = trip_with_suspended(engine)
+    assert engine.why(parked)[0].moved_by == "The engine resumes it when pay is released."
+    (advice,) = [each.advice for each in engine.doctor() if each.kind == "incident"]
+    assert advice.endswith("The engine resumes these when pay is released.")
+
+
+def test_why_says_what_is_left_for_a_person(connect):
+    engine = connect(max_automatic_resumes=1)
+    fails(engine, "pay")
+    engine.deploy(calling("pay"))
+    id = engine.start("p")
+    engine.run_until_idle()
+    engine.resume(simulate=False, automatic=True)
+    assert "left for a person" in engine.why(id)[0].situation

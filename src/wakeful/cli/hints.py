@@ -29,9 +29,10 @@ def next_steps(
     engine: "Engine",
     target: Target,
 ) -> Hints:
-    """For an instance and those that it has called. With no explanations, any call may lack a worker."""
+    """For an instance and those that it has called."""
     hints: Hints = {}
     states = {each.wait_id: each.state for each in explanations}
+    overdue = {each.wait_id for each in explanations if each.overdue}
     if any(each.repairable for each in explanations):
         hints[target.command("doctor", "--repair")] = "Repair what is stranded"
     if instances[0].status == "suspended" or instances[0].incidents:
@@ -50,7 +51,11 @@ def next_steps(
             code = wait.handler or wait.service
             if states.get(wait.id) == "held" and wait.service:
                 hints[target.command("release", *_argument(wait.service))] = f"Release {wait.service}, once it is well"
-            elif code and wait.element not in failed and states.get(wait.id, "unserved") in ("unserved", "backoff"):
+            elif wait.service and wait.id in overdue and states[wait.id] == "waiting":
+                if firsts[wait.element] is wait:
+                    command = target.command("skip", instance.id, "--wait", wait.id, "--var=NAME=VALUE")
+                    hints[command] = f"Give the answer of {wait.service} yourself, if it is lost"
+            elif code and wait.element not in failed and states.get(wait.id) in ("unserved", "backoff"):
                 needs_worker = True
                 if code not in served:
                     unbound.append(code)

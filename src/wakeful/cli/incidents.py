@@ -27,6 +27,7 @@ def incidents(filters: dict[str, Any], traceback: bool, limit: int, target: Targ
     """Show the open incidents, grouped by cause, largest first."""
     with open_engine(target, create=False) as engine:
         found = engine.causes(limit + 1, **filters) if limit else engine.causes(**filters)
+        held = {each.service for each in engine.holds() if each.suspended}
     shown = found[: limit or None]
     if as_json:
         emit([asdict(each) | {"sample_instance_id": each.sample.instance_id} for each in shown])
@@ -38,7 +39,10 @@ def incidents(filters: dict[str, Any], traceback: bool, limit: int, target: Targ
         for cause in shown:
             _show(cause, traceback)
         flags = as_flags(filters | {"cause": shown[0].id})
-        show_hints({target.command("resume", *flags): "Preview the resume of the first, once it is mended"})
+        hints = {target.command("resume", *flags): "Preview the resume of the first, once it is mended"}
+        if any(cause.service in held for cause in shown):
+            hints = {target.command("holds"): "See how many the engine will resume by itself, on a release"} | hints
+        show_hints(hints)
     say_if_more(len(found) > len(shown), limit)
 
 

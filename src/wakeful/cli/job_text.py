@@ -42,10 +42,10 @@ def outcome_text(outcome: str, count: int) -> Styled:
 def show_report(report: "ResumeReport") -> None:
     if not report.selected:
         say("Nothing is selected, so there is nothing to resume.")
-        return
-    selected = f"{counted(len(report.selected), 'instance')} selected"
-    kind, note = ("Preview", "; nothing was changed") if report.simulated else ("Resume", "")
-    say(Styled(f"{kind} {report.job_id}", bold=True), f": {selected}{note}")
+    else:
+        selected = f"{counted(len(report.selected), 'instance')} selected"
+        kind, note = ("Preview", "; nothing was changed") if report.simulated else ("Resume", "")
+        say(Styled(f"{kind} {report.job_id}", bold=True), f": {selected}{note}")
     for warning in report.log.warnings if report.log and report.simulated else ():
         say(Styled("Warning", "yellow"), f": {warning}")
     show_outcomes(report)
@@ -55,12 +55,26 @@ def show_outcomes(report: "ResumeReport") -> None:
     for outcome in OUTCOMES:
         if ids := getattr(report, outcome):
             say()
-            say(outcome_text(outcome, len(ids)))
+            later = _failed_later(report) if outcome == "recovered" else 0
+            say(outcome_text(outcome, len(ids)), f", of which {later:,} then failed at a later step" if later else "")
             _show_ids([(id, report.reasons.get(id, "")) for id in ids])
     if report.unused:
         say()
         say(Styled(counted(len(report.unused), "unused answer"), bold=True), ", late or for no item")
-        _show_ids([(each.instance_id, f"code {each.code:d} {each.reason}".strip()) for each in report.unused])
+        names = (
+            "would be resumed" if report.simulated else "recovered",
+            "skipped",
+            "failed again",
+            "not sent",
+            "pending",
+        )
+        _show_ids(
+            [(each.instance_id, f"{names[each.code]}: {each.reason}".removesuffix(": ")) for each in report.unused]
+        )
+
+
+def _failed_later(report: "ResumeReport") -> int:
+    return sum(id in report.reasons for id in report.recovered)
 
 
 def _show_ids(reasons: list[tuple[str, str]]) -> None:
@@ -124,12 +138,13 @@ def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hin
         hints[again] = f"Run exactly this preview{advice}"
     elif ReturnCode.NOT_SENT in report.codes.values() and not report.simulated:
         hints[again] = "Resume those that were not sent, and any others that still have their failure"
-    if report.failed_again:
+    if report.failed_again or _failed_later(report):
         hints[target.command("incidents")] = "See what still fails"
     if HELD in reasons:
         hints[target.command("holds")] = "See which services are held"
-    if UNSERVED in reasons or (report.pending and log.status == "timed-out"):
+    unanswered = set(report.pending) - {each.instance_id for each in report.unused}
+    if UNSERVED in reasons or (unanswered and log.status == "timed-out"):
         hints[target.command("worker")] = f"Let a worker finish the pending ones{advice}"
-    if report.pending and log.status in ("running", "timed-out") and not log.cancelled_by:
+    if unanswered and log.status in ("running", "timed-out") and not log.cancelled_by:
         hints[target.command("jobs", report.job_id, "--cancel")] = "Stop the blocks that have not been begun"
     return hints

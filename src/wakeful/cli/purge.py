@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wakeful.cli.engines import open_engine
+from wakeful.cli.incident_filters import spelled_out
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.progress import progress_bar
@@ -29,7 +30,7 @@ _REASONS = {
 @click.option(
     "--older-than",
     metavar="PERIOD",
-    help="Such as '30 days' or P1Y: in place of the default period, and of that of --process.",
+    help="Such as 30d, '6 months' or P1Y: in place of the default period, and of that of --process.",
 )
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really delete.  [default: simulate]")
 @with_target
@@ -41,7 +42,7 @@ def purge(process: str | None, older_than: str | None, simulate: bool, target: T
     """
     with open_engine(target, create=False) as engine, progress_bar("Counting" if simulate else "Purging") as advance:
         report = engine.purge(
-            process, older_than=older_than, simulate=simulate, on_progress=lambda done: advance(done, None)
+            process, older_than=_period(older_than), simulate=simulate, on_progress=lambda done: advance(done, None)
         )
     for name in report.unknown_processes:
         say(f"A retention period is set for {name!r}, and no process of that name is deployed.", err=True)
@@ -54,6 +55,11 @@ def purge(process: str | None, older_than: str | None, simulate: bool, target: T
         say()
         say("To delete them:")
         say("    ", target.command("purge", *flags, "--no-simulate"))
+
+
+def _period(text: str | None) -> str | None:
+    """A bare 30 stays refused, as does 6m: either may be meant as a far longer time than it reads."""
+    return spelled_out(text) if text and text.endswith(("h", "d", "w")) else text
 
 
 def _show(report: "PurgeReport") -> None:

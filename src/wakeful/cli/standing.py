@@ -38,8 +38,9 @@ def standing_of(id: str, engine: "Engine", target: Target, *, explain: bool = Fa
         for task in islice(engine.tasks(instance=each.id), MOST_WAITS)
     }
     family = [instance, *called]
-    explanations = [each for one in family if explain for each in engine.why(one.id, will_work=False)]
-    return Standing(instance, called, tasks, next_steps(family, tasks, explanations, engine, target), explanations)
+    explanations = [each for one in family for each in engine.why(one.id, will_work=False)]
+    hints = next_steps(family, tasks, explanations, engine, target)
+    return Standing(instance, called, tasks, hints, explanations if explain else [])
 
 
 def _awaited_instances(caller: "Instance", engine: "Engine") -> "Iterator[Instance]":

@@ -215,6 +215,12 @@ def caller(step: Step, visit: int) -> Token | None:
     return token if wait and wait.number == visit and wait.call and not wait.call.faulted else None
 
 
+def renew_call(step: Step, visit: int) -> None:
+    token = caller(step, visit)
+    if token and token.wait and token.wait.call:
+        token.wait.call.renewed_at = step.now
+
+
 def _record_late(step: Step, visit: int, element: str, answer: str) -> Outcome:
     outcome = Outcome.STALE if step.state.was_abandoned(visit) else Outcome.DUPLICATE
     step.effects.record(outcome.value, element, {"answer": answer, "visit": visit})
@@ -265,6 +271,7 @@ def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
             token.ticket = step.next_number()
             step.wake(token, again)
             return token.ticket
+        renew_call(step, number)
     step.effects.postpone(number, step.now)
     return number
 

@@ -70,6 +70,8 @@ class OpenCall(_Record):
     """The instance has since been migrated to a version that builds the request in another way."""
     position: int | None = None
     """After a migration, that of its node in the version that made the call, which its reply token holds."""
+    renewed_at: datetime | None = None
+    """When it was last resumed, or taken to be answered later. Its expected time counts from then."""
 
 
 class Wait(_Record):

@@ -118,5 +118,8 @@ class Resuming(EngineBase):
             items, has_more = selection.everything(store, wanted)
             if has_more:
                 plan.warnings.append(f"it takes the oldest {selection.MOST_SELECTED:,} failures, and there are more")
+        for name in () if items else wanted.process or ():
+            if store.latest_version(name) is None:
+                plan.warnings.append(f"no process named {name!r} is deployed")
         plan.parameters.update(asked | {name: each for name in ("rate", "automatic") if (each := getattr(plan, name))})
         return list(map(selection.without_flagged, items)) if plan.automatic else items

@@ -53,9 +53,13 @@ class Watching(EngineBase):
                 destination.check()
             except InvalidSetting as error:
                 found.note(checks.undelivered(destination, str(error)))
-        checks.check_all(environment, outlook, found, limit)
+        if not repair:
+            checks.check_all(environment, outlook, found, limit)
         goal = environment.store.watch.newest_id()
         Sweep(environment.store, stepper, outlook, found, repairer).run("", goal, math.inf, lambda: False)
+        if repair:
+            # What a repair has stored may be unserved, or an incident.
+            checks.check_all(environment, Outlook(environment, will_work), found, limit)
         return found
 
     def why(self, id: str, *, will_work: bool = True) -> list[Explanation]:

@@ -160,6 +160,7 @@ class AnswersLater(JobOutcome):
             draft.references[request.service, self.ref] = request.reply_token
         if self.holds_lease(draft):
             draft.effects.postpone(self.job.number, None, self.job.tries)
+            inputs.renew_call(draft.step(), self.job.number)
             draft.effects.record("deferred", self.job.element, None if self.ref is None else {"ref": self.ref})
 
 

@@ -20,6 +20,7 @@ class StoredHold(Struct, frozen=True):
     held_by: str | None
     """None if the engine has held it by itself."""
     reason: str
+    causes: list[str]
 
 
 class Streak(Struct, omit_defaults=True):
@@ -83,7 +84,7 @@ class Holds:
 
     def all(self) -> list[StoredHold]:
         return [
-            StoredHold(gate.service, gate.state, gate.since, gate.held_by, gate.reason)
+            StoredHold(gate.service, gate.state, gate.since, gate.held_by, gate.reason, gate.course.causes)
             for gate in self.gates().values()
             if gate.state != "open"
         ]

@@ -85,9 +85,24 @@ def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
 
 
 def _unused(jobs: Jobs, id: str) -> list[UnusedAnswer]:
-    found: list[UnusedAnswer] = []
+    """A block that was taken up twice answers twice, and the better answer is the later one."""
+    found: dict[str, UnusedAnswer] = {}
     after = ""
     while len(found) < MOST_UNUSED and (page := jobs.strays(id, after, PAGE)):
-        found += (UnusedAnswer(each.id, each.code, each.reason) for _, data in page for each in unpack_results(data))
+        for each in (result for _, data in page for result in unpack_results(data)):
+            if each.id not in found or each.code < found[each.id].code:
+                found[each.id] = UnusedAnswer(each.id, each.code, each.reason)
         after = page[-1][0]
-    return found
+    return list(found.values())
+
+
+def is_answered(jobs: Jobs, id: str) -> bool:
+    """Late answers count."""
+    late = {each.instance_id for each in _unused(jobs, id)}
+    for block in all_blocks(jobs, id):
+        answered = {result.id for result in results_of(block)}
+        if not block.refusal and any(
+            item.id not in answered and item.id not in late for item in unpack_items(block.items)
+        ):
+            return False
+    return True

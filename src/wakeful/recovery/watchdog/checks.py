@@ -32,7 +32,8 @@ def check_all(environment: Environment, outlook: Outlook, diagnosis: Diagnosis, 
     causes = store.watch.causes(MOST_CAUSES + 1)
     if len(causes) > MOST_CAUSES:
         diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
-    for problem in (*_health(environment, outlook), *_holds(outlook), *map(_incidents, causes)):
+    incidents = (_incidents(outlook, cause) for cause in causes)
+    for problem in (*_health(environment, outlook), *_holds(outlook), *incidents):
         diagnosis.note(problem)
     for queue in sorted(store.watch.ready_queues(outlook.now, outlook.real_now)):
         _check_queue(store, outlook, diagnosis, queue, max(MOST_SAMPLES, limit - len(diagnosis)))
@@ -59,7 +60,8 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
         diagnosis.note(problem, unread=count - len(oldest) if work is oldest[-1] else 0)
 
 
-def _incidents(cause: OpenCause) -> Problem:
+def _incidents(outlook: Outlook, cause: OpenCause) -> Problem:
+    hold = None if cause.needs_person else outlook.hold_over(cause.service, cause.id)
     kind = ProblemKind.NEEDS_PERSON if cause.needs_person else ProblemKind.INCIDENT
     what = f"Calls to {cause.service}" if cause.service else "Steps"
     how = "failed again after automatic resumes, and need a person" if cause.needs_person else "have failed"
@@ -68,7 +70,9 @@ def _incidents(cause: OpenCause) -> Problem:
         f"{kind}:{cause.id}",
         f"{what} {how}: {Failure(cause.failure.code, masked(cause.failure.message))}",
         str(cause.failure),
-        f"Mend the cause, then preview the resume: `wakeful resume --cause {cause.id}`.",
+        f"Mend the service. The engine resumes these when {hold.service} is released."
+        if hold
+        else f"Mend the cause, then preview the resume: `wakeful resume --cause {cause.id}`.",
         cause.since,
         cause.instance_id,
         cause.element or None,

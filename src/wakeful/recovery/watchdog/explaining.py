@@ -11,6 +11,7 @@ from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
 from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.store.interface import Store
+from wakeful.store.records import StoredIncident
 from wakeful.wording import counted, moment
 
 _ENDED_BY = {
@@ -50,8 +51,9 @@ def explain(store: Store, outlook: Outlook, id: str) -> list[Explanation]:
     subject = Subject(pictures[0])
     found = find_gaps(store, [subject]).get(id, []) if subject.head.ended_at is None else []
     gaps = {gap.token.id: gap for gap in found}
+    incidents = {each.number: each for each in store.incidents([id])} if subject.picture.incidents else {}
     explanations = [
-        _of_rest(outlook, subject, rest, gaps.pop(rest.token.id, None))
+        _of_rest(outlook, subject, rest, gaps.pop(rest.token.id, None), incidents)
         for rest in sorted(outlook.rests(subject), key=lambda rest: rest.number)
     ]
     for gap in gaps.values():
@@ -72,8 +74,15 @@ def _of_stored_step(outlook: Outlook, subject: Subject) -> Iterator[Explanation]
         yield Explanation(*facts, *_of_state(outlook, rest))
 
 
-def _of_rest(outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None) -> Explanation:
+def _of_rest(
+    outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None, incidents: dict[int, StoredIncident]
+) -> Explanation:
     situation, moved_by = _of_gap(gap) if gap else _of_state(outlook, rest)
+    if not gap and (incident := incidents.get(rest.token.block.number if rest.token.block else rest.number)):
+        if incident.needs_person:
+            situation += " It is left for a person: the engine resumes it no more."
+        elif hold := outlook.hold_over(incident.service, incident.cause_id):
+            moved_by = f"The engine resumes it when {hold.service} is released."
     if rest.expected_by and not gap:
         late = f"It is overdue by {words.duration(outlook.now - rest.expected_by)}."
         situation += f" {late}" if rest.is_overdue else f" It is expected by {moment(rest.expected_by)}."

@@ -12,6 +12,7 @@ from wakeful.core.state import Caller, State, Token, WaitKind, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog.subjects import Subject, next_timer
 from wakeful.runtime.environment import Environment
+from wakeful.store.holds import StoredHold
 from wakeful.store.watch import WorkRow
 
 CALLERS_KEPT = 16
@@ -69,6 +70,11 @@ class Outlook:
         if queue in self._served or (hold and hold.held_by and hold.state == "held"):
             return None
         return self.now - self._settings.patience if self._will_work and queue in self.own_queues else self.now
+
+    def hold_over(self, service: str | None, cause_id: str) -> StoredHold | None:
+        """The hold whose release will resume the incidents of that cause."""
+        hold = self.holds.get(service_queue(service)) if service else None
+        return hold if hold and cause_id in hold.causes else None
 
     def rests(self, subject: Subject) -> Iterator[Rest]:
         """The same tokens as in `Instance.waits`."""
@@ -128,7 +134,8 @@ class Outlook:
             return None  # It listens for an order that may never come.
         elif dues and span is not None:
             return min(dues)
-        return None if span is None else rest.since + span
+        call = rest.token.wait.call if rest.token.wait else None
+        return None if span is None else ((call.renewed_at if call else None) or rest.since) + span
 
     def _timer_above(self, caller: Caller | None) -> datetime | None:
         """A timeout on a call of a process covers the waits inside it."""
