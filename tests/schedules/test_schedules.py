@@ -7,7 +7,7 @@ import pytest
 from bpmn.drawing import after, node, path, process, tasks
 from support import only_on, sql, waiting
 
-from wakeful import InvalidArgument, Process, ScheduleAborted, UnknownProcess, UnknownSchedule
+from wakeful import Fault, InvalidArgument, Process, ScheduleAborted, UnknownProcess, UnknownSchedule
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 MONDAY = datetime(2030, 1, 7, tzinfo=UTC)
@@ -288,16 +288,18 @@ def test_a_service_works_out_the_dates(engine, slots, live_through):
     assert slots[3:] == hours(30)
 
 
-@pytest.mark.parametrize(("missed", "run"), [("all", (1, 2, 3)), ("once", (1,)), ("skip", ())])
+@pytest.mark.parametrize(("missed", "run"), [("all", (1, 2, 3)), ("once", (3,)), ("skip", ())])
 def test_missed_dates_of_a_service(engine, slots, come_back_after, missed, run):
     engine.service("calendar")(lambda call: {"next": (call.variables["after"] + HOUR).isoformat()})
     engine.schedule("s", "p", service="calendar", missed=missed)
     engine.run_until_idle()
     come_back_after(3.5 * HOUR)
-    assert slots == hours(*run)
+    assert outcomes(engine) == [(n, "completed" if n in run else "skipped") for n in (1, 2, 3)]
+    come_back_after(2.501 * HOUR)
+    assert slots == hours(*run, *((4, 5, 6) if missed == "all" else (6,)))
 
 
-@pytest.mark.parametrize("answer", [ConnectionError("down"), "soon", {"date": MONDAY + DAY}, 5])
+@pytest.mark.parametrize("answer", [ConnectionError("down"), Fault("NoContract"), "soon", {"date": MONDAY + DAY}, 5])
 def test_a_failing_date_service_is_an_incident_and_is_asked_again(engine, slots, live_through, answer):
     answers = [answer, MONDAY + HOUR, None]
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
 
-from wakeful.errors import Finding, InvalidArgument, ModelError
+from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError
 from wakeful.failure import storable
 from wakeful.formats import Reading, Source, read_source
 from wakeful.formats.builder import Process
@@ -13,6 +13,8 @@ from wakeful.model.checks import check_model
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.registry import Registry, log
 from wakeful.runtime.views import Definition
+from wakeful.schedules.record import Record, unpack
+from wakeful.schedules.timer_starts import plans_of
 from wakeful.store.records import NewDefinition
 
 
@@ -21,6 +23,8 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
     for name, count in Counter(reading.model.name for reading in readings).items():
         if count > 1:
             raise ModelError([Finding("error", "two processes in one deployment have this name", element=name)])
+    for reading in readings:
+        _check_timer_starts(environment, reading.model)
     new = [
         NewDefinition(
             each.model.name,
@@ -45,6 +49,19 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
         for warning in definition.warnings if definition.added else ():
             log.warning("%s", warning)
     return definitions
+
+
+def _check_timer_starts(environment: Environment, model: Model) -> None:
+    """Their schedules are declared once the version is stored, and that must not fail."""
+    try:
+        plans = plans_of(model, 0, environment.now(), "")
+    except ExpressionError as error:
+        raise ModelError([Finding("error", f"a timer start event cannot fire: {error}", element=model.name)]) from error
+    for name, plan in plans.items():
+        stored = environment.store.schedules.record(name)
+        if stored and not unpack(stored, Record).plan.start_event:
+            taken = f"its schedule would be named {name!r}, and you have declared one of that name"
+            raise ModelError([Finding("error", taken, element=plan.start_event or "")])
 
 
 def _starts(model: Model) -> tuple[tuple[str, str, str], ...]:

@@ -156,7 +156,9 @@ class Scheduling(Messaging, RunningJobs):
         before, user = self._unaborted(name).entries, self._environment.user(user)
         self._order(name, Order("run", user))
         added = self._record(name).entries - before
-        return next((run for run in (self.schedule_runs(name, added) if added > 0 else ()) if run.asked_by), None)
+        return next(
+            (run for run in (self.schedule_runs(name, added) if added > 0 else ()) if run.asked_by == user), None
+        )
 
     def abort_schedule(self, name: str, *, cancel_runs: bool = False, user: str | None = None) -> Schedule:
         """End it, and with `cancel_runs` its runs in progress too. Its record and its slots can still be read."""

@@ -14,13 +14,16 @@ def apply(turn: Turn, order: Order, is_new: bool) -> None:
         case Order(action="declare", plan=plan) if plan:
             if is_fresh or plan.timing != record.plan.timing:
                 _retime(turn, plan.timing, is_fresh)
+            elif plan.variables != record.plan.variables:
+                _ask_again(turn)
             record.plan = plan
         case Order(action="reschedule", timing=timing) if timing:
             if is_fresh or timing != record.plan.timing:
                 _retime(turn, timing, is_fresh)
-            elif timing.service and not (record.ask_after or (record.next_slot and record.next_slot <= turn.now)):
-                record.next_slot, record.ask_after = None, turn.now
+            else:
+                _ask_again(turn)
         case Order(action="pause") if record.state == "active":
+            turn.take_due_slots(is_last_turn=True)
             record.state = "paused"
         case Order(action="unpause") if record.state == "paused":
             record.state = "active"
@@ -40,8 +43,15 @@ def apply(turn: Turn, order: Order, is_new: bool) -> None:
     record.changed_by, record.changed_at = order.user, turn.now
 
 
+def _ask_again(turn: Turn) -> None:
+    record = turn.record
+    if record.plan.timing.service and not (record.ask_after or (record.next_slot and record.next_slot <= turn.now)):
+        record.next_slot, record.ask_after = None, turn.now
+
+
 def _retime(turn: Turn, timing: Timing, is_fresh: bool) -> None:
     record = turn.record
+    turn.take_due_slots(is_last_turn=True)
     turn.pass_over("the schedule was changed")
     if is_fresh or timing.every != record.plan.timing.every:
         record.anchor = turn.now.replace(microsecond=0)

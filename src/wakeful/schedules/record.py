@@ -55,11 +55,15 @@ class Record(Struct):
     last_slot: datetime | None = None
     ask_after: datetime | None = None
     """The service is to be asked for the first date after this."""
+    late_slot: datetime | None = None
+    """A missed date of the service. Its next answer tells whether that was the latest."""
     queue: list[Due] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     """Those that were live at the last look."""
     idle_at: datetime | None = None
-    """When a slot last found no run in its way."""
+    """Slots up to this time overlap nothing: they found no run in their way, or no worker saw them in time."""
+    is_lagging: bool = False
+    """Slots are late because the queue was full, and not because no worker ran."""
     entries: int = 0
     """How many it has logged."""
     changed_by: str = ""
@@ -67,7 +71,7 @@ class Record(Struct):
 
     @property
     def is_finished(self) -> bool:
-        return self.state == "active" and not (self.next_slot or self.ask_after or self.queue)
+        return self.state == "active" and not (self.next_slot or self.ask_after or self.late_slot or self.queue)
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):

@@ -3,12 +3,14 @@
 Each run waits for the next slot and for an order, side by side. Whichever comes first ends the run.
 """
 
+import logging
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from wakeful.core.effects import ScheduleUpdate
 from wakeful.core.handlers import Context, Handler, StateProxy, stored_schedule
-from wakeful.errors import InvalidArgument
+from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
 from wakeful.schedules import orders
 from wakeful.schedules.declaring import local_moment
@@ -16,6 +18,11 @@ from wakeful.schedules.record import Order, Record, as_value, from_value, pack, 
 from wakeful.schedules.slots import ORDERS, Turn
 
 SCHEDULER = "wakeful.scheduler"
+FINISH = "wakeful.Finish"
+"""Ends a run. No date service raises this code, so a fault of one parks."""
+ASK_AGAIN = timedelta(minutes=15)
+
+log = logging.getLogger("wakeful")
 
 
 def scheduler() -> Process:
@@ -28,17 +35,17 @@ def scheduler() -> Process:
             with process.when("needs_date", id="needs-date"):
                 with process.scope("asking") as asking:
                     process.run("wakeful.scheduler.ask", id="ask-for-date")
-                with asking.on_timeout("15 minutes"):
-                    process.fail("Finish", id="ask-again")
+                with asking.on_timeout(ASK_AGAIN):
+                    process.fail(FINISH, id="ask-again")
             process.run("wakeful.scheduler.plan", id="plan")
             with process.when("wake_at != null", id="has-slot"):
                 process.sleep(until="#{wake_at}", id="wait-for-slot")
                 process.run("wakeful.scheduler.start", id="start-runs")
-                process.fail("Finish", id="finish")
+                process.fail(FINISH, id="finish")
         with process.branch():
             process.receive(ORDERS, id="wait-for-order")
-            process.fail("Order", id="take-order")
-    with cycle.on_fault():
+            process.fail(FINISH, id="take-order")
+    with cycle.on_fault(FINISH):
         pass
     process.reinvoke(send={"record": "record", "order": "order"})
     return process
@@ -46,10 +53,9 @@ def scheduler() -> Process:
 
 def obey(ctx: Context) -> str | None:
     """Applies the order, if one has come. The first run takes up the stored record."""
-    name, message = ctx.key or "", ctx.variables.get("order")
-    ctx.variables["order"] = None
-    order = None if message is None else from_value(message, Order)
-    record = _record(ctx) if "record" in ctx.variables else _stored(ctx, name)
+    name, order = ctx.key or "", _take_order(ctx)
+    read = None if "record" in ctx.variables else stored_schedule(ctx, name) or b""
+    record = _record(ctx) if read is None else unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
         if not (order and order.plan):
@@ -61,7 +67,7 @@ def obey(ctx: Context) -> str | None:
     if order:
         orders.apply(turn, order, is_new)
     turn.start_queued()
-    _keep(ctx, turn, deletes=order is not None and order.action == "delete")
+    _keep(ctx, turn, deletes=order is not None and order.action == "delete", read=read)
     ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
     return "over" if record.state == "aborted" or record.is_finished else None
 
@@ -85,13 +91,18 @@ class Ask(StateProxy):
         slot = None if given is None else local_moment(given, timing.timezone, f"the answer of {timing.service!r}")
         if slot and record.last_slot and slot <= record.last_slot:
             raise InvalidArgument(f"{timing.service!r} gave {slot}, which is not after the last slot")
+        if slot and timing.start and slot < timing.start:
+            raise InvalidArgument(f"{timing.service!r} gave {slot}, which is before the schedule's start")
         record.next_slot, record.ask_after = timing.unless_over(slot), None
         _keep(ctx, Turn(ctx, record))
 
 
 def plan(ctx: Context) -> None:
     record = _record(ctx)
-    ctx.variables["wake_at"] = ctx.now if record.is_finished else Turn(ctx, record).wake_at()
+    wake_at = ctx.now if record.is_finished else Turn(ctx, record).wake_at()
+    # A date is still wanted if an operator has skipped the asking.
+    ask_at = ctx.now + ASK_AGAIN if record.state == "active" and record.ask_after else None
+    ctx.variables["wake_at"] = min(filter(None, (wake_at, ask_at)), default=None)
 
 
 def start(ctx: Context) -> None:
@@ -114,12 +125,17 @@ def _record(ctx: Context) -> Record:
     return from_value(ctx.variables["record"], Record)
 
 
-def _stored(ctx: Context, name: str) -> Record | None:
-    data = stored_schedule(ctx, name)
-    return None if data is None else unpack(data, Record)
+def _take_order(ctx: Context) -> Order | None:
+    message, ctx.variables["order"] = ctx.variables.get("order"), None
+    try:
+        return None if message is None else from_value(message, Order)
+    except UnreadableState as error:
+        # To park would hold up the slots, and every order behind it.
+        log.warning("the schedule %r has dropped a message: %s", ctx.key, error)
+        return None
 
 
-def _keep(ctx: Context, turn: Turn, deletes: bool = False) -> None:
+def _keep(ctx: Context, turn: Turn, deletes: bool = False, read: bytes | None = None) -> None:
     """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
     record = turn.record
     if as_value(record) == ctx.variables.get("record") and not deletes:
@@ -129,5 +145,5 @@ def _keep(ctx: Context, turn: Turn, deletes: bool = False) -> None:
     owner = record.plan.target if record.plan.start_event else ""
     entries = {number: pack(entry) for number, entry in turn.entries.items()}
     ctx.asked.schedules.append(
-        ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries)
+        ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries, read)
     )

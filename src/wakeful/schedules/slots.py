@@ -36,26 +36,36 @@ class Turn:
         record = self.record
         if record.state == "aborted":
             return None
-        is_lagging = record.plan.missed == "all" and len(record.queue) >= MOST_QUEUED
-        slot = None if is_lagging or record.state == "paused" else record.next_slot
+        is_full = record.plan.missed == "all" and len(record.queue) >= MOST_QUEUED
+        slot = record.next_slot if record.ask_after else record.late_slot or record.next_slot
+        slot = None if is_full or record.state == "paused" else slot
         return min(filter(None, (slot, self.now + LOOK_AGAIN if self._startable() else None)), default=None)
 
-    def take_due_slots(self) -> None:
+    def take_due_slots(self, is_last_turn: bool = False) -> None:
+        """A last turn is one before the timing changes or a pause begins."""
         record, plan = self.record, self.record.plan
         if record.state != "active":
             return
         # Under `all` none is dropped for want of room: the rest stay due.
         due = self._advance(MOST_QUEUED - len(record.queue) if plan.missed == "all" else SLOTS_AT_ONCE)
+        if not due:
+            return
+        is_late = self.now - due[0] > LATE
+        if record.ask_after and plan.missed != "all" and self.now - due[-1] > LATE and not is_last_turn:
+            record.late_slot = due.pop()
+            self.skip(due, MISSED)
+            return
         oldest = self.now - window if (window := plan.window or (plan.missed == "skip" and LATE)) else None
         is_behind = record.next_slot is not None and record.next_slot <= self.now
         wanted = due if plan.missed == "all" else [] if is_behind else due[-1:]
         wanted = [slot for slot in wanted if oldest is None or slot >= oldest]
         self.skip(due[: len(due) - len(wanted)], MISSED)
-        if wanted and not (record.queue or self._has_a_run()):
+        if wanted and ((is_late and not record.is_lagging) or not (record.queue or self._has_a_run())):
             record.idle_at = self.now
         for slot in wanted:
             # Slots that are caught up together do not count as overlapping one another.
             self._admit(Due(slot), overlaps=record.idle_at is None or slot > record.idle_at)
+        record.is_lagging = is_late and (record.is_lagging or len(record.queue) >= MOST_QUEUED)
 
     def run_now(self, user: str) -> None:
         self._admit(Due(self.now, user), overlaps=bool(self._startable()) or self._has_a_run())
@@ -64,7 +74,10 @@ class Turn:
         record = self.record
         while (due := self._startable()) and (not self._has_a_run() or record.plan.overlap == "allow"):
             record.queue.remove(due)
-            self._start(due)
+            if record.plan.window and not due.asked_by and due.slot < self.now - record.plan.window:
+                self.skip([due.slot], MISSED)
+            else:
+                self._start(due)
 
     def pass_over(self, reason: str) -> None:
         """Skip all that is due."""
@@ -73,8 +86,9 @@ class Turn:
         if record.next_slot and record.next_slot <= self.now:
             record.next_slot = record.plan.timing.after(self.now, record.anchor)
             reason = f"{reason}; so were the later ones up to now, which are not counted"
-        if due and record.plan.timing.service:
-            record.ask_after = self.now
+        if record.ask_after:
+            record.ask_after = max(record.ask_after, self.now)
+            reason = f"{reason}; the service is not asked for later dates up to now"
         self.skip(due, reason)
 
     def cancel_runs(self) -> None:
@@ -95,8 +109,9 @@ class Turn:
         if due:
             record.last_slot, record.next_slot = due[-1], timing.after(due[-1], record.anchor)
             if timing.service:
-                record.ask_after = due[-1] if record.plan.missed == "all" else self.now
-        return due
+                record.ask_after = due[-1]
+        late, record.late_slot = record.late_slot, None
+        return [late, *due] if late else due
 
     def _startable(self) -> Due | None:
         """During a pause, only what somebody has asked for."""

@@ -69,7 +69,7 @@ def write_winners(query: Query, rows: Rows) -> Conflicts:
     broken = for_rows(query, _BROKEN_GUARD, rows["guards"]) + for_rows(query, _TAKEN_KEY, rows["receipts"]) + lost
     losers = {row[0] for row in broken}
     if "mailboxes" in rows:
-        losers |= messages.losers(query, rows)
+        losers |= messages.losers(query, rows) | schedules.losers(query, rows)
     if losers:
         losers |= {family for id, family in rows["ties"] if id in losers}
         losers |= {id for id, family in rows["ties"] if family in losers}

@@ -5,6 +5,13 @@ from operator import itemgetter
 from wakeful.store.sql import Query, Rows
 from wakeful.store.sqlite.sql import for_rows
 
+_CHANGED = """SELECT column1 FROM ({rows}) LEFT JOIN wakeful_schedules ON name = column2
+              WHERE coalesce(record, x'') <> column3"""
+
+
+def losers(query: Query, rows: Rows) -> set[str]:
+    return {id for (id,) in for_rows(query, _CHANGED, rows["read schedules"])}
+
 
 def write(query: Query, rows: Rows) -> None:
     for_rows(query, "INSERT OR IGNORE INTO wakeful_slots {rows}", [row[1:] for row in rows.get("slots", ())])

@@ -175,6 +175,9 @@ BEGIN
     IF batch ? 'mailboxes' THEN
         losers := wakeful_message_losers(batch);
     END IF;
+    IF batch ? 'read schedules' THEN
+        losers := losers || wakeful_schedule_losers(batch);
+    END IF;
     losers := losers || ARRAY(
         SELECT r->>0 FROM jsonb_array_elements(batch->'guards') AS r
         WHERE coalesce((SELECT revision FROM wakeful_instances WHERE id = r->>0 FOR NO KEY UPDATE), 0) <> (r->1)::int

@@ -19,7 +19,15 @@ CREATE TABLE wakeful_job_definitions (
     definition bytea NOT NULL
 );
 
--- Only the one live scheduler of a name writes its rows, and its instance is locked.
+-- The first runs of schedulers whose record has changed since they read it. Its lock is taken with those of mailboxes.
+CREATE FUNCTION wakeful_schedule_losers(batch jsonb) RETURNS text[] LANGUAGE plpgsql
+AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT r->>0 FROM jsonb_array_elements(batch->'read schedules') AS r
+        WHERE decode(r->>2, 'base64') <> coalesce((SELECT record FROM wakeful_schedules WHERE name = r->>1), ''));
+END $$;
+
 CREATE FUNCTION wakeful_write_schedules(batch jsonb) RETURNS void LANGUAGE plpgsql
 AS $$
 DECLARE
