@@ -59,6 +59,16 @@ def test_missed_slots_wait_for_a_run_that_the_downtime_has_cut_off(engine, clock
     assert outcomes(engine) == [(n, "completed" if n in (1, *run) else "skipped") for n in (1, 2, 3, 4)]
 
 
+def test_only_the_latest_missed_slot_waits_for_a_long_run(engine, come_back_after):
+    model = Process("p")
+    model.wait("go")
+    engine.deploy(model)
+    engine.schedule("s", "p", every=HOUR)
+    for span in (1.5 * HOUR, HOUR, HOUR):
+        come_back_after(span)
+    assert (outcomes(engine), engine.find_schedule("s").queued) == ([(1, "running"), (2, "skipped")], hours(3))
+
+
 def test_a_target_that_is_slower_than_its_slots_still_catches_up(engine, clock, live_through, monkeypatch):
     monkeypatch.setattr("wakeful.schedules.slots.MOST_QUEUED", 3)
     model = Process("p")

@@ -62,6 +62,10 @@ class Turn:
         self.skip(due[: len(due) - len(wanted)], MISSED)
         if wanted and ((is_late and not record.is_lagging) or not (record.queue or self._has_a_run())):
             record.idle_at = self.now
+            if plan.overlap == "skip" and plan.missed != "all":
+                # Only the latest waits, however often the workers stop during one run.
+                self.skip([each.slot for each in record.queue if not each.asked_by], OVERLAPS)
+                record.queue = [each for each in record.queue if each.asked_by]
         for slot in wanted:
             # Slots that are caught up together do not count as overlapping one another.
             self._admit(Due(slot), overlaps=record.idle_at is None or slot > record.idle_at)
