@@ -105,9 +105,9 @@ def test_sigkill_neither_doubles_nor_drops_a_slot(postgres_url, workers):
             goal = engine.count("p") + random.randint(10, 20)
             eventually(lambda goal=goal: engine.count("p") >= goal)
             workers()
-        last = engine.pause_schedule("s").last_slot
+        paused = engine.pause_schedule("s")
         eventually(lambda: not engine.count("p", "active"))
-        slots = sorted(each.variables["slot"] for each in engine.instances("p"))
+        slots = sorted(each.variables["slot"] for each in engine.instances("p")) + paused.queued
         assert engine.count(status="suspended") == 0
-    assert (slots[0], slots[-1]) == (first, last)
+    assert (slots[0], slots[-1]) == (first, paused.last_slot)
     assert {later - earlier for earlier, later in pairwise(slots)} == {timedelta(seconds=0.1)}
