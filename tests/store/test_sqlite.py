@@ -91,7 +91,8 @@ def test_no_statement_scans_a_table_that_grows(connect, clock, path, url, statem
     assert len(ran) > 50
     with closing(sqlite3.connect(path)) as db:
         scans = {(row[3], text[:150]) for text in ran for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
-    growing = r"SCAN (TABLE )?(wakeful_(?!incidents|workers|holds|lap|remains)|[wi]\b)"
-    assert {scan for scan in scans if re.match(growing, scan[0])} == set()
+    growing = r"SCAN (TABLE )?(wakeful_(?!incidents|workers|holds|lap)|[wi]\b)"
+    first_page = "SELECT instance_id FROM wakeful_remains LIMIT 250"  # It stops at its limit.
+    assert {scan for scan in scans if re.match(growing, scan[0]) and scan[1] != first_page} == set()
     # One instance may have thousands of rows, so a write finds each by its whole key.
     assert {scan for scan in scans if scan[1].startswith("DELETE") and "(instance_id=?)" in scan[0]} == set()

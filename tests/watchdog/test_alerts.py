@@ -184,7 +184,7 @@ def test_cleared_alerts_are_forgotten_in_time(alerting, webhook, url):
 def test_an_error_text_stays_text_in_a_mail(alerting, mailbox):
     engine = alerting(f"{mailbox.url}&format=html", patience=0)
     fails(engine, "pay", lambda call: "no\r\nBcc: other@shop.test\r\n\r\n<b>bold</b> \x1b[0m é" + "long " * 300)
-    awaiting_answer(engine)
+    engine.start("p")
     engine.run_until_idle()
     ((receivers, mail),) = mailbox.mails
     assert (receivers, mail["Bcc"], len(mail["Subject"]) < 200) == (["admin@shop.test"], None, True)
@@ -226,7 +226,7 @@ def test_two_receivers_behind_one_login_are_two_destinations_and_a_new_password_
 def test_an_alert_does_not_give_away_a_reply_token(alerting, webhook):
     engine = alerting(webhook.url)
     fails(engine, "pay", lambda call: f"cannot post to /callbacks/{call.reply_token}?try")
-    awaiting_answer(engine)
+    engine.start("p")
     turn(engine)
     turn(engine)
     assert "cannot post to /callbacks/***?try" in webhook.notices[0]["message"]

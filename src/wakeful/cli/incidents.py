@@ -27,7 +27,7 @@ def incidents(filters: dict[str, Any], traceback: bool, limit: int, target: Targ
     """Show the open incidents, grouped by cause, largest first."""
     with open_engine(target, create=False) as engine:
         found = engine.causes(limit + 1, **filters) if limit else engine.causes(**filters)
-        held = {each.service for each in engine.holds() if each.suspended}
+        held = {each.service for each in engine.holds() if each.suspended} if found and not as_json else set()
     shown = found[: limit or None]
     if as_json:
         emit([asdict(each) | {"sample_instance_id": each.sample.instance_id} for each in shown])

@@ -5,7 +5,6 @@ Each run waits for the next slot and for an order, side by side. Whichever comes
 
 import logging
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
 from wakeful.core.effects import ScheduleUpdate
@@ -15,12 +14,11 @@ from wakeful.formats.builder import Process
 from wakeful.schedules import orders
 from wakeful.schedules.declaring import local_moment
 from wakeful.schedules.record import Order, Record, as_value, from_value, pack, unpack
-from wakeful.schedules.slots import ORDERS, Turn
+from wakeful.schedules.slots import ASK_AGAIN, ORDERS, Turn
 
 SCHEDULER = "wakeful.scheduler"
 FINISH = "wakeful.Finish"
 """Ends a run. No date service raises this code, so a fault of one parks."""
-ASK_AGAIN = timedelta(minutes=15)
 
 log = logging.getLogger("wakeful")
 
@@ -54,8 +52,12 @@ def scheduler() -> Process:
 def obey(ctx: Context) -> str | None:
     """Applies the order, if one has come. The first run takes up the stored record."""
     name, order = ctx.key or "", _take_order(ctx)
-    read = None if "record" in ctx.variables else stored_schedule(ctx, name) or b""
-    record = _record(ctx) if read is None else unpack(read, Record) if read else None
+    record: Record | None
+    if "record" in ctx.variables:
+        read, record = None, _record(ctx)
+    else:
+        read = stored_schedule(ctx, name) or b""
+        record = unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
         if not (order and order.plan):
@@ -99,10 +101,7 @@ class Ask(StateProxy):
 
 def plan(ctx: Context) -> None:
     record = _record(ctx)
-    wake_at = ctx.now if record.is_finished else Turn(ctx, record).wake_at()
-    # A date is still wanted if an operator has skipped the asking.
-    ask_at = ctx.now + ASK_AGAIN if record.state == "active" and record.ask_after else None
-    ctx.variables["wake_at"] = min(filter(None, (wake_at, ask_at)), default=None)
+    ctx.variables["wake_at"] = ctx.now if record.is_finished else Turn(ctx, record).wake_at()
 
 
 def start(ctx: Context) -> None:

@@ -17,6 +17,7 @@ LATE = timedelta(minutes=1)
 """Under the policy `skip`, a slot that is later than this has been missed."""
 LOOK_AGAIN = timedelta(minutes=1)
 """A run that ends says so. One that suspends does not, so a queue is also looked at this often."""
+ASK_AGAIN = timedelta(minutes=15)
 MOST_QUEUED = MOST_RUNS = 100
 SLOTS_AT_ONCE = 2_000
 LOGGED_SINGLY = 100
@@ -39,7 +40,10 @@ class Turn:
         is_full = record.plan.missed == "all" and len(record.queue) >= MOST_QUEUED
         slot = record.next_slot if record.ask_after else record.late_slot or record.next_slot
         slot = None if is_full or record.state == "paused" else slot
-        return min(filter(None, (slot, self.now + LOOK_AGAIN if self._startable() else None)), default=None)
+        look_at = self.now + LOOK_AGAIN if self._startable() else None
+        # A date is still wanted if an operator has skipped the asking.
+        ask_at = self.now + ASK_AGAIN if record.state == "active" and record.ask_after else None
+        return min(filter(None, (slot, look_at, ask_at)), default=None)
 
     def take_due_slots(self, is_last_turn: bool = False) -> None:
         """A last turn is one before the timing changes or a pause begins."""

@@ -100,9 +100,7 @@ def is_answered(jobs: Jobs, id: str) -> bool:
     """Late answers count."""
     late = {each.instance_id for each in _unused(jobs, id)}
     for block in all_blocks(jobs, id):
-        answered = {result.id for result in results_of(block)}
-        if not block.refusal and any(
-            item.id not in answered and item.id not in late for item in unpack_items(block.items)
-        ):
+        unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}
+        if not block.refusal and unanswered - late:
             return False
     return True
