@@ -298,6 +298,15 @@ class State(_Record):
     next_id: str | None = None
     """The runs before and after it, by re-invoking."""
     herald: Herald | None = None
+    is_uncounted: bool = False
+    """A caller's transaction has created it, and has left the counts to its first step."""
+
+    def places(self) -> tuple[str, ...]:
+        """The elements at which it has tokens, with the empty text for the process itself. An ended one has none."""
+        if self.status is not Status.ACTIVE:
+            return ()
+        here = tuple([token.node for token in self.tokens.values()])
+        return here + tuple(set().union(*self.shelved_waits.values())) if self.shelved else here
 
     def mended(self) -> Repairs:
         self.repairs = self.repairs or Repairs()

@@ -66,3 +66,12 @@ class EngineBase(Registry):
 def receipt_for(operation: str, target: str, idempotency_key: object) -> str | None:
     key = as_key(idempotency_key, "idempotency_key")
     return key and f"{operation}\n{target}\n{key}"
+
+
+def environment_of(engine: EngineBase) -> Environment:
+    """For the parts of Wakeful that stand above the engine. It is no public name."""
+    return engine._environment
+
+
+def host_of(engine: EngineBase) -> Host:
+    return engine._host

@@ -16,7 +16,7 @@ from wakeful.runtime.arguments import unknown_instance
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.world import StoredWorld, Taken
 from wakeful.store.interface import Store, Transaction
-from wakeful.store.records import Change, Head, claim_of
+from wakeful.store.records import Change, Head, Shift, claim_of
 
 
 def holder_of(
@@ -43,6 +43,8 @@ class Draft:
     holds_key = False
     """It is a singleton, and was live when this draft began, or has become one in it."""
     _needs_latest = False
+    _counted: tuple[int, tuple[str, ...]] | None = None
+    """The version and the places under which the instance is counted so far."""
 
     def __init__(
         self, environment: Environment, id: str, head: Head | None, now: datetime, taken: Taken | None = None
@@ -140,17 +142,32 @@ class Draft:
         head = self.head
         is_new, has_inputs = head.revision == 0, head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
+        shift = None
         if step := self._step:
             if step.state.parts or step.opened_shelf:
                 variables.put_away(step)
+            shift = self._shift(step.state)
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
+        elif effects.incidents:
+            shift = Shift(head.process, (head.version, head.version), (), (), False, None, len(effects.incidents))
         head = Head(
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
         guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
-        return Change(self.id, head, self.now, effects, *guards)
+        return Change(self.id, head, self.now, effects, *guards, shift)
+
+    def _shift(self, state: State) -> Shift | None:
+        # A row of the counts must not stay locked until a caller commits.
+        state.is_uncounted = self.transaction is not None
+        if state.is_uncounted:
+            return None
+        head, is_start = self.head, self._counted is None
+        version, left = self._counted or (head.version, ())
+        end = state.status if (left or is_start) and state.status is not Status.ACTIVE else None
+        versions, incidents = (version, head.version), len(self.effects.incidents)
+        return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
 
     def _flag_incidents(self) -> None:
         try:
@@ -164,6 +181,7 @@ class Draft:
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment
         graph = environment.definitions.graph(head.process, head.version)
+        self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
         world = StoredWorld(environment, head, self.now, self.effects, self._taken)
         world.kin, self.holds_key = self.kin, graph.model.singleton and head.ended_at is None
         self._step = Step(

@@ -79,6 +79,19 @@ class Lease(Struct, frozen=True):
     duration: timedelta
 
 
+class Shift(Struct, frozen=True, gc=False):
+    """What a step does to the counts. Most steps of a commit have the same."""
+
+    process: str
+    versions: tuple[int, int]
+    left: tuple[str, ...]
+    reached: tuple[str, ...]
+    """The instance's places before and after it."""
+    is_start: bool
+    end: Status | None
+    incidents: int
+
+
 class Change(Struct, gc=False):
     """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
 
@@ -97,6 +110,7 @@ class Change(Struct, gc=False):
     """Guard: the head's version is still the latest of its process."""
     needs_no_inputs: bool = False
     """Guard: no stored input waits, which would have to go first."""
+    shift: Shift | None = None
     tied_to: str | None = None
     """The change that creates this instance. Both are stored, or neither."""
     passed: dict[str, str | None] | None = None

@@ -1,4 +1,4 @@
--- Finding and leasing work. The settings of 2_commit.sql still hold.
+-- Finding and leasing work. The settings of 02_commit.sql still hold.
 
 -- Which queues have free work that is due, in these instances if any are given.
 CREATE FUNCTION wakeful_survey(queues jsonb, due bigint, suspect_after integer, instances jsonb)

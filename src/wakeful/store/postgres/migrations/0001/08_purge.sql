@@ -10,7 +10,7 @@ CREATE TABLE wakeful_remains (
 );
 
 -- These two do what store/sqlite/purge.py does. They wait for no lock that a commit holds, so they can take theirs in
--- any order. The settings of 2_commit.sql still hold.
+-- any order. The settings of 02_commit.sql still hold.
 
 CREATE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
