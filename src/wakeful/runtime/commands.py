@@ -41,6 +41,7 @@ class Command:
     """They read the letters that its commit has sent. Its caller waits for them too."""
     hops = 0
     """How many commits lie between it and a command that follows none."""
+    trace: str | None = None
 
     def __init__(self, instance_id: str) -> None:
         self.instance_id = instance_id
