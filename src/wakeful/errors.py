@@ -137,6 +137,22 @@ class NotHeld(WakefulError):
     code = "not-held"
 
 
+class UnknownUser(WakefulError, LookupError):
+    code = "unknown-user"
+
+
+class UnknownCredential(WakefulError, LookupError):
+    """No API token has this id, or a one-time link has been used or has expired."""
+
+    code = "unknown-credential"
+
+
+class AccountConflict(WakefulError):
+    """A user's name is taken, or the last admin would be lost."""
+
+    code = "account-conflict"
+
+
 class WaitTimeout(WakefulError, TimeoutError):
     code = "wait-timeout"
 

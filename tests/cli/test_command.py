@@ -34,7 +34,7 @@ def test_every_command_takes_the_shared_options(command):
     text = wakeful(*command.split(), "--help").stdout
     assert "--db URL" in text
     assert "--app APP" in text
-    assert ("--json" in text) == (command not in ("worker", "host"))
+    assert ("--json" in text) == (command not in ("worker", "host", "serve"))
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,6 @@ def test_a_newer_schema_is_refused(engine, connect, url):
 
 def test_a_draft_of_the_first_schema_is_refused(engine, connect, url):
     engine.count()
-    sql(url, "DROP TABLE wakeful_slots")
+    sql(url, "DROP TABLE wakeful_audit")
     with pytest.raises(StoreError, match="draft of schema 1"):
         connect().count()

@@ -26,7 +26,9 @@ from wakeful.cli import (
     repairs,
     running_jobs,
     schedules,
+    serve,
     tasks,
+    users,
     work,
 )
 from wakeful.cli.refusals import Commands
@@ -55,6 +57,7 @@ for _command in (
     work.run,
     models.deploy,
     work.worker,
+    serve.serve,
     host.host,
     instances.start,
     instances.list_instances,
@@ -77,6 +80,7 @@ for _command in (
     *doctor.COMMANDS,
     *repairs.COMMANDS,
     *purge.COMMANDS,
+    users.users,
     database.db,
 ):
     main.add_command(_command)

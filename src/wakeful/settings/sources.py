@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import (
@@ -23,6 +23,7 @@ from wakeful.settings.calendars import CalendarSetting
 from wakeful.settings.holds import HoldSettings
 from wakeful.settings.retention import RetentionSettings
 from wakeful.settings.routes import QueueName, Route, with_sound_pipelines
+from wakeful.settings.server import ServerSettings
 from wakeful.settings.spans import PositiveSpan, Span
 from wakeful.settings.urls import AmqpUrl, HttpUrl
 from wakeful.settings.watchdog import WatchdogSettings
@@ -78,6 +79,8 @@ class Settings(BaseSettings):
     """Whether a worker reads the command queue."""
     callback_url: HttpUrl | None = Field(default=None, repr=False)
     """With the reply token added, where an HTTP service is told to call back."""
+    log_format: Literal["text", "json"] = "text"
+    """How the commands that go on running write their log."""
     user: str | None = None
     """Who is recorded as having run a job or made a repair. By default, the login name."""
     max_automatic_resumes: int = Field(default=3, ge=1)
@@ -86,6 +89,7 @@ class Settings(BaseSettings):
     holds: HoldSettings = Field(default=HoldSettings(), repr=False)
     watchdog: WatchdogSettings = Field(default=WatchdogSettings(), repr=False)
     retention: RetentionSettings = Field(default=RetentionSettings(), repr=False)
+    server: ServerSettings = Field(default=ServerSettings(), repr=False)
 
     @classmethod
     def settings_customise_sources(

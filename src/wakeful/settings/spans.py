@@ -13,3 +13,4 @@ def _seconds(value: object) -> object:
 Span = Annotated[timedelta, BeforeValidator(_seconds), Field(ge=timedelta(0), le=timedelta(days=365))]
 """Seconds, or an ISO 8601 duration."""
 PositiveSpan = Annotated[Span, Field(gt=timedelta(0))]
+LongSpan = Annotated[timedelta, BeforeValidator(_seconds), Field(gt=timedelta(0), le=timedelta(days=36_500))]

@@ -7,7 +7,9 @@ from typing import Protocol, TypeGuard
 
 from wakeful.core.effects import Message
 from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
+from wakeful.store.audit import Audit
 from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
@@ -85,6 +87,8 @@ class Store(Directory, Protocol):
     purge: Purge
     repairs: Repairs
     schedules: Schedules
+    access: Access
+    audit: Audit
 
     def real_now(self) -> int:
         """By that clock, in microseconds."""

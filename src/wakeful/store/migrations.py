@@ -26,7 +26,7 @@ def refuse_newer(stored: int, latest: int) -> None:
 
 def refuse_draft(version: int, tables: Collection[str]) -> None:
     """Schema 1 grew until it was fixed, and a database from before then has its number without all of its tables."""
-    if version == 1 and "wakeful_slots" not in tables:
+    if version == 1 and "wakeful_audit" not in tables:
         raise StoreError("the database has a draft of schema 1, which this release cannot open; nothing was changed")
 
 

@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 from wakeful.core.effects import Message
 from wakeful.core.state import Status
 from wakeful.store import definitions, messages, reads, tasks
+from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
+from wakeful.store.audit import Audit
 from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
@@ -77,6 +79,7 @@ class SqlStore(Lookups):
         self.failures = Failures(database)
         self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
         self.repairs, self.schedules = Repairs(database), Schedules(database)
+        self.access, self.audit = Access(database), Audit(database)
 
     def real_now(self) -> int:
         raise NotImplementedError

@@ -1,0 +1,173 @@
+"""Users, their API tokens, their logins, and one-time links. A secret is given out once, and stored as a digest."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from wakeful.access import passwords
+from wakeful.access.users import Role, User, as_role, user_name, view_user
+from wakeful.engine.base import EngineBase, environment_of
+from wakeful.errors import AccountConflict, InvalidArgument, UnknownCredential, UnknownUser
+from wakeful.runtime.arguments import Span, seconds
+from wakeful.store.access import Credential, Directory, Kind, StoredUser
+from wakeful.values import check_name
+
+TOKEN_PREFIX = "wkf_"
+MOST_CREDENTIALS = 100
+"""Of one kind for one user. A further login or link ends the oldest, and a further API token is refused."""
+LINK_LASTS = timedelta(days=1)
+_ID_LENGTH = 12
+_FIRST_ADMIN = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ApiToken:
+    id: str
+    user: str
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class Accounts:
+    def __init__(self, engine: EngineBase) -> None:
+        self._environment = environment_of(engine)
+        self._stored = self._environment.store.access
+
+    def users(self, after: str = "", limit: int = 1_000) -> list[User]:
+        """By name."""
+        return [view_user(each) for each in self._stored.users(after, limit)]
+
+    def user(self, name: str) -> User:
+        return view_user(_find(self._stored, name))
+
+    def has_admin(self) -> bool:
+        return self._stored.has_role(Role.ADMIN)
+
+    def add_user(self, name: str, role: str, password: str | None = None) -> User:
+        new = self._new_user(name, as_role(role), password)
+        with self._stored.changing() as directory:
+            return _add(directory, new)
+
+    def change_user(self, name: str, *, role: str | None = None, password: str | None = None) -> User:
+        """A new password ends the user's logins. API tokens stay."""
+        new_role, hashed = role and as_role(role), None if password is None else passwords.hashed(password)
+        with self._stored.changing() as directory:
+            old = _find(directory, name)
+            new = replace(old, role=new_role or old.role, password=hashed or old.password)
+            directory.put_user(new)
+            _keep_an_admin(directory, old)
+            if hashed:
+                directory.remove_credentials(name, "session", "link")
+        return view_user(new)
+
+    def remove_user(self, name: str) -> None:
+        with self._stored.changing() as directory:
+            old = _find(directory, name)
+            directory.remove_user(name)
+            _keep_an_admin(directory, old)
+            directory.remove_credentials(name, "token", "session", "link")
+
+    def password_of(self, name: str) -> tuple[User | None, str | None]:
+        """The user of that name, and the hash to check against. The name may be anything that a stranger has sent."""
+        stored = self._stored.user(name) if name.isprintable() else None
+        return (view_user(stored), stored.password) if stored else (None, None)
+
+    def create_token(self, name: str, label: str = "", lasts: Span | None = None) -> tuple[ApiToken, str]:
+        """It has the role of its user, whatever that becomes."""
+        span = None if lasts is None else timedelta(seconds=seconds(lasts, "the life of a token"))
+        credential, secret = self._issue("token", name, span, label and check_name(label, "a token's label"))
+        return _view(credential), secret
+
+    def tokens(self, name: str) -> list[ApiToken]:
+        return [_view(each) for each in self._stored.credentials(self.user(name).name, "token", MOST_CREDENTIALS)]
+
+    def revoke_token(self, name: str, id: str) -> None:
+        with self._stored.changing() as directory:
+            for each in directory.credentials(_find(directory, name).name, "token", MOST_CREDENTIALS):
+                if _view(each).id == id:
+                    return directory.remove_credential(each.digest)
+        raise UnknownCredential(f"{name!r} has no API token with the id {id!r:.80}")
+
+    def open_session(self, name: str) -> str:
+        return self._issue("session", name, self._environment.settings.server.session)[1]
+
+    def close_session(self, secret: str) -> None:
+        with self._stored.changing() as directory:
+            directory.remove_credential(_digest(secret))
+
+    def holder(self, kind: Kind, secret: str) -> User | None:
+        credential = self._stored.credential(_digest(secret), kind, self._environment.now())
+        stored = self._stored.user(credential.owner) if credential else None
+        return view_user(stored) if stored else None
+
+    def invite(self, name: str | None = None) -> str:
+        """The secret of a link that logs that user in once. Without a name, it lets its holder be the first admin."""
+        return self._issue("link", name, LINK_LASTS)[1]
+
+    def invited(self, secret: str) -> str | None:
+        """Whom the link is for. None is the first admin."""
+        return self._link(self._stored, secret).owner or None
+
+    def accept(self, secret: str, name: str = "", password: str = "") -> User:
+        """Use the link up. The first admin gives a name and a password."""
+        new = None if self.invited(secret) else self._new_user(name, Role.ADMIN, password)
+        with self._stored.changing() as directory:
+            link = self._link(directory, secret)
+            directory.remove_credential(link.digest)
+            return _add(directory, new) if new else view_user(_find(directory, link.owner))
+
+    def _link(self, directory: Directory, secret: str) -> Credential:
+        link = directory.credential(_digest(secret), "link", self._environment.now())
+        if link is None or (link.owner == _FIRST_ADMIN and directory.has_role(Role.ADMIN)):
+            raise UnknownCredential("this link has been used or has expired")
+        return link
+
+    def _new_user(self, name: str, role: Role, password: str | None) -> StoredUser:
+        name = user_name(name)
+        return StoredUser(
+            name, role.value, None if password is None else passwords.hashed(password), self._environment.now()
+        )
+
+    def _issue(self, kind: Kind, name: str | None, lasts: timedelta | None, label: str = "") -> tuple[Credential, str]:
+        secret, now = (TOKEN_PREFIX if kind == "token" else "") + secrets.token_hex(24), self._environment.now()
+        with self._stored.changing() as directory:
+            owner = _FIRST_ADMIN if name is None else _find(directory, name).name
+            for oldest in directory.credentials(owner, kind, MOST_CREDENTIALS)[MOST_CREDENTIALS - 1 :]:
+                if kind == "token":
+                    raise InvalidArgument(f"a user may have at most {MOST_CREDENTIALS} API tokens; revoke one first")
+                directory.remove_credential(oldest.digest)
+            new = Credential(_digest(secret), kind, owner, label, now, None if lasts is None else now + lasts)
+            directory.add_credential(new)
+        return new, secret
+
+
+def _find(directory: Directory, name: str) -> StoredUser:
+    user = directory.user(check_name(name, "a user's name"))
+    if user is None:
+        raise UnknownUser(f"there is no user {name!r}")
+    return user
+
+
+def _add(directory: Directory, new: StoredUser) -> User:
+    if directory.user(new.name):
+        raise AccountConflict(f"there is a user {new.name!r} already")
+    directory.put_user(new)
+    return view_user(new)
+
+
+def _keep_an_admin(directory: Directory, changed: StoredUser) -> None:
+    if changed.role == Role.ADMIN and not directory.has_role(Role.ADMIN):
+        raise AccountConflict(f"{changed.name!r} is the last admin; add another first")
+
+
+def _digest(secret: str) -> str:
+    """A secret is random and long, so a quick hash is enough."""
+    return sha256(secret.encode(errors="backslashreplace")).hexdigest()
+
+
+def _view(token: Credential) -> ApiToken:
+    return ApiToken(token.digest[:_ID_LENGTH], token.owner, token.label, token.created_at, token.expires_at)

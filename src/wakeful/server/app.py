@@ -1,0 +1,48 @@
+"""Puts the parts of the server together."""
+
+import threading
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from wakeful.access import Accounts, AuditLog
+from wakeful.engine import Engine
+from wakeful.errors import WakefulError
+from wakeful.server import api, camunda, console, monitoring
+from wakeful.server.headers import SafeHeaders
+from wakeful.server.logins import Logins
+from wakeful.server.refusals import refusal_for
+
+_SHAPES = {"engine-rest": camunda.respond} | dict.fromkeys(
+    ("api", "callbacks", "health", "ready", "metrics"), api.respond
+)
+"""By the first part of the path. Any other refusal is a page."""
+
+
+def create_app(engine: Engine) -> FastAPI:
+    """To serve, or to mount in your own application. It runs no worker, and does not close the engine."""
+    app = FastAPI(
+        title="Wakeful",
+        version=version("wakeful"),
+        openapi_url=None,
+        # FastAPI's own would record paths, which may hold a credential.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    state = app.state
+    state.engine, state.accounts, state.audit_log = engine, Accounts(engine), AuditLog(engine)
+    state.logins = Logins(state.accounts, engine.clock)
+    state.stopping, state.has_worker = threading.Event(), False
+    for part in (monitoring, api, camunda, console):
+        app.include_router(part.router)
+    for kind in (HTTPException, RequestValidationError, WakefulError, Exception):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(SafeHeaders)
+    app.add_middleware(monitoring.Observing)
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    return _SHAPES.get(path.lstrip("/").partition("/")[0], console.respond)(request, refusal_for(error))

@@ -1,0 +1,112 @@
+"""Finds out who has sent a request: by an API token, a password or the console's cookie."""
+
+import hmac
+import logging
+import secrets
+from base64 import b64decode
+from collections import OrderedDict
+from collections.abc import Hashable
+from hashlib import sha256
+
+import anyio
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from wakeful.access import Accounts, User, passwords
+from wakeful.access.accounts import TOKEN_PREFIX
+from wakeful.clock import Clock
+from wakeful.server.refusals import Refusal
+from wakeful.server.throttle import Throttle
+from wakeful.values import MAX_NAME
+
+log = logging.getLogger("wakeful")
+
+COOKIE = "wakeful_session"
+FREE_FAILURES, FREE_IN_ALL = 5, 30
+"""For one name from one address; and for one name, or from one address."""
+MOST_PROVEN = 10_000
+
+
+def unauthenticated(message: str) -> Refusal:
+    return Refusal(
+        401, "unauthenticated", message, headers={"WWW-Authenticate": 'Basic realm="Wakeful", charset="UTF-8"'}
+    )
+
+
+def csrf_token(session: str) -> str:
+    return sha256(f"csrf {session}".encode(errors="backslashreplace")).hexdigest()
+
+
+class Logins:
+    def __init__(self, accounts: Accounts, clock: Clock) -> None:
+        self._accounts, self._clock = accounts, clock
+        self._throttle = Throttle()
+        # A Camunda worker sends its password with every request, and argon2 is slow on purpose.
+        self._proven: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+        self._key = secrets.token_bytes(32)
+        # One at a time: each takes 64 MB, and guesses that are sent together must count one by one.
+        self._hashing = anyio.Lock()
+
+    async def by_header(self, request: Request) -> User:
+        scheme, _, secret = request.headers["authorization"].partition(" ")
+        if scheme.lower() == "basic":
+            name, _, secret = _decoded(secret).partition(":")
+            holder = await self._by_token(secret) if secret.startswith(TOKEN_PREFIX) else None
+            return holder if holder and holder.name == name else await self.by_password(request, name, secret)
+        holder = await self._by_token(secret.strip()) if scheme.lower() == "bearer" else None
+        if holder is None:
+            raise unauthenticated("the API token is unknown, has expired or was revoked")
+        return holder
+
+    async def by_cookie(self, request: Request) -> User:
+        session = request.cookies.get(COOKIE)
+        holder = await run_in_threadpool(self._accounts.holder, "session", session) if session else None
+        if holder is None:
+            raise unauthenticated("log in, or send an API token as `Authorization: Bearer ...`")
+        return holder
+
+    async def by_password(self, request: Request, name: str, password: str) -> User:
+        caller = name[: MAX_NAME + 1], request.client.host if request.client else ""
+        user, stored = await run_in_threadpool(self._accounts.password_of, caller[0])
+        proof = hmac.digest(self._key, f"{stored} {password}".encode(errors="backslashreplace"), "sha256")
+        if user and self._is_proven(caller, proof):
+            return user
+        async with self._hashing:
+            if self._is_proven(caller, proof) or await run_in_threadpool(passwords.matches, stored, password):
+                assert user
+                self._note_success(caller, proof)
+                return user
+            for suspect in self._suspects(caller):
+                self._throttle.note_failure(suspect, self._clock.now())
+        # A name that is no user's may be a password that was typed in the wrong place.
+        log.warning("a login as %s from %s has failed", repr(name) if user else "an unknown user", caller[1])
+        raise unauthenticated("the name or the password is wrong")
+
+    async def _by_token(self, secret: str) -> User | None:
+        return await run_in_threadpool(self._accounts.holder, "token", secret)
+
+    def _suspects(self, caller: tuple[str, str]) -> dict[Hashable, int]:
+        """Guesses at other names, or from other places, do not shut a user out where they have logged in before."""
+        if caller in self._proven:
+            return {caller: FREE_FAILURES}
+        return {caller: FREE_FAILURES, f"name {caller[0]}": FREE_IN_ALL, f"address {caller[1]}": FREE_IN_ALL}
+
+    def _is_proven(self, caller: tuple[str, str], proof: bytes) -> bool:
+        """During a pause the right password is refused too, or the refusal would be an answer."""
+        if left := self._throttle.seconds_left(self._suspects(caller), self._clock.now()):
+            message = f"too many logins have failed; try again in {left} s"
+            raise Refusal(429, "too-many-logins", message, headers={"Retry-After": str(left)})
+        return hmac.compare_digest(self._proven.get(caller, b""), proof)
+
+    def _note_success(self, caller: tuple[str, str], proof: bytes) -> None:
+        self._throttle.forgive(caller)
+        self._proven[caller] = proof
+        if len(self._proven) > MOST_PROVEN:
+            self._proven.popitem(last=False)
+
+
+def _decoded(basic: str) -> str:
+    try:
+        return b64decode(basic.strip(), validate=True).decode()
+    except ValueError:
+        raise unauthenticated("Basic credentials must be name:password, in UTF-8 and base64") from None

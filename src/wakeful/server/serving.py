@@ -1,0 +1,70 @@
+"""Runs the application and a worker in one program."""
+
+import socket
+from collections.abc import Callable
+from contextlib import nullcontext
+from types import FrameType
+
+import uvicorn
+from fastapi import FastAPI
+
+from wakeful.engine import Engine
+from wakeful.errors import InvalidSetting
+from wakeful.server.app import create_app
+
+CLOSING_SECONDS = 10
+"""How long a stop waits for the requests that are under way."""
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Before all else, so that the address is known even if the system has picked the port."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InvalidSetting(f"cannot listen on {host} port {port}: {error.strerror}; try --port or --host") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    """One that this machine can reach."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Server(uvicorn.Server):
+    def __init__(self, engine: Engine, listener: socket.socket, *, has_worker: bool = True) -> None:
+        self.app: FastAPI = create_app(engine)
+        self.app.state.has_worker = has_worker
+        self._listener = listener
+        self._on_start: Callable[[], object] = lambda: None
+        # Its access log would show the credentials in paths.
+        super().__init__(
+            uvicorn.Config(
+                self.app,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                lifespan="off",
+                ws="none",
+                forwarded_allow_ips=engine.settings.server.proxies,
+                timeout_graceful_shutdown=CLOSING_SECONDS,
+            )
+        )
+
+    def work(self, on_start: Callable[[], object] = lambda: None) -> None:
+        """Until `stop`, SIGINT or SIGTERM. After a signal, its earlier handler is called."""
+        self._on_start = on_start
+        with self.app.state.engine.running() if self.app.state.has_worker else nullcontext():
+            self.run([self._listener])
+
+    def stop(self) -> None:
+        self.app.state.stopping.set()
+        self.should_exit = True
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_start()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.app.state.stopping.set()
+        super().handle_exit(sig, frame)
