@@ -17,6 +17,7 @@ from wakeful.bus.frames import ForgivingTransport
 from wakeful.errors import DeliveryError
 from wakeful.runtime.attempt import is_own_cancellation
 from wakeful.settings import without_password
+from wakeful.telemetry.contexts import as_headers, current_trace
 
 log = logging.getLogger("wakeful")
 # It logs a traceback for what we report in one line. An application that sets up logging still gets them.
@@ -132,7 +133,9 @@ class Broker:
     ) -> None:
         ids = {"message_id": message.message_id, "correlation_id": message.correlation_id, "reply_to": message.reply_to}
         short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and _fits(str(text))}
-        properties = Properties(content_type=envelope.CONTENT_TYPE, **short)
+        # `run` brings along the context of the thread that calls it.
+        headers: dict[str, Any] = as_headers(current_trace())
+        properties = Properties(content_type=envelope.CONTENT_TYPE, headers=headers or None, **short)
         await self.publish(queue, envelope.encode(message), properties, patience, exchange, needs)
 
     async def publish(

@@ -12,10 +12,12 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 from wakeful.bus import envelope
 from wakeful.bus.broker import RECONNECT_AFTER, Broker, Properties
 from wakeful.bus.envelope import Envelope
+from wakeful.core.reply_tokens import hidden
 from wakeful.errors import BadMessage, DeliveryError, OutcomeUnknown, StoreError
 from wakeful.failure import storable
 from wakeful.runtime.attempt import is_own_cancellation
 from wakeful.store.interface import DataRefused
+from wakeful.telemetry.contexts import continuing, from_headers
 
 log = logging.getLogger("wakeful")
 
@@ -117,10 +119,11 @@ class _Consumer:
         async with self._places:
             if self._is_stopping or message.channel.is_closed:
                 return
-            try:
-                await self._handle_patiently(message)
-            except Exception as error:
-                await self._dead_letter(message, error)
+            with continuing(from_headers(message.header.properties.headers or {})):
+                try:
+                    await self._handle_patiently(message)
+                except Exception as error:
+                    await self._dead_letter(message, error)
             try:
                 await message.channel.basic_ack(message.delivery_tag or 0)
             except Exception as error:
@@ -152,7 +155,7 @@ class _Consumer:
 
     async def _dead_letter(self, message: DeliveredMessage, error: Exception) -> None:
         is_expected = isinstance(error, BadMessage)
-        reason = storable(str(error) if is_expected else f"{type(error).__name__}: {error}")[:2_000]
+        reason = hidden(storable(str(error) if is_expected else f"{type(error).__name__}: {error}"))[:2_000]
         log.error("a message from %r is dead-lettered: %s", self._queue, reason, exc_info=not is_expected)
         properties = _for_dead_letter(message.header.properties, reason, self._queue)
         while True:

@@ -16,6 +16,7 @@ from wakeful.core.state import Sender
 from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
 from wakeful.runtime.call import Call
 from wakeful.settings import Route
+from wakeful.telemetry.contexts import as_headers, current_trace
 
 LONGEST_RETRY_AFTER = timedelta(days=1)
 CONNECT_SECONDS = 10.0
@@ -42,11 +43,12 @@ class Http:
         host = urlsplit(route.url).netloc.rpartition("@")[2]
         timeout = httpx.Timeout(seconds, connect=min(seconds, CONNECT_SECONDS))
         try:
-            content = envelope.encode(envelope.request(call, self._sender(call)))
+            sender = self._sender(call)
+            content = envelope.encode(envelope.request(call, sender))
             # httpx logs the URL, so the password goes apart from it.
             url = httpx.URL(route.url)
             auth = (url.username, url.password) if url.userinfo else None
-            url, headers = url.copy_with(userinfo=b""), _headers(route, call)
+            url, headers = url.copy_with(userinfo=b""), _headers(route, call, sender)
             request = self._client().stream("POST", url, content=content, headers=headers, auth=auth, timeout=timeout)
             with request as response:
                 return _outcome(call, response, _read(response), host)
@@ -78,7 +80,7 @@ class Http:
             return self._clients[os.getpid()]
 
 
-def _headers(route: Route, call: Call) -> httpx.Headers:
+def _headers(route: Route, call: Call, sender: Sender | None) -> httpx.Headers:
     try:
         headers = httpx.Headers({name: Template(text).substitute(os.environ) for name, text in route.headers.items()})
     except KeyError as error:
@@ -88,6 +90,9 @@ def _headers(route: Route, call: Call) -> httpx.Headers:
     headers.update({"Content-Type": envelope.CONTENT_TYPE, "Idempotency-Key": quote(call.idempotency_key)})
     if call.reply_token:
         headers["Wakeful-Reply-Token"] = quote(call.reply_token)
+    if sender and sender.reply_to:
+        headers["Wakeful-Callback-Url"] = str(httpx.URL(sender.reply_to))  # A header takes only ASCII.
+    headers.update(as_headers(current_trace()))
     return headers
 
 

@@ -10,6 +10,7 @@ from wakeful.bus.envelope import Envelope, Problem
 from wakeful.bus.post import Post
 from wakeful.bus.serving import Server
 from wakeful.errors import InvalidSetting
+from wakeful.runtime.log_filter import hide_tokens_in_logs
 from wakeful.runtime.registry import Registry
 from wakeful.runtime.signals import catching_signals
 from wakeful.settings import Settings, load_settings
@@ -29,6 +30,7 @@ class ServiceHost(Registry):
         self._post = Post(self.settings)
         if not self._post.url:
             raise InvalidSetting("a service host needs a broker: give its URL, or set `amqp`")
+        hide_tokens_in_logs()
         self._stopped = threading.Event()
         self._signals: list[int] = []
 

@@ -22,7 +22,9 @@ from wakeful.runtime import attempt
 from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.lane import MOST_ABANDONED
 from wakeful.runtime.registry import Registry, Service
+from wakeful.runtime.tracing import facts_of
 from wakeful.store.interface import is_outage
+from wakeful.telemetry.contexts import current_trace
 
 log = logging.getLogger("wakeful")
 
@@ -42,6 +44,7 @@ class Server:
         except BadMessage as unusable:
             await self.refuse(request, unusable)
             raise
+        call.trace = current_trace()
         answer = partial(self._answer, structs.replace(request, service=service.name))
         result, error = await self._tries(service, call)
         try:
@@ -56,7 +59,8 @@ class Server:
         except UnstorableValue as unstorable:
             error = unstorable
         failure = Failure.of(error)
-        log.error("%r has failed for good on the message %s", service.name, call.idempotency_key, exc_info=error)
+        id = call.idempotency_key
+        log.error("%r has failed for good on the message %s", service.name, id, exc_info=error, extra=facts_of(call))
         is_told = await answer(Envelope(failure=Problem(failure.code, failure.message)))
         if self._for_commands or not is_told:
             raise BadMessage(str(failure))
@@ -95,7 +99,8 @@ class Server:
             delay = None if error is None else attempt.next_delay(service, error, tries, SystemRandom())
             if delay is None:
                 return result, error
-            log.warning("try %d of %r failed: %s: %s", tries, service.name, type(error).__name__, error)
+            kind = type(error).__name__
+            log.warning("try %d of %r failed: %s: %s", tries, service.name, kind, error, extra=facts_of(first))
             await asyncio.sleep(delay / timedelta(seconds=1))
 
     async def _try(self, service: Service, call: Call) -> _Ending:

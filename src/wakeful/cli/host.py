@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.logs import log, logging_to_stderr
+from wakeful.cli.logs import log, logging_to_stderr, with_log_format
 from wakeful.errors import InvalidSetting
 
 if TYPE_CHECKING:
@@ -19,14 +19,15 @@ if TYPE_CHECKING:
 @click.option("--app", metavar="APP", help="Your services: FILE.py or MODULE, with an optional :NAME.")
 @click.option("--grace", metavar="SECONDS", help="How long a stop waits for running calls.  [default: 20]")
 @click.option("--db", metavar="URL", expose_value=False, help="Not used: a host needs no database.")
-def host(services: tuple[str, ...], amqp: str | None, app: str | None, grace: str | None) -> None:
+@with_log_format
+def host(services: tuple[str, ...], amqp: str | None, app: str | None, grace: str | None, log_format: str) -> None:
     """Serve the app's services from RabbitMQ, with no database.
 
     With any SERVICE named, it serves only those. It stops on SIGTERM or Ctrl-C, as a worker does.
     """
     from wakeful.settings import flags, without_password
 
-    with logging_to_stderr(logging.INFO), flags(amqp=amqp, app=app, grace=grace), _make_host() as serving:
+    with logging_to_stderr(logging.INFO, log_format), flags(amqp=amqp, app=app, grace=grace), _make_host() as serving:
         if unknown := set(services) - serving.services.keys():
             raise InvalidSetting(f"the app has no service {min(unknown)!r}")
         serving.services = {name: serving.services[name] for name in services or serving.services}

@@ -1,7 +1,8 @@
 """`run` and `worker`."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,7 +12,7 @@ from wakeful.cli.hints import show_hints
 from wakeful.cli.instance_json import full_document
 from wakeful.cli.instance_text import show_history, show_status, show_variables
 from wakeful.cli.json_output import emit
-from wakeful.cli.logs import log, logging_to_stderr
+from wakeful.cli.logs import log, logging_to_stderr, with_log_format
 from wakeful.cli.options import Target, with_json, with_key, with_models, with_target, with_variables
 from wakeful.cli.refusals import SUSPENDED
 from wakeful.cli.sources import require_deployable, show_findings
@@ -75,15 +76,33 @@ def run(
 @click.option("--lease", metavar="SECONDS", help="How long a silent worker keeps its work.  [default: 30]")
 @click.option("--grace", metavar="SECONDS", help="How long a stop waits for running calls.  [default: 20]")
 @click.option("--until-idle", is_flag=True, help="Exit when nothing more is due.")
+@click.option(
+    "--metrics-port", metavar="N", type=click.IntRange(0, 65_535), help="Serve /metrics there, with no login."
+)
+@click.option("--metrics-host", metavar="ADDRESS", default="127.0.0.1", help="For that port.  [default: 127.0.0.1]")
+@with_log_format
 @with_target
-def worker(models: tuple[str, ...], lease: str | None, grace: str | None, until_idle: bool, target: Target) -> None:
+def worker(
+    models: tuple[str, ...],
+    lease: str | None,
+    grace: str | None,
+    until_idle: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    log_format: str,
+    target: Target,
+) -> None:
     """Call services and fire timers until stopped.
 
     Any MODEL is deployed first. On SIGTERM or Ctrl-C the worker takes no more work, and finishes or hands back what
     it holds. A second signal hands it back at once.
     """
     require_deployable(models)
-    with logging_to_stderr(logging.INFO), make_engine(target, lease=lease, grace=grace) as engine:
+    with (
+        logging_to_stderr(logging.INFO, log_format),
+        make_engine(target, lease=lease, grace=grace) as engine,
+        _metrics(engine, metrics_host, metrics_port),
+    ):
         for definition in engine.deploy(*models) if models else ():
             outcome = "deployed" if definition.added else "already stored"
             log.info("%s version %d is %s", definition.name, definition.version, outcome)
@@ -99,6 +118,18 @@ def worker(models: tuple[str, ...], lease: str | None, grace: str | None, until_
                 _announce(engine)
                 engine.run()
             log.info("stopped")
+
+
+@contextmanager
+def _metrics(engine: "Engine", host: str, port: int | None) -> Iterator[None]:
+    if port is None:
+        yield
+        return
+    from wakeful.server.monitoring.port import serving_metrics
+
+    with serving_metrics(engine, host, port) as port:
+        log.info("metrics are on %s, port %d", host, port)
+        yield
 
 
 def _process_to_start(readings: list[list["Reading"]], process: str | None) -> str:

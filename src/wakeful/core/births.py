@@ -62,8 +62,9 @@ def root(
     # The depth stops processes that start one another for ever without waiting.
     depth = 0 if step.state.has_waited else step.depth_below()
     id, secret = step.world.new_identity()
-    origin = {"by": step.instance_id}
-    return Birth(id, Begin(process, version, key, secret, values, node, depth=depth, herald=herald, origin=origin))
+    begin = Begin(process, version, key, secret, values, node, depth=depth, herald=herald)
+    begin.origin, begin.trace = {"by": step.instance_id}, step.state.trace
+    return Birth(id, begin)
 
 
 def announce(step: Step, element: str | None, birth: Birth) -> None:
@@ -82,4 +83,5 @@ def successor(step: Step, values: Encoded) -> Birth:
             raise Misuse(taken(process, step.key, holder or ""))
         birth = root(step, process, version, step.key, values)
     birth.is_successor, birth.begin.origin = True, {"previous": step.instance_id}
+    birth.begin.trace = None  # Or a process that re-invokes itself for years would be one trace.
     return birth

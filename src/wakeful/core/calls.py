@@ -25,6 +25,7 @@ def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> 
     visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, digests)).number
     reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
     request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
+    request.trace = step.state.trace
     if token.parent != ROOT:
         request.in_loop = any(each.item >= 0 for each in step.lineage(token))
     step.effects.scheduled[visit] = Work(visit, WorkKind.CALL, service_queue(service), step.now, token.node, request)
@@ -35,7 +36,7 @@ def send(step: Step, token: Token, element: str | None, service: str, body: Slot
     """A one-way call outlives the instance, so it carries even its large values itself."""
     whole: Slots = dict(variables.load_all(step, body))
     number = step.next_number()
-    request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None)
+    request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None, trace=step.state.trace)
     step.effects.scheduled[number] = Work(
         number, WorkKind.SEND, service_queue(service), step.now, element or "", request
     )

@@ -35,7 +35,7 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     if holder := births.running(step, process, version, key):
         faults.throw(step, token, Fault(births.START_FAILED, births.taken(process, key, holder)))
         return
-    begin = letters.Begin(process, version, key, b"", values)
+    begin = letters.Begin(process, version, key, b"", values, trace=step.state.trace)
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, begin.secret = step.world.new_identity()
     begin.caller = briefing(step, token, wait.number)

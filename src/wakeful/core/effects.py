@@ -47,6 +47,7 @@ class CallRequest(Struct, array_like=True, gc=False):
     variables: Slots
     reply_token: str | None
     in_loop: bool = False
+    trace: str | None = None
 
 
 class Work(Struct, gc=False):
@@ -75,6 +76,8 @@ class NewIncident(Struct):
     """False for a one-way call, which holds up no token."""
     needs_person: bool = False
     """The engine has resumed it by itself as often as it may."""
+    trace: str | None = None
+    """Its instance's, for the log."""
 
 
 class Message(Struct):
@@ -94,6 +97,8 @@ class Message(Struct):
     """Once it is stored."""
     damage: str | None = None
     """Why its stored variables cannot be read."""
+    trace: str | None = None
+    """Its sender's trace context, for the instances that it starts."""
 
     def has_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now

@@ -27,6 +27,7 @@ class Begin(Struct, tag="begin"):
     herald: Herald | None = None
     origin: dict[str, str] | None = None
     """What its history says of who started it."""
+    trace: str | None = None
 
 
 class Proceed(Struct, tag="proceed"):

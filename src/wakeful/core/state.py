@@ -300,6 +300,8 @@ class State(_Record):
     herald: Herald | None = None
     is_uncounted: bool = False
     """A caller's transaction has created it, and has left the counts to its first step."""
+    trace: str | None = None
+    """The trace context in which it was started."""
 
     def places(self) -> tuple[str, ...]:
         """The elements at which it has tokens, with the empty text for the process itself. An ended one has none."""

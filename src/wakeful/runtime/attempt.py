@@ -16,6 +16,7 @@ from wakeful.runtime.call import Call, End, Later
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.job import Job
 from wakeful.runtime.lazy_variables import LazyVariables
+from wakeful.runtime.observing import TryOutcome
 from wakeful.runtime.outcomes import (
     AnswersLater,
     BusOutcome,
@@ -28,6 +29,8 @@ from wakeful.runtime.outcomes import (
     TryAgain,
 )
 from wakeful.runtime.registry import Registry, Service, log
+from wakeful.runtime.tracing import running_call, span_of_try
+from wakeful.telemetry.spans import is_idle
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
 _UNWRAPPED = nullcontext()
@@ -38,16 +41,24 @@ class _NotBegun(Exception):
 
 
 def call_plain(registry: Registry, service: Service, call: Call) -> Any:
-    with _wrapped(registry, call):
-        result = service.function(call)
-        # A coroutine comes from an async function behind a plain decorator.
-        return asyncio.run(result) if type(result) is CoroutineType else result
+    running_call.set(call)
+    try:
+        with _wrapped(registry, call):
+            result = service.function(call)
+            # A coroutine comes from an async function behind a plain decorator.
+            return asyncio.run(result) if type(result) is CoroutineType else result
+    finally:
+        running_call.set(None)
     raise _suppressed()
 
 
 async def call_async(registry: Registry, service: Service, call: Call) -> Any:
-    with _wrapped(registry, call):
-        return await service.function(call)
+    running_call.set(call)
+    try:
+        with _wrapped(registry, call):
+            return await service.function(call)
+    finally:
+        running_call.set(None)
     raise _suppressed()
 
 
@@ -55,20 +66,36 @@ def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcom
     if job.kind is WorkKind.BUS:
         return _try_own(environment, service, job)
     try:
-        return _returned(job, call_plain(environment.registry, service, _call(environment, job)))
+        outcome = _returned(job, call_plain(environment.registry, service, _call(environment, job)))
     except _NotBegun:
-        return Interrupted(job)
+        outcome = Interrupted(job)
     except BaseException as error:
-        return raised(environment, service, job, error)
+        outcome = _raised(environment, service, job, error)
+    if environment.observers:
+        _report(environment, service, job, _verdict(outcome))
+    return outcome
 
 
 async def try_async(environment: Environment, service: Service, job: Job) -> JobOutcome:
     try:
-        return _returned(job, await call_async(environment.registry, service, _call(environment, job)))
+        outcome = _returned(job, await call_async(environment.registry, service, _call(environment, job)))
     except _NotBegun:
-        return Interrupted(job)
+        outcome = Interrupted(job)
     except BaseException as error:
-        return Interrupted(job) if is_own_cancellation(error) else raised(environment, service, job, error)
+        outcome = Interrupted(job) if is_own_cancellation(error) else _raised(environment, service, job, error)
+    if environment.observers:
+        _report(environment, service, job, _verdict(outcome))
+    return outcome
+
+
+def _report(environment: Environment, service: Service, job: Job, verdict: TryOutcome | None) -> None:
+    environment.observers.try_ended(job, service.name, environment.monotonic() - job.since, verdict)
+
+
+def _verdict(outcome: JobOutcome) -> TryOutcome | None:
+    if isinstance(outcome, Failed | Park | TryAgain):
+        return "fault" if outcome.failure.is_fault else "error"
+    return None if isinstance(outcome, Interrupted) else "later" if isinstance(outcome, AnswersLater) else "ok"
 
 
 def _try_own(environment: Environment, service: Service, job: Job) -> JobOutcome:
@@ -76,7 +103,7 @@ def _try_own(environment: Environment, service: Service, job: Job) -> JobOutcome
     try:
         service.function(_call(environment, job))
     except BaseException as error:
-        return raised(environment, service, job, error)
+        return _raised_by_own(job, error)
     return BusOutcome(job)
 
 
@@ -109,8 +136,15 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
 
 
 def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+    """For a try that the worker has given up on at its time limit."""
     if job.kind is WorkKind.BUS:
         return _raised_by_own(job, error)
+    if environment.observers:
+        _report(environment, service, job, "timeout")
+    return _raised(environment, service, job, error)
+
+
+def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
     if isinstance(error, Fault):
         try:
             return _failed(job, error, encode_variables(error.variables, "the fault's variables"))
@@ -157,7 +191,7 @@ def _call(environment: Environment, job: Job) -> Call:
             raise _NotBegun from error
     return Call(
         request.service, variables, job.instance_id, request.process, request.key,
-        job.element, job.tries + 1, job.number, request.token, request.reply_token,
+        job.element, job.tries + 1, job.number, request.token, request.reply_token, None, None, request.trace,
     )  # fmt: skip
 
 
@@ -169,9 +203,12 @@ def _part(environment: Environment, job: Job, digest: str) -> bytes:
 
 
 def _wrapped(registry: Registry, call: Call) -> AbstractContextManager[Any]:
-    if not registry.wrappers:
+    is_traced = call.trace or not is_idle()
+    if not (is_traced or registry.wrappers):
         return _UNWRAPPED
     with ExitStack() as stack:
+        if is_traced:
+            stack.enter_context(span_of_try(call))
         for wrapper in registry.wrappers:
             stack.enter_context(wrapper(call))
         return stack.pop_all()

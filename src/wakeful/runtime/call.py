@@ -48,6 +48,8 @@ class Call:
     message_id: str | None = None
     sender: Sender | None = field(default=None, repr=False)
     """These two are set if the call came as a message from a queue."""
+    trace: str | None = field(default=None, repr=False, compare=False)
+    """The trace context of which this try's span is a child."""
 
     @property
     def idempotency_key(self) -> str:

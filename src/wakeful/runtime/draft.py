@@ -42,6 +42,8 @@ class Draft:
     """The singleton that stands in for an instance which was to be created."""
     holds_key = False
     """It is a singleton, and was live when this draft began, or has become one in it."""
+    trace: str | None = None
+    """That of the command, for the instance that it creates or the instances that its signal starts."""
     _needs_latest = False
     _counted: tuple[int, tuple[str, ...]] | None = None
     """The version and the places under which the instance is counted so far."""
@@ -86,6 +88,7 @@ class Draft:
             self.id, process, version, key, Status.ACTIVE, 0, parent_id, root_id or self.id, self.now, None, b""
         )
         step = self._open(new_state(secret))
+        step.state.trace = self.trace
         if self.holds_key:
             self.receipts[claim_of(process, key)] = self.id
         return step
@@ -97,6 +100,7 @@ class Draft:
 
     def begin(self, begin: Begin) -> None:
         """Create it as another instance has asked."""
+        self.trace = begin.trace
         step = self.create(
             begin.process, begin.version, begin.key, begin.secret,
             needs_latest=False, parent_id=begin.caller.instance_id if begin.caller else None, root_id=begin.root_id,
@@ -135,6 +139,8 @@ class Draft:
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
+            if self.trace:
+                self._pass_trace_on()
             is_kept = effects.routed or self.fences
             return Change(self.id, None, self.now, effects, self.fences, self.receipts, {}) if is_kept else None
         if effects.incidents:
@@ -169,14 +175,20 @@ class Draft:
         versions, incidents = (version, head.version), len(self.effects.incidents)
         return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
 
+    def _pass_trace_on(self) -> None:
+        for letter in (*(each for _, each in self.effects.letters), *(birth.begin for birth in self.effects.births)):
+            if isinstance(letter, Begin):
+                letter.trace = self.trace
+
     def _flag_incidents(self) -> None:
         try:
-            resumes = (self._step.state if self._step else decode_state(self.head.state)).automatic_resumes
+            state = self._step.state if self._step else decode_state(self.head.state)
         except UnreadableState:
-            resumes = None
+            state = None
         most = self.environment.settings.max_automatic_resumes
         for incident in self.effects.incidents.values():
-            incident.needs_person = resumes is None or resumes.get(incident.element, 0) >= most
+            incident.needs_person = state is None or state.automatic_resumes.get(incident.element, 0) >= most
+            incident.trace = state.trace if state else None
 
     def _open(self, state: State) -> Step:
         head, environment = self.head, self.environment

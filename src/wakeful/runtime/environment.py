@@ -11,6 +11,8 @@ from random import Random, SystemRandom
 from wakeful.clock import Clock
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.definitions import Definitions
+from wakeful.runtime.log_filter import hide_tokens_in_logs
+from wakeful.runtime.observing import Observers
 from wakeful.runtime.registry import Registry
 from wakeful.settings import Settings
 from wakeful.store.interface import Store
@@ -30,10 +32,12 @@ class Environment:
     monotonic: Callable[[], float] = time.monotonic
     real_time: Callable[[], float] = time.time
     definitions: Definitions = field(init=False)
+    observers: Observers = field(init=False, default_factory=Observers)
     _last_id_time: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
         self.definitions = Definitions(self.store)
+        hide_tokens_in_logs()
 
     def now(self) -> datetime:
         now = self.clock.now()

@@ -71,7 +71,7 @@ def _start_for_waiting_message(draft: Draft) -> None:
         return
     id, secret = world.new_identity()
     begin = letters.Begin(head.process, version, head.key, secret, message.values, starts[message.name])
-    begin.origin = {"message": message.name}
+    begin.origin, begin.trace = {"message": message.name}, message.trace
     draft.effects.consumed += (message,)
     draft.effects.births += (Birth(id, begin),)
 

@@ -51,7 +51,7 @@ def _add_instances(environment: Environment, transaction: Transaction, starts: l
     now, changes, listeners = environment.now(), [], []
     for start in starts:
         draft = Draft(environment, start.instance_id, None, now)
-        draft.transaction, draft.budget = transaction, 0
+        draft.transaction, draft.budget, draft.trace = transaction, 0, start.trace
         start.result = start.apply(draft)
         draft.advance()
         if start.receipt:

@@ -14,6 +14,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Protocol
 
+from wakeful.core.effects import NewIncident
 from wakeful.core.step import StepAborted
 from wakeful.errors import Misuse, OutcomeUnknown, StoreError
 from wakeful.runtime import families, post
@@ -22,10 +23,12 @@ from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds.gates import Gates
 from wakeful.runtime.interpreting import interpret, read_heads
 from wakeful.runtime.outcomes import JobOutcome
+from wakeful.runtime.traced_starts import with_trace
 from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
 from wakeful.store.records import Change, Conflicts, Head, Lease
+from wakeful.telemetry.contexts import id_of
 
 log = logging.getLogger("wakeful")
 
@@ -163,7 +166,8 @@ class Stepper:
             self._turn.notify_all()
 
     def _round(self) -> Exception | None:
-        batch = self._next_batch()
+        batch, environment = self._next_batch(), self._environment
+        began = environment.monotonic() if environment.observers and batch else None
         try:
             self._process(batch)
         except BaseException as error:
@@ -178,6 +182,8 @@ class Stepper:
             return error
         finally:
             self._requeue([command for command in batch if not command.done])
+            if began is not None:
+                environment.observers.round_ended(environment.monotonic() - began, sum(each.done for each in batch))
         return None
 
     def _next_batch(self) -> list[Command]:
@@ -226,7 +232,8 @@ class Stepper:
                 changes.append(request)
                 continue
             try:
-                family = interpret(self._environment, id, head, commands, now, taken)
+                traced = with_trace(commands) if head is None and commands else commands
+                family = interpret(self._environment, id, head, traced, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None
@@ -322,7 +329,13 @@ class Stepper:
             if len(self._heads) > CACHED_HEADS:
                 self._heads.popitem(last=False)
         for incident in change.effects.incidents.values():
-            log.warning("instance %s has an incident at %r: %s", change.id, incident.element, incident.failure)
+            _log_incident(change.id, incident)
+
+
+def _log_incident(id: str, incident: NewIncident) -> None:
+    element = incident.element
+    facts = {"instance_id": id, "element": element, "service": incident.service, "trace_id": id_of(incident.trace)}
+    log.warning("instance %s has an incident at %r: %s", id, element, incident.failure, extra=facts)
 
 
 def _settle(commands: list[Command]) -> None:

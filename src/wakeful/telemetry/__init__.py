@@ -1,0 +1,1 @@
+"""Trace context and spans, on OpenTelemetry's API alone."""
