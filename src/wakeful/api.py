@@ -43,6 +43,7 @@ from wakeful.errors import (
     WakefulError,
 )
 from wakeful.failure import Failure
+from wakeful.formats import Upload
 from wakeful.formats.builder import Process, Step
 from wakeful.recovery.causes import Cause
 from wakeful.recovery.holds import Hold
@@ -55,12 +56,14 @@ from wakeful.recovery.watchdog.problems import Diagnosis, Problem, ProblemGroup,
 from wakeful.runtime.call import Address, Call
 from wakeful.runtime.inbox import Field, Message, Receipt, Task
 from wakeful.runtime.job_definitions import JobDefinition, JobParameter
+from wakeful.runtime.listings import Activity, InstanceSummary, Page, Statistics
 from wakeful.runtime.registry import Registry
 from wakeful.runtime.views import Definition, HistoryEvent, Incident, Instance, Subscription, Timer, Wait
 from wakeful.schedules.views import RunOutcome, Schedule, ScheduledRun, ScheduleStatus
 from wakeful.settings import Route, Settings
 
 __all__ = [
+    "Activity",
     "Address",
     "AmbiguousMessage",
     "AmbiguousSignal",
@@ -86,6 +89,7 @@ __all__ = [
     "Incident",
     "Instance",
     "InstanceEnded",
+    "InstanceSummary",
     "InvalidArgument",
     "InvalidSetting",
     "JobDefinition",
@@ -102,6 +106,7 @@ __all__ = [
     "NotWaiting",
     "Outcome",
     "OutcomeUnknown",
+    "Page",
     "Problem",
     "ProblemGroup",
     "ProblemKind",
@@ -121,6 +126,7 @@ __all__ = [
     "ServiceHost",
     "Settings",
     "StateProxy",
+    "Statistics",
     "Status",
     "Step",
     "StoreError",
@@ -139,6 +145,7 @@ __all__ = [
     "UnreadableState",
     "UnstorableValue",
     "UnusedAnswer",
+    "Upload",
     "Wait",
     "WaitKind",
     "WaitState",

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError
 from wakeful.failure import storable
-from wakeful.formats import Reading, Source, read_source
+from wakeful.formats import Reading, Source, Upload, read_source
 from wakeful.formats.builder import Process
 from wakeful.model import Model, Start, encode_model
 from wakeful.model.checks import check_model
@@ -42,9 +42,12 @@ def deploy(environment: Environment, sources: Sequence[Source | Process], force:
         if isinstance(source, Process):
             bind(environment.registry, source)
     definitions = [
-        Definition(each.name, each.version, each.file, each.deployed_at, each.added, reading.warnings)
+        Definition(
+            each.name, each.version, each.file, each.deployed_at, each.added,
+            reading.warnings, reading.model.title, reading.model.tag,
+        )
         for each, reading in zip(stored, readings, strict=True)
-    ]
+    ]  # fmt: skip
     for definition in definitions:
         for warning in definition.warnings if definition.added else ():
             log.warning("%s", warning)
@@ -88,7 +91,7 @@ def bind(registry: Registry, process: Process) -> None:
 
 def _read(registry: Registry, source: Source | Process) -> list[Reading]:
     if not isinstance(source, Process):
-        if not isinstance(source, str | bytes) and not hasattr(source, "__fspath__"):
+        if not isinstance(source, str | bytes | Upload) and not hasattr(source, "__fspath__"):
             raise InvalidArgument(f"deploy takes a path, bytes or a Process, not {type(source).__name__}")
         return read_source(source)
     model = source.build(registry.name_of)

@@ -10,6 +10,7 @@ from wakeful.core.inputs import Outcome
 from wakeful.core.state import Status
 from wakeful.engine import deployment, queries
 from wakeful.engine.base import receipt_for
+from wakeful.engine.counting import Counting
 from wakeful.engine.holding import Holding
 from wakeful.engine.purging import Purging
 from wakeful.engine.repairing import Repairing
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 MOST_STARTS = 1_000_000
 
 
-class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing):
+class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Counting):
     """Thread-safe, and a context manager. Constructing one touches no database.
 
     A method that changes something returns once that is on disk, or with `connection=` once it is in the caller's

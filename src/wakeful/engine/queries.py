@@ -1,7 +1,7 @@
 """Reading instances and their history, a page at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from wakeful.core.state import Status
 from wakeful.errors import InvalidArgument, WaitTimeout
@@ -9,7 +9,7 @@ from wakeful.runtime import arguments
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.inbox import Message, Task, view_message, view_task
 from wakeful.runtime.views import HistoryEvent, Instance, view_instance
-from wakeful.store.records import Selection, TaskSelection
+from wakeful.store.records import HistoryRow, Selection, TaskSelection
 from wakeful.values import as_key, check_name
 
 PAGE = 100
@@ -43,14 +43,18 @@ def history(environment: Environment, id: str) -> list[HistoryEvent]:
     events: list[HistoryEvent] = []
     after = 0
     while page := environment.store.history(arguments.instance_id(id), after, PAGE):
-        events += (
-            HistoryEvent(row.time, kind, element, detail or {}) for row in page for kind, element, detail in row.entries
-        )
+        events += events_of(page)
         after = page[-1].revision
     # A purge deletes the head first, so if that is still there, no page had lost a row.
     if not environment.store.heads([arguments.instance_id(id)]):
         raise arguments.unknown_instance(id)
     return events
+
+
+def events_of(rows: Iterable[HistoryRow]) -> Iterator[HistoryEvent]:
+    return (
+        HistoryEvent(row.time, kind, element, detail or {}) for row in rows for kind, element, detail in row.entries
+    )
 
 
 def messages(environment: Environment, name: str | None, mailbox: str | None) -> Iterator[Message]:

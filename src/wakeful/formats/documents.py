@@ -12,7 +12,16 @@ from wakeful.formats.decoding import from_text
 from wakeful.formats.limits import MAX_ARCHIVE_BYTES, MAX_XML_BYTES
 from wakeful.formats.report import refuse
 
-Source = str | os.PathLike[str] | bytes
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """A file's bytes with its name, which is only shown and never opened."""
+
+    name: str
+    data: bytes
+
+
+Source = str | os.PathLike[str] | bytes | Upload
 
 _MODEL_SUFFIXES = (*XML_SUFFIXES, ".par")
 _XML_TEXT = re.compile(r"[\s\ufeff]*<")
@@ -28,11 +37,13 @@ class Document:
 
 def find_documents(source: Source, problems: list[Finding]) -> Iterator[Document]:
     """Yields what can be read, and adds to `problems` what cannot."""
-    if not isinstance(source, str | os.PathLike | bytes):
+    if not isinstance(source, str | os.PathLike | bytes | Upload):
         raise InvalidArgument(f"a model source is a path, XML text or bytes, not {type(source).__name__}")
     try:
         if isinstance(source, bytes):
             yield from _unpack("<bytes>", source)
+        elif isinstance(source, Upload):
+            yield from _unpack(source.name, source.data)
         elif isinstance(source, str) and _XML_TEXT.match(source):
             yield Document("<text>", from_text(source))
         elif source == "":

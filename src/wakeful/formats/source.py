@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wakeful.errors import Finding, ModelError
 from wakeful.formats import bpmn, jpdl, markup
-from wakeful.formats.documents import Document, Source, find_documents
+from wakeful.formats.documents import Document, Source, Upload, find_documents
 from wakeful.formats.markup import Element
 from wakeful.formats.report import line_of, refuse
 from wakeful.model import Model
@@ -62,8 +62,10 @@ def survey_source(source: Source) -> Survey:
             findings += error.findings
     findings += check_together((reading.model, reading.file) for reading in readings)
     if not readings and not _has_errors(findings):
-        name = "<bytes>" if isinstance(source, bytes) else os.fspath(source)
-        holder = "folder" if Path(name).is_dir() else "archive"
+        if isinstance(source, bytes | Upload):
+            name, holder = "<bytes>" if isinstance(source, bytes) else source.name, "archive"
+        else:
+            name, holder = os.fspath(source), "folder" if Path(source).is_dir() else "archive"
         findings.append(Finding("error", f"the {holder} holds no BPMN or jPDL file", name))
     return Survey(readings, findings)
 

@@ -24,6 +24,8 @@ class Definition:
     added: bool
     """False if this content was stored already."""
     warnings: tuple[Finding, ...] = ()
+    title: str = ""
+    tag: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

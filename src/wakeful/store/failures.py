@@ -1,6 +1,6 @@
 """Open incidents across instances: choosing among them, and counting them by cause."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -68,6 +68,14 @@ class Failures:
         sql = f"""SELECT {_SPOT} FROM wakeful_incidents AS incident
                   WHERE instance_id {LISTED} AND {conditions} ORDER BY instance_id, number"""
         return [_spot(*row) for row in self._database.query(sql, (json_list(ids), *arguments))]
+
+    def at(self, keys: Sequence[WorkKey]) -> list[StoredIncident]:
+        """It reads no others, of which one instance may have thousands."""
+        ids, numbers = (json_list({str(key[part]) for key in keys}) for part in (0, 1))
+        sql = f"""SELECT * FROM wakeful_incidents WHERE instance_id {LISTED} AND CAST(number AS TEXT) {LISTED}
+                  ORDER BY instance_id, number"""
+        wanted = set(keys)
+        return [reads.incident(row) for row in self._database.query(sql, (ids, numbers)) if row[:2] in wanted]
 
     def at_revisions(self, ids: Collection[str]) -> dict[str, tuple[int, list[StoredIncident]]]:
         """The incidents of each that has any, with the revision at which it has just these."""

@@ -10,6 +10,8 @@ from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
 from wakeful.store.audit import Audit
+from wakeful.store.browsing import Browsing
+from wakeful.store.counts import Counts
 from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
@@ -89,6 +91,8 @@ class Store(Directory, Protocol):
     schedules: Schedules
     access: Access
     audit: Audit
+    browsing: Browsing
+    counts: Counts
 
     def real_now(self) -> int:
         """By that clock, in microseconds."""

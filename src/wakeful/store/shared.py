@@ -10,6 +10,8 @@ from wakeful.store import definitions, messages, reads, tasks
 from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
 from wakeful.store.audit import Audit
+from wakeful.store.browsing import ABOVE_PARKED, STORED_STATUSES, Browsing, ids_in_ranges
+from wakeful.store.counts import Counts
 from wakeful.store.failures import Failures
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
@@ -37,12 +39,11 @@ from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
 
 _PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
-_ABOVE_PARKED = f"{reads.above_parked('root_id IS NOT NULL')} SELECT caller FROM above"
 # "status <> 'completed'" is there for the partial index.
 _STATUS = {
     Status.ACTIVE: f"""status <> 'completed' AND status = 'active' AND NOT EXISTS ({_PARKED} AND instance_id = id)
-        AND id NOT IN ({_ABOVE_PARKED})""",
-    Status.SUSPENDED: f"id IN ({_ABOVE_PARKED} UNION ALL {_PARKED}) AND {{unindexed}}status = 'active'",
+        AND id NOT IN ({ABOVE_PARKED})""",
+    Status.SUSPENDED: f"id IN ({ABOVE_PARKED} UNION ALL {_PARKED}) AND {{unindexed}}status = 'active'",
     Status.CANCELLED: "status <> 'completed' AND status = 'cancelled'",
     Status.COMPLETED: "status = 'completed'",
 }
@@ -80,6 +81,7 @@ class SqlStore(Lookups):
         self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
         self.repairs, self.schedules = Repairs(database), Schedules(database)
         self.access, self.audit = Access(database), Audit(database)
+        self.browsing, self.counts = Browsing(database), Counts(database)
 
     def real_now(self) -> int:
         raise NotImplementedError
@@ -176,7 +178,14 @@ class SqlStore(Lookups):
         conditions, arguments = self._where(selection)
         sql = f"SELECT * FROM wakeful_instances WHERE {conditions} AND id > ? ORDER BY id LIMIT ?"
         with self._database.reading() as query:
-            return reads.snapshots(query, query(sql, [*arguments, after, limit]))
+            if selection.process is None or selection.key is not None or selection.status is not None:
+                return reads.snapshots(query, query(sql, [*arguments, after, limit]))
+            # The index of a process has its ids in order only within each status.
+            ranges = [(selection.process, status) for status in STORED_STATUSES]
+            ids = json_list(ids_in_ranges(query, ranges, after, limit, newest_first=False))
+            return reads.snapshots(
+                query, query(f"SELECT * FROM wakeful_instances WHERE id {LISTED} ORDER BY id", [ids])
+            )
 
     def count(self, selection: Selection) -> int:
         conditions, arguments = self._where(selection)

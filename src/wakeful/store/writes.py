@@ -7,8 +7,8 @@ from operator import attrgetter
 from msgspec.msgpack import Encoder
 
 from wakeful.causes import cause_id
-from wakeful.store import messages, schedules, tasks
-from wakeful.store.records import Change
+from wakeful.store import counts, messages, schedules, tasks
+from wakeful.store.records import Change, Shift
 from wakeful.store.sql import Rows, micros
 
 _pack = Encoder().encode
@@ -16,6 +16,7 @@ _pack = Encoder().encode
 
 def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None) -> Rows:
     rows: Rows = defaultdict(list)
+    shifts: dict[Shift, list[str]] = defaultdict(list)
     now, time = None, 0
     for change in sorted(changes, key=attrgetter("id")):
         id, head, effects = change.id, change.head, change.effects
@@ -52,6 +53,8 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
                 rows["left work"].append((id,))
         if head is None:
             continue
+        if change.shift:
+            shifts[change.shift].append(id)
         for number, task in effects.tasks.items():
             rows["tasks" if task else "closed tasks"].append((id, number, *(tasks.columns(task) if task else ())))
         ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
@@ -92,4 +95,6 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             rows["parts"].append((id, digest, value))
         for (service, reference), reply_token in change.references.items():
             rows["references"].append((id, service, reference, reply_token))
+    if now:
+        counts.add_rows(rows, shifts, now)
     return rows

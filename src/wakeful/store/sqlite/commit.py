@@ -2,7 +2,7 @@
 
 from wakeful.store.records import Conflicts
 from wakeful.store.sql import Query, Rows
-from wakeful.store.sqlite import messages, schedules
+from wakeful.store.sqlite import counts, messages, schedules
 from wakeful.store.sqlite.sql import for_rows
 
 _BROKEN_GUARD = """
@@ -78,6 +78,8 @@ def write_winners(query: Query, rows: Rows) -> Conflicts:
         if name in rows:
             for_rows(query, sql, rows[name])
     messages.write(query, rows)
+    if "shifts" in rows:
+        counts.write(query, rows["shifts"], losers)
     if "schedules" in rows:
         schedules.write(query, rows)
     return Conflicts(losers, set(lost))

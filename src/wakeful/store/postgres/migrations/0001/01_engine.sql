@@ -29,7 +29,7 @@ CREATE TABLE wakeful_instances (
     ended_at bigint,
     state bytea NOT NULL
 ) WITH (fillfactor = 70);
-CREATE INDEX wakeful_instances_by_process ON wakeful_instances (process, id);
+CREATE INDEX wakeful_instances_by_process ON wakeful_instances (process, status, id);
 CREATE INDEX wakeful_instances_by_key ON wakeful_instances (key, id) WHERE key IS NOT NULL;
 CREATE INDEX wakeful_instances_by_parent ON wakeful_instances (parent_id, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX wakeful_instances_by_status ON wakeful_instances (status, id) WHERE status <> 'completed';

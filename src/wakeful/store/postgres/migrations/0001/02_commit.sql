@@ -303,6 +303,9 @@ BEGIN
         ON CONFLICT (service, reference) DO UPDATE
         SET instance_id = excluded.instance_id, reply_token = excluded.reply_token;
     END IF;
+    IF batch ? 'shifts' THEN
+        PERFORM wakeful_write_counts(batch->'shifts', losers, batch ? 'activity');
+    END IF;
     IF batch ? 'sweeps' THEN
         item := batch->'sweeps'->0;
         PERFORM wakeful_sweep_messages((item->1)::bigint, (item->2)::bigint, (item->3)::int);

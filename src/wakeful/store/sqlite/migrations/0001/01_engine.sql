@@ -28,7 +28,7 @@ CREATE TABLE wakeful_instances (
     ended_at INTEGER,
     state BLOB NOT NULL
 ) WITHOUT ROWID;
-CREATE INDEX wakeful_instances_by_process ON wakeful_instances (process);
+CREATE INDEX wakeful_instances_by_process ON wakeful_instances (process, status);
 CREATE INDEX wakeful_instances_by_key ON wakeful_instances (key) WHERE key IS NOT NULL;
 CREATE INDEX wakeful_instances_by_parent ON wakeful_instances (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX wakeful_instances_by_status ON wakeful_instances (status) WHERE status <> 'completed';
