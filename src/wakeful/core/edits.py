@@ -1,5 +1,7 @@
 """Variables that are set from outside, and what they mean for a parked call that is then resumed."""
 
+from collections.abc import Collection
+
 from wakeful.core import calls, evaluation, handling, mappings, places, tasks, variables
 from wakeful.core import operations as op
 from wakeful.core.handlers import as_proxy, attempt, require
@@ -27,6 +29,17 @@ def set_variables(step: Step, place: Place, troubles: Troubles, values: Encoded,
         publish(step, task)
     step.effects.record("variables-set", token.node, {"names": sorted(values), "user": user})
     return token
+
+
+def delete_variables(step: Step, names: Collection[str], user: str) -> None:
+    """Of the process. A name that is not set is passed over."""
+    places.require_live(step)
+    scope = step.state.tokens[ROOT].variables
+    if found := sorted(scope.keys() & set(names)):
+        for name in found:
+            variables.delete(step, [scope], name)
+            step.state.mended().edits[name] = step.state.serial
+        step.effects.record("variables-deleted", None, {"names": found, "user": user})
 
 
 def _task_meant(token: Token, place: Place) -> OpenTask | None:

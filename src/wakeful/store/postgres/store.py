@@ -20,7 +20,8 @@ _NEXT_DUE = """
     SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
     FROM jsonb_array_elements_text(?::jsonb) AS q"""
 _EXPIRE = """
-    UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + (kind <> 'bus')::int
+    UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
+        crashes = crashes + (kind <> 'bus' AND fence IS DISTINCT FROM lock_fence)::int
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT ?
         FOR UPDATE SKIP LOCKED))"""

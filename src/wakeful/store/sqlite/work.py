@@ -71,7 +71,8 @@ def hand_back(query: Query, held: Mapping[WorkKey, int]) -> None:
 
 def expire_leases(query: Query, real_now: int, limit: int) -> None:
     query(
-        """UPDATE wakeful_work SET fence = NULL, lease_until = NULL, crashes = crashes + (kind <> 'bus')
+        """UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
+               crashes = crashes + (kind <> 'bus' AND fence IS NOT lock_fence)
            WHERE (instance_id, number) IN (
                SELECT instance_id, number FROM wakeful_work WHERE lease_until < ? LIMIT ?)""",
         (real_now, limit),

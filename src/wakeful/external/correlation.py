@@ -1,0 +1,88 @@
+"""Messages that find their receivers by instance, business key or variables. None is buffered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from wakeful.errors import AmbiguousMessage, InvalidArgument, NoReceiver, NotWaiting, OutcomeUnknown, StoreError
+from wakeful.external.carrying import Cargo, Carrier
+from wakeful.external.entering import Deliver, StartByMessage
+from wakeful.external.reading import Tests, passing
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.host import Host
+from wakeful.store.interface import Store
+from wakeful.store.records import WorkKey
+
+MOST_EXAMINED = 100_000
+MOST_RECEIVERS = 10_000
+MOST_RACES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Correlation:
+    name: str
+    instance_id: str | None
+    business_key: str | None
+    tests: Tests
+    to_all: bool
+    cargo: Cargo
+    local: Cargo
+
+
+class Receiver(NamedTuple):
+    instance_id: str
+    token: int | None
+    """None if the message has started it."""
+
+
+def correlate(environment: Environment, host: Host, message: Correlation) -> list[Receiver]:
+    """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
+    for _ in range(MOST_RACES):
+        commands = _commands(environment, message)
+        host.stepper.execute(commands)
+        receivers = [Receiver(each.instance_id, each.result) for each in commands if not each.error]
+        # A wait may have ended since it was found, and a singleton that is running is no receiver.
+        harmless = (NotWaiting, NoReceiver) if message.to_all else (NotWaiting,)
+        if error := next(
+            (each.error for each in commands if each.error and not isinstance(each.error, harmless)), None
+        ):
+            raise OutcomeUnknown(f"only {len(receivers)} of {len(commands)} got it: {error}") if receivers else error
+        if receivers or message.to_all:
+            return receivers
+    raise StoreError(f"the waits for the message {message.name!r} kept changing; nothing was stored")
+
+
+def _commands(environment: Environment, message: Correlation) -> list[Carrier]:
+    name, store = message.name, environment.store
+    waits = list(islice(_matches(store, message), MOST_RECEIVERS + 1 if message.to_all else 2))
+    if len(waits) > MOST_RECEIVERS:
+        raise InvalidArgument(f"the message {name!r} can reach at most {MOST_RECEIVERS:,} waits at once")
+    if len(waits) > 1 and not message.to_all:
+        where = " and ".join(sorted({id for id, _ in waits}))
+        raise AmbiguousMessage(f"the message {name!r} matches several waits, such as in {where}")
+    commands: list[Carrier] = [Deliver(wait, name, message.cargo, message.local) for wait in waits]
+    if message.instance_id is None and (message.to_all or not waits):
+        for start in store.starts("message", name):
+            (identity,) = environment.new_identities(1)
+            commands.append(StartByMessage(identity, start, name, message.business_key, message.cargo, message.local))
+    if not (commands or message.to_all):
+        raise NoReceiver(f"no wait and no start event matches the message {name!r}")
+    return commands
+
+
+def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
+    instance_id, key = message.instance_id, message.business_key
+    if instance_id is not None and key is not None:
+        identity = store.catalogue.identities([instance_id]).get(instance_id)
+        if identity is None or identity.key != key:
+            return
+    examined = 0
+    for page in store.catalogue.listeners(message.name, instance_id, key):
+        examined += len(page)
+        if examined > MOST_EXAMINED:
+            raise InvalidArgument(
+                f"over {MOST_EXAMINED:,} waits listen for {message.name!r}; name a business key or an instance"
+            )
+        matching = passing(store, {id for id, _ in page}, message.tests)
+        yield from (wait for wait in page if wait[0] in matching)

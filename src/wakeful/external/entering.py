@@ -1,0 +1,99 @@
+"""The inputs by which a client starts an instance, or brings variables to one."""
+
+from collections.abc import Collection
+
+from wakeful.core import births, edits, inputs, letters, variables
+from wakeful.core.effects import BROADCASTS, Message
+from wakeful.core.places import Place
+from wakeful.errors import NoReceiver, NotWaiting
+from wakeful.external.carrying import Cargo, Carrier
+from wakeful.runtime.commands import CompleteTask
+from wakeful.runtime.draft import Draft
+from wakeful.store.records import StartEvent, WorkKey
+
+
+class StartVersion(Carrier):
+    """Gives the id of the instance, or of the singleton that is running already."""
+
+    is_new = True
+
+    def __init__(self, identity: tuple[str, bytes], process: str, version: int, key: str | None, cargo: Cargo) -> None:
+        super().__init__(identity[0], cargo)
+        self._secret, self._target = identity[1], (process, version, key)
+
+    def accept(self, draft: Draft) -> str:
+        if running := draft.holder(*self._target):
+            return running
+        inputs.start(draft.create(*self._target, self._secret, needs_latest=False), self.cargo.values, hold=False)
+        return self.instance_id
+
+
+class StartByMessage(Carrier):
+    is_new = True
+
+    def __init__(
+        self, identity: tuple[str, bytes], start: StartEvent, name: str, key: str | None, cargo: Cargo, local: Cargo
+    ) -> None:
+        super().__init__(identity[0], cargo, local)
+        self._secret, self._start, self._name, self._key = identity[1], start, name, key
+
+    def accept(self, draft: Draft) -> None:
+        start, key = self._start, self._key
+        if running := draft.holder(start.process, start.version, key):
+            reason = births.taken(start.process, key, running)
+            raise NoReceiver(f"nothing waits for the message {self._name!r}: {reason}")
+        step = draft.create(start.process, start.version, key, self._secret, needs_latest=False)
+        inputs.start(step, self.cargo.values | self.local.values, hold=False, node=start.element)
+        step.effects.record("message", start.element, {"name": self._name})
+
+
+class Deliver(Carrier):
+    """Gives the id of the token that has got the message."""
+
+    def __init__(self, subscription: WorkKey, name: str, cargo: Cargo, local: Cargo) -> None:
+        super().__init__(subscription[0], cargo, local)
+        self._number, self._name = subscription[1], name
+
+    def accept(self, draft: Draft) -> int:
+        token = draft.step().owner(self._number) if draft.exists else None
+        if token:
+            variables.write(draft.step(), variables.local_scope(draft.step(), token), self.local.values)
+            if inputs.deliver(draft.step(), self._number, Message("", self._name, self.cargo.values, draft.now)):
+                return token.id
+        raise NotWaiting(f"instance {self.instance_id} no longer waits for the message {self._name!r}")
+
+
+class SignalOne(Carrier):
+    """A BPMN signal that no other instance hears."""
+
+    needs_fresh_head = True
+
+    def __init__(self, instance_id: str, name: str, cargo: Cargo) -> None:
+        super().__init__(instance_id, cargo)
+        self._name = name
+
+    def accept(self, draft: Draft) -> None:
+        step = draft.step()
+        if not step.world.listeners(BROADCASTS, self._name):
+            raise NotWaiting(f"instance {self.instance_id} does not wait for the signal {self._name!r}")
+        inputs.read_letter(step, letters.Broadcast(self._name, self.cargo.values))
+
+
+class FinishTask(Carrier):
+    def __init__(self, task: WorkKey, cargo: Cargo) -> None:
+        super().__init__(task[0], cargo)
+        self._completion = CompleteTask(*task, None, cargo.values)
+
+    def accept(self, draft: Draft) -> None:
+        self._completion.apply(draft)
+
+
+class EditVariables(Carrier):
+    def __init__(self, instance_id: str, cargo: Cargo, deletions: Collection[str], user: str) -> None:
+        super().__init__(instance_id, cargo)
+        self._deletions, self._user = deletions, user
+
+    def accept(self, draft: Draft) -> None:
+        if self.cargo.values:
+            edits.set_variables(draft.step(), Place(), {}, self.cargo.values, self._user)
+        edits.delete_variables(draft.step(), self._deletions, self._user)

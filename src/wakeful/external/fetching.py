@@ -1,0 +1,131 @@
+"""Finding the calls that a worker asks for, and locking them, as far as the holds allow."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+from itertools import islice
+
+from wakeful.core.effects import service_queue
+from wakeful.errors import UnreadableState
+from wakeful.external.carrying import labels_of, with_labels
+from wakeful.external.reports import Halt
+from wakeful.external.tasks import ExternalTask, as_tasks
+from wakeful.external.topics import Topic, is_open_to_workers
+from wakeful.failure import Failure
+from wakeful.runtime.environment import Environment
+from wakeful.runtime.holds import rules
+from wakeful.runtime.holds.admission import Admission
+from wakeful.runtime.holds.gates import Gates
+from wakeful.runtime.host import Host
+from wakeful.store.external import StoredCall
+from wakeful.store.records import Lease, Wanted, WorkKey
+
+MOST_TASKS = 1_000
+MOST_BYTES = 32 * 1024 * 1024
+"""Once the variables of one answer take so much, it gets no further task."""
+_NEVER_SUSPECT = 2**31 - 1
+"""No call can kill the engine while an external worker runs it."""
+
+Locked = list[tuple[Topic, StoredCall]]
+
+
+class Fetcher:
+    def __init__(self, environment: Environment, host: Host) -> None:
+        self._environment, self._host, self._store = environment, host, environment.store
+        self.gates = Gates(environment)
+        self._admission = Admission(environment, self.gates, host.resumer)
+
+    def ready(self, names: Collection[str]) -> set[str]:
+        """The topics with a call to be fetched now. With nothing to do, it writes nothing."""
+        self._store.external.expire_locks()
+        self.gates.review()
+        wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
+        queues = {service_queue(name): name for name in names if is_open_to_workers(name)}
+        for queue, gate in self.gates.shut.items():
+            if queue in queues and gate.state == "releasing":
+                self._admission.admit(gate, 0, wanted, is_busy=False)  # With no room, it only ends one that is over.
+            turn = rules.next_turn(gate) if gate.state == "releasing" else None
+            if turn is None or turn > wanted.now:
+                queues.pop(queue, None)
+        return {queues[queue] for queue in self._store.survey(queues, wanted).ready} if queues else set()
+
+    def fetch(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> list[ExternalTask]:
+        ready = self.ready({topic.name for topic in topics})
+        topics = [topic for topic in topics if topic.name in ready]
+        return self._deliver(self._lock(worker, topics, min(most, MOST_TASKS), newest_first))
+
+    def _lock(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> Locked:
+        """What another worker takes first is made up for from further down."""
+        now, exhausted = self._environment.now(), set[str]()
+
+        def offers(position: int, topic: Topic) -> Iterator[tuple[int, WorkKey, int]]:
+            for due, id, number in topic.candidates(self._store, now, newest_first):
+                if topic.name in exhausted:
+                    return
+                yield due, (id, number), position
+
+        candidates = heapq.merge(*map(offers, range(len(topics)), topics), reverse=newest_first)
+        locked: Locked = []
+        while chosen := list(islice(candidates, most - len(locked))):
+            by_topic = defaultdict[int, list[WorkKey]](list)
+            for _, key, position in chosen:
+                by_topic[position].append(key)
+            won: dict[tuple[WorkKey, int], tuple[Topic, StoredCall]] = {}
+            for position, keys in by_topic.items():
+                topic = topics[position]
+                allowed = 0 if topic.name in exhausted else self._allowance(topic.name, len(keys))
+                if allowed < len(keys):
+                    exhausted.add(topic.name)
+                lease = Lease(self._environment.new_lease().fence, topic.lock_for)
+                calls = self._store.external.lock_free(keys[:allowed], now, worker, lease) if allowed else ()
+                won |= {(call.key, position): (topic, call) for call in calls}
+            locked += (won[key, position] for _, key, position in chosen if (key, position) in won)
+        return locked
+
+    def _allowance(self, service: str, wanted: int) -> int:
+        """A release's rate is shared with the engine's own workers. Probing a held service is left to those."""
+        self.gates.refresh()
+        gate, now = self.gates.shut.get(service_queue(service)), self._environment.now()
+        if gate is None:
+            return wanted
+        moved, turn = deepcopy(gate), rules.next_turn(gate)
+        if moved.course.release is None or turn is None or turn > now:
+            return 0
+        count = rules.draw(moved.course.release, wanted, now, self._environment.settings.holds.policy(service))
+        return count if self.gates.swap(gate, moved) else 0
+
+    def _deliver(self, locked: Locked) -> list[ExternalTask]:
+        if not locked:
+            return []
+        topics = {call.key: topic for topic, call in locked}
+        tasks = as_tasks(self._store, [call for _, call in locked])
+        labels = labels_of(self._store, [task.instance.head for task in tasks])
+        delivered, size = [], 0
+        for task in tasks:
+            if size > MOST_BYTES:
+                self.give_back([task])
+                continue
+            task.topic = topics[task.call.key]
+            try:
+                values = task.values(self._environment, task.topic)
+                task.variables = with_labels(values, labels[task.call.instance_id])
+            except UnreadableState as damage:
+                self._set_aside(task, damage)
+            else:
+                size += sum(map(len, values.values()))
+                delivered.append(task)
+        return delivered
+
+    def _set_aside(self, task: ExternalTask, damage: UnreadableState) -> None:
+        """What seems to be missing may only have been changed since the head was read."""
+        head = task.instance.head
+        if [each.revision for each in self._store.heads([head.id])] == [head.revision]:
+            halt = Halt(task.call, Failure.of(damage))
+            self._host.stepper.execute([halt])
+            halt.outcome()
+        else:
+            self.give_back([task])
+
+    def give_back(self, tasks: Collection[ExternalTask]) -> None:
+        self._store.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})

@@ -1,0 +1,93 @@
+"""An instance's variables, read outside a step, with only those large values that are asked for."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+from wakeful.core.shelf import Shelf
+from wakeful.core.state import ROOT, Slots, State, Token, decode_state
+from wakeful.errors import UnreadableState
+from wakeful.external.carrying import Labelled, labels_of, with_labels
+from wakeful.runtime import arguments
+from wakeful.store.interface import Store
+from wakeful.store.records import Head
+from wakeful.values import Encoded, decode_value
+
+MOST_REREADS = 20
+_EMPTY_PAGE = b"\x80"
+
+Tests = Mapping[str, Callable[[Any], bool]]
+"""By the name of a variable, which must exist."""
+
+
+class Outdated(UnreadableState):
+    """A large value has gone since the head was read."""
+
+
+class Reading:
+    def __init__(self, store: Store, head: Head) -> None:
+        self._store, self.head = store, head
+
+    @cached_property
+    def _opened(self) -> tuple[State, Shelf]:
+        state = decode_state(self.head.state)
+        return state, Shelf(state, lambda page: self._store.part(self.head.id, page) or _EMPTY_PAGE)
+
+    @property
+    def root(self) -> Token:
+        return self._opened[0].tokens[ROOT]
+
+    def caller(self, visit: int) -> Token | None:
+        state, shelf = self._opened
+        for token in state.tokens.values():
+            if token.wait and token.wait.number == visit:
+                return token
+        return shelf.owner(visit) if state.shelved else None
+
+    def visible(self, token: Token) -> Slots:
+        slots = token.variables | token.node_variables
+        return slots if token.id == ROOT else self.visible(self._opened[0].tokens[token.parent]) | slots
+
+    def load(self, slots: Slots, names: Collection[str] | None = None) -> Encoded:
+        wanted = slots if names is None else {name: slots[name] for name in names if name in slots}
+        return {name: slot if isinstance(slot, bytes) else self._part(slot.digest) for name, slot in wanted.items()}
+
+    def passes(self, tests: Tests) -> bool:
+        """An instance whose variables cannot be read passes none."""
+        try:
+            values = self.load(self.root.variables, tests)
+            return all(name in values and test(decode_value(values[name])) for name, test in tests.items())
+        except UnreadableState:
+            return False
+
+    def _part(self, digest: str) -> bytes:
+        value = self._store.part(self.head.id, digest)
+        if value is None:
+            raise Outdated(f"a large value of instance {self.head.id} is missing from the database")
+        return value
+
+
+def head_of(store: Store, id: str) -> Head:
+    for head in store.heads([arguments.instance_id(id)]):
+        return head
+    raise arguments.unknown_instance(id)
+
+
+def passing(store: Store, ids: Collection[str], tests: Tests) -> set[str]:
+    """Those whose process variables pass."""
+    if not (tests and ids):
+        return set(ids)
+    return {head.id for head in store.heads(ids) if Reading(store, head).passes(tests)}
+
+
+def process_variables(store: Store, id: str, names: Collection[str] | None = None) -> dict[str, Labelled]:
+    head = head_of(store, id)
+    for _ in range(MOST_REREADS):
+        reading = Reading(store, head)
+        try:
+            return with_labels(reading.load(reading.root.variables, names), labels_of(store, [head])[head.id])
+        except Outdated:
+            head = head_of(store, id)
+            if head.revision == reading.head.revision:
+                raise
+    raise Outdated(f"the variables of instance {id} kept changing")

@@ -1,0 +1,119 @@
+"""What external workers report. Each report counts only if the commit finds its worker's lock unchanged."""
+
+from datetime import timedelta
+
+from wakeful.core import inputs, variables
+from wakeful.core.effects import NewIncident, WorkKind
+from wakeful.core.state import Token, wait_id
+from wakeful.external.carrying import Cargo, Carrier
+from wakeful.external.tasks import unknown
+from wakeful.failure import Failure
+from wakeful.model import Invoke
+from wakeful.runtime.commands import Command
+from wakeful.runtime.draft import Draft
+from wakeful.store.external import StoredCall
+from wakeful.values import Encoded
+
+
+class LockLost(Exception):
+    """The call has changed since it was read."""
+
+
+class Report(Carrier):
+    def __init__(self, call: StoredCall, cargo: Cargo, local: Cargo | None = None) -> None:
+        # A one-way call has no token whose variables it could set.
+        is_heard = call.kind is WorkKind.CALL
+        super().__init__(call.instance_id, cargo if is_heard else Cargo(), local if is_heard else None)
+        self.call = call
+
+    def accept(self, draft: Draft) -> None:
+        call = self.call
+        assert call.fence is not None
+        if self.rounds and [each.fence for each in draft.environment.store.external.find([call.key])] != [call.fence]:
+            raise LockLost
+        if draft.effects.touches(call.number):
+            raise LockLost
+        draft.fences[call.number] = call.fence
+        token = inputs.caller(draft.step(), call.number) if call.kind is WorkKind.CALL else None
+        if call.kind is WorkKind.CALL and token is None:
+            raise unknown(wait_id(*call.key))
+        if call.is_parked:
+            # This closes its incident, which a commit takes fenced work not to have.
+            draft.effects.postpone(call.number, None, call.tries)
+        if token:
+            variables.write(draft.step(), [token.node_variables], self.local.values)
+        self.take_effect(draft, token)
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        raise NotImplementedError
+
+    def fail(self, draft: Draft, token: Token | None, failure: Failure, values: Encoded) -> None:
+        call = self.call
+        if token:
+            inputs.fail(draft.step(), call.number, call.element, failure, values, call.tries + 1)
+        else:
+            draft.effects.park(call.number, NewIncident(call.element, failure, call.service, call.tries + 1, False))
+
+    def write_variables(self, draft: Draft, token: Token | None) -> None:
+        if token:
+            variables.write(draft.step(), variables.scopes(draft.step(), token), self.cargo.values)
+
+
+class Completion(Report):
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        call = self.call
+        if token is None:
+            draft.effects.release(call.number)
+            draft.effects.record("delivered", call.element, {"service": call.service})
+            return
+        node = draft.step().graph.nodes[token.node]
+        invoke = node.behaviour
+        merges = isinstance(invoke, Invoke) and invoke.reply is None and not invoke.result
+        if merges and node.outputs and not node.keeps_results:
+            # A service's reply would stay in the node, but a worker has local variables for that.
+            self.write_variables(draft, token)
+        inputs.reply(draft.step(), call.number, call.element, dict(self.cargo.values))
+
+
+class BusinessError(Report):
+    def __init__(self, call: StoredCall, fault: Failure, cargo: Cargo) -> None:
+        super().__init__(call, cargo)
+        self._fault = fault
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        self.fail(draft, token, self._fault, self.cargo.values)
+
+
+class Setback(Report):
+    def __init__(self, call: StoredCall, failure: Failure, pause: timedelta | None, cargo: Cargo, local: Cargo) -> None:
+        """With no pause, that was the last try."""
+        super().__init__(call, cargo, local)
+        self._failure, self._pause = failure, pause
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        call, failure = self.call, self._failure
+        self.write_variables(draft, token)
+        if self._pause is None:
+            self.fail(draft, token, failure, {})
+            return
+        tries, due = call.tries + 1, draft.now + self._pause
+        draft.effects.postpone(call.number, due, tries)
+        detail = {"code": failure.code, "message": failure.message, "tries": tries, "due": due.isoformat()}
+        draft.effects.record("retrying", call.element, detail)
+
+
+class Halt(Command):
+    """Parks a call, whoever holds it, unless it is parked already."""
+
+    needs_fresh_head = True
+
+    def __init__(self, call: StoredCall, failure: Failure) -> None:
+        self.instance_id, self._key, self._failure = call.instance_id, call.key, failure
+
+    def apply(self, draft: Draft) -> None:
+        # Read after the head, whose revision therefore guards it.
+        for call in draft.environment.store.external.find([self._key]):
+            if call.due is not None and not draft.effects.touches(call.number):
+                parks = call.kind is WorkKind.CALL
+                incident = NewIncident(call.element, self._failure, call.service, call.tries, parks)
+                draft.effects.park(call.number, incident)
