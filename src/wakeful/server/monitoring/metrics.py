@@ -1,0 +1,52 @@
+"""A registry of Prometheus metrics for one engine. It is not the global one, so a program can have several."""
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from starlette.applications import Starlette
+
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
+from wakeful.runtime.observing import TryOutcome
+from wakeful.server.monitoring.stored import StoredGauges
+
+_STEP_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_TRY_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class _Timings:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._steps = Histogram(
+            "wakeful_step_seconds",
+            "Rounds of this program's step loop, each of which interprets a batch of inputs and commits it.",
+            buckets=_STEP_SECONDS,
+            registry=registry,
+        )
+        self._inputs = Counter("wakeful_step_inputs", "Inputs that those rounds have dealt with.", registry=registry)
+        self._tries = Histogram(
+            "wakeful_service_try_seconds",
+            "Tries of services in this program.",
+            ("service", "outcome"),
+            buckets=_TRY_SECONDS,
+            registry=registry,
+        )
+
+    def round_ended(self, seconds: float, inputs: int) -> None:
+        self._steps.observe(seconds)
+        self._inputs.inc(inputs)
+
+    def try_ended(self, service: str, seconds: float, outcome: TryOutcome) -> None:
+        self._tries.labels(service, outcome).observe(seconds)
+
+
+def new_metrics(engine: Engine) -> CollectorRegistry:
+    """Its timings begin now."""
+    registry = CollectorRegistry()
+    registry.register(StoredGauges(engine))
+    environment_of(engine).observers.append(_Timings(registry))
+    return registry
+
+
+def metrics_of(app: Starlette) -> CollectorRegistry:
+    if not hasattr(app.state, "metrics"):
+        app.state.metrics = new_metrics(app.state.engine)
+    registry: CollectorRegistry = app.state.metrics
+    return registry

@@ -1,0 +1,118 @@
+"""The metrics that are read from the database at each scrape, and so are the same from every program."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import product
+
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from wakeful.core.effects import STEP_QUEUE
+from wakeful.core.reply_tokens import hidden
+from wakeful.core.state import Status
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
+from wakeful.errors import StoreError
+from wakeful.store.gauges import MOST_COUNTED, MOST_QUEUES, Backlog
+
+log = logging.getLogger("wakeful")
+
+MOST_CAUSES = 50
+LONGEST_LABEL = 100
+
+_Samples = Mapping[tuple[str, ...], float]
+
+
+class StoredGauges(Collector):
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._environment = engine, environment_of(engine)
+        self._store = self._environment.store
+
+    def collect(self) -> Iterable[Metric]:
+        now = self._environment.now()
+        try:
+            metrics = [*self._work(now), *self._failures(), *self._instances(now)]
+        except StoreError as error:
+            log.warning("the metrics lack those of the database: %s", error)
+            metrics = []
+        return [*metrics, _gauge("database_up", "Whether this scrape could read it.", (), {(): bool(metrics)})]
+
+    def _work(self, now: datetime) -> Iterator[Metric]:
+        workers = self._store.workers.alive()
+        yield _gauge("workers", "Workers that are alive.", (), {(): len(workers)})
+        # An empty queue reads 0, where a missing series would break a graph.
+        served = sorted({STEP_QUEUE}.union(*workers.values()))[:MOST_QUEUES]
+        queues = dict.fromkeys(served, Backlog(0, None)) | self._store.gauges.backlogs(now)
+        yield _gauge(
+            "backlog",
+            f"Work that is due and that no worker holds, counted up to {MOST_COUNTED:,} in each queue.",
+            ("queue",),
+            {(queue,): backlog.ready for queue, backlog in queues.items()},
+        )
+        yield _gauge(
+            "oldest_wait_seconds",
+            "How long the oldest of that work has been due.",
+            ("queue",),
+            {(queue,): _age(backlog.since, now) for queue, backlog in queues.items()},
+        )
+
+    def _failures(self) -> Iterator[Metric]:
+        largest, others = self._store.gauges.incidents(MOST_CAUSES)
+        causes: dict[tuple[str, ...], float] = {
+            (sample.cause_id, _label(sample.service or ""), _label(sample.failure.code)): count
+            for sample, count in largest
+        }
+        yield _gauge(
+            "incidents",
+            f"Open incidents, up to {MOST_COUNTED:,} in all. Past the {MOST_CAUSES} largest, the cause is other.",
+            ("cause", "service", "code"),
+            causes | {("other", "", ""): others},
+        )
+        yield _gauge(
+            "held_services",
+            "1 for each service that is held or being released.",
+            ("service", "state"),
+            {(hold.service, hold.state): 1 for hold in self._store.holds.all()},
+        )
+
+    def _instances(self, now: datetime) -> Iterator[Metric]:
+        oldest = self._store.gauges.oldest_running()
+        totals: Counter[tuple[str, str]] = Counter()
+        for process, _, status, count in self._store.counts.totals():
+            totals[process, status] += count
+        yield _gauge(
+            "instances_running",
+            "Instances that have not ended, with the suspended ones.",
+            ("process",),
+            {(process,): totals[process, Status.ACTIVE] for process in oldest},
+        )
+        ended = CounterMetricFamily(
+            "wakeful_instances_ended", "Instances that have ended, with the purged ones.", labels=("process", "status")
+        )
+        for labels in product(oldest, (Status.COMPLETED.value, Status.CANCELLED.value)):
+            ended.add_metric(labels, totals[labels])
+        yield ended
+        yield _gauge(
+            "oldest_instance_seconds",
+            "The age of the oldest instance that has not ended.",
+            ("process",),
+            {(process,): _age(started, now) for process, started in oldest.items()},
+        )
+
+
+def _gauge(name: str, description: str, labels: tuple[str, ...], samples: _Samples) -> Metric:
+    family = GaugeMetricFamily(f"wakeful_{name}", description, labels=labels)
+    for values, value in samples.items():
+        family.add_metric(values, value)
+    return family
+
+
+def _age(moment: datetime | None, now: datetime) -> float:
+    return max(0, (now - moment).total_seconds()) if moment else 0
+
+
+def _label(text: str) -> str:
+    """For text that a service or a variable may have given."""
+    return hidden(text)[:LONGEST_LABEL]

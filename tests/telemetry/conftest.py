@@ -1,0 +1,4 @@
+from bus.conftest import queues
+from telemetry.support import exporter
+
+__all__ = ["exporter", "queues"]
