@@ -1,0 +1,81 @@
+"""The counts on a node."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wakeful.diagrams.scene import POINTED, Box, Shape
+from wakeful.diagrams.writing import PAPER, TINTS, escape, tag, title
+
+_HEIGHT = 20
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How many wait and how many have failed at an element, and where a click on each count leads."""
+
+    waiting: int = 0
+    failed: int = 0
+    waiting_link: str | None = None
+    failed_link: str | None = None
+
+
+class Badge(NamedTuple):
+    box: Box
+    markup: str
+
+
+def mark_of(shape: Shape, marks: Mapping[str, Mark]) -> Mark | None:
+    """With what a collapsed sub-process hides. Each link is that of the element with the most."""
+    found = [marks[id] for id in (shape.element, *shape.hides) if id is not None and id in marks]
+    if not found:
+        return None
+    return Mark(
+        sum(mark.waiting for mark in found),
+        sum(mark.failed for mark in found),
+        max(found, key=lambda mark: mark.waiting).waiting_link,
+        max(found, key=lambda mark: mark.failed).failed_link,
+    )
+
+
+def short(count: int) -> str:
+    """Such as 999, 1.2k, 12.3k and 123k. It is never rounded up."""
+    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if count >= size:
+            whole, tenth = divmod(count * 10 // size, 10)
+            return f"{whole}.{tenth}{unit}" if tenth and whole < 100 else f"{whole}{unit}"
+    return str(count)
+
+
+def badges(shape: Shape, mark: Mark) -> Iterator[Badge]:
+    # The sign tells failures from waits without colour.
+    counts = [
+        (state, count, text, link, max(_HEIGHT, 12 + 6.6 * len(text)))
+        for state, count, text, link in (
+            ("waiting", mark.waiting, short(mark.waiting), mark.waiting_link),
+            ("failed", mark.failed, f"! {short(mark.failed)}", mark.failed_link),
+        )
+        if count > 0
+    ]
+    if shape.look.form in POINTED:
+        x, y = shape.box.centre[0] + 8, shape.box.y - 6
+    else:
+        x, y = shape.box.right + 9 - sum(each[-1] + 2 for each in counts), shape.box.y - _HEIGHT / 2
+    for state, count, text, link, width in counts:
+        box, words = Box(x, y, width, _HEIGHT), f"{count:,} {state} at {shape.title}"
+        pill = tag("rect", x=x, y=y, width=width, height=_HEIGHT, rx=_HEIGHT / 2, fill=TINTS[state].line, stroke=PAPER)
+        figure = tag("text", escape(text), x=box.centre[0], y=y + 14, fill=PAPER, stroke="none")
+        markup = tag(
+            "a" if link else "g",
+            title(words) + pill + figure,
+            class_=f"d-badge d-{state}",
+            href=link or None,
+            role=None if link else "img",
+            aria_label=words,
+            font_size=11,
+            font_weight=600,
+            text_anchor="middle",
+            stroke_width=1.5,
+        )
+        yield Badge(box, markup)
+        x += width + 2

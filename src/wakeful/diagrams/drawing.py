@@ -1,0 +1,67 @@
+"""Chooses between the author's layout and an automatic one, and remembers the result."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from types import MappingProxyType
+
+from wakeful.diagrams.badges import Mark
+from wakeful.diagrams.interchange import drawn_scene
+from wakeful.diagrams.layout import lay_out
+from wakeful.diagrams.lettering import centred
+from wakeful.diagrams.notation import Notation
+from wakeful.diagrams.scene import Box, Look, Scene, Shape
+from wakeful.diagrams.sketching import sketch
+from wakeful.diagrams.svg import render
+from wakeful.diagrams.trail import follow
+from wakeful.formats import bpmn, markup
+from wakeful.model import Model, encode_model
+
+MAX_FLOWS = 20_000
+"""In a model that is laid out automatically."""
+_SCENES_KEPT = 64
+
+
+def draw(
+    model: Model,
+    source: bytes,
+    marks: Mapping[str, Mark] = MappingProxyType({}),
+    path: Sequence[str] | None = None,
+) -> str:
+    """One `<svg>` element.
+
+    `source` is the XML that the model was read from, and empty for a built one. `marks` are counts by element id.
+    `path` is the elements that one instance has entered, in order.
+    """
+    staying = {id for id, mark in marks.items() if mark.waiting or mark.failed}
+    trail = None if path is None else follow(model, path, staying)
+    return render(scene_of(model, source), model.title or model.name, marks, trail)
+
+
+def scene_of(model: Model, source: bytes) -> Scene:
+    slot = _slot(hashlib.sha256(encode_model(model)).digest(), hashlib.sha256(source).digest())
+    if not slot:
+        slot[:] = [_compose(model, source)]
+    return slot[0]
+
+
+@lru_cache(_SCENES_KEPT)
+def _slot(model_digest: bytes, source_digest: bytes) -> list[Scene]:
+    """Keyed by digests, as a model cannot be hashed and a source is too large to keep."""
+    return []
+
+
+def _compose(model: Model, source: bytes) -> Scene:
+    root = markup.parse(source, model.name) if source else None
+    notation = Notation(root, model.name) if root is not None and bpmn.is_root(root) else None
+    if notation and (scene := drawn_scene(notation, model)):
+        return scene
+    plan = sketch(model, notation, built=not source)
+    if len(plan.links) > MAX_FLOWS:
+        return _notice(f"This process has more than {MAX_FLOWS:,} flows, which is too many to lay out.")
+    return lay_out(plan)
+
+
+def _notice(text: str) -> Scene:
+    box = Box(0, 0, 280, 48)
+    return Scene.of([Shape(None, Look("note", "note"), box, text, centred(text, box))], [])

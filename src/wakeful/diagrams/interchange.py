@@ -1,0 +1,180 @@
+"""The scene that a BPMN file's author drew."""
+
+from collections import defaultdict
+from itertools import pairwise
+from math import dist
+
+from wakeful.diagrams import lettering
+from wakeful.diagrams.lettering import SMALL
+from wakeful.diagrams.notation import Notation
+from wakeful.diagrams.planes import Plane, find_plane
+from wakeful.diagrams.scene import (
+    POINTED,
+    ROUND,
+    Box,
+    Edge,
+    Label,
+    Line,
+    Look,
+    Move,
+    Point,
+    Scene,
+    Shape,
+    Tail,
+    title_of,
+)
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CONTAINERS, NODES, attribute, has_part, id_of, parts, reference
+from wakeful.formats.markup import Element, tag_of
+from wakeful.model import Model
+
+BAND = 30
+"""The width of the strip that holds the name of a pool or a lane."""
+
+_LINES: dict[str, Line] = {
+    "sequenceFlow": "flow",
+    "messageFlow": "message",
+    "association": "association",
+    "dataInputAssociation": "arrow",
+    "dataOutputAssociation": "arrow",
+}
+_DEPTHS = {"pool": 0, "lane": 1, "frame": 2, "group": 3}
+
+
+def drawn_scene(notation: Notation, model: Model) -> Scene | None:
+    plane = find_plane(notation.root, model)
+    return _Reader(notation, plane, model).scene() if plane else None
+
+
+class _Reader:
+    def __init__(self, notation: Notation, plane: Plane, model: Model) -> None:
+        self._notation, self._plane = notation, plane
+        self._own = {node.id for node in model.nodes}
+        self._undoing = {node.id: (node.id, node.compensation) for node in model.nodes if node.compensation}
+        self._hides: dict[str, list[str]] = defaultdict(list)
+        for id, owner in plane.hidden.items():
+            self._hides[owner].append(id)
+        self._shapes: dict[str, Shape] = {}
+
+    def scene(self) -> Scene:
+        shown = {id: element for id, element in self._notation.elements.items() if not self._is_hidden(element)}
+        for id, element in shown.items():
+            if id in self._plane.boxes and (look := self._notation.look(element, expanded=self._is_open(element))):
+                self._shapes[id] = self._shape(id, element, look)
+        edges = [edge for id, each in shown.items() if tag_of(each) in _LINES and (edge := self._edge(id, each))]
+        # The larger lie behind, so a boundary event is on top of its host.
+        order = sorted(self._shapes.values(), key=lambda s: (_DEPTHS.get(s.look.form, 4), -s.box.width * s.box.height))
+        return Scene.of(order, edges)
+
+    def _is_hidden(self, element: Element) -> bool:
+        return any(id_of(outer) in self._hides for outer in element.iterancestors() if not _is_own_link(element, outer))
+
+    def _is_open(self, element: Element) -> bool:
+        if tag_of(element) not in CONTAINERS or id_of(element) in self._hides:
+            return False
+        return any(id_of(inner) in self._plane.boxes for inner in parts(element, *NODES))
+
+    def _shape(self, id: str, element: Element, look: Look) -> Shape:
+        name, box = self._notation.name(element), self._plane.boxes[id]
+        text = name or (id if look.form in ("task", "call") else "")
+        label = self._band(id, text, element) if look.form in ("pool", "lane") else self._label(id, text, look)
+        moves = self._undoes(element) if look.icon == "compensate" else frozenset()
+        title = title_of(name, look, id if id in self._own else "")
+        return Shape(id, look, box, title, label, tuple(self._hides.get(id, ())), moves)
+
+    def _undoes(self, boundary: Element | None) -> frozenset[Move]:
+        move = None if boundary is None else self._undoing.get(reference(boundary, "attachedToRef"))
+        return frozenset([move] if move else [])
+
+    def _label(self, id: str, text: str, look: Look) -> Label | None:
+        box = self._plane.boxes[id]
+        if look.form in ("task", "call"):
+            return lettering.centred(text, box.grown(-4))
+        if look.form in ("frame", "group"):
+            return lettering.heading(text, box)
+        if look.form == "note":
+            most = max(2, int(box.height / 13) + 1)
+            made = lettering.label(text, max(box.width - 6, 60), most, SMALL, "start")
+            return made and made.moved(box.x + 6, box.y + max(0, box.height - made.box.height) / 2)
+        return self._outside(id, text, (box.centre[0], box.bottom + 5))
+
+    def _outside(self, id: str, text: str, top: Point, *, above: bool = False) -> Label | None:
+        placed = self._plane.label_box(id)
+        width = max(placed.width + 8 if placed else 0, 92, min(lettering.widest_part(text), 160))
+        made = lettering.label(text, width, 6, SMALL)
+        if made is None:
+            return None
+        x, y = (placed.centre[0], placed.y) if placed else (top[0], top[1] - above * made.box.height)
+        return made.moved(x - made.box.width / 2, y)
+
+    def _band(self, id: str, text: str, element: Element) -> Label | None:
+        box = self._plane.boxes[id]
+        if tag_of(element) == "participant" and not attribute(element, "processRef"):
+            return lettering.centred(text, box.grown(-4))
+        if self._plane.is_upright(id):
+            return lettering.centred(text, Box(box.x + 4, box.y, box.width - 8, BAND))
+        made = lettering.centred(text, Box(0, 0, box.height - 8, BAND))
+        if made is None:
+            return None
+        across, along = made.box.height, made.box.width
+        return made._replace(
+            box=Box(box.x + (BAND - across) / 2, box.centre[1] - along / 2, across, along), turned=True
+        )
+
+    def _edge(self, id: str, element: Element) -> Edge | None:
+        line, source, target = _LINES[tag_of(element)], reference(element, "sourceRef"), reference(element, "targetRef")
+        first, last, points = self._shapes.get(source), self._shapes.get(target), self._plane.waypoints(id)
+        if len(set(points)) < 2:
+            if not (first and last) or first is last or line != "flow":
+                return None
+            points = [first.box.centre, last.box.centre]
+        points = _clipped(_clipped(points, first)[::-1], last)[::-1]
+        origin, name = self._notation.elements.get(source), self._notation.name(element)
+        moves = frozenset([(source, target)]) if line == "flow" else self._undoes(origin)
+        if line == "association" and attribute(element, "associationDirection") in ("One", "Both"):
+            line = "arrow"
+        label = self._outside(id, name, _beside(points, name), above=True)
+        return Edge(line, tuple(points), name, label, _tail(element, origin), moves)
+
+
+def _is_own_link(element: Element, outer: Element) -> bool:
+    """The data associations of a sub-process are written inside it, but drawn outside."""
+    return element.getparent() is outer and tag_of(element).endswith("putAssociation")
+
+
+def _tail(flow: Element, source: Element | None) -> Tail:
+    if source is None or tag_of(flow) != "sequenceFlow":
+        return ""
+    if attribute(source, "default") == id_of(flow):
+        return "default"
+    return "conditional" if tag_of(source) in ACTIVITIES and has_part(flow, "conditionExpression") else ""
+
+
+def _beside(points: list[Point], text: str) -> Point:
+    """Over the middle of the longest stretch, or to its right if that is steep."""
+    (x1, y1), (x2, y2) = max(pairwise(points), key=lambda ends: dist(*ends))
+    if abs(x2 - x1) >= abs(y2 - y1):
+        return (x1 + x2) / 2, (y1 + y2) / 2 - 3
+    return (x1 + x2) / 2 + min(lettering.width_of(text[:50], SMALL), 92) / 2 + 6, (y1 + y2) / 2 + 7
+
+
+def _clipped(points: list[Point], shape: Shape | None) -> list[Point]:
+    """Some tools start a line at the centre of its shape. This starts it at the outline."""
+    if shape is None or shape.look.form not in (*POINTED, "task", "call", "frame"):
+        return points
+    outside = next((n for n, point in enumerate(points) if _depth(point, shape) > 1), 0)
+    if not outside or _depth(points[0], shape) > 0.95:
+        return points
+    inner, outer = points[outside - 1], points[outside]
+    for _ in range(16):
+        middle = (inner[0] + outer[0]) / 2, (inner[1] + outer[1]) / 2
+        inner, outer = (inner, middle) if _depth(middle, shape) > 1 else (middle, outer)
+    return [inner, *points[outside:]]
+
+
+def _depth(point: Point, shape: Shape) -> float:
+    """0 at the centre of the shape, and 1 on its outline."""
+    (x, y), box = shape.box.centre, shape.box
+    across, down = 2 * abs(point[0] - x) / box.width, 2 * abs(point[1] - y) / box.height
+    if shape.look.form in ROUND:
+        return dist((0, 0), (across, down))
+    return across + down if shape.look.form == "gateway" else max(across, down)

@@ -1,0 +1,82 @@
+"""Splits a scope into its connected parts, finds the legs that go back, and gives each block a column."""
+
+from collections import defaultdict
+
+from wakeful.diagrams.layout.blocks import Block, Leg
+
+_PROPER_END, _OTHER_END = 2_000_000, 1_000_000
+
+
+def connected_parts(blocks: list[Block]) -> list[list[Block]]:
+    """Each keeps the order of `blocks`."""
+    neighbours = defaultdict(list)
+    for block in blocks:
+        for leg in block.legs:
+            neighbours[block].append(leg.target)
+            neighbours[leg.target].append(block)
+    firsts: dict[Block, Block] = {}
+    parts = defaultdict(list)
+    for block in blocks:
+        pending = [block]
+        while pending:
+            if (each := pending.pop()) not in firsts:
+                firsts[each] = block
+                pending += neighbours[each]
+        parts[firsts[block]].append(block)
+    return list(parts.values())
+
+
+def rank(blocks: list[Block]) -> list[Block]:
+    """Returns the blocks from which all others can be reached."""
+    targets = {leg.target for block in blocks for leg in block.legs}
+    roots, order = _explore(sorted(blocks, key=lambda block: block in targets))
+    for block in reversed(order):
+        for leg in _onward(block):
+            leg.target.column = max(leg.target.column, block.column + 1)
+    last = max(block.column for block in blocks if block.figure)
+    for block in order:
+        usual = [leg.target.promise + 1 for leg in _onward(block) if not (leg.drops or leg.is_detour)]
+        block.promise = max(usual, default=_finality(block))
+        if not block.figure and not block.legs:
+            block.column = last + 1
+    for root in roots[1:]:
+        if root.figure:
+            root.column = min((leg.target.column - 1 for leg in _onward(root)), default=root.column)
+    return roots
+
+
+def _onward(block: Block) -> list[Leg]:
+    return [leg for leg in block.legs if not leg.is_back]
+
+
+def _finality(block: Block) -> int:
+    if block.figure is None:
+        return _PROPER_END
+    look = block.figure.look
+    if look.form == "end":
+        return _OTHER_END if look.icon in ("error", "terminate", "cancel", "escalation") else _PROPER_END
+    return 0 if block.legs else _OTHER_END
+
+
+def _explore(blocks: list[Block]) -> tuple[list[Block], list[Block]]:
+    """Depth first. Gives the roots, and every block after all that follow it."""
+    roots, order = [], []
+    is_open: dict[Block, bool] = {}
+    for root in blocks:
+        if root in is_open:
+            continue
+        roots.append(root)
+        is_open[root] = True
+        stack = [(root, iter(root.legs))]
+        while stack:
+            block, legs = stack[-1]
+            leg = next(legs, None)
+            if leg is None:
+                is_open[block] = False
+                order.append(stack.pop()[0])
+            elif leg.target in is_open:
+                leg.is_back = is_open[leg.target]
+            else:
+                is_open[leg.target] = True
+                stack.append((leg.target, iter(leg.target.legs)))
+    return roots, order

@@ -1,0 +1,122 @@
+"""A diagram with everything in its place, whichever way it was laid out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Point = tuple[float, float]
+Move = tuple[str, str]
+"""From one node of the model to another."""
+
+Form = Literal[
+    "start", "event", "end", "gateway", "task", "call", "frame", "pool", "lane", "group", "note", "data", "store"
+]
+Line = Literal["flow", "message", "association", "arrow"]
+"""An `arrow` is an association that has a direction."""
+Tail = Literal["", "default", "conditional"]
+
+ROUND = ("start", "event", "end")
+POINTED = (*ROUND, "gateway")
+"""A line can meet each side of these in one point only, and their names stand outside."""
+BACKDROPS = ("pool", "lane", "frame", "group")
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
+    @property
+    def centre(self) -> Point:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    def holds(self, point: Point) -> bool:
+        return self.x <= point[0] <= self.right and self.y <= point[1] <= self.bottom
+
+    def grown(self, by: float) -> "Box":
+        return Box(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
+
+
+def around(boxes: Iterable[Box]) -> Box:
+    all = list(boxes) or [Box(0, 0, 0, 0)]
+    x, y = min(box.x for box in all), min(box.y for box in all)
+    return Box(x, y, max(box.right for box in all) - x, max(box.bottom for box in all) - y)
+
+
+@dataclass(frozen=True, slots=True)
+class Look:
+    form: Form
+    kind: str
+    """In words, such as `service task`."""
+    icon: str = ""
+    throws: bool = False
+    dashed: bool = False
+    """An event that does not interrupt, or an event sub-process."""
+    doubled: bool = False
+    markers: tuple[str, ...] = ()
+
+
+class Label(NamedTuple):
+    lines: tuple[str, ...]
+    box: Box
+    anchor: Literal["start", "middle", "end"] = "middle"
+    size: float = 12
+    turned: bool = False
+    """It reads upwards."""
+
+    def moved(self, right: float, down: float) -> "Label":
+        return self._replace(box=self.box._replace(x=self.box.x + right, y=self.box.y + down))
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    element: str | None
+    """None for what only explains the model, such as the clock on a jPDL node."""
+    look: Look
+    box: Box
+    title: str
+    label: Label | None = None
+    hides: tuple[str, ...] = ()
+    """The nodes inside a collapsed sub-process."""
+    moves: frozenset[Move] = frozenset()
+    """Where it is no node of the model, it lies on an instance's path if one of these does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    line: Line
+    points: tuple[Point, ...]
+    title: str = ""
+    label: Label | None = None
+    tail: Tail = ""
+    moves: frozenset[Move] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    shapes: tuple[Shape, ...]
+    """From back to front."""
+    edges: tuple[Edge, ...]
+    box: Box
+
+    @staticmethod
+    def of(shapes: list[Shape], edges: list[Edge]) -> "Scene":
+        parts: list[Shape | Edge] = [*shapes, *edges]
+        boxes = [shape.box for shape in shapes] + [part.label.box for part in parts if part.label]
+        boxes += (Box(x, y, 0, 0) for edge in edges for x, y in edge.points)
+        return Scene(tuple(shapes), tuple(edges), around(boxes))
+
+
+def title_of(name: str, look: Look, id: str = "") -> str:
+    """Such as `Charge the card (service task charge)`."""
+    kind = look.kind if id in ("", name) else f"{look.kind} {id}"
+    return f"{name} ({kind})" if name else kind[0].upper() + kind[1:]
