@@ -13,6 +13,7 @@ from wakeful.cli import (
     check,
     database,
     demo,
+    diagram,
     doctor,
     holds,
     host,
@@ -54,6 +55,7 @@ def main(context: click.Context) -> None:
 for _command in (
     demo.demo,
     check.check,
+    diagram.diagram,
     work.run,
     models.deploy,
     work.worker,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wakeful.diagrams.scene import POINTED, Box, Shape
+from wakeful.diagrams.scene import ROUND, Box, Point, Shape
 from wakeful.diagrams.writing import PAPER, TINTS, escape, tag, title
 
 _HEIGHT = 20
@@ -47,6 +47,16 @@ def short(count: int) -> str:
     return str(count)
 
 
+def _corner(shape: Shape, width: float) -> Point:
+    """Where the badges begin. To the right of a gateway stand the names of its flows."""
+    box = shape.box
+    if shape.look.form == "gateway":
+        return box.centre[0] - 5 - width, box.y - 4
+    if shape.look.form in ROUND:
+        return box.centre[0] + 7, box.y - 9
+    return box.right + 9 - width, box.y - _HEIGHT / 2
+
+
 def badges(shape: Shape, mark: Mark) -> Iterator[Badge]:
     # The sign tells failures from waits without colour.
     counts = [
@@ -57,10 +67,7 @@ def badges(shape: Shape, mark: Mark) -> Iterator[Badge]:
         )
         if count > 0
     ]
-    if shape.look.form in POINTED:
-        x, y = shape.box.centre[0] + 8, shape.box.y - 6
-    else:
-        x, y = shape.box.right + 9 - sum(each[-1] + 2 for each in counts), shape.box.y - _HEIGHT / 2
+    x, y = _corner(shape, sum(each[-1] + 2 for each in counts))
     for state, count, text, link, width in counts:
         box, words = Box(x, y, width, _HEIGHT), f"{count:,} {state} at {shape.title}"
         pill = tag("rect", x=x, y=y, width=width, height=_HEIGHT, rx=_HEIGHT / 2, fill=TINTS[state].line, stroke=PAPER)

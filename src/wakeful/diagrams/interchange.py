@@ -54,6 +54,12 @@ class _Reader:
         for id, owner in plane.hidden.items():
             self._hides[owner].append(id)
         self._shapes: dict[str, Shape] = {}
+        self._ends: dict[str, list[Point]] = defaultdict(list)
+        """Where lines meet each shape."""
+        for id, element in notation.elements.items():
+            if points := plane.waypoints(id):
+                self._ends[reference(element, "sourceRef")].append(points[0])
+                self._ends[reference(element, "targetRef")].append(points[-1])
 
     def scene(self) -> Scene:
         shown = {id: element for id, element in self._notation.elements.items() if not self._is_hidden(element)}
@@ -88,13 +94,18 @@ class _Reader:
     def _label(self, id: str, text: str, look: Look) -> Label | None:
         box = self._plane.boxes[id]
         if look.form in ("task", "call"):
-            return lettering.centred(text, box.grown(-4))
+            return _inside(text, box, look)
         if look.form in ("frame", "group"):
             return lettering.heading(text, box)
         if look.form == "note":
             most = max(2, int(box.height / 13) + 1)
             made = lettering.label(text, max(box.width - 6, 60), most, SMALL, "start")
             return made and made.moved(box.x + 6, box.y + max(0, box.height - made.box.height) / 2)
+        host = self._plane.boxes.get(reference(self._notation.elements[id], "attachedToRef"))
+        ends = self._ends[id]
+        is_under_busy = host.centre[1] > box.bottom if host else any(y > box.bottom - 4 for _, y in ends)
+        if is_under_busy and (host or not any(y < box.y + 4 for _, y in ends)):
+            return self._outside(id, text, (box.centre[0], box.y - 4), above=True)
         return self._outside(id, text, (box.centre[0], box.bottom + 5))
 
     def _outside(self, id: str, text: str, top: Point, *, above: bool = False) -> Label | None:
@@ -112,7 +123,7 @@ class _Reader:
             return lettering.centred(text, box.grown(-4))
         if self._plane.is_upright(id):
             return lettering.centred(text, Box(box.x + 4, box.y, box.width - 8, BAND))
-        made = lettering.centred(text, Box(0, 0, box.height - 8, BAND))
+        made = lettering.centred(text, Box(0, 0, box.height - 8, BAND - 4))
         if made is None:
             return None
         across, along = made.box.height, made.box.width
@@ -134,6 +145,16 @@ class _Reader:
             line = "arrow"
         label = self._outside(id, name, _beside(points, name), above=True)
         return Edge(line, tuple(points), name, label, _tail(element, origin), moves)
+
+
+def _inside(text: str, box: Box, look: Look) -> Label | None:
+    """In the middle, unless a long name must keep clear of the icon and the markers."""
+    made = lettering.centred(text, box.grown(-6))
+    top, bottom = 19 if look.icon else 4, 16 if look.markers else 3
+    is_clear = made is None or (made.box.y >= box.y + top and made.box.bottom <= box.bottom - bottom)
+    if is_clear or box.height < 60:
+        return made
+    return lettering.centred(text, Box(box.x + 5, box.y + top, box.width - 10, box.height - top - bottom))
 
 
 def _is_own_link(element: Element, outer: Element) -> bool:

@@ -108,6 +108,8 @@ def built_text(node: m.Node) -> str:
             return name.rpartition(".")[2]
         case m.Sleep(timer=timer) if re.fullmatch(r"sleep(-\d+)?", node.id):
             return guard_text(timer)
+        case m.Act(action=m.Evaluate() as action) if node.id.startswith(f"set-{action.result}"):
+            return f"{action.result} = {bare(action.expression.text)}"
         case m.Throw(code=code) if node.id.startswith(f"fail-{code}"):
             return code
         case m.Start(trigger=m.Trigger() as trigger):

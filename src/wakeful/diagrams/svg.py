@@ -33,8 +33,9 @@ def render(scene: Scene, name: str, marks: Mapping[str, Mark], trail: Trail | No
     states = [(edge, "" if not trail else "taken" if edge.moves & trail.moves else "dim") for edge in scene.edges]
     lines = [_edge(edge, state) for edge, state in sorted(states, key=lambda each: each[1] == "taken")]
     box = around([scene.box.grown(_MARGIN), *(badge.box.grown(4) for badge in counts)])
-    x, y = floor(box.x), floor(box.y)
-    width, height = ceil(box.right) - x, ceil(box.bottom) - y
+    # The half pixel keeps thin lines sharp.
+    x, y = floor(box.x) - 0.5, floor(box.y) - 0.5
+    width, height = ceil(box.right - x), ceil(box.bottom - y)
     paper = tag("rect", class_="paper", x=x, y=y, width=width, height=height, fill=PAPER)
     reading_order = sorted(counts, key=lambda badge: badge.box)
     return tag(
@@ -48,7 +49,7 @@ def render(scene: Scene, name: str, marks: Mapping[str, Mark], trail: Trail | No
         role="group",
         aria_label=f"Diagram of {name}",
         font_family=_FONT,
-        stroke_width=1.2,
+        stroke_width=1,
         stroke_linecap="round",
         stroke_linejoin="round",
     )
@@ -86,7 +87,7 @@ def _edge(edge: Edge, state: str) -> str:
         color=TINTS.get(state, _PLAIN).line,
         fill=PAPER,
         stroke="currentColor",
-        stroke_width=1.8 if state == "taken" else None,
+        stroke_width=2 if state == "taken" else None,
     )
 
 

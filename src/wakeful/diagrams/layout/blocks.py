@@ -63,3 +63,8 @@ class Leg:
     def goal(self) -> Block:
         """Legs with one goal may merge."""
         return self.target_gate or self.target
+
+
+def rise(gate: Block | None) -> float:
+    """How far under the axis of its frame a gate lies."""
+    return gate.y if gate else 0

@@ -7,7 +7,7 @@ line can always change rows there. Sets of cells are the bits of an integer, whi
 from collections import defaultdict
 from typing import NamedTuple
 
-from wakeful.diagrams.layout.blocks import Block, Leg, Side, Use
+from wakeful.diagrams.layout.blocks import Block, Leg, Side, Use, rise
 
 _PITCH = 4
 """Blocks stand in every fourth row. The others are for lines, and take no room while they are empty."""
@@ -32,24 +32,38 @@ def _cell(block: Block) -> int:
     return 2 * block.column + _MARGIN
 
 
+def _run_apart(one: Leg, other: Leg) -> bool:
+    """Whether two legs from gates of one frame can both go straight to the next block."""
+    if not (one.source_gate and other.source_gate and one.target is other.target):
+        return False
+    pairs = (one, other), (other, one)
+    return one.goal is other.goal or all(rise(a.source_gate) != rise(b.target_gate) for a, b in pairs)
+
+
 class Grid:
     def __init__(self, blocks: list[Block]) -> None:
         columns = max(block.column for block in blocks) + 1
         self._lowest, self._highest = [-1] * columns, [0] * columns
         self._rows_above = sum(len(block.legs) for block in blocks) * _PITCH
         self._taken: dict[int, int] = defaultdict(int)
+        self._filled: set[tuple[int, int]] = set()
         self._crossed: dict[int, int] = defaultdict(int)
         self._leading: dict[Block, dict[int, int]] = defaultdict(dict)
         """For each goal, the cells of each row that lead to it."""
         self._upright: dict[int, int] = defaultdict(int)
         """For each column, the rows that hold a block or an upright line."""
         self._own: dict[Block, int] = defaultdict(int)
+        self._deepest: dict[Block, int] = {}
+        """The lowest row into which a leg has left each block."""
+        self._abreast: dict[Block, list[Leg]] = defaultdict(list)
+        """The legs that have left each block along its own row."""
 
     def row_under(self, first: int, last: int) -> int:
         return (max(self._lowest[first : last + 1]) // _PITCH + 1) * _PITCH
 
     def place(self, block: Block, row: int) -> None:
         block.row = row
+        self._filled.add((row, block.column))
         self._taken[row] |= 1 << _cell(block)
         self._upright[block.column] |= 1 << (row + self._rows_above)
         self._lowest[block.column] = row
@@ -65,7 +79,9 @@ class Grid:
         near = slice(max(0, first - leg.is_back), last + 1 + leg.is_back)
         rows = {max(self._lowest[near]) + 1, min(self._highest[near]) - 1, *list(self._leading[leg.goal])[-3:]}
         rows |= {end.row + step for end in (source, target) for step in range(1 - _PITCH, _PITCH)}
-        ways = (self._way(leg, row) for row in sorted(rows) if row > source.row or not leg.drops)
+        # Guards are served from right to left, so each must pass under the ones before it.
+        highest = max(source.row + 1, self._deepest.get(source, 0))
+        ways = (self._way(leg, row) for row in sorted(rows) if row >= highest or not leg.drops)
         self._take(leg, min((way for way in ways if self._is_free(leg, way)), key=lambda way: self._cost(leg, way)))
 
     def _way(self, leg: Leg, row: int) -> _Way:
@@ -76,7 +92,9 @@ class Grid:
         if leg.is_back:
             cells = _bits(_cell(target) - (entry == "level"), _cell(source) + (exit == "level"))
         else:
-            cells = _bits(_cell(source) + (row == source.row), _cell(target) - (row == target.row))
+            # A line that turns in the gutter needs the next cell too if a block is there, whose arrow it would touch.
+            stops_short = row == target.row or (entry == "level" and (row, target.column) not in self._filled)
+            cells = _bits(_cell(source) + (row == source.row), _cell(target) - stops_short)
         return _Way(row, exit, entry, cells)
 
     def _side(self, block: Block, row: int, use: Use) -> Side:
@@ -90,6 +108,8 @@ class Grid:
         return _bits(first + self._rows_above, last + self._rows_above)
 
     def _is_free(self, leg: Leg, way: _Way) -> bool:
+        if way.row == leg.source.row == leg.target.row and (others := self._abreast[leg.source]):
+            return len(others) < _SIGHT and all(_run_apart(leg, other) for other in others)
         shared = self._leading[leg.goal].get(way.row, 0)
         if leg.label or leg.source is leg.target:
             # A name must stand by a stretch that is the leg's own.
@@ -108,7 +128,7 @@ class Grid:
     def _cost(self, leg: Leg, way: _Way) -> float:
         leading = self._leading[leg.goal]
         shared = leading.get(way.row, 0)
-        inner = way.cells & ~shared & ~(1 << _cell(leg.source) | 1 << _cell(leg.target))
+        inner = way.cells & ~shared & way.cells << 1 & way.cells >> 1
         crossings = (self._crossed[way.row] & inner).bit_count()
         uprights = self._uprights(leg, way)
         for cell, rows in uprights:
@@ -117,12 +137,16 @@ class Grid:
         bends = sum(2 if cell % 2 else 1 for cell, _ in uprights)
         length = abs(way.row - leg.source.row) + abs(way.row - leg.target.row)
         is_above = way.row < min(leg.source.row, leg.target.row)
-        return 4 * crossings + bends + length / 16 + (is_above != leg.is_back) / 2 - bool(shared & way.cells)
+        merits = (is_above == leg.is_back) / 2 + bool(shared & way.cells) * 0.75 + (way.row == leg.source.row)
+        return 4 * crossings + bends + length / 16 - merits
 
     def _take(self, leg: Leg, way: _Way) -> None:
         leg.row, leg.exit, leg.entry, cells = way
         row, leading = way.row, self._leading[leg.goal]
         self._taken[row] |= cells
+        self._deepest[leg.source] = max(row, self._deepest.get(leg.source, 0))
+        if row == leg.source.row:
+            self._abreast[leg.source].append(leg)
         leading[row] = leading.get(row, 0) | cells
         for cell, rows in self._uprights(leg, way):
             for passed in rows:

@@ -1,10 +1,11 @@
 """Splits a scope into its connected parts, finds the legs that go back, and gives each block a column."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-from wakeful.diagrams.layout.blocks import Block, Leg
+from wakeful.diagrams.layout.blocks import Block, Leg, rise
 
 _PROPER_END, _OTHER_END = 2_000_000, 1_000_000
+_LONGEST_SPUR = 2
 
 
 def connected_parts(blocks: list[Block]) -> list[list[Block]]:
@@ -30,19 +31,56 @@ def rank(blocks: list[Block]) -> list[Block]:
     """Returns the blocks from which all others can be reached."""
     targets = {leg.target for block in blocks for leg in block.legs}
     roots, order = _explore(sorted(blocks, key=lambda block: block in targets))
-    for block in reversed(order):
-        for leg in _onward(block):
-            leg.target.column = max(leg.target.column, block.column + 1)
-    last = max(block.column for block in blocks if block.figure)
     for block in order:
         usual = [leg.target.promise + 1 for leg in _onward(block) if not (leg.drops or leg.is_detour)]
         block.promise = max(usual, default=_finality(block))
+    arrivals = Counter(leg.target for block in blocks for leg in _onward(block))
+    heads = {leg.target for block in blocks for leg in block.legs if leg.is_back}
+    for block in reversed(order):
+        for leg in _onward(block):
+            leg.target.column = max(leg.target.column, block.column + 1)
+        if main := usual_way(_onward(block)):
+            room = _room_for_branches(block, main, arrivals, block in heads)
+            main.target.column = max(main.target.column, block.column + 1 + room)
+    last = max(block.column for block in blocks if block.figure)
+    for block in order:
         if not block.figure and not block.legs:
             block.column = last + 1
+    roots.sort(key=lambda root: 0 if root.figure else -root.promise)
     for root in roots[1:]:
         if root.figure:
             root.column = min((leg.target.column - 1 for leg in _onward(root)), default=root.column)
     return roots
+
+
+def usual_way(legs: list[Leg]) -> Leg | None:
+    """The one of these that goes straight on."""
+
+    def merit(leg: Leg) -> tuple[bool, int, float]:
+        return not leg.is_detour, leg.target.promise, -abs(rise(leg.source_gate)) - abs(rise(leg.target_gate))
+
+    return max((leg for leg in legs if not leg.drops), key=merit, default=None)
+
+
+def _room_for_branches(block: Block, main: Leg, arrivals: Counter[Block], is_head: bool) -> int:
+    """Columns to leave free, so that a loop's body or a short dead end need not go under what follows."""
+    others = [leg.target for leg in _onward(block) if leg.target is not main.target]
+    goes_on = main.target.promise >= _OTHER_END
+    lengths = [each.promise + 1 for each in others if is_head and goes_on and each.promise < _OTHER_END]
+    if main.target.guards or (main.target.figure and main.target.figure.look.form == "frame"):
+        lengths += (_spur(each, arrivals) for each in others)
+    return max(lengths, default=0)
+
+
+def _spur(block: Block, arrivals: Counter[Block]) -> int:
+    """The length of the short dead end that begins here, or 0."""
+    for length in range(1, _LONGEST_SPUR + 1):
+        if arrivals[block] > 1 or len(block.legs) > 1 or not block.figure:
+            break
+        if not block.legs:
+            return length
+        block = block.legs[0].target
+    return 0
 
 
 def _onward(block: Block) -> list[Leg]:

@@ -2,6 +2,7 @@
 
 from wakeful.diagrams.layout.blocks import Block, Leg
 from wakeful.diagrams.layout.grid import Grid
+from wakeful.diagrams.layout.ranks import usual_way
 
 
 def arrange(blocks: list[Block], roots: list[Block]) -> None:
@@ -27,7 +28,7 @@ def _hang(grid: Grid, placed: set[Block], first: Block, lead: Leg | None) -> lis
     while leg := _straight_on(chain[-1], placed):
         chain.append(leg.target)
         links.append(leg)
-    rejoins = [leg.target.column for leg in chain[-1].legs if leg.target in placed and not (leg.is_back or leg.drops)]
+    rejoins = [_turn(leg.target) for leg in chain[-1].legs if leg.target in placed and not (leg.is_back or leg.drops)]
     row = grid.row_under((lead.source if lead else first).column, min(rejoins, default=chain[-1].column))
     for block in chain:
         grid.place(block, row)
@@ -42,9 +43,13 @@ def _hang(grid: Grid, placed: set[Block], first: Block, lead: Leg | None) -> lis
     return branches
 
 
+def _turn(target: Block) -> int:
+    """The last column that a line passes on its way up to a block, whose bottom may be taken."""
+    return target.column - (target.is_pointed and "out" in target.uses["bottom"])
+
+
 def _straight_on(block: Block, placed: set[Block]) -> Leg | None:
-    open = [leg for leg in block.legs if not (leg.is_back or leg.drops or leg.target in placed)]
-    best = max(open, key=lambda leg: (not leg.is_detour, leg.target.promise), default=None)
+    best = usual_way([leg for leg in block.legs if not (leg.is_back or leg.target in placed)])
     has_usual = any(not (leg.is_detour or leg.is_back or leg.drops) for leg in block.legs)
     return None if best and best.is_detour and has_usual else best
 

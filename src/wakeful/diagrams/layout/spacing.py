@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 
-from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Leg
+from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Leg, rise
 from wakeful.diagrams.layout.sizes import dock, put_label, reach
 from wakeful.diagrams.scene import Point
 
@@ -39,9 +39,9 @@ def space(blocks: list[Block], top: float) -> tuple[float, float]:
     return extent
 
 
-def _rise(gate: Block | None) -> float:
-    """A gate's `y` is from the axis of its scope."""
-    return gate.y if gate else 0
+def _lift(leg: Leg) -> float:
+    """A leg that stays in its source's row also keeps the height of its gate."""
+    return rise(leg.source_gate) if leg.row == leg.source.row else 0
 
 
 def _origin(leg: Leg) -> object:
@@ -54,9 +54,9 @@ class _Spacing:
         self._legs = [leg for block in blocks for leg in block.legs]
         self._exits, self._entries = _Tracks(), _Tracks()
         for leg in self._legs:
-            if leg.exit == "level" and (leg.row != leg.source.row or _rise(leg.source_gate)):
+            if leg.exit == "level" and leg.row != leg.source.row:
                 self._exits.add(leg.source.column, _origin(leg), leg.row, leg.source.row)
-            if leg.entry == "level" and (leg.row != leg.target.row or _rise(leg.target_gate)):
+            if leg.entry == "level" and (leg.row != leg.target.row or rise(leg.target_gate) != _lift(leg)):
                 self._entries.add(leg.target.column - 1, leg.goal, leg.row, leg.target.row)
         self._exits.settle()
         self._entries.settle()
@@ -73,8 +73,11 @@ class _Spacing:
         turn = dock(source, leg.exit, leg.guard or "out") if leg.exit != "level" else source.width / 2
         if leg.is_back:
             return turn - 8
-        tracks = self._exits.room[source.column]
-        return half + tracks + 8 if tracks else turn + 10
+        if tracks := self._exits.room[source.column]:
+            return half + tracks + 8
+        name = source.label.box if source.label and source.is_pointed and leg.exit == "level" else None
+        is_in_the_way = name and leg.label and name.y < 0 and name.bottom > -leg.label.box.height - 6
+        return max(turn, name.right if name and is_in_the_way else 0) + 10
 
     def space_columns(self) -> float:
         last = max(block.column for block in self._blocks)
@@ -116,7 +119,7 @@ class _Spacing:
         for block in self._blocks:
             block.x, block.y = self._xs[block.column], self._ys[block.row]
         for leg in self._legs:
-            y = self._ys[leg.row]
+            y = self._ys[leg.row] + _lift(leg)
             leg.points = [*self._leaving(leg, y), *self._arriving(leg, y)]
             if label := leg.label:
                 x = leg.source.x + self._label_start(leg) - leg.is_back * label.box.width
@@ -131,7 +134,7 @@ class _Spacing:
                 return [(x, source.y + edge), (x, y)]
             points = [(x, source.y + edge), (x, source.y + _underpass(leg))]
         else:
-            points = [(source.x + source.width / 2, source.y + _rise(leg.source_gate))]
+            points = [(source.x + source.width / 2, source.y + rise(leg.source_gate))]
         if points[-1][1] == y:
             return points
         track = source.x + self._halves[source.column] + self._exits.number[_origin(leg)] * _TRACK
@@ -142,7 +145,7 @@ class _Spacing:
         if leg.entry != "level":
             x = target.x + dock(target, leg.entry, "in")
             return [(x, y), (x, target.y + (target.below if leg.entry == "bottom" else -target.above))]
-        end = target.x - target.width / 2, target.y + _rise(leg.target_gate)
+        end = target.x - target.width / 2, target.y + rise(leg.target_gate)
         if end[1] == y:
             return [end]
         track = target.x - self._halves[target.column] - _ARROW - self._entries.number[leg.goal] * _TRACK
