@@ -11,8 +11,11 @@ from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
 from wakeful.store.audit import Audit
 from wakeful.store.browsing import Browsing
+from wakeful.store.catalogue import Catalogue
 from wakeful.store.counts import Counts
+from wakeful.store.external import ExternalCalls
 from wakeful.store.failures import Failures
+from wakeful.store.gauges import Gauges
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
 from wakeful.store.purge import Purge
@@ -83,12 +86,15 @@ class Store(Directory, Protocol):
     workers: Workers
     jobs: Jobs
     failures: Failures
+    gauges: Gauges
     holds: Holds
     watch: Watch
     alerts: Alerts
     purge: Purge
     repairs: Repairs
     schedules: Schedules
+    external: ExternalCalls
+    catalogue: Catalogue
     access: Access
     audit: Audit
     browsing: Browsing

@@ -11,8 +11,11 @@ from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
 from wakeful.store.audit import Audit
 from wakeful.store.browsing import ABOVE_PARKED, STORED_STATUSES, Browsing, ids_in_ranges
+from wakeful.store.catalogue import Catalogue
 from wakeful.store.counts import Counts
+from wakeful.store.external import ExternalCalls
 from wakeful.store.failures import Failures
+from wakeful.store.gauges import Gauges
 from wakeful.store.holds import Holds
 from wakeful.store.jobs import Jobs
 from wakeful.store.purge import Purge
@@ -77,11 +80,12 @@ class SqlStore(Lookups):
     def __init__(self, database: Database) -> None:
         self._database = database
         self.workers, self.jobs, self.holds = Workers(database, self.real_now), Jobs(database), Holds(database)
-        self.failures = Failures(database)
+        self.failures, self.gauges = Failures(database), Gauges(database)
         self.watch, self.alerts, self.purge = Watch(database), Alerts(database), Purge(database)
         self.repairs, self.schedules = Repairs(database), Schedules(database)
         self.access, self.audit = Access(database), Audit(database)
         self.browsing, self.counts = Browsing(database), Counts(database)
+        self.external, self.catalogue = ExternalCalls(database, self.real_now), Catalogue(database)
 
     def real_now(self) -> int:
         raise NotImplementedError
