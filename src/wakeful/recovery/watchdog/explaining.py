@@ -10,6 +10,7 @@ from wakeful.recovery.watchdog.gaps import Gap, find_gaps
 from wakeful.recovery.watchdog.outlook import Outlook, Rest, WaitState
 from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.arguments import unknown_instance
+from wakeful.store.external import StoredCall
 from wakeful.store.interface import Store
 from wakeful.store.records import StoredIncident
 from wakeful.wording import counted, moment
@@ -78,6 +79,9 @@ def _of_rest(
     outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None, incidents: dict[int, StoredIncident]
 ) -> Explanation:
     situation, moved_by = _of_gap(gap) if gap else _of_state(outlook, rest)
+    if not gap and rest.service and rest.work and (rest.work.tries or rest.work.lease_until):
+        call = outlook.external_call((subject.head.id, rest.number))
+        situation, moved_by = _of_external(call, rest, situation, moved_by) if call else (situation, moved_by)
     if not gap and (incident := incidents.get(rest.token.block.number if rest.token.block else rest.number)):
         if incident.needs_person:
             situation += " It is left for a person: the engine resumes it no more."
@@ -101,6 +105,17 @@ def _of_rest(
         moved_by,
         gap is not None and gap.lack.can_be_mended,
     )
+
+
+def _of_external(call: StoredCall, rest: Rest, situation: str, moved_by: str) -> tuple[str, str]:
+    worker = f"The external worker {call.worker!r}"
+    if rest.state is WaitState.RUNNING and call.locked_until:
+        return f"{worker} has locked it until {moment(call.locked_until)}.", "Its report, or the end of its lock."
+    if rest.state is WaitState.PARKED:
+        return situation, "A resume, or raising its retries, once the cause is mended."
+    if call.retries and rest.state is not WaitState.RUNNING:
+        situation += f" {worker} has left it {counted(call.retries, 'retry', 'retries')}."
+    return situation, moved_by
 
 
 def _of_gap(gap: Gap) -> tuple[str, str]:

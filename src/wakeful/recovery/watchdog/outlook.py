@@ -12,7 +12,9 @@ from wakeful.core.state import Caller, State, Token, WaitKind, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog.subjects import Subject, next_timer
 from wakeful.runtime.environment import Environment
+from wakeful.store.external import StoredCall
 from wakeful.store.holds import StoredHold
+from wakeful.store.records import WorkKey
 from wakeful.store.watch import WorkRow
 
 CALLERS_KEPT = 16
@@ -54,7 +56,8 @@ class Outlook:
         self._store, self._settings = store, environment.settings.watchdog
         self.now, self.real_now = environment.now(), store.real_now()
         self.holds = {service_queue(hold.service): hold for hold in store.holds.all()}
-        self._served = store.workers.served_queues() | set(also_served)
+        # An external worker that is busy with a call asks for no other meanwhile.
+        self._served = store.workers.served_queues() | store.external.locked_queues() | set(also_served)
         self.own_queues = {
             STEP_QUEUE,
             *map(service_queue, (*registry.served(), *registry.all_handlers)),
@@ -70,6 +73,10 @@ class Outlook:
         if queue in self._served or (hold and hold.held_by and hold.state == "held"):
             return None
         return self.now - self._settings.patience if self._will_work and queue in self.own_queues else self.now
+
+    def external_call(self, key: WorkKey) -> StoredCall | None:
+        """If an external worker was the last to lock it."""
+        return next((call for call in self._store.external.find([key]) if call.worker), None)
 
     def hold_over(self, service: str | None, cause_id: str) -> StoredHold | None:
         """The hold whose release will resume the incidents of that cause."""

@@ -6,6 +6,8 @@ from wakeful.core.effects import STEP_QUEUE
 from wakeful.core.state import WaitKind
 from wakeful.recovery.watchdog.gaps import Lack
 from wakeful.recovery.watchdog.outlook import Rest
+from wakeful.runtime.holds.gates import OWN_SERVICES
+from wakeful.runtime.job_definitions import JOB
 from wakeful.wording import counted
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
@@ -58,7 +60,10 @@ def how_to_serve(queue: str, has_code: bool) -> str:
         return "Start a worker: `wakeful worker`."
     if has_code:
         return "This program has the code, and is not working. Start a worker with it: `wakeful worker --app APP`."
-    return f"Start a worker whose app binds {work_of(queue)}: `wakeful worker --app APP`."
+    advice = f"Start a worker whose app binds {work_of(queue)}: `wakeful worker --app APP`."
+    role, _, name = queue.partition(":")
+    is_topic = role == "service" and not name.startswith((OWN_SERVICES, JOB))
+    return f"{advice} An external worker can fetch it too." if is_topic else advice
 
 
 def how_to_mend(lack: Lack) -> str:
