@@ -29,7 +29,7 @@ def scrape(client_of):
 @pytest.fixture
 def secret_route(app, engine):
     """A route with a credential in its path, in a router within a router. It starts an instance."""
-    outer, inner = guarded_router("/outer"), guarded_router("/inner")
+    outer, inner = guarded_router("/api/outer"), guarded_router("/inner")
 
     @inner.api_route("/{secret}", methods=["GET", "POST"])
     @needs(Role.VIEWER, audited=False)
@@ -39,7 +39,7 @@ def secret_route(app, engine):
     outer.include_router(inner)
     app.include_router(outer)
     engine.deploy(calling("look"))
-    return "/outer/inner/{secret}"
+    return "/api/outer/inner/{secret}"
 
 
 def reason(response):
@@ -193,13 +193,13 @@ def test_two_apps_have_their_own_timings_and_a_broken_database_leaves_them(engin
 def test_each_request_is_logged_by_its_route(client, client_of, secret_route, caplog):
     anyone = client_of()
     with caplog.at_level(logging.DEBUG, "wakeful.access"):
-        client.post("/outer/inner/hush?code=hush")
-        client.get("/outer/inner/hush")
-        anyone.get("/outer/inner/hush")
+        client.post("/api/outer/inner/hush?code=hush")
+        client.get("/api/outer/inner/hush")
+        anyone.get("/api/outer/inner/hush")
         anyone.get("/health")
         anyone.request("HUSH", "/api/hush")
         with pytest.raises(ZeroDivisionError):
-            client.get("/outer/inner/hush?by=0")
+            client.get("/api/outer/inner/hush?by=0")
     records = [each for each in caplog.records if each.name == "wakeful.access"]
     assert [(each.levelname, each.method, each.route, each.status, each.user) for each in records] == [
         ("INFO", "POST", secret_route, 200, "admin"),
@@ -219,7 +219,7 @@ def test_with_no_sdk_a_requests_context_reaches_the_service_unchanged(engine, cl
     engine.service("look")(lambda call: seen.append(current_headers()))
     traced = [("traceparent", PARENT), ("tracestate", "a=1"), ("tracestate", "b=2")]
     for headers in (traced, [], [("traceparent", "nonsense")]):
-        client.post("/outer/inner/x", headers=headers).raise_for_status()
+        client.post("/api/outer/inner/x", headers=headers).raise_for_status()
         engine.run_until_idle()
     assert seen == [{"traceparent": PARENT, "tracestate": "a=1,b=2"}, {}, {}]
 
@@ -231,7 +231,7 @@ def test_a_request_has_one_span_with_no_credential(app, engine, client, secret_r
     outer.mount("/flows", app)
     engine.service("look")(lambda call: None)
     with Client(outer if is_mounted else app, headers={**client.headers, "traceparent": PARENT}) as client:
-        client.post(f"{'/flows' * is_mounted}/outer/inner/hush?code=hush").raise_for_status()
+        client.post(f"{'/flows' * is_mounted}/api/outer/inner/hush?code=hush").raise_for_status()
     engine.run_until_idle()
     spans = exporter.get_finished_spans()
     (request,) = (span for span in spans if span.kind.name == "SERVER")

@@ -23,7 +23,6 @@ from wakeful.runtime.host import Host
 from wakeful.runtime.views import view_instance
 from wakeful.settings.routes import Route, message_path
 from wakeful.store.records import Selection
-from wakeful.telemetry.contexts import current_trace
 from wakeful.values import Encoded, as_key, check_name, encode_variables
 
 PAGE = 100
@@ -118,7 +117,7 @@ class ProcessCommands:
             if self._environment.store.receipts([receipt]):
                 return
             raise
-        command.receipt, command.trace = receipt, current_trace()
+        command.receipt = receipt
         self._host.stepper.execute((command,))
         command.outcome()
 

@@ -14,7 +14,6 @@ from wakeful.runtime.arguments import Span
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.runtime.registry import Registry
-from wakeful.runtime.traced_starts import note_trace
 from wakeful.runtime.views import Definition
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
@@ -57,7 +56,6 @@ class EngineBase(Registry):
         return command.outcome()
 
     def _execute_all(self, batch: Sequence[commands.Command], connection: object) -> None:
-        note_trace(batch)
         if connection is None:
             self._host.stepper.execute(batch)
         else:

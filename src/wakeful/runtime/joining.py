@@ -10,6 +10,7 @@ from wakeful.runtime.commands import Answer, Command, Signal
 from wakeful.runtime.draft import Draft
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.families import without_rivals
+from wakeful.runtime.traced_starts import note_trace
 from wakeful.store.interface import Transaction
 
 _MOST_TRIALS = 20
@@ -17,6 +18,7 @@ _MOST_TRIALS = 20
 
 def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
     """Several starts, or one command of another kind."""
+    note_trace(commands)
     with environment.store.join(connection) as transaction:
         if isinstance(commands[0], post.Send):
             _store_message(environment, transaction, commands[0])

@@ -23,7 +23,7 @@ from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds.gates import Gates
 from wakeful.runtime.interpreting import interpret, read_heads
 from wakeful.runtime.outcomes import JobOutcome
-from wakeful.runtime.traced_starts import with_trace
+from wakeful.runtime.traced_starts import note_trace, with_trace
 from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
@@ -74,6 +74,7 @@ class Stepper:
     def execute(self, commands: Sequence[Command]) -> None:
         """Return once each is stored or has an error."""
         self.refuse_inside_step()
+        note_trace(commands)
         patience, pause = self._environment.settings.lock_timeout.total_seconds(), 0.05
         while True:
             self._execute(commands)
