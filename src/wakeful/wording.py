@@ -1,6 +1,7 @@
 """Figures and times as every message writes them."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -9,3 +10,16 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def local_moment_text(time: datetime, zone: str) -> str:
+    return f"{time.astimezone(ZoneInfo(zone)):%a %Y-%m-%d %H:%M:%S %Z}"
+
+
+def length_text(span: timedelta) -> str:
+    """In the largest unit that measures it."""
+    for unit in ("day", "hour", "minute"):
+        count, rest = divmod(span, timedelta(**{f"{unit}s": 1}))
+        if count and not rest:
+            return counted(count, unit)
+    return f"{span.total_seconds():g} s"

@@ -8,7 +8,8 @@ from wakeful.cli.engines import open_engine
 from wakeful.cli.instance_json import summary_document
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_idempotency_key, with_json, with_target, with_user, with_variables
-from wakeful.cli.text import Styled, length_text, say, table
+from wakeful.cli.text import Styled, say, table
+from wakeful.wording import length_text
 
 if TYPE_CHECKING:
     from wakeful.api import JobDefinition

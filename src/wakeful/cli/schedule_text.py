@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
-from zoneinfo import ZoneInfo
 
 from wakeful.cli.hints import show_hints
 from wakeful.cli.options import Target
-from wakeful.cli.text import Piece, Styled, header, heading, length_text, say, table, value_text
-from wakeful.wording import counted
+from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.wording import counted, length_text, local_moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Schedule, ScheduledRun
@@ -33,7 +32,7 @@ def show_list(found: "Sequence[tuple[Schedule, Sequence[ScheduledRun]]]") -> Non
     for each, runs in found:
         last: list[Piece] = [_local(each, runs[0].slot), _coloured(runs[0].outcome)] if runs else ["-", "-"]
         upcoming = _local(each, each.next_slot) if each.next_slot and each.status != "paused" else "-"
-        rows.append([each.name, each.target, _when(each), _coloured(each.status), upcoming, *last])
+        rows.append([each.name, each.target, each.when, _coloured(each.status), upcoming, *last])
     table(rows, indent="")
 
 
@@ -42,7 +41,7 @@ def show_schedule(schedule: "Schedule", target: Target) -> None:
     variables = value_text(schedule.variables) if schedule.variables else ""
     facts = {
         "target": schedule.target + (f", at {schedule.start_event}" if schedule.start_event else ""),
-        "when": _when(schedule),
+        "when": schedule.when,
         "time zone": schedule.timezone,
         "from": schedule.start and _local(schedule, schedule.start),
         "until": schedule.end and _local(schedule, schedule.end),
@@ -83,18 +82,8 @@ def _run_row(schedule: "Schedule", run: "ScheduledRun") -> list[Piece]:
     return [_local(schedule, run.slot), _coloured(run.outcome), run.instance_id or "-", "; ".join(filter(None, notes))]
 
 
-def _when(schedule: "Schedule") -> str:
-    from wakeful.expressions import parse_duration
-
-    if schedule.every:
-        step = parse_duration(schedule.every)
-        parts = (step.months and counted(step.months, "month"), step.delta and length_text(step.delta))
-        return "every " + " and ".join(part for part in parts if isinstance(part, str))
-    return schedule.cron or (f"at {_local(schedule, schedule.at)}" if schedule.at else f"as {schedule.service} says")
-
-
 def _local(schedule: "Schedule", time: datetime) -> str:
-    return f"{time.astimezone(ZoneInfo(schedule.timezone)):%a %Y-%m-%d %H:%M:%S %Z}"
+    return local_moment_text(time, schedule.timezone)
 
 
 def _coloured(word: str) -> Styled:

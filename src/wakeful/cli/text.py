@@ -4,12 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
 
 import click
-
-from wakeful.wording import counted
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -57,15 +54,6 @@ def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
 def say_if_more(has_more: bool, limit: int) -> None:
     if has_more:
         say(f"These are the first {limit:,}. Add a filter, or use --limit 0 for all.", err=True)
-
-
-def length_text(span: timedelta) -> str:
-    """In the largest unit that measures it."""
-    for unit in ("day", "hour", "minute"):
-        count, rest = divmod(span, timedelta(**{f"{unit}s": 1}))
-        if count and not rest:
-            return counted(count, unit)
-    return f"{span.total_seconds():g} s"
 
 
 def value_text(value: object) -> str:

@@ -8,11 +8,13 @@ from itertools import islice
 from typing import Any
 
 from wakeful.core.state import Status
+from wakeful.expressions import parse_duration
 from wakeful.runtime.world import statuses
 from wakeful.schedules.record import Entry, Record, unpack
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.store.interface import Store
 from wakeful.store.records import claim_of
+from wakeful.wording import counted, length_text, local_moment_text
 
 UPCOMING = 5
 
@@ -71,6 +73,17 @@ class Schedule:
     changed_at: datetime | None
     instance_id: str | None
     """The present run of its scheduler."""
+
+    @property
+    def when(self) -> str:
+        """For people."""
+        if self.every:
+            step = parse_duration(self.every)
+            parts = (step.months and counted(step.months, "month"), step.delta and length_text(step.delta))
+            return "every " + " and ".join(part for part in parts if isinstance(part, str))
+        return self.cron or (
+            f"at {local_moment_text(self.at, self.timezone)}" if self.at else f"as {self.service} says"
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,6 +103,11 @@ class Browsing:
             parked = {id for (id,) in query(f"{_PARKED} AND instance_id {LISTED}", (json_list(live),))}
             return heads, parked | {id for id, _ in reads.parked_below(query, live)}
 
+    def count_incidents(self, most: int) -> int:
+        return int(
+            self._database.query("SELECT count(*) FROM (SELECT 1 FROM wakeful_incidents LIMIT ?) AS n", (most,))[0][0]
+        )
+
     def failures(self) -> list[tuple[str, int, str, int]]:
         """How many instances of each process and version have an incident at each element."""
         head = "(SELECT {} FROM wakeful_instances WHERE id = instance_id)"

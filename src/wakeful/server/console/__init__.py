@@ -1,13 +1,57 @@
-"""The operator's console."""
+"""The operator's console: pages that are rendered here, with one stylesheet and one small script."""
+
+from urllib.parse import quote
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 
+from wakeful.server.console import (
+    assets,
+    entrance,
+    incidents,
+    instances,
+    overview,
+    people,
+    processes,
+    repairs,
+    resumes,
+    schedules,
+    services,
+    tasks,
+)
+from wakeful.server.console.rendering import is_scripted, link, render
 from wakeful.server.guard import guarded_router
 from wakeful.server.refusals import Refusal
 
-router = guarded_router()
+router = guarded_router(include_in_schema=False)
+for _part in (
+    assets,
+    entrance,
+    overview,
+    incidents,
+    resumes,
+    services,
+    processes,
+    instances,
+    repairs,
+    schedules,
+    tasks,
+    people,
+):
+    router.include_router(_part.router)
 
 
 def respond(request: Request, refusal: Refusal) -> Response:
-    return JSONResponse({"code": refusal.code, "message": refusal.message}, refusal.status, refusal.headers)
+    # A challenge would make the browser ask for a password in a box of its own.
+    headers = {name: value for name, value in (refusal.headers or {}).items() if name != "WWW-Authenticate"}
+    if is_scripted(request):
+        message = "Your login has ended. Log in again in another tab." if refusal.status == 401 else refusal.message
+        return JSONResponse({"message": message, "details": refusal.details}, refusal.status, headers)
+    if refusal.status == 401 and "authorization" not in request.headers:
+        path = quote(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = (f"{path}?{query}" if query else path) if request.method == "GET" else "/"
+        return RedirectResponse(link(request, "/login", next=None if wanted == "/" else wanted), 303)
+    page = render(request, "refusal.html", status=refusal.status, refusal=refusal)
+    page.headers.update(headers)
+    return page

@@ -1,0 +1,83 @@
+"""What forms send, and how a value is put into a form so that it comes back as it was."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Form
+from pydantic import BeforeValidator
+
+from wakeful.core.reply_tokens import hidden
+from wakeful.errors import InvalidArgument
+from wakeful.json_values import Types, as_json, read_json, with_types
+from wakeful.server.console.display import json_text
+
+Text = Annotated[str, Form()]
+"""Left blank, it has its default."""
+Tick = Annotated[bool, Form()]
+Number = Annotated[int | None, BeforeValidator(lambda given: given or None)]
+"""In a query."""
+
+KINDS = ("json", "text", "decimal", "date", "datetime", "duration", "uuid", "bytes")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A value as text."""
+
+    text: str
+    kind: str
+    types: str
+    """JSON, for what `text` cannot say: a zone, or the types inside a list or a mapping."""
+
+
+def shown(value: object, with_tokens: bool = True) -> Shown:
+    types: Types = {}
+    plain = as_json(value, types)
+    if not with_tokens:
+        plain = _without_tokens(plain)
+    kind = types.get("", "text").partition(" ")[0]
+    if isinstance(plain, str) and kind in KINDS:
+        return Shown(plain, kind, json_text(types))
+    return Shown(json_text(plain, 2 if len(json_text(plain)) > 60 else None), "json", json_text(types))
+
+
+def value_of(text: str, kind: str, types: str) -> Any:
+    if kind not in KINDS:
+        raise InvalidArgument(f"a value is one of {', '.join(KINDS)}")
+    known = _read(types or "{}", "the list of types")
+    if not (isinstance(known, dict) and all(isinstance(each, str) for each in known.values())):
+        raise InvalidArgument("the list of types must be a JSON object of names")
+    if kind == "text":
+        return text.replace("\r\n", "\n")  # As a browser sends every line break.
+    whole = known.pop("", "")
+    if kind != "json":
+        known = {"": whole if whole.partition(" ")[0] == kind else kind}
+    elif whole not in KINDS and whole.partition(" ")[0] != "datetime" and whole:
+        known[""] = whole
+    try:
+        return with_types(_read(text, "the value") if kind == "json" else text.strip(), known)
+    except ValueError as error:
+        raise InvalidArgument(str(error).replace(" at ''", "")) from None
+
+
+def variables_of(text: str, types: str = "") -> dict[str, Any]:
+    found = value_of(text, "json", types) if text.strip() else {}
+    if not isinstance(found, dict):
+        raise InvalidArgument('the variables must be a JSON object, such as {"approved": true}')
+    return found
+
+
+def _read(text: str, what: str) -> Any:
+    try:
+        return read_json(text)
+    except ValueError as error:
+        raise InvalidArgument(f"{what} {error}") from None
+
+
+def _without_tokens(plain: object) -> object:
+    """Before it is written as JSON, where an escape in front of a token would disguise it."""
+    if isinstance(plain, dict):
+        return {name: _without_tokens(each) for name, each in plain.items()}
+    if isinstance(plain, list):
+        return [_without_tokens(each) for each in plain]
+    return hidden(plain) if isinstance(plain, str) else plain

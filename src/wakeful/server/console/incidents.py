@@ -1,0 +1,40 @@
+"""Open incidents by their cause."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+
+from wakeful.access import Role
+from wakeful.recovery.filters import Filters
+from wakeful.server.console.fields import Number
+from wakeful.server.console.rendering import render
+from wakeful.server.guard import TheEngine, guarded_router, needs
+
+router = guarded_router()
+
+MOST_CAUSES = 100
+
+
+async def _filters(process: str = "", version: Number = None, element: str = "", service: str = "") -> Filters:
+    return Filters(process=process or None, version=version, element=element or None, service=service or None)
+
+
+Narrowing = Annotated[Filters, Depends(_filters)]
+
+
+@router.get("/incidents")
+@needs(Role.VIEWER)
+def causes_page(request: Request, engine: TheEngine, filters: Narrowing) -> Response:
+    causes = engine.causes(MOST_CAUSES + 1, **filters)
+    context = {"causes": causes[:MOST_CAUSES], "has_more": len(causes) > MOST_CAUSES, "filters": filters}
+    return render(request, "incidents.html", 200, held={hold.service: hold for hold in engine.holds()}, **context)
+
+
+@router.get("/incidents/{id}")
+@needs(Role.VIEWER)
+def cause_page(request: Request, engine: TheEngine, id: str, filters: Narrowing, cursor: str | None = None) -> Response:
+    wanted = filters | {"cause": id}
+    cause = next((each for each in engine.causes(**wanted) if each.id == id), None)
+    page = engine.incidents(cursor=cursor, **wanted) if cause else None
+    held = {hold.service: hold for hold in engine.holds()}
+    return render(request, "cause.html", id=id, cause=cause, page=page, filters=filters, held=held)

@@ -1,0 +1,45 @@
+"""What needs attention now, and what has happened lately."""
+
+from datetime import timedelta
+from typing import Literal
+
+from fastapi import Request, Response
+
+from wakeful.access import Role
+from wakeful.engine.base import environment_of
+from wakeful.recovery.watchdog.problems import ProblemKind
+from wakeful.server.console.processes import process_rows
+from wakeful.server.console.rendering import render
+from wakeful.server.guard import TheEngine, guarded_router, needs
+
+router = guarded_router()
+
+SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
+BARS = 60
+MOST_CAUSES, MOST_ALERTS, MOST_PROCESSES = 5, 10, 8
+_SEEN_AT_ONCE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HELD, ProblemKind.REPAIRED)
+"""The page has these from their source, so their alerts would only repeat it."""
+
+
+@router.get("/")
+@needs(Role.VIEWER)
+def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
+    store, processes = environment_of(engine).store, process_rows(engine)
+    causes = engine.causes(MOST_CAUSES + 1)
+    return render(
+        request,
+        "overview.html",
+        causes=causes[:MOST_CAUSES],
+        has_more_causes=len(causes) > MOST_CAUSES,
+        holds=engine.holds(),
+        alerts=[alert for alert in store.alerts.standing()[1] if alert.kind not in _SEEN_AT_ONCE][:MOST_ALERTS],
+        is_watched=engine.settings.watchdog.enabled,
+        workers=len(store.workers.alive()),
+        running=sum(row.running for row in processes),
+        failed=sum(row.failed for row in processes),
+        processes=sorted(processes, key=lambda row: (-row.failed, -row.running, -row.completed))[:MOST_PROCESSES],
+        activity=engine.activity(SPANS[span], SPANS[span] / BARS),
+        span=span,
+        spans=SPANS,
+        step=SPANS[span] / BARS,
+    )

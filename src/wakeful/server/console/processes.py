@@ -1,0 +1,115 @@
+"""Definitions: their figures and diagrams, deploying and starting."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import File, Request, Response, UploadFile
+from markupsafe import Markup
+
+from wakeful.access import Role
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
+from wakeful.errors import InvalidArgument
+from wakeful.formats import Upload
+from wakeful.runtime.job_definitions import JOB
+from wakeful.server.console.fields import Number, Text, variables_of
+from wakeful.server.console.rendering import done, link, render
+from wakeful.server.guard import TheEngine, guarded_router, needs, note
+from wakeful.store.counts import OWN_PROCESSES
+from wakeful.wording import counted
+
+router = guarded_router()
+
+PAGE, MOST_VERSIONS = 100, 20
+
+
+@dataclass(slots=True)
+class ProcessRow:
+    name: str
+    running: int = 0
+    failed: int = 0
+    """An instance counts once for each element at which it has an incident."""
+    completed: int = 0
+    cancelled: int = 0
+
+
+def process_rows(engine: Engine, name: str | None = None, version: int | None = None) -> list[ProcessRow]:
+    """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
+    browsing = environment_of(engine).store.browsing
+    names = [name] if name else [each for each in browsing.processes() if not each.startswith(OWN_PROCESSES)]
+    rows = {each: ProcessRow(each) for each in names}
+    for figures in engine.statistics():
+        if (row := rows.get(figures.process)) and version in (None, figures.version):
+            row.running += figures.running
+            row.completed += figures.completed
+            row.cancelled += figures.cancelled
+    for process, its_version, _, count in browsing.failures():
+        if (row := rows.get(process)) and version in (None, its_version):
+            row.failed += count
+    return list(rows.values())
+
+
+@router.get("/processes")
+@needs(Role.VIEWER)
+def processes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
+    page, rows = engine.definitions(cursor=cursor, limit=PAGE), {row.name: row for row in process_rows(engine)}
+    listed = [(each, rows[each.name]) for each in page.items if each.name in rows]
+    return render(request, "processes.html", processes=listed, following=page.next)
+
+
+@router.get("/process")
+@needs(Role.VIEWER)
+def process_page(request: Request, engine: TheEngine, name: str = "", version: Number = None) -> Response:
+    definition = engine.definition(name, version)
+    place = {"process": name, "version": definition.version}
+
+    def linker(element: str, has_failed: bool) -> str:
+        if has_failed:
+            return link(request, "/incidents", element=element, **place)
+        return link(request, "/instances", element=element, status="active", **place)
+
+    return render(
+        request,
+        "process.html",
+        definition=definition,
+        figures=process_rows(engine, name, definition.version)[0],
+        diagram=Markup(engine.diagram(name, definition.version, link=linker)),
+        versions=engine.definitions(name, limit=MOST_VERSIONS).items,
+        running={each.version: each.running for each in engine.statistics() if each.process == name},
+        newest=engine.search(name, limit=10).items,
+        can_start=_is_users(name),
+    )
+
+
+@router.get("/process/source")
+@needs(Role.VIEWER)
+def source_file(engine: TheEngine, name: str = "", version: Number = None) -> Response:
+    """As a download, so that no browser runs what a model may hold."""
+    headers = {"Content-Disposition": 'attachment; filename="process.xml"'}
+    return Response(engine.definition_source(name, version), media_type="application/octet-stream", headers=headers)
+
+
+@router.post("/process/start")
+@needs(Role.WORKER)
+def start(request: Request, engine: TheEngine, name: str = "", key: Text = "", variables: Text = "") -> Response:
+    note(request, detail=name)
+    if not _is_users(name):
+        raise InvalidArgument(f"{name!r:.80} is started by its schedule, or as a job")
+    id = engine.start(name, variables_of(variables), key=key.strip() or None)
+    note(request, target=id)
+    return done(request, "The instance is started.", f"/instances/{id}")
+
+
+@router.post("/processes")
+@needs(Role.ADMIN)
+def deploy(request: Request, engine: TheEngine, files: Annotated[list[UploadFile], File()]) -> Response:
+    deployed = engine.deploy(*(Upload(each.filename or "upload", each.file.read()) for each in files))
+    note(request, target=deployed[0].name, detail=", ".join(f"{each.name} version {each.version}" for each in deployed))
+    added, warnings = sum(each.added for each in deployed), sum(len(each.warnings) for each in deployed)
+    notice = f"Deployed {counted(added, 'new version')}." if added else "This content was deployed already."
+    notice += f" `wakeful check` shows its {counted(warnings, 'warning')}." if warnings else ""
+    return done(request, notice, "/process", name=deployed[0].name, version=deployed[0].version)
+
+
+def _is_users(process: str) -> bool:
+    return not process.startswith((OWN_PROCESSES, JOB))

@@ -1,0 +1,87 @@
+"""What an operator does to one instance."""
+
+from fastapi import Request, Response
+
+from wakeful.access import Role
+from wakeful.errors import NotWaiting
+from wakeful.server.console.fields import Text, Tick, value_of, variables_of
+from wakeful.server.console.rendering import done
+from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
+
+router = guarded_router("/instances/{id}")
+
+
+@router.post("/resume")
+@needs(Role.OPERATOR)
+def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    instance = engine.instance(id)
+    if not (instance.incidents or instance.status == "suspended"):
+        raise NotWaiting("it has no incident any more")
+    report = engine.resume([id], simulate=False, user=caller.name, wait=False)
+    note(request, detail=f"job {report.job_id}")
+    return _back(request, instance.id, "It is being resumed.")
+
+
+@router.post("/signal")
+@needs(Role.OPERATOR)
+def signal(
+    request: Request, engine: TheEngine, id: str, wait: Text, transition: Text = "", variables: Text = ""
+) -> Response:
+    note(request, detail=f"wait {wait}")
+    engine.signal(id, wait=wait, transition=transition or None, variables=variables_of(variables))
+    return _back(request, id, "The wait is ended.")
+
+
+@router.post("/skip")
+@needs(Role.OPERATOR)
+def skip(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    wait: Text,
+    transition: Text = "",
+    variables: Text = "",
+) -> Response:
+    note(request, detail=f"wait {wait}")
+    engine.skip(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
+    return _back(request, id, "The step is skipped.")
+
+
+@router.post("/move")
+@needs(Role.OPERATOR)
+def move(
+    request: Request, engine: TheEngine, caller: Caller, id: str, wait: Text, to: Text, end_others: Tick = False
+) -> Response:
+    note(request, detail=f"to {to}")
+    engine.move(id, to, wait=wait, end_others=end_others, user=caller.name)
+    return _back(request, id, f"It has been moved to {to}.")
+
+
+@router.post("/variables")
+@needs(Role.OPERATOR)
+def set_variables(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    name: Text,
+    value: Text = "",
+    kind: Text = "json",
+    types: Text = "",
+    wait: Text = "",
+) -> Response:
+    note(request, detail=name)
+    engine.set_variables(id, {name: value_of(value, kind, types)}, wait=wait or None, user=caller.name)
+    return _back(request, id, f"{name} is set.")
+
+
+@router.post("/cancel")
+@needs(Role.OPERATOR)
+def cancel(request: Request, engine: TheEngine, id: str) -> Response:
+    engine.cancel(id)
+    return _back(request, id, "The instance is cancelled.")
+
+
+def _back(request: Request, id: str, notice: str) -> Response:
+    return done(request, notice, f"/instances/{id.strip().lower()}")

@@ -1,0 +1,157 @@
+"""Schedules: their list, their runs, their form and their orders."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from fastapi import Form, Query, Request, Response
+
+from wakeful.access import Role
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
+from wakeful.errors import InvalidArgument, UnknownSchedule
+from wakeful.runtime.job_definitions import JOB
+from wakeful.schedules.record import Record, unpack
+from wakeful.schedules.views import Schedule, view_schedules
+from wakeful.server.console.fields import Tick, shown
+from wakeful.server.console.rendering import done, render
+from wakeful.server.console.schedule_form import ScheduleForm
+from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
+from wakeful.store.counts import OWN_PROCESSES
+
+router = guarded_router()
+
+PAGE, MOST_RUNS = 50, 50
+
+
+@router.get("/schedules")
+@needs(Role.VIEWER)
+def schedules_page(request: Request, engine: TheEngine, cursor: str = "") -> Response:
+    environment = environment_of(engine)
+    stored = environment.store.schedules.page(cursor.replace("\0", ""), PAGE + 1)
+    found = view_schedules(
+        environment.store, [unpack(each.record, Record) for each in stored[:PAGE]], environment.now()
+    )
+    listed = [(each, engine.schedule_runs(each.name, 10)) for each in found]
+    return render(request, "schedules.html", schedules=listed, following=found[-1].name if len(stored) > PAGE else None)
+
+
+@router.get("/schedule")
+@needs(Role.VIEWER)
+def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
+    schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MOST_RUNS)
+    variables = shown(schedule.variables, caller.may(Role.WORKER))
+    return render(request, "schedule.html", schedule=schedule, runs=runs, variables=variables)
+
+
+@router.get("/schedule/edit")
+@needs(Role.OPERATOR)
+def schedule_form(request: Request, engine: TheEngine, name: str = "", target: str = "") -> Response:
+    old = engine.find_schedule(name) if name else None
+    form = ScheduleForm.of(old) if old else ScheduleForm(target=target)
+    processes = [
+        each for each in environment_of(engine).store.browsing.processes() if not each.startswith((OWN_PROCESSES, JOB))
+    ]
+    context = {"form": form, "old": old, "processes": processes, "jobs": engine.job_definitions(), "zones": _zones()}
+    return render(request, "schedule_form.html", 200, **context | _preview(engine, form, old))
+
+
+@router.get("/schedule/preview")
+@needs(Role.OPERATOR)
+def schedule_preview(request: Request, engine: TheEngine, form: Annotated[ScheduleForm, Query()]) -> Response:
+    return render(request, "schedule_preview.html", 200, form=form, **_preview(engine, form, _find(engine, form.name)))
+
+
+@router.post("/schedules")
+@needs(Role.OPERATOR)
+def create_schedule(
+    request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
+) -> Response:
+    note(request, target=(name := form.name.strip()))
+    if _find(engine, name):
+        raise InvalidArgument(f"there is a schedule {name!r} already")
+    engine.schedule(name, form.target, user=caller.name, **form.times(None), **form.rules())
+    return done(request, "The schedule is created.", "/schedule", name=name)
+
+
+@router.post("/schedule/edit")
+@needs(Role.OPERATOR)
+def change_schedule(
+    request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
+) -> Response:
+    note(request, target=form.name)
+    old = engine.find_schedule(form.name)
+    if old.start_event:
+        engine.reschedule(old.name, user=caller.name, **form.times(old))
+    else:
+        engine.schedule(old.name, form.target, run_as=old.user, user=caller.name, **form.times(old), **form.rules())
+    return done(request, "The schedule is saved.", "/schedule", name=old.name)
+
+
+@router.post("/schedule/pause")
+@needs(Role.OPERATOR)
+def pause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
+    note(request, target=name)
+    engine.pause_schedule(name, user=caller.name)
+    return done(request, "It is paused. The slots that pass meanwhile are skipped.", "/schedule", name=name)
+
+
+@router.post("/schedule/unpause")
+@needs(Role.OPERATOR)
+def unpause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
+    note(request, target=name)
+    engine.unpause_schedule(name, user=caller.name)
+    return done(request, "It runs again.", "/schedule", name=name)
+
+
+@router.post("/schedule/run")
+@needs(Role.OPERATOR)
+def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
+    note(request, target=name)
+    run = engine.run_schedule_now(name, user=caller.name)
+    notice = (
+        "The run waits its turn."
+        if run is None
+        else "A run is started."
+        if run.instance_id
+        else f"No run was started: {run.reason}."
+    )
+    return done(request, notice, "/schedule", name=name)
+
+
+@router.post("/schedule/abort")
+@needs(Role.OPERATOR)
+def abort_schedule(
+    request: Request, engine: TheEngine, caller: Caller, name: str = "", cancel_runs: Tick = False
+) -> Response:
+    note(request, target=name, detail="with its runs" if cancel_runs else "")
+    engine.abort_schedule(name, cancel_runs=cancel_runs, user=caller.name)
+    return done(request, "It is aborted. Saving it in its form starts it again.", "/schedule", name=name)
+
+
+@router.post("/schedule/delete")
+@needs(Role.OPERATOR)
+def delete_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
+    note(request, target=name)
+    engine.delete_schedule(name, user=caller.name)
+    return done(request, f"The schedule {name} is deleted.", "/schedules")
+
+
+def _find(engine: Engine, name: str) -> Schedule | None:
+    with suppress(UnknownSchedule):
+        return engine.find_schedule(name) if name else None
+    return None
+
+
+def _preview(engine: Engine, form: ScheduleForm, old: Schedule | None) -> dict[str, Any]:
+    try:
+        slots, zone = form.upcoming(old, environment_of(engine).now())
+    except InvalidArgument as error:
+        return {"slots": [], "zone": "UTC", "problem": str(error)}
+    return {"slots": slots, "zone": zone, "problem": None}
+
+
+@cache
+def _zones() -> list[str]:
+    return ["UTC", *sorted(name for name in available_timezones() if "/" in name and not name.startswith("Etc/"))]

@@ -1,0 +1,88 @@
+"""Each service with its workers and its backlog; holding and releasing."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from fastapi import Request, Response
+
+from wakeful.access import Role
+from wakeful.bus.router import BUILT_IN
+from wakeful.core.effects import service_queue
+from wakeful.engine.base import environment_of
+from wakeful.recovery.holds import Hold
+from wakeful.runtime.holds.gates import OWN_SERVICES
+from wakeful.server.console.fields import Text, Tick
+from wakeful.server.console.rendering import done, render
+from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
+from wakeful.store.gauges import MOST_COUNTED, Backlog
+
+router = guarded_router()
+
+MOST_SERVICES = 500
+_PREFIX = service_queue("")
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceRow:
+    name: str
+    workers: int
+    backlog: Backlog
+    incidents: int
+    hold: Hold | None
+
+    @property
+    def state(self) -> str:
+        return (
+            self.hold.state
+            if self.hold
+            else "serving"
+            if self.workers
+            else "unserved"
+            if self.backlog.ready
+            else "idle"
+        )
+
+
+@router.get("/services")
+@needs(Role.VIEWER)
+def services_page(request: Request, engine: TheEngine) -> Response:
+    environment = environment_of(engine)
+    workers, backlogs = environment.store.workers.alive(), environment.store.gauges.backlogs(environment.now())
+    served = Counter(queue for queues in workers.values() for queue in queues)
+    holds, incidents = {hold.service: hold for hold in engine.holds()}, Counter[str]()
+    for cause in engine.causes(MOST_SERVICES):
+        incidents[cause.service or ""] += cause.count
+    names = {queue.removeprefix(_PREFIX) for queue in (*served, *backlogs) if queue.startswith(_PREFIX)}
+    rows = [
+        ServiceRow(
+            name,
+            served[_PREFIX + name],
+            backlogs.get(_PREFIX + name, Backlog(0, None)),
+            incidents[name],
+            holds.get(name),
+        )
+        for name in sorted((names | holds.keys() | incidents.keys()) - {"", *BUILT_IN})
+        if not name.startswith(OWN_SERVICES)
+    ]
+    rows.sort(key=lambda row: (not row.hold, row.state != "unserved", -row.incidents))
+    return render(
+        request, "services.html", services=rows[:MOST_SERVICES], workers=list(workers), most_counted=MOST_COUNTED
+    )
+
+
+@router.post("/services/hold")
+@needs(Role.OPERATOR)
+def hold(request: Request, engine: TheEngine, caller: Caller, name: Text = "", reason: Text = "") -> Response:
+    note(request, target=name, detail=reason)
+    engine.hold(name.strip(), reason=reason.strip() or None, user=caller.name)
+    return done(request, f"Calls to {name} are held.", "/services")
+
+
+@router.post("/services/release")
+@needs(Role.OPERATOR)
+def release(request: Request, engine: TheEngine, caller: Caller, name: Text = "", at_once: Tick = False) -> Response:
+    note(request, target=name, detail="at once" if at_once else "")
+    left = engine.release(name, at_once=at_once, user=caller.name)
+    return done(
+        request, f"The calls to {name} are going out at a rising rate." if left else f"{name} is released.", "/services"
+    )

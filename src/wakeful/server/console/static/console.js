@@ -1,0 +1,160 @@
+// The server renders every page. This keeps one fresh, shows a form's refusal in place, and adds keys.
+
+const one = (selector, within = document) => within.querySelector(selector);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const ask = (address, options) =>
+  fetch(address, { headers: { "X-Console": "1" }, signal: AbortSignal.timeout(60_000), ...options });
+
+// Keeping the page fresh
+
+const asRendered = new Map(all("[data-region]").map((region) => [region.dataset.region, region.innerHTML]));
+let freshAt = new Date();
+
+function isInUse(region) {
+  const selection = getSelection();
+  return one("dialog[open], form[aria-busy]", region) || region.matches(":active") ||
+    (!selection.isCollapsed && region.contains(selection.anchorNode));
+}
+
+function redraw(region, fresh) {
+  const focusable = "a, button, summary";
+  const focused = all(focusable, region).find((element) => element === document.activeElement);
+  const opened = all("details", region).map((details) => details.open);
+  const scrolled = all(".scroll, pre", region).map((box) => [box.scrollLeft, box.scrollTop]);
+  region.replaceChildren(...fresh.childNodes);
+  all("details", region).forEach((details, n) => (details.open = opened[n] ?? false));
+  all(".scroll, pre", region).forEach((box, n) => box.scrollTo(...(scrolled[n] ?? [0, 0])));
+  // Only the very same control gets the focus back: its neighbour would act on something else.
+  const identity = (element) => element.outerHTML.split(">")[0] + (element.form?.action ?? "");
+  if (focused) all(focusable, region).find((element) => identity(element) === identity(focused))?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  const answer = await ask(location.href);
+  if (!answer.ok) throw new Error((await answer.json().catch(() => ({}))).message ?? `The server answers ${answer.status}.`);
+  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+  let isWhole = true;
+  for (const fresh of all("[data-region]", page)) {
+    const name = fresh.dataset.region, region = one(`[data-region="${name}"]`);
+    if (!region || asRendered.get(name) === fresh.innerHTML) continue;
+    if (isInUse(region)) isWhole = false;
+    else asRendered.set(name, fresh.innerHTML), redraw(region, fresh);
+  }
+  document.title = page.title;
+  if (isWhole) one("#main").dataset.every = one("#main", page).dataset.every;
+  freshAt = new Date();
+  markShrunk();
+}
+
+async function keepFresh() {
+  let took = 0;
+  for (let every; (every = Number(one("#main")?.dataset.every)); ) {
+    // A slow server is asked less often.
+    await new Promise((resolve) => setTimeout(resolve, Math.max(1000 * every, Math.min(4 * took, 30_000))));
+    while (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    const began = performance.now(), stale = one("#stale");
+    try {
+      await refresh();
+      stale.hidden = true;
+    } catch (error) {
+      const cause = error.constructor === Error ? error.message : "The server does not answer.";
+      stale.textContent = `This page is from ${freshAt.toISOString().slice(11, 19)} UTC. ${sentence(cause)}`;
+      stale.hidden = false;
+    }
+    took = performance.now() - began;
+  }
+}
+
+// Forms
+
+const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+
+function showProblem(form, text) {
+  const problem = one(".problem", form) ?? Object.assign(document.createElement("p"), { className: "problem", role: "alert" });
+  problem.textContent = text;
+  const footer = one("footer", form);
+  if (footer) return footer.before(problem);
+  one("#main > .problem")?.remove();
+  one("#stale").after(problem);
+  problem.scrollIntoView({ block: "nearest" });
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.method !== "post" || "plain" in form.dataset) return;
+  event.preventDefault();
+  if (form.ariaBusy) return;
+  const data = new FormData(form), body = form.enctype.startsWith("multipart") ? data : new URLSearchParams(data);
+  form.ariaBusy = "true";
+  try {
+    const answer = await (await ask(form.action, { method: "POST", body })).json();
+    if (answer.location) return location.assign(answer.location);
+    const findings = answer.details.filter((each) => each.severity === "error").slice(0, 10);
+    const lines = findings.map((each) => [each.file, each.line, each.element, each.message].filter(Boolean).join(": "));
+    showProblem(form, lines.join("\n") || sentence(answer.message));
+  } catch {
+    showProblem(form, "No answer came, so this may or may not have been done. Look before you try again.");
+  }
+  form.ariaBusy = null;
+});
+
+let previews = 0;
+document.addEventListener("input", async ({ target: { form, tagName } }) => {
+  if (form && "prompt" in form.dataset && tagName === "SELECT") return form.requestSubmit();
+  if (!form?.dataset.preview) return;
+  const query = new URLSearchParams(new FormData(form)), number = ++previews;
+  for (const name of ["csrf", "variables", "types"]) query.delete(name);
+  const answer = await ask(`${form.dataset.preview}?${query}`), text = await answer.text();
+  if (number !== previews) return;
+  if (answer.ok) one("#preview").innerHTML = text;
+  else one("#preview").textContent = sentence(JSON.parse(text).message);
+});
+
+// Dialogs, the theme and diagrams
+
+function markShrunk() {
+  for (const canvas of all(".canvas")) canvas.classList.toggle("shrunk", one("svg", canvas).viewBox.baseVal.width > canvas.clientWidth);
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+  document.cookie = `wakeful_theme=${root.dataset.theme}; path=${root.dataset.root || "/"}; max-age=31536000; samesite=lax`;
+}
+
+document.addEventListener("click", (event) => {
+  const target = event.target, button = target.closest("[commandfor]");
+  if (target.closest("#theme")) switchTheme();
+  if (!target.closest("a")) target.closest(".canvas.shrunk")?.classList.toggle("whole-size");
+  if (!button) return;
+  event.preventDefault();
+  const dialog = document.getElementById(button.getAttribute("commandfor")), form = one("form", dialog);
+  if (button.getAttribute("command") === "close") return dialog.close();
+  if (Object.keys(button.dataset).length) form.reset();
+  for (const [name, value] of Object.entries(button.dataset)) form.elements.namedItem(name).value = value;
+  one(".problem", form)?.remove();
+  dialog.showModal();
+});
+
+// Keys
+
+let goingSince = -Infinity;
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (key === "Escape" && target.id === "find") target.blur();
+  if (!one("#main") || event.ctrlKey || event.metaKey || event.altKey || target.closest("input, select, textarea, dialog")) return;
+  const isGoing = event.timeStamp - goingSince < 1500, rows = all("#main .lead");
+  goingSince = key === "g" ? event.timeStamp : -Infinity;
+  if (isGoing) all("[data-key]").find((link) => link.dataset.key === key)?.click();
+  else if (key === "/") one("#find").focus();
+  else if (key === "?") one("#keys").showModal();
+  else if (key === "j" || key === "k") rows[rows.indexOf(document.activeElement) + (key === "j" ? 1 : -1)]?.focus();
+  else return;
+  event.preventDefault();
+});
+
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+one(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+markShrunk();
+keepFresh();

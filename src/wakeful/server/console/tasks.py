@@ -1,0 +1,123 @@
+"""The task inbox."""
+
+from datetime import date, datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Request, Response
+
+from wakeful.access import Role
+from wakeful.engine.base import environment_of
+from wakeful.errors import InvalidArgument
+from wakeful.runtime import arguments
+from wakeful.runtime.inbox import Field, view_task
+from wakeful.server.console.fields import Text, shown, variables_of
+from wakeful.server.console.rendering import done, render
+from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.refusals import Refusal
+from wakeful.store.records import TaskSelection
+from wakeful.values import as_key
+
+router = guarded_router("/tasks")
+
+PAGE, MOST_VARIABLES = 50, 50
+
+
+@router.get("")
+@needs(Role.VIEWER)
+def tasks_page(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    whose: Literal["all", "mine"] = "all",
+    group: str = "",
+    cursor: str = "",
+) -> Response:
+    environment = environment_of(engine)
+    selection = TaskSelection(
+        user=caller.name if whose == "mine" else None, group=as_key(group.strip() or None, "group")
+    )
+    stored = environment.store.tasks(selection, arguments.task_id(cursor) if cursor else ("", 0), PAGE + 1)
+    tasks = [view_task(each, environment.definitions) for each in stored[:PAGE]]
+    return render(
+        request, "tasks.html", tasks=tasks, whose=whose, following=tasks[-1].id if len(stored) > PAGE else None
+    )
+
+
+@router.get("/{id}")
+@needs(Role.VIEWER)
+def task_page(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    task, with_tokens = engine.task(id), caller.may(Role.WORKER)
+    known = sorted((engine.instance(task.instance_id).variables | task.variables).items())[:MOST_VARIABLES]
+    variables = [(name, shown(value, with_tokens)) for name, value in known]
+    return render(
+        request, "task.html", task=task, fields=[(each, _text_of(each)) for each in task.fields], variables=variables
+    )
+
+
+@router.post("/{id}/claim")
+@needs(Role.WORKER)
+def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    _note(request, id)
+    engine.claim(id, caller.name)
+    return done(request, "The task is yours.", f"/tasks/{id}")
+
+
+@router.post("/{id}/assign")
+@needs(Role.WORKER)
+def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, assignee: Text = "") -> Response:
+    _note(request, id)
+    if not caller.may(Role.OPERATOR) and engine.task(id).assignee != caller.name:
+        raise Refusal(403, "forbidden", "only an operator may hand on a task that is not theirs")
+    engine.assign(id, assignee.strip() or None)
+    return done(
+        request,
+        f"The task is assigned to {assignee}." if assignee.strip() else "The task is free to claim.",
+        f"/tasks/{id}",
+    )
+
+
+async def _answers(request: Request) -> dict[str, str]:
+    return {name: text for name, text in (await request.form()).items() if isinstance(text, str)}
+
+
+@router.post("/{id}/complete")
+@needs(Role.WORKER)
+def complete_task(
+    request: Request, engine: TheEngine, caller: Caller, id: str, answers: Annotated[dict[str, str], Depends(_answers)]
+) -> Response:
+    """It claims the task first, which is refused if another has it, and records who has done it."""
+    _note(request, id)
+    task, values = engine.task(id), variables_of(answers.get("variables", ""))
+    for position, field in enumerate(task.fields):
+        text = answers.get(f"field{position}", "").replace("\r\n", "\n")
+        # A value that was left alone keeps its type, which the field may not be able to show.
+        if not field.readonly and (text != _text_of(field) or (field.type == "boolean" and field.value is None)):
+            values[field.name] = _value_of(field, text)
+    if task.assignee != caller.name:
+        engine.claim(id, caller.name)
+    engine.complete(id, values, transition=answers.get("transition") or None)
+    return done(request, f"{task.name} is completed.", "/tasks")
+
+
+def _note(request: Request, id: str) -> None:
+    note(request, target=id.partition("-")[0], detail=f"task {id}")
+
+
+def _text_of(field: Field) -> str:
+    if field.type == "boolean":
+        return "true" if field.value else ""
+    if field.type == "date" and isinstance(field.value, datetime):
+        return field.value.date().isoformat()
+    return "" if field.value is None else shown(field.value).text
+
+
+def _value_of(field: Field, text: str) -> Any:
+    """The engine makes numbers of text itself, and checks the field's limits."""
+    if field.type == "boolean":
+        return bool(text)
+    if field.type == "date" and text:
+        try:
+            return date.fromisoformat(text)
+        except ValueError:
+            raise InvalidArgument(f"the field {field.name!r} must be a date such as 2030-01-31") from None
+    return text or None
