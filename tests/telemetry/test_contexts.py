@@ -57,7 +57,7 @@ def test_every_way_to_start_keeps_the_context(engine, seen, way):
     assert sorted(seen, key=len) == [{}, GIVEN]
 
 
-@pytest.mark.parametrize("way", ["start", "start_many", "create"])
+@pytest.mark.parametrize("way", ["start", "start_many", "create", "publish", "broadcast"])
 def test_so_does_a_start_in_the_callers_transaction(engine, seen, url, way):
     engine.deploy(on_message(), ON_SIGNAL.encode())
     with closing(own_connection(url)) as db, db, within(**GIVEN):
@@ -65,6 +65,15 @@ def test_so_does_a_start_in_the_callers_transaction(engine, seen, url, way):
     with within(OTHER_PARENT):
         engine.run_until_idle()
     assert seen == [GIVEN]
+
+
+def test_a_message_that_has_waited_for_a_singleton_starts_it_in_its_own_context(engine, seen):
+    engine.deploy(on_message(singleton=True))
+    for parent in (OTHER_PARENT, PARENT):
+        with within(parent):
+            engine.publish("order")
+    engine.run_until_idle()
+    assert seen == [{"traceparent": OTHER_PARENT}, {"traceparent": PARENT}]
 
 
 def test_a_job_runs_in_the_context_that_asked_for_it(engine):

@@ -92,6 +92,12 @@ def test_an_applications_handler_gets_no_token_from_an_incident(engine, token, c
     assert token not in repr(vars(caplog.records[0]))
 
 
+@pytest.mark.parametrize("escape", ["%2F", "\\n", "\\x1f"])
+def test_nor_one_that_follows_an_escape(token, caplog, escape):
+    log.error("callbacks%s%s", escape, token)
+    assert caplog.messages == [f"callbacks{escape}***"]
+
+
 def test_a_record_with_no_token_keeps_its_exception_and_arguments(engine, caplog):
     error = ValueError("plain")
     log.error("%s", error, exc_info=error)

@@ -15,8 +15,10 @@ from wakeful.errors import UnknownToken
 _CLAIM = struct.Struct(">13sIH")
 _SIGNATURE_BYTES = 14
 _SHAPE = re.compile(r"[A-Za-z0-9_-]{44}")
-_IN_TEXT = re.compile(r"(?<![\w-])[A-D][\w-]{43}(?![\w-])", re.ASCII)
-"""The first letter comes from the time in the instance's id."""
+_IN_TEXT = re.compile(
+    r"(?:(?<![\w-])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\x[0-9a-f]{2}))[A-D][\w-]{43}(?![\w-])", re.ASCII
+)
+"""The first letter comes from the time in the instance's id. Before it may be an escape, as in a URL or a repr."""
 
 
 class Claim(NamedTuple):

@@ -21,13 +21,14 @@ KEPT_FOR = timedelta(days=14)
 _SWEPT_AT_ONCE = 100
 
 _pack = msgspec.msgpack.encode
-_unpack_body = msgspec.msgpack.Decoder(tuple[Encoded, list[str], int]).decode
+_unpack_body = msgspec.msgpack.Decoder(tuple[Encoded, list[str], int, str | None]).decode
 _COLUMNS = "id, mailbox, name, published_at, expires_at, body"
 
 
 def columns(message: Message, state: str) -> Row:
     times = micros(message.published_at), message.expires_at and micros(message.expires_at)
-    return message.mailbox, message.name, state, *times, _pack((message.values, message.served, message.depth))
+    body = _pack((message.values, message.served, message.depth, message.trace))
+    return message.mailbox, message.name, state, *times, body
 
 
 def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
@@ -76,7 +77,7 @@ def _message(row: Row) -> Message:
     id, mailbox, name, published_at, expires_at, body = row[:6]
     message = Message(mailbox, name, {}, moment(published_at), expires_at and moment(expires_at), id=id)
     try:
-        message.values, message.served, message.depth = _unpack_body(body)
+        message.values, message.served, message.depth, message.trace = _unpack_body(body)
     except msgspec.DecodeError as error:
         message.damage = f"the stored message {id} cannot be read: {error}"
     return message
