@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wakeful.errors import AmbiguousMessage, InvalidArgument, NoReceiver, NotWaiting, OutcomeUnknown, StoreError
 from wakeful.external.carrying import Cargo, Carrier
 from wakeful.external.entering import Deliver, StartByMessage
-from wakeful.external.reading import Tests, passing
+from wakeful.external.reading import Reading, Tests
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.store.interface import Store
@@ -25,6 +25,7 @@ class Correlation:
     instance_id: str | None
     business_key: str | None
     tests: Tests
+    local_tests: Tests
     to_all: bool
     cargo: Cargo
     local: Cargo
@@ -84,5 +85,14 @@ def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
             raise InvalidArgument(
                 f"over {MOST_EXAMINED:,} waits listen for {message.name!r}; name a business key or an instance"
             )
-        matching = passing(store, {id for id, _ in page}, message.tests)
-        yield from (wait for wait in page if wait[0] in matching)
+        if not (message.tests or message.local_tests):
+            yield from page
+            continue
+        readings = {head.id: Reading(store, head) for head in store.heads({id for id, _ in page})}
+        for id, number in page:
+            if (
+                id in readings
+                and readings[id].passes(message.tests)
+                and readings[id].passes(message.local_tests, number)
+            ):
+                yield id, number

@@ -1,5 +1,6 @@
 """All that an external worker, or whoever looks after one, can do with a call."""
 
+import threading
 from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
 from wakeful.external.carrying import Cargo
 from wakeful.external.fetching import Fetcher
 from wakeful.external.lookout import Lookout
+from wakeful.external.properties import Properties
 from wakeful.external.reports import BusinessError, Completion, Halt, LockLost, Report, Setback
 from wakeful.external.tasks import ExternalTask, stored_call
 from wakeful.external.topics import Topic
@@ -27,11 +29,12 @@ MOST_RACES = 20
 
 
 class Desk:
-    def __init__(self, environment: Environment, host: Host) -> None:
-        self._environment, self._host, self._store = environment, host, environment.store
+    def __init__(self, environment: Environment, host: Host, stopping: threading.Event) -> None:
+        self.environment, self.host, self.store = environment, host, environment.store
         self._calls = environment.store.external
         self._fetcher = Fetcher(environment, host)
-        self.lookout = Lookout(environment, self._fetcher.ready)
+        self.properties = Properties(environment.store)
+        self.lookout = Lookout(environment, self._fetcher.ready, stopping)
 
     def fetch(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool = False) -> list[ExternalTask]:
         """Lock those that have been due longest."""
@@ -47,23 +50,23 @@ class Desk:
         self.lookout.look_now()
 
     def lock(self, id: str, worker: str, duration: timedelta) -> None:
-        call = stored_call(self._store, id)
+        call = stored_call(self.store, id)
         self._fetcher.gates.refresh()
         if service_queue(call.service) in self._fetcher.gates.shut and (call.worker != worker or not call.locked_until):
             raise TaskClaimed(f"the external task {id} cannot be locked while {call.service!r} is held")
-        if not self._calls.lock(call.key, worker, Lease(self._environment.new_lease().fence, duration)):
-            call = stored_call(self._store, id)
+        if not self._calls.lock(call.key, worker, Lease(self.environment.new_lease().fence, duration)):
+            call = stored_call(self.store, id)
             if call.is_parked:
                 raise TaskClaimed(f"the external task {id} has an incident; raise its retries first")
             raise _not_yours(call, worker)
 
     def extend(self, id: str, worker: str, duration: timedelta) -> None:
-        if not self._calls.extend(stored_call(self._store, id).key, worker, duration):
-            call = stored_call(self._store, id)
+        if not self._calls.extend(stored_call(self.store, id).key, worker, duration):
+            call = stored_call(self.store, id)
             raise TaskClaimed(f"the lock on {id} has expired") if call.worker == worker else _not_yours(call, worker)
 
     def unlock(self, id: str) -> None:
-        self._calls.unlock(stored_call(self._store, id).key, self._environment.now())
+        self._calls.unlock(stored_call(self.store, id).key, self.environment.now())
         self.lookout.look_now()
 
     def complete(self, id: str, worker: str, cargo: Cargo, local: Cargo) -> None:
@@ -106,7 +109,7 @@ class Desk:
 
     def execute(self, commands: Sequence[Command]) -> None:
         """Raises the first refusal, after the others are stored."""
-        self._host.stepper.execute(commands)
+        self.host.stepper.execute(commands)
         self.lookout.look_now()
         for command in commands:
             command.outcome()
@@ -116,11 +119,11 @@ class Desk:
         borrowed: dict[WorkKey, int] = {}
         try:
             for _ in range(MOST_RACES):
-                call = stored_call(self._store, id)
+                call = stored_call(self.store, id)
                 if call.worker != worker or (call.fence is not None and call.locked_until is None):
                     raise _not_yours(call, worker)
                 if call.fence is None:
-                    lease = self._environment.new_lease()
+                    lease = self.environment.new_lease()
                     if self._calls.take_again(call.key, worker, lease):
                         borrowed = {call.key: lease.fence}
                     continue
@@ -132,7 +135,7 @@ class Desk:
             raise StoreError(f"the external task {id} kept changing; nothing was stored")
         except WakefulError:
             if borrowed:
-                self._store.hand_back(borrowed)
+                self.store.hand_back(borrowed)
             raise
 
     def _note_answer(self, call: StoredCall) -> None:

@@ -52,10 +52,12 @@ class Demand:
 
 
 class Lookout:
-    """Its thread lives only while someone waits."""
+    """Its thread lives only while someone waits. Once `stopping` is set, it wakes them all."""
 
-    def __init__(self, environment: Environment, ready: Callable[[Collection[str]], set[str]]) -> None:
-        self._environment, self._ready = environment, ready
+    def __init__(
+        self, environment: Environment, ready: Callable[[Collection[str]], set[str]], stopping: threading.Event
+    ) -> None:
+        self._environment, self._ready, self.stopping = environment, ready, stopping
         self.demand = Demand(environment)
         self._lock = threading.Lock()
         self._waiters: dict[Waiter, None] = {}
@@ -82,6 +84,8 @@ class Lookout:
             self._hurry.wait(pause)
             self._hurry.clear()
             with self._lock:
+                while self._waiters and self.stopping.is_set():
+                    self._waiters.popitem()[0].wake()
                 waiters = list(self._waiters)
                 self._is_looking = bool(waiters)
             if not waiters:

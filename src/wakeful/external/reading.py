@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from wakeful.core.shelf import Shelf
+from wakeful.core.shelf import Shelf, numbers_of
 from wakeful.core.state import ROOT, Slots, State, Token, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.external.carrying import Labelled, labels_of, with_labels
@@ -20,11 +20,9 @@ Tests = Mapping[str, Callable[[Any], bool]]
 """By the name of a variable, which must exist."""
 
 
-class Outdated(UnreadableState):
-    """A large value has gone since the head was read."""
-
-
 class Reading:
+    """It raises UnreadableState too for a large value that has gone since the head was read."""
+
     def __init__(self, store: Store, head: Head) -> None:
         self._store, self.head = store, head
 
@@ -37,12 +35,14 @@ class Reading:
     def root(self) -> Token:
         return self._opened[0].tokens[ROOT]
 
-    def caller(self, visit: int) -> Token | None:
+    @cached_property
+    def _owners(self) -> dict[int, Token]:
+        return {number: token for token in self._opened[0].tokens.values() for number in numbers_of(token)}
+
+    def owner(self, number: int) -> Token | None:
+        """The token with the wait or the subscription of that number."""
         state, shelf = self._opened
-        for token in state.tokens.values():
-            if token.wait and token.wait.number == visit:
-                return token
-        return shelf.owner(visit) if state.shelved else None
+        return self._owners.get(number) or (shelf.owner(number) if state.shelved else None)
 
     def visible(self, token: Token) -> Slots:
         slots = token.variables | token.node_variables
@@ -52,10 +52,11 @@ class Reading:
         wanted = slots if names is None else {name: slots[name] for name in names if name in slots}
         return {name: slot if isinstance(slot, bytes) else self._part(slot.digest) for name, slot in wanted.items()}
 
-    def passes(self, tests: Tests) -> bool:
-        """An instance whose variables cannot be read passes none."""
+    def passes(self, tests: Tests, number: int | None = None) -> bool:
+        """Of the process variables, or of those that the owner of a number sees. What cannot be read passes none."""
         try:
-            values = self.load(self.root.variables, tests)
+            token = self.root if number is None else self.owner(number)
+            values = self.load(self.visible(token), tests) if token else {}
             return all(name in values and test(decode_value(values[name])) for name, test in tests.items())
         except UnreadableState:
             return False
@@ -63,7 +64,7 @@ class Reading:
     def _part(self, digest: str) -> bytes:
         value = self._store.part(self.head.id, digest)
         if value is None:
-            raise Outdated(f"a large value of instance {self.head.id} is missing from the database")
+            raise UnreadableState(f"a large value of instance {self.head.id} is missing from the database")
         return value
 
 
@@ -86,8 +87,8 @@ def process_variables(store: Store, id: str, names: Collection[str] | None = Non
         reading = Reading(store, head)
         try:
             return with_labels(reading.load(reading.root.variables, names), labels_of(store, [head])[head.id])
-        except Outdated:
+        except UnreadableState:
             head = head_of(store, id)
             if head.revision == reading.head.revision:
                 raise
-    raise Outdated(f"the variables of instance {id} kept changing")
+    raise UnreadableState(f"the variables of instance {id} kept changing")

@@ -16,6 +16,7 @@ from wakeful.runtime.arguments import LONGEST_SPAN, task_id
 from wakeful.runtime.environment import Environment
 from wakeful.store.external import StoredCall
 from wakeful.store.interface import Store
+from wakeful.store.records import WorkKey
 from wakeful.values import Encoded
 
 
@@ -71,12 +72,15 @@ def unknown(id: str) -> UnknownTask:
     return UnknownTask(f"there is no external task {id!r:.80}")
 
 
-def stored_call(store: Store, id: str) -> StoredCall:
+def key_of(id: str) -> WorkKey:
     try:
-        key = task_id(id)
+        return task_id(id)
     except UnknownTask:
         raise unknown(id) from None
-    for call in filter(is_task, store.external.find([key])):
+
+
+def stored_call(store: Store, id: str) -> StoredCall:
+    for call in filter(is_task, store.external.find([key_of(id)])):
         return call
     raise unknown(id)
 
@@ -89,7 +93,7 @@ def as_tasks(store: Store, calls: Collection[StoredCall]) -> list[ExternalTask]:
 
 def _caller(reading: Reading, call: StoredCall) -> Token | None:
     try:
-        return reading.caller(call.number) if call.kind is WorkKind.CALL else None
+        return reading.owner(call.number) if call.kind is WorkKind.CALL else None
     except UnreadableState:
         return None  # The first report meets the damage too, and tells of it.
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from wakeful.core.effects import BROADCASTS
+from wakeful.core.effects import BROADCASTS, STEP_QUEUE
 from wakeful.store import reads
 from wakeful.store.records import StoredIncident, WorkKey
 from wakeful.store.sql import LISTED, Database, json_list, moment
@@ -13,7 +13,7 @@ from wakeful.store.walking import walk
 
 _IDENTITY = "process, version, key, parent_id, root_id"
 _INCIDENT = "element, service, parks, tries, opened_at, root_id, revision, cause, needs_person, failure"
-_DEPLOYMENT = "(SELECT {} FROM wakeful_deployment_names WHERE number = added_in)"
+_DEPLOYMENT = "(SELECT {0} FROM wakeful_deployment_names WHERE number = added_in) AS deployment_{0}"
 _DEFINITION = (
     "file, deployed_at, tag, added_in",
     "version = (SELECT max(version) FROM wakeful_definitions WHERE name = d.name)",
@@ -82,6 +82,12 @@ class Catalogue:
         source = f"FROM wakeful_incidents WHERE {where}"
         for page in walk(self._database, ("instance_id", "number"), (_INCIDENT,), source, arguments):
             yield [reads.incident(row) for row in page]
+
+    def timers(self, instance_id: str | None = None) -> Iterator[list[tuple[int, str, int, str]]]:
+        """The due time, instance, number and element of those that are not firing just now."""
+        where, value = ("queue = ?", STEP_QUEUE) if instance_id is None else ("instance_id = ?", instance_id)
+        source = f"FROM wakeful_work WHERE {where} AND fence IS NULL AND due_at IS NOT NULL AND kind = 'timer'"
+        return walk(self._database, ("due_at", "instance_id", "number"), ("element",), source, (value,))
 
     def listeners(self, message: str, instance_id: str | None, key: str | None) -> Iterator[list[WorkKey]]:
         """The subscriptions to it. `key` may be their own, or the business key of their instance."""

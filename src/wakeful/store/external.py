@@ -138,9 +138,9 @@ class ExternalCalls:
         return self._changes(sql, retries, message, details, *key, fence)
 
     def set_retries(self, keys: Collection[WorkKey], retries: int) -> None:
-        sql = f"UPDATE wakeful_work SET retries = ? WHERE {_KEY}"
-        for key in keys:
-            self._changes(sql, retries, *key)
+        if keys:
+            sql = f"UPDATE wakeful_work SET retries = ? WHERE {self._among('FOR UPDATE')}"
+            self._changes(sql, retries, json_list(sorted(keys)))
 
     def expire_locks(self) -> None:
         """Writes nothing unless one has run out. That is no crash."""

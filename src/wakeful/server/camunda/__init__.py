@@ -1,13 +1,24 @@
-"""Camunda 7's REST API."""
+"""Camunda 7's REST API, as far as its workers, its Modeler and its usual clients need it."""
 
-from fastapi import Request, Response
-from fastapi.responses import JSONResponse
-
+from wakeful.server.camunda import (
+    definitions,
+    deployments,
+    external_tasks,
+    incidents,
+    instances,
+    messages,
+    polling,
+    retries,
+    user_tasks,
+    variables,
+)
+from wakeful.server.camunda.errors import respond
 from wakeful.server.guard import guarded_router
-from wakeful.server.refusals import Refusal
 
-router = guarded_router("/engine-rest")
+__all__ = ["respond", "router"]
 
-
-def respond(request: Request, refusal: Refusal) -> Response:
-    return JSONResponse({"code": refusal.code, "message": refusal.message}, refusal.status, refusal.headers)
+router = guarded_router("/engine-rest", include_in_schema=False)
+for _part in (polling, retries, external_tasks, deployments, definitions, instances):
+    router.include_router(_part.router)
+for _part in (variables, messages, incidents, user_tasks):
+    router.include_router(_part.router)

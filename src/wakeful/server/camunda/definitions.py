@@ -1,0 +1,124 @@
+"""Process definitions, and starting their instances."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.errors import UnknownProcess
+from wakeful.external.desk import Desk
+from wakeful.external.entering import StartVersion
+from wakeful.external.reading import head_of, process_variables
+from wakeful.server.camunda import instances
+from wakeful.server.camunda.lists import Listing, one, same
+from wakeful.server.camunda.typed import Variables, cargo_of, write_all
+from wakeful.server.camunda.wire import Answer, Body, Json, Key, TheDesk, camunda_router, definition_id, links
+from wakeful.server.guard import needs, note
+from wakeful.store.catalogue import Version
+from wakeful.values import check_name
+
+_ID = re.compile(r"(.+):([0-9]{1,9})")
+
+router = camunda_router()
+
+
+class Start(Body):
+    unsupported = ("startInstructions", "caseInstanceId", "skipCustomListeners", "skipIoMappings")
+    variables: Variables = Field(default_factory=dict)
+    business_key: Key = ""
+    with_variables_in_return: bool = False
+
+
+def describe(desk: Desk, stored: Version) -> Json:
+    model = desk.environment.definitions.graph(stored.process, stored.version).model
+    return {
+        **dict.fromkeys(("category", "description", "diagram", "tenantId", "historyTimeToLive")),
+        "id": definition_id(stored.process, stored.version),
+        "key": stored.process,
+        "name": model.title or None,
+        "version": stored.version,
+        "resource": stored.file,
+        "deploymentId": str(stored.deployment),
+        "suspended": False,
+        "versionTag": stored.tag,
+        "startableInTasklist": True,
+    }
+
+
+def versions(desk: Desk, process: str | None = None, version: int | None = None) -> Iterator[Version]:
+    found = chain.from_iterable(desk.store.catalogue.versions(process, version))
+    return (each for each in found if instances.is_shown(each.process))
+
+
+def _entries(desk: Desk, request: Request) -> Iterator[Json]:
+    return (describe(desk, each) | {"_latest": each.is_latest} for each in versions(desk, one(request, "key")))
+
+
+Listing(
+    _entries,
+    same("key", "name", "version", "versionTag", "deploymentId")
+    | {"processDefinitionId": "id", "resourceName": "resource"},
+    same("id", "key", "name", "version", "versionTag"),
+    {"latestVersion": lambda definition: definition["_latest"]},
+).serve(router, "/process-definition", "process_definitions")
+
+
+def _latest(desk: Desk, key: str) -> tuple[str, int]:
+    version = desk.store.latest_version(check_name(key, "a process's key")) if instances.is_shown(key) else None
+    if version is None:
+        raise UnknownProcess(f"no process with the key {key!r} is deployed")
+    return key, version
+
+
+def _by_id(desk: Desk, id: str) -> Version:
+    parts = _ID.fullmatch(id)
+    for found in versions(desk, check_name(parts[1], "a process's key"), int(parts[2])) if parts else ():
+        return found
+    raise UnknownProcess(f"there is no process definition {id!r:.80}")
+
+
+@router.get("/process-definition/key/{key}")
+@needs(Role.VIEWER)
+def get_latest_definition(key: str, desk: TheDesk) -> Response:
+    return get_process_definition(definition_id(*_latest(desk, key)), desk)
+
+
+@router.get("/process-definition/{id}")
+@needs(Role.VIEWER)
+def get_process_definition(id: str, desk: TheDesk) -> Response:
+    return Answer(describe(desk, _by_id(desk, id)))
+
+
+def _start(desk: Desk, request: Request, process: str, version: int, given: Start | None) -> Response:
+    body = given or Start()
+    (identity,) = desk.environment.new_identities(1)
+    start = StartVersion(identity, process, version, body.business_key or None, cargo_of(body.variables))
+    desk.execute([start])
+    id = start.result
+    note(request, target=id, detail=definition_id(process, version))
+    answer = instances.describe(head_of(desk.store, id), links(request, f"process-instance/{id}"))
+    if body.with_variables_in_return:
+        answer["variables"] = write_all(process_variables(desk.store, id), deserialize=False)
+    return Answer(answer)
+
+
+@router.post("/process-definition/key/{key}/start")
+@needs(Role.WORKER)
+def start_by_key(key: str, request: Request, desk: TheDesk, body: Start | None = None) -> Response:
+    return _start(desk, request, *_latest(desk, key), body)
+
+
+@router.post("/process-definition/key/{key}/tenant-id/{tenant}/start")
+@needs(Role.WORKER)
+def start_for_tenant(key: str, tenant: str) -> Response:
+    raise UnknownProcess(f"there are no tenants, so {tenant!r:.80} has no process {key!r:.80}")
+
+
+@router.post("/process-definition/{id}/start")
+@needs(Role.WORKER)
+def start_by_id(id: str, request: Request, desk: TheDesk, body: Start | None = None) -> Response:
+    found = _by_id(desk, id)
+    return _start(desk, request, found.process, found.version, body)

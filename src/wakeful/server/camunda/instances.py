@@ -1,0 +1,194 @@
+"""Instances: those that are running, and the record of any."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any
+
+from fastapi import Request, Response
+
+from wakeful.access import Role
+from wakeful.core.state import Status
+from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
+from wakeful.external.desk import Desk
+from wakeful.external.reading import Tests, head_of, passing
+from wakeful.runtime.arguments import unknown_instance
+from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
+from wakeful.server.camunda.wire import (
+    MILLISECOND,
+    Answer,
+    Json,
+    TheDesk,
+    camunda_router,
+    date,
+    definition_id,
+    flag,
+    links,
+    no_content,
+    takes,
+)
+from wakeful.server.guard import TheEngine, needs
+from wakeful.store.catalogue import Identity
+from wakeful.store.counts import OWN_PROCESSES
+from wakeful.store.records import Head
+from wakeful.store.watch import LAST_STEPS
+
+_CONDITION = re.compile(r"(.+?)_(eq|neq|gt|gteq|lt|lteq|like)_(.*)")
+_NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
+_COMPARISONS = {
+    "eq": operator.eq,
+    "neq": operator.ne,
+    "gt": operator.gt,
+    "gteq": operator.ge,
+    "lt": operator.lt,
+    "lteq": operator.le,
+}
+_SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
+
+router = camunda_router()
+
+
+def is_shown(process: str) -> bool:
+    return not process.startswith(OWN_PROCESSES)
+
+
+def shown_head(desk: Desk, id: str) -> Head:
+    head = head_of(desk.store, id)
+    if not is_shown(head.process):
+        raise unknown_instance(id)
+    return head
+
+
+def describe(instance: Head | Identity, own_links: list[Json]) -> Json:
+    return {
+        "id": instance.id,
+        "definitionId": definition_id(instance.process, instance.version),
+        "definitionKey": instance.process,
+        "businessKey": instance.key,
+        "caseInstanceId": None,
+        "tenantId": None,
+        "ended": isinstance(instance, Head) and instance.ended_at is not None,
+        "suspended": False,
+        "links": own_links,
+    }
+
+
+def _comparison(way: str, text: str) -> Callable[[Any], bool]:
+    """The text is read as whatever the variable is: a text, a number or a boolean."""
+    if way == "like":
+        fits = like(text)
+        return lambda value: isinstance(value, str) and fits(value)
+    compare, is_number = _COMPARISONS[way], _NUMBER.fullmatch(text)
+
+    def test(value: Any) -> bool:
+        if isinstance(value, bool | str):
+            return bool(compare(str(value).lower() if isinstance(value, bool) else value, text))
+        if not (is_number and isinstance(value, int | float | Decimal)):
+            return False
+        number = Decimal(repr(value) if isinstance(value, float) else value)
+        return not number.is_nan() and bool(compare(number, Decimal(text)))
+
+    return test
+
+
+def _variable_tests(request: Request) -> Tests:
+    tests: dict[str, list[Callable[[Any], bool]]] = {}
+    for condition in filter(None, ",".join(request.query_params.getlist("variables")).split(",")):
+        parts = _CONDITION.fullmatch(condition)
+        if parts is None:
+            raise InvalidArgument(f"a condition in variables looks like name_eq_value, not {condition!r:.80}")
+        tests.setdefault(parts[1], []).append(_comparison(parts[2], parts[3]))
+    return {name: _all_of(own) for name, own in tests.items()}
+
+
+def _all_of(tests: list[Callable[[Any], bool]]) -> Callable[[Any], bool]:
+    return lambda value: all(test(value) for test in tests)
+
+
+def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
+    tests = _variable_tests(request)
+    pages = desk.store.catalogue.running(
+        ids=several(request, "processInstanceIds"),
+        key=one(request, "businessKey"),
+        parent_id=one(request, "superProcessInstance"),
+        process=one(request, "processDefinitionKey") or _process_of(one(request, "processDefinitionId")),
+        newest_first=is_descending(request),
+    )
+    for page in pages:
+        wanted = passing(desk.store, [each.id for each in page if is_shown(each.process)], tests)
+        yield from (describe(each, []) | {"_parent": each.parent_id} if each.id in wanted else None for each in page)
+
+
+def _process_of(definition: str | None) -> str | None:
+    return definition and definition.rpartition(":")[0]
+
+
+Listing(
+    _entries,
+    same("businessKey")
+    | {"processDefinitionKey": "definitionKey", "processDefinitionId": "definitionId"}
+    | {"superProcessInstance": "_parent"},
+    same("businessKey", "definitionKey", "definitionId") | {"instanceId": ""},
+    {"rootProcessInstances": lambda instance: instance["_parent"] is None},
+    own=("variables", "processInstanceIds"),
+).serve(router, "/process-instance", "running_instances")
+
+
+@router.get("/process-instance/{id}")
+@needs(Role.VIEWER)
+def get_running_instance(id: str, request: Request, desk: TheDesk) -> Response:
+    head = shown_head(desk, id)
+    if head.ended_at:
+        raise InstanceEnded(f"instance {head.id} is already {head.status}")
+    return Answer(describe(head, links(request, f"process-instance/{head.id}")))
+
+
+@router.delete("/process-instance/{id}")
+@needs(Role.OPERATOR)
+@takes(*_SKIPS, "failIfNotExists")
+def cancel_instance(id: str, request: Request, desk: TheDesk, engine: TheEngine) -> Response:
+    for name in _SKIPS:
+        if flag(request, name):
+            raise InvalidArgument(f"{name} is not supported")
+    must_exist = flag(request, "failIfNotExists", default=True)
+    try:
+        engine.cancel(shown_head(desk, id).id)
+    except (UnknownInstance, InstanceEnded):
+        if must_exist:
+            raise
+    return no_content()
+
+
+@router.get("/history/process-instance/{id}")
+@needs(Role.VIEWER)
+def get_historic_instance(id: str, desk: TheDesk) -> Response:
+    head = shown_head(desk, id)
+    state, reason = _end(desk, head) if head.status is Status.CANCELLED else (head.status.upper(), None)
+    return Answer(
+        {
+            "id": head.id,
+            "businessKey": head.key,
+            "processDefinitionId": definition_id(head.process, head.version),
+            "processDefinitionKey": head.process,
+            "processDefinitionName": desk.environment.definitions.graph(head.process, head.version).model.title or None,
+            "processDefinitionVersion": head.version,
+            "superProcessInstanceId": head.parent_id,
+            "rootProcessInstanceId": head.root_id,
+            "tenantId": None,
+            "startTime": date(head.started_at),
+            "endTime": date(head.ended_at),
+            "durationInMillis": head.ended_at and (head.ended_at - head.started_at) // MILLISECOND,
+            "deleteReason": reason,
+            "state": state,
+        }
+    )
+
+
+def _end(desk: Desk, head: Head) -> tuple[str, str | None]:
+    """A cancellation that the engine has brought about says why."""
+    steps = desk.store.history(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
+    for kind, element, detail in (entry for step in steps for entry in step.entries):
+        if kind == "cancelled" and element is None and detail:
+            return "INTERNALLY_TERMINATED", ", ".join(f"{name} {value}" for name, value in detail.items())
+    return "EXTERNALLY_TERMINATED", None

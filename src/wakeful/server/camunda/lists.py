@@ -1,0 +1,153 @@
+"""Camunda's lists: filters, order and paging over entries that are read only as far as they are needed."""
+
+import glob
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from wakeful.access import Role
+from wakeful.errors import InvalidArgument
+from wakeful.external.desk import Desk
+from wakeful.server.camunda.wire import Answer, Json, TheDesk, flag, takes
+from wakeful.server.guard import needs
+from wakeful.values import check_name
+
+MOST_RESULTS = 10_000
+MOST_EXAMINED = 100_000
+
+Entries = Iterable[Json | None]
+"""None stands for one that was read and does not belong. Keys that begin with `_` are only for filters and orders."""
+Test = Callable[[Json], bool]
+
+_PAGING = ("firstResult", "maxResults", "sortBy", "sortOrder")
+# There are no tenants, and nothing is suspended in Camunda's sense.
+_USUAL_FLAGS: dict[str, Test] = {
+    "active": lambda entry: True,
+    "suspended": lambda entry: False,
+    "withoutTenantId": lambda entry: True,
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: Callable[[Desk, Request], Entries]
+    """It may use the request's filters to read less. They are all applied to what it gives."""
+    fields: Mapping[str, str]
+    """The key for each parameter, which may also end in `In` or `Like`."""
+    orders: Mapping[str, str]
+    """The key for each value of `sortBy`. The empty text is the order in which the entries come."""
+    flags: Mapping[str, Test] = field(default_factory=dict)
+    own: Collection[str] = ()
+    """Parameters that `entries` sees to."""
+
+    def serve(self, router: APIRouter, path: str, name: str) -> None:
+        """Before any route whose parameter `count` would fit."""
+        filters = [*self._filters(), *self.flags, *_USUAL_FLAGS, *self.own]
+
+        @router.get(path, name=f"list_{name}")
+        @needs(Role.VIEWER)
+        @takes(*filters, *_PAGING)
+        def listed(request: Request, desk: TheDesk) -> Response:
+            return Answer(list(map(shown, self._page(desk, request))))
+
+        @router.get(f"{path}/count", name=f"count_{name}")
+        @needs(Role.VIEWER)
+        @takes(*filters)
+        def counted(request: Request, desk: TheDesk) -> Response:
+            return Answer({"count": sum(1 for _ in self._matching(desk, request))})
+
+    def _filters(self) -> dict[str, tuple[str, str]]:
+        fields = {"tenantId": "tenantId", **self.fields}
+        return {name + way: (key, way) for name, key in fields.items() for way in ("", "In", "Like")}
+
+    def _matching(self, desk: Desk, request: Request) -> Iterator[Json]:
+        asked, filters = request.query_params, self._filters()
+        tests = [test for name, test in {**_USUAL_FLAGS, **self.flags}.items() if flag(request, name)]
+        tests += (_test(*filters[name], text) for name, text in asked.multi_items() if name in filters and text)
+        return _filtered(self.entries(desk, request), tests)
+
+    def _page(self, desk: Desk, request: Request) -> list[Json]:
+        first, most = _number(request, "firstResult") or 0, _number(request, "maxResults")
+        key, found = self._order(request), self._matching(desk, request)
+        if key and most != 0:
+            found = iter(sorted(found, key=lambda each: _rank(each.get(key)), reverse=is_descending(request)))
+        page = list(islice(found, first, first + min(MOST_RESULTS + 1, MOST_RESULTS + 1 if most is None else most)))
+        if len(page) > MOST_RESULTS:
+            raise InvalidArgument(f"an answer holds at most {MOST_RESULTS:,} entries; use firstResult and maxResults")
+        return page
+
+    def _order(self, request: Request) -> str:
+        by, direction = request.query_params.get("sortBy"), request.query_params.get("sortOrder")
+        if by and by not in self.orders:
+            raise InvalidArgument(f"sortBy={by!r:.80} is not supported; use one of {', '.join(self.orders)}")
+        if (by or direction) and not (by and direction in ("asc", "desc")):
+            raise InvalidArgument("sortBy and sortOrder go together, and sortOrder is asc or desc")
+        return self.orders[by] if by else ""
+
+
+def _filtered(entries: Entries, tests: list[Test]) -> Iterator[Json]:
+    for examined, entry in enumerate(entries):
+        if examined == MOST_EXAMINED:
+            raise InvalidArgument(
+                f"this would read over {MOST_EXAMINED:,} entries; narrow it by an instance, or leave sortBy out"
+            )
+        if entry is not None and all(test(entry) for test in tests):
+            yield entry
+
+
+def _test(key: str, way: str, text: str) -> Test:
+    """A key may hold a list, of which one item must fit."""
+    fits = like(text) if way == "Like" else set(text.split(",") if way == "In" else [text]).__contains__
+
+    def test(entry: Json) -> bool:
+        value = entry.get(key)
+        return any(fits(str(each)) for each in (value if isinstance(value, list) else [value]) if each is not None)
+
+    return test
+
+
+def like(pattern: str) -> Callable[[str], bool]:
+    """As in SQL."""
+    wildcards = glob.escape(check_name(pattern, "a pattern")).replace("%", "*").replace("_", "?")
+    return lambda text: fnmatchcase(text, wildcards)
+
+
+def _rank(value: Any) -> tuple[bool, Any]:
+    return value is not None, value
+
+
+def _number(request: Request, name: str) -> int | None:
+    text = request.query_params.get(name)
+    if text and not re.fullmatch("[0-9]{1,10}", text):
+        raise InvalidArgument(f"{name} must be a whole number, not {text!r:.80}")
+    return int(text) if text else None
+
+
+def is_descending(request: Request) -> bool:
+    return request.query_params.get("sortOrder") == "desc"
+
+
+def one(request: Request, name: str) -> str | None:
+    text = request.query_params.get(name)
+    return check_name(text, name) if text else None
+
+
+def several(request: Request, *names: str) -> list[str] | None:
+    """From the first of these parameters that is given."""
+    for name in names:
+        if text := request.query_params.get(name):
+            return [check_name(each, name) for each in dict.fromkeys(text.split(",")) if each]
+    return None
+
+
+def same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def shown(entry: Json) -> Json:
+    return {key: value for key, value in entry.items() if not key.startswith("_")}

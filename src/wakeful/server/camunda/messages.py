@@ -1,0 +1,100 @@
+"""Messages and BPMN signals."""
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.core.state import wait_id
+from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
+from wakeful.external.correlation import Correlation, Receiver, correlate
+from wakeful.external.desk import Desk
+from wakeful.external.entering import SignalOne
+from wakeful.external.reading import Tests, head_of, process_variables
+from wakeful.server.camunda import instances
+from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
+from wakeful.server.camunda.wire import Answer, Body, Json, Key, Name, TheDesk, camunda_router, no_content
+from wakeful.server.guard import TheEngine, needs, note
+from wakeful.server.refusals import Refusal
+from wakeful.values import decode_variables
+
+router = camunda_router()
+
+
+class Message(Body):
+    unsupported = ("tenantId", "processVariablesToTriggeredScope")
+    message_name: Name
+    business_key: Key = ""
+    process_instance_id: Key = ""
+    correlation_keys: Variables = Field(default_factory=dict)
+    local_correlation_keys: Variables = Field(default_factory=dict)
+    process_variables: Variables = Field(default_factory=dict)
+    process_variables_local: Variables = Field(default_factory=dict)
+    all: bool = False
+    result_enabled: bool = False
+    variables_in_result_enabled: bool = False
+
+
+class Signal(Body):
+    unsupported = ("tenantId",)
+    name: Name
+    execution_id: Key = ""
+    variables: Variables = Field(default_factory=dict)
+
+
+def _tests(keys: Variables) -> Tests:
+    return equal_to({name: read(name, typed).value for name, typed in keys.items()})
+
+
+def _result(desk: Desk, receiver: Receiver, with_variables: bool) -> Json:
+    head = head_of(desk.store, receiver.instance_id)
+    result: Json
+    if receiver.token is None:
+        result = {"resultType": "ProcessDefinition", "execution": None, "processInstance": instances.describe(head, [])}
+    else:
+        execution = {"id": wait_id(head.id, receiver.token), "processInstanceId": head.id, "tenantId": None}
+        execution_of = {"execution": {**execution, "ended": head.ended_at is not None}, "processInstance": None}
+        result = {"resultType": "Execution", **execution_of}
+    if with_variables:
+        result["variables"] = write_all(process_variables(desk.store, head.id), deserialize=False)
+    return result
+
+
+@router.post("/message")
+@needs(Role.WORKER)
+def correlate_message(body: Message, request: Request, desk: TheDesk) -> Response:
+    name = body.message_name
+    note(request, target=body.process_instance_id, detail=name)
+    if not instances.is_shown(name):
+        raise NoReceiver(f"the message {name!r} is one of the engine's own")
+    if body.variables_in_result_enabled and not body.result_enabled:
+        raise InvalidArgument("variablesInResultEnabled needs resultEnabled")
+    message = Correlation(
+        name, body.process_instance_id or None, body.business_key or None,
+        _tests(body.correlation_keys), _tests(body.local_correlation_keys), body.all,
+        cargo_of(body.process_variables), cargo_of(body.process_variables_local),
+    )  # fmt: skip
+    receivers = correlate(desk.environment, desk.host, message)
+    desk.lookout.look_now()
+    if len(receivers) == 1:
+        note(request, target=receivers[0].instance_id)
+    if not body.result_enabled:
+        return no_content()
+    return Answer([_result(desk, each, body.variables_in_result_enabled) for each in receivers])
+
+
+@router.post("/signal")
+@needs(Role.WORKER)
+def throw_signal(body: Signal, request: Request, desk: TheDesk, engine: TheEngine) -> Response:
+    cargo, instance_id = cargo_of(body.variables), body.execution_id.partition("-")[0]
+    note(request, target=instance_id, detail=body.name)
+    if body.execution_id:
+        try:
+            desk.execute([SignalOne(instances.shown_head(desk, instance_id).id, body.name, cargo)])
+        except NotWaiting as error:
+            raise Refusal(404, error.code, str(error)) from error
+    elif cargo.transient:
+        raise InvalidArgument("a transient variable is not supported in a signal without an executionId")
+    else:
+        engine.broadcast(body.name, decode_variables(cargo.values))
+        desk.lookout.look_now()
+    return no_content()

@@ -1,0 +1,160 @@
+"""`fetchAndLock`. A request that waits for work holds no thread."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.access import Role
+from wakeful.core.reply_tokens import hidden
+from wakeful.external.desk import Desk
+from wakeful.external.lookout import Waiter
+from wakeful.external.tasks import ExternalTask
+from wakeful.external.topics import Topic
+from wakeful.server.camunda.external_tasks import FromWorker, describe
+from wakeful.server.camunda.typed import equal_to, write_all
+from wakeful.server.camunda.wire import (
+    MILLISECOND,
+    Answer,
+    Body,
+    Count,
+    Json,
+    Key,
+    LockDuration,
+    Name,
+    TheDesk,
+    camunda_router,
+    definition_id,
+)
+from wakeful.server.guard import needs
+from wakeful.store.catalogue import Identity
+
+LONGEST_WAIT = 1_800_000
+MOST_TOPICS = 1_000
+REST = 10
+"""After a search that has read past calls and found none, a poll rests for so many times as long."""
+
+router = camunda_router()
+
+
+class Subscription(Body):
+    topic_name: Name
+    lock_duration: LockDuration
+    variables: list[str] | None = None
+    local_variables: bool = False
+    deserialize_values: bool = False
+    include_extension_properties: bool = False
+    business_key: Key = ""
+    process_definition_id: str = ""
+    process_definition_id_in: set[str] = Field(default_factory=set)
+    process_definition_key: str = ""
+    process_definition_key_in: set[str] = Field(default_factory=set)
+    process_definition_version_tag: str = ""
+    tenant_id_in: list[str] = Field(default_factory=list)
+    process_variables: dict[str, Any] = Field(default_factory=dict)
+
+    def as_topic(self, desk: Desk) -> Topic:
+        names = None if self.variables is None else set(self.variables)
+        return Topic(
+            self.topic_name, self.lock_duration * MILLISECOND, names, self.local_variables,
+            self.business_key or None, self._accepts(desk), equal_to(self.process_variables),
+        )  # fmt: skip
+
+    def _accepts(self, desk: Desk) -> Callable[[Identity], bool] | None:
+        ids = [each for each in ({self.process_definition_id} - {""}, self.process_definition_id_in) if each]
+        keys = [each for each in ({self.process_definition_key} - {""}, self.process_definition_key_in) if each]
+        tag, graph = self.process_definition_version_tag, desk.environment.definitions.graph
+
+        def accepts(instance: Identity) -> bool:
+            process, version = instance.process, instance.version
+            return (
+                not self.tenant_id_in
+                and all(definition_id(process, version) in each for each in ids)
+                and all(process in each for each in keys)
+                and (not tag or graph(process, version).model.tag == tag)
+            )
+
+        return accepts if ids or keys or tag or self.tenant_id_in else None
+
+
+class Sorting(Body):
+    sort_by: Literal["createTime"]
+    sort_order: Literal["asc", "desc"]
+
+
+class Fetch(FromWorker):
+    max_tasks: Count
+    async_response_timeout: Annotated[int, Field(ge=0, le=LONGEST_WAIT)] = 0
+    sorting: list[Sorting] = Field(default_factory=list)
+    topics: list[Subscription] = Field(default_factory=list, max_length=MOST_TOPICS)
+
+
+class _Poll:
+    def __init__(self, desk: Desk, body: Fetch) -> None:
+        self._desk, self._body = desk, body
+        self._topics = [each.as_topic(desk) for each in body.topics]
+        self._subscriptions = {id(topic): each for topic, each in zip(self._topics, body.topics, strict=True)}
+
+    async def run(self, gone: asyncio.Future[None]) -> Response:
+        desk, monotonic = self._desk, self._desk.environment.monotonic
+        deadline = monotonic() + self._body.async_response_timeout / 1000
+        is_choosy = any(topic.is_choosy for topic in self._topics)
+        while not (gone.done() or desk.lookout.stopping.is_set()):
+            began = monotonic()
+            tasks, answer = await run_in_threadpool(self._fetch)
+            if tasks and gone.done():
+                await run_in_threadpool(desk.give_back, tasks)
+            elif tasks:
+                return answer
+            now = monotonic()
+            if now >= deadline or not await self._wait(gone, deadline - now, now + REST * (now - began) * is_choosy):
+                break
+        return Answer([])
+
+    async def _wait(self, gone: asyncio.Future[None], seconds: float, not_before: float) -> bool:
+        """Whether there may be work."""
+        loop = asyncio.get_running_loop()
+        woken: asyncio.Future[None] = loop.create_future()
+        waiter = Waiter(self._topics, lambda: loop.call_soon_threadsafe(woken.set_result, None), not_before)
+        self._desk.lookout.add(waiter)
+        try:
+            await asyncio.wait((gone, woken), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._desk.lookout.remove(waiter)
+        return woken.done()
+
+    def _fetch(self) -> tuple[list[ExternalTask], Response]:
+        body = self._body
+        newest_first = bool(body.sorting) and body.sorting[0].sort_order == "desc"
+        tasks = self._desk.fetch(body.worker_id, self._topics, body.max_tasks, newest_first)
+        return tasks, Answer(list(map(self._describe, tasks)))
+
+    def _describe(self, task: ExternalTask) -> Json:
+        asked, head, call = self._subscriptions[id(task.topic)], task.instance.head, task.call
+        wants_properties = asked.include_extension_properties
+        properties = self._desk.properties.of(head.process, head.version, call.element) if wants_properties else {}
+        return describe(self._desk, task) | {
+            "errorDetails": call.error_details and hidden(call.error_details),
+            "variables": write_all(task.variables, asked.deserialize_values),
+            "extensionProperties": properties,
+        }
+
+
+async def _until_gone(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+@router.post("/external-task/fetchAndLock")
+@needs(Role.WORKER, audited=False)
+async def fetch_and_lock(body: Fetch, request: Request, desk: TheDesk) -> Response:
+    if not body.max_tasks:
+        return Answer([])
+    gone = asyncio.create_task(_until_gone(request))
+    try:
+        return await _Poll(desk, body).run(gone)
+    finally:
+        gone.cancel()

@@ -1,0 +1,137 @@
+"""User tasks."""
+
+from collections.abc import Iterator
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.core.inputs import unknown_task
+from wakeful.core.state import wait_id
+from wakeful.external.desk import Desk
+from wakeful.external.entering import FinishTask
+from wakeful.external.reading import process_variables
+from wakeful.runtime.arguments import task_id
+from wakeful.server.camunda.external_tasks import note_task
+from wakeful.server.camunda.lists import Listing, one, same, shown
+from wakeful.server.camunda.typed import Variables, cargo_of, write_all
+from wakeful.server.camunda.wire import (
+    Answer,
+    Body,
+    Json,
+    Key,
+    Name,
+    TheDesk,
+    camunda_router,
+    date,
+    definition_id,
+    no_content,
+)
+from wakeful.server.guard import TheEngine, needs
+from wakeful.store.records import StoredTask, TaskSelection
+
+PAGE = 200
+USUAL_PRIORITY = 50
+
+_UNUSED = ("owner", "delegationState", "parentTaskId", "tenantId")
+_OF_CASES = ("caseDefinitionId", "caseExecutionId", "caseInstanceId")
+
+router = camunda_router()
+
+
+class Claim(Body):
+    user_id: Name
+
+
+class Assignment(Body):
+    user_id: Key = ""
+
+
+class Completion(Body):
+    variables: Variables = Field(default_factory=dict)
+    with_variables_in_return: bool = False
+
+
+def _describe(stored: StoredTask) -> Json:
+    task, actors = stored.task, stored.task.actors
+    return {
+        **dict.fromkeys((*_UNUSED, *_OF_CASES)),
+        "id": wait_id(stored.instance_id, task.number),
+        "name": task.name,
+        "description": task.description,
+        "assignee": actors.assignee,
+        "created": date(task.since),
+        "due": date(task.due),
+        "followUp": date(task.follow_up),
+        "priority": task.priority if isinstance(task.priority, int) else USUAL_PRIORITY,
+        "formKey": task.form,
+        "executionId": stored.instance_id,
+        "processInstanceId": stored.instance_id,
+        "processDefinitionId": definition_id(stored.process, stored.version),
+        "taskDefinitionKey": task.node,
+        "suspended": False,
+        "_process": stored.process,
+        "_key": stored.key,
+        # A task that someone has is on offer to no one.
+        "_users": [] if actors.assignee else actors.users,
+        "_groups": [] if actors.assignee else actors.groups,
+    }
+
+
+def _entries(desk: Desk, request: Request) -> Iterator[Json]:
+    selection = TaskSelection(one(request, "processInstanceId"), assignee=one(request, "assignee"))
+    after = ("", 0)
+    while page := desk.store.tasks(selection, after, PAGE):
+        yield from map(_describe, page)
+        after = page[-1].instance_id, page[-1].task.number
+
+
+Listing(
+    _entries,
+    same("processInstanceId", "processDefinitionId", "taskDefinitionKey", "assignee", "name", "description", "priority")
+    | {"taskId": "id", "processDefinitionKey": "_process", "processInstanceBusinessKey": "_key"}
+    | {"candidateUser": "_users", "candidateGroup": "_groups"},
+    same("id", "name", "assignee", "created", "priority") | {"dueDate": "due", "instanceId": "processInstanceId"},
+    {"assigned": lambda task: task["assignee"] is not None, "unassigned": lambda task: task["assignee"] is None},
+).serve(router, "/task", "user_tasks")
+
+
+@router.get("/task/{id}")
+@needs(Role.VIEWER)
+def get_user_task(id: str, desk: TheDesk) -> Response:
+    for stored in desk.store.tasks(TaskSelection(*task_id(id)), ("", 0), 1):
+        return Answer(shown(_describe(stored)))
+    raise unknown_task(id)
+
+
+@router.post("/task/{id}/claim")
+@needs(Role.WORKER)
+def claim_user_task(id: str, body: Claim, request: Request, engine: TheEngine) -> Response:
+    note_task(request, id, f"for {body.user_id}")
+    engine.claim(id, body.user_id)
+    return no_content()
+
+
+@router.post("/task/{id}/assignee")
+@needs(Role.WORKER)
+def assign_user_task(id: str, body: Assignment, request: Request, engine: TheEngine) -> Response:
+    note_task(request, id, body.user_id and f"to {body.user_id}")
+    engine.assign(id, body.user_id or None)
+    return no_content()
+
+
+@router.post("/task/{id}/unclaim")
+@needs(Role.WORKER)
+def unclaim_user_task(id: str, request: Request, engine: TheEngine) -> Response:
+    return assign_user_task(id, Assignment(), request, engine)
+
+
+@router.post("/task/{id}/complete")
+@needs(Role.WORKER)
+def complete_user_task(id: str, request: Request, desk: TheDesk, body: Completion | None = None) -> Response:
+    note_task(request, id)
+    body, key = body or Completion(), task_id(id)
+    desk.execute([FinishTask(key, cargo_of(body.variables))])
+    if body.with_variables_in_return:
+        return Answer(write_all(process_variables(desk.store, key[0]), deserialize=False))
+    return no_content()

@@ -1,0 +1,99 @@
+"""An instance's process variables."""
+
+import re
+from collections.abc import Collection
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.errors import InvalidArgument
+from wakeful.external.carrying import Labelled
+from wakeful.external.desk import Desk
+from wakeful.external.entering import EditVariables
+from wakeful.external.reading import process_variables
+from wakeful.server.camunda.instances import shown_head
+from wakeful.server.camunda.typed import Typed, Variables, cargo_of, write, write_all
+from wakeful.server.camunda.wire import Answer, Body, TheDesk, camunda_router, flag, no_content, takes
+from wakeful.server.guard import Caller, needs, note
+from wakeful.server.refusals import Refusal
+
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
+
+router = camunda_router()
+
+
+class Changes(Body):
+    modifications: Variables = Field(default_factory=dict)
+    deletions: list[str] = Field(default_factory=list)
+
+
+def _variable(desk: Desk, id: str, name: str) -> Labelled:
+    for variable in process_variables(desk.store, shown_head(desk, id).id, [name]).values():
+        return variable
+    raise Refusal(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
+
+
+def _edit(desk: Desk, request: Request, id: str, values: Variables, deletions: Collection[str], user: str) -> Response:
+    edit = EditVariables(shown_head(desk, id).id, cargo_of(values), deletions, user)
+    note(request, target=edit.instance_id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
+    desk.execute([edit])
+    return no_content()
+
+
+@router.get("/process-instance/{id}/variables")
+@needs(Role.VIEWER)
+@takes("deserializeValues", "deserializeValue")
+def get_variables(id: str, request: Request, desk: TheDesk) -> Response:
+    deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
+    return Answer(write_all(process_variables(desk.store, shown_head(desk, id).id), deserialize))
+
+
+@router.get("/process-instance/{id}/variables/{name}")
+@needs(Role.VIEWER)
+@takes("deserializeValue")
+def get_variable(id: str, name: str, request: Request, desk: TheDesk) -> Response:
+    return Answer(write(_variable(desk, id, name), flag(request, "deserializeValue", default=True)))
+
+
+@router.get("/process-instance/{id}/variables/{name}/data")
+@needs(Role.VIEWER)
+def get_variable_data(id: str, name: str, desk: TheDesk) -> Response:
+    """Always as a download, as a browser must not show a user's file as one of this site's pages."""
+    value, label = _variable(desk, id, name)
+    if not (isinstance(value, bytes) or (label and label.type in ("File", "Bytes"))):
+        raise InvalidArgument(f"the variable {name!r} is neither a File nor Bytes")
+    info = label.info if label else {}
+    media_type = info.get("mimeType") or info.get("mimetype") or ""
+    headers = {
+        "Content-Type": media_type if _MEDIA_TYPE.fullmatch(media_type) else "application/octet-stream",
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(info.get('filename', name), safe='')}",
+        "Content-Security-Policy": "sandbox",
+    }
+    return Response(value, headers=headers)
+
+
+@router.get("/execution/{id}/localVariables/{name}/data")
+@needs(Role.VIEWER)
+def get_execution_variable_data(id: str, name: str, desk: TheDesk) -> Response:
+    """The JavaScript client fetches a file from here, by the id of the instance."""
+    return get_variable_data(id, name, desk)
+
+
+@router.post("/process-instance/{id}/variables")
+@needs(Role.OPERATOR)
+def modify_variables(id: str, body: Changes, request: Request, desk: TheDesk, user: Caller) -> Response:
+    return _edit(desk, request, id, body.modifications, body.deletions, user.name)
+
+
+@router.put("/process-instance/{id}/variables/{name}")
+@needs(Role.OPERATOR)
+def put_variable(id: str, name: str, body: Typed, request: Request, desk: TheDesk, user: Caller) -> Response:
+    return _edit(desk, request, id, {name: body}, (), user.name)
+
+
+@router.delete("/process-instance/{id}/variables/{name}")
+@needs(Role.OPERATOR)
+def delete_variable(id: str, name: str, request: Request, desk: TheDesk, user: Caller) -> Response:
+    return _edit(desk, request, id, {}, [name], user.name)

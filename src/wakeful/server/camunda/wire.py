@@ -1,0 +1,121 @@
+"""What all of Camunda's requests and answers have in common."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from wakeful.engine.base import environment_of, host_of
+from wakeful.errors import InvalidArgument
+from wakeful.external.desk import Desk
+from wakeful.runtime.arguments import LONGEST_SPAN
+from wakeful.server.guard import guarded_router
+from wakeful.values import check_name
+
+_Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
+Json = dict[str, Any]
+
+MILLISECOND = timedelta(milliseconds=1)
+LARGEST_INTEGER = 2**31 - 1
+
+Name = Annotated[str, AfterValidator(lambda text: check_name(text, "it"))]
+Key = Annotated[str, AfterValidator(lambda text: text and check_name(text, "it"))]
+"""The empty text stands for none, as a form's empty field does."""
+Count = Annotated[int, Field(ge=0, le=LARGEST_INTEGER)]
+Milliseconds = Annotated[int, Field(ge=0, le=LONGEST_SPAN // MILLISECOND)]
+LockDuration = Annotated[Milliseconds, Field(gt=0)]
+
+as_json_text = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Answer(Response):
+    """Its type has no charset, with which the JavaScript client would not read it."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return as_json_text(content)
+
+
+def no_content() -> Response:
+    return Response(status_code=204)
+
+
+class Body(BaseModel):
+    """Null is the same as absent. Keys that Camunda does not know are passed over."""
+
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
+    unsupported: ClassVar[tuple[str, ...]] = ()
+    """Keys that Camunda knows, and that are refused unless they are empty or false."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        for name in cls.unsupported:
+            if given.get(name):
+                raise ValueError(f"{name} is not supported")
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def takes(*parameters: str) -> Callable[[_Endpoint], _Endpoint]:
+    """The query parameters that a route knows. Any other is refused."""
+
+    def declare(endpoint: _Endpoint) -> _Endpoint:
+        vars(endpoint)["parameters"] = frozenset(parameters)
+        return endpoint
+
+    return declare
+
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    known = vars(request.scope["endpoint"]).get("parameters", frozenset())
+    if unknown := sorted(request.query_params.keys() - known):
+        raise InvalidArgument(f"the query parameter {unknown[0]!r:.80} is not supported")
+
+
+def camunda_router() -> APIRouter:
+    return guarded_router(dependencies=[Depends(_refuse_unknown_parameters)])
+
+
+def as_flag(text: object, name: str, default: bool = False) -> bool:
+    word = text.lower() if isinstance(text, str) else text
+    if word not in (None, "", "true", "false"):
+        raise InvalidArgument(f"{name} must be true or false, not {text!r:.80}")
+    return word == "true" if word else default
+
+
+def flag(request: Request, name: str, default: bool = False) -> bool:
+    return as_flag(request.query_params.get(name), name, default)
+
+
+def date(moment: datetime | None) -> str | None:
+    """One with no zone is taken to be in UTC."""
+    if moment is None:
+        return None
+    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + (moment.strftime("%z")[:5] or "+0000")
+
+
+def links(request: Request, path: str) -> list[Json]:
+    base = "".join(str(request.url).partition("/engine-rest")[:2])
+    return [{"method": "GET", "href": f"{base}/{path}", "rel": "self"}]
+
+
+def definition_id(process: str, version: int) -> str:
+    return f"{process}:{version}"
+
+
+async def _desk(request: Request) -> Desk:
+    state = request.app.state
+    if not hasattr(state, "desk"):
+        state.desk = Desk(environment_of(state.engine), host_of(state.engine), state.stopping)
+    desk: Desk = state.desk
+    return desk
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]

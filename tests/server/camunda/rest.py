@@ -1,0 +1,70 @@
+"""Models for these tests, and a client that speaks as Camunda's do."""
+
+from bpmn.drawing import begin, node, process
+
+MINUTE = 60_000
+
+
+def external(id, topic=None, *content, **more):
+    return node(
+        "serviceTask", id, *content, attributes=f'camunda:type="external" camunda:topic="{topic or id}"', **more
+    )
+
+
+def one_task(id="p", attributes=""):
+    return process(begin("pay"), external("pay"), id=id, attributes=attributes)
+
+
+def typed(**values):
+    return {name: value if isinstance(value, dict) else {"value": value} for name, value in values.items()}
+
+
+def plain(variables):
+    return {name: each["value"] for name, each in variables.items()}
+
+
+def topic(name="pay", **options):
+    return {"topicName": name, "lockDuration": MINUTE} | options
+
+
+class Rest:
+    def __init__(self, client):
+        self.client = client
+
+    def send(self, method, path, expect, **options):
+        response = self.client.request(method, f"/engine-rest{path}", **options)
+        assert response.status_code == expect, response.text
+        if expect == 204:
+            return None
+        assert response.headers["content-type"] == "application/json"
+        return response.json()
+
+    def get(self, path, expect=200, **parameters):
+        return self.send("GET", path, expect, params=parameters)
+
+    def post(self, path, expect=204, **body):
+        return self.send("POST", path, expect, json=body)
+
+    def put(self, path, expect=204, **body):
+        return self.send("PUT", path, expect, json=body)
+
+    def ids(self, path, **parameters):
+        return [each["id"] for each in self.get(path, **parameters)]
+
+    def start(self, key="p", business_key=None, /, **variables):
+        path = f"/process-definition/key/{key}/start"
+        return self.post(path, 200, variables=typed(**variables), businessKey=business_key)["id"]
+
+    def fetch(self, name="pay", worker="w", most=10, wait=None, **options):
+        body = {"workerId": worker, "maxTasks": most, "asyncResponseTimeout": wait, "topics": [topic(name, **options)]}
+        return self.post("/external-task/fetchAndLock", 200, **body)
+
+    def take(self, name="pay", worker="w", **options):
+        (task,) = self.fetch(name, worker, **options)
+        return task
+
+    def report(self, task, what, expect=204, worker="w", **body):
+        return self.post(f"/external-task/{task['id']}/{what}", expect, workerId=worker, **body)
+
+    def variables(self, id):
+        return self.get(f"/process-instance/{id}/variables")
