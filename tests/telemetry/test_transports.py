@@ -42,9 +42,9 @@ def test_with_an_sdk_it_has_the_span_of_its_try(post, exporter):
     assert ids(span.parent) == (TRACE_ID, SPAN_ID)
 
 
-@pytest.mark.parametrize(("path", "sent"), [("callbacks", "callbacks"), ("rückruf", "r%C3%BCckruf")])
-def test_the_callback_url_is_a_header_too(post, path, sent):
-    headers, request = post(callback_url=f"https://shop.example/{path}")
+@pytest.mark.parametrize(("ending", "sent"), [("callbacks", "callbacks"), ("rückruf", "r%C3%BCckruf")])
+def test_the_callback_url_is_a_header_too(post, ending, sent):
+    headers, request = post(callback_url=f"https://shop.example/{ending}")
     assert headers["Wakeful-Callback-Url"] == f"https://shop.example/{sent}/{request['correlation_id']}"
 
 

@@ -1,8 +1,10 @@
 """`demo`: puts the story of `wakeful.demo` on the screen."""
 
 import logging
+import secrets
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -13,7 +15,9 @@ from wakeful.cli.logs import logging_to_stderr
 from wakeful.cli.options import Target, with_json
 from wakeful.cli.progress import BAR_WIDTH, progress_bar
 from wakeful.cli.refusals import Refusal
+from wakeful.cli.serve import with_port
 from wakeful.cli.text import Styled, heading, say, table
+from wakeful.errors import AccountConflict
 
 if TYPE_CHECKING:
     from wakeful.demo import Account
@@ -22,11 +26,18 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--db", metavar="URL", help="Keep the orders in this database.  [default: a temporary one]")
 @click.option("--app", metavar="APP", expose_value=False, help="Not used: the demo has its own services.")
+@click.option("--serve", is_flag=True, help="Open the console on a shop at work, with an outage to repair.")
+@with_port
 @with_json
-def demo(db: str | None, as_json: bool) -> None:
+def demo(db: str | None, serve: bool, port: int | None, as_json: bool) -> None:
     """Watch 400 orders survive two outages, in about ten seconds."""
     from wakeful.demo import play
 
+    if as_json if serve else port is not None:
+        raise click.UsageError("--serve takes no --json" if serve else "--port goes with --serve")
+    if serve:
+        _serve(db, port)
+        return
     with logging_to_stderr(logging.ERROR):
         account = play(db, _Screen(err=as_json))
     if as_json:
@@ -36,6 +47,40 @@ def demo(db: str | None, as_json: bool) -> None:
     if not account.adds_up:
         failed = "; ".join(claim for claim, holds in account.checks.items() if not holds)
         raise Refusal(f"the demo's account does not add up. These checks failed: {failed}")
+
+
+def _serve(db: str | None, port: int | None) -> None:
+    from wakeful.access import Accounts
+    from wakeful.demo import open_shop
+    from wakeful.server.serving import Server, address_of, listen
+    from wakeful.settings.server import ServerSettings
+
+    usual = ServerSettings()
+    with listen(usual.host, usual.port if port is None else port) as listener, logging_to_stderr(logging.ERROR):
+        say(Styled("Wakeful demo: a shop has lost its payment service for a while", bold=True))
+        with suppress(KeyboardInterrupt), open_shop(db) as engine:
+            accounts = Accounts(engine)
+            # A database that is kept gets no admin and no password from a demo.
+            password = None if db else secrets.token_urlsafe(9)
+            with suppress(AccountConflict):  # From an earlier run.
+                accounts.add_user("demo", "operator" if db else "admin", password)
+            link = f"{address_of(listener)}/welcome?code={accounts.invite('demo')}"
+            Server(engine, listener).work(lambda: _invite(link, password))
+
+
+def _invite(link: str, password: str | None) -> None:
+    say("It is back, but the orders that failed meanwhile are still suspended. Preview their resume, and run it.")
+    say("There are also a held service, two schedules and some refunds to review. Ctrl-C ends the demo.")
+    say()
+    say("  ", Styled(link, "cyan"))
+    say()
+    say(
+        f"The link works once. After that, log in as demo with the password {password}"
+        if password
+        else "It works once."
+    )
+    if sys.stdout.isatty():
+        click.launch(link)
 
 
 class _Screen:
