@@ -54,7 +54,7 @@ def confusions(scene: Scene) -> list[str]:
     return [
         f"{sorted(one.moves)} runs along {sorted(other.moves)}"
         for one, other in combinations(scene.edges, 2)
-        if one.points[0] != other.points[0] and one.points[-1] != other.points[-1]
+        if not any(a == c or b == d for a, b in one.moves for c, d in other.moves)
         if any(_along(a, b) for a in stretches(one) for b in stretches(other))
     ]
 

@@ -1,8 +1,7 @@
 """The outline of each form, with its signs. Colours are inherited from the group around it."""
 
 from wakeful.diagrams.icons import icon
-from wakeful.diagrams.interchange import BAND
-from wakeful.diagrams.scene import ROUND, Box, Shape
+from wakeful.diagrams.scene import BAND, ROUND, Box, Shape
 from wakeful.diagrams.writing import number, tag
 
 
@@ -29,7 +28,7 @@ def body(shape: Shape) -> str:
                 "path", d=f"M{x} {y}H{number(box.right - 11)}l11 11V{bottom}H{x}Zm{number(box.width - 11)} 0v11h11"
             )
         case "store":
-            width, side = number(box.width), number(box.height - 12)
+            width, side = number(box.width), number(max(0, box.height - 12))
             arc = f"a{number(box.width / 2)} 6 0 0 0"
             drum = tag("path", d=f"M{x} {y}m0 6v{side}{arc} {width} 0v-{side}{arc} -{width} 0Z")
             return drum + tag("path", d=f"M{x} {y}m0 6{arc} {width} 0M{x} {y}m0 11{arc} {width} 0", fill="none")

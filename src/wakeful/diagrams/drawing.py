@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from wakeful.diagrams.badges import Mark
 from wakeful.diagrams.interchange import drawn_scene
-from wakeful.diagrams.layout import lay_out
+from wakeful.diagrams.layout import effort, lay_out
 from wakeful.diagrams.lettering import centred
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import Box, Look, Scene, Shape
@@ -18,7 +18,7 @@ from wakeful.formats import bpmn, markup
 from wakeful.model import Model, encode_model
 
 MAX_FLOWS = 20_000
-"""In a model that is laid out automatically."""
+"""In a model that is laid out automatically. A flow counts again at each border of a super-state."""
 _SCENES_KEPT = 64
 
 
@@ -57,8 +57,8 @@ def _compose(model: Model, source: bytes) -> Scene:
     if notation and (scene := drawn_scene(notation, model)):
         return scene
     plan = sketch(model, notation, built=not source)
-    if len(plan.links) > MAX_FLOWS:
-        return _notice(f"This process has more than {MAX_FLOWS:,} flows, which is too many to lay out.")
+    if effort(plan) > MAX_FLOWS:
+        return _notice(f"This process has too many flows to lay out. The limit is {MAX_FLOWS:,}.")
     return lay_out(plan)
 
 

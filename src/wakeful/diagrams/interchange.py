@@ -5,12 +5,12 @@ from itertools import pairwise
 from math import dist
 
 from wakeful.diagrams import lettering
+from wakeful.diagrams.clipping import clipped
 from wakeful.diagrams.lettering import SMALL
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.planes import Plane, find_plane
 from wakeful.diagrams.scene import (
-    POINTED,
-    ROUND,
+    BAND,
     Box,
     Edge,
     Label,
@@ -26,9 +26,6 @@ from wakeful.diagrams.scene import (
 from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CONTAINERS, NODES, attribute, has_part, id_of, parts, reference
 from wakeful.formats.markup import Element, tag_of
 from wakeful.model import Model
-
-BAND = 30
-"""The width of the strip that holds the name of a pool or a lane."""
 
 _LINES: dict[str, Line] = {
     "sequenceFlow": "flow",
@@ -138,7 +135,7 @@ class _Reader:
             if not (first and last) or first is last or line != "flow":
                 return None
             points = [first.box.centre, last.box.centre]
-        points = _clipped(_clipped(points, first)[::-1], last)[::-1]
+        points = clipped(clipped(points, first)[::-1], last)[::-1]
         origin, name = self._notation.elements.get(source), self._notation.name(element)
         moves = frozenset([(source, target)]) if line == "flow" else self._undoes(origin)
         if line == "association" and attribute(element, "associationDirection") in ("One", "Both"):
@@ -176,26 +173,3 @@ def _beside(points: list[Point], text: str) -> Point:
     if abs(x2 - x1) >= abs(y2 - y1):
         return (x1 + x2) / 2, (y1 + y2) / 2 - 3
     return (x1 + x2) / 2 + min(lettering.width_of(text[:50], SMALL), 92) / 2 + 6, (y1 + y2) / 2 + 7
-
-
-def _clipped(points: list[Point], shape: Shape | None) -> list[Point]:
-    """Some tools start a line at the centre of its shape. This starts it at the outline."""
-    if shape is None or shape.look.form not in (*POINTED, "task", "call", "frame"):
-        return points
-    outside = next((n for n, point in enumerate(points) if _depth(point, shape) > 1), 0)
-    if not outside or _depth(points[0], shape) > 0.95:
-        return points
-    inner, outer = points[outside - 1], points[outside]
-    for _ in range(16):
-        middle = (inner[0] + outer[0]) / 2, (inner[1] + outer[1]) / 2
-        inner, outer = (inner, middle) if _depth(middle, shape) > 1 else (middle, outer)
-    return [inner, *points[outside:]]
-
-
-def _depth(point: Point, shape: Shape) -> float:
-    """0 at the centre of the shape, and 1 on its outline."""
-    (x, y), box = shape.box.centre, shape.box
-    across, down = 2 * abs(point[0] - x) / box.width, 2 * abs(point[1] - y) / box.height
-    if shape.look.form in ROUND:
-        return dist((0, 0), (across, down))
-    return across + down if shape.look.form == "gateway" else max(across, down)

@@ -19,6 +19,8 @@ ROUND = ("start", "event", "end")
 POINTED = (*ROUND, "gateway")
 """A line can meet each side of these in one point only, and their names stand outside."""
 BACKDROPS = ("pool", "lane", "frame", "group")
+BAND = 30
+"""The width of the strip that holds the name of a pool or a lane."""
 
 
 class Box(NamedTuple):

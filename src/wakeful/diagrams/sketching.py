@@ -10,6 +10,7 @@ from wakeful.diagrams.sketch import Figure, Link, Sketch
 from wakeful.model import Await, End, Flow, Group, Invoke, Model, Node, Pass, Routing, Scope, Tasks, Timer
 
 _BRANCH_END = re.compile(r".*\.branch-\d+\.end(-\d+)?", re.DOTALL)
+_ANSWERS = {"true": "yes", "false": "no", None: "no"}
 _FAILURE = Look("event", "failure", "error")
 _UNDOING = Look("event", "compensation", "compensate")
 
@@ -115,8 +116,8 @@ class _Sketcher:
     def _link(self, node: Node, flow: Flow, source: Figure, target: Figure) -> Link:
         condition = looks.bare(flow.condition.text) if flow.condition else ""
         text = flow.name or condition
-        if self._built and source.look.icon == "exclusive" and node.line == 0:
-            text = "yes" if condition or flow.name == "true" else "no"
+        if self._built and source.look.icon == "exclusive":
+            text = "yes" if condition else _ANSWERS.get(flow.name, text)
         if source.host and source.text != text:
             text = ": ".join(filter(None, (source.text, text)))
         title = text if condition in text else f"{text} ({condition})"

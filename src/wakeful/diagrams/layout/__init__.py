@@ -4,6 +4,6 @@ Each scope is a grid. `ranks` gives every block a column, `rows` gives it a row,
 free cells, and `spacing` turns cells into coordinates. `nesting` does that from the innermost scope outwards.
 """
 
-from wakeful.diagrams.layout.nesting import lay_out
+from wakeful.diagrams.layout.nesting import effort, lay_out
 
-__all__ = ["lay_out"]
+__all__ = ["effort", "lay_out"]

@@ -75,6 +75,10 @@ class Grid:
     def route(self, leg: Leg) -> None:
         """Along the best free row. The one under all others is always free."""
         source, target = leg.source, leg.target
+        ahead = self._way(leg, source.row)
+        if not (leg.drops or leg.is_back) and self._is_free(leg, ahead) and not self._crossings(leg, ahead):
+            self._take(leg, ahead)
+            return
         first, last = sorted((source.column, target.column))
         near = slice(max(0, first - leg.is_back), last + 1 + leg.is_back)
         rows = {max(self._lowest[near]) + 1, min(self._highest[near]) - 1, *list(self._leading[leg.goal])[-3:]}
@@ -125,20 +129,23 @@ class Grid:
             if end.row != way.row
         ]
 
-    def _cost(self, leg: Leg, way: _Way) -> float:
+    def _crossings(self, leg: Leg, way: _Way) -> int:
         leading = self._leading[leg.goal]
-        shared = leading.get(way.row, 0)
-        inner = way.cells & ~shared & way.cells << 1 & way.cells >> 1
-        crossings = (self._crossed[way.row] & inner).bit_count()
-        uprights = self._uprights(leg, way)
-        for cell, rows in uprights:
+        inner = way.cells & ~leading.get(way.row, 0) & way.cells << 1 & way.cells >> 1
+        count = (self._crossed[way.row] & inner).bit_count()
+        for cell, rows in self._uprights(leg, way):
             through = 1 << cell if cell % 2 else 0b101 << (cell - 1)
-            crossings += sum(self._taken[row] & ~leading.get(row, 0) & through == through for row in rows)
-        bends = sum(2 if cell % 2 else 1 for cell, _ in uprights)
+            count += sum(self._taken[row] & ~leading.get(row, 0) & through == through for row in rows)
+        # The way in is to the left of the ways out.
+        return count + (leg.is_back and way.entry == "bottom" and self._deepest.get(leg.target, 0) > way.row)
+
+    def _cost(self, leg: Leg, way: _Way) -> float:
+        bends = sum(2 if cell % 2 else 1 for cell, _ in self._uprights(leg, way))
         length = abs(way.row - leg.source.row) + abs(way.row - leg.target.row)
         is_above = way.row < min(leg.source.row, leg.target.row)
-        merits = (is_above == leg.is_back) / 2 + bool(shared & way.cells) * 0.75 + (way.row == leg.source.row)
-        return 4 * crossings + bends + length / 16 - merits
+        merges = bool(self._leading[leg.goal].get(way.row, 0) & way.cells)
+        merits = (is_above == leg.is_back) / 2 + merges * 0.75 + (way.row == leg.source.row)
+        return 4 * self._crossings(leg, way) + bends + length / 16 - merits
 
     def _take(self, leg: Leg, way: _Way) -> None:
         leg.row, leg.exit, leg.entry, cells = way

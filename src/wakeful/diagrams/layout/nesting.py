@@ -19,6 +19,12 @@ def lay_out(sketch: Sketch) -> Scene:
     return _Nest(sketch).scene()
 
 
+def effort(sketch: Sketch) -> int:
+    """One for each link, and one for each border that it crosses."""
+    around = {figure: frozenset(_outwards(figure)[1:]) for figure in sketch.figures}
+    return sum(1 + len(around[link.source] ^ around[link.target]) for link in sketch.links)
+
+
 def _outwards(figure: Figure) -> list[Figure]:
     figures = [figure]
     while figures[-1].parent:

@@ -7,7 +7,7 @@ from wakeful.diagrams.scene import Box, Label
 from wakeful.diagrams.sketch import Figure
 
 _EVENT, _GATEWAY = 34, 44
-_TASK_WIDTH, _TASK_HEIGHT, _WIDEST_TASK = 112, 68, 168
+_TASK_WIDTH, _TASK_HEIGHT, _WIDEST_TASK = 112, 72, 168
 _DOCK = GUARD_SIZE + 6
 
 
@@ -31,7 +31,7 @@ def measure(block: Block, figure: Figure) -> None:
     wanted = max(lettering.widest_part(figure.text), lettering.width_of(figure.text[:99]) / 1.8) + 20
     block.width = 2 * round(max(_TASK_WIDTH, min(wanted, _WIDEST_TASK), least_width(block)) / 2)
     made = lettering.label(figure.text, block.width - 16, 4)
-    block.above = block.below = round(max(_TASK_HEIGHT, made.box.height + 38 if made else 0) / 2)
+    block.above = block.below = round(max(_TASK_HEIGHT, made.box.height + 42 if made else 0) / 2)
     block.label = made and made.moved(-made.box.width / 2, -made.box.height / 2)
 
 

@@ -17,6 +17,8 @@ class _Tracks:
         self._spans: dict[int, dict[object, tuple[int, int]]] = defaultdict(dict)
         self.number: dict[object, int] = {}
         self.room: dict[int, float] = defaultdict(float)
+        self.outermost: set[object] = set()
+        """These come in at the height of another gate, and must turn before the lines to that one begin."""
 
     def add(self, gutter: int, owner: object, *rows: int) -> None:
         rows += self._spans[gutter].get(owner, ())
@@ -25,8 +27,9 @@ class _Tracks:
     def settle(self) -> None:
         for gutter, spans in self._spans.items():
             ends: list[tuple[int, int]] = []
-            for owner, (first, last) in sorted(spans.items(), key=lambda item: item[1]):
-                self.number[owner] = heapq.heappop(ends)[1] if ends and ends[0][0] < first else len(ends) + 1
+            for owner, (first, last) in sorted(spans.items(), key=lambda item: (item[0] in self.outermost, item[1])):
+                can_follow = ends and ends[0][0] < first and owner not in self.outermost
+                self.number[owner] = heapq.heappop(ends)[1] if can_follow else len(ends) + 1
                 heapq.heappush(ends, (last, self.number[owner]))
             self.room[gutter] = len(ends) * _TRACK
 
@@ -40,8 +43,10 @@ def space(blocks: list[Block], top: float) -> tuple[float, float]:
 
 
 def _lift(leg: Leg) -> float:
-    """A leg that stays in its source's row also keeps the height of its gate."""
-    return rise(leg.source_gate) if leg.row == leg.source.row else 0
+    """In the row of one of its ends, a leg runs at the height of that end's gate."""
+    if leg.row == leg.source.row:
+        return rise(leg.source_gate)
+    return rise(leg.target_gate) if leg.row == leg.target.row else 0
 
 
 def _origin(leg: Leg) -> object:
@@ -58,6 +63,8 @@ class _Spacing:
                 self._exits.add(leg.source.column, _origin(leg), leg.row, leg.source.row)
             if leg.entry == "level" and (leg.row != leg.target.row or rise(leg.target_gate) != _lift(leg)):
                 self._entries.add(leg.target.column - 1, leg.goal, leg.row, leg.target.row)
+                if leg.row == leg.target.row:
+                    self._entries.outermost.add(leg.goal)
         self._exits.settle()
         self._entries.settle()
         self._halves: dict[int, float] = defaultdict(float)
@@ -77,7 +84,7 @@ class _Spacing:
             return half + tracks + 8
         name = source.label.box if source.label and source.is_pointed and leg.exit == "level" else None
         is_in_the_way = name and leg.label and name.y < 0 and name.bottom > -leg.label.box.height - 6
-        return max(turn, name.right if name and is_in_the_way else 0) + 10
+        return (max(turn, name.right) if name and is_in_the_way else turn) + 10
 
     def space_columns(self) -> float:
         last = max(block.column for block in self._blocks)
