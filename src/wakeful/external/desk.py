@@ -10,8 +10,9 @@ from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
 from wakeful.external.carrying import Cargo
 from wakeful.external.fetching import Fetcher
 from wakeful.external.lookout import Lookout
+from wakeful.external.parking import Halt
 from wakeful.external.properties import Properties
-from wakeful.external.reports import BusinessError, Completion, Halt, LockLost, Report, Setback
+from wakeful.external.reports import BusinessError, Completion, LockLost, Report, Setback
 from wakeful.external.tasks import ExternalTask, stored_call
 from wakeful.external.topics import Topic
 from wakeful.failure import MAX_TRACEBACK, Failure, storable

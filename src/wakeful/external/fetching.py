@@ -9,7 +9,7 @@ from itertools import islice
 from wakeful.core.effects import service_queue
 from wakeful.errors import UnreadableState
 from wakeful.external.carrying import labels_of, with_labels
-from wakeful.external.reports import Halt
+from wakeful.external.parking import Halt
 from wakeful.external.tasks import ExternalTask, as_tasks
 from wakeful.external.topics import Topic, is_open_to_workers
 from wakeful.failure import Failure

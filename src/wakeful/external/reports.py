@@ -9,7 +9,6 @@ from wakeful.external.carrying import Cargo, Carrier
 from wakeful.external.tasks import unknown
 from wakeful.failure import Failure
 from wakeful.model import Invoke
-from wakeful.runtime.commands import Command
 from wakeful.runtime.draft import Draft
 from wakeful.store.external import StoredCall
 from wakeful.values import Encoded
@@ -100,20 +99,3 @@ class Setback(Report):
         draft.effects.postpone(call.number, due, tries)
         detail = {"code": failure.code, "message": failure.message, "tries": tries, "due": due.isoformat()}
         draft.effects.record("retrying", call.element, detail)
-
-
-class Halt(Command):
-    """Parks a call, whoever holds it, unless it is parked already."""
-
-    needs_fresh_head = True
-
-    def __init__(self, call: StoredCall, failure: Failure) -> None:
-        self.instance_id, self._key, self._failure = call.instance_id, call.key, failure
-
-    def apply(self, draft: Draft) -> None:
-        # Read after the head, whose revision therefore guards it.
-        for call in draft.environment.store.external.find([self._key]):
-            if call.due is not None and not draft.effects.touches(call.number):
-                parks = call.kind is WorkKind.CALL
-                incident = NewIncident(call.element, self._failure, call.service, call.tries, parks)
-                draft.effects.park(call.number, incident)

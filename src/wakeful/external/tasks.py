@@ -11,7 +11,7 @@ from wakeful.errors import UnknownTask, UnreadableState
 from wakeful.external.carrying import Labelled
 from wakeful.external.reading import Reading
 from wakeful.external.topics import Topic, is_open_to_workers
-from wakeful.model import Invoke
+from wakeful.model import Graph, Invoke
 from wakeful.runtime.arguments import LONGEST_SPAN, task_id
 from wakeful.runtime.environment import Environment
 from wakeful.store.external import StoredCall
@@ -52,15 +52,18 @@ class ExternalTask:
     def values(self, environment: Environment, topic: Topic) -> Encoded:
         """What its token sees now, as in Camunda, unless the model says what to send."""
         token, head = self.token, self.instance.head
-        if token and not token.proxy:
-            behaviour = environment.definitions.graph(head.process, head.version).nodes[token.node].behaviour
-            if isinstance(behaviour, Invoke) and behaviour.request.mappings is None:
-                slots = token.node_variables if topic.only_local else self.instance.visible(token)
-                return self.instance.load(slots, topic.variables)
+        if token and sends_what_it_sees(environment.definitions.graph(head.process, head.version), token):
+            slots = token.node_variables if topic.only_local else self.instance.visible(token)
+            return self.instance.load(slots, topic.variables)
         request = environment.store.repairs.request(*self.call.key)
         if request is None:
             raise UnreadableState("the stored request cannot be read")
         return self.instance.load(request.variables, topic.variables)
+
+
+def sends_what_it_sees(graph: Graph, token: Token) -> bool:
+    behaviour = graph.nodes[token.node].behaviour
+    return not token.proxy and isinstance(behaviour, Invoke) and behaviour.request.mappings is None
 
 
 def is_task(call: StoredCall) -> bool:

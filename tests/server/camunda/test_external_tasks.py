@@ -77,8 +77,11 @@ def test_the_worker_owns_the_count_and_raising_it_closes_the_incident(engine, cl
     rest.send("DELETE", f"/incident/{incident['id']}", 400)
     rest.report(task, "lock", 400, lockDuration=MINUTE)
 
+    engine.set_variables(id, {"progress": 0})
     rest.put(f"/external-task/{task['id']}/retries", retries=2)
-    assert rest.get("/incident") == [] and rest.take()["retries"] == 2
+    assert rest.get("/incident") == []
+    again = rest.take()
+    assert (again["id"], again["retries"], plain(again["variables"])) == (task["id"], 2, {"progress": 0})
     rest.put(f"/external-task/{task['id']}/retries", retries=0)
     assert engine.instance(id).status == "suspended"
     # The last holder may still report, and that closes the incident.

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from base64 import decodebytes
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,15 +14,18 @@ from types import SimpleNamespace
 
 import pytest
 from bpmn.drawing import begin, boundary, catch, on, process
-from camunda.client.engine_client import EngineClient
-from camunda.external_task.external_task_worker import ExternalTaskWorker
-from camunda.process_definition.process_definition_client import ProcessDefinitionClient
 from server.camunda.rest import external, typed
 from server.support import PASSWORD
 from support import eventually, waiting
 
 from wakeful import Engine
 from wakeful.access import Accounts
+
+# The client is written for an older Pydantic.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    from camunda.client.engine_client import EngineClient
+    from camunda.external_task.external_task_worker import ExternalTaskWorker
+    from camunda.process_definition.process_definition_client import ProcessDefinitionClient
 
 CONFORMANCE = Path(__file__).parents[4] / "shared" / "conformance" / "real_client.py"
 JS = Path(__file__).parent / "js"

@@ -11,6 +11,7 @@ from wakeful.access import Role
 from wakeful.core.state import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.external.desk import Desk
+from wakeful.external.parking import Revive
 from wakeful.external.tasks import all_calls, is_task, key_of, stored_call, unknown
 from wakeful.recovery.resumption import Resume
 from wakeful.server.camunda.external_tasks import note_task
@@ -53,8 +54,9 @@ def _set(desk: Desk, calls: Collection[StoredCall], retries: int, user: str) -> 
     keys = {call.key for call in calls}
     # First, so that no worker gets a task with its old count.
     desk.store.external.set_retries(keys, retries)
+    desk.execute([Revive(call, user) for call in calls if call.is_parked and call.worker])
     resumes = _resume(desk, desk.store.failures.at(sorted(keys)), user)
-    # After a fault or edited inputs, a resume makes a new call.
+    # A resume may make a new call, as it does after a fault.
     tickets = {(each.instance_id, number) for each in resumes if each.resumed for number in each.resumed.tickets}
     desk.store.external.set_retries(tickets - keys, retries)
 
