@@ -25,6 +25,11 @@ def selection(process: str | None, status: str | None, key: object) -> Selection
     )
 
 
+def task_selection(instance: str | None, **names: str | None) -> TaskSelection:
+    id = None if instance is None else arguments.instance_id(instance)
+    return TaskSelection(id, None, **{what: as_key(name, what) for what, name in names.items()})
+
+
 def instance(environment: Environment, id: str) -> Instance:
     snapshot = environment.store.snapshot(arguments.instance_id(id))
     if snapshot is None:

@@ -46,12 +46,7 @@ class UserTasks(EngineBase):
     ) -> Iterator[inbox.Task]:
         """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
         names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
-        selection = TaskSelection(
-            None if instance is None else arguments.instance_id(instance),
-            None,
-            **{what: as_key(name, what) for what, name in names.items()},
-        )
-        return queries.tasks(self._environment, selection)
+        return queries.tasks(self._environment, queries.task_selection(instance, **names))
 
     def task(self, id: str) -> inbox.Task:
         for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):

@@ -68,23 +68,27 @@ def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
     report.log = log
     good = report.would_resume if log.simulated else report.recovered
     lists = (good, report.skipped, report.failed_again, report.pending, report.pending)
-    silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")
     texts: dict[str, str] = {}
-    for block in all_blocks(jobs, job.id):
-        results = {result.id: result for result in results_of(block)}
-        missing = (
-            Result("", ReturnCode.NOT_SENT, block.refusal) if block.refusal else Result("", ReturnCode.UNKNOWN, silence)
-        )
-        for item in unpack_items(block.items):
-            result = results.get(item.id, missing)
-            report.selected.append(item.id)
-            report.codes[item.id] = result.code
-            report.add(lists[result.code], item.id, texts.setdefault(result.reason, result.reason))
-    report.unused = _unused(jobs, job.id)
+    for result in results_from(jobs, log, 0):
+        report.selected.append(result.id)
+        report.codes[result.id] = result.code
+        report.add(lists[result.code], result.id, texts.setdefault(result.reason, result.reason))
+    report.unused = unused_answers(jobs, job.id)
     return report
 
 
-def _unused(jobs: Jobs, id: str) -> list[UnusedAnswer]:
+def results_from(jobs: Jobs, log: JobLog, position: int) -> Iterator[Result]:
+    """One for each selected instance, in their order, from that position on."""
+    silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")
+    first, passed = divmod(min(position, log.selected), log.block_size)
+    for block in all_blocks(jobs, log.id, first):
+        results = {result.id: result for result in results_of(block)}
+        missing = (ReturnCode.NOT_SENT, block.refusal) if block.refusal else (ReturnCode.UNKNOWN, silence)
+        for item in unpack_items(block.items)[passed if block.number == first else 0 :]:
+            yield results.get(item.id) or Result(item.id, *missing)
+
+
+def unused_answers(jobs: Jobs, id: str) -> list[UnusedAnswer]:
     """A block that was taken up twice answers twice, and the better answer is the later one."""
     found: dict[str, UnusedAnswer] = {}
     after = ""
@@ -98,7 +102,7 @@ def _unused(jobs: Jobs, id: str) -> list[UnusedAnswer]:
 
 def is_answered(jobs: Jobs, id: str) -> bool:
     """Late answers count."""
-    late = {each.instance_id for each in _unused(jobs, id)}
+    late = {each.instance_id for each in unused_answers(jobs, id)}
     for block in all_blocks(jobs, id):
         unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}
         if not block.refusal and unanswered - late:

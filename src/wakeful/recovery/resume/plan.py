@@ -67,8 +67,7 @@ def results_of(block: StoredBlock) -> list[Result]:
     return unpack_results(block.results) if block.results else []
 
 
-def all_blocks(jobs: Jobs, id: str) -> Iterator[StoredBlock]:
-    first = 0
+def all_blocks(jobs: Jobs, id: str, first: int = 0) -> Iterator[StoredBlock]:
     while page := jobs.blocks(id, first, _READ_AT_ONCE):
         yield from page
         first = page[-1].number + 1

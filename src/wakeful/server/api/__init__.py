@@ -1,13 +1,33 @@
 """The HTTP API."""
 
-from fastapi import Request, Response
-from fastapi.responses import JSONResponse
-
+from wakeful.server.api import (
+    access,
+    callbacks,
+    definitions,
+    doctor,
+    document,
+    figures,
+    incidents,
+    instances,
+    jobs,
+    messages,
+    purging,
+    repairs,
+    replies,
+    resumes,
+    schedules,
+    services,
+    starts,
+    tasks,
+)
+from wakeful.server.api.error_shape import respond
 from wakeful.server.guard import guarded_router
-from wakeful.server.refusals import Refusal
+
+__all__ = ["respond", "router"]
 
 router = guarded_router()
-
-
-def respond(request: Request, refusal: Refusal) -> Response:
-    return JSONResponse({"code": refusal.code, "message": refusal.message}, refusal.status, refusal.headers)
+for _part in (
+    definitions, instances, starts, purging, replies, callbacks, messages, tasks, incidents, resumes, repairs,
+    services, doctor, schedules, jobs, access, figures, document,
+):  # fmt: skip
+    router.include_router(_part.router)

@@ -1,0 +1,175 @@
+"""Users, their API tokens, and the audit log."""
+
+from datetime import datetime
+from operator import attrgetter
+from typing import Annotated
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful.access import Role, passwords
+from wakeful.engine import pages
+from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
+from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, InQuery, Name, NameInPath, Parameters, Span, View
+from wakeful.server.guard import Caller, TheAccounts, TheAuditLog, needs
+from wakeful.values import as_key
+
+router = api_router("access")
+
+_RoleByName = Annotated[Role, Field(strict=False)]
+_Password = Annotated[str, Field(max_length=passwords.LONGEST)]
+
+
+class User(View):
+    name: str
+    role: Role
+    has_password: bool
+    """One who has none is a technical user, and needs an API token."""
+    created_at: datetime
+
+
+class NewUser(Body):
+    name: Name = Field(examples=["billing"])
+    role: _RoleByName = Field(examples=["worker"])
+    password: _Password | None = Field(None, repr=False)
+    """At least 10 characters. A technical user has none."""
+
+
+class UserChange(Body):
+    role: _RoleByName | None = Field(None, examples=["operator"])
+    password: _Password | None = Field(None, repr=False)
+    """At least 10 characters. A new one ends the user's logins, and API tokens stay."""
+
+
+class ApiToken(View):
+    id: str
+    user: str
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class IssuedToken(ApiToken):
+    secret: str
+    """It is given only this once."""
+
+
+class NewToken(Body):
+    user: Name = Field(examples=["billing"])
+    label: str = ""
+    lasts: Span | None = Field(None, gt=0)
+    """In seconds. By default it does not expire."""
+
+
+class OfUser(Parameters):
+    user: Name
+
+
+class TokenSearch(Paging, OfUser):
+    pass
+
+
+class AuditEntry(View):
+    id: int
+    time: datetime
+    author: str
+    action: str
+    target: str
+    """The instance, job or name that it was about."""
+    detail: str
+    outcome: str | None
+    """`done`, or the code of the refusal. Null if it is under way, or its program died meanwhile."""
+
+
+class AuditSearch(Paging):
+    author: Name | None = None
+    target: Name | None = None
+
+
+@router.get("/me")
+@needs(Role.VIEWER)
+async def get_me(caller: Caller) -> User:
+    """Read who you are."""
+    return User.of(caller)
+
+
+@router.get("/users")
+@needs(Role.ADMIN)
+def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
+    """List users, by name."""
+    found = accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
+    return Page.showing(pages.cut(found, query.limit, attrgetter("name")), User.of)
+
+
+@router.post("/users", status_code=201, responses=refusing(AccountConflict))
+@needs(Role.ADMIN)
+def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
+    """Add a user."""
+    note_change(request, body.name, role=body.role)
+    return User.of(accounts.add_user(body.name, body.role, _sound(body.password)))
+
+
+@router.get("/users/{name:path}", responses=refusing(UnknownUser))
+@needs(Role.ADMIN)
+def get_user(accounts: TheAccounts, name: NameInPath) -> User:
+    """Read a user."""
+    return User.of(accounts.user(name))
+
+
+@router.patch("/users/{name:path}", responses=refusing(UnknownUser, AccountConflict))
+@needs(Role.ADMIN)
+def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
+    """Change a user's role or password."""
+    note_change(request, name, role=body.role, password=body.password is not None)
+    return User.of(accounts.change_user(name, role=body.role, password=_sound(body.password)))
+
+
+@router.delete("/users/{name:path}", status_code=204, responses=refusing(UnknownUser, AccountConflict))
+@needs(Role.ADMIN)
+def remove_user(accounts: TheAccounts, name: NameInPath) -> None:
+    """Remove a user, with their logins and API tokens."""
+    accounts.remove_user(name)
+
+
+@router.get("/tokens", responses=refusing(UnknownUser))
+@needs(Role.ADMIN)
+def list_tokens(accounts: TheAccounts, query: InQuery[TokenSearch]) -> Page[ApiToken]:
+    """List a user's API tokens."""
+    return Page.showing(by_key(accounts.tokens(query.user), query, attrgetter("id")), ApiToken.of)
+
+
+@router.post("/tokens", status_code=201, responses=refusing(UnknownUser))
+@needs(Role.ADMIN)
+def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> IssuedToken:
+    """Create an API token.
+
+    It has the role of its user, whatever that becomes.
+    """
+    note_change(request, body.user)
+    token, secret = accounts.create_token(body.user, body.label, body.lasts)
+    note_change(request, body.user, token=token.id, label=token.label)
+    return IssuedToken.of(token, secret=secret)
+
+
+@router.delete("/tokens/{id}", status_code=204, responses=refusing(UnknownUser, UnknownCredential))
+@needs(Role.ADMIN)
+def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuery[OfUser]) -> None:
+    """Revoke an API token."""
+    # Not the id until it is known to be one: it may be the secret, sent by mistake.
+    note_change(request, query.user)
+    accounts.revoke_token(query.user, id)
+    note_change(request, query.user, token=id)
+
+
+@router.get("/audit")
+@needs(Role.ADMIN)
+def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
+    """List who has changed what, newest first."""
+    found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)
+    return Page.showing(pages.cut(found, query.limit, attrgetter("id")), AuditEntry.of)
+
+
+def _sound(password: str | None) -> str | None:
+    return None if password is None else passwords.require_sound(password)

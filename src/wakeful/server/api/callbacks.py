@@ -1,0 +1,66 @@
+"""Where a service answers later. The reply token is its credential, so it needs no login."""
+
+from typing import Annotated
+from urllib.parse import parse_qs, urlsplit
+
+from fastapi import Path, Request
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.bus import envelope
+from wakeful.core import reply_tokens
+from wakeful.core.inputs import Outcome
+from wakeful.engine import Engine
+from wakeful.engine.base import host_of
+from wakeful.errors import BadMessage, Fault, UnstorableValue
+from wakeful.failure import Failure
+from wakeful.runtime import commands
+from wakeful.runtime.holds.answers import Witnessed
+from wakeful.server.api.replies import ANSWER_REFUSALS, Answered
+from wakeful.server.api.routing import JSON, refuse_unknown_parameters, refusing
+from wakeful.server.guard import TheEngine, guarded_router, needs
+from wakeful.values import encode_payload, encode_variables
+
+router = guarded_router(tags=["replies"])
+
+_ANSWER = {
+    "description": 'Any JSON is the reply, as it is, and an empty body is no result. A fault is `{"fault": {"code": '
+    '"DECLINED", "message": "no funds"}}`, perhaps with its variables as `body` and their `types`.',
+    "content": {JSON: {"schema": {"examples": [{"receipt": "R-1"}]}}},
+}
+
+
+@router.post(
+    "/callbacks/{token:path}",
+    responses=ANSWER_REFUSALS | refusing(BadMessage, UnstorableValue),
+    openapi_extra={"requestBody": _ANSWER},
+)
+@needs(None)
+async def call_back(
+    request: Request, engine: TheEngine, token: Annotated[str, Path(description="The call's reply token.")]
+) -> Answered:
+    """Answer a call, with no login.
+
+    This is the address that an HTTP service gets as `reply_to`. Send it again after a 5xx, and never after a 4xx.
+    """
+    reply_tokens.read_unverified(token)
+    # A query in the setting is for a gateway on the way here.
+    own = parse_qs(urlsplit(engine.settings.callback_url or "").query, keep_blank_values=True)
+    refuse_unknown_parameters(request, own)
+    return Answered(outcome=await run_in_threadpool(_apply, engine, token, await request.body()))
+
+
+def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
+    answer, stepper = _command(token, envelope.read(data) if data.strip() else None), host_of(engine).stepper
+    worker = stepper.taker
+    command = Witnessed(answer, worker.gates) if worker else answer
+    stepper.execute((command,))
+    return Outcome(command.outcome())
+
+
+def _command(token: str, document: object) -> commands.Reply | commands.ReportFault:
+    if not (isinstance(document, dict) and document.get("fault")):
+        return commands.Reply(token, encode_payload(document, "body"), None)
+    answer = envelope.decode({name: document.get(name) for name in ("fault", "body", "types")})
+    assert answer.fault
+    failure = Failure.of(Fault(str(answer.fault.code), answer.fault.message or ""))
+    return commands.ReportFault(token, failure, encode_variables(envelope.as_entries(answer.body or None), "body"))

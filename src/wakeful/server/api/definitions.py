@@ -1,0 +1,157 @@
+"""Deploying models, and reading them back."""
+
+from datetime import datetime
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.access import Role
+from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
+from wakeful.failure import storable
+from wakeful.formats import Upload
+from wakeful.runtime import views
+from wakeful.server.api.paging import Page, Paging
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import InQuery, Name, NameInPath, Parameters, Version, View
+from wakeful.server.guard import TheEngine, needs
+from wakeful.server.refusals import Refusal
+from wakeful.values import check_name
+
+router = api_router("definitions")
+
+SVG, XML = "image/svg+xml", "application/xml"
+A_DIAGRAM: dict[int | str, dict[str, Any]] = {200: {"content": {SVG: {"schema": {"type": "string"}}}}}
+
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _FILE}}, "required": ["file"]}
+_MODELS = {"multipart/form-data": {"schema": _FORM}, XML: {"schema": _FILE}, "application/zip": {"schema": _FILE}}
+
+
+class Definition(View):
+    name: str
+    version: int
+    title: str
+    tag: str | None
+    """The model's own name for this version."""
+    file: str
+    deployed_at: datetime
+
+
+class Finding(View):
+    severity: Literal["error", "warning"]
+    message: str
+    file: str
+    line: int
+    element: str
+
+
+class Deployed(Definition):
+    added: bool
+    """False if this content was stored already."""
+    warnings: list[Finding]
+
+
+class Deployment(View):
+    definitions: list[Deployed]
+
+
+class Deploying(Parameters):
+    force: bool = False
+    """Add a version even if its content equals an earlier one's."""
+    name: Name = "upload"
+    """The name to show for a file that is sent as the whole body."""
+
+
+class DefinitionSearch(Paging):
+    process: Name | None = None
+    """List the versions of this one, newest first."""
+
+
+class WhichVersion(Parameters):
+    version: Version | None = None
+    """By default the latest."""
+
+
+@router.post(
+    "/definitions",
+    responses={400: {"x-codes": [ModelError.code]}},
+    openapi_extra={"requestBody": {"required": True, "content": _MODELS}},
+)
+@needs(Role.ADMIN)
+async def deploy(request: Request, engine: TheEngine, query: InQuery[Deploying]) -> Deployment:
+    """Deploy models.
+
+    Send BPMN, jPDL, `.par` or zip files as a multipart form, or one as the whole body. All are stored or none. The
+    `details` of a `bad-model` have each finding.
+    """
+    uploads = await _uploads(request, query.name)
+    note_change(request, ", ".join(each.name for each in uploads), force=query.force)
+    found = await run_in_threadpool(lambda: engine.deploy(*uploads, force=query.force))
+    versions = (f"{each.name} version {each.version}{'' if each.added else ' (unchanged)'}" for each in found)
+    note_change(request, ", ".join(each.name for each in found), *versions, force=query.force)
+    return Deployment(definitions=[_deployed(each) for each in found])
+
+
+@router.get("/definitions")
+@needs(Role.VIEWER)
+def list_definitions(engine: TheEngine, query: InQuery[DefinitionSearch]) -> Page[Definition]:
+    """List the latest version of each process, by name."""
+    return Page.showing(engine.definitions(query.process, cursor=query.cursor, limit=query.limit), Definition.of)
+
+
+@router.get("/definitions/{process:path}", responses=refusing(UnknownProcess))
+@needs(Role.VIEWER)
+def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
+    """Read one version of a process."""
+    return Definition.of(engine.definition(process, query.version))
+
+
+@router.get(
+    "/sources/{process:path}",
+    response_class=Response,
+    responses={200: {"content": {XML: {"schema": _FILE}}}, 404: {"x-codes": [UnknownProcess.code, "no-source"]}},
+)
+@needs(Role.VIEWER)
+def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
+    """Download the XML as it was deployed."""
+    source = engine.definition_source(process, query.version)
+    if not source:
+        raise Refusal(404, "no-source", f"{process!r} was built in Python, so it has no XML")
+    # A browser would show any XHTML that is in it.
+    attached = f"attachment; filename*=UTF-8''{quote(process, safe='')}.xml"
+    return Response(source, media_type=XML, headers={"Content-Disposition": attached})
+
+
+@router.get("/diagrams/{process:path}", response_class=Response, responses=A_DIAGRAM | refusing(UnknownProcess))
+@needs(Role.VIEWER)
+def get_diagram(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
+    """Draw a process, with how many instances wait or have failed at each element."""
+    return as_picture(engine.diagram(process, query.version))
+
+
+def as_picture(svg: str) -> Response:
+    policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+    return Response(svg, media_type=SVG, headers={"Content-Security-Policy": policy})
+
+
+async def _uploads(request: Request, name: str) -> list[Upload]:
+    """Never text, which `deploy` would take for a path on this machine."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/"):
+        body = await request.body()
+        uploads = [Upload(check_name(name, "name"), body)] if body else []
+    else:
+        uploads = []
+        for field, part in (await request.form()).multi_items():
+            if isinstance(part, str):
+                raise InvalidArgument(f"the part {field!r:.80} is not a file; with curl, write -F file=@order.bpmn")
+            uploads.append(Upload(check_name(part.filename or name, "a file's name"), await part.read()))
+    if not uploads:
+        raise InvalidArgument("send a model: as the body, or as the files of a multipart form")
+    return uploads
+
+
+def _deployed(definition: views.Definition) -> Deployed:
+    warnings = [Finding.of(each, file=storable(each.file)) for each in definition.warnings]
+    return Deployed.of(definition, warnings=warnings)

@@ -1,0 +1,67 @@
+"""Jobs: functions with typed parameters, of which each run is an instance."""
+
+from operator import attrgetter
+from typing import Any
+
+from fastapi import Request, Response
+
+from wakeful.access import Role
+from wakeful.errors import UnknownJob
+from wakeful.server.api import reserved
+from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, IdempotencyKey, InQuery, NameInPath, Seconds, View
+from wakeful.server.api.starts import Started, started
+from wakeful.server.api.variables import TypesBeside, restored
+from wakeful.server.guard import Caller, TheEngine, needs
+
+router = api_router("jobs")
+
+
+class JobParameter(View):
+    name: str
+    type: str
+    default: str | None
+    """As Python writes it. Null if the parameter must be given."""
+
+
+class JobDefinition(View):
+    name: str
+    description: str
+    parameters: list[JobParameter]
+    retention: Seconds
+    """For how many seconds its finished runs are kept."""
+
+
+class JobRun(Body):
+    parameters: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
+
+
+@router.get("/jobs")
+@needs(Role.VIEWER)
+def list_jobs(engine: TheEngine, query: InQuery[Paging]) -> Page[JobDefinition]:
+    """List the jobs of this server and of the other workers, by name."""
+    return Page.showing(by_key(engine.job_definitions(), query, attrgetter("name")), JobDefinition.of)
+
+
+@router.post("/jobs/{name:path}/run", status_code=201, responses=refusing(UnknownJob))
+@needs(Role.WORKER)
+def run_job(
+    request: Request,
+    response: Response,
+    engine: TheEngine,
+    caller: Caller,
+    name: NameInPath,
+    body: JobRun = JobRun(),  # noqa: B008 - frozen
+    idempotency_key: IdempotencyKey = None,
+) -> Started:
+    """Start one run of a job.
+
+    The run is an instance, whose variable `result` will have the function's result. The job `resume` needs an operator.
+    """
+    reserved.check_job(caller, name)
+    parameters = restored(body.parameters, body.types)
+    id = engine.run_job(name, parameters, user=caller.name, idempotency_key=idempotency_key)
+    note_change(request, id, job=name, parameters=", ".join(parameters))
+    return started(request, response, id)

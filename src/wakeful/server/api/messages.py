@@ -1,0 +1,104 @@
+"""Messages and BPMN signals."""
+
+from datetime import datetime, timedelta
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful import errors
+from wakeful.access import Role
+from wakeful.engine import pages
+from wakeful.engine.base import environment_of
+from wakeful.server.api import reserved
+from wakeful.server.api.paging import Page, Paging
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, IdempotencyKey, InQuery, Key, Name, Span, View
+from wakeful.server.api.variables import ShowingVariables, WithVariables, shown
+from wakeful.server.guard import Caller, TheEngine, needs
+
+router = api_router("messages")
+
+
+class _Named(Body):
+    name: Name = Field(examples=["paid"])
+
+
+class Broadcast(WithVariables, _Named):
+    pass
+
+
+class NewMessage(Broadcast):
+    key: Key | None = Field(None, examples=["A-1001"])
+    """The correlation key. With none, it matches only a wait that has none."""
+    ttl: Span = timedelta(days=1).total_seconds()
+    """For how many seconds it is buffered. With 0 it is delivered now, or refused."""
+
+
+class Receipt(View):
+    instance_id: str | None
+    """The instance that got the message, or that it started. Null if it was buffered."""
+    duplicate: bool
+    """Its idempotency key was used before: nothing was sent, and this is the first result."""
+
+
+class _Undelivered(View):
+    id: int
+    name: str
+    key: str | None
+    status: str
+    """`pending` until a worker routes what a transaction has published; then `buffered`, `expired` or `refused`."""
+    published_at: datetime
+    expires_at: datetime | None
+    reason: str | None
+    """Why it was refused."""
+    is_broadcast: bool
+
+
+class Message(ShowingVariables, _Undelivered):
+    pass
+
+
+class MessageSearch(Paging):
+    name: Name | None = None
+    key: Name | None = None
+
+
+@router.post(
+    "/messages",
+    responses=refusing(errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState) | reserved.REFUSAL,
+)
+@needs(Role.WORKER)
+def publish_message(
+    request: Request, engine: TheEngine, body: NewMessage, idempotency_key: IdempotencyKey = None
+) -> Receipt:
+    """Send a message.
+
+    It goes to the one wait with its name and key, else starts a process, else is buffered.
+    """
+    note_change(request, body.name)
+    reserved.check_message(body.name)
+    receipt = engine.publish(
+        body.name, key=body.key, variables=body.values(), ttl=body.ttl, idempotency_key=idempotency_key
+    )
+    fate = {"buffered": receipt.instance_id is None, "duplicate": receipt.duplicate}
+    note_change(request, receipt.instance_id or body.name, body.named(), message=body.name, **fate)
+    return Receipt.of(receipt)
+
+
+@router.get("/messages", responses=refusing(errors.UnreadableState))
+@needs(Role.VIEWER)
+def list_messages(engine: TheEngine, caller: Caller, query: InQuery[MessageSearch]) -> Page[Message]:
+    """List the messages that are not delivered, oldest first."""
+    page = pages.messages(environment_of(engine), query.name, query.key, query.cursor, query.limit)
+    return Page.showing(page, lambda message: Message.of(message, **shown(message.variables, caller)))
+
+
+@router.post("/broadcasts", status_code=204, responses=reserved.REFUSAL)
+@needs(Role.WORKER)
+def broadcast_signal(
+    request: Request, engine: TheEngine, body: Broadcast, idempotency_key: IdempotencyKey = None
+) -> None:
+    """Send a BPMN signal to all that listen for it now, and start the processes that begin with it."""
+    note_change(request, body.name, body.named())
+    reserved.check_message(body.name)
+    engine.broadcast(body.name, body.values(), idempotency_key=idempotency_key)

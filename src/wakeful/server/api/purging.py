@@ -1,0 +1,62 @@
+"""Deleting finished instances."""
+
+from datetime import timedelta
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.errors import UnknownProcess
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, Name, Span, View
+from wakeful.server.guard import TheEngine, needs
+from wakeful.wording import counted
+
+router = api_router("instances")
+
+
+class Purge(Body):
+    process: Name | None = None
+    """Only the root instances of this one."""
+    older_than: Name | Span | None = Field(None, examples=["30 days"])
+    """Seconds, ISO 8601 or words. It stands in for the default retention period, and for that of `process`."""
+    simulate: bool = Field(True, examples=[True])
+    """Only say what it would do."""
+
+
+class Kept(View):
+    count: int
+    examples: list[str]
+    """The first few of the instances that hold them back."""
+
+
+class PurgeReport(View):
+    simulated: bool
+    instances: int
+    """Called ones too."""
+    by_process: dict[str, int]
+    kept: dict[str, Kept]
+    """Those that stay though their period has passed, by reason: `incident`, `task`, `work`, `running` or `period`."""
+    message_keys: int
+    """Idempotency keys that belonged to no instance."""
+    unknown_processes: list[str]
+    """These have a period, but are not deployed."""
+
+
+@router.post("/purges", responses=refusing(UnknownProcess))
+@needs(Role.ADMIN)
+def purge_instances(
+    request: Request,
+    engine: TheEngine,
+    body: Purge = Purge(),  # noqa: B008 - frozen
+) -> PurgeReport:
+    """Delete the finished instances whose retention period has passed.
+
+    It only reports unless `simulate` is false. The answer comes when it is done.
+    """
+    kind, age = "dry run" if body.simulate else "", body.older_than
+    note_change(request, body.process or "", kind, older_than=age)
+    period = age if isinstance(age, str | None) else timedelta(seconds=age)
+    report = engine.purge(body.process, older_than=period, simulate=body.simulate)
+    note_change(request, body.process or "", kind, counted(report.instances, "instance"), older_than=age)
+    return PurgeReport.of(report)

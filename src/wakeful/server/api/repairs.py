@@ -1,0 +1,112 @@
+"""Repairing and migrating instances."""
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful import errors
+from wakeful.access import Role
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, IdempotencyKey, Name, Version, View
+from wakeful.server.api.starts import CHANGE_REFUSALS, AtPlace, Onward, note_instance
+from wakeful.server.guard import Caller, TheEngine, needs
+
+router = api_router("repairs")
+
+_REFUSALS = refusing(
+    *CHANGE_REFUSALS, errors.NotWaiting, errors.AmbiguousSignal, errors.CannotRepair, errors.UnknownTransition
+)
+
+
+class Move(AtPlace):
+    to: Name = Field(examples=["review"])
+    """The element to enter."""
+    end_others: bool = False
+    """End the tokens beside it."""
+
+
+class Migration(Body):
+    process: Name | None = Field(None, examples=["order"])
+    """All its running instances, unless there are `ids`."""
+    ids: list[str] | None = None
+    from_version: Version | None = None
+    to_version: Version | None = None
+    """By default the latest."""
+    mapping: dict[str, str] | None = None
+    """From old ids of elements to new ones."""
+    update_events: bool = False
+    """Arm changed timers and subscriptions anew."""
+    simulate: bool = Field(True, examples=[True])
+    """Only say what it would do."""
+
+
+class MigrationReport(View):
+    """Each selected id is in exactly one of the four lists."""
+
+    simulated: bool
+    would_migrate: list[str]
+    migrated: list[str]
+    refused: list[str]
+    """They stay as they were."""
+    skipped: list[str]
+    """Unknown, ended, on that version already, or not of the process or version that was asked for."""
+    reasons: dict[str, str]
+    """By id, for those that are refused or skipped."""
+    events: dict[str, int]
+    """Each timer or subscription that is added, removed or changed, with the number of instances."""
+
+
+@router.patch("/instances/{id}/variables", status_code=204, responses=_REFUSALS)
+@needs(Role.OPERATOR)
+def set_variables(
+    request: Request, engine: TheEngine, caller: Caller, id: str, body: AtPlace, idempotency_key: IdempotencyKey = None
+) -> None:
+    """Set variables.
+
+    They are the process's, or with `at` or `wait` those that the token there sees. The others stay.
+    """
+    place = {"at": body.at, "wait": body.wait}
+    note_instance(request, id, body.named(), **place)
+    engine.set_variables(id, body.values(), **place, user=caller.name, idempotency_key=idempotency_key)
+
+
+@router.post("/instances/{id}/skip", status_code=204, responses=_REFUSALS)
+@needs(Role.OPERATOR)
+def skip_element(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    body: Onward = Onward(),  # noqa: B008 - frozen
+    idempotency_key: IdempotencyKey = None,
+) -> None:
+    """Pass over what has failed or is waited for, and go on."""
+    way = {"at": body.at, "wait": body.wait, "transition": body.transition}
+    note_instance(request, id, body.named(), **way)
+    engine.skip(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
+
+
+@router.post("/instances/{id}/move", status_code=204, responses=_REFUSALS)
+@needs(Role.OPERATOR)
+def move_token(
+    request: Request, engine: TheEngine, caller: Caller, id: str, body: Move, idempotency_key: IdempotencyKey = None
+) -> None:
+    """End what a token does, and have it enter another element."""
+    way = body.model_dump(include={"to", "at", "wait", "end_others"})
+    note_instance(request, id, body.named(), **way)
+    engine.move(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
+
+
+@router.post("/migrations", responses=refusing(errors.UnknownProcess, errors.CannotRepair))
+@needs(Role.OPERATOR)
+def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body: Migration) -> MigrationReport:
+    """Move running instances to another version: each whole, or not at all.
+
+    It only reports unless `simulate` is false. The answer comes when all have been tried.
+    """
+    target = body.ids[0].strip().lower() if body.ids and len(body.ids) == 1 else body.process or ""
+    kind = "dry run" if body.simulate else ""
+    note_change(request, target, kind)
+    report = engine.migrate(**dict(body), user=caller.name)
+    counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
+    note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts)
+    return MigrationReport.of(report)

@@ -1,0 +1,81 @@
+"""Answering calls, for a worker with a login."""
+
+from typing import Any
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful import errors
+from wakeful.access import Role
+from wakeful.core import reply_tokens
+from wakeful.core.inputs import Outcome
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.shapes import Body, InQuery, Key, Name, Parameters, View
+from wakeful.server.api.variables import TypesBeside, WithVariables, restored
+from wakeful.server.guard import TheEngine, needs
+
+router = api_router("replies")
+
+ANSWER_REFUSALS = refusing(errors.UnknownToken, errors.UnreadableState)
+
+
+class _ToCall(Body):
+    token: str = Field(examples=["REPLY_TOKEN"])
+    """The call's reply token."""
+
+
+class Reply(_ToCall):
+    variables: Any = Field(None, examples=[{"receipt": "R-1"}])
+    """The result: named entries, one bare value, or null for none."""
+    types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
+    transition: str | None = None
+    """The way to leave by."""
+
+
+class Fault(WithVariables, _ToCall):
+    code: Key = Field(examples=["DECLINED"])
+    message: str = ""
+
+
+class Answered(View):
+    outcome: Outcome
+    """`duplicate` if a reply or fault had closed the call, and `stale` if something else had. Both change nothing."""
+
+
+class Reference(Parameters):
+    service: Name
+    ref: Name
+    """What the service gave to `call.later(ref=...)`."""
+
+
+class ReplyToken(View):
+    token: str
+
+
+@router.post("/replies", responses=ANSWER_REFUSALS | refusing(errors.UnknownTransition))
+@needs(Role.WORKER)
+def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
+    """Answer a call with its result."""
+    id = reply_tokens.read_unverified(body.token).instance_id
+    note_change(request, id)
+    outcome = engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
+    note_change(request, id, outcome, transition=body.transition)
+    return Answered(outcome=outcome)
+
+
+@router.post("/faults", responses=ANSWER_REFUSALS)
+@needs(Role.WORKER)
+def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
+    """Answer a call with a business error."""
+    id = reply_tokens.read_unverified(body.token).instance_id
+    note_change(request, id)
+    outcome = engine.fault(body.token, str(body.code), body.message, body.values())
+    note_change(request, id, outcome, body.named(), code=body.code)
+    return Answered(outcome=outcome)
+
+
+@router.get("/reply-token", responses=refusing(errors.UnknownToken))
+@needs(Role.WORKER)
+def find_reply_token(engine: TheEngine, query: InQuery[Reference]) -> ReplyToken:
+    """Find a call by its provider's reference."""
+    return ReplyToken(token=engine.reply_token(query.service, query.ref))

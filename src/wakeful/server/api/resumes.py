@@ -1,0 +1,165 @@
+"""Resuming suspended instances. Workers do the job, and a request only hands it in or looks at it."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Annotated, Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.access import Role
+from wakeful.engine import Engine, pages
+from wakeful.engine.base import environment_of
+from wakeful.engine.resuming import SLOWEST_RATE
+from wakeful.errors import UnknownJob
+from wakeful.recovery.report import JobLog, JobStatus, ReturnCode
+from wakeful.recovery.resume import logs
+from wakeful.recovery.resume.plan import LARGEST_BLOCK
+from wakeful.server.api.incidents import IncidentFilters
+from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.routing import api_router, note_change, prefix_of, refusing
+from wakeful.server.api.shapes import Body, InQuery, Name, Seconds, Span, View
+from wakeful.server.api.waiting import Waiting, once_over
+from wakeful.server.guard import Caller, TheEngine, needs
+
+router = api_router("resumes")
+
+_UNKNOWN = refusing(UnknownJob)
+_OUTCOMES = ("recovered", "skipped", "failed_again", "pending", "pending")
+"""By return code."""
+
+Code = Annotated[int, Field(description="0 well, 1 skipped, 2 failed again, 3 not sent, 4 pending or unknown.")]
+
+
+class NewResume(Body, IncidentFilters):
+    simulate: bool = Field(True, examples=[True])
+    """Only say what it would do."""
+    ids: list[str] | None = None
+    """With no ids, job or filters it takes all."""
+    job: Name | None = None
+    """Take the instances of this earlier one, such as a preview, or join it if it is running."""
+    timeout: Span | None = None
+    """For how many seconds it collects outcomes; by default 600."""
+    block_size: int | None = Field(None, ge=1, le=LARGEST_BLOCK)
+    rate: float | None = Field(None, ge=SLOWEST_RATE, allow_inf_nan=False)
+    """Instances a second, across all workers."""
+    automatic: bool = False
+    """Count towards `max_automatic_resumes`, and skip what is left for a person."""
+
+
+class Resume(View):
+    """The five counts of outcomes add up to `selected`."""
+
+    id: str
+    status: JobStatus
+    simulated: bool
+    selected: int
+    would_resume: int
+    recovered: int
+    failed_again: int
+    pending: int
+    skipped: int
+    return_code: Code
+    warnings: list[str]
+    user: str
+    parameters: dict[str, Any]
+    """What was asked for."""
+    block_size: int
+    timeout: Seconds
+    started_at: datetime
+    ended_at: datetime | None
+    duration: Seconds | None
+    messages_sent: int
+    messages_received: int
+    backlog: int | None
+    """The instances, selected or not, that had an incident when it ended."""
+    cancelled_by: str | None
+
+
+class UnusedAnswer(View):
+    instance_id: str
+    code: Code
+    reason: str
+
+
+class ResumeResult(UnusedAnswer):
+    outcome: Literal["would_resume", "recovered", "failed_again", "pending", "skipped"]
+
+
+@router.post("/resumes", status_code=202, responses=_UNKNOWN)
+@needs(Role.OPERATOR)
+async def resume_instances(
+    request: Request,
+    response: Response,
+    engine: TheEngine,
+    caller: Caller,
+    query: InQuery[Waiting],
+    body: NewResume = NewResume(),  # noqa: B008 - frozen
+) -> Resume:
+    """Preview or begin a resume.
+
+    It only previews unless `simulate` is false. Read the job until its `status` is no longer `running`.
+    """
+    kind = "preview" if body.simulate else ""
+    note_change(request, "", kind)
+    id = (await run_in_threadpool(lambda: engine.resume(**dict(body), user=caller.name, wait=False))).job_id
+    log = await _once_ended(request, engine, id, query.wait)
+    note_change(request, id, kind, f"{log.selected} selected", **log.parameters)
+    response.headers["Location"] = f"{prefix_of(request)}/api/resumes/{id}"
+    return Resume.of(log)
+
+
+@router.get("/resumes")
+@needs(Role.VIEWER)
+def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[Resume]:
+    """List resumes and their previews, newest first."""
+    return Page.showing(pages.job_logs(environment_of(engine), query.cursor, query.limit), Resume.of)
+
+
+@router.get("/resumes/{id}", responses=_UNKNOWN)
+@needs(Role.VIEWER)
+async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> Resume:
+    """Read how far a resume is, or wait for its end."""
+    return Resume.of(await _once_ended(request, engine, id, query.wait))
+
+
+@router.get("/resumes/{id}/results", responses=_UNKNOWN)
+@needs(Role.VIEWER)
+def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[ResumeResult]:
+    """List each selected instance with its outcome so far."""
+    log, end = _log(engine, id), query.position + query.limit
+    items = []
+    for each in islice(logs.results_from(environment_of(engine).store.jobs, log, query.position), query.limit):
+        outcome = "would_resume" if log.simulated and each.code is ReturnCode.OK else _OUTCOMES[each.code]
+        items.append(ResumeResult.of(each, instance_id=each.id, outcome=outcome))
+    return Page(items=items, next=str(end) if end < log.selected else None)
+
+
+@router.get("/resumes/{id}/unused-answers", responses=_UNKNOWN)
+@needs(Role.VIEWER)
+def list_unused_answers(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[UnusedAnswer]:
+    """List the answers that came after a resume had ended, or that matched none of its instances."""
+    environment = environment_of(engine)
+    found = logs.unused_answers(environment.store.jobs, logs.find(environment, id).id)
+    return Page.showing(by_key(found, query, lambda answer: answer.instance_id), UnusedAnswer.of)
+
+
+@router.post("/resumes/{id}/cancel", responses=_UNKNOWN)
+@needs(Role.OPERATOR)
+def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Resume:
+    """Resume no more of its instances.
+
+    Those that have been resumed go on, and are accounted for.
+    """
+    log = engine.cancel_job(id, user=caller.name)
+    note_change(request, log.id)
+    return Resume.of(log)
+
+
+def _log(engine: Engine, id: str) -> JobLog:
+    return logs.log_of(environment_of(engine), logs.find(environment_of(engine), id))
+
+
+async def _once_ended(request: Request, engine: Engine, id: str, seconds: float) -> JobLog:
+    return await once_over(request, seconds, lambda: _log(engine, id), lambda log: log.status != JobStatus.RUNNING)

@@ -1,0 +1,136 @@
+"""Schedules, and the orders that they take."""
+
+from fastapi import Request
+
+from wakeful import errors
+from wakeful.access import Role, User
+from wakeful.engine import pages
+from wakeful.engine.base import environment_of
+from wakeful.schedules import views
+from wakeful.server.api.paging import Page, Paging, by_position
+from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.schedule_shapes import Aborting, Declaration, RunNow, Schedule, ScheduledRun, Timing
+from wakeful.server.api.shapes import InQuery, NameInPath, Parameters
+from wakeful.server.api.variables import shown
+from wakeful.server.guard import Caller, TheEngine, needs
+
+router = api_router("schedules")
+
+_ONE = "/schedules/{name:path}"
+_UNKNOWN = refusing(errors.UnknownSchedule)
+_UNKNOWN_OR_ABORTED = refusing(errors.UnknownSchedule, errors.ScheduleAborted)
+
+
+class Deleting(Parameters):
+    cancel_runs: bool = False
+    """Cancel its runs in progress too."""
+
+
+@router.get("/schedules")
+@needs(Role.VIEWER)
+def list_schedules(engine: TheEngine, caller: Caller, query: InQuery[Paging]) -> Page[Schedule]:
+    """List schedules, by name."""
+    page = pages.schedules(environment_of(engine), query.cursor, query.limit)
+    return Page.showing(page, lambda schedule: _view(schedule, caller))
+
+
+@router.get(_ONE, responses=_UNKNOWN)
+@needs(Role.VIEWER)
+def get_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+    """Read a schedule."""
+    return _view(engine.find_schedule(name), caller)
+
+
+@router.put(_ONE, responses=refusing(errors.UnknownProcess, errors.UnknownJob))
+@needs(Role.OPERATOR)
+def declare_schedule(
+    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Declaration
+) -> Schedule:
+    """Create or replace a schedule.
+
+    Give one of `cron`, `every`, `at` and `service`. For a job, `variables` are its parameters. Declaring it again as
+    it is changes nothing.
+    """
+    given = body.model_dump(exclude={"variables", "types", "key"}, exclude_none=True, exclude_unset=True)
+    note_change(request, name, body.named(), *(f"{what} {value}" for what, value in given.items()))
+    return _view(engine.schedule(name, **given, variables=body.values(), key=body.key, user=caller.name), caller)
+
+
+@router.patch(_ONE, responses=_UNKNOWN)
+@needs(Role.OPERATOR)
+def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Timing) -> Schedule:
+    """Change when it runs.
+
+    What is not given stays. To drop a `start` or an `end`, declare it again.
+    """
+    note_change(request, name, **dict(body))
+    return _view(engine.reschedule(name, **dict(body), user=caller.name), caller)
+
+
+@router.delete(_ONE, status_code=204, responses=_UNKNOWN)
+@needs(Role.OPERATOR)
+def delete_schedule(
+    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, query: InQuery[Deleting]
+) -> None:
+    """Abort a schedule, and forget it."""
+    note_change(request, name, cancel_runs=query.cancel_runs)
+    engine.delete_schedule(name, cancel_runs=query.cancel_runs, user=caller.name)
+
+
+@router.post(f"{_ONE}/pause", responses=_UNKNOWN_OR_ABORTED)
+@needs(Role.OPERATOR)
+def pause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+    """Start no more runs.
+
+    One in progress goes on. The slots that pass meanwhile are skipped.
+    """
+    return _view(engine.pause_schedule(name, user=caller.name), caller)
+
+
+@router.post(f"{_ONE}/unpause", responses=_UNKNOWN_OR_ABORTED)
+@needs(Role.OPERATOR)
+def unpause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+    """Go on with the next slot."""
+    return _view(engine.unpause_schedule(name, user=caller.name), caller)
+
+
+@router.post(f"{_ONE}/run", responses=_UNKNOWN_OR_ABORTED)
+@needs(Role.OPERATOR)
+def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: NameInPath) -> RunNow:
+    """Run it once more, even during a pause.
+
+    Its overlap policy applies.
+    """
+    run = engine.run_schedule_now(name, user=caller.name)
+    note_change(request, name, run.outcome if run else "queued", instance=run and run.instance_id)
+    return RunNow(run=ScheduledRun.of(run) if run else None)
+
+
+@router.post(f"{_ONE}/abort", responses=_UNKNOWN)
+@needs(Role.OPERATOR)
+def abort_schedule(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    name: NameInPath,
+    body: Aborting = Aborting(),  # noqa: B008 - frozen
+) -> Schedule:
+    """End a schedule.
+
+    It can still be read, and declaring or rescheduling it starts it again.
+    """
+    note_change(request, name, cancel_runs=body.cancel_runs)
+    return _view(engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=caller.name), caller)
+
+
+# Not below the schedule's own path, where it could be the end of a name.
+@router.get("/schedule-runs/{name:path}", responses=_UNKNOWN)
+@needs(Role.VIEWER)
+def list_schedule_runs(engine: TheEngine, name: NameInPath, query: InQuery[Paging]) -> Page[ScheduledRun]:
+    """List what became of a schedule's last 1,000 slots, newest first."""
+    runs = engine.schedule_runs(name, query.position + query.limit + 1)
+    return Page.showing(by_position(runs, query), ScheduledRun.of)
+
+
+def _view(schedule: views.Schedule, caller: User) -> Schedule:
+    return Schedule.of(schedule, run_as=schedule.user, **shown(schedule.variables, caller))
