@@ -63,6 +63,7 @@ def test_search_gives_the_newest_first_by_every_filter(engine):
                 assert [each.id for page in found for each in page] == expected
                 assert all(found) or found == [[]]
     assert [each.id for each in engine.search("shop", element="ship").items] == [ids[10], ids[8], ids[4]]
+    assert [each.id for each in engine.search(status="running").items] == [e.id for e in everything if not e.ended_at]
     assert engine.search("shop", version=2).items == []
     assert len(engine.search("wakeful.scheduler").items) == 1
     assert [each.id for each in engine.instances("shop")] == ids[::2]

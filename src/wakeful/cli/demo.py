@@ -17,7 +17,6 @@ from wakeful.cli.progress import BAR_WIDTH, progress_bar
 from wakeful.cli.refusals import Refusal
 from wakeful.cli.serve import with_port
 from wakeful.cli.text import Styled, heading, say, table
-from wakeful.errors import AccountConflict
 
 if TYPE_CHECKING:
     from wakeful.demo import Account
@@ -33,10 +32,10 @@ def demo(db: str | None, serve: bool, port: int | None, as_json: bool) -> None:
     """Watch 400 orders survive two outages, in about ten seconds."""
     from wakeful.demo import play
 
-    if as_json if serve else port is not None:
-        raise click.UsageError("--serve takes no --json" if serve else "--port goes with --serve")
+    if (as_json or db) if serve else port is not None:
+        raise click.UsageError("--serve takes neither --db nor --json" if serve else "--port goes with --serve")
     if serve:
-        _serve(db, port)
+        _serve(port)
         return
     with logging_to_stderr(logging.ERROR):
         account = play(db, _Screen(err=as_json))
@@ -49,7 +48,7 @@ def demo(db: str | None, serve: bool, port: int | None, as_json: bool) -> None:
         raise Refusal(f"the demo's account does not add up. These checks failed: {failed}")
 
 
-def _serve(db: str | None, port: int | None) -> None:
+def _serve(port: int | None) -> None:
     from wakeful.access import Accounts
     from wakeful.demo import open_shop
     from wakeful.server.serving import Server, address_of, listen
@@ -58,27 +57,20 @@ def _serve(db: str | None, port: int | None) -> None:
     usual = ServerSettings()
     with listen(usual.host, usual.port if port is None else port) as listener, logging_to_stderr(logging.ERROR):
         say(Styled("Wakeful demo: a shop has lost its payment service for a while", bold=True))
-        with suppress(KeyboardInterrupt), open_shop(db) as engine:
-            accounts = Accounts(engine)
-            # A database that is kept gets no admin and no password from a demo.
-            password = None if db else secrets.token_urlsafe(9)
-            with suppress(AccountConflict):  # From an earlier run.
-                accounts.add_user("demo", "operator" if db else "admin", password)
+        with suppress(KeyboardInterrupt), open_shop() as engine:
+            accounts, password = Accounts(engine), secrets.token_hex(6)
+            accounts.add_user("demo", "admin", password)
             link = f"{address_of(listener)}/welcome?code={accounts.invite('demo')}"
             Server(engine, listener).work(lambda: _invite(link, password))
 
 
-def _invite(link: str, password: str | None) -> None:
+def _invite(link: str, password: str) -> None:
     say("It is back, but the orders that failed meanwhile are still suspended. Preview their resume, and run it.")
     say("There are also a held service, two schedules and some refunds to review. Ctrl-C ends the demo.")
     say()
     say("  ", Styled(link, "cyan"))
     say()
-    say(
-        f"The link works once. After that, log in as demo with the password {password}"
-        if password
-        else "It works once."
-    )
+    say(f"The link works once. After that, log in as demo with the password {password}")
     if sys.stdout.isatty():
         click.launch(link)
 

@@ -25,6 +25,7 @@ class PaymentProvider:
 
     def __init__(self) -> None:
         self.charges: dict[str, Charge] = {}
+        self.latency = LATENCY
         self.refused = 0
         """The calls that it has had since it last went down."""
         self._lock = threading.Lock()
@@ -40,7 +41,7 @@ class PaymentProvider:
 
     def charge(self, idempotency_key: str, order: str, card: str, amount: Decimal) -> str:
         if self._is_up:
-            time.sleep(LATENCY)
+            time.sleep(self.latency)
             if card == DECLINED_CARD:
                 raise Fault("DECLINED", "the card has expired")
             self.charges.setdefault(idempotency_key, Charge(order, amount))

@@ -3,7 +3,7 @@
 import re
 from typing import Unpack
 
-from wakeful.core.state import Status, wait_id
+from wakeful.core.state import wait_id
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, UnknownProcess
@@ -11,7 +11,7 @@ from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
 from wakeful.runtime import arguments
 from wakeful.runtime.listings import InstanceSummary, Page, summary
 from wakeful.runtime.views import Definition, HistoryEvent, Incident, view_incident
-from wakeful.store.browsing import NEWEST, StoredVersion
+from wakeful.store.browsing import NEWEST, RUNNING, StoredVersion
 from wakeful.store.counts import OWN_PROCESSES
 from wakeful.values import as_key, check_name
 
@@ -65,11 +65,12 @@ class Browsing(EngineBase):
         cursor: str | None = None,
         limit: int = USUAL_PAGE,
     ) -> Page[InstanceSummary]:
-        """Instances, newest first. The runs of schedulers are left out, unless `process` names theirs."""
-        wanted, limit = (
-            queries.selection(process, Status.ACTIVE if element and not status else status, key),
-            _limit(limit),
-        )
+        """Instances, newest first. `status` may also be `running`, which is active or suspended.
+
+        The runs of schedulers are left out, unless `process` names theirs.
+        """
+        is_live = status == RUNNING or bool(element and not status)
+        wanted, limit = queries.selection(process, None if is_live else status, key), _limit(limit)
         parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
         browsing, before = self._environment.store.browsing, as_key(cursor, "cursor") or NEWEST
         names = [process] if process else [each for each in browsing.processes() if not each.startswith(OWN_PROCESSES)]
@@ -77,7 +78,7 @@ class Browsing(EngineBase):
 
         def matches(each: InstanceSummary) -> bool:
             given = ((wanted.status, each.status), (wanted.key, each.key), (version, each.version))
-            is_there = element is None or element in each.elements
+            is_there = (element is None or element in each.elements) and not (is_live and each.ended_at)
             return is_there and is_among(each.process) and all(asked in (None, has) for asked, has in given)
 
         found: list[InstanceSummary] = []
@@ -86,7 +87,7 @@ class Browsing(EngineBase):
             if parent or wanted.key:
                 ids = browsing.newest_with("parent_id" if parent else "key", parent or wanted.key or "", before, size)
             else:
-                ids = browsing.newest(names, wanted.status, before, size)
+                ids = browsing.newest(names, RUNNING if is_live else wanted.status, before, size)
             heads, suspended = browsing.standing(ids)
             summaries = (summary(head, head.id in suspended) for head in heads)
             found += sorted(filter(matches, summaries), key=lambda each: each.id, reverse=True)

@@ -13,6 +13,8 @@ from wakeful.store.sql import LISTED, Database, Query, json_list, moment
 
 NEWEST = "~"
 """It sorts after every id."""
+RUNNING = "running"
+"""Active or suspended."""
 STORED_STATUSES = (Status.ACTIVE, Status.COMPLETED, Status.CANCELLED)
 MOST_PROCESSES = 10_000
 _RANGES_AT_ONCE = 100
@@ -80,11 +82,11 @@ class Browsing:
         sql = "SELECT source FROM wakeful_definitions WHERE name = ? AND version = ?"
         return next((source for (source,) in self._database.query(sql, (name, version))), None)
 
-    def newest(self, processes: Sequence[str], status: Status | None, before: str, limit: int) -> list[str]:
+    def newest(self, processes: Sequence[str], status: Status | str | None, before: str, limit: int) -> list[str]:
         """Among the `active` ones are those that only an instance which they called holds up."""
         if status is Status.SUSPENDED:
             return [id for (id,) in self._database.query(_SUSPENDED, (before, json_list(processes), limit))]
-        ranges = product(processes, [status] if status else STORED_STATUSES)
+        ranges = product(processes, [Status.ACTIVE if status == RUNNING else status] if status else STORED_STATUSES)
         condition = _NOT_PARKED if status is Status.ACTIVE else "TRUE"
         return ids_in_ranges(self._database.query, ranges, before, limit, newest_first=True, condition=condition)
 

@@ -26,11 +26,11 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split
 
 
 def span(length: timedelta) -> str:
-    """Rounded down to its largest unit."""
+    """In its largest unit."""
     seconds = abs(length.total_seconds())
     for unit, size in _UNITS:
         if seconds >= (2 * size if unit != "min" else size):
-            return f"{seconds // size:,.0f}\xa0{unit}"
+            return f"{seconds / size:,.0f}\xa0{unit}"
     return f"{seconds * 1_000:.0f}\xa0ms" if seconds < 1 else f"{math.floor(seconds)}\xa0s"
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
+from wakeful.engine.base import environment_of
 from wakeful.recovery.filters import Filters
 from wakeful.server.console.fields import Number
 from wakeful.server.console.rendering import render
@@ -37,4 +38,14 @@ def cause_page(request: Request, engine: TheEngine, id: str, filters: Narrowing,
     cause = next((each for each in engine.causes(**wanted) if each.id == id), None)
     page = engine.incidents(cursor=cursor, **wanted) if cause else None
     held = {hold.service: hold for hold in engine.holds()}
-    return render(request, "cause.html", id=id, cause=cause, page=page, filters=filters, held=held)
+    heads = environment_of(engine).store.heads({each.instance_id for each in page.items}) if page else []
+    return render(
+        request,
+        "cause.html",
+        id=id,
+        cause=cause,
+        page=page,
+        heads={head.id: head for head in heads},
+        filters=filters,
+        held=held,
+    )

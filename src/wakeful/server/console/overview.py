@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from wakeful.access import Role
 from wakeful.engine.base import environment_of
 from wakeful.recovery.watchdog.problems import ProblemKind
+from wakeful.runtime.job_definitions import JOB
 from wakeful.server.console.processes import process_rows
 from wakeful.server.console.rendering import render
 from wakeful.server.guard import TheEngine, guarded_router, needs
@@ -25,6 +26,7 @@ _SEEN_AT_ONCE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HEL
 @needs(Role.VIEWER)
 def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
     store, processes = environment_of(engine).store, process_rows(engine)
+    busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
     causes = engine.causes(MOST_CAUSES + 1)
     return render(
         request,
@@ -37,7 +39,7 @@ def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h
         workers=len(store.workers.alive()),
         running=sum(row.running for row in processes),
         failed=sum(row.failed for row in processes),
-        processes=sorted(processes, key=lambda row: (-row.failed, -row.running, -row.completed))[:MOST_PROCESSES],
+        processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MOST_PROCESSES],
         activity=engine.activity(SPANS[span], SPANS[span] / BARS),
         span=span,
         spans=SPANS,

@@ -145,11 +145,12 @@ def _find(engine: Engine, name: str) -> Schedule | None:
 
 
 def _preview(engine: Engine, form: ScheduleForm, old: Schedule | None) -> dict[str, Any]:
+    job = next((each for each in engine.job_definitions() if JOB + each.name == form.target), None)
     try:
         slots, zone = form.upcoming(old, environment_of(engine).now())
     except InvalidArgument as error:
-        return {"slots": [], "zone": "UTC", "problem": str(error)}
-    return {"slots": slots, "zone": zone, "problem": None}
+        return {"job": job, "slots": [], "zone": "UTC", "problem": str(error)}
+    return {"job": job, "slots": slots, "zone": zone, "problem": None}
 
 
 @cache

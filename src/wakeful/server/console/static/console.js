@@ -116,6 +116,11 @@ function markShrunk() {
   for (const canvas of all(".canvas")) canvas.classList.toggle("shrunk", one("svg", canvas).viewBox.baseVal.width > canvas.clientWidth);
 }
 
+function zoom(canvas) {
+  if (!canvas?.classList.toggle("whole-size")) return;
+  (one(".d-failed", canvas) ?? one(".d-waiting", canvas))?.scrollIntoView({ block: "nearest", inline: "center" });
+}
+
 function switchTheme() {
   const root = document.documentElement;
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -126,7 +131,7 @@ function switchTheme() {
 document.addEventListener("click", (event) => {
   const target = event.target, button = target.closest("[commandfor]");
   if (target.closest("#theme")) switchTheme();
-  if (!target.closest("a")) target.closest(".canvas.shrunk")?.classList.toggle("whole-size");
+  if (!target.closest("a")) zoom(target.closest(".canvas.shrunk"));
   if (!button) return;
   event.preventDefault();
   const dialog = document.getElementById(button.getAttribute("commandfor")), form = one("form", dialog);
@@ -148,6 +153,7 @@ document.addEventListener("keydown", (event) => {
   goingSince = key === "g" ? event.timeStamp : -Infinity;
   if (isGoing) all("[data-key]").find((link) => link.dataset.key === key)?.click();
   else if (key === "/") one("#find").focus();
+  else if (key === "Enter" && target.matches(".canvas.shrunk")) zoom(target);
   else if (key === "?") one("#keys").showModal();
   else if (key === "j" || key === "k") rows[rows.indexOf(document.activeElement) + (key === "j" ? 1 : -1)]?.focus();
   else return;
