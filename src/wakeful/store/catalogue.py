@@ -84,10 +84,12 @@ class Catalogue:
             yield [reads.incident(row) for row in page]
 
     def timers(self, instance_id: str | None = None) -> Iterator[list[tuple[int, str, int, str]]]:
-        """The due time, instance, number and element of those that are not firing just now."""
-        where, value = ("queue = ?", STEP_QUEUE) if instance_id is None else ("instance_id = ?", instance_id)
-        source = f"FROM wakeful_work WHERE {where} AND fence IS NULL AND due_at IS NOT NULL AND kind = 'timer'"
-        return walk(self._database, ("due_at", "instance_id", "number"), ("element",), source, (value,))
+        """The due time, instance, number and element of each. The list of all leaves out those that are firing."""
+        where = "queue = ? AND fence IS NULL" if instance_id is None else "instance_id = ?"
+        source = f"FROM wakeful_work WHERE {where} AND due_at IS NOT NULL AND kind = 'timer'"
+        return walk(
+            self._database, ("due_at", "instance_id", "number"), ("element",), source, (instance_id or STEP_QUEUE,)
+        )
 
     def listeners(self, message: str, instance_id: str | None, key: str | None) -> Iterator[list[WorkKey]]:
         """The subscriptions to it. `key` may be their own, or the business key of their instance."""
@@ -101,9 +103,11 @@ class Catalogue:
             ]
         else:
             ways = [("name || '' = ?", [message])]
+        # The few of a key are to be sorted, not picked out of all others in the order of their index.
+        order = ("instance_id" if key is None else "instance_id || ''", "number")
         for where, arguments in ways:
             source = f"FROM wakeful_subscriptions WHERE {where} AND mailbox <> ?"
-            yield from walk(self._database, ("instance_id", "number"), (), source, (*arguments, BROADCASTS))
+            yield from walk(self._database, order, (), source, (*arguments, BROADCASTS))
 
     def versions(self, process: str | None = None, version: int | None = None) -> Iterator[list[Version]]:
         given = {column: value for column, value in (("name", process), ("version", version)) if value is not None}

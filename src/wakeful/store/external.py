@@ -79,16 +79,19 @@ class ExternalCalls:
     def free(
         self, service: str, due_by: datetime, *, business_key: str | None = None, newest_first: bool = False
     ) -> Iterator[list[tuple[int, str, int]]]:
-        """The due time, instance and number of those that nobody holds, in that order."""
-        source = "FROM wakeful_work WHERE fence IS NULL AND due_at <= ? AND "
+        """The due time, instance and number of those that nobody holds, longest due first."""
+        source = "FROM wakeful_work WHERE due_at <= ? AND queue = ? AND "
         arguments: list[Any] = [micros(due_by), service_queue(service)]
         if business_key is None:
-            source += "queue = ?"
+            source += "fence IS NULL"
         else:
-            # A key narrows far more than a queue does.
-            source += "queue || '' = ? AND instance_id IN (SELECT id FROM wakeful_instances WHERE key = ?)"
+            # A key narrows far more than a queue does, so this keeps the planner off the queues' index.
+            source += "coalesce(fence, -1) < 0 AND instance_id IN (SELECT id FROM wakeful_instances WHERE key = ?)"
             arguments.append(business_key)
-        return walk(self._database, ("due_at", "instance_id", "number"), (), source, arguments, descending=newest_first)
+        # SQLite's index has the crashes too, and with them it gives the whole order.
+        order = ("due_at", "crashes", "instance_id", "number")
+        for page in walk(self._database, order, (), source, arguments, descending=newest_first):
+            yield [(due, id, number) for due, _, id, number in page]
 
     def services(self) -> Iterator[str]:
         """Those with a call that nobody holds. It reads one row of each."""

@@ -168,6 +168,8 @@ def test_what_is_not_supported_is_refused_by_its_name(engine, rest):
     ):
         refusal = rest.post(path, 400, **body | {name: value})
         assert name in refusal["message"] and refusal.keys() == {"type", "message", "code"}
+    vast = {"content": '{"workerId": "w", "maxTasks": 1e999999}', "headers": {"Content-Type": "application/json"}}
+    assert "'maxTasks' is out of range" in rest.send("POST", "/external-task/fetchAndLock", 400, **vast)["message"]
     assert len(rest.post("/external-task/fetchAndLock", 200, unknownToCamunda=1, **fetch)) == 1
     assert engine.count() == 1
 
@@ -219,7 +221,8 @@ def test_lists_are_bounded_and_a_first_page_scans_no_table(statements, engine, p
         plans = {(row[3], text) for text in ran for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
     assert not [plan for plan in plans if re.match(r"SCAN (wakeful_(work|instances|subscriptions|tasks)|w)\b", plan[0])]
     # Sorting is only for ties, or for the few rows of one key.
-    assert not [text for plan, text in plans if "FOR ORDER BY" in plan and "LIMIT" in text and "key = " not in text]
+    sorting = [text for plan, text in plans if "FOR ORDER BY" in plan and "LIMIT" in text]
+    assert not [text for text in sorting if not re.search("(key|mailbox) = 'k'", text)]
 
     monkeypatch.setattr(lists, "MOST_RESULTS", 100)
     monkeypatch.setattr(lists, "MOST_EXAMINED", 200)

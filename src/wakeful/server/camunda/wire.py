@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
@@ -20,7 +21,7 @@ _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 Json = dict[str, Any]
 
 MILLISECOND = timedelta(milliseconds=1)
-LARGEST_INTEGER = 2**31 - 1
+LARGEST_INTEGER, LARGEST_EXPONENT = 2**31 - 1, 100
 
 Name = Annotated[str, AfterValidator(lambda text: check_name(text, "it"))]
 Key = Annotated[str, AfterValidator(lambda text: text and check_name(text, "it"))]
@@ -60,6 +61,10 @@ class Body(BaseModel):
         for name in cls.unsupported:
             if given.get(name):
                 raise ValueError(f"{name} is not supported")
+        for name, value in given.items():
+            # Pydantic would write out all its digits before it checked a limit. A variable's value is not converted.
+            if isinstance(value, Decimal) and abs(value.adjusted()) > LARGEST_EXPONENT and name != "value":
+                raise ValueError(f"{name!r:.80} is out of range")
         return {name: value for name, value in given.items() if value is not None}
 
 
