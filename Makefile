@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+JS_CLIENT := tests/server/camunda/js
 # Tests and benchmarks start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint format bench setup
+.PHONY: run console test lint format bench setup
 
 run: .venv/.run
 	@$(BIN)/wakeful demo
 
-# SERVERS=1 adds the tests on PostgreSQL, PgBouncer and RabbitMQ.
-test: .venv/.dev
+console: .venv/.server
+	@$(BIN)/wakeful demo --serve
+
+# SERVERS=1 adds the tests with PostgreSQL, PgBouncer, RabbitMQ, Chromium and Node.js.
+test: .venv/.dev $(if $(SERVERS),$(JS_CLIENT)/node_modules)
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal $(if $(SERVERS),--servers)
 
 lint: .venv/.dev
@@ -24,11 +28,15 @@ format: .venv/.dev
 
 # POSTGRES=postgresql://... measures on that server.
 bench: .venv/.bench
-	for each in throughput loops cycles recovery outage; do \
+	for each in throughput loops cycles recovery outage pages; do \
 		$(BIN)/python benchmarks/$$each.py $(if $(POSTGRES),--postgres '$(POSTGRES)') || exit; \
 	done
 
 setup: .venv/.dev
+
+$(JS_CLIENT)/node_modules: $(JS_CLIENT)/package.json
+	npm install --prefix $(JS_CLIENT) --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Wakeful needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -38,6 +46,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.bench .venv/.server: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.run

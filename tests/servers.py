@@ -22,14 +22,14 @@ logging.getLogger("pika").setLevel(logging.CRITICAL)  # Or each look at a starti
 
 
 def pytest_addoption(parser):
-    parser.addoption("--servers", action="store_true", help="also test on PostgreSQL, PgBouncer and RabbitMQ")
+    parser.addoption("--servers", action="store_true", help="also run the tests that need other programs")
 
 
 def pytest_terminal_summary(terminalreporter):
     skipped = sum(OFF in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ()))
     if skipped:
         terminalreporter.write_line(
-            f"{skipped} tests need PostgreSQL, PgBouncer or RabbitMQ: install those, and run `make test SERVERS=1`"
+            f"{skipped} tests need servers, Chromium or Node.js: see CONTRIBUTING.md, and run `make test SERVERS=1`"
         )
 
 

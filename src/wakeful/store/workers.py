@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from wakeful.core.effects import STEP_QUEUE
 from wakeful.store.sql import MICROSECOND, Database, json_list, micros, moment
 
 MOST_WORKERS = 10_000
@@ -28,6 +29,10 @@ class Workers:
         sql = "SELECT name, queues FROM wakeful_workers WHERE alive_until >= ? ORDER BY name LIMIT ?"
         rows = self._database.query(sql, (self._real_now(), MOST_WORKERS))
         return {name: msgspec.json.decode(queues) for name, queues in rows}
+
+    def count_engines(self) -> int:
+        """Those that take steps and fire timers, which a stand-in for external workers does not."""
+        return sum(STEP_QUEUE in queues for queues in self.alive().values())
 
     def served_queues(self) -> set[str]:
         return {queue for queues in self.alive().values() for queue in queues}

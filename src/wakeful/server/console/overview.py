@@ -36,7 +36,7 @@ def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h
         holds=engine.holds(),
         alerts=[alert for alert in store.alerts.standing()[1] if alert.kind not in _SEEN_AT_ONCE][:MOST_ALERTS],
         is_watched=engine.settings.watchdog.enabled,
-        workers=len(store.workers.alive()),
+        workers=store.workers.count_engines(),
         running=sum(row.running for row in processes),
         failed=sum(row.failed for row in processes),
         processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MOST_PROCESSES],

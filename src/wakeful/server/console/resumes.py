@@ -72,7 +72,7 @@ def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
         "resume.html",
         job=job,
         is_running=is_running,
-        has_worker=bool(environment.store.workers.alive()),
+        has_worker=environment.store.workers.count_engines() > 0,
         groups=[] if is_running else _groups(engine.job_report(id)),
         outcomes=OUTCOMES,
     )

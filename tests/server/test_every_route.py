@@ -1,0 +1,114 @@
+"""Every route with every role, and with none. The roles that are expected are stated here, apart from the routes."""
+
+import re
+
+import pytest
+from fastapi.routing import iter_route_contexts
+from server.support import on_sqlite
+from support import calling
+
+from wakeful.access import AuditLog, Role
+from wakeful.server.logins import COOKIE, csrf_token
+
+OPEN = r"GET /(health|ready|static/.*)|(GET|POST) /(login|welcome)|POST /callbacks/.*"
+# The first that fits.
+NEEDED = [
+    (r"\w+ (/api)?/(users|tokens|audit).*", "admin"),
+    (r"POST (/api/definitions|/processes|/engine-rest/deployment/create|/api/purges)", "admin"),
+    (r"GET /schedule/(edit|preview)", "operator"),
+    (r"GET /api/reply-token", "worker"),
+    (r"GET .*|POST /(logout|account)", "viewer"),
+    (r"\w+ .*retries.*", "operator"),
+    (r"POST /engine-rest/(external-task/.*|task/.*|message|signal)|POST .*/start", "worker"),
+    (r"POST (/api)?/tasks/.*|POST /api/(instances|instances/batch|instances/.*/signal|jobs/.*/run)", "worker"),
+    (r"POST /api/(evaluations|replies|faults|messages|broadcasts)", "worker"),
+    (r".*", "operator"),
+]
+UNAUDITED = r"POST (/logout|/engine-rest/external-task/.*[lL]ock)"
+
+
+def requests(app, filler="x"):
+    found = [
+        (method, re.sub(r"\{.*?\}", filler, route.path))
+        for route in iter_route_contexts(app.routes)
+        for method in route.methods
+    ]
+    assert len(found) > 150
+    # Last, as it ends the login.
+    return sorted(found, key=lambda request: request[1] == "/logout")
+
+
+def needed(request):
+    return next(Role(role) for pattern, role in NEEDED if re.fullmatch(pattern, " ".join(request)))
+
+
+def guarded(app):
+    return [request for request in requests(app) if not re.fullmatch(OPEN, " ".join(request))]
+
+
+@on_sqlite
+def test_with_no_login_only_the_login_health_and_callbacks_answer(app, client_of):
+    stranger, refused = client_of(), []
+    for method, path in requests(app):
+        answer = stranger.request(method, path, json={})
+        if answer.status_code == 401 or answer.headers.get("location", "").startswith("/login"):
+            refused.append((method, path))
+        assert answer.status_code < 500
+        assert ("WWW-Authenticate" in answer.headers) == (answer.status_code == 401)
+    assert refused == guarded(app)
+
+
+@on_sqlite
+@pytest.mark.parametrize("role", Role)
+@pytest.mark.parametrize("by", ["token", "cookie"])
+def test_each_role_may_do_what_is_its_own_and_each_change_is_audited(app, engine, accounts, client_of, role, by):
+    client, user, log = client_of(role if by == "token" else None), accounts.user(role), AuditLog(engine)
+    if by == "cookie":
+        client.cookies.set(COOKIE, session := accounts.open_session(role))
+        client.headers["X-CSRF-Token"] = csrf_token(session)
+    for request in guarded(app):
+        before = log.entries(limit=1)
+        status = client.request(*request, json={}).status_code
+        assert status not in (401, 405, 500), request
+        assert (status != 403) == user.may(needed(request)), request
+        is_change = status != 403 and request[0] != "GET" and not re.fullmatch(UNAUDITED, " ".join(request))
+        added = [entry for entry in log.entries(limit=1) if entry not in before]
+        assert [(entry.author, entry.outcome == "done") for entry in added] == [(role, status < 400)] * is_change
+
+
+@on_sqlite
+def test_no_change_is_made_by_a_cookie_alone(app, engine, accounts, client_of):
+    browser = client_of()
+    browser.cookies.set(COOKIE, accounts.open_session("admin"))
+    assert {browser.request(*each, json={}).status_code for each in guarded(app) if each[0] != "GET"} == {403}
+    assert AuditLog(engine).entries() == []
+
+
+@pytest.mark.parametrize("junk", ["%00", "9" * 30])
+def test_no_page_or_form_fails_on_junk(app, engine, client, junk):
+    """Schemathesis does this for the API."""
+    engine.deploy(calling("pay"))
+    id = engine.start("p")
+    engine.schedule("p", "p", every=60)
+    for route in iter_route_contexts(app.routes):
+        if route.path.startswith(("/api/", "/engine-rest/")) or route.path == "/logout":
+            continue
+        (method,) = route.methods
+        names = (
+            {"process", "version", "element", "service", "cause"}
+            if "filters" in route.endpoint.__annotations__
+            else set()
+        )
+        for field in (*route.dependant.query_params, *route.dependant.body_params):
+            names |= set(getattr(field.field_info.annotation, "model_fields", [field.name]))
+        for spoilt in (*sorted(names), None):
+            fields = {"name": "p", "target": "p", "wait": f"{id}-2", "to": "pay"} | ({spoilt: junk} if spoilt else {})
+            text = "&".join(f"{name}={value}" for name, value in fields.items())
+            path, headers = (
+                re.sub(r"\{.*?\}", id if spoilt else junk, route.path),
+                {"Content-Type": "application/x-www-form-urlencoded"},
+            )
+            answer = client.request(
+                method, f"{path}?{text}", content=text if method == "POST" else None, headers=headers
+            )
+            assert answer.status_code < 500, (method, path, spoilt)
