@@ -33,13 +33,13 @@ class User(View):
 class NewUser(Body):
     name: Name = Field(examples=["billing"])
     role: _RoleByName = Field(examples=["worker"])
-    password: _Password | None = Field(None, repr=False)
+    password: _Password | None = Field(default=None, repr=False)
     """At least 10 characters. A technical user has none."""
 
 
 class UserChange(Body):
-    role: _RoleByName | None = Field(None, examples=["operator"])
-    password: _Password | None = Field(None, repr=False)
+    role: _RoleByName | None = Field(default=None, examples=["operator"])
+    password: _Password | None = Field(default=None, repr=False)
     """At least 10 characters. A new one ends the user's logins, and API tokens stay."""
 
 
@@ -59,7 +59,7 @@ class IssuedToken(ApiToken):
 class NewToken(Body):
     user: Name = Field(examples=["billing"])
     label: str = ""
-    lasts: Span | None = Field(None, gt=0)
+    lasts: Span | None = Field(default=None, gt=0)
     """In seconds. By default it does not expire."""
 
 

@@ -56,7 +56,7 @@ class Diagnosis(View):
 
 
 class Examining(Parameters):
-    limit: int = Field(100, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(default=100, ge=1, le=LARGEST_PAGE)
     """How many problems to list singly."""
 
 

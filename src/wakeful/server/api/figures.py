@@ -38,9 +38,9 @@ class Activity(View):
 
 
 class Periods(Paging):
-    span: int = Field(3_600, ge=15, le=_DAY)
+    span: int = Field(default=3_600, ge=15, le=_DAY)
     """How many seconds back from now."""
-    every: int = Field(60, ge=15, le=_DAY, multiple_of=15)
+    every: int = Field(default=60, ge=15, le=_DAY, multiple_of=15)
     """The length of a period, in seconds."""
 
 

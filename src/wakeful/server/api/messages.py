@@ -28,7 +28,7 @@ class Broadcast(WithVariables, _Named):
 
 
 class NewMessage(Broadcast):
-    key: Key | None = Field(None, examples=["A-1001"])
+    key: Key | None = Field(default=None, examples=["A-1001"])
     """The correlation key. With none, it matches only a wait that has none."""
     ttl: Span = timedelta(days=1).total_seconds()
     """For how many seconds it is buffered. With 0 it is delivered now, or refused."""

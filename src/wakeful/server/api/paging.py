@@ -16,7 +16,7 @@ _Item = TypeVar("_Item")
 class Paging(Parameters):
     cursor: str | None = None
     """The `next` of the page before. The other parameters must stay as they were."""
-    limit: int = Field(100, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(default=100, ge=1, le=LARGEST_PAGE)
 
     @property
     def position(self) -> int:

@@ -18,9 +18,9 @@ router = api_router("instances")
 class Purge(Body):
     process: Name | None = None
     """Only the root instances of this one."""
-    older_than: Name | Span | None = Field(None, examples=["30 days"])
+    older_than: Name | Span | None = Field(default=None, examples=["30 days"])
     """Seconds, ISO 8601 or words. It stands in for the default retention period, and for that of `process`."""
-    simulate: bool = Field(True, examples=[True])
+    simulate: bool = Field(default=True, examples=[True])
     """Only say what it would do."""
 
 

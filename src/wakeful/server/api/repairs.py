@@ -25,7 +25,7 @@ class Move(AtPlace):
 
 
 class Migration(Body):
-    process: Name | None = Field(None, examples=["order"])
+    process: Name | None = Field(default=None, examples=["order"])
     """All its running instances, unless there are `ids`."""
     ids: list[str] | None = None
     from_version: Version | None = None
@@ -35,7 +35,7 @@ class Migration(Body):
     """From old ids of elements to new ones."""
     update_events: bool = False
     """Arm changed timers and subscriptions anew."""
-    simulate: bool = Field(True, examples=[True])
+    simulate: bool = Field(default=True, examples=[True])
     """Only say what it would do."""
 
 

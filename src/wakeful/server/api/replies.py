@@ -25,7 +25,7 @@ class _ToCall(Body):
 
 
 class Reply(_ToCall):
-    variables: Any = Field(None, examples=[{"receipt": "R-1"}])
+    variables: Any = Field(default=None, examples=[{"receipt": "R-1"}])
     """The result: named entries, one bare value, or null for none."""
     types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
     transition: str | None = None

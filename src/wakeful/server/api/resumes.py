@@ -33,7 +33,7 @@ Code = Annotated[int, Field(description="0 well, 1 skipped, 2 failed again, 3 no
 
 
 class NewResume(Body, IncidentFilters):
-    simulate: bool = Field(True, examples=[True])
+    simulate: bool = Field(default=True, examples=[True])
     """Only say what it would do."""
     ids: list[str] | None = None
     """With no ids, job or filters it takes all."""
@@ -41,8 +41,8 @@ class NewResume(Body, IncidentFilters):
     """Take the instances of this earlier one, such as a preview, or join it if it is running."""
     timeout: Span | None = None
     """For how many seconds it collects outcomes; by default 600."""
-    block_size: int | None = Field(None, ge=1, le=LARGEST_BLOCK)
-    rate: float | None = Field(None, ge=SLOWEST_RATE, allow_inf_nan=False)
+    block_size: int | None = Field(default=None, ge=1, le=LARGEST_BLOCK)
+    rate: float | None = Field(default=None, ge=SLOWEST_RATE, allow_inf_nan=False)
     """Instances a second, across all workers."""
     automatic: bool = False
     """Count towards `max_automatic_resumes`, and skip what is left for a person."""

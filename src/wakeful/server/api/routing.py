@@ -28,7 +28,7 @@ class ApiRoute(GuardedRoute):
         """With whether each may be repeated."""
         model = get_type_hints(self.endpoint).get("query")
         fields = model.model_fields if model else {}
-        return {name: list in map(get_origin, get_args(each.annotation)) for name, each in fields.items()}
+        return {name: _is_list(each.annotation) for name, each in fields.items()}
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -69,6 +69,10 @@ def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
     for name in request.query_params:
         if name not in known:
             raise InvalidArgument(f"there is no parameter {name!r:.80}; this takes {', '.join(known) or 'none'}")
+
+
+def _is_list(annotation: object) -> bool:
+    return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
 
 
 async def _refuse_the_unknown(request: Request) -> None:

@@ -12,7 +12,7 @@ from wakeful.server.api.variables import ShowingVariables, WithVariables
 
 
 class Timing(Body):
-    cron: Name | None = Field(None, examples=["30 2 * * MON-FRI"])
+    cron: Name | None = Field(default=None, examples=["30 2 * * MON-FRI"])
     every: Name | Span | None = None
     """Seconds, ISO 8601 such as `P1M`, or words such as `10 minutes`."""
     at: Name | None = None

@@ -45,7 +45,7 @@ class Hold(View):
 
 
 class NewHold(Body):
-    reason: Name | None = Field(None, examples=["maintenance"])
+    reason: Name | None = Field(default=None, examples=["maintenance"])
 
 
 class Release(Body):

@@ -19,7 +19,7 @@ CHANGE_REFUSALS = (errors.UnknownInstance, errors.InstanceEnded, errors.Unreadab
 
 
 class NewInstance(WithVariables):
-    key: Key | None = Field(None, examples=["A-1001"])
+    key: Key | None = Field(default=None, examples=["A-1001"])
     """The business key. It need not be unique."""
 
 

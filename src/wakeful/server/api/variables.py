@@ -25,7 +25,7 @@ TypesBeside = Annotated[
 
 
 class WithVariables(Body):
-    variables: dict[str, Any] = Field({}, examples=[{"total": 250}])
+    variables: dict[str, Any] = Field(default={}, examples=[{"total": 250}])
     types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
 
     def values(self) -> Any:

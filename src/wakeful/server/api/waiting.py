@@ -17,7 +17,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.25
 
 
 class Waiting(Parameters):
-    wait: float = Field(0, ge=0, le=LONGEST_WAIT)
+    wait: float = Field(default=0, ge=0, le=LONGEST_WAIT)
     """Hold the answer for up to so many seconds, until it has come to an end. Its `status` tells whether it has."""
 
 
