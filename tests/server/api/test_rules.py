@@ -98,3 +98,10 @@ def test_addresses_have_the_prefix_that_it_is_mounted_under(app, client, engine,
         started = mounted.post(f"{prefix}/api/instances", json={"process": "p"})
         assert ok(mounted.get(started.headers["location"]))["id"] == started.json()["id"]
         assert refused(mounted.get(f"{prefix}/api/instances/x")) == (404, "unknown-instance")
+
+
+def test_a_viewer_can_page_past_a_name_that_looks_like_a_token(client_of, engine):
+    engine.deploy(resting("a", name="C" * 44), resting("a", name="z"))
+    viewer = client_of("viewer")
+    cursor = ok(viewer.get("/api/definitions?limit=1"))["next"]
+    assert [each["name"] for each in ok(viewer.get("/api/definitions", params={"cursor": cursor}))["items"]] == ["z"]

@@ -15,7 +15,7 @@ from wakeful.errors import BadMessage, Fault, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime import commands
 from wakeful.runtime.holds.answers import Witnessed
-from wakeful.server.api.replies import ANSWER_REFUSALS, Answered
+from wakeful.server.api.replies import ANSWER_REFUSALS, Answered, answered
 from wakeful.server.api.routing import JSON, refuse_unknown_parameters, refusing
 from wakeful.server.guard import TheEngine, guarded_router, needs
 from wakeful.values import encode_payload, encode_variables
@@ -46,7 +46,7 @@ async def call_back(
     # A query in the setting is for a gateway on the way here.
     own = parse_qs(urlsplit(engine.settings.callback_url or "").query, keep_blank_values=True)
     refuse_unknown_parameters(request, own)
-    return Answered(outcome=await run_in_threadpool(_apply, engine, token, await request.body()))
+    return answered(await run_in_threadpool(_apply, engine, token, await request.body()))
 
 
 def _apply(engine: Engine, token: str, data: bytes) -> Outcome:

@@ -7,7 +7,7 @@ from wakeful import errors
 from wakeful.access import Role
 from wakeful.server.api.routing import api_router, note_change, refusing
 from wakeful.server.api.shapes import Body, IdempotencyKey, Name, Version, View
-from wakeful.server.api.starts import CHANGE_REFUSALS, AtPlace, Onward, note_instance
+from wakeful.server.api.starts import CHANGE_REFUSALS, MOST_IDS, AtPlace, Onward, note_instance
 from wakeful.server.guard import Caller, TheEngine, needs
 
 router = api_router("repairs")
@@ -107,6 +107,7 @@ def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body:
     kind = "dry run" if body.simulate else ""
     note_change(request, target, kind)
     report = engine.migrate(**dict(body), user=caller.name)
+    ids = " ".join(report.migrated[:MOST_IDS])
     counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
-    note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts)
+    note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)
     return MigrationReport.of(report)

@@ -1,6 +1,6 @@
 """Answering calls, for a worker with a login."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import Request
 from pydantic import Field
@@ -38,7 +38,7 @@ class Fault(WithVariables, _ToCall):
 
 
 class Answered(View):
-    outcome: Outcome
+    outcome: Literal[Outcome.APPLIED, Outcome.DUPLICATE, Outcome.STALE]
     """`duplicate` if a reply or fault had closed the call, and `stale` if something else had. Both change nothing."""
 
 
@@ -52,6 +52,11 @@ class ReplyToken(View):
     token: str
 
 
+def answered(outcome: Outcome) -> Answered:
+    assert outcome is not Outcome.ACCEPTED, "only in a caller's transaction"
+    return Answered(outcome=outcome)
+
+
 @router.post("/replies", responses=ANSWER_REFUSALS | refusing(errors.UnknownTransition))
 @needs(Role.WORKER)
 def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
@@ -60,7 +65,7 @@ def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     note_change(request, id)
     outcome = engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
     note_change(request, id, outcome, transition=body.transition)
-    return Answered(outcome=outcome)
+    return answered(outcome)
 
 
 @router.post("/faults", responses=ANSWER_REFUSALS)
@@ -71,7 +76,7 @@ def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     note_change(request, id)
     outcome = engine.fault(body.token, str(body.code), body.message, body.values())
     note_change(request, id, outcome, body.named(), code=body.code)
-    return Answered(outcome=outcome)
+    return answered(outcome)
 
 
 @router.get("/reply-token", responses=refusing(errors.UnknownToken))

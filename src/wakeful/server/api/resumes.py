@@ -103,11 +103,11 @@ async def resume_instances(
     """
     kind = "preview" if body.simulate else ""
     note_change(request, "", kind)
-    id = (await run_in_threadpool(lambda: engine.resume(**dict(body), user=caller.name, wait=False))).job_id
-    log = await _once_ended(request, engine, id, query.wait)
-    note_change(request, id, kind, f"{log.selected} selected", **log.parameters)
-    response.headers["Location"] = f"{prefix_of(request)}/api/resumes/{id}"
-    return Resume.of(log)
+    log = (await run_in_threadpool(lambda: engine.resume(**dict(body), user=caller.name, wait=False))).log
+    assert log
+    note_change(request, log.id, kind, f"{log.selected} selected", **log.parameters)
+    response.headers["Location"] = f"{prefix_of(request)}/api/resumes/{log.id}"
+    return Resume.of(await _once_ended(request, engine, log.id, query.wait) if query.wait else log)
 
 
 @router.get("/resumes")

@@ -102,6 +102,9 @@ def _check_body(request: Request, body: bytes, is_wanted: bool) -> None:
 
 def _censored(response: Response) -> Response:
     """By its strings and not its bytes, in which an escaped line break would seem to be a part of the token."""
-    response.body = json.dumps(without_tokens(json.loads(bytes(response.body))), separators=(",", ":")).encode()
+    answer = json.loads(bytes(response.body))
+    # A cursor may be a name that only looks like a token.
+    answer = {name: value if name == "next" else without_tokens(value) for name, value in answer.items()}
+    response.body = json.dumps(answer, separators=(",", ":")).encode()
     response.headers["content-length"] = str(len(response.body))
     return response

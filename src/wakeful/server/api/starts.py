@@ -15,6 +15,8 @@ from wakeful.wording import counted
 router = api_router("instances")
 
 LARGEST_BATCH = 10_000
+MOST_IDS = 30
+"""So many fit in an entry of the audit log."""
 CHANGE_REFUSALS = (errors.UnknownInstance, errors.InstanceEnded, errors.UnreadableState)
 
 
@@ -33,7 +35,8 @@ class Start(NewInstance, _OfProcess):
 
 
 class Batch(_OfProcess):
-    instances: list[NewInstance] = Field(max_length=LARGEST_BATCH)
+    instances: list[NewInstance] = Field(max_length=LARGEST_BATCH, examples=[[{"key": "A-1001"}, {"key": "A-1002"}]])
+    """At most 10,000."""
 
 
 class AtPlace(WithVariables):
@@ -140,5 +143,5 @@ def started(request: Request, response: Response, id: str) -> Started:
 
 def _started_many(request: Request, process: str, ids: list[str]) -> StartedMany:
     target = ids[0] if len(ids) == 1 else process
-    note_change(request, target, f"{counted(len(ids), 'instance')}: {' '.join(ids[:30])}".rstrip(": "))
+    note_change(request, target, f"{counted(len(ids), 'instance')}: {' '.join(ids[:MOST_IDS])}".rstrip(": "))
     return StartedMany(ids=ids)

@@ -19,7 +19,6 @@ TypesBeside = Annotated[
     Field(
         description="The type of each string that stands for another value, by its JSON pointer: `decimal`, `date`, "
         "`datetime`, `duration`, `bytes`, `uuid`, `float` or `integer`.",
-        examples=[{}],
     ),
 ]
 
