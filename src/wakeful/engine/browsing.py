@@ -1,10 +1,9 @@
 """The Engine's pages: of definitions, instances, incidents and history. Each costs the same however much is stored."""
 
-import re
 from typing import Unpack
 
 from wakeful.core.state import wait_id
-from wakeful.engine import queries
+from wakeful.engine import pages, queries
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
@@ -27,12 +26,13 @@ class Browsing(EngineBase):
         """The latest version of each process, by name; or the versions of one, newest first."""
         browsing, limit = self._environment.store.browsing, _limit(limit)
         if process is None:
-            found = browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1)
-            cursors = [each.name for each in found]
+            page = pages.cut(
+                browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1), limit, lambda each: each.name
+            )
         else:
             found = browsing.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
-            cursors = [str(each.version) for each in found]
-        return Page([self._view_version(each) for each in found[:limit]], cursors[-2] if len(found) > limit else None)
+            page = pages.cut(found, limit, lambda each: each.version)
+        return Page([self._view_version(each) for each in page.items], page.next)
 
     def definition(self, process: str, version: int | None = None) -> Definition:
         """By default the latest version."""
@@ -92,7 +92,7 @@ class Browsing(EngineBase):
             summaries = (summary(head, head.id in suspended) for head in heads)
             found += sorted(filter(matches, summaries), key=lambda each: each.id, reverse=True)
             if len(found) > limit or len(ids) < size:
-                return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+                return pages.cut(found, limit, lambda each: each.id)
             before, examined, size = ids[-1], examined + size, max(size, MOST_EXAMINED // 4)
         return Page(found, before)
 
@@ -101,14 +101,10 @@ class Browsing(EngineBase):
     ) -> Page[Incident]:
         """Open incidents, those of the oldest instance first. The filters are those of `resume`."""
         store, limit = self._environment.store, _limit(limit)
-        place = re.fullmatch(r"([0-9a-f]{26})-(-?[0-9]{1,18})", cursor) if isinstance(cursor, str) else None
-        if cursor is not None and place is None:
-            raise _bad_cursor(cursor)
-        after = (place[1], int(place[2])) if place else ("", 0)
-        found = store.failures.page(criteria(self._environment, filters), after, limit + 1)
-        keys = [(spot.instance_id, spot.number) for _, spot in found[:limit]]
-        items = [view_incident(each) for each in store.failures.at(keys)]
-        return Page(items, wait_id(*keys[-1]) if len(found) > limit else None)
+        id, number = pages.parts_of(cursor, "([0-9a-f]{26})-(-?[0-9]{1,18})", "", "0")
+        found = store.failures.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
+        page = pages.cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
+        return Page([view_incident(each) for each in store.failures.at(page.items)], page.next)
 
     def timeline(self, id: str, *, cursor: str | None = None, limit: int = USUAL_PAGE) -> Page[HistoryEvent]:
         """The events of an instance's last `limit` steps, oldest first. The next page has the steps before those."""
@@ -132,13 +128,5 @@ def _limit(limit: int) -> int:
     return limit
 
 
-def _number(cursor: object) -> int:
-    if cursor is None:
-        return LAST_VERSION
-    if not (isinstance(cursor, str) and re.fullmatch("[0-9]{1,9}", cursor)):
-        raise _bad_cursor(cursor)
-    return int(cursor)
-
-
-def _bad_cursor(cursor: object) -> InvalidArgument:
-    return InvalidArgument(f"{cursor!r:.80} is not a cursor of this list")
+def _number(cursor: str | None) -> int:
+    return int(pages.parts_of(cursor, "([0-9]{1,9})", str(LAST_VERSION))[0])

@@ -27,7 +27,7 @@ def parts_of(cursor: str | None, form: str, *first: str) -> tuple[str, ...]:
     """The groups of `form`, or with no cursor `first`."""
     if cursor is None:
         return first
-    found = re.fullmatch(form, cursor)
+    found = re.fullmatch(form, str(cursor))
     if found is None:
         raise InvalidArgument(f"{cursor!r:.80} is not a cursor of this list")
     return found.groups()

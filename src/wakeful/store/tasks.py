@@ -3,40 +3,53 @@
 import msgspec
 
 from wakeful.core.state import OpenTask
-from wakeful.store.records import StoredTask, TaskSelection, WorkKey
-from wakeful.store.sql import Query, Row
+from wakeful.store.records import Head, StoredTask, TaskSelection, WorkKey
+from wakeful.store.sql import Query, Row, Rows
 
 _decode = msgspec.msgpack.Decoder(OpenTask).decode
 
+_HEAD = "(SELECT {} FROM wakeful_instances WHERE id = t.instance_id)"
+_LABELLED = """wakeful_task_labels AS l CROSS JOIN wakeful_tasks AS t
+               WHERE t.instance_id = l.instance_id AND t.number = l.number AND label = ? AND"""
 
-def _lines(*names: str) -> str:
-    return "\n".join(("", *names, ""))
 
-
-def columns(task: OpenTask) -> Row:
+def add_rows(rows: Rows, head: Head, number: int, task: OpenTask | None) -> None:
+    """None closes it."""
+    rows["relabelled tasks"].append((head.id, number))
+    if task is None:
+        rows["closed tasks"].append((head.id, number))
+        return
     actors = task.actors
-    return task.node, actors.assignee, _lines(*actors.users), _lines(*actors.groups), msgspec.msgpack.encode(task)
+    rows["tasks"].append((head.id, number, task.node, actors.assignee, msgspec.msgpack.encode(task)))
+    users, groups = ([actors.assignee], []) if actors.assignee else (actors.users, actors.groups)
+    labels = {f"process {head.process}", *(f"user {name}" for name in users), *(f"group {name}" for name in groups)}
+    rows["task labels"] += ((head.id, number, label) for label in sorted(labels))
 
 
 def listed(query: Query, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]:
-    conditions = ["(instance_id, number) > (?, ?)"]
-    arguments: list[object] = [*after]
-    for column in ("instance_id", "number", "process", "element", "assignee"):
-        if (value := getattr(selection, column)) is not None:
-            conditions.append(f"{column} = ?")
-            arguments.append(value)
-    # The two databases share no exact search for a part of a text, but both can replace one.
-    offers = [(column, name) for column, name in (("users", selection.user), ("teams", selection.group)) if name]
-    ways = [f"assignee IS NULL AND replace({column}, ?, '') <> {column}" for column, _ in offers]
-    arguments += (_lines(name) for _, name in offers)
-    if selection.user:
-        ways.append("assignee = ?")
-        arguments.append(selection.user)
-    if ways:
-        conditions.append(f"({' OR '.join(ways)})")
-    sql = f"""SELECT instance_id, process, version, key, task FROM wakeful_tasks CROSS JOIN wakeful_instances
-              WHERE id = instance_id AND {" AND ".join(conditions)} ORDER BY instance_id, number LIMIT ?"""
+    """With a user and a group, it has the tasks of either."""
+    labels = [f"{kind} {name}" for kind, name in (("user", selection.user), ("group", selection.group)) if name]
+    if not labels and selection.process and not (selection.instance_id or selection.assignee):
+        labels = [f"process {selection.process}"]
+    found = {row[:2]: row for label in labels or [""] for row in _rows(query, label, selection, after, limit)}
     return [
         StoredTask(id, process, version, key, _decode(task))
-        for id, process, version, key, task in query(sql, [*arguments, limit])
+        for id, _, process, version, key, task in (found[key] for key in sorted(found)[:limit])
     ]
+
+
+def _rows(query: Query, label: str, selection: TaskSelection, after: WorkKey, limit: int) -> list[Row]:
+    source, own = (_LABELLED, "l") if label else ("wakeful_tasks AS t WHERE", "t")
+    equal = {
+        f"{own}.instance_id": selection.instance_id,
+        f"{own}.number": selection.number,
+        _HEAD.format("process"): selection.process,
+        "element": selection.element,
+        "assignee": selection.assignee,
+    }
+    given = {column: value for column, value in equal.items() if value is not None}
+    order = f"{own}.instance_id, {own}.number"
+    sql = f"""SELECT {order}, {", ".join(map(_HEAD.format, ("process", "version", "key")))}, task
+              FROM {source} ({order}) > (?, ?){"".join(f" AND {column} = ?" for column in given)}
+              ORDER BY {order} LIMIT ?"""
+    return query(sql, [*filter(None, [label]), *after, *given.values(), limit])

@@ -56,7 +56,7 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         if change.shift:
             shifts[change.shift].append(id)
         for number, task in effects.tasks.items():
-            rows["tasks" if task else "closed tasks"].append((id, number, *(tasks.columns(task) if task else ())))
+            tasks.add_rows(rows, head, number, task)
         ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
         guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
         rows["guards"].append(guard)

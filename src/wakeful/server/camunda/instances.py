@@ -120,6 +120,14 @@ def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
         yield from (describe(each, []) | {"_parent": each.parent_id} if each.id in wanted else None for each in page)
 
 
+def _known_count(desk: Desk, request: Request) -> int | None:
+    if request.query_params.keys() - {"processDefinitionKey"}:
+        return None
+    wanted = one(request, "processDefinitionKey")
+    running = (row for row in desk.store.counts.totals() if row[2] == Status.ACTIVE and is_shown(row[0]))
+    return sum(count for process, _, _, count in running if wanted in (None, process))
+
+
 def _process_of(definition: str | None) -> str | None:
     return definition and definition.rpartition(":")[0]
 
@@ -132,6 +140,7 @@ Listing(
     same("businessKey", "definitionKey", "definitionId") | {"instanceId": ""},
     {"rootProcessInstances": lambda instance: instance["_parent"] is None},
     own=("variables", "processInstanceIds"),
+    known_count=_known_count,
 ).serve(router, "/process-instance", "running_instances")
 
 

@@ -44,6 +44,8 @@ class Listing:
     flags: Mapping[str, Test] = field(default_factory=dict)
     own: Collection[str] = ()
     """Parameters that `entries` sees to."""
+    known_count: Callable[[Desk, Request], int | None] = lambda desk, request: None
+    """For the filters with which it need not read the entries."""
 
     def serve(self, router: APIRouter, path: str, name: str) -> None:
         """Before any route whose parameter `count` would fit."""
@@ -59,7 +61,8 @@ class Listing:
         @needs(Role.VIEWER)
         @takes(*filters)
         def counted(request: Request, desk: TheDesk) -> Response:
-            return Answer({"count": sum(1 for _ in self._matching(desk, request))})
+            known = self.known_count(desk, request)
+            return Answer({"count": sum(1 for _ in self._matching(desk, request)) if known is None else known})
 
     def _filters(self) -> dict[str, tuple[str, str]]:
         fields = {"tenantId": "tenantId", **self.fields}

@@ -79,7 +79,13 @@ def _describe(stored: StoredTask) -> Json:
 
 
 def _entries(desk: Desk, request: Request) -> Iterator[Json]:
-    selection = TaskSelection(one(request, "processInstanceId"), assignee=one(request, "assignee"))
+    selection = TaskSelection(
+        one(request, "processInstanceId"),
+        process=one(request, "processDefinitionKey"),
+        assignee=one(request, "assignee"),
+        user=one(request, "candidateUser"),
+        group=one(request, "candidateGroup"),
+    )
     after = ("", 0)
     while page := desk.store.tasks(selection, after, PAGE):
         yield from map(_describe, page)

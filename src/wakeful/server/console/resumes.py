@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.causes import masked
+from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.report import JobStatus, ResumeReport
@@ -38,11 +39,9 @@ class Group:
 
 @router.get("/resumes")
 @needs(Role.VIEWER)
-def resumes_page(request: Request, engine: TheEngine, cursor: str = "~") -> Response:
-    environment = environment_of(engine)
-    jobs = [logs.log_of(environment, job) for job in environment.store.jobs.before(cursor.replace("\0", ""), PAGE + 1)]
-    following = jobs[PAGE - 1].id if len(jobs) > PAGE else None
-    return render(request, "resumes.html", jobs=jobs[:PAGE], following=following, outcomes=OUTCOMES)
+def resumes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
+    page = pages.job_logs(environment_of(engine), cursor, PAGE)
+    return render(request, "resumes.html", jobs=page.items, following=page.next, outcomes=OUTCOMES)
 
 
 @router.post("/resumes")

@@ -8,12 +8,11 @@ from zoneinfo import available_timezones
 from fastapi import Form, Query, Request, Response
 
 from wakeful.access import Role
-from wakeful.engine import Engine
+from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument, UnknownSchedule
 from wakeful.runtime.job_definitions import JOB
-from wakeful.schedules.record import Record, unpack
-from wakeful.schedules.views import Schedule, view_schedules
+from wakeful.schedules.views import Schedule
 from wakeful.server.console.fields import Tick, shown
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.schedule_form import ScheduleForm
@@ -27,14 +26,10 @@ PAGE, MOST_RUNS = 50, 50
 
 @router.get("/schedules")
 @needs(Role.VIEWER)
-def schedules_page(request: Request, engine: TheEngine, cursor: str = "") -> Response:
-    environment = environment_of(engine)
-    stored = environment.store.schedules.page(cursor.replace("\0", ""), PAGE + 1)
-    found = view_schedules(
-        environment.store, [unpack(each.record, Record) for each in stored[:PAGE]], environment.now()
-    )
-    listed = [(each, engine.schedule_runs(each.name, 10)) for each in found]
-    return render(request, "schedules.html", schedules=listed, following=found[-1].name if len(stored) > PAGE else None)
+def schedules_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
+    page = pages.schedules(environment_of(engine), cursor, PAGE)
+    listed = [(each, engine.schedule_runs(each.name, 10)) for each in page.items]
+    return render(request, "schedules.html", schedules=listed, following=page.next)
 
 
 @router.get("/schedule")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
+from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
-from wakeful.runtime import arguments
-from wakeful.runtime.inbox import Field, view_task
+from wakeful.runtime.inbox import Field
 from wakeful.server.console.fields import Text, shown, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
@@ -30,17 +30,13 @@ def tasks_page(
     caller: Caller,
     whose: Literal["all", "mine"] = "all",
     group: str = "",
-    cursor: str = "",
+    cursor: str | None = None,
 ) -> Response:
-    environment = environment_of(engine)
     selection = TaskSelection(
         user=caller.name if whose == "mine" else None, group=as_key(group.strip() or None, "group")
     )
-    stored = environment.store.tasks(selection, arguments.task_id(cursor) if cursor else ("", 0), PAGE + 1)
-    tasks = [view_task(each, environment.definitions) for each in stored[:PAGE]]
-    return render(
-        request, "tasks.html", tasks=tasks, whose=whose, following=tasks[-1].id if len(stored) > PAGE else None
-    )
+    page = pages.tasks(environment_of(engine), selection, cursor, PAGE)
+    return render(request, "tasks.html", tasks=page.items, whose=whose, following=page.next)
 
 
 @router.get("/{id}")

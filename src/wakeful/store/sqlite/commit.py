@@ -51,6 +51,8 @@ _WRITES = (
     ("parts", "INSERT OR REPLACE INTO wakeful_parts {rows}"),
     ("closed tasks", f"DELETE FROM wakeful_tasks WHERE (instance_id, number) {_AMONG_ROWS}"),
     ("tasks", "INSERT OR REPLACE INTO wakeful_tasks {rows}"),
+    ("relabelled tasks", f"DELETE FROM wakeful_task_labels WHERE (instance_id, number) {_AMONG_ROWS}"),
+    ("task labels", "INSERT INTO wakeful_task_labels {rows}"),
     ("unsubscribed", f"DELETE FROM wakeful_subscriptions WHERE (instance_id, number) {_AMONG_ROWS}"),
     ("subscriptions", "INSERT INTO wakeful_subscriptions {rows}"),
     ("receipts", "INSERT INTO wakeful_receipts (instance_id, key, result) {rows}"),

@@ -143,18 +143,25 @@ CREATE INDEX wakeful_messages_new ON wakeful_messages (mailbox, id) WHERE state 
 CREATE INDEX wakeful_messages_buffered ON wakeful_messages (mailbox, name, id, expires_at) WHERE state = 'buffered';
 CREATE INDEX wakeful_messages_by_expiry ON wakeful_messages (state, expires_at);
 
--- Open tasks. `users` and `teams` have a line feed before and after each name.
+-- Open tasks.
 CREATE TABLE wakeful_tasks (
     instance_id text COLLATE "C" NOT NULL,
     number bigint NOT NULL,
     element text NOT NULL,
     assignee text COLLATE "C",
-    users text NOT NULL,
-    teams text NOT NULL,
     task bytea NOT NULL,
     PRIMARY KEY (instance_id, number)
 );
 CREATE INDEX wakeful_tasks_by_assignee ON wakeful_tasks (assignee, instance_id, number) WHERE assignee IS NOT NULL;
+
+-- What a task is found by: its process, and each user and group that has it or may claim it.
+CREATE TABLE wakeful_task_labels (
+    instance_id text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    label text COLLATE "C" NOT NULL,
+    PRIMARY KEY (instance_id, number, label)
+);
+CREATE INDEX wakeful_task_labels_by_label ON wakeful_task_labels (label, instance_id, number);
 
 -- Each program's last commit, from which it learns the outcome if the answer was lost.
 CREATE TABLE wakeful_writers (

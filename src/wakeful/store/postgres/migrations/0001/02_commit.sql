@@ -276,11 +276,17 @@ BEGIN
     END IF;
     IF batch ? 'tasks' THEN
         INSERT INTO wakeful_tasks
-        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, r->>4, r->>5, decode(r->>6, 'base64')
+        SELECT r->>0, (r->1)::bigint, r->>2, r->>3, decode(r->>4, 'base64')
         FROM jsonb_array_elements(batch->'tasks') AS r
         ON CONFLICT (instance_id, number) DO UPDATE
-        SET element = excluded.element, assignee = excluded.assignee, users = excluded.users, teams = excluded.teams,
-            task = excluded.task;
+        SET element = excluded.element, assignee = excluded.assignee, task = excluded.task;
+    END IF;
+    IF batch ? 'relabelled tasks' THEN
+        FOR item IN SELECT jsonb_array_elements(batch->'relabelled tasks') LOOP
+            DELETE FROM wakeful_task_labels WHERE instance_id = item->>0 AND number = (item->1)::bigint;
+        END LOOP;
+        INSERT INTO wakeful_task_labels
+        SELECT r->>0, (r->1)::bigint, r->>2 FROM jsonb_array_elements(batch->'task labels') AS r;
     END IF;
     IF batch ?| '{unsubscribed, subscriptions, letters, settled messages, messages}' THEN
         PERFORM wakeful_write_messages(batch);

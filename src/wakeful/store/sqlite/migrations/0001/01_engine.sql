@@ -139,15 +139,22 @@ CREATE INDEX wakeful_messages_new ON wakeful_messages (mailbox, id) WHERE state 
 CREATE INDEX wakeful_messages_buffered ON wakeful_messages (mailbox, name, id, expires_at) WHERE state = 'buffered';
 CREATE INDEX wakeful_messages_by_expiry ON wakeful_messages (state, expires_at);
 
--- Open tasks. `users` and `teams` have a line feed before and after each name.
+-- Open tasks.
 CREATE TABLE wakeful_tasks (
     instance_id TEXT NOT NULL,
     number INTEGER NOT NULL,
     element TEXT NOT NULL,
     assignee TEXT,
-    users TEXT NOT NULL,
-    teams TEXT NOT NULL,
     task BLOB NOT NULL,
     PRIMARY KEY (instance_id, number)
 );
 CREATE INDEX wakeful_tasks_by_assignee ON wakeful_tasks (assignee, instance_id, number) WHERE assignee IS NOT NULL;
+
+-- What a task is found by: its process, and each user and group that has it or may claim it.
+CREATE TABLE wakeful_task_labels (
+    instance_id TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    label TEXT NOT NULL,
+    PRIMARY KEY (instance_id, number, label)
+) WITHOUT ROWID;
+CREATE INDEX wakeful_task_labels_by_label ON wakeful_task_labels (label, instance_id, number);
