@@ -15,7 +15,7 @@ from wakeful.runtime.job_definitions import JOB
 from wakeful.schedules import declaring, timer_starts
 from wakeful.schedules.declaring import Interval, Moment
 from wakeful.schedules.record import Missed, Order, Overlap, Plan, Record, as_value, pack, unpack
-from wakeful.schedules.scheduler import HANDLERS, scheduler
+from wakeful.schedules.scheduler import HANDLERS, SCHEDULER, scheduler
 from wakeful.schedules.slots import ORDERS
 from wakeful.schedules.views import Schedule, ScheduledRun, ScheduleStatus, view_runs, view_schedules
 from wakeful.store.schedules import SLOTS_KEPT
@@ -188,6 +188,8 @@ class Scheduling(Messaging, RunningJobs):
         if callable(name) or check_name(name, "the target").startswith(JOB):
             return self._prepared(name, variables)
         assert isinstance(name, str)
+        if name == SCHEDULER:
+            raise InvalidArgument("the scheduler cannot be scheduled: it would take each run's variables for an order")
         version = self._environment.store.latest_version(name)
         if version is None:
             if isinstance(target, Process) or self._find_job(name) is None:

@@ -61,6 +61,8 @@ def test_a_worker_cannot_do_an_operators_deed_by_another_way(client, client_of, 
         ("broadcasts", {"name": "wakeful.schedule"}),
     ):
         assert refused(client.post(f"/api/{path}", json=body)) == (403, "reserved")
+    scheduled = {"target": "wakeful.scheduler", "every": 60, "key": "nightly"}
+    assert refused(client.put("/api/schedules/other", json=scheduled)) == (400, "bad-argument")
     assert engine.count() == before
     ok(client_of("operator").post("/api/jobs/resume/run"), 201)
     ok(client_of("operator").post(f"/api/instances/{run}/signal"), 204)
