@@ -9,6 +9,7 @@ from wakeful.core.state import Status, WaitKind
 from wakeful.core.task_context import TaskContext
 from wakeful.engine import AsyncEngine, Engine
 from wakeful.errors import (
+    AccountConflict,
     AmbiguousMessage,
     AmbiguousSignal,
     CannotRepair,
@@ -30,6 +31,7 @@ from wakeful.errors import (
     ScheduleAborted,
     StoreError,
     TaskClaimed,
+    UnknownCredential,
     UnknownInstance,
     UnknownJob,
     UnknownProcess,
@@ -37,6 +39,7 @@ from wakeful.errors import (
     UnknownTask,
     UnknownToken,
     UnknownTransition,
+    UnknownUser,
     UnreadableState,
     UnstorableValue,
     WaitTimeout,
@@ -63,6 +66,7 @@ from wakeful.schedules.views import RunOutcome, Schedule, ScheduledRun, Schedule
 from wakeful.settings import Route, Settings
 
 __all__ = [
+    "AccountConflict",
     "Activity",
     "Address",
     "AmbiguousMessage",
@@ -135,6 +139,7 @@ __all__ = [
     "TaskClaimed",
     "TaskContext",
     "Timer",
+    "UnknownCredential",
     "UnknownInstance",
     "UnknownJob",
     "UnknownProcess",
@@ -142,6 +147,7 @@ __all__ = [
     "UnknownTask",
     "UnknownToken",
     "UnknownTransition",
+    "UnknownUser",
     "UnreadableState",
     "UnstorableValue",
     "UnusedAnswer",

@@ -9,6 +9,7 @@ from cli.support import document, refusal, wakeful
 
 from wakeful import Engine
 from wakeful.access import Accounts, AuditLog, passwords
+from wakeful.server.serving import listen
 
 PASSWORD = "correct horse battery"
 
@@ -29,6 +30,15 @@ def test_the_first_start_prints_a_way_in_and_the_worker_works(spawn):
     assert (server.returncode, log.split()[-1]) == (0, "stopped")
     assert code not in log
     assert PASSWORD not in log
+
+
+def test_answers_are_sent_without_delay():
+    with (
+        listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_port_that_is_taken_is_one_line():

@@ -19,9 +19,12 @@ CLOSING_SECONDS = 10
 def listen(host: str, port: int) -> socket.socket:
     """Before all else, so that the address is known even if the system has picked the port."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InvalidSetting(f"cannot listen on {host} port {port}: {error.strerror}; try --port or --host") from None
+    # asyncio does this only for a listener of its own making. Without it, each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address_of(listener: socket.socket) -> str:
