@@ -14,11 +14,11 @@ from wakeful.runtime.holds.gates import OWN_SERVICES
 from wakeful.server.console.fields import Text, Tick
 from wakeful.server.console.rendering import done, render
 from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
-from wakeful.store.gauges import MOST_COUNTED, Backlog
+from wakeful.store.gauges import Backlog
 
 router = guarded_router()
 
-MOST_SERVICES = 500
+MOST_SERVICES, MOST_COUNTED = 500, 1_000
 _PREFIX = service_queue("")
 
 
@@ -47,7 +47,10 @@ class ServiceRow:
 @needs(Role.VIEWER)
 def services_page(request: Request, engine: TheEngine) -> Response:
     environment = environment_of(engine)
-    workers, backlogs = environment.store.workers.alive(), environment.store.gauges.backlogs(environment.now())
+    workers, backlogs = (
+        environment.store.workers.alive(),
+        environment.store.gauges.backlogs(environment.now(), MOST_COUNTED),
+    )
     served = Counter(queue for queues in workers.values() for queue in queues)
     holds, incidents = {hold.service: hold for hold in engine.holds()}, Counter[str]()
     for cause in engine.causes(MOST_SERVICES):
