@@ -6,14 +6,11 @@ from lxml import html
 from server.api.helpers import operations, resting
 from server.support import on_sqlite
 
-from wakeful.server.console import reference
-
 pytestmark = on_sqlite
 
 
 @pytest.fixture
 def page(app, client_of):
-    app.include_router(reference.router)
     return html.fromstring(client_of("viewer").get("/api/docs").text)
 
 
