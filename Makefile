@@ -4,7 +4,7 @@ JS_CLIENT := tests/server/camunda/js
 # Tests and benchmarks start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run console test lint format bench setup
+.PHONY: run console test simulate lint format bench setup
 
 run: .venv/.run
 	@$(BIN)/wakeful demo
@@ -15,6 +15,11 @@ console: .venv/.server
 # SERVERS=1 adds the tests with PostgreSQL, PgBouncer, RabbitMQ, Chromium and Node.js.
 test: .venv/.dev $(if $(SERVERS),$(JS_CLIENT)/node_modules)
 	$(BIN)/pytest -q --numprocesses 2 --dist worksteal $(if $(SERVERS),--servers)
+
+# SEEDS is the first, and the first that is not run. It is quicker with TMPDIR in memory.
+SEEDS ?= 0 1000
+simulate: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m simulation.run $(SEEDS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ import pytest
 from engine.models import after, boundary, calls, catch, chain, for_each, message, process, signal
 from support import sql, waiting
 
-from wakeful import AmbiguousSignal
+from wakeful import AmbiguousSignal, Process
 from wakeful.core.shelf import Shelf
 
 SERVICE = process(f'<serviceTask id="work">{for_each()}</serviceTask>', "work")
@@ -249,3 +249,19 @@ def test_no_step_and_no_look_leaves_its_pages_in_memory(engine):
         engine.reply(wait.reply_token)
     gc.collect()
     assert [each for each in gc.get_objects() if type(each) is Shelf] == []
+
+
+def test_the_variables_of_two_tries_in_a_loop_are_equal_before_either_is_read(engine):
+    process, seen = Process("p"), []
+    with process.for_each("item", "items"):
+        process.call("work")
+
+    @engine.service("work", backoff=0)
+    def work(call):
+        seen.append(call.variables)
+        return {"same": seen[0] == seen[1]}
+
+    engine.deploy(process)
+    id = engine.start("p", {"items": ["x" * 3_000]})
+    engine.run_until_idle()
+    assert engine.instance(id).variables["same"]

@@ -40,7 +40,9 @@ class LazyVariables(dict[str, Any]):
 
 def _after_reading_all(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: LazyVariables, /, *args: Any, **kwargs: Any) -> Any:
-        self.read_all()
+        for each in (self, *args):
+            if isinstance(each, LazyVariables):
+                each.read_all()
         return method(self, *args, **kwargs)
 
     return call

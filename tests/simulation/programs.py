@@ -1,0 +1,73 @@
+"""A simulated program: a real engine and worker with no threads, whose every use of the store may meet a fault."""
+
+from datetime import timedelta
+from functools import partial
+from random import Random
+
+from wakeful import Engine, OutcomeUnknown, StoreError
+from wakeful.engine.base import environment_of, host_of
+from wakeful.runtime.worker import Worker
+
+LEASE = 30
+READS = ("heads", "inputs", "receipts", "subscribers", "buffered", "unrouted", "incidents", "part", "part_at", "survey")
+WRITES = ("commit", "claim", "renew", "hand_back", "expire_leases")
+
+
+class Killed(BaseException):
+    """No code of the program runs on after this, as far as the database can tell."""
+
+
+class Program:
+    """It is also its worker's executor, and its engine's clock."""
+
+    def __init__(self, world, abilities):
+        chance = world.chance
+        self.world, self.is_dead, self.is_busy, self.tries, self.job = world, False, False, [], None
+        self._skew = timedelta(seconds=chance.choice((0, 0, 0, -2, 40)))
+        holds = {"enabled": world.has_holds, "failures": 2, "failing_for": 0}
+        self.engine = Engine(world.url, self, LEASE, batch=chance.choice((1, 3, 512)), holds=holds, max_crashes=3)
+        for name in {"work", "mail"} & abilities:
+            self.engine.service(name, retries=1, concurrency=chance.choice((1, 4)))(partial(world.serve, self))
+        if "count" in abilities:
+            self.engine.handler("count")(world.count)
+        environment, host = environment_of(self.engine), host_of(self.engine)
+        environment.random = Random(chance.random())
+        environment.monotonic = environment.real_time = environment.store._real_time = world.real_time
+        for name in (*READS, *WRITES):
+            setattr(environment.store, name, partial(self._use, name, getattr(environment.store, name)))
+        self.stepper = host.stepper
+        self.worker = Worker(environment, self.stepper, self, host.resumer)
+
+    def now(self):
+        return self.world.time + self._skew
+
+    def submit(self, lane, job):
+        self.tries.append((lane, job))
+
+    def abandon(self, service, job):
+        """Its lane will drop the result."""
+
+    def run_a_try(self):
+        lane, self.job = self.tries.pop(self.world.chance.randrange(len(self.tries)))
+        lane.run(self.job, lane.service)
+
+    def _use(self, name, method, *arguments):
+        world, is_write = self.world, name in WRITES
+        self._meet_fault(is_write, StoreError)
+        if name == "commit":
+            world.referee.note_leases()
+        result = method(*arguments)
+        if is_write:
+            world.note(name, result if name == "commit" else None)
+            self._meet_fault(is_write, OutcomeUnknown)
+        return result
+
+    def _meet_fault(self, is_write, error):
+        """First the other programs may act, as they could between any two statements."""
+        self.world.interleave()
+        fault = "kill" if self.is_dead else self.world.fault(is_write)
+        if fault == "kill":
+            self.is_dead = True
+            raise Killed
+        if fault:
+            raise (OutcomeUnknown if is_write and fault == "silence" else error)("the database is away")

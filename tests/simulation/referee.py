@@ -1,0 +1,133 @@
+"""Checks the five promises, from what the outside has seen and from a connection of its own."""
+
+from collections import Counter, defaultdict
+
+from simulation.outlines import FLAGS, check_entries
+from support import own_connection
+
+from wakeful import Engine
+
+EXPECTED_FAILURES = {"ConnectionError", "ZeroDivisionError", "TimeoutError", "WorkerCrashed", "StoreError", "one"}
+"""Those that the simulation brings about."""
+
+
+class Referee:
+    def __init__(self, world):
+        self._world, self.engine, self._db = world, Engine(world.url), own_connection(world.url)
+        self._requests, self._fences, self._failed = {}, {}, set()
+        self.results = {}
+        """By its mark, the visit and the fence of each result that a service has returned."""
+
+    def close(self):
+        self._db.close()
+        self.engine.close()
+
+    def read(self, sql):
+        rows = self._db.execute(sql).fetchall()
+        self._db.commit()
+        return rows
+
+    def set_time(self, seconds):
+        """PostgreSQL's leases go by this function, and SQLite's by the programs' own real time."""
+        if not self._world.url.startswith("sqlite"):
+            self._db.execute(f"CREATE OR REPLACE FUNCTION wakeful_now() RETURNS bigint RETURN {round(seconds * 1e6)}")
+            self._db.commit()
+
+    def note_leases(self):
+        """Before each commit, so that it knows who held a call when its row went."""
+        rows = self.read("SELECT instance_id, number, fence FROM wakeful_work WHERE kind = 'call'")
+        self._fences |= {f"{id}-{number}": fence for id, number, fence in rows}
+
+    def note_try(self, call):
+        request = (call.variables, call.reply_token, call.element)
+        if call.idempotency_key not in self._requests and call.reply_token:
+            visits = [
+                event.detail["visit"] for event in self.engine.history(call.instance_id) if event.kind == "called"
+            ]
+            assert call.visit in visits, "promise 3: a request has left before its commit"
+        first = self._requests.setdefault(call.idempotency_key, request)
+        assert first == request, f"promise 2: two tries of one visit differ: {first} and {request}"
+
+    def note_answer(self, sent, answer):
+        earlier = [each for each in sent.answers if each not in ("unknown", "rolled back", "accepted")]
+        sent.answers.append(answer)
+        if answer in ("unknown", "rolled back"):
+            return
+        if sent.kind == "start":
+            assert self.engine.instance(answer).key == sent.target, "promise 1: an acknowledged start is not stored"
+        if earlier and answer != "accepted":
+            expected = "duplicate" if sent.kind == "reply" and earlier[0] == "applied" else earlier[0]
+            assert answer == expected, f"promise 2: a repeat of {sent.kind} was told {sent.answers}"
+
+    def check_standing(self):
+        """At any moment, every token has a stored reason to wake."""
+        problems = [each for each in self.engine.doctor() if each.kind in ("stranded", "unreadable")]
+        assert not problems, f"promise 5: {problems[0].message}"
+        work = {f"{id}-{number}" for id, number in self.read("SELECT instance_id, number FROM wakeful_work")}
+        live = [each for status in ("active", "suspended") for each in self.engine.instances(status=status)]
+        for instance in live:
+            incidents = {incident.id: incident for incident in instance.incidents}
+            for wait in instance.waits:
+                assert wait.kind not in ("call", "handler") or wait.id in work, f"promise 5: {wait} has no work"
+                assert wait.kind != "incident" or wait.id in incidents, f"promise 4: {wait} is parked unseen"
+            assert {each.code for each in incidents.values()} <= EXPECTED_FAILURES, f"unprovoked: {instance.incidents}"
+        return live
+
+    def check_end(self):
+        instances, inputs = list(self.engine.instances()), self._world.inputs
+        places = defaultdict(list)
+        for holder in (*instances, *self.engine.messages()):
+            for name in holder.variables:
+                places[name].append(holder)
+        for sent in inputs:
+            self._check_effect(sent, places[sent.mark])
+        for mark, (visit, fence) in self.results.items():
+            is_fenced = fence in (None, self._fences.get(visit))
+            assert not places[mark] or is_fenced, "promise 2: a result has counted though its lease was lost"
+        cancelled = {sent.target for sent in inputs if sent.kind == "cancel"}
+        for instance in instances:
+            was_stopped = instance.id in cancelled or instance.parent_id
+            assert instance.status == "completed" or was_stopped, f"promise 4: {instance.id} is {instance.status}"
+            self._check_history(instance)
+        counted = Counter()
+        for each in self.engine.statistics():
+            counted += Counter(
+                {(each.process, "completed"): each.completed, (each.process, "cancelled"): each.cancelled}
+            )
+            assert each.running == 0
+        assert counted == Counter((each.process, each.status) for each in instances)
+        for table in (
+            "work",
+            "incidents",
+            "subscriptions",
+            "tasks",
+            "task_labels",
+            "counts WHERE status = 'active' GROUP BY process, element HAVING sum(count) <> 0",
+        ):
+            assert self.read(f"SELECT 1 FROM wakeful_{table}") == [], f"rows are left in {table}"
+
+    def _check_effect(self, sent, places):
+        answers = set(sent.answers) - {"rolled back"}
+        if sent.kind in ("start", "message") or (sent.kind != "cancel" and "applied" in answers):
+            assert len(places) == 1, f"promises 1 and 2: {sent} has had {len(places)} effects"
+        elif not answers & {"unknown", "accepted"}:
+            assert not places, f"promise 2: {sent} was turned down, and has had an effect"
+
+    def _check_history(self, instance):
+        events, variables = self.engine.history(instance.id), instance.variables
+        kinds, entered = (
+            Counter(event.kind for event in events),
+            Counter(event.element for event in events if event.kind == "entered"),
+        )
+        marks = Counter(name.partition("_")[0] for name in variables)
+        effects = (marks["reply"] + marks["result"], marks["message"], marks["task"])
+        assert effects == (kinds["replied"], kinds["message"], kinds["signalled"]), (
+            f"promise 2: {effects} against {kinds}"
+        )
+        answered = [visit for name, visit in variables.items() if name.startswith(("reply_", "result_"))]
+        assert len(answered) == len(set(answered)), "promise 2: a visit was answered twice"
+        assert kinds["notified"] == kinds["delivered"], "promise 2: a one-way call was dropped"
+        for element in [each for each in entered if each.startswith("count") and not each.endswith("_done")]:
+            assert variables.get(element, 0) == entered[f"{element}_done"], "promise 2: a handler's effect is not one"
+        flags, is_whole = [variables.get(flag, False) for flag in FLAGS], instance.status == "completed"
+        check_entries(self._world.outlines[instance.process], entered, flags, int(is_whole), 1)

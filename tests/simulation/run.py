@@ -1,0 +1,71 @@
+"""Runs seeds of the simulation: `make simulate SEEDS="0 20000"`."""
+
+import argparse
+import json
+import logging
+import sys
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+from simulation.world import World
+
+from wakeful.runtime import job_definitions
+from wakeful.settings import load_settings
+
+_adapter = cache(job_definitions._adapter)
+
+
+@cache
+def _settings(arguments):
+    return load_settings(**json.loads(arguments))
+
+
+def _quick_settings(db, **arguments):
+    """Programs die by the dozen, and making their engines would take half of the time."""
+    return _settings(json.dumps(arguments)).model_copy(update={"db": db})
+
+
+@patch("wakeful.engine.base.load_settings", _quick_settings)
+@patch.object(job_definitions, "_adapter", _adapter)
+def simulate(seed, url=None):
+    """Gives what it has met, and a digest of all that has happened. A failure names the seed."""
+    logging.disable(logging.CRITICAL)
+    try:
+        with TemporaryDirectory(prefix="wakeful-") as folder:
+            world = World(seed, url or f"sqlite:///{folder}/world.db")
+            return world.seen, world.run()
+    except Exception as error:
+        error.add_note(f'Seed {seed} has failed. To run it again: make simulate SEEDS="{seed} {seed + 1}"')
+        raise
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _survived(seed):
+    try:
+        return simulate(seed)[0]
+    except Exception:
+        print(traceback.format_exc(limit=-4), file=sys.stderr, flush=True)
+        return Counter(failed=1)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("end", type=int, help="the first that is not run")
+    parser.add_argument("--processes", type=int)
+    options = parser.parse_args()
+    with ProcessPoolExecutor(options.processes) as pool:
+        seen = sum(pool.map(_survived, range(options.first, options.end), chunksize=10), Counter())
+    failed = seen.pop("failed", 0)
+    print(f"{options.end - options.first:,} seeds, of which {failed:,} failed")
+    print(", ".join(f"{what} {count:,}" for what, count in seen.most_common()))
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from simulation.run import simulate
+
+from wakeful.core import inputs
+from wakeful.store.sqlite import commit
+
+SEEDS = 60
+
+
+def test_the_promises_hold_through_every_kind_of_fault():
+    seen = sum((simulate(seed)[0] for seed in range(SEEDS)), Counter())
+    met = ("kill", "outage", "silence", "lost race", "lost lease", "duplicate", "stale", "resume", "rolled back")
+    assert [what for what in met if not seen[what]] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_they_hold_on_postgresql(postgres_url, seed):
+    assert simulate(seed, postgres_url)[0]["commit"]
+
+
+def test_a_seed_gives_the_same_run_in_another_program():
+    code = "from simulation.run import simulate; print([simulate(seed)[1] for seed in range(5)])"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "7"}
+    elsewhere = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+    assert elsewhere.stdout.strip() == str([simulate(seed)[1] for seed in range(5)])
+
+
+def without_the_visit_check(monkeypatch):
+    real = inputs.caller
+
+    def any_caller(step, visit):
+        calling = (each for each in step.state.tokens.values() if each.wait and each.wait.call)
+        return real(step, visit) or next(calling, None)
+
+    monkeypatch.setattr(inputs, "caller", any_caller)
+
+
+def without_the_lease_fence(monkeypatch):
+    monkeypatch.setattr(commit, "OTHER_FENCE", f"{commit.OTHER_FENCE} AND FALSE")
+
+
+def without_the_revision_guard(monkeypatch):
+    monkeypatch.setattr(
+        commit, "_BROKEN_GUARD", commit._BROKEN_GUARD.replace("coalesce(revision, 0) <> column2", "FALSE")
+    )
+    # Or the key of the history would stand in for it.
+    writes = [
+        (name, sql.replace("INSERT INTO wakeful_history", "REPLACE INTO wakeful_history"))
+        for name, sql in commit._WRITES
+    ]
+    monkeypatch.setattr(commit, "_WRITES", writes)
+
+
+@pytest.mark.parametrize(
+    ("cripple", "complaint"),
+    [
+        (without_the_visit_check, "promise 2"),
+        (without_the_lease_fence, "its lease was lost"),
+        (without_the_revision_guard, "promise"),
+    ],
+)
+def test_it_notices_a_missing_safeguard(monkeypatch, cripple, complaint):
+    cripple(monkeypatch)
+    with pytest.raises(AssertionError, match=rf"(?s){complaint}.*Seed \d+ has failed"):
+        for seed in range(SEEDS):
+            simulate(seed)
