@@ -10,7 +10,7 @@ from support import calling
 from wakeful.access import AuditLog, Role
 from wakeful.server.logins import COOKIE, csrf_token
 
-OPEN = r"GET /(health|ready|static/.*)|(GET|POST) /(login|welcome)|POST /callbacks/.*"
+OPEN = r"(GET|HEAD) /(health|ready|static/.*)|(GET|POST) /(login|welcome)|POST /callbacks/.*"
 # The first that fits.
 NEEDED = [
     (r"\w+ (/api)?/(users|tokens|audit).*", "admin"),

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
+from wakeful.core.reply_tokens import without_tokens
 from wakeful.errors import InvalidArgument
 from wakeful.store.access import StoredUser
 from wakeful.values import check_name
@@ -31,6 +33,14 @@ class User:
 
     def may(self, needed: Role) -> bool:
         return _RANKS[self.role] >= _RANKS[needed]
+
+    @property
+    def sees_tokens(self) -> bool:
+        """With a reply token one can answer a call."""
+        return self.may(Role.WORKER)
+
+    def view_of(self, value: Any) -> Any:
+        return value if self.sees_tokens else without_tokens(value)
 
 
 def view_user(stored: StoredUser) -> User:

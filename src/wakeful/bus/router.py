@@ -17,10 +17,10 @@ from wakeful.bus.threads import on_thread
 from wakeful.core.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
 from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
+from wakeful.own_names import JOB
 from wakeful.runtime.call import Call
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
-from wakeful.runtime.job_definitions import JOB
 from wakeful.runtime.registry import OPTIONS, Service, ServiceFunction, new_service
 from wakeful.settings.routes import COMMAND_ROUTES, Route
 

@@ -8,17 +8,18 @@ import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from hashlib import blake2b
 from hmac import compare_digest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wakeful.errors import UnknownToken
 
 _CLAIM = struct.Struct(">13sIH")
 _SIGNATURE_BYTES = 14
 _SHAPE = re.compile(r"[A-Za-z0-9_-]{44}")
-_IN_TEXT = re.compile(
-    r"(?:(?<![\w-])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\x[0-9a-f]{2}))[A-D][\w-]{43}(?![\w-])", re.ASCII
-)
-"""The first letter comes from the time in the instance's id. Before it may be an escape, as in a URL or a repr."""
+_IN_TEXT = re.compile(r"[BC][\w-]{16}[AQgw][A-D][\w-]{25}|[A-D](?<![\w-].)[\w-]{16}[AQgw][\w-]{26}(?![\w-])", re.ASCII)
+"""The first letter comes from the time in the instance's id, and the 18th and 19th from the zeros that lead its visit.
+
+So it is known even inside another word. From the 16 millionth visit on it must stand alone.
+"""
 
 
 class Claim(NamedTuple):
@@ -50,6 +51,19 @@ def verify(secret: bytes, token: str) -> Claim:
 def hidden(text: str) -> str:
     """An error may quote a request, and with it the token, which is a credential."""
     return _IN_TEXT.sub("***", text)
+
+
+def without_tokens(value: Any) -> Any:
+    match value:
+        case str():
+            return hidden(value)
+        case bytes():
+            return hidden(value.decode("latin-1")).encode("latin-1")
+        case dict():
+            return {without_tokens(key): without_tokens(item) for key, item in value.items()}
+        case list() | tuple():
+            return [without_tokens(item) for item in value]
+    return value
 
 
 def unknown_token() -> UnknownToken:

@@ -6,12 +6,12 @@ from wakeful.core.state import wait_id
 from wakeful.engine import pages, queries
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, UnknownProcess
+from wakeful.own_names import OWN
 from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
 from wakeful.runtime import arguments
 from wakeful.runtime.listings import InstanceSummary, Page, summary
 from wakeful.runtime.views import Definition, HistoryEvent, Incident, view_incident
 from wakeful.store.browsing import NEWEST, RUNNING, StoredVersion
-from wakeful.store.counts import OWN_PROCESSES
 from wakeful.values import as_key, check_name
 
 USUAL_PAGE, LARGEST_PAGE = 50, 1_000
@@ -73,7 +73,7 @@ class Browsing(EngineBase):
         wanted, limit = queries.selection(process, None if is_live else status, key), _limit(limit)
         parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
         browsing, before = self._environment.store.browsing, as_key(cursor, "cursor") or NEWEST
-        names = [process] if process else [each for each in browsing.processes() if not each.startswith(OWN_PROCESSES)]
+        names = [process] if process else [each for each in browsing.processes() if not each.startswith(OWN)]
         is_among = set(names).__contains__
 
         def matches(each: InstanceSummary) -> bool:

@@ -7,9 +7,9 @@ from datetime import timedelta
 from wakeful.engine.running_jobs import RunningJobs
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import Duration
+from wakeful.own_names import JOB
 from wakeful.recovery.purge import Periods, PurgeReport, PurgeRun
 from wakeful.runtime.chores import Chore, IsStopping
-from wakeful.runtime.job_definitions import JOB
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.retention import RetentionSettings, read_period
 from wakeful.values import check_name

@@ -13,11 +13,12 @@ from wakeful.engine.base import receipt_for
 from wakeful.engine.resuming import Resuming
 from wakeful.errors import GiveUp, InvalidArgument, OutcomeUnknown, StoreError, UnknownJob
 from wakeful.formats.builder import Process
+from wakeful.own_names import JOB
 from wakeful.recovery.report import JobStatus
 from wakeful.recovery.resume import logs
 from wakeful.runtime import commands
 from wakeful.runtime.call import Call
-from wakeful.runtime.job_definitions import JOB, JobDefinition, JobFunction, run_variables
+from wakeful.runtime.job_definitions import JobDefinition, JobFunction, run_variables
 from wakeful.runtime.registry import new_service
 from wakeful.values import check_name, decode_value, encode_variables
 

@@ -10,8 +10,8 @@ from wakeful.engine.messaging import Messaging
 from wakeful.engine.running_jobs import JobName, RunningJobs
 from wakeful.errors import InvalidArgument, ScheduleAborted, UnknownProcess, UnknownSchedule
 from wakeful.formats.builder import Process
+from wakeful.own_names import JOB
 from wakeful.runtime.arguments import whole_number
-from wakeful.runtime.job_definitions import JOB
 from wakeful.schedules import declaring, timer_starts
 from wakeful.schedules.declaring import Interval, Moment
 from wakeful.schedules.record import Missed, Order, Overlap, Plan, Record, as_value, pack, unpack

@@ -96,10 +96,11 @@ class Desk:
 
         def report(call: StoredCall) -> Report:
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
-            if not self._calls.note_failure(call.key, call.fence or 0, retries, message, details):
+            left = 0 if call.is_parked else retries  # Only an operator ends an incident.
+            if not self._calls.note_failure(call.key, call.fence or 0, left, message, details):
                 raise LockLost
             failure = Failure(FAILURE, message or "", traceback=details or call.error_details or "")
-            return Setback(call, failure, pause if retries else None, cargo, local)
+            return Setback(call, failure, pause if left else None, cargo, local)
 
         self._report(id, worker, report)
 

@@ -11,8 +11,9 @@ from wakeful.errors import UnreadableState
 from wakeful.external.carrying import labels_of, with_labels
 from wakeful.external.parking import Halt
 from wakeful.external.tasks import ExternalTask, as_tasks
-from wakeful.external.topics import Topic, is_open_to_workers
+from wakeful.external.topics import Topic
 from wakeful.failure import Failure
+from wakeful.own_names import is_users
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds import rules
 from wakeful.runtime.holds.admission import Admission
@@ -41,7 +42,7 @@ class Fetcher:
         self._store.external.expire_locks()
         self.gates.review()
         wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
-        queues = {service_queue(name): name for name in names if is_open_to_workers(name)}
+        queues = {service_queue(name): name for name in names if is_users(name)}
         for queue, gate in self.gates.shut.items():
             if queue in queues and gate.state == "releasing":
                 self._admission.admit(gate, 0, wanted, is_busy=False)  # With no room, it only ends one that is over.

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from wakeful.core.effects import service_queue
 from wakeful.errors import InvalidArgument, OutcomeUnknown, StoreError
-from wakeful.external.topics import Topic, is_open_to_workers
+from wakeful.external.topics import Topic
+from wakeful.own_names import is_users
 from wakeful.runtime.environment import Environment
 
 log = logging.getLogger("wakeful")
@@ -38,7 +39,7 @@ class Demand:
 
     def note(self, topics: Collection[str]) -> None:
         now, lease = self._environment.monotonic(), self._environment.settings.lease
-        asked = dict.fromkeys(map(service_queue, filter(is_open_to_workers, topics)), now)
+        asked = dict.fromkeys(map(service_queue, filter(is_users, topics)), now)
         with self._lock:
             if now < self._renew_at and asked.keys() <= self._asked_at.keys():
                 self._asked_at |= asked

@@ -10,8 +10,9 @@ from wakeful.core.state import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
 from wakeful.external.carrying import Labelled
 from wakeful.external.reading import Reading
-from wakeful.external.topics import Topic, is_open_to_workers
+from wakeful.external.topics import Topic
 from wakeful.model import Graph, Invoke
+from wakeful.own_names import is_users
 from wakeful.runtime.arguments import LONGEST_SPAN, task_id
 from wakeful.runtime.environment import Environment
 from wakeful.store.external import StoredCall
@@ -68,7 +69,7 @@ def sends_what_it_sees(graph: Graph, token: Token) -> bool:
 
 def is_task(call: StoredCall) -> bool:
     """One that a service has taken, to answer it later, is none."""
-    return is_open_to_workers(call.service) and (call.due is not None or call.is_parked)
+    return is_users(call.service) and (call.due is not None or call.is_parked)
 
 
 def unknown(id: str) -> UnknownTask:

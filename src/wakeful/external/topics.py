@@ -5,14 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from wakeful.external.reading import Tests, passing
-from wakeful.runtime.holds.gates import OWN_SERVICES
-from wakeful.runtime.job_definitions import JOB
 from wakeful.store.catalogue import Identity
 from wakeful.store.interface import Store
-
-
-def is_open_to_workers(service: str) -> bool:
-    return not service.startswith((OWN_SERVICES, JOB))
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,11 @@ from operator import attrgetter
 from typing import Literal
 
 from wakeful.errors import InvalidArgument, NotHeld, StoreError
+from wakeful.own_names import OWN
 from wakeful.recovery.resumption import Resume
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds import rules
-from wakeful.runtime.holds.gates import FRESH_FOR, OWN_SERVICES
+from wakeful.runtime.holds.gates import FRESH_FOR
 from wakeful.runtime.host import Host
 from wakeful.store.holds import Gate
 from wakeful.store.interface import is_outage
@@ -51,7 +52,7 @@ class Holder:
         return [hold for gate in self._store.gates().values() if (hold := self._view(gate))]
 
     def hold(self, service: str, reason: str, user: str) -> Hold:
-        if service.startswith(OWN_SERVICES):
+        if service.startswith(OWN):
             raise InvalidArgument(f"{service!r} is one of the engine's own services, which cannot be held")
 
         def shut(gate: Gate | None, now: datetime) -> Gate:

@@ -14,7 +14,6 @@ from wakeful.errors import GiveUp, InvalidArgument
 from wakeful.expressions import as_text
 from wakeful.runtime.call import Call
 
-JOB = "job:"
 """Before a job's name, it names the job's process and service."""
 
 _FROM_ENGINE = ("slot", "call")

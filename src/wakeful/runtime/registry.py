@@ -11,9 +11,10 @@ from typing import Any, Literal, TypeVar, overload
 
 from wakeful.core.handlers import Handler, as_proxy
 from wakeful.errors import InvalidArgument
+from wakeful.own_names import JOB
 from wakeful.runtime.arguments import Span, seconds, whole_number
 from wakeful.runtime.call import Call
-from wakeful.runtime.job_definitions import JOB, JobFunction
+from wakeful.runtime.job_definitions import JobFunction
 from wakeful.values import check_name
 
 log = logging.getLogger("wakeful")

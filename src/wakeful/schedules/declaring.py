@@ -8,6 +8,7 @@ from wakeful.errors import ExpressionError, InvalidArgument
 from wakeful.expressions import Duration, as_text, parse_duration
 from wakeful.expressions.cron import is_cron, parse_cron
 from wakeful.expressions.moments import read_datetime, time_zone
+from wakeful.own_names import is_users
 from wakeful.schedules.timing import Timing
 from wakeful.values import check_name
 
@@ -47,7 +48,7 @@ def timing(
         None if cron is None else _cron(cron, now),
         None if every is None else interval_text(_interval(every)),
         single,
-        None if service is None else check_name(service, "a service's name"),
+        None if service is None else _service(service),
         zone,
         first,
         last,
@@ -90,6 +91,14 @@ def interval_text(step: Duration) -> str:
     """One spelling, so that declaring it in other words changes nothing."""
     rest = as_text(step.delta).removeprefix("P") if step.delta else ""
     return f"P{step.months}M{rest}" if step.months else f"P{rest}"
+
+
+def _service(value: object) -> str:
+    """The engine's own would take the schedule's variables as a command, such as to deploy."""
+    name = check_name(value, "a service's name")
+    if not is_users(name):
+        raise InvalidArgument(f"{name!r} is one of the engine's own services, and gives no dates")
+    return name
 
 
 def _and(names: list[str]) -> str:

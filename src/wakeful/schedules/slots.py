@@ -7,7 +7,8 @@ from itertools import islice, takewhile
 from wakeful.core.handlers import Context
 from wakeful.core.state import Status
 from wakeful.errors import Fault
-from wakeful.runtime.job_definitions import JOB, run_variables
+from wakeful.own_names import JOB
+from wakeful.runtime.job_definitions import run_variables
 from wakeful.schedules.record import Due, Entry, Record
 
 ORDERS = "wakeful.schedule"

@@ -1,5 +1,6 @@
 """Puts the parts of the server together."""
 
+import logging
 import threading
 from importlib.metadata import version
 
@@ -9,11 +10,13 @@ from starlette.exceptions import HTTPException
 
 from wakeful.access import Accounts, AuditLog
 from wakeful.engine import Engine
-from wakeful.errors import WakefulError
+from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
 from wakeful.server.headers import SafeHeaders
 from wakeful.server.logins import Logins
 from wakeful.server.refusals import refusal_for
+
+log = logging.getLogger("wakeful")
 
 _SHAPES = {"engine-rest": camunda.respond} | dict.fromkeys(
     ("api", "callbacks", "health", "ready", "metrics"), api.respond
@@ -43,6 +46,9 @@ def create_app(engine: Engine) -> FastAPI:
     return app
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+async def _refuse(request: Request, error: Exception) -> Response:
+    """It takes no thread, as a database that hangs may hold them all."""
+    if isinstance(error, StoreError | OutcomeUnknown):
+        log.error("a request has failed: %s", error)
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     return _SHAPES.get(path.lstrip("/").partition("/")[0], console.respond)(request, refusal_for(error))

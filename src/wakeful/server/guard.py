@@ -1,4 +1,7 @@
-"""What every route goes through before its body is read: login, role, CSRF and size. Changes are audited here too."""
+"""What every route goes through before its body is read: login, role, CSRF and size.
+
+Changes are audited here too, and reply tokens are kept from viewers.
+"""
 
 import hmac
 from collections.abc import Callable, Coroutine
@@ -110,7 +113,7 @@ class GuardedRoute(APIRoute):
             try:
                 user = await _admit(request, needed.role)
                 if request.method in READING or not needed.audited:
-                    return await handle(request)
+                    return _as_seen_by(user, await handle(request))
                 return await _audited(request, user, self.name.replace("_", "-"), handle)
             finally:
                 await request.close()
@@ -144,6 +147,14 @@ async def _require_csrf_token(request: Request) -> None:
     expected = csrf_token(request.cookies[COOKIE])
     if not (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, expected)):
         raise Refusal(403, "bad-csrf-token", "this form belongs to another login; load its page again")
+
+
+def _as_seen_by(user: User, response: Response) -> Response:
+    """This finds a token in any text. Bytes must be passed through `view_of` before they become base64."""
+    if not user.sees_tokens and response.body:
+        response.body = user.view_of(bytes(response.body))
+        response.headers["content-length"] = str(len(response.body))
+    return response
 
 
 async def _audited(request: Request, user: User, action: str, handle: _Handler) -> Response:

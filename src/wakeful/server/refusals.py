@@ -26,8 +26,6 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ScheduleAborted: 409,
     errors.TaskClaimed: 409,
     errors.UnreadableState: 409,
-    errors.OutcomeUnknown: 503,
-    errors.StoreError: 503,
 }
 """The first that fits. Any other WakefulError is a 400."""
 MOST_PROBLEMS = 20
@@ -64,10 +62,18 @@ def refusal_for(error: Exception) -> Refusal:
             return Refusal(400, errors.InvalidArgument.code, message, details=details, error=error)
         case errors.ModelError():
             return Refusal(400, error.code, str(error), details=list(map(_finding, error.findings)), error=error)
+        case errors.StoreError() | errors.OutcomeUnknown():
+            # Their own texts name the database, and a caller need not have logged in to get one.
+            is_open = isinstance(error, errors.OutcomeUnknown)
+            message = (
+                f"the database has failed, and {'this may or may not be stored' if is_open else 'nothing was changed'}"
+            )
+            return Refusal(
+                503, error.code, f"{message}; the server's log has the cause", headers={"Retry-After": "1"}, error=error
+            )
         case errors.WakefulError():
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            headers = {"Retry-After": "1"} if status == HTTPStatus.SERVICE_UNAVAILABLE else None
-            return Refusal(status, error.code, str(error), headers=headers, error=error)
+            return Refusal(status, error.code, str(error), error=error)
     return Refusal(500, "internal", "the server has failed, and its log has the cause", error=error)
 
 

@@ -5,14 +5,13 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from wakeful.core.state import Status
+from wakeful.own_names import OWN
 from wakeful.store.records import Shift
 from wakeful.store.sql import LISTED, MICROSECOND, Database, Row, Rows, json_list, micros
 
 PERIOD = timedelta(seconds=15)
 PERIODS_KEPT = 6_000
 """A day and an hour."""
-OWN_PROCESSES = "wakeful."
-"""Their runs are no activity of the user's."""
 MOST_COUNTS = 100_000
 
 _NOBODY = ""
@@ -45,7 +44,7 @@ def _effect(shift: Shift) -> tuple[tuple[Row, ...], tuple[int, ...]]:
     if shift.end:
         counts.append((process, new, shift.end.value, "", 1))
     activity = (shift.is_start, shift.end is Status.COMPLETED, shift.end is Status.CANCELLED, shift.incidents)
-    return tuple(counts), _IDLE if process.startswith(OWN_PROCESSES) else tuple(map(int, activity))
+    return tuple(counts), _IDLE if process.startswith(OWN) else tuple(map(int, activity))
 
 
 class Counts:

@@ -46,8 +46,8 @@ class Gauges:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def backlogs(self, now: datetime, most: int = MOST_COUNTED) -> dict[str, Backlog]:
-        rows = self._database.query(_BACKLOGS, (MOST_QUEUES, micros(now), most, micros(now)))
+    def backlogs(self, now: datetime, most: int | None = None) -> dict[str, Backlog]:
+        rows = self._database.query(_BACKLOGS, (MOST_QUEUES, micros(now), most or MOST_COUNTED, micros(now)))
         return {queue: Backlog(ready, None if due is None else moment(due)) for queue, ready, due in rows}
 
     def incidents(self, most_causes: int) -> tuple[list[tuple[StoredIncident, int]], int]:

@@ -20,7 +20,7 @@ def page(request):
     chromium = shutil.which("chromium")
     assert chromium, "the tests need chromium on the PATH"
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page = playwright.chromium.launch(executable_path=chromium).new_context().new_page()
         errors = []
         page.on("pageerror", errors.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message))
@@ -81,7 +81,7 @@ def test_a_night_on_call(page, shop):
     button(f"Resume {failed} instances").click()
     page.get_by_label("At most so many a second").fill("80")
     button("Resume").click()
-    expect(page.get_by_text("To go")).to_be_visible()
+    expect(page.get_by_text("To go", exact=True)).to_be_visible()
     expect(page.locator("h1")).to_contain_text("finished")
     expect(page.locator(".facts.large dd")).to_have_text([str(failed), "0", "0", "0"])
     expect(page.locator(".badge")).to_be_hidden()
@@ -94,6 +94,11 @@ def test_a_night_on_call(page, shop):
     expect(page.locator("#preview .bad")).to_be_visible()
     page.get_by_label("Cron expression").fill("15 4 * * MON")
     expect(page.locator("#preview .time")).to_have_text([re.compile(r"Mon .* 04:15:00 CES?T")] * 5)
+    # The login ends meanwhile, and nothing that was typed is lost.
+    page.context.clear_cookies()
+    button("Save").click()
+    expect(page.locator(".problem")).to_contain_text("Your login has ended")
+    page.context.request.post(f"{shop.address}/login", form={"name": "demo", "password": shop.password})
     button("Save").click()
     expect(page.locator(".facts")).to_contain_text("15 4 * * MON")
 

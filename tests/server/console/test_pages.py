@@ -220,11 +220,12 @@ def test_a_task_is_claimed_and_completed_through_its_form(engine, visit):
     engine.deploy(REFUND)
     id = engine.start("demo-refund", {"complaint": "Broken.", "amount": Decimal(30)})
     worker, other = (visit(name).open("/tasks").follow("Review the refund") for name in ("worker", "operator"))
-    task = worker.press("Claim").answer.url.path
+    assert "Amount to pay back" in worker.press("Complete the task", 400, field1="-1").text
+    assert next(engine.tasks()).assignee is None
+    task = worker.open("/tasks").follow("Review the refund").press("Claim").answer.url.path
     assert "assigned to 'worker'" in other.press("Complete the task", 409).text
     assert len(worker.open("/tasks", whose="mine").rows) == 1
     assert other.open("/tasks", whose="mine").rows == []
-    assert "must be at least 0" in worker.open(task).press("Complete the task", 400, field1="-1").text
     worker.open(task).press("Complete the task", field3="true")
     assert repr(engine.instance(id).variables) == repr(
         {"complaint": "Broken.", "amount": Decimal(30), "way": "card", "approved": True}
@@ -271,3 +272,18 @@ def test_a_schedule_that_is_saved_as_it_is_shown_stays_the_same(engine, operator
     assert operator.page.xpath("//*[@class='slots']//time/@datetime") == [each.isoformat() for each in before.upcoming]
     operator.press("Save")
     assert engine.find_schedule("s") == before
+
+
+@on_sqlite
+def test_a_suspended_caller_says_what_has_failed_and_is_found_at_its_element(engine, operator, outage):
+    caller = Process("caller")
+    with caller.for_each("item", "items", parallel=True):
+        caller.call_process("p", id="call")
+    engine.deploy(calling("pay"), caller)
+    id = engine.start("caller", {"items": list(range(30))})
+    engine.run_until_idle()
+    first, *waits = operator.open(f"/instances/{id}").all("//*[@class='items waits']/li")
+    assert "30 have failed in all" in first and "no route" in first
+    assert (len(waits), "27 more waits" in operator.text) == (3, True)
+    (badge,) = operator.open("/process", name="caller").page.xpath("//svg//a/@href")
+    assert len(operator.open(badge).rows) == 1

@@ -4,10 +4,9 @@ from datetime import timedelta
 
 from wakeful.core.effects import STEP_QUEUE
 from wakeful.core.state import WaitKind
+from wakeful.own_names import is_users
 from wakeful.recovery.watchdog.gaps import Lack
 from wakeful.recovery.watchdog.outlook import Rest
-from wakeful.runtime.holds.gates import OWN_SERVICES
-from wakeful.runtime.job_definitions import JOB
 from wakeful.wording import counted
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
@@ -62,7 +61,7 @@ def how_to_serve(queue: str, has_code: bool) -> str:
         return "This program has the code, and is not working. Start a worker with it: `wakeful worker --app APP`."
     advice = f"Start a worker whose app binds {work_of(queue)}: `wakeful worker --app APP`."
     role, _, name = queue.partition(":")
-    is_topic = role == "service" and not name.startswith((OWN_SERVICES, JOB))
+    is_topic = role == "service" and is_users(name)
     return f"{advice} An external worker can fetch it too." if is_topic else advice
 
 

@@ -3,9 +3,10 @@
 from wakeful.core import inputs
 from wakeful.core.calls import open_call_of
 from wakeful.core.effects import service_queue
+from wakeful.own_names import OWN
 from wakeful.runtime.commands import Command, Reply, ReportFault
 from wakeful.runtime.draft import Draft
-from wakeful.runtime.holds.gates import OWN_SERVICES, Gates
+from wakeful.runtime.holds.gates import Gates
 from wakeful.runtime.holds.tally import Setback, Sign, is_an_answer
 from wakeful.runtime.job import Past
 from wakeful.runtime.outcomes import spare
@@ -36,7 +37,7 @@ class Witnessed(Command):
         return answer.apply(draft)
 
     def settle(self) -> None:
-        if self._service and not self.error and not self._service.startswith(OWN_SERVICES):
+        if self._service and not self.error and not self._service.startswith(OWN):
             tally = self._gates.tally(self._service)
             if self._setback:
                 tally.note_failure(self._setback)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from wakeful.core.effects import WorkKind, service_queue
 from wakeful.errors import Retry
+from wakeful.own_names import OWN
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds import rules
 from wakeful.runtime.holds.tally import News, Setback, Sign, Tally, is_an_answer
@@ -25,7 +26,6 @@ from wakeful.store.holds import Gate
 
 log = logging.getLogger("wakeful")
 
-OWN_SERVICES = "wakeful."
 FRESH_FOR = 0.1
 """No call is leased on a view that is older than so many seconds."""
 MOST_RACES = 10
@@ -68,7 +68,7 @@ class Gates:
     def judge(self, service: str, outcome: JobOutcome) -> JobOutcome:
         """Note how a try has ended, and give what is to be stored of it."""
         job = outcome.job
-        if job.kind is WorkKind.BUS or service.startswith(OWN_SERVICES):
+        if job.kind is WorkKind.BUS or service.startswith(OWN):
             return outcome
         tally, past = self.tally(service), job.past
         if type(outcome) is Returned:

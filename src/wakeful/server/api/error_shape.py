@@ -3,9 +3,9 @@
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
+from wakeful.core.reply_tokens import without_tokens
 from wakeful.server.api.definitions import Finding
 from wakeful.server.api.shapes import View
-from wakeful.server.api.variables import without_tokens
 from wakeful.server.refusals import Refusal
 
 

@@ -8,7 +8,7 @@ from wakeful.core.state import Status, WaitKind
 from wakeful.recovery.watchdog.outlook import WaitState
 from wakeful.runtime import views
 from wakeful.server.api.shapes import View
-from wakeful.server.api.variables import ShowingVariables, TypesBeside, sees_tokens, shown
+from wakeful.server.api.variables import ShowingVariables, TypesBeside, shown
 
 
 class Timer(View):
@@ -113,5 +113,5 @@ class Explanation(View):
 
 
 def view_instance(instance: views.Instance, caller: User) -> Instance:
-    waits = [Wait.of(each, reply_token=each.reply_token if sees_tokens(caller) else None) for each in instance.waits]
+    waits = [Wait.of(each, reply_token=each.reply_token if caller.sees_tokens else None) for each in instance.waits]
     return Instance.of(instance, waits=waits, **shown(instance.variables, caller))

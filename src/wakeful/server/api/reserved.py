@@ -5,32 +5,37 @@ from typing import Any
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
-from wakeful.runtime import arguments
-from wakeful.runtime.job_definitions import JOB
+from wakeful.own_names import JOB, OWN, is_users
 from wakeful.server.refusals import Refusal
-from wakeful.store.counts import OWN_PROCESSES
-
-_OWN = (JOB, OWN_PROCESSES)
 
 REFUSAL: dict[int | str, dict[str, Any]] = {403: {"x-codes": ["reserved"]}}
 
 
 def check_start(process: str) -> None:
     """Not even for an admin, as a run's variables say whom it acts as."""
-    if process.startswith(_OWN):
+    if not is_users(process):
         raise Refusal(403, "reserved", f"{process!r} is the engine's own; use /api/jobs or /api/schedules")
 
 
 def check_message(name: str) -> None:
-    if name.startswith(OWN_PROCESSES):
-        raise Refusal(403, "reserved", f"names that begin with {OWN_PROCESSES!r} are the engine's own")
+    if name.startswith(OWN):
+        raise Refusal(403, "reserved", f"names that begin with {OWN!r} are the engine's own")
 
 
-def check_signal(engine: Engine, caller: User, id: str) -> None:
-    if not caller.may(Role.OPERATOR):
-        for head in environment_of(engine).store.heads([arguments.instance_id(id)]):
-            if head.process.startswith(_OWN):
-                raise _for_operators(f"a signal to an instance of {head.process!r}", caller)
+def check_signal(engine: Engine, caller: User, id: str, at: str | None, wait: str | None) -> None:
+    """A signal that passes over a failure, or cancels a called instance, is a repair."""
+    if caller.may(Role.OPERATOR):
+        return
+    instance = engine.instance(id)
+    if not is_users(instance.process):
+        raise _for_operators(f"a signal to an instance of {instance.process!r}", caller)
+    nodes = environment_of(engine).definitions.graph(instance.process, instance.version).nodes
+    failed = {incident.element for incident in instance.incidents if not incident.one_way}
+    for each in instance.waits:
+        names = (None, each.element, nodes[each.element].name if each.element in nodes else None)
+        is_meant = at in names and wait in (None, each.id, *each.tasks)
+        if is_meant and (each.element in failed or (each.child_id and (at or wait))):
+            raise _for_operators(f"a signal that repairs {each.element!r}", caller)
 
 
 def check_job(caller: User, name: str) -> None:

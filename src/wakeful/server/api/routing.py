@@ -1,23 +1,19 @@
-"""What every route of the API shares: nothing in a request is ignored, and no viewer is sent a reply token."""
+"""What every route of the API shares: nothing in a request is ignored."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, get_args, get_origin, get_type_hints
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Request, Response
-from starlette.concurrency import run_in_threadpool
+from fastapi import APIRouter, Depends, Request
 
 from wakeful.errors import InvalidArgument, WakefulError
-from wakeful.server.api.variables import sees_tokens, without_tokens
 from wakeful.server.guard import READING, GuardedRoute, note
 from wakeful.server.refusals import Refusal, refusal_for
 
 JSON = "application/json"
-_MAY_HOLD_TOKEN = re.compile(rb"[A-D][\w-]{43}")
 _OBJECT = re.compile(rb"\s*\{")
 _NOTHING = re.compile(rb"\s*(\{\s*\}\s*)?")
 
@@ -29,17 +25,6 @@ class ApiRoute(GuardedRoute):
         model = get_type_hints(self.endpoint).get("query")
         fields = model.model_fields if model else {}
         return {name: _is_list(each.annotation) for name, each in fields.items()}
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def discreetly(request: Request) -> Response:
-            response = await handle(request)
-            if sees_tokens(request.state.caller) or response.media_type != JSON:
-                return response
-            return await run_in_threadpool(_censored, response) if _MAY_HOLD_TOKEN.search(response.body) else response
-
-        return discreetly
 
 
 def api_router(tag: str) -> APIRouter:
@@ -98,13 +83,3 @@ def _check_body(request: Request, body: bytes, is_wanted: bool) -> None:
         raise Refusal(415, "not-json", f"send the body with `Content-Type: {JSON}`")
     elif body and not _OBJECT.match(body):
         raise InvalidArgument("the body must be a JSON object")
-
-
-def _censored(response: Response) -> Response:
-    """By its strings and not its bytes, in which an escaped line break would seem to be a part of the token."""
-    answer = json.loads(bytes(response.body))
-    # A cursor may be a name that only looks like a token.
-    answer = {name: value if name == "next" else without_tokens(value) for name, value in answer.items()}
-    response.body = json.dumps(answer, separators=(",", ":")).encode()
-    response.headers["content-length"] = str(len(response.body))
-    return response

@@ -115,10 +115,10 @@ def signal_instance(
 ) -> None:
     """End a wait.
 
-    An instance of a job or of the scheduler needs an operator.
+    It needs an operator if that step has failed or waits for a called instance, and in a job or a scheduler.
     """
     note_instance(request, id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
-    reserved.check_signal(engine, caller, id)
+    reserved.check_signal(engine, caller, id, body.at, body.wait)
     way = {"wait": body.wait, "transition": body.transition}
     engine.signal(id, body.at, **way, variables=body.values(), idempotency_key=idempotency_key)
 

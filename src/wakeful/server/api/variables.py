@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from wakeful.access import Role, User
-from wakeful.core.reply_tokens import hidden
+from wakeful.access import User
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, as_json, with_types
 from wakeful.server.api.shapes import Body, View
@@ -54,24 +53,7 @@ def restored(value: Any, types: Types) -> Any:
 def shown(value: object, caller: User, field: str = "variables") -> dict[str, Any]:
     """As the fields `field` and `types` of an answer."""
     types: Types = {}
-    return {field: as_json(value if sees_tokens(caller) else without_tokens(value), types), "types": types}
-
-
-def sees_tokens(caller: User) -> bool:
-    return caller.may(Role.WORKER)
-
-
-def without_tokens(value: Any) -> Any:
-    match value:
-        case str():
-            return hidden(value)
-        case bytes():
-            return hidden(value.decode("latin-1")).encode("latin-1")
-        case dict():
-            return {without_tokens(key): without_tokens(item) for key, item in value.items()}
-        case list() | tuple():
-            return [without_tokens(item) for item in value]
-    return value
+    return {field: as_json(caller.view_of(value), types), "types": types}
 
 
 def _strings(value: object, pointer: str, depth: int) -> Iterator[str]:

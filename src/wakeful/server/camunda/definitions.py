@@ -12,6 +12,7 @@ from wakeful.errors import UnknownProcess
 from wakeful.external.desk import Desk
 from wakeful.external.entering import StartVersion
 from wakeful.external.reading import head_of, process_variables
+from wakeful.own_names import is_users
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
@@ -50,7 +51,7 @@ def describe(desk: Desk, stored: Version) -> Json:
 
 def versions(desk: Desk, process: str | None = None, version: int | None = None) -> Iterator[Version]:
     found = chain.from_iterable(desk.store.catalogue.versions(process, version))
-    return (each for each in found if instances.is_shown(each.process))
+    return (each for each in found if is_users(each.process))
 
 
 def _entries(desk: Desk, request: Request) -> Iterator[Json]:
@@ -67,7 +68,7 @@ Listing(
 
 
 def _latest(desk: Desk, key: str) -> tuple[str, int]:
-    version = desk.store.latest_version(check_name(key, "a process's key")) if instances.is_shown(key) else None
+    version = desk.store.latest_version(check_name(key, "a process's key")) if is_users(key) else None
     if version is None:
         raise UnknownProcess(f"no process with the key {key!r} is deployed")
     return key, version

@@ -10,7 +10,7 @@ from wakeful.core.reply_tokens import hidden
 from wakeful.core.state import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.external.desk import FAILURE, Desk
-from wakeful.server.camunda.instances import is_shown
+from wakeful.own_names import is_users
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, camunda_router, date, definition_id, flag
 from wakeful.server.guard import needs
@@ -41,7 +41,7 @@ def _describe(desk: Desk, incidents: Sequence[StoredIncident]) -> Iterator[Json 
     external = {call.key for call in calls if call.worker}
     for each in incidents:
         instance, id, failure = instances.get(each.instance_id), wait_id(each.instance_id, each.number), each.failure
-        if instance is None or not is_shown(instance.process):
+        if instance is None or not is_users(instance.process):
             yield None
             continue
         is_external = failure.code == FAILURE or (failure.is_fault and (each.instance_id, each.number) in external)
@@ -77,7 +77,7 @@ def _jobs(desk: Desk, request: Request) -> Iterator[Json | None]:
     for page in desk.store.catalogue.timers(one(request, "processInstanceId")):
         instances = desk.store.catalogue.identities({id for _, id, _, _ in page})
         for due, id, number, element in page:
-            if id not in instances or not is_shown(instances[id].process):
+            if id not in instances or not is_users(instances[id].process):
                 yield None
                 continue
             timer = {"id": wait_id(id, number), "dueDate": date(moment(due)), "retries": 1, "_element": element}

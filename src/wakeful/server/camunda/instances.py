@@ -8,11 +8,12 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from wakeful.access import Role
+from wakeful.access import Role, User
 from wakeful.core.state import Status
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.external.desk import Desk
 from wakeful.external.reading import Tests, head_of, passing
+from wakeful.own_names import is_users
 from wakeful.runtime.arguments import unknown_instance
 from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
 from wakeful.server.camunda.wire import (
@@ -30,7 +31,6 @@ from wakeful.server.camunda.wire import (
 )
 from wakeful.server.guard import TheEngine, needs
 from wakeful.store.catalogue import Identity
-from wakeful.store.counts import OWN_PROCESSES
 from wakeful.store.records import Head
 from wakeful.store.watch import LAST_STEPS
 
@@ -49,13 +49,9 @@ _SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
 router = camunda_router()
 
 
-def is_shown(process: str) -> bool:
-    return not process.startswith(OWN_PROCESSES)
-
-
 def shown_head(desk: Desk, id: str) -> Head:
     head = head_of(desk.store, id)
-    if not is_shown(head.process):
+    if not is_users(head.process):
         raise unknown_instance(id)
     return head
 
@@ -99,11 +95,12 @@ def _variable_tests(request: Request) -> Tests:
         if parts is None:
             raise InvalidArgument(f"a condition in variables looks like name_eq_value, not {condition!r:.80}")
         tests.setdefault(parts[1], []).append(_comparison(parts[2], parts[3]))
-    return {name: _all_of(own) for name, own in tests.items()}
+    return {name: _all_of(own, request.state.caller) for name, own in tests.items()}
 
 
-def _all_of(tests: list[Callable[[Any], bool]]) -> Callable[[Any], bool]:
-    return lambda value: all(test(value) for test in tests)
+def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], bool]:
+    """On what the user may see, or a pattern could find a reply token letter by letter."""
+    return lambda value: all(test(user.view_of(value)) for test in tests)
 
 
 def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
@@ -116,7 +113,7 @@ def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
         newest_first=is_descending(request),
     )
     for page in pages:
-        wanted = passing(desk.store, [each.id for each in page if is_shown(each.process)], tests)
+        wanted = passing(desk.store, [each.id for each in page if is_users(each.process)], tests)
         yield from (describe(each, []) | {"_parent": each.parent_id} if each.id in wanted else None for each in page)
 
 
@@ -124,7 +121,7 @@ def _known_count(desk: Desk, request: Request) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
     wanted = one(request, "processDefinitionKey")
-    running = (row for row in desk.store.counts.totals() if row[2] == Status.ACTIVE and is_shown(row[0]))
+    running = (row for row in desk.store.counts.totals() if row[2] == Status.ACTIVE and is_users(row[0]))
     return sum(count for process, _, _, count in running if wanted in (None, process))
 
 

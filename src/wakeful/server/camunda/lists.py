@@ -10,7 +10,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from wakeful.access import Role
+from wakeful.access import Role, User
 from wakeful.errors import InvalidArgument
 from wakeful.external.desk import Desk
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, flag, takes
@@ -71,7 +71,11 @@ class Listing:
     def _matching(self, desk: Desk, request: Request) -> Iterator[Json]:
         asked, filters = request.query_params, self._filters()
         tests = [test for name, test in {**_USUAL_FLAGS, **self.flags}.items() if flag(request, name)]
-        tests += (_test(*filters[name], text) for name, text in asked.multi_items() if name in filters and text)
+        tests += (
+            _test(*filters[name], text, request.state.caller)
+            for name, text in asked.multi_items()
+            if name in filters and text
+        )
         return _filtered(self.entries(desk, request), tests)
 
     def _page(self, desk: Desk, request: Request) -> list[Json]:
@@ -103,12 +107,12 @@ def _filtered(entries: Entries, tests: list[Test]) -> Iterator[Json]:
             yield entry
 
 
-def _test(key: str, way: str, text: str) -> Test:
+def _test(key: str, way: str, text: str, user: User) -> Test:
     """A key may hold a list, of which one item must fit."""
     fits = like(text) if way == "Like" else set(text.split(",") if way == "In" else [text]).__contains__
 
     def test(entry: Json) -> bool:
-        value = entry.get(key)
+        value = user.view_of(entry.get(key))
         return any(fits(str(each)) for each in (value if isinstance(value, list) else [value]) if each is not None)
 
     return test

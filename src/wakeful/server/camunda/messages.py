@@ -10,6 +10,7 @@ from wakeful.external.correlation import Correlation, Receiver, correlate
 from wakeful.external.desk import Desk
 from wakeful.external.entering import SignalOne
 from wakeful.external.reading import Tests, head_of, process_variables
+from wakeful.own_names import is_users
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
 from wakeful.server.camunda.wire import Answer, Body, Json, Key, Name, TheDesk, camunda_router, no_content
@@ -64,7 +65,7 @@ def _result(desk: Desk, receiver: Receiver, with_variables: bool) -> Json:
 def correlate_message(body: Message, request: Request, desk: TheDesk) -> Response:
     name = body.message_name
     note(request, target=body.process_instance_id, detail=name)
-    if not instances.is_shown(name):
+    if not is_users(name):
         raise NoReceiver(f"the message {name!r} is one of the engine's own")
     if body.variables_in_result_enabled and not body.result_enabled:
         raise InvalidArgument("variablesInResultEnabled needs resultEnabled")
@@ -87,6 +88,8 @@ def correlate_message(body: Message, request: Request, desk: TheDesk) -> Respons
 def throw_signal(body: Signal, request: Request, desk: TheDesk, engine: TheEngine) -> Response:
     cargo, instance_id = cargo_of(body.variables), body.execution_id.partition("-")[0]
     note(request, target=instance_id, detail=body.name)
+    if not is_users(body.name):
+        raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if body.execution_id:
         try:
             desk.execute([SignalOne(instances.shown_head(desk, instance_id).id, body.name, cargo)])

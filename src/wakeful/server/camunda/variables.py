@@ -7,7 +7,7 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from pydantic import Field
 
-from wakeful.access import Role
+from wakeful.access import Role, User
 from wakeful.errors import InvalidArgument
 from wakeful.external.carrying import Labelled
 from wakeful.external.desk import Desk
@@ -35,6 +35,10 @@ def _variable(desk: Desk, id: str, name: str) -> Labelled:
     raise Refusal(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
 
 
+def _as_seen_by(user: User, variable: Labelled) -> Labelled:
+    return variable._replace(value=user.view_of(variable.value))
+
+
 def _edit(desk: Desk, request: Request, id: str, values: Variables, deletions: Collection[str], user: str) -> Response:
     edit = EditVariables(shown_head(desk, id).id, cargo_of(values), deletions, user)
     note(request, target=edit.instance_id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
@@ -45,16 +49,17 @@ def _edit(desk: Desk, request: Request, id: str, values: Variables, deletions: C
 @router.get("/process-instance/{id}/variables")
 @needs(Role.VIEWER)
 @takes("deserializeValues", "deserializeValue")
-def get_variables(id: str, request: Request, desk: TheDesk) -> Response:
+def get_variables(id: str, request: Request, desk: TheDesk, user: Caller) -> Response:
     deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
-    return Answer(write_all(process_variables(desk.store, shown_head(desk, id).id), deserialize))
+    found = process_variables(desk.store, shown_head(desk, id).id)
+    return Answer(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
 
 
 @router.get("/process-instance/{id}/variables/{name}")
 @needs(Role.VIEWER)
 @takes("deserializeValue")
-def get_variable(id: str, name: str, request: Request, desk: TheDesk) -> Response:
-    return Answer(write(_variable(desk, id, name), flag(request, "deserializeValue", default=True)))
+def get_variable(id: str, name: str, request: Request, desk: TheDesk, user: Caller) -> Response:
+    return Answer(write(_as_seen_by(user, _variable(desk, id, name)), flag(request, "deserializeValue", default=True)))
 
 
 @router.get("/process-instance/{id}/variables/{name}/data")

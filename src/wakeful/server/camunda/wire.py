@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, TypeVar
+from urllib.parse import quote
 
 import msgspec
 from fastapi import APIRouter, Depends, Request, Response
@@ -107,7 +108,7 @@ def date(moment: datetime | None) -> str | None:
 
 
 def links(request: Request, path: str) -> list[Json]:
-    base = "".join(str(request.url).partition("/engine-rest")[:2])
+    base = request.base_url.replace(path=quote(request.scope.get("root_path", "").rstrip("/")) + "/engine-rest")
     return [{"method": "GET", "href": f"{base}/{path}", "rel": "self"}]
 
 

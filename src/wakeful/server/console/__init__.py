@@ -47,8 +47,14 @@ def respond(request: Request, refusal: Refusal) -> Response:
     # A challenge would make the browser ask for a password in a box of its own.
     headers = {name: value for name, value in (refusal.headers or {}).items() if name != "WWW-Authenticate"}
     if is_scripted(request):
-        message = "Your login has ended. Log in again in another tab." if refusal.status == 401 else refusal.message
-        return JSONResponse({"message": message, "details": refusal.details}, refusal.status, headers)
+        message = (
+            "Your login has ended. Log in again in another tab, and come back."
+            if refusal.status == 401
+            else refusal.message
+        )
+        return JSONResponse(
+            {"code": refusal.code, "message": message, "details": refusal.details}, refusal.status, headers
+        )
     if refusal.status == 401 and "authorization" not in request.headers:
         path = quote(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
         query = request.scope["query_string"].decode("latin-1")

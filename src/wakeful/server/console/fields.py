@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from fastapi import Form
 from pydantic import BeforeValidator
 
-from wakeful.core.reply_tokens import hidden
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import Types, as_json, read_json, with_types
 from wakeful.server.console.display import json_text
@@ -30,11 +29,9 @@ class Shown:
     """JSON, for what `text` cannot say: a zone, or the types inside a list or a mapping."""
 
 
-def shown(value: object, with_tokens: bool = True) -> Shown:
+def shown(value: object) -> Shown:
     types: Types = {}
     plain = as_json(value, types)
-    if not with_tokens:
-        plain = _without_tokens(plain)
     kind = types.get("", "text").partition(" ")[0]
     if isinstance(plain, str) and kind in KINDS:
         return Shown(plain, kind, json_text(types))
@@ -55,7 +52,9 @@ def value_of(text: str, kind: str, types: str) -> Any:
     elif whole not in KINDS and whole.partition(" ")[0] != "datetime" and whole:
         known[""] = whole
     try:
-        return with_types(_read(text, "the value") if kind == "json" else text.strip(), known)
+        return with_types(
+            _read(text, "the value", '; a text needs "quotes"') if kind == "json" else text.strip(), known
+        )
     except ValueError as error:
         raise InvalidArgument(str(error).replace(" at ''", "")) from None
 
@@ -67,17 +66,8 @@ def variables_of(text: str, types: str = "") -> dict[str, Any]:
     return found
 
 
-def _read(text: str, what: str) -> Any:
+def _read(text: str, what: str, hint: str = "") -> Any:
     try:
         return read_json(text)
     except ValueError as error:
-        raise InvalidArgument(f"{what} {error}") from None
-
-
-def _without_tokens(plain: object) -> object:
-    """Before it is written as JSON, where an escape in front of a token would disguise it."""
-    if isinstance(plain, dict):
-        return {name: _without_tokens(each) for name, each in plain.items()}
-    if isinstance(plain, list):
-        return [_without_tokens(each) for each in plain]
-    return hidden(plain) if isinstance(plain, str) else plain
+        raise InvalidArgument(f"{what} {error}{hint}") from None

@@ -7,13 +7,14 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
-from wakeful.access import Role
+from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import UnknownInstance, UnreadableState
-from wakeful.model import Group, Start
+from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
+from wakeful.recovery.watchdog.explaining import Explanation
 from wakeful.runtime import arguments
-from wakeful.runtime.views import Instance
+from wakeful.runtime.views import Incident, Instance, view_incident
 from wakeful.server.console.fields import KINDS, Number, shown
 from wakeful.server.console.rendering import link, render
 from wakeful.server.guard import Caller, TheAuditLog, TheEngine, guarded_router, needs
@@ -21,6 +22,8 @@ from wakeful.server.guard import Caller, TheAuditLog, TheEngine, guarded_router,
 router = guarded_router()
 
 MOST_WAITS, MOST_INCIDENTS, MOST_VARIABLES, MOST_CHILDREN, MOST_EVENTS = 20, 10, 200, 10, 300
+MOST_ALIKE = 3
+_TROUBLE = ("parked", "stranded", "unserved")
 
 
 @router.get("/instances")
@@ -54,10 +57,17 @@ def instance_page(
 ) -> Response:
     instance = engine.instance(id)
     graph = environment_of(engine).definitions.graph(instance.process, instance.version)
-    context: dict[str, Any] = {"diagram": None, "waits": [], "variables": [], "timeline": None, "damage": None}
+    context: dict[str, Any] = {
+        "diagram": None,
+        "waits": [],
+        "all_waits": 0,
+        "variables": [],
+        "timeline": None,
+        "damage": None,
+    }
     try:
         context["timeline"] = engine.timeline(id, cursor=cursor, limit=100)
-        context |= _from_state(engine, instance, caller.may(Role.WORKER))
+        context |= _from_state(engine, instance, caller)
     except UnreadableState as error:
         context["damage"] = str(error)
     return render(
@@ -65,7 +75,8 @@ def instance_page(
         "instance.html",
         instance=instance,
         nodes=graph.nodes,
-        targets=[node for node in graph.model.nodes if not isinstance(node.behaviour, Start | Group)],
+        targets=[node for node in graph.model.nodes if _is_target(node)],
+        below=_failures_below(engine, instance),
         children=engine.search(parent=instance.id, limit=MOST_CHILDREN) if instance.children else None,
         audited=audit_log.entries(target=instance.id, limit=10) if caller.may(Role.OPERATOR) else [],
         limits={"waits": MOST_WAITS, "incidents": MOST_INCIDENTS, "variables": MOST_VARIABLES, "events": MOST_EVENTS},
@@ -74,16 +85,31 @@ def instance_page(
     )
 
 
-def _from_state(engine: Engine, instance: Instance, with_tokens: bool) -> dict[str, Any]:
+def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, Any]:
     waits = {wait.id: wait for wait in instance.waits}
     explanations = engine.why(instance.id) if instance.ended_at is None else []
+    alike: dict[object, list[Explanation]] = {}
     # Trouble first, as only so many are shown.
-    explanations.sort(key=lambda each: not (each.overdue or each.state in ("parked", "stranded", "unserved")))
+    for each in sorted(explanations, key=lambda each: not (each.overdue or each.state in _TROUBLE)):
+        alike.setdefault((each.element, each.state, each.overdue), []).append(each)
+    variables = sorted(instance.variables.items())[: MOST_VARIABLES + 1]
     return {
         "diagram": Markup(engine.instance_diagram(instance.id)),
-        "waits": [(each, waits.get(each.wait_id or "")) for each in explanations],
-        "variables": [
-            (name, shown(value, with_tokens))
-            for name, value in sorted(instance.variables.items())[: MOST_VARIABLES + 1]
-        ],
+        "waits": [(each, waits.get(each.wait_id or "")) for group in alike.values() for each in group[:MOST_ALIKE]],
+        "all_waits": len(explanations),
+        "variables": [(name, shown(caller.view_of(value))) for name, value in variables],
     }
+
+
+def _failures_below(engine: Engine, instance: Instance) -> list[tuple[Incident, int]]:
+    """One of each cause in the instances that it has called, and how many of those are parked."""
+    store = environment_of(engine).store
+    parked = [id for _, id in store.parked_below([instance.id])] if instance.children and not instance.ended_at else []
+    incidents = map(view_incident, store.incidents(parked[:MOST_INCIDENTS]))
+    return [(each, len(parked)) for each in {each.cause_id: each for each in incidents if not each.one_way}.values()]
+
+
+def _is_target(node: Node) -> bool:
+    """Those with no name that only join, pass on or end a branch mean nothing to a person."""
+    is_plumbing = isinstance(node.behaviour, Join | Synchronize | Pass | End) and node.parent and not node.name
+    return not (is_plumbing or isinstance(node.behaviour, Start | Group))

@@ -7,8 +7,8 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.engine.base import environment_of
+from wakeful.own_names import JOB
 from wakeful.recovery.watchdog.problems import ProblemKind
-from wakeful.runtime.job_definitions import JOB
 from wakeful.server.console.processes import process_rows
 from wakeful.server.console.rendering import render
 from wakeful.server.guard import TheEngine, guarded_router, needs

@@ -11,11 +11,10 @@ from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
-from wakeful.runtime.job_definitions import JOB
+from wakeful.own_names import OWN, is_users
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
 from wakeful.server.guard import TheEngine, guarded_router, needs, note
-from wakeful.store.counts import OWN_PROCESSES
 from wakeful.wording import counted
 
 router = guarded_router()
@@ -36,7 +35,7 @@ class ProcessRow:
 def process_rows(engine: Engine, name: str | None = None, version: int | None = None) -> list[ProcessRow]:
     """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
     browsing = environment_of(engine).store.browsing
-    names = [name] if name else [each for each in browsing.processes() if not each.startswith(OWN_PROCESSES)]
+    names = [name] if name else [each for each in browsing.processes() if not each.startswith(OWN)]
     rows = {each: ProcessRow(each) for each in names}
     for figures in engine.statistics():
         if (row := rows.get(figures.process)) and version in (None, figures.version):
@@ -66,7 +65,7 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
     def linker(element: str, has_failed: bool) -> str:
         if has_failed:
             return link(request, "/incidents", element=element, **place)
-        return link(request, "/instances", element=element, status="active", **place)
+        return link(request, "/instances", element=element, status="running", **place)
 
     return render(
         request,
@@ -77,7 +76,7 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
         versions=engine.definitions(name, limit=MOST_VERSIONS).items,
         running={each.version: each.running for each in engine.statistics() if each.process == name},
         newest=engine.search(name, limit=10).items,
-        can_start=_is_users(name),
+        can_start=is_users(name),
     )
 
 
@@ -93,7 +92,7 @@ def source_file(engine: TheEngine, name: str = "", version: Number = None) -> Re
 @needs(Role.WORKER)
 def start(request: Request, engine: TheEngine, name: str = "", key: Text = "", variables: Text = "") -> Response:
     note(request, detail=name)
-    if not _is_users(name):
+    if not is_users(name):
         raise InvalidArgument(f"{name!r:.80} is started by its schedule, or as a job")
     id = engine.start(name, variables_of(variables), key=key.strip() or None)
     note(request, target=id)
@@ -109,7 +108,3 @@ def deploy(request: Request, engine: TheEngine, files: Annotated[list[UploadFile
     notice = f"Deployed {counted(added, 'new version')}." if added else "This content was deployed already."
     notice += f" `wakeful check` shows its {counted(warnings, 'warning')}." if warnings else ""
     return done(request, notice, "/process", name=deployed[0].name, version=deployed[0].version)
-
-
-def _is_users(process: str) -> bool:
-    return not process.startswith((OWN_PROCESSES, JOB))

@@ -10,7 +10,6 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
 from wakeful.access import Role
-from wakeful.core.reply_tokens import hidden
 from wakeful.engine.base import environment_of
 from wakeful.server.console import display
 from wakeful.server.console.assets import fingerprint
@@ -60,8 +59,6 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
         "open_incidents": environment.store.browsing.count_incidents(MOST_IN_BADGE) if user and status < 400 else 0,
     }
     page = templates.get_template(template).render(shared | context)
-    if not (user and user.may(Role.WORKER)):
-        page = hidden(page)
     response = HTMLResponse(page.encode(errors="backslashreplace"), status)
     if notice:
         response.delete_cookie(NOTICE, **cookie_scope(request))

@@ -55,7 +55,7 @@ def move(
 ) -> Response:
     note(request, detail=f"to {to}")
     engine.move(id, to, wait=wait, end_others=end_others, user=caller.name)
-    return _back(request, id, f"It has been moved to {to}.")
+    return _back(request, id, "It has been moved.")
 
 
 @router.post("/variables")

@@ -1,12 +1,13 @@
 """The form of a schedule: its fields from a schedule, and a schedule from its fields."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from wakeful.expressions import parse_duration
 from wakeful.schedules import declaring
 from wakeful.schedules.record import Missed, Overlap
 from wakeful.schedules.timing import TICK
@@ -44,14 +45,10 @@ class ScheduleForm(BaseModel):
             for name in ("name", "target", "cron", "service", "timezone", "key", "overlap", "missed")
         }
         texts |= {name: _on_the_clock(getattr(schedule, name), schedule.timezone) for name in _MOMENTS}
-        is_in_words = (
-            schedule.when.endswith(("day", "days", "hour", "hours", "minute", "minutes"))
-            and " and " not in schedule.when
-        )
         texts |= {
             "kind": next(kind for kind in _KINDS if getattr(schedule, kind)),
-            "every": schedule.every and (schedule.when.removeprefix("every ") if is_in_words else schedule.every),
-            "window": schedule.window and length_text(schedule.window).replace(" s", " seconds"),
+            "every": schedule.every and _interval_text(schedule.every),
+            "window": schedule.window and _in_words(schedule.window),
             "variables": schedule.variables and variables.text,
             "types": variables.types,
         }
@@ -84,6 +81,16 @@ class ScheduleForm(BaseModel):
         anchor = old.next_slot if old and keeps_beat and old.next_slot else now.replace(microsecond=0)
         first = timing.after(timing.at - TICK if timing.at else now, anchor)
         return list(islice(timing.slots(first, anchor), UPCOMING)), timing.timezone
+
+
+def _interval_text(every: str) -> str:
+    step = parse_duration(every)
+    return every if step.months else _in_words(step.delta)
+
+
+def _in_words(span: timedelta) -> str:
+    text = length_text(span)
+    return f"{span.total_seconds():.15g} seconds" if text.endswith(" s") else text.replace(",", "")
 
 
 def _on_the_clock(time: datetime | None, zone: str) -> str:

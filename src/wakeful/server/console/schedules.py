@@ -11,13 +11,12 @@ from wakeful.access import Role
 from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument, UnknownSchedule
-from wakeful.runtime.job_definitions import JOB
+from wakeful.own_names import JOB, is_users
 from wakeful.schedules.views import Schedule
 from wakeful.server.console.fields import Tick, shown
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.schedule_form import ScheduleForm
 from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
-from wakeful.store.counts import OWN_PROCESSES
 
 router = guarded_router()
 
@@ -36,7 +35,7 @@ def schedules_page(request: Request, engine: TheEngine, cursor: str | None = Non
 @needs(Role.VIEWER)
 def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
     schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MOST_RUNS)
-    variables = shown(schedule.variables, caller.may(Role.WORKER))
+    variables = shown(caller.view_of(schedule.variables))
     return render(request, "schedule.html", schedule=schedule, runs=runs, variables=variables)
 
 
@@ -45,9 +44,7 @@ def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str
 def schedule_form(request: Request, engine: TheEngine, name: str = "", target: str = "") -> Response:
     old = engine.find_schedule(name) if name else None
     form = ScheduleForm.of(old) if old else ScheduleForm(target=target)
-    processes = [
-        each for each in environment_of(engine).store.browsing.processes() if not each.startswith((OWN_PROCESSES, JOB))
-    ]
+    processes = [each for each in environment_of(engine).store.browsing.processes() if is_users(each)]
     context = {"form": form, "old": old, "processes": processes, "jobs": engine.job_definitions(), "zones": _zones()}
     return render(request, "schedule_form.html", 200, **context | _preview(engine, form, old))
 

@@ -9,8 +9,8 @@ from wakeful.access import Role
 from wakeful.bus.router import BUILT_IN
 from wakeful.core.effects import service_queue
 from wakeful.engine.base import environment_of
+from wakeful.own_names import OWN
 from wakeful.recovery.holds import Hold
-from wakeful.runtime.holds.gates import OWN_SERVICES
 from wakeful.server.console.fields import Text, Tick
 from wakeful.server.console.rendering import done, render
 from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
@@ -65,7 +65,7 @@ def services_page(request: Request, engine: TheEngine) -> Response:
             holds.get(name),
         )
         for name in sorted((names | holds.keys() | incidents.keys()) - {"", *BUILT_IN})
-        if not name.startswith(OWN_SERVICES)
+        if not name.startswith(OWN)
     ]
     rows.sort(key=lambda row: (not row.hold, row.state != "unserved", -row.incidents))
     return render(
@@ -77,8 +77,10 @@ def services_page(request: Request, engine: TheEngine) -> Response:
 @needs(Role.OPERATOR)
 def hold(request: Request, engine: TheEngine, caller: Caller, name: Text = "", reason: Text = "") -> Response:
     note(request, target=name, detail=reason)
-    engine.hold(name.strip(), reason=reason.strip() or None, user=caller.name)
-    return done(request, f"Calls to {name} are held.", "/services")
+    held = engine.hold(name.strip(), reason=reason.strip() or None, user=caller.name)
+    is_known = held.waiting or service_queue(held.service) in environment_of(engine).store.workers.served_queues()
+    doubt = "" if is_known else " No worker serves that name and no call waits for it, so check its spelling."
+    return done(request, f"Calls to {held.service} are held.{doubt}", "/services")
 
 
 @router.post("/services/release")

@@ -1,21 +1,24 @@
 """The task inbox."""
 
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
+from wakeful.core import forms
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.inbox import Field
+from wakeful.model import FormField
+from wakeful.runtime.inbox import Field, Task
 from wakeful.server.console.fields import Text, shown, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.refusals import Refusal
 from wakeful.store.records import TaskSelection
-from wakeful.values import as_key
+from wakeful.values import as_key, encode_value
 
 router = guarded_router("/tasks")
 
@@ -42,11 +45,15 @@ def tasks_page(
 @router.get("/{id}")
 @needs(Role.VIEWER)
 def task_page(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    task, with_tokens = engine.task(id), caller.may(Role.WORKER)
+    task = engine.task(id)
     known = sorted((engine.instance(task.instance_id).variables | task.variables).items())[:MOST_VARIABLES]
-    variables = [(name, shown(value, with_tokens)) for name, value in known]
+    variables = [(name, shown(caller.view_of(value))) for name, value in known]
     return render(
-        request, "task.html", task=task, fields=[(each, _text_of(each)) for each in task.fields], variables=variables
+        request,
+        "task.html",
+        task=task,
+        fields=[(each, _text_of(replace(each, value=caller.view_of(each.value)))) for each in task.fields],
+        variables=variables,
     )
 
 
@@ -89,10 +96,20 @@ def complete_task(
         # A value that was left alone keeps its type, which the field may not be able to show.
         if not field.readonly and (text != _text_of(field) or (field.type == "boolean" and field.value is None)):
             values[field.name] = _value_of(field, text)
+    # Or a refused form would leave the task claimed.
+    _check_form(task, values)
     if task.assignee != caller.name:
         engine.claim(id, caller.name)
     engine.complete(id, values, transition=answers.get("transition") or None)
     return done(request, f"{task.name} is completed.", "/tasks")
+
+
+def _check_form(task: Task, values: dict[str, Any]) -> None:
+    """As the engine will, but by each field's label."""
+    for each in task.fields:
+        label = each.label or each.name
+        field = FormField(label, type=each.type, required=each.required, options=each.options, limits=each.limits)
+        forms.submitted([field], {label: encode_value(values.get(each.name, each.value), label)}, {}, ())
 
 
 def _note(request: Request, id: str) -> None:

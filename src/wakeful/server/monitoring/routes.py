@@ -21,6 +21,7 @@ class Well(BaseModel):
 
 
 # These two take no thread from the pool, which slow requests may have used up.
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 @needs(None)
 async def health() -> Well:
@@ -28,6 +29,7 @@ async def health() -> Well:
     return Well(status="alive")
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready", responses={503: {"description": "It is not, and the message says why."}})
 @needs(None)
 async def ready(request: Request, engine: TheEngine) -> Well:

@@ -12,7 +12,8 @@ let freshAt = new Date();
 
 function isInUse(region) {
   const selection = getSelection();
-  return one("dialog[open], form[aria-busy]", region) || region.matches(":active") ||
+  // The button that has opened a dialog must stay, to get the focus back.
+  return one("dialog[open]") || one("form[aria-busy]", region) || region.matches(":active") ||
     (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
@@ -46,21 +47,25 @@ async function refresh() {
   markShrunk();
 }
 
+function showStale(cause) {
+  one("#stale").textContent = `This page is from ${freshAt.toISOString().slice(11, 19)} UTC. ${sentence(cause)}`;
+  one("#stale").hidden = false;
+}
+
 async function keepFresh() {
   let took = 0;
   for (let every; (every = Number(one("#main")?.dataset.every)); ) {
     // A slow server is asked less often.
     await new Promise((resolve) => setTimeout(resolve, Math.max(1000 * every, Math.min(4 * took, 30_000))));
     while (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
-    const began = performance.now(), stale = one("#stale");
+    const began = performance.now(), late = setTimeout(showStale, 8_000, "The server or its database is slow to answer.");
     try {
       await refresh();
-      stale.hidden = true;
+      one("#stale").hidden = true;
     } catch (error) {
-      const cause = error.constructor === Error ? error.message : "The server does not answer.";
-      stale.textContent = `This page is from ${freshAt.toISOString().slice(11, 19)} UTC. ${sentence(cause)}`;
-      stale.hidden = false;
+      showStale(error.constructor === Error ? error.message : "The server does not answer.");
     }
+    clearTimeout(late);
     took = performance.now() - began;
   }
 }
@@ -79,15 +84,27 @@ function showProblem(form, text) {
   problem.scrollIntoView({ block: "nearest" });
 }
 
+async function send(form) {
+  const post = async () => {
+    const data = new FormData(form), body = form.enctype.startsWith("multipart") ? data : new URLSearchParams(data);
+    return (await ask(form.action, { method: "POST", body })).json();
+  };
+  const answer = await post();
+  if (answer.code !== "bad-csrf-token") return answer;
+  // The user has logged in again in another tab.
+  const page = new DOMParser().parseFromString(await (await ask(one(".me a").href)).text(), "text/html");
+  for (const field of all("[name=csrf]")) field.value = one("[name=csrf]", page).value;
+  return post();
+}
+
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post" || "plain" in form.dataset) return;
   event.preventDefault();
   if (form.ariaBusy) return;
-  const data = new FormData(form), body = form.enctype.startsWith("multipart") ? data : new URLSearchParams(data);
   form.ariaBusy = "true";
   try {
-    const answer = await (await ask(form.action, { method: "POST", body })).json();
+    const answer = await send(form);
     if (answer.location) return location.assign(answer.location);
     const findings = answer.details.filter((each) => each.severity === "error").slice(0, 10);
     const lines = findings.map((each) => [each.file, each.line, each.element, each.message].filter(Boolean).join(": "));
@@ -99,8 +116,7 @@ document.addEventListener("submit", async (event) => {
 });
 
 let previews = 0;
-document.addEventListener("input", async ({ target: { form, tagName } }) => {
-  if (form && "prompt" in form.dataset && tagName === "SELECT") return form.requestSubmit();
+document.addEventListener("input", async ({ target: { form } }) => {
   if (!form?.dataset.preview) return;
   const query = new URLSearchParams(new FormData(form)), number = ++previews;
   for (const name of ["csrf", "variables", "types"]) query.delete(name);
@@ -140,6 +156,7 @@ document.addEventListener("click", (event) => {
   for (const [name, value] of Object.entries(button.dataset)) form.elements.namedItem(name).value = value;
   one(".problem", form)?.remove();
   dialog.showModal();
+  if (!one("[autofocus]", form)) all("input[type=text], input:not([type])", form).find((input) => !input.value && !input.hidden)?.focus();
 });
 
 // Keys

@@ -1,0 +1,9 @@
+"""The beginnings that mark the names of the engine's own processes, services and messages."""
+
+OWN = "wakeful."
+JOB = "job:"
+
+
+def is_users(name: str) -> bool:
+    """Any other is run only by way of a job or a schedule, as its variables say whom it acts as."""
+    return not name.startswith((OWN, JOB))
