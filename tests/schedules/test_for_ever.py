@@ -14,11 +14,12 @@ from support import calling, eventually, only_on, sql
 
 from wakeful import Engine, Process
 
-CYCLES = 10_000
+CYCLES = 2_000
+"""benchmarks/cycles.py runs 10,000."""
 
 
 @only_on("sqlite")
-def test_ten_thousand_cycles_leave_only_roots_and_cost_the_same_throughout(statements, connect, url, clock):
+def test_thousands_of_cycles_leave_only_roots_and_cost_the_same_throughout(statements, connect, url, clock):
     engine = connect(watchdog={"enabled": False}, retention={"every": timedelta(days=365)})
     model = Process("p", singleton=True)
     with model.scope("cycle") as cycle, model.parallel():
