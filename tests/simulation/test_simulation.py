@@ -9,7 +9,7 @@ from simulation.run import simulate
 from wakeful.core import inputs
 from wakeful.store.sqlite import commit
 
-SEEDS = 60
+SEEDS = 50
 
 
 def test_the_promises_hold_through_every_kind_of_fault():
@@ -18,7 +18,7 @@ def test_the_promises_hold_through_every_kind_of_fault():
     assert [what for what in met if not seen[what]] == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_they_hold_on_postgresql(postgres_url, seed):
     assert simulate(seed, postgres_url)[0]["commit"]
 

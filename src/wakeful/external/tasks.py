@@ -110,7 +110,7 @@ def all_calls(
     if instance_ids is not None:
         yield from chain.from_iterable(map(calls.of_instance, instance_ids))
         return
-    for incidents in store.catalogue.incidents():
+    for incidents in store.catalogue.incidents(service=topic):
         yield calls.find([(each.instance_id, each.number) for each in incidents])
     if only_parked:
         return

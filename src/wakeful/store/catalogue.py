@@ -77,9 +77,12 @@ class Catalogue:
         for page in walk(self._database, ("id",), (_IDENTITY,), source, arguments, descending=newest_first):
             yield [Identity(*row) for row in page]
 
-    def incidents(self, instance_id: str | None = None) -> Iterator[list[StoredIncident]]:
-        where, arguments = ("TRUE", ()) if instance_id is None else ("instance_id = ?", (instance_id,))
-        source = f"FROM wakeful_incidents WHERE {where}"
+    def incidents(self, instance_id: str | None = None, service: str | None = None) -> Iterator[list[StoredIncident]]:
+        given = {column: value for column, value in (("instance_id", instance_id), ("service", service)) if value}
+        source, arguments = (
+            f"FROM wakeful_incidents WHERE TRUE{''.join(f' AND {each} = ?' for each in given)}",
+            [*given.values()],
+        )
         for page in walk(self._database, ("instance_id", "number"), (_INCIDENT,), source, arguments):
             yield [reads.incident(row) for row in page]
 
