@@ -26,7 +26,7 @@ class Program:
         self._skew = timedelta(seconds=chance.choice((0, 0, 0, -2, 40)))
         holds = {"enabled": world.has_holds, "failures": 2, "failing_for": 0}
         self.engine = Engine(world.url, self, LEASE, batch=chance.choice((1, 3, 512)), holds=holds, max_crashes=3)
-        for name in {"work", "mail"} & abilities:
+        for name in sorted({"work", "mail"} & abilities):
             self.engine.service(name, retries=1, concurrency=chance.choice((1, 4)))(partial(world.serve, self))
         if "count" in abilities:
             self.engine.handler("count")(world.count)
