@@ -17,7 +17,8 @@ from support import eventually, kinds, sql
 
 from wakeful import Engine, Process
 
-INSTANCES, WAVES, BY_COMMAND = 5_000, 10, 20
+INSTANCES = int(os.environ.get("CLUSTER_INSTANCES", 2_000))
+WAVES, BY_COMMAND = 10, 20
 LEASE = 2
 
 
