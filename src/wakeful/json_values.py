@@ -81,9 +81,17 @@ def with_types(value: Any, types: Mapping[str, str], pointer: str = "") -> Any:
     name, _, zone = types[pointer].partition(" ")
     try:
         restored = _FROM_TEXT[name](value)
-        return restored.astimezone(ZoneInfo(zone)) if zone and name == "datetime" else restored
+        return _in_zone(restored, ZoneInfo(zone)) if zone and name == "datetime" else restored
     except (ValueError, LookupError, ArithmeticError, OSError):
         raise ValueError(f"{value!r:.80} at {pointer!r:.200} is not of the type {types[pointer]!r:.80}") from None
+
+
+def _in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
+    """A detour through UTC would change a time that the clocks skip, and overflow at the ends of the calendar."""
+    for fold in (0, 1):
+        if (local := moment.replace(tzinfo=zone, fold=fold)).utcoffset() == moment.utcoffset():
+            return local
+    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
 def _integer(text: str) -> int:

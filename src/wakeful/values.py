@@ -48,7 +48,7 @@ def encode_value(value: object, path: str = "value") -> bytes:
 def decode_value(data: bytes) -> Any:
     try:
         return _unpack(data)
-    except (ValueError, LookupError, ArithmeticError) as error:
+    except (ValueError, LookupError, ArithmeticError, TypeError, OSError, RecursionError) as error:
         raise UnreadableState(f"a stored value cannot be read: {error}") from error
 
 
