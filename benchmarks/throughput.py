@@ -1,144 +1,110 @@
-"""Instances of three no-op service calls, fully synced: Wakeful beside DBOS in one run, on SQLite or PostgreSQL.
+"""Wakeful beside DBOS and SpiffWorkflow, fully synced, on SQLite and with --postgres on PostgreSQL too.
 
-Each measurement runs in a new process on a new database or schema, and the two take turns. DBOS is measured in each
-of its ways of running a workflow, and the best counts.
+Each measurement runs in a new process, and the contenders take turns. Of a peer's ways, the best counts.
 """
 
 import argparse
-import multiprocessing
 import os
 import platform
 import sqlite3
 import statistics
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from importlib.metadata import version
-from multiprocessing.synchronize import Event
+from pathlib import Path
+from typing import NamedTuple
 
+import on_dbos
+import on_spiff
+import on_wakeful
 import psycopg
+from chart import bar_chart
 from places import Place, new_place
 
-from wakeful import Call, Engine, Process
 
-WARM_UP = 50
-SERVICES = ("first", "second", "third")
-TARGETS = {"sqlite": {"start_many": 10, "one by one": 4}, "postgresql": {"start_many": 6, "one by one": 2}}
-SCALING = {"two workers": "start_many", "computing": None, "computing, two workers": "computing"}
-"""Further ways on PostgreSQL, each with the one-worker way that it is compared to."""
-DBOS_THREADS = {"sqlite": 1, "postgresql": 8}
-"""More make it slower."""
-THOUGHT = 0.001
-"""Seconds of processor time for a service that computes."""
-
-new_processes = multiprocessing.get_context("spawn")
+class Measurement(NamedTuple):
+    function: Callable[[str, int, Place], float]
+    way: str
+    instances: int = 0
+    only_on: str | None = None
+    is_crowded: bool = False
+    """It runs in the database in which the sleepers wait, and the others each in a new one."""
 
 
-def rate(run: Callable[[int], None], instances: int) -> float:
-    run(WARM_UP)
-    began = time.perf_counter()
-    run(instances)
-    return instances / (time.perf_counter() - began)
+MEASUREMENTS = {
+    "Wakeful, start_many": Measurement(on_wakeful.in_a_row, "start_many", 10_000),
+    "Wakeful, beside the sleepers": Measurement(on_wakeful.in_a_row, "start_many", 10_000, is_crowded=True),
+    "Wakeful, two workers": Measurement(on_wakeful.in_a_row, "two workers", 10_000, "postgresql"),
+    "Wakeful, one by one": Measurement(on_wakeful.in_a_row, "one by one", 4_000),
+    "DBOS, calling the workflow": Measurement(on_dbos.in_a_row, "call", 500),
+    "DBOS, start_workflow": Measurement(on_dbos.in_a_row, "start_workflow", 500),
+    "DBOS, through a queue": Measurement(on_dbos.in_a_row, "queue", 500),
+    "SpiffWorkflow": Measurement(on_spiff.in_a_row, "", 1_000, "sqlite"),
+    "Computing, one worker": Measurement(on_wakeful.in_a_row, "computing", 1_000, "postgresql"),
+    "Computing, two workers": Measurement(on_wakeful.in_a_row, "computing, two workers", 1_000, "postgresql"),
+    "Branches on Wakeful": Measurement(on_wakeful.in_branches, "", 3_000),
+    "Branches on DBOS, many at once": Measurement(on_dbos.in_branches, "many at once", 300),
+    "Branches on DBOS, few at once": Measurement(on_dbos.in_branches, "few at once", 300),
+    "Latency of Wakeful, ms": Measurement(on_wakeful.in_a_row, "latency"),
+    "Latency of DBOS, ms": Measurement(on_dbos.in_a_row, "latency"),
+}
+ONCE = {
+    "Memory beside the sleepers, MB": Measurement(on_wakeful.peak_memory, "", 10_000, is_crowded=True),
+    "An idle worker, % of a core": Measurement(on_wakeful.idle_load, ""),
+}
 
 
-def add_one(call: Call) -> dict[str, int]:
-    return {"x": call.variables["x"] + 1}
+def measure(what: Measurement, postgres: str | None, crowded: Place) -> float:
+    with (
+        nullcontext(crowded) if what.is_crowded else new_place(postgres) as place,
+        ProcessPoolExecutor(1, on_wakeful.new_processes) as process,
+    ):
+        return process.submit(what.function, what.way, what.instances, place).result()
 
 
-def compute(call: Call) -> dict[str, int]:
-    until = time.thread_time() + THOUGHT
-    while time.thread_time() < until:
-        sum(range(1_000))
-    return add_one(call)
+def measure_all(postgres: str | None, rounds: int, sleepers: int) -> dict[str, list[float]]:
+    with new_place(postgres) as crowded:
+        assert (
+            measure(Measurement(on_wakeful.add_sleepers, "", sleepers, is_crowded=True), postgres, crowded) == sleepers
+        )
+        if postgres:
+            with psycopg.connect(postgres, autocommit=True) as db:
+                # Or the work that the filling has left would fall into some contender's time.
+                db.execute("VACUUM ANALYZE")
+                db.execute("CHECKPOINT")
+        found: dict[str, list[float]] = {}
+        for name, what in (*list(MEASUREMENTS.items()) * rounds, *ONCE.items()):
+            if what.only_on in (None, crowded.kind):
+                found.setdefault(name, []).append(measure(what, postgres, crowded))
+        return found
 
 
-def serving_engine(place: Place, service: Callable[[Call], dict[str, int]]) -> Engine:
-    engine = Engine(place.engine_url)
-    for name in SERVICES:
-        engine.service(name)(service)
-    return engine
+def ratios(medians: dict[str, float], on_postgres: bool) -> Iterator[tuple[str, float, str]]:
+    """Each with its target."""
 
+    def best(beginning: str) -> float:
+        return max(median for name, median in medians.items() if name.startswith(beginning))
 
-def second_worker(place: Place, service: Callable[[Call], dict[str, int]], ready: Event, done: Event) -> None:
-    with serving_engine(place, service) as engine, engine.running():
-        ready.set()
-        done.wait()
-
-
-def measure_wakeful(way: str, instances: int, place: Place) -> float:
-    process = Process("bench")
-    for name in SERVICES:
-        process.call(name)
-    service = compute if way.startswith("computing") else add_one
-    with serving_engine(place, service) as engine, engine.running(), ExitStack() as stack:
-        engine.deploy(process)
-        if way.endswith("two workers"):
-            ready, done = new_processes.Event(), new_processes.Event()
-            other = new_processes.Process(target=second_worker, args=(place, service, ready, done))
-            other.start()
-            stack.callback(other.join)
-            stack.callback(done.set)
-            ready.wait()
-
-        def run(count: int) -> None:
-            if way == "one by one":
-                ids = [engine.start("bench", {"x": n}) for n in range(count)]
-            else:
-                ids = engine.start_many("bench", [{"x": n} for n in range(count)])
-            # Each result is read back from the database inside the measured time, a page at a time.
-            engine.wait(ids[-1])
-            found = {each.id: each if each.ended_at else engine.wait(each.id) for each in engine.instances("bench")}
-            assert [found[id].variables["x"] for id in ids] == list(range(3, count + 3))
-
-        return rate(run, instances // 4 if service is compute else instances)
-
-
-def measure_dbos(way: str, instances: int, place: Place) -> float:
-    from dbos import DBOS
-
-    threads = DBOS_THREADS[place.kind]
-    settings = {"enable_otlp": False, "log_level": "ERROR", "max_executor_threads": threads}
-    if place.schema:
-        settings["dbos_system_schema"] = place.schema
+    bulk, dbos = medians["Wakeful, start_many"], best("DBOS")
+    yield "start_many, against DBOS", bulk / dbos, "8" if on_postgres else "20"
+    yield "One by one, against DBOS", medians["Wakeful, one by one"] / dbos, "2" if on_postgres else "6"
+    if on_postgres:
+        yield "Two workers, against DBOS", medians["Wakeful, two workers"] / dbos, "12"
+        yield (
+            "Computing, two workers against one",
+            medians["Computing, two workers"] / medians["Computing, one worker"],
+            "",
+        )
     else:
-        with closing(sqlite3.connect(place.url.removeprefix("sqlite:///"))) as db:
-            db.execute("PRAGMA journal_mode = WAL")  # Faster than its default, and the file remembers it.
-            assert db.execute("PRAGMA synchronous").fetchone() == (2,), "DBOS would not be fully synced"
-    DBOS(config={"name": "bench", "system_database_url": place.url, **settings})
-
-    @DBOS.step()
-    def service(x: int) -> dict[str, int]:
-        return {"x": x + 1}
-
-    @DBOS.workflow()
-    def workflow(x: int) -> int:
-        for _ in range(3):
-            x = service(x)["x"]
-        return x
-
-    DBOS.launch()
-    queue = DBOS.register_queue("bench", polling_interval_sec=0.01) if way == "queue" else None
-
-    def run(count: int) -> None:
-        if way == "call":
-            with ThreadPoolExecutor(threads) as pool:
-                results = list(pool.map(workflow, range(count)))
-        else:
-            begin = queue.enqueue if queue else DBOS.start_workflow
-            handles = [begin(workflow, n) for n in range(count)]
-            results = [handle.get_result(polling_interval_sec=0.01) for handle in handles]
-        assert results == list(range(3, count + 3))
-
-    try:
-        return rate(run, instances)
-    finally:
-        DBOS.destroy()
-
-
-def in_new_process(peer: str, way: str, instances: int, postgres: str | None) -> float:
-    with new_place(postgres) as place, ProcessPoolExecutor(1, new_processes) as process:
-        return process.submit(measure_wakeful if peer == "wakeful" else measure_dbos, way, instances, place).result()
+        yield "start_many, against SpiffWorkflow", bulk / medians["SpiffWorkflow"], "6"
+    yield (
+        "Latency, against DBOS",
+        best("Latency of Wakeful") / best("Latency of DBOS"),
+        "0.67" if on_postgres else "0.33",
+    )
+    yield "Beside the sleepers, against empty", medians["Wakeful, beside the sleepers"] / bulk, "0.8"
+    yield "Branches, against DBOS", best("Branches on Wakeful") / best("Branches on DBOS"), ""
 
 
 def database_version(postgres: str | None) -> str:
@@ -148,34 +114,30 @@ def database_version(postgres: str | None) -> str:
         return f"PostgreSQL {db.info.parameter_status('server_version').split()[0]}"
 
 
-def compare(rounds: int, instances: dict[str, int], postgres: str | None) -> None:
-    targets = TARGETS["postgresql" if postgres else "sqlite"]
-    ways = {"wakeful": [*targets, *(SCALING if postgres else ())], "dbos": ["call", "start_workflow", "queue"]}
-    rates: dict[tuple[str, str], list[float]] = {(peer, way): [] for peer in ways for way in ways[peer]}
-    for _ in range(rounds):
-        for (peer, way), found in rates.items():
-            found.append(in_new_process(peer, way, instances[peer], postgres))
-    medians = {key: statistics.median(found) for key, found in rates.items()}
-    best_dbos = max(median for (peer, _), median in medians.items() if peer == "dbos")
-    print(f"Python {platform.python_version()}, {database_version(postgres)}, DBOS {version('dbos')}, ", end="")
-    print(f"{os.cpu_count()} cores; instances/s, median of {rounds} (least to most)")
-    for (peer, way), found in rates.items():
-        line = f"{peer:8}{way:24}{medians[peer, way]:8,.0f}  ({min(found):,.0f} to {max(found):,.0f})"
-        if way in targets:
-            line += f"  {medians[peer, way] / best_dbos:.1f} times DBOS at its best; the target is {targets[way]}"
-        elif alone := SCALING.get(way):
-            line += f"  {medians[peer, way] / medians[peer, alone]:.2f} times one worker"
-        print(line)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--postgres", metavar="URL", help="a server on which to make, and drop, schemas")
+    parser.add_argument("--postgres", metavar="URL", help="a database of its own, in which to make and drop schemas")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--instances", type=int, default=10_000, help="for Wakeful")
-    parser.add_argument("--dbos-instances", type=int, default=1_000)
-    arguments = parser.parse_args()
-    compare(arguments.rounds, {"wakeful": arguments.instances, "dbos": arguments.dbos_instances}, arguments.postgres)
+    parser.add_argument("--sleepers", type=int, default=1_000_000, help="other instances, which wait on timers")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="write the rates as SVG")
+    options = parser.parse_args()
+    peers = ", ".join(f"{name} {version(name)}" for name in ("DBOS", "SpiffWorkflow"))
+    print(f"Python {platform.python_version()}, {peers}, {os.cpu_count()} cores. Rates are instances a second.")
+    charted = {}
+    for postgres in dict.fromkeys((None, options.postgres)):
+        found, database = measure_all(postgres, options.rounds, options.sleepers), database_version(postgres)
+        medians = {name: statistics.median(each) for name, each in found.items()}
+        print(f"\n| {database} | Median | Least to most |\n| --- | ---: | ---: |")
+        for name, each in found.items():
+            form = ",.0f" if medians[name] >= 50 else ".2f"
+            print(f"| {name} | {medians[name]:{form}} | {min(each):{form}} to {max(each):{form}} |")
+        print("\n| Ratio | Measured | Target |\n| --- | ---: | ---: |")
+        for name, ratio, target in ratios(medians, postgres is not None):
+            print(f"| {name} | {ratio:.2f} | {target} |", flush=True)
+        shown = {name: rate for name, rate in medians.items() if name.startswith(("Wakeful", "DBOS", "Spiff"))}
+        charted[f"{database.split()[0]}: instances of three calls a second"] = shown
+    if options.chart:
+        options.chart.write_text(bar_chart(charted))
 
 
 if __name__ == "__main__":

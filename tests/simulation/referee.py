@@ -108,7 +108,9 @@ class Referee:
 
     def _check_effect(self, sent, places):
         answers = set(sent.answers) - {"rolled back"}
-        if sent.kind in ("start", "message") or (sent.kind != "cancel" and "applied" in answers):
+        # An input from a transaction may prove stale, and a repeat with its key is then not told so.
+        is_told = "applied" in answers and not (sent.kind == "task" and "accepted" in answers)
+        if sent.kind in ("start", "message") or (is_told and sent.kind != "cancel"):
             assert len(places) == 1, f"promises 1 and 2: {sent} has had {len(places)} effects"
         elif not answers & {"unknown", "accepted"}:
             assert not places, f"promise 2: {sent} was turned down, and has had an effect"

@@ -60,7 +60,8 @@ def for_results(step: Step, token: Token, task: OpenTask | None = None) -> list[
 def visible(chain: list[Slots]) -> Slots:
     merged: Slots = {}
     for scope in reversed(chain):
-        merged |= scope
+        if scope:
+            merged |= scope
     return merged
 
 

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from wakeful.clock import SystemClock
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.runtime.environment import Environment
 
 log = logging.getLogger("wakeful")
 
 LOOK_EVERY = 0.1
+"""Another clock than the system's may jump at any moment."""
+LONGEST_PAUSE = 5.0
 PAUSE_AFTER_ERROR = 2.0
 
 IsStopping = Callable[[], bool]
@@ -58,13 +61,18 @@ class Chores:
                 thread.join(self._environment.settings.grace.total_seconds())
 
     def _keep_doing(self, chore: Chore, stopping: threading.Event) -> None:
-        while not stopping.wait(LOOK_EVERY):
+        while not stopping.wait(self._pause_before(chore)):
             try:
                 self._run_if_due(chore, stopping.is_set)
             except Exception as error:
                 is_expected = isinstance(error, StoreError | OutcomeUnknown)
                 log.warning("the chore %r will be tried again: %s", chore.name, error, exc_info=not is_expected)
                 stopping.wait(PAUSE_AFTER_ERROR)
+
+    def _pause_before(self, chore: Chore) -> float:
+        if chore.name not in self._due or not isinstance(self._environment.clock, SystemClock):
+            return LOOK_EVERY
+        return min(max(LOOK_EVERY, (self._due[chore.name] - self._environment.now()).total_seconds()), LONGEST_PAUSE)
 
     def _run_if_due(self, chore: Chore, is_stopping: IsStopping) -> bool:
         now = self._environment.now()

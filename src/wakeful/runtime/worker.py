@@ -45,7 +45,7 @@ class Worker:
         self._quarantine = Quarantine(self._settings, self._held)
         self.gates = Gates(environment)
         self._admission = Admission(environment, self.gates, resume)
-        self._stopping = False
+        self._stopping = self._was_idle = False
         self._renew_every = self._settings.lease.total_seconds() / 3
         self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
         self._next_poll = 0.0
@@ -61,7 +61,7 @@ class Worker:
         with self._ticking:
             self._keep_house()
             is_poll_due = self._environment.monotonic() >= self._next_poll
-            if is_poll_due or self._is_hungry():
+            if self._is_hungry() or (is_poll_due and not self._is_surely_idle()):
                 self._poll(None)
         if not self._stepper.expects_caller():
             self._stepper.step()
@@ -85,7 +85,7 @@ class Worker:
 
     def look_now(self) -> None:
         """There is new work in the database."""
-        self._next_poll = 0
+        self._next_poll, self._was_idle = 0, False
         self.wake()
 
     def drain(self, instances: list[str] | None = None, give_up: Callable[[], bool] = lambda: False) -> None:
@@ -196,6 +196,15 @@ class Worker:
             return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
         return lane.room() if lane.is_hungry() and not self._quarantine.is_on else 0
 
+    def _is_surely_idle(self) -> bool:
+        """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
+        if self._held or self._stopping or not self._was_idle or not self.gates.is_calm:
+            return False
+        self._next_poll = self._environment.monotonic() + self._poll_every
+        self._follow_registry()
+        survey = self._survey(Wanted(self._environment.now(), self._quarantine.suspect_after))
+        return not (survey.ready or survey.suspects)
+
     def _poll(self, instances: list[str] | None) -> bool:
         """Claim what there is room for. False if nothing was due."""
         self._next_poll = self._environment.monotonic() + self._poll_every
@@ -206,7 +215,7 @@ class Worker:
         self.gates.review()
         wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
         survey = self._survey(wanted)
-        self._backlog = set(survey.ready)
+        self._backlog, self._was_idle = set(survey.ready), not (survey.ready or self._held or self._quarantine.is_on)
         if self._quarantine.admits_suspect(survey, self._environment.monotonic()):
             self._claim({min(survey.suspects): 1}, wanted, suspects=True)
             return True

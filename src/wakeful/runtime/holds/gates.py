@@ -28,6 +28,7 @@ log = logging.getLogger("wakeful")
 
 FRESH_FOR = 0.1
 """No call is leased on a view that is older than so many seconds."""
+CALM_FOR = 1.0
 MOST_RACES = 10
 
 
@@ -35,7 +36,7 @@ class Gates:
     def __init__(self, environment: Environment) -> None:
         self._environment, self._holds = environment, environment.store.holds
         self._tallies: dict[str, Tally] = {}
-        self._read_at = -math.inf
+        self._read_at, self._is_any_stored = -math.inf, False
         # Replaced, never changed in place, so that the threads of tries can read it without a lock.
         self.shut: dict[str, Gate] = {}
         """Those that are held or releasing, by their queue."""
@@ -50,6 +51,14 @@ class Gates:
         for service, tally in self._tallies.copy().items():
             if (news := tally.take()) and (news.setbacks or service in gates):
                 gates = self._report(service, news, gates)
+
+    @property
+    def is_calm(self) -> bool:
+        """Nothing is shut or has failed, as of a second ago. With no work due either, there is nothing to review."""
+        is_recent = self._environment.monotonic() - self._read_at < CALM_FOR
+        return (
+            is_recent and not self._is_any_stored and not any(each.has_news for each in self._tallies.copy().values())
+        )
 
     def swap(self, old: Gate | None, new: Gate | None) -> bool:
         """False if another program was first."""
@@ -100,7 +109,7 @@ class Gates:
         began = self._environment.monotonic()
         gates = self._holds.gates()
         self.shut = {service_queue(name): gate for name, gate in gates.items() if gate.state != "open"}
-        self._read_at = began
+        self._read_at, self._is_any_stored = began, bool(gates)
         return gates
 
     def _report(self, service: str, news: News, gates: dict[str, Gate]) -> dict[str, Gate]:

@@ -76,6 +76,10 @@ class Tally:
             news.setbacks.append(setback)
             news.failed_again += setback.past is Past.FAILED_IN_OUTAGE
 
+    @property
+    def has_news(self) -> bool:
+        return self._news is not None
+
     def take(self) -> News | None:
         with self._lock:
             news, self._news = self._news, None
