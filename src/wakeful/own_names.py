@@ -2,6 +2,7 @@
 
 OWN = "wakeful."
 JOB = "job:"
+"""Before a job's name, it names the job's process and service."""
 
 
 def is_users(name: str) -> bool:

@@ -83,8 +83,9 @@ def _rate(held: "Hold") -> str:
 def _say_if_unserved(engine: "Engine", service: str) -> None:
     """It also shows up a misspelt name."""
     from wakeful.core.effects import service_queue
+    from wakeful.engine.base import environment_of
 
-    if service_queue(service) not in engine._environment.store.workers.served_queues():
+    if service_queue(service) not in environment_of(engine).store.workers.served_queues():
         say(f"No running worker serves {service}.", err=True)
 
 

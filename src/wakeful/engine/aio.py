@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wakeful.core.state import Status
 from wakeful.engine import queries
+from wakeful.engine.base import environment_of, host_of
 from wakeful.engine.facade import Engine
 from wakeful.runtime.arguments import Span
 from wakeful.runtime.views import Instance
@@ -137,13 +138,13 @@ class AsyncEngine:
 
     async def run(self) -> None:
         """Work until the task is cancelled, or `stop` or `close` is called."""
-        with self._engine._host.stop_requests() as stopped:
+        with host_of(self._engine).stop_requests() as stopped:
             async with self.running():
                 while not stopped.is_set():
                     await asyncio.sleep(0.1)
 
     async def wait(self, id: str, timeout: Span | None = None) -> Instance:
-        pauses = queries.pauses(self._engine._environment, id, timeout, shortest=0.002)
+        pauses = queries.pauses(environment_of(self._engine), id, timeout, shortest=0.002)
         while (instance := await self.instance(id)).status is Status.ACTIVE:
             await asyncio.sleep(next(pauses))
         return instance

@@ -69,7 +69,7 @@ def receipt_for(operation: str, target: str, idempotency_key: object) -> str | N
 
 
 def environment_of(engine: EngineBase) -> Environment:
-    """For the parts of Wakeful that stand above the engine. It is no public name."""
+    """For the parts of Wakeful outside the Engine's own classes. It is no public name."""
     return engine._environment
 
 

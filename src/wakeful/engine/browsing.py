@@ -101,7 +101,7 @@ class Browsing(EngineBase):
     ) -> Page[Incident]:
         """Open incidents, those of the oldest instance first. The filters are those of `resume`."""
         store, limit = self._environment.store, _limit(limit)
-        id, number = pages.parts_of(cursor, "([0-9a-f]{26})-(-?[0-9]{1,18})", "", "0")
+        id, number = pages.parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
         found = store.failures.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
         page = pages.cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
         return Page([view_incident(each) for each in store.failures.at(page.items)], page.next)

@@ -8,6 +8,7 @@ from wakeful.core.state import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.report import JobLog
 from wakeful.recovery.resume import logs
+from wakeful.runtime.arguments import ID_FORM
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.inbox import Message, Task, view_message, view_task
 from wakeful.runtime.listings import Page
@@ -19,7 +20,7 @@ from wakeful.values import as_key
 
 _Row = TypeVar("_Row")
 
-_ID = "([0-9a-f]{26})"
+_ID = f"({ID_FORM})"
 NUMBER = "([0-9]{1,18})"
 
 

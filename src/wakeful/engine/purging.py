@@ -9,6 +9,7 @@ from wakeful.errors import InvalidArgument
 from wakeful.expressions import Duration
 from wakeful.own_names import JOB
 from wakeful.recovery.purge import Periods, PurgeReport, PurgeRun
+from wakeful.runtime.arguments import flag
 from wakeful.runtime.chores import Chore, IsStopping
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.retention import RetentionSettings, read_period
@@ -34,8 +35,7 @@ class Purging(RunningJobs):
         With `process` it takes only the root instances of that one. `older_than` stands in for the default period, and
         for that of `process`. `on_progress` gets the number of instances so far.
         """
-        if not isinstance(simulate, bool):
-            raise InvalidArgument(f"simulate must be True or False, not {simulate!r:.80}")
+        flag(simulate, "simulate")
         if not (on_progress is None or callable(on_progress)):
             raise InvalidArgument(f"on_progress must be a function, not {on_progress!r:.80}")
         self._host.stepper.refuse_inside_step()

@@ -75,7 +75,7 @@ class Repairing(EngineBase):
             values,
             self._environment.user(user),
             check_name(to, "to"),
-            _flag(end_others, "end_others"),
+            arguments.flag(end_others, "end_others"),
         )
         self._execute(repairs.Repair(id, order), connection, receipt_for("move", id, idempotency_key))
 
@@ -105,17 +105,11 @@ class Repairing(EngineBase):
             _version(from_version, "from_version"),
             _version(to_version, "to_version"),
             _mapping(mapping),
-            _flag(update_events, "update_events"),
+            arguments.flag(update_events, "update_events"),
             self._environment.user(user),
         )
-        simulate = _flag(simulate, "simulate")
+        simulate = arguments.flag(simulate, "simulate")
         return Migration(self._environment, wish).run(self._host.stepper, simulate, on_progress)
-
-
-def _flag(value: object, what: str) -> bool:
-    if not isinstance(value, bool):
-        raise InvalidArgument(f"{what} must be True or False, not {value!r:.80}")
-    return value
 
 
 def _version(value: object, what: str) -> int | None:
@@ -135,8 +129,7 @@ def _place(id: str, at: object, wait: object) -> Place:
     at, wait = arguments.optional_text(at, "at"), arguments.optional_text(wait, "wait")
     if wait is None:
         return Place(at)
-    # The incident of a stored input has a number below zero.
-    found = re.fullmatch(f"{id}-(-?[0-9]{{1,18}})", wait.strip().lower())
-    if found is None:
+    found = re.fullmatch(arguments.INCIDENT_ID_FORM, wait.strip().lower())
+    if found is None or found[1] != id:
         raise InvalidArgument(f"{wait!r:.80} is not the id of a wait or an incident of instance {id}")
-    return Place(at, int(found[1]))
+    return Place(at, int(found[2]))

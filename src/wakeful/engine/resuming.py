@@ -16,7 +16,7 @@ from wakeful.recovery.resume import logs, selection
 from wakeful.recovery.resume.attendance import OnProgress
 from wakeful.recovery.resume.desk import Desk
 from wakeful.recovery.resume.plan import LARGEST_BLOCK, Item, Plan, plan_of
-from wakeful.runtime.arguments import Span, seconds, whole_number
+from wakeful.runtime.arguments import Span, flag, seconds, whole_number
 from wakeful.store.connections import callers_loop
 from wakeful.store.failures import Criteria
 from wakeful.store.jobs import StoredJob
@@ -59,9 +59,7 @@ class Resuming(EngineBase):
         `on_start` gets the log, with the id and any warnings, as soon as the job is stored.
         An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
         """
-        for name, flag in (("simulate", simulate), ("automatic", automatic), ("wait", wait)):
-            if not isinstance(flag, bool):
-                raise InvalidArgument(f"{name} must be True or False, not {flag!r:.80}")
+        simulate, automatic, wait = map(flag, (simulate, automatic, wait), ("simulate", "automatic", "wait"))
         if block_size is not None and whole_number(block_size, "block_size", 1) > LARGEST_BLOCK:
             raise InvalidArgument(f"block_size must be at most {LARGEST_BLOCK:,}, not {block_size:,}")
         if rate is not None and not (isinstance(rate, int | float) and SLOWEST_RATE <= rate < math.inf):
@@ -98,7 +96,7 @@ class Resuming(EngineBase):
     def cancel_job(self, id: str, *, user: str | None = None) -> JobLog:
         """Resume no more of its instances. Those that have been resumed go on, and are accounted for."""
         self._desk.cancel(logs.find(self._environment, id), self._environment.user(user))
-        return logs.log_of(self._environment, logs.find(self._environment, id))
+        return logs.find_log(self._environment, id)
 
     def _is_running(self, job: StoredJob) -> bool:
         return not plan_of(job).simulate and logs.log_of(self._environment, job).status is JobStatus.RUNNING

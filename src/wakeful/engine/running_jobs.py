@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 
 from wakeful.engine.base import receipt_for
-from wakeful.engine.resuming import Resuming
+from wakeful.engine.queries import PAGE
+from wakeful.engine.resuming import BLOCK_SIZE, Resuming
 from wakeful.errors import GiveUp, InvalidArgument, OutcomeUnknown, StoreError, UnknownJob
 from wakeful.formats.builder import Process
 from wakeful.own_names import JOB
@@ -24,7 +25,6 @@ from wakeful.values import check_name, decode_value, encode_variables
 
 log = logging.getLogger("wakeful")
 
-PAGE = 100
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
 LONGEST_RESUME = timedelta(days=1)
 
@@ -117,7 +117,7 @@ class RunningJobs(Resuming):
         Process: str = "",
         Service: str = "",
         Cause: str = "",
-        BlockSize: int = 100,
+        BlockSize: int = BLOCK_SIZE,
         MaximumWaitingTime: timedelta = timedelta(minutes=10),
         Rate: float | None = None,
     ) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class RunningJobs(Resuming):
             raise GiveUp(str(error)) from None
         environment = self._environment
         deadline = environment.monotonic() + MaximumWaitingTime.total_seconds()
-        while (job := logs.log_of(environment, logs.find(environment, job_id))).status is JobStatus.RUNNING:
+        while (job := logs.find_log(environment, job_id)).status is JobStatus.RUNNING:
             if self._host.present_worker is not worker or environment.monotonic() > deadline:
                 break
             time.sleep(pause := min(2 * pause, LONGEST_PAUSE))

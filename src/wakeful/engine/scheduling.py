@@ -7,11 +7,12 @@ from datetime import timedelta, tzinfo
 from typing import Any
 
 from wakeful.engine.messaging import Messaging
+from wakeful.engine.queries import PAGE
 from wakeful.engine.running_jobs import JobName, RunningJobs
 from wakeful.errors import InvalidArgument, ScheduleAborted, UnknownProcess, UnknownSchedule
 from wakeful.formats.builder import Process
 from wakeful.own_names import JOB
-from wakeful.runtime.arguments import whole_number
+from wakeful.runtime.arguments import flag, whole_number
 from wakeful.schedules import declaring, timer_starts
 from wakeful.schedules.declaring import Interval, Moment
 from wakeful.schedules.record import Missed, Order, Overlap, Plan, Record, as_value, pack, unpack
@@ -23,7 +24,6 @@ from wakeful.values import as_key, check_name, decode_value, encode_variables
 
 TECHNICAL_USER = "scheduler"
 ORDER_LASTS = timedelta(days=365)
-PAGE = 100
 MOST_TIMER_STARTS = 10_000
 LARGEST_PLAN = 1_000_000
 
@@ -162,12 +162,14 @@ class Scheduling(Messaging, RunningJobs):
 
     def abort_schedule(self, name: str, *, cancel_runs: bool = False, user: str | None = None) -> Schedule:
         """End it, and with `cancel_runs` its runs in progress too. Its record and its slots can still be read."""
-        self._order(self._record(name).name, Order("abort", self._environment.user(user), cancels=_flag(cancel_runs)))
+        name, user = self._record(name).name, self._environment.user(user)
+        self._order(name, Order("abort", user, cancels=flag(cancel_runs, "cancel_runs")))
         return self.find_schedule(name)
 
     def delete_schedule(self, name: str, *, cancel_runs: bool = False, user: str | None = None) -> None:
         """Abort it, and forget it."""
-        self._order(self._record(name).name, Order("delete", self._environment.user(user), cancels=_flag(cancel_runs)))
+        name, user = self._record(name).name, self._environment.user(user)
+        self._order(name, Order("delete", user, cancels=flag(cancel_runs, "cancel_runs")))
 
     def _after_deploying(self, process: str) -> None:
         """Its timer start events are followed even if nothing was added, which completes a deploy that was cut off."""
@@ -231,9 +233,3 @@ class Scheduling(Messaging, RunningJobs):
 
 def _checked(name: object) -> str:
     return check_name(name, "a schedule's name")
-
-
-def _flag(value: object) -> bool:
-    if not isinstance(value, bool):
-        raise InvalidArgument(f"cancel_runs must be True or False, not {value!r:.80}")
-    return value

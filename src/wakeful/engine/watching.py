@@ -13,7 +13,7 @@ from wakeful.recovery.watchdog.outlook import Outlook
 from wakeful.recovery.watchdog.patrol import Patrol
 from wakeful.recovery.watchdog.problems import Diagnosis
 from wakeful.recovery.watchdog.sweep import Sweep
-from wakeful.runtime.arguments import instance_id, whole_number
+from wakeful.runtime.arguments import flag, instance_id, whole_number
 from wakeful.runtime.chores import Chore
 
 MOST_PROBLEMS = 1_000_000
@@ -41,8 +41,7 @@ class Watching(EngineBase):
         """
         if whole_number(limit, "limit", 1) > MOST_PROBLEMS:
             raise InvalidArgument(f"limit must be at most {MOST_PROBLEMS:,}")
-        if not isinstance(repair, bool):
-            raise InvalidArgument(f"repair must be True or False, not {repair!r:.80}")
+        flag(repair, "repair")
         environment, stepper = self._environment, self._host.stepper
         stepper.refuse_inside_step()
         repairer = environment.user(user) if repair else None

@@ -11,7 +11,11 @@ Span = timedelta | float
 """A timedelta, or seconds."""
 
 LONGEST_SPAN = timedelta(days=3_650)
-_INSTANCE_ID = re.compile(r"[0-9a-f]{26}")
+ID_FORM = "[0-9a-f]{26}"
+"""Of an instance or a resume job, as a regular expression."""
+INCIDENT_ID_FORM = f"({ID_FORM})-(-?[0-9]{{1,18}})"
+"""Its instance and its number, which is below zero for a stored input."""
+_INSTANCE_ID = re.compile(ID_FORM)
 
 
 def seconds(span: object, what: str) -> float:
@@ -24,6 +28,12 @@ def seconds(span: object, what: str) -> float:
 def whole_number(value: object, what: str, least: int) -> int:
     if not isinstance(value, int) or value < least:
         raise InvalidArgument(f"{what} must be a whole number of at least {least}, not {value!r:.80}")
+    return value
+
+
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidArgument(f"{what} must be True or False, not {value!r:.80}")
     return value
 
 

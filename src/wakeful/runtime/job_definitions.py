@@ -14,8 +14,6 @@ from wakeful.errors import GiveUp, InvalidArgument
 from wakeful.expressions import as_text
 from wakeful.runtime.call import Call
 
-"""Before a job's name, it names the job's process and service."""
-
 _FROM_ENGINE = ("slot", "call")
 _PLAIN_TYPES = {each.__name__: each for each in (str, int, float, bool, Decimal, date, datetime, timedelta, UUID)}
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True)

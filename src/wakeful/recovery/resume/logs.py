@@ -7,6 +7,7 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
 from wakeful.runtime.environment import Environment
+from wakeful.store.browsing import NEWEST
 from wakeful.store.jobs import Jobs, StoredJob
 from wakeful.values import check_name
 
@@ -21,8 +22,12 @@ def find(environment: Environment, id: object) -> StoredJob:
     return job
 
 
+def find_log(environment: Environment, id: object) -> JobLog:
+    return log_of(environment, find(environment, id))
+
+
 def all_logs(environment: Environment) -> Iterator[JobLog]:
-    before = "~"
+    before = NEWEST
     while page := environment.store.jobs.before(before, PAGE):
         yield from (log_of(environment, job) for job in page)
         before = page[-1].id

@@ -158,7 +158,7 @@ def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) 
 
 
 def _log(engine: Engine, id: str) -> JobLog:
-    return logs.log_of(environment_of(engine), logs.find(environment_of(engine), id))
+    return logs.find_log(environment_of(engine), id)
 
 
 async def _once_ended(request: Request, engine: Engine, id: str, seconds: float) -> JobLog:

@@ -11,6 +11,7 @@ from wakeful.core.state import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.external.desk import FAILURE, Desk
 from wakeful.own_names import is_users
+from wakeful.runtime.arguments import INCIDENT_ID_FORM
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, camunda_router, date, definition_id, flag
 from wakeful.server.guard import needs
@@ -19,7 +20,7 @@ from wakeful.store.catalogue import Identity
 from wakeful.store.records import StoredIncident
 from wakeful.store.sql import moment
 
-_ID = re.compile(r"([0-9a-f]{26})-(-?[0-9]{1,18})")
+_ID = re.compile(INCIDENT_ID_FORM)
 _OF_INSTANCE = same("processInstanceId", "processDefinitionId", "executionId", "failedActivityId")
 
 router = camunda_router()

@@ -64,7 +64,7 @@ def preview_resume_of_ids(request: Request, engine: TheEngine, caller: Caller, i
 @needs(Role.VIEWER)
 def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
     environment = environment_of(engine)
-    job = logs.log_of(environment, logs.find(environment, id))
+    job = logs.find_log(environment, id)
     is_running = job.status is JobStatus.RUNNING
     return render(
         request,
