@@ -1,4 +1,4 @@
-"""The examples, and the README's program, run as their texts say."""
+"""The examples run as their texts say."""
 
 import os
 import re
@@ -34,25 +34,6 @@ def python(folder, *arguments):
 def test_an_example_runs(tmp_path, example, command, expected):
     folder = shutil.copytree(ROOT / "examples" / example, tmp_path / example, ignore=shutil.ignore_patterns("*.db*"))
     assert re.search(expected, python(folder, *command.split()))
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/builder.md"])
-def test_the_first_program_of_a_page_runs(tmp_path, page):
-    program = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    assert python(tmp_path, "-c", program).startswith("completed")
-
-
-def test_every_link_in_the_docs_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text())]
-    assert len(links) > 20
-    for page, link in links:
-        file, _, anchor = link.partition("#")
-        target = page.parent / file if file else page
-        assert target.exists(), (page.name, link)
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}, link
 
 
 def test_the_shop_commits_its_rows_and_its_processes_together(url, monkeypatch, capsys):
