@@ -1,6 +1,7 @@
-"""Applies an answer that has come as an envelope."""
+"""Applies an answer that has come from another program."""
 
 from contextlib import suppress
+from typing import Any
 
 from msgspec import UNSET
 
@@ -13,15 +14,20 @@ from wakeful.runtime.stepper import Stepper
 from wakeful.values import as_key, encode_payload, encode_variables
 
 
+def deliver(stepper: Stepper, answer: commands.Answer) -> Any:
+    """Gives its outcome, after the commit. A worker in this program learns from it how the service is doing."""
+    worker = stepper.taker
+    if worker and isinstance(answer, commands.Reply | commands.ReportFault):
+        return _execute(stepper, Witnessed(answer, worker.gates))
+    return _execute(stepper, answer)
+
+
 def apply(stepper: Stepper, answer: Envelope) -> None:
     """Returns after the commit. A late or repeated answer is only recorded, as any other."""
     if answer.correlation_id is None:
         raise BadMessage("the answer has no correlation_id, which must be that of the request")
     try:
-        command, worker = _command(str(answer.correlation_id), answer), stepper.taker
-        if worker and isinstance(command, commands.Reply | commands.ReportFault):
-            command = Witnessed(command, worker.gates)
-        _execute(stepper, command)
+        deliver(stepper, _command(str(answer.correlation_id), answer))
     except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
         refuse(stepper, answer, error)
         raise BadMessage(str(error)) from None
@@ -36,12 +42,12 @@ def refuse(stepper: Stepper, answer: Envelope, error: Exception) -> None:
         _execute(stepper, commands.ReportFault(str(answer.correlation_id), failure, {}))
 
 
-def _execute(stepper: Stepper, command: commands.Command) -> None:
+def _execute(stepper: Stepper, command: commands.Command) -> Any:
     stepper.execute((command,))
-    command.outcome()
+    return command.outcome()
 
 
-def _command(token: str, answer: Envelope) -> commands.Command:
+def _command(token: str, answer: Envelope) -> commands.Answer:
     if answer.fault:
         values = encode_variables(as_entries(answer.body or None), "body")
         return commands.ReportFault(token, _failure(answer.fault, is_fault=True), values)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, structs
 
 from wakeful.core.state import Sender
-from wakeful.errors import BadMessage, UnstorableValue
+from wakeful.errors import BadMessage, Fault, UnstorableValue
 from wakeful.json_values import Types, as_json, read_json, with_types
 from wakeful.model import BODY_CONTENT
 from wakeful.runtime.call import Call
@@ -80,6 +80,13 @@ def decode(document: Any) -> Envelope:
         return structs.replace(envelope, body=with_types(envelope.body, envelope.types or {}), types=None)
     except (ValueError, RecursionError) as error:
         raise BadMessage(f"the message is no envelope: {error}") from None
+
+
+def read_fault(document: dict[str, Any]) -> Fault:
+    """Of an HTTP body that has one. Its other entries are no envelope's, and are passed over."""
+    answer = decode({name: document.get(name) for name in ("fault", "body", "types")})
+    assert answer.fault
+    return Fault(str(answer.fault.code), answer.fault.message or "", as_entries(answer.body or None))
 
 
 def salvage(data: bytes) -> Envelope:

@@ -13,7 +13,7 @@ import httpx
 
 from wakeful.bus import envelope
 from wakeful.core.state import Sender
-from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
+from wakeful.errors import BadMessage, DeliveryError, GiveUp, Retry, UnstorableValue
 from wakeful.runtime.call import Call
 from wakeful.settings import Route
 from wakeful.telemetry.contexts import as_headers, current_trace
@@ -133,11 +133,9 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str) -> An
 
 def _fault(document: Any) -> Exception:
     try:
-        answer = envelope.decode({name: document.get(name) for name in ("fault", "body", "types")})
+        return envelope.read_fault(document)
     except BadMessage as error:
         return GiveUp(str(error))
-    assert answer.fault
-    return Fault(str(answer.fault.code), answer.fault.message or "", envelope.as_entries(answer.body or None))
 
 
 def _retry_after(text: str) -> timedelta | None:

@@ -1,4 +1,4 @@
-"""An answer that comes back over a queue tells of its service, as the end of a try does."""
+"""An answer that comes back over a queue or HTTP tells of its service, as the end of a try does."""
 
 from wakeful.core import inputs
 from wakeful.core.calls import open_call_of

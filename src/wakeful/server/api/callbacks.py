@@ -7,14 +7,14 @@ from fastapi import Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.bus import envelope
+from wakeful.bus.callbacks import deliver
 from wakeful.core import reply_tokens
 from wakeful.core.inputs import Outcome
 from wakeful.engine import Engine
 from wakeful.engine.base import host_of
-from wakeful.errors import BadMessage, Fault, UnstorableValue
+from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime import commands
-from wakeful.runtime.holds.answers import Witnessed
 from wakeful.server.api.replies import ANSWER_REFUSALS, Answered, answered
 from wakeful.server.api.routing import JSON, refuse_unknown_parameters, refusing
 from wakeful.server.guard import TheEngine, guarded_router, needs
@@ -50,17 +50,12 @@ async def call_back(
 
 
 def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
-    answer, stepper = _command(token, envelope.read(data) if data.strip() else None), host_of(engine).stepper
-    worker = stepper.taker
-    command = Witnessed(answer, worker.gates) if worker else answer
-    stepper.execute((command,))
-    return Outcome(command.outcome())
+    answer = _command(token, envelope.read(data) if data.strip() else None)
+    return Outcome(deliver(host_of(engine).stepper, answer))
 
 
 def _command(token: str, document: object) -> commands.Reply | commands.ReportFault:
     if not (isinstance(document, dict) and document.get("fault")):
         return commands.Reply(token, encode_payload(document, "body"), None)
-    answer = envelope.decode({name: document.get(name) for name in ("fault", "body", "types")})
-    assert answer.fault
-    failure = Failure.of(Fault(str(answer.fault.code), answer.fault.message or ""))
-    return commands.ReportFault(token, failure, encode_variables(envelope.as_entries(answer.body or None), "body"))
+    fault = envelope.read_fault(document)
+    return commands.ReportFault(token, Failure.of(fault), encode_variables(fault.variables, "body"))
