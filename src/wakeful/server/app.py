@@ -14,6 +14,7 @@ from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
 from wakeful.server.headers import SafeHeaders
 from wakeful.server.logins import Logins
+from wakeful.server.mounting import own_path
 from wakeful.server.refusals import refusal_for
 
 log = logging.getLogger("wakeful")
@@ -50,5 +51,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
     """It takes no thread, as a database that hangs may hold them all."""
     if isinstance(error, StoreError | OutcomeUnknown):
         log.error("a request has failed: %s", error)
-    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-    return _SHAPES.get(path.lstrip("/").partition("/")[0], console.respond)(request, refusal_for(error))
+    part = own_path(request).lstrip("/").partition("/")[0]
+    return _SHAPES.get(part, console.respond)(request, refusal_for(error))

@@ -15,8 +15,9 @@ from starlette.routing import BaseRoute
 from wakeful.access import Role
 from wakeful.server import monitoring
 from wakeful.server.api.error_shape import Error
-from wakeful.server.api.routing import JSON, api_router, prefix_of
+from wakeful.server.api.routing import JSON, api_router
 from wakeful.server.guard import GuardedRoute, needs
+from wakeful.server.mounting import prefix_of
 
 router = api_router("monitoring")
 

@@ -18,10 +18,11 @@ from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.paging import Page, Paging, by_key
-from wakeful.server.api.routing import api_router, note_change, prefix_of, refusing
+from wakeful.server.api.routing import api_router, note_change, refusing
 from wakeful.server.api.shapes import Body, InQuery, Name, Seconds, Span, View
 from wakeful.server.api.waiting import Waiting, once_over
 from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.mounting import prefix_of
 
 router = api_router("resumes")
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any, get_args, get_origin, get_type_hints
-from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request
 
@@ -37,11 +36,6 @@ def refusing(*kinds: type[WakefulError]) -> dict[int | str, dict[str, Any]]:
     for kind in kinds:
         codes.setdefault(refusal_for(kind()).status, []).append(kind.code)
     return {status: {"x-codes": each} for status, each in codes.items()}
-
-
-def prefix_of(request: Request) -> str:
-    """Under which the application is mounted, as a part of a URL."""
-    return quote(request.scope.get("root_path", "").rstrip("/"))
 
 
 def note_change(request: Request, target: str, *facts: object, **named: object) -> None:

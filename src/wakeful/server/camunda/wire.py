@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, TypeVar
-from urllib.parse import quote
 
 import msgspec
 from fastapi import APIRouter, Depends, Request, Response
@@ -16,6 +15,7 @@ from wakeful.errors import InvalidArgument
 from wakeful.external.desk import Desk
 from wakeful.runtime.arguments import LONGEST_SPAN
 from wakeful.server.guard import guarded_router
+from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
@@ -108,7 +108,7 @@ def date(moment: datetime | None) -> str | None:
 
 
 def links(request: Request, path: str) -> list[Json]:
-    base = request.base_url.replace(path=quote(request.scope.get("root_path", "").rstrip("/")) + "/engine-rest")
+    base = request.base_url.replace(path=prefix_of(request) + "/engine-rest")
     return [{"method": "GET", "href": f"{base}/{path}", "rel": "self"}]
 
 

@@ -22,6 +22,7 @@ from wakeful.server.console import (
 )
 from wakeful.server.console.rendering import is_scripted, link, render
 from wakeful.server.guard import guarded_router
+from wakeful.server.mounting import own_path
 from wakeful.server.refusals import Refusal
 
 router = guarded_router(include_in_schema=False)
@@ -56,7 +57,7 @@ def respond(request: Request, refusal: Refusal) -> Response:
             {"code": refusal.code, "message": message, "details": refusal.details}, refusal.status, headers
         )
     if refusal.status == 401 and "authorization" not in request.headers:
-        path = quote(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+        path = quote(own_path(request))
         query = request.scope["query_string"].decode("latin-1")
         wanted = (f"{path}?{query}" if query else path) if request.method == "GET" else "/"
         return RedirectResponse(link(request, "/login", next=None if wanted == "/" else wanted), 303)

@@ -14,6 +14,7 @@ from wakeful.engine.base import environment_of
 from wakeful.server.console import display
 from wakeful.server.console.assets import fingerprint
 from wakeful.server.logins import COOKIE, csrf_token
+from wakeful.server.mounting import prefix_of
 
 NOTICE = "wakeful_notice"
 LONGEST_NOTICE = 300
@@ -33,7 +34,7 @@ templates.filters |= display.FILTERS
 def link(request: Request, path: str, /, **query: object) -> str:
     """Wherever the application is mounted. A name goes in the query, as it may hold a slash."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    return quote(request.scope.get("root_path", "").rstrip("/")) + path + (f"?{urlencode(given)}" if given else "")
+    return prefix_of(request) + path + (f"?{urlencode(given)}" if given else "")
 
 
 def is_scripted(request: Request) -> bool:
