@@ -23,7 +23,7 @@ _Entry = tuple[int, str | None]
 Result = tuple[bytes, Done | None]
 
 _encode = msgspec.msgpack.Encoder().encode
-_EMPTY = _encode({})
+EMPTY_PAGE = _encode({})
 _DECODERS: dict[str, Callable[[bytes], dict[Any, Any]]] = {
     TOKENS: msgspec.msgpack.Decoder(dict[int, Token]).decode,
     INDEX: msgspec.msgpack.Decoder(dict[int, _Entry]).decode,
@@ -163,7 +163,7 @@ class Shelf:
             data = _encode(page)
             if data == self._as_read.get(name):
                 continue
-            was_apart = stored.pop(name, _EMPTY) is None
+            was_apart = stored.pop(name, EMPTY_PAGE) is None
             goes_apart = bool(page) and not (is_small and len(data) <= _INLINE_BYTES)
             if page:
                 stored[name] = None if goes_apart else data
@@ -188,7 +188,7 @@ class Shelf:
 
     def _page(self, name: str) -> dict[Any, Any]:
         if name not in self._pages:
-            data = self._state.pages.get(name, _EMPTY) or self._read(name)
+            data = self._state.pages.get(name, EMPTY_PAGE) or self._read(name)
             try:
                 self._pages[name] = _DECODERS[name[0]](data)
             except msgspec.DecodeError as error:

@@ -12,7 +12,7 @@ from wakeful.external.fetching import Fetcher
 from wakeful.external.lookout import Lookout
 from wakeful.external.parking import Halt
 from wakeful.external.properties import Properties
-from wakeful.external.reports import BusinessError, Completion, LockLost, Report, Setback
+from wakeful.external.reports import BusinessError, Completion, FailedTry, LockLost, Report
 from wakeful.external.tasks import ExternalTask, stored_call
 from wakeful.external.topics import Topic
 from wakeful.failure import MAX_TRACEBACK, Failure, storable
@@ -100,7 +100,7 @@ class Desk:
             if not self._calls.note_failure(call.key, call.fence or 0, left, message, details):
                 raise LockLost
             failure = Failure(FAILURE, message or "", traceback=details or call.error_details or "")
-            return Setback(call, failure, pause if left else None, cargo, local)
+            return FailedTry(call, failure, pause if left else None, cargo, local)
 
         self._report(id, worker, report)
 

@@ -1,8 +1,6 @@
 """One thread looks for work on behalf of all the workers that wait for some, and tells others what they serve."""
 
 import logging
-import os
-import socket
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from wakeful.errors import InvalidArgument, OutcomeUnknown, StoreError
 from wakeful.external.topics import Topic
 from wakeful.own_names import is_users
 from wakeful.runtime.environment import Environment
+from wakeful.runtime.presence import new_worker_name
 
 log = logging.getLogger("wakeful")
 
@@ -32,7 +31,7 @@ class Demand:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._name = f"external:{socket.gethostname()}:{os.getpid()}:{environment.random.getrandbits(32):08x}"
+        self._name = f"external:{new_worker_name(environment)}"
         self._lock = threading.Lock()
         self._asked_at: dict[str, float] = {}
         self._renew_at = 0.0

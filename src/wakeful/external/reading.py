@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from wakeful.core.shelf import Shelf, numbers_of
+from wakeful.core.shelf import EMPTY_PAGE, Shelf, numbers_of
 from wakeful.core.state import ROOT, Slots, State, Token, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.external.carrying import Labelled, labels_of, with_labels
@@ -14,7 +14,6 @@ from wakeful.store.records import Head
 from wakeful.values import Encoded, decode_value
 
 MOST_REREADS = 20
-_EMPTY_PAGE = b"\x80"
 
 Tests = Mapping[str, Callable[[Any], bool]]
 """By the name of a variable, which must exist."""
@@ -29,7 +28,7 @@ class Reading:
     @cached_property
     def _opened(self) -> tuple[State, Shelf]:
         state = decode_state(self.head.state)
-        return state, Shelf(state, lambda page: self._store.part(self.head.id, page) or _EMPTY_PAGE)
+        return state, Shelf(state, lambda page: self._store.part(self.head.id, page) or EMPTY_PAGE)
 
     @property
     def root(self) -> Token:

@@ -10,6 +10,7 @@ from wakeful.external.tasks import unknown
 from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.runtime.draft import Draft
+from wakeful.runtime.outcomes import retry
 from wakeful.store.external import StoredCall
 from wakeful.values import Encoded
 
@@ -83,7 +84,7 @@ class BusinessError(Report):
         self.fail(draft, token, self._fault, self.cargo.values)
 
 
-class Setback(Report):
+class FailedTry(Report):
     def __init__(self, call: StoredCall, failure: Failure, pause: timedelta | None, cargo: Cargo, local: Cargo) -> None:
         """With no pause, that was the last try."""
         super().__init__(call, cargo, local)
@@ -94,8 +95,5 @@ class Setback(Report):
         self.write_variables(draft, token)
         if self._pause is None:
             self.fail(draft, token, failure, {})
-            return
-        tries, due = call.tries + 1, draft.now + self._pause
-        draft.effects.postpone(call.number, due, tries)
-        detail = {"code": failure.code, "message": failure.message, "tries": tries, "due": due.isoformat()}
-        draft.effects.record("retrying", call.element, detail)
+        else:
+            retry(draft, call.number, call.element, failure, draft.now + self._pause, call.tries + 1)

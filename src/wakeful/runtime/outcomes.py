@@ -179,15 +179,13 @@ class TryAgain(JobOutcome):
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):
-            tries, due = self.job.tries + 1, draft.now + self.delay
-            draft.effects.postpone(self.job.number, due, tries)
-            detail = {
-                "code": self.failure.code,
-                "message": self.failure.message,
-                "tries": tries,
-                "due": due.isoformat(),
-            }
-            draft.effects.record("retrying", self.job.element, detail)
+            retry(draft, self.job.number, self.job.element, self.failure, draft.now + self.delay, self.job.tries + 1)
+
+
+def retry(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
+    draft.effects.postpone(number, due, tries)
+    detail = {"code": failure.code, "message": failure.message, "tries": tries, "due": due.isoformat()}
+    draft.effects.record("retrying", element, detail)
 
 
 class Spared(JobOutcome):

@@ -14,12 +14,16 @@ log = logging.getLogger("wakeful")
 LOOK_EVERY = 0.1
 
 
+def new_worker_name(environment: Environment) -> str:
+    return f"{socket.gethostname()}:{os.getpid()}:{environment.random.getrandbits(32):08x}"
+
+
 class Presence:
     """It lasts one lease, so whoever drives the worker calls `keep` as it goes."""
 
     def __init__(self, environment: Environment, worker: Worker) -> None:
         self._environment, self._worker = environment, worker
-        self._name = f"{socket.gethostname()}:{os.getpid()}:{environment.random.getrandbits(32):08x}"
+        self._name = new_worker_name(environment)
         self._announced: set[str] = set()
         self._next_look = self._next_renewal = -math.inf
 

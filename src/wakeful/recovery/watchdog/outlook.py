@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import lru_cache, partial
 
 from wakeful.core.effects import STEP_QUEUE, handler_queue, service_queue
-from wakeful.core.shelf import Shelf
+from wakeful.core.shelf import EMPTY_PAGE, Shelf
 from wakeful.core.state import Caller, State, Token, WaitKind, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog.subjects import Subject, next_timer
@@ -167,4 +167,4 @@ class Outlook:
 
     def _page(self, id: str, name: str) -> bytes:
         """One that has gone since the head was read counts as empty."""
-        return self._store.part(id, name) or b"\x80"
+        return self._store.part(id, name) or EMPTY_PAGE
