@@ -11,7 +11,7 @@ from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.standing import show_outcome, standing_of
 from wakeful.cli.text import Styled, say, table
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 if TYPE_CHECKING:
     from wakeful.recovery.watchdog.problems import Diagnosis, ProblemGroup
@@ -65,7 +65,7 @@ def _show_diagnosis(found: "Diagnosis", is_healthy: bool, is_listed: bool) -> No
 
 
 def _show_group(group: "ProblemGroup", listed: "Diagnosis | None") -> None:
-    since = f", since {moment(group.since)}" if group.since else ""
+    since = f", since {moment_text(group.since)}" if group.since else ""
     colour = "green" if group.kind == "repaired" else "red"
     say(Styled(group.kind, colour), "  ", Styled(group.title, bold=True), f" ({group.count:,}{since})")
     shown = [each for each in listed or () if each.cause == group.cause] or group.samples[: 1 if listed else None]

@@ -8,7 +8,7 @@ from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target, with_user
 from wakeful.cli.text import Piece, header, say, table
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Engine
@@ -71,8 +71,8 @@ def holds(target: Target, as_json: bool) -> None:
 
 
 def _row(held: "Hold") -> list[Piece]:
-    probe = f"probe at {moment(held.next_probe)}" if held.next_probe else "-"
-    facts = (held.service, held.state, moment(held.since), held.held_by or "the engine")
+    probe = f"probe at {moment_text(held.next_probe)}" if held.next_probe else "-"
+    facts = (held.service, held.state, moment_text(held.since), held.held_by or "the engine")
     return [*facts, f"{held.waiting:,}", f"{held.suspended:,}", _rate(held) if held.rate else probe, held.reason]
 
 

@@ -11,7 +11,7 @@ from wakeful.cli.incident_filters import as_flags, with_filters
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_limit, with_target
 from wakeful.cli.text import Styled, say, say_if_more, table
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Cause
@@ -54,8 +54,8 @@ def _show(cause: "Cause", with_traceback: bool) -> None:
         "count": f"{counted(cause.count, 'incident')} in {counted(cause.instances, 'instance')}",
         "for a person": cause.needing_person and f"{cause.needing_person:,}, which the engine resumes no more",
         "service": cause.service,
-        "first": moment(cause.first),
-        "last": moment(cause.last),
+        "first": moment_text(cause.first),
+        "last": moment_text(cause.last),
         "sample": f"{sample.instance_id}{f' at {sample.element}' if sample.element else ''}: {sample.cause}",
     }
     table((name, text) for name, text in facts.items() if text)

@@ -7,7 +7,7 @@ from wakeful.cli.hints import needs_signal
 from wakeful.cli.task_text import holders
 from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
 from wakeful.errors import UnreadableState
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import HistoryEvent, Instance, Subscription, Task, Wait
@@ -46,7 +46,7 @@ def list_row(instance: "Instance") -> list[Piece]:
     except UnreadableState:
         # One damaged instance must not hide the others. `show` gives the cause.
         places = "(unreadable)"
-    started = moment(instance.started_at)
+    started = moment_text(instance.started_at)
     return [instance.id, instance.process, coloured(instance.status), started, instance.key or "-", places or "-"]
 
 
@@ -58,8 +58,8 @@ def show_status(instance: "Instance") -> None:
         "cause": "an instance that it called has an incident" if is_held_up else None,
         "process": f"{instance.process}, version {instance.version}",
         "key": instance.key,
-        "started": moment(instance.started_at),
-        "ended": instance.ended_at and moment(instance.ended_at),
+        "started": moment_text(instance.started_at),
+        "ended": instance.ended_at and moment_text(instance.ended_at),
         "parent": instance.parent_id,
         "previous run": instance.previous_id,
         "next run": instance.next_id,
@@ -89,14 +89,14 @@ def show_waits(
     explained = {each.wait_id: each for each in explanations}
     waits = instance.waits if full else instance.waits[:MOST_WAITS]
     for wait in waits:
-        say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment(wait.since)}")
+        say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment_text(wait.since)}")
         details: list[tuple[str, Piece]] = [("wait", wait.id)]
         details += [("task", f"{id}{_about(tasks.get(id))}") for id in wait.tasks]
         if wait.child_id:
             note = ", which is suspended" if statuses.get(wait.child_id) == "suspended" else ""
             details.append(("instance", f"{wait.child_id}{note}"))
         details += map(_listened_for, wait.subscriptions)
-        details += [("timer", f"{timer.name}, due {moment(timer.due)}") for timer in wait.timers]
+        details += [("timer", f"{timer.name}, due {moment_text(timer.due)}") for timer in wait.timers]
         if tokens and wait.reply_token:
             details.append(("reply token", wait.reply_token))
         _show_details(details, explained.get(wait.id))
@@ -121,7 +121,7 @@ def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:
     for incident in instance.incidents:
         kind = "the one-way call" if incident.one_way else "the call"
         what = f": {kind} to {incident.service}" if incident.service else ""
-        when = f" failed after {counted(incident.tries, 'try', 'tries')}, at {moment(incident.since)}"
+        when = f" failed after {counted(incident.tries, 'try', 'tries')}, at {moment_text(incident.since)}"
         say("  ", Styled(incident.element or instance.process, bold=True), what, when)
         say("    ", Styled(incident.cause, "red"))
         for line in incident.traceback.splitlines() if tracebacks else ():
@@ -134,7 +134,7 @@ def show_history(title: str, history: "list[HistoryEvent]", *, full: bool = Fals
     if earlier := len(history) - len(events):
         say(Styled(f"  ({counted(earlier, 'earlier event')}; `wakeful show --full` has all)", dim=True))
     table(
-        (Styled(moment(each.time), dim=True), coloured(each.kind), each.element or "", _detail(each, full))
+        (Styled(moment_text(each.time), dim=True), coloured(each.kind), each.element or "", _detail(each, full))
         for each in events
     )
 
@@ -152,7 +152,7 @@ def _awaited(wait: "Wait") -> str:
 
 
 def _about(task: "Task | None") -> str:
-    return f": {task.name}, {holders(task)}{f', due {moment(task.due)}' if task.due else ''}" if task else ""
+    return f": {task.name}, {holders(task)}{f', due {moment_text(task.due)}' if task.due else ''}" if task else ""
 
 
 def _listened_for(subscription: "Subscription") -> tuple[str, str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from wakeful.cli.hints import Hints, app_advice
 from wakeful.cli.options import Target
 from wakeful.cli.text import Styled, say, table
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Engine, JobLog, ResumeReport
@@ -102,7 +102,7 @@ def show_log(log: "JobLog") -> None:
     facts = {
         "run by": log.user,
         "cancelled by": log.cancelled_by,
-        "started": moment(log.started_at),
+        "started": moment_text(log.started_at),
         "took": log.duration is not None and seconds_text(log.duration),
         "parameters": parameters or "none",
         "block size": f"{log.block_size:,}",

@@ -20,7 +20,7 @@ from wakeful.cli.job_text import (
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_limit, with_target, with_user
 from wakeful.cli.text import Piece, header, say, say_if_more, table
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import JobLog
@@ -68,5 +68,5 @@ def _list(limit: int, target: Target, as_json: bool) -> None:
 def _row(log: "JobLog") -> list[Piece]:
     outcome = ", ".join(outcome_text(name, count).text for name in OUTCOMES if (count := getattr(log, name)))
     kind, took = "preview" if log.simulated else "resume", "" if log.duration is None else seconds_text(log.duration)
-    facts = (log.id, moment(log.started_at), log.user, kind, log.status, took, f"{log.return_code:d}")
+    facts = (log.id, moment_text(log.started_at), log.user, kind, log.status, took, f"{log.return_code:d}")
     return [*facts, outcome or "nothing selected"]

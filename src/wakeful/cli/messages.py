@@ -11,7 +11,7 @@ from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_idempotency_key, with_json, with_limit, with_target, with_variables
 from wakeful.cli.text import Piece, header, say, say_if_more, table
 from wakeful.errors import InvalidArgument
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Message
@@ -97,8 +97,8 @@ def messages(name: str | None, key: str | None, limit: int, target: Target, as_j
 def _row(message: "Message") -> list[Piece]:
     status = f"{message.status}: {message.reason}" if message.reason else message.status
     key = "(signal)" if message.is_broadcast else message.key or "-"
-    expires = moment(message.expires_at) if message.expires_at else "-"
-    return [message.name, key, status, moment(message.published_at), expires]
+    expires = moment_text(message.expires_at) if message.expires_at else "-"
+    return [message.name, key, status, moment_text(message.published_at), expires]
 
 
 def _read_ttl(text: str) -> timedelta:

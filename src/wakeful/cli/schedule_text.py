@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from wakeful.cli.hints import show_hints
 from wakeful.cli.options import Target
 from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.own_names import JOB
 from wakeful.wording import counted, length_text, local_moment_text
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def show_schedule(schedule: "Schedule", target: Target) -> None:
         "missed slots": schedule.missed + (f", within {length_text(schedule.window)}" if schedule.window else ""),
         "variables": variables if len(variables) <= LONGEST_VARIABLES else f"{variables[:LONGEST_VARIABLES]}...",
         "key": schedule.key,
-        "runs as": schedule.target.startswith("job:") and schedule.user,
+        "runs as": schedule.target.startswith(JOB) and schedule.user,
         "queued": schedule.queued and counted(len(schedule.queued), "slot"),
         "changed": schedule.changed_at and f"{_local(schedule, schedule.changed_at)} by {schedule.changed_by}",
         "scheduler": schedule.instance_id,

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wakeful.cli.text import Piece, Styled, header, heading, say, table, value_text
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 if TYPE_CHECKING:
     from wakeful.api import Field, Task
@@ -12,7 +12,7 @@ TASK_HEADER = header("ID", "NAME", "PROCESS", "KEY", "ASSIGNEE", "CANDIDATES", "
 
 
 def task_row(task: "Task") -> list[Piece]:
-    due = moment(task.due) if task.due else "-"
+    due = moment_text(task.due) if task.due else "-"
     return [task.id, task.name, task.process, task.key or "-", task.assignee or "-", _candidates(task) or "-", due]
 
 
@@ -34,9 +34,9 @@ def show_task(task: "Task") -> None:
         "assignee": task.assignee,
         "candidates": _candidates(task),
         "priority": None if task.priority is None else str(task.priority),
-        "created": moment(task.created_at),
-        "due": task.due and moment(task.due),
-        "follow up": task.follow_up and moment(task.follow_up),
+        "created": moment_text(task.created_at),
+        "due": task.due and moment_text(task.due),
+        "follow up": task.follow_up and moment_text(task.follow_up),
         "form": task.form,
         "transitions": ", ".join(task.transitions),
     }

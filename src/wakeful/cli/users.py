@@ -12,7 +12,7 @@ from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.text import header, say, table
 from wakeful.errors import WakefulError
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 if TYPE_CHECKING:
     from wakeful.access import Accounts, ApiToken, User
@@ -63,7 +63,9 @@ def list_users(target: Target, as_json: bool) -> None:
     rows = []
     for user, tokens in found:
         held = ", ".join(f"{token.id} {token.label}".strip() for token in tokens)
-        rows.append([user.name, user.role, "yes" if user.has_password else "no", moment(user.created_at), held or "-"])
+        rows.append(
+            [user.name, user.role, "yes" if user.has_password else "no", moment_text(user.created_at), held or "-"]
+        )
     table([header("NAME", "ROLE", "PASSWORD", "ADDED", "TOKENS"), *rows]) if rows else say("There are no users.")
 
 

@@ -9,7 +9,7 @@ from wakeful.runtime.chores import Chore, IsStopping
 from wakeful.runtime.environment import Environment
 from wakeful.store.alerts import Delivery
 from wakeful.store.sql import MICROSECOND
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 log = logging.getLogger("wakeful")
 
@@ -52,7 +52,9 @@ class Courier:
         alert = delivery.alert
         try:
             if delivery.sent and alert.cleared_at:
-                span = f"It was reported at {moment(alert.opened_at)}, and over at {moment(alert.cleared_at)}."
+                span = (
+                    f"It was reported at {moment_text(alert.opened_at)}, and over at {moment_text(alert.cleared_at)}."
+                )
                 self.destination.send(f"[Wakeful] Cleared: {alert.title}", span, is_good_news=True)
             else:
                 self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)

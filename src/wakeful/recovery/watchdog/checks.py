@@ -13,7 +13,7 @@ from wakeful.recovery.watchdog.problems import MOST_CAUSES, MOST_SAMPLES, Diagno
 from wakeful.runtime.environment import Environment
 from wakeful.store.interface import Store
 from wakeful.store.watch import OpenCause
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 _OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
 _WORK = {
@@ -50,7 +50,7 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
             ProblemKind.UNSERVED,
             f"unserved:{queue}",
             f"No live worker serves {words.work_of(queue)}",
-            f"{_WORK.get(work.kind, 'a step')} has been ready since {moment(work.due)}",
+            f"{_WORK.get(work.kind, 'a step')} has been ready since {moment_text(work.due)}",
             words.how_to_serve(queue, queue in outlook.own_queues),
             work.due,
             work.instance_id if has_instance else None,

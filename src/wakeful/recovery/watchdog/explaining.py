@@ -13,7 +13,7 @@ from wakeful.runtime.arguments import unknown_instance
 from wakeful.store.external import StoredCall
 from wakeful.store.interface import Store
 from wakeful.store.records import StoredIncident
-from wakeful.wording import counted, moment
+from wakeful.wording import counted, moment_text
 
 _ENDED_BY = {
     WaitKind.CALL: "A reply or a fault with its reply token.",
@@ -89,9 +89,9 @@ def _of_rest(
             moved_by = f"The engine resumes it when {hold.service} is released."
     if rest.expected_by and not gap:
         late = f"It is overdue by {words.duration(outlook.now - rest.expected_by)}."
-        situation += f" {late}" if rest.is_overdue else f" It is expected by {moment(rest.expected_by)}."
+        situation += f" {late}" if rest.is_overdue else f" It is expected by {moment_text(rest.expected_by)}."
     if rest.timer and rest.kind is not WaitKind.TIMER:
-        moved_by += f" A timer is set for {moment(rest.timer)}."
+        moved_by += f" A timer is set for {moment_text(rest.timer)}."
     return Explanation(
         subject.head.id,
         wait_id(subject.head.id, rest.number),
@@ -110,7 +110,7 @@ def _of_rest(
 def _of_external(call: StoredCall, rest: Rest, situation: str, moved_by: str) -> tuple[str, str]:
     worker = f"The external worker {call.worker!r}"
     if rest.state is WaitState.RUNNING and call.locked_until:
-        return f"{worker} has locked it until {moment(call.locked_until)}.", "Its report, or the end of its lock."
+        return f"{worker} has locked it until {moment_text(call.locked_until)}.", "Its report, or the end of its lock."
     if rest.state is WaitState.PARKED:
         return situation, "A resume, or raising its retries, once the cause is mended."
     if call.retries and rest.state is not WaitState.RUNNING:
@@ -131,7 +131,9 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
         return f"{sent}It has waited {waited}.", _ended_by(rest)
     if rest.state is WaitState.HELD:
         hold = outlook.holds[work.queue]
-        held = f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {moment(hold.since)}"
+        held = (
+            f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {moment_text(hold.since)}"
+        )
         if hold.state == "releasing":
             return f"{held}.", "The release, which is under way."
         release = "`wakeful release`." if hold.held_by else "The engine releases it when its probes pass."
@@ -142,7 +144,7 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
     if rest.state is WaitState.BACKOFF:
         failed = counted(work.tries, "failed try", "failed tries")
         situation = f"It is in backoff after {failed}." if work.tries else "It is put off, at no cost in tries."
-        return situation, f"The next try, at {moment(work.due)}."
+        return situation, f"The next try, at {moment_text(work.due)}."
     ready = f"ready for {words.duration(outlook.now - work.due)}"
     if rest.state is WaitState.QUEUED:
         return f"It is queued, and has been {ready}.", "The next worker that has room for it."

@@ -16,7 +16,7 @@ from wakeful.runtime.chores import IsStopping
 from wakeful.runtime.environment import Environment
 from wakeful.runtime.host import Host
 from wakeful.store.alerts import Lap, NewAlert, StoredAlert
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 log = logging.getLogger("wakeful")
 
@@ -114,7 +114,7 @@ def _over(alerts: list[StoredAlert], present: frozenset[str], is_lap_done: bool)
 
 
 def _alert(group: ProblemGroup, is_partial: bool) -> NewAlert:
-    since = f", the first since {moment(group.since)}" if group.since else ""
+    since = f", the first since {moment_text(group.since)}" if group.since else ""
     lines = [f"{'At least ' if is_partial else ''}{group.count:,} of this cause{since}.", ""]
     for each in group.samples:
         place = "".join((each.instance_id or "", f" at {each.element}" if each.element else ""))

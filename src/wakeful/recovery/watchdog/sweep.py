@@ -13,7 +13,7 @@ from wakeful.recovery.watchdog.subjects import Subject
 from wakeful.runtime.stepper import Stepper
 from wakeful.store.interface import Store, is_outage
 from wakeful.store.records import Head
-from wakeful.wording import moment
+from wakeful.wording import moment_text
 
 PAGE = 200
 
@@ -96,6 +96,7 @@ def _portions(page: list[tuple[str, bool]], most: float) -> Iterator[list[str]]:
 
 def _overdue(subject: Subject, rest: Rest) -> Problem:
     assert rest.expected_by
+    since, expected_by = moment_text(rest.since), moment_text(rest.expected_by)
     process, element = subject.head.process, subject.element(rest.token)
     return Problem(
         ProblemKind.OVERDUE,
@@ -103,7 +104,7 @@ def _overdue(subject: Subject, rest: Rest) -> Problem:
         f"Answers of the service {rest.service} are overdue"
         if rest.service
         else f"Waits at {element} in {process} are overdue",
-        f"waits for {words.awaited(rest)} since {moment(rest.since)}, which was expected by {moment(rest.expected_by)}",
+        f"waits for {words.awaited(rest)} since {since}, which was expected by {expected_by}",
         "`wakeful why ID` says what would move each. If such waits are normal, set a longer time under [watchdog].",
         rest.since,
         subject.head.id,

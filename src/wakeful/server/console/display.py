@@ -12,7 +12,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from wakeful.core.reply_tokens import hidden
-from wakeful.wording import counted, length_text, local_moment_text, moment
+from wakeful.wording import counted, length_text, local_moment_text, moment_text
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _ID_OR_CODE = re.compile(r"(\b[0-9a-f]{26}\b(?!-)|`[^`\n]+`)")
@@ -44,7 +44,7 @@ def ago(context: Context, time: datetime) -> Markup:
         if time < context["now"]
         else f"in {span(passed)}"
     )
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(time.isoformat(), moment(time), words)
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(time.isoformat(), moment_text(time), words)
 
 
 def utc(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
