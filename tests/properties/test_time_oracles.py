@@ -53,9 +53,9 @@ def test_a_cycle_has_the_parts_that_were_written(now, times, start, seconds, end
     assert cycle.first(now) == (None if times == 0 or (end and first > end) else first)
 
 
-def field(lowest, highest):
+def field(lowest, highest, highest_named=None):
     """A cron field, and the numbers that it stands for."""
-    every, number = range(lowest, highest + 1), st.integers(lowest, highest)
+    every, number = range(lowest, highest + 1), st.integers(lowest, highest_named or highest)
 
     def span(first, last, step):
         numbers = [*every, *every][first - lowest :]
@@ -76,7 +76,9 @@ def first_match(moment, allows_day, *clock):
 
 
 @examples(30)
-@given(MOMENTS, st.integers(0, 59), field(0, 59), field(0, 23), field(1, 28), field(1, 12), field(0, 6), field(1, 7))
+@given(
+    MOMENTS, st.integers(0, 59), field(0, 59), field(0, 23), field(1, 31, 28), field(1, 12), field(0, 6), field(1, 7)
+)
 def test_cron_agrees_with_trying_each_day(moment, second, minute, hour, day, month, weekday, quartz_weekday):
     def fires(text, allows_day, second):
         expected = first_match(moment, lambda at: at.month in month[1] and allows_day(at), hour[1], minute[1], {second})
