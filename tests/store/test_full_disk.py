@@ -1,5 +1,7 @@
 """SQLite gives one error, SQLITE_FULL, for a disk with no room and for a file at its `max_page_count`."""
 
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -48,3 +50,24 @@ def test_a_worker_keeps_its_results_and_goes_on_once_there_is_room(engine, url, 
         leave_room(engine, 10_000)
         assert [engine.wait(id, 30).variables for id in ids] == [result] * 5
     assert (calls, sql(url, "PRAGMA integrity_check")) == (Counter(ids), [("ok",)])
+
+
+OPENS_WITH_NO_ROOM = """
+import resource, sys, wakeful
+engine, limits = wakeful.Engine(sys.argv[1]), resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+try:
+    engine.count()
+except wakeful.StoreError as error:
+    print(error)
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+print(engine.count())
+"""
+
+
+def test_a_write_that_the_system_refuses_is_explained(engine, url):
+    engine.deploy(calling("pay"))
+    engine.start("p")
+    engine.close()
+    refusal, count = subprocess.check_output([sys.executable, "-Bc", OPENS_WITH_NO_ROOM, url], text=True).splitlines()
+    assert ("the disk is full, over a limit or failing" in refusal, count) == (True, "1")

@@ -1,6 +1,7 @@
 """Connections to one SQLite file: a writer and a reader, opened on first use."""
 
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -73,7 +74,8 @@ class Database:
                 db.execute("COMMIT")
             except sqlite3.Error as error:
                 if _primary_code(error) == sqlite3.SQLITE_IOERR:
-                    raise OutcomeUnknown(f"the commit to {self.path} may or may not be on disk: {error}") from error
+                    cause = self._cause(error)
+                    raise OutcomeUnknown(f"the commit to {self.path} may or may not be on disk: {cause}") from error
                 raise
 
     @contextmanager
@@ -93,7 +95,17 @@ class Database:
         if _primary_code(error) == sqlite3.SQLITE_BUSY:
             return StoreError(f"another program has kept {self.path} locked for over {self._lock_timeout:g} s")
         is_about_data = isinstance(error, sqlite3.DataError | sqlite3.IntegrityError)
-        return (DataRefused if is_about_data else StoreError)(f"database {self.path}: {error}")
+        return (DataRefused if is_about_data else StoreError)(f"database {self.path}: {self._cause(error)}")
+
+    def _cause(self, error: sqlite3.Error) -> str:
+        """With no room for the log's index, or past a quota, SQLite says only "disk I/O error"."""
+        if _primary_code(error) != sqlite3.SQLITE_IOERR:
+            return str(error)
+        try:
+            room = f"{shutil.disk_usage(self.path.parent).free:,} bytes are free"
+        except OSError as failure:
+            room = str(failure)
+        return f"{error} ({error.sqlite_errorname}): the disk is full, over a limit or failing; {room}"
 
     def _open(self, slot: _Slot) -> sqlite3.Connection:
         if slot.connection is None:
