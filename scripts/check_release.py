@@ -40,9 +40,9 @@ class Installation:
     """An environment with nothing but one requirement, and a folder with an app to use it on."""
 
     def __init__(self, python, requirement, folder):
-        run(python, "-m", "venv", "--without-pip", folder / "venv")
+        run(python, "-m", "venv", folder / "venv")
         programs = folder / "venv/bin"
-        run(sys.executable, "-m", "pip", "--python", programs / "python", "install", "--no-compile", requirement)
+        run(programs / "pip", "install", "--no-compile", requirement)
         self.folder = folder / "app"
         shutil.copytree(ROOT / "examples/cluster", self.folder, ignore=shutil.ignore_patterns("*.db*", "*.toml"))
         self.environment = {"PATH": str(programs), "HOME": str(folder), "LANG": "C.UTF-8"}
