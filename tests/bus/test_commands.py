@@ -6,6 +6,8 @@ from itertools import count
 import pytest
 from support import eventually, jpdl, kinds, notifier, state, to, waiting
 
+from wakeful import Process
+
 MAPPED = '<bpmToEsbVars><mapping bpm="n" esb="result"/></bpmToEsbVars>'
 ANSWERS = "".join(
     to("end", way, notifier("unused.name", f"<replyToOriginator>{way}</replyToOriginator>{MAPPED}"))
@@ -67,6 +69,18 @@ def test_each_command_takes_effect_once_and_returns_nothing(engine, queues, send
     send("wakeful.start", {"process": "p", "transition": "skip"}, times=2)
     assert [waiting(engine, each.id) for each in engine.instances("p")] == [["b"]]
     assert [queues.size(name) for name in ("replies", "faults", "dead")] == [0, 0, 0]
+
+
+def test_a_start_of_a_running_singleton_changes_nothing_and_leaves_no_sender_waiting(engine, queues, send):
+    model = Process("only", singleton=True)
+    model.receive("never")
+    engine.deploy(model)
+    id = engine.start("only", {"n": 1})
+    send("wakeful.start", {"process": "only", "variables": {"n": 2}}, times=2, reply_to=None)
+    assert [queues.size(name) for name in ("faults", "dead")] == [0, 0]
+    send("wakeful.start", {"process": "only"})
+    assert f"runs already, as {id}" in queues.take("faults")["fault"]["message"]
+    assert [(each.id, each.variables) for each in engine.instances()] == [(id, {"n": 1})]
 
 
 def test_a_model_may_come_as_bytes(engine, send):

@@ -34,6 +34,10 @@ class _Start(commands.Start):
 
     def apply(self, draft: Draft) -> str:
         id = super().apply(draft)
+        if not draft.exists:
+            if self.originator and self.originator.reply_to:
+                raise InvalidArgument(f"the singleton {self.process!r} runs already, as {id}, and would never answer")
+            return id
         draft.step().state.originator = self.originator
         if self.transition is not None:
             draft.advance()
