@@ -1,5 +1,6 @@
 """Checks the five promises, from what the outside has seen and from a connection of its own."""
 
+import operator
 from collections import Counter, defaultdict
 
 from simulation.outlines import FLAGS, check_entries
@@ -56,8 +57,10 @@ class Referee:
         if sent.kind == "start":
             assert self.engine.instance(answer).key == sent.target, "promise 1: an acknowledged start is not stored"
         if earlier and answer != "accepted":
-            expected = "duplicate" if sent.kind == "reply" and earlier[0] == "applied" else earlier[0]
-            assert answer == expected, f"promise 2: a repeat of {sent.kind} was told {sent.answers}"
+            # Of two deliveries that overlap, the one that takes effect may be the last to return.
+            told = ["duplicate" if sent.kind == "reply" and each == "applied" else each for each in (*earlier, answer)]
+            is_once = sent.kind != "reply" or sent.answers.count("applied") <= 1
+            assert len(set(told)) == 1 and is_once, f"promise 2: a repeat of {sent.kind} was told {sent.answers}"
 
     def check_standing(self):
         """At any moment, every token has a stored reason to wake."""
@@ -123,9 +126,11 @@ class Referee:
         )
         marks = Counter(name.partition("_")[0] for name in variables)
         effects = (marks["reply"] + marks["result"], marks["message"], marks["task"])
-        assert effects == (kinds["replied"], kinds["message"], kinds["signalled"]), (
-            f"promise 2: {effects} against {kinds}"
-        )
+        taken = (kinds["replied"], kinds["message"], kinds["signalled"])
+        # An input that is suspected of killing workers is kept with its incident, and a cancel drops both.
+        is_halted = any(event.detail.get("code") == "WorkerCrashed" for event in events)
+        agree = operator.le if is_halted and instance.status == "cancelled" else operator.eq
+        assert all(map(agree, effects, taken)), f"promise 2: {effects} against {kinds}"
         answered = [visit for name, visit in variables.items() if name.startswith(("reply_", "result_"))]
         assert len(answered) == len(set(answered)), "promise 2: a visit was answered twice"
         assert kinds["notified"] == kinds["delivered"], "promise 2: a one-way call was dropped"
