@@ -27,6 +27,10 @@ class Finding:
         return ": ".join(part for part in (place, self.severity, self.element, self.message) if part)
 
 
+def has_errors(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
 class ModelError(WakefulError):
     """A model cannot be read or deployed. The text gives the first error; `findings` has everything."""
 

@@ -10,9 +10,9 @@ from wakeful.cli.engines import open_engine
 from wakeful.cli.json_output import emit
 from wakeful.cli.options import Target, with_json, with_target
 from wakeful.cli.refusals import REFUSED
-from wakeful.cli.sources import has_errors, kind_of, show_findings, survey
+from wakeful.cli.sources import kind_of, show_findings, survey
 from wakeful.cli.text import say
-from wakeful.errors import Finding, InvalidArgument
+from wakeful.errors import Finding, InvalidArgument, has_errors
 from wakeful.wording import counted
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeful.cli.text import Styled, say
-from wakeful.errors import Finding, ModelError
+from wakeful.errors import Finding, ModelError, has_errors
 
 if TYPE_CHECKING:
     from wakeful.formats import Reading
@@ -30,10 +30,6 @@ def require_deployable(models: Sequence[str]) -> list[list["Reading"]]:
     if has_errors(findings):
         raise ModelError(findings)
     return processes
-
-
-def has_errors(findings: Iterable[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
 
 
 def kind_of(finding: Finding) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from hashlib import sha256
 
-from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError
+from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError, has_errors
 from wakeful.failure import storable
 from wakeful.formats import Reading, Source, Upload, read_source
 from wakeful.formats.builder import Process
@@ -97,6 +97,6 @@ def _read(registry: Registry, source: Source | Process) -> list[Reading]:
     model = source.build(registry.name_of)
     # The builder has refused the steps that nothing leads to. What is left of those is its own, and no fault.
     findings = check_model(model, partial=True)
-    if any(finding.severity == "error" for finding in findings):
+    if has_errors(findings):
         raise ModelError(findings)
     return [Reading(model, "", b"", sha256(encode_model(model)).hexdigest(), tuple(findings))]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeful.errors import Finding, ModelError
+from wakeful.errors import Finding, ModelError, has_errors
 from wakeful.formats import bpmn, jpdl, markup
 from wakeful.formats.documents import Document, Source, Upload, find_documents
 from wakeful.formats.markup import Element
@@ -47,7 +47,7 @@ def read_source(source: Source) -> list[Reading]:
     If anything in it is an error, raises ModelError with the errors and warnings of every file.
     """
     survey = survey_source(source)
-    if _has_errors(survey.findings):
+    if has_errors(survey.findings):
         raise ModelError(survey.findings)
     return survey.readings
 
@@ -61,17 +61,13 @@ def survey_source(source: Source) -> Survey:
         except ModelError as error:
             findings += error.findings
     findings += check_together((reading.model, reading.file) for reading in readings)
-    if not readings and not _has_errors(findings):
+    if not readings and not has_errors(findings):
         if isinstance(source, bytes | Upload):
             name, holder = "<bytes>" if isinstance(source, bytes) else source.name, "archive"
         else:
             name, holder = os.fspath(source), "folder" if Path(source).is_dir() else "archive"
         findings.append(Finding("error", f"the {holder} holds no BPMN or jPDL file", name))
     return Survey(readings, findings)
-
-
-def _has_errors(findings: list[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
 
 
 def _reader_for(root: Element) -> _Reader | None:
@@ -94,7 +90,7 @@ def _read_document(document: Document, findings: list[Finding]) -> list[Reading]
         refuse(document.file, message, line_of(root))
     models, found = read(root, document.file)
     findings += found
-    digest = "" if _has_errors(found) else markup.digest(root)
+    digest = "" if has_errors(found) else markup.digest(root)
     warnings = _share_out([finding for finding in found if finding.severity == "warning"], models)
     return [
         Reading(model, document.file, document.data, digest, tuple(own))

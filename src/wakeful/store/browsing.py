@@ -1,4 +1,4 @@
-"""Pages of definitions and instances, in statements that both databases run. None reads more than it gives."""
+"""Pages of definitions and instances, in statements that both databases run."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
@@ -19,16 +19,16 @@ STORED_STATUSES = (Status.ACTIVE, Status.COMPLETED, Status.CANCELLED)
 MOST_PROCESSES = 10_000
 _RANGES_AT_ONCE = 100
 
-_PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
+PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
 ABOVE_PARKED = f"{reads.above_parked('root_id IS NOT NULL')} SELECT caller FROM above"
-_NOT_PARKED = f"({_PARKED} AND instance_id = id LIMIT 1) IS NULL"
+_NOT_PARKED = f"({PARKED} AND instance_id = id LIMIT 1) IS NULL"
 # With `status = ?`, PostgreSQL may go through all ids in their order instead, hoping to meet enough on the way.
 _RANGE = {
     True: "process = ? AND status >= ? AND (status, id) < (?, ?) AND {} ORDER BY status DESC, id DESC LIMIT ?",
     False: "process = ? AND status <= ? AND (status, id) > (?, ?) AND {} ORDER BY status, id LIMIT ?",
 }
 _SUSPENDED = f"""
-    SELECT instance_id FROM ({_PARKED} UNION SELECT * FROM ({ABOVE_PARKED}) AS above) AS parked
+    SELECT instance_id FROM ({PARKED} UNION SELECT * FROM ({ABOVE_PARKED}) AS above) AS parked
     WHERE instance_id < ? AND (SELECT process FROM wakeful_instances WHERE id = instance_id) || '' {LISTED}
     ORDER BY 1 DESC LIMIT ?"""
 _VERSION = "SELECT name, version, file, deployed_at, tag FROM wakeful_definitions AS d"
@@ -102,7 +102,7 @@ class Browsing:
             live = [head.id for head in heads if head.ended_at is None]
             if not live:
                 return heads, set()
-            parked = {id for (id,) in query(f"{_PARKED} AND instance_id {LISTED}", (json_list(live),))}
+            parked = {id for (id,) in query(f"{PARKED} AND instance_id {LISTED}", (json_list(live),))}
             return heads, parked | {id for id, _ in reads.parked_below(query, live)}
 
     def count_incidents(self, most: int) -> int:

@@ -10,7 +10,7 @@ from wakeful.store import definitions, messages, reads, tasks
 from wakeful.store.access import Access
 from wakeful.store.alerts import Alerts
 from wakeful.store.audit import Audit
-from wakeful.store.browsing import ABOVE_PARKED, STORED_STATUSES, Browsing, ids_in_ranges
+from wakeful.store.browsing import ABOVE_PARKED, PARKED, STORED_STATUSES, Browsing, ids_in_ranges
 from wakeful.store.catalogue import Catalogue
 from wakeful.store.counts import Counts
 from wakeful.store.external import ExternalCalls
@@ -41,12 +41,11 @@ from wakeful.store.sql import LISTED, Database, Row, json_list
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
 
-_PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
 # "status <> 'completed'" is there for the partial index.
 _STATUS = {
-    Status.ACTIVE: f"""status <> 'completed' AND status = 'active' AND NOT EXISTS ({_PARKED} AND instance_id = id)
+    Status.ACTIVE: f"""status <> 'completed' AND status = 'active' AND NOT EXISTS ({PARKED} AND instance_id = id)
         AND id NOT IN ({ABOVE_PARKED})""",
-    Status.SUSPENDED: f"id IN ({ABOVE_PARKED} UNION ALL {_PARKED}) AND {{unindexed}}status = 'active'",
+    Status.SUSPENDED: f"id IN ({ABOVE_PARKED} UNION ALL {PARKED}) AND {{unindexed}}status = 'active'",
     Status.CANCELLED: "status <> 'completed' AND status = 'cancelled'",
     Status.COMPLETED: "status = 'completed'",
 }

@@ -1,6 +1,6 @@
 """Reads the executable processes of a BPMN file."""
 
-from wakeful.errors import Finding
+from wakeful.errors import Finding, has_errors
 from wakeful.formats.bpmn.audit import inspect
 from wakeful.formats.bpmn.conflicts import check_root_elements, check_triggers
 from wakeful.formats.bpmn.data import read_data_objects
@@ -60,7 +60,7 @@ def _seems_descriptive(document: Document, root: Element, processes: list[Elemen
     if document.has_extensions:
         # An export may keep some of Zeebe's, which could never run conditions that are only words.
         return document.target is Target.ZEEBE and bool(conditions)
-    return bool(conditions) or any(finding.severity == "error" for finding in document.report.findings)
+    return bool(conditions) or has_errors(document.report.findings)
 
 
 def _executable_processes(root: Element, report: Report) -> list[Element]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from wakeful.access import Role, User
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
+from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.explaining import Explanation
@@ -87,7 +87,7 @@ def instance_page(
 
 def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, Any]:
     waits = {wait.id: wait for wait in instance.waits}
-    explanations = engine.why(instance.id) if instance.ended_at is None else []
+    explanations = engine.why(instance.id, will_work=host_of(engine).is_running) if instance.ended_at is None else []
     alike: dict[object, list[Explanation]] = {}
     # Trouble first, as only so many are shown.
     for each in sorted(explanations, key=lambda each: not (each.overdue or each.state in _TROUBLE)):
