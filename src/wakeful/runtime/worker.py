@@ -145,12 +145,15 @@ class Worker:
     def take(self, changes: Sequence[Change], lease: Lease | None) -> None:
         now = self._environment.monotonic()
         queued = [lane for lane in self._lanes.values() if lane.waiting]
+        put_off = []
         for change in changes:
             id, effects = change.id, change.effects
             for lane in queued:
                 for number in (*effects.released, *effects.postponed):
                     if (closed := lane.waiting.get((id, number))) and lane.withdraw(closed):
                         closed.let_go()
+                        if number in effects.postponed:
+                            put_off.append(closed)
             for number, work in effects.scheduled.items():
                 if lease and number in change.leased:
                     job = Job(id, number, work.kind, work.element, lease.fence, work.request, 0, now, self._held)
@@ -165,6 +168,8 @@ class Worker:
                 later.due and later.due <= change.time for later in effects.postponed.values()
             ):
                 self.look_now()
+        # Another thread may have claimed one since the commit, and that lease is still good.
+        self._hand_back(put_off)
 
     def _room_at_once(self, queue: str) -> int:
         if queue not in self._lanes or queue in self._backlog:
