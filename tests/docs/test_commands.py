@@ -23,7 +23,7 @@ def test_the_commands_of_the_manual_exist():
     lines = []
     for page in PAGES:
         typed = "".join(text for language, text in blocks(page) if language == "sh")
-        lines += re.findall(r"(?:^|[ (])wakeful ([^#|&)\n]+)", typed, re.MULTILINE)
+        lines += re.findall(r"(?:^ *|\(|exec \w+ )wakeful ([^#|&)\n]+)", typed, re.MULTILINE)
         lines += re.findall(r"`wakeful ([^`]+)`", page.read_text())
     assert len(lines) > 100
     assert {line: words for line in lines if (words := unknown_words(line))} == {}
