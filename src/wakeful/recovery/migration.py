@@ -167,7 +167,7 @@ class Migration:
             for command in commands:
                 id = command.instance_id
                 try:
-                    interpret(environment, id, heads.get(id), groups[id], environment.now(), {})
+                    interpret(environment, id, heads.get(id), groups[id], environment.now(), {}, is_preview=True)
                 except StepAborted as aborted:
                     if aborted.__cause__:
                         raise aborted.__cause__ from None

@@ -27,23 +27,39 @@ def read_heads(store: Store, ids: list[str], groups: dict[str, list[Command]]) -
 
 
 def interpret(
-    environment: Environment, id: str, head: Head | None, commands: list[Command], now: datetime, taken: Taken
+    environment: Environment,
+    id: str,
+    head: Head | None,
+    commands: list[Command],
+    now: datetime,
+    taken: Taken,
+    is_preview: bool = False,
 ) -> list[Change]:
-    """Gives each command its result or its error. After an error the others are applied again, to a new draft."""
+    """Gives each command its result or its error. After an error the others are applied again, to a new draft.
+
+    A handler may then decide otherwise, so an error must not rest on what earlier commands have done to the draft.
+    Such a command is taken off the list with all that follow it, to go round again once the earlier ones are stored.
+    """
+    halt = None
+    for command in commands:
+        halt = halt or command.halt
     while True:
         draft = Draft(environment, id, head, now, taken)
-        for command in commands:
-            draft.halt = draft.halt or command.halt
+        draft.halt = halt
         for command in commands:
             if command.error:
                 continue
+            is_behind_others = bool(draft.effects.history)
             try:
                 command.result = command.apply(draft)
                 draft.advance()
             except StoreError:
                 raise
             except Exception as error:
-                command.refuse(error)
+                if is_behind_others and not is_preview:
+                    del commands[commands.index(command) :]
+                else:
+                    command.refuse(error)
                 break
             if command.receipt:
                 draft.receipts[command.receipt] = command.result or ""

@@ -23,7 +23,7 @@ from wakeful.runtime.environment import Environment
 from wakeful.runtime.holds.gates import Gates
 from wakeful.runtime.interpreting import interpret, read_heads
 from wakeful.runtime.outcomes import JobOutcome
-from wakeful.runtime.traced_starts import note_trace, with_trace
+from wakeful.runtime.traced_starts import lead_with_trace, note_trace
 from wakeful.runtime.turns import Turns
 from wakeful.runtime.world import Taken
 from wakeful.store.interface import DataRefused
@@ -233,8 +233,9 @@ class Stepper:
                 changes.append(request)
                 continue
             try:
-                traced = with_trace(commands) if head is None and commands else commands
-                family = interpret(self._environment, id, head, traced, now, taken)
+                if head is None and commands:
+                    lead_with_trace(commands)
+                family = interpret(self._environment, id, head, commands, now, taken)
             except StepAborted as aborted:
                 if aborted.__cause__:
                     raise aborted.__cause__ from None

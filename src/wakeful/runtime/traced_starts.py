@@ -22,12 +22,10 @@ def note_trace(commands: Sequence[Command]) -> None:
                 command.message.trace = trace
 
 
-def with_trace(commands: list[Command]) -> list[Command]:
+def lead_with_trace(commands: list[Command]) -> None:
     """For one draft with no head. A message may have been stored, and be routed by a command of another sender."""
     command = commands[-1]
     trace = command.message.trace if isinstance(command, Send) else command.trace
-    if trace is None:
-        return commands
-    first = _Continue(command.instance_id)
-    first.trace = trace
-    return [first, *commands]
+    if trace is not None:
+        commands.insert(0, _Continue(command.instance_id))
+        commands[0].trace = trace
