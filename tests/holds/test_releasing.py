@@ -184,3 +184,15 @@ def test_two_running_workers_ride_out_an_outage_in_real_time(connect):
         pay.is_down = False
         eventually(lambda: first.count(status="completed") == 540 and not first.holds())
     assert len(pay.served) == 540
+
+
+@pytest.mark.parametrize(("crashes", "status"), [(3, "completed"), (5, "suspended")])
+def test_a_hold_does_not_keep_calls_for_ever_because_their_workers_have_died(engine, url, crashes, status):
+    pay = Dependency(engine)
+    ids = trip(engine)
+    for id in ids[2:]:
+        engine.cancel(id)
+    sql(url, f"UPDATE wakeful_work SET crashes = {crashes}")
+    pay.is_down = False
+    skip(engine, minutes=5)
+    assert engine.count(status=status) == 2

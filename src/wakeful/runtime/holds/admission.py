@@ -35,6 +35,10 @@ class Admitted:
     """It is worth asking again as soon as there is room."""
 
 
+def _with_suspects(wanted: Wanted) -> Wanted:
+    return Wanted(wanted.now, 2**31 - 1, wanted.instances)
+
+
 class Admission:
     def __init__(self, environment: Environment, gates: Gates, resume: Resumer) -> None:
         self._environment, self._gates, self._resume = environment, gates, resume
@@ -47,7 +51,7 @@ class Admission:
         if gate.state == "held" and not is_turn:
             return Admitted()
         policy = self._environment.settings.holds.policy(gate.service)
-        due = self._calls.longest_due(gate.service, wanted)
+        due = self._calls.longest_due(gate.service, _with_suspects(wanted) if gate.state == "held" else wanted)
         is_behind = due is not None and due <= max(rules.changed_at(gate), wanted.now - CAUGHT_UP)
         if not is_behind and (release is None or rules.may_resume(release, policy)):
             is_behind = bool(self._calls.incidents(gate.service, gate.course.causes, 1))
@@ -91,6 +95,8 @@ class Admission:
         picked = waiting(Pick.NEWEST_UNTRIED)
         picked += waiting(Pick.ANY_UNTRIED) if picked else []
         picked += (parked() or failed()) if gate.course.rounds % 2 else (failed() or parked())
+        # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
+        picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
         is_free = rules.spares_tries(gate, wanted.now, self._environment.settings.holds.policy(service))
         admitted = Admitted(lease[0])
         for each in picked:
