@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 from support import calling, esb, eventually, jpdl, kinds, on, only_on, own_connection, sql, state, to, token_of
 
-from wakeful import NotWaiting, Process, StoreError
+from wakeful import Fault, NotWaiting, Process, Retry, StoreError
 
 
 @pytest.fixture
@@ -341,3 +341,19 @@ def test_a_service_whose_threads_all_hang_gets_no_more_calls(engine, gate, caplo
     engine.run_until_idle()
     assert 64 <= len(calls) < 100
     assert "gets no more" in caplog.text
+
+
+@pytest.mark.parametrize("base", [Fault, Retry])
+def test_an_error_that_cannot_be_read_ends_its_try_with_an_incident(engine, base):
+    class Declined(base):
+        def __init__(self):
+            pass
+
+    @engine.service("pay")
+    def pay(call):
+        raise Declined
+
+    engine.deploy(calling("pay"))
+    with engine.running():
+        (incident,) = engine.wait(engine.start("p"), 30).incidents
+    assert incident.message.startswith("the Declined that was raised cannot be read: 'Declined' object has no")

@@ -145,13 +145,15 @@ def raised(environment: Environment, service: Service, job: Job, error: BaseExce
 
 
 def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
-    if isinstance(error, Fault):
-        try:
+    try:
+        if isinstance(error, Fault):
             return _failed(job, error, encode_variables(error.variables, "the fault's variables"))
-        except WakefulError as unstorable:
-            return _failed(job, unstorable, {})
-    delay = next_delay(service, error, job.tries + 1, environment.random)
-    return _failed(job, error, {}) if delay is None else TryAgain(job, Failure.of(error), delay)
+        delay = next_delay(service, error, job.tries + 1, environment.random)
+        return _failed(job, error, {}) if delay is None else TryAgain(job, Failure.of(error), delay)
+    except WakefulError as unstorable:
+        return _failed(job, unstorable, {})
+    except Exception as unreadable:  # As a subclass of Fault that skips its __init__. The try must still end.
+        return _failed(job, Misuse(f"the {type(error).__name__} that was raised cannot be read: {unreadable}"), {})
 
 
 def _suppressed() -> Misuse:
