@@ -4,7 +4,7 @@ JS_CLIENT := tests/server/camunda/js
 # Tests and benchmarks start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run console test simulate lint format bench setup
+.PHONY: run console test simulate release-check lint format bench setup
 
 run: .venv/.run
 	@$(BIN)/wakeful demo
@@ -20,6 +20,10 @@ test: .venv/.dev $(if $(SERVERS),$(JS_CLIENT)/node_modules)
 SEEDS ?= 0 1000
 simulate: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python -m simulation.run $(SEEDS)
+
+# PYTHONS="python3.11 python3.15" checks on each of those.
+release-check: .venv/.release
+	$(BIN)/pytest scripts/check_release.py --servers
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -51,6 +55,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev .venv/.bench .venv/.server: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.bench .venv/.server .venv/.release: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.run
