@@ -64,16 +64,22 @@ def test_a_lease_is_renewed_no_longer_than_the_time_limit_of_its_call(connect, u
 
 
 def test_the_work_of_a_silent_worker_is_free_after_one_lease(connect, url):
-    silent, heir, gate, calls = connect(lease=600), connect(), threading.Event(), []
+    silent, heir, calls = connect(lease=600), connect(), []
+    hangs, gate, hanging = threading.Event(), threading.Event(), Process("hanging")
+    hanging.run("hang")
+    silent.handler("hang")(lambda context: hangs.set() or (gate.wait(30) and None))
     silent.service("pay")(lambda call: calls.append(call) or (gate.wait(30) and {"by": "silent"}))
     heir.service("pay")(lambda call: calls.append(call) or {"by": "heir"})
-    heir.deploy(calling("pay"))
+    heir.deploy(calling("pay"), hanging)
     id = heir.start("p")
     with silent.running():
         eventually(lambda: calls)
+        # A worker that still ticks renews a lease that it finds expired.
+        heir.start("hanging")
+        assert hangs.wait(30)
         heir.run_until_idle()
         assert len(calls) == 1
-        assert sql(url, "SELECT lease_until FROM wakeful_work")[0][0] <= (time.time() + 600) * 1e6
+        assert sql(url, "SELECT max(lease_until) FROM wakeful_work")[0][0] <= (time.time() + 600) * 1e6
         sql(url, "UPDATE wakeful_work SET lease_until = lease_until - 600000000")
         heir.run_until_idle()
         gate.set()
