@@ -1,10 +1,13 @@
 """A dependency returns with a backlog waiting, or was never to blame."""
 
+import time
+
 import pytest
 from holds.outages import Dependency, heal, skip, states, step, trip, trip_with_suspended
 from support import calling, eventually, only_on, sql
 
 from wakeful import Fault, Process
+from wakeful.runtime.holds.gates import FRESH_FOR
 
 
 def test_a_few_go_first_and_then_a_rising_rate_that_holds_across_workers(connect):
@@ -177,6 +180,7 @@ def test_two_running_workers_ride_out_an_outage_in_real_time(connect):
     with first.running(), second.running():
         first.start_many("p", [{}] * 40)
         eventually(first.holds)
+        time.sleep(FRESH_FOR)  # So long may the other worker go by its view from before the hold.
         second.start_many("p", [{}] * 500)
         probed = len(pay.calls)
         eventually(lambda: len(pay.calls) > probed + 6)
