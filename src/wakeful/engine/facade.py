@@ -1,7 +1,7 @@
 """Engine: checks arguments, and hands each operation to the part that does it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Self
@@ -118,16 +118,18 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         name = self._deployed(process)
         receipt = receipt_for("start_many", name, idempotency_key)
         ids: list[str] = []
-        for first in range(0, len(items), self.settings.batch):
-            chunk = items[first : first + self.settings.batch]
-            starts = []
-            for n, identity in enumerate(self._environment.new_identities(len(chunk)), first):
-                starts.append(commands.Start(identity, name, texts[n], items[n], hold=False))
-                starts[-1].receipt = receipt and f"{receipt}\n{n}"
-            self._execute_all(starts, connection)
-            ids += [start.result for start in starts if not start.error]
-            if error := next((start.error for start in starts if start.error), None):
-                raise (OutcomeUnknown(f"only {len(ids)} of {len(items)} were started: {error}") if ids else error)
+        is_bulk = connection is None and len(items) > self.settings.batch
+        with self._host.stepper.in_bulk() if is_bulk else nullcontext():
+            for first in range(0, len(items), self.settings.batch):
+                chunk = items[first : first + self.settings.batch]
+                starts = []
+                for n, identity in enumerate(self._environment.new_identities(len(chunk)), first):
+                    starts.append(commands.Start(identity, name, texts[n], items[n], hold=False))
+                    starts[-1].receipt = receipt and f"{receipt}\n{n}"
+                self._execute_all(starts, connection)
+                ids += [start.result for start in starts if not start.error]
+                if error := next((start.error for start in starts if start.error), None):
+                    raise OutcomeUnknown(f"only {len(ids)} of {len(items)} were started: {error}") if ids else error
         return ids
 
     def signal(

@@ -70,6 +70,7 @@ class Stepper:
         self._taker: Taker | None = None
         self._watchers: dict[threading.Event, str] = {}
         self._last_return = self._caller_due = self._gather_until = -math.inf
+        self._bulk_callers: set[int] = set()
 
     def execute(self, commands: Sequence[Command]) -> None:
         """Return once each is stored or has an error."""
@@ -109,6 +110,19 @@ class Stepper:
         finally:
             self._last_return = monotonic()
             self._caller_due = self._last_return + (BACK_TO_BACK if is_in_loop else 0)
+
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        """Around a caller's run of full batches, during which the worker leaves more to other workers."""
+        self._bulk_callers.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._bulk_callers.discard(threading.get_ident())
+
+    @property
+    def has_bulk_caller(self) -> bool:
+        return bool(self._bulk_callers)
 
     def expects_caller(self) -> bool:
         """Whether a caller's next round is about to take the queue along, which saves a commit of its own."""
@@ -188,9 +202,9 @@ class Stepper:
         return None
 
     def _next_batch(self) -> list[Command]:
-        queue, now = self.queue, self._environment.monotonic()
-        batch = [queue.popleft() for _ in range(min(len(queue), self._environment.settings.batch))]
-        if self._caller_due == math.inf and now < self._gather_until and len(batch) < GATHER_MOST:
+        queue, now, full = self.queue, self._environment.monotonic(), self._environment.settings.batch
+        batch = [queue.popleft() for _ in range(min(len(queue), full))]
+        if self._caller_due == math.inf and now < self._gather_until and len(batch) < min(GATHER_MOST, full):
             queue.extendleft(command for command in reversed(batch) if not command.has_caller)
             return [command for command in batch if command.has_caller]
         self._gather_until = now + GATHER

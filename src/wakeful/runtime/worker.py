@@ -130,8 +130,10 @@ class Worker:
         if self._quarantine.is_on:
             return None
         room: dict[str, int] = {}
-        wants_any = False
+        wants_any, in_bulk = False, self._stepper.has_bulk_caller
         for change in changes:
+            if in_bulk and change.head and change.head.revision == 1:
+                continue  # Its first calls are there for any worker to claim.
             for work in change.effects.scheduled.values():
                 queue = work.queue
                 if queue not in room:
@@ -199,7 +201,12 @@ class Worker:
         lane = self._lanes.get(queue)
         if lane is None:
             return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
-        return lane.room() if lane.is_hungry() and not self._quarantine.is_on else 0
+        if not lane.is_hungry() or self._quarantine.is_on:
+            return 0
+        if not self._stepper.has_bulk_caller:
+            return lane.room()
+        # With all that it has room for, it would hold the caller to its own pace, and no other worker would get any.
+        return min(lane.room(), max(0, lane.service.concurrency - lane.load, self._settings.batch - len(self._held)))
 
     def _is_surely_idle(self) -> bool:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""

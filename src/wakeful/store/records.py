@@ -47,7 +47,7 @@ class StoredDefinition(Struct, frozen=True):
     added: bool = False
 
 
-class Head(Struct, frozen=True):
+class Head(Struct, frozen=True, gc=False):
     """An instance. Its revision guards every write to it, and to the rows that belong to it."""
 
     id: str
@@ -148,7 +148,7 @@ class Survey(Struct):
     """Some lease has run out."""
 
 
-class ClaimedWork(Struct):
+class ClaimedWork(Struct, gc=False):
     instance_id: str
     number: int
     kind: WorkKind

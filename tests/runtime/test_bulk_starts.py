@@ -1,0 +1,57 @@
+"""A program that starts in bulk leaves work for other workers. Its own gets one tick between two batches here."""
+
+from types import SimpleNamespace
+
+import pytest
+from support import calling, sql
+
+from wakeful.runtime.worker import Worker
+
+BATCH, STARTED = 50, 1_500
+
+
+@pytest.fixture
+def engine(connect, monkeypatch):
+    engine = connect(batch=BATCH)
+    for name in ("reserve", "charge", "ship", "mail"):
+        engine.service(name, concurrency=2)(lambda call: None)
+    engine.deploy(calling("reserve", "charge", "ship"), calling("mail", name="q"))
+    environment, stepper = engine._environment, engine._host.stepper
+    # No time passes, so every lane learns that its service is quick.
+    monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
+    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
+    worker, execute = Worker(environment, stepper, at_once, engine._host.resumer), stepper.execute
+
+    def execute_and_tick(commands):
+        execute(commands)
+        with monkeypatch.context() as patch:
+            patch.setattr(stepper, "expects_caller", lambda: False)
+            worker.tick()
+
+    monkeypatch.setattr(stepper, "execute", execute_and_tick)
+    yield engine
+    worker.drain()
+    assert engine.count(status="active") == 0
+
+
+def unclaimed(url):
+    return len(sql(url, "SELECT * FROM wakeful_work WHERE fence IS NULL"))
+
+
+def test_the_caller_gets_ahead_of_its_own_worker_which_still_works(engine, url):
+    engine.start_many("p", [{}] * STARTED)
+    assert unclaimed(url) > STARTED / 3
+    assert engine.count(status="completed") > STARTED / 10
+
+
+def test_the_calls_of_other_services_are_made_meanwhile(engine, connect):
+    ids = connect().start_many("q", [{}] * 10)
+    engine.start_many("p", [{}] * STARTED)
+    assert [engine.instance(id).status for id in ids] == ["completed"] * 10
+
+
+def test_a_start_afterwards_has_its_call_leased_at_once(engine, url):
+    engine.start_many("p", [{}] * STARTED)
+    engine.start("q")
+    assert sql(url, "SELECT * FROM wakeful_work WHERE queue = 'service:mail' AND fence IS NULL") == []
+    assert not engine._host.stepper.has_bulk_caller
