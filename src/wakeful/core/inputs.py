@@ -7,6 +7,7 @@ from wakeful.core import operations as op
 from wakeful.core.effects import Message
 from wakeful.core.handlers import ActionFailed, MissingHandler
 from wakeful.core.places import require_live
+from wakeful.core.reply_tokens import Claim
 from wakeful.core.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
 from wakeful.core.step import Step
 from wakeful.errors import (
@@ -213,6 +214,15 @@ def caller(step: Step, visit: int) -> Token | None:
     token = step.owner(visit)
     wait = token.wait if token else None
     return token if wait and wait.number == visit and wait.call and not wait.call.faulted else None
+
+
+def is_call_elsewhere(step: Step, claim: Claim) -> bool:
+    """Restored from a backup, an instance may take another way, and give a visit's number to another node."""
+    token = caller(step, claim.visit)
+    if not (token and token.wait and token.wait.call):
+        return False
+    position = token.wait.call.position
+    return claim.node_position != (step.graph.positions[token.node] if position is None else position)
 
 
 def renew_call(step: Step, visit: int) -> None:

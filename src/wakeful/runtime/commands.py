@@ -193,6 +193,8 @@ class Answer(Command):
             raise reply_tokens.unknown_token()
         step = draft.step()
         claim = reply_tokens.verify(step.state.secret, self.token)
+        if inputs.is_call_elsewhere(step, claim):
+            raise reply_tokens.unknown_token()
         former = step.state.former_version(claim.visit)
         graph = draft.environment.definitions.graph(draft.head.process, former) if former else step.graph
         # Under REPEATABLE READ, the visit may have begun in a version that the caller's snapshot does not show.
