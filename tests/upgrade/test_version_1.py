@@ -1,11 +1,12 @@
 """A database that version 1 has left behind opens, and all in it goes on."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from server.camunda.rest import Rest, typed
 from server.support import PASSWORD, Client
-from support import sql
+from support import own_connection, sql
 from upgrade.dumps import digest, dump, kind_of, restore
 from upgrade.population import ITEMS, VALUES
 
@@ -100,8 +101,17 @@ def test_a_database_of_a_newer_version_is_refused_untouched(old, engine, url, pa
 
     sql(url, "INSERT INTO wakeful_schema VALUES (99)")
     before = content()
-    for use in (engine.count, lambda: engine.signal(old["ids"]["signal"]), engine.run_until_idle):
-        with pytest.raises(StoreError, match="schema 99, which needs a newer Wakeful"):
-            use()
+    with closing(own_connection(url)) as own:
+        for use in (
+            engine.count,
+            engine.run_until_idle,
+            lambda: engine.signal(old["ids"]["signal"]),
+            lambda: engine.cancel(old["ids"]["signal"], connection=own),
+            lambda: engine.publish("m", key="k", connection=own),
+            lambda: engine.broadcast("b", connection=own),
+        ):
+            with pytest.raises(StoreError, match="schema 99, which needs a newer Wakeful"):
+                use()
+            own.commit()
     engine.close()
     assert content() == before

@@ -94,8 +94,9 @@ def listeners(query: Query, instance_id: str, mailbox: str, name: str) -> list[i
 
 
 def audience(query: Query, name: str, limit: int) -> list[str]:
-    sql = """SELECT instance_id FROM wakeful_subscriptions WHERE mailbox = ? AND name = ?
-             UNION SELECT instance_id FROM wakeful_work WHERE number < 0 AND element = 'broadcast' ORDER BY 1 LIMIT ?"""
+    sql = f"""SELECT instance_id FROM wakeful_subscriptions WHERE mailbox = ? AND name = ?
+              UNION SELECT instance_id FROM wakeful_work WHERE number < 0 AND element = '{MAY_LISTEN}'
+              ORDER BY 1 LIMIT ?"""
     return [id for (id,) in query(sql, (BROADCASTS, name, limit))]
 
 

@@ -50,6 +50,10 @@ class Database:
             with slot.lock:
                 slot.close()
 
+    def check_schema(self) -> None:
+        """Opening does that, which a write on a caller's connection would otherwise go round."""
+        self.query("SELECT 1", ())
+
     def query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         with self._reader.lock:
             try:

@@ -56,6 +56,7 @@ def joined(given: object, database: Database) -> Iterator[Query]:
             file = query("PRAGMA database_list", ())[0][2]
             if not (file and database.path.exists() and Path(file).samefile(database.path)):
                 raise InvalidArgument(f"connection= is open on {file or 'memory'}, and the engine on {database.path}")
+            database.check_schema()
             # A write makes sqlite3 begin a transaction, unless the caller has asked for autocommit. Then the
             # savepoint is the transaction, which needs the lock before it reads.
             query(_TAKE_WRITE_LOCK, ())
