@@ -301,6 +301,30 @@ def test_of_a_reply_and_its_timeout_exactly_one_wins(engine, connect, clock):
         assert moves == (["replied"] if outcome == "applied" else ["timer", "stale"])
 
 
+@pytest.mark.parametrize(("winner", "moves"), [("reply", ["replied"]), ("timer", ["timer", "stale"])])
+def test_a_reply_or_its_timeout_can_win_just_before_the_other_commits(
+    engine, connect, clock, monkeypatch, winner, moves
+):
+    node = f'<node name="a">{esb("S.x")}<timer duedate="1 second" transition="late"/>{to("end")}{to("late")}</node>'
+    engine.deploy(jpdl(node + state("late")))
+    id, worker = engine.start("p"), connect()
+    token = token_of(engine, id)
+    clock.advance(timedelta(seconds=1))
+    sides = {"reply": (engine, lambda: engine.reply(token)), "timer": (worker, worker.run_until_idle)}
+    rivals, ((loser, lose),) = [sides.pop(winner)[1]], sides.values()
+    commit = loser._environment.store.commit
+
+    def commit_second(*arguments):
+        if rivals:
+            rivals.pop()()
+        return commit(*arguments)
+
+    monkeypatch.setattr(loser._environment.store, "commit", commit_second)
+    lose()
+    assert not rivals
+    assert [kind for kind in kinds(engine, id) if kind in ("replied", "timer", "stale")] == moves
+
+
 def test_a_repeat_that_races_its_first_gets_the_first_result(engine, connect, monkeypatch):
     engine.deploy(calling("pay"))
     id, late = engine.start("p"), connect()

@@ -56,6 +56,13 @@ def outline(chance, notation, *, is_root):
     return sequence(0, is_root)
 
 
+def every_block(blocks):
+    for block in blocks:
+        yield block
+        for body in block.bodies:
+            yield from every_block(body)
+
+
 def check_entries(blocks, entered, flags, least, most):
     """The sequence has been begun at most so often, and has run to its end at least so often."""
 

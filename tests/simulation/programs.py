@@ -1,4 +1,4 @@
-"""A simulated program: a real engine and worker with no threads, whose every use of the store may meet a fault."""
+"""A simulated program: a real engine and worker with no threads, whose steps and leases meet faults in the store."""
 
 from datetime import timedelta
 from functools import partial
@@ -57,6 +57,9 @@ class Program:
         if name == "commit":
             world.referee.note_leases()
         result = method(*arguments)
+        for work in result if name == "claim" else ():
+            if work.kind == "timer":
+                world.referee.note_timer(work, arguments[1].now)
         if is_write:
             world.note(name, result if name == "commit" else None)
             self._meet_fault(is_write, OutcomeUnknown)

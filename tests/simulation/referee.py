@@ -2,22 +2,30 @@
 
 import operator
 from collections import Counter, defaultdict
+from datetime import timedelta
 
-from simulation.outlines import FLAGS, check_entries
+from simulation.outlines import FLAGS, check_entries, every_block
 from support import own_connection
 
 from wakeful import Engine
 
 EXPECTED_FAILURES = {"ConnectionError", "ZeroDivisionError", "TimeoutError", "WorkerCrashed", "StoreError", "one"}
 """Those that the simulation brings about."""
+OVERDUE = timedelta(seconds=60)
+UNKEPT = "written_before_an_error"
 
 
 class Referee:
     def __init__(self, world):
-        self._world, self.engine, self._db = world, Engine(world.url), own_connection(world.url)
-        self._requests, self._fences, self._failed = {}, {}, set()
+        expected = {"waits": dict.fromkeys(("task", "message"), OVERDUE.seconds)}
+        self._world, self._db = world, own_connection(world.url)
+        self.engine = Engine(world.url, self, watchdog=expected)
+        self._requests, self._fences, self._one_way = {}, {}, defaultdict(set)
         self.results = {}
         """By its mark, the visit and the fence of each result that a service has returned."""
+
+    def now(self):
+        return self._world.time
 
     def close(self):
         self._db.close()
@@ -46,8 +54,21 @@ class Referee:
                 event.detail["visit"] for event in self.engine.history(call.instance_id) if event.kind == "called"
             ]
             assert call.visit in visits, "promise 3: a request has left before its commit"
+        elif call.idempotency_key not in self._requests:
+            made = self._one_way[call.instance_id]
+            made.add(call.idempotency_key)
+            stored = sum(event.kind == "notified" for event in self.engine.history(call.instance_id))
+            assert len(made) <= stored, "promise 3: a one-way call has left before its commit"
         first = self._requests.setdefault(call.idempotency_key, request)
         assert first == request, f"promise 2: two tries of one visit differ: {first} and {request}"
+
+    def note_timer(self, work, now):
+        """A worker has claimed it, at that time by its own clock."""
+        blocks = every_block(self._world.outlines[self.engine.instance(work.instance_id).process])
+        (seconds,) = [block.size for block in blocks if block.id == work.element]
+        events = self.engine.history(work.instance_id)
+        began = min(event.time for event in events if (event.kind, event.element) == ("entered", work.element))
+        assert now >= began + timedelta(seconds=seconds), f"the timer of {work.element} is early"
 
     def note_answer(self, sent, answer):
         earlier = [each for each in sent.answers if each not in ("unknown", "rolled back", "accepted")]
@@ -63,8 +84,10 @@ class Referee:
             assert len(set(told)) == 1 and is_once, f"promise 2: a repeat of {sent.kind} was told {sent.answers}"
 
     def check_standing(self):
-        """At any moment, every token has a stored reason to wake."""
-        problems = [each for each in self.engine.doctor() if each.kind in ("stranded", "unreadable")]
+        """At any moment, every token has a stored reason to wake, and a long wait is reported."""
+        found = self.engine.doctor()
+        overdue = {(each.instance_id, each.element) for each in found if each.kind == "overdue"}
+        problems = [each for each in found if each.kind in ("stranded", "unreadable")]
         assert not problems, f"promise 5: {problems[0].message}"
         work = {f"{id}-{number}" for id, number in self.read("SELECT instance_id, number FROM wakeful_work")}
         live = [each for status in ("active", "suspended") for each in self.engine.instances(status=status)]
@@ -73,6 +96,9 @@ class Referee:
             for wait in instance.waits:
                 assert wait.kind not in ("call", "handler") or wait.id in work, f"promise 5: {wait} has no work"
                 assert wait.kind != "incident" or wait.id in incidents, f"promise 4: {wait} is parked unseen"
+                is_watched = wait.kind in ("task", "message") and not (wait.timers or instance.parent_id)
+                if is_watched and self.now() - wait.since > OVERDUE:
+                    assert (instance.id, wait.element) in overdue, f"promise 5: {wait} is not reported"
             assert {each.code for each in incidents.values()} <= EXPECTED_FAILURES, f"unprovoked: {instance.incidents}"
         return live
 
@@ -133,7 +159,9 @@ class Referee:
         assert all(map(agree, effects, taken)), f"promise 2: {effects} against {kinds}"
         answered = [visit for name, visit in variables.items() if name.startswith(("reply_", "result_"))]
         assert len(answered) == len(set(answered)), "promise 2: a visit was answered twice"
-        assert kinds["notified"] == kinds["delivered"], "promise 2: a one-way call was dropped"
+        made = len(self._one_way[instance.id])
+        assert kinds["notified"] == kinds["delivered"] == made, "promise 2: a one-way call was dropped"
+        assert UNKEPT not in variables, "promise 4: a handler has failed, and its token has gone on"
         for element in [each for each in entered if each.startswith("count") and not each.endswith("_done")]:
             assert variables.get(element, 0) == entered[f"{element}_done"], "promise 2: a handler's effect is not one"
         flags, is_whole = [variables.get(flag, False) for flag in FLAGS], instance.status == "completed"

@@ -2,11 +2,14 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 from simulation.run import simulate
 
-from wakeful.core import inputs
+from wakeful import Engine
+from wakeful.core import handling, inputs, timers
 from wakeful.store.sqlite import commit
 
 SEEDS = 50
@@ -40,6 +43,7 @@ def without_the_visit_check(monkeypatch):
         return real(step, visit) or next(calling, None)
 
     monkeypatch.setattr(inputs, "caller", any_caller)
+    monkeypatch.setattr(inputs, "is_call_elsewhere", lambda step, claim: False)
 
 
 def without_the_lease_fence(monkeypatch):
@@ -58,12 +62,38 @@ def without_the_revision_guard(monkeypatch):
     monkeypatch.setattr(commit, "_WRITES", writes)
 
 
+def with_handlers_errors_swallowed(monkeypatch):
+    real = handling.attempt
+
+    def attempt(function, ctx):
+        def quiet(ctx):
+            with suppress(ZeroDivisionError):
+                function(ctx)
+
+        return real(quiet, ctx)
+
+    monkeypatch.setattr(handling, "attempt", attempt)
+
+
+def with_timers_due_at_once(monkeypatch):
+    real = timers._add_work
+    monkeypatch.setattr(timers, "_add_work", lambda step, token, armed: real(step, token, replace(armed, due=step.now)))
+
+
+def with_no_wait_overdue(monkeypatch):
+    real = Engine.doctor
+    monkeypatch.setattr(Engine, "doctor", lambda engine: [each for each in real(engine) if each.kind != "overdue"])
+
+
 @pytest.mark.parametrize(
     ("cripple", "complaint"),
     [
         (without_the_visit_check, "promise 2"),
         (without_the_lease_fence, "its lease was lost"),
         (without_the_revision_guard, "promise"),
+        (with_handlers_errors_swallowed, "promise 4"),
+        (with_timers_due_at_once, "is early"),
+        (with_no_wait_overdue, "is not reported"),
     ],
 )
 def test_it_notices_a_missing_safeguard(monkeypatch, cripple, complaint):

@@ -8,7 +8,7 @@ from random import Random
 from simulation.notations import FAULT, NOTATIONS
 from simulation.outlines import FLAGS, LISTS, outline
 from simulation.programs import LEASE, Killed, Program
-from simulation.referee import Referee
+from simulation.referee import UNKEPT, Referee
 from simulation.senders import REFUSALS, Input
 
 from wakeful import Fault, OutcomeUnknown, StoreError
@@ -115,6 +115,7 @@ class World:
     def count(self, ctx):
         ctx.variables[ctx.element] = ctx.variables.get(ctx.element, 0) + 1
         if self._happens("failure"):
+            ctx.variables[UNKEPT] = True
             raise ZeroDivisionError("after it has written")
 
     # The storm
