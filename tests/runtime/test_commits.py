@@ -1,7 +1,11 @@
 """What the fast path costs, counted in SQLite's own COMMIT statements."""
 
+from types import SimpleNamespace
+
 import pytest
 from support import calling, eventually
+
+from wakeful.runtime.worker import Worker
 
 SERVICES = ("reserve", "charge", "ship")
 
@@ -41,3 +45,23 @@ def test_an_idle_worker_commits_nothing(engine, statements):
         statements.clear()
         eventually(lambda: len(statements) > 10)
     assert "COMMIT" not in statements
+
+
+def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, statements, monkeypatch):
+    def looks_in(seconds):
+        statements.clear()
+        for _ in range(seconds):
+            now[0] += 1
+            worker.tick()
+        return sum("'expired'" in each for each in statements)
+
+    engine, now = connect(poll=1), [0.0]
+    engine.service("pay")(lambda call: None)
+    engine.deploy(calling("pay"))
+    monkeypatch.setattr(engine._environment, "monotonic", lambda: now[0])
+    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
+    worker = Worker(engine._environment, engine._host.stepper, at_once, engine._host.resumer)
+    assert [looks_in(40), looks_in(20)] == [40, 10]
+    id = connect().start("p")
+    looks_in(2)
+    assert (engine.instance(id).status, looks_in(20)) == ("completed", 20)

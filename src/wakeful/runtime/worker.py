@@ -27,6 +27,8 @@ from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
 log = logging.getLogger("wakeful")
 
 EXPIRED_AT_ONCE = 10_000
+LOOKS_BEFORE_REST = 40
+"""After so many in a row have found nothing, the worker looks half as often."""
 
 _STEPS = {WorkKind.CALL: HandToProxy, WorkKind.SEND: HandToProxy, WorkKind.INPUT: TakeInput}
 _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
@@ -48,7 +50,7 @@ class Worker:
         self._stopping = self._was_idle = False
         self._renew_every = self._settings.lease.total_seconds() / 3
         self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
-        self._next_poll = 0.0
+        self._next_poll, self._vain_looks = 0.0, 0
         self._next_renewal = environment.monotonic() + self._renew_every
         self._ticking = threading.Lock()
         self._wake = threading.Event()
@@ -73,7 +75,7 @@ class Worker:
         if self._stepper.expects_caller():
             time.sleep(2 * BACK_TO_BACK)
         elif not self._stepper.queue:
-            self._wake.wait(self._poll_every)
+            self._wake.wait(self._until_next_look())
 
     @property
     def queues(self) -> set[str]:
@@ -212,10 +214,18 @@ class Worker:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
         if self._held or self._stopping or not self._was_idle or not self.gates.is_calm:
             return False
-        self._next_poll = self._environment.monotonic() + self._poll_every
+        self._note_vain_look()
         self._follow_registry()
         survey = self._survey(Wanted(self._environment.now(), self._quarantine.suspect_after))
         return not (survey.ready or survey.suspects)
+
+    def _note_vain_look(self) -> None:
+        self._vain_looks += 1
+        self._next_poll = self._environment.monotonic() + self._until_next_look()
+
+    def _until_next_look(self) -> float:
+        is_resting = self._vain_looks >= LOOKS_BEFORE_REST
+        return min(2 * self._poll_every, self._renew_every) if is_resting else self._poll_every
 
     def _poll(self, instances: list[str] | None) -> bool:
         """Claim what there is room for. False if nothing was due."""
@@ -228,6 +238,10 @@ class Worker:
         wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
         survey = self._survey(wanted)
         self._backlog, self._was_idle = set(survey.ready), not (survey.ready or self._held or self._quarantine.is_on)
+        if self._was_idle and not (survey.suspects or self.gates.shut):
+            self._note_vain_look()
+        else:
+            self._vain_looks = 0
         if self._quarantine.admits_suspect(survey, self._environment.monotonic()):
             self._claim({min(survey.suspects): 1}, wanted, suspects=True)
             return True
