@@ -24,6 +24,13 @@ def listeners(url):
     return sql(url, "SELECT pid FROM pg_stat_activity WHERE query = ?", f'LISTEN "{url.partition("=")[2]}"')
 
 
+def rows_read(engine, url):
+    engine._environment.store._database.query("SELECT pg_stat_force_next_flush()", ())
+    tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
+    indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
+    return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]
+
+
 def test_it_keeps_to_its_own_schema(engine, postgres):
     engine.deploy(calling("pay"))
     engine.start("p")
@@ -213,7 +220,7 @@ def test_a_commit_whose_answer_is_lost_is_settled_or_said_to_be_unknown(engine, 
 
 
 def test_plans_made_for_empty_tables_read_few_rows_of_full_ones(engine, url):
-    schema, numbers = url.partition("=")[2], count()
+    numbers = count()
     process = Process("p")
     with process.call("pay").on_timeout(timedelta(hours=1)):
         process.end("late")
@@ -221,17 +228,11 @@ def test_plans_made_for_empty_tables_read_few_rows_of_full_ones(engine, url):
     engine.deploy(process, calling("never", name="idle"))
 
     def rows_read_by_a_few_instances():
-        before = rows_read()
+        before = rows_read(engine, url)
         for id in engine.start_many("p", [{"big": "x" * 3_000}] * 5, idempotency_key=next(numbers)):
             engine.run_until_idle()
             assert engine.instance(id).status == "completed"
-        return rows_read() - before
-
-    def rows_read():
-        engine._environment.store._database.query("SELECT pg_stat_force_next_flush()", ())
-        tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = ?"
-        indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = ?"
-        return sql(url, f"SELECT ({tables}) + ({indexes})", schema, schema)[0][0]
+        return rows_read(engine, url) - before
 
     with closing(own_connection(url)) as db:
         db.autocommit = True
@@ -239,6 +240,15 @@ def test_plans_made_for_empty_tables_read_few_rows_of_full_ones(engine, url):
     assert rows_read_by_a_few_instances() > 0
     engine.start_many("idle", [{"big": "x" * 3_000}] * 4_000, idempotency_key="many")
     assert rows_read_by_a_few_instances() < 1_000
+
+
+@pytest.mark.parametrize("status", [None, "active"])
+def test_a_listing_after_a_burst_of_starts_does_not_sort_all_for_every_page(engine, url, status):
+    engine.deploy(calling("pay"))
+    engine.start_many("p", [{}] * 4_000)
+    before = rows_read(engine, url)
+    assert len(list(engine.instances("p", status))) == 4_000
+    assert 4_000 <= rows_read(engine, url) - before < 3 * 4_000
 
 
 def test_the_documented_grants_are_enough_for_a_worker(engine, url, postgres):

@@ -38,6 +38,7 @@ from wakeful.store.records import (
 from wakeful.store.repairs import Repairs
 from wakeful.store.schedules import Schedules
 from wakeful.store.sql import LISTED, Database, Row, json_list
+from wakeful.store.walking import prefer_indexes
 from wakeful.store.watch import Watch
 from wakeful.store.workers import Workers
 
@@ -181,6 +182,8 @@ class SqlStore(Lookups):
         conditions, arguments = self._where(selection)
         sql = f"SELECT * FROM wakeful_instances WHERE {conditions} AND id > ? ORDER BY id LIMIT ?"
         with self._database.reading() as query:
+            if selection.status != Status.SUSPENDED:  # Those are found from their incidents, and then sorted.
+                prefer_indexes(self._database, query)
             if selection.process is None or selection.key is not None or selection.status is not None:
                 return reads.snapshots(query, query(sql, [*arguments, after, limit]))
             # The index of a process has its ids in order only within each status.

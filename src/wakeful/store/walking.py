@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from wakeful.store.sql import Database, Row
+from wakeful.store.sql import Database, Query, Row
 
 FIRST_PAGE, LARGEST_PAGE = 64, 1_024
 
@@ -41,5 +41,11 @@ def _by_index(database: Database, sql: str, arguments: Sequence[Any]) -> list[Ro
     if database.kind == "sqlite":
         return database.query(sql, arguments)
     with database.reading() as query:
-        query(_BY_INDEX, ())
+        prefer_indexes(database, query)
         return query(sql, arguments)
+
+
+def prefer_indexes(database: Database, query: Query) -> None:
+    """For the rest of that reading."""
+    if database.kind == "postgres":
+        query(_BY_INDEX, ())
