@@ -219,8 +219,6 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         stepper.refuse_inside_step()
         id = arguments.instance_id(id)
         pauses = queries.pauses(self._environment, id, timeout, shortest=self.settings.poll.total_seconds())
-        if (instance := self.instance(id)).status is not Status.ACTIVE:
-            return instance
         with stepper.watching(id) as changed:
             while (instance := self.instance(id)).status is Status.ACTIVE:
                 changed.wait(next(pauses))
