@@ -1,4 +1,4 @@
-"""A program that starts in bulk leaves work for other workers. Its own gets one tick between two batches here."""
+"""A worker leaves to others what its step loop cannot keep up with. It gets one tick between two batches of starts."""
 
 from types import SimpleNamespace
 
@@ -11,11 +11,16 @@ BATCH, STARTED = 50, 1_500
 
 
 @pytest.fixture
-def engine(connect, monkeypatch):
+def engine(connect):
     engine = connect(batch=BATCH)
     for name in ("reserve", "charge", "ship", "mail"):
         engine.service(name, concurrency=2)(lambda call: None)
     engine.deploy(calling("reserve", "charge", "ship"), calling("mail", name="q"))
+    return engine
+
+
+@pytest.fixture(autouse=True)
+def worker(engine, monkeypatch):
     environment, stepper = engine._environment, engine._host.stepper
     # No time passes, so every lane learns that its service is quick.
     monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
@@ -29,7 +34,7 @@ def engine(connect, monkeypatch):
             worker.tick()
 
     monkeypatch.setattr(stepper, "execute", execute_and_tick)
-    yield engine
+    yield worker
     worker.drain()
     assert engine.count(status="active") == 0
 
@@ -55,3 +60,13 @@ def test_a_start_afterwards_has_its_call_leased_at_once(engine, url):
     engine.start("q")
     assert sql(url, "SELECT * FROM wakeful_work WHERE queue = 'service:mail' AND fence IS NULL") == []
     assert not engine._host.stepper.has_bulk_caller
+
+
+@pytest.mark.parametrize(("concurrency", "batches"), [(2, 3), (BATCH, 9)])
+def test_outcomes_do_not_pile_up_however_long_the_backlog(engine, connect, worker, concurrency, batches):
+    engine.service("wide", concurrency=concurrency)(lambda call: None)
+    engine.deploy(calling("wide", "charge", "ship", name="r"))
+    connect().start_many("r", [{}] * STARTED)
+    while engine.count(status="active"):
+        worker.tick()
+        assert len(engine._host.stepper.queue) <= batches * BATCH

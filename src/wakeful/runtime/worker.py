@@ -27,6 +27,8 @@ from wakeful.store.records import Change, ClaimedWork, Lease, Survey, Wanted
 log = logging.getLogger("wakeful")
 
 EXPIRED_AT_ONCE = 10_000
+MOST_ROUNDS_BEHIND = 8
+"""With so many batches waiting for the step loop, the worker leases no more calls."""
 LOOKS_BEFORE_REST = 40
 """After so many in a row have found nothing, the worker looks half as often."""
 
@@ -129,7 +131,7 @@ class Worker:
     # The stepper calls these two around each commit, on whichever thread leads it.
 
     def reserve(self, changes: Sequence[Change]) -> Lease | None:
-        if self._quarantine.is_on:
+        if self._quarantine.is_on or self._is_swamped():
             return None
         room: dict[str, int] = {}
         wants_any, in_bulk = False, self._stepper.has_bulk_caller
@@ -203,12 +205,17 @@ class Worker:
         lane = self._lanes.get(queue)
         if lane is None:
             return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
-        if not lane.is_hungry() or self._quarantine.is_on:
+        if not lane.is_hungry() or self._quarantine.is_on or self._is_swamped():
             return 0
-        if not self._stepper.has_bulk_caller:
-            return lane.room()
-        # With all that it has room for, it would hold the caller to its own pace, and no other worker would get any.
-        return min(lane.room(), max(0, lane.service.concurrency - lane.load, self._settings.batch - len(self._held)))
+        # A quick service always has room, so it is the step loop that limits how many calls are taken ahead.
+        if self._stepper.has_bulk_caller:
+            ahead = self._settings.batch - len(self._held)
+        else:
+            ahead = 2 * self._settings.batch - len(self._stepper.queue)
+        return min(lane.room(), max(0, lane.service.concurrency - lane.load, ahead))
+
+    def _is_swamped(self) -> bool:
+        return len(self._stepper.queue) >= MOST_ROUNDS_BEHIND * self._settings.batch
 
     def _is_surely_idle(self) -> bool:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
