@@ -1,6 +1,7 @@
 """What the fast path costs, counted in SQLite's own COMMIT statements."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from support import calling, eventually
@@ -47,18 +48,20 @@ def test_an_idle_worker_commits_nothing(engine, statements):
     assert "COMMIT" not in statements
 
 
-def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, statements, monkeypatch):
+def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, monkeypatch):
     def looks_in(seconds):
-        statements.clear()
+        survey.reset_mock()
         for _ in range(seconds):
             now[0] += 1
             worker.tick()
-        return sum("'expired'" in each for each in statements)
+        return survey.call_count
 
     engine, now = connect(poll=1), [0.0]
     engine.service("pay")(lambda call: None)
     engine.deploy(calling("pay"))
     monkeypatch.setattr(engine._environment, "monotonic", lambda: now[0])
+    survey = Mock(wraps=engine._environment.store.survey)
+    monkeypatch.setattr(engine._environment.store, "survey", survey)
     at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
     worker = Worker(engine._environment, engine._host.stepper, at_once, engine._host.resumer)
     assert [looks_in(40), looks_in(20)] == [40, 10]
