@@ -34,7 +34,7 @@ class Measurement(NamedTuple):
 
 MEASUREMENTS = {
     "Wakeful, start_many": Measurement(on_wakeful.in_a_row, "start_many", 10_000),
-    "Wakeful, beside the sleepers": Measurement(on_wakeful.in_a_row, "start_many", 10_000, is_crowded=True),
+    "Wakeful, beside the timers": Measurement(on_wakeful.in_a_row, "start_many", 10_000, is_crowded=True),
     "Wakeful, two workers": Measurement(on_wakeful.in_a_row, "two workers", 10_000, "postgresql"),
     "Wakeful, one by one": Measurement(on_wakeful.in_a_row, "one by one", 4_000),
     "DBOS, calling the workflow": Measurement(on_dbos.in_a_row, "call", 500),
@@ -50,7 +50,7 @@ MEASUREMENTS = {
     "Latency of DBOS, ms": Measurement(on_dbos.in_a_row, "latency"),
 }
 ONCE = {
-    "Memory beside the sleepers, MB": Measurement(on_wakeful.peak_memory, "", 10_000, is_crowded=True),
+    "Memory beside the timers, MB": Measurement(on_wakeful.peak_memory, "", 10_000, is_crowded=True),
     "An idle worker, % of a core": Measurement(on_wakeful.idle_load, ""),
 }
 
@@ -103,7 +103,7 @@ def ratios(medians: dict[str, float], on_postgres: bool) -> Iterator[tuple[str, 
         best("Latency of Wakeful") / best("Latency of DBOS"),
         "0.67" if on_postgres else "0.33",
     )
-    yield "Beside the sleepers, against empty", medians["Wakeful, beside the sleepers"] / bulk, "0.8"
+    yield "Beside the timers, against empty", medians["Wakeful, beside the timers"] / bulk, "0.8"
     yield "Branches, against DBOS", best("Branches on Wakeful") / best("Branches on DBOS"), ""
 
 
