@@ -4,7 +4,7 @@ from base64 import b64encode
 from itertools import count
 
 import pytest
-from support import eventually, jpdl, kinds, notifier, state, to, waiting
+from support import eventually, jpdl, kinds, notifier, sql, state, to, waiting
 
 from wakeful import Process
 
@@ -149,14 +149,15 @@ def test_a_command_that_could_not_be_told_from_its_repeat_or_be_answered_is_dead
     assert "cannot be delivered" in queues.dead_reason()
 
 
-def test_a_worker_can_leave_the_commands_to_others(connect, queues):
+def test_a_worker_can_leave_the_commands_to_others(connect, queues, url):
     queues.put("commands", {"message_id": "m", "service": "wakeful.deploy", "body": MODEL})
     with connect(take_commands=False, **queues.settings).running():
         queues.put("callbacks", b"")
         queues.dead_reason()
         assert queues.size("commands") == 1
     with connect(**queues.settings).running():
-        eventually(lambda: queues.size("commands") == 0)
+        # The queue looks empty as soon as the command is delivered, which is before it has taken effect.
+        eventually(lambda: sql(url, "SELECT 1 FROM wakeful_definitions WHERE name = 'p'"))
     assert connect().start("p")
 
 
