@@ -221,8 +221,7 @@ def is_call_elsewhere(step: Step, claim: Claim) -> bool:
     token = caller(step, claim.visit)
     if not (token and token.wait and token.wait.call):
         return False
-    position = token.wait.call.position
-    return claim.node_position != (step.graph.positions[token.node] if position is None else position)
+    return claim.node_position != token.wait.call.signed_position(step.graph.positions[token.node])
 
 
 def renew_call(step: Step, visit: int) -> None:

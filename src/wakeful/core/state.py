@@ -73,6 +73,10 @@ class OpenCall(_Record):
     renewed_at: datetime | None = None
     """When it was last resumed, or taken to be answered later. Its expected time counts from then."""
 
+    def signed_position(self, present: int) -> int:
+        """The one that its reply token holds, given that of its node in the present version."""
+        return present if self.position is None else self.position
+
 
 class Wait(_Record):
     number: int

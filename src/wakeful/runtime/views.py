@@ -166,9 +166,8 @@ class Instance:
             number, kind, since = wait.number, wait.kind, wait.since
             service = wait.call.service if wait.call else None
             if wait.call and not wait.call.faulted:
-                position = wait.call.position
-                if position is None:
-                    position = self._definitions.graph(self.process, self.version).positions[token.node]
+                graph = self._definitions.graph(self.process, self.version)
+                position = wait.call.signed_position(graph.positions[token.node])
                 reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
         elif block and not token.has_children:
             number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
