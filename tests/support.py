@@ -3,12 +3,14 @@
 import sqlite3
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from formats.samples import ESB, bpmn, flow, jpdl
 
 from wakeful import Process
+from wakeful.runtime.worker import Worker
 
 __all__ = ["bpmn", "flow", "jpdl"]
 
@@ -74,6 +76,20 @@ def sql(url, statement, *arguments):
         rows = cursor.fetchall() if cursor.description else []
         db.commit()
         return rows
+
+
+def rows_read(engine, url):
+    """So far, on PostgreSQL."""
+    engine._environment.store._database.query("SELECT pg_stat_force_next_flush()", ())
+    tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
+    indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
+    return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]
+
+
+def threadless_worker(engine):
+    """It does only what its ticks do, and makes each call as soon as it has it."""
+    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
+    return Worker(engine._environment, engine._host.stepper, at_once, engine._host.resumer)
 
 
 def eventually(condition, seconds=30):

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 from engine.models import calls, process
 from engine.test_purge import instant, rows_by_table
-from support import calling, eventually, own_connection, sql, token_of
+from support import calling, eventually, own_connection, rows_read, token_of
 
 from wakeful import UnknownToken
 
@@ -88,17 +88,11 @@ def test_a_purge_reads_no_more_among_many_instances_than_among_few(engine, url):
     engine.deploy(process(calls("call", "leaf"), "call"), instant("leaf"), calling("never", name="idle"))
     database, steps = engine._environment.store._database, []
 
-    def rows_read():
-        database.query("SELECT pg_stat_force_next_flush()", ())
-        tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
-        indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
-        return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]
-
     def steps_taken():
         for slot in (database._reader, database._writer):
             slot.connection.set_progress_handler(lambda: steps.append(1), 10)
         return len(steps)
 
-    effort = steps_taken if url.startswith("sqlite") else rows_read
+    effort = steps_taken if url.startswith("sqlite") else lambda: rows_read(engine, url)
     among_few = purge_beside(engine, 0, effort)
     assert 0 < purge_beside(engine, 600, effort) < among_few + 300

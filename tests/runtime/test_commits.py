@@ -1,12 +1,9 @@
 """What the fast path costs, counted in SQLite's own COMMIT statements."""
 
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from support import calling, eventually
-
-from wakeful.runtime.worker import Worker
+from support import calling, eventually, threadless_worker
 
 SERVICES = ("reserve", "charge", "ship")
 
@@ -62,8 +59,7 @@ def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, 
     monkeypatch.setattr(engine._environment, "monotonic", lambda: now[0])
     survey = Mock(wraps=engine._environment.store.survey)
     monkeypatch.setattr(engine._environment.store, "survey", survey)
-    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
-    worker = Worker(engine._environment, engine._host.stepper, at_once, engine._host.resumer)
+    worker = threadless_worker(engine)
     assert [looks_in(40), looks_in(20)] == [40, 10]
     id = connect().start("p")
     looks_in(2)

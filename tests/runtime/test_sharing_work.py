@@ -1,11 +1,7 @@
 """A worker leaves to others what its step loop cannot keep up with. It gets one tick between two batches of starts."""
 
-from types import SimpleNamespace
-
 import pytest
-from support import calling, sql
-
-from wakeful.runtime.worker import Worker
+from support import calling, sql, threadless_worker
 
 BATCH, STARTED = 50, 1_500
 
@@ -24,8 +20,7 @@ def worker(engine, monkeypatch):
     environment, stepper = engine._environment, engine._host.stepper
     # No time passes, so every lane learns that its service is quick.
     monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
-    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
-    worker, execute = Worker(environment, stepper, at_once, engine._host.resumer), stepper.execute
+    worker, execute = threadless_worker(engine), stepper.execute
 
     def execute_and_tick(commands):
         execute(commands)

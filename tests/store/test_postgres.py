@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from servers import free_port
-from support import calling, eventually, kinds, own_connection, sql, token_of
+from support import calling, eventually, kinds, own_connection, rows_read, sql, token_of
 
 from wakeful import Engine, OutcomeUnknown, Process, StoreError
 
@@ -22,13 +22,6 @@ def url(postgres_url):
 
 def listeners(url):
     return sql(url, "SELECT pid FROM pg_stat_activity WHERE query = ?", f'LISTEN "{url.partition("=")[2]}"')
-
-
-def rows_read(engine, url):
-    engine._environment.store._database.query("SELECT pg_stat_force_next_flush()", ())
-    tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
-    indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
-    return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]
 
 
 def test_it_keeps_to_its_own_schema(engine, postgres):
