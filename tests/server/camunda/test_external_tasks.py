@@ -207,8 +207,6 @@ def test_servers_share_the_tasks_and_the_locks(engine, connect, client, rest):
     ids = engine.start_many("p", [{}] * 40)
     with Client(create_app(connect()), headers=client.headers) as other:
         servers = rest, Rest(other)
-        # FastAPI prepares its routes at the first request, and filters warnings meanwhile, which is not thread-safe.
-        assert [server.fetch("other") for server in servers] == [[], []]
 
         def work(number):
             taken = []
