@@ -244,6 +244,15 @@ def test_a_listing_after_a_burst_of_starts_does_not_sort_all_for_every_page(engi
     assert 4_000 <= rows_read(engine, url) - before < 3 * 4_000
 
 
+@pytest.mark.parametrize("status", [None, "active", "running"])
+def test_a_page_of_the_newest_after_a_burst_of_starts_does_not_sort_all(engine, url, status):
+    engine.deploy(calling("pay"))
+    ids = engine.start_many("p", [{}] * 4_000)
+    before = rows_read(engine, url)
+    assert [each.id for each in engine.search("p", status, limit=20).items] == ids[:-21:-1]
+    assert 20 <= rows_read(engine, url) - before < 500
+
+
 def test_the_documented_grants_are_enough_for_a_worker(engine, url, postgres):
     engine.deploy(calling("pay", "later"))
     grants = re.search(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/cluster.md").read_text(), re.DOTALL)[1]

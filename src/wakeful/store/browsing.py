@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice, product
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from wakeful.core.state import Status
 from wakeful.store import reads
 from wakeful.store.records import Head
 from wakeful.store.sql import LISTED, Database, Query, json_list, moment
+from wakeful.store.walking import by_index
 
 NEWEST = "~"
 """It sorts after every id."""
@@ -65,6 +67,7 @@ def ids_in_ranges(
 class Browsing:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._by_index = partial(by_index, database)
 
     def processes(self) -> list[str]:
         sql = "SELECT name FROM wakeful_definitions WHERE version = 1 ORDER BY name LIMIT ?"
@@ -88,7 +91,7 @@ class Browsing:
             return [id for (id,) in self._database.query(_SUSPENDED, (before, json_list(processes), limit))]
         ranges = product(processes, [Status.ACTIVE if status == RUNNING else status] if status else STORED_STATUSES)
         condition = _NOT_PARKED if status is Status.ACTIVE else "TRUE"
-        return ids_in_ranges(self._database.query, ranges, before, limit, newest_first=True, condition=condition)
+        return ids_in_ranges(self._by_index, ranges, before, limit, newest_first=True, condition=condition)
 
     def newest_with(self, column: str, value: str, before: str, limit: int) -> list[str]:
         assert column in ("key", "parent_id")

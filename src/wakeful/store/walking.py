@@ -29,7 +29,7 @@ def walk(
     size, last = FIRST_PAGE, tuple[Any, ...]()
     while True:
         sql = f"{select} {onwards if last else ''} {ordered}"
-        rows = _by_index(database, sql, (*arguments, *last[:1], *last, size))
+        rows = by_index(database, sql, (*arguments, *last[:1], *last, size))
         if rows:
             yield rows
         if len(rows) < size:
@@ -37,7 +37,7 @@ def walk(
         size, last = min(4 * size, largest), rows[-1][: len(order)]
 
 
-def _by_index(database: Database, sql: str, arguments: Sequence[Any]) -> list[Row]:
+def by_index(database: Database, sql: str, arguments: Sequence[Any]) -> list[Row]:
     if database.kind == "sqlite":
         return database.query(sql, arguments)
     with database.reading() as query:
