@@ -16,6 +16,13 @@ def test_with_migration_off_only_db_upgrade_makes_the_tables(url, monkeypatch):
     wakeful("deploy", "order.bpmn", "--db", url)
 
 
+def test_db_upgrade_names_a_database_that_is_empty():
+    wakeful("deploy", "order.bpmn", "--db", "sqlite:///shop.db")
+    wakeful("start", "order", "--db", "sqlite:///shop.db")
+    assert "no instances" not in wakeful("db", "upgrade", "--db", "sqlite:///shop.db").stdout
+    assert "There are no instances in sqlite:///sohp.db" in wakeful("db", "upgrade", "--db", "sqlite:///sohp.db").stdout
+
+
 @only_on("postgres")
 def test_a_password_is_in_no_output(url):
     secret = url.replace("test@", "test:hunter2@")

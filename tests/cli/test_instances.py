@@ -31,7 +31,8 @@ def start(variables=None, key=None):
     ],
 )
 def test_these_commands_create_no_database(arguments):
-    assert "there is no database at" in refusal(*arguments)
+    said = refusal(*arguments)
+    assert "there is no database at" in said and "`wakeful db upgrade`" in said
     assert databases() == []
 
 

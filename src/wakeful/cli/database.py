@@ -21,9 +21,13 @@ def upgrade(target: Target, as_json: bool) -> None:
 
     Every program does this as it opens the database, unless the setting `migrate` is off.
     """
+    from wakeful.settings import without_password
+
     with open_engine(target, create=True, migrate=True) as engine:
-        version = engine.schema_version()
+        version, is_empty = engine.schema_version(), next(engine.instances(), None) is None
     if as_json:
         emit({"schema": version})
     else:
         say(f"The database is up to date, with schema {version}.")
+        if is_empty:  # A mistyped address makes a new database.
+            say(f"There are no instances in {without_password(engine.settings.db)}")
