@@ -1,6 +1,7 @@
 """The worker: `tick` claims work, keeps its leases and stores its outcomes. Threads only call it."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -46,13 +47,15 @@ class Worker:
         self._bound: tuple[object, object] = (None, None)
         self._backlog: set[str] = set()
         """Queues in which work is known to be waiting. New calls then take their turn behind it."""
+        self._newly_due: set[str] = set()
+        """Those that got work after the database was last asked, and so stay in the backlog whatever it answers."""
         self._quarantine = Quarantine(self._settings, self._held)
         self.gates = Gates(environment)
         self._admission = Admission(environment, self.gates, resume)
         self._stopping = self._was_idle = False
         self._renew_every = self._settings.lease.total_seconds() / 3
         self._poll_every = min(self._settings.poll.total_seconds(), self._renew_every)
-        self._next_poll, self._vain_looks = 0.0, 0
+        self._looked_at, self._vain_looks = -math.inf, 0
         self._next_renewal = environment.monotonic() + self._renew_every
         self._ticking = threading.Lock()
         self._wake = threading.Event()
@@ -64,8 +67,7 @@ class Worker:
         self._wake.clear()
         with self._ticking:
             self._keep_house()
-            is_poll_due = self._environment.monotonic() >= self._next_poll
-            if self._is_hungry() or (is_poll_due and not self._is_surely_idle()):
+            if self._is_hungry() or (self._is_look_due() and not self._is_surely_idle()):
                 self._poll(None)
         if not self._stepper.expects_caller():
             self._stepper.step()
@@ -89,7 +91,7 @@ class Worker:
 
     def look_now(self) -> None:
         """There is new work in the database."""
-        self._next_poll, self._was_idle = 0, False
+        self._looked_at, self._was_idle = -math.inf, False
         self.wake()
 
     def drain(self, instances: list[str] | None = None, give_up: Callable[[], bool] = lambda: False) -> None:
@@ -99,7 +101,7 @@ class Worker:
             with self._ticking:
                 self._keep_house()
                 is_idle = not self._held
-                if is_idle or self._is_hungry() or self._environment.monotonic() >= self._next_poll:
+                if is_idle or self._is_hungry() or self._is_look_due():
                     is_idle &= not self._poll(instances)
             self._stepper.step()
             if is_idle and not (self._held or self._stepper.queue):
@@ -168,6 +170,7 @@ class Worker:
                 elif work.queue in self.gates.shut and work.queue in self._lanes:
                     continue
                 elif work.due <= change.time and (work.queue in self._lanes or work.queue in self._step_queues):
+                    self._newly_due.add(work.queue)
                     self._backlog.add(work.queue)
                     self.wake()
             if effects.postponed and any(
@@ -221,14 +224,14 @@ class Worker:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
         if self._held or self._stopping or not self._was_idle or not self.gates.is_calm:
             return False
-        self._note_vain_look()
+        self._vain_looks += 1
+        self._looked_at = self._environment.monotonic()
         self._follow_registry()
         survey = self._survey(Wanted(self._environment.now(), self._quarantine.suspect_after))
         return not (survey.ready or survey.suspects)
 
-    def _note_vain_look(self) -> None:
-        self._vain_looks += 1
-        self._next_poll = self._environment.monotonic() + self._until_next_look()
+    def _is_look_due(self) -> bool:
+        return self._environment.monotonic() >= self._looked_at + self._until_next_look()
 
     def _until_next_look(self) -> float:
         is_resting = self._vain_looks >= LOOKS_BEFORE_REST
@@ -236,17 +239,20 @@ class Worker:
 
     def _poll(self, instances: list[str] | None) -> bool:
         """Claim what there is room for. False if nothing was due."""
-        self._next_poll = self._environment.monotonic() + self._poll_every
+        # Before the survey and never after it, which would undo a `look_now` for work that the survey missed.
+        self._looked_at = self._environment.monotonic()
         self._enforce_time_limits()
         if self._stopping:
             return False
         self._follow_registry()
         self.gates.review()
         wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
+        self._newly_due.clear()
         survey = self._survey(wanted)
         self._backlog, self._was_idle = set(survey.ready), not (survey.ready or self._held or self._quarantine.is_on)
+        self._backlog |= self._newly_due
         if self._was_idle and not (survey.suspects or self.gates.shut):
-            self._note_vain_look()
+            self._vain_looks += 1
         else:
             self._vain_looks = 0
         if self._quarantine.admits_suspect(survey, self._environment.monotonic()):
@@ -296,6 +302,7 @@ class Worker:
 
     def _claim(self, limits: dict[str, int], wanted: Wanted, suspects: bool = False) -> bool:
         lease = self._environment.new_lease()
+        self._newly_due.clear()
         claimed = self._store.claim(limits, wanted, lease, suspects)
         for work in claimed:
             limits[work.queue] -= 1
@@ -304,6 +311,7 @@ class Worker:
                 self._quarantine.suspect = job
             self._dispatch(work, job)
         self._backlog -= {queue for queue, unused in limits.items() if unused}
+        self._backlog |= self._newly_due
         return bool(claimed)
 
     def _keep(self, work: ClaimedWork, fence: int, passage: Passage | None = None) -> Job:
