@@ -4,7 +4,7 @@ import pytest
 
 from wakeful import Engine, InvalidSetting
 from wakeful.expressions import BusinessCalendar, parse_duration, parse_moment
-from wakeful.settings import flags
+from wakeful.settings import flags, without_password
 
 
 @pytest.fixture(autouse=True)
@@ -67,12 +67,27 @@ def test_a_bad_setting_is_named(arguments, message):
         "postgresql://db/x?sslpassword=hunter2&a=b",
         "postgresql:/ann:hunter2@db/x",
         "ann:hunter2@db/x",
+        "sqlite:///shop.db?password=hunter2",
     ],
 )
 def test_a_password_in_a_bad_url_is_not_repeated(url):
     with pytest.raises(InvalidSetting) as refusal:
         Engine(url)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://ann@db:5432/x?schema=shop", "postgresql://ann@db:5432/x?schema=shop"),
+        ("postgresql://ann:hunter2@db/x?password=hunter2&a=b", "postgresql://ann:***@db/x?password=***&a=b"),
+        ("postgresql://ann@db:5432/x?password=hun@ter2&a=b", "postgresql://ann@db:***&a=b"),
+        ("postgresql://ann:hun?password=ter2@db/x", "postgresql://ann:***"),
+        ("postgresql://db/x?pass%77ord=hunter2", "postgresql://db/x?pass%77ord=***"),
+    ],
+)
+def test_no_part_of_a_password_is_shown(url, shown):
+    assert without_password(url) == shown
 
 
 def test_a_broken_file_is_named(tmp_path):

@@ -1,16 +1,22 @@
 """URLs as settings. They may hold a password, so no error quotes any part of one."""
 
 import re
+from itertools import groupby
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator
 
 PERCENT_ENCODE = "percent-encode any of @ / ? # % and spaces in a user name or password"
+_PASSWORDS = (r"(?s)^[^/]*://[^:/]*:(.*)@", r"password=([^&]*)", r"[?&]\w*%[\w%]*=([^&]*)")
+"""After a user's name, in an option, and in one whose name is percent-encoded."""
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(?<=password=)[^&]*", "***", re.sub(r"^([^/]*://[^:/]*:).*@", r"\1***@", url, flags=re.DOTALL))
+    """An @ in a password can make the places overlap, so all are found before any is hidden."""
+    hidden = {at for pattern in _PASSWORDS for found in re.finditer(pattern, url) for at in range(*found.span(1))}
+    runs = groupby(range(len(url)), hidden.__contains__)
+    return "".join("***" if is_hidden else "".join(url[at] for at in run) for is_hidden, run in runs)
 
 
 def _split(url: str, schemes: tuple[str, ...], form: str) -> SplitResult:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from wakeful.errors import InvalidSetting
-from wakeful.settings import Settings, needing_extra
+from wakeful.settings import Settings, needing_extra, without_password
 from wakeful.store.interface import Store
 from wakeful.store.sqlite.database import Database
 from wakeful.store.sqlite.store import SqliteStore
@@ -36,7 +36,7 @@ def _sqlite_path(url: str) -> Path:
     if file == ":memory:":
         raise InvalidSetting("an in-memory database is not durable; name a file, or use wakeful.testing")
     if "?" in file:
-        raise InvalidSetting(f"bad database URL {url!r:.80}: it takes no options after '?'")
+        raise InvalidSetting(f"bad database URL {without_password(url)!r:.80}: it takes no options after '?'")
     try:
         return Path(file).expanduser().absolute()
     except RuntimeError:
