@@ -131,6 +131,28 @@ def test_a_branch_of_a_fork_moves_within_it_or_takes_its_parent_along(harness, e
 
 
 @on_one
+def test_a_token_that_was_put_in_a_branch_without_its_fork_can_be_moved_again(harness, engine):
+    engine.deploy(FORKED)
+    run = harness.start("p")
+    engine.move(run.id, "x2")
+    run.signal()
+    assert [incident.element for incident in run.instance.incidents] == ["join"]
+    engine.move(run.id, "fork")
+    assert (run.status, run.waiting_at) == ("active", ["x1", "y"])
+
+
+@on_one
+def test_it_moves_to_before_a_fork_that_a_handler_makes(harness, engine):
+    engine.handler("Each")(lambda context: context.fork([1, 2], "i"))
+    fork = f'<node name="each"><action class="Each"/>{to("review")}</node><join name="join">{to("end")}</join>'
+    engine.deploy(jpdl(state("a", "b") + state("b", "each") + fork + state("review", "join")))
+    run = harness.start("p")
+    engine.move(run.id, "b")
+    run.signal()
+    assert run.waiting_at == ["review", "review"]
+
+
+@on_one
 def test_it_moves_within_a_sub_process_and_out_but_not_in(engine, start, url):
     sub = node("subProcess", "sub", begin("x", "y", start="in"), tasks("x", "y"))
     others = boundary("sub", after("PT1H"), "slow"), event_scope(on("message", "one"), "told"), undone_by("a", "back")
