@@ -20,7 +20,7 @@ def test_db_upgrade_names_a_database_that_is_empty():
     wakeful("deploy", "order.bpmn", "--db", "sqlite:///shop.db")
     wakeful("start", "order", "--db", "sqlite:///shop.db")
     assert "no instances" not in wakeful("db", "upgrade", "--db", "sqlite:///shop.db").stdout
-    assert "There are no instances in sqlite:///sohp.db" in wakeful("db", "upgrade", "--db", "sqlite:///sohp.db").stdout
+    assert "sqlite:///sohp.db has no instances." in wakeful("db", "upgrade", "--db", "sqlite:///sohp.db").stdout
 
 
 @only_on("postgres")

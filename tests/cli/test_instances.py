@@ -32,7 +32,7 @@ def start(variables=None, key=None):
 )
 def test_these_commands_create_no_database(arguments):
     said = refusal(*arguments)
-    assert "there is no database at" in said and "`wakeful db upgrade`" in said
+    assert "there is no database at" in said and "`wakeful db upgrade --db URL`" in said
     assert databases() == []
 
 

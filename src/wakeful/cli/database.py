@@ -24,10 +24,11 @@ def upgrade(target: Target, as_json: bool) -> None:
     from wakeful.settings import without_password
 
     with open_engine(target, create=True, migrate=True) as engine:
-        version, is_empty = engine.schema_version(), next(engine.instances(), None) is None
+        version = engine.schema_version()
+        is_empty = not (as_json or next(engine.instances(), None))
     if as_json:
         emit({"schema": version})
     else:
         say(f"The database is up to date, with schema {version}.")
         if is_empty:  # A mistyped address makes a new database.
-            say(f"There are no instances in {without_password(engine.settings.db)}")
+            say(f"{without_password(engine.settings.db)} has no instances.")

@@ -135,9 +135,7 @@ class Database:
         if not os.path.isdir(self.path.parent):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
             raise StoreError(f"the folder of the database {self.path} does not exist")
         if not (self._settings.create or os.path.exists(self.path)):  # noqa: PTH110
-            raise StoreError(
-                f"there is no database at {self.path}; name another, or create it with `wakeful db upgrade`"
-            )
+            raise StoreError(f"there is no database at {self.path}; `wakeful db upgrade --db URL` creates one")
 
     def _prepare(self, db: sqlite3.Connection) -> None:
         scripts = migrations.scripts("sqlite")
