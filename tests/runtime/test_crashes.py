@@ -59,15 +59,16 @@ def test_killed_again_and_again_every_instance_completes_and_no_step_takes_effec
     process.notify("mail")
     engine.deploy(process)
     ids, chance = [], random.Random(1)
+    never = 100  # With the usual limit, a call that five of these kills happen to hit would rightly be parked.
     for _ in range(12):
         ids += engine.start_many("p", [{}] * 200)
-        worker, size = workers.start(), workers.journal.stat().st_size
+        worker, size = workers.start(crashes=never), workers.journal.stat().st_size
         eventually(lambda size=size: workers.journal.stat().st_size > size)
         time.sleep(chance.uniform(0, 0.25))
         worker.kill()
         worker.wait()
     assert engine.count(status="completed") < len(ids)
-    workers.start()
+    workers.start(crashes=never)
     eventually(lambda: not sql(url, "SELECT 1 FROM wakeful_work LIMIT 1"), 240)
 
     assert engine.count(status="completed") == len(ids)
