@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import sqlite3
@@ -7,6 +8,12 @@ import pytest
 
 from wakeful import Engine
 from wakeful.testing import Harness, ManualClock
+
+
+def pytest_collection_finish():
+    # Or each full garbage collection would go through all the tests and modules again.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

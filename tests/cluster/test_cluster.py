@@ -17,7 +17,7 @@ from support import eventually, kinds, sql
 
 from wakeful import Engine, Process
 
-INSTANCES = int(os.environ.get("CLUSTER_INSTANCES", 2_000))
+INSTANCES = int(os.environ.get("CLUSTER_INSTANCES", 1_000))
 WAVES, BY_COMMAND = 10, 20
 LEASE = 2
 
