@@ -67,7 +67,6 @@ def ids_in_ranges(
 class Browsing:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._by_index = partial(by_index, database)
 
     def processes(self) -> list[str]:
         sql = "SELECT name FROM wakeful_definitions WHERE version = 1 ORDER BY name LIMIT ?"
@@ -91,7 +90,8 @@ class Browsing:
             return [id for (id,) in self._database.query(_SUSPENDED, (before, json_list(processes), limit))]
         ranges = product(processes, [Status.ACTIVE if status == RUNNING else status] if status else STORED_STATUSES)
         condition = _NOT_PARKED if status is Status.ACTIVE else "TRUE"
-        return ids_in_ranges(self._by_index, ranges, before, limit, newest_first=True, condition=condition)
+        query = partial(by_index, self._database)
+        return ids_in_ranges(query, ranges, before, limit, newest_first=True, condition=condition)
 
     def newest_with(self, column: str, value: str, before: str, limit: int) -> list[str]:
         assert column in ("key", "parent_id")

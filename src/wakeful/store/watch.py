@@ -14,12 +14,12 @@ from wakeful.store import reads
 from wakeful.store.health import Health
 from wakeful.store.records import Head
 from wakeful.store.sql import LISTED, Database, Query, json_list, micros, moment
+from wakeful.store.walking import prefer_indexes
 
 LARGE_STATE = 20_000
 MOST_QUEUES = 10_000
 LAST_STEPS = 50
 
-_BY_INDEX = "SELECT set_config(name, 'off', true) FROM unnest('{enable_sort, enable_seqscan, jit}'::text[]) AS name"
 _TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
 # "status <> 'completed'" is there for the partial index.
 _LIVE = f"""
@@ -164,10 +164,8 @@ class Watch:
 
     @contextmanager
     def _reading(self) -> Iterator[Query]:
-        """With statistics from before a burst of starts, PostgreSQL would sort all live instances for every page."""
         with self._database.reading() as query:
-            if self._database.kind == "postgres":
-                query(_BY_INDEX, ())
+            prefer_indexes(self._database, query)
             yield query
 
 
