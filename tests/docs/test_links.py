@@ -18,5 +18,5 @@ def test_every_link_in_the_docs_leads_somewhere():
 
 
 def test_the_readme_links_to_every_page():
-    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+    linked = set(re.findall(r"\]\((docs/[\w/-]+\.md)", (ROOT / "README.md").read_text()))
+    assert linked == {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")}

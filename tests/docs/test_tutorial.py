@@ -18,7 +18,7 @@ def assert_shows(output, excerpt):
 
 
 def test_the_tutorial_from_start_to_end(tmp_path):
-    (_, installing), *rest = blocks(ROOT / "docs/tutorial.md")
+    (_, installing), *rest = blocks(ROOT / "docs/start/tutorial.md")
     assert "pip install" in installing  # That is left to the release check.
     for language, text in rest:
         if language not in ("sh", "text"):

@@ -509,7 +509,7 @@ def test_a_mistake_in_the_whole_is_refused_when_it_is_built(order, describe, pro
 
 
 def test_the_examples_in_the_manual_run(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "builder.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/write/builder.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     script = tmp_path / "example.py"
     script.write_text("\n".join([*examples, "order.build()"]), encoding="utf-8")

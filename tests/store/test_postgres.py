@@ -255,7 +255,9 @@ def test_a_page_of_the_newest_after_a_burst_of_starts_does_not_sort_all(engine, 
 
 def test_the_documented_grants_are_enough_for_a_worker(engine, url, postgres):
     engine.deploy(calling("pay", "later"))
-    grants = re.search(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/cluster.md").read_text(), re.DOTALL)[1]
+    grants = re.search(
+        r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/operate/cluster.md").read_text(), re.DOTALL
+    )[1]
     sql(url, f"CREATE ROLE worker LOGIN; {grants.replace('wakeful', url.partition('=')[2])}")
     as_worker = url.replace("test@", "worker@")
     with Engine(as_worker, migrate=False) as worker, worker.running():

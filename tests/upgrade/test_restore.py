@@ -1,4 +1,4 @@
-"""A backup, made as docs/backup.md says, after which the world has moved on."""
+"""A backup, made as docs/operate/backup.md says, after which the world has moved on."""
 
 from datetime import timedelta
 
