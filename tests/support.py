@@ -10,7 +10,7 @@ import pytest
 from formats.samples import ESB, bpmn, flow, jpdl
 
 from wakeful import Process
-from wakeful.runtime.worker import Worker
+from wakeful.runtime.worker.worker import Worker
 
 __all__ = ["bpmn", "flow", "jpdl"]
 

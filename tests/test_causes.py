@@ -2,7 +2,7 @@ import pytest
 from support import calling
 
 from wakeful import GiveUp
-from wakeful.causes import masked
+from wakeful.fingerprint import masked
 
 
 @pytest.mark.parametrize(

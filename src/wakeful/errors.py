@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar, Literal
 
-from wakeful.wording import shown
+from wakeful.text import shown
 
 
 class WakefulError(Exception):

@@ -15,7 +15,7 @@ from msgspec.msgpack import Decoder, Encoder, Ext
 
 from wakeful.errors import InvalidArgument, UnreadableState, UnstorableValue
 from wakeful.pydantic_values import Dump, dump, is_pydantic
-from wakeful.wording import shown
+from wakeful.text import shown
 
 MAX_VALUE_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 64

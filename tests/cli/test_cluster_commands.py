@@ -57,7 +57,7 @@ def test_a_host_that_could_serve_nothing_is_refused(arguments, cause):
     ("library", "ours", "setting", "extra"),
     [
         ("psycopg", "wakeful.store.postgres", ("WAKEFUL_DB", "postgresql:///x"), "[postgres]"),
-        ("aiormq", "wakeful.bus.broker", ("WAKEFUL_AMQP", "amqp://127.0.0.1:1/"), "[amqp]"),
+        ("aiormq", "wakeful.bus.amqp.connection", ("WAKEFUL_AMQP", "amqp://127.0.0.1:1/"), "[amqp]"),
     ],
 )
 def test_a_missing_extra_is_named(monkeypatch, library, ours, setting, extra):

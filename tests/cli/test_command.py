@@ -16,7 +16,7 @@ def test_help_loads_neither_the_engine_nor_its_libraries():
     )
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in loaded
-    assert not loaded & {"wakeful.api", "pydantic", "rich", "lxml", "lark", "msgspec"}
+    assert not loaded & {"wakeful._exports", "pydantic", "rich", "lxml", "lark", "msgspec"}
 
 
 def test_version_and_the_bare_command():

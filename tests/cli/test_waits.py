@@ -6,7 +6,7 @@ import pytest
 from cli.support import NO_SUCH_ID, document, hinted, jpdl, refusal, suspended_order, wakeful
 from formats.samples import bpmn, flow
 
-from wakeful.cli import instance_text
+from wakeful.cli.output import instances
 
 NAMES = '<message id="m" name="paid"/><message id="d" name="-odd"/><signal id="s" name="sold out"/>'
 MESSAGE, SIGNAL = '<messageEventDefinition messageRef="m"/>', '<signalEventDefinition signalRef="s"/>'
@@ -156,7 +156,7 @@ def test_a_root_that_is_suspended_by_a_called_instance_shows_the_cause():
 
 
 def test_the_waits_of_a_long_loop_are_cut_short(monkeypatch):
-    monkeypatch.setattr(instance_text, "MOST_WAITS", 2)
+    monkeypatch.setattr(instances, "MOST_WAITS", 2)
     loop = "<multiInstanceLoopCharacteristics><loopCardinality>5</loopCardinality></multiInstanceLoopCharacteristics>"
     id = started(f'<userTask id="a">{loop}</userTask>')
     assert (said("show", id).count("waits for"), said("show", id, "--full").count("waits for")) == (2, 5)

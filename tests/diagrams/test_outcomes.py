@@ -9,7 +9,7 @@ from lxml import etree
 from support import jpdl, only_on, sql
 
 from wakeful import Process
-from wakeful.core import path
+from wakeful.core.data import path
 
 pytestmark = only_on("sqlite")
 

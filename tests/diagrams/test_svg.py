@@ -7,7 +7,7 @@ from lxml import etree
 
 from wakeful.diagrams import Mark, draw
 from wakeful.diagrams.badges import short
-from wakeful.diagrams.lettering import width_of, wrap
+from wakeful.diagrams.text import width_of, wrap
 from wakeful.model import Await, Flow, Model, Node
 
 TWO = jpdl('<state name="a"><transition name="on" to="b"/></state><state name="b"><transition to="end"/></state>')

@@ -108,7 +108,7 @@ def test_letters_that_no_one_has_read_are_found_by_a_worker(connect, monkeypatch
     engine = connect()
     engine.deploy(process(calls("call", "leaf"), "call"), process("", name="leaf"))
     with monkeypatch.context() as patch:
-        patch.setattr("wakeful.runtime.stepper.MOST_HOPS", 0)
+        patch.setattr("wakeful.runtime.group_commit.MOST_HOPS", 0)
         id = engine.start("p")
     assert engine.instance(id).children == []
     connect().run_until_idle()
@@ -137,7 +137,7 @@ def test_a_child_that_ends_after_its_callers_timeout_changes_nothing(engine, clo
 
 
 def test_endless_recursion_and_an_endless_loop_of_calls_become_incidents(connect, monkeypatch):
-    monkeypatch.setattr("wakeful.core.step.MAX_DEPTH", 150)
+    monkeypatch.setattr("wakeful.core.kernel.step.MAX_DEPTH", 150)
     engine = connect(loop_limit=50)
     engine.deploy(process(calls("call", "p"), "call"))
     engine.deploy(process(calls("call", "leaf") + chain("call", "call"), "call", name="q"), process("", name="leaf"))

@@ -7,7 +7,7 @@ import pytest
 from support import calling, only_on, own_connection, sql
 
 from wakeful import UnknownToken
-from wakeful.core.reply_tokens import hidden
+from wakeful.core.data.reply_tokens import hidden
 from wakeful.runtime import early_answers
 
 REF = "pay/1 é"

@@ -13,8 +13,8 @@ from engine.models import after, boundary, calls, catch, chain, for_each, messag
 from support import sql, waiting
 
 from wakeful import AmbiguousSignal, Process
-from wakeful.core.shelf import Shelf
-from wakeful.runtime import attempt
+from wakeful.core.data.pages import Shelf
+from wakeful.runtime.worker import attempt
 
 SERVICE = process(f'<serviceTask id="work">{for_each()}</serviceTask>', "work")
 COLLECTS = process(
@@ -237,7 +237,7 @@ def test_a_damaged_page_stops_only_its_own_instance(engine, url, page):
 
 
 def test_a_slow_step_gets_its_turn_among_quick_ones_of_another_program(connect, monkeypatch):
-    monkeypatch.setattr("wakeful.runtime.turns.PATIENCE", 0)
+    monkeypatch.setattr("wakeful.runtime.step.starvation.PATIENCE", 0)
     slow, quick = connect(), connect()
     slow.deploy(SERVICE)
     id = started(slow, list(range(300)))

@@ -8,8 +8,8 @@ import pytest
 from support import only_on, own_connection, sql
 
 from wakeful import GiveUp, Process
-from wakeful.runtime import expiry
-from wakeful.store import expired_messages
+from wakeful.runtime.base import message_expiry
+from wakeful.store.queries import expired_messages
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 
@@ -239,7 +239,7 @@ def test_a_message_that_is_kept_for_a_key_expression_is_not_called_expired(
 
 
 def test_among_more_instances_than_are_read_a_suspended_one_keeps_its_message(engine, clock, down, monkeypatch):
-    monkeypatch.setattr(expiry, "MOST_ROWS", 2)
+    monkeypatch.setattr(message_expiry, "MOST_ROWS", 2)
     monkeypatch.setattr(expired_messages, "MOST_ROWS", 2)
     engine.deploy(order(key="${number}"))
     engine.start_many("order", [{"number": number} for number in range(6)])

@@ -425,7 +425,7 @@ def test_a_child_does_not_hear_the_signals_that_were_thrown_before_its_call(engi
 
 
 def test_a_process_that_throws_its_own_start_signal_is_parked(engine, monkeypatch):
-    monkeypatch.setattr("wakeful.core.step.MAX_DEPTH", 20)
+    monkeypatch.setattr("wakeful.core.kernel.step.MAX_DEPTH", 20)
     engine.deploy(process(throw("s", signal("S")), "s", start=signal("S")))
     engine.broadcast("S")
     engine.run_until_idle()

@@ -13,7 +13,7 @@ from support import calling, eventually, kinds, sql
 
 from wakeful import Engine, Process, ReturnCode, UnknownJob
 from wakeful.recovery.resume.plan import Result
-from wakeful.store.jobs import Jobs
+from wakeful.store.queries.resumes import Jobs
 
 SECOND = timedelta(seconds=1)
 
@@ -223,7 +223,7 @@ def test_a_try_that_outlasts_a_short_time_limit_is_answered_late_with_its_real_o
 
 def test_a_block_that_fails_midway_says_so_and_ends_its_job(engine, monkeypatch):
     ids, _ = suspend(engine, 2)
-    monkeypatch.setattr("wakeful.recovery.resume.block.BlockRun._look", lambda *_: 1 / 0)
+    monkeypatch.setattr("wakeful.recovery.resume.batch.BlockRun._look", lambda *_: 1 / 0)
     report = engine.resume(simulate=False)
     assert (report.log.status, report.pending) == ("finished", ids)
     assert "its block has failed: ZeroDivisionError" in report.reasons[ids[0]]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import calling, sql
 
 from wakeful import Fault, InvalidArgument, Process
-from wakeful.causes import masked
+from wakeful.fingerprint import masked
 
 HOUR = timedelta(hours=1)
 

@@ -10,7 +10,7 @@ from engine.models import calls, message, process, signal
 from support import calling, eventually, sql
 
 from wakeful import Engine, Process, StoreError, UnknownProcess
-from wakeful.store.workers import Workers
+from wakeful.store.queries.workers import Workers
 
 HOURLY = "<timerEventDefinition><timeCycle>R/PT1H</timeCycle></timerEventDefinition>"
 

@@ -17,7 +17,7 @@ from wakeful.model import (
     Routing,
     Start,
 )
-from wakeful.model.checks import needs
+from wakeful.model.checks.structure import needs
 
 
 def holding(content, tag="state", attributes="", beside=""):

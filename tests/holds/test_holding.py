@@ -9,7 +9,7 @@ from support import calling, eventually, kinds, only_on, sql, waiting
 
 from wakeful import Engine, Fault, GiveUp, InvalidArgument, InvalidSetting, Process, Retry
 from wakeful.errors import DeliveryError, NotHeld
-from wakeful.runtime.holds.gates import Gates
+from wakeful.runtime.breaker.breakers import Gates
 
 
 def test_a_dead_service_gets_few_calls_and_all_finish_with_no_operator(engine, url):

@@ -7,7 +7,7 @@ from holds.outages import Dependency, heal, skip, states, step, trip, trip_with_
 from support import calling, eventually, only_on, sql
 
 from wakeful import Fault, Process
-from wakeful.runtime.holds.gates import FRESH_FOR
+from wakeful.runtime.breaker.breakers import FRESH_FOR
 
 
 def test_a_few_go_first_and_then_a_rising_rate_that_holds_across_workers(connect):

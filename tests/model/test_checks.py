@@ -33,8 +33,8 @@ from wakeful.model import (
     Timer,
     Trigger,
 )
-from wakeful.model.checks import check_model, check_together
-from wakeful.model.needs import Needs, needs, uses
+from wakeful.model.checks.structure import check_model, check_together
+from wakeful.model.requirements import Needs, needs, uses
 
 BROKEN = Expression("#{1 +}")
 HOUR = Expression("PT1H")

@@ -14,9 +14,9 @@ from support import jpdl, state, to
 from support import on as listeners
 
 from wakeful import WakefulError
-from wakeful.core.interpreter import OPERATIONS_PER_TURN
+from wakeful.core.advance import OPERATIONS_PER_TURN
 from wakeful.formats import read_source
-from wakeful.runtime.draft import Draft
+from wakeful.runtime.step.draft import Draft
 from wakeful.testing import Harness
 
 # In these models, `@` begins each id that the third version changes.

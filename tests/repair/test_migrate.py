@@ -23,7 +23,7 @@ from repair.repairing import events, refused, service, stored
 from support import calling, eventually, jpdl, only_on, own_connection, sql, state, to
 
 from wakeful import Fault, InvalidArgument, Process, UnknownProcess
-from wakeful.recovery import migration
+from wakeful.recovery import migrate_many
 
 DOWN = ConnectionError("down")
 on_one = only_on("sqlite")
@@ -89,7 +89,7 @@ def test_an_instance_of_which_one_branch_cannot_move_stays_whole(start, upgrade,
 
 
 def test_selection(harness, engine, monkeypatch):
-    monkeypatch.setattr(migration, "PAGE", 2)
+    monkeypatch.setattr(migrate_many, "PAGE", 2)
     ids = []
     for version in range(3):
         engine.deploy(calling("a", f"b{version}"))

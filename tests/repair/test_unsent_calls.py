@@ -11,8 +11,8 @@ from support import calling, eventually, only_on, own_connection, sql, token_of,
 from upgrade.dumps import restore
 
 from wakeful import Process
-from wakeful.runtime.lane import LOOK_AHEAD
-from wakeful.runtime.worker import Worker
+from wakeful.runtime.worker.service_queue import LOOK_AHEAD
+from wakeful.runtime.worker.worker import Worker
 
 
 def bind(engine, error=None):

@@ -10,7 +10,7 @@ from support import calling, eventually, kinds, only_on, token_of
 
 from wakeful import Fault, Process
 from wakeful.errors import Misuse
-from wakeful.runtime.lane import LOOK_AHEAD
+from wakeful.runtime.worker.service_queue import LOOK_AHEAD
 
 
 def bind(engine, kind):

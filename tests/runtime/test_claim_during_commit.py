@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from support import calling, sql
 
 from wakeful import Retry
-from wakeful.runtime.worker import Worker
+from wakeful.runtime.worker.worker import Worker
 
 
 def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its_lease(engine, url, monkeypatch):

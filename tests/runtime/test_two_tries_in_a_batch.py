@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from support import calling, sql
 
-from wakeful.runtime.worker import Worker
+from wakeful.runtime.worker.worker import Worker
 
 
 def test_the_later_try_counts_and_does_not_wait_out_its_lease(engine, url):

@@ -338,7 +338,7 @@ def test_a_waiting_or_paused_schedule_is_no_problem_for_the_watchdog(engine, slo
 
 @only_on("sqlite")
 def test_what_is_stored_stays_bounded(engine, slots, url, live_through, monkeypatch):
-    monkeypatch.setattr("wakeful.store.schedules.SLOTS_KEPT", 50)
+    monkeypatch.setattr("wakeful.store.queries.schedules.SLOTS_KEPT", 50)
     engine.schedule("s", "p", every=HOUR)
     live_through(100 * HOUR)
     assert (len(slots), sql(url, "SELECT count(*) FROM wakeful_slots")) == (100, [(50,)])

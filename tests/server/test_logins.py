@@ -5,7 +5,7 @@ from fastapi import Request
 from server.support import PASSWORD, on_sqlite
 
 from wakeful.access import AuditLog, Role
-from wakeful.server.guard import Caller, guarded_router, needs, note
+from wakeful.server.auth import Caller, guarded_router, needs, note
 from wakeful.server.logins import COOKIE, csrf_token
 
 

@@ -14,7 +14,7 @@ from telemetry.support import PARENT, SPAN_ID, TRACE_ID, current_headers, export
 from wakeful import Engine, Fault, Process
 from wakeful.access import Role
 from wakeful.server import create_app
-from wakeful.server.guard import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, guarded_router, needs
 from wakeful.server.monitoring import probe
 
 __all__ = ["exporter"]

@@ -8,7 +8,7 @@ from engine.models import after, boundary, chain, process
 from support import sql
 
 from wakeful.cli import main
-from wakeful.core import path
+from wakeful.core.data import path
 
 MODEL = process(
     f"""<exclusiveGateway id="merge"/><subProcess id="sub"><startEvent id="in"/><userTask id="a"/>{chain("in", "a")}

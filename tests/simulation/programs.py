@@ -6,7 +6,7 @@ from random import Random
 
 from wakeful import Engine, OutcomeUnknown, StoreError
 from wakeful.engine.base import environment_of, host_of
-from wakeful.runtime.worker import Worker
+from wakeful.runtime.worker.worker import Worker
 
 LEASE = 30
 READS = ("heads", "inputs", "receipts", "subscribers", "buffered", "unrouted", "incidents", "part", "part_at", "survey")

@@ -13,10 +13,10 @@ from unittest.mock import patch
 
 from simulation.world import World
 
-from wakeful.runtime import job_definitions
+from wakeful.runtime.base import job_functions
 from wakeful.settings import load_settings
 
-_adapter = cache(job_definitions._adapter)
+_adapter = cache(job_functions._adapter)
 
 
 @cache
@@ -30,14 +30,14 @@ def _quick_settings(db, **arguments):
 
 
 @patch("wakeful.engine.base.load_settings", _quick_settings)
-@patch.object(job_definitions, "_adapter", _adapter)
+@patch.object(job_functions, "_adapter", _adapter)
 def simulate(seed, url=None):
     """Gives what it has met, and a digest of all that has happened. A failure names the seed."""
     logging.disable(logging.CRITICAL)
     try:
         with TemporaryDirectory(prefix="wakeful-") as folder:
             world = World(seed, url or f"sqlite:///{folder}/world.db")
-            with patch("wakeful.recovery.resume.block.time", world):
+            with patch("wakeful.recovery.resume.batch.time", world):
                 return world.seen, world.run()
     except Exception as error:
         error.add_note(f'Seed {seed} has failed. To run it again: make simulate SEEDS="{seed} {seed + 1}"')

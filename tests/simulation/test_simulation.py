@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from simulation.run import simulate
 
 from wakeful import Engine
-from wakeful.core import handling, inputs, timers
+from wakeful.core import accept
+from wakeful.core.nodes import run_handler, timers
 from wakeful.schedules.slots import Turn
 from wakeful.store.sqlite import commit
 
@@ -39,14 +40,14 @@ def test_a_seed_gives_the_same_run_in_another_program():
 
 
 def without_the_visit_check(monkeypatch):
-    real = inputs.caller
+    real = accept.caller
 
     def any_caller(step, visit):
         calling = (each for each in step.state.tokens.values() if each.wait and each.wait.call)
         return real(step, visit) or next(calling, None)
 
-    monkeypatch.setattr(inputs, "caller", any_caller)
-    monkeypatch.setattr(inputs, "is_call_elsewhere", lambda step, claim: False)
+    monkeypatch.setattr(accept, "caller", any_caller)
+    monkeypatch.setattr(accept, "is_call_elsewhere", lambda step, claim: False)
 
 
 def without_the_lease_fence(monkeypatch):
@@ -66,7 +67,7 @@ def without_the_revision_guard(monkeypatch):
 
 
 def with_handlers_errors_swallowed(monkeypatch):
-    real = handling.attempt
+    real = run_handler.attempt
 
     def attempt(function, ctx):
         def quiet(ctx):
@@ -75,7 +76,7 @@ def with_handlers_errors_swallowed(monkeypatch):
 
         return real(quiet, ctx)
 
-    monkeypatch.setattr(handling, "attempt", attempt)
+    monkeypatch.setattr(run_handler, "attempt", attempt)
 
 
 def with_timers_due_at_once(monkeypatch):

@@ -15,7 +15,7 @@ from simulation.senders import REFUSALS, Input
 
 from wakeful import Fault, OutcomeUnknown, StoreError
 from wakeful.engine.base import environment_of
-from wakeful.recovery.resumption import Resume
+from wakeful.recovery.resume.command import Resume
 from wakeful.schedules.scheduler import SCHEDULER
 
 ABILITIES = ("work", "mail", "count")

@@ -6,7 +6,7 @@ from psycopg.errors import InsufficientPrivilege
 from support import calling, only_on, sql
 
 from wakeful import StoreError
-from wakeful.store import migrations
+from wakeful.store.base import migrations
 
 LATEST = len(migrations.scripts("sqlite"))
 

@@ -13,7 +13,7 @@ from wakeful import Engine, Process
 from wakeful.server.monitoring import stored
 from wakeful.server.monitoring.metrics import new_metrics
 from wakeful.server.serving import listen
-from wakeful.store import gauges
+from wakeful.store.queries import metrics as gauges
 
 
 def scrape(engine):

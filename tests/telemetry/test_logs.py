@@ -16,7 +16,7 @@ from telemetry.support import TRACE_ID, within
 from uvicorn.logging import AccessFormatter
 
 from wakeful import GiveUp, ServiceHost
-from wakeful.cli.logs import log, logging_to_stderr
+from wakeful.cli.output.logs import log, logging_to_stderr
 
 __all__ = ["server"]
 

@@ -12,10 +12,10 @@ from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails
 from wakeful import InvalidSetting
 from wakeful.engine.watching import liveness_check_of
 from wakeful.recovery.alerts.destinations import destinations
-from wakeful.recovery.watchdog import patrol
-from wakeful.recovery.watchdog.patrol import Patrol
+from wakeful.recovery.watchdog import run
+from wakeful.recovery.watchdog.run import Patrol
 from wakeful.server import create_app
-from wakeful.store.alerts import Alerts
+from wakeful.store.queries.alerts import Alerts
 
 OVERDUE = "Answers of the service pay are overdue"
 NO_HOLDS = {"enabled": False}
@@ -74,7 +74,7 @@ def test_thousands_of_error_texts_of_one_cause_are_one_alert(alerting, webhook, 
 
 @only_on("sqlite")
 def test_a_flood_of_causes_is_cut_short(alerting, caplog, monkeypatch):
-    monkeypatch.setattr(patrol, "MOST_OPEN", 2)
+    monkeypatch.setattr(run, "MOST_OPEN", 2)
     engine = alerting()
     fails(engine, "pay", lambda call: call.variables["word"])
     ids = engine.start_many("p", [{"word": word} for word in ("red", "green", "blue", "pink", "grey")])

@@ -8,8 +8,8 @@ from support import calling, eventually, only_on, own_connection, sql
 from watchdog.watching import MINUTE, alerts_in, turn
 
 from wakeful import Engine, StoreError
-from wakeful.store import health
 from wakeful.store.postgres import listener
+from wakeful.store.queries import health
 
 
 def problems(engine, kind):

@@ -9,8 +9,8 @@ from support import calling, flow, kinds, only_on, own_connection, sql, token_of
 from watchdog.watching import DAY, HOUR, alerts_in, fails, found, turn
 
 from wakeful import Process, StateProxy
-from wakeful.recovery.watchdog.sweep import Sweep
-from wakeful.runtime.commands import Reply
+from wakeful.recovery.watchdog.instance_checks import Sweep
+from wakeful.runtime.step.inputs import Reply
 
 
 def repairs(engine, id):

@@ -11,8 +11,8 @@ from wakeful.access import passwords
 from wakeful.access.users import Role, User, as_role, user_name, view_user
 from wakeful.engine.base import EngineBase, environment_of
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
-from wakeful.runtime.arguments import Span, seconds
-from wakeful.store.access import Credential, Directory, Kind, StoredUser
+from wakeful.runtime.base.arguments import Span, seconds
+from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
 from wakeful.values import check_name
 
 TOKEN_PREFIX = "wkf_"

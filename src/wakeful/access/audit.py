@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.core.reply_tokens import hidden
+from wakeful.core.data.reply_tokens import hidden
 from wakeful.engine.base import EngineBase, environment_of
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.failure import storable
-from wakeful.store.sql import moment
+from wakeful.store.base.sql import moment
 from wakeful.values import MAX_NAME, as_key
 
 log = logging.getLogger("wakeful")

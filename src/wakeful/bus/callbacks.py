@@ -8,28 +8,28 @@ from msgspec import UNSET
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
 from wakeful.bus.failures import ReportFailure, ReportOneWay, UnlessRepeated, verify
 from wakeful.bus.sharing import NotOurs
-from wakeful.core import reply_tokens
+from wakeful.core.data import reply_tokens
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import Failure
-from wakeful.runtime import commands
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import Past
+from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.observations import Setback, Sign, is_an_answer
+from wakeful.runtime.breaker.remote_answers import Witnessed
 from wakeful.runtime.early_answers import keep_if_early
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.holds.answers import Witnessed
-from wakeful.runtime.holds.gates import Gates
-from wakeful.runtime.holds.tally import Setback, Sign, is_an_answer
-from wakeful.runtime.host import Host
-from wakeful.runtime.job import Past
-from wakeful.runtime.stepper import Stepper
+from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.step import inputs
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.values import as_key, encode_payload, encode_variables
 
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
 
 
-def deliver(stepper: Stepper, answer: commands.Answer, halt: Failure | None = None, gates: Gates | None = None) -> Any:
+def deliver(stepper: Stepper, answer: inputs.Answer, halt: Failure | None = None, gates: Gates | None = None) -> Any:
     """Gives its outcome, after the commit. This program's worker, or `gates`, learns how the service is doing."""
     gates = gates or (stepper.taker.gates if stepper.taker else None)
-    command: commands.Command = answer
-    if gates and isinstance(answer, commands.Reply | commands.ReportFault):
+    command: inputs.Command = answer
+    if gates and isinstance(answer, inputs.Reply | inputs.ReportFault):
         command = Witnessed(answer, gates)
     if isinstance(answer, ReportFailure):
         command = UnlessRepeated(answer, command)
@@ -53,7 +53,7 @@ class Callbacks:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
             command = command_for(str(answer.correlation_id), answer)
-            if isinstance(command, commands.Refer) or not keep_if_early(self._environment, stepper, command, None):
+            if isinstance(command, inputs.Refer) or not keep_if_early(self._environment, stepper, command, None):
                 deliver(stepper, command, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
@@ -93,20 +93,20 @@ class Callbacks:
                 raise NotOurs(reason) from None
 
 
-def _execute(stepper: Stepper, command: commands.Command) -> Any:
+def _execute(stepper: Stepper, command: inputs.Command) -> Any:
     stepper.execute((command,))
     return command.outcome()
 
 
-def command_for(token: str, answer: Envelope) -> commands.Answer:
+def command_for(token: str, answer: Envelope) -> inputs.Answer:
     if answer.fault:
         values = encode_variables(as_entries(answer.body or None), "body")
-        return commands.ReportFault(token, answer.fault.as_failure(is_fault=True), values)
+        return inputs.ReportFault(token, answer.fault.as_failure(is_fault=True), values)
     if answer.failure:
         return ReportFailure(token, answer)
     # Many serialisers write null for each field that is not set.
     if answer.body is not UNSET and (answer.body is not None or answer.ref is None):
-        return commands.Reply(token, encode_payload(answer.body, "body"), answer.transition)
+        return inputs.Reply(token, encode_payload(answer.body, "body"), answer.transition)
     if answer.ref is not None:
-        return commands.Refer(token, as_key(answer.ref, "ref") or "")
+        return inputs.Refer(token, as_key(answer.ref, "ref") or "")
     raise BadMessage("the answer has no body, fault or failure")

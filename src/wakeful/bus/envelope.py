@@ -9,12 +9,12 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from wakeful.bus.secrets import masked, masked_data
-from wakeful.core.state import Sender
+from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.failure import MAX_MESSAGE, Failure, storable
 from wakeful.json_values import Types, as_json, read_json, with_types
 from wakeful.model import BODY_CONTENT
-from wakeful.runtime.call import Call
+from wakeful.runtime.base.call import Call
 from wakeful.settings import Settings
 from wakeful.values import decode_value, encode_value
 

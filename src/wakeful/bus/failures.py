@@ -6,13 +6,13 @@ from hmac import compare_digest
 
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
 from wakeful.bus.sharing import NotOurs
-from wakeful.core import inputs
-from wakeful.core.calls import open_call_of
-from wakeful.core.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
-from wakeful.core.inputs import Outcome
-from wakeful.core.state import OpenCall, Slots
-from wakeful.runtime.commands import Command, ReportFault
-from wakeful.runtime.draft import Draft
+from wakeful.core import accept
+from wakeful.core.accept import Outcome
+from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
+from wakeful.core.data.state import OpenCall, Slots
+from wakeful.core.nodes.service_calls import open_call_of
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command, ReportFault
 from wakeful.values import encode_variables
 
 ASK_AGAIN_AFTER = timedelta(seconds=5)
@@ -41,7 +41,7 @@ class UnlessRepeated(Command):
     def apply(self, draft: Draft) -> Outcome:
         report, self._is_passed_on = self._report, False
         visit = report.visit(draft)
-        token = inputs.caller(draft.step(), visit)
+        token = accept.caller(draft.step(), visit)
         call = open_call_of(token)[1] if token else None
         if call and report.digest in call.failures and (report.has_id or _is_doubted(draft, visit, call)):
             draft.effects.record(Outcome.DUPLICATE.value, report.element, {"answer": "failure", "visit": visit})

@@ -16,11 +16,11 @@ import httpx
 from wakeful.bus import envelope
 from wakeful.bus.proxies import proxy_for
 from wakeful.bus.secrets import masked, masking_logs
-from wakeful.core.state import Sender
+from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
 from wakeful.failure import ReportedFailure, storable
-from wakeful.runtime.call import Call
-from wakeful.runtime.job import Job
+from wakeful.runtime.base.call import Call
+from wakeful.runtime.base.leased_work import Job
 from wakeful.settings import Route, Settings
 from wakeful.telemetry.contexts import as_headers, current_trace
 

@@ -11,12 +11,20 @@ from aiormq import spec
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 
-from wakeful.bus.broker import CONNECT_SECONDS, RECONNECT_AFTER, SINCE, Broker, enter, minutes_now, unless_closed
-from wakeful.bus.post import BRIEF_PATIENCE
-from wakeful.bus.redelivery import ASKED, copied, count_in
+from wakeful.bus.amqp.client import BRIEF_PATIENCE
+from wakeful.bus.amqp.connection import (
+    CONNECT_SECONDS,
+    RECONNECT_AFTER,
+    SINCE,
+    Broker,
+    enter,
+    minutes_now,
+    unless_closed,
+)
+from wakeful.bus.amqp.redelivery import ASKED, copied, count_in
 from wakeful.bus.sharing import Inbox, NotOurs
 from wakeful.errors import BadMessage
-from wakeful.runtime.chores import LOOK_EVERY, IsStopping
+from wakeful.runtime.worker.maintenance import LOOK_EVERY, IsStopping
 
 log = logging.getLogger("wakeful")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from wakeful.bus.envelope import as_entries
 from wakeful.errors import GiveUp, InvalidArgument, UnstorableValue
-from wakeful.runtime.call import Call, End, Later
-from wakeful.runtime.registry import ServiceFunction, is_async
+from wakeful.runtime.base.call import Call, End, Later
+from wakeful.runtime.base.registry import ServiceFunction, is_async
 from wakeful.values import decode_value, encode_value
 
 

@@ -6,8 +6,9 @@ from hashlib import sha256
 from typing import Any
 
 from wakeful.bus.envelope import misspelt
-from wakeful.core import inputs, mappings
-from wakeful.core.state import Sender
+from wakeful.core import accept
+from wakeful.core.data.state import Sender
+from wakeful.core.kernel import mappings
 from wakeful.errors import (
     BadMessage,
     Fault,
@@ -19,16 +20,17 @@ from wakeful.errors import (
 )
 from wakeful.expressions import MISSING
 from wakeful.model import BODY_CONTENT, Request
-from wakeful.model.checks_walk import Layout
-from wakeful.runtime import arguments, commands
-from wakeful.runtime.call import Call
-from wakeful.runtime.draft import Draft
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.host import Host
-from wakeful.runtime.views import view_instance
+from wakeful.model.checks.traversal import Layout
+from wakeful.runtime.base import arguments
+from wakeful.runtime.base.call import Call
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step import inputs
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.settings.routes import Route, message_path
-from wakeful.store.records import Selection, fitted
+from wakeful.store.base.records import Selection, fitted
 from wakeful.values import Encoded, as_key, check_name, decode_value, encode_variables
+from wakeful.views.instances import view_instance
 
 PAGE = 100
 
@@ -64,7 +66,7 @@ def refuse_misplaced(routes: Mapping[str, Route], document: dict[str, Any]) -> N
             raise BadMessage(f"{name!r} belongs in the command's body, not beside it")
 
 
-class _Start(commands.Start):
+class _Start(inputs.Start):
     originator: Sender | None = None
     transition: str | None = None
 
@@ -77,7 +79,7 @@ class _Start(commands.Start):
         draft.step().state.originator = self.originator
         if self.transition is not None:
             draft.advance()
-            inputs.signal(draft.step(), None, None, self.transition, {})
+            accept.signal(draft.step(), None, None, self.transition, {})
         return id
 
 
@@ -195,13 +197,13 @@ class ProcessCommands:
         )
 
     def _change(self, route: Route, message: _Message, sender: Sender | None, author: str, receipt: str) -> None:
-        command: commands.Command
+        command: inputs.Command
         try:
             if route.command == "cancel":
-                command = commands.Cancel(self._instance_id(message), author)
+                command = inputs.Cancel(self._instance_id(message), author)
             elif route.command == "signal":
                 place = (message.text("at"), message.text("wait"), message.text("transition"))
-                command = commands.Signal(self._instance_id(message), *place, message.values(), author)
+                command = inputs.Signal(self._instance_id(message), *place, message.values(), author)
             else:
                 command = self._start(route, message, sender)
         except (UnknownInstance, InvalidArgument):

@@ -7,27 +7,27 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wakeful.bus import envelope, failures, originator
+from wakeful.bus import envelope, failures, reply_to
+from wakeful.bus.amqp.client import PATIENCE, Post
+from wakeful.bus.amqp.connection import on_thread
+from wakeful.bus.amqp.service_runner import Server
 from wakeful.bus.callbacks import Callbacks
 from wakeful.bus.envelope import Envelope
-from wakeful.bus.own_queues import OWN_QUEUES, OwnQueues
+from wakeful.bus.internal_queues import OWN_QUEUES, OwnQueues
 from wakeful.bus.pipelines import named_pipeline
-from wakeful.bus.post import PATIENCE, Post
 from wakeful.bus.process_commands import Deploy, ProcessCommands, Publish, refuse_misplaced
-from wakeful.bus.serving import Server
 from wakeful.bus.sharing import Inbox, NotOurs
-from wakeful.bus.threads import on_thread
-from wakeful.core.state import Sender
+from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
 from wakeful.failure import Failure
 from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
-from wakeful.own_names import JOB
-from wakeful.runtime.call import Call, Later
-from wakeful.runtime.chores import Chore, Chores
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.host import Host
-from wakeful.runtime.job import Job, Past
-from wakeful.runtime.registry import OPTIONS, Service, ServiceFunction, new_service
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.call import Call, Later
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import Job, Past
+from wakeful.runtime.base.registry import OPTIONS, Service, ServiceFunction, new_service
+from wakeful.runtime.worker.maintenance import Chore, Chores
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.settings.routes import COMMAND_ROUTES, Route
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Router:
     def services(self, bound: dict[str, Service]) -> dict[str, Service]:
         """A route wins over a binding. One that needs a function that is not bound is left to other workers."""
         if self._served[0] is not bound:
-            answer = partial(originator.answer, self._environment.store, self._answer)
+            answer = partial(reply_to.answer, self._environment.store, self._answer)
             timeout = PATIENCE + MARGIN
             own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS} | self.own_services
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
@@ -149,7 +149,7 @@ class Router:
 
     @contextmanager
     def _consuming(self) -> Iterator[None]:
-        from wakeful.bus.handling import Subscription
+        from wakeful.bus.dispatch import Subscription
         from wakeful.bus.peers import Peers
 
         registry = self._environment.registry

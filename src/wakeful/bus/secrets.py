@@ -13,7 +13,7 @@ from string import Template, ascii_lowercase, ascii_uppercase
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
-from wakeful.core.reply_tokens import hidden
+from wakeful.core.data.reply_tokens import hidden
 from wakeful.settings import Settings
 
 _SECRET_NAME = re.compile(r"auth|key|token|secret|pass|pwd|sig|cookie|credential|(^|access.?)code", re.IGNORECASE)

@@ -9,30 +9,29 @@ import sys
 
 import click
 
-from wakeful.cli import (
+from wakeful.cli.commands import (
     check,
-    database,
+    db,
     demo,
+    deploy,
     diagram,
     doctor,
     holds,
     host,
     incidents,
     instances,
-    jobs,
     messages,
-    models,
     purge,
-    recovery,
     repairs,
-    running_jobs,
+    resumes,
+    run_job,
     schedules,
     serve,
     tasks,
     users,
-    work,
+    worker,
 )
-from wakeful.cli.refusals import Commands
+from wakeful.cli.output.errors import Commands
 
 __all__ = ["main"]
 
@@ -56,9 +55,9 @@ for _command in (
     demo.demo,
     check.check,
     diagram.diagram,
-    work.run,
-    models.deploy,
-    work.worker,
+    worker.run,
+    deploy.deploy,
+    worker.worker,
     serve.serve,
     host.host,
     instances.start,
@@ -74,15 +73,15 @@ for _command in (
     tasks.assign,
     tasks.complete,
     incidents.incidents,
-    recovery.resume,
-    jobs.jobs,
+    resumes.resume,
+    resumes.jobs,
     schedules.schedules,
-    running_jobs.run_job,
+    run_job.run_job,
     *holds.COMMANDS,
     *doctor.COMMANDS,
     *repairs.COMMANDS,
     *purge.COMMANDS,
     users.users,
-    database.db,
+    db.db,
 ):
     main.add_command(_command)

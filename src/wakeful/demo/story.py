@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from wakeful import Engine, Hold, Instance, ResumeReport, Status
-from wakeful.demo.account import Account, Healing, draw_up
+from wakeful.demo.reconcile import Account, Healing, draw_up
 from wakeful.demo.shop import CHARGE, Shop, order
 
 MODEL = Path(__file__).with_name("order.bpmn")

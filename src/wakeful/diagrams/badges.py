@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wakeful.diagrams.scene import ROUND, Box, Point, Shape
-from wakeful.diagrams.writing import PAPER, TINTS, escape, tag, title
+from wakeful.diagrams.svg_writer import PAPER, TINTS, escape, tag, title
 
 _HEIGHT = 20
 SIGNS = {"skipped": "m-4.5 -3.5 3.5 3.5-3.5 3.5m5 -7 3.5 3.5-3.5 3.5", "cancelled": "m-3.5 -3.5 7 7m0 -7-7 7"}

@@ -6,15 +6,15 @@ from functools import lru_cache
 from types import MappingProxyType
 
 from wakeful.diagrams.badges import Mark
-from wakeful.diagrams.interchange import drawn_scene
+from wakeful.diagrams.bpmn_di import drawn_scene
+from wakeful.diagrams.from_model import sketch
 from wakeful.diagrams.layout import effort, lay_out
-from wakeful.diagrams.lettering import centred
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import Box, Look, Scene, Shape
-from wakeful.diagrams.sketching import sketch
 from wakeful.diagrams.svg import render
+from wakeful.diagrams.text import centred
 from wakeful.diagrams.trail import Trail, follow
-from wakeful.formats import bpmn, markup
+from wakeful.formats import bpmn, xml
 from wakeful.model import Model, encode_model
 
 MAX_FLOWS = 20_000
@@ -52,7 +52,7 @@ def _slot(model_digest: bytes, source_digest: bytes) -> list[Scene]:
 
 
 def _compose(model: Model, source: bytes) -> Scene:
-    root = markup.parse(source, model.name) if source else None
+    root = xml.parse(source, model.name) if source else None
     notation = Notation(root, model.name) if root is not None and bpmn.is_root(root) else None
     if notation and (scene := drawn_scene(notation, model)):
         return scene

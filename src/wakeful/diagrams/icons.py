@@ -3,7 +3,7 @@
 from math import cos, pi, sin
 
 from wakeful.diagrams.scene import Point
-from wakeful.diagrams.writing import number, tag
+from wakeful.diagrams.svg_writer import number, tag
 
 
 def _circle(radius: float, y: float = 0) -> str:

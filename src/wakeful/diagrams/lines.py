@@ -4,7 +4,7 @@ from itertools import groupby
 from math import dist
 
 from wakeful.diagrams.scene import Edge, Point
-from wakeful.diagrams.writing import number, tag
+from wakeful.diagrams.svg_writer import number, tag
 
 _CORNER = 8
 _DASHES = {"message": "6 5", "association": "1 4", "arrow": "1 4"}

@@ -19,7 +19,7 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     reference,
 )
-from wakeful.formats.markup import Element, tag_of, text_of
+from wakeful.formats.xml import Element, tag_of, text_of
 
 _OTHERS: dict[str, tuple[Form, str]] = {
     "participant": ("pool", "pool"),

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from math import ceil, floor
 
 from wakeful.diagrams.badges import SIGNS, Badge, Mark, badges, mark_of, sign
-from wakeful.diagrams.bodies import body
 from wakeful.diagrams.lines import line
 from wakeful.diagrams.scene import BACKDROPS, POINTED, Edge, Scene, Shape, around
+from wakeful.diagrams.shapes import body
+from wakeful.diagrams.svg_writer import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, lettered, tag, title
 from wakeful.diagrams.trail import Trail
-from wakeful.diagrams.writing import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, lettered, tag, title
 
 _MARGIN = 24
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"

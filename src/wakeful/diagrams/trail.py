@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeful.core import path
-from wakeful.core.effects import HistoryEntry
-from wakeful.diagrams.looks import Guard
+from wakeful.core.data import path
+from wakeful.core.data.effects import HistoryEntry
+from wakeful.diagrams.node_styles import Guard
 from wakeful.diagrams.scene import Move, moves_of
 from wakeful.model import Await, End, Fork, Group, Model, Node, Reinvoke, Routing, Scope, Sleep, Tasks, Throw
 

@@ -8,13 +8,13 @@ from functools import wraps
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.engine import queries
 from wakeful.engine.base import environment_of, host_of
 from wakeful.engine.facade import Engine
-from wakeful.runtime.arguments import Span
-from wakeful.runtime.views import Instance
-from wakeful.store.connections import callers_loop
+from wakeful.runtime.base.arguments import Span
+from wakeful.store.base.caller_connections import callers_loop
+from wakeful.views.instances import Instance
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

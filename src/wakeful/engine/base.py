@@ -11,17 +11,17 @@ from wakeful.engine.deployment import Deployer
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Source
 from wakeful.formats.builder import Process
-from wakeful.runtime import commands, joining
-from wakeful.runtime.arguments import Span, flag
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.host import Host
-from wakeful.runtime.registry import Registry
-from wakeful.runtime.views import Definition
+from wakeful.runtime.base.arguments import Span, flag
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.registry import Registry
+from wakeful.runtime.step import caller_transaction, inputs
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
-from wakeful.store.records import fitted
+from wakeful.store.base.records import fitted
+from wakeful.text import shown
 from wakeful.values import as_key
-from wakeful.wording import shown
+from wakeful.views.instances import Definition
 
 
 class EngineBase(Registry):
@@ -65,17 +65,17 @@ class EngineBase(Registry):
     def _after_deploying(self, process: str) -> None:
         """For the part that keeps something in step with the latest version."""
 
-    def _execute(self, command: commands.Command, connection: object, receipt: str | None = None) -> Any:
+    def _execute(self, command: inputs.Command, connection: object, receipt: str | None = None) -> Any:
         command.receipt = receipt
         self._execute_all((command,), connection)
         return command.outcome()
 
-    def _execute_all(self, batch: Sequence[commands.Command], connection: object) -> None:
+    def _execute_all(self, batch: Sequence[inputs.Command], connection: object) -> None:
         if connection is None:
             self._host.stepper.execute(batch)
         else:
             self._host.stepper.refuse_inside_step()
-            joining.execute(self._environment, batch, connection)
+            caller_transaction.execute(self._environment, batch, connection)
 
 
 def receipt_for(operation: str, target: str, idempotency_key: object) -> str | None:

@@ -2,17 +2,17 @@
 
 from typing import Unpack
 
-from wakeful.core.state import wait_id
+from wakeful.core.data.state import wait_id
 from wakeful.engine import pages, queries
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, UnknownProcess
-from wakeful.own_names import OWN
 from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
-from wakeful.runtime import arguments
-from wakeful.runtime.listings import InstanceSummary, Page, summary
-from wakeful.runtime.views import Definition, HistoryEvent, Incident, view_incident
-from wakeful.store.browsing import NEWEST, RUNNING, StoredVersion
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base import arguments
+from wakeful.store.queries.instance_search import NEWEST, RUNNING, StoredVersion
 from wakeful.values import as_key, check_name
+from wakeful.views.instances import Definition, HistoryEvent, Incident, view_incident
+from wakeful.views.pages import InstanceSummary, Page, summary
 
 USUAL_PAGE, LARGEST_PAGE = 50, 1_000
 MOST_EXAMINED = 1_000

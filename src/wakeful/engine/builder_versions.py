@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from wakeful.errors import UnknownProcess
 from wakeful.formats.builder import Process
 from wakeful.model import encode_model
-from wakeful.runtime.environment import Environment
+from wakeful.runtime.base.environment import Environment
 
 _ANY_NAME = "wakeful.any-name"
 

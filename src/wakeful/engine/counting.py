@@ -5,16 +5,16 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.engine import queries
 from wakeful.engine.browsing import Browsing
 from wakeful.errors import InvalidArgument
 from wakeful.model import Fork, Scope
-from wakeful.runtime.arguments import Span, optional_function, seconds
-from wakeful.runtime.listings import Activity, Statistics, summary
-from wakeful.runtime.views import head_of
-from wakeful.store.counts import PERIOD, period_of
-from wakeful.store.sql import MICROSECOND, moment
+from wakeful.runtime.base.arguments import Span, optional_function, seconds
+from wakeful.store.base.sql import MICROSECOND, moment
+from wakeful.store.queries.counters import PERIOD, period_of
+from wakeful.views.instances import head_of
+from wakeful.views.pages import Activity, Statistics, summary
 
 LONGEST_PATH = 50_000
 """So many of an instance's last steps are drawn."""

@@ -14,14 +14,14 @@ from wakeful.failure import storable
 from wakeful.formats import Reading, Source, Upload, read_source
 from wakeful.formats.builder import Process
 from wakeful.model import Model, Start, encode_model
-from wakeful.model.checks import check_model
-from wakeful.runtime.chores import Chore
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.registry import Registry, log
-from wakeful.runtime.views import Definition
+from wakeful.model.checks.structure import check_model
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.registry import Registry, log
+from wakeful.runtime.worker.maintenance import Chore
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.timer_starts import plans_of
-from wakeful.store.records import NewDefinition, StoredDefinition
+from wakeful.store.base.records import NewDefinition, StoredDefinition
+from wakeful.views.instances import Definition
 
 _KEEP_ANY = 2**63
 _REVERT_EVERY = timedelta(seconds=1)

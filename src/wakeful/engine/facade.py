@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Self
 
-from wakeful.core.inputs import Outcome
-from wakeful.core.state import Status
+from wakeful.core.accept import Outcome
+from wakeful.core.data.state import Status
 from wakeful.engine import deployment, queries
 from wakeful.engine.base import receipt_for
 from wakeful.engine.counting import Counting
@@ -20,12 +20,14 @@ from wakeful.engine.watching import Watching
 from wakeful.errors import Fault, InvalidArgument, NoReceiver, OutcomeUnknown
 from wakeful.failure import Failure
 from wakeful.formats.builder import Process
-from wakeful.runtime import arguments, commands, early_answers
-from wakeful.runtime.arguments import Span
-from wakeful.runtime.registry import Registry, Service
-from wakeful.runtime.views import HistoryEvent, Instance
-from wakeful.store.connections import callers_loop
+from wakeful.runtime import early_answers
+from wakeful.runtime.base import arguments
+from wakeful.runtime.base.arguments import Span
+from wakeful.runtime.base.registry import Registry, Service
+from wakeful.runtime.step import inputs
+from wakeful.store.base.caller_connections import callers_loop
 from wakeful.values import as_key, check_name, encode_payload, encode_variables
+from wakeful.views.instances import HistoryEvent, Instance
 
 if TYPE_CHECKING:
     from wakeful.engine.aio import AsyncEngine
@@ -125,7 +127,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
                 chunk = items[first : first + self.settings.batch]
                 starts = []
                 for n, identity in enumerate(self._environment.new_identities(len(chunk)), first):
-                    starts.append(commands.Start(identity, name, texts[n], items[n], False, version))
+                    starts.append(inputs.Start(identity, name, texts[n], items[n], False, version))
                     starts[-1].receipt = receipt and f"{receipt}\n{n}"
                 self._execute_all(starts, connection)
                 ids += [start.result for start in starts if not start.error]
@@ -149,7 +151,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         id = arguments.instance_id(id)
         at, wait, transition = map(arguments.optional_text, (at, wait, transition), ("at", "wait", "transition"))
         self._execute(
-            commands.Signal(id, at, wait, transition, encode_variables(variables), self._environment.user(user)),
+            inputs.Signal(id, at, wait, transition, encode_variables(variables), self._environment.user(user)),
             connection,
             receipt_for("signal", id, idempotency_key),
         )
@@ -159,7 +161,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
     ) -> Outcome:
         """Answer a call. A late or repeated answer changes nothing, and the outcome says so."""
         payload, transition = encode_payload(variables, "variables"), arguments.optional_text(transition, "transition")
-        return self._answer(commands.Reply(token, payload, transition), connection)
+        return self._answer(inputs.Reply(token, payload, transition), connection)
 
     def fault(
         self, token: str, code: str, message: str = "", variables: object = None, *, connection: object = None
@@ -167,7 +169,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         """Answer a call with a business error."""
         text = str(message) if isinstance(message, Exception) else arguments.optional_text(message, "message")
         failure = Failure.of(Fault(check_name(as_key(code, "a fault's code"), "a fault's code"), text or ""))
-        return self._answer(commands.ReportFault(token, failure, encode_variables(variables)), connection)
+        return self._answer(inputs.ReportFault(token, failure, encode_variables(variables)), connection)
 
     def reply_token(self, service: str, ref: object) -> str:
         """The token of the newest call of that service to have returned `call.later(ref=ref)`.
@@ -182,7 +184,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         values, text = encode_variables(variables), as_key(key, "key")
         events = self._environment.store.starts("condition", "")
         identities = self._environment.new_identities(len(events))
-        starts = [commands.StartIfMet(*pair, text, values) for pair in zip(identities, events, strict=True)]
+        starts = [inputs.StartIfMet(*pair, text, values) for pair in zip(identities, events, strict=True)]
         for each in starts:
             each.receipt = receipt_for("evaluate", f"{each.start.process}\n{each.start.element}", idempotency_key)
         self._execute_all(starts, None)
@@ -198,7 +200,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
     ) -> None:
         """End the instance, its waits and the instances that it called. Its one-way calls are still delivered."""
         id = arguments.instance_id(id)
-        command = commands.Cancel(id, self._environment.user(user))
+        command = inputs.Cancel(id, self._environment.user(user))
         self._execute(command, connection, receipt_for("cancel", id, idempotency_key))
 
     def run_until_idle(self) -> None:
@@ -250,7 +252,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
     def history(self, id: str) -> list[HistoryEvent]:
         return queries.history(self._environment, id)
 
-    def _answer(self, answer: commands.Answer, connection: object) -> Outcome:
+    def _answer(self, answer: inputs.Answer, connection: object) -> Outcome:
         kept = early_answers.keep_if_early(self._environment, self._host.stepper, answer, connection)
         return kept or Outcome(self._execute(answer, connection))
 
@@ -273,7 +275,7 @@ class Engine(Scheduling, Purging, UserTasks, Holding, Watching, Repairing, Count
         values, text = encode_variables(variables), as_key(key, "key")
         name, version = self._deployed(process)
         (identity,) = self._environment.new_identities(1)
-        start = commands.Start(identity, name, text, values, hold, version)
+        start = inputs.Start(identity, name, text, values, hold, version)
         return str(self._execute(start, connection, receipt_for("start", name, idempotency_key)))
 
 

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from wakeful.core.effects import STEP_QUEUE, service_queue
+from wakeful.core.data.effects import STEP_QUEUE, service_queue
 from wakeful.engine.base import EngineBase
 from wakeful.recovery.holds import Hold, Holder
-from wakeful.runtime.arguments import flag, optional_text
-from wakeful.runtime.holds.rules import next_turn
+from wakeful.runtime.base.arguments import flag, optional_text
+from wakeful.runtime.breaker.policy import next_turn
 from wakeful.values import check_name
 
 

@@ -6,15 +6,16 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from wakeful.core.delays import DEFAULT_TTL
-from wakeful.core.effects import BROADCASTS, Message
+from wakeful.core.data.delays import DEFAULT_TTL
+from wakeful.core.data.effects import BROADCASTS, Message
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
-from wakeful.runtime import inbox, post
-from wakeful.runtime.arguments import Span, seconds
-from wakeful.runtime.chores import Chore, IsStopping
-from wakeful.runtime.expiry import still_awaited
+from wakeful.runtime.base.arguments import Span, seconds
+from wakeful.runtime.base.message_expiry import still_awaited
+from wakeful.runtime.step import correlation
+from wakeful.runtime.worker.maintenance import Chore, IsStopping
 from wakeful.values import as_key, check_name, encode_variables
+from wakeful.views import messages_and_tasks
 
 
 class Messaging(EngineBase):
@@ -28,7 +29,7 @@ class Messaging(EngineBase):
         user: str | None = None,
         idempotency_key: object = None,
         connection: object = None,
-    ) -> inbox.Receipt:
+    ) -> messages_and_tasks.Receipt:
         """Send a message to the one wait with its name and key, else start a process with it, else buffer it.
 
         It is buffered for `ttl`. With a `ttl` of 0 it is delivered now, or refused. With none it is buffered for a day,
@@ -40,12 +41,12 @@ class Messaging(EngineBase):
         receipt = receipt_for("publish", f"{name}\n{mailbox}", idempotency_key)
         message.has_default_ttl, message.receipt = ttl is None, receipt or ""
         message.user = self._environment.user(user)
-        send = post.Send(message)
+        send = correlation.Send(message)
         receiver = self._execute(send, connection, receipt)
         if send.is_repeat and not receiver and self._is_lost(message):
-            send = post.Send(replace(message, is_repeat=True))
+            send = correlation.Send(replace(message, is_repeat=True))
             receiver = self._execute(send, connection)
-        return inbox.Receipt(receiver or None, send.is_repeat)
+        return messages_and_tasks.Receipt(receiver or None, send.is_repeat)
 
     def broadcast(
         self,
@@ -59,10 +60,10 @@ class Messaging(EngineBase):
         """Send a BPMN signal to all that listen for it now, and start the processes that begin with it."""
         name = check_name(name, "a signal's name")
         values, author = encode_variables(variables), self._environment.user(user)
-        send = post.Send(Message(BROADCASTS, name, values, self._environment.now(), user=author))
+        send = correlation.Send(Message(BROADCASTS, name, values, self._environment.now(), user=author))
         self._execute(send, connection, receipt_for("broadcast", name, idempotency_key))
 
-    def messages(self, name: str | None = None, key: object = None) -> Iterator[inbox.Message]:
+    def messages(self, name: str | None = None, key: object = None) -> Iterator[messages_and_tasks.Message]:
         """Those that are not delivered, oldest first, read a page at a time."""
         return queries.messages(self._environment, as_key(name, "name"), as_key(key, "key"))
 

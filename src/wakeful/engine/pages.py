@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from wakeful.core.state import wait_id
+from wakeful.core.data.state import wait_id
 from wakeful.errors import InvalidArgument
-from wakeful.recovery.report import JobLog
 from wakeful.recovery.resume import logs
-from wakeful.runtime.arguments import ID_FORM
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.inbox import Message, Task, view_messages, view_tasks
-from wakeful.runtime.listings import Page
+from wakeful.recovery.resume.report import JobLog
+from wakeful.runtime.base.arguments import ID_FORM
+from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import Schedule, view_schedules
-from wakeful.store.browsing import NEWEST
-from wakeful.store.records import TaskSelection
+from wakeful.store.base.records import TaskSelection
+from wakeful.store.queries.instance_search import NEWEST
+from wakeful.text import shown
 from wakeful.values import as_key
-from wakeful.wording import shown
+from wakeful.views.messages_and_tasks import Message, Task, view_messages, view_tasks
+from wakeful.views.pages import Page
 
 _Row = TypeVar("_Row")
 

@@ -7,10 +7,10 @@ from datetime import timedelta
 from wakeful.engine.running_jobs import RunningJobs
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import Duration
-from wakeful.own_names import JOB
-from wakeful.recovery.purge import Periods, PurgeReport, PurgeRun, unknown_process_warning
-from wakeful.runtime.arguments import flag, optional_function
-from wakeful.runtime.chores import Chore, IsStopping
+from wakeful.reserved_names import JOB
+from wakeful.retention.purge import Periods, PurgeReport, PurgeRun, unknown_process_warning
+from wakeful.runtime.base.arguments import flag, optional_function
+from wakeful.runtime.worker.maintenance import Chore, IsStopping
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.retention import RetentionSettings, read_period
 from wakeful.values import check_name

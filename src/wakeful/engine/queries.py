@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from wakeful.core import path
-from wakeful.core.state import Status
+from wakeful.core.data import path
+from wakeful.core.data.state import Status
 from wakeful.errors import InvalidArgument, WaitTimeout
-from wakeful.runtime import arguments
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.inbox import Message, Task, view_messages, view_tasks
-from wakeful.runtime.views import HistoryEvent, Instance, view_instance
-from wakeful.store.records import HistoryRow, Selection, TaskSelection
+from wakeful.runtime.base import arguments
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.base.records import HistoryRow, Selection, TaskSelection
+from wakeful.text import shown
 from wakeful.values import as_key, check_name
-from wakeful.wording import shown
+from wakeful.views.instances import HistoryEvent, Instance, view_instance
+from wakeful.views.messages_and_tasks import Message, Task, view_messages, view_tasks
 
 PAGE = 100
 

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from wakeful.core.places import Place
+from wakeful.core.repair.locate import Place
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.errors import InvalidArgument
 from wakeful.formats.builder import Process
-from wakeful.recovery.migration import Migration, MigrationReport, Wish
+from wakeful.recovery.migrate_many import Migration, MigrationReport, Wish
 from wakeful.recovery.resume.pasting import parse_ids
-from wakeful.runtime import arguments, repairs
+from wakeful.runtime.base import arguments
+from wakeful.runtime.step import repairs
+from wakeful.text import shown
 from wakeful.values import check_name, encode_variables
-from wakeful.wording import shown
 
 
 class Repairing(EngineBase):

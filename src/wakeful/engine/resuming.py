@@ -10,17 +10,17 @@ from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.causes import MOST_CAUSES, Cause, causes
 from wakeful.recovery.filters import Filters, criteria
-from wakeful.recovery.report import JobLog, JobStatus, ResumeReport
 from wakeful.recovery.resume import logs, selection
-from wakeful.recovery.resume.attendance import OnProgress
-from wakeful.recovery.resume.desk import Desk
 from wakeful.recovery.resume.pasting import MOST_SELECTED, parse_ids
 from wakeful.recovery.resume.plan import LARGEST_BLOCK, Item, Plan, plan_of
-from wakeful.runtime.arguments import Span, flag, is_number, optional_function, seconds, whole_number
-from wakeful.store.connections import callers_loop
-from wakeful.store.failures import Criteria
-from wakeful.store.jobs import StoredJob
-from wakeful.wording import shown
+from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport
+from wakeful.recovery.resume.service import Desk
+from wakeful.recovery.resume.waiting import OnProgress
+from wakeful.runtime.base.arguments import Span, flag, is_number, optional_function, seconds, whole_number
+from wakeful.store.base.caller_connections import callers_loop
+from wakeful.store.queries.incidents import Criteria
+from wakeful.store.queries.resumes import StoredJob
+from wakeful.text import shown
 
 SLOWEST_RATE, FASTEST_RATE = 0.001, 1e9
 BLOCK_SIZE, TIME_LIMIT = 100, 600.0

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.engine import queries
 from wakeful.errors import UnknownInstance, UnknownJob, UnreadableState
-from wakeful.own_names import JOB
 from wakeful.recovery.resume import logs
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.views import HistoryEvent, Instance, view_instance
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.views import ScheduledRun
-from wakeful.wording import shown
+from wakeful.text import shown
+from wakeful.views.instances import HistoryEvent, Instance, view_instance
 
 RESUME = f"{JOB}resume"
 FAILED = 8

@@ -16,15 +16,15 @@ from wakeful.engine.resuming import BLOCK_SIZE, FASTEST_RATE, SLOWEST_RATE, Resu
 from wakeful.engine.run_logs import RESUME, RunLog, run_log
 from wakeful.errors import GiveUp, InvalidArgument, OutcomeUnknown, StoreError, UnknownJob
 from wakeful.formats.builder import Process
-from wakeful.own_names import JOB
-from wakeful.recovery.report import JobStatus
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
-from wakeful.runtime import commands
-from wakeful.runtime.call import Call
-from wakeful.runtime.job_definitions import JobDefinition, JobFunction, run_variables
-from wakeful.runtime.job_logging import with_logger
-from wakeful.runtime.registry import Service, new_service
+from wakeful.recovery.resume.report import JobStatus
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.call import Call
+from wakeful.runtime.base.job_functions import JobDefinition, JobFunction, run_variables
+from wakeful.runtime.base.registry import Service, new_service
+from wakeful.runtime.step import inputs
+from wakeful.runtime.worker.job_logging import with_logger
 from wakeful.values import check_name, decode_value, encode_variables
 
 log = logging.getLogger("wakeful")
@@ -57,7 +57,7 @@ class RunningJobs(Resuming):
         environment = self._environment
         process, checked = self._prepared(job, parameters)
         values = encode_variables(run_variables(checked, environment.user(user), environment.now(), None))
-        start = commands.Start(environment.new_identities(1)[0], process, None, values, hold=False)
+        start = inputs.Start(environment.new_identities(1)[0], process, None, values, hold=False)
         return str(self._execute(start, None, receipt_for("start", process, idempotency_key)))
 
     def run_log(self, id: str) -> RunLog:

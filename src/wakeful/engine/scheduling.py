@@ -25,17 +25,17 @@ from wakeful.errors import (
     UnknownSchedule,
 )
 from wakeful.formats.builder import Process
-from wakeful.own_names import JOB
-from wakeful.runtime.arguments import flag, optional_text, whole_number
-from wakeful.schedules import declaring, timer_starts
-from wakeful.schedules.declaring import Bound, Interval, Moment
-from wakeful.schedules.orders import needs_new_slots
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.arguments import flag, optional_text, whole_number
+from wakeful.schedules import timer_starts, validation
+from wakeful.schedules.inputs import needs_new_slots
 from wakeful.schedules.record import Entry, Missed, Order, Overlap, Plan, Record, as_value, pack, unpack
 from wakeful.schedules.scheduler import HANDLERS, SCHEDULER, scheduler
 from wakeful.schedules.slots import ORDERS
 from wakeful.schedules.timing import Timing
+from wakeful.schedules.validation import Bound, Interval, Moment
 from wakeful.schedules.views import Schedule, ScheduledRun, ScheduleStatus, stored_record, view_runs, view_schedules
-from wakeful.store.schedules import SLOTS_KEPT
+from wakeful.store.queries.schedules import SLOTS_KEPT
 from wakeful.values import as_key, check_name, decode_value, encode_variables
 
 log = logging.getLogger("wakeful")
@@ -95,9 +95,9 @@ class Scheduling(Messaging, RunningJobs):
             "start": start,
             "end": end,
         }
-        name, timing = _checked(name), declaring.timing(self._environment.now(), **times)
-        policies = declaring.policy(overlap, Overlap, "overlap"), declaring.policy(missed, Missed, "missed")
-        rest = (as_key(key, "key"), *policies, declaring.window(window), check_name(run_as, "run_as"))
+        name, timing = _checked(name), validation.timing(self._environment.now(), **times)
+        policies = validation.policy(overlap, Overlap, "overlap"), validation.policy(missed, Missed, "missed")
+        rest = (as_key(key, "key"), *policies, validation.window(window), check_name(run_as, "run_as"))
         user = self._environment.user(user)
         process, values = self._target(target, variables)
         plan = Plan(process, timing, values, *rest)
@@ -153,7 +153,7 @@ class Scheduling(Messaging, RunningJobs):
         bounds, user = {"start": start, "end": end, "timezone": timezone}, self._environment.user(user)
         for tries_left in reversed(range(ORDER_TRIES)):
             record = self._record(name)
-            timing = declaring.changed_timing(self._environment.now(), record.plan.timing, kinds, bounds, clear)
+            timing = validation.changed_timing(self._environment.now(), record.plan.timing, kinds, bounds, clear)
             read = record.last_change if if_revision is None else if_revision
             try:
                 self._order(name, _on_terms(Order("reschedule", user, timing=timing), timing, read, anchor))
@@ -322,7 +322,7 @@ class Scheduling(Messaging, RunningJobs):
 
 
 def _on_terms(order: Order, timing: Timing, if_revision: object, anchor: object) -> Order:
-    moment = None if anchor is None else declaring.local_moment(anchor, timing.timezone, "anchor")
+    moment = None if anchor is None else validation.local_moment(anchor, timing.timezone, "anchor")
     return replace(order, if_revision=optional_text(if_revision, "if_revision"), anchor=moment)
 
 

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 
-from wakeful.core.inputs import unknown_task
-from wakeful.core.state import wait_id
+from wakeful.core.accept import unknown_task
+from wakeful.core.data.state import wait_id
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
-from wakeful.runtime import arguments, commands, inbox
-from wakeful.store.records import TaskSelection
+from wakeful.runtime.base import arguments
+from wakeful.runtime.step import inputs
+from wakeful.store.base.records import TaskSelection
 from wakeful.values import as_key, check_name, encode_variables
+from wakeful.views import messages_and_tasks
 
 
 class UserTasks(EngineBase):
     def claim(self, task: str, user: str, *, by: str | None = None, connection: object = None) -> None:
         """Assign an open task to that user, unless another has it. The history records `by` as the author."""
         user, by = check_name(user, "user"), self._environment.user(as_key(by, "by"))
-        self._execute(commands.AssignTask(*arguments.task_id(task), user, True, None, by), connection)
+        self._execute(inputs.AssignTask(*arguments.task_id(task), user, True, None, by), connection)
 
     def assign(
         self,
@@ -32,7 +34,7 @@ class UserTasks(EngineBase):
         """
         expected, by = arguments.optional_text(expected, "expected"), self._environment.user(as_key(by, "by"))
         self._execute(
-            commands.AssignTask(*arguments.task_id(task), as_key(user, "user"), False, expected, by), connection
+            inputs.AssignTask(*arguments.task_id(task), as_key(user, "user"), False, expected, by), connection
         )
 
     def complete(
@@ -52,7 +54,7 @@ class UserTasks(EngineBase):
         """
         (id, number), transition = arguments.task_id(task), arguments.optional_text(transition, "transition")
         values, seen = encode_variables(variables), encode_variables(expected, "expected")
-        command = commands.CompleteTask(id, number, transition, values, self._environment.user(user), seen)
+        command = inputs.CompleteTask(id, number, transition, values, self._environment.user(user), seen)
         self._execute(command, connection, receipt_for("complete", wait_id(id, number), idempotency_key))
 
     def tasks(
@@ -64,12 +66,12 @@ class UserTasks(EngineBase):
         process: str | None = None,
         instance: str | None = None,
         element: str | None = None,
-    ) -> Iterator[inbox.Task]:
+    ) -> Iterator[messages_and_tasks.Task]:
         """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
         names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
         return queries.tasks(self._environment, queries.task_selection(instance, **names))
 
-    def task(self, id: str) -> inbox.Task:
+    def task(self, id: str) -> messages_and_tasks.Task:
         for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):
             return task
         raise unknown_task(id)

@@ -7,20 +7,20 @@ from contextlib import AbstractContextManager, nullcontext
 
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, InvalidSetting, WakefulError
-from wakeful.recovery.alerts.courier import Courier
 from wakeful.recovery.alerts.destinations import NotSent, destinations
-from wakeful.recovery.watchdog import checks
-from wakeful.recovery.watchdog.explaining import Explanation, explain
+from wakeful.recovery.alerts.sender import Courier
+from wakeful.recovery.watchdog import global_checks
+from wakeful.recovery.watchdog.findings import Diagnosis, ProblemKind
+from wakeful.recovery.watchdog.instance_checks import Sweep
 from wakeful.recovery.watchdog.liveness import LivenessCheck
-from wakeful.recovery.watchdog.outlook import Outlook
-from wakeful.recovery.watchdog.patrol import Patrol
-from wakeful.recovery.watchdog.problems import Diagnosis, ProblemKind
-from wakeful.recovery.watchdog.sweep import Sweep
-from wakeful.runtime.arguments import flag, instance_id, whole_number
-from wakeful.runtime.chores import Chore
+from wakeful.recovery.watchdog.run import Patrol
+from wakeful.recovery.watchdog.wait_status import Outlook
+from wakeful.recovery.watchdog.why import Explanation, explain
+from wakeful.runtime.base.arguments import flag, instance_id, whole_number
+from wakeful.runtime.worker.maintenance import Chore
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import ScheduleStatus, stored_record, view_schedules
-from wakeful.store.schedules import StoredSchedule
+from wakeful.store.queries.schedules import StoredSchedule
 
 log = logging.getLogger("wakeful")
 
@@ -57,20 +57,20 @@ class Watching(EngineBase):
         who = environment.user(user)
         repairer = who if repair else None
         outlook, found = Outlook(environment, will_work), Diagnosis(limit, self.settings.watchdog.ignore)
-        checks.check_destinations(environment.store, self._destinations, found)
+        global_checks.check_destinations(environment.store, self._destinations, found)
         for destination in self._destinations:
             try:
                 destination.check()
             except InvalidSetting as error:
-                found.note(checks.undelivered(destination, str(error)))
+                found.note(global_checks.undelivered(destination, str(error)))
         self._check_schedules_and_broker(found)
         if not repair:
-            checks.check_all(environment, outlook, found, limit)
+            global_checks.check_all(environment, outlook, found, limit)
         goal = environment.store.watch.newest_id()
         Sweep(environment.store, stepper, outlook, found, repairer).run("", goal, math.inf, lambda: False)
         if repair:
             # What a repair has stored may be unserved, or an incident.
-            checks.check_all(environment, Outlook(environment, will_work), found, limit)
+            global_checks.check_all(environment, Outlook(environment, will_work), found, limit)
         return found
 
     def why(self, id: str, *, will_work: bool = True) -> list[Explanation]:
@@ -99,16 +99,16 @@ class Watching(EngineBase):
             records = _readable(page)
             for each in records:
                 if each.state == "active" and not each.is_finished and each.is_ahead(self._environment.now()):
-                    found.note(checks.schedule_ahead(each.name))
+                    found.note(global_checks.schedule_ahead(each.name))
             for name in self._stopped_among(records):
                 # It may have been aborted, or have finished, between the reading of its record and of its scheduler.
                 if (record := stored_record(self._environment.store, name)) and list(self._stopped_among([record])):
-                    found.note(checks.stopped_schedule(name))
+                    found.note(global_checks.stopped_schedule(name))
             after = page[-1].name
         if found.ignores(ProblemKind.DEAD_LETTERS):
             return
         if self.settings.amqp and self.settings.routing:
-            checks.check_dead_letters(self._router.dead_letters, found)
+            global_checks.check_dead_letters(self._router.dead_letters, found)
         else:
             found.unchecked.add(ProblemKind.DEAD_LETTERS)
 

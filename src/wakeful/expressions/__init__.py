@@ -1,13 +1,13 @@
 """Expressions and durations, compiled once."""
 
-from wakeful.expressions.business import BusinessCalendar
-from wakeful.expressions.coercion import as_text
-from wakeful.expressions.cycles import Cycle, following, parse_cycle, slot_after
-from wakeful.expressions.durations import Duration, parse_duration
+from wakeful.expressions.el.coercion import as_text
+from wakeful.expressions.el.members import Facts
 from wakeful.expressions.evaluation import asked_names, compile_expression, evaluate, holds, is_literal
 from wakeful.expressions.expression import ASK, BOUND, FACT, LOCAL, MISSING, NOW, Dialect, Expression, Resolver
-from wakeful.expressions.members import Facts
-from wakeful.expressions.moments import parse_moment
+from wakeful.expressions.time.calendar import BusinessCalendar
+from wakeful.expressions.time.cycles import Cycle, following, parse_cycle, slot_after
+from wakeful.expressions.time.durations import Duration, parse_duration
+from wakeful.expressions.time.instants import parse_moment
 
 __all__ = [
     "ASK",

@@ -4,12 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.asking import Compiled, Evaluator, HandlerFailed, ask, asked_by, constant
-from wakeful.expressions.coercion import as_boolean, as_text
-from wakeful.expressions.compiler import compile_code
+from wakeful.expressions.el.coercion import as_boolean, as_text
+from wakeful.expressions.el.compiler import compile_code
+from wakeful.expressions.el.syntax import has_braces, split
 from wakeful.expressions.expression import Dialect, Expression, Resolver
 from wakeful.expressions.quoting import describe, quote
-from wakeful.expressions.syntax import has_braces, split
+from wakeful.expressions.references import Compiled, Evaluator, HandlerFailed, ask, asked_by, constant
 
 # Besides our own refusals, what Python raises for a date out of range or a list used as a key.
 _FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError)

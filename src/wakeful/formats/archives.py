@@ -5,9 +5,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
+from wakeful.formats.findings import refuse
 from wakeful.formats.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_MODELS, MAX_XML_BYTES, MEGABYTE
-from wakeful.formats.markup import TOO_LARGE
-from wakeful.formats.report import refuse
+from wakeful.formats.xml import TOO_LARGE
 
 XML_SUFFIXES = (".bpmn", ".bpmn2", ".bpmn20", ".jpdl", ".xml")
 PAR_MEMBER = "processdefinition.xml"

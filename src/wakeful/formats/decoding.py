@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 
-from wakeful.formats.report import refuse
+from wakeful.formats.findings import refuse
 
 _DECLARATION = re.compile(r"[\s\ufeff]*<\?xml\s[^>]*\?>")
 _DECLARED = re.compile(rb"""\s*<\?xml\s[^>]{0,200}?encoding\s*=\s*["']([\w.:-]{1,40})["']""")

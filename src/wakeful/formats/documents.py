@@ -9,8 +9,8 @@ from pathlib import Path
 from wakeful.errors import Finding, InvalidArgument, ModelError
 from wakeful.formats.archives import PAR_MEMBER, XML_SUFFIXES, is_archive, members
 from wakeful.formats.decoding import from_text
+from wakeful.formats.findings import refuse
 from wakeful.formats.limits import MAX_ARCHIVE_BYTES, MAX_XML_BYTES
-from wakeful.formats.report import refuse
 
 
 @dataclass(frozen=True, slots=True)

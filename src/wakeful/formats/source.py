@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeful.errors import Finding, ModelError, has_errors
-from wakeful.formats import bpmn, jpdl, markup
+from wakeful.formats import bpmn, jpdl, xml
 from wakeful.formats.documents import Document, Source, Upload, find_documents
-from wakeful.formats.markup import Element
-from wakeful.formats.report import line_of, refuse
+from wakeful.formats.findings import line_of, refuse
+from wakeful.formats.xml import Element
 from wakeful.model import Model
-from wakeful.model.checks import check_together
+from wakeful.model.checks.structure import check_together
 
 __all__ = ["Reading", "Source", "Survey", "read_source", "survey_source"]
 
@@ -79,18 +79,18 @@ def _reader_for(root: Element) -> _Reader | None:
 def _read_document(document: Document, findings: list[Finding]) -> list[Reading]:
     if document.incidental:
         # Decided before parsing, so that the size or the entities of some other XML are no obstacle.
-        head = markup.peek_root(document.data)
+        head = xml.peek_root(document.data)
         if head is not None and _reader_for(head) is None:
             return []
-    root = markup.parse(document.data, document.file)
+    root = xml.parse(document.data, document.file)
     read = _reader_for(root)
     if read is None:
-        namespace = markup.namespace_of(root) or "no namespace"
-        message = f"not a BPMN 2.0 or jPDL 3 file: its root is <{markup.tag_of(root)}> in {namespace}"
+        namespace = xml.namespace_of(root) or "no namespace"
+        message = f"not a BPMN 2.0 or jPDL 3 file: its root is <{xml.tag_of(root)}> in {namespace}"
         refuse(document.file, message, line_of(root))
     models, found = read(root, document.file)
     findings += found
-    digest = "" if has_errors(found) else markup.digest(root)
+    digest = "" if has_errors(found) else xml.digest(root)
     warnings = _share_out([finding for finding in found if finding.severity == "warning"], models)
     return [
         Reading(model, document.file, document.data, digest, tuple(own))

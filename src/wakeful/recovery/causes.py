@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.causes import masked
-from wakeful.runtime.views import Incident, view_incident
-from wakeful.store.failures import Criteria
+from wakeful.fingerprint import masked
 from wakeful.store.interface import Store
+from wakeful.store.queries.incidents import Criteria
+from wakeful.views.instances import Incident, view_incident
 
 MOST_CAUSES = 10_000
 _SAMPLED_AT_ONCE = 100

@@ -8,12 +8,12 @@ from typing import TypedDict
 
 from msgspec import structs
 
-from wakeful.causes import masked
 from wakeful.errors import InvalidArgument
+from wakeful.fingerprint import masked
 from wakeful.recovery.causes import MOST_CAUSES, causes
-from wakeful.runtime.arguments import Span, seconds, whole_number
-from wakeful.runtime.environment import Environment
-from wakeful.store.failures import Criteria, Names
+from wakeful.runtime.base.arguments import Span, seconds, whole_number
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.queries.incidents import Criteria, Names
 from wakeful.values import check_name
 
 MOST_NAMES = 1_000

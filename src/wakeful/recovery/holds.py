@@ -11,15 +11,15 @@ from operator import attrgetter
 from typing import Literal
 
 from wakeful.errors import Conflict, InvalidArgument, NotHeld, StoreError
-from wakeful.own_names import OWN
-from wakeful.recovery.resumption import Resume
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.holds import rules
-from wakeful.runtime.holds.gates import FRESH_FOR
-from wakeful.runtime.host import Host
-from wakeful.store.holds import Gate
+from wakeful.recovery.resume.command import Resume
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.breaker import policy as rules
+from wakeful.runtime.breaker.breakers import FRESH_FOR
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import is_outage
-from wakeful.store.records import StoredIncident
+from wakeful.store.queries.breakers import Gate
 
 log = logging.getLogger("wakeful")
 

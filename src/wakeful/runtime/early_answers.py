@@ -11,17 +11,17 @@ from datetime import timedelta
 from hashlib import blake2b
 from hmac import compare_digest
 
-from wakeful.core import reply_tokens
-from wakeful.core.inputs import Outcome
+from wakeful.core.accept import Outcome
+from wakeful.core.data import reply_tokens
 from wakeful.errors import UnknownToken
 from wakeful.failure import Failure
-from wakeful.runtime import stored_inputs
-from wakeful.runtime.commands import Answer, ReportFault
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.stepper import Stepper
-from wakeful.store.early_answers import EarlyAnswer
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.step import inbox
+from wakeful.runtime.step.inputs import Answer, ReportFault
+from wakeful.store.base.records import StoredInput
 from wakeful.store.interface import is_outage
-from wakeful.store.records import StoredInput
+from wakeful.store.queries.early_answers import EarlyAnswer
 
 log = logging.getLogger("wakeful")
 
@@ -57,7 +57,7 @@ def keep_if_early(environment: Environment, stepper: Stepper, answer: Answer, co
     if token := store.reference(service, ref):
         _readdress(answer, token)
         return None
-    early = EarlyAnswer(service, ref, stored_inputs.encode(answer))
+    early = EarlyAnswer(service, ref, inbox.encode(answer))
     if connection is None:
         is_first = store.early_answers.add(early, environment.now())
         deliver(environment, stepper, [ref])
@@ -82,7 +82,7 @@ def deliver(environment: Environment, stepper: Stepper, references: Collection[s
 def _apply(stepper: Stepper, data: bytes, token: str) -> None:
     """Its sender has long gone, so an answer that cannot be used fails its call."""
     try:
-        answer = stored_inputs.decode(StoredInput("", 0, data))[1]
+        answer = inbox.decode(StoredInput("", 0, data))[1]
         assert isinstance(answer, Answer)
         _readdress(answer, token)
         stepper.execute([answer])

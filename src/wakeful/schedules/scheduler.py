@@ -7,14 +7,14 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from wakeful.core.effects import ScheduleUpdate
-from wakeful.core.handlers import Context, Handler, StateProxy, stored_schedule
+from wakeful.core.data.effects import ScheduleUpdate
+from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_schedule
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
-from wakeful.schedules import orders
-from wakeful.schedules.declaring import local_moment
+from wakeful.schedules import inputs
 from wakeful.schedules.record import Order, Record, as_value, from_value, pack, unpack
 from wakeful.schedules.slots import ASK_AGAIN, ORDERS, Turn
+from wakeful.schedules.validation import local_moment
 
 SCHEDULER = "wakeful.scheduler"
 FINISH = "wakeful.Finish"
@@ -67,7 +67,7 @@ def obey(ctx: Context) -> str | None:
         order = None
     turn = Turn(ctx, record)
     if order:
-        orders.apply(turn, order, is_new)
+        inputs.apply(turn, order, is_new)
     turn.start_queued()
     deletes = order is not None and order.action == "delete" and order.id in record.changes
     _keep(ctx, turn, deletes=deletes, read=read)

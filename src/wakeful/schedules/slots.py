@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from wakeful.core.handlers import MOST_STATUSES, Context, successors
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
+from wakeful.core.kernel.context import MOST_STATUSES, Context, successors
 from wakeful.errors import Fault
-from wakeful.own_names import JOB
-from wakeful.runtime.job_definitions import run_variables
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.job_functions import run_variables
 from wakeful.schedules.record import Due, Entry, Record
 
 ORDERS = "wakeful.schedule"

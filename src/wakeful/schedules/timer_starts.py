@@ -5,11 +5,11 @@ from zoneinfo import ZoneInfo
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions import Duration, parse_cycle, parse_duration, parse_moment
-from wakeful.expressions.cron import is_cron
+from wakeful.expressions.time.cron import is_cron
 from wakeful.model import Model, Start, Timer
-from wakeful.schedules.declaring import SHORTEST_INTERVAL, interval_text
 from wakeful.schedules.record import Plan
 from wakeful.schedules.timing import Timing
+from wakeful.schedules.validation import SHORTEST_INTERVAL, interval_text
 from wakeful.values import MAX_NAME
 
 

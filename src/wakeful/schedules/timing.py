@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions import Duration, parse_duration
-from wakeful.expressions.cron import parse_cron
-from wakeful.expressions.cycles import step_after
-from wakeful.expressions.moments import time_zone
+from wakeful.expressions.time.cron import parse_cron
+from wakeful.expressions.time.cycles import step_after
+from wakeful.expressions.time.instants import time_zone
 
 TICK = timedelta(microseconds=1)
 _DAY = timedelta(days=1)

@@ -7,16 +7,16 @@ from enum import StrEnum
 from itertools import islice
 from typing import Any
 
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.expressions import parse_duration
-from wakeful.runtime.world import statuses
-from wakeful.schedules.orders import needs_new_slots, new_slots
+from wakeful.runtime.step.lookups import statuses
+from wakeful.schedules.inputs import needs_new_slots, new_slots
 from wakeful.schedules.record import Entry, Record, unpack
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.schedules.timing import Timing
+from wakeful.store.base.records import claim_of
 from wakeful.store.interface import Store
-from wakeful.store.records import claim_of
-from wakeful.wording import counted, length_text, local_moment_text
+from wakeful.text import counted, length_text, local_moment_text
 
 UPCOMING = 5
 

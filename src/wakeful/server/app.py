@@ -14,10 +14,10 @@ from wakeful.engine import Engine
 from wakeful.engine.watching import liveness_check_of
 from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
+from wakeful.server.errors import refusal_for
 from wakeful.server.headers import SafeHeaders
 from wakeful.server.logins import Logins
 from wakeful.server.mounting import own_path
-from wakeful.server.refusals import refusal_for
 
 log = logging.getLogger("wakeful")
 

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from wakeful.access import Accounts, User, passwords
 from wakeful.access.accounts import TOKEN_PREFIX
 from wakeful.clock import Clock
-from wakeful.server.refusals import Refusal
+from wakeful.server.errors import Refusal
 from wakeful.server.throttle import Throttle
 from wakeful.values import MAX_NAME
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from wakeful.engine import Engine
 from wakeful.errors import UnknownSchedule
 from wakeful.schedules.views import Schedule
-from wakeful.wording import length_text, local_moment_text
+from wakeful.text import length_text, local_moment_text
 
 
 def schedule_or_none(engine: Engine, name: str) -> Schedule | None:

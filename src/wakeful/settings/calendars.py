@@ -9,8 +9,8 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.business import DEFAULT_CALENDAR, BusinessCalendar, Shift
-from wakeful.expressions.moments import time_zone
+from wakeful.expressions.time.calendar import DEFAULT_CALENDAR, BusinessCalendar, Shift
+from wakeful.expressions.time.instants import time_zone
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY_NUMBERS = {spelling: number for number, name in enumerate(_WEEKDAYS) for spelling in (name, name[:3])}

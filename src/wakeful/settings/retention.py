@@ -6,7 +6,7 @@ from typing import Annotated, Final, Literal
 from pydantic import BaseModel, ConfigDict, PlainValidator
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.durations import Duration, add_months, parse_duration
+from wakeful.expressions.time.durations import Duration, add_months, parse_duration
 from wakeful.settings.spans import PositiveSpan
 
 FOREVER: Final = "forever"

@@ -27,7 +27,7 @@ from wakeful.settings.server import ServerSettings
 from wakeful.settings.spans import PositiveSpan, Span
 from wakeful.settings.urls import AmqpUrl, HttpUrl
 from wakeful.settings.watchdog import WatchdogSettings
-from wakeful.wording import shown
+from wakeful.text import shown
 
 FILE = "wakeful.toml"
 

@@ -5,25 +5,9 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol, TypeGuard
 
-from wakeful.core.effects import Message
+from wakeful.core.data.effects import Message
 from wakeful.errors import OutcomeUnknown, StoreError
-from wakeful.store.access import Access
-from wakeful.store.alerts import Alerts
-from wakeful.store.audit import Audit
-from wakeful.store.browsing import Browsing
-from wakeful.store.bus import Bus
-from wakeful.store.calls import Calls
-from wakeful.store.catalogue import Catalogue
-from wakeful.store.counts import Counts
-from wakeful.store.early_answers import EarlyAnswer, EarlyAnswers
-from wakeful.store.expired_messages import ExpiredMessages
-from wakeful.store.external import ExternalCalls
-from wakeful.store.failures import Failures
-from wakeful.store.gauges import Gauges
-from wakeful.store.holds import Holds
-from wakeful.store.jobs import Jobs
-from wakeful.store.purge import Purge
-from wakeful.store.records import (
+from wakeful.store.base.records import (
     Change,
     ClaimedWork,
     Conflicts,
@@ -46,10 +30,26 @@ from wakeful.store.records import (
     Wanted,
     WorkKey,
 )
-from wakeful.store.repairs import Repairs
-from wakeful.store.schedules import Schedules
-from wakeful.store.watch import Watch
-from wakeful.store.workers import Workers
+from wakeful.store.queries.alerts import Alerts
+from wakeful.store.queries.audit import Audit
+from wakeful.store.queries.breakers import Holds
+from wakeful.store.queries.calls import Calls
+from wakeful.store.queries.catalogue import Catalogue
+from wakeful.store.queries.counters import Counts
+from wakeful.store.queries.early_answers import EarlyAnswer, EarlyAnswers
+from wakeful.store.queries.expired_messages import ExpiredMessages
+from wakeful.store.queries.external_tasks import ExternalCalls
+from wakeful.store.queries.incidents import Failures
+from wakeful.store.queries.instance_search import Browsing
+from wakeful.store.queries.internal_queues import Bus
+from wakeful.store.queries.metrics import Gauges
+from wakeful.store.queries.repairs import Repairs
+from wakeful.store.queries.resumes import Jobs
+from wakeful.store.queries.retention import Purge
+from wakeful.store.queries.schedules import Schedules
+from wakeful.store.queries.users import Access
+from wakeful.store.queries.watchdog import Watch
+from wakeful.store.queries.workers import Workers
 
 
 class DataRefused(StoreError):

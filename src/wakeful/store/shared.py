@@ -4,26 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
-from wakeful.core.effects import Message
-from wakeful.core.state import Status
-from wakeful.store import definitions, early_answers, messages, reads, tasks
-from wakeful.store.access import Access
-from wakeful.store.alerts import Alerts
-from wakeful.store.audit import Audit
-from wakeful.store.browsing import ABOVE_PARKED, PARKED, STORED_STATUSES, Browsing, ids_in_ranges
-from wakeful.store.bus import Bus
-from wakeful.store.calls import Calls
-from wakeful.store.catalogue import Catalogue
-from wakeful.store.counts import Counts
-from wakeful.store.early_answers import EarlyAnswer, EarlyAnswers
-from wakeful.store.expired_messages import ExpiredMessages
-from wakeful.store.external import ExternalCalls
-from wakeful.store.failures import Failures
-from wakeful.store.gauges import Gauges
-from wakeful.store.holds import Holds
-from wakeful.store.jobs import Jobs
-from wakeful.store.purge import Purge
-from wakeful.store.records import (
+from wakeful.core.data.effects import Message
+from wakeful.core.data.state import Status
+from wakeful.store.base.keyset import prefer_indexes
+from wakeful.store.base.records import (
     Head,
     HistoryRow,
     NewDefinition,
@@ -40,12 +24,28 @@ from wakeful.store.records import (
     Waiter,
     WorkKey,
 )
-from wakeful.store.repairs import Repairs
-from wakeful.store.schedules import Schedules
-from wakeful.store.sql import LISTED, Database, Row, json_list
-from wakeful.store.walking import prefer_indexes
-from wakeful.store.watch import Watch
-from wakeful.store.workers import Workers
+from wakeful.store.base.sql import LISTED, Database, Row, json_list
+from wakeful.store.queries import definitions, early_answers, instances, messages, user_tasks
+from wakeful.store.queries.alerts import Alerts
+from wakeful.store.queries.audit import Audit
+from wakeful.store.queries.breakers import Holds
+from wakeful.store.queries.calls import Calls
+from wakeful.store.queries.catalogue import Catalogue
+from wakeful.store.queries.counters import Counts
+from wakeful.store.queries.early_answers import EarlyAnswer, EarlyAnswers
+from wakeful.store.queries.expired_messages import ExpiredMessages
+from wakeful.store.queries.external_tasks import ExternalCalls
+from wakeful.store.queries.incidents import Failures
+from wakeful.store.queries.instance_search import ABOVE_PARKED, PARKED, STORED_STATUSES, Browsing, ids_in_ranges
+from wakeful.store.queries.internal_queues import Bus
+from wakeful.store.queries.metrics import Gauges
+from wakeful.store.queries.repairs import Repairs
+from wakeful.store.queries.resumes import Jobs
+from wakeful.store.queries.retention import Purge
+from wakeful.store.queries.schedules import Schedules
+from wakeful.store.queries.users import Access
+from wakeful.store.queries.watchdog import Watch
+from wakeful.store.queries.workers import Workers
 
 # "status <> 'completed'" is there for the partial index.
 _STATUS = {
@@ -64,10 +64,10 @@ class Lookups:
         raise NotImplementedError
 
     def heads(self, ids: Collection[str]) -> list[Head]:
-        return reads.heads(self._query, ids)
+        return instances.heads(self._query, ids)
 
     def receipts(self, keys: Collection[str]) -> dict[str, str]:
-        return reads.receipts(self._query, keys)
+        return instances.receipts(self._query, keys)
 
     def subscribers(self, mailbox: str, name: str, limit: int) -> list[WorkKey]:
         return messages.subscribers(self._query, mailbox, name, limit)
@@ -88,7 +88,7 @@ class SqlStore(Lookups):
     _database: Database
     _UNINDEXED: ClassVar[str]
     """Written before a column, it keeps the planner off that column's index."""
-    _HEAD_AND_WHETHER_MORE: ClassVar[str] = reads.HEAD_AND_WHETHER_MORE
+    _HEAD_AND_WHETHER_MORE: ClassVar[str] = instances.HEAD_AND_WHETHER_MORE
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -166,10 +166,10 @@ class SqlStore(Lookups):
         return messages.listed(self._database.query, name, mailbox, after, limit)
 
     def tasks(self, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]:
-        return tasks.listed(self._database.query, selection, after, limit)
+        return user_tasks.listed(self._database.query, selection, after, limit)
 
     def parked_below(self, ids: Collection[str]) -> list[tuple[str, str]]:
-        return reads.parked_below(self._database.query, ids)
+        return instances.parked_below(self._database.query, ids)
 
     def reference(self, service: str, reference: str) -> str | None:
         sql = "SELECT reply_token FROM wakeful_references WHERE service = ? AND reference = ?"
@@ -177,20 +177,20 @@ class SqlStore(Lookups):
         return token
 
     def incidents(self, ids: Collection[str]) -> list[StoredIncident]:
-        return reads.incidents(self._database.query, ids)
+        return instances.incidents(self._database.query, ids)
 
     def progress(self, ids: Collection[str]) -> dict[str, list[Progress]]:
         with self._database.reading() as query:
-            return reads.progress(query, ids)
+            return instances.progress(query, ids)
 
     def snapshot(self, id: str) -> Snapshot | None:
         # Most instances are a head and nothing else, which one statement shows.
         for *row, has_more in self._database.query(self._HEAD_AND_WHETHER_MORE, (id,)):
             if not has_more:
-                return Snapshot(reads.head(row))
+                return Snapshot(instances.head(row))
             with self._database.reading() as query:
                 heads = query("SELECT * FROM wakeful_instances WHERE id = ?", (id,))
-                return next(iter(reads.snapshots(query, heads)), None)
+                return next(iter(instances.snapshots(query, heads)), None)
         return None
 
     def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
@@ -200,11 +200,11 @@ class SqlStore(Lookups):
             if selection.status != Status.SUSPENDED:  # Those are found from their incidents, and then sorted.
                 prefer_indexes(self._database, query)
             if selection.process is None or selection.key is not None or selection.status is not None:
-                return reads.snapshots(query, query(sql, [*arguments, after, limit]))
+                return instances.snapshots(query, query(sql, [*arguments, after, limit]))
             # The index of a process has its ids in order only within each status.
             ranges = [(selection.process, status) for status in STORED_STATUSES]
             ids = json_list(ids_in_ranges(query, ranges, after, limit, newest_first=False))
-            return reads.snapshots(
+            return instances.snapshots(
                 query, query(f"SELECT * FROM wakeful_instances WHERE id {LISTED} ORDER BY id", [ids])
             )
 
@@ -215,7 +215,7 @@ class SqlStore(Lookups):
     def history(self, instance_id: str, after: int, limit: int) -> list[HistoryRow]:
         sql = """SELECT revision, time, entries FROM wakeful_history
                  WHERE instance_id = ? AND revision > ? ORDER BY revision LIMIT ?"""
-        return [reads.history_row(row) for row in self._database.query(sql, (instance_id, after, limit))]
+        return [instances.history_row(row) for row in self._database.query(sql, (instance_id, after, limit))]
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         return self._database.query(sql, arguments)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from wakeful.errors import InvalidArgument
-from wakeful.wording import shown
+from wakeful.text import shown
 
 _LAST_YEAR = 9_000
 

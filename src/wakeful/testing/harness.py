@@ -6,7 +6,7 @@ from datetime import timedelta
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from wakeful.api import (
+from wakeful._exports import (
     Call,
     Engine,
     Instance,
@@ -20,11 +20,11 @@ from wakeful.api import (
     Task,
 )
 from wakeful.formats import Source
-from wakeful.runtime.arguments import is_number
+from wakeful.runtime.base.arguments import is_number
 from wakeful.settings import flags
 from wakeful.testing.clock import ManualClock
 from wakeful.testing.stubs import StubbedEngine
-from wakeful.wording import shown
+from wakeful.text import shown
 
 
 class Harness:

@@ -6,14 +6,14 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from wakeful.api import Call, Engine, InvalidArgument
-from wakeful.core.handlers import as_proxy
-from wakeful.model.needs import Use, uses
-from wakeful.own_names import OWN
-from wakeful.runtime.arguments import whole_number
-from wakeful.runtime.registry import Service, new_service
+from wakeful._exports import Call, Engine, InvalidArgument
+from wakeful.core.kernel.context import as_proxy
+from wakeful.model.requirements import Use, uses
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base.arguments import whole_number
+from wakeful.runtime.base.registry import Service, new_service
+from wakeful.text import shown
 from wakeful.values import check_name
-from wakeful.wording import shown
 
 StandIn = Callable[[Call], object]
 Place = tuple[str, str] | None

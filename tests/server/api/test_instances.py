@@ -13,7 +13,7 @@ from server.support import on_sqlite
 from support import bpmn, flow, jpdl, waiting
 
 from wakeful import Process
-from wakeful.server.api import waiting as long_polls
+from wakeful.server.api import long_poll as long_polls
 
 VALUES = {
     "total": Decimal("19.90"),

@@ -9,7 +9,7 @@ from support import kinds, sql, waiting
 
 from wakeful import Process
 from wakeful.server import create_app
-from wakeful.store.external import ExternalCalls
+from wakeful.store.queries.external_tasks import ExternalCalls
 
 DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}\+0000")
 

@@ -9,8 +9,8 @@ from server.camunda.rest import MINUTE, Rest, one_task, topic
 from server.support import on_sqlite
 from support import eventually, sql
 
-from wakeful.external.desk import Desk
-from wakeful.external.lookout import Lookout
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.long_poll import Lookout
 
 
 @pytest.fixture

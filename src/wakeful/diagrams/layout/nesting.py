@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from wakeful.diagrams import lettering
+from wakeful.diagrams import text
 from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Leg
 from wakeful.diagrams.layout.ranks import connected_parts, rank
 from wakeful.diagrams.layout.rows import arrange
@@ -101,11 +101,11 @@ class _Nest:
         """Sizes a frame, and leaves its content relative to the middle of its axis, which is that of its main path."""
         frame, content = self._blocks[figure], self._scopes[figure]
         width, height, axis = _stack(content)
-        name = min(lettering.width_of(figure.text[:99]), 320)
+        name = min(text.width_of(figure.text[:99]), 320)
         frame.width = 2 * round((max(width, name, least_width(frame)) + 2 * _PADDING) / 2)
         frame.above = axis + _HEADING
         frame.below = round(height - axis + _PADDING + (6 if figure.look.markers or frame.guards else 0))
-        frame.label = lettering.heading(figure.text, Box(-frame.width / 2, -frame.above, frame.width, 0))
+        frame.label = text.heading(figure.text, Box(-frame.width / 2, -frame.above, frame.width, 0))
         _move(content, -round(width / 2), -axis)
 
 

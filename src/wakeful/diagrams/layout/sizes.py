@@ -1,10 +1,9 @@
 """How large a block is, where its name stands, and where lines meet it."""
 
-from wakeful.diagrams import lettering
 from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Side, Use
-from wakeful.diagrams.lettering import SMALL
 from wakeful.diagrams.scene import Box, Label
 from wakeful.diagrams.sketch import Figure
+from wakeful.diagrams.text import SMALL, label, widest_part, width_of
 
 _EVENT, _GATEWAY = 34, 44
 _TASK_WIDTH, _TASK_HEIGHT, _WIDEST_TASK = 112, 72, 168
@@ -12,8 +11,8 @@ _DOCK = GUARD_SIZE + 6
 
 
 def small_label(text: str, most: int = 3) -> Label | None:
-    width = max(96, min(lettering.widest_part(text), 150), min(lettering.width_of(text[:99], SMALL) / 2.4, 150))
-    return lettering.label(text, width, most, SMALL)
+    width = max(96, min(widest_part(text), 150), min(width_of(text[:99], SMALL) / 2.4, 150))
+    return label(text, width, most, SMALL)
 
 
 def least_width(block: Block) -> float:
@@ -28,9 +27,9 @@ def measure(block: Block, figure: Figure) -> None:
         block.above = block.below = block.width / 2
         block.label = small_label(figure.text)
         return
-    wanted = max(lettering.widest_part(figure.text), lettering.width_of(figure.text[:99]) / 1.8) + 20
+    wanted = max(widest_part(figure.text), width_of(figure.text[:99]) / 1.8) + 20
     block.width = 2 * round(max(_TASK_WIDTH, min(wanted, _WIDEST_TASK), least_width(block)) / 2)
-    made = lettering.label(figure.text, block.width - 16, 4)
+    made = label(figure.text, block.width - 16, 4)
     block.above = block.below = round(max(_TASK_HEIGHT, made.box.height + 42 if made else 0) / 2)
     block.label = made and made.moved(-made.box.width / 2, -made.box.height / 2)
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from wakeful.expressions.budget import spend_on_text
-from wakeful.expressions.coercion import Number
+from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel import numbers
 from wakeful.expressions.feel.kinds import Kind, Months, kind_of
 from wakeful.expressions.feel.temporal import instant, months_later, shifted

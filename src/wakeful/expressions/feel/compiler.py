@@ -8,7 +8,6 @@ from typing import Any
 from lark import ParseTree, Token
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.asking import Compiled
 from wakeful.expressions.budget import budgeted
 from wakeful.expressions.feel import calls, loops
 from wakeful.expressions.feel.arithmetic import calculate, negate
@@ -19,6 +18,7 @@ from wakeful.expressions.feel.results import storable
 from wakeful.expressions.feel.scopes import Scope, Term, member
 from wakeful.expressions.feel.syntax import name_of, parse, refusal, string_of
 from wakeful.expressions.feel.temporal import read_temporal
+from wakeful.expressions.references import Compiled
 
 _DEEPEST = 100
 _CONSTANTS = {"true": True, "false": False, "null": None}

@@ -7,7 +7,7 @@ from decimal import Context, Decimal, DivisionByZero, InvalidOperation, Overflow
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend
-from wakeful.expressions.coercion import MOST_DIGITS, Number
+from wakeful.expressions.el.coercion import MOST_DIGITS, Number
 
 DECIMAL128 = Context(
     prec=34,

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend, spend_on, spend_on_text
-from wakeful.expressions.coercion import as_text
+from wakeful.expressions.el.coercion import as_text
 from wakeful.expressions.feel.kinds import Kind, kind_of
 from wakeful.expressions.feel.numbers import Plain, number_text
 from wakeful.expressions.feel.temporal import temporal_text

@@ -6,10 +6,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.coercion import as_text
-from wakeful.expressions.durations import add_months, parse_duration
+from wakeful.expressions.el.coercion import as_text
 from wakeful.expressions.feel.kinds import Months
-from wakeful.expressions.moments import read_datetime
+from wakeful.expressions.time.durations import add_months, parse_duration
+from wakeful.expressions.time.instants import read_datetime
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CLOCK = re.compile(r"T?([0-9]{2}:[0-9]{2}.*)")

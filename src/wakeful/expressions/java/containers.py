@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wakeful.expressions.budget import spend
-from wakeful.expressions.coercion import as_text
-from wakeful.expressions.comparison import same
+from wakeful.expressions.el.coercion import as_text
+from wakeful.expressions.el.comparison import same
+from wakeful.expressions.el.members import LISTS, SIZED, is_empty, member
 from wakeful.expressions.java.tables import methods
-from wakeful.expressions.members import LISTS, SIZED, is_empty, member
 
 
 def contains(items: Iterable[Any], sought: Any) -> bool:

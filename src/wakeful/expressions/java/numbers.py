@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from wakeful.expressions.coercion import as_decimal
+from wakeful.expressions.el.coercion import as_decimal
 from wakeful.expressions.java.tables import as_integer, methods, sign
 
 NUMBERS = (int, float, Decimal)

@@ -5,9 +5,9 @@ from typing import Any
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend_on
-from wakeful.expressions.coercion import as_text, is_number
+from wakeful.expressions.el.coercion import as_text, is_number
+from wakeful.expressions.el.members import LISTS
 from wakeful.expressions.java.tables import FUNCTIONS, Function, methods
-from wakeful.expressions.members import LISTS
 from wakeful.expressions.quoting import describe
 from wakeful.json_values import read_json
 

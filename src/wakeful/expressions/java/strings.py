@@ -5,7 +5,7 @@ from typing import Any
 from wakeful.errors import ExpressionError
 from wakeful.expressions import patterns
 from wakeful.expressions.budget import spend_on_text
-from wakeful.expressions.coercion import as_text
+from wakeful.expressions.el.coercion import as_text
 from wakeful.expressions.java.tables import as_integer, methods, sign
 
 

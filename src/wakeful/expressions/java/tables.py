@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from wakeful.expressions.coercion import as_number
-from wakeful.expressions.members import PROPERTIES, is_getter, property_of
+from wakeful.expressions.el.coercion import as_number
+from wakeful.expressions.el.members import PROPERTIES, is_getter, property_of
 
 
 class Method(NamedTuple):

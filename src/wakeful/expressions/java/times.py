@@ -5,10 +5,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
-from wakeful.expressions.asking import current_time
-from wakeful.expressions.durations import Duration
 from wakeful.expressions.java.tables import FUNCTIONS, Function, as_integer, methods, sign
-from wakeful.expressions.moments import parse_moment
+from wakeful.expressions.references import current_time
+from wakeful.expressions.time.durations import Duration
+from wakeful.expressions.time.instants import parse_moment
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from wakeful.expressions.asking import variable
-from wakeful.expressions.coercion import as_text
-from wakeful.expressions.comparison import equal, ordered
+from wakeful.expressions.el.coercion import as_text
+from wakeful.expressions.el.comparison import equal, ordered
+from wakeful.expressions.el.members import LISTS, is_empty
 from wakeful.expressions.expression import LOCAL, MISSING, Resolver
 from wakeful.expressions.java.containers import contains
 from wakeful.expressions.java.tables import FUNCTIONS, Function
-from wakeful.expressions.members import LISTS, is_empty
+from wakeful.expressions.references import variable
 
 ENGINE_OBJECTS = frozenset({"execution", "task", "externalTask", "taskInstance", "contextInstance", "executionContext"})
 VARIABLE_PREFIXES = ("variables:", "vars:", "var:")

@@ -22,7 +22,7 @@ from wakeful.formats.bpmn.vocabulary import (
     is_true,
     setting,
 )
-from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Assign, CallProcess, Copy, Detach, Invoke, Node, Pass, Reinvoke, Transfer
 
 _BINDINGS: dict[str, Literal["latest", "deployment", "version", "tag"]] = {

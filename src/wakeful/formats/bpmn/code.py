@@ -10,8 +10,8 @@ from wakeful.formats import beans
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import feel, has_el, is_el, is_feel, lenient, problem_with, strict
 from wakeful.formats.bpmn.vocabulary import attribute
-from wakeful.formats.markup import Element, child, text_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, child, text_of
 from wakeful.model import Evaluate, Handle
 
 Code = Handle | Evaluate

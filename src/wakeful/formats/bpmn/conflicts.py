@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from wakeful.formats.bpmn.catching import Guard
+from wakeful.formats.bpmn.catch_events import Guard
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.vocabulary import BPMN, attribute, id_of, parts
-from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Catch, Trigger
 
 _NOUNS = {"message": "message", "broadcast": "signal", "condition": "condition"}

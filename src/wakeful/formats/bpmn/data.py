@@ -35,7 +35,7 @@ from wakeful.formats.bpmn.vocabulary import (
     reference,
     setting,
 )
-from wakeful.formats.markup import Element, tag_of, text_of
+from wakeful.formats.xml import Element, tag_of, text_of
 from wakeful.model import Assign, Node
 
 _OBJECTS = ("dataObject", "dataObjectReference")

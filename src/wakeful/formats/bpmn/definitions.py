@@ -4,7 +4,7 @@ from wakeful.expressions import Expression
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import feel_or_el, has_el, strict
 from wakeful.formats.bpmn.vocabulary import EVENT_DEFINITIONS, attribute, is_event_scope, parts, setting
-from wakeful.formats.markup import Element, tag_of, text_of
+from wakeful.formats.xml import Element, tag_of, text_of
 
 # For each kind of event: how a finding calls it, and the triggers that BPMN allows it.
 _KINDS = {

@@ -23,9 +23,9 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     reference,
 )
+from wakeful.formats.findings import Report, line_of, refuse
 from wakeful.formats.limits import MAX_COPIED_BYTES, MEGABYTE
-from wakeful.formats.markup import Element, attributes_of, split_name, tag_of, text_of
-from wakeful.formats.report import Report, line_of, refuse
+from wakeful.formats.xml import Element, attributes_of, split_name, tag_of, text_of
 
 _OWNERS = frozenset({"process", "sequenceFlow", *NODES})
 _PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"

@@ -3,13 +3,13 @@
 from msgspec.structs import replace
 
 from wakeful.formats.bpmn.calls import read_transfers
-from wakeful.formats.bpmn.catching import read_awaited, read_start_trigger
+from wakeful.formats.bpmn.catch_events import read_awaited, read_start_trigger
 from wakeful.formats.bpmn.definitions import error_code, escalation_code, signal_name
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import feel, strict
 from wakeful.formats.bpmn.services import read_service
 from wakeful.formats.bpmn.vocabulary import ACTIVITIES, WAKEFUL, attribute, is_event_scope, is_true, reference, setting
-from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import (
     Await,
     Behaviour,

@@ -6,8 +6,8 @@ from wakeful.formats.bpmn.languages import read_condition
 from wakeful.formats.bpmn.listeners import read_flow_actions
 from wakeful.formats.bpmn.mappings import read_parameters
 from wakeful.formats.bpmn.vocabulary import DROOLS, GATEWAYS, attribute, label_of, part, setting
-from wakeful.formats.markup import Element, tag_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Flow
 
 _UNCONDITIONAL = {"parallelGateway": "a parallel gateway", "eventBasedGateway": "an event-based gateway"}

@@ -7,7 +7,7 @@ from wakeful.expressions import Expression
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import lenient, problem_with
 from wakeful.formats.bpmn.vocabulary import CAMUNDA, attribute, extensions, id_of, is_true
-from wakeful.formats.markup import Element, children
+from wakeful.formats.xml import Element, children
 from wakeful.model import FormField
 
 _LIMITS = ("min", "max", "minlength", "maxlength")

@@ -8,7 +8,7 @@ from wakeful.expressions import Dialect, Expression, compile_expression
 from wakeful.formats import beans
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.vocabulary import attribute, setting
-from wakeful.formats.markup import Element, text_of
+from wakeful.formats.xml import Element, text_of
 
 _EL_LANGUAGES = ("juel", "uel", "el")
 _EL_WORDS = frozenset("and or not eq ne lt gt le ge div mod empty void".split())  # noqa: SIM905

@@ -28,8 +28,8 @@ from wakeful.formats.bpmn.vocabulary import (
     part,
     setting,
 )
-from wakeful.formats.markup import Element, child, children, tag_of, text_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, child, children, tag_of, text_of
 from wakeful.model import AnyAction, Event, Handle, Listener, Loop, Timer
 
 _OF_A_PROCESS = {"start": Event.PROCESS_START, "end": Event.PROCESS_END}

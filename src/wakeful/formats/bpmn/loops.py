@@ -18,7 +18,7 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     setting,
 )
-from wakeful.formats.markup import Element, attributes_of, tag_of, text_of
+from wakeful.formats.xml import Element, attributes_of, tag_of, text_of
 from wakeful.model import Loop
 
 _PATH = re.compile(r"([^\W\d]\w*)(?:\.\w+)*")

@@ -16,7 +16,7 @@ from wakeful.formats.bpmn.vocabulary import (
     has_part,
     is_event_scope,
 )
-from wakeful.formats.markup import Element, children, tag_of, text_of
+from wakeful.formats.xml import Element, children, tag_of, text_of
 from wakeful.model import Assign
 
 Mappings = tuple[tuple[Assign, ...], tuple[Assign, ...]]

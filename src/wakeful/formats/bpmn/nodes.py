@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from wakeful.formats.bpmn.calls import read_call
-from wakeful.formats.bpmn.catching import read_message
+from wakeful.formats.bpmn.catch_events import read_message
 from wakeful.formats.bpmn.data import read_associations, read_data_objects, read_own_properties
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.events import read_event
@@ -14,8 +14,8 @@ from wakeful.formats.bpmn.services import read_service
 from wakeful.formats.bpmn.user_tasks import read_user_task
 from wakeful.formats.bpmn.vocabulary import ACTIVITIES, DROOLS, TASKS, id_of, is_true, label_of, parts, setting
 from wakeful.formats.bpmn.wiring import Wiring
-from wakeful.formats.markup import Element, tag_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Await, Invoke, Node, Pass, Request, Routing, Synchronize
 
 _NEEDS = {

@@ -1,7 +1,6 @@
 """Reads the executable processes of a BPMN file."""
 
 from wakeful.errors import Finding, has_errors
-from wakeful.formats.bpmn.audit import inspect
 from wakeful.formats.bpmn.conflicts import check_root_elements, check_triggers
 from wakeful.formats.bpmn.data import read_data_objects
 from wakeful.formats.bpmn.document import Document, Target
@@ -9,6 +8,7 @@ from wakeful.formats.bpmn.languages import NULL, is_computed
 from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.mappings import read_parameters
 from wakeful.formats.bpmn.scopes import Content, guarded, read_content
+from wakeful.formats.bpmn.unsupported import inspect
 from wakeful.formats.bpmn.vocabulary import (
     BPMN,
     NODES,
@@ -24,9 +24,9 @@ from wakeful.formats.bpmn.vocabulary import (
     setting,
 )
 from wakeful.formats.bpmn.wiring import Wiring
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.limits import MAX_NODES
-from wakeful.formats.markup import Element, tag_of, text_of
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, tag_of, text_of
 from wakeful.model import Assign, Model, Start, Trigger
 
 

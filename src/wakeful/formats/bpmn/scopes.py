@@ -5,16 +5,16 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from wakeful.formats.bpmn.audit import inspect
-from wakeful.formats.bpmn.catching import Guard, read_guard
+from wakeful.formats.bpmn.catch_events import Guard, read_guard
 from wakeful.formats.bpmn.conflicts import check_catches, check_triggers
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.flows import read_flows
 from wakeful.formats.bpmn.nodes import read_node
+from wakeful.formats.bpmn.unsupported import inspect
 from wakeful.formats.bpmn.vocabulary import CONTAINERS, id_of, is_event_scope, parts
 from wakeful.formats.bpmn.wiring import Wiring
-from wakeful.formats.markup import Element, tag_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Catch, Compensate, Flow, Model, Node, Pass, Scope, Timer, Trigger
 
 _Guarded = TypeVar("_Guarded", Node, Model)

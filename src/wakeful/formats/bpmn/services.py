@@ -39,7 +39,7 @@ from wakeful.formats.bpmn.vocabulary import (
     part,
     setting,
 )
-from wakeful.formats.markup import Element, child, children, tag_of, text_of
+from wakeful.formats.xml import Element, child, children, tag_of, text_of
 from wakeful.model import MAIL, Act, Assign, ErrorRule, Evaluate, Handle, Invoke, Node, Pass, Request
 
 _EXTERNAL_TYPES = ("external", "external-worker")

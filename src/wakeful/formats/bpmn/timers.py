@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions import Expression, is_literal, parse_cycle, parse_duration, parse_moment
-from wakeful.expressions.cron import first_weekdays, with_monday_first
+from wakeful.expressions.time.cron import first_weekdays, with_monday_first
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import (
     evaluable,
@@ -19,8 +19,8 @@ from wakeful.formats.bpmn.languages import (
     strict,
 )
 from wakeful.formats.bpmn.vocabulary import parts, setting
-from wakeful.formats.markup import Element, tag_of, text_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, tag_of, text_of
 from wakeful.model import Timer
 
 # In the order in which Camunda 7 looks for them.

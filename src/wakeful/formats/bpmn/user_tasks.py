@@ -22,8 +22,8 @@ from wakeful.formats.bpmn.languages import (
 )
 from wakeful.formats.bpmn.listeners import read_task_listeners
 from wakeful.formats.bpmn.vocabulary import ZEEBE, attribute, extension, label_of, part, parts, setting
-from wakeful.formats.markup import Element, tag_of, text_of
-from wakeful.formats.report import line_of
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, tag_of, text_of
 from wakeful.model import Assignment, Event, Node, Task, Tasks
 
 _ENTRY = re.compile(r"(?:\{[^{}]*+\}|[^,])++")

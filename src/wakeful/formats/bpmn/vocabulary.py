@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from wakeful.formats.markup import Element, attributes_of, namespace_of, split_name, tag_of
+from wakeful.formats.xml import Element, attributes_of, namespace_of, split_name, tag_of
 
 BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
 

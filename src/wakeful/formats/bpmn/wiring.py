@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from wakeful.formats.bpmn.catching import Guard, read_guard
+from wakeful.formats.bpmn.catch_events import Guard, read_guard
 from wakeful.formats.bpmn.definitions import read_definition
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.vocabulary import (
@@ -18,7 +18,7 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     reference,
 )
-from wakeful.formats.markup import Element, tag_of
+from wakeful.formats.xml import Element, tag_of
 
 _ESCALATING = (*CONTAINERS, "callActivity", "userTask")
 

@@ -2,6 +2,6 @@
 
 from wakeful.formats.builder.names import Bindings
 from wakeful.formats.builder.process import Process
-from wakeful.formats.builder.step import Step
+from wakeful.formats.builder.step_handle import Step
 
 __all__ = ["Bindings", "Process", "Step"]

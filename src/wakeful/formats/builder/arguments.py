@@ -17,11 +17,11 @@ from wakeful.expressions import (
     parse_duration,
     parse_moment,
 )
-from wakeful.formats.builder.mistakes import caller, mistake
+from wakeful.formats.builder.errors import caller, mistake
 from wakeful.formats.builder.names import Reference
 from wakeful.model import Assign, Copy, Path, Timer
+from wakeful.text import shown
 from wakeful.values import MAX_NAME
-from wakeful.wording import shown
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _YEAR = re.compile(r"\d{4}-")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from wakeful.errors import ModelError
-from wakeful.formats.builder.mistakes import Place
+from wakeful.formats.builder.errors import Place
 
 Role = Literal["service", "handler"]
 NameOf = Callable[[Role, Callable[..., Any]], str | None]

@@ -6,7 +6,7 @@ from itertools import count
 
 from wakeful.expressions import Expression
 from wakeful.formats.builder import arguments
-from wakeful.formats.builder.mistakes import Place, caller, mistake
+from wakeful.formats.builder.errors import Place, caller, mistake
 from wakeful.formats.builder.names import Names, Reference
 from wakeful.model import Behaviour, Catch, End, Loop, Throw, Timer, Trigger
 

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
 from wakeful.formats.builder.arguments import Code, Value
-from wakeful.formats.builder.layout import lay_out
-from wakeful.formats.builder.mistakes import mistake
+from wakeful.formats.builder.compile import lay_out
+from wakeful.formats.builder.errors import mistake
 from wakeful.formats.builder.names import Bindings, NameOf, Names
 from wakeful.formats.builder.outline import (
     START,
@@ -21,10 +21,10 @@ from wakeful.formats.builder.outline import (
     Strand,
     Task,
 )
-from wakeful.formats.builder.step import ScopeWriter, Step
+from wakeful.formats.builder.step_handle import ScopeWriter, Step
 from wakeful.formats.builder.steps import Steps
 from wakeful.model import End, Loop, Model, Scope, Start, Throw, Transfer, Trigger
-from wakeful.wording import shown
+from wakeful.text import shown
 
 _WORDS_IN_AN_ID = 5
 _MOST_AT_ONCE = 1_000_000

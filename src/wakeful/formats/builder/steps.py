@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from wakeful.formats.builder import arguments
 from wakeful.formats.builder.arguments import Code, Value
-from wakeful.formats.builder.mistakes import mistake
+from wakeful.formats.builder.errors import mistake
 from wakeful.formats.builder.names import Names
 from wakeful.formats.builder.outline import Outline, Task
-from wakeful.formats.builder.step import Step
+from wakeful.formats.builder.step_handle import Step
 from wakeful.model import (
     Act,
     Assignment,

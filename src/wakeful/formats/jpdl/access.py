@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from wakeful.formats.markup import Element, children
-from wakeful.formats.report import Report
+from wakeful.formats.findings import Report
+from wakeful.formats.xml import Element, children
 from wakeful.model import Copy
 
 _WORDS = {"read", "write", "required", "lock"}

@@ -7,6 +7,7 @@ from lxml import etree
 from msgspec.structs import replace
 
 from wakeful.expressions import Expression
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl import esb
 from wakeful.formats.jpdl.config import read_config
 from wakeful.formats.jpdl.events import warn_if_unfired
@@ -16,8 +17,7 @@ from wakeful.formats.jpdl.outline import Outline
 from wakeful.formats.jpdl.scripts import Scripts
 from wakeful.formats.jpdl.vocabulary import ACTIONS, flag, holds_configuration, is_async
 from wakeful.formats.limits import MAX_DEPTH, MAX_XML_BYTES, MEGABYTE
-from wakeful.formats.markup import Element, children, tag_of
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, children, tag_of
 from wakeful.model import (
     Act,
     AnyAction,

@@ -3,9 +3,9 @@
 import re
 
 from wakeful.expressions import Dialect, Expression
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.actions import ActionReader
-from wakeful.formats.markup import Element, child, children
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, child, children
 from wakeful.model import Assignment, Handle, Swimlane
 
 IDENTITY_HANDLER = "org.jbpm.identity.assignment.ExpressionAssignmentHandler"

@@ -3,8 +3,8 @@
 from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
-from wakeful.formats.markup import Element, attributes_of, child, split_name, tag_of
-from wakeful.formats.report import Report
+from wakeful.formats.findings import Report
+from wakeful.formats.xml import Element, attributes_of, child, split_name, tag_of
 
 _JAVA_TYPE_HINTS = ("element-type", "key-type", "value-type")
 _BY_MEMBER = ("field", "bean")

@@ -1,9 +1,9 @@
 """The two action handlers of JBossESB, read as calls."""
 
 from wakeful.expressions import Dialect, Expression
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.vocabulary import flag
-from wakeful.formats.markup import Element, attributes_of, child, children, tag_of, text_of
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, attributes_of, child, children, tag_of, text_of
 from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR, Assign, Copy, Invoke, Notify, Path, Request
 from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY, parse_message_path, parse_path
 

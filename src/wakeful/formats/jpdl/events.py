@@ -2,9 +2,9 @@
 
 from difflib import get_close_matches
 
+from wakeful.formats.findings import Report
 from wakeful.formats.jpdl.vocabulary import NODES, ROOT
-from wakeful.formats.markup import Element, tag_of
-from wakeful.formats.report import Report
+from wakeful.formats.xml import Element, tag_of
 from wakeful.model import Event
 
 TASK_START = "task-start"

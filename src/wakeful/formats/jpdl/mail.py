@@ -3,9 +3,9 @@
 from textwrap import dedent
 
 from wakeful.expressions import Dialect, Expression
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.vocabulary import MAIL_ATTRIBUTES
-from wakeful.formats.markup import Element, child
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, child
 from wakeful.model import MAIL, Assign, Notify, Request
 
 _RECIPIENTS = ("to", "actors", "cc", "cc-actors", "bcc", "bcc-actors")

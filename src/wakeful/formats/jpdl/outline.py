@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from wakeful.formats.jpdl.vocabulary import NODES
-from wakeful.formats.markup import Element, children, tag_of
+from wakeful.formats.xml import Element, children, tag_of
 
 
 @dataclass(eq=False, slots=True)

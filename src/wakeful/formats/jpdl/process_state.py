@@ -5,9 +5,9 @@ import re
 from msgspec.structs import replace
 
 from wakeful.expressions import Dialect, Expression
+from wakeful.formats.findings import Report
 from wakeful.formats.jpdl.access import copies_in, copies_out, read_accesses
-from wakeful.formats.markup import Element, child
-from wakeful.formats.report import Report
+from wakeful.formats.xml import Element, child
 from wakeful.model import CallProcess, Throw, Transfer
 
 _VERSION = re.compile(r"[0-9]{1,9}")

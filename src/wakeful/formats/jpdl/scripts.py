@@ -3,10 +3,10 @@
 from collections import Counter
 from textwrap import dedent
 
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.access import read_accesses
 from wakeful.formats.jpdl.outline import Outline
-from wakeful.formats.markup import Element, child, tag_of
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, child, tag_of
 from wakeful.model import Handle
 from wakeful.values import MAX_NAME
 

@@ -1,10 +1,10 @@
 """Reads the transitions of a node or a super-state."""
 
 from wakeful.expressions import Expression
+from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.actions import ActionReader
 from wakeful.formats.jpdl.outline import Outline, Place
-from wakeful.formats.markup import Element, child, children, namespace_of, text_of
-from wakeful.formats.report import Report, line_of
+from wakeful.formats.xml import Element, child, children, namespace_of, text_of
 from wakeful.model import Flow
 
 _NAMESPACE_WITH_GUARDS = "urn:jbpm.org:jpdl-3.3"

@@ -1,7 +1,7 @@
 """The elements and attributes of jPDL, and a warning for whatever else a file holds."""
 
-from wakeful.formats.markup import Element, attributes_of, tag_of
-from wakeful.formats.report import Report
+from wakeful.formats.findings import Report
+from wakeful.formats.xml import Element, attributes_of, tag_of
 
 ROOT = "process-definition"
 _PLAIN_NODES = ("state", "node", "fork", "join", "end-state")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from wakeful.core.state import State
-from wakeful.store.failures import Criteria
+from wakeful.core.data.state import State
+from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import Store
-from wakeful.store.records import StoredIncident
+from wakeful.store.queries.incidents import Criteria
 
 RETRYING = timedelta(minutes=1)
 """A call that parks so soon after a success may have begun to fail before it, and is no sign of a new outage."""

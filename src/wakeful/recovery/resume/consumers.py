@@ -7,11 +7,10 @@ from datetime import timedelta
 
 import msgspec
 
-from wakeful.bus.own_queues import RESUME_ERROR, RESUME_RESPONSE, RESUME_TRIGGER, Delivery, OwnQueues, own_message
+from wakeful.bus.internal_queues import RESUME_ERROR, RESUME_RESPONSE, RESUME_TRIGGER, Delivery, OwnQueues, own_message
 from wakeful.errors import BadMessage, Retry
 from wakeful.failure import Failure, storable
-from wakeful.recovery.report import ReturnCode
-from wakeful.recovery.resume.block import BlockRun
+from wakeful.recovery.resume.batch import BlockRun
 from wakeful.recovery.resume.plan import (
     Response,
     Result,
@@ -22,11 +21,12 @@ from wakeful.recovery.resume.plan import (
     results_of,
     unpack_items,
 )
-from wakeful.runtime.chores import Chore, IsStopping
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.host import Host
+from wakeful.recovery.resume.report import ReturnCode
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.maintenance import Chore, IsStopping
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.interface import is_outage
-from wakeful.store.jobs import StoredJob, block_owner
+from wakeful.store.queries.resumes import StoredJob, block_owner
 
 log = logging.getLogger("wakeful")
 

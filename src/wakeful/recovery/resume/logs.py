@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from wakeful.errors import UnknownJob
-from wakeful.recovery.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer, outcome_of
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
-from wakeful.runtime.environment import Environment
-from wakeful.store.browsing import NEWEST
-from wakeful.store.jobs import Jobs, StoredJob
+from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer, outcome_of
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.queries.instance_search import NEWEST
+from wakeful.store.queries.resumes import Jobs, StoredJob
 from wakeful.values import check_name
 
 PAGE = 50

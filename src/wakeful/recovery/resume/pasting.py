@@ -6,7 +6,7 @@ from itertools import islice
 from urllib.parse import unquote, unquote_plus
 
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.arguments import ID_FORM
+from wakeful.runtime.base.arguments import ID_FORM
 from wakeful.values import MAX_NAME, check_name
 
 MOST_SELECTED = 1_000_000

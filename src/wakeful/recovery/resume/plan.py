@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from wakeful.errors import BadMessage
-from wakeful.recovery.report import ReturnCode
-from wakeful.store.failures import Spot
-from wakeful.store.jobs import Jobs, StoredBlock, StoredJob
+from wakeful.recovery.resume.report import ReturnCode
+from wakeful.store.queries.incidents import Spot
+from wakeful.store.queries.resumes import Jobs, StoredBlock, StoredJob
 
 MOST_BLOCKS = 100_000
 LARGEST_BLOCK = 1_000

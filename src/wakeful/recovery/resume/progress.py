@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from wakeful.recovery.report import JobLog, JobStatus
 from wakeful.recovery.resume.plan import all_blocks, unpack_items
-from wakeful.store.failures import Criteria
+from wakeful.recovery.resume.report import JobLog, JobStatus
 from wakeful.store.interface import Store
+from wakeful.store.queries.incidents import Criteria
 
 LOOKED_UP_AT_ONCE = 2_000
 

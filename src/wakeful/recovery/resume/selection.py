@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from wakeful.recovery.resume.pasting import MOST_SELECTED
 from wakeful.recovery.resume.plan import Item, all_blocks, unpack_items
-from wakeful.store.failures import Criteria, Spot
 from wakeful.store.interface import Store
+from wakeful.store.queries.incidents import Criteria, Spot
 
 PAGE = 2_000
 

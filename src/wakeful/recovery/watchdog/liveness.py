@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
 
-from wakeful.core.effects import STEP_QUEUE
-from wakeful.recovery.alerts.courier import Courier
-from wakeful.recovery.watchdog.notices import announce
-from wakeful.recovery.watchdog.problems import ProblemKind
-from wakeful.runtime.chores import Chore, Chores, IsStopping
-from wakeful.runtime.environment import Environment
-from wakeful.store.alerts import NewAlert
-from wakeful.wording import moment_text
+from wakeful.core.data.effects import STEP_QUEUE
+from wakeful.recovery.alerts.sender import Courier
+from wakeful.recovery.watchdog.alerting import announce
+from wakeful.recovery.watchdog.findings import ProblemKind
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.maintenance import Chore, Chores, IsStopping
+from wakeful.store.queries.alerts import NewAlert
+from wakeful.text import moment_text
 
 NO_WORKER = "no-worker:any"
 LONGEST_PAUSE = timedelta(seconds=10)

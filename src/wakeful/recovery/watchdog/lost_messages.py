@@ -3,13 +3,13 @@
 import shlex
 from datetime import datetime
 
-from wakeful.core.effects import BROADCASTS
-from wakeful.own_names import is_users
-from wakeful.recovery.watchdog.problems import Arrival, Diagnosis, Problem, ProblemKind
-from wakeful.runtime.environment import Environment
-from wakeful.runtime.expiry import still_awaited
-from wakeful.store.expired_messages import MOST_ROWS, ExpiredMessage
-from wakeful.wording import moment_text
+from wakeful.core.data.effects import BROADCASTS
+from wakeful.recovery.watchdog.findings import Arrival, Diagnosis, Problem, ProblemKind
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.message_expiry import still_awaited
+from wakeful.store.queries.expired_messages import MOST_ROWS, ExpiredMessage
+from wakeful.text import moment_text
 
 SEND_AGAIN = "It can be sent again, also under the same idempotency key."
 

@@ -5,12 +5,11 @@ from wakeful.server.api import (
     callbacks,
     definitions,
     doctor,
-    document,
-    figures,
     incidents,
     instances,
     jobs,
     messages,
+    openapi,
     purging,
     repairs,
     replies,
@@ -18,16 +17,17 @@ from wakeful.server.api import (
     schedules,
     services,
     starts,
+    statistics,
     tasks,
 )
 from wakeful.server.api.error_shape import respond
-from wakeful.server.guard import guarded_router
+from wakeful.server.auth import guarded_router
 
 __all__ = ["respond", "router"]
 
 router = guarded_router()
 for _part in (
     definitions, instances, starts, purging, replies, callbacks, messages, tasks, incidents, resumes, repairs,
-    services, doctor, schedules, jobs, access, figures, document,
+    services, doctor, schedules, jobs, access, statistics, openapi,
 ):  # fmt: skip
     router.include_router(_part.router)

@@ -12,8 +12,8 @@ from wakeful.engine import pages
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
 from wakeful.server.api.paging import Page, Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, InQuery, Name, NameInPath, Parameters, Span, View
-from wakeful.server.guard import Caller, TheAccounts, TheAuditLog, needs
+from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span, View
+from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, needs
 from wakeful.values import as_key
 
 router = api_router("access")

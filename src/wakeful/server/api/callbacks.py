@@ -8,16 +8,16 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.bus import envelope
 from wakeful.bus.callbacks import command_for, deliver
-from wakeful.core import reply_tokens
-from wakeful.core.inputs import Outcome
+from wakeful.core.accept import Outcome
+from wakeful.core.data import reply_tokens
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import BadMessage, UnstorableValue
+from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.early_answers import keep_if_early
-from wakeful.runtime.holds.gates import Gates
 from wakeful.server.api.replies import ANSWER_REFUSALS, Answered
 from wakeful.server.api.routing import JSON, refuse_unknown_parameters, refusing
-from wakeful.server.guard import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, guarded_router, needs
 
 router = guarded_router(tags=["replies"])
 

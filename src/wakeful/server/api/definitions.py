@@ -11,13 +11,13 @@ from wakeful.access import Role
 from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
 from wakeful.failure import storable
 from wakeful.formats import Upload
-from wakeful.runtime import views
 from wakeful.server.api.paging import Page, Paging
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import InQuery, Name, NameInPath, Parameters, Version, View
-from wakeful.server.guard import TheEngine, needs
-from wakeful.server.refusals import Refusal
+from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version, View
+from wakeful.server.auth import TheEngine, needs
+from wakeful.server.errors import Refusal
 from wakeful.values import check_name
+from wakeful.views import instances
 
 router = api_router("definitions")
 
@@ -152,6 +152,6 @@ async def _uploads(request: Request, name: str) -> list[Upload]:
     return uploads
 
 
-def _deployed(definition: views.Definition) -> Deployed:
+def _deployed(definition: instances.Definition) -> Deployed:
     warnings = [Finding.of(each, file=storable(each.file)) for each in definition.warnings]
     return Deployed.of(definition, warnings=warnings)

@@ -9,16 +9,16 @@ from wakeful.access import Role
 from wakeful.engine.base import host_of
 from wakeful.engine.browsing import LARGEST_PAGE
 from wakeful.errors import InvalidSetting
-from wakeful.recovery.watchdog import problems
+from wakeful.recovery.watchdog import findings
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import InQuery, Parameters, View
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.api.schemas import InQuery, Parameters, View
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("watchdog")
 
 
 class Problem(View):
-    kind: problems.ProblemKind
+    kind: findings.ProblemKind
     cause: str
     """The same for all problems that share an alert."""
     title: str
@@ -33,7 +33,7 @@ class Problem(View):
 
 
 class ProblemGroup(View):
-    kind: problems.ProblemKind
+    kind: findings.ProblemKind
     cause: str
     title: str
     advice: str
@@ -80,7 +80,7 @@ def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
 def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: InQuery[Examining]) -> Diagnosis:
     """Run the checks, and put stranded tokens right."""
     found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=host_of(engine).is_running)
-    repaired = sum(group.count for group in found.groups if group.kind is problems.ProblemKind.REPAIRED)
+    repaired = sum(group.count for group in found.groups if group.kind is findings.ProblemKind.REPAIRED)
     note_change(request, "", f"{repaired} repaired")
     return _view(found)
 
@@ -92,5 +92,5 @@ def send_test_alert(engine: TheEngine) -> TestedAlerts:
     return TestedAlerts(failures=engine.send_test_alert())
 
 
-def _view(found: problems.Diagnosis) -> Diagnosis:
+def _view(found: findings.Diagnosis) -> Diagnosis:
     return Diagnosis.of(found, problems=list(found), crowded=sorted(found.crowded))

@@ -3,10 +3,10 @@
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
-from wakeful.core.reply_tokens import without_tokens
+from wakeful.core.data.reply_tokens import without_tokens
 from wakeful.server.api.definitions import Finding
-from wakeful.server.api.shapes import View
-from wakeful.server.refusals import Refusal
+from wakeful.server.api.schemas import View
+from wakeful.server.errors import Refusal
 
 
 class BadField(View):

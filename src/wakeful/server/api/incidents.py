@@ -9,8 +9,8 @@ from wakeful.access import Role
 from wakeful.server.api.instance_views import Incident
 from wakeful.server.api.paging import Page, Paging, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.shapes import InQuery, Name, Span, Version, View
-from wakeful.server.guard import TheEngine, needs
+from wakeful.server.api.schemas import InQuery, Name, Span, Version, View
+from wakeful.server.auth import TheEngine, needs
 
 router = api_router("incidents")
 

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import Any
 
 from wakeful.access import User
-from wakeful.core.state import Status, WaitKind
-from wakeful.recovery.watchdog.outlook import WaitState
-from wakeful.runtime import views
-from wakeful.server.api.shapes import View
+from wakeful.core.data.state import Status, WaitKind
+from wakeful.recovery.watchdog.wait_status import WaitState
+from wakeful.server.api.schemas import View
 from wakeful.server.api.variables import ShowingVariables, TypesBeside, shown
+from wakeful.views import instances
 
 
 class Timer(View):
@@ -128,8 +128,8 @@ class Explanation(View):
     """It is stranded, and the watchdog can put that right."""
 
 
-def view_instance(instance: views.Instance, caller: User) -> Instance:
-    instance = views.readable_part(instance)
+def view_instance(instance: instances.Instance, caller: User) -> Instance:
+    instance = instances.readable_part(instance)
     waits = [Wait.of(each, reply_token=each.reply_token if caller.sees_tokens else None) for each in instance.waits]
     scopes = [Scope.of(each, **shown(each.variables, caller)) for each in instance.scopes]
     return Instance.of(instance, waits=waits, scopes=scopes, **shown(instance.variables, caller))

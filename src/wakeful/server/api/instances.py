@@ -4,17 +4,17 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.engine.base import host_of
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.server.api.definitions import A_DIAGRAM, as_picture
 from wakeful.server.api.instance_views import Explanation, HistoryEvent, Instance, InstanceSummary, view_instance
+from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Page, Paging, by_position
 from wakeful.server.api.routing import api_router, refusing
-from wakeful.server.api.shapes import InQuery, Name, Parameters, Version, View
+from wakeful.server.api.schemas import InQuery, Name, Parameters, Version, View
 from wakeful.server.api.variables import shown
-from wakeful.server.api.waiting import Waiting, once_over
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("instances")
 

@@ -7,15 +7,15 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.access import Role
-from wakeful.core.state import Status
+from wakeful.core.data.state import Status
 from wakeful.errors import UnknownJob
 from wakeful.server.api import reserved
 from wakeful.server.api.paging import Page, Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, IdempotencyKey, InQuery, NameInPath, Seconds, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, Seconds, View
 from wakeful.server.api.starts import Started, started
 from wakeful.server.api.variables import TypesBeside, restored, shown
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("jobs")
 

@@ -12,9 +12,9 @@ from wakeful.engine.base import environment_of
 from wakeful.server.api import reserved
 from wakeful.server.api.paging import Page, Paging
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, View
 from wakeful.server.api.variables import ShowingVariables, WithVariables, shown
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("messages")
 

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from wakeful.engine import pages
 from wakeful.engine.browsing import LARGEST_PAGE
-from wakeful.runtime import listings
-from wakeful.server.api.shapes import Parameters, View
+from wakeful.server.api.schemas import Parameters, View
+from wakeful.views import pages as listings
 
 _Item = TypeVar("_Item")
 

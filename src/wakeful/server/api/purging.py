@@ -8,9 +8,9 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.errors import UnknownProcess
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, Name, Span, View
-from wakeful.server.guard import TheEngine, needs
-from wakeful.wording import counted
+from wakeful.server.api.schemas import Body, Name, Span, View
+from wakeful.server.auth import TheEngine, needs
+from wakeful.text import counted
 
 router = api_router("instances")
 

@@ -6,10 +6,10 @@ from pydantic import Field
 from wakeful import errors
 from wakeful.access import Role
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, IdempotencyKey, Name, Version, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, Name, Version, View
 from wakeful.server.api.starts import CHANGE_REFUSALS, MOST_IDS, AtPlace, Onward, note_instance
 from wakeful.server.api.variables import Expecting
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("repairs")
 

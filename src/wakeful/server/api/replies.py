@@ -7,12 +7,12 @@ from pydantic import Field
 
 from wakeful import errors
 from wakeful.access import Role
-from wakeful.core import reply_tokens
-from wakeful.core.inputs import Outcome
+from wakeful.core.accept import Outcome
+from wakeful.core.data import reply_tokens
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, InQuery, Key, Name, Parameters, View
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, View
 from wakeful.server.api.variables import TypesBeside, WithVariables, restored
-from wakeful.server.guard import TheEngine, needs
+from wakeful.server.auth import TheEngine, needs
 
 router = api_router("replies")
 

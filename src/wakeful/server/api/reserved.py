@@ -5,8 +5,8 @@ from typing import Any
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
-from wakeful.own_names import JOB, OWN, is_users
-from wakeful.server.refusals import Refusal
+from wakeful.reserved_names import JOB, OWN, is_users
+from wakeful.server.errors import Refusal
 
 REFUSAL: dict[int | str, dict[str, Any]] = {403: {"x-codes": ["reserved"]}}
 

@@ -13,15 +13,15 @@ from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
 from wakeful.engine.resuming import SLOWEST_RATE
 from wakeful.errors import UnknownJob
-from wakeful.recovery.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
+from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.server.api.incidents import IncidentFilters
+from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Page, Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, InQuery, Name, Seconds, Span, View
-from wakeful.server.api.waiting import Waiting, once_over
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.api.schemas import Body, InQuery, Name, Seconds, Span, View
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
 
 router = api_router("resumes")

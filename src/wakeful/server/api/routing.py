@@ -9,8 +9,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 from fastapi import APIRouter, Depends, Request
 
 from wakeful.errors import InvalidArgument, WakefulError
-from wakeful.server.guard import READING, GuardedRoute, note
-from wakeful.server.refusals import Refusal, refusal_for
+from wakeful.server.auth import READING, GuardedRoute, note
+from wakeful.server.errors import Refusal, refusal_for
 
 JSON = "application/json"
 _OBJECT = re.compile(rb"\s*\{")

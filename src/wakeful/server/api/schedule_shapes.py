@@ -5,10 +5,10 @@ from datetime import datetime
 from pydantic import Field
 
 from wakeful.engine.scheduling import TECHNICAL_USER
-from wakeful.schedules.declaring import Bound
 from wakeful.schedules.record import Missed, Overlap
+from wakeful.schedules.validation import Bound
 from wakeful.schedules.views import RunOutcome, ScheduleStatus
-from wakeful.server.api.shapes import Body, Key, Name, Seconds, Span, View
+from wakeful.server.api.schemas import Body, Key, Name, Seconds, Span, View
 from wakeful.server.api.variables import ShowingVariables, WithVariables
 
 

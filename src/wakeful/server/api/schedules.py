@@ -10,9 +10,9 @@ from wakeful.schedules import views
 from wakeful.server.api.paging import Page, Paging, by_position
 from wakeful.server.api.routing import api_router, note_change, refusing
 from wakeful.server.api.schedule_shapes import Aborting, Declaration, Rescheduling, RunNow, Schedule, ScheduledRun
-from wakeful.server.api.shapes import IdempotencyKey, InQuery, NameInPath, Parameters
+from wakeful.server.api.schemas import IdempotencyKey, InQuery, NameInPath, Parameters
 from wakeful.server.api.variables import shown
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.schedule_changes import changes_text, schedule_or_none
 
 router = api_router("schedules")

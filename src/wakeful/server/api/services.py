@@ -11,8 +11,8 @@ from wakeful.access import Role
 from wakeful.errors import NotHeld
 from wakeful.server.api.paging import Page, Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, InQuery, Name, NameInPath, View
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, View
+from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("services")
 

@@ -7,11 +7,11 @@ from wakeful import errors
 from wakeful.access import Role
 from wakeful.server.api import reserved
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, IdempotencyKey, Key, Name, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, Key, Name, View
 from wakeful.server.api.variables import WithVariables
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
-from wakeful.wording import counted
+from wakeful.text import counted
 
 router = api_router("instances")
 

@@ -10,12 +10,13 @@ from wakeful import errors
 from wakeful.access import Role, User
 from wakeful.engine import pages, queries
 from wakeful.engine.base import environment_of
-from wakeful.runtime import arguments, inbox
+from wakeful.runtime.base import arguments
 from wakeful.server.api.paging import Page, Paging
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.shapes import Body, IdempotencyKey, InQuery, Name, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Name, View
 from wakeful.server.api.variables import Expecting, ShowingVariables, TypesBeside, WithVariables, shown
-from wakeful.server.guard import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.views import messages_and_tasks
 
 router = api_router("tasks")
 
@@ -160,7 +161,7 @@ def _note(request: Request, id: str, *facts: str, **named: object) -> None:
     note_change(request, arguments.task_id(id)[0], f"task {id}", *facts, **named)
 
 
-def _view(task: inbox.Task, caller: User) -> Task:
+def _view(task: messages_and_tasks.Task, caller: User) -> Task:
     fields = [FormField.of(each, **shown(each.value, caller, "value")) for each in task.fields]
     return Task.of(
         task, fields=fields, **shown(task.variables, caller), **shown(task.inputs, caller, "inputs", "input_types")

@@ -8,7 +8,7 @@ from pydantic import Field
 from wakeful.access import User
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, as_json, with_types
-from wakeful.server.api.shapes import Body, View
+from wakeful.server.api.schemas import Body, View
 from wakeful.values import MAX_DEPTH
 
 MOST_NAMED = 20

@@ -1,5 +1,6 @@
 """Camunda 7's REST API, as far as its workers, its Modeler and its usual clients need it."""
 
+from wakeful.server.auth import guarded_router
 from wakeful.server.camunda import (
     definitions,
     deployments,
@@ -13,7 +14,6 @@ from wakeful.server.camunda import (
     variables,
 )
 from wakeful.server.camunda.errors import respond
-from wakeful.server.guard import guarded_router
 
 __all__ = ["respond", "router"]
 

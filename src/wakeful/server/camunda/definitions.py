@@ -8,17 +8,17 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.inputs import StartVersion
+from wakeful.camunda.variable_queries import head_of, process_variables
 from wakeful.errors import UnknownProcess
-from wakeful.external.desk import Desk
-from wakeful.external.entering import StartVersion
-from wakeful.external.reading import head_of, process_variables
-from wakeful.own_names import is_users
+from wakeful.reserved_names import is_users
+from wakeful.server.auth import needs, note
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
 from wakeful.server.camunda.wire import Answer, Body, Json, Key, TheDesk, camunda_router, definition_id, links
-from wakeful.server.guard import needs, note
-from wakeful.store.catalogue import Version
+from wakeful.store.queries.catalogue import Version
 from wakeful.values import check_name
 
 _ID = re.compile(r"(.+):([0-9]{1,9})")

@@ -6,16 +6,16 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
+from wakeful.camunda.external_tasks import Desk
 from wakeful.errors import InvalidArgument
-from wakeful.external.desk import Desk
 from wakeful.formats import Upload
-from wakeful.runtime.views import Definition
+from wakeful.server.auth import TheEngine, needs, note
 from wakeful.server.camunda import definitions
 from wakeful.server.camunda.lists import Listing, same
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, as_flag, camunda_router, date
-from wakeful.server.guard import TheEngine, needs, note
-from wakeful.store.catalogue import Version
+from wakeful.store.queries.catalogue import Version
 from wakeful.values import as_key
+from wakeful.views.instances import Definition
 
 CAMUNDA_VERSION = "7.24.0"
 """The release whose API this is. The Modeler compares it with the one that a diagram was drawn for."""

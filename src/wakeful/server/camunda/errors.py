@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from wakeful.errors import InstanceEnded, ModelError
 from wakeful.server.camunda.wire import Answer
-from wakeful.server.refusals import Refusal
+from wakeful.server.errors import Refusal
 
 UNPARSED = "ENGINE-09005 Could not parse BPMN process."
 """By this beginning the Modeler knows that the model is to blame."""

@@ -7,10 +7,11 @@ from fastapi.responses import PlainTextResponse
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.core.reply_tokens import hidden
-from wakeful.core.state import wait_id
-from wakeful.external.desk import Desk
-from wakeful.external.tasks import ExternalTask, all_calls, as_tasks, is_task, stored_call, unknown
+from wakeful.camunda.external_task_view import ExternalTask, all_calls, as_tasks, is_task, stored_call, unknown
+from wakeful.camunda.external_tasks import Desk
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.core.data.state import wait_id
+from wakeful.server.auth import needs, note
 from wakeful.server.camunda.lists import Listing, one, same, several
 from wakeful.server.camunda.typed import Variables, cargo_of
 from wakeful.server.camunda.wire import (
@@ -29,7 +30,6 @@ from wakeful.server.camunda.wire import (
     flag,
     no_content,
 )
-from wakeful.server.guard import needs, note
 
 router = camunda_router()
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from fastapi import Request, Response
 
 from wakeful.access import Role
-from wakeful.core.reply_tokens import hidden
-from wakeful.core.state import wait_id
+from wakeful.camunda.external_tasks import FAILURE, Desk
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.core.data.state import wait_id
 from wakeful.errors import InvalidArgument
-from wakeful.external.desk import FAILURE, Desk
-from wakeful.own_names import is_users
-from wakeful.runtime.arguments import INCIDENT_ID_FORM
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.arguments import INCIDENT_ID_FORM
+from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, camunda_router, date, definition_id, flag
-from wakeful.server.guard import needs
-from wakeful.server.refusals import Refusal
-from wakeful.store.catalogue import Identity
-from wakeful.store.records import StoredIncident
-from wakeful.store.sql import moment
+from wakeful.server.errors import Refusal
+from wakeful.store.base.records import StoredIncident
+from wakeful.store.base.sql import moment
+from wakeful.store.queries.catalogue import Identity
 
 _ID = re.compile(INCIDENT_ID_FORM)
 _OF_INSTANCE = same("processInstanceId", "processDefinitionId", "executionId", "failedActivityId")

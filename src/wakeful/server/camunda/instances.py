@@ -9,12 +9,13 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.access import Role, User
-from wakeful.core.state import Status
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.variable_queries import Tests, head_of, passing
+from wakeful.core.data.state import Status
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
-from wakeful.external.desk import Desk
-from wakeful.external.reading import Tests, head_of, passing
-from wakeful.own_names import is_users
-from wakeful.runtime.arguments import unknown_instance
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.arguments import unknown_instance
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
 from wakeful.server.camunda.wire import (
     MILLISECOND,
@@ -29,10 +30,9 @@ from wakeful.server.camunda.wire import (
     no_content,
     takes,
 )
-from wakeful.server.guard import Caller, TheEngine, needs
-from wakeful.store.catalogue import Identity
-from wakeful.store.records import Head
-from wakeful.store.watch import LAST_STEPS
+from wakeful.store.base.records import Head
+from wakeful.store.queries.catalogue import Identity
+from wakeful.store.queries.watchdog import LAST_STEPS
 
 _CONDITION = re.compile(r"(.+?)_(eq|neq|gt|gteq|lt|lteq|like)_(.*)")
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")

@@ -11,10 +11,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from wakeful.access import Role, User
+from wakeful.camunda.external_tasks import Desk
 from wakeful.errors import InvalidArgument
-from wakeful.external.desk import Desk
+from wakeful.server.auth import needs
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, flag, takes
-from wakeful.server.guard import needs
 from wakeful.values import check_name
 
 MOST_RESULTS = 10_000

@@ -4,20 +4,21 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.core import effects
-from wakeful.core.state import wait_id
+from wakeful.camunda.correlation import Correlation, Receiver, correlate
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.inputs import SignalOne
+from wakeful.camunda.variable_queries import Tests, head_of, process_variables
+from wakeful.core.data import effects
+from wakeful.core.data.state import wait_id
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
-from wakeful.external.correlation import Correlation, Receiver, correlate
-from wakeful.external.desk import Desk
-from wakeful.external.entering import SignalOne
-from wakeful.external.reading import Tests, head_of, process_variables
-from wakeful.own_names import is_users
-from wakeful.runtime import labels, post
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base import type_info
+from wakeful.runtime.step import correlation
+from wakeful.server.auth import Caller, needs, note
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
 from wakeful.server.camunda.wire import Answer, Body, Json, Key, Name, TheDesk, camunda_router, no_content
-from wakeful.server.guard import Caller, needs, note
-from wakeful.server.refusals import Refusal
+from wakeful.server.errors import Refusal
 
 router = camunda_router()
 
@@ -100,6 +101,6 @@ def throw_signal(body: Signal, request: Request, desk: TheDesk, caller: Caller) 
         raise InvalidArgument("a transient variable is not supported in a signal without an executionId")
     else:
         signal = effects.Message(effects.BROADCASTS, body.name, cargo.values, desk.environment.now(), user=caller.name)
-        signal.labels = labels.encode(cargo.to_keep()) if cargo.values else b""
-        desk.execute([post.Send(signal)])
+        signal.labels = type_info.encode(cargo.to_keep()) if cargo.values else b""
+        desk.execute([correlation.Send(signal)])
     return no_content()

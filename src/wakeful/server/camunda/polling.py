@@ -9,11 +9,12 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
-from wakeful.core.reply_tokens import hidden
-from wakeful.external.desk import Desk
-from wakeful.external.lookout import Waiter
-from wakeful.external.tasks import ExternalTask
-from wakeful.external.topics import Topic
+from wakeful.camunda.external_task_view import ExternalTask
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.long_poll import Waiter
+from wakeful.camunda.topics import Topic
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.server.auth import needs
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
 from wakeful.server.camunda.wire import (
@@ -29,8 +30,7 @@ from wakeful.server.camunda.wire import (
     camunda_router,
     definition_id,
 )
-from wakeful.server.guard import needs
-from wakeful.store.catalogue import Identity
+from wakeful.store.queries.catalogue import Identity
 
 LONGEST_WAIT = 1_800_000
 MOST_TOPICS = 1_000

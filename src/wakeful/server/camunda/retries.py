@@ -8,18 +8,18 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.core.state import wait_id
+from wakeful.camunda.external_task_view import all_calls, is_task, key_of, stored_call, unknown
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.reports import Revive
+from wakeful.core.data.state import wait_id
 from wakeful.errors import InvalidArgument
-from wakeful.external.desk import Desk
-from wakeful.external.parking import Revive
-from wakeful.external.tasks import all_calls, is_task, key_of, stored_call, unknown
-from wakeful.recovery.resumption import Resume
+from wakeful.recovery.resume.command import Resume
+from wakeful.server.auth import Caller, needs, note
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.incidents import stored_incident
 from wakeful.server.camunda.wire import Answer, Body, Count, Name, TheDesk, camunda_router, no_content
-from wakeful.server.guard import Caller, needs, note
-from wakeful.store.external import StoredCall
-from wakeful.store.records import StoredIncident
+from wakeful.store.base.records import StoredIncident
+from wakeful.store.queries.external_tasks import StoredCall
 
 MOST_AT_ONCE = 10_000
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
+from wakeful.camunda.typed_variables import Cargo, Labelled
+from wakeful.camunda.variable_queries import Tests
 from wakeful.errors import InvalidArgument
-from wakeful.external.carrying import Cargo, Labelled
-from wakeful.external.reading import Tests
 from wakeful.json_values import as_json, read_json
-from wakeful.runtime.labels import Label
+from wakeful.runtime.base.type_info import Label
 from wakeful.server.camunda.wire import Body, Json, as_json_text, date
 from wakeful.values import check_name, encode_variables
 

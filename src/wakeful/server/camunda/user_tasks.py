@@ -6,12 +6,13 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.core.inputs import unknown_task
-from wakeful.core.state import wait_id
-from wakeful.external.desk import Desk
-from wakeful.external.entering import FinishTask
-from wakeful.external.reading import process_variables
-from wakeful.runtime.arguments import task_id
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.inputs import FinishTask
+from wakeful.camunda.variable_queries import process_variables
+from wakeful.core.accept import unknown_task
+from wakeful.core.data.state import wait_id
+from wakeful.runtime.base.arguments import task_id
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
@@ -27,8 +28,7 @@ from wakeful.server.camunda.wire import (
     definition_id,
     no_content,
 )
-from wakeful.server.guard import Caller, TheEngine, needs
-from wakeful.store.records import StoredTask, TaskSelection
+from wakeful.store.base.records import StoredTask, TaskSelection
 
 PAGE = 200
 USUAL_PRIORITY = 50

@@ -8,17 +8,17 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role, User
-from wakeful.core.state import ROOT
+from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.inputs import EditVariables
+from wakeful.camunda.typed_variables import Labelled
+from wakeful.camunda.variable_queries import process_variables
+from wakeful.core.data.state import ROOT
 from wakeful.errors import InvalidArgument
-from wakeful.external.carrying import Labelled
-from wakeful.external.desk import Desk
-from wakeful.external.entering import EditVariables
-from wakeful.external.reading import process_variables
+from wakeful.server.auth import Caller, needs, note
 from wakeful.server.camunda.instances import shown_head
 from wakeful.server.camunda.typed import Typed, Variables, cargo_of, write, write_all
 from wakeful.server.camunda.wire import Answer, Body, TheDesk, camunda_router, flag, no_content, takes
-from wakeful.server.guard import Caller, needs, note
-from wakeful.server.refusals import Refusal
+from wakeful.server.errors import Refusal
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _EXECUTION = re.compile(r"(\w+)-([0-9]{1,18})")

@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from wakeful.camunda.external_tasks import Desk
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
-from wakeful.external.desk import Desk
-from wakeful.runtime.arguments import LONGEST_SPAN
-from wakeful.server.guard import guarded_router
+from wakeful.runtime.base.arguments import LONGEST_SPAN
+from wakeful.server.auth import guarded_router
 from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name
 

@@ -5,13 +5,13 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
+from wakeful.server.auth import guarded_router
 from wakeful.server.console import (
     assets,
-    entrance,
     incidents,
     instances,
+    login,
     overview,
-    people,
     processes,
     reference,
     repairs,
@@ -19,16 +19,16 @@ from wakeful.server.console import (
     schedules,
     services,
     tasks,
+    users,
 )
 from wakeful.server.console.rendering import is_scripted, link, render
-from wakeful.server.guard import guarded_router
+from wakeful.server.errors import Refusal
 from wakeful.server.mounting import own_path
-from wakeful.server.refusals import Refusal
 
 router = guarded_router(include_in_schema=False)
 for _part in (
     assets,
-    entrance,
+    login,
     overview,
     incidents,
     resumes,
@@ -39,7 +39,7 @@ for _part in (
     repairs,
     schedules,
     tasks,
-    people,
+    users,
 ):
     router.include_router(_part.router)
 

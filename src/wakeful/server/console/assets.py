@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from fastapi import Response
 
-from wakeful.server.guard import guarded_router, needs
-from wakeful.server.refusals import Refusal
+from wakeful.server.auth import guarded_router, needs
+from wakeful.server.errors import Refusal
 
 router = guarded_router()
 

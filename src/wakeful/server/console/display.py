@@ -11,8 +11,8 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from wakeful.core.reply_tokens import hidden
-from wakeful.wording import counted, length_text, local_moment_text, moment_text
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.text import counted, length_text, local_moment_text, moment_text
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
 _ID_OR_CODE = re.compile(r"(\b[0-9a-f]{26}\b(?!-)|`[^`\n]+`)")

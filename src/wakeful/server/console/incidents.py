@@ -7,9 +7,9 @@ from fastapi import Depends, Request, Response
 from wakeful.access import Role
 from wakeful.engine.base import environment_of
 from wakeful.recovery.filters import Filters
+from wakeful.server.auth import TheEngine, guarded_router, needs
 from wakeful.server.console.fields import Number
 from wakeful.server.console.rendering import render
-from wakeful.server.guard import TheEngine, guarded_router, needs
 
 router = guarded_router()
 

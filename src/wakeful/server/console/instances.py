@@ -13,12 +13,12 @@ from wakeful.engine.base import environment_of, host_of
 from wakeful.engine.counting import LONGEST_PATH
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
-from wakeful.recovery.watchdog.explaining import Explanation
-from wakeful.runtime import arguments
-from wakeful.runtime.views import Incident, Instance, head_of, view_incident
+from wakeful.recovery.watchdog.why import Explanation
+from wakeful.runtime.base import arguments
+from wakeful.server.auth import Caller, TheAuditLog, TheEngine, guarded_router, needs
 from wakeful.server.console.fields import KINDS, Number, listed
 from wakeful.server.console.rendering import link, render
-from wakeful.server.guard import Caller, TheAuditLog, TheEngine, guarded_router, needs
+from wakeful.views.instances import Incident, Instance, head_of, view_incident
 
 router = guarded_router()
 

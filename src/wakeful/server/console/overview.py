@@ -7,11 +7,11 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.engine.base import environment_of
-from wakeful.own_names import JOB
-from wakeful.recovery.watchdog.problems import ProblemKind
+from wakeful.recovery.watchdog.findings import ProblemKind
+from wakeful.reserved_names import JOB
+from wakeful.server.auth import TheEngine, guarded_router, needs
 from wakeful.server.console.processes import process_rows
 from wakeful.server.console.rendering import render
-from wakeful.server.guard import TheEngine, guarded_router, needs
 
 router = guarded_router()
 

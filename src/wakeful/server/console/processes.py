@@ -12,11 +12,11 @@ from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
-from wakeful.own_names import OWN, is_users
+from wakeful.reserved_names import OWN, is_users
+from wakeful.server.auth import TheEngine, guarded_router, needs, note
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
-from wakeful.server.guard import TheEngine, guarded_router, needs, note
-from wakeful.wording import counted
+from wakeful.text import counted
 
 router = guarded_router()
 

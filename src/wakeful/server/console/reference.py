@@ -11,10 +11,10 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.access import Role
-from wakeful.server.api.document import document
+from wakeful.server.api.openapi import document
 from wakeful.server.api.routing import JSON
+from wakeful.server.auth import guarded_router, needs
 from wakeful.server.console.rendering import link, render
-from wakeful.server.guard import guarded_router, needs
 
 router = guarded_router(include_in_schema=False)
 

@@ -4,9 +4,9 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.errors import Conflict, InvalidArgument, NotWaiting
+from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.console.fields import Text, Tick, value_of, variables_of
 from wakeful.server.console.rendering import done
-from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
 
 router = guarded_router("/instances/{id}")
 

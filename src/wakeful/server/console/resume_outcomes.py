@@ -10,9 +10,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 
-from wakeful.causes import masked
-from wakeful.recovery.report import JobLog, outcome_of
+from wakeful.fingerprint import masked
 from wakeful.recovery.resume.logs import results_from
+from wakeful.recovery.resume.report import JobLog, outcome_of
 from wakeful.store.interface import Store
 
 OUTCOMES = {

@@ -9,15 +9,15 @@ from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
-from wakeful.recovery.report import JobStatus, ResumeReport
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.pasting import MOST_SELECTED
 from wakeful.recovery.resume.progress import count_failing, progress_of
+from wakeful.recovery.resume.report import JobStatus, ResumeReport
+from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.console.fields import Text
 from wakeful.server.console.incidents import Narrowing
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.resume_outcomes import OUTCOMES, as_csv, groups_of, rows_of
-from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
 
 router = guarded_router()
 

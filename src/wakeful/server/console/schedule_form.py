@@ -7,11 +7,11 @@ from pydantic import BaseModel
 
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import parse_duration
-from wakeful.schedules import declaring
+from wakeful.schedules import validation
 from wakeful.schedules.record import Record
 from wakeful.schedules.views import Schedule, upcoming
 from wakeful.server.console.fields import shown, variables_of
-from wakeful.wording import length_text, zone_named
+from wakeful.text import length_text, zone_named
 
 _KINDS = {"cron": "a cron expression", "every": "an interval", "at": "a date", "service": "a service"}
 _MOMENTS = ("at", "start", "end")
@@ -80,8 +80,8 @@ class ScheduleForm(BaseModel):
 
     def upcoming(self, old: Schedule | None, record: Record | None, now: datetime) -> tuple[list[datetime], str]:
         """The next slots if it were saved now, and the name of their zone."""
-        timing = declaring.timing(now, **self.times(old))
-        anchor = declaring.local_moment(self.opened_at, "UTC", "opened_at") if self.opened_at else now
+        timing = validation.timing(now, **self.times(old))
+        anchor = validation.local_moment(self.opened_at, "UTC", "opened_at") if self.opened_at else now
         return upcoming(record, timing, anchor, now), timing.timezone
 
     def needed(self, name: str) -> str:

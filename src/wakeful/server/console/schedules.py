@@ -10,13 +10,13 @@ from wakeful.access import Role
 from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
-from wakeful.own_names import JOB, is_users
-from wakeful.schedules.declaring import BOUNDS
+from wakeful.reserved_names import JOB, is_users
+from wakeful.schedules.validation import BOUNDS
 from wakeful.schedules.views import Schedule, stored_record
+from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.console.fields import Text, Tick, shown
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.schedule_form import ScheduleForm
-from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.schedule_changes import changes_text, schedule_or_none
 
 router = guarded_router()

@@ -7,14 +7,14 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.bus.router import BUILT_IN
-from wakeful.core.effects import service_queue
+from wakeful.core.data.effects import service_queue
 from wakeful.engine.base import environment_of
-from wakeful.own_names import OWN
 from wakeful.recovery.holds import Hold
+from wakeful.reserved_names import OWN
+from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.console.fields import Text, Tick
 from wakeful.server.console.rendering import done, render
-from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
-from wakeful.store.gauges import Backlog
+from wakeful.store.queries.metrics import Backlog
 
 router = guarded_router()
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
-from wakeful.core import forms
+from wakeful.core.data import forms
 from wakeful.errors import InvalidArgument
 from wakeful.model import FormField
-from wakeful.runtime.inbox import Field
 from wakeful.server.console.fields import shown, value_of
+from wakeful.views.messages_and_tasks import Field
 
 _NUMBER_TYPES = ("long", "integer", "int", "double", "number")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")

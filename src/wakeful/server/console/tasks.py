@@ -8,27 +8,28 @@ from urllib.parse import unquote
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
-from wakeful.core import expectations, inputs
-from wakeful.core.state import ROOT, Slots, wait_id
-from wakeful.core.step import Step
-from wakeful.core.tasks import field_values, numbered
-from wakeful.core.variables import digest_of, read
+from wakeful.core import accept
+from wakeful.core.data.state import ROOT, Slots, wait_id
+from wakeful.core.kernel import expectations
+from wakeful.core.kernel.step import Step
+from wakeful.core.kernel.variables import digest_of, read
+from wakeful.core.nodes.user_tasks import field_values, numbered
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument, TaskClaimed
-from wakeful.runtime.arguments import task_id
-from wakeful.runtime.commands import CompleteTask
-from wakeful.runtime.draft import Draft
-from wakeful.runtime.inbox import Task
-from wakeful.runtime.views import locals_of
+from wakeful.runtime.base.arguments import task_id
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import CompleteTask
+from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
 from wakeful.server.console import task_form
 from wakeful.server.console.display import json_text
 from wakeful.server.console.fields import listed, variables_of
 from wakeful.server.console.rendering import done, render
-from wakeful.server.guard import Caller, TheEngine, guarded_router, needs, note
-from wakeful.server.refusals import Refusal
-from wakeful.store.records import TaskSelection
+from wakeful.server.errors import Refusal
+from wakeful.store.base.records import TaskSelection
 from wakeful.values import NULL, Encoded, as_key, decode_value, encode_value, encode_variables
+from wakeful.views.instances import locals_of
+from wakeful.views.messages_and_tasks import Task
 
 router = guarded_router("/tasks")
 
@@ -123,7 +124,7 @@ class _ClaimAndComplete(CompleteTask):
         present = _in_step(step, self.number, self._seen)
         if changed := {name: value for name, value in present.items() if _digest(value) != self._seen[name]}:
             raise expectations.changed(changed)
-        inputs.assign_task(step, self.number, self.user, self.user, only_if_free=True)
+        accept.assign_task(step, self.number, self.user, self.user, only_if_free=True)
         draft.advance()
         super().apply(draft)
 
@@ -167,7 +168,7 @@ def _in_step(step: Step, number: int, names: Iterable[str]) -> dict[str, Any]:
     token = step.owner(number)
     task = numbered(token, number)
     if token is None or task is None:
-        raise inputs.unknown_task(wait_id(step.instance_id, number))
+        raise accept.unknown_task(wait_id(step.instance_id, number))
     process = step.state.tokens[ROOT].variables
     behind: Slots = {name + _BEHIND: slot for name, slot in process.items()}
     fields = dict.fromkeys((each.name for each in step.described(task).fields), NULL) | field_values(step, token, task)

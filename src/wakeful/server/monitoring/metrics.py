@@ -5,7 +5,7 @@ from starlette.applications import Starlette
 
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
-from wakeful.runtime.observing import TryOutcome
+from wakeful.runtime.base.observers import TryOutcome
 from wakeful.server.monitoring.stored import StoredGauges
 
 _STEP_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)

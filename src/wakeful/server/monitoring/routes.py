@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from wakeful.access import Role
 from wakeful.engine.base import host_of
-from wakeful.server.guard import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, guarded_router, needs
+from wakeful.server.errors import Refusal
 from wakeful.server.monitoring.metrics import metrics_of
 from wakeful.server.monitoring.probe import Probe
-from wakeful.server.refusals import Refusal
 
 router = guarded_router(tags=["monitoring"])
 

@@ -9,13 +9,13 @@ from itertools import product
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wakeful.core.effects import STEP_QUEUE
-from wakeful.core.reply_tokens import hidden
-from wakeful.core.state import Status
+from wakeful.core.data.effects import STEP_QUEUE
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.core.data.state import Status
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import StoreError
-from wakeful.store.gauges import MOST_COUNTED, MOST_QUEUES, Backlog
+from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
 
 log = logging.getLogger("wakeful")
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import msgspec
 
 from wakeful.errors import OutcomeUnknown, StoreError
-from wakeful.store import writes
+from wakeful.store import commit_rows
+from wakeful.store.base.records import Change, Conflicts, Lease
+from wakeful.store.base.sql import MICROSECOND, Rows
 from wakeful.store.postgres.database import ConnectionLost, Database
-from wakeful.store.records import Change, Conflicts, Lease
-from wakeful.store.sql import MICROSECOND, Rows
 
 SETTLING = 10.0
 """For how many seconds a commit whose answer was lost asks again, while its caller waits."""
@@ -34,13 +34,13 @@ class Writer:
     def __init__(self, database: Database, patience: float) -> None:
         self._database, self._patience = database, min(patience, SETTLING)
         self.pid, self.name = os.getpid(), secrets.token_hex(8)
-        self._count, self._answers = 0, writes.RecentAnswers()
+        self._count, self._answers = 0, commit_rows.RecentAnswers()
         self._turn = threading.Lock()
 
     def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
         # A lease goes as its duration, to be added to the server's time.
         held = (lease.fence, lease.duration // MICROSECOND) if lease else (None, None)
-        rows = writes.encode(changes, *held)
+        rows = commit_rows.encode(changes, *held)
         self._answers.leave_out(rows)
         batch = encode(rows)
         with self._turn:

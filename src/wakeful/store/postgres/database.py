@@ -14,10 +14,10 @@ from psycopg.pq import TransactionStatus
 
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.settings import Settings
+from wakeful.store.base.sql import Query, Row
 from wakeful.store.interface import DataRefused
 from wakeful.store.postgres import schema
-from wakeful.store.postgres.address import Address, cause_of
-from wakeful.store.sql import Query, Row
+from wakeful.store.postgres.url import Address, cause_of
 
 Connection = psycopg.Connection[Any]
 

@@ -15,9 +15,9 @@ from selectors import EVENT_READ, DefaultSelector
 import psycopg
 
 from wakeful.errors import StoreError
-from wakeful.store.health import Health
-from wakeful.store.postgres.address import Address, cause_of
 from wakeful.store.postgres.database import Connection, Database
+from wakeful.store.postgres.url import Address, cause_of
+from wakeful.store.queries.health import Health
 
 log = logging.getLogger("wakeful")
 

@@ -8,10 +8,10 @@ from zlib import crc32
 from psycopg import Connection
 
 from wakeful.settings import Settings
-from wakeful.store import migrations
-from wakeful.store.postgres.address import Address
-from wakeful.store.regrouping import regroup_incidents
-from wakeful.store.sql import Row
+from wakeful.store.base import migrations
+from wakeful.store.base.sql import Row
+from wakeful.store.postgres.url import Address
+from wakeful.store.queries.regrouping import regroup_incidents
 
 _LOCK_CLASS = 0x57414B45
 """Keeps our advisory locks apart from an application's."""

@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 
 from wakeful.settings import Settings
-from wakeful.store import reads
+from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store.base.sql import MICROSECOND, json_list, micros, moment
 from wakeful.store.interface import Transaction
-from wakeful.store.postgres.address import Address
+from wakeful.store.postgres.caller_transaction import join
 from wakeful.store.postgres.commit import Writer
 from wakeful.store.postgres.database import Database
-from wakeful.store.postgres.joining import join
 from wakeful.store.postgres.listener import listening
-from wakeful.store.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store.postgres.url import Address
+from wakeful.store.queries import instances
 from wakeful.store.shared import SqlStore
-from wakeful.store.sql import MICROSECOND, json_list, micros, moment
 
 _NEXT_DUE = """
     SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
@@ -53,7 +53,7 @@ class PostgresStore(SqlStore):
 
     def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
         sql = "SELECT * FROM wakeful_survey(?::jsonb, ?, ?, ?::jsonb)"
-        return reads.survey(self._database.query(sql, (json_list(queues), *_arguments(wanted))))
+        return instances.survey(self._database.query(sql, (json_list(queues), *_arguments(wanted))))
 
     def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
         due = self._value(_NEXT_DUE, micros(after), json_list(queues))
@@ -67,7 +67,7 @@ class PostgresStore(SqlStore):
                  FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"""
         held = (lease.fence, lease.duration // MICROSECOND)
         arguments = (json_list(limits.items()), *_arguments(wanted), suspects, *held)
-        return reads.claimed(self._database.query(sql, arguments))
+        return instances.claimed(self._database.query(sql, arguments))
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         return self._change_leases(held, duration // MICROSECOND)

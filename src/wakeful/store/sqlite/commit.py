@@ -1,9 +1,8 @@
 """The group commit: check every guard, then write each table once for all the winners."""
 
-from wakeful.store.records import Conflicts
-from wakeful.store.sql import Query, Rows
+from wakeful.store.base.records import Conflicts
+from wakeful.store.base.sql import Query, Rows, for_rows
 from wakeful.store.sqlite import counts, messages, schedules
-from wakeful.store.sqlite.sql import for_rows
 
 _BROKEN_GUARD = """
     SELECT column1 FROM ({rows}) LEFT JOIN wakeful_instances ON id = column1

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from wakeful.store.sql import Query, Row
-from wakeful.store.sqlite.sql import for_rows
+from wakeful.store.base.sql import Query, Row, for_rows
 
 _COUNT = """INSERT INTO wakeful_counts {rows}
             ON CONFLICT (element, process, version, status) DO UPDATE SET count = count + excluded.count"""

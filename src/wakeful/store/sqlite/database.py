@@ -13,9 +13,9 @@ from weakref import WeakSet
 
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.settings import Settings
-from wakeful.store import migrations
+from wakeful.store.base import migrations
+from wakeful.store.base.sql import Query, Row
 from wakeful.store.interface import DataRefused
-from wakeful.store.sql import Query, Row
 from wakeful.store.sqlite import schema
 
 OLDEST_SQLITE = (3, 35)

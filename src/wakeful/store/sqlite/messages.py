@@ -1,9 +1,8 @@
-"""The part of the group commit that concerns messages and letters. The rows are those of `store/messages.py`."""
+"""The part of the group commit that concerns messages and letters."""
 
-from wakeful.core.effects import STEP_QUEUE, WorkKind
-from wakeful.store.messages import POST
-from wakeful.store.sql import Query, Row, Rows
-from wakeful.store.sqlite.sql import for_rows
+from wakeful.core.data.effects import STEP_QUEUE, WorkKind
+from wakeful.store.base.sql import Query, Row, Rows, for_rows
+from wakeful.store.queries.messages import POST
 
 _OTHER_STATE = """
     SELECT column1 FROM ({rows}) LEFT JOIN wakeful_messages ON id = column2 WHERE state || receivers IS NOT column3"""

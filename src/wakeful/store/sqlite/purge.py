@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from wakeful.store.sql import LISTED, Query, json_list
+from wakeful.store.base.sql import LISTED, Query, json_list
 
 _REMOVE = f"""
     DELETE FROM wakeful_instances WHERE id {LISTED} AND root_id NOT IN (

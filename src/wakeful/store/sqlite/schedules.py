@@ -1,9 +1,8 @@
-"""The part of the group commit that concerns schedules. The rows are those of `store/schedules.py`."""
+"""The part of the group commit that concerns schedules. The rows are those of `store/queries/schedules.py`."""
 
 from operator import itemgetter
 
-from wakeful.store.sql import Query, Rows
-from wakeful.store.sqlite.sql import for_rows
+from wakeful.store.base.sql import Query, Rows, for_rows
 
 _CHANGED = """SELECT column1 FROM ({rows}) LEFT JOIN wakeful_schedules ON name = column2
               WHERE coalesce(record, x'') <> column3"""

@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Iterator
 
-from wakeful.store import migrations
-from wakeful.store.records import fitted
-from wakeful.store.regrouping import regroup_incidents
+from wakeful.store.base import migrations
+from wakeful.store.base.records import fitted
+from wakeful.store.queries.regrouping import regroup_incidents
 
 
 def stored_version(db: sqlite3.Connection) -> int:

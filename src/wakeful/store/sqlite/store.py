@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime, timedelta
 
-from wakeful.store import writes
-from wakeful.store.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store import commit_rows
+from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store.base.sql import MICROSECOND, json_list, micros, moment
 from wakeful.store.shared import SqlStore
-from wakeful.store.sql import MICROSECOND, json_list, micros, moment
-from wakeful.store.sqlite import commit, work
+from wakeful.store.sqlite import commit, leases
+from wakeful.store.sqlite.caller_transaction import SqliteTransaction, joined
 from wakeful.store.sqlite.database import Database
-from wakeful.store.sqlite.joining import SqliteTransaction, joined
 
 
 class SqliteStore(SqlStore):
@@ -20,11 +20,11 @@ class SqliteStore(SqlStore):
 
     def __init__(self, database: Database, real_time: Callable[[], float] = time.time) -> None:
         super().__init__(database)
-        self._real_time, self._answers = real_time, writes.RecentAnswers()
+        self._real_time, self._answers = real_time, commit_rows.RecentAnswers()
 
     def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
         held = (lease.fence, self.real_now(lease.duration)) if lease else (None, None)
-        rows = writes.encode(changes, *held)
+        rows = commit_rows.encode(changes, *held)
         self._answers.leave_out(rows)
         with self._database.alone() as query:
             conflicts = commit.write_winners(query, rows)
@@ -40,31 +40,31 @@ class SqliteStore(SqlStore):
         return nullcontext()
 
     def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
-        return work.survey(self._database.query, queues, wanted, self.real_now())
+        return leases.survey(self._database.query, queues, wanted, self.real_now())
 
     def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
-        due = self._value(work.NEXT_DUE, micros(after), json_list(queues))
+        due = self._value(leases.NEXT_DUE, micros(after), json_list(queues))
         return None if due is None else moment(due)
 
     def claim(
         self, limits: Mapping[str, int], wanted: Wanted, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
         with self._database.alone() as query:
-            return work.claim(query, limits, wanted, lease.fence, self.real_now(lease.duration), suspects)
+            return leases.claim(query, limits, wanted, lease.fence, self.real_now(lease.duration), suspects)
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         with self._database.alone() as query:
-            return work.renew(query, held, self.real_now(duration))
+            return leases.renew(query, held, self.real_now(duration))
 
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
         with self._database.alone() as query:
-            work.hand_back(query, held)
+            leases.hand_back(query, held)
 
     def expire_leases(self, limit: int) -> None:
         # The time is read before the lock: while we wait for it, a live worker cannot renew either.
         real_now = self.real_now()
         with self._database.alone() as query:
-            work.expire_leases(query, real_now, limit)
+            leases.expire_leases(query, real_now, limit)
 
     def real_now(self, plus: timedelta = timedelta(0)) -> int:
         return int(self._real_time() * 1e6) + plus // MICROSECOND

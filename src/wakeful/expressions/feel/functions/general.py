@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend
-from wakeful.expressions.coercion import Number
+from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel.comparison import invert
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.kinds import Months

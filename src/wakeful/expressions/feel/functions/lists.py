@@ -6,7 +6,7 @@ from functools import cmp_to_key, partial
 from typing import Any
 
 from wakeful.expressions.budget import spend
-from wakeful.expressions.coercion import Number
+from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel.comparison import combine, contains, have_order, identity
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.kinds import Function, Kind, kind_of

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from wakeful.expressions.budget import spend
-from wakeful.expressions.coercion import MOST_DIGITS, Number
+from wakeful.expressions.el.coercion import MOST_DIGITS, Number
 from wakeful.expressions.feel import numbers
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.kinds import Kind, Months, kind_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeful.expressions import patterns
 from wakeful.expressions.budget import spend_on_text
-from wakeful.expressions.coercion import Number
+from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.functions.lists import part
 

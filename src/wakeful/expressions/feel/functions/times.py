@@ -4,13 +4,13 @@ from calendar import monthrange
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 from wakeful.errors import ExpressionError
-from wakeful.expressions.coercion import Number
+from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel import numbers
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.kinds import Months
 from wakeful.expressions.feel.numbers import whole
 from wakeful.expressions.feel.temporal import read_date_and_time, read_duration, read_time
-from wakeful.expressions.moments import time_zone
+from wakeful.expressions.time.instants import time_zone
 
 _DAY = "date | date and time"
 # Spelled out, as the `calendar` module's names follow the locale.

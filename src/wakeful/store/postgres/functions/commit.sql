@@ -168,7 +168,7 @@ BEGIN
         ORDER BY expires_at LIMIT most FOR UPDATE SKIP LOCKED));
 END $$;
 
--- Stores each change whose guards hold. `batch` has the rows of store/writes.py. A caller's transaction has no `writer`.
+-- Stores each change whose guards hold. `batch` has the rows of store/commit_rows.py. A caller's transaction has no `writer`.
 -- Locks are taken on mailboxes, then instances, their work and keys, each in their order: so no deadlock.
 CREATE OR REPLACE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT

@@ -1,4 +1,4 @@
--- `shifts` has the rows of store/counts.py. It takes the first shard that is free, and so waits for no lock.
+-- `shifts` has the rows of store/queries/counters.py. It takes the first shard that is free, and so waits for no lock.
 CREATE OR REPLACE FUNCTION wakeful_write_counts(shifts jsonb, losers text[], is_active boolean) RETURNS void LANGUAGE plpgsql
 AS $$
 DECLARE

@@ -1,0 +1,167 @@
+"""The public names."""
+
+from wakeful.bus.amqp.service_host import ServiceHost
+from wakeful.bus.pipelines import pipeline
+from wakeful.clock import Clock
+from wakeful.core.accept import Outcome
+from wakeful.core.data.state import Status, WaitKind
+from wakeful.core.kernel.context import Context, StateProxy
+from wakeful.core.kernel.task_context import TaskContext
+from wakeful.engine import AsyncEngine, Engine
+from wakeful.engine.run_logs import LogLine, RunLog
+from wakeful.errors import (
+    AccountConflict,
+    AmbiguousMessage,
+    AmbiguousSignal,
+    CannotRepair,
+    Conflict,
+    DeliveryError,
+    ExpressionError,
+    Fault,
+    Finding,
+    GiveUp,
+    InstanceEnded,
+    InvalidArgument,
+    InvalidSetting,
+    Misuse,
+    ModelError,
+    NoReceiver,
+    NotHeld,
+    NotWaiting,
+    OutcomeUnknown,
+    Retry,
+    ScheduleAborted,
+    StoreError,
+    TaskClaimed,
+    UnknownCredential,
+    UnknownInstance,
+    UnknownJob,
+    UnknownProcess,
+    UnknownSchedule,
+    UnknownTask,
+    UnknownToken,
+    UnknownTransition,
+    UnknownUser,
+    UnreadableState,
+    UnstorableValue,
+    WaitTimeout,
+    WakefulError,
+)
+from wakeful.failure import Failure
+from wakeful.formats import Upload
+from wakeful.formats.builder import Process, Step
+from wakeful.recovery.causes import Cause
+from wakeful.recovery.holds import Hold
+from wakeful.recovery.migrate_many import MigrationReport
+from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer
+from wakeful.recovery.watchdog.findings import Diagnosis, Problem, ProblemGroup, ProblemKind
+from wakeful.recovery.watchdog.wait_status import WaitState
+from wakeful.recovery.watchdog.why import Explanation
+from wakeful.retention.purge import Kept, PurgeReport
+from wakeful.runtime.base.call import Address, Call
+from wakeful.runtime.base.job_functions import JobDefinition, JobParameter
+from wakeful.runtime.base.registry import Registry
+from wakeful.schedules.views import RunOutcome, Schedule, ScheduledRun, ScheduleStatus
+from wakeful.settings import Route, Settings
+from wakeful.views.instances import Definition, HistoryEvent, Incident, Instance, Scope, Subscription, Timer, Wait
+from wakeful.views.messages_and_tasks import Field, Message, Receipt, Task
+from wakeful.views.pages import Activity, InstanceSummary, Page, Statistics
+
+__all__ = [
+    "AccountConflict",
+    "Activity",
+    "Address",
+    "AmbiguousMessage",
+    "AmbiguousSignal",
+    "AsyncEngine",
+    "Call",
+    "CannotRepair",
+    "Cause",
+    "Clock",
+    "Conflict",
+    "Context",
+    "Definition",
+    "DeliveryError",
+    "Diagnosis",
+    "Engine",
+    "Explanation",
+    "ExpressionError",
+    "Failure",
+    "Fault",
+    "Field",
+    "Finding",
+    "GiveUp",
+    "HistoryEvent",
+    "Hold",
+    "Incident",
+    "Instance",
+    "InstanceEnded",
+    "InstanceSummary",
+    "InvalidArgument",
+    "InvalidSetting",
+    "JobDefinition",
+    "JobLog",
+    "JobParameter",
+    "JobStatus",
+    "Kept",
+    "LogLine",
+    "Message",
+    "MigrationReport",
+    "Misuse",
+    "ModelError",
+    "NoReceiver",
+    "NotHeld",
+    "NotWaiting",
+    "Outcome",
+    "OutcomeUnknown",
+    "Page",
+    "Problem",
+    "ProblemGroup",
+    "ProblemKind",
+    "Process",
+    "PurgeReport",
+    "Receipt",
+    "Registry",
+    "ResumeReport",
+    "Retry",
+    "ReturnCode",
+    "Route",
+    "RunLog",
+    "RunOutcome",
+    "Schedule",
+    "ScheduleAborted",
+    "ScheduleStatus",
+    "ScheduledRun",
+    "Scope",
+    "ServiceHost",
+    "Settings",
+    "StateProxy",
+    "Statistics",
+    "Status",
+    "Step",
+    "StoreError",
+    "Subscription",
+    "Task",
+    "TaskClaimed",
+    "TaskContext",
+    "Timer",
+    "UnknownCredential",
+    "UnknownInstance",
+    "UnknownJob",
+    "UnknownProcess",
+    "UnknownSchedule",
+    "UnknownTask",
+    "UnknownToken",
+    "UnknownTransition",
+    "UnknownUser",
+    "UnreadableState",
+    "UnstorableValue",
+    "UnusedAnswer",
+    "Upload",
+    "Wait",
+    "WaitKind",
+    "WaitState",
+    "WaitTimeout",
+    "WakefulError",
+    "pipeline",
+]

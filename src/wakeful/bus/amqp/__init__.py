@@ -1,0 +1,1 @@
+"""RabbitMQ: the connection, consumers, and running services from queues."""

@@ -1,0 +1,82 @@
+"""A program's access to the broker, opened on first use."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from wakeful.bus.envelope import Envelope
+from wakeful.bus.sharing import Inbox
+from wakeful.errors import DeliveryError, GiveUp, UnstorableValue
+from wakeful.settings import Settings, needing_extra
+
+if TYPE_CHECKING:
+    from wakeful.bus.amqp.connection import Broker
+    from wakeful.bus.dispatch import Subscription
+
+PATIENCE = 60.0
+"""For how many seconds a try waits out a broker's absence, unless its route has a timeout."""
+BRIEF_PATIENCE = 5.0
+"""For what can be done without, or holds up other work."""
+
+
+class Post:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.url = settings.amqp if settings.routing else None
+        self.callbacks, self.commands, self.dead_letters = (
+            f"{settings.queue_prefix}.{name}" for name in ("callbacks", "commands", "dead")
+        )
+        self._brokers: dict[int, Broker] = {}
+        """By process: a forked child has no use for its parent's, whose thread is gone."""
+        self._lock = threading.Lock()
+        if self.url:
+            with needing_extra("amqp", "RabbitMQ"):
+                from wakeful.bus.amqp.connection import Broker as make_broker
+            self._make_broker = make_broker
+
+    @property
+    def broker(self) -> "Broker":
+        if not self.url:
+            raise DeliveryError("this program has no broker: set `amqp`")
+        with self._lock:
+            if os.getpid() not in self._brokers:
+                self._brokers[os.getpid()] = self._make_broker(self.url)
+            return self._brokers[os.getpid()]
+
+    def close(self) -> None:
+        if broker := self._brokers.pop(os.getpid(), None):
+            broker.close()
+
+    def send(
+        self,
+        queue: str,
+        message: Envelope,
+        patience: float = PATIENCE,
+        exchange: str = "",
+        declare: bool = False,
+        inbox: Inbox | None = None,
+    ) -> None:
+        """Blocks until the broker has confirmed. A request from the engine comes with its `inbox`."""
+        # An answer to a queue that no worker has made yet would be dropped.
+        needs: list[str | Inbox] = [self.callbacks, inbox] if inbox else []
+        if declare or queue == self.commands:
+            needs.append(queue)
+        try:
+            broker = self.broker
+            room_within = patience if queue == self.callbacks else 0
+            broker.run(broker.send(queue, message, patience, exchange, needs, room_within))
+        except UnstorableValue as error:
+            raise GiveUp(str(error)) from None
+
+    def count_dead_letters(self) -> dict[str, int]:
+        depth = self.broker.run(self.broker.depth(self.dead_letters, BRIEF_PATIENCE)) if self.url else None
+        return {} if depth is None else {self.dead_letters: depth}
+
+    def consuming(
+        self, subscriptions: "Sequence[Subscription]", grace: Callable[[], float]
+    ) -> AbstractContextManager[None]:
+        from wakeful.bus.amqp.consumer import consuming
+
+        return consuming(self.broker, subscriptions, self.dead_letters, self._settings, grace)

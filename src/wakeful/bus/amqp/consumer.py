@@ -1,0 +1,154 @@
+"""Keeps reading queues, through lost connections, until the program stops."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from aiormq.abc import AbstractChannel, DeliveredMessage
+from aiormq.exceptions import ChannelAccessRefused
+
+from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, unless_closed
+from wakeful.bus.amqp.redelivery import Quarantine
+from wakeful.bus.deliveries import Deliveries
+from wakeful.bus.dispatch import LONGEST_PAUSE, Handler, Subscription
+from wakeful.runtime.worker.attempt import is_own_cancellation
+from wakeful.settings import Settings
+
+log = logging.getLogger("wakeful")
+
+STANDBY = 1.0
+
+
+@contextmanager
+def consuming(
+    broker: Broker,
+    subscriptions: Sequence[Subscription],
+    dead_letters: str,
+    settings: Settings,
+    grace: Callable[[], float],
+) -> Iterator[None]:
+    quarantine = Quarantine(settings)
+    consumers = [_Consumer(broker, subscription, dead_letters, quarantine) for subscription in subscriptions]
+
+    async def start() -> None:
+        for consumer in consumers:
+            consumer.start()
+
+    async def stop() -> None:
+        await asyncio.gather(*(consumer.stop(grace) for consumer in consumers))
+
+    broker.run(start())
+    try:
+        yield
+    finally:
+        broker.run(stop())
+
+
+class _Consumer:
+    def __init__(self, broker: Broker, subscription: Subscription, dead_letters: str, quarantine: Quarantine) -> None:
+        self._broker, self._dead_letters, self._quarantine = broker, dead_letters, quarantine
+        self._subscription, self._queue = subscription, subscription.queue
+        handler = Handler(broker, subscription, dead_letters)
+        self._deliveries = Deliveries(broker, subscription, handler, quarantine, self._switch_quietly)
+        self._switching = asyncio.Lock()
+        self._under_way: dict[asyncio.Task[None], DeliveredMessage] = {}
+        self._channel: AbstractChannel | None = None
+        self._tag: str | None = None
+        self._is_exclusive = subscription.is_ordered
+        quarantine.on_change.append(self._switch_quietly)
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._keep_consuming())
+
+    async def stop(self, grace: Callable[[], float]) -> None:
+        """What is unfinished after the grace goes back to the queue."""
+        self._deliveries.is_stopping = True
+        self._task.cancel()
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        await asyncio.wait([asyncio.create_task(self._switch_quietly())], timeout=LONGEST_PAUSE)
+        while self._under_way and clock() - began < grace():
+            await asyncio.wait(self._under_way, timeout=0.1)
+        returning = [asyncio.create_task(self._deliveries.hand_back(each)) for each in self._under_way.values()]
+        letting_go = asyncio.create_task(self._deliveries.let_go())
+        for task in self._under_way:
+            task.cancel()
+        await asyncio.wait([self._task, *self._under_way, *returning, letting_go], timeout=LONGEST_PAUSE)
+        if self._channel:
+            await asyncio.wait([asyncio.ensure_future(self._channel.close())], timeout=LONGEST_PAUSE)
+
+    async def _keep_consuming(self) -> None:
+        said = None
+        while True:
+            try:
+                await self._consume()
+                said = None
+            except (Exception, asyncio.CancelledError) as error:
+                if is_own_cancellation(error):
+                    raise
+                # The link reports an outage itself.
+                if repr(error) != said and not self._broker.consuming.trouble:
+                    log.warning("the queue %r cannot be read, and will be tried again: %r", self._queue, error)
+                said = repr(error)
+            await asyncio.sleep(RECONNECT_AFTER)
+            # With no place free, more messages would only be held until the broker took them back too.
+            async with self._deliveries.places:
+                pass
+
+    async def _consume(self) -> None:
+        """Returns when the channel is closed, or the queue deleted."""
+        link, ended, peers = self._broker.consuming, asyncio.Event(), self._subscription.peers
+        await link.ensure_queue(self._dead_letters)
+        if not (peers and peers.inbox.queue == self._queue):
+            await link.ensure_queue(self._queue)
+        elif not await self._broker.publishing.ensure_inbox(peers.inbox):
+            await asyncio.Future()
+        channel = await link.channel()
+        try:
+            channel.closing.add_done_callback(lambda _: ended.set())
+            channel.on_consumer_cancel_callbacks.add(lambda _: ended.set())
+            await channel.basic_qos(prefetch_count=self._deliveries.prefetch)
+            # Only one program reads a queue whose order matters. The others stand by.
+            is_ordered = self._subscription.is_ordered
+            while is_ordered and (await channel.queue_declare(self._queue, passive=True)).consumer_count:
+                await asyncio.sleep(STANDBY)
+            async with self._switching:
+                self._channel, self._tag = channel, None
+            await self._switch()
+            await ended.wait()
+            await self._deliveries.keep_begun()
+        except ChannelAccessRefused:
+            if not self._is_exclusive:
+                raise
+            # Another was first, or the queue has a single active consumer anyway and allows no exclusive one.
+            self._is_exclusive = False
+        finally:
+            if not self._deliveries.is_stopping:
+                await channel.close()
+
+    async def _switch(self) -> None:
+        """Begin or cease to take messages, as is fitting now."""
+        async with self._switching:
+            # Letting go of an ordered queue would let another program overtake the message that is in hand.
+            is_wanted = self._subscription.is_ordered or not (self._deliveries.is_stopping or self._quarantine.is_on)
+            channel = self._channel
+            if channel is None or channel.is_closed:
+                return
+            if is_wanted and self._tag is None:
+                begun = await channel.basic_consume(self._queue, self._receive, exclusive=self._is_exclusive)
+                self._tag = begun.consumer_tag
+            elif self._tag and not is_wanted:
+                await channel.basic_cancel(self._tag)
+                self._tag = None
+
+    async def _switch_quietly(self) -> None:
+        await unless_closed(self._switch(), f"the channel of {self._queue!r} was lost")
+
+    async def _receive(self, message: DeliveredMessage) -> None:
+        # A task of our own, which unlike the channel's is not cancelled when the connection is lost.
+        task = asyncio.create_task(self._deliveries.take(message))
+        self._under_way[task] = message
+        self._quarantine.tasks.add(task)
+        task.add_done_callback(self._under_way.pop)
+        task.add_done_callback(self._quarantine.tasks.discard)

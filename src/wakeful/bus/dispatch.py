@@ -1,0 +1,132 @@
+"""Reads one message and has it dealt with. What cannot be is passed on or dead-lettered."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from aiormq.abc import DeliveredMessage
+
+from wakeful.bus import envelope
+from wakeful.bus.amqp.connection import UNSENT, Broker
+from wakeful.bus.amqp.redelivery import copied
+from wakeful.bus.envelope import Envelope
+from wakeful.bus.peers import Peers
+from wakeful.bus.sharing import NotOurs
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.errors import BadMessage
+from wakeful.failure import Failure, storable
+from wakeful.store.interface import is_outage
+from wakeful.store.queries.internal_queues import Bus
+from wakeful.telemetry.contexts import continuing, from_headers
+
+log = logging.getLogger("wakeful")
+
+_T = TypeVar("_T")
+
+LONGEST_PAUSE = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    queue: str
+    handle: Callable[[Envelope], Awaitable[None]]
+    """If it raises, the message is dead-lettered, unless the database is the cause: then it is tried again."""
+    refuse: Callable[[Envelope, BadMessage], Awaitable[None]]
+    """Tells whoever waits for a message that cannot be read. It gets the ids and addresses that could be."""
+    concurrency: int
+    give_up: Callable[[Envelope, Failure], Awaitable[None]] | None = None
+    """Takes the place of `handle` for a message whose consumer keeps dying."""
+    counts: Bus | None = None
+    """Counts those deaths for a queue whose order matters, as a copy with the count would go to its end."""
+    peers: Peers | None = None
+    """With them, a message for another database is passed on."""
+    has_effects: bool = False
+    """Handling a message twice does the work twice, so no other program may take one that is running here."""
+    check: Callable[[Any], None] | None = None
+    """Gets the JSON object, and may raise BadMessage."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.counts is not None
+
+
+class Handler:
+    def __init__(self, broker: Broker, subscription: Subscription, dead_letters: str) -> None:
+        self._broker, self._dead_letters = broker, dead_letters
+        self._subscription, self._queue = subscription, subscription.queue
+        self._is_held_up = False
+
+    async def handle(self, message: DeliveredMessage, crash: Failure | None) -> None:
+        """When it returns, the message may be acknowledged. With a `crash`, it is given up."""
+        with continuing(from_headers(message.header.properties.headers or {})):
+            try:
+                await self._handle_or_pass_on(message, crash)
+            except Exception as error:
+                await self._dead_letter(message, error)
+
+    async def _handle_or_pass_on(self, message: DeliveredMessage, crash: Failure | None) -> None:
+        try:
+            await self.patiently(partial(self._handle, message, crash))
+        except NotOurs as error:
+            if self._subscription.peers is None:
+                raise
+            await self._subscription.peers.pass_on(message, error)
+
+    async def patiently(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        pause = 0.1
+        while True:
+            try:
+                result = await work()
+            except Exception as error:
+                if not is_outage(error):
+                    raise
+                if not self._is_held_up:
+                    log.warning("the queue %r waits for the database: %s", self._queue, error)
+                self._is_held_up = True
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, LONGEST_PAUSE)
+            else:
+                self._is_held_up = False
+                return result
+
+    async def _handle(self, message: DeliveredMessage, crash: Failure | None) -> None:
+        subscription = self._subscription
+        try:
+            document = envelope.read(message.body)
+            found = _with_properties(envelope.decode(document), message)
+            if subscription.check:
+                subscription.check(document)
+        except BadMessage as error:
+            await subscription.refuse(_with_properties(envelope.salvage(message.body), message), error)
+            raise
+        if subscription.give_up and crash:
+            await subscription.give_up(found, crash)
+        else:
+            await subscription.handle(found)
+
+    async def _dead_letter(self, message: DeliveredMessage, error: Exception) -> None:
+        is_expected = isinstance(error, BadMessage)
+        reason = hidden(storable(str(error) if is_expected else f"{type(error).__name__}: {error}"))[:2_000]
+        log.error("a message from %r is dead-lettered: %s", self._queue, reason, exc_info=not is_expected)
+        properties = copied(message, {"x-wakeful-reason": reason, "x-wakeful-queue": self._queue})
+        properties.expiration = None
+        while True:
+            try:
+                queue = self._dead_letters
+                return await self._broker.publish(queue, message.body, properties, patience=None, needs=[queue])
+            except UNSENT as refusal:
+                log.error("the dead-letter queue takes nothing, so the message is kept: %s", refusal)
+                await asyncio.sleep(LONGEST_PAUSE)
+
+
+def _with_properties(found: Envelope, message: DeliveredMessage) -> Envelope:
+    """The AMQP properties stand in for what the envelope leaves out."""
+    given = message.header.properties
+    # Some clients make up an id each time they publish, so it cannot tell a repeated failure from a new one.
+    for name in ("correlation_id", "reply_to") if found.failure else ("message_id", "correlation_id", "reply_to"):
+        if getattr(found, name) is None:
+            setattr(found, name, getattr(given, name))
+    return found

@@ -1,0 +1,109 @@
+"""Messages that find their receivers by instance, business key or variables. None is buffered."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from wakeful.camunda.inputs import Deliver, StartByMessage
+from wakeful.camunda.typed_variables import Cargo, Carrier
+from wakeful.camunda.variable_queries import Reading, Tests
+from wakeful.errors import (
+    AmbiguousMessage,
+    InvalidArgument,
+    NoReceiver,
+    NotWaiting,
+    OutcomeUnknown,
+    StoreError,
+    UnreadableState,
+)
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.store.base.records import WorkKey
+from wakeful.store.interface import Store
+
+MOST_EXAMINED = 100_000
+MOST_RECEIVERS = 10_000
+MOST_RACES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Correlation:
+    name: str
+    instance_id: str | None
+    business_key: str | None
+    tests: Tests
+    local_tests: Tests
+    to_all: bool
+    cargo: Cargo
+    local: Cargo
+    user: str
+
+
+class Receiver(NamedTuple):
+    instance_id: str
+    token: int | None
+    """None if the message has started it."""
+
+
+def correlate(environment: Environment, host: Host, message: Correlation) -> list[Receiver]:
+    """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
+    for _ in range(MOST_RACES):
+        commands = _commands(environment, message)
+        host.stepper.execute(commands)
+        receivers = [Receiver(each.instance_id, each.result) for each in commands if not each.error]
+        # A wait may have ended since it was found, and a singleton that is running is no receiver.
+        # Nor is a damaged instance, which the watchdog reports.
+        harmless = (NotWaiting, NoReceiver, UnreadableState) if message.to_all else (NotWaiting,)
+        if error := next(
+            (each.error for each in commands if each.error and not isinstance(each.error, harmless)), None
+        ):
+            raise OutcomeUnknown(f"only {len(receivers)} of {len(commands)} got it: {error}") if receivers else error
+        if receivers or message.to_all:
+            return receivers
+    raise StoreError(f"the waits for the message {message.name!r} kept changing; nothing was stored")
+
+
+def _commands(environment: Environment, message: Correlation) -> list[Carrier]:
+    name, store = message.name, environment.store
+    waits = list(islice(_matches(store, message), MOST_RECEIVERS + 1 if message.to_all else 2))
+    if len(waits) > MOST_RECEIVERS:
+        raise InvalidArgument(f"the message {name!r} can reach at most {MOST_RECEIVERS:,} waits at once")
+    if len(waits) > 1 and not message.to_all:
+        where = " and ".join(sorted({id for id, _ in waits}))
+        raise AmbiguousMessage(f"the message {name!r} matches several waits, such as in {where}")
+    content = message.cargo, message.local, message.user
+    commands: list[Carrier] = [Deliver(wait, name, *content) for wait in waits]
+    if message.instance_id is None and (message.to_all or not waits):
+        for start in store.starts("message", name):
+            (identity,) = environment.new_identities(1)
+            commands.append(StartByMessage(identity, start, name, message.business_key, *content))
+    if not (commands or message.to_all):
+        raise NoReceiver(f"no wait and no start event matches the message {name!r}")
+    return commands
+
+
+def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
+    instance_id, key = message.instance_id, message.business_key
+    if instance_id is not None and key is not None:
+        identity = store.catalogue.identities([instance_id]).get(instance_id)
+        if identity is None or identity.key != key:
+            return
+    examined = 0
+    for page in store.catalogue.listeners(message.name, instance_id, key):
+        examined += len(page)
+        if examined > MOST_EXAMINED:
+            raise InvalidArgument(
+                f"over {MOST_EXAMINED:,} waits listen for {message.name!r}; name a business key or an instance"
+            )
+        if not (message.tests or message.local_tests):
+            yield from page
+            continue
+        readings = {head.id: Reading(store, head) for head in store.heads({id for id, _ in page})}
+        for id, number in page:
+            if (
+                id in readings
+                and readings[id].passes(message.tests)
+                and readings[id].passes(message.local_tests, number)
+            ):
+                yield id, number

@@ -1,0 +1,120 @@
+"""A call as an external task."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import chain
+
+from wakeful.camunda.topics import Topic
+from wakeful.camunda.typed_variables import Labelled
+from wakeful.camunda.variable_queries import Reading
+from wakeful.core.data.effects import WorkKind
+from wakeful.core.data.state import Token, wait_id
+from wakeful.errors import UnknownTask, UnreadableState
+from wakeful.model import Graph, Invoke
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.arguments import LONGEST_SPAN, task_id
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.base.records import WorkKey
+from wakeful.store.interface import Store
+from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.values import Encoded
+
+
+@dataclass(slots=True)
+class ExternalTask:
+    call: StoredCall
+    instance: Reading
+    token: Token | None
+    """None for a one-way call, and if the instance has moved on or cannot be read."""
+    topic: Topic | None = None
+    variables: dict[str, Labelled] = field(default_factory=dict)
+    """These two are set if it has been fetched."""
+
+    @property
+    def id(self) -> str:
+        return wait_id(*self.call.key)
+
+    @property
+    def created_at(self) -> datetime:
+        wait = self.token and self.token.wait
+        return wait.since if wait else self.instance.head.started_at
+
+    @property
+    def retries(self) -> int | None:
+        """None until a worker has reported a failure, and again once a resume has started the count afresh."""
+        return 0 if self.call.is_parked else self.call.retries or None
+
+    @property
+    def free_at(self) -> datetime | None:
+        """When its lock, or the pause after its failure, ends."""
+        return self.call.locked_until or (self.call.due if self.call.worker else None)
+
+    def values(self, environment: Environment, topic: Topic) -> Encoded:
+        """What its token sees now, as in Camunda, unless the model says what to send."""
+        token, head = self.token, self.instance.head
+        if token and sends_what_it_sees(environment.definitions.graph(head.process, head.version), token):
+            slots = token.node_variables if topic.only_local else self.instance.visible(token)
+            return self.instance.load(slots, topic.variables)
+        request = environment.store.repairs.request(*self.call.key)
+        if request is None:
+            raise UnreadableState("the stored request cannot be read")
+        return self.instance.load(request.variables, topic.variables)
+
+
+def sends_what_it_sees(graph: Graph, token: Token) -> bool:
+    behaviour = graph.nodes[token.node].behaviour
+    return not token.proxy and isinstance(behaviour, Invoke) and behaviour.request.mappings is None
+
+
+def is_task(call: StoredCall) -> bool:
+    """One that a service has taken, to answer it later, is none."""
+    return is_users(call.service) and (call.due is not None or call.is_parked)
+
+
+def unknown(id: str) -> UnknownTask:
+    return UnknownTask(f"there is no external task {id!r:.80}")
+
+
+def key_of(id: str) -> WorkKey:
+    try:
+        return task_id(id)
+    except UnknownTask:
+        raise unknown(id) from None
+
+
+def stored_call(store: Store, id: str) -> StoredCall:
+    for call in filter(is_task, store.external.find([key_of(id)])):
+        return call
+    raise unknown(id)
+
+
+def as_tasks(store: Store, calls: Collection[StoredCall]) -> list[ExternalTask]:
+    readings = {head.id: Reading(store, head) for head in store.heads({call.instance_id for call in calls})}
+    found = ((call, readings.get(call.instance_id)) for call in calls)
+    return [ExternalTask(call, reading, _caller(reading, call)) for call, reading in found if reading]
+
+
+def _caller(reading: Reading, call: StoredCall) -> Token | None:
+    try:
+        return reading.owner(call.number) if call.kind is WorkKind.CALL else None
+    except UnreadableState:
+        return None  # The first report meets the damage too, and tells of it.
+
+
+def all_calls(
+    environment: Environment, instance_ids: Iterable[str] | None, topic: str | None, only_parked: bool = False
+) -> Iterator[list[StoredCall]]:
+    """Pages of those that are parked, then leased, then free. The arguments only spare reading some others."""
+    store, calls = environment.store, environment.store.external
+    if instance_ids is not None:
+        yield from chain.from_iterable(map(calls.of_instance, instance_ids))
+        return
+    for incidents in store.catalogue.incidents(service=topic):
+        yield calls.find([(each.instance_id, each.number) for each in incidents])
+    if only_parked:
+        return
+    yield from calls.leased()
+    for service in calls.services() if topic is None else [topic]:
+        for page in calls.free(service, environment.now() + LONGEST_SPAN):
+            yield calls.find([(id, number) for _, id, number in page])

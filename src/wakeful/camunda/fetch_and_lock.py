@@ -1,0 +1,152 @@
+"""Finding the calls that a worker asks for, and locking them, as far as the holds allow."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
+from itertools import chain, islice
+
+from wakeful.camunda.external_task_view import ExternalTask, as_tasks
+from wakeful.camunda.reports import Halt
+from wakeful.camunda.topics import Topic
+from wakeful.camunda.typed_variables import labels_of, with_labels
+from wakeful.core.data.effects import service_queue
+from wakeful.failure import Failure
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.breaker import policy, silence
+from wakeful.runtime.breaker.admission import Admission
+from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.step.damage import DAMAGE
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.store.base.records import Lease, Wanted, WorkKey
+from wakeful.store.queries.external_tasks import StoredCall
+
+MOST_TASKS = 1_000
+MOST_BYTES = 32 * 1024 * 1024
+"""Once the variables of one answer take so much, it gets no further task."""
+_NEVER_SUSPECT = 2**31 - 1
+"""No call can kill the engine while an external worker runs it."""
+
+Locked = list[tuple[Topic, StoredCall]]
+
+
+class Fetcher:
+    def __init__(self, environment: Environment, host: Host) -> None:
+        self._environment, self._host, self._store = environment, host, environment.store
+        self.gates = Gates(environment)
+        self._admission = Admission(environment, self.gates, host.resumer)
+
+    def ready(self, names: Collection[str]) -> set[str]:
+        """The topics with a call to be fetched now. With nothing to do, it writes nothing."""
+        silence.expire_locks(self._environment, self.gates)
+        self.gates.review()
+        wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
+        queues = {service_queue(name): name for name in names if is_users(name)}
+        for queue, gate in self.gates.shut.items():
+            if queue in queues and gate.state == "releasing":
+                self._admission.admit(gate, 0, wanted, is_busy=False)  # With no room, it only ends one that is over.
+            turn = policy.next_turn(gate)
+            if turn is None or turn > wanted.now:
+                queues.pop(queue, None)
+            elif queue in queues:
+                self._admission.resume_for_external_workers(gate, wanted)
+                wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
+        return {queues[queue] for queue in self._store.survey(queues, wanted).ready} if queues else set()
+
+    def fetch(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> list[ExternalTask]:
+        ready = self.ready({topic.name for topic in topics})
+        topics = [topic for topic in topics if topic.name in ready]
+        locked: Locked = []
+        for topic in topics:
+            locked += self._probe(worker, topic, most - len(locked))
+        return self._deliver(locked + self._lock(worker, topics, min(most, MOST_TASKS) - len(locked), newest_first))
+
+    def _probe(self, worker: str, topic: Topic, room: int) -> Locked:
+        """The newest call of a held service, and those due longest. One that fails goes to the back, so they rotate."""
+        gate, now = self.gates.shut.get(service_queue(topic.name)), self._environment.now()
+        if gate is None or gate.course.next_probe is None or gate.course.next_probe > now:
+            return []
+        newest, oldest = (islice(topic.candidates(self._store, now, back), 1 if back else 2) for back in (True, False))
+        offers = chain(oldest, newest) if gate.course.rounds % 2 else chain(newest, oldest)
+        keys, moved = list(dict.fromkeys((id, number) for _, id, number in offers))[:room], deepcopy(gate)
+        policy.plan_probes(moved, now, self._environment.settings.holds.policy(topic.name))
+        if not (keys and self.gates.swap(gate, moved)):
+            return []
+        lease = Lease(self._environment.new_lease().fence, topic.lock_for)
+        return [(topic, call) for call in self._store.external.lock_free(keys, now, worker, lease)]
+
+    def _lock(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> Locked:
+        """What another worker takes first is made up for from further down."""
+        now, exhausted = self._environment.now(), set[str]()
+
+        def offers(position: int, topic: Topic) -> Iterator[tuple[int, WorkKey, int]]:
+            for due, id, number in topic.candidates(self._store, now, newest_first):
+                if topic.name in exhausted:
+                    return
+                yield due, (id, number), position
+
+        candidates = heapq.merge(*map(offers, range(len(topics)), topics), reverse=newest_first)
+        locked: Locked = []
+        while chosen := list(islice(candidates, max(0, most - len(locked)))):
+            by_topic = defaultdict[int, list[WorkKey]](list)
+            for _, key, position in chosen:
+                by_topic[position].append(key)
+            won: dict[tuple[WorkKey, int], tuple[Topic, StoredCall]] = {}
+            for position, keys in by_topic.items():
+                topic = topics[position]
+                allowed = 0 if topic.name in exhausted else self._allowance(topic.name, len(keys))
+                if allowed < len(keys):
+                    exhausted.add(topic.name)
+                lease = Lease(self._environment.new_lease().fence, topic.lock_for)
+                calls = self._store.external.lock_free(keys[:allowed], now, worker, lease) if allowed else ()
+                won |= {(call.key, position): (topic, call) for call in calls}
+            locked += (won[key, position] for _, key, position in chosen if (key, position) in won)
+        return locked
+
+    def _allowance(self, service: str, wanted: int) -> int:
+        """A release's rate is shared with the engine's own workers."""
+        self.gates.refresh()
+        gate, now = self.gates.shut.get(service_queue(service)), self._environment.now()
+        if gate is None:
+            return wanted
+        moved, turn = deepcopy(gate), policy.next_turn(gate)
+        if moved.course.release is None or turn is None or turn > now:
+            return 0
+        count = policy.draw(moved.course.release, wanted, now, self._environment.settings.holds.policy(service))
+        return count if self.gates.swap(gate, moved) else 0
+
+    def _deliver(self, locked: Locked) -> list[ExternalTask]:
+        if not locked:
+            return []
+        topics = {call.key: topic for topic, call in locked}
+        tasks = as_tasks(self._store, [call for _, call in locked])
+        labels = labels_of(self._environment, [task.instance.head for task in tasks])
+        delivered, size = [], 0
+        for task in tasks:
+            if size > MOST_BYTES:
+                self.give_back([task])
+                continue
+            task.topic = topics[task.call.key]
+            try:
+                values = task.values(self._environment, task.topic)
+                task.variables = with_labels(values, labels[task.call.instance_id])
+            except DAMAGE as damage:
+                self._set_aside(task, damage)
+            else:
+                size += sum(map(len, values.values()))
+                delivered.append(task)
+        return delivered
+
+    def _set_aside(self, task: ExternalTask, damage: Exception) -> None:
+        """What seems to be missing may only have been changed since the head was read."""
+        head = task.instance.head
+        if [each.revision for each in self._store.heads([head.id])] == [head.revision]:
+            halt = Halt(task.call, Failure.of(damage))
+            self._host.stepper.execute([halt])
+            halt.outcome()
+        else:
+            self.give_back([task])
+
+    def give_back(self, tasks: Collection[ExternalTask]) -> None:
+        self._store.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})

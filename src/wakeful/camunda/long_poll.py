@@ -1,0 +1,112 @@
+"""One thread looks for work on behalf of all the workers that wait for some, and tells others what they serve."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from wakeful.camunda.topics import Topic
+from wakeful.core.data.effects import service_queue
+from wakeful.errors import InvalidArgument, OutcomeUnknown, StoreError
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.heartbeat import new_worker_name
+
+log = logging.getLogger("wakeful")
+
+MOST_TOPICS = 10_000
+PAUSE_AFTER_ERROR = 1.0
+
+
+@dataclass(eq=False, slots=True)
+class Waiter:
+    topics: Sequence[Topic]
+    wake: Callable[[], object]
+    """Called at most once, on the lookout's thread."""
+    not_before: float = 0.0
+
+
+class Demand:
+    """The topics that have been asked for within the last lease count as served."""
+
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._name = f"external:{new_worker_name(environment)}"
+        self._lock = threading.Lock()
+        self._asked_at: dict[str, float] = {}
+        self._renew_at = 0.0
+
+    def note(self, topics: Collection[str]) -> None:
+        now, lease = self._environment.monotonic(), self._environment.settings.lease
+        asked = dict.fromkeys(map(service_queue, filter(is_users, topics)), now)
+        with self._lock:
+            if now < self._renew_at and asked.keys() <= self._asked_at.keys():
+                self._asked_at |= asked
+                return
+            since = now - lease.total_seconds()
+            recent = {queue: time for queue, time in self._asked_at.items() if time > since} | asked
+            if len(recent) > MOST_TOPICS:
+                raise InvalidArgument(f"the workers of one server may ask for at most {MOST_TOPICS:,} topics")
+            self._environment.store.workers.announce(self._name, recent, lease)
+            self._asked_at, self._renew_at = recent, now + lease.total_seconds() / 3
+
+
+class Lookout:
+    """Its thread lives only while someone waits. Once `stopping` is set, it wakes them all."""
+
+    def __init__(
+        self, environment: Environment, ready: Callable[[Collection[str]], set[str]], stopping: threading.Event
+    ) -> None:
+        self._environment, self._ready, self.stopping = environment, ready, stopping
+        self.demand = Demand(environment)
+        self._lock = threading.Lock()
+        self._waiters: dict[Waiter, None] = {}
+        self._is_looking = False
+        self._hurry = threading.Event()
+
+    def add(self, waiter: Waiter) -> None:
+        with self._lock:
+            self._waiters[waiter] = None
+            if not self._is_looking:
+                threading.Thread(target=self._keep_looking, name="wakeful lookout", daemon=True).start()
+                self._is_looking = True
+
+    def remove(self, waiter: Waiter) -> None:
+        with self._lock:
+            self._waiters.pop(waiter, None)
+
+    def look_now(self) -> None:
+        self._hurry.set()
+
+    def _keep_looking(self) -> None:
+        pause = poll = self._environment.settings.poll.total_seconds()
+        while True:
+            self._hurry.wait(pause)
+            self._hurry.clear()
+            with self._lock:
+                while self._waiters and self.stopping.is_set():
+                    self._waiters.popitem()[0].wake()
+                waiters = list(self._waiters)
+                self._is_looking = bool(waiters)
+            if not waiters:
+                return
+            try:
+                self._look(waiters)
+                pause = poll
+            except Exception as error:
+                is_expected = isinstance(error, StoreError | OutcomeUnknown)
+                log.warning("external workers are kept waiting: %s", error, exc_info=not is_expected)
+                pause = PAUSE_AFTER_ERROR
+
+    def _look(self, waiters: list[Waiter]) -> None:
+        """One who takes any call of a topic is enough for it. Whoever gets work has the next look come at once."""
+        names = {topic.name for waiter in waiters for topic in waiter.topics}
+        ready, now = self._ready(names), self._environment.monotonic()
+        with self._lock:
+            for waiter in waiters if ready else ():
+                offered = [topic for topic in waiter.topics if topic.name in ready]
+                if offered and waiter.not_before <= now and waiter in self._waiters:
+                    del self._waiters[waiter]
+                    waiter.wake()
+                    ready -= {topic.name for topic in offered if not topic.is_choosy}
+        self.demand.note(names)

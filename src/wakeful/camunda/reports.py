@@ -1,0 +1,152 @@
+"""Parking a call from outside, and taking it up again."""
+
+from datetime import timedelta
+
+from wakeful.camunda.external_task_view import sends_what_it_sees, unknown
+from wakeful.camunda.typed_variables import Cargo, Carrier
+from wakeful.core import accept
+from wakeful.core.data.effects import NewIncident, WorkKind
+from wakeful.core.data.state import Token, wait_id
+from wakeful.core.kernel import variables
+from wakeful.core.nodes import service_calls
+from wakeful.failure import Failure
+from wakeful.model import Invoke
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.work_results import retry, spare
+from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.values import Encoded
+
+
+class Halt(Command):
+    """Parks a call, whoever holds it, unless it is parked already."""
+
+    needs_fresh_head = True
+
+    def __init__(self, call: StoredCall, failure: Failure) -> None:
+        self.instance_id, self._key, self._failure = call.instance_id, call.key, failure
+
+    def apply(self, draft: Draft) -> None:
+        # Read after the head, whose revision therefore guards it.
+        for call in draft.environment.store.external.find([self._key]):
+            if call.due is not None and not draft.effects.touches(call.number):
+                parks = call.kind is WorkKind.CALL
+                incident = NewIncident(call.element, self._failure, call.service, call.tries, parks)
+                draft.effects.park(call.number, incident)
+
+
+class Revive(Command):
+    """Unlike a resume, it keeps the visit after variables were edited: its worker gets those of now anyway.
+
+    It leaves a call as it is if that needs a new visit.
+    """
+
+    needs_fresh_head = True
+
+    def __init__(self, call: StoredCall, user: str) -> None:
+        self.instance_id, self._key, self._user = call.instance_id, call.key, user
+
+    def apply(self, draft: Draft) -> None:
+        for call in draft.environment.store.external.find([self._key]):
+            step = draft.step()
+            token = (
+                accept.caller(step, call.number) if call.is_parked and not step.effects.touches(call.number) else None
+            )
+            if token and sends_what_it_sees(step.graph, token) and not service_calls.open_call_of(token)[1].outdated:
+                accept.count_resume(step, {call.element}, is_automatic=False)
+                accept.renew_call(step, call.number)
+                step.effects.record("resumed", call.element, {"user": self._user})
+                step.effects.postpone(call.number, step.now)
+
+
+class LockLost(Exception):
+    """The call has changed since it was read."""
+
+
+class Report(Carrier):
+    def __init__(self, call: StoredCall, cargo: Cargo, local: Cargo | None = None) -> None:
+        # A one-way call has no token whose variables it could set.
+        is_heard = call.kind is WorkKind.CALL
+        super().__init__(call.instance_id, cargo if is_heard else Cargo(), local if is_heard else None)
+        self.call = call
+
+    def accept(self, draft: Draft) -> None:
+        call = self.call
+        assert call.fence is not None
+        if self.rounds and [each.fence for each in draft.environment.store.external.find([call.key])] != [call.fence]:
+            raise LockLost
+        if draft.effects.touches(call.number):
+            raise LockLost
+        draft.fences[call.number] = call.fence
+        token = accept.caller(draft.step(), call.number) if call.kind is WorkKind.CALL else None
+        if call.kind is WorkKind.CALL and token is None:
+            raise unknown(wait_id(*call.key))
+        if call.is_parked:
+            # This closes its incident, which a commit takes fenced work not to have.
+            draft.effects.postpone(call.number, None, call.tries)
+        if token:
+            variables.write(draft.step(), [token.node_variables], self.local.values)
+        self.take_effect(draft, token)
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        raise NotImplementedError
+
+    def fail(self, draft: Draft, token: Token | None, failure: Failure, values: Encoded) -> None:
+        call = self.call
+        if token:
+            accept.fail(draft.step(), call.number, call.element, failure, values, call.tries + 1)
+        else:
+            draft.effects.park(call.number, NewIncident(call.element, failure, call.service, call.tries + 1, False))
+
+    def write_variables(self, draft: Draft, token: Token | None) -> None:
+        if token:
+            variables.write(draft.step(), variables.scopes(draft.step(), token), self.cargo.values)
+
+
+class Completion(Report):
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        call = self.call
+        if token is None:
+            draft.effects.release(call.number)
+            draft.effects.record("delivered", call.element, {"service": call.service})
+            return
+        node = draft.step().graph.nodes[token.node]
+        invoke = node.behaviour
+        merges = isinstance(invoke, Invoke) and invoke.reply is None and not invoke.result
+        if merges and not (node.keeps_results or all(output.final for output in node.outputs)):
+            # A service's reply would stay in the node, but a worker has local variables for that.
+            self.write_variables(draft, token)
+        accept.reply(draft.step(), call.number, call.element, dict(self.cargo.values), is_returned=True)
+
+
+class BusinessError(Report):
+    def __init__(self, call: StoredCall, fault: Failure, cargo: Cargo) -> None:
+        super().__init__(call, cargo)
+        self._fault = fault
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        self.fail(draft, token, self._fault, self.cargo.values)
+
+
+class FailedTry(Report):
+    def __init__(self, call: StoredCall, failure: Failure, pause: timedelta | None, cargo: Cargo, local: Cargo) -> None:
+        """With no pause, that was the last try."""
+        super().__init__(call, cargo, local)
+        self._failure, self._pause = failure, pause
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        call, failure = self.call, self._failure
+        self.write_variables(draft, token)
+        if self._pause is None:
+            self.fail(draft, token, failure, {})
+        elif not (token and service_calls.catch_failed_try(draft.step(), token, failure)):
+            retry(draft, call.number, call.element, failure, draft.now + self._pause, call.tries + 1)
+
+
+class SparedTry(FailedTry):
+    """It has failed while its service is held, which costs no try."""
+
+    def take_effect(self, draft: Draft, token: Token | None) -> None:
+        call = self.call
+        self.write_variables(draft, token)
+        spare(draft, call.number, call.element, self._failure, draft.now + (self._pause or timedelta(0)), call.tries)

@@ -1,0 +1,128 @@
+"""Variables from a client whose types are finer than Python's.
+
+A value is stored as the plain value that it stands for. What the client has said of it is a label, which is kept beside
+the instance's state, and holds for as long as that variable, or a copy of it, has that value.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from wakeful.camunda import copies
+from wakeful.core.data.state import ROOT
+from wakeful.core.kernel import variables
+from wakeful.errors import InvalidArgument
+from wakeful.runtime.base import type_info
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.type_info import Label, Labels
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command
+from wakeful.store.base.records import Head
+from wakeful.store.interface import Store
+from wakeful.store.queries.catalogue import Identity
+from wakeful.values import Encoded, decode_value
+
+MOST_CALLED = 100
+
+
+class Labelled(NamedTuple):
+    value: Any
+    label: Label | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cargo:
+    values: Encoded = field(default_factory=dict)
+    labels: dict[str, Label] = field(default_factory=dict)
+    transient: frozenset[str] = frozenset()
+    """These last until the tokens next rest."""
+
+    def to_keep(self) -> Labels:
+        lasting = (name for name in self.labels if name not in self.transient)
+        return {name: (variables.digest_of(self.values[name]), self.labels[name]) for name in lasting}
+
+
+class Carrier(Command):
+    """An input that brings variables."""
+
+    def __init__(self, instance_id: str, cargo: Cargo, local: Cargo | None = None) -> None:
+        self.instance_id, self.cargo, self.local = instance_id, cargo, local or Cargo()
+
+    def accept(self, draft: Draft) -> Any:
+        raise NotImplementedError
+
+    def apply(self, draft: Draft) -> Any:
+        transient = self.cargo.transient
+        if transient and draft.exists and (stored := transient & draft.step().state.tokens[ROOT].variables.keys()):
+            raise InvalidArgument(f"the variable {min(stored)!r} is stored already, so it cannot be transient")
+        result = self.accept(draft)
+        if draft.exists and (self.cargo.values or self.local.values):
+            for cargo in (self.cargo, self.local):
+                if cargo.values:
+                    type_info.replace(draft.environment.store, draft.head, draft.effects, cargo.values, cargo.to_keep())
+            if transient:
+                draft.advance()
+                for name in transient:
+                    draft.step().state.tokens[ROOT].variables.pop(name, None)
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class Origins:
+    """Where the values of an instance may have come from: itself, its callers, and those that it has called."""
+
+    labels: list[Labels]
+    sources: list[dict[str, list[str]]]
+
+    def label(self, name: str, data: bytes) -> Label | None:
+        """That of the same value under this name, or else under a name from which it may have been copied."""
+        names, digest = [name], variables.digest_of(data)
+        for each in names:
+            for known in self.labels:
+                if each in known and known[each][0] == digest:
+                    return known[each][1]
+            names += (source for sources in self.sources for source in sources.get(each, ()) if source not in names)
+        return None
+
+
+def labels_of(environment: Environment, instances: Collection[Head | Identity]) -> dict[str, Origins]:
+    store, graph = environment.store, environment.definitions.graph_or_blank
+    kin = _with_callers(store, instances)
+    for each in instances:
+        kin[each.id] += _called(environment, each)
+    parts = store.external.parts_named(type_info.PART, {each.id for family in kin.values() for each in family})
+    stored = {id: type_info.read(data) for id, data in parts.items()}
+    found = {}
+    for id, family in kin.items():
+        own = [stored[each.id] for each in family if each.id in stored]
+        versions = dict.fromkeys((each.process, each.version) for each in family) if own else {}
+        found[id] = Origins(own, [copies.sources_in(graph(*version)) for version in versions])
+    return found
+
+
+def _with_callers(store: Store, instances: Collection[Head | Identity]) -> dict[str, list[Head | Identity]]:
+    """Each, and then its callers, nearest first."""
+    lines: dict[str, list[Head | Identity]] = {each.id: [each] for each in instances}
+    while wanted := {line[-1].parent_id for line in lines.values() if line[-1].parent_id}:
+        if not (callers := store.catalogue.identities(wanted)):
+            break
+        for line in lines.values():
+            line += [callers[line[-1].parent_id]] if line[-1].parent_id in callers else []
+    return lines
+
+
+def _called(environment: Environment, instance: Head | Identity) -> list[Identity]:
+    """The last of those from which it can have got variables back, level by level."""
+    graph = environment.definitions.graph_or_blank
+    found: list[Identity] = []
+    level: Sequence[Head | Identity] = [instance]
+    while callers := [each.id for each in level if copies.takes_back(graph(each.process, each.version))]:
+        found += (level := environment.store.catalogue.last_called(callers, MOST_CALLED - len(found)))
+    return found
+
+
+def with_labels(values: Encoded, origins: Origins) -> dict[str, Labelled]:
+    return {
+        name: Labelled(decode_value(data), origins.label(name, data) if origins.labels else None)
+        for name, data in values.items()
+    }

@@ -1,0 +1,94 @@
+"""`hold`, `release` and `holds`. None of them creates a database or calls a service."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from wakeful.cli.options.app import open_engine
+from wakeful.cli.options.common import Target, with_json, with_target, with_user
+from wakeful.cli.output.json import emit
+from wakeful.cli.output.text import Piece, header, say, table
+from wakeful.text import counted, moment_text
+
+if TYPE_CHECKING:
+    from wakeful._exports import Engine
+    from wakeful.recovery.holds import Hold
+
+
+@click.command()
+@click.argument("service")
+@click.option("--reason", metavar="TEXT", help="Why, for whoever finds the hold.")
+@with_user
+@with_target
+@with_json
+def hold(service: str, reason: str | None, user: str | None, target: Target, as_json: bool) -> None:
+    """Keep all workers from calling a service, until you release it."""
+    with open_engine(target, create=False) as engine:
+        held = engine.hold(service, reason=reason, user=user)
+        _say_if_unserved(engine, service)
+    if as_json:
+        emit(held)
+    else:
+        say(f"Held by {held.held_by}: {held.reason}")
+        say(f"{service} is held, with {counted(held.waiting, 'call')} waiting. To let them go:")
+        say("    ", target.command("release", *(["--"] if service.startswith("-") else []), service))
+
+
+@click.command()
+@click.argument("service")
+@click.option("--at-once", is_flag=True, help="End the hold now: keep to no rate, and resume no suspended instance.")
+@with_user
+@with_target
+@with_json
+def release(service: str, at_once: bool, user: str | None, target: Target, as_json: bool) -> None:
+    """Let a held service's calls go, at a rising rate."""
+    with open_engine(target, create=False) as engine:
+        held = engine.release(service, at_once=at_once, user=user)
+        if held:
+            _say_if_unserved(engine, service)
+    if as_json:
+        emit(held or {"service": service, "state": "released"})
+    elif held:
+        backlog = f"{counted(held.waiting, 'waiting call')} and {counted(held.suspended, 'suspended one')}"
+        say(f"Releasing {service}: workers let {backlog} go, from {_rate(held)} upwards.")
+        say(held.outlook)
+    else:
+        say(f"{service} is no longer held.")
+
+
+@click.command()
+@with_target
+@with_json
+def holds(target: Target, as_json: bool) -> None:
+    """List the services that are held or being released."""
+    with open_engine(target, create=False) as engine:
+        found = engine.holds()
+    if as_json:
+        emit(found)
+    elif found:
+        titles = header("SERVICE", "STATE", "SINCE", "BY", "WAITING", "SUSPENDED", "NEXT", "REASON")
+        table([titles, *map(_row, found)], indent="")
+    else:
+        say("No service is held.", err=True)
+
+
+def _row(held: "Hold") -> list[Piece]:
+    probe = f"probe at {moment_text(held.next_probe)}" if held.next_probe else "-"
+    facts = (held.service, held.state, moment_text(held.since), held.held_by or "the engine")
+    return [*facts, f"{held.waiting:,}", f"{held.suspended:,}", _rate(held) if held.rate else probe, held.reason]
+
+
+def _rate(held: "Hold") -> str:
+    return f"{held.rate:,g} a second"
+
+
+def _say_if_unserved(engine: "Engine", service: str) -> None:
+    """It also shows up a misspelt name."""
+    from wakeful.core.data.effects import service_queue
+    from wakeful.engine.base import environment_of
+
+    if service_queue(service) not in environment_of(engine).store.workers.served_queues():
+        say(f"No running worker serves {service}.", err=True)
+
+
+COMMANDS = (hold, release, holds)

@@ -1,0 +1,143 @@
+"""`publish`, `broadcast` and `messages`. None of them creates a database or calls a service."""
+
+from datetime import timedelta
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wakeful.cli.options.app import open_engine
+from wakeful.cli.options.common import (
+    Target,
+    with_idempotency_key,
+    with_json,
+    with_limit,
+    with_target,
+    with_user,
+    with_variables,
+)
+from wakeful.cli.output.json import emit
+from wakeful.cli.output.text import Piece, header, say, say_if_more, table
+from wakeful.errors import InvalidArgument
+from wakeful.text import counted, moment_text
+
+if TYPE_CHECKING:
+    from wakeful._exports import Message
+
+
+@click.command()
+@click.argument("name")
+@click.option("--key", metavar="KEY", help="The correlation key: by default, a wait has its instance's business key.")
+@with_variables
+@click.option(
+    "--ttl",
+    metavar="TIME",
+    help="How long to buffer it: seconds or ISO 8601. 0 never does.  [default: a day, plus its instance's delays]",
+)
+@with_user
+@with_idempotency_key
+@with_target
+@with_json
+def publish(
+    name: str,
+    key: str | None,
+    variables: dict[str, Any],
+    ttl: str | None,
+    user: str | None,
+    idempotency_key: str | None,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Send a message to the instance that waits for it.
+
+    If none does, it starts the process that begins with it, or else is buffered.
+    """
+    lasts = None if ttl is None else _read_ttl(ttl)
+    with open_engine(target, create=False) as engine:
+        receipt = engine.publish(
+            name, key=key, variables=variables, ttl=lasts, user=user, idempotency_key=idempotency_key
+        )
+    if as_json:
+        emit(receipt)
+    elif receipt.duplicate:
+        first = f"went to {receipt.instance_id}" if receipt.instance_id else "was buffered"
+        say(f"Not sent again: the first message with this idempotency key {first}.")
+    elif receipt.instance_id:
+        say(f"Delivered to {receipt.instance_id}")
+    else:
+        say(f"Buffered: nothing takes {name} with {f'the key {key}' if key else 'no key'} yet.")
+
+
+@click.command()
+@click.argument("name")
+@with_variables
+@with_user
+@with_idempotency_key
+@with_target
+@with_json
+def broadcast(
+    name: str, variables: dict[str, Any], user: str | None, idempotency_key: str | None, target: Target, as_json: bool
+) -> None:
+    """Send a BPMN signal to all that listen for it now."""
+    with open_engine(target, create=False) as engine:
+        engine.broadcast(name, variables, user=user, idempotency_key=idempotency_key)
+    if as_json:
+        emit({"name": name})
+    else:
+        say(f"Sent {name} to all that listen for it.")
+
+
+@click.command()
+@click.option("--name", metavar="NAME", help="Only messages of this name.")
+@click.option("--key", metavar="KEY", help="Only those with this correlation key.")
+@click.option("--discard", is_flag=True, help="Delete those that have expired or were refused. It needs --name.")
+@with_limit
+@with_target
+@with_json
+def messages(name: str | None, key: str | None, discard: bool, limit: int, target: Target, as_json: bool) -> None:
+    """List the messages that are not delivered, oldest first."""
+    if discard:
+        _discard(name, key, target, as_json)
+        return
+    with open_engine(target, create=False) as engine:
+        found = engine.messages(name, key)
+        shown = list(islice(found, limit or None))
+        has_more = next(found, None) is not None
+    if as_json:
+        emit(shown)
+    elif shown:
+        table([header("NAME", "KEY", "STATUS", "PUBLISHED", "EXPIRES"), *map(_row, shown)], indent="")
+    else:
+        say("No messages match." if name or key else "There are no undelivered messages.", err=True)
+    say_if_more(has_more, limit)
+
+
+def _discard(name: str | None, key: str | None, target: Target, as_json: bool) -> None:
+    if name is None:
+        raise click.UsageError("--discard needs --name")
+    with open_engine(target, create=False) as engine:
+        count = engine.discard_messages(name, key)
+    if as_json:
+        emit({"discarded": count})
+    else:
+        say(f"Discarded {counted(count, 'expired or refused message')}.")
+
+
+def _row(message: "Message") -> list[Piece]:
+    status = f"{message.status}: {message.reason}" if message.reason else message.status
+    key = "(signal)" if message.is_broadcast else message.key or "-"
+    expires = moment_text(message.expires_at) if message.expires_at else "-"
+    return [message.name, key, status, moment_text(message.published_at), expires]
+
+
+def _read_ttl(text: str) -> timedelta:
+    from pydantic import TypeAdapter
+
+    from wakeful.settings.spans import Span
+
+    try:
+        return TypeAdapter[timedelta](Span).validate_python(text)
+    except (ValueError, OverflowError):
+        raise InvalidArgument(
+            f"--ttl takes seconds or a duration such as PT2H, up to a year, not {text!r:.80}"
+        ) from None

@@ -1,0 +1,202 @@
+"""`schedules`. Each change is obeyed before the command returns, and only the runs need a worker."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wakeful.cli.options.app import open_engine
+from wakeful.cli.options.common import (
+    Command,
+    Target,
+    with_idempotency_key,
+    with_json,
+    with_key,
+    with_limit,
+    with_target,
+    with_user,
+    with_variables,
+)
+from wakeful.cli.options.incident_filters import spelled_out
+from wakeful.cli.output.errors import SUSPENDED
+from wakeful.cli.output.json import emit
+from wakeful.cli.output.schedules import document, show_list, show_runs, show_schedule
+from wakeful.cli.output.text import say, say_if_more
+
+if TYPE_CHECKING:
+    from wakeful._exports import Engine, Schedule
+
+with_name = click.argument("name")
+with_cancel = click.option("--cancel-runs", is_flag=True, help="Also cancel its runs in progress.")
+
+
+def with_timing(command: Command) -> Command:
+    options = (
+        ("--cron", "TEXT", "Such as '30 2 * * MON-FRI'."),
+        ("--every", "LENGTH", "Such as 90, 10m, '2 hours' or P1M."),
+        ("--at", "DATE", "Once, such as at 2030-01-31T09:00."),
+        ("--service", "NAME", "A service that works out each next date."),
+        ("--timezone", "ZONE", "Of cron, and of dates with no offset. A new schedule has UTC."),
+        ("--start", "DATE", "No slot before this. An interval counts from it."),
+        ("--end", "DATE", "No slot after this."),
+    )
+    for flag, metavar, text in reversed(options):
+        command = click.option(flag, metavar=metavar, help=text)(command)
+    return command
+
+
+class _ListingByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        return super().parse_args(ctx, ["list", *args] if is_bare else args)
+
+
+@click.group(cls=_ListingByDefault)
+def schedules() -> None:
+    """Run processes and jobs again and again. By itself, it lists the schedules."""
+
+
+@schedules.command()
+@with_name
+@click.argument("what", metavar="TARGET")
+@with_timing
+@click.option("--overlap", type=click.Choice(["skip", "queue", "allow"]), help="While a run goes on.  [default: skip]")
+@click.option("--missed", type=click.Choice(["skip", "once", "all"]), help="After downtime.  [default: once]")
+@click.option("--window", metavar="LENGTH", help="Skip any slot that is later than this.")
+@with_variables
+@with_key
+@click.option("--run-as", metavar="NAME", help="The user that a job acts as.  [default: scheduler]")
+@with_user
+@with_target
+@with_json
+def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> None:
+    """Create a schedule of a process or a job, or replace it. --var gives a job's parameters."""
+    options |= {length: spelled_out(options[length]) for length in ("every", "window")}
+    given = {option: value for option, value in options.items() if value is not None}
+    _change(target, as_json, lambda engine: engine.schedule(name, what, force=True, **given))
+
+
+@schedules.command("list")
+@with_limit
+@with_target
+@with_json
+def list_schedules(limit: int, target: Target, as_json: bool) -> None:
+    """List the schedules, with the next slot and the last outcome of each."""
+    with open_engine(target, create=False) as engine:
+        found = list(islice(engine.schedules(), limit + 1 if limit else None))
+        shown = [(each, engine.schedule_runs(each.name, 1)) for each in found[: limit or None]]
+    if as_json:
+        emit([document(*each) for each in shown])
+    elif shown:
+        show_list(shown)
+    else:
+        say("There is no schedule. `wakeful schedules add` makes one.", err=True)
+    say_if_more(len(found) > len(shown), limit)
+
+
+@schedules.command()
+@with_name
+@click.option("--runs", metavar="N", type=click.IntRange(1, 1_000), default=10, help="How many.  [default: 10]")
+@with_target
+@with_json
+def show(name: str, runs: int, target: Target, as_json: bool) -> None:
+    """Show a schedule, its next slots, and its last runs with their outcomes."""
+    with open_engine(target, create=False) as engine:
+        found, last = engine.find_schedule(name), engine.schedule_runs(name, runs)
+    if as_json:
+        emit(document(found, last))
+    else:
+        show_schedule(found, target)
+        show_runs(found, last, target)
+
+
+@schedules.command()
+@with_name
+@with_timing
+@click.option("--clear", type=click.Choice(["start", "end"]), multiple=True, help="Drop its start or its end.")
+@with_user
+@with_target
+@with_json
+def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None:
+    """Change when it runs. What is not given stays. One that was aborted starts again."""
+    options["every"] = spelled_out(options["every"])
+    _change(target, as_json, lambda engine: engine.reschedule(name, **options))
+
+
+@schedules.command()
+@with_name
+@with_user
+@with_target
+@with_json
+def pause(name: str, user: str | None, target: Target, as_json: bool) -> None:
+    """Start no runs until it is unpaused. One in progress goes on."""
+    _change(target, as_json, lambda engine: engine.pause_schedule(name, user=user))
+
+
+@schedules.command()
+@with_name
+@with_user
+@with_target
+@with_json
+def unpause(name: str, user: str | None, target: Target, as_json: bool) -> None:
+    """Go on with the next slot. Those of the pause are skipped."""
+    _change(target, as_json, lambda engine: engine.unpause_schedule(name, user=user))
+
+
+@schedules.command()
+@with_name
+@with_user
+@with_idempotency_key
+@with_target
+@with_json
+def run(name: str, user: str | None, idempotency_key: str | None, target: Target, as_json: bool) -> None:
+    """Start one more run now, and print its id. The exit status is 3 if it is skipped."""
+    with open_engine(target, create=False) as engine:
+        started = engine.run_schedule_now(name, user=user, idempotency_key=idempotency_key)
+    if as_json:
+        emit(started)
+    elif started is None:
+        say("It is queued, and starts when the earlier runs have ended.", err=True)
+    elif started.instance_id:
+        say(started.instance_id)
+    else:
+        say(f"No run was started: {started.reason}.", err=True)
+    if started and not started.instance_id:
+        raise click.exceptions.Exit(SUSPENDED)
+
+
+@schedules.command()
+@with_name
+@with_cancel
+@with_user
+@with_target
+@with_json
+def abort(name: str, target: Target, as_json: bool, **options: Any) -> None:
+    """End it. Its record and its last runs can still be shown."""
+    _change(target, as_json, lambda engine: engine.abort_schedule(name, **options))
+
+
+@schedules.command()
+@with_name
+@with_cancel
+@with_user
+@with_target
+@with_json
+def delete(name: str, target: Target, as_json: bool, **options: Any) -> None:
+    """End it, and forget it."""
+    with open_engine(target, create=False) as engine:
+        engine.delete_schedule(name, **options)
+    if as_json:
+        emit({"name": name, "status": "deleted"})
+    else:
+        say(f"The schedule {name} is deleted.")
+
+
+def _change(target: Target, as_json: bool, change: "Callable[[Engine], Schedule]") -> None:
+    with open_engine(target, create=False) as engine:
+        changed = change(engine)
+    if as_json:
+        emit(changed)
+    else:
+        show_schedule(changed, target)

@@ -1,0 +1,156 @@
+"""`run` and `worker`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from wakeful.cli.options.app import make_engine, open_engine
+from wakeful.cli.options.common import Target, with_json, with_key, with_models, with_target, with_variables
+from wakeful.cli.options.models import require_deployable, show_findings
+from wakeful.cli.output.errors import SUSPENDED
+from wakeful.cli.output.hints import show_hints
+from wakeful.cli.output.instance_report import show_standing, standing_of
+from wakeful.cli.output.instances import show_history, show_status, show_variables
+from wakeful.cli.output.json import emit, full_document
+from wakeful.cli.output.logs import log, logging_to_stderr, with_log_format
+from wakeful.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from wakeful._exports import Engine
+    from wakeful.formats import Reading
+
+
+@click.command()
+@with_models
+@with_variables
+@with_key
+@click.option("--process", metavar="NAME", help="The process to start.  [default: the one in the first MODEL]")
+@with_target
+@with_json
+def run(
+    models: tuple[str, ...],
+    variables: dict[str, Any],
+    key: str | None,
+    process: str | None,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Deploy a model, run one instance, and show its trail.
+
+    It works until the instance ends or only waits: for a person, a message, a signal, a timer, a retry, or code that
+    the app lacks. The exit status is 3 if the instance is suspended.
+    """
+    from wakeful.values import as_key
+
+    name = _process_to_start(require_deployable(models), process)
+    as_key(key, "--key")
+    with open_engine(target) as engine:
+        definitions = engine.deploy(*models, make_latest=True)
+        id = engine.start(name, variables, key=key)
+        try:
+            engine.run_until_idle()
+        except KeyboardInterrupt as stop:
+            stop.add_note(f"instance {id} is stored, and `{target.command('worker')}` goes on with it")
+            raise
+        standing, history = standing_of(id, engine, target), engine.history(id)
+    instance = standing.instance
+    show_findings(warning for definition in definitions for warning in definition.warnings)
+    if as_json:
+        emit(full_document(instance, history))
+    else:
+        show_status(instance)
+        show_history("Trail", history)
+        show_variables(instance)
+        show_standing(standing)
+        show_hints(standing.hints)
+    if instance.status == "suspended":
+        raise click.exceptions.Exit(SUSPENDED)
+
+
+@click.command()
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@click.option("--lease", metavar="SECONDS", help="How long a silent worker keeps its work.  [default: 30]")
+@click.option("--grace", metavar="SECONDS", help="How long a stop waits for running calls.  [default: 20]")
+@click.option("--until-idle", is_flag=True, help="Exit when nothing more is due.")
+@click.option(
+    "--metrics-port", metavar="N", type=click.IntRange(0, 65_535), help="Serve /metrics there, with no login."
+)
+@click.option("--metrics-host", metavar="ADDRESS", default="127.0.0.1", help="For that port.  [default: 127.0.0.1]")
+@with_log_format
+@with_target
+def worker(
+    models: tuple[str, ...],
+    lease: str | None,
+    grace: str | None,
+    until_idle: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    log_format: str,
+    target: Target,
+) -> None:
+    """Call services and fire timers until stopped.
+
+    Any MODEL is deployed first. On SIGTERM or Ctrl-C the worker takes no more work, and finishes or hands back what
+    it holds. A second signal hands it back at once.
+    """
+    require_deployable(models)
+    with (
+        logging_to_stderr(logging.INFO, log_format),
+        make_engine(target, lease=lease, grace=grace) as engine,
+        _metrics(engine, metrics_host, metrics_port),
+    ):
+        for definition in engine.deploy(*models) if models else ():
+            outcome = "deployed" if definition.added else "already stored"
+            log.info("%s version %d is %s", definition.name, definition.version, outcome)
+        # Opens the database, so that a worker that cannot has not first said that it is working.
+        engine.next_due()
+        if until_idle:
+            _announce(engine)
+            engine.run_until_idle()
+            log.info("stopped: nothing more is due")
+        else:
+            # A signal that comes just before `run` takes the signals over is a request to stop like any other.
+            with suppress(KeyboardInterrupt):
+                _announce(engine)
+                engine.run()
+            log.info("stopped")
+
+
+@contextmanager
+def _metrics(engine: "Engine", host: str, port: int | None) -> Iterator[None]:
+    if port is None:
+        yield
+        return
+    from wakeful.server.monitoring.port import serving_metrics
+
+    with serving_metrics(engine, host, port) as port:
+        log.info("metrics are on %s, port %d", host, port)
+        yield
+
+
+def _process_to_start(readings: list[list["Reading"]], process: str | None) -> str:
+    if process is None and len(readings[0]) == 1:
+        return readings[0][0].model.name
+    names = [reading.model.name for group in readings for reading in group]
+    if process in names:
+        return process
+    problem = "there are several processes" if process is None else f"the models have no process {process!r:.80}"
+    raise InvalidArgument(f"{problem}; choose with --process from: {', '.join(names)}")
+
+
+def _announce(engine: "Engine") -> None:
+    from wakeful.bus.router import BUILT_IN
+    from wakeful.settings import without_password
+
+    served = engine.served().keys() - BUILT_IN
+    for name in engine.settings.routes.keys() - engine.served().keys() if engine.settings.routing else ():
+        log.warning("the route of %s needs a function that is not bound here, so it is left to other workers", name)
+    if served or engine.handlers:
+        log.info("services: %s", ", ".join(sorted(served)) or "none")
+        log.info("handlers: %s", ", ".join(sorted(engine.handlers)) or "none")
+    else:
+        log.warning("no services or handlers are bound, so this worker only fires timers; name your code with --app")
+    log.info("working on %s", without_password(engine.settings.db))

@@ -1,0 +1,1 @@
+"""How results, errors and logs are printed."""

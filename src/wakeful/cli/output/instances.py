@@ -1,0 +1,181 @@
+"""An instance, for people."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from wakeful.cli.output.hints import needs_signal
+from wakeful.cli.output.tasks import holders
+from wakeful.cli.output.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.errors import UnreadableState
+from wakeful.text import counted, moment_text
+
+if TYPE_CHECKING:
+    from wakeful._exports import HistoryEvent, Instance, Subscription, Task, Wait
+    from wakeful.recovery.watchdog.why import Explanation
+
+LONGEST_VALUE = 200
+MOST_EVENTS = 100
+MOST_WAITS = 50
+MOST_CHILDREN = 5
+LIST_HEADER = header("ID", "PROCESS", "STATUS", "STARTED", "KEY", "AT")
+
+_COLOURS = {
+    "active": "cyan",
+    "completed": "green",
+    "suspended": "red",
+    "incident": "red",
+    "failed": "red",
+    "faulted": "yellow",
+    "retrying": "yellow",
+}
+_AWAITED = {
+    "message": "a message",
+    "broadcast": "a broadcast",
+    "condition": "a condition to hold",
+    "event": "the first of its events",
+    "child": "its compensation",
+    "timer": "its timer",
+    "join": "the other branches",
+    "incident": "a resume",
+}
+
+
+def list_row(instance: "Instance") -> list[Piece]:
+    try:
+        places = ", ".join(dict.fromkeys(wait.element for wait in instance.waits))
+    except UnreadableState:
+        # One damaged instance must not hide the others. `show` gives the cause.
+        places = "(unreadable)"
+    started = moment_text(instance.started_at)
+    return [instance.id, instance.process, coloured(instance.status), started, instance.key or "-", places or "-"]
+
+
+def show_status(instance: "Instance") -> None:
+    say(Styled(instance.id, bold=True), "  ", coloured(instance.status))
+    more = len(instance.children) - MOST_CHILDREN
+    is_held_up = instance.status == "suspended" and all(incident.one_way for incident in instance.incidents)
+    facts = {
+        "cause": "an instance that it called has an incident" if is_held_up else None,
+        "damage": instance.damage,
+        "process": f"{instance.process}, version {instance.version}",
+        "key": instance.key,
+        "started": moment_text(instance.started_at),
+        "ended": instance.ended_at and moment_text(instance.ended_at),
+        "parent": instance.parent_id,
+        "previous run": instance.previous_id,
+        "next run": instance.next_id,
+        "children": " ".join(instance.children[:MOST_CHILDREN]) + (f" and {more:,} more" if more > 0 else ""),
+    }
+    table((Styled(name, dim=True), fact) for name, fact in facts.items() if fact)
+
+
+def show_variables(instance: "Instance", *, full: bool = False) -> None:
+    if instance.variables:
+        heading("Variables")
+        table((name, _shortened(value_text(value), full)) for name, value in instance.variables.items())
+    for scope in instance.scopes if full else instance.scopes[:MOST_WAITS]:
+        heading(f"Variables at {scope.element}{f', run {scope.run}' if scope.run else ''} (wait {scope.wait})")
+        table((name, _shortened(value_text(value), full)) for name, value in scope.variables.items())
+
+
+def show_waits(
+    instance: "Instance",
+    tasks: "Mapping[str, Task]",
+    statuses: Mapping[str, str],
+    explanations: "list[Explanation]",
+    *,
+    tokens: bool,
+    full: bool,
+) -> None:
+    """`tasks` and `statuses` hold what is known of its tasks and of the instances that it has called."""
+    if instance.waits or explanations:
+        heading("Waits")
+    explained = {each.wait_id: each for each in explanations}
+    waits = instance.waits if full else instance.waits[:MOST_WAITS]
+    for wait in waits:
+        say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment_text(wait.since)}")
+        details: list[tuple[str, Piece]] = [("wait", wait.id)]
+        details += [("task", f"{id}{_about(tasks.get(id))}") for id in wait.tasks]
+        if wait.child_id:
+            note = ", which is suspended" if statuses.get(wait.child_id) == "suspended" else ""
+            details.append(("instance", f"{wait.child_id}{note}"))
+        details += map(_listened_for, wait.subscriptions)
+        details += [("timer", f"{timer.name}, due {moment_text(timer.due)}") for timer in wait.timers]
+        if tokens and wait.reply_token:
+            details.append(("reply token", wait.reply_token))
+        _show_details(details, explained.get(wait.id))
+    for stray in [each for each in explanations if each.wait_id is None][:MOST_WAITS]:
+        say("  ", Styled(stray.element, bold=True), f" waits for {stray.awaits}")
+        _show_details([], stray)
+    if further := len(instance.waits) - len(waits):
+        say(Styled(f"  ({counted(further, 'more wait')}; `wakeful show --full` has all)", dim=True))
+
+
+def _show_details(details: list[tuple[str, Piece]], explanation: "Explanation | None") -> None:
+    if explanation:
+        is_trouble = explanation.overdue or explanation.state in ("unserved", "stranded", "parked", "held")
+        details.append(("now", Styled(explanation.situation, "red" if is_trouble else None)))
+        details.append(("moved by", explanation.moved_by))
+    table(((Styled(name, dim=True), detail) for name, detail in details), indent="    ")
+
+
+def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:
+    if instance.incidents:
+        heading("Incidents")
+    for incident in instance.incidents:
+        kind = "the one-way call" if incident.one_way else "the call"
+        what = f": {kind} to {incident.service}" if incident.service else ""
+        when = f" failed after {counted(incident.tries, 'try', 'tries')}, at {moment_text(incident.since)}"
+        say("  ", Styled(incident.element or instance.process, bold=True), what, when)
+        say("    ", Styled(incident.cause, "red"))
+        for line in incident.traceback.splitlines() if tracebacks else ():
+            say("    ", Styled(line, dim=True))
+
+
+def show_history(title: str, history: "list[HistoryEvent]", *, full: bool = False) -> None:
+    heading(title)
+    events = history if full else history[-MOST_EVENTS:]
+    if earlier := len(history) - len(events):
+        say(Styled(f"  ({counted(earlier, 'earlier event')}; `wakeful show --full` has all)", dim=True))
+    table(
+        (Styled(moment_text(each.time), dim=True), coloured(each.kind), each.element or "", _detail(each, full))
+        for each in events
+    )
+
+
+def _awaited(wait: "Wait") -> str:
+    if wait.handler:
+        return f"a worker with the handler {wait.handler}"
+    if wait.service:
+        return f"the service {wait.service}"
+    if wait.tasks:
+        return "a task" if len(wait.tasks) == 1 else f"{len(wait.tasks):,} tasks"
+    if wait.child_id:
+        return "a called instance"
+    return "a signal" if needs_signal(wait) else _AWAITED.get(wait.kind, wait.kind)
+
+
+def _about(task: "Task | None") -> str:
+    return f": {task.name}, {holders(task)}{f', due {moment_text(task.due)}' if task.due else ''}" if task else ""
+
+
+def _listened_for(subscription: "Subscription") -> tuple[str, str]:
+    if subscription.kind != "message":
+        return subscription.kind, subscription.name
+    return "message", f"{subscription.name}, {'no key' if subscription.key is None else f'key {subscription.key}'}"
+
+
+def _detail(event: "HistoryEvent", full: bool) -> str:
+    # A visit's number looks like a count of visits, which it is not.
+    rest = {name: value for name, value in event.detail.items() if name != "visit"}
+    cause = ": ".join(filter(None, (rest.pop("code", ""), rest.pop("message", ""))))
+    facts = ", ".join(f"{name} {value}" for name, value in rest.items())
+    return "; ".join(filter(None, (_shortened(cause, full), facts)))
+
+
+def _shortened(text: str, full: bool) -> str:
+    return text if full or len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}... ({len(text):,} characters)"
+
+
+def coloured(word: str) -> Styled:
+    return Styled(word, _COLOURS.get(word))

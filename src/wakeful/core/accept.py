@@ -1,0 +1,338 @@
+"""Accepting inputs. No user code runs here, and after a refusal the step is thrown away."""
+
+from collections.abc import Container
+from enum import StrEnum
+
+from wakeful.core.data import forms, instance_messages
+from wakeful.core.data import operations as op
+from wakeful.core.data.effects import Message
+from wakeful.core.data.reply_tokens import Claim
+from wakeful.core.data.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
+from wakeful.core.flow import termination, transitions
+from wakeful.core.kernel import variables
+from wakeful.core.kernel.context import ActionFailed, MissingHandler
+from wakeful.core.kernel.expectations import require_unchanged
+from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import child_processes, service_calls, subscriptions, timers, user_tasks
+from wakeful.core.repair import set_variables
+from wakeful.core.repair.locate import require_live
+from wakeful.errors import (
+    AmbiguousSignal,
+    Conflict,
+    ExpressionError,
+    Misuse,
+    NotWaiting,
+    TaskClaimed,
+    UnknownTask,
+    UnknownTransition,
+)
+from wakeful.failure import Failure
+from wakeful.model import Event, Start
+from wakeful.values import NULL, Encoded, Payload
+
+
+class Outcome(StrEnum):
+    """What became of a reply or a fault."""
+
+    APPLIED = "applied"
+    DUPLICATE = "duplicate"
+    """A reply or a fault had already closed that visit."""
+    STALE = "stale"
+    """Something else had: a timer, a signal, a cancel."""
+    ACCEPTED = "accepted"
+    """It counts from the commit of `connection=`, or once its call has given the provider's reference."""
+
+
+def start(
+    step: Step, values: Encoded, *, hold: bool, node: str | None = None, origin: dict[str, str] | None = None
+) -> None:
+    root, model = step.state.tokens[ROOT], step.graph.model
+    first = node or model.start
+    if first is None:
+        raise Misuse(f"{model.name!r} has several start events, each with a trigger; start it by one of those")
+    keeps_results = node is not None and step.graph.nodes[node].keeps_results
+    variables.write(step, [root.variables], {} if keeps_results else values)
+    step.state.held_at_start = hold
+    step.effects.record("started", None, origin)
+    root.todo.append(op.Begin(node, values if keeps_results else None))
+    if model.timers or model.triggers:
+        root.todo += transitions.arming(step, root)
+    step.wake(root, step.event_runs(Event.PROCESS_START, None))
+    if model.defaults:
+        root.todo.append(op.SetDefaults())
+
+
+def start_by_message(step: Step, node: str, name: str, values: Encoded, user: str | None) -> None:
+    start(step, values, hold=False, node=node)
+    step.effects.record("message", node, {"name": name} | ({"user": user} if user else {}))
+
+
+def meets_start_condition(step: Step, node: str) -> bool:
+    """An exception to the rule of this module: the condition may ask a handler, which this program must have."""
+    behaviour = step.graph.nodes[node].behaviour
+    assert isinstance(behaviour, Start) and behaviour.trigger
+    try:
+        return subscriptions.is_met(step, step.state.tokens[ROOT], behaviour.trigger, set())
+    except MissingHandler as missing:
+        raise Misuse(f"the condition of {node!r} needs the handler {missing.name!r}, which is not bound here") from None
+    except ActionFailed as failed:
+        raise ExpressionError(f"the condition of {node!r} failed: {Failure.of(failed.error)}") from failed.error
+
+
+def signal(
+    step: Step, at: str | None, wait: str | None, transition: str | None, values: Encoded, user: str | None = None
+) -> None:
+    require_live(step)
+    token, number = _signalled_token(step, at, wait)
+    task = user_tasks.numbered(token, number)
+    if task := task if task and task.phase == "open" else next(iter(user_tasks.signalling(step, token)), None):
+        user_tasks.complete(step, token, task, transition, values, user)
+        return
+    node = step.graph.nodes[token.node]
+    transitions.require_way_out(node, transition)
+    user_tasks.require_unblocked(step, token)
+    is_choice = token.wait is not None and token.wait.kind is WaitKind.EVENT
+    if is_choice and transition is None:
+        raise UnknownTransition(f"{node.id!r} waits for one of several events, so a signal must name a transition")
+    step.interrupt(token, keep_conditions=not is_choice)
+    variables.write(step, variables.for_results(step, token), values)
+    transitions.require_open_guard(step, token, transition)
+    detail = {"transition": transition, "user": user}
+    step.effects.record("signalled", token.node, {name: value for name, value in detail.items() if value is not None})
+    step.wake(token, transitions.signalled(step, token, transition))
+
+
+def _signalled_token(step: Step, at: str | None, wait: str | None) -> tuple[Token, int]:
+    """With the number that `wait` names, which may be that of one of its tasks."""
+    tokens = list(step.state.tokens.values())
+    if step.state.shelved:
+        tokens += (*step.shelf.first_waits(), *step.shelf.loaded())
+    number = number_in(step.instance_id, wait)
+    if wait is not None and (owner := step.owner(number)):
+        tokens.append(owner)
+    is_named = at is not None or wait is not None
+    waiting = {token.wait.number: token for token in tokens if token.wait and _takes_signal(token.wait, is_named)}
+    found = [
+        token
+        for own, token in sorted(waiting.items())
+        if wait is None or own == number or ((task := user_tasks.numbered(token, number)) and task.phase == "open")
+    ]
+    if at is not None:
+        by_label = [token for token in found if step.graph.nodes[token.node].name == at]
+        found = [token for token in found if token.node == at] or by_label
+    places = ", ".join(sorted({repr(token.node) for token in waiting.values()}))
+    if not found:
+        wanted = f" at {at!r:.80}" if at is not None else f" with the id {wait!r:.80}" if wait is not None else ""
+        others = f"; it waits at {places}" if places else ""
+        raise NotWaiting(f"instance {step.instance_id} has no wait{wanted} that a signal can end{others}")
+    if at is None and len({token.node for token in found}) > 1:
+        raise AmbiguousSignal(f"instance {step.instance_id} waits at {places}; say which one to signal")
+    return found[0], number
+
+
+def _takes_signal(wait: Wait, is_named: bool) -> bool:
+    """A signal cancels a called instance, so it must name that wait."""
+    return bool(wait.child and is_named) if wait.kind is WaitKind.CHILD else wait.kind is not WaitKind.JOIN
+
+
+def number_in(instance_id: str, wait: str | None) -> int:
+    """The number of a wait or a task of that instance, else 0."""
+    digits = (wait or "").removeprefix(f"{instance_id}-")
+    return int(digits) if digits != wait and digits.isdecimal() and len(digits) < 19 else 0
+
+
+def assign_task(
+    step: Step, number: int, user: str | None, by: str | None, *, only_if_free: bool, expected: str | None = None
+) -> None:
+    """`expected` is who must still have it, with the empty text for nobody."""
+    token, task = _open_task(step, number)
+    if expected not in (None, task.actors.assignee or ""):
+        now = f"given to {task.actors.assignee!r}" if task.actors.assignee else "given back"
+        raise Conflict(f"the task has been {now} meanwhile")
+    if only_if_free and task.actors.assignee not in (None, user):
+        raise TaskClaimed(f"task {wait_id(step.instance_id, number)} is assigned to {task.actors.assignee!r}")
+    user_tasks.assign(step, token, task, user, by)
+
+
+def complete_task(
+    step: Step, number: int, transition: str | None, values: Encoded, user: str | None, expected: Encoded
+) -> None:
+    """Unlike a signal, this goes through the task's form."""
+    token, task = _open_task(step, number)
+    chain, shown = variables.scopes(step, token, task), user_tasks.field_values(step, token, task)
+    require_unchanged(step, chain, expected, shown)
+    unset = [name for name in shown if variables.read(step, chain, name) in (None, NULL)]
+    values = forms.submitted(step.described(task).fields, values, shown, unset)
+    user_tasks.complete(step, token, task, transition, values, user)
+
+
+def _open_task(step: Step, number: int) -> tuple[Token, OpenTask]:
+    token = step.owner(number)
+    task = user_tasks.numbered(token, number)
+    if token is None or task is None or task.phase != "open":
+        raise unknown_task(wait_id(step.instance_id, number))
+    return token, task
+
+
+def unknown_task(id: object) -> UnknownTask:
+    return UnknownTask(f"there is no open task {id!r:.80}")
+
+
+def deliver(step: Step, number: int, message: Message) -> bool:
+    """False if that subscription has ended."""
+    token = step.owner(number)
+    subscription = subscriptions.numbered(token, number)
+    if token is None or subscription is None:
+        return False
+    step.require_room(1)
+    subscriptions.fire(step, token, subscription, message.values, user=message.user)
+    return True
+
+
+def listener_for(step: Step, message: Message, hint: int) -> int | None:
+    """A subscription that wants it, outside parallel loops or of the token with the number `hint`."""
+    for token in filter(None, (step.owner(hint), *step.state.tokens.values())):
+        for each in token.subscriptions:
+            if (each.kind, each.name, each.key or "", each.listed) == ("message", message.name, message.mailbox, True):
+                return each.number
+    return None
+
+
+def read_letter(step: Step, letter: instance_messages.Letter) -> None:
+    """Its sender cannot be refused. One that comes too late changes nothing."""
+    if step.state.status is not Status.ACTIVE:
+        return
+    match letter:
+        case instance_messages.Report():
+            child_processes.accept_report(step, letter)
+        case instance_messages.Recall(user, is_timeout):
+            step.is_timing_out = is_timeout
+            termination.stop(step, {"by": "caller"}, user)
+        case instance_messages.Dismissal(by, user):
+            termination.cancel(step, by, user)
+        case instance_messages.Briefing(caller):
+            child_processes.accept_briefing(step, caller)
+        case instance_messages.Broadcast():
+            subscriptions.hear_broadcast(step, letter)
+
+
+def reply(
+    step: Step, visit: int, element: str, payload: Payload, transition: str | None = None, *, is_returned: bool = False
+) -> Outcome:
+    """`is_returned` by the service itself, as opposed to an answer that comes later."""
+    token = caller(step, visit)
+    if token is None:
+        return _record_late(step, visit, element, "reply")
+    if transition is not None:
+        transitions.require_flow(step.graph.nodes[token.node], transition)
+    service_calls.accept_reply(step, token, payload, transition, is_returned)
+    return Outcome.APPLIED
+
+
+def fail(step: Step, visit: int, element: str, failure: Failure, values: Encoded, tries: int = 1) -> Outcome:
+    """A fault, or the failure of a call's last try."""
+    token = caller(step, visit)
+    if token is None:
+        return _record_late(step, visit, element, "fault" if failure.is_fault else "failure")
+    service_calls.accept_failure(step, token, failure, values, tries)
+    return Outcome.APPLIED
+
+
+def caller(step: Step, visit: int) -> Token | None:
+    """The token that still waits for an answer on that visit."""
+    token = step.owner(visit)
+    wait = token.wait if token else None
+    return token if wait and wait.number == visit and wait.call and not wait.call.faulted else None
+
+
+def is_call_elsewhere(step: Step, claim: Claim) -> bool:
+    """Restored from a backup, an instance may take another way, and give a visit's number to another node."""
+    token = caller(step, claim.visit)
+    if not (token and token.wait and token.wait.call):
+        return False
+    return claim.node_position != token.wait.call.signed_position(step.graph.positions[token.node])
+
+
+def renew_call(step: Step, visit: int, is_taken: bool = False) -> None:
+    token = caller(step, visit)
+    if token and token.wait and token.wait.call:
+        token.wait.call.renewed_at = step.now
+        if is_taken:
+            step.note_delay(token.wait.delayed_since)
+            token.wait.call.is_taken = True
+
+
+def _record_late(step: Step, visit: int, element: str, answer: str) -> Outcome:
+    outcome = Outcome.STALE if step.state.was_abandoned(visit) else Outcome.DUPLICATE
+    step.effects.record(outcome.value, element, {"answer": answer, "visit": visit})
+    return outcome
+
+
+def take_up(step: Step, number: int) -> None:
+    """Stored work that needs no service has come due: a timer, a yielded advance, or a handler's turn."""
+    step.effects.release(number)
+    if number == step.state.continuation:
+        step.state.continuation = 0
+        return
+    token = step.owner(number)
+    if token and token.block and token.block.number == number:
+        _unblock(step, token, number)
+    elif token and (armed := next((each for each in token.timers if each.number == number), None)):
+        step.is_timing_out = True
+        timers.fire(step, token, armed)
+
+
+def hand_to_proxy(step: Step, visit: int) -> bool:
+    """A program that lacked the state proxy of a task's name took it for a service. Start the task over."""
+    token = caller(step, visit)
+    if token is None or token.proxy:
+        return False
+    # Its request never left, so nothing has given up on an answer.
+    step.close_wait(token, answered=True)
+    step.wake(token, [op.Execute()])
+    return True
+
+
+def count_resume(step: Step, elements: set[str], is_automatic: bool, spared: Container[str] = ()) -> None:
+    """A person's resume starts the count again. An automatic one is free for the elements that are `spared`."""
+    for element in elements:
+        earlier = step.state.automatic_resumes.pop(element, 0)
+        if is_automatic:
+            step.state.automatic_resumes[element] = earlier + (element not in spared)
+            step.state.resumed_at = step.now
+
+
+def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
+    """Close an incident and try again. Gives the number of the work or incident that will tell how it went."""
+    step.effects.record("resumed", element, by)
+    if token := step.owner(number):
+        if token.block and token.block.number == number and token.block.handler is None:
+            step.effects.release(number)
+            return _unblock(step, token, step.next_number())
+        if (
+            token.wait
+            and token.wait.number == number
+            and token.wait.call
+            and (again := set_variables.call_again(step, token))
+        ):
+            step.close_wait(token)
+            token.ticket = step.next_number()
+            step.wake(token, again)
+            return token.ticket
+        renew_call(step, number)
+    step.effects.postpone(number, step.now)
+    return number
+
+
+def _unblock(step: Step, token: Token, ticket: int) -> int:
+    assert token.block
+    step.note_delay(token.block.since)
+    token.block, token.ticket = None, ticket
+    timers.release_held(step, token)
+    step.wake(token, [])
+    return ticket
+
+
+def cancel(step: Step, user: str | None = None) -> None:
+    require_live(step)
+    termination.cancel(step, user=user)

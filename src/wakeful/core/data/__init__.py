@@ -1,0 +1,1 @@
+"""What is stored of an instance, and what a step asks the store to do."""

@@ -1,0 +1,250 @@
+"""What a step asks to have stored beside the new state, in the same commit."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from wakeful.core.data.instance_messages import Begin, Letter
+from wakeful.core.data.state import OpenTask, Slots, Wait
+from wakeful.failure import Failure
+from wakeful.values import Encoded
+
+STEP_QUEUE = "step"
+"""Timers and yielded advances, which any worker can do."""
+
+BROADCASTS = "\n"
+"""The mailbox of BPMN signals. That of a message is its key, which is one line, or the empty text if it has none."""
+
+
+def service_queue(name: str) -> str:
+    return f"service:{name}"
+
+
+def signs_of_life(service: str) -> str:
+    """The name under which its answers are noted if they do not show that it works, as a fault does not."""
+    return f"{service}\nalive"
+
+
+def handler_queue(name: str) -> str:
+    return f"handler:{name}"
+
+
+class WorkKind(StrEnum):
+    CALL = "call"
+    SEND = "send"
+    TIMER = "timer"
+    ADVANCE = "advance"
+    INPUT = "input"
+    MESSAGE = "message"
+    BUS = "bus"
+    """A message on one of the engine's own queues. It belongs to no instance."""
+
+
+class CallRequest(Struct, array_like=True, gc=False):
+    """All that a try needs, fixed when the call is made. The order of fields is the stored format."""
+
+    service: str
+    process: str
+    key: str | None
+    token: int
+    variables: Slots
+    reply_token: str | None
+    in_loop: bool = False
+    trace: str | None = None
+    key_suffix: str = ""
+    """The end of its idempotency key. The calls of version 1 have none."""
+
+
+class Work(Struct, gc=False):
+    number: int
+    kind: WorkKind
+    queue: str
+    due: datetime
+    element: str
+    request: CallRequest | None = None
+
+
+class Postponement(Struct):
+    """Ends any lease on stored work, and closes its incident."""
+
+    due: datetime | None
+    """None keeps the work without running it."""
+    tries: int = 0
+
+
+class NewIncident(Struct):
+    element: str
+    failure: Failure
+    service: str | None = None
+    tries: int = 1
+    parks: bool = True
+    """False for a one-way call, which holds up no token."""
+    needs_person: bool = False
+    """The engine has resumed it by itself as often as it may."""
+    trace: str | None = None
+    """Its instance's, for the log."""
+
+
+class Message(Struct):
+    """A message or a BPMN signal."""
+
+    mailbox: str
+    name: str
+    values: Encoded
+    published_at: datetime
+    expires_at: datetime | None = None
+    """None: it is delivered when it is routed, or never."""
+    served: list[str] = field(default_factory=list)
+    """The instances that have this signal already."""
+    depth: int = 0
+    """That of the instances which this signal starts."""
+    id: int = 0
+    """Once it is stored."""
+    damage: str | None = None
+    """Why its stored variables cannot be read."""
+    trace: str | None = None
+    """Its sender's trace context, for the instances that it starts."""
+    user: str | None = None
+    """Who has sent it from outside."""
+    relays: int = 0
+    """How many signals have led to this one, with itself. It is 0 unless a process has thrown it."""
+    has_default_ttl: bool = False
+    """Then it outlasts `expires_at` for an instance that was delayed."""
+    receipt: str = ""
+    """Of its idempotency key."""
+    is_repeat: bool = False
+    """Its key has been used. It counts only in place of that message, if that is undelivered and has expired."""
+    labels: bytes = b""
+    """The types that its sender has given a signal's variables. Such a signal is never stored before it is routed."""
+    state: str = "new"
+    """As it was stored when it was read."""
+    receivers: tuple[str, ...] = ()
+    """The processes that have got it, with the one that is taking it last. With any, it is kept for the others."""
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+
+class Routed(Struct):
+    """What has become of a message. Guard: if it is stored, no one else has routed it."""
+
+    message: Message
+    fate: Literal["delivered", "started", "buffered", "expired", "refused", "dropped"]
+    """Guard, if started or buffered: nothing has subscribed to it meanwhile."""
+    reason: str | None = None
+    replaced: Message | None = None
+    """The expired one that it repeats, which is deleted. Guard: nothing else has taken that."""
+
+
+class Birth(Struct):
+    """An instance that is created in the same commit. Guard: if it is a singleton, its key is free."""
+
+    id: str
+    begin: Begin
+    is_successor: bool = False
+
+
+class ScheduleUpdate(Struct):
+    """What a scheduler has to keep beyond its own run."""
+
+    name: str
+    revision: int
+    owner: str
+    """The process whose timer start event it is, if any."""
+    record: bytes | None
+    """None deletes it, with its slots."""
+    slots: dict[int, bytes]
+    read: bytes | None = None
+    """What a scheduler's first run has found stored, which is empty if nothing was. Later runs hold the key."""
+
+
+class Migrated(Struct):
+    """The head has another version."""
+
+    elements: dict[int, str]
+    """The new element of the work and the incident of each number."""
+
+
+HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
+"""Kind, element and detail."""
+
+
+class Effects(Struct, gc=False):
+    """Keyed by number. A store applies `released`, `postponed`, `scheduled` and `incidents` in that order."""
+
+    history: list[HistoryEntry] = field(default_factory=list)
+    released: set[int] = field(default_factory=set)
+    """The work and the incident of each go."""
+    overtaken: tuple[int, ...] = ()
+    """Those of them that had been postponed in the same step, which may have been to close an incident."""
+    postponed: dict[int, Postponement] = field(default_factory=dict)
+    scheduled: dict[int, Work] = field(default_factory=dict)
+    incidents: dict[int, NewIncident] = field(default_factory=dict)
+    reached: tuple[int, ...] = ()
+    """The calls, postponed or stored anew, of which a try may have reached the service."""
+    corrections: dict[int, CallRequest | None] | None = None
+    """The leased calls that an edit bears on if they have not begun, with the new requests of one-way calls."""
+    restored: dict[int, Work] | None = None
+    """One-way calls that were sent and have come back. They are stored as `postponed` says, with no lease."""
+    new_parts: dict[str, bytes] = field(default_factory=dict)
+    dropped_parts: set[str] = field(default_factory=set)
+    letters: list[tuple[str, Letter]] = field(default_factory=list)
+    """Inputs for other instances, each with the receiver's id."""
+    subscriptions: dict[int, tuple[str, str] | None] = field(default_factory=dict)
+    """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
+    consumed: tuple[Message, ...] = ()
+    """Guard: they are still buffered."""
+    collected: tuple[Message, ...] = ()
+    """Guard: they are still to be routed."""
+    posted: tuple[Message, ...] = ()
+    """To be routed after the commit."""
+    routed: Routed | None = None
+    tasks: dict[int, OpenTask | None] = field(default_factory=dict)
+    migrated: Migrated | None = None
+    births: tuple[Birth, ...] = ()
+    inherited: tuple[Message, ...] = ()
+    """Those that its predecessor consumes in the same commit."""
+    drained: tuple[tuple[str, str], ...] = ()
+    """Guard: no buffered message is left in that mailbox with that name."""
+    behind: tuple[str, ...] = ()
+    """The claims that keep a message from starting an instance. Guard: they are still held."""
+    shared: tuple[tuple[str, str, frozenset[str]], ...] = ()
+    """A mailbox and a name in which a delivered message is kept. Guard: only those processes wait there."""
+    sharer: str = ""
+    """Its process, if that has looked for shared messages. Those that it has not got then count as buffered."""
+    schedules: tuple[ScheduleUpdate, ...] = ()
+    answered: tuple[str, ...] = ()
+    """The services that have given a reply or a fault."""
+    answer_times: tuple[tuple[str, timedelta], ...] = ()
+    """How long those have taken that answered later."""
+    timed_out: list[Wait] = field(default_factory=list)
+    """The calls that a timer has ended. They are not stored, but tell the holds of silence."""
+
+    def record(self, kind: str, element: str | None = None, detail: dict[str, Any] | None = None) -> None:
+        self.history.append((kind, element or None, detail))
+
+    def note_answer(self, service: str) -> None:
+        if service not in self.answered:
+            self.answered += (service,)
+
+    def release(self, number: int) -> None:
+        self.released.add(number)
+        self.scheduled.pop(number, None)
+        if self.postponed.pop(number, None):
+            self.overtaken += (number,)
+        self.incidents.pop(number, None)
+
+    def postpone(self, number: int, due: datetime | None, tries: int = 0) -> None:
+        self.postponed[number] = Postponement(due, tries)
+        self.incidents.pop(number, None)
+
+    def park(self, number: int, incident: NewIncident) -> None:
+        self.postpone(number, None, incident.tries)
+        self.incidents[number] = incident
+        failure = incident.failure
+        self.record("incident", incident.element, {"code": failure.code, "message": failure.message})
+
+    def touches(self, number: int) -> bool:
+        return number in self.released or number in self.postponed

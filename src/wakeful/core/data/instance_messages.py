@@ -1,0 +1,115 @@
+"""What one instance tells another. A letter is stored with its cause, and the receiver's next step applies it."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from wakeful.core.data.delays import Delays
+from wakeful.core.data.state import Caller, Herald
+from wakeful.failure import Failure
+from wakeful.values import Encoded
+
+
+# Tags and field names are the stored format.
+class Begin(Struct, tag="begin"):
+    """Creates its receiver."""
+
+    process: str
+    version: int
+    key: str | None
+    secret: bytes
+    values: Encoded
+    node: str | None = None
+    caller: Caller | None = None
+    root_id: str | None = None
+    depth: int = 0
+    listens: bool = False
+    """A signal starts it, and it may listen for the next."""
+    herald: Herald | None = None
+    origin: dict[str, str] | None = None
+    """What its history says of who started it."""
+    trace: str | None = None
+    delays: Delays = ()
+    relays: int = 0
+    by_message: bool = False
+    labels: bytes = b""
+    """Those of the signal that starts it."""
+
+
+class Proceed(Struct, tag="proceed"):
+    """Has an instance that was created in its sender's commit take its first step."""
+
+
+class Dismissal(Struct, tag="dismissal"):
+    """Another instance cancels this one."""
+
+    by: str
+    user: str | None = None
+
+
+class Follow(Struct, tag="follow"):
+    """Another instance wants to hear of this one's end."""
+
+    herald: Herald
+
+
+class Report(Struct, tag="report"):
+    """From a called instance to its caller."""
+
+    wait: int
+    outcome: Literal["completed", "cancelled", "error", "escalation"]
+    variables: Encoded
+    waited: bool
+    """If not, a loop around the call is one that never waits."""
+    fault: Failure | None = None
+    fault_values: Encoded | None = None
+    goes_on: bool = False
+    delays: Delays = ()
+    relays: int = 0
+    child: str | None = None
+    """Its sender, in place of `wait`, which one with a damaged state no longer knows."""
+
+
+class Recall(Struct, tag="recall"):
+    """The caller no longer waits."""
+
+    user: str | None = None
+    """Who has cancelled the caller, or one further up."""
+    is_timeout: bool = False
+
+
+class Briefing(Struct, tag="briefing"):
+    """The caller, or one further up, has been migrated, and now catches or wants something else."""
+
+    caller: Caller
+
+
+class Broadcast(Struct, tag="broadcast"):
+    name: str
+    values: Encoded
+    user: str | None = None
+    relays: int = 0
+    labels: bytes = b""
+
+
+class Share(Struct, tag="share"):
+    """A message that an instance of another process has got too."""
+
+    mailbox: str
+    name: str
+    values: Encoded
+    subscription: int
+    kept_at: datetime | None = None
+    """With this the message is in its mailbox, not in the letter. The receiver takes what was there at that time."""
+    user: str | None = None
+
+
+class GiveWay(Struct, tag="give-way", frozen=True):
+    """Asks all other programs to leave the instance alone until this one has taken a step."""
+
+    program: int
+    since: float
+
+
+Letter = Begin | Proceed | Dismissal | Follow | Report | Recall | Briefing | Broadcast | Share | GiveWay

@@ -1,0 +1,1 @@
+"""How tokens move: transitions, gateways, boundary events, loops, faults and termination."""

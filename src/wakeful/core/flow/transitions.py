@@ -1,0 +1,299 @@
+"""Choosing flows, and moving tokens along them."""
+
+from contextlib import suppress
+
+from wakeful.core.data import operations as op
+from wakeful.core.data import path
+from wakeful.core.data.state import ROOT, Token, WaitKind
+from wakeful.core.flow import timed_out_waits
+from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel.context import MissingHandler
+from wakeful.core.kernel.step import Step
+from wakeful.errors import Misuse, UnknownTransition
+from wakeful.expressions import asked_names, holds
+from wakeful.model import Compensate, Event, Flow, Graph, Node, Routing
+from wakeful.values import Encoded
+
+
+def find_flow(node: Node, transition: str) -> int | None:
+    for field in ("name", "id", "target", "alias"):
+        for position, flow in enumerate(node.flows):
+            if getattr(flow, field) == transition:
+                return position
+    return None
+
+
+def require_flow(node: Node, transition: str) -> int:
+    position = find_flow(node, transition)
+    if position is None:
+        known = ", ".join(repr(flow.name or flow.target) for flow in node.flows) or "none"
+        raise UnknownTransition(f"{node.id!r} has no transition {transition!r:.80}; it has {known}")
+    return position
+
+
+def require_way_out(node: Node, transition: str | None) -> None:
+    if transition is not None:
+        require_flow(node, transition)
+    elif not node.flows and node.routing in (Routing.DEFAULT, Routing.CONDITIONS):
+        raise UnknownTransition(f"{node.id!r} has no transition to leave by")
+
+
+def nearest_flows(node: Node) -> list[int]:
+    """Its own, else those of the nearest group that has any."""
+    return [position for position, flow in enumerate(node.flows) if flow.distance == node.flows[0].distance]
+
+
+def require_open_guard(step: Step, token: Token, transition: str | None) -> None:
+    """Unless an action may still change the outcome. A token parked at a false guard could take no other signal."""
+    node = step.graph.nodes[token.node]
+    if node.routing is not Routing.DEFAULT or step.event_runs(Event.BEFORE_SIGNAL, node.id):
+        return
+    if not any(flow.condition and asked_names(flow.condition) for flow in node.flows):
+        with suppress(MissingHandler):  # The program that has it decides.
+            choose(step, token, node, transition)
+
+
+def signalled(step: Step, token: Token, transition: str | None) -> list[op.Operation]:
+    if not step.graph.actions[token.node]:
+        return [op.Leave(transition)]
+    after, before = (step.event_runs(event, token.node) for event in (Event.AFTER_SIGNAL, Event.BEFORE_SIGNAL))
+    return [*after, op.Leave(transition), *before]
+
+
+def choose(step: Step, token: Token, node: Node, transition: str | None) -> list[int]:
+    flows = node.flows
+    if transition is None and len(flows) == 1 and flows[0].condition is None:
+        return [0]
+    require_way_out(node, transition)
+    resolve = evaluation.resolver(step, token)
+
+    def is_open(position: int) -> bool:
+        condition = flows[position].condition
+        return condition is None or holds(condition, resolve)
+
+    if transition is not None and node.routing is not Routing.DEFAULT:
+        return [require_flow(node, transition)]
+    positions = nearest_flows(node)
+    plain = [n for n in positions if flows[n].condition is None]
+    candidates, fallback = ([n for n in positions if not flows[n].default], [n for n in positions if flows[n].default])
+    if node.routing is Routing.DEFAULT:
+        candidates = [require_flow(node, transition)] if transition is not None else plain[:1] or [0]
+    elif node.routing is Routing.CONDITIONS:
+        candidates, fallback = [n for n in positions if n not in plain], plain
+    chosen = []
+    for position in filter(is_open, candidates):
+        chosen.append(position)
+        if node.routing is not Routing.ALL:
+            break
+    if transition is not None and not chosen:
+        raise UnknownTransition(f"the condition of the transition {transition!r} out of {node.id!r} does not hold")
+    if flows and not (chosen or fallback):
+        raise UnknownTransition(f"no condition on the way out of {node.id!r} holds, and there is no default")
+    return chosen or fallback[:1]
+
+
+def enter(step: Step, token: Token, operation: op.Enter) -> None:
+    node = step.graph.nodes.get(operation.node)
+    if node is None:
+        raise UnknownTransition(f"the transition leads to {operation.node!r}, and there is no such node")
+    if token.laps >= step.loop_limit:
+        raise Misuse(f"the token passed {token.laps:,} nodes without waiting once, so it is in an endless loop")
+    if step.state.automatic_resumes:
+        step.state.automatic_resumes.pop(token.node, None)
+    if token.lapses:
+        timed_out_waits.follow(step, token, node.id)
+    token.node = node.id
+    token.laps += 1
+    if operation.values:
+        variables.write(step, [token.node_variables], operation.values)
+    is_plain = node.id in step.graph.plain
+    if not is_plain and step.is_whole_loop(token):
+        token.todo += (op.BeginLoop(), *arming(step, token), *step.event_runs(Event.LOOP_ENTER, node.id))
+    else:
+        step.effects.history.append(("entered", node.id, None))
+        token.todo.append(op.Execute())
+        if node.timers or node.triggers:
+            token.todo += arming(step, token)
+        if step.graph.actions[node.id] and not operation.silent:
+            token.todo += step.event_runs(Event.NODE_ENTER, node.id)
+        if node.inputs:
+            token.todo.append(op.MapInputs())
+    if not is_plain:
+        if node.defers_before:
+            token.todo.insert(len(token.todo) if node.loop else _below_arrival(token), op.Defer())
+        if node.leaves_early:
+            below = _below_arrival(token)
+            token.todo[below:below] = [op.MapOutputs()] if node.outputs else []
+            token.todo[below:below] = step.event_runs(Event.NODE_LEAVE, node.id)
+        if step.graph.inclusive_joins:
+            step.stir().scopes.add(token.parent)
+
+
+def _below_arrival(token: Token) -> int:
+    """The place on the stack after the node-enter actions, and before the node's behaviour."""
+    return max(position for position, operation in enumerate(token.todo) if isinstance(operation, op.Execute)) + 1
+
+
+def arming(step: Step, token: Token) -> list[op.Operation]:
+    """Sets the guards of the token's node."""
+    graph, owner = step.graph, step.graph.owner(token.node)
+    todo: list[op.Operation] = [op.Arm(each) for each in owner.timers if is_set_by(step, token, each.boundary, graph)]
+    todo += (op.Subscribe(n) for n, each in enumerate(owner.triggers) if is_set_by(step, token, each.boundary, graph))
+    return todo[::-1]
+
+
+def is_set_by(step: Step, token: Token, boundary: str | None, graph: Graph) -> bool:
+    """In a loop, each run has the guards that act inside the node. `graph` is the one that the guard is from."""
+    is_inside = boundary is None or boundary in graph.event_scopes
+    return not step.is_whole_loop(token) if is_inside else token.item < 0
+
+
+def defer(step: Step, token: Token, _: op.Defer) -> None:
+    # The runs of a parallel loop have no order to keep, and there may be very many.
+    if not token.shelved:
+        step.state.agenda[:] = [token.id, *(other for other in step.state.agenda if other != token.id)]
+
+
+def map_inputs(step: Step, token: Token, _: op.MapInputs) -> None:
+    values = mappings.evaluate_all(step, token, step.graph.nodes[token.node].inputs)
+    variables.write(step, [token.node_variables], values)
+
+
+def map_outputs(step: Step, token: Token, operation: op.MapOutputs) -> None:
+    outputs = [output for output in step.graph.nodes[token.node].outputs if output.final == operation.final]
+    variables.write_outside_node(step, token, mappings.evaluate_all(step, token, outputs))
+
+
+def leave(step: Step, token: Token, operation: op.Leave) -> None:
+    if operation.transition is None and (target := step.graph.shortcuts.get(token.node)):
+        if target in step.graph.merges:
+            path.note_flow(step.effects, token.node, target, 0)
+        _depart(step, token, target)
+        return
+    node = step.graph.nodes[token.node]
+    if token.item >= 0:
+        token.todo.append(op.EndRun())
+    elif operation.forced and operation.transition is not None:
+        token.todo.append(op.Take(require_flow(node, operation.transition)))
+    elif node.routing is Routing.ALL:
+        # These conditions see what the outputs and the node-leave actions have set.
+        token.todo.append(op.Route(operation.transition))
+    else:
+        chosen = choose(step, token, node, operation.transition)
+        token.todo.append(op.Take(chosen[0]) if chosen else op.Finish())
+    if node.id not in step.graph.plain:
+        for subscription in token.subscriptions[:]:
+            step.unsubscribe(token, subscription)
+        if node.defers_after:
+            token.todo.append(op.Defer())
+        if step.is_whole_loop(token):
+            return
+        if node.id in step.graph.compensable and not node.loop:
+            token.todo.append(op.Remember())
+        if node.id in step.graph.finalizing:
+            token.todo.append(op.MapOutputs(final=True))
+    token.todo += step.event_runs(Event.NODE_LEAVE, node.id)
+    if node.outputs:
+        token.todo.append(op.MapOutputs())
+
+
+def route(step: Step, token: Token, operation: op.Route) -> None:
+    chosen = choose(step, token, step.graph.nodes[token.node], operation.transition)
+    if len(chosen) < 2:
+        token.todo.append(op.Take(chosen[0]) if chosen else op.Finish())
+        return
+    step.require_room(len(chosen) - 1)
+    parent = step.state.tokens[token.parent]
+    for position in reversed(chosen[1:]):
+        sibling = step.spawn(parent, token.node, [op.Take(position)], token.laps)
+        sibling.variables, sibling.lapses = dict(token.variables), token.lapses
+    token.todo.append(op.Take(chosen[0]))
+    step.state.agenda.append(token.id)
+
+
+def take(step: Step, token: Token, operation: op.Take) -> None:
+    flow = step.graph.nodes[token.node].flows[operation.flow]
+    if flow.target in step.graph.merges:
+        path.note_flow(step.effects, token.node, flow.target, operation.flow)
+    _depart(step, token, flow.target)
+    if flow.actions or step.graph.process_actions or step.graph.has_groups:
+        _travel(step, token, flow, operation.flow)
+
+
+def _travel(step: Step, token: Token, flow: Flow, position: int) -> None:
+    graph = step.graph
+    entered = graph.groups_around(flow.target, flow.within)
+    step.effects.history += (("entered", group, None) for group in reversed(entered))
+    for group in entered:
+        token.todo += step.event_runs(Event.GROUP_ENTER, group)
+    around = (graph.actions[flow.within] if flow.within else graph.process_actions).get(Event.TRANSITION, ())
+    for action in reversed([*flow.actions, *(action for action in around if action.inherited)]):
+        token.todo.append(op.Run(action, Event.TRANSITION, token.node, position))
+    for group in reversed(graph.groups_around(token.node, flow.within)):
+        token.todo += step.event_runs(Event.GROUP_LEAVE, group)
+
+
+def divert(step: Step, token: Token, operation: op.Divert) -> None:
+    path.note_diversion(step.effects, token.node, operation.boundary)
+    _depart(step, token, operation.boundary, operation.values)
+
+
+def jump(step: Step, token: Token, operation: op.Jump) -> None:
+    token.todo += diversion(step, token, operation.node)
+
+
+def _depart(step: Step, token: Token, target: str, values: Encoded | None = None) -> None:
+    if token.timers or token.subscriptions:
+        step.disarm(token)
+    token.node_variables.clear()
+    token.proxy = None
+    token.done.clear()
+    token.todo.append(op.Enter(target, False, values))
+
+
+def diversion(step: Step, token: Token, boundary: str, values: Encoded | None = None) -> list[op.Operation]:
+    todo: list[op.Operation] = [op.Divert(boundary, values)]
+    if not step.is_whole_loop(token):
+        if token.node in step.graph.finalizing:
+            todo.append(op.Salvage(token.node, token.id))
+        todo += step.event_runs(Event.NODE_LEAVE, token.node)
+    return todo
+
+
+def retire(step: Step, token: Token) -> Token:
+    """Remove a token whose work is done, and give its parent, which takes over any after-signal actions."""
+    parent = step.state.tokens[token.parent]
+    parent.todo[:0] = token.todo
+    parent.laps = token.laps
+    step.remove(token)
+    step.state.agenda.append(parent.id)
+    return parent
+
+
+def finish(step: Step, token: Token, _: op.Finish | None = None) -> None:
+    parent = retire(step, token)
+    if parent.forked:
+        # As in jBPM, the end of the last live branch ends the parent too, even if others are at the join.
+        if all_joined(step, parent):
+            finish(step, parent)
+    elif not (parent.children or any(isinstance(operation, op.Execute | op.Begin) for operation in parent.todo)):
+        close_scope(step, parent)
+
+
+def close_scope(step: Step, holder: Token) -> None:
+    step.disarm(holder)
+    if holder.id == ROOT:
+        # Only what follows a signal comes after the end of the process.
+        last = sum(isinstance(each, op.Run) and each.event == Event.AFTER_SIGNAL for each in holder.todo)
+        holder.todo[last:last] = step.event_runs(Event.PROCESS_END, None)
+        holder.todo.insert(0, op.Complete())
+    else:
+        behaviour = step.graph.nodes[holder.node].behaviour
+        holder.wait = None
+        holder.todo.append(op.Abort() if isinstance(behaviour, Compensate) and behaviour.cancels else op.Leave())
+    step.state.agenda.append(holder.id)
+
+
+def all_joined(step: Step, parent: Token) -> bool:
+    waits = (step.state.tokens[child].wait for child in parent.children)
+    return all(wait is not None and wait.kind is WaitKind.JOIN for wait in waits)

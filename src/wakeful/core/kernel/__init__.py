@@ -1,0 +1,1 @@
+"""One step of one instance: its tokens, variables and expressions."""

@@ -1,0 +1,89 @@
+"""Instances that are created in this step's commit. Planning one changes nothing, so that it may fail."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from wakeful.core.data.effects import Birth
+from wakeful.core.data.instance_messages import Begin
+from wakeful.core.data.state import Herald
+from wakeful.core.kernel.step import Step
+from wakeful.errors import Fault, InvalidArgument, Misuse, WakefulError
+from wakeful.model import Start
+from wakeful.values import Encoded
+
+START_FAILED = "StartFailed"
+
+
+@contextmanager
+def failing_as_fault(what: str) -> Iterator[None]:
+    """So that the model can catch it."""
+    try:
+        yield
+    except WakefulError as error:
+        raise Fault(START_FAILED, f"cannot {what}: {error}") from error
+
+
+def running(step: Step, process: str, version: int, key: str | None, planned: Iterable[Birth] = ()) -> str | None:
+    """The instance that holds the key, if that version is a singleton."""
+    world = step.world
+    if not world.graph(process, version).model.singleton:
+        return None
+    for birth in (*step.effects.births, *planned):
+        begin = birth.begin
+        if (begin.process, begin.key) == (process, key) and world.graph(process, begin.version).model.singleton:
+            return birth.id
+    return world.holder(process, key)
+
+
+def taken(process: str, key: str | None, holder: str) -> str:
+    return f"{process!r} is a singleton, and {holder} is running{f' with the key {key!r}' if key else ''}"
+
+
+def require_start(step: Step, process: str, version: int, node: str | None = None) -> None:
+    graph = step.world.graph(process, version)
+    if node is None and graph.model.start is None:
+        raise Misuse(f"{process!r} cannot be called: each of its start events has a trigger")
+    if node is not None:
+        found = graph.nodes.get(node)
+        if not (found and isinstance(found.behaviour, Start) and found.parent is None):
+            raise InvalidArgument(f"{process!r} has no start event {node!r:.80}")
+
+
+def root(
+    step: Step,
+    process: str,
+    version: int,
+    key: str | None,
+    values: Encoded,
+    node: str | None = None,
+    herald: Herald | None = None,
+) -> Birth:
+    require_start(step, process, version, node)
+    # The depth stops processes that start one another for ever without waiting.
+    depth = 0 if step.state.has_waited else step.depth_below()
+    id, secret = step.world.new_identity()
+    begin = Begin(process, version, key, secret, values, node, depth=depth, herald=herald)
+    begin.origin, begin.trace = {"by": step.instance_id}, step.state.trace
+    begin.relays = step.state.relays
+    return Birth(id, begin)
+
+
+def announce(step: Step, element: str | None, birth: Birth) -> None:
+    step.effects.births += (birth,)
+    for signal in step.effects.posted:
+        signal.served.append(birth.id)  # It was thrown before that one began.
+    step.effects.record("detached", element, {"instance": birth.id, "process": birth.begin.process})
+
+
+def successor(step: Step, values: Encoded) -> Birth:
+    with failing_as_fault("re-invoke"):
+        process = step.graph.model.name
+        version = step.world.version_to_call(process, "latest", None)
+        holder = running(step, process, version, step.key)
+        if holder not in (None, step.instance_id):
+            raise Misuse(taken(process, step.key, holder or ""))
+        birth = root(step, process, version, step.key, values)
+    birth.is_successor, birth.begin.origin = True, {"previous": step.instance_id}
+    birth.begin.by_message, birth.begin.delays = step.state.claims_key, step.state.delays
+    birth.begin.trace = None  # Or a process that re-invokes itself for years would be one trace.
+    return birth

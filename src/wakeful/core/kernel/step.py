@@ -1,0 +1,365 @@
+"""One instance while it is being changed, and the moves on its tree of tokens that all behaviours share."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec.structs import replace
+
+from wakeful.core.data import delays, path
+from wakeful.core.data.effects import CallRequest, Effects, Message, NewIncident
+from wakeful.core.data.instance_messages import Recall
+from wakeful.core.data.operations import CloseTask, Execute, Leave, MapOutputs, Operation, Run, Salvage
+from wakeful.core.data.pages import Shelf, numbers_of
+from wakeful.core.data.state import ROOT, Block, OpenCall, OpenTask, State, Status, Subscription, Token, Wait, WaitKind
+from wakeful.errors import Misuse
+from wakeful.expressions import BusinessCalendar
+from wakeful.failure import Failure
+from wakeful.model import Event, Graph, Task, Tasks
+
+if TYPE_CHECKING:
+    from wakeful.core.kernel.context import Handler
+
+MAX_TOKENS = 50_000
+MAX_SHELVED = 500_000
+MAX_DEPTH = 1_000
+
+
+class StepAborted(BaseException):
+    """The step cannot go on for a reason outside the instance. No handler may catch it, and nothing parks."""
+
+
+class World(Protocol):
+    """What a step may ask beyond its own state. The commit checks whatever could have changed since."""
+
+    @property
+    def root_id(self) -> str: ...
+
+    @property
+    def calendar(self) -> BusinessCalendar: ...
+
+    def part(self, name: str) -> bytes:
+        """A large value, or a page of the shelf."""
+
+    def request(self, visit: int) -> CallRequest | None:
+        """What an open call sends. None if that cannot be read."""
+
+    def version_to_call(self, process: str, binding: str, wanted: str | None) -> int: ...
+
+    def graph(self, process: str, version: int) -> Graph: ...
+
+    def holder(self, process: str, key: str | None) -> str | None:
+        """The live instance of a singleton."""
+
+    def statuses(self, ids: Collection[str]) -> dict[str, Status]:
+        """Of those that exist."""
+
+    def successors(self, ids: Collection[str]) -> dict[str, str]:
+        """The next run of each that has re-invoked itself."""
+
+    def listeners(self, mailbox: str, name: str) -> list[int]:
+        """The numbers of this instance's stored subscriptions to that message."""
+
+    def has_handler(self, name: str) -> bool:
+        """Whether a worker has, or has had, a handler of that dotted name."""
+
+    def schedule(self, name: str) -> bytes | None:
+        """Its record."""
+
+    def new_identity(self) -> tuple[str, bytes]: ...
+
+    def take_message(
+        self, mailbox: str, names: Collection[str], held_up: delays.Delays, at: datetime | None = None
+    ) -> Message | None:
+        """The oldest that is buffered, has not expired for an instance with those delays, and is not taken yet."""
+
+
+@dataclass(slots=True)
+class Aftermath:
+    """What an operation or an input has set off, which the interpreter turns into operations before it goes on."""
+
+    changes: list[tuple[int, str, str]] = field(default_factory=list)
+    """For conditions: a scope's `id()`, a variable's name and the kind of change."""
+    scopes: set[int] = field(default_factory=set)
+    """For inclusive joins: the tokens among whose children one has moved."""
+    farewells: list[Operation] = field(default_factory=list)
+    """For the root to do, in this order, on behalf of tokens and tasks that were ended."""
+
+
+@dataclass(slots=True)
+class Step:
+    graph: Graph
+    state: State
+    effects: Effects
+    now: datetime
+    instance_id: str
+    key: str | None
+    version: int
+    handlers: "Mapping[str, Handler]"
+    world: World
+    loop_limit: int
+    opened_shelf: Shelf | None = None
+    aftermath: Aftermath | None = None
+    cancels_tasks: bool = False
+    is_timing_out: bool = False
+    """From a timer's firing until the tokens rest."""
+
+    def __post_init__(self) -> None:
+        if self.state.pages:
+            self.opened_shelf = Shelf(self.state, self.world.part)
+
+    @property
+    def shelf(self) -> Shelf:
+        self.opened_shelf = self.opened_shelf or Shelf(self.state, self.world.part)
+        return self.opened_shelf
+
+    def stir(self) -> Aftermath:
+        self.aftermath = self.aftermath or Aftermath()
+        return self.aftermath
+
+    def next_number(self) -> int:
+        self.state.serial += 1
+        return self.state.serial
+
+    def number_for(self, token: Token) -> int:
+        number, token.ticket = token.ticket or self.next_number(), 0
+        return number
+
+    def find(self, id: int) -> Token | None:
+        return self.state.tokens.get(id) or (self.shelf.find(id) if self.state.shelved else None)
+
+    def owner(self, number: int) -> Token | None:
+        """The token with the wait, block, timer, subscription or task of that number."""
+        tokens = self.state.tokens.values()
+        for token in tokens:
+            if token.wait and token.wait.number == number:
+                return token
+        for token in tokens:
+            if (token.block or token.timers or token.subscriptions or token.tasks) and number in numbers_of(token):
+                return token
+        return self.shelf.owner(number) if self.state.shelved else None
+
+    def lineage(self, token: Token) -> Iterator[Token]:
+        """The token, then its ancestors up to the root."""
+        yield token
+        while token.id != ROOT:
+            token = self.state.tokens[token.parent]
+            yield token
+
+    def children(self, token: Token) -> list[Token]:
+        loop = token.loop
+        if loop and loop.base:
+            ids = range(loop.base, loop.base + loop.started) if loop.live else ()
+            return [child for id in ids if (child := self.shelf.find(id))]
+        return [self.state.tokens[child] for child in token.children]
+
+    def is_whole_loop(self, token: Token) -> bool:
+        """Whether it stands for all the runs of its node, each of which has a token of its own."""
+        return token.item < 0 and token.id != ROOT and self.graph.nodes[token.node].loop is not None
+
+    def event_runs(self, event: str, element: str | None, behalf: int = 0) -> list[Operation]:
+        """The event's actions, in the order of a stack."""
+        actions = (self.graph.actions[element] if element else self.graph.process_actions).get(event)
+        return [Run(action, event, element, behalf=behalf) for action in reversed(actions)] if actions else []
+
+    def tasks_at(self, element: str) -> Tasks:
+        behaviour = self.graph.nodes[element].behaviour
+        if not isinstance(behaviour, Tasks):
+            raise Misuse(f"{element!r} is no node with tasks")
+        return behaviour
+
+    def described(self, task: OpenTask) -> Task:
+        return self.tasks_at(task.node).tasks[task.position]
+
+    def task_runs(self, event: str, task: OpenTask, behalf: int = 0) -> list[Operation]:
+        listeners = self.described(task).listeners
+        actions = [action for listener in listeners if listener.event == event for action in listener.actions]
+        actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
+        return [Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
+
+    def require_room(self, tokens: int) -> None:
+        if len(self.state.tokens) + tokens > MAX_TOKENS:
+            raise Misuse(f"an instance may have at most {MAX_TOKENS:,} tokens at once")
+        if self.state.shelved + tokens > MAX_SHELVED:
+            raise Misuse(f"an instance may have at most {MAX_SHELVED:,} tokens in parallel loops at once")
+
+    def depth_below(self) -> int:
+        if self.state.depth >= MAX_DEPTH:
+            raise Misuse(f"processes may call or start one another at most {MAX_DEPTH:,} deep")
+        return self.state.depth + 1
+
+    def spawn(self, parent: Token, node: str, todo: list[Operation], laps: int = 0, name: str = "") -> Token:
+        """A new token, which runs before all others."""
+        token = Token(self.next_number(), parent.id, node, name, todo=todo, laps=laps, shelved=parent.shelved)
+        if token.shelved:
+            self.shelf.add(token)
+        else:
+            self.state.tokens[token.id] = token
+        parent.children.append(token.id)
+        self.state.agenda.append(token.id)
+        return token
+
+    def wake(self, token: Token, todo: list[Operation]) -> None:
+        """Continue a token for an input, after what earlier inputs left to do."""
+        token.todo += todo
+        token.laps = 0
+        self.state.agenda.insert(0, token.id)
+
+    def wake_behind(self, token: Token, todo: list[Operation]) -> None:
+        """The same, but what the token itself has yet to do goes first."""
+        token.todo[:0] = todo
+        self.wake(token, [])
+
+    def park(self, token: Token, failure: Failure, element: str | None = None) -> None:
+        token.block = Block(self.number_for(token), self.now)
+        self.effects.park(token.block.number, NewIncident(token.node or element or "", failure))
+
+    def unblock(self, token: Token) -> None:
+        if token.block:
+            self.effects.release(token.block.number)
+            self.note_delay(token.block.since)
+            token.block = None
+
+    def note_delay(self, since: datetime | None) -> None:
+        if since and self.now - since >= delays.SHORTEST:
+            self.state.delays = delays.merged(self.state.delays, [(since, self.now)], self.now)
+
+    def open_wait(self, token: Token, kind: WaitKind, call: OpenCall | None = None) -> Wait:
+        token.wait = Wait(self.number_for(token), kind, self.now, call)
+        if kind is not WaitKind.CHILD and kind is not WaitKind.JOIN:
+            self.state.has_waited = True
+        return token.wait
+
+    def interrupt(self, token: Token, *, answered: bool = False, keep_conditions: bool = False) -> None:
+        """End all that the token does or waits for at its node. It stays there, with nothing to do."""
+        if token.children or token.loop:
+            self.remove_children(token)
+            if token.loop:
+                self.shelf.forget_runs(token.id, token.loop.total)
+            token.loop, token.forked = None, False
+        if token.block or token.id == ROOT:
+            self._keep_what_is_owed(token)
+            self.unblock(token)
+        token.todo.clear()
+        if token.tasks and token.id != ROOT:
+            token.tasks = [task for task in token.tasks if task.phase == "open"]
+            kept = {0, *(task.number for task in token.tasks)}
+            self.cancel_timers(token, {armed.number for armed in token.timers if armed.task not in kept})
+        self.close_wait(token, answered=answered)
+        self.end_wait(token, keep_conditions=keep_conditions or answered)
+
+    def _keep_what_is_owed(self, token: Token) -> None:
+        """The listeners of ended tasks and tokens run even if this program lacks one. One that has failed does not."""
+        ended = [task for task in token.tasks if task.phase == "ended"]
+        numbers = {task.number for task in ended}
+        todo = token.todo[:-1] if token.block and token.block.handler is None else token.todo
+        self.stir().farewells[:0] = [
+            replace(operation, behalf=operation.behalf or token.id) if isinstance(operation, Run) else operation
+            for operation in reversed(todo)
+            if (isinstance(operation, Run | CloseTask) and operation.task in numbers)
+            or (isinstance(operation, Run) and operation.behalf)
+        ]
+        if token.id != ROOT:
+            self.state.tokens[ROOT].tasks += ended
+
+    def end_wait(self, token: Token, *, keep_conditions: bool = True) -> None:
+        """With its guards and tasks. What ended it may still meet a condition, until the token leaves."""
+        token.wait = None
+        if token.tasks:
+            self._leave_tasks(token)
+        if token.timers or token.subscriptions:
+            self.disarm(token, keep_conditions=keep_conditions)
+
+    def close_wait(self, token: Token, *, answered: bool = False) -> None:
+        wait, token.wait = token.wait, None
+        if wait and wait.call:
+            self.effects.release(wait.number)
+            self.note_delay(wait.delayed_since)
+            if not (answered or wait.call.faulted):
+                self.state.abandon(wait.number)
+                if self.is_timing_out:
+                    self.effects.timed_out.append(wait)
+        elif wait and wait.child:
+            self.note_delay(wait.since)  # It may be given up for being suspended, and will report nothing.
+            self.effects.letters.append((wait.child, Recall(is_timeout=self.is_timing_out)))
+
+    def disarm(self, token: Token, *, keep_conditions: bool = False) -> None:
+        """Cancel the timers and subscriptions of the token's node."""
+        if token.timers:
+            self.cancel_timers(token, {armed.number for armed in token.timers if not armed.stays})
+        if token.subscriptions:
+            for subscription in token.subscriptions[:]:
+                if not (keep_conditions and subscription.kind == "condition"):
+                    self.unsubscribe(token, subscription)
+
+    def cancel_timers(self, token: Token, numbers: set[int]) -> None:
+        token.timers = [armed for armed in token.timers if armed.number not in numbers]
+        for number in numbers:
+            self.effects.release(number)
+
+    def unsubscribe(self, token: Token, subscription: Subscription) -> None:
+        token.subscriptions.remove(subscription)
+        if subscription.listed and self.effects.subscriptions.pop(subscription.number, None) is None:
+            self.effects.subscriptions[subscription.number] = None
+        self.state.watchers.pop(subscription.number, None)
+        if subscription.kind == "broadcast" and token.shelved:
+            self.state.shelved_listeners -= 1
+
+    def end_task(self, token: Token, task: OpenTask, completed: bool) -> list[Operation]:
+        """Gives what is then to do for it, as a stack."""
+        task.phase = "ended"
+        self.effects.tasks[task.number] = None
+        self.cancel_timers(token, {armed.number for armed in token.timers if armed.task == task.number})
+        event = Event.TASK_END if completed else Event.TASK_CANCEL
+        return [CloseTask(task.number, completed), *self.task_runs(event, task, ROOT if completed else token.id)]
+
+    def _leave_tasks(self, token: Token) -> None:
+        root = self.state.tokens[ROOT]
+        for task in [task for task in token.tasks if task.phase == "open"]:
+            leftovers = "cancel" if token is root or self.cancels_tasks else self.tasks_at(task.node).leftovers
+            token.tasks.remove(task)
+            root.tasks.append(task)
+            if leftovers == "keep":
+                task.left_by = token.id
+                root.timers += (armed for armed in token.timers if armed.task == task.number)
+                token.timers = [armed for armed in token.timers if armed.task != task.number]
+            else:
+                self.stir().farewells += reversed(self.end_task(token, task, leftovers == "complete"))
+
+    def remove_children(self, token: Token) -> None:
+        for child in reversed(self.children(token)):
+            self.remove(child)
+
+    def _farewells(self, token: Token) -> list[Operation]:
+        if self.is_whole_loop(token):
+            return []
+        salvage: list[Operation] = [Salvage(token.node, token.id)] if token.node in self.graph.finalizing else []
+        is_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
+        if is_inside or any(isinstance(operation, Leave) for operation in token.todo):
+            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *salvage]
+        return salvage if MapOutputs(final=True) in token.todo else []
+
+    def remove(self, token: Token) -> None:
+        is_waiting = token.wait and token.wait.kind is not WaitKind.JOIN
+        if is_waiting or token.block or token.has_children or (token.todo and Execute() in token.todo):
+            path.note_interruption(self.effects, token.node)
+        own = self._farewells(token) if token.node in self.graph.parting else None
+        earlier = len(self.aftermath.farewells) if self.aftermath else 0
+        self.interrupt(token)
+        if own or (self.aftermath and len(self.aftermath.farewells) > earlier):
+            self.stir().farewells += own or ()
+            self.state.departed[token.id] = token
+        for armed in token.timers:
+            self.effects.release(armed.number)
+        if token.shelved:
+            self.shelf.discard(token)
+        else:
+            del self.state.tokens[token.id]
+        parent = self.state.tokens[token.parent]
+        if parent.loop and parent.loop.base:
+            parent.loop.live -= 1
+        else:
+            parent.children.remove(token.id)
+        if self.graph.inclusive_joins:
+            self.stir().scopes.add(parent.id)

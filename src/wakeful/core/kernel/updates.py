@@ -1,0 +1,119 @@
+"""Totals that the isolated runs of a loop keep together.
+
+An update reads a variable and writes it back. A run does so on its own copy, and the copy of the last run to end would
+lack the updates of the others. So each update is also done on a total, which is kept beside the shared variable and
+takes its place when a run ends. A run that holds another loop keeps such totals for the runs of that one.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from wakeful.core.data.state import ROOT, Slots, Token, Update
+from wakeful.core.kernel import variables
+from wakeful.core.kernel.step import Step
+from wakeful.errors import Misuse
+from wakeful.expressions import Expression, Resolver, evaluate
+from wakeful.values import Encoded, decode_value, encode_value
+
+Redo = Callable[[Slots], Encoded]
+"""Does the update again with these in place of the variables, changes nothing, and gives what it would write."""
+
+
+def prepare(step: Step, token: Token, updated: Encoded, redo: Redo) -> Callable[[], None]:
+    """Call before `updated` is written, as this may fail. Call the function that it gives afterwards."""
+    holders = {name: list(_holders(step, token, name)) for name in updated}
+    before: dict[int, dict[str, bytes | None]] = {}
+    for name, found in holders.items():
+        for holder in found:
+            if (update := _update_of(holder, name)) and update.total:
+                before.setdefault(holder.id, {})[name] = variables.load(step, update.total)
+            elif holder is not found[0]:
+                before.setdefault(holder.id, {})[name] = variables.read(step, variables.scopes(step, holder), name)
+    after = {id: _applied(step, token, totals, updated, redo) for id, totals in before.items()}
+
+    def apply() -> None:
+        for name, found in holders.items():
+            for holder in found:
+                total, is_copy = after.get(holder.id, {}).get(name), holder is not found[-1]
+                if total or is_copy:
+                    update = Update(holder.variables.get(name), is_copy, total and variables.to_slot(step, total))
+                    holder.updates = (holder.updates or {}) | {name: update}
+
+    return apply
+
+
+def assign(step: Step, token: Token, name: str, expression: Expression, resolve: Resolver) -> None:
+    """Set a variable, which is an update if the expression reads it."""
+    read: set[str] = set()
+
+    def compute(values: Slots) -> Encoded:
+        def note(each: str) -> Any:
+            read.add(each)
+            return decode_value(variables.load(step, values[each])) if each in values else resolve(each)
+
+        return {name: encode_value(evaluate(expression, note), name)}
+
+    written = compute({})
+    apply = prepare(step, token, written if name in read else {}, compute)
+    variables.write(step, variables.scopes(step, token), written)
+    apply()
+
+
+def hand_over(step: Step, run: Token, written: Slots) -> None:
+    """Write what a run has written to the variables around it, with the total in place of each copy."""
+    parent = step.state.tokens[run.parent]
+    chain = variables.scopes(step, parent)
+    copies = {name for name, each in (run.updates or {}).items() if each.is_copy and each.value == written.get(name)}
+    for name in [*written, *sorted(copies - written.keys())]:
+        holder = next(_holders(step, parent, name))
+        update = _update_of(holder, name)
+        if holder.updates:
+            holder.updates.pop(name, None)
+        if name not in copies:
+            variables.write(step, chain, {name: written[name]})
+        elif update:
+            variables.write(step, chain, {name: update.total} if update.total else {})
+            if update.is_copy:
+                holder.updates = (holder.updates or {}) | {name: Update(holder.variables.get(name), True)}
+    run.updates = None
+
+
+def _holders(step: Step, token: Token, name: str) -> Iterator[Token]:
+    """The runs that a write passes through as each ends, and last the token whose variable it is."""
+    for each in step.lineage(token):
+        update = _update_of(each, name)
+        if each.id == ROOT or (name in each.variables and not (update and update.is_copy)):
+            yield each
+            return
+        if each.item >= 0 and (loop := step.graph.nodes[each.node].loop) and loop.isolated:
+            yield each
+
+
+def _update_of(token: Token, name: str) -> Update | None:
+    """None if the variable has since been set outright, which overrules the updates before it."""
+    update = token.updates.get(name) if token.updates else None
+    return update if update and update.value == token.variables.get(name) else None
+
+
+def _applied(step: Step, token: Token, totals: dict[str, bytes | None], updated: Encoded, redo: Redo) -> Encoded:
+    chain = variables.scopes(step, token)
+    seen = {name: variables.read(step, chain, name) for name in totals}
+    others: Slots = {name: total for name, total in totals.items() if total and total != seen[name]}
+    first, second = (redo(others), redo(others)) if others else (updated, updated)
+    return {
+        name: first.get(name) or total or updated[name]
+        if first.get(name) == second.get(name)
+        else _appended(name, seen[name], updated[name], total)
+        for name, total in totals.items()
+    }
+
+
+def _appended(name: str, seen: bytes | None, written: bytes, total: bytes | None) -> bytes:
+    """For an update that comes out differently each time, as with a new id. The total must get the run's own items."""
+    old, new, items = (decode_value(data or encode_value([])) for data in (seen, written, total))
+    if not (all(isinstance(each, list) for each in (old, new, items)) and new[: len(old)] == old):
+        raise Misuse(
+            f"parallel runs update {name!r} together, and this update gives another value each time; "
+            "make the new value in a step of its own, or use collect= and into="
+        )
+    return encode_value(items + new[len(old) :], name)

@@ -1,0 +1,189 @@
+"""Scopes. A read searches towards the root; a write goes to the nearest scope with the name, else the root.
+
+The run of an isolated loop takes every write that would pass it.
+"""
+
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+from wakeful.core.data.pages import digests_of
+from wakeful.core.data.state import ROOT, OpenTask, PartRef, Slots, Token
+from wakeful.core.kernel import vendor_names
+from wakeful.core.kernel.step import Step
+from wakeful.expressions import ASK, BOUND, FACT, LOCAL, MISSING, Resolver
+from wakeful.model import Loop, Scope
+from wakeful.values import Encoded, decode_value
+
+INLINE_BYTES = 2_048
+
+
+class _RunBorder(Slots):
+    """An empty scope, which follows that of an isolated run in a chain."""
+
+    def __init__(self, run: Token, loop: Loop) -> None:
+        self.run, self.loop = run, loop
+
+
+def scopes(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
+    """Innermost first."""
+    found = [task.variables, token.node_variables, token.variables] if task else [token.node_variables, token.variables]
+    while token.id != ROOT:
+        if token.item >= 0 and (loop := step.graph.nodes[token.node].loop) and loop.isolated:
+            found.append(_RunBorder(token, loop))
+        token = step.state.tokens[token.parent]
+        found += (token.node_variables, token.variables)
+    return found
+
+
+def scopes_on_behalf(step: Step, id: int, task: OpenTask | None = None) -> list[Slots]:
+    """Those of a token that may have departed."""
+    found = [task.variables] if task else []
+    while departed := step.state.departed.get(id):
+        found += (departed.node_variables, departed.variables)
+        id = departed.parent
+    return found + scopes(step, step.find(id) or step.state.tokens[ROOT])
+
+
+def own_scope(step: Step, token: Token) -> Slots:
+    """A token that is alone at the top owns the process variables, as jBPM's root token does."""
+    root = step.state.tokens[ROOT]
+    return root.variables if root.children == [token.id] and not token.variables else token.variables
+
+
+def local_scope(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
+    """What Camunda calls local: a task's, a node's that has mappings or guards, a branch's, or else its scope's."""
+    if task or token.id == ROOT:
+        return [task.variables if task else token.variables]
+    node, parent = step.graph.nodes[token.node], step.state.tokens[token.parent]
+    if node.inputs or node.outputs or node.timers or node.triggers or node.catches or isinstance(node.behaviour, Scope):
+        return [token.node_variables]
+    if token.item >= 0 or parent.children != [token.id]:
+        return [token.variables]
+    return [parent.variables if parent.id == ROOT else parent.node_variables]
+
+
+def for_results(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
+    """Where the variables go that come with the end of the token's wait."""
+    if token.node and step.graph.nodes[token.node].keeps_results:
+        return [token.node_variables]
+    return scopes(step, token, task)
+
+
+def visible(chain: list[Slots]) -> Slots:
+    merged: Slots = {}
+    for scope in reversed(chain):
+        if scope:
+            merged |= scope
+    return merged
+
+
+def read(step: Step, chain: list[Slots], name: str) -> bytes | None:
+    for scope in chain:
+        if name in scope:
+            return load(step, scope[name])
+    return None
+
+
+def load(step: Step, slot: bytes | PartRef) -> bytes:
+    if isinstance(slot, bytes):
+        return slot
+    return step.effects.new_parts.get(slot.digest) or step.world.part(slot.digest)
+
+
+def load_all(step: Step, slots: Slots | Encoded) -> Encoded:
+    return {name: load(step, slot) for name, slot in slots.items()}
+
+
+def write(step: Step, chain: list[Slots], values: Encoded | Slots) -> None:
+    for name, data in values.items():
+        for scope in chain:
+            if name in scope:
+                break
+            if type(scope) is _RunBorder:
+                scope = scope.run.variables
+                break
+        if step.state.watchers:
+            step.stir().changes.append((id(scope), name, "update" if name in scope else "create"))
+        scope[name] = to_slot(step, data) if isinstance(data, bytes) else data
+
+
+def delete(step: Step, chain: list[Slots], name: str) -> None:
+    """An isolated run's copy goes together with the variable that it hides."""
+    copies = {id(each.run.variables) for each in chain if type(each) is _RunBorder and not each.loop.is_own(name)}
+    for scope in chain:
+        if scope.pop(name, None) is not None:
+            step.stir().changes.append((id(scope), name, "delete"))
+            if id(scope) not in copies:
+                return
+
+
+def write_outside_node(step: Step, token: Token, values: Encoded) -> None:
+    write(step, scopes(step, token)[1:], values)
+
+
+def digest_of(data: bytes) -> str:
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def to_slot(step: Step, data: bytes) -> bytes | PartRef:
+    if len(data) <= INLINE_BYTES:
+        return data
+    digest = digest_of(data)
+    if digest not in step.state.parts:
+        step.state.parts.append(digest)
+        step.effects.new_parts[digest] = data
+    return PartRef(digest)
+
+
+def put_away(step: Step) -> None:
+    """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
+    shelf = step.opened_shelf
+    used = {digest for token in step.state.tokens.values() for digest in digests_of(token)}
+    if step.state.departed:
+        used.update(digest for token in step.state.departed.values() for digest in digests_of(token))
+    for digest in (set(step.state.parts) | (shelf.reindex() if shelf else set())) - used:
+        if not (shelf and shelf.is_pinned(digest)):
+            step.effects.new_parts.pop(digest, None)
+            step.effects.dropped_parts.add(digest)
+    step.state.parts = sorted(used)
+    if shelf:
+        shelf.save(step.effects)
+
+
+def resolver(
+    step: Step,
+    token: Token,
+    chain: list[Slots] | None = None,
+    task: OpenTask | None = None,
+    ask: Callable[[str, list[Any]], Any] | None = None,
+) -> Resolver:
+    """What expressions and mappings can name: variables first, then facts about the instance."""
+    searched = chain or scopes(step, token, task)
+
+    def resolve(name: str) -> Any:
+        data = read(step, searched, name)
+        if data is not None:
+            return decode_value(data)
+        if name == "contextInstance":
+            return {"variables": values_of(searched)}
+        if name == BOUND:
+            return lambda handler: handler in step.handlers or step.world.has_handler(handler)
+        if name == FACT:
+            return lambda of: fact(of) is not MISSING and read(step, searched, of) is None
+        if name == LOCAL:
+            return lambda of: any(of in scope for scope in local())
+        return (ask or MISSING) if name == ASK else fact(name)
+
+    def fact(name: str) -> Any:
+        return vendor_names.named(
+            step, token, task, name, lambda is_local: values_of(local() if is_local else searched)
+        )
+
+    def values_of(chain: list[Slots]) -> dict[str, Any]:
+        return {each: decode_value(load(step, slot)) for each, slot in visible(chain).items()}
+
+    def local() -> list[Slots]:
+        return [task.variables] if task else [*searched[:2], *local_scope(step, token)]
+
+    return resolve

@@ -1,0 +1,231 @@
+"""Running actions and handlers, and passing their errors to the model's catches and exception handlers."""
+
+from collections.abc import Callable
+from typing import cast
+
+from msgspec.structs import replace
+
+from wakeful.core.data import operations as op
+from wakeful.core.data.state import OpenTask, Proxy, Slots, Token, WaitKind
+from wakeful.core.flow import faults
+from wakeful.core.kernel import evaluation, mappings, updates, variables, vendor_names
+from wakeful.core.kernel.context import ActionFailed, Context, MissingHandler, StateProxy, as_proxy, require
+from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import run_handler, service_calls, timers, user_tasks
+from wakeful.errors import Fault, Misuse
+from wakeful.expressions import evaluate
+from wakeful.failure import Failure
+from wakeful.model import AnyAction, CancelTimer, CreateTimer, Evaluate, Event, Handle, Notify
+from wakeful.values import NULL, decode_value, encode_value, encode_variables
+
+
+def run(step: Step, token: Token, operation: op.Run) -> None:
+    """An event's or an exception handler's action."""
+    if operation.action.deferred:
+        token.todo.insert(0, replace(operation, action=replace(operation.action, deferred=False)))
+        return
+    rescue = operation.rescue
+    may_route = rescue.may_route if rescue else operation.may_route
+    depth = len(token.todo)
+    try:
+        chosen = _run_action(step, token, operation, may_route)
+    except ActionFailed as failed:
+        if _is_caught(step, token, failed, has_left=operation.event in (Event.NODE_LEAVE, Event.TRANSITION)):
+            return
+        level = rescue.level + 1 if rescue else 0
+        failure = Failure.of(failed.error)
+        task = user_tasks.in_view(step, token, operation.task)
+        runs = faults.rescue_runs(
+            step,
+            failure,
+            operation.element,
+            may_route=bool(rescue) and may_route,
+            flow=operation.flow,
+            level=level,
+            task=task,
+        )
+        if runs is None:
+            raise
+        while rescue and token.todo and isinstance(token.todo[-1], op.Run) and token.todo[-1].rescue == rescue:
+            token.todo.pop()
+        token.todo += runs
+    else:
+        if chosen and not rescue:
+            fired = _take_above(token, depth)
+            step.interrupt(token)
+            token.todo += (chosen, *fired)
+        elif chosen:
+            next(each for each in reversed(token.todo) if isinstance(each, op.AfterRescue)).chosen = chosen
+
+
+def run_own(step: Step, token: Token, action: AnyAction, event: str, stay: bool) -> None:
+    """A node's own action, or a decision's handler, which may choose the way out."""
+    _route_by(step, token, stay, lambda: _run_action(step, token, op.Run(action, event, token.node), True))
+
+
+def after_rescue(step: Step, token: Token, operation: op.AfterRescue) -> None:
+    if operation.otherwise == "undelivered" and operation.chosen is None:
+        service_calls.after_undelivered(step, token, operation.failure, operation.tries)
+    else:
+        step.close_wait(token)
+        _go_on(step, token, operation.chosen, operation.otherwise == "stay")
+
+
+def perform(step: Step, token: Token, operation: op.Perform) -> None:
+    """A state proxy that is the node's own action, or that calls again after a fault."""
+    try:
+        _ask_proxy_for_call(step, token, operation.proxy, "action")
+    except ActionFailed as failed:
+        _rescue_node(step, token, failed, stay=True)
+    else:
+        open_proxy_call(step, token)
+
+
+def open_proxy_call(step: Step, token: Token) -> None:
+    proxy = token.proxy
+    assert proxy and proxy.request is not None
+    service_calls.open_call(step, token, proxy.service, proxy.request)
+    proxy.request = None
+
+
+def conclude(step: Step, token: Token, operation: op.Conclude) -> None:
+    proxy = _require_proxy(step, operation.proxy)
+
+    def hook(ctx: Context) -> object:
+        if operation.failure:
+            return proxy().on_handle_exception(ctx, operation.failure)
+        result = variables.read(step, variables.scopes(step, token), service_calls.RESULT_DATA)
+        return proxy().on_handle_results(ctx, decode_value(result or NULL))
+
+    def choose() -> op.WayOut:
+        ctx = run_handler.context(step, token, operation.proxy, token.node, Event.NODE_LEAVE, operation.failure)
+        return run_handler.run(step, token, hook, ctx, may_route=True) or op.Leave(operation.transition)
+
+    _route_by(step, token, True, choose)
+
+
+def _route_by(step: Step, token: Token, stay: bool, choose: Callable[[], op.WayOut | None]) -> None:
+    depth = len(token.todo)
+    try:
+        chosen = choose()
+    except ActionFailed as failed:
+        _rescue_node(step, token, failed, stay)
+    else:
+        fired = _take_above(token, depth)
+        _go_on(step, token, chosen, stay)
+        token.todo += fired
+
+
+def _take_above(token: Token, depth: int) -> list[op.Operation]:
+    """The actions of the events that a handler has fired, which go before the way out that it chose."""
+    above, token.todo[depth:] = token.todo[depth:], []
+    return above
+
+
+def _go_on(step: Step, token: Token, chosen: op.WayOut | None, stay: bool) -> None:
+    if chosen is None and stay:
+        step.open_wait(token, WaitKind.SIGNAL)
+    else:
+        step.disarm(token, keep_conditions=True)
+        token.todo.append(chosen or op.Leave())
+
+
+def _rescue_node(step: Step, token: Token, failed: ActionFailed, stay: bool) -> None:
+    if _is_caught(step, token, failed):
+        return
+    failure = Failure.of(failed.error)
+    runs = faults.rescue_runs(step, failure, token.node, may_route=True)
+    if runs is None:
+        raise failed
+    token.todo += (op.AfterRescue("stay" if stay else "leave", failure), *runs)
+
+
+def _is_caught(step: Step, token: Token, failed: ActionFailed, has_left: bool = False) -> bool:
+    error = failed.error
+    if not isinstance(error, Fault):
+        return False
+    return faults.catch(step, token, Failure.of(error), encode_variables(error.variables), has_left)
+
+
+def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) -> op.WayOut | None:
+    action, task = operation.action, user_tasks.in_view(step, token, operation.task)
+    chain = variables.scopes_on_behalf(step, operation.behalf, task) if operation.behalf else None
+    if not isinstance(action, Handle):
+        try:
+            _run_built_in(step, token, action, operation, task, chain)
+        except (MissingHandler, ActionFailed):
+            raise
+        except Exception as error:
+            raise ActionFailed(error) from error
+        return None
+    if operation.event == Event.NODE_LEAVE and token.proxy and token.proxy.handle.name == action.name:
+        return None
+    handler = require(step, action.name)
+    if not as_proxy(handler):
+        failure = operation.rescue.failure if operation.rescue else None
+        flow = _flow_of(step, operation)
+        ctx = run_handler.context(step, token, action, operation.element, operation.event, failure, task, chain, flow)
+        return run_handler.run(
+            step, token, cast(Callable[[Context], object], handler), ctx, may_route=may_route, task=task
+        )
+    if operation.event == Event.NODE_ENTER:
+        _ask_proxy_for_call(step, token, action, operation.event)
+    elif operation.event != Event.NODE_LEAVE:
+        raise Misuse(f"{action.name!r} is a state proxy, which cannot run on {operation.event}")
+    return None
+
+
+def _flow_of(step: Step, run: op.Run) -> str | None:
+    return step.graph.nodes[run.element].flows[run.flow].id if run.element and run.flow is not None else None
+
+
+def _run_built_in(
+    step: Step,
+    token: Token,
+    action: Evaluate | Notify | CreateTimer | CancelTimer,
+    run: op.Run,
+    task: OpenTask | None,
+    chain: list[Slots] | None,
+) -> None:
+    match action:
+        case Notify(request=request, needs_one_of=needed):
+            service, body = mappings.build_request(step, token, request, task)
+            if not needed or any(decode_value(variables.load(step, body.get(name, NULL))) for name in needed):
+                service_calls.send(step, token, run.element, service, body)
+        case Evaluate(expression=expression, result=result):
+            resolve = vendor_names.during(run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task))
+            if result and step.state.shelved and chain is None and not (task or action.local):
+                updates.assign(step, token, result, expression, resolve)
+                return
+            value = evaluate(expression, resolve)
+            if result:
+                if chain is None:
+                    chain = (variables.local_scope if action.local else variables.scopes)(step, token, task)
+                elif action.local:
+                    chain = chain[:1]
+                variables.write(step, chain, {result: encode_value(value, result)})
+        case CreateTimer(timer=timer):
+            timers.arm(step, token, timer, stays=True)
+        case CancelTimer(name=name):
+            step.cancel_timers(token, {armed.number for armed in token.timers if armed.timer.name == name})
+
+
+def _ask_proxy_for_call(step: Step, token: Token, handle: Handle, event: str) -> None:
+    proxy = _require_proxy(step, handle)
+    ctx = run_handler.context(step, token, handle, token.node, event)
+
+    def perform_call(ctx: Context) -> None:
+        proxy().on_perform_call(ctx)
+        if ctx.asked.call and ctx.asked.call[0] == handle.name:
+            raise Misuse(f"the state proxy {handle.name!r} cannot call a service of its own name")
+
+    run_handler.run(step, token, perform_call, ctx, must_call=True)
+    assert ctx.asked.call
+    token.proxy = Proxy(handle, proxy.on_handle_exception is not StateProxy.on_handle_exception, *ctx.asked.call)
+
+
+def _require_proxy(step: Step, handle: Handle) -> type[StateProxy]:
+    proxy = as_proxy(require(step, handle.name))
+    if proxy is None:
+        raise Misuse(f"{handle.name!r} made a call as a state proxy, and must still be one")
+    return proxy

@@ -1,0 +1,127 @@
+"""Calling another process, and hearing how it went."""
+
+from wakeful.core.data import delays, instance_messages
+from wakeful.core.data import operations as op
+from wakeful.core.data.effects import Birth
+from wakeful.core.data.state import Caller, Catchable, Token, WaitKind
+from wakeful.core.flow import faults, timed_out_waits
+from wakeful.core.kernel import evaluation, mappings, new_instances
+from wakeful.core.kernel.step import Step
+from wakeful.core.repair import locate
+from wakeful.errors import Fault
+from wakeful.failure import Failure
+from wakeful.model import CallProcess, Event
+from wakeful.values import NULL, Encoded, check_name
+
+
+def call(step: Step, token: Token, _: CallProcess) -> None:
+    token.todo += (op.StartChild(), *step.event_runs(Event.CHILD_CREATED, token.node))
+
+
+def target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, str | None, Encoded]:
+    """The process, version, key and variables of the instance to start."""
+    resolve = evaluation.resolver(step, token)
+    process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
+    wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
+    version = step.world.version_to_call(process, behaviour.binding, wanted)
+    key = evaluation.text_of(behaviour.key, resolve)
+    values = mappings.hand_over(step, token, behaviour.inputs)
+    if not behaviour.copies_null:
+        values = {name: data for name, data in values.items() if data != NULL}
+    return process, version, check_name(key, "a business key") if key else None, values
+
+
+def start_child(step: Step, token: Token, _: op.StartChild) -> None:
+    depth = step.depth_below()
+    process, version, key, values = target(step, token, _behaviour(step, token))
+    new_instances.require_start(step, process, version)
+    if holder := new_instances.running(step, process, version, key):
+        faults.throw(step, token, Fault(new_instances.START_FAILED, new_instances.taken(process, key, holder)))
+        return
+    begin = instance_messages.Begin(process, version, key, b"", values, trace=step.state.trace)
+    wait = step.open_wait(token, WaitKind.CHILD)
+    wait.child, begin.secret = step.world.new_identity()
+    begin.caller = briefing(step, token, wait.number)
+    begin.root_id, begin.depth = step.world.root_id, depth
+    begin.delays, begin.relays = step.state.delays, step.state.relays
+    if step.world.graph(process, version).model.singleton:
+        step.effects.births += (Birth(wait.child, begin),)  # A letter could find the key taken.
+    else:
+        step.effects.letters.append((wait.child, begin))
+    for signal in step.effects.posted:
+        signal.served.append(wait.child)  # It was thrown before the child began.
+    step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})
+
+
+def briefing(step: Step, token: Token, wait: int) -> Caller:
+    """What a called instance must know of its callers."""
+    above = step.state.caller
+    catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
+    catches += (each for each in (above.catches if above else ()) if each not in catches)
+    listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
+    caller = Caller(step.instance_id, wait, bool(_behaviour(step, token).outputs), catches, listeners)
+    caller.called_since = above.called_since if above else None
+    if not caller.called_since and any(map(timed_out_waits.is_back, step.lineage(token))):
+        caller.called_since, _ = timed_out_waits.age(step.lineage(token), step.now)
+    return caller
+
+
+def brief_again(step: Step, token: Token, told: Caller | None = None) -> None:
+    if token.wait and token.wait.child and (caller := briefing(step, token, token.wait.number)) != told:
+        step.effects.letters.append((token.wait.child, instance_messages.Briefing(caller)))
+
+
+def accept_briefing(step: Step, caller: Caller) -> None:
+    step.state.caller = caller
+    for token in locate.all_tokens(step):
+        brief_again(step, token)
+
+
+def accept_report(step: Step, report: instance_messages.Report) -> None:
+    """It changes nothing if the wait has ended meanwhile."""
+    if report.child:
+        token = next((each for each in locate.all_tokens(step) if each.wait and each.wait.child == report.child), None)
+    else:
+        token = step.owner(report.wait)
+    if not (token and token.wait and token.wait.child):
+        return
+    child, laps = token.wait.child, token.laps
+    step.state.has_waited |= report.waited
+    step.state.relays = report.relays
+    if report.outcome == "cancelled":
+        step.note_delay(token.wait.since)  # It may have been suspended to the last.
+    if report.delays:
+        step.state.delays = delays.merged(step.state.delays, report.delays, step.now)
+    todo: list[op.Operation] = [op.TakeBack(report.variables)]
+    if report.fault:
+        todo.insert(0, op.Raise(report.outcome, report.fault, report.fault_values or {}))
+    if not report.goes_on:
+        token.wait = None
+        step.effects.record("child-ended", token.node, {"instance": child, "outcome": report.outcome})
+    if report.outcome == "cancelled":
+        token.todo.insert(0, op.Execute())
+        if not token.block:
+            step.park(token, Failure("ChildCancelled", f"the instance {child} that it called was cancelled"))
+        return
+    if not report.goes_on:
+        step.end_wait(token)
+        todo[:0] = (op.Leave(), *step.event_runs(Event.CHILD_END, token.node))
+    step.wake_behind(token, todo)
+    token.laps = 0 if report.waited else laps
+
+
+def take_back(step: Step, token: Token, operation: op.TakeBack) -> None:
+    behaviour = _behaviour(step, token)
+    mappings.take_over(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
+
+
+def raise_again(step: Step, token: Token, operation: op.Raise) -> None:
+    fault = operation.fault
+    if not faults.catch(step, token, fault, operation.values, kind=operation.kind) and operation.kind == "error":
+        raise Fault(fault.code, fault.message)
+
+
+def _behaviour(step: Step, token: Token) -> CallProcess:
+    behaviour = step.graph.nodes[token.node].behaviour
+    assert isinstance(behaviour, CallProcess)
+    return behaviour

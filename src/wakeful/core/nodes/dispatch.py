@@ -1,0 +1,147 @@
+"""What each kind of node does when a token has entered it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from wakeful import model
+from wakeful.core.data import operations as op
+from wakeful.core.data.state import ROOT, Token, WaitKind
+from wakeful.core.flow import compensation, faults, gateways, loop_results, transitions
+from wakeful.core.kernel import evaluation, mappings
+from wakeful.core.kernel.context import as_proxy
+from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import (
+    actions,
+    child_processes,
+    detached_starts,
+    service_calls,
+    subscriptions,
+    timers,
+    user_tasks,
+)
+from wakeful.errors import Fault, Misuse
+from wakeful.expressions import as_text, evaluate
+from wakeful.failure import Failure
+from wakeful.model import Handle
+
+_TASKS = (model.Pass, model.Await, model.Invoke, model.Act, model.Tasks)
+_PASSING_VARIABLES = (model.Invoke, model.Tasks, model.CallProcess, model.Detach, model.Reinvoke)
+
+
+def execute(step: Step, token: Token, _: op.Execute) -> None:
+    behaviour = step.graph.nodes[token.node].behaviour
+    if token.parent != ROOT and isinstance(behaviour, _PASSING_VARIABLES):
+        loop_results.show_to_code(step, token)
+    if token.proxy is None:
+        _BEHAVIOURS[type(behaviour)](step, token, behaviour)
+    elif isinstance(behaviour, _TASKS):
+        actions.open_proxy_call(step, token)
+    else:
+        raise Misuse(f"the state proxy {token.proxy.handle.name!r} needs a state or a task")
+
+
+def _start(step: Step, token: Token, _: model.Start) -> None:
+    if step.state.held_at_start:
+        step.state.held_at_start = False
+        step.open_wait(token, WaitKind.SIGNAL)
+    else:
+        token.todo += transitions.signalled(step, token, None)
+
+
+def _pass(step: Step, token: Token, _: model.Pass) -> None:
+    token.todo.append(op.Leave())
+
+
+def _await(step: Step, token: Token, behaviour: model.Await) -> None:
+    step.open_wait(token, WaitKind(behaviour.kind))
+
+
+def _sleep(step: Step, token: Token, behaviour: model.Sleep) -> None:
+    armed = timers.arm(step, token, behaviour.timer)
+    if armed is None:
+        token.todo.append(op.Leave())
+    else:
+        step.open_wait(token, WaitKind.TIMER).number = armed.number
+
+
+def _invoke(step: Step, token: Token, behaviour: model.Invoke) -> None:
+    service, body = mappings.build_request(step, token, behaviour.request)
+    if as_proxy(step.handlers.get(service)):
+        actions.perform(step, token, op.Perform(Handle(name=service)))
+    else:
+        service_calls.open_call(step, token, service, body)
+
+
+def _act(step: Step, token: Token, behaviour: model.Act) -> None:
+    action = behaviour.action
+    if isinstance(action, Handle) and as_proxy(step.handlers.get(action.name)):
+        actions.perform(step, token, op.Perform(action))
+    else:
+        actions.run_own(step, token, action, "action", behaviour.stay)
+
+
+def _decide(step: Step, token: Token, behaviour: model.Decide) -> None:
+    if behaviour.expression:
+        transition = as_text(evaluate(behaviour.expression, evaluation.resolver(step, token)))
+        transitions.require_flow(step.graph.nodes[token.node], transition)
+        token.todo.append(op.Leave(transition))
+    elif behaviour.handler:
+        actions.run_own(step, token, behaviour.handler, "decision", stay=False)
+    else:
+        token.todo.append(op.Leave())
+
+
+def _scope(step: Step, token: Token, behaviour: model.Scope) -> None:
+    step.require_room(1)
+    step.spawn(token, token.node, [op.Enter(behaviour.start)], token.laps)
+
+
+def _throw(step: Step, token: Token, behaviour: model.Throw) -> None:
+    resolve = evaluation.resolver(step, token)
+    code = evaluation.name_of(behaviour.computed_code, resolve, "a code") if behaviour.computed_code else behaviour.code
+    fault = Fault(code, evaluation.text_of(behaviour.message, resolve))
+    data = mappings.hand_over(step, token, behaviour.data)
+    if behaviour.escalates:
+        step.require_room(1)
+        token.todo.append(op.Leave())
+        faults.catch(step, token, Failure.of(fault), data, kind="escalation")
+    else:
+        faults.throw(step, token, fault, data)
+
+
+def _end(step: Step, token: Token, behaviour: model.End) -> None:
+    if behaviour.ends == "token":
+        transitions.finish(step, token)
+        return
+    _, *ancestors = step.lineage(token)
+    holder = ancestors[-1]
+    if behaviour.ends == "scope":
+        scopes = (each for each in ancestors[:-1] if isinstance(step.graph.nodes[each.node].behaviour, model.Scope))
+        holder = next(scopes, holder)
+    loop_results.before_interrupt(step, holder, token)
+    step.remove_children(holder)
+    holder.laps = token.laps
+    transitions.close_scope(step, holder)
+
+
+_BEHAVIOURS: dict[type, Callable[[Step, Token, Any], None]] = {
+    model.Start: _start,
+    model.Pass: _pass,
+    model.Await: _await,
+    model.Sleep: _sleep,
+    model.Invoke: _invoke,
+    model.Act: _act,
+    model.Decide: _decide,
+    model.CallProcess: child_processes.call,
+    model.Detach: detached_starts.detach,
+    model.Reinvoke: detached_starts.reinvoke,
+    model.Tasks: user_tasks.arrive,
+    model.Fork: gateways.fork,
+    model.Join: gateways.join,
+    model.Synchronize: gateways.synchronize,
+    model.Broadcast: subscriptions.broadcast,
+    model.Compensate: compensation.compensate,
+    model.Scope: _scope,
+    model.Throw: _throw,
+    model.End: _end,
+}

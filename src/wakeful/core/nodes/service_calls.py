@@ -1,0 +1,251 @@
+"""Making calls, and what their answers and failures do to a token."""
+
+from zlib import crc32
+
+from wakeful.core.data import operations as op
+from wakeful.core.data import reply_tokens
+from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue, signs_of_life
+from wakeful.core.data.state import ROOT, OpenCall, PartRef, Slots, Token, Wait, WaitKind
+from wakeful.core.flow import faults
+from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel.context import ActionFailed, MissingHandler
+from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import timers
+from wakeful.errors import DeliveryError, ExpressionError, Fault, UnstorableValue
+from wakeful.expressions import Resolver, evaluate
+from wakeful.failure import Failure
+from wakeful.model import ErrorRule, Invoke
+from wakeful.values import NULL, Encoded, Payload, check_variable_names, decode_value, encode_value, payload_as_value
+
+RESULT_DATA = "RESULT_DATA"
+RESULT_ERROR = "RESULT_ERROR"
+
+
+def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> None:
+    slots: Slots = {}
+    digests = []
+    for name, slot in body.items():
+        stored = slots[name] = variables.to_slot(step, slot) if isinstance(slot, bytes) else slot
+        if isinstance(stored, PartRef):
+            digests.append(stored.digest)
+    suffix = _key_suffix(step, token, token.node, service)
+    visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, digests, key_suffix=suffix)).number
+    reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
+    request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
+    request.trace, request.key_suffix = step.state.trace, suffix
+    if token.parent != ROOT:
+        request.in_loop = any(each.item >= 0 for each in step.lineage(token))
+    step.effects.scheduled[visit] = Work(visit, WorkKind.CALL, service_queue(service), step.now, token.node, request)
+    step.effects.history.append(("called", token.node, {"service": service, "visit": visit}))
+
+
+def _key_suffix(step: Step, token: Token, element: str | None, service: str) -> str:
+    """After a restore from a backup, a visit's number may go to another element or another run of a loop.
+
+    The request is left out, so that a call that is only made again, perhaps with a later time in it, keeps its key.
+    """
+    runs = "" if token.parent == ROOT else [(each.name, each.item) for each in step.lineage(token)]
+    return f"-{crc32(f'{element} {service} {runs}'.encode()) >> 8:06x}"
+
+
+def keep_visit(step: Step, token: Token, earlier: Wait) -> None:
+    """A call that was opened again under its number keeps its age, its key and its reply token."""
+    (wait, call), request = open_call_of(token), step.effects.scheduled[earlier.number].request
+    assert earlier.call and request
+    wait.since, call.position, call.overridden = earlier.since, earlier.call.position, earlier.call.overridden
+    request.key_suffix = call.key_suffix = earlier.call.key_suffix
+    if call.position is not None:
+        request.reply_token = reply_tokens.sign(step.state.secret, step.instance_id, wait.number, call.position)
+
+
+def send(step: Step, token: Token, element: str | None, service: str, body: Slots | Encoded) -> None:
+    """A one-way call outlives the instance, so it carries even its large values itself."""
+    whole: Slots = dict(variables.load_all(step, body))
+    number = step.next_number()
+    request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None, trace=step.state.trace)
+    request.key_suffix = _key_suffix(step, token, element, service)
+    step.effects.scheduled[number] = Work(
+        number, WorkKind.SEND, service_queue(service), step.now, element or "", request
+    )
+    step.effects.record("notified", element, {"service": service})
+
+
+def accept_reply(step: Step, token: Token, payload: Payload, transition: str | None, is_returned: bool) -> None:
+    call = open_call_of(token)[1]
+    step.effects.note_answer(call.service)
+    _note_answer_time(step, call)
+    if token.proxy:
+        result = payload_as_value(payload)
+        step.interrupt(token, answered=True)
+        _set_outcome(step, token, RESULT_DATA, result)
+        step.wake(token, [op.Conclude(token.proxy.handle, None, transition)])
+    else:
+        invoke = _invoke(step, token)
+        if invoke.result:
+            payload = payload_as_value(payload)
+        elif invoke.reply is None and isinstance(payload, dict):
+            check_variable_names(payload, "the reply")
+        elif invoke.reply is None and isinstance(payload, bytes) and payload != NULL:
+            kind = type(decode_value(payload)).__name__
+            raise UnstorableValue(f"{token.node!r} merges its reply, which must be a mapping or None, not {kind}")
+        if invoke.stays and is_returned:
+            step.close_wait(token, answered=True)
+            step.wake(token, [op.Absorb(payload, stays=True)])
+        else:
+            step.interrupt(token, answered=True)
+            step.wake(token, [op.Leave(transition), *([op.Judge()] if invoke.errors else ()), op.Absorb(payload)])
+    step.effects.history.append(("replied", token.node, None))
+
+
+def absorb(step: Step, token: Token, operation: op.Absorb) -> None:
+    invoke, payload = _invoke(step, token), operation.payload
+    if invoke.result and isinstance(payload, bytes):
+        payload = {invoke.result: payload}
+    elif invoke.reply is not None:
+        mappings.apply_reply(step, token, invoke.reply, payload, operation.only_present)
+        return
+    if isinstance(payload, dict):
+        for name in invoke.settings:
+            if name in payload:
+                token.node_variables.pop(name, None)
+        is_kept = not (invoke.merges or all(output.final for output in step.graph.nodes[token.node].outputs))
+        variables.write(step, [token.node_variables] if is_kept else variables.scopes(step, token), payload)
+    if operation.stays:
+        step.open_wait(token, WaitKind.SIGNAL)
+
+
+def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, tries: int) -> None:
+    """A fault, or a call that has failed for good."""
+    wait, call = open_call_of(token)
+    call.faulted = failure.is_fault
+    call.note_failure(step.now)
+    if failure.is_fault:
+        step.effects.note_answer(signs_of_life(call.service))
+        _note_answer_time(step, call)
+    token.laps = 0
+    detail = {"code": failure.code, "message": failure.message}
+    step.effects.record("faulted" if failure.is_fault else "failed", token.node, detail)
+    if token.proxy:
+        _set_outcome(step, token, RESULT_ERROR, encode_value(detail))
+        if token.proxy.handles_errors:
+            step.interrupt(token)
+            variables.write(step, variables.scopes(step, token), values)
+            step.wake(token, [op.Conclude(token.proxy.handle, failure)])
+            return
+    behaviour = step.graph.nodes[token.node].behaviour
+    todo: list[op.Operation] = []
+    if DeliveryError.__name__ in failure.types:
+        runs = faults.rescue_runs(step, failure, token.node, may_route=True)
+        todo = [] if runs is None else [op.AfterRescue("undelivered", failure, tries=tries), *runs]
+    if not (todo or failure.is_fault) and isinstance(behaviour, Invoke) and behaviour.errors:
+        todo = [op.Judge(failure, tries)]
+    if todo:
+        # The wait stays open meanwhile, so that its timers still guard it.
+        step.effects.postpone(wait.number, None, tries)
+        step.wake_behind(token, todo)
+    elif not (
+        _take_failure_transition(step, token, failure, values)
+        or (failure.is_fault and faults.catch(step, token, failure, values))
+    ):
+        _park(step, token, failure, tries)
+
+
+def judge(step: Step, token: Token, operation: op.Judge) -> None:
+    failure = operation.failure
+    fault = _ruled_fault(step, token, failure)
+    if fault and faults.catch(step, token, Failure.of(fault), {}):
+        return
+    if failure:
+        _park(step, token, failure, operation.tries)
+    elif fault:
+        raise fault
+
+
+def catch_failed_try(step: Step, token: Token, failure: Failure) -> bool:
+    """Whether a rule makes an error of it that the model catches, though tries are left."""
+    behaviour = step.graph.nodes[token.node].behaviour
+    if token.proxy or not (isinstance(behaviour, Invoke) and behaviour.errors):
+        return False
+    try:
+        fault = _ruled_fault(step, token, failure)
+    except (MissingHandler, ActionFailed, ExpressionError):
+        return False  # The rules are tested again after the last try, which can wait for a handler or park.
+    element, earlier = token.node, len(step.effects.history)
+    if not (fault and faults.catch(step, token, Failure.of(fault), {})):
+        return False
+    step.effects.history.insert(earlier, ("failed", element, {"code": failure.code, "message": failure.message}))
+    return True
+
+
+def _ruled_fault(step: Step, token: Token, failure: Failure | None) -> Fault | None:
+    invoke = _invoke(step, token)
+    facts = {
+        "errorMessage": failure and failure.message,
+        "errorDetails": failure and failure.traceback,
+        "topicName": invoke.request.service,
+        "activityId": token.node,
+        "businessKey": step.key,
+        "processInstanceId": step.instance_id,
+    }
+    resolve = evaluation.overlay({"externalTask": facts}, evaluation.resolver(step, token))
+    for rule in invoke.errors:
+        if _applies(rule, resolve, failure):
+            return Fault(rule.code, evaluation.text_of(rule.message, resolve))
+    return None
+
+
+def _applies(rule: ErrorRule, resolve: Resolver, failure: Failure | None) -> bool:
+    """Only true counts: on a reply, a test of the error message gives null."""
+    try:
+        return evaluate(rule.condition, resolve) is True
+    except ExpressionError:
+        # A call that has failed has no reply for the rule to read. Its own failure is the one to report.
+        if failure is None:
+            raise
+        return False
+
+
+def after_undelivered(step: Step, token: Token, failure: Failure, tries: int) -> None:
+    """The exception handler chose no transition."""
+    if not (_take_failure_transition(step, token, failure, {}) or timers.is_guarded(step, token)):
+        _park(step, token, failure, tries)
+
+
+def open_call_of(token: Token) -> tuple[Wait, OpenCall]:
+    assert token.wait and token.wait.call
+    return token.wait, token.wait.call
+
+
+def _note_answer_time(step: Step, call: OpenCall) -> None:
+    if call.renewed_at:
+        step.effects.answer_times += ((call.service, step.now - call.renewed_at),)
+
+
+def _take_failure_transition(step: Step, token: Token, failure: Failure, values: Encoded) -> bool:
+    invoke = step.graph.nodes[token.node].behaviour
+    if not isinstance(invoke, Invoke) or invoke.failure_transition is None:
+        return False
+    details = {invoke.code_entry: failure.code, invoke.message_entry: failure.message}
+    entries = {name: encode_value(text) for name, text in details.items() if name} | values
+    step.interrupt(token)
+    # A call that failed brought no message, so it must not clear the variables that a reply would set.
+    step.wake(token, [op.Leave(invoke.failure_transition), op.Absorb(entries, not failure.is_fault)])
+    return True
+
+
+def _park(step: Step, token: Token, failure: Failure, tries: int) -> None:
+    wait, call = open_call_of(token)
+    call.renewed_at = None  # By this the watchdog tells it from a call that answers later, should its incident be lost.
+    step.effects.park(wait.number, NewIncident(token.node, failure, call.service, tries))
+
+
+def _invoke(step: Step, token: Token) -> Invoke:
+    behaviour = step.graph.nodes[token.node].behaviour
+    assert isinstance(behaviour, Invoke)
+    return behaviour
+
+
+def _set_outcome(step: Step, token: Token, name: str, data: bytes) -> None:
+    scope = variables.own_scope(step, token)
+    # The other name is null, not absent, so that it hides what an enclosing scope may still hold.
+    variables.write(step, [scope], {RESULT_DATA: NULL, RESULT_ERROR: NULL} | {name: data})

@@ -1,0 +1,210 @@
+"""Listening for messages, BPMN signals and conditions."""
+
+from collections.abc import Iterator
+
+from wakeful.core.data import instance_messages
+from wakeful.core.data import operations as op
+from wakeful.core.data.effects import BROADCASTS, Message
+from wakeful.core.data.state import Subscription, Token
+from wakeful.core.flow import boundary
+from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel.step import Step
+from wakeful.errors import ExpressionError, Misuse
+from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
+from wakeful.model import Broadcast, Trigger
+from wakeful.values import Encoded
+
+_COMPARED_AT_ONCE = 32
+"""Subscriptions of one key. Only a loop has more, and its runs keep no order among themselves."""
+
+
+def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
+    trigger = step.graph.owner(token.node).triggers[operation.position]
+    name, key = "", None
+    if trigger.kind != "condition":
+        resolve = evaluation.resolver(step, token)
+        name = evaluation.name_of(trigger.expression, resolve, "the name of a message or a signal")
+        if trigger.kind == "message":
+            key = evaluation.name_of(trigger.key, resolve, "a correlation key") if trigger.key else step.key
+    if trigger.kind == "message" and step.graph.model.singleton:
+        _refuse_second(step, token, trigger, name, key)
+    subscription = Subscription(step.next_number(), operation.position, trigger.kind, name, key)
+    if trigger.kind == "message":
+        step.state.unheard.setdefault(key or "", []).append((token.id, subscription.number))
+    elif trigger.kind == "broadcast":
+        _list(step, subscription, BROADCASTS)
+        step.state.shelved_listeners += token.shelved
+    else:
+        step.state.watchers[subscription.number] = (token.id, None)
+        token.todo.append(op.Watch(subscription.number, token.laps))
+    token.subscriptions.append(subscription)
+
+
+def _refuse_second(step: Step, token: Token, trigger: Trigger, name: str, key: str | None) -> None:
+    """A message that matches two waits is refused, which would leave a singleton deaf."""
+    mailbox, holders = key or "", [*step.state.tokens.values()]
+    if step.state.shelved:
+        listed = [number for number, address in step.effects.subscriptions.items() if address == (mailbox, name)]
+        holders += filter(None, map(step.owner, (*listed, *step.world.listeners(mailbox, name))))
+        holders += filter(None, (step.find(id) for id, _ in step.state.unheard.get(mailbox, ())))
+    for holder in holders:
+        for other in holder.subscriptions:
+            if (other.kind, other.name, other.key) == ("message", name, key):
+                first, second = _trigger(step, holder, other).boundary or holder.node, trigger.boundary or token.node
+                what = f"the message {name!r} with {f'the key {key!r}' if key else 'no key'}"
+                raise Misuse(f"{second!r} cannot wait for {what}, as {first!r} already does")
+
+
+def _list(step: Step, subscription: Subscription, mailbox: str) -> None:
+    subscription.listed = True
+    step.effects.subscriptions[subscription.number] = (mailbox, subscription.name)
+
+
+def numbered(token: Token | None, number: int) -> Subscription | None:
+    return next((each for each in token.subscriptions if each.number == number), None) if token else None
+
+
+def fire(
+    step: Step, token: Token, subscription: Subscription, values: Encoded, laps: int = 0, user: str | None = None
+) -> None:
+    trigger = _trigger(step, token, subscription)
+    detail = {"name": subscription.name} if subscription.name else None
+    step.effects.record(
+        subscription.kind, trigger.boundary or token.node, {**(detail or {}), "user": user} if user else detail
+    )
+    if trigger.boundary:
+        boundary.trip(step, token, trigger.boundary, trigger.interrupting, values, laps)
+        return
+    step.interrupt(token, keep_conditions=subscription.kind != "condition")
+    variables.write(step, variables.for_results(step, token), values)
+    token.todo.append(op.Leave())
+    token.laps = laps
+    step.state.agenda.append(token.id)
+
+
+def _trigger(step: Step, token: Token, subscription: Subscription) -> Trigger:
+    return step.graph.owner(token.node).triggers[subscription.position]
+
+
+def collect_message(step: Step, mailbox: str) -> None:
+    """Deliver the oldest buffered message that a new subscription wants, or list those that want none.
+
+    This waits until the tokens rest or yield, so that each choice among messages is known, and the oldest wins it.
+    """
+    entries = step.state.unheard[mailbox]
+    tokens = ((step.find(id), number) for id, number in entries[:_COMPARED_AT_ONCE])
+    waiting = [(token, found) for token, number in tokens if token and (found := numbered(token, number))]
+    if any(
+        not token.block and token.todo and isinstance(token.todo[-1], op.Arm | op.Subscribe) for token, _ in waiting
+    ):
+        return
+    names = {each.name for _, each in waiting}
+    message = step.world.take_message(mailbox, names, step.state.present_delays(step.now)) if waiting else None
+    if message is None:
+        del entries[:_COMPARED_AT_ONCE]
+        if not entries:
+            del step.state.unheard[mailbox]
+        for _, subscription in waiting:
+            _list(step, subscription, mailbox)
+        return
+    step.effects.consumed += (message,)
+    entries[:_COMPARED_AT_ONCE] = [(token.id, each.number) for token, each in waiting]
+    token, subscription = next(pair for pair in waiting if pair[1].name == message.name)
+    fire(step, token, subscription, message.values, user=message.user)
+
+
+def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
+    name = evaluation.name_of(behaviour.name, evaluation.resolver(step, token), "a signal's name")
+    values = mappings.hand_over(step, token, behaviour.variables)
+    depth = 0 if step.state.has_waited else step.depth_below()
+    if step.state.relays >= step.loop_limit:
+        what = f"{step.state.relays:,} signals have each led to the next without waiting for anything else"
+        raise Misuse(f"{what}, so the instances are in an endless loop")
+    signal = instance_messages.Broadcast(name, values, relays=step.state.relays + 1)
+    step.require_room(1)
+    # Those that this step has just written to may be about to listen. Callers must hear it before this instance ends.
+    callers = step.state.caller.listeners if step.state.caller else ()
+    born = (birth.id for birth in step.effects.births)
+    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *born, *callers)))
+    step.effects.letters += ((id, signal) for id in written_to)
+    served = [step.instance_id, *written_to]
+    step.effects.posted += (Message(BROADCASTS, name, values, step.now, None, served, depth, relays=signal.relays),)
+    token.todo.append(op.Leave())
+    laps = token.laps
+    for listener, subscription in _listening(step, name):
+        fire(step, listener, subscription, values, laps)
+
+
+def hear_broadcast(step: Step, signal: instance_messages.Broadcast) -> None:
+    for token, subscription in _listening(step, signal.name):
+        step.state.relays = signal.relays
+        fire(step, token, subscription, signal.values, user=signal.user)
+
+
+def _listening(step: Step, name: str) -> Iterator[tuple[Token, Subscription]]:
+    if not step.graph.hears_broadcasts:
+        return
+    tokens = [*step.state.tokens.values(), *(step.shelf.everything() if step.state.shelved_listeners else ())]
+    listening = [
+        (token, each)
+        for token in tokens
+        for each in token.subscriptions
+        if (each.kind, each.name) == ("broadcast", name)
+    ]
+    for token, subscription in sorted(listening, key=lambda pair: pair[1].number):
+        # An earlier one may have interrupted it.
+        if subscription in token.subscriptions:
+            yield token, subscription
+
+
+def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
+    """Have the conditions tested that can see one of these changes, the outermost first, once for each."""
+    changed = {name for _, name, _ in changes}
+    for number, (watcher, names) in reversed(step.state.watchers.items()):
+        if names is not None and changed.isdisjoint(names):
+            continue
+        token = step.state.tokens[watcher]
+        subscription = numbered(token, number)
+        assert subscription
+        trigger, in_view = _trigger(step, token, subscription), {id(scope) for scope in variables.scopes(step, token)}
+        times = sum(_wakes(trigger, name, change) for scope, name, change in changes if scope in in_view)
+        if times and not any(isinstance(each, op.Watch) and each.number == number for each in token.todo):
+            token.todo += [op.Watch(number, laps, True)] * (1 if trigger.interrupting else times)
+            step.state.agenda.append(token.id)
+
+
+def _wakes(trigger: Trigger, name: str, change: str) -> bool:
+    return trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
+
+
+def watch(step: Step, token: Token, operation: op.Watch) -> None:
+    subscription = numbered(token, operation.number)
+    if subscription is None:
+        return
+    read: set[str] = set()
+    trigger = _trigger(step, token, subscription)
+    met = is_met(step, token, trigger, read)
+    # Until one of those changes it stays unmet, unless it has asked for more than variables or overlooks some changes.
+    is_settled = not (met or trigger.changes) and read.isdisjoint((ASK, NOW, "contextInstance", "execution"))
+    names = [trigger.variable] if trigger.variable else sorted(read - {BOUND, FACT}) if is_settled else None
+    step.state.watchers[subscription.number] = (token.id, names)
+    if met:
+        step.require_room(1)
+        fire(step, token, subscription, {}, operation.laps)
+
+
+def is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:
+    """A condition that needs a variable which is not set yet is not met. Adds the names that it reads to `read`."""
+    unknown: list[str] = []
+    resolve = evaluation.noting(unknown, evaluation.resolver(step, token))
+
+    def reading(name: str) -> object:
+        read.add(name)
+        return resolve(name)
+
+    try:
+        return holds(trigger.expression, reading)
+    except ExpressionError:
+        if unknown:
+            return False
+        raise

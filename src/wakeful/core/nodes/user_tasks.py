@@ -1,0 +1,207 @@
+"""Creating tasks for people, and what their completion does to the token."""
+
+from copy import deepcopy
+from datetime import datetime
+from typing import Any
+
+from wakeful.core.data import forms
+from wakeful.core.data import operations as op
+from wakeful.core.data.state import ROOT, Actors, OpenTask, Token, WaitKind
+from wakeful.core.flow import transitions
+from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel.step import Step
+from wakeful.core.kernel.task_context import as_names, as_priority, as_user, publish
+from wakeful.errors import Misuse
+from wakeful.expressions import Expression, Resolver, evaluate, holds, parse_duration, parse_moment
+from wakeful.model import Assignment, Event, Task, Tasks
+from wakeful.values import NULL, Encoded
+
+
+def arrive(step: Step, token: Token, behaviour: Tasks) -> None:
+    token.todo.append(op.AwaitTasks())
+    if behaviour.create:
+        token.todo += (op.CreateTask(position) for position in reversed(range(len(behaviour.tasks))))
+
+
+def create(step: Step, token: Token, operation: op.CreateTask) -> None:
+    node, described = step.graph.nodes[token.node], step.tasks_at(token.node).tasks[operation.position]
+    given = operation.values or {}
+    resolve = evaluation.resolver(step, token, [dict(given), *variables.scopes(step, token)])
+    if described.condition and not operation.on_request and not holds(described.condition, resolve):
+        return
+    assignment = Assignment() if operation.assignee else _assignment(step, described)
+    actors = Actors(operation.assignee) if operation.assignee else _actors(step, described, assignment, resolve)
+    own = {copy.source[0]: NULL for copy in described.writes}
+    own |= mappings.map_values(described.reads, resolve) | given
+    with_own = evaluation.resolver(step, token, [dict(own), *variables.scopes(step, token)])
+    task = OpenTask(
+        number=0,
+        node=node.id,
+        position=operation.position,
+        since=step.now,
+        name=evaluation.text_of(described.name, resolve) or node.name or node.id,
+        actors=actors,
+        description=evaluation.text_of(described.description, resolve) or None,
+        due=_due(step, described, resolve),
+        follow_up=_moment(step, described.follow_up, resolve),
+        priority=as_priority(evaluate(described.priority, resolve)) if described.priority else None,
+        form=evaluation.text_of(described.form, resolve) or None,
+        form_values=forms.initial_values(described.fields, with_own),
+    )
+    task.number = step.next_number()
+    variables.write(step, [task.variables], own)
+    token.tasks.append(task)
+    if token.wait:
+        token.todo.append(op.AwaitTasks())
+    token.todo += (op.Arm(timer, task.number) for timer in reversed(described.timers))
+    assigning, creating = [op.NoteAssignment(task.number)], step.task_runs(Event.TASK_CREATE, task)
+    token.todo += (*creating, *assigning) if described.assigns_first else (*assigning, *creating)
+    if assignment.handler:
+        token.todo.append(op.Run(assignment.handler, "assignment", node.id, task=task.number))
+
+
+def _assignment(step: Step, described: Task) -> Assignment:
+    if described.swimlane is None:
+        return described.assignment
+    swimlane = step.graph.swimlanes.get(described.swimlane)
+    return swimlane.assignment if swimlane and swimlane.name not in step.state.swimlanes else Assignment()
+
+
+def _actors(step: Step, described: Task, assignment: Assignment, resolve: Resolver) -> Actors:
+    if described.swimlane in step.state.swimlanes:
+        return deepcopy(step.state.swimlanes[described.swimlane])
+    assignee, users, groups = (
+        expression and evaluate(expression, resolve)
+        for expression in (assignment.assignee, assignment.users, assignment.groups)
+    )
+    return Actors(as_user(assignee), as_names(users), as_names(groups))
+
+
+def _due(step: Step, described: Task, resolve: Resolver) -> datetime | None:
+    due = _moment(step, described.due, resolve)
+    if due and described.due_offset:
+        return parse_duration(evaluate(described.due_offset, resolve)).after(due, step.world.calendar)
+    return due
+
+
+def _moment(step: Step, expression: Expression | None, resolve: Resolver) -> datetime | None:
+    value: Any = expression and evaluate(expression, resolve)
+    if value is None or value == "":
+        return None
+    is_date = value.strip()[:4].isdecimal() and value.strip()[4:5] == "-" if isinstance(value, str) else False
+    if is_date or hasattr(value, "year"):
+        return parse_moment(value)
+    return parse_duration(value).after(step.now, step.world.calendar)
+
+
+def numbered(token: Token | None, number: int) -> OpenTask | None:
+    return next((task for task in token.tasks if task.number == number), None) if token else None
+
+
+def in_view(step: Step, token: Token, number: int) -> OpenTask | None:
+    """The task of an action, which its token may just have left behind."""
+    return numbered(token, number) or numbered(step.state.tokens[ROOT], number) if number else None
+
+
+def note_assignment(step: Step, token: Token, operation: op.NoteAssignment) -> None:
+    if task := numbered(token, operation.task):
+        swimlane = step.described(task).swimlane
+        if swimlane and task.actors != Actors():
+            step.state.swimlanes[swimlane] = deepcopy(task.actors)
+        if task.actors.assignee or task.phase == "open":
+            token.todo += step.task_runs(Event.TASK_ASSIGN, task)
+        if task.phase == "open":
+            token.todo += step.task_runs(Event.TASK_UPDATE, task)
+
+
+def await_tasks(step: Step, token: Token, _: op.AwaitTasks) -> None:
+    leave = step.tasks_at(token.node).leave
+    for task in token.tasks:
+        if task.phase == "new":
+            task.phase = "open"
+            publish(step, task)
+    if token.wait:
+        return
+    if leave == "unsynchronized" or (leave in ("last", "first") and not signalling(step, token)):
+        require_unblocked(step, token)
+        step.end_wait(token)
+        token.todo.append(op.Leave())
+    elif len(token.tasks) == 1:
+        token.ticket = token.tasks[0].number
+        step.open_wait(token, WaitKind.TASK)
+    else:
+        step.open_wait(token, WaitKind.TASK if token.tasks else WaitKind.SIGNAL)
+
+
+def signalling(step: Step, token: Token) -> list[OpenTask]:
+    """The open tasks whose completion counts towards moving the token, oldest first."""
+    if token.id == ROOT or not token.tasks or step.tasks_at(token.node).leave in ("never", "unsynchronized"):
+        return []
+    return [task for task in token.tasks if task.phase == "open" and step.described(task).signalling]
+
+
+def require_unblocked(step: Step, token: Token, besides: OpenTask | None = None) -> None:
+    for task in token.tasks:
+        if task is not besides and task.phase == "open" and step.described(task).blocking:
+            raise Misuse(f"the token cannot leave {token.node!r} while the blocking task {task.name!r} is open")
+
+
+def assign(step: Step, token: Token, task: OpenTask, user: str | None, by: str | None) -> None:
+    if task.actors.assignee != user:
+        task.actors.assignee = user
+        publish(step, task)
+        step.effects.record("assigned", task.node, {"task": task.name, "assignee": user} | ({"user": by} if by else {}))
+        step.wake_behind(token, [op.NoteAssignment(task.number)])
+
+
+def defaults(step: Step, task: OpenTask) -> Encoded:
+    """What its fields show while they have no variable, as worked out when it was created."""
+    names = (field.name for field in step.described(task).fields if field.default)
+    return {name: task.form_values[name] for name in names if name in task.form_values}
+
+
+def field_values(step: Step, token: Token, task: OpenTask) -> Encoded:
+    """For each field, the variable of its name as it is now, else its default."""
+    chain = variables.scopes(step, token, task)
+    fields = step.described(task).fields
+    present = {field.name: forms.as_shown(field, variables.read(step, chain, field.name) or NULL) for field in fields}
+    return defaults(step, task) | {name: data for name, data in present.items() if data != NULL}
+
+
+def complete(
+    step: Step, token: Token, task: OpenTask, transition: str | None, values: Encoded, user: str | None
+) -> None:
+    counting = signalling(step, token)
+    moves = task in counting and (len(counting) == 1 or step.tasks_at(task.node).leave.startswith("first"))
+    if moves or transition is not None:
+        transitions.require_way_out(step.graph.nodes[task.node], transition)
+    if moves:
+        require_unblocked(step, token, besides=task)
+    variables.write(step, variables.for_results(step, token, task), values)
+    # Again after its listeners. But a timer may interrupt those, and what was entered must not be lost.
+    _write_back(step, token, task)
+    todo = step.end_task(token, task, completed=True)
+    todo[1:1] = step.task_runs(Event.TASK_DELETE, task)
+    detail = {"transition": transition, "assignee": task.actors.assignee, "user": user}
+    detail = {name: value for name, value in detail.items() if value is not None}
+    step.effects.record("signalled" if moves else "task-completed", task.node, detail or None)
+    if moves:
+        transitions.require_open_guard(step, token, transition)
+        step.end_wait(token)
+        todo[:0] = transitions.signalled(step, token, transition)
+    step.wake_behind(token, todo)
+
+
+def close(step: Step, token: Token, operation: op.CloseTask) -> None:
+    if task := numbered(token, operation.task):
+        if operation.completed:
+            _write_back(step, token, task)
+        token.tasks.remove(task)
+
+
+def _write_back(step: Step, token: Token, task: OpenTask) -> None:
+    chain = variables.scopes(step, token)
+    for copy in step.described(task).writes:
+        data = variables.read(step, [task.variables], copy.source[0])
+        if data not in (None, NULL, variables.read(step, chain, copy.target[0])):
+            variables.write(step, chain, {copy.target[0]: data or NULL})

@@ -1,0 +1,1 @@
+"""Moving an instance to another version of its process."""

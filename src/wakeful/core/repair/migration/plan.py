@@ -1,0 +1,135 @@
+"""What corresponds to what in two versions. It is worked out once for all their instances."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from wakeful.core.repair.migration.elements import Elements
+from wakeful.errors import CannotRepair
+from wakeful.model import AnyAction, Flow, Graph, Node, Task, Tasks, Timer, Trigger
+
+Pairs = dict[int, int]
+"""From a position in the old version's list to one in the new version's."""
+_Rename = Callable[[str | None], str | None]
+_Part = TypeVar("_Part")
+
+
+class Plan:
+    def __init__(
+        self, old: Graph, new: Graph, version: int, mapping: Mapping[str, str], update_events: bool = False
+    ) -> None:
+        self.old, self.new, self.version, self.update_events = old, new, version, update_events
+        elements = Elements(old, new, version, mapping)
+        self.elements, self.obstacles = elements.found, elements.obstacles
+        self.flows, self.triggers = cache(self._flows), cache(self._triggers)
+        self.timers, self.tasks = cache(self._timers), cache(self._tasks)
+
+    def element(self, id: str, why: str = "a token is at") -> str:
+        if id not in self.elements:
+            raise CannotRepair(f"{why} {id!r}, and {self.obstacles[id]}")
+        return self.elements[id]
+
+    def flow(self, element: str, position: int) -> int:
+        if position not in self.flows(element):
+            flow = self.old.nodes[element].flows[position]
+            raise CannotRepair(
+                f"a token is leaving {element!r} by {flow.name or flow.target!r}, "
+                f"and version {self.version} has no such transition"
+            )
+        return self.flows(element)[position]
+
+    def task(self, element: str, position: int) -> int:
+        self.element(element, "a task is open at")
+        if position not in self.tasks(element):
+            name = tasks_of(self.old.nodes[element])[position].name
+            raise CannotRepair(
+                f"the task {name.text if name else element!r} of {element!r} is open, "
+                f"and version {self.version} has no such task"
+            )
+        return self.tasks(element)[position]
+
+    def timer_lists(self, element: str, task: int | None) -> tuple[Sequence[Timer], Sequence[Timer]]:
+        """Those of the node, or of its task at that position, in both versions."""
+        renamed = self.elements[element]
+        if task is None:
+            return self.old.owner(element).timers, self.new.owner(renamed).timers
+        old, new = tasks_of(self.old.nodes[element]), tasks_of(self.new.nodes[renamed])
+        return old[task].timers, new[self.task(element, task)].timers
+
+    def _flows(self, element: str) -> Pairs:
+        old, new = self.old.nodes[element].flows, self.new.nodes[self.element(element)].flows
+        return self._pair(old, new, _flow_keys)
+
+    def _triggers(self, element: str) -> Pairs:
+        old, new = self.old.owner(element).triggers, self.new.owner(self.elements[element]).triggers
+        return self._pair(old, new, _trigger_keys)
+
+    def _timers(self, element: str, task: int | None) -> Pairs:
+        return self._pair(*self.timer_lists(element, task), _timer_keys)
+
+    def _tasks(self, element: str) -> Pairs:
+        old, new = tasks_of(self.old.nodes[element]), tasks_of(self.new.nodes[self.elements[element]])
+        if len(old) == len(new) == 1:
+            return {0: 0}
+        return self._pair(old, new, lambda task, _: (essence(task), (task.name,)))
+
+    def _pair(
+        self, old: Sequence[_Part], new: Sequence[_Part], keys: Callable[[_Part, _Rename], Sequence[Hashable]]
+    ) -> Pairs:
+        """By their first keys, then those that are left by their second, and so on. None matches nothing."""
+        # No element has a line feed in its id.
+        left = {n: keys(each, lambda id: id and self.elements.get(id, f"\n{id}")) for n, each in enumerate(old)}
+        free = {n: keys(each, lambda id: id) for n, each in enumerate(new)}
+        pairs: Pairs = {}
+        for rank in range(len(left[0]) if left else 0):
+            waiting: dict[Hashable, list[int]] = {}
+            for n in reversed(free):
+                waiting.setdefault(free[n][rank], []).append(n)
+            for n, own in list(left.items()):
+                if own[rank] is not None and waiting.get(own[rank]):
+                    pairs[n] = waiting[own[rank]].pop()
+                    del left[n], free[pairs[n]]
+        return pairs
+
+
+def tasks_of(node: Node) -> Sequence[Task]:
+    return node.behaviour.tasks if isinstance(node.behaviour, Tasks) else ()
+
+
+def schedule_of(timer: Timer) -> Hashable:
+    return timer.date, timer.duration, timer.cycle, timer.repeat
+
+
+def essence(part: AnyAction | Task | Timer) -> bytes:
+    """Equal for two parts that differ only in where they are written, or in when they run."""
+    return msgspec.json.encode(_without_lines(msgspec.to_builtins(part)))
+
+
+def _without_lines(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: each if name == "config" else _without_lines(each)
+            for name, each in value.items()
+            if name not in ("line", "deferred")
+        }
+    return [_without_lines(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _flow_keys(flow: Flow, rename: _Rename) -> Sequence[Hashable]:
+    target = rename(flow.target)
+    return flow.id, (flow.name, target, flow.condition), (flow.name, target), flow.name, target
+
+
+def _trigger_keys(trigger: Trigger, rename: _Rename) -> Sequence[Hashable]:
+    identity = rename(trigger.boundary), trigger.kind
+    return (identity, trigger.expression), identity
+
+
+def _timer_keys(timer: Timer, rename: _Rename) -> Sequence[Hashable]:
+    if timer.boundary:
+        return ("boundary", rename(timer.boundary)), None, None, None, None
+    # Unless it has a name of its own, a jPDL timer has that of its node, which may have been renamed.
+    schedule = schedule_of(timer)
+    return essence(timer), (timer.name, timer.transition), timer.name, timer.transition, (timer.transition, schedule)

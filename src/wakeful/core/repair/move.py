@@ -1,0 +1,113 @@
+"""Putting a token at another element."""
+
+from wakeful.core.data import operations as op
+from wakeful.core.data.state import ROOT, Token
+from wakeful.core.flow import loop_results
+from wakeful.core.kernel import variables
+from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import timers
+from wakeful.core.repair import locate, reachability, set_variables, skip
+from wakeful.core.repair.locate import Place, Troubles
+from wakeful.errors import CannotRepair, InvalidArgument
+from wakeful.model import Compensate, Group, Scope
+from wakeful.values import Encoded
+
+
+def move(step: Step, place: Place, troubles: Troubles, to: str, end_others: bool, values: Encoded, user: str) -> Place:
+    """Gives a place that can mean nothing else later on."""
+    locate.require_live(step)
+    target, found = _target(step, to), locate.find(step, place, troubles)
+    mover = _mover(step, found[0], target)
+    # It makes no difference which of several goes on, if it ends the rest.
+    is_for_all = end_others and not _is_run_or_handler(step, mover)
+    if not (is_for_all and all(_mover(step, token, target).parent == mover.parent for token in found)):
+        locate.only(step, found)
+    exact, origin = locate.exactly(found[0], place), found[0].node
+    if not end_others:
+        _require_alone(step, found[0], mover, target)
+    if not _is_run_or_handler(step, mover):
+        others = [token for token in step.children(step.state.tokens[mover.parent]) if token is not mover]
+        _require_whole_joins(step, mover, [] if end_others else others, target, end_others)
+        with skip.ending_tasks(step):
+            for other in reversed(others) if end_others else ():
+                loop_results.before_interrupt(step, other)
+                step.remove(other)
+    loop_results.before_interrupt(step, mover, found[0])
+    set_variables.write(step, variables.scopes(step, mover)[1:], values)
+    owed = skip.vacate(step, mover)
+    timers.release_held(step, mover)
+    step.effects.record("moved", origin, {"to": target, "user": user})
+    step.wake(mover, [op.Divert(target), *owed])
+    return exact
+
+
+def _target(step: Step, name: str) -> str:
+    graph = step.graph
+    named = [id for id in graph.nodes if locate.is_called(step, id, name)]
+    if len(named) != 1:
+        problem = f"{len(named)} elements labelled" if named else "no element"
+        raise InvalidArgument(f"version {step.version} of {graph.model.name!r} has {problem} {name!r:.80}")
+    (target,) = named
+    if isinstance(graph.nodes[target].behaviour, Group):
+        raise CannotRepair(f"no token is ever at the super-state {target!r}; name a node inside it")
+    if target in graph.event_scopes:
+        raise CannotRepair(f"only its event can start the event sub-process {target!r}")
+    return target
+
+
+def _is_run_or_handler(step: Step, token: Token) -> bool:
+    """Its parent takes it for one run of a loop or for one compensation, so it cannot be anywhere else."""
+    parent = step.state.tokens[token.parent]
+    return token.item >= 0 or (parent.id != ROOT and isinstance(step.graph.nodes[parent.node].behaviour, Compensate))
+
+
+def _mover(step: Step, token: Token, target: str) -> Token:
+    """The token itself, or the one around it that is in the target's scope."""
+    graph = step.graph
+    if token.id == ROOT:
+        raise CannotRepair("what has failed belongs to the instance and not to a token; skip it, or resume")
+    if token.node == target and _is_run_or_handler(step, token):
+        return token
+    if any(node.compensation == target for node in graph.model.nodes):
+        raise CannotRepair(f"only compensation can start {target!r}")
+    *line, _ = step.lineage(token)
+    for depth, each in enumerate(line, 1):
+        if each.item >= 0:
+            continue
+        if _is_run_or_handler(step, each):
+            raise CannotRepair(f"the token cannot leave the compensation {each.node!r}; skip it")
+        parent = step.state.tokens[each.parent]
+        scope = next((up.node for up in line[depth:] if isinstance(graph.nodes[up.node].behaviour, Scope)), None)
+        if scope == graph.scope_of(target) and not (
+            parent.forked and reachability.leaves_fork(graph, parent.node, target)
+        ):
+            if not parent.forked and (fork := reachability.fork_around(graph, target)):
+                raise CannotRepair(
+                    f"{target!r} lies in a branch of {fork!r}, where the token is not; move it to that fork first"
+                )
+            return each
+    raise CannotRepair(
+        f"{target!r} lies inside {graph.scope_of(target)!r}, where the token is not; move it to that element first"
+    )
+
+
+def _require_alone(step: Step, token: Token, mover: Token, target: str) -> None:
+    while token is not mover:
+        token = step.state.tokens[token.parent]
+        if len(token.children) > 1 or (token.loop and token.loop.total - token.loop.completed > 1):
+            raise CannotRepair(
+                f"to get to {target!r} the token must leave {token.node!r}, which has other branches or runs; "
+                "end the others with it"
+            )
+
+
+def _require_whole_joins(step: Step, mover: Token, others: list[Token], target: str, end_others: bool) -> None:
+    """A join that was out of balance before is no reason to refuse: the move may be meant to mend that."""
+    staying = [reachability.position(step, token) for token in others]
+    before = set() if end_others else reachability.starved(step.graph, [*staying, reachability.position(step, mover)])
+    if starved := reachability.starved(step.graph, [*staying, (target, True)]) - before:
+        advice = "end the others with it, or " if others else ""
+        raise CannotRepair(
+            f"with the token at {target!r}, the join {min(starved)!r} would wait for ever; "
+            f"{advice}choose another element"
+        )

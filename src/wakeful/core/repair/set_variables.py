@@ -1,0 +1,197 @@
+"""Variables that are set from outside, and what they mean for a parked call that is then resumed."""
+
+from collections.abc import Collection
+
+from wakeful.core.data import operations as op
+from wakeful.core.data.state import ROOT, OpenCall, OpenTask, PartRef, Proxy, Slots, Token
+from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel.context import as_proxy, attempt, require
+from wakeful.core.kernel.expectations import require_unchanged
+from wakeful.core.kernel.step import Step
+from wakeful.core.kernel.task_context import publish
+from wakeful.core.nodes import run_handler, service_calls, user_tasks
+from wakeful.core.repair import locate
+from wakeful.core.repair.locate import Place, Troubles
+from wakeful.errors import Misuse
+from wakeful.expressions import evaluate
+from wakeful.model import Invoke
+from wakeful.values import NULL, Encoded, encode_value
+
+
+def set_variables(
+    step: Step, place: Place, troubles: Troubles, values: Encoded, user: str, expected: Encoded | None = None
+) -> Token:
+    """With a place, each goes to the nearest scope in which that token sees its name."""
+    locate.require_live(step)
+    token, task = step.state.tokens[ROOT], None
+    if place.is_named:
+        token = locate.only(step, locate.find(step, place, troubles))
+        task = _task_meant(token, place)
+    require_unchanged(step, variables.scopes(step, token, task), expected or {})
+    if token.wait and token.wait.call:
+        token.wait.call.overridden = sorted({*token.wait.call.overridden, *token.node_variables.keys() & values})
+    write(step, variables.scopes(step, token, task), values)
+    if task:
+        publish(step, task)
+    step.effects.record("variables-set", token.node, {"names": sorted(values), "user": user})
+    return token
+
+
+def delete_variables(step: Step, names: Collection[str], user: str) -> None:
+    """Of the process. A name that is not set is passed over."""
+    locate.require_live(step)
+    scope = step.state.tokens[ROOT].variables
+    if found := sorted(scope.keys() & set(names)):
+        for name in found:
+            variables.delete(step, [scope], name)
+            step.state.mended().edits[name] = step.state.serial
+        step.effects.record("variables-deleted", None, {"names": found, "user": user})
+
+
+def _task_meant(token: Token, place: Place) -> OpenTask | None:
+    named = user_tasks.numbered(token, place.number or 0)
+    return named or (token.tasks[0] if token.id != ROOT and len(token.tasks) == 1 else None)
+
+
+def write(step: Step, chain: list[Slots], values: Encoded) -> None:
+    before = variables.visible(chain)
+    variables.write(step, chain, values)
+    for name, data in values.items():
+        slot = _as_slot(data)
+        if slot != before.get(name):
+            step.state.mended().edits[name] = step.state.serial
+        if isinstance(slot, PartRef):
+            step.effects.new_parts[slot.digest] = data  # The stored copy may be what is damaged.
+
+
+def rebuild_unsent(step: Step, visit: int) -> bool:
+    """For a call that has never left. True if a repair has changed its request, so that it is made anew."""
+    token = step.owner(visit)
+    if not (token and token.wait and token.wait.call) or token.wait.call.renewed_at or token.wait.call.faulted:
+        return False
+    again = call_again(step, token)
+    if not again:
+        return False
+    if token.todo or again != [op.Execute()] or not _reopen(step, token):
+        step.close_wait(token)
+        step.wake_behind(token, again)
+    return True
+
+
+def _reopen(step: Step, token: Token) -> bool:
+    """Under the same key and reply token. False if it takes a new visit, which then meets the failure as usual."""
+    wait, behaviour = token.wait, step.graph.nodes[token.node].behaviour
+    assert wait and isinstance(behaviour, Invoke)
+    try:
+        service, body = mappings.build_request(step, token, behaviour.request)
+    except Exception:
+        return False
+    step.effects.release(wait.number)
+    token.ticket = wait.number
+    service_calls.open_call(step, token, service, body)
+    service_calls.keep_visit(step, token, wait)
+    return True
+
+
+def call_again(step: Step, token: Token) -> list[op.Operation]:
+    """What opens a new visit for a parked call. Empty if it is to be tried again as it is.
+
+    To see what it would send now, this may ask handlers, though nothing that they do takes effect. Whatever fails here
+    means a new visit, whose operations then meet that failure in the usual way.
+    """
+    wait, call = service_calls.open_call_of(token)
+    again: list[op.Operation] = [op.Perform(token.proxy.handle) if token.proxy else op.Execute()]
+    edited = edited_since(step, wait.number)
+    if not (edited or call.outdated):
+        return again if call.faulted else []
+    try:
+        inputs = _changed_inputs(step, token, call, edited)
+    except Exception:
+        for assign in step.graph.nodes[token.node].inputs:
+            token.node_variables.pop(assign.name, None)
+        return [*again, op.MapInputs()]
+    variables.write(step, [token.node_variables], inputs)
+    try:
+        return again if call.faulted or _would_differ(step, token, edited | inputs.keys()) else []
+    except Exception:
+        return again
+
+
+def edited_since(step: Step, visit: int) -> set[str]:
+    edits = step.state.repairs.edits if step.state.repairs else {}
+    return {name for name, serial in edits.items() if serial >= visit}
+
+
+def _changed_inputs(step: Step, token: Token, call: OpenCall, edited: set[str]) -> Encoded:
+    """The node's input mappings that read an edited variable, evaluated again."""
+    own, changed = Slots(), Encoded()
+    for assign in step.graph.nodes[token.node].inputs:
+        name, read = assign.name, set[str]()
+        if name not in call.overridden:
+            chain = _watched([own, *variables.scopes(step, token)[1:]], read)
+            data = encode_value(evaluate(assign.value, evaluation.resolver(step, token, chain)), name)
+            is_affected = call.outdated or _meets(read, edited | changed.keys())
+            if is_affected and _as_slot(data) != token.node_variables.get(name):
+                changed[name] = data
+        own[name] = changed.get(name) or token.node_variables.get(name, NULL)
+    return changed
+
+
+def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
+    """What the clock or another branch has changed does not count: it is no reason to risk a second effect."""
+    (wait, call), read = service_calls.open_call_of(token), set[str]()
+    unstored = step.effects.scheduled.get(wait.number)
+    sent = unstored.request if unstored else step.world.request(wait.number)
+    if sent is None:
+        return True
+    body: Slots | Encoded
+    if token.proxy:
+        service, body = _asked_by_proxy(step, token, token.proxy)
+    else:
+        behaviour = step.graph.nodes[token.node].behaviour
+        assert isinstance(behaviour, Invoke)
+        chain = _watched(variables.scopes(step, token), read)
+        service, body = mappings.build_request(step, token, behaviour.request, chain=chain)
+    now = {name: _as_slot(slot) for name, slot in body.items()}
+    differing = {name for name in now.keys() | sent.variables if now.get(name) != sent.variables.get(name)}
+    if token.proxy:
+        differing -= {service_calls.RESULT_DATA, service_calls.RESULT_ERROR}
+    if not differing and service == sent.service:
+        return False
+    return bool(token.proxy or call.outdated or differing & edited or _meets(read, edited))
+
+
+def _asked_by_proxy(step: Step, token: Token, proxy: Proxy) -> tuple[str, Encoded]:
+    kind = as_proxy(require(step, proxy.handle.name))
+    ctx = run_handler.context(step, token, proxy.handle, token.node, "action")
+    if kind:
+        attempt(lambda ctx: kind().on_perform_call(ctx), ctx)
+    if ctx.asked.call is None:
+        raise Misuse(f"{proxy.handle.name!r} makes no call")
+    return ctx.asked.call
+
+
+def _as_slot(slot: bytes | PartRef) -> bytes | PartRef:
+    if isinstance(slot, bytes) and len(slot) > variables.INLINE_BYTES:
+        return PartRef(variables.digest_of(slot))
+    return slot
+
+
+def _meets(read: set[str], edited: set[str]) -> bool:
+    return "contextInstance" in read or not read.isdisjoint(edited)
+
+
+class _Watched(Slots):
+    """A copy of a scope that adds to `read` each name that is looked up."""
+
+    def __init__(self, scope: Slots, read: set[str]) -> None:
+        super().__init__(scope)
+        self._read = read
+
+    def __contains__(self, name: object) -> bool:
+        self._read.add(str(name))
+        return super().__contains__(name)
+
+
+def _watched(chain: list[Slots], read: set[str]) -> list[Slots]:
+    return [_Watched(scope, read) for scope in chain]

@@ -1,0 +1,1 @@
+"""The Unified Expression Language, as jBPM and Camunda 7 use it."""

@@ -1,0 +1,1 @@
+"""Durations, instants, cycles, cron and business time."""

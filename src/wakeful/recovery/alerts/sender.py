@@ -1,0 +1,67 @@
+"""Brings one destination the notices that it is owed, and tries again until it has them."""
+
+import logging
+from datetime import timedelta
+
+from wakeful.recovery.alerts.destinations import Destination, NotSent
+from wakeful.recovery.watchdog import why
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.maintenance import Chore, IsStopping
+from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.queries.alerts import Delivery
+from wakeful.text import moment_text
+
+log = logging.getLogger("wakeful")
+
+EVERY = timedelta(seconds=10)
+LONGEST_BACKOFF = timedelta(minutes=15)
+LEASE = timedelta(minutes=2)
+"""In real time. If a worker dies as it sends, another sends the notice again after this long."""
+MOST_IN_A_TURN = 50
+
+
+class Courier:
+    def __init__(self, environment: Environment, destination: Destination) -> None:
+        self._environment, self._alerts, self.destination = environment, environment.store.alerts, destination
+
+    @property
+    def chore(self) -> Chore:
+        """One for each destination, as workers may have different ones, and a slow one must hold up no other."""
+        return Chore(f"alerts {self.destination.id}", EVERY, self.deliver)
+
+    def deliver(self, is_stopping: IsStopping) -> None:
+        self._alerts.enlist(self.destination.id, self._environment.now())
+        for _ in range(MOST_IN_A_TURN):
+            delivery = self._next()
+            if delivery is None or is_stopping() or not self._send(delivery):
+                return
+
+    def _next(self) -> Delivery | None:
+        """The notices of one cause keep their order. One that a destination always refuses holds up no other cause."""
+        firsts: dict[str, Delivery] = {}
+        for delivery in self._alerts.owed(self.destination.id):
+            firsts.setdefault(delivery.alert.cause, delivery)
+        now = self._environment.now()
+        # A time further off was set by another clock.
+        return next((each for each in firsts.values() if not now < each.due <= now + LONGEST_BACKOFF), None)
+
+    def _send(self, delivery: Delivery) -> bool:
+        real_now = self._environment.store.real_now()
+        if not self._alerts.claim(delivery, real_now, real_now + LEASE // MICROSECOND):
+            return False
+        alert = delivery.alert
+        try:
+            if delivery.sent and alert.cleared_at:
+                span = (
+                    f"It was reported at {moment_text(alert.opened_at)}, and over at {moment_text(alert.cleared_at)}."
+                )
+                self.destination.send(f"[Wakeful] Cleared: {alert.title}", span, is_good_news=True)
+            else:
+                self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)
+        except NotSent as error:
+            delay = min(EVERY * 2 ** min(delivery.tries, 16), LONGEST_BACKOFF)
+            log.warning("an alert to %s will be tried again in %s: %s", self.destination, why.duration(delay), error)
+            self._alerts.note_failure(delivery, str(error), self._environment.now() + delay)
+            return False
+        self._alerts.note_sent(delivery)
+        return True

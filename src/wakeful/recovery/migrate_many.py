@@ -1,0 +1,216 @@
+"""Migrating many instances, a page at a time and each in a step of its own."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from sys import intern
+
+from wakeful.core.data.state import Status
+from wakeful.core.kernel.step import StepAborted
+from wakeful.core.repair.migration.instance import migrate
+from wakeful.core.repair.migration.plan import Plan
+from wakeful.errors import CannotRepair, InvalidArgument, OutcomeUnknown, WakefulError
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.step.apply import interpret, read_heads
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
+from wakeful.store.base.records import Head
+from wakeful.store.interface import is_outage
+
+PAGE = 200
+_MOST_READS = 20
+
+
+@dataclass(slots=True)
+class MigrationReport:
+    """Each selected id is in exactly one of the four lists."""
+
+    simulated: bool
+    would_migrate: list[str] = field(default_factory=list)
+    migrated: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """They stay as they were."""
+    skipped: list[str] = field(default_factory=list)
+    """Unknown, ended, on that version already, or not of the process or version that was asked for."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    """By id, for those that are refused or skipped."""
+    events: dict[str, int] = field(default_factory=dict)
+    """Each timer or subscription that is added, removed or changed, with the number of instances."""
+
+    @property
+    def selected(self) -> list[str]:
+        return sorted([*self.would_migrate, *self.migrated, *self.refused, *self.skipped])
+
+
+@dataclass(frozen=True, slots=True)
+class Wish:
+    process: str | None
+    ids: Sequence[str] | None
+    from_version: int | None
+    to_version: int | None
+    mapping: Mapping[str, str]
+    update_events: bool
+    user: str
+
+
+class _Skipped(Exception):
+    pass
+
+
+class Migration:
+    """Making one checks the versions and the mapping, before any instance is touched."""
+
+    def __init__(self, environment: Environment, wish: Wish) -> None:
+        self._environment, self.wish = environment, wish
+        self._targets: dict[str, int] = {}
+        self._plans: dict[tuple[str, int], Plan] = {}
+        if wish.ids is None:
+            sources, self._total = self._running()
+        else:
+            sources, self._total = self._versions_of(wish.ids), len(wish.ids)
+        if wish.process and wish.from_version:
+            sources.add((wish.process, wish.from_version))
+        processes = {process for process, _ in sources} | ({wish.process} if wish.process else set())
+        if len(processes) > 1 and (wish.mapping or wish.to_version or wish.from_version):
+            raise InvalidArgument("a version or a mapping is for one process, but these instances are of several")
+        for process in processes:
+            self._check_mapping(process, [version for each, version in sources if each == process])
+
+    def _running(self) -> tuple[set[tuple[str, int]], int]:
+        process, (first, last) = self.wish.process or "", self._range()
+        counts = self._environment.store.repairs.running_by_version(process)
+        versions = [version for version in counts if first <= version <= last]
+        return {(process, version) for version in versions}, sum(counts[version] for version in versions)
+
+    def _range(self) -> tuple[int, int]:
+        only = self.wish.from_version
+        return (only, only) if only else (1, self._target(self.wish.process or "") - 1)
+
+    def _versions_of(self, ids: Sequence[str]) -> set[tuple[str, int]]:
+        wish = self.wish
+        return {
+            (process, version)
+            for page in _pages(ids)
+            for process, version in self._environment.store.repairs.versions_of(page)
+            if wish.process in (None, process) and wish.from_version in (None, version)
+        }
+
+    def _target(self, process: str) -> int:
+        if process not in self._targets:
+            definitions = self._environment.definitions
+            definitions.latest.cache_clear()
+            self._targets[process] = self.wish.to_version or definitions.latest(process)
+            definitions.graph(process, self._targets[process])
+        return self._targets[process]
+
+    def _check_mapping(self, process: str, versions: list[int]) -> None:
+        target = self._target(process)
+        plans = [self._plan(process, version) for version in sorted(versions) if version != target]
+        for source, wanted in self.wish.mapping.items():
+            if wanted not in self._environment.definitions.graph(process, target).nodes:
+                raise InvalidArgument(f"version {target} of {process!r} has no element {wanted!r}")
+            if plans and not any(source in plan.old.nodes for plan in plans):
+                raise InvalidArgument(f"no selected version of {process!r} has an element {source!r}")
+
+    def _plan(self, process: str, version: int) -> Plan:
+        if (process, version) not in self._plans:
+            graph, target, wish = self._environment.definitions.graph, self._target(process), self.wish
+            old, new = graph(process, version), graph(process, target)
+            self._plans[process, version] = Plan(old, new, target, wish.mapping, wish.update_events)
+        return self._plans[process, version]
+
+    def plan_for(self, head: Head) -> Plan:
+        if self.wish.process not in (None, head.process):
+            raise _Skipped(f"it is an instance of {head.process!r}")
+        if head.status is not Status.ACTIVE:
+            raise _Skipped(f"it is {head.status}")
+        if head.version == self._target(head.process):
+            raise _Skipped(f"it is on version {head.version} already")
+        if self.wish.from_version not in (None, head.version):
+            raise _Skipped(f"it is on version {head.version}")
+        return self._plan(head.process, head.version)
+
+    def run(
+        self, stepper: Stepper, simulate: bool, on_progress: Callable[[int, int], object] | None
+    ) -> MigrationReport:
+        stepper.refuse_inside_step()
+        report, done = MigrationReport(simulate), 0
+        for ids in self._selected():
+            commands = [_Migrate(id, self) for id in ids]
+            if simulate:
+                self._try_out(commands)
+            else:
+                stepper.execute(commands)
+            _account(report, commands)
+            done += len(ids)
+            if on_progress:
+                on_progress(done, max(done, self._total))
+        return report
+
+    def _selected(self) -> Iterator[Sequence[str]]:
+        if self.wish.ids is not None:
+            yield from _pages(self.wish.ids)
+            return
+        after = ""
+        while page := self._environment.store.repairs.running(self.wish.process or "", self._range(), after, PAGE):
+            yield page
+            after = page[-1]
+
+    def _try_out(self, commands: "list[_Migrate]") -> None:
+        """The very same code, on drafts that are thrown away."""
+        environment = self._environment
+        for _ in range(_MOST_READS):
+            if not (commands := [command for command in commands if not command.done]):
+                return
+            groups: dict[str, list[Command]] = {command.instance_id: [command] for command in commands}
+            heads = read_heads(environment.store, list(groups), groups)
+            for command in commands:
+                id = command.instance_id
+                try:
+                    interpret(environment, id, heads.get(id), groups[id], environment.now(), {}, is_preview=True)
+                except StepAborted as aborted:
+                    if aborted.__cause__:
+                        raise aborted.__cause__ from None
+                    command.reset(lost_lease=False)
+                    continue
+                command.settle()
+        for command in commands:
+            if not command.done:
+                command.refuse(CannotRepair("it kept changing while it was read"))
+
+
+class _Migrate(Command):
+    needs_fresh_head = True
+
+    def __init__(self, instance_id: str, migration: Migration) -> None:
+        self.instance_id, self._migration = instance_id, migration
+
+    def apply(self, draft: Draft) -> list[str]:
+        if not draft.exists:
+            raise _Skipped("there is no such instance")
+        plan = self._migration.plan_for(draft.head)
+        with correcting_unsent_calls(draft):
+            changes = migrate(draft.step(), plan, self._migration.wish.user)
+            draft.take_version(plan.version)
+        return changes
+
+
+def _account(report: MigrationReport, commands: list[_Migrate]) -> None:
+    for command in commands:
+        id, error = command.instance_id, command.error
+        if error is None:
+            (report.would_migrate if report.simulated else report.migrated).append(id)
+            for change in command.result:
+                report.events[change] = report.events.get(change, 0) + 1
+        elif is_outage(error):
+            raise OutcomeUnknown(
+                f"at least {len(report.migrated):,} instances were migrated; run it again for the rest: {error}"
+            ) from error
+        else:
+            (report.skipped if isinstance(error, _Skipped) else report.refused).append(id)
+            report.reasons[id] = intern(str(error) if isinstance(error, WakefulError | _Skipped) else repr(error))
+
+
+def _pages(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[first : first + PAGE] for first in range(0, len(ids), PAGE))

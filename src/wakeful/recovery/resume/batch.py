@@ -1,0 +1,211 @@
+"""One block in the hands of a worker: it resumes each failure, follows it, and answers for each item."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+from itertools import groupby
+
+from wakeful.bus.internal_queues import HandedBack
+from wakeful.core.data.state import Status, decode_state
+from wakeful.errors import UnknownInstance, UnreadableState
+from wakeful.recovery.resume.command import Resume
+from wakeful.recovery.resume.outcomes import Followed, Judge, Verdict, why_unproven
+from wakeful.recovery.resume.plan import Item, Plan, Result
+from wakeful.recovery.resume.report import ReturnCode
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.store.interface import is_outage
+from wakeful.store.queries.resumes import receipt_prefix
+
+ANSWER_EVERY = 1.0
+"""After so many seconds, the items that are known are answered without waiting for the slow ones."""
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
+PORTION = 0.1
+"""Under a rate limit, so many seconds' worth of instances go together."""
+SHORTEST_FOLLOWING = 600.0
+"""A try is followed for so many seconds even if the time limit is shorter, as its late answer is still shown."""
+CANCELLED = "the job was cancelled"
+
+Unit = tuple[str, tuple[tuple[int, int], ...]]
+"""An instance, and the numbers and revisions of those of its failures that are resumed together."""
+
+
+class BlockRun:
+    def __init__(
+        self, environment: Environment, host: Host, job_id: str, plan: Plan, items: Sequence[Item], is_repeat: bool
+    ) -> None:
+        self._environment, self._host, self._store = environment, host, environment.store
+        self._job_id, self._plan, self._is_repeat = job_id, plan, is_repeat
+        self._unanswered = {item.id: (item, _units(item)) for item in items}
+        self._waiting = deque(item.id for item in items if item.spots)
+        self._followed: dict[Unit, Followed] = {}
+        self._verdicts: dict[Unit, Verdict] = {}
+        self._slot: float | None = None
+
+    @property
+    def members(self) -> set[str]:
+        return {member for _, units in self._unanswered.values() for member, _ in units}
+
+    def simulate(self) -> list[Result]:
+        causes = {
+            (each.instance_id, each.number, each.revision): str(each.failure)
+            for each in self._store.incidents(self.members)
+        }
+        units = self._units_of(self._waiting)
+        for member, failures in units:
+            if cause := next(filter(None, (causes.get((member, *failure)) for failure in failures)), None):
+                self._verdicts[member, failures] = ReturnCode.OK, cause
+        self._skip([unit for unit in units if unit not in self._verdicts])
+        return self._take_results()
+
+    def run(
+        self,
+        answer: Callable[[list[Result]], None],
+        is_stopping: Callable[[], bool],
+        pace: float,
+        is_patient: Callable[[], bool],
+    ) -> None:
+        """`pace` is how many seconds a block has lately taken, and so when a look is first worth its queries."""
+        monotonic = self._environment.monotonic
+        began = monotonic()
+        next_answer, pause = began + ANSWER_EVERY, 0.75 * pace
+        while self._unanswered:
+            if self._waiting:
+                self._go_on()
+            if self._followed or self._waiting:
+                until_slot = math.inf if self._slot is None else self._slot - monotonic()
+                time.sleep(max(SHORTEST_PAUSE, min(pause, LONGEST_PAUSE, until_slot)))
+                pause = (monotonic() - began) / 3
+                self._look(Judge(self._environment, self._host, is_patient()))
+            # After the look, to which this worker's own code may already have seemed to be gone.
+            if is_stopping():
+                raise HandedBack("the worker is stopping")
+            if monotonic() >= next_answer or not (self._followed or self._waiting):
+                next_answer = monotonic() + ANSWER_EVERY
+                if results := self._take_results():
+                    answer(results)
+
+    def _go_on(self) -> None:
+        rate, job = self._plan.rate, self._store.jobs.one(self._job_id)
+        if job is None or job.cancelled_by:
+            self._give_up_waiting()
+            return
+        count = len(self._waiting) if rate is None else min(len(self._waiting), math.ceil(rate * PORTION))
+        if rate is not None and not self._has_slot(count / rate):
+            return
+        self._resume(
+            [unit for unit in self._units_of(self._waiting.popleft() for _ in range(count)) if self._is_new(unit)]
+        )
+        if rate is not None and self._waiting:
+            self._has_slot(min(len(self._waiting), count) / rate, take=False)
+
+    def _has_slot(self, duration: float, take: bool = True) -> bool:
+        if self._slot is None:
+            real_now = self._store.real_now()
+            begins = self._store.jobs.take_slot(self._job_id, real_now, math.ceil(duration * 1e6))
+            self._slot = self._environment.monotonic() + (begins - real_now) / 1e6
+        if not take or self._environment.monotonic() < self._slot:
+            return False
+        self._slot = None
+        return True
+
+    def _give_up_waiting(self) -> None:
+        units = [unit for unit in self._units_of(self._waiting) if self._is_new(unit)]
+        self._waiting.clear()
+        self._slot = None
+        # An earlier worker may have got to some of them.
+        done = self._store.receipts([self._receipt(unit) for unit in units])
+        self._resume([unit for unit in units if self._receipt(unit) in done])
+        self._verdicts |= {unit: (ReturnCode.NOT_SENT, CANCELLED) for unit in units if self._is_new(unit)}
+
+    def _resume(self, units: Sequence[Unit]) -> None:
+        known = self._store.failures.at_revisions({member for member, _ in units})
+        by = {"user": self._plan.user, "job": self._job_id}
+        commands = [Resume(member, failures, by, self._plan.automatic) for member, failures in units]
+        for unit, command in zip(units, commands, strict=True):
+            # The receipt tells a block that comes again what its first worker did. That one may have died of a handler.
+            command.receipt, command.defers = self._receipt(unit), self._is_repeat
+            command.successes = self._plan.successes
+            command.known = known.get(command.instance_id, command.known)
+        self._host.stepper.execute(commands)
+        now, monotonic = self._environment.now(), self._environment.monotonic()
+        for unit, command in zip(units, commands, strict=True):
+            error = command.error
+            if is_outage(error):
+                raise error
+            if error and not isinstance(error, UnknownInstance):
+                self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
+            elif not error and (resumed := command.resumed):
+                self._followed[unit] = Followed(resumed, now, monotonic)
+        self._skip([unit for unit in units if self._is_new(unit)])
+
+    def _look(self, judge: Judge) -> None:
+        if not self._followed:
+            return
+        progress = self._store.progress({member for member, _ in self._followed})
+        too_early = self._environment.monotonic() - max(self._plan.timeout, SHORTEST_FOLLOWING)
+        recovered: dict[Unit, list[int]] = {}
+        for unit, followed in list(self._followed.items()):
+            verdict = judge.verdict(followed, progress[unit[0]])
+            if verdict is None and followed.at_monotonic < too_early:
+                verdict = ReturnCode.PENDING, "still under way"
+            if verdict:
+                self._verdicts[unit] = verdict
+                del self._followed[unit]
+                if verdict[0] is ReturnCode.OK and followed.resumed.was_active:
+                    recovered[unit] = followed.resumed.tickets
+        states = self._store.failures.states({member for member, _ in recovered})
+        for unit, tickets in recovered.items():
+            try:
+                if unit[0] in states and (reason := why_unproven(decode_state(states[unit[0]]), tickets)):
+                    self._verdicts[unit] = ReturnCode.SKIPPED, reason
+            except UnreadableState as error:
+                self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
+
+    def _skip(self, units: Sequence[Unit]) -> None:
+        statuses = self._store.failures.statuses({member for member, _ in units})
+        for unit in units:
+            status = statuses.get(unit[0])
+            reason = f"something else has closed its incident, and it is {status}" if status else _no_incident(None)
+            self._verdicts[unit] = ReturnCode.SKIPPED, reason
+
+    def _take_results(self) -> list[Result]:
+        known = [each for each in self._unanswered.values() if all(unit in self._verdicts for unit in each[1])]
+        statuses = self._store.failures.statuses([item.id for item, units in known if not units])
+        results = []
+        for item, units in known:
+            del self._unanswered[item.id]
+            if not units:
+                status = statuses.get(item.id)
+                why = item.why_none if item.why_none and status is Status.ACTIVE else _no_incident(status)
+                results.append(Result(item.id, ReturnCode.SKIPPED, why))
+                continue
+            worst = max(units, key=self._verdicts.__getitem__)
+            code, reason = self._verdicts[worst]
+            is_below = reason and worst[0] != item.id and code is not ReturnCode.NOT_SENT
+            results.append(
+                Result(item.id, code, f"in the called instance {worst[0]}: {reason}" if is_below else reason)
+            )
+        return results
+
+    def _units_of(self, ids: Iterable[str]) -> list[Unit]:
+        return list({unit: None for id in ids for unit in self._unanswered[id][1]})
+
+    def _is_new(self, unit: Unit) -> bool:
+        return unit not in self._followed and unit not in self._verdicts
+
+    def _receipt(self, unit: Unit) -> str:
+        member, failures = unit
+        return f"{receipt_prefix(self._job_id)}{member}\n{blake2b(repr(failures).encode(), digest_size=4).hexdigest()}"
+
+
+def _units(item: Item) -> list[Unit]:
+    """Failed one-way calls go apart, as they are not among what an instance's callers select."""
+    spots = sorted((spot.instance_id, spot.parks, spot.number, spot.revision) for spot in item.spots)
+    return [(member, tuple(spot[2:] for spot in some)) for (member, _), some in groupby(spots, lambda spot: spot[:2])]
+
+
+def _no_incident(status: Status | None) -> str:
+    return f"it is {status}, with no incident" if status else "there is no such instance"

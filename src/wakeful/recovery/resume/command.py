@@ -1,0 +1,79 @@
+"""Resuming the failures of one instance, each at most once."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from wakeful.core import accept
+from wakeful.core.data.effects import WorkKind
+from wakeful.core.data.state import Status
+from wakeful.recovery.resume.automatic import is_own_failure
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command
+from wakeful.store.base.records import Progress, StoredIncident
+
+
+class Resumed(Struct, array_like=True):
+    """What tells, later on, how it went."""
+
+    tickets: list[int]
+    last_number: int
+    elements: set[str]
+    causes: set[str]
+    was_active: bool
+
+    def concerns(self, progress: Progress) -> bool:
+        """Whether it is what was resumed, or the rest of that element's work, or the same failure once more."""
+        if progress.number in self.tickets:
+            return True
+        if progress.number <= self.last_number or progress.kind in (WorkKind.TIMER, WorkKind.SEND):
+            return False
+        return progress.element in self.elements or progress.cause_id in self.causes
+
+
+_decode = msgspec.json.Decoder(Resumed).decode
+
+
+class Resume(Command):
+    """`failures` are pairs of an incident's number and revision. One that has closed since, or opened anew, is left."""
+
+    known: tuple[int, Sequence[StoredIncident]] = (0, ())
+    """The instance's incidents at some revision, which saves reading them if it is still at that one."""
+    successes: Mapping[str, datetime] | None = None
+    """When each service last worked. If given, an automatic resume counts only for failures that are no outage's."""
+    defers = False
+    """Leaves the tokens' next operations to a worker, which is guarded against code that kills it."""
+
+    def __init__(
+        self, instance_id: str, failures: Collection[tuple[int, int]], by: dict[str, str], is_automatic: bool
+    ) -> None:
+        self.instance_id, self._failures, self._by, self._is_automatic = instance_id, failures, by, is_automatic
+
+    @property
+    def resumed(self) -> Resumed | None:
+        return _decode(self.result) if self.result else None
+
+    def apply(self, draft: Draft) -> str:
+        revision, incidents = self.known
+        if revision != draft.head.revision:
+            # Read after the head, so that the head's revision guards them and overlapping resumes act once.
+            incidents = draft.environment.store.incidents([self.instance_id])
+        wanted = [each for each in incidents if (each.number, each.revision) in self._failures]
+        still_open = [each for each in wanted if not draft.effects.touches(each.number)]
+        # A stored input that was stuck is tried by every step, and this one may just have applied it.
+        tickets = [each.number for each in wanted if each.number < 0 and draft.effects.touches(each.number)]
+        if not (still_open or tickets):
+            return ""
+        step, elements = draft.step(), {each.element for each in still_open}
+        causes, was_active = {each.cause_id for each in still_open}, draft.head.status is Status.ACTIVE
+        resumed = Resumed(tickets, step.state.serial, elements, causes, was_active)
+        if self.defers:
+            draft.budget = 0
+        counted = elements
+        if self._is_automatic and self.successes is not None:
+            counted = {each.element for each in still_open if is_own_failure(each, self.successes, step.state)}
+        accept.count_resume(step, elements, self._is_automatic, spared=elements - counted)
+        tickets += (accept.resume(step, each.number, each.element, self._by) for each in still_open)
+        return msgspec.json.encode(resumed).decode()

@@ -1,0 +1,122 @@
+"""Where a job is handed in, waited for and cancelled."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+
+from msgspec import structs
+
+from wakeful.bus.internal_queues import RESUME_TRIGGER, OwnQueues, own_message
+from wakeful.clock import SystemClock
+from wakeful.core.data.effects import service_queue
+from wakeful.errors import InvalidArgument
+from wakeful.recovery.resume.automatic import last_successes
+from wakeful.recovery.resume.batch import CANCELLED
+from wakeful.recovery.resume.consumers import Consumers
+from wakeful.recovery.resume.logs import log_of
+from wakeful.recovery.resume.outcomes import Judge
+from wakeful.recovery.resume.plan import MOST_BLOCKS, Item, Plan, pack, plan_of
+from wakeful.recovery.resume.waiting import Attendance, OnProgress
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.worker.heartbeat import Presence
+from wakeful.runtime.worker.supervisor import Host, Loop
+from wakeful.runtime.worker.worker import Worker
+from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.queries.internal_queues import BusMessage
+from wakeful.store.queries.resumes import StoredJob, block_owner
+
+log = logging.getLogger("wakeful")
+
+MOST_NAMED = 10
+SHORTEST_PREVIEW = 600.0
+"""A preview's time limit is meant for the run that follows it, and never cuts the preview short of this."""
+LEAD = 1.0
+"""Under a rate limit, a block is sent so many seconds before its turn."""
+
+
+class Desk:
+    def __init__(self, environment: Environment, host: Host, queues: OwnQueues) -> None:
+        self._environment, self._host, self._queues, self._jobs = environment, host, queues, environment.store.jobs
+        self._consumers = Consumers(environment, host, queues)
+
+    @contextmanager
+    def helping(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Presence | None] | None]:
+        """A worker for one job, unless this program has one running. It is announced before the job exists."""
+        if self._host.is_running:
+            yield None
+            return
+        with ExitStack() as stack:
+            worker = stack.enter_context(self._host.worker(loop))
+            presence = None if simulate else stack.enter_context(closing(Presence(self._environment, worker)))
+            if presence:
+                presence.keep()
+            stack.enter_context(self._queues.consuming())
+            yield worker, presence
+
+    def submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
+        size, now = plan.block_size, self._environment.now()
+        starts = range(0, len(items), size)
+        if len(starts) > MOST_BLOCKS:
+            raise InvalidArgument(f"a job has at most {MOST_BLOCKS:,} blocks, so block_size must be larger than {size}")
+        services = sorted({spot.service for item in items for spot in item.spots if spot.service})
+        successes = dict(last_successes(self._environment.store, services)) if plan.automatic else {}
+        plan = structs.replace(plan, selected=len(items), successes=successes)
+        plan = structs.replace(plan, warnings=[*plan.warnings, *self._warnings(plan, services)])
+        ((id, _),) = self._environment.new_identities(1)
+        limit = max(plan.timeout, SHORTEST_PREVIEW) if plan.simulate else plan.timeout
+        job = StoredJob(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
+        # A block that only waits for its turn would keep other jobs from the workers. Another clock may stand still.
+        rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
+
+        def blocks() -> Iterator[tuple[int, bytes, BusMessage]]:
+            for number, start in enumerate(starts):
+                # The first has been due for longest.
+                some, due = items[start : start + size], now - (len(starts) - number) * MICROSECOND
+                due += timedelta(seconds=max(0, start / rate - LEAD) if rate else 0)
+                trigger = own_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
+                yield len(some), pack(some), trigger
+
+        kept_until = max(job.deadline, now + self._environment.settings.job_retention)
+        self._jobs.add(job, kept_until, blocks(), runs=None if plan.simulate else plan.parameters.get("job"))
+        for warning in plan.warnings:
+            log.warning("job %s: %s", id, warning)
+        if not items:
+            self._consumers.end(id)
+        elif worker := self._host.present_worker:
+            worker.look_now()
+        return job
+
+    def attend(
+        self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None
+    ) -> None:
+        self._consumers.attended.append(job.id)
+        try:
+            Attendance(self._environment, self._host, self._consumers, job, on_progress).wait(own)
+        except KeyboardInterrupt as interrupt:
+            if not plan_of(job).simulate:
+                interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
+            raise
+        finally:
+            self._consumers.attended.remove(job.id)
+
+    def cancel(self, job: StoredJob, user: str) -> None:
+        """One that has answered for all its items stays as it is."""
+        if log_of(self._environment, job).unanswered:
+            self._jobs.cancel(job.id, user)
+            self._jobs.refuse(job.id, range(MOST_BLOCKS), CANCELLED)
+            self._consumers.end_if_answered(job.id)
+
+    def _warnings(self, plan: Plan, services: list[str]) -> Iterator[str]:
+        judge = Judge(self._environment, self._host)
+        if unserved := [name for name in services if not judge.is_served(service_queue(name))]:
+            yield f"no live worker has the code for {_named(unserved)}"
+        if held := [name for name in services if service_queue(name) in judge.held]:
+            yield f"the calls of {_named(held)} are held"
+        if plan.rate and plan.selected > plan.rate * plan.timeout:
+            yield f"at this rate it takes {plan.selected / plan.rate:,.0f} s, and the job collects for less"
+
+
+def _named(services: list[str]) -> str:
+    more = f" and {len(services) - MOST_NAMED:,} more" if len(services) > MOST_NAMED else ""
+    return ", ".join(map(repr, services[:MOST_NAMED])) + more

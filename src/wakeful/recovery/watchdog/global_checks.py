@@ -1,0 +1,201 @@
+"""The checks that read no instance, and so see all of the database at every turn."""
+
+import logging
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from wakeful.core.data.effects import WorkKind
+from wakeful.failure import Failure
+from wakeful.fingerprint import masked
+from wakeful.recovery.alerts.destinations import Destination
+from wakeful.recovery.watchdog import why
+from wakeful.recovery.watchdog.findings import MOST_CAUSES, MOST_SAMPLES, Arrival, Diagnosis, Problem, ProblemKind
+from wakeful.recovery.watchdog.lost_messages import check_messages
+from wakeful.recovery.watchdog.wait_status import Outlook
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
+from wakeful.store.interface import Store
+from wakeful.store.queries.watchdog import OpenCause
+from wakeful.text import counted, moment_text
+
+log = logging.getLogger("wakeful")
+
+_OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
+_WORK = {
+    WorkKind.CALL: "a call",
+    WorkKind.SEND: "a one-way call",
+    WorkKind.TIMER: "a timer",
+    WorkKind.INPUT: "an input",
+    WorkKind.MESSAGE: "a message",
+    WorkKind.BUS: "a message of the engine's own",
+}
+
+
+def check_all(environment: Environment, outlook: Outlook, diagnosis: Diagnosis, limit: int) -> None:
+    """At most `limit` pieces of unserved work are read, and a few of each queue. A turn of the watchdog gives 0."""
+    store = environment.store
+    causes = store.watch.causes(MOST_CAUSES + 1)
+    if len(causes) > MOST_CAUSES:
+        diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
+    for problem in (*_health(environment, outlook), *_holds(store, outlook), *_unclaimed(store, outlook)):
+        diagnosis.note(problem)
+    for cause in causes:
+        diagnosis.note(_incidents(outlook, cause), arrival=Arrival(*cause.newest))
+    check_messages(environment, diagnosis, outlook.now, is_thorough=limit > 0)
+    for queue in sorted(store.watch.ready_queues(outlook.now, outlook.real_now)):
+        _check_queue(store, outlook, diagnosis, queue, max(MOST_SAMPLES, limit - len(diagnosis)))
+
+
+def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: str, limit: int) -> None:
+    due_by = outlook.unserved_if_due_by(queue)
+    if due_by is None:
+        return
+    count, oldest = store.watch.ready_work(queue, due_by, outlook.real_now, limit)
+    for work in oldest:
+        has_instance = work.kind not in _OWNERLESS
+        problem = Problem(
+            ProblemKind.UNSERVED,
+            f"unserved:{queue}",
+            f"No live worker serves {why.work_of(queue)}",
+            f"{_WORK.get(work.kind, 'a step')} has been ready since {moment_text(work.due)}",
+            why.how_to_serve(queue, queue in outlook.own_queues),
+            work.due,
+            work.instance_id if has_instance else None,
+            (work.element or None) if has_instance and work.kind is not WorkKind.INPUT else None,
+            queue.removeprefix("service:") if queue.startswith("service:") else None,
+        )
+        diagnosis.note(problem, unread=count - len(oldest) if work is oldest[-1] else 0)
+
+
+def _incidents(outlook: Outlook, cause: OpenCause) -> Problem:
+    hold = None if cause.needs_person else outlook.hold_over(cause.service, cause.id)
+    kind = ProblemKind.NEEDS_PERSON if cause.needs_person else ProblemKind.INCIDENT
+    what = f"Calls to {cause.service}" if cause.service else "Steps"
+    how = "failed again after automatic resumes, and need a person" if cause.needs_person else "have failed"
+    return Problem(
+        kind,
+        f"{kind}:{cause.id}",
+        f"{what} {how}: {Failure(cause.failure.code, masked(cause.failure.message))}",
+        str(cause.failure),
+        f"Mend the service. The engine resumes these when {hold.service} is released."
+        if hold
+        else f"Mend the cause, then preview the resume: `wakeful resume --cause {cause.id}`.",
+        cause.since,
+        cause.instance_id,
+        cause.element or None,
+        cause.service,
+        cause.count,
+    )
+
+
+def _holds(store: Store, outlook: Outlook) -> Iterator[Problem]:
+    for hold in outlook.holds.values():
+        stage = ", and is being released" if hold.state == "releasing" else ""
+        backlog = f", with {counted(store.holds.calls.count(hold.service), 'call')} waiting"
+        yield Problem(
+            ProblemKind.HELD,
+            f"held:{hold.service}",
+            f"Calls to {hold.service} are held",
+            f"{hold.held_by or 'the engine'} has held it{backlog}{stage}" + (f": {hold.reason}" if hold.reason else ""),
+            f"`wakeful release {shlex.quote(hold.service)}` lets them go."
+            if hold.held_by
+            else "The engine releases them when its probes pass.",
+            hold.since,
+            service=hold.service,
+        )
+
+
+def _unclaimed(store: Store, outlook: Outlook) -> Iterator[Problem]:
+    for service, count, since, reference in store.early_answers.unclaimed(outlook.now - CLAIMED_WITHIN, MOST_CAUSES):
+        yield Problem(
+            ProblemKind.UNCLAIMED,
+            f"unclaimed:{service}",
+            f"Answers from {service} have references that no call has given",
+            f"no call has claimed {counted(count, 'answer')}, such as that with the reference {reference!r}",
+            f"Compare it with what the service gives to `call.later(ref=...)`. Each is kept for {KEPT_FOR.days} days.",
+            since,
+            service=service,
+            count=count,
+        )
+
+
+def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
+    health = environment.store.watch.health
+    for deaf in health.deafness():
+        yield Problem(
+            ProblemKind.NOTIFICATIONS,
+            "notifications:lost",
+            "Workers get no notifications of new work",
+            f"{counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
+            "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
+            outlook.now - deaf.age,
+        )
+    for old in health.old_transactions(environment.settings.watchdog.old_transaction):
+        age = "" if old.age is None else f" for {why.duration(old.age)}"
+        yield Problem(
+            ProblemKind.OLD_TRANSACTION,
+            "old-transaction:open",
+            "An old transaction keeps dead rows alive, which slows the workers",
+            f"{old.holder} has kept them{age}" + (f"; `{old.remedy}` would end that" if old.remedy else ""),
+            "End it. The workers then regain their speed by themselves.",
+            None if old.age is None else outlook.now - old.age,
+        )
+
+
+def stopped_schedule(name: str) -> Problem:
+    return Problem(
+        ProblemKind.STOPPED_SCHEDULE,
+        f"stopped-schedule:{name}",
+        f"The schedule {name} has stopped",
+        "its scheduler was cancelled, so it starts no more runs",
+        f"`wakeful schedules unpause {shlex.quote(name)}` starts it again. If it should not run, abort or delete it.",
+    )
+
+
+def schedule_ahead(name: str) -> Problem:
+    return Problem(
+        ProblemKind.STOPPED_SCHEDULE,
+        f"schedule-ahead:{name}",
+        f"The schedule {name} is ahead of the clock",
+        "a program whose clock was more than an hour ahead has moved it on, so it starts no runs until that time",
+        f"Put the clocks right. Then `wakeful schedules reschedule {shlex.quote(name)}` has it count from now.",
+    )
+
+
+def check_dead_letters(count: Callable[[], Mapping[str, int]], diagnosis: Diagnosis) -> None:
+    try:
+        depths = count()
+    except ConnectionError as error:
+        log.warning("the dead letters could not be counted: %s", error)
+        diagnosis.unchecked.add(ProblemKind.DEAD_LETTERS)
+        return
+    for queue, depth in depths.items():
+        if depth:
+            problem = Problem(
+                ProblemKind.DEAD_LETTERS,
+                f"dead-letters:{queue}",
+                f"The dead-letter queue {queue} has messages",
+                f"{counted(depth, 'message')} could not be handled",
+                "Each has its cause in the header x-wakeful-reason. Move back those to try again, and purge the rest.",
+                count=depth,
+            )
+            diagnosis.note(problem)
+
+
+def check_destinations(store: Store, destinations: Sequence[Destination], diagnosis: Diagnosis) -> None:
+    for destination in destinations:
+        failed = [each for each in store.alerts.owed(destination.id) if each.error]
+        if failed:
+            tries = counted(failed[0].tries, "try", "tries")
+            message = f"{failed[0].error} ({tries})"
+            diagnosis.note(undelivered(destination, message))
+
+
+def undelivered(destination: Destination, message: str) -> Problem:
+    return Problem(
+        ProblemKind.UNDELIVERED,
+        f"undelivered:{destination.id}",
+        f"Alerts do not reach {destination}",
+        message,
+        "They are kept and tried again. `wakeful doctor --test-alert` tries now.",
+    )

@@ -1,0 +1,130 @@
+"""Stores again what a stranded token has lost, from what the instance's state still says."""
+
+from wakeful.core.data import operations as op
+from wakeful.core.data.effects import BROADCASTS, STEP_QUEUE, Effects, NewIncident, Work, WorkKind, handler_queue
+from wakeful.core.data.instance_messages import Report
+from wakeful.core.data.state import ROOT, Status, Token, decode_state
+from wakeful.core.kernel.step import Step
+from wakeful.core.kernel.task_context import publish
+from wakeful.core.nodes import child_processes, service_calls, subscriptions
+from wakeful.core.repair import set_variables
+from wakeful.errors import UnreadableState
+from wakeful.failure import Failure
+from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
+from wakeful.recovery.watchdog.wait_status import Subject
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Command
+from wakeful.store.interface import Store
+
+_LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident was missing; the history has the cause")
+_LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
+
+
+class Mend(Command):
+    """Gives the gaps that it has closed. It trusts no earlier look: it takes its own, which the commit guards."""
+
+    needs_fresh_head = True
+
+    def __init__(self, instance_id: str, user: str) -> None:
+        self.instance_id, self._user = instance_id, user
+
+    def apply(self, draft: Draft) -> list[Gap]:
+        store = draft.environment.store
+        # After an earlier input of this round, the stored rows no longer go with the state.
+        if not draft.exists or draft.head.status is not Status.ACTIVE or draft.effects != Effects():
+            return []
+        pictures = store.watch.pictures([self.instance_id])
+        subjects = [Subject(picture) for picture in pictures if picture.head.revision == draft.head.revision]
+        gaps = [gap for gap in find_gaps(store, subjects).get(self.instance_id, ()) if gap.lack.can_be_mended]
+        for gap in gaps:
+            step = draft.step()
+            token = step.state.tokens[gap.token.id]
+            step.effects.record("repaired", token.node, {"lost": gap.lack.name.lower(), "user": self._user})
+            _mend(step, token, gap, store)
+        draft.advance()
+        for gap in gaps:
+            if gap.lack is Lack.CALL:
+                _keep_visit(draft.step(), gap)
+        return gaps
+
+
+def _mend(step: Step, token: Token, gap: Gap, store: Store) -> None:
+    number, effects = gap.number, step.effects
+    match gap.lack:
+        case Lack.CALL if (
+            token.wait and (call := token.wait.call) and (call.outdated or set_variables.edited_since(step, number))
+        ):
+            # It may have left, so what it would send now must not go under its key.
+            effects.park(number, NewIncident(token.node, _LOST_CALL, call.service))
+        case Lack.CALL:
+            # With its old number, the new call has the idempotency key and the reply token of the lost one.
+            token.wait, token.ticket = None, number
+            step.wake(token, [op.Perform(token.proxy.handle) if token.proxy else op.Execute()])
+        case Lack.TIMER:
+            due = next(armed.due for armed in token.timers if armed.number == number)
+            _replace_work(step, Work(number, WorkKind.TIMER, STEP_QUEUE, due, token.node))
+        case Lack.HANDLER:
+            assert token.block and token.block.handler
+            queue = handler_queue(token.block.handler)
+            _replace_work(step, Work(number, WorkKind.ADVANCE, queue, step.now, token.node))
+        case Lack.STEP:
+            if step.state.continuation:
+                effects.release(step.state.continuation)
+                step.state.continuation = 0
+            step.wake(token, [])
+        case Lack.SUBSCRIPTION:
+            _subscribe_again(step, token, number)
+        case Lack.TASK:
+            publish(step, next(task for task in token.tasks if task.number == number))
+        case Lack.INCIDENT:
+            call = token.wait.call if token.wait and token.wait.number == number else None
+            effects.park(number, NewIncident(token.node, _LOST_INCIDENT, call.service if call else None))
+        case Lack.REPORT | Lack.CHILD:
+            _settle_child(step, token, number, store)
+
+
+def _keep_visit(step: Step, gap: Gap) -> None:
+    token = step.find(gap.token.id)
+    if token and token.wait and token.wait.call and gap.number in step.effects.scheduled and gap.token.wait:
+        service_calls.keep_visit(step, token, gap.token.wait)
+        step.effects.reached += (gap.number,)
+
+
+def _replace_work(step: Step, work: Work) -> None:
+    """Its row may still be there, with no due time."""
+    step.effects.release(work.number)
+    step.effects.scheduled[work.number] = work
+
+
+def _subscribe_again(step: Step, token: Token, number: int) -> None:
+    subscription = subscriptions.numbered(token, number)
+    assert subscription
+    if subscription.kind == "broadcast":
+        step.effects.subscriptions[number] = (BROADCASTS, subscription.name)
+    else:
+        # As a new one does, it first takes a message that was buffered meanwhile.
+        subscription.listed = False
+        step.state.unheard.setdefault(subscription.key or "", []).append((token.id, number))
+
+
+def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
+    """Only a completion can be told again. Otherwise the token is parked, and a resume calls the process anew."""
+    assert token.wait and token.wait.child
+    child = token.wait.child
+    snapshot = store.snapshot(child)
+    if snapshot is None or snapshot.head.status is not Status.COMPLETED:
+        token.wait = None
+        token.todo.insert(0, op.Execute())
+        fate = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
+        if not token.block:
+            step.park(token, Failure("ChildLost", f"the instance {child} that it called {fate}"))
+        return
+    state = decode_state(snapshot.head.state)
+    slots = state.tokens[ROOT].variables if state.caller and state.caller.wants_variables else {}
+    try:
+        values = {
+            name: slot if isinstance(slot, bytes) else snapshot.parts[slot.digest] for name, slot in slots.items()
+        }
+    except KeyError:
+        raise UnreadableState(f"a large value of the called instance {child} is missing from the database") from None
+    child_processes.accept_report(step, Report(number, "completed", values, state.has_waited))

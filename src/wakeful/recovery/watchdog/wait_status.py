@@ -1,0 +1,221 @@
+"""An instance as the watchdog sees it: its tokens, beside the rows that could wake them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import lru_cache, partial
+
+from wakeful.core.data.effects import STEP_QUEUE, handler_queue, service_queue
+from wakeful.core.data.pages import EMPTY_PAGE, Shelf
+from wakeful.core.data.state import ROOT, ArmedTimer, Caller, State, Token, WaitKind, decode_state
+from wakeful.core.flow import timed_out_waits
+from wakeful.errors import UnreadableState
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.base.records import WorkKey
+from wakeful.store.queries.breakers import StoredHold
+from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.store.queries.watchdog import Picture, WorkRow
+
+
+class Subject:
+    """Raises UnreadableState."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.picture, self.head = picture, picture.head
+        self.state = decode_state(picture.head.state)
+        self.tokens = list(self.state.tokens.values())
+        if self.state.shelved:
+            self._shelf = Shelf(self.state, self._page)
+            self.tokens += self._shelf.everything()
+
+    def element(self, token: Token) -> str:
+        return token.node or self.head.process
+
+    def _page(self, name: str) -> bytes:
+        if name not in self.picture.pages:
+            raise UnreadableState("a page of the instance's state is missing from the database")
+        return self.picture.pages[name]
+
+
+def next_timer(state: State, token: Token) -> datetime | None:
+    """The first timer that would end the token's wait: its own, or one of a scope around it. A reminder does not."""
+    dues = (armed.due for each in lineage(state, token) for armed in each.timers if _ends_wait(each, armed))
+    return min(dues, default=None)
+
+
+def _ends_wait(holder: Token, armed: ArmedTimer) -> bool:
+    if holder.wait and holder.wait.number == armed.number:
+        return True
+    if timed_out_waits.is_back(holder):
+        return False
+    if armed.timer.boundary:
+        return armed.timer.interrupting
+    return armed.timer.transition is not None and holder.id != ROOT and not holder.children
+
+
+def lineage(state: State, token: Token) -> Iterator[Token]:
+    yield token
+    while token.id != ROOT:
+        token = state.tokens[token.parent]
+        yield token
+
+
+CALLERS_KEPT = 16
+
+
+class WaitState(StrEnum):
+    WAITING = "waiting"
+    """For something outside, or for a time."""
+    QUEUED = "queued"
+    RUNNING = "running"
+    BACKOFF = "backoff"
+    HELD = "held"
+    UNSERVED = "unserved"
+    PARKED = "parked"
+    STRANDED = "stranded"
+
+
+@dataclass(slots=True)
+class Rest:
+    """A token that rests at a leaf."""
+
+    token: Token
+    number: int
+    kind: WaitKind
+    since: datetime
+    service: str | None
+    work: WorkRow | None
+    state: WaitState = WaitState.WAITING
+    timer: datetime | None = None
+    expected_by: datetime | None = None
+    is_overdue: bool = False
+    is_repeated: bool = False
+    """It continues waits that a timer has ended, and `since` is that of the first."""
+    due: datetime | None = None
+
+
+class Outlook:
+    """What holds for all waits at one moment."""
+
+    def __init__(self, environment: Environment, will_work: bool, also_served: Collection[str] = ()) -> None:
+        store, registry = environment.store, environment.registry
+        self.environment, self._store, self._settings = environment, store, environment.settings.watchdog
+        self.now, self.real_now = environment.now(), store.real_now()
+        self.holds = {service_queue(hold.service): hold for hold in store.holds.all()}
+        # An external worker that is busy with a call asks for no other meanwhile.
+        self._served = store.workers.served_queues() | store.external.locked_queues() | set(also_served)
+        self.own_queues = {
+            STEP_QUEUE,
+            *map(service_queue, (*registry.served(), *registry.all_handlers)),
+            *map(handler_queue, registry.all_handlers),
+        }
+        """Those that this program has the code for."""
+        self._will_work, self.graph = will_work, environment.definitions.graph
+        self._caller = lru_cache(CALLERS_KEPT)(self._read_caller)
+
+    def unserved_if_due_by(self, queue: str) -> datetime | None:
+        """None if the queue is served, or held by hand. A program with the code may be about to run its worker."""
+        hold = self.holds.get(queue)
+        if queue in self._served or (hold and hold.held_by and hold.state == "held"):
+            return None
+        return self.now - self._settings.patience if self._will_work and queue in self.own_queues else self.now
+
+    def external_call(self, key: WorkKey) -> StoredCall | None:
+        """If an external worker was the last to lock it."""
+        return next((call for call in self._store.external.find([key]) if call.worker), None)
+
+    def hold_over(self, service: str | None, cause_id: str) -> StoredHold | None:
+        """The hold whose release will resume the incidents of that cause."""
+        hold = self.holds.get(service_queue(service)) if service else None
+        return hold if hold and cause_id in hold.causes else None
+
+    def rests(self, subject: Subject) -> Iterator[Rest]:
+        """The same tokens as in `Instance.waits`."""
+        caller = subject.state.caller
+        for token in subject.tokens:
+            wait, block = token.wait, token.block
+            if wait:
+                number, kind, since = wait.number, wait.kind, wait.since
+            elif block and not token.has_children:
+                number, kind, since = (
+                    block.number,
+                    WaitKind.HANDLER if block.handler else WaitKind.INCIDENT,
+                    block.since,
+                )
+            else:
+                continue
+            service = wait.call.service if wait and wait.call else None
+            pending = block.number if block else number
+            rest = Rest(token, number, kind, since, service, subject.picture.work.get(pending))
+            if wait and kind is not WaitKind.TIMER:
+                first, rest.due = timed_out_waits.age(lineage(subject.state, token), since)
+                rest.since = min(first, (caller and caller.called_since) or first)
+                rest.is_repeated = rest.since < since
+            is_parked = pending in subject.picture.incidents or number in subject.picture.incidents
+            rest.state = WaitState.PARKED if is_parked else self.state_of(rest.work)
+            rest.timer = next_timer(subject.state, token)
+            if rest.state not in (WaitState.PARKED, WaitState.HELD) and rest.timer is None:
+                self._judge_age(subject, rest)
+            yield rest
+
+    def state_of(self, work: WorkRow | None) -> WaitState:
+        if work is None:
+            return WaitState.WAITING
+        if work.lease_until is not None and work.lease_until >= self.real_now:
+            return WaitState.RUNNING
+        if work.due is None:
+            return WaitState.WAITING
+        if work.queue in self.holds:
+            return WaitState.HELD
+        if work.due > self.now:
+            return WaitState.WAITING if work.queue == STEP_QUEUE else WaitState.BACKOFF
+        due_by = self.unserved_if_due_by(work.queue)
+        return WaitState.UNSERVED if due_by and work.due <= due_by else WaitState.QUEUED
+
+    def _judge_age(self, subject: Subject, rest: Rest) -> None:
+        rest.expected_by = self._expected_by(subject, rest)
+        if rest.expected_by is not None and rest.expected_by < self.now:
+            rest.timer = self._timer_above(subject.state.caller)
+            rest.is_overdue = rest.timer is None
+            if rest.timer:
+                rest.expected_by = None
+
+    def _expected_by(self, subject: Subject, rest: Rest) -> datetime | None:
+        settings, element = self._settings, rest.token.node
+        span: timedelta | None = getattr(settings.waits, rest.kind, None)
+        if (name := f"{subject.head.process}/{element}") in settings.elements or element in settings.elements:
+            span = settings.elements[name if name in settings.elements else element]
+        elif rest.service in settings.services:
+            span = settings.services[rest.service]
+        elif rest.kind is WaitKind.MESSAGE and self.graph(subject.head.process, subject.head.version).reinvokes:
+            return None  # It listens for an order that may never come.
+        elif rest.due and span is not None:
+            return rest.due
+        call = rest.token.wait.call if rest.token.wait and not rest.is_repeated else None
+        return None if span is None else ((call.renewed_at if call else None) or rest.since) + span
+
+    def _timer_above(self, caller: Caller | None) -> datetime | None:
+        """A timeout on a call of a process covers the waits inside it."""
+        try:
+            while caller and (found := self._caller(caller.instance_id)):
+                state, shelf = found
+                waits = (each for each in state.tokens.values() if each.wait and each.wait.number == caller.wait)
+                token = next(waits, None) or (shelf.owner(caller.wait) if state.shelved else None)
+                if token and (due := next_timer(state, token)):
+                    return due
+                caller = state.caller
+        except UnreadableState:
+            # That caller is reported in its own turn, and no timer of it will fire meanwhile.
+            return None
+        return None
+
+    def _read_caller(self, id: str) -> tuple[State, Shelf] | None:
+        for head in self._store.heads([id]):
+            state = decode_state(head.state)
+            return state, Shelf(state, partial(self._page, id))
+        return None
+
+    def _page(self, id: str, name: str) -> bytes:
+        """One that has gone since the head was read counts as empty."""
+        return self._store.part(id, name) or EMPTY_PAGE

@@ -1,0 +1,1 @@
+"""Deleting instances that have ended."""

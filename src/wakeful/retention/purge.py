@@ -1,0 +1,233 @@
+"""One purge: find the families whose periods have passed, and delete them a batch at a time."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from wakeful.core.data.effects import BROADCASTS
+from wakeful.expressions import Duration
+from wakeful.reserved_names import JOB, OWN
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step.orphaned_inputs import roots_of_unborn
+from wakeful.runtime.worker.maintenance import IsStopping
+from wakeful.settings.retention import period_before
+from wakeful.store.queries.retention import MOST_ROWS, Member
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 1.0
+MOST_UNBORN = 100_000
+MOST_EXAMPLES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Periods:
+    """Anything but a Duration is for ever."""
+
+    default: object
+    processes: Mapping[str, object]
+    message_keys: object
+    own: Mapping[str, object]
+    """Those of the scheduler and of jobs, unless `processes` has one."""
+
+
+@dataclass(slots=True)
+class Kept:
+    """Root instances whose own period has passed, and that stay for one reason."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+    """The first few of the instances that hold them back."""
+
+
+@dataclass(slots=True)
+class PurgeReport:
+    simulated: bool
+    """Nothing was deleted, and the numbers say what would be."""
+    instances: int = 0
+    """Called ones too."""
+    by_process: dict[str, int] = field(default_factory=dict)
+    kept: dict[str, Kept] = field(default_factory=dict)
+    """By reason: `incident`, `task`, `work`, `running` or `period`."""
+    message_keys: int = 0
+    """Idempotency keys that belonged to no instance."""
+    unknown_processes: list[str] = field(default_factory=list)
+    """These have a period, but are not deployed. One may be misspelt, so unnamed processes are kept as long."""
+
+
+def unknown_process_warning(name: str) -> str:
+    return (
+        f"a retention period is set for {name!r}, and no process of that name is deployed; "
+        "until one is, processes that are not named are kept at least as long"
+    )
+
+
+class _Stopped(Exception):
+    pass
+
+
+class PurgeRun:
+    def __init__(
+        self,
+        environment: Environment,
+        periods: Periods,
+        *,
+        simulate: bool,
+        is_stopping: IsStopping = lambda: False,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> None:
+        self._environment, self._store, self._periods = environment, environment.store.purge, periods
+        self._is_stopping, self._on_progress = is_stopping, on_progress
+        self._now = environment.now()
+        self._report = PurgeReport(simulate)
+        self._batch: list[Member] = []
+        self._weight = 0
+
+    def run(self, only: str | None = None) -> PurgeReport:
+        report, latest_version = self._report, self._environment.store.latest_version
+        named = self._periods.processes.keys() - self._periods.own.keys()
+        report.unknown_processes = sorted(name for name in named if latest_version(name) is None)
+        try:
+            self._clear_remains()
+            for process in self._store.processes() if only is None else (only,):
+                if ended_by := self._ended_by(process):
+                    for roots in self._store.roots(process, ended_by):
+                        self._purge(roots)
+            if seen_by := self._before(self._periods.message_keys):
+                self._forget_message_keys(seen_by)
+        except _Stopped:
+            pass  # The next purge finds what is left.
+        return report
+
+    def _before(self, period: object) -> datetime | None:
+        return period_before(self._now, period) if isinstance(period, Duration) else None
+
+    def _ended_by(self, process: str) -> datetime | None:
+        periods = self._periods
+        if process in periods.processes:
+            return self._before(periods.processes[process])
+        # A name that is not deployed may have been meant for this process, and a purge cannot be undone.
+        unknown = [name for name in self._report.unknown_processes if _kind(name) == _kind(process)]
+        candidates = [periods.own.get(process, periods.default), *(periods.processes[name] for name in unknown)]
+        limits = [limit for period in candidates if (limit := self._before(period))]
+        return min(limits) if len(limits) == len(candidates) else None
+
+    def _purge(self, roots: list[Member]) -> None:
+        """A family goes in one batch if it fits into one."""
+        for root in roots:
+            if family := self._family(root):
+                if self._weight + sum(member.weight for member in family) > MOST_ROWS:
+                    self._remove_batch()
+                for member in reversed(family):
+                    if self._weight + member.weight > MOST_ROWS:
+                        self._remove_batch()
+                    self._batch.append(member)
+                    self._weight += member.weight
+        self._remove_batch()
+
+    def _family(self, root: Member) -> list[Member]:
+        """Callers before those that they called. Empty if any of them must stay."""
+        self._check_stopping()
+        if self._must_stay(root):
+            return []
+        family = [root]
+        for caller in family:
+            for child in self._store.children(caller.id) if caller.has_children else ():
+                self._check_stopping()
+                if self._must_stay(child):
+                    return []
+                family.append(child)
+        return family
+
+    def _must_stay(self, member: Member) -> bool:
+        if member.has_incident:
+            self._keep("incident", member.id)
+        elif member.ended_at is None:
+            self._keep("running", member.id)
+        elif member.has_task:
+            self._keep("task", member.id)
+        elif member.has_work:
+            self._keep("work", member.id)
+        elif not ((ended_by := self._ended_by(member.process)) and member.ended_at <= ended_by):
+            self._keep("period", member.id)
+        else:
+            return False
+        return True
+
+    def _keep(self, reason: str, id: str) -> None:
+        kept = self._report.kept.setdefault(reason, Kept())
+        kept.count += 1
+        if len(kept.examples) < MOST_EXAMPLES:
+            kept.examples.append(id)
+
+    def _remove_batch(self) -> None:
+        batch, report = self._without_unborn(self._batch), self._report
+        self._batch, self._weight = [], 0
+        if not batch:
+            return
+        if report.simulated:
+            processes = [member.process for member in batch]
+        else:
+            with self._then_pause():
+                processes = self._store.remove([member.id for member in batch])
+        report.instances += len(processes)
+        for process in processes:
+            report.by_process[process] = report.by_process.get(process, 0) + 1
+        if self._on_progress:
+            self._on_progress(report.instances)
+        self._clear_remains()
+
+    def _without_unborn(self, batch: list[Member]) -> list[Member]:
+        """A called instance may still be only a letter. If it has been created since, the store sees that."""
+        if not batch:
+            return batch
+        last_end = max(member.ended_at or self._now for member in batch)
+        roots = roots_of_unborn(self._store.unreceived(last_end, MOST_UNBORN))
+        for member in batch:
+            if member.id in roots:
+                self._keep("running", member.id)
+        return [member for member in batch if member.root_id not in roots]
+
+    def _clear_remains(self) -> None:
+        while not self._report.simulated and (ids := self._store.remains()):
+            with self._then_pause():
+                if not self._store.clear(ids):
+                    return
+
+    def _forget_message_keys(self, seen_by: datetime) -> None:
+        has_undated = not self._report.simulated
+        while has_undated:
+            with self._then_pause():
+                has_undated = self._store.date_message_keys(self._now)
+        for page in self._store.message_keys(seen_by):
+            self._check_stopping()
+            oldest = {each: self._store.oldest_undelivered(*each) for each in set(map(_address, page))}
+            # Its message may be the one that still waits.
+            keys = [key for key, seen in page.items() if not ((time := oldest[_address(key)]) and time <= seen)]
+            if self._report.simulated:
+                self._report.message_keys += len(keys)
+            elif keys:
+                with self._then_pause():
+                    self._report.message_keys += self._store.forget_message_keys(keys, seen_by)
+
+    def _check_stopping(self) -> None:
+        if self._is_stopping():
+            raise _Stopped
+
+    @contextmanager
+    def _then_pause(self) -> Iterator[None]:
+        """For as long as the write took, so that other writers have the lock for at least half of the time."""
+        self._check_stopping()
+        began = self._environment.monotonic()
+        yield
+        time.sleep(min(max(self._environment.monotonic() - began, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+
+def _kind(process: str) -> tuple[bool, bool]:
+    return process.startswith(JOB), process.startswith(OWN)
+
+
+def _address(receipt: str) -> tuple[str, str]:
+    """The mailbox and the name of the message."""
+    operation, name, mailbox, *_ = receipt.split("\n")
+    return BROADCASTS if operation == "broadcast" else mailbox, name

@@ -1,0 +1,1 @@
+"""What the step loop and the worker share."""

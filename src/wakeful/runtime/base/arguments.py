@@ -1,0 +1,76 @@
+"""Checks on what callers pass, where more than one part of the API takes it."""
+
+import re
+from datetime import timedelta
+from typing import TypeGuard
+
+from wakeful.core.accept import number_in, unknown_task
+from wakeful.errors import InvalidArgument, UnknownInstance
+from wakeful.text import shown
+
+Span = timedelta | float
+"""A timedelta, or seconds."""
+
+LONGEST_SPAN = timedelta(days=3_650)
+LARGEST_NUMBER = 2**63 - 1
+ID_FORM = "[0-9a-f]{26}"
+"""Of an instance or a resume job, as a regular expression."""
+INCIDENT_ID_FORM = f"({ID_FORM})-(-?[0-9]{{1,18}})"
+"""Its instance and its number, which is below zero for a stored input."""
+_INSTANCE_ID = re.compile(ID_FORM)
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def seconds(span: object, what: str) -> float:
+    value = span.total_seconds() if isinstance(span, timedelta) else span
+    if not is_number(value) or not 0 <= value <= LONGEST_SPAN.total_seconds():
+        raise InvalidArgument(f"{what} must be a timedelta or seconds, from zero to ten years, not {shown(span)}")
+    return float(value)
+
+
+def whole_number(value: object, what: str, least: int) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise InvalidArgument(f"{what} must be a whole number of at least {least}, not {shown(value)}")
+    if value > LARGEST_NUMBER:
+        raise InvalidArgument(f"{what} is too large: {shown(value)}")
+    return int(value)
+
+
+def optional_function(value: object, what: str) -> None:
+    if value is not None and not callable(value):
+        raise InvalidArgument(f"{what} must be a function, not {type(value).__name__}")
+
+
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidArgument(f"{what} must be True or False, not {shown(value)}")
+    return value
+
+
+def optional_text(value: object, what: str) -> str | None:
+    if not isinstance(value, str | None):
+        raise InvalidArgument(f"{what} must be text, not {type(value).__name__}")
+    return value and value.encode(errors="replace").decode()
+
+
+def instance_id(value: object) -> str:
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if not _INSTANCE_ID.fullmatch(text):
+        raise unknown_instance(value)
+    return text
+
+
+def task_id(value: object) -> tuple[str, int]:
+    """The task's instance and number."""
+    text = value.strip().lower() if isinstance(value, str) else ""
+    instance = text.partition("-")[0]
+    if not (_INSTANCE_ID.fullmatch(instance) and (number := number_in(instance, text))):
+        raise unknown_task(value if isinstance(value, str) else shown(value))
+    return instance, number
+
+
+def unknown_instance(value: object) -> UnknownInstance:
+    return UnknownInstance(f"there is no instance {shown(value)}")

@@ -1,0 +1,224 @@
+"""Binds the names in models to code."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from random import Random
+from typing import Any, Literal, TypeVar, overload
+
+from wakeful.core.kernel.context import Handler, as_proxy
+from wakeful.errors import InvalidArgument
+from wakeful.reserved_names import JOB
+from wakeful.runtime.base.arguments import Span, seconds, whole_number
+from wakeful.runtime.base.call import Call
+from wakeful.runtime.base.job_functions import JobFunction
+from wakeful.values import check_name
+
+log = logging.getLogger("wakeful")
+
+ServiceFunction = Callable[[Call], Any]
+Wrapper = Callable[[Call], AbstractContextManager[Any]]
+_Service = TypeVar("_Service", bound=ServiceFunction)
+_Handler = TypeVar("_Handler", bound=Handler)
+_Wrapper = TypeVar("_Wrapper", bound=Wrapper)
+_Job = TypeVar("_Job", bound=Callable[..., Any])
+
+OPTIONS = ("retries", "backoff", "max_backoff", "timeout", "concurrency")
+RETRIES = 3
+BACKOFF, TIMEOUT = timedelta(seconds=1), timedelta(minutes=5)
+JOB_TIMEOUT, JOB_RETENTION = timedelta(hours=1), timedelta(days=14)
+THREADS = 16
+TASKS = 100
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Service:
+    name: str
+    function: ServiceFunction
+    is_async: bool
+    retries: int
+    backoff: float
+    max_backoff: float
+    timeout: float
+    concurrency: int
+    is_job: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in OPTIONS}
+
+    def delay(self, failed_tries: int, random: Random) -> timedelta:
+        """Doubles each time. Jitter only shortens it, so that a test can skip past it with certainty."""
+        longest = min(self.backoff * 2.0 ** min(failed_tries - 1, 64), self.max_backoff)
+        return timedelta(seconds=longest * random.uniform(0.5, 1))
+
+
+def new_service(
+    name: str,
+    function: ServiceFunction,
+    retries: int = RETRIES,
+    backoff: Span = BACKOFF,
+    max_backoff: Span | None = None,
+    timeout: Span = TIMEOUT,
+    concurrency: int | None = None,
+) -> Service:
+    check_name(name, "a service's name")
+    if not callable(function):
+        raise InvalidArgument(f"the service {name!r} must be a function")
+    first, limit = seconds(backoff, "backoff"), seconds(timeout, "timeout")
+    longest = max(first, 300) if max_backoff is None else seconds(max_backoff, "max_backoff")
+    if not limit:
+        raise InvalidArgument("timeout must be more than zero")
+    usual = TASKS if is_async(function) else THREADS
+    at_once = whole_number(usual if concurrency is None else concurrency, "concurrency", 1)
+    tries = whole_number(retries, "retries", 0)
+    return Service(name, function, is_async(function), tries, first, longest, limit, at_once)
+
+
+class Registry:
+    """Services, handlers and jobs, for a module or a test with no engine. Of two bindings of a name, the later wins."""
+
+    def __init__(self) -> None:
+        # Replaced, never changed in place, so that a running worker can read them without a lock.
+        self.services: dict[str, Service] = {}
+        self.handlers: dict[str, Handler] = {}
+        self.all_handlers: dict[str, Handler] = {}
+        """On an engine, its own too."""
+        self.job_functions: dict[str, JobFunction] = {}
+        self.wrappers: tuple[Wrapper, ...] = ()
+        self.derived_names: set[str] = set()
+        """Those that a builder made up for its callables."""
+
+    def service(
+        self,
+        name: str,
+        *,
+        retries: int = RETRIES,
+        backoff: Span = BACKOFF,
+        max_backoff: Span | None = None,
+        timeout: Span = TIMEOUT,
+        concurrency: int | None = None,
+    ) -> Callable[[_Service], _Service]:
+        """Bind a function of one `Call`, plain or `async def`.
+
+        `retries` counts the tries after the first. The delay doubles from `backoff` up to `max_backoff`
+        (5 minutes, or `backoff` if that is longer). `timeout` limits one try. `concurrency` is per worker:
+        16 by default, and 100 for `async def`.
+        """
+        options = (retries, backoff, max_backoff, timeout, concurrency)
+        # Checked now, or a forgotten name, as in `@engine.service`, would be passed over.
+        new_service(name, lambda call: None, *options)
+
+        def bind(function: _Service) -> _Service:
+            self._add_service(new_service(name, function, *options))
+            return function
+
+        return bind
+
+    @overload
+    def job(self, name: _Job, /) -> _Job: ...
+
+    @overload
+    def job(
+        self, name: str | None = None, /, *, retention: Span = ..., retries: int = ..., **options: Any
+    ) -> Callable[[_Job], _Job]: ...
+
+    def job(
+        self,
+        name: Any = None,
+        /,
+        *,
+        retention: Span = JOB_RETENTION,
+        retries: int = RETRIES,
+        timeout: Span = JOB_TIMEOUT,
+        **options: Any,
+    ) -> Any:
+        """Make a job of a function, plain or `async def`, to schedule it or to run it. By default it keeps its name.
+
+        Its parameters are the job's, but for `slot` and `call`, which the engine gives. Finished runs are kept for
+        `retention`. The other options are those of a service.
+        """
+        kept = timedelta(seconds=seconds(retention, "retention"))
+        if unknown := options.keys() - set(OPTIONS):
+            raise InvalidArgument(f"a job has no option {min(unknown)!r}")
+
+        def bind(function: _Job) -> _Job:
+            own = getattr(function, "__name__", None) if name is None or name is function else name
+            job = JobFunction(check_name(own, "a job's name"), function, kept)
+            run = job.run_async if is_async(function) else job.run
+            service = new_service(JOB + job.definition.name, run, retries, timeout=timeout, **options)
+            self._add_service(replace(service, is_job=True))
+            self.job_functions = self.job_functions | {job.definition.name: job}
+            return function
+
+        return bind(name) if callable(name) else bind
+
+    def served(self) -> dict[str, Service]:
+        """The services that a worker here would call. On an engine, routes add to them."""
+        return self.services
+
+    def handler(self, name: str) -> Callable[[_Handler], _Handler]:
+        """Bind a function of one `Context`, or a `StateProxy` subclass."""
+        check_name(name, "a handler's name")
+
+        def bind(handler: _Handler) -> _Handler:
+            proxy = as_proxy(handler)
+            if not callable(handler) or (isinstance(handler, type) and not proxy):
+                raise InvalidArgument(f"the handler {name!r} must be a function or a StateProxy subclass")
+            hooks = (proxy.on_perform_call, proxy.on_handle_results, proxy.on_handle_exception) if proxy else (handler,)
+            if any(is_async(hook) for hook in hooks):
+                raise InvalidArgument(f"the handler {name!r} runs inside a step and cannot be async; use a service")
+            if proxy and name in self.services:
+                raise _shared_name(name)
+            if self.handlers.get(name, handler) != handler:
+                log.warning("the handler %r was bound already; the later binding wins", name)
+            self.handlers, self.all_handlers = (each | {name: handler} for each in (self.handlers, self.all_handlers))
+            return handler
+
+        return bind
+
+    def around_call(self, wrapper: _Wrapper) -> _Wrapper:
+        """Run every try inside `with wrapper(call):`, on the try's own thread or task."""
+        if not callable(wrapper):
+            raise InvalidArgument(f"around_call takes a function, not {type(wrapper).__name__}")
+        if wrapper not in self.wrappers:
+            self.wrappers += (wrapper,)
+        return wrapper
+
+    def include(self, other: "Registry") -> None:
+        """Take over what the other has bound so far."""
+        if not isinstance(other, Registry):
+            raise InvalidArgument(f"include takes a Registry, not {type(other).__name__}")
+        for service in other.services.values():
+            self._add_service(service)
+        for name, handler in other.handlers.items():
+            self.handler(name)(handler)
+        for wrapper in other.wrappers:
+            self.around_call(wrapper)
+        self.job_functions = self.job_functions | other.job_functions
+        self.derived_names |= other.derived_names
+
+    def name_of(self, role: Literal["service", "handler"], code: object) -> str | None:
+        """The name that the user gave it. Derived names do not count, or a model would depend on deploy order."""
+        bound = self.handlers if role == "handler" else {name: each.function for name, each in self.services.items()}
+        return next((name for name, each in bound.items() if each == code and name not in self.derived_names), None)
+
+    def _add_service(self, service: Service) -> None:
+        if as_proxy(self.handlers.get(service.name)):
+            raise _shared_name(service.name)
+        if self.services.get(service.name, service).function != service.function:
+            log.warning("the service %r was bound already; the later binding wins", service.name)
+        self.services = self.services | {service.name: service}
+
+
+def _shared_name(name: str) -> InvalidArgument:
+    return InvalidArgument(
+        f"{name!r} cannot be both a service and a state proxy, as a task of that name could mean either"
+    )
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)

@@ -1,0 +1,49 @@
+"""What a client has said of its variables' types. It is kept in a part, beside the instance's state."""
+
+import logging
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from wakeful.core.data.effects import Effects
+from wakeful.store.base.records import Head
+from wakeful.store.interface import Store
+
+log = logging.getLogger("wakeful")
+
+PART = "labels"
+
+
+class Label(Struct, frozen=True, array_like=True):
+    type: str
+    info: dict[str, str] = {}
+
+
+Labels = dict[str, tuple[str, Label]]
+"""By a variable's name, with the digest of the value that it was given for."""
+
+_decode = msgspec.msgpack.Decoder(Labels).decode
+
+
+def encode(labels: Labels) -> bytes:
+    return msgspec.msgpack.encode(labels)
+
+
+def read(data: bytes | None) -> Labels:
+    try:
+        return _decode(data) if data else {}
+    except msgspec.DecodeError as error:
+        log.warning("the labels of an instance's variables cannot be read, so their types are inferred: %s", error)
+        return {}
+
+
+def replace(store: Store, head: Head, effects: Effects, names: Iterable[str], new: Labels) -> None:
+    """For variables that are being set. The labels are read after the head, whose revision therefore guards them."""
+    stored = effects.new_parts.get(PART)
+    if stored is None and head.revision:
+        stored = store.part(head.id, PART)
+    before = read(stored)
+    labels = {name: before[name] for name in sorted(before.keys() - names)} | new
+    if labels != before:
+        effects.new_parts[PART] = encode(labels)

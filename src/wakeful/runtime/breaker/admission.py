@@ -1,0 +1,157 @@
+"""Leases the calls that a gate lets through: probes while it is held, and the backlog while it is releasing.
+
+Whoever moves the gate's next turn on has that turn, so probes and rate do not grow with the number of workers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from wakeful.core.data.state import decode_state
+from wakeful.errors import UnreadableState
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import Passage, Past
+from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.policy import changed_at, draw, may_resume, next_turn, plan_probes, spares_tries
+from wakeful.store.base.records import ClaimedWork, StoredIncident, Wanted
+from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.queries.breakers import Gate, Release
+from wakeful.store.queries.held_calls import ONCE_PARKED, PROBED, Pick, Picked
+
+Resumer = Callable[[str, Sequence[StoredIncident]], None]
+
+CAUGHT_UP = timedelta(seconds=1)
+"""A release is over when its backlog has gone, and no newer call has waited so long."""
+STRIDE = 7_919
+"""A prime, so that steps of this size visit every place in a list."""
+
+
+@dataclass(slots=True)
+class Admitted:
+    fence: int = 0
+    calls: list[tuple[ClaimedWork, Passage]] = field(default_factory=list)
+    has_more: bool = False
+    """It is worth asking again as soon as there is room."""
+
+
+def _with_suspects(wanted: Wanted) -> Wanted:
+    return Wanted(wanted.now, 2**31 - 1, wanted.instances)
+
+
+class Admission:
+    def __init__(self, environment: Environment, gates: Gates, resume: Resumer) -> None:
+        self._environment, self._gates, self._resume = environment, gates, resume
+        self._calls = environment.store.holds.calls
+
+    def admit(self, gate: Gate, room: int, wanted: Wanted, is_busy: bool) -> Admitted:
+        """`is_busy`: this worker still has some of the backlog in hand. With nothing to do, it writes nothing."""
+        turn, release = next_turn(gate), gate.course.release
+        is_turn = turn is not None and turn <= wanted.now
+        if gate.state == "held" and not is_turn:
+            return Admitted()
+        policy = self._environment.settings.holds.policy(gate.service)
+        due = self._calls.longest_due(gate.service, _with_suspects(wanted) if gate.state == "held" else wanted)
+        is_behind = due is not None and due <= max(changed_at(gate), wanted.now - CAUGHT_UP)
+        if not is_behind and (release is None or may_resume(release, policy)):
+            is_behind = bool(self._calls.incidents(gate.service, gate.course.causes, 1))
+        if gate.state == "releasing" and not (is_behind or is_busy):
+            self._gates.swap(gate, None)
+            return Admitted(has_more=True)
+        if not (is_turn and (due or is_behind)):
+            return Admitted()
+        if room <= 0:
+            return Admitted(has_more=True)
+        moved = deepcopy(gate)
+        if moved.course.release:
+            room = draw(moved.course.release, room, wanted.now, policy)
+        else:
+            plan_probes(moved, wanted.now, policy)
+        if not self._gates.swap(gate, moved):
+            return Admitted(has_more=True)
+        if moved.course.release:
+            return self._release(moved, moved.course.release, room, wanted)
+        return self._probe(moved, wanted)
+
+    def resume_for_external_workers(self, gate: Gate, wanted: Wanted) -> None:
+        """At the gate's turn. They fetch only calls that are due, so a parked one is resumed to probe or release it."""
+        service, release, settings = gate.service, gate.course.release, self._environment.settings
+        if release is None:
+            count = int(self._calls.count(service) <= gate.course.rounds)
+        elif may_resume(release, settings.holds.policy(service)) and not self._calls.longest_due(service, wanted):
+            count = min(math.ceil(release.rate), settings.batch)
+        else:
+            count = 0
+        if count and (incidents := self._calls.incidents(service, gate.course.causes, count)):
+            self._resume(service, incidents)
+
+    def _probe(self, gate: Gate, wanted: Wanted) -> Admitted:
+        """Untried calls show whether the service is there, and one that has failed shows whether it was to blame."""
+        service, lease = gate.service, self._new_lease()
+
+        def waiting(pick: Pick) -> list[Picked]:
+            return self._calls.lease(service, wanted, pick, 1, lease, PROBED)
+
+        def failed() -> list[Picked]:
+            return waiting(Pick.LEAST_PROBED_OF_FAILED)
+
+        def parked() -> list[Picked]:
+            count = self._calls.count_incidents(service, gate.course.causes)
+            found = self._calls.incidents(service, gate.course.causes, 1, gate.course.rounds * STRIDE % (count or 1))
+            if found and self._may_be_outdated(found[0]):
+                self._resume(service, found)
+                resumed = Wanted(self._environment.now(), wanted.suspect_after)
+                return self._calls.lease_of(found[0].instance_id, service, resumed, lease)
+            return self._calls.lease_parked((found[0].instance_id, found[0].number), lease) if found else []
+
+        picked = waiting(Pick.NEWEST_UNTRIED)
+        picked += waiting(Pick.ANY_UNTRIED) if picked else []
+        picked += (parked() or failed()) if gate.course.rounds % 2 else (failed() or parked())
+        # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
+        picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
+        is_free = spares_tries(gate, wanted.now, self._environment.settings.holds.policy(service))
+        admitted = Admitted(lease[0])
+        for each in picked:
+            is_parked = each.due is None
+            if is_parked:
+                each.work.tries = 0  # As after a resume.
+            past = Past.FAILED_IN_OUTAGE if each.has_failed else Past.UNTRIED
+            admitted.calls.append((each.work, Passage(past, is_probe=True, is_free=is_free, is_parked=is_parked)))
+        return admitted
+
+    def _may_be_outdated(self, incident: StoredIncident) -> bool:
+        """After a repair, only a resume can tell whether the stored request is still the one to send."""
+        states = self._environment.store.failures.states([incident.instance_id])
+        try:
+            return any(decode_state(state).was_repaired_since(incident.number) for state in states.values())
+        except UnreadableState:
+            return True
+
+    def _release(self, gate: Gate, release: Release, count: int, wanted: Wanted) -> Admitted:
+        service, lease, began = gate.service, self._new_lease(), changed_at(gate)
+        # While the backlog may be bad instances, new calls must not wait behind it.
+        picked = [] if release.is_proven else self._calls.lease(service, wanted, Pick.NEWEST_UNTRIED, count, lease)
+        if len(picked) < count:
+            picked += self._calls.lease(service, wanted, Pick.OLDEST, count - len(picked), lease)
+        admitted = Admitted(lease[0], has_more=True)
+        for each in picked:
+            is_backlog = each.due is not None and each.due <= began
+            earlier = Past.FAILED_IN_OUTAGE if is_backlog else Past.RETRIED
+            admitted.calls.append((each.work, Passage(earlier if each.has_failed else Past.UNTRIED, is_backlog)))
+        if len(picked) < count and may_resume(release, self._environment.settings.holds.policy(service)):
+            resumed = self._resume_some(gate, count - len(picked), wanted, lease)
+            admitted.calls += ((each.work, Passage(Past.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
+        return admitted
+
+    def _resume_some(self, gate: Gate, count: int, wanted: Wanted, lease: tuple[int, int]) -> list[Picked]:
+        incidents = self._calls.incidents(gate.service, gate.course.causes, count)
+        if not incidents:
+            return []
+        self._resume(gate.service, incidents)
+        wanted = Wanted(self._environment.now(), wanted.suspect_after)
+        return self._calls.lease(gate.service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
+
+    def _new_lease(self) -> tuple[int, int]:
+        lease = self._environment.new_lease()
+        return lease.fence, self._environment.store.real_now() + lease.duration // MICROSECOND

@@ -1,0 +1,146 @@
+"""A worker's view of the gates, and its part in moving them."""
+
+import logging
+import math
+from datetime import datetime
+
+from wakeful.core.data.effects import WorkKind, service_queue
+from wakeful.errors import Retry
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import Past
+from wakeful.runtime.breaker.observations import News, Setback, Sign, Tally, is_an_answer
+from wakeful.runtime.breaker.policy import spares_tries, weigh
+from wakeful.runtime.step.work_results import (
+    AnswersLater,
+    Delivered,
+    Failed,
+    JobOutcome,
+    Park,
+    Returned,
+    Spared,
+    StaysParked,
+    TryAgain,
+)
+from wakeful.store.queries.breakers import Gate
+
+log = logging.getLogger("wakeful")
+
+FRESH_FOR = 0.1
+"""No call is leased on a view that is older than so many seconds."""
+CALM_FOR = 1.0
+MOST_RACES = 10
+
+
+class Gates:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._holds = environment, environment.store.holds
+        self._tallies: dict[str, Tally] = {}
+        self._read_at = -math.inf
+        # Replaced, never changed in place, so that the threads of tries can read it without a lock.
+        self.shut: dict[str, Gate] = {}
+        """Those that are held or releasing, by their queue."""
+        self.in_doubt: set[str] = set()
+        """The services that are shut, or whose last call has failed."""
+
+    def refresh(self) -> None:
+        if self._environment.monotonic() - self._read_at > FRESH_FOR:
+            self._read()
+
+    def review(self) -> None:
+        """Read the gates, and move them by what this worker has seen."""
+        gates = self._read()
+        # A program with no worker keeps no tally, but the answers that it has taken are stored.
+        awaited = {service for service, gate in gates.items() if gate.course.fails_by_answer}
+        for service in sorted(self._tallies.copy().keys() | awaited):
+            news = self.tally(service).take() or (News() if service in awaited else None)
+            if news and (news.setbacks or service in gates):
+                gates = self._report(service, news, gates)
+
+    @property
+    def is_calm(self) -> bool:
+        """Nothing is shut or has failed, as of a second ago. With no work due either, there is nothing to review."""
+        is_recent = self._environment.monotonic() - self._read_at < CALM_FOR
+        return is_recent and not self.in_doubt and not any(each.has_news for each in self._tallies.copy().values())
+
+    def swap(self, old: Gate | None, new: Gate | None) -> bool:
+        """False if another program was first."""
+        is_done = self._holds.swap(old, new)
+        if is_done:
+            _log_change(old, new)
+        return is_done
+
+    def tally(self, service: str) -> Tally:
+        return self._tallies.get(service) or self._tallies.setdefault(service, Tally())
+
+    def is_shut(self, service: str) -> bool:
+        return service_queue(service) in self.shut
+
+    def spares_tries(self, service: str, now: datetime) -> bool:
+        gate = self.shut.get(service_queue(service))
+        return gate is not None and spares_tries(gate, now, self._environment.settings.holds.policy(service))
+
+    def judge(self, service: str, outcome: JobOutcome) -> JobOutcome:
+        """Note how a try has ended, and give what is to be stored of it."""
+        job = outcome.job
+        if job.kind is WorkKind.BUS or job.is_lost or service.startswith(OWN):
+            return outcome
+        tally, past = self.tally(service), job.past
+        if type(outcome) is Returned:
+            tally.note_success(Sign.ANSWERED, past, job.since)
+        elif isinstance(outcome, AnswersLater | Delivered):
+            tally.note_success(Sign.TAKEN, past, job.since)
+        elif not isinstance(outcome, TryAgain | Failed | Park):
+            return StaysParked(outcome) if job.is_parked else outcome
+        elif is_an_answer(outcome.failure):
+            tally.note_success(Sign.ANSWERED, past, job.since)
+        else:
+            return self._judge_failure(service, outcome)
+        return outcome
+
+    def _judge_failure(self, service: str, outcome: TryAgain | Failed | Park) -> JobOutcome:
+        job, failure, now, tally = outcome.job, outcome.failure, self._environment.now(), self.tally(service)
+        # Calls that hang end last, and all together, though the service has answered others meanwhile.
+        past = Past.RETRIED if job.since < tally.last_good_start else job.past
+        tally.note_failure(Setback(job.instance_id, failure, now, past))
+        if job.is_parked:
+            return StaysParked(outcome)
+        if not ((job.passage and job.passage.is_free) or self.spares_tries(service, now)):
+            return outcome
+        if isinstance(outcome, TryAgain) and Retry.__name__ in failure.types:
+            return Spared(job, failure, now + outcome.delay)
+        return Spared(job, failure, now)
+
+    def _read(self) -> dict[str, Gate]:
+        began = self._environment.monotonic()
+        gates = self._holds.gates()
+        self.shut = {service_queue(name): gate for name, gate in gates.items() if gate.state != "open"}
+        self._read_at, self.in_doubt = began, set(gates)
+        return gates
+
+    def _report(self, service: str, news: News, gates: dict[str, Gate]) -> dict[str, Gate]:
+        """News that loses every race is dropped: the winners have told of the same service."""
+        policy = self._environment.settings.holds.policy(service)
+        for _ in range(MOST_RACES):
+            old = gates.get(service)
+            if (old and old.course.fails_by_answer) or any(setback.is_by_answer for setback in news.setbacks):
+                news.answered_at = self._environment.store.calls.answered_at(service)
+            new = weigh(old, service, news, self._environment.now(), policy)
+            if new == old:
+                break
+            is_done, gates = self.swap(old, new), self._read()
+            if is_done:
+                break
+        return gates
+
+
+def _log_change(old: Gate | None, new: Gate | None) -> None:
+    before, after = (gate.state if gate else "open" for gate in (old, new))
+    if before == after:
+        return
+    if new is None:
+        log.info("the hold on %r is over", old and old.service)
+    elif after == "held":
+        log.warning("calls to %r are held: %s", new.service, new.reason)
+    else:
+        log.info("%r answers again, and its calls are being released", new.service)

@@ -1,0 +1,1 @@
+"""Inputs, and applying them to an instance."""

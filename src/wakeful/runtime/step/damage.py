@@ -1,0 +1,137 @@
+"""Cancelling an instance whose state or model cannot be read, by what the rows around it say."""
+
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+
+from wakeful.core.data.effects import WorkKind
+from wakeful.core.data.instance_messages import Recall, Report
+from wakeful.core.data.state import ROOT, UNDECODABLE, Herald, State, Status, decode_state, new_state
+from wakeful.core.flow import termination
+from wakeful.core.kernel.step import Step
+from wakeful.core.repair.locate import require_sound
+from wakeful.errors import InstanceEnded, UnreadableState
+from wakeful.model import Graph
+from wakeful.runtime.step.draft import Draft
+from wakeful.store.base.records import Head, claim_of
+from wakeful.store.interface import Store
+
+DAMAGE = (UnreadableState, KeyError, IndexError)
+"""Bytes that still decode may name a token or an element that does not exist."""
+KEPT_STATE = "damaged state"
+"""The part that keeps the former bytes until the instance is purged."""
+LAST_STEPS = 1_000
+
+_decode_heralds = msgspec.msgpack.Decoder(tuple[Herald | None, tuple[Herald, ...]]).decode
+
+
+def sound_step(draft: Draft) -> Step:
+    step = draft.step()
+    require_sound(step.state, step.graph)
+    return step
+
+
+def cancel(draft: Draft, damage: Exception, detail: dict[str, str], *, tells_caller: bool = True) -> None:
+    """No listener runs. Of one that has ended, it clears what would keep it from being purged."""
+    head, store = draft.head, draft.environment.store
+    graph = draft.environment.definitions.graph_or_blank(head.process, head.version)
+    old = _decoded(head.state)
+    state = _emptied(old) if old else _substitute(draft)
+    state.status = head.status
+    has_released = _release_rows(draft)
+    detail = detail | {"damage": str(damage)}
+    draft.effects.new_parts[KEPT_STATE] = head.state
+    if head.ended_at:
+        if not has_released:
+            raise InstanceEnded(f"instance {head.id} is already {head.status}")
+        draft.reopen(state, graph, ())
+        draft.effects.record("skipped", None, detail)
+        return
+    steps = store.history(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
+    events = [entry for step in steps for entry in step.entries]
+    entered = [element for kind, element, _ in events if kind == "entered" and element]
+    # Without a model, nothing speaks against the state.
+    is_known = old and (not graph.nodes or graph.nodes.keys() >= set(_places(old)) - {""})
+    places = _places(old) if old and is_known else _deduce_places(store, head, graph, entered)
+    step = draft.reopen(state, graph, places)
+    claim = claim_of(head.process, head.key)
+    draft.holds_key = store.receipts([claim]).get(claim) == head.id
+    started = [facts["instance"] for kind, _, facts in events if kind == "child-started" and facts]
+    _recall_children(step, store, started, detail.get("user"))
+    if head.parent_id and tells_caller:
+        draft.effects.letters.append((head.parent_id, Report(0, "cancelled", {}, True, child=head.id)))
+    state.status = Status.CANCELLED
+    draft.effects.record("cancelled", None, detail)
+    termination.herald(step)
+
+
+def _decoded(data: bytes) -> State | None:
+    with suppress(UnreadableState):
+        return decode_state(data)
+    return None
+
+
+def _substitute(draft: Draft) -> State:
+    state = new_state(draft.environment.new_identities(1)[0][1])
+    if heralds := draft.environment.store.part(draft.id, termination.HERALDS):
+        with suppress(*UNDECODABLE):  # No damage may stand in the way of a cancel.
+            state.herald, state.later_heralds = _decode_heralds(heralds)
+    return state
+
+
+def _emptied(old: State) -> State:
+    """It has the variables and the links of the old one, and no token."""
+    state = new_state(old.secret)
+    state.tokens[ROOT].variables, state.serial = old.tokens[ROOT].variables, old.serial
+    state.herald, state.originator, state.trace = old.herald, old.originator, old.trace
+    state.later_heralds = old.later_heralds
+    state.previous_id, state.next_id = old.previous_id, old.next_id
+    return state
+
+
+def _release_rows(draft: Draft) -> bool:
+    """They are read after the head, whose revision therefore guards them. One-way calls are still delivered."""
+    store, effects = draft.environment.store, draft.effects
+    for each in store.progress([draft.id])[draft.id]:
+        if each.kind is not WorkKind.SEND or (each.failure and draft.head.ended_at):
+            effects.release(each.number)
+    for picture in store.watch.pictures([draft.id]):
+        effects.subscriptions |= dict.fromkeys(picture.subscriptions)
+        effects.tasks |= dict.fromkeys(picture.tasks)
+    return bool(effects.released or effects.tasks)
+
+
+def _recall_children(step: Step, store: Store, started: list[str], user: str | None) -> None:
+    """One that the history names may be yet to be created by its letter."""
+    born = store.failures.statuses(started)
+    for id in (*store.repairs.running_children(step.instance_id), *(id for id in started if id not in born)):
+        step.effects.letters.append((id, Recall(user)))
+
+
+def _places(state: State) -> tuple[str, ...]:
+    return () if state.is_uncounted else state.places()
+
+
+def _deduce_places(store: Store, head: Head, graph: Graph, entered: list[str]) -> tuple[str, ...]:
+    """Where the counts have more instances than the readable ones account for.
+
+    If several are unreadable, an element that not all of them are at is this one's if it has not gone on from there.
+    """
+    unreadable = 1
+    with store.repairs.census(head.process, head.version) as (counted, states):
+        excess = Counter(counted)
+        for id, data in states:
+            if id != head.id and (state := _decoded(data)):
+                excess.subtract(set(_places(state)))
+            elif id != head.id:
+                unreadable += 1
+    last = {element: position for position, element in enumerate(entered)}
+
+    def is_at(element: str) -> bool:
+        if element not in last:
+            return element == "" and bool(entered)
+        flows = graph.nodes[element].flows if element in graph.nodes else ()
+        return all(last.get(flow.target, -1) <= last[element] for flow in flows)
+
+    return tuple(each for each, count in excess.items() if count >= unreadable or (count > 0 and is_at(each)))

@@ -1,0 +1,237 @@
+"""One instance's next revision, while inputs are being applied to it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from wakeful.core import accept, advance
+from wakeful.core.data.effects import Birth, Effects
+from wakeful.core.data.instance_messages import Begin
+from wakeful.core.data.state import State, Status, decode_state, encode_state, new_state
+from wakeful.core.flow import termination
+from wakeful.core.kernel import new_instances, variables
+from wakeful.core.kernel.step import Step
+from wakeful.errors import CannotRepair, UnreadableState
+from wakeful.failure import Failure
+from wakeful.model import Graph
+from wakeful.runtime.base import type_info
+from wakeful.runtime.base.arguments import unknown_instance
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step.lookups import StoredWorld, Taken
+from wakeful.store.base.records import Change, Head, Shift, claim_of
+from wakeful.store.interface import Store, Transaction
+
+
+def holder_of(
+    environment: Environment,
+    source: Store | Transaction,
+    process: str,
+    version: int,
+    key: str | None,
+    by_message: bool = False,
+) -> str | None:
+    """The live instance with that key, if that keeps another of this version from starting."""
+    model = environment.definitions.graph(process, version).model
+    if not (model.singleton or (by_message and key and model.shares_messages)):
+        return None
+    claim = claim_of(process, key)
+    return source.receipts([claim]).get(claim)
+
+
+class Draft:
+    stuck_input: Exception | None = None
+    """Why a stored input could not be applied, though it was not refused."""
+    halt: Failure | None = None
+    budget = advance.OPERATIONS_PER_TURN
+    """With none, what could go on is left as stored work."""
+    transaction: Transaction | None = None
+    """The caller's, which shows the keys that it has claimed itself."""
+    kin: Sequence[Birth] = ()
+    running: str | None = None
+    """The singleton that stands in for an instance which was to be created."""
+    holds_key = False
+    """It is a singleton or claims its key, and was live when this draft began, or has become one in it."""
+    trace: str | None = None
+    """That of the command, for the instance that it creates or the instances that its signal starts."""
+    _needs_latest = False
+    _counted: tuple[int, tuple[str, ...]] | None = None
+    """The version and the places under which the instance is counted so far."""
+
+    def __init__(
+        self, environment: Environment, id: str, head: Head | None, now: datetime, taken: Taken | None = None
+    ) -> None:
+        self.environment = environment
+        self.id = id
+        self.now = now
+        self.effects = Effects()
+        self.fences: dict[int, int | None] = {}
+        self.receipts: dict[str, str] = {}
+        self.references: dict[tuple[str, str], str] = {}
+        self._head, self._taken = head, taken
+        self._step: Step | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self._head is not None
+
+    @property
+    def head(self) -> Head:
+        if self._head is None:
+            raise unknown_instance(self.id)
+        return self._head
+
+    def create(
+        self,
+        process: str,
+        version: int,
+        key: str | None,
+        secret: bytes,
+        *,
+        needs_latest: bool = True,
+        parent_id: str | None = None,
+        root_id: str | None = None,
+        by_message: bool = False,
+    ) -> Step:
+        """With `needs_latest`, the commit checks that the version is the latest."""
+        self._needs_latest = needs_latest
+        self._head = Head(
+            self.id, process, version, key, Status.ACTIVE, 0, parent_id, root_id or self.id, self.now, None, b""
+        )
+        step = self._open(new_state(secret))
+        step.state.trace = self.trace
+        if by_message and key and step.graph.model.shares_messages:
+            step.state.claims_key = self.holds_key = True
+        if self.holds_key:
+            self.receipts[claim_of(process, key)] = self.id
+        return step
+
+    def discard(self) -> None:
+        """The instance is not to be created after all."""
+        self._head = self._step = None
+        self.effects, self.receipts, self.holds_key = Effects(), {}, False
+
+    def begin(self, begin: Begin) -> None:
+        """Create it as another instance has asked."""
+        self.trace = begin.trace
+        step = self.create(
+            begin.process, begin.version, begin.key, begin.secret,
+            needs_latest=False, parent_id=begin.caller.instance_id if begin.caller else None, root_id=begin.root_id,
+            by_message=begin.by_message,
+        )  # fmt: skip
+        step.state.caller, step.state.depth, step.state.herald = begin.caller, begin.depth, begin.herald
+        step.state.delays, step.state.relays = begin.delays, begin.relays
+        step.state.previous_id = begin.origin.get("previous") if begin.origin else None
+        if begin.herald:
+            termination.copy_heralds(step)
+        if begin.labels:
+            self.effects.new_parts[type_info.PART] = begin.labels
+        accept.start(step, begin.values, hold=False, node=begin.node, origin=begin.origin)
+
+    def holder(self, process: str, version: int, key: str | None, *, by_message: bool = False) -> str | None:
+        source = self.transaction or self.environment.store
+        return holder_of(self.environment, source, process, version, key, by_message)
+
+    def step(self) -> Step:
+        """The state is decoded only for an input that needs it."""
+        return self._step or self._open(decode_state(self.head.state))
+
+    def reopen(self, state: State, graph: Graph, counted: tuple[str, ...]) -> Step:
+        """With a state in place of a damaged one, which was counted at those places."""
+        step = self._open(state, graph)
+        self._counted = (self.head.version, counted) if counted or self.head.ended_at else None
+        return step
+
+    def take_version(self, version: int) -> None:
+        """Once the state has been migrated to it."""
+        head = self._head = replace(self.head, version=version)
+        if self.step().graph.model.singleton and not self.holds_key:
+            if holder := self.holder(head.process, version, head.key):
+                raise CannotRepair(new_instances.taken(head.process, head.key, holder))
+            self.receipts[claim_of(head.process, head.key)], self.holds_key = self.id, True
+        self.step().world = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
+
+    def advance(self) -> None:
+        if self._step:
+            advance.advance(self._step, self.budget, self.halt)
+
+    def change(self) -> Change | None:
+        """None if nothing has happened."""
+        effects = self.effects
+        if self.running and self.receipts:
+            # An idempotency key lasts as long as the instance that it gave.
+            passed: dict[str, str | None] = dict.fromkeys(self.receipts, self.running)
+            return Change(self.id, None, self.now, effects, {}, self.receipts, {}, passed=passed)
+        if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
+            return None
+        if self._head is None:
+            if self.trace:
+                self._pass_trace_on()
+            is_kept = effects.routed or self.fences
+            return Change(self.id, None, self.now, effects, self.fences, self.receipts, {}) if is_kept else None
+        if effects.incidents:
+            self._flag_incidents()
+        head = self.head
+        is_new, has_inputs = head.revision == 0, head.has_inputs
+        status, ended_at, encoded = head.status, head.ended_at, head.state
+        shift = None
+        if step := self._step:
+            if step.state.parts or step.opened_shelf:
+                variables.put_away(step)
+            shift = self._shift(step.state)
+            status, encoded = step.state.status, encode_state(step.state)
+            ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
+        elif effects.incidents:
+            shift = Shift(head.process, (head.version, head.version), (), (), False, None, len(effects.incidents))
+        head = Head(
+            head.id, head.process, head.version, head.key, status, head.revision + 1,
+            head.parent_id, head.root_id, head.started_at, ended_at, encoded,
+        )  # fmt: skip
+        guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
+        return Change(self.id, head, self.now, effects, *guards, shift)
+
+    def _shift(self, state: State) -> Shift | None:
+        # A row of the counts must not stay locked until a caller commits.
+        state.is_uncounted = self.transaction is not None
+        if state.is_uncounted:
+            return None
+        head, is_start = self.head, self._counted is None
+        version, left = self._counted or (head.version, ())
+        end = state.status if (left or is_start) and state.status is not Status.ACTIVE else None
+        versions, incidents = (version, head.version), len(self.effects.incidents)
+        return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
+
+    def _pass_trace_on(self) -> None:
+        for letter in (*(each for _, each in self.effects.letters), *(birth.begin for birth in self.effects.births)):
+            if isinstance(letter, Begin):
+                letter.trace = self.trace
+
+    def _flag_incidents(self) -> None:
+        try:
+            state = self._step.state if self._step else decode_state(self.head.state)
+        except UnreadableState:
+            state = None
+        most = self.environment.settings.max_automatic_resumes
+        for incident in self.effects.incidents.values():
+            incident.needs_person = state is None or state.automatic_resumes.get(incident.element, 0) >= most
+            incident.trace = state.trace if state else None
+
+    def _open(self, state: State, graph: Graph | None = None) -> Step:
+        head, environment = self.head, self.environment
+        graph = graph or environment.definitions.graph(head.process, head.version)
+        self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
+        world = StoredWorld(environment, head, self.now, self.effects, self._taken)
+        world.kin, self.holds_key = self.kin, (graph.model.singleton or state.claims_key) and not head.ended_at
+        self._step = Step(
+            graph,
+            state,
+            self.effects,
+            self.now,
+            head.id,
+            head.key,
+            head.version,
+            environment.registry.all_handlers,
+            world,
+            environment.settings.loop_limit,
+        )
+        return self._step

@@ -1,0 +1,153 @@
+"""Answers what a step asks beyond its own state, from the store."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import TypeVar
+
+from wakeful.core.data.delays import Delays, published_after
+from wakeful.core.data.effects import Birth, CallRequest, Effects, Message
+from wakeful.core.data.state import Status, decode_state
+from wakeful.core.kernel.step import StepAborted
+from wakeful.errors import StoreError, UnknownProcess, UnreadableState
+from wakeful.expressions import BusinessCalendar
+from wakeful.model import Graph
+from wakeful.runtime.base.environment import Environment
+from wakeful.store.base.records import Head, claim_of
+from wakeful.store.interface import Store
+
+Taken = dict[tuple[str, str, str], int]
+"""By mailbox, name and sharer, the id of the newest message that another step of the same commit has consumed."""
+
+_T = TypeVar("_T")
+
+
+def _read(ask: Callable[[], _T]) -> _T:
+    """The database's trouble is not the instance's, and must not park it."""
+    try:
+        return ask()
+    except StoreError as error:
+        raise StepAborted from error
+
+
+def statuses(store: Store, ids: Collection[str]) -> dict[str, Status]:
+    """As `Instance.status` gives them, for those that exist."""
+    found = store.failures.statuses(ids)
+    if live := [id for id, status in found.items() if status is Status.ACTIVE]:
+        parked = [each.instance_id for each in store.incidents(live) if each.parks]
+        found |= dict.fromkeys((*parked, *(id for id, _ in store.parked_below(live))), Status.SUSPENDED)
+    return found
+
+
+class StoredWorld:
+    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken", "kin")
+
+    def __init__(
+        self, environment: Environment, head: Head, now: datetime, effects: Effects, taken: Taken | None
+    ) -> None:
+        self._environment, self._head, self._now, self._effects, self._taken = environment, head, now, effects, taken
+        self._known: dict[tuple[str, str, str | None], int] = {}
+        self.kin: Sequence[Birth] = ()
+        """The instances that its predecessor creates in the same commit, which the store does not know yet."""
+
+    @property
+    def root_id(self) -> str:
+        return self._head.root_id
+
+    @property
+    def calendar(self) -> BusinessCalendar:
+        return self._environment.settings.calendar
+
+    def part(self, name: str) -> bytes:
+        revision, value = _read(lambda: self._environment.store.part_at(self._head.id, name))
+        if revision != self._head.revision:
+            raise StepAborted
+        if value is None:
+            raise UnreadableState("a large value is missing from the database")
+        return value
+
+    def request(self, visit: int) -> CallRequest | None:
+        return _read(lambda: self._environment.store.repairs.request(self._head.id, visit))
+
+    def version_to_call(self, process: str, binding: str, wanted: str | None) -> int:
+        key = (process, binding, wanted)
+        if key not in self._known:
+            self._known[key] = _read(lambda: self._find_version(*key))
+        return self._known[key]
+
+    def _find_version(self, process: str, binding: str, wanted: str | None) -> int:
+        store, head = self._environment.store, self._head
+        version: int | None
+        if binding == "version":
+            version = int(wanted) if wanted and wanted.isdecimal() and len(wanted) < 10 else None
+        elif binding == "tag":
+            version = store.tagged_version(process, wanted or "")
+        elif binding == "deployment" and process == head.process:
+            version = head.version
+        else:
+            seen = store.version_seen_by(process, head.process, head.version) if binding == "deployment" else None
+            version = seen or store.latest_version(process)
+        if version is None:
+            which = f" with the {binding} {wanted!r}" if binding in ("version", "tag") else ""
+            raise UnknownProcess(f"no process named {process!r} is deployed{which}")
+        return version
+
+    def graph(self, process: str, version: int) -> Graph:
+        return _read(lambda: self._environment.definitions.graph(process, version))
+
+    def holder(self, process: str, key: str | None) -> str | None:
+        head = self._head
+        unstored = [(birth.id, birth.begin.process, birth.begin.version, birth.begin.key) for birth in self.kin]
+        if head.status is Status.ACTIVE:
+            unstored.insert(0, (head.id, head.process, head.version, head.key))
+        for id, its_process, version, its_key in unstored:
+            if (its_process, its_key) == (process, key) and self.graph(process, version).model.singleton:
+                return id
+        claim = claim_of(process, key)
+        return _read(lambda: self._environment.store.receipts([claim])).get(claim)
+
+    def statuses(self, ids: Collection[str]) -> dict[str, Status]:
+        unstored = {self._head.id, *(birth.id for birth in (*self.kin, *self._effects.births))}.intersection(ids)
+        return dict.fromkeys(unstored, Status.ACTIVE) | _read(lambda: statuses(self._environment.store, ids))
+
+    def successors(self, ids: Collection[str]) -> dict[str, str]:
+        found = {}
+        for id, state in _read(lambda: self._environment.store.failures.states(ids)).items():
+            with suppress(UnreadableState):  # Another instance's damage must not park this one.
+                found[id] = decode_state(state).next_id
+        return {id: next_id for id, next_id in found.items() if next_id}
+
+    def listeners(self, mailbox: str, name: str) -> list[int]:
+        return _read(lambda: self._environment.store.listeners(self._head.id, mailbox, name))
+
+    def has_handler(self, name: str) -> bool:
+        return _read(lambda: self._environment.store.workers.has_had_handler(name))
+
+    def schedule(self, name: str) -> bytes | None:
+        return _read(lambda: self._environment.store.schedules.record(name))
+
+    def new_identity(self) -> tuple[str, bytes]:
+        return self._environment.new_identities(1)[0]
+
+    def take_message(
+        self, mailbox: str, names: Collection[str], held_up: Delays, at: datetime | None = None
+    ) -> Message | None:
+        head, store = self._head, self._environment.store
+        sharer = head.process if self.graph(head.process, head.version).model.shares_messages else ""
+        self._effects.sharer = sharer
+        own = {(message.mailbox, message.name): message.id for message in self._effects.consumed}
+        after = {
+            name: own.get((mailbox, name)) or (self._taken or {}).get((mailbox, name, sharer), 0) for name in names
+        }
+        message = _read(lambda: store.buffered(mailbox, after, at or self._now, sharer))
+        if held_up:
+            if replaced := self._effects.routed and self._effects.routed.replaced:
+                after = {name: max(id, replaced.id) if name == replaced.name else id for name, id in after.items()}
+            since = published_after(held_up, self._now)
+            late = _read(lambda: store.expired_messages.outlasting(mailbox, after, since, self._now, sharer))
+            message = min(filter(None, (message, late)), key=lambda each: each.id, default=None)
+        if message and message.damage:
+            raise UnreadableState(message.damage)
+        if message and sharer and mailbox:
+            message.receivers += (sharer,)
+        return message

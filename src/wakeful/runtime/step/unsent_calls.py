@@ -1,0 +1,59 @@
+"""An edit or a migration goes out with a call that has never left.
+
+A call that nobody has is rewritten in the same commit. Whether a leased one has begun only its worker knows, so that
+one gets a note, which whoever is about to begin it acts on.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from wakeful.core.data.effects import CallRequest, Work, WorkKind
+from wakeful.core.data.state import ROOT
+from wakeful.core.kernel.step import Step
+from wakeful.core.repair import one_way_edits, set_variables
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.work_results import JobOutcome
+
+
+@contextmanager
+def correcting_unsent_calls(draft: Draft) -> Iterator[None]:
+    """Around the change. The commit checks that no worker has had a rewritten call meanwhile."""
+    step, effects = draft.step(), draft.effects
+    before = dict(step.state.tokens[ROOT].variables)
+    yield
+    stored = [each for each in draft.environment.store.calls.unsent(draft.id) if not effects.touches(each[0].number)]
+    for work in list(effects.scheduled.values()):
+        _rewrite(step, work, one_way_edits.corrected(step, work, before))
+    noted = effects.corrections = effects.corrections or {}
+    for work, is_leased in stored:
+        if work.kind is WorkKind.SEND:
+            work.request = noted.get(work.number) or work.request or step.world.request(work.number)
+        request = one_way_edits.corrected(step, work, before)
+        if is_leased and (request or work.kind is WorkKind.CALL):
+            noted[work.number] = request
+        elif _rewrite(step, work, request):
+            draft.fences[work.number] = None
+
+
+class Correct(JobOutcome):
+    """A worker has found such a note on a call that it has not begun."""
+
+    def take_effect(self, draft: Draft) -> None:
+        if not self.holds_lease(draft):
+            return
+        job, noted = self.job, draft.effects.corrections or {}
+        work = draft.environment.store.calls.to_correct(job.key)
+        if not (work and _rewrite(draft.step(), work, noted.get(job.number) or work.request or job.request)):
+            draft.effects.postpone(job.number, draft.now, job.tries)
+
+
+def _rewrite(step: Step, work: Work, request: CallRequest | None) -> bool:
+    """Builds a call again if a repair bears on it, and otherwise stores it with that request. False with neither."""
+    if work.kind is WorkKind.CALL and set_variables.rebuild_unsent(step, work.number):
+        return True
+    if request:
+        step.effects.release(work.number)
+        step.effects.scheduled[work.number] = replace(work, request=request)
+    return request is not None

@@ -1,0 +1,1 @@
+"""Leasing work, and calling services."""

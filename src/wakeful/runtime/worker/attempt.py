@@ -1,0 +1,275 @@
+"""One try of a service, and what its ending means."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from datetime import timedelta
+from random import Random
+from types import CoroutineType
+from typing import Any
+
+from wakeful.core.data.effects import WorkKind
+from wakeful.core.data.state import PartRef
+from wakeful.errors import (
+    DeliveryError,
+    Fault,
+    GiveUp,
+    Misuse,
+    OutcomeUnknown,
+    Retry,
+    StoreError,
+    UnreadableState,
+    WakefulError,
+)
+from wakeful.failure import Failure
+from wakeful.runtime.base.arguments import LONGEST_SPAN
+from wakeful.runtime.base.call import Call, End, Later
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.observers import TryOutcome
+from wakeful.runtime.base.registry import Registry, Service, log
+from wakeful.runtime.step.work_results import (
+    AnswersLater,
+    BusOutcome,
+    Delivered,
+    Failed,
+    Interrupted,
+    JobOutcome,
+    Park,
+    Returned,
+    TryAgain,
+)
+from wakeful.runtime.worker.job_locks import JobLock
+from wakeful.runtime.worker.lazy_variables import LazyVariables
+from wakeful.runtime.worker.tracing import running_call, span_of_try
+from wakeful.telemetry.spans import is_idle
+from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
+
+_UNWRAPPED = nullcontext()
+_ASK_EVERY = 0.1
+
+
+class _NotBegun(Exception):
+    """The database was away when a large value of the request was needed, or another run has the job's lock."""
+
+
+def call_plain(registry: Registry, service: Service, call: Call) -> Any:
+    running_call.set(call)
+    try:
+        with _wrapped(registry, call):
+            result = service.function(call)
+            # A coroutine comes from an async function behind a plain decorator.
+            return asyncio.run(_until_cancelled(call, result)) if type(result) is CoroutineType else result
+    finally:
+        running_call.set(None)
+    raise _suppressed()
+
+
+async def _until_cancelled(call: Call, coroutine: Coroutine[Any, Any, Any]) -> Any:
+    task = asyncio.create_task(coroutine)
+    while not (task.done() or call.cancelled):
+        await asyncio.wait([task], timeout=_ASK_EVERY)
+    task.cancel()
+    return await task
+
+
+async def call_async(registry: Registry, service: Service, call: Call) -> Any:
+    running_call.set(call)
+    try:
+        with _wrapped(registry, call):
+            return await service.function(call)
+    finally:
+        running_call.set(None)
+    raise _suppressed()
+
+
+def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcome:
+    if job.kind is WorkKind.BUS:
+        return _try_own(environment, service, job)
+    try:
+        if service.is_job:
+            outcome = _returned(job, _call_plain_job(environment, service, job))
+        else:
+            outcome = _returned(job, call_plain(environment.registry, service, _call(environment, job)))
+    except _NotBegun:
+        outcome = Interrupted(job)
+    except BaseException as error:
+        outcome = _raised(environment, service, job, error)
+    if environment.observers:
+        _report(environment, service, job, _verdict(outcome))
+    return outcome
+
+
+async def try_async(environment: Environment, service: Service, job: Job) -> JobOutcome:
+    try:
+        if service.is_job:
+            outcome = _returned(job, await _call_async_job(environment, service, job))
+        else:
+            outcome = _returned(job, await call_async(environment.registry, service, _call(environment, job)))
+    except _NotBegun:
+        outcome = Interrupted(job)
+    except BaseException as error:
+        outcome = Interrupted(job) if is_own_cancellation(error) else _raised(environment, service, job, error)
+    if environment.observers:
+        _report(environment, service, job, _verdict(outcome))
+    return outcome
+
+
+def _locked(environment: Environment, service: Service, job: Job) -> tuple[Call, JobLock]:
+    call = _call(environment, job)
+    lock = JobLock(environment.store.schedules, call, job.fence)
+    if not lock.acquire(service.timeout):
+        raise _NotBegun
+    return call, lock
+
+
+def _call_plain_job(environment: Environment, service: Service, job: Job) -> Any:
+    call, lock = _locked(environment, service, job)
+    try:
+        return call_plain(environment.registry, service, call)
+    finally:
+        lock.release()
+
+
+async def _call_async_job(environment: Environment, service: Service, job: Job) -> Any:
+    call, lock = await asyncio.to_thread(_locked, environment, service, job)
+    try:
+        return await call_async(environment.registry, service, call)
+    finally:
+        await asyncio.to_thread(lock.release)
+
+
+def _report(environment: Environment, service: Service, job: Job, verdict: TryOutcome | None) -> None:
+    environment.observers.try_ended(job, service.name, environment.monotonic() - job.since, verdict)
+
+
+def _verdict(outcome: JobOutcome) -> TryOutcome | None:
+    if isinstance(outcome, Failed | Park | TryAgain):
+        return "fault" if outcome.failure.is_fault else "error"
+    return None if isinstance(outcome, Interrupted) else "later" if isinstance(outcome, AnswersLater) else "ok"
+
+
+def _try_own(environment: Environment, service: Service, job: Job) -> JobOutcome:
+    """The engine's own consumers run outside the user's hooks, and have no incidents."""
+    try:
+        service.function(_call(environment, job))
+    except BaseException as error:
+        return _raised_by_own(job, error)
+    return BusOutcome(job)
+
+
+def _raised_by_own(job: Job, error: BaseException) -> JobOutcome:
+    if isinstance(error, StoreError | OutcomeUnknown):
+        return BusOutcome(job, timedelta(0), job.tries)
+    if isinstance(error, Retry):
+        return BusOutcome(job, error.after, job.tries + 1)
+    log.error("the message %s is dropped: %s", job.instance_id, error, exc_info=error)
+    return BusOutcome(job)
+
+
+def is_own_cancellation(error: BaseException) -> bool:
+    """Whether the running task was cancelled, and not just something that it waited for."""
+    task = asyncio.current_task()
+    return isinstance(error, asyncio.CancelledError) and bool(task and task.cancelling())
+
+
+def too_slow(service: Service) -> TimeoutError:
+    return TimeoutError(f"the try took longer than its limit of {service.timeout:g} s")
+
+
+def after_possible_arrival(error: DeliveryError) -> ConnectionError:
+    """Or the model would go on as if the service had never been called."""
+    return ConnectionError(f"{error}; an earlier try may have arrived")
+
+
+def next_delay(service: Service, error: BaseException, tries: int, random: Random) -> timedelta | None:
+    """None if that try was the last."""
+    if isinstance(error, Fault | GiveUp) or tries > service.retries:
+        return None
+    if isinstance(error, Retry):
+        return max(timedelta(0), min(error.after, LONGEST_SPAN))
+    return service.delay(tries, random)
+
+
+def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+    """For a try that the worker has given up on at its time limit."""
+    if job.kind is WorkKind.BUS:
+        return _raised_by_own(job, error)
+    if environment.observers:
+        _report(environment, service, job, "timeout")
+    return _raised(environment, service, job, error)
+
+
+def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+    if isinstance(error, DeliveryError) and job.may_have_arrived:
+        error = after_possible_arrival(error)
+    try:
+        if isinstance(error, Fault):
+            return _failed(job, error, encode_variables(error.variables, "the fault's variables"))
+        delay = next_delay(service, error, job.tries + 1, environment.random)
+        return _failed(job, error, {}) if delay is None else TryAgain(job, Failure.of(error), delay)
+    except WakefulError as unstorable:
+        return _failed(job, unstorable, {})
+    except Exception as unreadable:  # As a subclass of Fault that skips its __init__. The try must still end.
+        return _failed(job, Misuse(f"the {type(error).__name__} that was raised cannot be read: {unreadable}"), {})
+
+
+def _suppressed() -> Misuse:
+    return Misuse("an around_call hook swallowed the service's error, so the try has no result")
+
+
+def _returned(job: Job, result: Any) -> JobOutcome:
+    if job.kind is WorkKind.SEND:
+        return Delivered(job)
+    if isinstance(result, Later):
+        return AnswersLater(job, result.ref, result.is_queued)
+    try:
+        return Returned(job, encode_payload(result.reply if isinstance(result, End) else result))
+    except WakefulError as unstorable:
+        # The service has done its work, and another try would return the same.
+        return _failed(job, unstorable, {})
+
+
+def _failed(job: Job, error: BaseException, values: Encoded) -> JobOutcome:
+    failure = Failure.of(error)
+    return Park(job, failure) if job.kind is WorkKind.SEND else Failed(job, failure, values)
+
+
+def _call(environment: Environment, job: Job) -> Call:
+    request = job.request
+    assert request
+    variables: dict[str, Any]
+    if request.in_loop and any(isinstance(slot, PartRef) for slot in request.variables.values()):
+        variables = LazyVariables(request.variables, lambda digest: _part(environment, job, digest))
+    else:
+        try:
+            variables = {
+                name: decode_value(slot if isinstance(slot, bytes) else _part(environment, job, slot.digest))
+                for name, slot in request.variables.items()
+            }
+        except StoreError as error:
+            raise _NotBegun from error
+    return Call(
+        request.service, variables, job.instance_id, request.process, request.key,
+        job.element, job.tries + 1, job.number, request.token, request.reply_token, None, None, request.trace, job,
+        request.key_suffix,
+    )  # fmt: skip
+
+
+def _part(environment: Environment, job: Job, digest: str) -> bytes:
+    value = environment.store.part(job.instance_id, digest)
+    if value is None:
+        raise UnreadableState("a large value of the request is no longer in the database")
+    return value
+
+
+def _wrapped(registry: Registry, call: Call) -> AbstractContextManager[Any]:
+    is_traced = call.trace or not is_idle()
+    if not (is_traced or registry.wrappers):
+        return _UNWRAPPED
+    with ExitStack() as stack:
+        if is_traced:
+            stack.enter_context(span_of_try(call))
+        for wrapper in registry.wrappers:
+            stack.enter_context(wrapper(call))
+        return stack.pop_all()

@@ -1,0 +1,125 @@
+"""Where tries run: threads for plain services, an event loop for async ones."""
+
+import asyncio
+import threading
+from queue import SimpleQueue
+from typing import Protocol
+
+from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.registry import Service
+from wakeful.runtime.worker.service_queue import Lane
+
+
+class Executor(Protocol):
+    def submit(self, lane: Lane, job: Job) -> None:
+        """Have the lane run the job, with no more at once than its service allows."""
+
+    def abandon(self, service: Service, job: Job) -> None:
+        """The try no longer counts: end it if that is possible, and free its place."""
+
+    def close(self) -> None: ...
+
+
+class _Threads:
+    """Started as they are needed. They are daemons, as one that hangs cannot be stopped."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self._service = lane, lane.service
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._count = 0
+        self._lock = threading.Lock()
+
+    def submit(self, job: Job) -> None:
+        self._jobs.put(job)
+        if self._count < self._service.concurrency:
+            with self._lock:
+                # One more than the load, which misses a job on its way from waiting to running.
+                if self._count < min(self._service.concurrency, self._lane.load + 1):
+                    self.start_one()
+                    self._count += 1
+
+    def start_one(self) -> None:
+        threading.Thread(target=self._serve, name=f"wakeful {self._service.name}", daemon=True).start()
+
+    def close(self) -> None:
+        for _ in range(self._count):
+            self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) and self._lane.run(job, self._service):
+            pass
+
+
+class _Tasks:
+    """Runs on the caller's loop if one is given, and otherwise on a thread of its own."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._tasks: dict[Job, asyncio.Task[None]] = {}
+        self._places: dict[Service, asyncio.Semaphore] = {}
+        self._closed = asyncio.Event()
+        self._loop = loop or asyncio.new_event_loop()
+        if loop is None:
+            threading.Thread(target=self._serve, name="wakeful asyncio", daemon=True).start()
+
+    @property
+    def is_gone(self) -> bool:
+        return self._loop.is_closed()
+
+    def submit(self, lane: Lane, job: Job) -> None:
+        self._loop.call_soon_threadsafe(self._start, lane, lane.service, job)
+
+    def cancel(self, job: Job) -> None:
+        if not self.is_gone:
+            self._loop.call_soon_threadsafe(lambda: job in self._tasks and self._tasks[job].cancel())
+
+    def close(self) -> None:
+        if not self.is_gone:
+            self._loop.call_soon_threadsafe(self._closed.set)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._closed.wait())
+
+    def _start(self, lane: Lane, service: Service, job: Job) -> None:
+        if service not in self._places:
+            self._places[service] = asyncio.Semaphore(service.concurrency)
+        self._tasks[job] = self._loop.create_task(self._run(lane, service, job))
+
+    async def _run(self, lane: Lane, service: Service, job: Job) -> None:
+        try:
+            async with self._places[service]:
+                await lane.run_async(job, service)
+        finally:
+            del self._tasks[job]
+
+
+class ThreadedExecutor:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._loop = loop
+        self._threads: dict[Service, _Threads] = {}
+        self._tasks: _Tasks | None = None
+        self._lock = threading.Lock()
+
+    def submit(self, lane: Lane, job: Job) -> None:
+        service = lane.service
+        if not service.is_async:
+            (self._threads.get(service) or self._threads.setdefault(service, _Threads(lane))).submit(job)
+            return
+        with self._lock:
+            self._tasks = self._tasks or _Tasks(self._loop)
+            # A thread that shares the worker can keep it beyond the loop that it was started from.
+            if self._tasks.is_gone:
+                self._tasks = _Tasks(None)
+        self._tasks.submit(lane, job)
+
+    def abandon(self, service: Service, job: Job) -> None:
+        if not service.is_async:
+            self._threads[service].start_one()
+        elif self._tasks:
+            self._tasks.cancel(job)
+
+    def close(self) -> None:
+        for threads in self._threads.values():
+            threads.close()
+        if self._tasks:
+            self._tasks.close()

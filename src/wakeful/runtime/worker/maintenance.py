@@ -1,0 +1,90 @@
+"""What every worker does now and then, besides the work of instances. One of them does each chore at a time."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from wakeful.clock import SystemClock
+from wakeful.errors import OutcomeUnknown, StoreError
+from wakeful.runtime.base.environment import Environment
+
+log = logging.getLogger("wakeful")
+
+LOOK_EVERY = 0.1
+"""Another clock than the system's may jump at any moment."""
+LONGEST_PAUSE = 5.0
+PAUSE_AFTER_ERROR = 2.0
+
+IsStopping = Callable[[], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Chore:
+    name: str
+    every: timedelta
+    """By the engine's clock."""
+    run: Callable[[IsStopping], object]
+    """It must bear running twice at once, as it does when it takes longer than `every`."""
+    is_shared: bool = True
+    """False has each program do it, and not one of them."""
+
+
+class Chores:
+    def __init__(self, environment: Environment) -> None:
+        self._environment = environment
+        self._chores: list[Chore] = []
+        self._due: dict[str, datetime] = {}
+
+    def add(self, chore: Chore) -> None:
+        self._chores.append(chore)
+
+    def run_due(self) -> bool:
+        """True if any was done."""
+        return sum(self._run_if_due(chore, lambda: False) for chore in self._chores) > 0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Each has a thread, so that a long purge or a slow mail server holds up no other."""
+        stopping = threading.Event()
+        threads = [
+            threading.Thread(target=self._keep_doing, args=(chore, stopping), name=f"wakeful {chore.name}", daemon=True)
+            for chore in self._chores
+        ]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            for thread in threads:
+                thread.join(self._environment.settings.grace.total_seconds())
+
+    def _keep_doing(self, chore: Chore, stopping: threading.Event) -> None:
+        while not stopping.wait(self._pause_before(chore)):
+            try:
+                self._run_if_due(chore, stopping.is_set)
+            except Exception as error:
+                is_expected = isinstance(error, StoreError | OutcomeUnknown)
+                log.warning("the chore %r will be tried again: %s", chore.name, error, exc_info=not is_expected)
+                stopping.wait(PAUSE_AFTER_ERROR)
+
+    def _pause_before(self, chore: Chore) -> float:
+        if chore.name not in self._due or not isinstance(self._environment.clock, SystemClock):
+            return LOOK_EVERY
+        return min(max(LOOK_EVERY, (self._due[chore.name] - self._environment.now()).total_seconds()), LONGEST_PAUSE)
+
+    def _run_if_due(self, chore: Chore, is_stopping: IsStopping) -> bool:
+        now = self._environment.now()
+        if now < self._due.get(chore.name, now) <= now + 2 * chore.every:
+            return False
+        is_ours, self._due[chore.name] = (
+            self._environment.store.workers.take_turn(chore.name, now, chore.every)
+            if chore.is_shared
+            else (True, now + chore.every)
+        )
+        if is_ours:
+            chore.run(is_stopping)
+        return is_ours

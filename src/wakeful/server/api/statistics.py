@@ -1,0 +1,83 @@
+"""The engine's figures, which cost the same however much is stored."""
+
+from datetime import datetime
+
+from fastapi import Request
+from pydantic import Field
+
+from wakeful.access import Role
+from wakeful.engine.base import host_of
+from wakeful.server.api.paging import Page, Paging, by_key, by_position
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import InQuery, View
+from wakeful.server.auth import TheEngine, needs
+
+router = api_router("monitoring")
+
+_DAY = 86_400
+
+
+class Statistics(View):
+    process: str
+    version: int
+    running: int
+    """The suspended ones too."""
+    completed: int
+    """This and `cancelled` include instances that have been purged."""
+    cancelled: int
+
+
+class Activity(View):
+    time: datetime
+    """The beginning of its period."""
+    started: int
+    completed: int
+    cancelled: int
+    failed: int
+    """Incidents that opened."""
+
+
+class Periods(Paging):
+    span: int = Field(default=3_600, ge=15, le=_DAY)
+    """How many seconds back from now."""
+    every: int = Field(default=60, ge=15, le=_DAY, multiple_of=15)
+    """The length of a period, in seconds."""
+
+
+class About(View):
+    version: str
+    schema_version: int
+    now: datetime
+    """By the engine's clock."""
+    next_due: datetime | None
+    """When the next timer falls due, or the next retry, probe or release of one of this server's services."""
+    has_worker: bool
+    """One runs in this server."""
+
+
+@router.get("/statistics")
+@needs(Role.VIEWER)
+def list_statistics(engine: TheEngine, query: InQuery[Paging]) -> Page[Statistics]:
+    """Count the instances of each version of each process."""
+    return Page.showing(by_position(engine.statistics(), query), Statistics.of)
+
+
+@router.get("/activity")
+@needs(Role.VIEWER)
+def list_activity(engine: TheEngine, query: InQuery[Periods]) -> Page[Activity]:
+    """Count starts, ends and failures over time, oldest first."""
+    found = engine.activity(query.span, query.every)
+    return Page.showing(by_key(found, query, lambda period: f"{period.time:%Y%m%dT%H%M%S}"), Activity.of)
+
+
+@router.get("/engine")
+@needs(Role.VIEWER)
+def get_engine(request: Request, engine: TheEngine) -> About:
+    """Read the engine's versions and clock."""
+    return About(
+        version=request.app.version,
+        schema_version=engine.schema_version(),
+        now=engine.clock.now(),
+        next_due=engine.next_due(),
+        has_worker=host_of(engine).is_running,
+    )

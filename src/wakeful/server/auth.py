@@ -1,0 +1,187 @@
+"""What every route goes through before its body is read: login, role, CSRF and size.
+
+Changes are audited here too, and reply tokens are kept from viewers.
+"""
+
+import hmac
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Message, Receive
+
+from wakeful.access import Accounts, AuditLog, Role, User
+from wakeful.engine import Engine
+from wakeful.json_values import read_json
+from wakeful.server.errors import Refusal, refusal_for
+from wakeful.server.logins import COOKIE, Logins, csrf_token
+
+_Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+READING = ("GET", "HEAD")
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    role: Role | None
+    audited: bool
+    max_body: int | None
+
+
+def needs(role: Role | None, *, audited: bool = True, max_body: int | None = None) -> Callable[[_Endpoint], _Endpoint]:
+    """Goes below each route's decorator. With None it needs no login, and is not audited.
+
+    Any method but GET is audited under the function's name, unless it says that it changes nothing worth recording.
+    """
+
+    def declare(endpoint: _Endpoint) -> _Endpoint:
+        vars(endpoint)["needs"] = Needs(role, audited, max_body)
+        return endpoint
+
+    return declare
+
+
+def guarded_router(prefix: str = "", **options: Any) -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=GuardedRoute, **options)
+
+
+def note(request: Request, *, target: str | None = None, detail: str | None = None) -> None:
+    """Adds to the audit entry. Its target is at first the path's parameters; name an instance wherever there is one.
+
+    The detail has names and counts, never a variable's value.
+    """
+    if target is not None:
+        request.state.audit_target = target
+    if detail is not None:
+        request.state.audit_detail = detail
+
+
+async def _caller(request: Request) -> User:
+    user: User = request.state.caller
+    return user
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+async def _accounts(request: Request) -> Accounts:
+    accounts: Accounts = request.app.state.accounts
+    return accounts
+
+
+async def _audit_log(request: Request) -> AuditLog:
+    audit_log: AuditLog = request.app.state.audit_log
+    return audit_log
+
+
+Caller = Annotated[User, Depends(_caller)]
+TheEngine = Annotated[Engine, Depends(_engine)]
+TheAccounts = Annotated[Accounts, Depends(_accounts)]
+TheAuditLog = Annotated[AuditLog, Depends(_audit_log)]
+
+
+class _ExactRequest(Request):
+    async def json(self) -> Any:
+        """Loses no digit."""
+        try:
+            return read_json(await self.body())
+        except ValueError as error:
+            raise Refusal(400, "bad-json", f"the body {error}") from None
+
+
+class GuardedRoute(APIRoute):
+    @property
+    def needs(self) -> Needs:
+        """A route that declares nothing cannot be made."""
+        declared: Needs = vars(self.endpoint)["needs"]
+        return declared
+
+    def get_route_handler(self) -> _Handler:
+        handle, needed = super().get_route_handler(), self.needs
+
+        async def guarded(plain: Request) -> Response:
+            limit = needed.max_body or plain.app.state.engine.settings.server.max_body
+            request = _ExactRequest(plain.scope, _limited(plain, limit))
+            if needed.role is None:
+                return await handle(request)
+            try:
+                user = await _admit(request, needed.role)
+                if request.method in READING or not needed.audited:
+                    return _as_seen_by(user, await handle(request))
+                return await _audited(request, user, self.name.replace("_", "-"), handle)
+            finally:
+                await request.close()
+
+        return guarded
+
+
+def refuse_other_sites(request: Request) -> None:
+    """A browser adds a cookie or a remembered password by itself, whichever page has made it send the request."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site not in ("same-origin", "none") if site else origin and origin.partition("://")[2] != request.url.netloc:
+        raise Refusal(403, "cross-site", "a page of another site may not send this request")
+
+
+async def _admit(request: Request, role: Role) -> User:
+    logins: Logins = request.app.state.logins
+    header, is_change = request.headers.get("authorization"), request.method not in READING
+    if is_change and not (header or "").lower().startswith("bearer "):
+        refuse_other_sites(request)
+    user = await (logins.by_header(request) if header else logins.by_cookie(request))
+    request.state.caller, request.state.user = user, user.name
+    if not user.may(role):
+        raise Refusal(403, "forbidden", f"this needs the role {role}, and {user.name} has the role {user.role}")
+    if is_change and not header:
+        await _require_csrf_token(request)
+    return user
+
+
+async def _require_csrf_token(request: Request) -> None:
+    given = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
+    expected = csrf_token(request.cookies[COOKIE])
+    if not (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, expected)):
+        raise Refusal(403, "bad-csrf-token", "this form belongs to another login; load its page again")
+
+
+def _as_seen_by(user: User, response: Response) -> Response:
+    """This finds a token in any text. Bytes must be passed through `view_of` before they become base64."""
+    if not user.sees_tokens and response.body:
+        response.body = user.view_of(bytes(response.body))
+        response.headers["content-length"] = str(len(response.body))
+    return response
+
+
+async def _audited(request: Request, user: User, action: str, handle: _Handler) -> Response:
+    audit_log, state = await _audit_log(request), request.state
+    note(request, target=" ".join(map(str, request.path_params.values())), detail="")
+    id = await run_in_threadpool(audit_log.begin, user.name, action, state.audit_target)
+    try:
+        response = await handle(request)
+    except Exception as error:
+        outcome = refusal_for(error).code
+        await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail, outcome)
+        raise
+    await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail)
+    return response
+
+
+def _limited(request: Request, limit: int) -> Receive:
+    declared = request.headers.get("content-length", "")
+    is_announced, received = declared.isdecimal() and float(declared) > limit, 0
+
+    async def receive() -> Message:
+        nonlocal received
+        if not is_announced:
+            message = await request.receive()
+            received += len(message.get("body", b""))
+            if received <= limit:
+                return message
+        raise Refusal(413, "too-large", f"the body is larger than the limit of {limit:,} bytes")
+
+    return receive

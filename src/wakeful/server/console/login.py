@@ -1,0 +1,92 @@
+"""Logging in and out, and the one-time link."""
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.access import Accounts, Role, passwords
+from wakeful.errors import InvalidArgument, WakefulError
+from wakeful.server.auth import TheAccounts, TheAuditLog, guarded_router, needs, refuse_other_sites
+from wakeful.server.console.fields import Text
+from wakeful.server.console.rendering import cookie_scope, done, render
+from wakeful.server.errors import Refusal
+from wakeful.server.logins import COOKIE
+
+router = guarded_router()
+
+LARGEST_FORM = 32_768
+
+
+@router.get("/login")
+@needs(None)
+def login_page(request: Request, accounts: TheAccounts, next: str = "/") -> Response:
+    return render(request, "login.html", next=next, name="", problem=None, has_users=bool(accounts.users(limit=1)))
+
+
+@router.post("/login")
+@needs(None, max_body=LARGEST_FORM)
+async def login(
+    request: Request, accounts: TheAccounts, name: Text = "", password: Text = "", next: Text = "/"
+) -> Response:
+    refuse_other_sites(request)
+    try:
+        user = await request.app.state.logins.by_password(request, name.strip(), password)
+    except Refusal as refusal:
+        status = 403 if refusal.status == 401 else refusal.status
+        return render(request, "login.html", status, next=next, name=name, problem=refusal.message, has_users=True)
+    return await run_in_threadpool(enter, request, accounts, user.name, next if _is_ours(next) else "/")
+
+
+@router.post("/logout")
+@needs(Role.VIEWER, audited=False)
+def logout(request: Request, accounts: TheAccounts) -> Response:
+    accounts.close_session(request.cookies.get(COOKIE, ""))
+    response = done(request, "You are logged out.", "/login")
+    response.delete_cookie(COOKIE, **cookie_scope(request))
+    return response
+
+
+@router.get("/welcome")
+@needs(None)
+def welcome_page(request: Request, accounts: TheAccounts, code: str = "") -> Response:
+    """It uses nothing up, as a terminal or a chat program may fetch a link to preview it."""
+    return render(request, "welcome.html", code=code, invited=accounts.invited(code), name="", problem=None)
+
+
+@router.post("/welcome")
+@needs(None, max_body=LARGEST_FORM)
+def welcome(
+    request: Request,
+    accounts: TheAccounts,
+    audit_log: TheAuditLog,
+    code: Text = "",
+    name: Text = "",
+    password: Text = "",
+    again: Text = "",
+) -> Response:
+    refuse_other_sites(request)
+    if accounts.invited(code):
+        return enter(request, accounts, accounts.accept(code).name, "/")
+    entry, name = audit_log.begin("one-time link", "add-user", name), name.strip()
+    try:
+        accounts.accept(code, name, chosen_password(password, again))
+    except WakefulError as error:
+        audit_log.conclude(entry, name, "role admin", error.code)
+        return render(request, "welcome.html", 400, code=code, invited=None, name=name, problem=str(error))
+    audit_log.conclude(entry, name, "role admin")
+    return enter(request, accounts, name, "/")
+
+
+def chosen_password(password: str, again: str) -> str:
+    if password != again:
+        raise InvalidArgument("the two passwords differ")
+    return passwords.require_sound(password)
+
+
+def enter(request: Request, accounts: Accounts, name: str, path: str, notice: str = "") -> Response:
+    response = done(request, notice, path)
+    response.set_cookie(COOKIE, accounts.open_session(name), **cookie_scope(request))
+    return response
+
+
+def _is_ours(path: str) -> bool:
+    return path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()

@@ -1,0 +1,140 @@
+"""Users with their API tokens, one's own password, and the audit log."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from fastapi import Form, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from wakeful.access import Role, passwords
+from wakeful.errors import InvalidArgument
+from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, guarded_router, needs, note
+from wakeful.server.console.fields import Number, Text
+from wakeful.server.console.login import chosen_password, enter
+from wakeful.server.console.rendering import cookie_scope, done, link, render
+from wakeful.server.errors import Refusal
+from wakeful.values import as_key
+
+router = guarded_router()
+
+PAGE = 100
+NEW_TOKEN = "wakeful_new_token"
+
+
+@router.get("/account")
+@needs(Role.VIEWER)
+def account_page(request: Request) -> Response:
+    return render(request, "account.html")
+
+
+@router.post("/account")
+@needs(Role.VIEWER)
+async def change_own_password(
+    request: Request, accounts: TheAccounts, caller: Caller, present: Text = "", password: Text = "", again: Text = ""
+) -> Response:
+    note(request, target=caller.name)
+    try:
+        await request.app.state.logins.by_password(request, caller.name, present)
+    except Refusal as refusal:
+        raise InvalidArgument("your present password is wrong") if refusal.status == 401 else refusal from None
+    await run_in_threadpool(accounts.change_user, caller.name, password=chosen_password(password, again))
+    notice = "Your password is changed, and your other logins have ended."
+    return await run_in_threadpool(enter, request, accounts, caller.name, "/account", notice)
+
+
+@router.get("/users")
+@needs(Role.ADMIN)
+def users_page(request: Request, accounts: TheAccounts, cursor: str = "") -> Response:
+    found = accounts.accounts(as_key(cursor or None, "cursor") or "", PAGE + 1)
+    following = found[-2].user.name if len(found) > PAGE else None
+    return render(request, "users.html", accounts=found[:PAGE], roles=list(Role), following=following)
+
+
+@router.post("/users")
+@needs(Role.ADMIN)
+def add_user(
+    request: Request, accounts: TheAccounts, name: Text = "", role: Text = "", password: Text = ""
+) -> Response:
+    note(request, target=name, detail=f"role {role}")
+    user = accounts.add_user(name.strip(), role, passwords.require_sound(password) if password else None)
+    return done(request, f"{user.name} is added.", "/users")
+
+
+@router.post("/users/change")
+@needs(Role.ADMIN)
+def change_user(
+    request: Request,
+    accounts: TheAccounts,
+    name: str = "",
+    role: Text = "",
+    had: Text = "",
+    password: Text = "",
+    version: Text = "",
+) -> Response:
+    """`had` is the role that the form has shown."""
+    new_role = None if role == had else role
+    note(request, target=name, detail=", ".join(filter(None, (new_role and f"role {role}", password and "password"))))
+    if new_role == "":
+        raise InvalidArgument("choose a role")
+    new_password = passwords.require_sound(password) if password else None
+    accounts.change_user(name, role=new_role, password=new_password, expected=version or None)
+    return done(request, f"{name} is changed.", "/users")
+
+
+@router.post("/users/remove")
+@needs(Role.ADMIN)
+def remove_user(request: Request, accounts: TheAccounts, name: str = "", version: Text = "") -> Response:
+    note(request, target=name)
+    accounts.remove_user(name, expected=version or None)
+    return done(request, f"{name} is removed.", "/users")
+
+
+@router.post("/users/token")
+@needs(Role.ADMIN)
+def create_token(
+    request: Request,
+    accounts: TheAccounts,
+    name: str = "",
+    label: Text = "",
+    days: Annotated[int | None, Form(ge=1, le=3_650)] = None,
+    version: Text = "",
+) -> Response:
+    """A cookie takes the secret to a page of its own, which can be reloaded without sending this form again."""
+    note(request, target=name, detail=label)
+    _, secret = accounts.create_token(name, label.strip(), timedelta(days) if days else None, expected=version or None)
+    response = done(request, "", "/users/token")
+    response.set_cookie(NEW_TOKEN, secret, max_age=60, **_token_scope(request))
+    return response
+
+
+@router.get("/users/token")
+@needs(Role.ADMIN)
+def token_page(request: Request, accounts: TheAccounts) -> Response:
+    secret = request.cookies.get(NEW_TOKEN, "")
+    response = render(request, "token.html", holder=accounts.holder("token", secret), secret=secret)
+    response.delete_cookie(NEW_TOKEN, **_token_scope(request))
+    return response
+
+
+def _token_scope(request: Request) -> dict[str, Any]:
+    return {**cookie_scope(request), "path": link(request, "/users/token")}
+
+
+@router.post("/users/revoke")
+@needs(Role.ADMIN)
+def revoke_token(request: Request, accounts: TheAccounts, name: str = "", id: str = "") -> Response:
+    note(request, target=name, detail=id)
+    accounts.revoke_token(name, id)
+    return done(request, "The token is revoked.", "/users")
+
+
+@router.get("/audit")
+@needs(Role.ADMIN)
+def audit_page(
+    request: Request, audit_log: TheAuditLog, author: str = "", target: str = "", cursor: Number = None
+) -> Response:
+    before = cursor and max(cursor, 1)
+    found = audit_log.entries(
+        author=author.strip() or None, target=target.strip() or None, before=before, limit=PAGE + 1
+    )
+    return render(request, "audit.html", entries=found[:PAGE], following=found[-2].id if len(found) > PAGE else None)

@@ -1,0 +1,89 @@
+"""Whatever stops a request becomes a Refusal, which each part of the server puts in its own shape."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from wakeful import errors
+from wakeful.core.data.reply_tokens import hidden
+from wakeful.failure import storable
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.UnknownTransition: 400,
+    LookupError: 404,
+    errors.AccountConflict: 409,
+    errors.AmbiguousMessage: 409,
+    errors.AmbiguousSignal: 409,
+    errors.CannotRepair: 409,
+    errors.Conflict: 409,
+    errors.InstanceEnded: 409,
+    errors.InvalidSetting: 409,
+    errors.NoReceiver: 409,
+    errors.NotHeld: 409,
+    errors.NotWaiting: 409,
+    errors.ScheduleAborted: 409,
+    errors.TaskClaimed: 409,
+    errors.UnreadableState: 409,
+}
+"""The first that fits. Any other WakefulError is a 400."""
+MOST_PROBLEMS = 20
+
+
+class Refusal(HTTPException):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        details: list[dict[str, Any]] | None = None,
+        headers: Mapping[str, str] | None = None,
+        error: Exception | None = None,
+    ) -> None:
+        self.status, self.code, self.message = status, code, storable(hidden(message))
+        self.details = details or []
+        self.error = error
+        """What it was made from."""
+        super().__init__(status, self.message, headers)
+
+
+def refusal_for(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case HTTPException():
+            code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
+            return Refusal(error.status_code, code, error.detail, headers=error.headers, error=error)
+        case RequestValidationError():
+            details = [_problem(each) for each in error.errors()[:MOST_PROBLEMS]]
+            message = "; ".join(f"{each['field']}: {each['message']}" for each in details)
+            return Refusal(400, errors.InvalidArgument.code, message, details=details, error=error)
+        case errors.ModelError():
+            return Refusal(400, error.code, str(error), details=list(map(_finding, error.findings)), error=error)
+        case errors.StoreError() | errors.OutcomeUnknown():
+            # Their own texts name the database, and a caller need not have logged in to get one.
+            is_open = isinstance(error, errors.OutcomeUnknown)
+            message = (
+                f"the database has failed, and {'this may or may not be stored' if is_open else 'nothing was changed'}"
+            )
+            return Refusal(
+                503, error.code, f"{message}; the server's log has the cause", headers={"Retry-After": "1"}, error=error
+            )
+        case errors.WakefulError():
+            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
+            return Refusal(status, error.code, str(error), error=error)
+    return Refusal(500, "internal", "the server has failed, and its log has the cause", error=error)
+
+
+def _problem(problem: Mapping[str, Any]) -> dict[str, Any]:
+    """It leaves the input out, which may be a password."""
+    field = ".".join(map(str, problem["loc"][1:] or problem["loc"]))
+    return {"field": storable(field[:200]), "message": storable(problem["msg"].removeprefix("Value error, "))}
+
+
+def _finding(finding: errors.Finding) -> dict[str, Any]:
+    texts = {name: storable(getattr(finding, name)) for name in ("severity", "message", "file", "element")}
+    return texts | {"line": finding.line}

@@ -1,0 +1,1 @@
+"""Records and helpers that all tables and both databases share."""

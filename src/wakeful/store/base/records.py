@@ -1,0 +1,258 @@
+"""What goes into a store, and what comes out."""
+
+from datetime import datetime, timedelta
+from hashlib import sha256
+
+from msgspec import Struct, field
+
+from wakeful.core.data.effects import Effects, HistoryEntry, Message, WorkKind
+from wakeful.core.data.state import OpenTask, Status
+from wakeful.failure import Failure
+
+WorkKey = tuple[str, int]
+"""An instance's id, and a number within that instance."""
+
+
+CLAIM = "singleton\n"
+
+
+def claim_of(process: str, key: str | None) -> str:
+    """The receipt that the live instance of a singleton holds. Its result is that instance's id."""
+    return f"{CLAIM}{process}\n{key or ''}"
+
+
+def fitted(receipt: str) -> str:
+    """One that is too long for PostgreSQL's index keeps its operation and two names, and ends in a digest."""
+    data = receipt.encode()
+    return receipt if len(data) <= 2_600 else f"{receipt[:520]}\n{sha256(data).hexdigest()}"
+
+
+class NewDefinition(Struct, frozen=True):
+    name: str
+    digest: str
+    model: bytes
+    file: str
+    source: bytes
+    tag: str | None = None
+    starts: tuple[tuple[str, str, str], ...] = ()
+    """The kind, name and element of each trigger that starts it."""
+    kept_version: int = 0
+    """Content that was stored only before this version does not become the latest again."""
+
+
+class Waiter(Struct, frozen=True):
+    """A subscription, with the version of its instance."""
+
+    instance_id: str
+    number: int
+    process: str
+    version: int
+
+
+class StartEvent(Struct, frozen=True):
+    """Of the latest version of a process."""
+
+    process: str
+    version: int
+    element: str
+
+
+class StoredDefinition(Struct, frozen=True):
+    name: str
+    version: int
+    file: str
+    deployed_at: datetime
+    added: bool = False
+
+
+class Head(Struct, frozen=True, gc=False):
+    """An instance. Its revision guards every write to it, and to the rows that belong to it."""
+
+    id: str
+    process: str
+    version: int
+    key: str | None
+    status: Status
+    revision: int
+    parent_id: str | None
+    root_id: str
+    started_at: datetime
+    ended_at: datetime | None
+    state: bytes
+    has_inputs: bool = False
+    """Set only by `heads`."""
+
+
+class StoredInput(Struct, frozen=True):
+    """A letter, or an input from a caller's transaction: work with a number below zero, the oldest nearest to it."""
+
+    instance_id: str
+    number: int
+    data: bytes
+
+
+class Lease(Struct, frozen=True):
+    fence: int
+    """Random, and new for each claim: whoever does not know it no longer holds the work."""
+    duration: timedelta
+
+
+class Shift(Struct, frozen=True, gc=False):
+    """What a step does to the counts. Most steps of a commit have the same."""
+
+    process: str
+    versions: tuple[int, int]
+    left: tuple[str, ...]
+    reached: tuple[str, ...]
+    """The instance's places before and after it."""
+    is_start: bool
+    end: Status | None
+    incidents: int
+
+
+class Change(Struct, gc=False):
+    """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
+
+    id: str
+    head: Head | None
+    """Guard: the stored revision is one less, counting 0 for a new instance. A message has no head."""
+    time: datetime
+    effects: Effects
+    fences: dict[int, int | None]
+    """Guard: each of these pieces of work is still leased under that fence, or with None is still free."""
+    receipts: dict[str, str]
+    """Guard: none of these idempotency keys is taken."""
+    references: dict[tuple[str, str], str]
+    """Reply tokens, by service and provider's reference."""
+    needs_latest: bool = False
+    """Guard: the head's version is still the latest of its process."""
+    needs_no_inputs: bool = False
+    """Guard: no stored input waits, which would have to go first."""
+    shift: Shift | None = None
+    tied_to: str | None = None
+    """The change that creates this instance. Both are stored, or neither."""
+    passed: dict[str, str | None] | None = None
+    """Receipts of this instance that go to another, or with None are deleted."""
+    leased: set[int] = field(default_factory=set)
+    """The scheduled work that the committing worker takes at once."""
+
+    @property
+    def family(self) -> str:
+        return self.tied_to or self.id
+
+
+class Conflicts(Struct):
+    instances: set[str] = field(default_factory=set)
+    """Those whose change was not stored."""
+    lost_leases: set[WorkKey] = field(default_factory=set)
+    held_up: set[str] = field(default_factory=set)
+    """Those of `instances` with an idempotency key that an open transaction has used."""
+
+
+class Wanted(Struct, frozen=True):
+    """Which work a worker asks about."""
+
+    now: datetime
+    suspect_after: int
+    """Work whose worker died this many times is a suspect, and is only claimed as one."""
+    instances: list[str] | None = None
+
+
+class Survey(Struct):
+    ready: set[str]
+    """Queues with work that is due and free."""
+    suspects: set[str]
+    expired: bool
+    """Some lease has run out."""
+
+
+class ClaimedWork(Struct, gc=False):
+    instance_id: str
+    number: int
+    kind: WorkKind
+    queue: str
+    element: str
+    tries: int
+    crashes: int
+    request: bytes | None
+    marks: int
+    """Above 0 if it has failed in a way that `tries` does not show."""
+    reached: int
+    correction: bytes | None
+
+
+class Progress(Struct):
+    """How a piece of work, or a parked operation, stands."""
+
+    number: int
+    element: str
+    kind: WorkKind | None = None
+    leased: bool = False
+    due: datetime | None = None
+    failure: Failure | None = None
+    cause_id: str | None = None
+    """These two are set if it has an incident."""
+    queue: str = ""
+
+
+class StoredIncident(Struct, frozen=True):
+    instance_id: str
+    number: int
+    element: str
+    service: str | None
+    parks: bool
+    tries: int
+    opened_at: datetime
+    revision: int
+    """The step that opened it."""
+    cause_id: str
+    needs_person: bool
+    failure: Failure
+
+
+class StoredMessage(Struct, frozen=True):
+    message: Message
+    state: str
+    """`new` until it is routed; then `buffered`, `expired` or `refused`. A delivered one is not kept."""
+    reason: str | None
+
+
+class StoredTask(Struct, frozen=True):
+    instance_id: str
+    process: str
+    version: int
+    key: str | None
+    task: OpenTask
+
+
+class TaskSelection(Struct, frozen=True):
+    instance_id: str | None = None
+    number: int | None = None
+    process: str | None = None
+    element: str | None = None
+    assignee: str | None = None
+    user: str | None = None
+    group: str | None = None
+
+
+class HistoryRow(Struct):
+    revision: int
+    time: datetime
+    entries: list[HistoryEntry]
+
+
+class Selection(Struct, frozen=True):
+    process: str | None = None
+    status: Status | None = None
+    key: str | None = None
+
+
+class Snapshot(Struct, gc=False):
+    """An instance with all that belongs to it, as of one moment."""
+
+    head: Head
+    incidents: list[StoredIncident] = field(default_factory=list)
+    parts: dict[str, bytes] = field(default_factory=dict)
+    children: list[str] = field(default_factory=list)
+    parked_below: bool = False
+    """An instance that it called, or one further down, has a parked token."""

@@ -1,0 +1,75 @@
+"""What the two databases have in common. Shared statements use `?` and `LISTED`, which PostgreSQL's side translates."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import chain
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+Row = tuple[Any, ...]
+Rows = dict[str, list[Row]]
+"""By what is to be done with them."""
+Query = Callable[[str, Sequence[Any]], list[Row]]
+
+LISTED = "IN (SELECT value FROM json_each(?))"
+"""Takes a `json_list`."""
+
+MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Database(Protocol):
+    @property
+    def kind(self) -> Literal["sqlite", "postgres"]: ...
+
+    def close(self) -> None: ...
+
+    def query(self, sql: str, arguments: Sequence[Any], /) -> list[Row]: ...
+
+    def write(self, sql: str, arguments: Sequence[Any], /) -> list[Row]:
+        """One statement that is its own transaction."""
+
+    def reading(self) -> AbstractContextManager[Query]:
+        """Several queries that see one moment."""
+
+    def alone(self) -> AbstractContextManager[Query]:
+        """A transaction that waits for every other of its kind."""
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // MICROSECOND
+
+
+def moment(micros: int) -> datetime:
+    return _EPOCH + micros * MICROSECOND
+
+
+def json_list(items: Iterable[object]) -> str:
+    return msgspec.json.encode(list(items)).decode()
+
+
+MOST_ROWS = 256
+
+
+def for_rows(query: Query, sql: str, rows: Sequence[Row]) -> list[Row]:
+    """Run a statement whose `{rows}` is a VALUES list.
+
+    `executemany` gives up the GIL at every row, which is very slow beside a busy thread.
+    Long lists go in powers of two, so that few statements need preparing.
+    """
+    results: list[Row] = []
+    done = 0
+    while left := len(rows) - done:
+        size = left if left <= 8 else min(MOST_ROWS, 1 << left.bit_length() - 1)
+        results += query(_expand(sql, size, len(rows[0])), list(chain.from_iterable(rows[done : done + size])))
+        done += size
+    return results
+
+
+@lru_cache(maxsize=512)
+def _expand(sql: str, rows: int, columns: int) -> str:
+    row = f"({','.join('?' * columns)})"
+    return sql.format(rows=f"VALUES {','.join([row] * rows)}")

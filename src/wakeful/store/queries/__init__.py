@@ -1,0 +1,1 @@
+"""The SQL that both databases run, by table."""

@@ -1,0 +1,173 @@
+"""Calls as external workers see them, and their locks. A lock is a lease that bears its holder's name."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from msgspec import Struct
+
+from wakeful.core.data.effects import WorkKind, service_queue
+from wakeful.store.base.keyset import walk
+from wakeful.store.base.records import Lease, WorkKey
+from wakeful.store.base.sql import LISTED, MICROSECOND, Database, Row, json_list, micros, moment
+from wakeful.store.queries.calls import among
+
+EXPIRED_AT_ONCE = 10_000
+
+_SERVICE = service_queue("")
+_IS_PARKED = "EXISTS (SELECT 1 FROM wakeful_incidents AS i WHERE i.instance_id = w.instance_id AND i.number = w.number)"
+_OWN = """kind, queue, element, due_at, tries, fence, lock_fence, lease_until,
+          worker, retries, error_message, error_details"""
+_FACTS = (_OWN, _IS_PARKED)
+_CALLS = "FROM wakeful_work AS w WHERE kind IN ('call', 'send')"
+_COLUMNS = ", ".join(("instance_id", "number", *_FACTS))
+_KEY = "instance_id = ? AND number = ?"
+_NO_OTHER_LEASE = "(fence IS NULL OR fence = lock_fence)"
+_TAKE = "fence = ?, lock_fence = ?, lease_until = ?"
+# A call that has no retries left is due only after a resume, which starts the count again.
+_LOCK = f"UPDATE wakeful_work SET {_TAKE}, worker = ?, retries = nullif(retries, 0)"
+_EXPIRED = "FROM wakeful_work WHERE lease_until < ? AND fence = lock_fence"
+_NEXT_QUEUE = "SELECT min(queue) FROM wakeful_work WHERE fence IS NULL AND due_at IS NOT NULL AND queue > ?"
+
+
+class StoredCall(Struct, frozen=True):
+    instance_id: str
+    number: int
+    kind: WorkKind
+    service: str
+    element: str
+    due: datetime | None
+    """None if it is parked, or a service has taken it and will answer later."""
+    tries: int
+    fence: int | None
+    locked_until: datetime | None
+    """In real time, and perhaps past. None unless the lease is an external worker's."""
+    worker: str | None
+    retries: int | None
+    error_message: str | None
+    error_details: str | None
+    is_parked: bool
+
+    @property
+    def key(self) -> WorkKey:
+        return self.instance_id, self.number
+
+
+class ExternalCalls:
+    def __init__(self, database: Database, real_now: Callable[[], int]) -> None:
+        self._database, self._real_now = database, real_now
+
+    def find(self, keys: Collection[WorkKey]) -> list[StoredCall]:
+        sql = f"SELECT {_COLUMNS} {_CALLS} AND {self._among()} ORDER BY instance_id, number"
+        return [_call(row) for row in self._database.query(sql, (json_list(keys),))]
+
+    def of_instance(self, id: str) -> Iterator[list[StoredCall]]:
+        for page in walk(self._database, ("number",), _FACTS, f"{_CALLS} AND instance_id = ?", (id,)):
+            yield [_call((id, *row)) for row in page]
+
+    def leased(self) -> Iterator[list[StoredCall]]:
+        source = f"{_CALLS} AND lease_until IS NOT NULL AND due_at IS NOT NULL"
+        for page in walk(self._database, ("lease_until", "instance_id", "number"), _FACTS, source):
+            yield [_call(row[1:]) for row in page]
+
+    def free(
+        self, service: str, due_by: datetime, *, business_key: str | None = None, newest_first: bool = False
+    ) -> Iterator[list[tuple[int, str, int]]]:
+        """The due time, instance and number of those that nobody holds, longest due first."""
+        source = "FROM wakeful_work WHERE due_at <= ? AND queue = ? AND "
+        arguments: list[Any] = [micros(due_by), service_queue(service)]
+        if business_key is None:
+            source += "fence IS NULL"
+        else:
+            # A key narrows far more than a queue does, so this keeps the planner off the queues' index.
+            source += "coalesce(fence, -1) < 0 AND instance_id IN (SELECT id FROM wakeful_instances WHERE key = ?)"
+            arguments.append(business_key)
+        # SQLite's index has the crashes too, and with them it gives the whole order.
+        order = ("due_at", "crashes", "instance_id", "number")
+        for page in walk(self._database, order, (), source, arguments, descending=newest_first):
+            yield [(due, id, number) for due, _, id, number in page]
+
+    def services(self) -> Iterator[str]:
+        """Those with a call that nobody holds. It reads one row of each."""
+        queue = _SERVICE
+        while (queue := self._database.query(_NEXT_QUEUE, (queue,))[0][0] or "").startswith(_SERVICE):
+            yield queue.removeprefix(_SERVICE)
+
+    def locked_queues(self) -> set[str]:
+        sql = "SELECT DISTINCT queue FROM wakeful_work WHERE lease_until >= ? AND fence = lock_fence"
+        return {queue for (queue,) in self._database.query(sql, (self._real_now(),))}
+
+    def lock_free(self, keys: Collection[WorkKey], due_by: datetime, worker: str, lease: Lease) -> list[StoredCall]:
+        """Gives those that were still due and free."""
+        sql = f"""{_LOCK} WHERE {self._among("FOR UPDATE SKIP LOCKED")} AND fence IS NULL AND due_at <= ?
+                  RETURNING instance_id, number, {_OWN}, FALSE"""
+        rows = self._database.write(sql, (*self._held(lease), worker, json_list(keys), micros(due_by)))
+        return [_call(row) for row in rows]
+
+    def lock(self, key: WorkKey, worker: str, lease: Lease) -> bool:
+        """Whether it is due or not, unless another's lease is live."""
+        sql = f"""{_LOCK} WHERE {_KEY} AND due_at IS NOT NULL
+                  AND (fence IS NULL OR fence = lock_fence AND (worker = ? OR lease_until < ?))"""
+        return self._changes(sql, *self._held(lease), worker, *key, worker, self._real_now())
+
+    def extend(self, key: WorkKey, worker: str, duration: timedelta) -> bool:
+        sql = f"""UPDATE wakeful_work SET lease_until = ?
+                  WHERE {_KEY} AND worker = ? AND fence = lock_fence AND lease_until >= ?"""
+        now = self._real_now()
+        return self._changes(sql, now + duration // MICROSECOND, *key, worker, now)
+
+    def take_again(self, key: WorkKey, worker: str, lease: Lease) -> bool:
+        """For the last holder, who has something to report though its lock is over."""
+        sql = f"UPDATE wakeful_work SET {_TAKE} WHERE {_KEY} AND worker = ? AND fence IS NULL"
+        return self._changes(sql, *self._held(lease), *key, worker)
+
+    def unlock(self, key: WorkKey, now: datetime) -> None:
+        """It ends the pause after a failure too."""
+        sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL, worker = NULL,
+                      due_at = CASE WHEN due_at > ? THEN ? ELSE due_at END
+                  WHERE {_KEY} AND worker IS NOT NULL AND {_NO_OTHER_LEASE}"""
+        self._changes(sql, micros(now), micros(now), *key)
+
+    def note_failure(
+        self, key: WorkKey, fence: int, retries: int | None, message: str | None, details: str | None
+    ) -> bool:
+        """Details that are left out stay as they were."""
+        sql = f"""UPDATE wakeful_work SET retries = ?, error_message = ?, error_details = coalesce(?, error_details)
+                  WHERE {_KEY} AND fence = ?"""
+        return self._changes(sql, retries, message, details, *key, fence)
+
+    def set_retries(self, keys: Collection[WorkKey], retries: int) -> None:
+        if keys:
+            sql = f"UPDATE wakeful_work SET retries = ? WHERE {self._among('FOR UPDATE')}"
+            self._changes(sql, retries, json_list(sorted(keys)))
+
+    def expire_locks(self) -> list[StoredCall]:
+        """Gives those that have run out, which is no crash. With none, it writes nothing."""
+        now = self._real_now()
+        expired = self._database.query(f"SELECT instance_id, number {_EXPIRED} LIMIT ?", (now, EXPIRED_AT_ONCE))
+        sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL
+                  WHERE {self._among("FOR UPDATE SKIP LOCKED")} AND lease_until < ? AND fence = lock_fence
+                  RETURNING instance_id, number, {_OWN}, FALSE"""
+        return [_call(row) for row in self._database.write(sql, (json_list(expired), now))] if expired else []
+
+    def parts_named(self, name: str, ids: Collection[str]) -> dict[str, bytes]:
+        sql = f"SELECT instance_id, value FROM wakeful_parts WHERE instance_id {LISTED} AND digest = ?"
+        return dict(self._database.query(sql, (json_list(ids), name)))
+
+    def _among(self, locking: str = "") -> str:
+        return among(self._database, locking)
+
+    def _held(self, lease: Lease) -> tuple[int, int, int]:
+        return lease.fence, lease.fence, self._real_now() + lease.duration // MICROSECOND
+
+    def _changes(self, sql: str, *arguments: object) -> bool:
+        return bool(self._database.write(f"{sql} RETURNING 1", arguments))
+
+
+def _call(row: Row) -> StoredCall:
+    id, number, kind, queue, element, due, tries, fence, lock_fence, until, worker, retries, message, details = row[:-1]
+    return StoredCall(
+        id, number, WorkKind(kind), queue.removeprefix(_SERVICE), element, None if due is None else moment(due), tries,
+        fence, moment(until) if fence is not None and fence == lock_fence else None,
+        worker, retries, message, details, bool(row[-1]),
+    )  # fmt: skip

@@ -1,0 +1,77 @@
+"""What the bus stores. The engine's own messages are rows of work that belong to no instance."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from hashlib import blake2b
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from wakeful.core.data.effects import CallRequest, WorkKind, service_queue
+from wakeful.store.base.sql import Database, Query, for_rows, micros
+
+_IDENTITY = {
+    "sqlite": "SELECT secret, file FROM wakeful_identity, pragma_database_list WHERE name = 'main'",
+    "postgres": """SELECT secret, tableoid::bigint, current_database()::text, inet_server_addr()::text,
+                   inet_server_port() FROM wakeful_identity""",
+}
+
+
+class BusMessage(Struct, frozen=True, gc=False):
+    owner: str
+    """Stands for an instance, so that a program can choose to work on just these."""
+    number: int
+    due: datetime
+    request: CallRequest
+
+
+class Identity(Struct, frozen=True):
+    """Of the database."""
+
+    id: str
+    """It goes by where the database is stored too, so that a copy has another."""
+    secret: bytes
+
+
+class Bus:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._identity: Identity | None = None
+
+    def identity(self) -> Identity:
+        if self._identity is None:
+            ((secret, *place),) = self._database.query(_IDENTITY[self._database.kind], ())
+            if self._database.kind == "sqlite":
+                place.append(Path(place[0]).stat().st_ino)  # Containers may each have their own file at one path.
+            id = blake2b(repr(place).encode(), key=secret.encode(), digest_size=4).hexdigest()
+            self._identity = Identity(id, secret.encode())
+        return self._identity
+
+    def count_crash(self, digest: str) -> int:
+        """Gives how many there have been with that command."""
+        sql = """INSERT INTO wakeful_command_crashes AS known VALUES (?, 1)
+                 ON CONFLICT (digest) DO UPDATE SET crashes = known.crashes + 1 RETURNING crashes"""
+        return int(self._database.write(sql, (digest,))[0][0])
+
+    def forget_crashes(self, digest: str) -> None:
+        self._database.write("DELETE FROM wakeful_command_crashes WHERE digest = ?", (digest,))
+
+    def add_receipt(self, key: str) -> None:
+        """Of a command that changes no instance. It is purged as that of a buffered message is."""
+        sql = """INSERT INTO wakeful_receipts (key, instance_id, result) VALUES (?, 'mailbox ', '')
+                 ON CONFLICT DO NOTHING"""
+        self._database.write(sql, (key,))
+
+
+def add(query: Query, messages: Sequence[BusMessage]) -> None:
+    sql = """INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request) {rows}
+             ON CONFLICT DO NOTHING"""
+    rows = [
+        (
+            each.owner, each.number, WorkKind.BUS.value, service_queue(each.request.service), "", micros(each.due),
+            msgspec.msgpack.encode(each.request),
+        )
+        for each in messages
+    ]  # fmt: skip
+    for_rows(query, sql, rows)

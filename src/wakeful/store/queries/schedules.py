@@ -1,0 +1,79 @@
+"""Schedules and their slots, which only their schedulers' steps write; the definitions and the locks of jobs."""
+
+from msgspec import Struct
+
+from wakeful.core.data.effects import ScheduleUpdate
+from wakeful.store.base.sql import Database, Rows
+
+SLOTS_KEPT = 1_000
+"""For each schedule."""
+
+
+class StoredSchedule(Struct, frozen=True):
+    name: str
+    record: bytes
+
+
+class StoredJobDefinition(Struct, frozen=True):
+    name: str
+    definition: bytes
+
+
+def add_rows(rows: Rows, id: str, update: ScheduleUpdate) -> None:
+    """Two runs of a scheduler may share a commit, so a store applies `schedules` in the order of their revisions."""
+    outdated = max(update.slots, default=0) - SLOTS_KEPT
+    rows["schedules"].append((id, update.revision, update.name, update.owner, update.record, outdated))
+    # Another scheduler may have come and gone since a first run has read the record. All writers take this lock.
+    rows["mailboxes"].append((id, f"schedule {update.name}"))
+    if update.read is not None:
+        rows["read schedules"].append((id, update.name, update.read))
+    for number, entry in update.slots.items():
+        rows["slots"].append((id, update.name, number, entry))
+
+
+class Schedules:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def record(self, name: str) -> bytes | None:
+        rows = self._database.query("SELECT record FROM wakeful_schedules WHERE name = ?", (name,))
+        return next((record for (record,) in rows), None)
+
+    def page(self, after: str, limit: int) -> list[StoredSchedule]:
+        sql = "SELECT name, record FROM wakeful_schedules WHERE name > ? ORDER BY name LIMIT ?"
+        return [StoredSchedule(*row) for row in self._database.query(sql, (after, limit))]
+
+    def owned_by(self, process: str, limit: int) -> list[StoredSchedule]:
+        sql = "SELECT name, record FROM wakeful_schedules WHERE owner = ? ORDER BY name LIMIT ?"
+        return [StoredSchedule(*row) for row in self._database.query(sql, (process, limit))]
+
+    def slots(self, name: str, limit: int) -> list[bytes]:
+        """Newest first."""
+        sql = "SELECT entry FROM wakeful_slots WHERE schedule = ? ORDER BY number DESC LIMIT ?"
+        return [entry for (entry,) in self._database.query(sql, (name, limit))]
+
+    def lock(self, name: str, instance_id: str, fence: int) -> bool:
+        """False if another run of the schedule has the lock, and still has the lease under which it took it."""
+        write, row = self._database.write, (name, instance_id, fence)
+        take = "INSERT INTO wakeful_running_jobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        free = """DELETE FROM wakeful_running_jobs AS run WHERE schedule = ? AND (instance_id = ? OR NOT EXISTS (
+                      SELECT 1 FROM wakeful_work WHERE instance_id = run.instance_id AND fence = run.fence))
+                  RETURNING 1"""
+        return bool(write(take, row) or (write(free, row[:2]) and write(take, row)))
+
+    def unlock(self, name: str, instance_id: str, fence: int) -> None:
+        sql = "DELETE FROM wakeful_running_jobs WHERE schedule = ? AND instance_id = ? AND fence = ? RETURNING 1"
+        self._database.write(sql, (name, instance_id, fence))
+
+    def define_job(self, name: str, definition: bytes) -> None:
+        sql = """INSERT INTO wakeful_job_definitions VALUES (?, ?)
+                 ON CONFLICT (name) DO UPDATE SET definition = excluded.definition"""
+        self._database.write(sql, (name, definition))
+
+    def job_definition(self, name: str) -> bytes | None:
+        rows = self._database.query("SELECT definition FROM wakeful_job_definitions WHERE name = ?", (name,))
+        return next((definition for (definition,) in rows), None)
+
+    def job_definitions(self, after: str, limit: int) -> list[StoredJobDefinition]:
+        sql = "SELECT name, definition FROM wakeful_job_definitions WHERE name > ? ORDER BY name LIMIT ?"
+        return [StoredJobDefinition(*row) for row in self._database.query(sql, (after, limit))]

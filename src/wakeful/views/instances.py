@@ -1,0 +1,312 @@
+"""What the API shows of stored things."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from wakeful.core.data import reply_tokens
+from wakeful.core.data.pages import Shelf
+from wakeful.core.data.state import ROOT, Slots, State, Status, Token, WaitKind, decode_state, wait_id
+from wakeful.core.repair.locate import require_sound, resting_number
+from wakeful.errors import Finding, UnreadableState
+from wakeful.runtime.base.model_cache import Definitions
+from wakeful.store.base.records import Head, Snapshot, StoredIncident
+from wakeful.values import decode_value
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    name: str
+    version: int
+    file: str
+    deployed_at: datetime
+    added: bool
+    """False if this content was stored already."""
+    warnings: tuple[Finding, ...] = ()
+    title: str = ""
+    tag: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    name: str
+    due: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    kind: str
+    """`message`, `broadcast` or `condition`."""
+    name: str
+    """Of a condition, its text."""
+    key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    id: str
+    element: str
+    kind: WaitKind
+    since: datetime
+    service: str | None = None
+    reply_token: str | None = field(default=None, repr=False)
+    """None once a fault has closed the visit."""
+    handler: str | None = None
+    """The handler that no program has run yet."""
+    timers: tuple[Timer, ...] = ()
+    """Those of this token and of the scopes around it, soonest first."""
+    subscriptions: tuple[Subscription, ...] = ()
+    """Those of this token, then of the scopes around it."""
+    child_id: str | None = None
+    tasks: tuple[str, ...] = ()
+    """The ids of its open tasks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The variables of a run of a loop, a sub-process, a branch or a step's inputs."""
+
+    element: str
+    run: int | None
+    """Which run of its loop it is, or is inside of, from 1."""
+    wait: str
+    """A wait in it, and one that has failed if any has. `set_variables` takes it, with `element` as `at`."""
+    variables: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    id: str
+    element: str | None
+    service: str | None
+    code: str
+    """A fault's code; otherwise the name of the exception's class."""
+    message: str
+    traceback: str = field(repr=False)
+    tries: int
+    since: datetime
+    one_way: bool
+    """A one-way call has failed. It holds up no token, so it does not suspend the instance."""
+    cause_id: str = ""
+    """The same for all incidents of one cause."""
+    needs_person: bool = False
+    """It has failed again after `max_automatic_resumes`, so the engine no longer resumes it by itself."""
+
+    @property
+    def instance_id(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def cause(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else self.code
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEvent:
+    time: datetime
+    kind: str
+    element: str | None
+    detail: dict[str, Any]
+
+
+@contextmanager
+def _unknown_names_as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, IndexError) as error:
+        raise UnreadableState(f"the instance's stored state does not fit its model: {error!r}") from error
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An instance at the moment it was read. Variables and waits are decoded when first used."""
+
+    id: str
+    process: str
+    version: int
+    key: str | None
+    status: Status
+    started_at: datetime
+    ended_at: datetime | None
+    parent_id: str | None
+    root_id: str
+    children: list[str]
+    incidents: list[Incident]
+    _snapshot: Snapshot = field(repr=False)
+    _definitions: Definitions = field(repr=False, compare=False)
+
+    @cached_property
+    def variables(self) -> dict[str, Any]:
+        # The state is not kept for this, as a program may hold the results of very many instances.
+        return self._decoded(decode_state(self._snapshot.head.state).tokens[ROOT].variables)
+
+    @cached_property
+    @_unknown_names_as_damage()
+    def scopes(self) -> list[Scope]:
+        """Those that have variables besides the process's: first the ones around a failure, then the oldest."""
+        failed, tokens = {incident.number for incident in self._snapshot.incidents}, self._tokens
+        resting = [(number, token) for token in tokens.values() if (number := resting_number(token))]
+        found: dict[int, Scope] = {}
+        for number, token in sorted(resting, key=lambda each: (each[0] not in failed, each[0])):
+            lineage = [token]
+            while lineage[-1].id != ROOT:
+                lineage.append(tokens[lineage[-1].parent])
+            for depth, each in enumerate(lineage[:-1]):
+                if each.id not in found and (slots := locals_of(each)):
+                    run = next((outer.item + 1 for outer in lineage[depth:] if outer.item >= 0), None)
+                    found[each.id] = Scope(each.node, run, wait_id(self.id, number), self._decoded(slots))
+        return list(found.values())
+
+    @cached_property
+    @_unknown_names_as_damage()
+    def waits(self) -> list[Wait]:
+        """One for each token that rests at a leaf, oldest first."""
+        found = [wait for token in self._tokens.values() if (wait := self._wait(token))]
+        return [wait for _, wait in sorted(found, key=lambda numbered: numbered[0])]
+
+    @cached_property
+    def damage(self) -> str | None:
+        """Why its model, variables, scopes or waits cannot be read. It can still be cancelled."""
+        try:
+            require_sound(self._state, self._definitions.graph(self.process, self.version))
+            _ = self.variables, self.scopes, self.waits
+        except UnreadableState as error:
+            return str(error)
+        return None
+
+    @property
+    def previous_id(self) -> str | None:
+        """The run that re-invoked itself as this one. It may have been purged."""
+        return self._links[0]
+
+    @property
+    def next_id(self) -> str | None:
+        return self._links[1]
+
+    @cached_property
+    def _links(self) -> tuple[str | None, str | None]:
+        """They are only for browsing, so a damaged instance has none. Its waits and variables tell of the damage."""
+        try:
+            return self._state.previous_id, self._state.next_id
+        except UnreadableState:
+            return None, None
+
+    @cached_property
+    def _state(self) -> State:
+        return decode_state(self._snapshot.head.state)
+
+    @cached_property
+    def _tokens(self) -> dict[int, Token]:
+        """With those of parallel loops."""
+        state = self._state
+        return {token.id: token for token in (*state.tokens.values(), *Shelf(state, self._part).everything())}
+
+    def _decoded(self, slots: Slots) -> dict[str, Any]:
+        return {
+            name: decode_value(slot if isinstance(slot, bytes) else self._part(slot.digest))
+            for name, slot in slots.items()
+        }
+
+    def _part(self, digest: str) -> bytes:
+        if digest not in self._snapshot.parts:
+            raise UnreadableState(f"a large value of instance {self.id} is missing from the database")
+        return self._snapshot.parts[digest]
+
+    def _wait(self, token: Token) -> tuple[int, Wait] | None:
+        wait, block = token.wait, token.block
+        service = reply_token = None
+        if wait:
+            number, kind, since = wait.number, wait.kind, wait.since
+            service = wait.call.service if wait.call else None
+            if wait.call and not wait.call.faulted:
+                graph = self._definitions.graph(self.process, self.version)
+                position = wait.call.signed_position(graph.positions[token.node])
+                reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
+        elif block and not token.has_children:
+            number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
+        else:
+            return None
+        timers = tuple(sorted(self._timers(token), key=lambda timer: timer.due))
+        handler = block.handler if block else None
+        element = token.node or self.process
+        tasks = tuple(wait_id(self.id, task.number) for task in token.tasks if token.id and task.phase == "open")
+        listening = (timers, tuple(self._subscriptions(token)), wait.child if wait else None, tasks)
+        return number, Wait(wait_id(self.id, number), element, kind, since, service, reply_token, handler, *listening)
+
+    def _subscriptions(self, token: Token) -> Iterator[Subscription]:
+        for each in token.subscriptions:
+            trigger = self._definitions.graph(self.process, self.version).owner(token.node).triggers[each.position]
+            yield Subscription(each.kind, each.name or trigger.expression.text, each.key)
+        if token.id != ROOT:
+            yield from self._subscriptions(self._tokens[token.parent])
+
+    def _timers(self, token: Token) -> Iterator[Timer]:
+        yield from (Timer(armed.timer.name, armed.due) for armed in token.timers)
+        if token.id != ROOT:
+            yield from self._timers(self._tokens[token.parent])
+
+
+def locals_of(token: Token) -> Slots:
+    """Of a whole loop, only what was set before it began. From its counters on, all are the engine's own."""
+    if token.loop:
+        return dict(takewhile(lambda each: each[0] != "nrOfInstances", token.node_variables.items()))
+    return {} if token.id == ROOT else token.variables | token.node_variables
+
+
+def view_instance(snapshot: Snapshot, definitions: Definitions) -> Instance:
+    head = snapshot.head
+    is_parked = snapshot.parked_below or any(incident.parks for incident in snapshot.incidents)
+    return Instance(
+        id=head.id,
+        process=head.process,
+        version=head.version,
+        key=head.key,
+        status=Status.SUSPENDED if is_parked and head.status is Status.ACTIVE else head.status,
+        started_at=head.started_at,
+        ended_at=head.ended_at,
+        parent_id=head.parent_id,
+        root_id=head.root_id,
+        children=snapshot.children,
+        incidents=[view_incident(incident) for incident in snapshot.incidents],
+        _snapshot=snapshot,
+        _definitions=definitions,
+    )
+
+
+def readable_part(instance: Instance) -> Instance:
+    """For showing it beside its `damage`: what cannot be read is empty in this one."""
+    if instance.damage is None:
+        return instance
+    rest = copy(instance)
+    for name, empty in (("variables", dict), ("scopes", list), ("waits", list)):
+        try:
+            getattr(rest, name)
+        except UnreadableState:
+            vars(rest)[name] = empty()
+    return rest
+
+
+def head_of(instance: Instance) -> Head:
+    """For the parts of Wakeful that read more of the same moment. It is no public name."""
+    return instance._snapshot.head
+
+
+def view_incident(stored: StoredIncident) -> Incident:
+    return Incident(
+        id=wait_id(stored.instance_id, stored.number),
+        element=stored.element or None,
+        service=stored.service,
+        code=stored.failure.code,
+        message=stored.failure.message,
+        traceback=stored.failure.traceback,
+        tries=stored.tries,
+        since=stored.opened_at,
+        one_way=not stored.parks,
+        cause_id=stored.cause_id,
+        needs_person=stored.needs_person,
+    )

@@ -1,0 +1,69 @@
+"""What the API shows of many things at once."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, TypeVar
+
+from wakeful.core.data.state import Status, decode_state
+from wakeful.errors import UnreadableState
+from wakeful.store.base.records import Head
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[_T]):
+    items: list[_T]
+    next: str | None
+    """The cursor of the next page. A page may be short, or empty, and still have one."""
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceSummary:
+    id: str
+    process: str
+    version: int
+    key: str | None
+    status: Status
+    started_at: datetime
+    ended_at: datetime | None
+    parent_id: str | None
+    root_id: str
+    elements: list[str]
+    """Where it has tokens, with the scopes around them. Empty if its state is damaged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """Of one version of a process."""
+
+    process: str
+    version: int
+    running: int
+    """The suspended ones too."""
+    completed: int
+    cancelled: int
+    """These two include instances that have been purged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """What happened from that time until the next one's."""
+
+    time: datetime
+    started: int
+    completed: int
+    cancelled: int
+    failed: int
+    """Incidents that opened."""
+
+
+def summary(head: Head, is_suspended: bool) -> InstanceSummary:
+    try:
+        places = decode_state(head.state).places() if head.ended_at is None else ()
+    except UnreadableState:
+        places = ()  # One damaged instance must not hide the others. Reading it alone gives the cause.
+    return InstanceSummary(
+        head.id, head.process, head.version, head.key, Status.SUSPENDED if is_suspended else head.status,
+        head.started_at, head.ended_at, head.parent_id, head.root_id, list(filter(None, dict.fromkeys(places))),
+    )  # fmt: skip
