@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from wakeful.core.data.delays import Delays
 from wakeful.core.data.state import Caller, Herald
@@ -26,7 +26,7 @@ class Begin(Struct, tag="begin"):
     depth: int = 0
     listens: bool = False
     """A signal starts it, and it may listen for the next."""
-    herald: Herald | None = None
+    herald: Herald | None = field(default=None, name="herald")
     origin: dict[str, str] | None = None
     """What its history says of who started it."""
     trace: str | None = None
@@ -51,7 +51,7 @@ class Dismissal(Struct, tag="dismissal"):
 class Follow(Struct, tag="follow"):
     """Another instance wants to hear of this one's end."""
 
-    herald: Herald
+    herald: Herald = field(name="herald")
 
 
 class Report(Struct, tag="report"):

@@ -12,46 +12,46 @@ from wakeful.model import AnyAction, Handle, Timer
 from wakeful.values import Encoded, Payload
 
 
-class _Operation(Struct, array_like=True, tag=str.lower, gc=False):
-    """Class names and the order of fields are the stored format."""
+class _Operation(Struct, array_like=True, gc=False):
+    """Tags and the order of fields are the stored format."""
 
 
-class Begin(_Operation):
+class Begin(_Operation, tag="begin"):
     """Place the first token."""
 
     node: str | None = None
     values: Encoded | None = None
 
 
-class SetDefaults(_Operation):
+class SetDefaults(_Operation, tag="setdefaults"):
     pass
 
 
-class Enter(_Operation):
+class Enter(_Operation, tag="enter"):
     node: str
     silent: bool = False
     values: Encoded | None = None
     """What came with the event, for a node that keeps its results."""
 
 
-class Defer(_Operation):
+class Defer(_Operation, tag="defer"):
     """Let the other tokens go first."""
 
 
-class MapInputs(_Operation):
+class MapInputs(_Operation, tag="mapinputs"):
     pass
 
 
-class Arm(_Operation):
+class Arm(_Operation, tag="arm"):
     timer: Timer
     task: int = 0
 
 
-class Subscribe(_Operation):
+class Subscribe(_Operation, tag="subscribe"):
     position: int
 
 
-class Watch(_Operation):
+class Watch(_Operation, tag="watch"):
     """Test the condition of a subscription."""
 
     number: int
@@ -61,58 +61,58 @@ class Watch(_Operation):
     """It runs even if its token is blocked, which it may set free."""
 
 
-class Reconsider(_Operation):
+class Reconsider(_Operation, tag="reconsider"):
     """See if an inclusive join has anything left to wait for."""
 
 
-class BeginLoop(_Operation):
+class BeginLoop(_Operation, tag="beginloop"):
     pass
 
 
-class NextRun(_Operation):
+class NextRun(_Operation, tag="nextrun"):
     pass
 
 
-class EndRun(_Operation):
+class EndRun(_Operation, tag="endrun"):
     skipped: bool = False
     """Its work was not done, so there is nothing to compensate."""
 
 
-class EndLoop(_Operation):
+class EndLoop(_Operation, tag="endloop"):
     pass
 
 
-class CreateTask(_Operation):
+class CreateTask(_Operation, tag="createtask"):
     position: int
     on_request: bool = False
     assignee: str | None = None
     values: Encoded | None = None
 
 
-class NoteAssignment(_Operation):
+class NoteAssignment(_Operation, tag="noteassignment"):
     task: int
 
 
-class AwaitTasks(_Operation):
+class AwaitTasks(_Operation, tag="awaittasks"):
     pass
 
 
-class CloseTask(_Operation):
+class CloseTask(_Operation, tag="closetask"):
     task: int
     completed: bool
 
 
-class StartChild(_Operation):
+class StartChild(_Operation, tag="startchild"):
     pass
 
 
-class TakeBack(_Operation):
+class TakeBack(_Operation, tag="takeback"):
     """Map the variables of a called instance."""
 
     values: Encoded
 
 
-class Raise(_Operation):
+class Raise(_Operation, tag="raise"):
     """Throw on what a called instance has thrown."""
 
     kind: str
@@ -120,22 +120,22 @@ class Raise(_Operation):
     values: Encoded
 
 
-class Judge(_Operation):
+class Judge(_Operation, tag="judge"):
     """Apply a call's error rules to its reply, or to its failure."""
 
     failure: Failure | None = None
     tries: int = 1
 
 
-class Remember(_Operation):
+class Remember(_Operation, tag="remember"):
     """Note the node as done, for compensation."""
 
 
-class Abort(_Operation):
+class Abort(_Operation, tag="abort"):
     """Leave a cancelled transaction."""
 
 
-class Branch(_Operation):
+class Branch(_Operation, tag="branch"):
     """Fork as a handler has asked: a child token on that flow for each item."""
 
     flow: int
@@ -143,17 +143,17 @@ class Branch(_Operation):
     items: list[bytes]
 
 
-class Jump(_Operation):
+class Jump(_Operation, tag="jump"):
     """Leave for a node to which no flow need lead."""
 
     node: str
 
 
-class Execute(_Operation):
+class Execute(_Operation, tag="execute"):
     """Do what the node's behaviour says."""
 
 
-class Leave(_Operation):
+class Leave(_Operation, tag="leave"):
     transition: str | None = None
     forced: bool = False
     """The transition is taken whatever its condition gives."""
@@ -168,7 +168,7 @@ class Rescue(Struct, array_like=True):
     may_route: bool
 
 
-class Run(_Operation):
+class Run(_Operation, tag="run"):
     action: AnyAction
     event: str
     element: str | None
@@ -182,7 +182,7 @@ class Run(_Operation):
     """The token whose variables it sees, if the root runs it for another."""
 
 
-class AfterRescue(_Operation):
+class AfterRescue(_Operation, tag="afterrescue"):
     """Follows an exception handler that may choose a transition."""
 
     otherwise: Literal["stay", "leave", "undelivered"]
@@ -191,7 +191,7 @@ class AfterRescue(_Operation):
     chosen: Leave | Branch | Jump | None = None
 
 
-class Absorb(_Operation):
+class Absorb(_Operation, tag="absorb"):
     """Map an answer into the variables."""
 
     payload: Payload
@@ -200,13 +200,13 @@ class Absorb(_Operation):
     """The token then waits for a signal."""
 
 
-class Perform(_Operation):
+class Perform(_Operation, tag="perform"):
     """Let a state proxy make its call."""
 
     proxy: Handle
 
 
-class Conclude(_Operation):
+class Conclude(_Operation, tag="conclude"):
     """Give a state proxy the outcome of its call."""
 
     proxy: Handle
@@ -215,48 +215,48 @@ class Conclude(_Operation):
     """Named by the reply, and taken unless the hook names another."""
 
 
-class MapOutputs(_Operation):
+class MapOutputs(_Operation, tag="mapoutputs"):
     final: bool = False
 
 
-class Salvage(_Operation):
+class Salvage(_Operation, tag="salvage"):
     """Map the final outputs of an interrupted node, as far as their variables exist."""
 
     node: str
     token: int
 
 
-class Forget(_Operation):
+class Forget(_Operation, tag="forget"):
     """Drop the departed tokens, for which all is done."""
 
 
-class Route(_Operation):
+class Route(_Operation, tag="route"):
     transition: str | None = None
 
 
-class Take(_Operation):
+class Take(_Operation, tag="take"):
     flow: int
 
 
-class Divert(_Operation):
+class Divert(_Operation, tag="divert"):
     """Leave by a boundary node instead of a flow."""
 
     boundary: str
     values: Encoded | None = None
 
 
-class Finish(_Operation):
+class Finish(_Operation, tag="finish"):
     """End the token."""
 
 
-class Complete(_Operation):
+class Complete(_Operation, tag="complete"):
     """End the instance."""
 
     successor: Encoded | None = None
     """The variables of its next run, if it has re-invoked itself."""
 
 
-class Reinvoke(_Operation):
+class Reinvoke(_Operation, tag="reinvoke"):
     values: Encoded
 
 
