@@ -1,6 +1,7 @@
 """What the runs of a for_each see of one another, and what is left when they are stopped."""
 
 from datetime import timedelta
+from itertools import accumulate, permutations
 from uuid import uuid4
 
 import pytest
@@ -76,6 +77,66 @@ def test_a_total_counts_every_update_of_every_run(harness, order, parallel, step
     run = started(harness, order, PRICES)
     harness.skip(hours=1)
     assert run.variables == PRICES | {"total": 1_000 + 235 * steps.count("+")}
+
+
+@pytest.mark.parametrize("parallel", [True, 2, False])
+@pytest.mark.parametrize("prices", list(permutations([5, 30, 200])))
+@pytest.mark.parametrize("known", [{}, {"best": 1, "where": None}])
+@pytest.mark.parametrize("names", [("best", "where"), ("where", "best")])
+def test_a_maximum_and_what_is_set_beside_it_count_every_run(harness, order, parallel, prices, known, names):
+    with order.for_each("price", "prices", parallel=parallel):
+        with order.when("empty best || price > best"):
+            for name in names:
+                order.set(name, {"best": "price", "where": "loopCounter"}[name])
+            order.set("records", "records + 1")
+        order.sleep("#{price < 100 ? 2 : 1} minutes")
+    run = started(harness, order, {"prices": prices, "records": 0} | known)
+    harness.skip(hours=1)
+    records = len(set(accumulate(prices, max)))
+    assert run.variables == {"prices": list(prices), "best": 200, "where": prices.index(200) + 1, "records": records}
+
+
+@pytest.mark.parametrize("inner", [False, True])
+def test_a_maximum_counts_the_runs_of_inner_loops(harness, order, inner):
+    with order.for_each("row", "rows", parallel=True):
+        with order.for_each("price", "row", parallel=inner):
+            order.sleep("1 minute")
+            with order.when("price <= best"):
+                order.sleep("1 second")
+            with order.otherwise():
+                order.set("best", "price")
+                order.set("winner", "row")
+        order.sleep("#{3 - loopCounter} minutes")
+    run = started(harness, order, {"rows": [[5, 7], [9, 1]], "best": 0})
+    harness.skip(hours=1)
+    assert (run.variables["best"], run.variables["winner"]) == (9, [9, 1])
+
+
+def test_a_run_reads_what_it_has_set_beside_a_tested_variable(harness, order):
+    with order.for_each("price", "prices", parallel=True), order.when("price > best"):
+        order.set("best", "price")
+        order.set("mine", "price")
+        order.sleep("1 minute")
+        order.notify("mail")
+    started(harness, order, {"prices": [5, 30, 200], "best": 0})
+    mails = harness.stub("mail")
+    harness.skip(hours=1)
+    assert sent(mails, "price", "mine") == [(5, 5), (30, 30), (200, 200)]
+
+
+@pytest.mark.parametrize(("first", "condition"), [("fee", "fee > 10"), ("other", "line.fee > 10")])
+def test_a_test_of_a_runs_own_value_or_of_a_member_shares_nothing(harness, order, first, condition):
+    with order.for_each("line", "lines", parallel=True):
+        order.set(first, "line.fee")
+        with order.when(condition):
+            order.set("fee", "line.fee / 2")
+        order.sleep("1 minute")
+        order.notify("mail")
+    run = started(harness, order, {"lines": [{"fee": 20}, {"fee": 40}]})
+    mails = harness.stub("mail")
+    assert "fee" not in run.variables
+    harness.skip(hours=1)
+    assert sent(mails, "fee") == [(10,), (20,)]
 
 
 def test_a_run_sees_only_its_own_updates_until_one_ends(harness, order):

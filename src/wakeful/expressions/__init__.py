@@ -2,6 +2,7 @@
 
 from wakeful.expressions.el.coercion import as_text
 from wakeful.expressions.el.members import Facts
+from wakeful.expressions.el.syntax import variable_names
 from wakeful.expressions.evaluation import asked_names, compile_expression, evaluate, holds, is_literal
 from wakeful.expressions.expression import ASK, BOUND, FACT, LOCAL, MISSING, NOW, Dialect, Expression, Resolver
 from wakeful.expressions.time.calendar import BusinessCalendar
@@ -34,4 +35,5 @@ __all__ = [
     "parse_duration",
     "parse_moment",
     "slot_after",
+    "variable_names",
 ]

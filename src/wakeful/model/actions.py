@@ -124,6 +124,8 @@ class Evaluate(Action, frozen=True, tag="evaluate"):
     """The variable that takes the value."""
     local: bool = False
     """It is set in the innermost scope, even if one further out has that name."""
+    tested: tuple[str, ...] = ()
+    """In an isolated loop, the variables that a condition around it reads and that the same block sets."""
 
 
 class Notify(Action, frozen=True, tag="notify"):

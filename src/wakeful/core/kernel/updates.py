@@ -42,7 +42,9 @@ def prepare(step: Step, token: Token, updated: Encoded, redo: Redo) -> Callable[
     return apply
 
 
-def assign(step: Step, token: Token, name: str, expression: Expression, resolve: Resolver) -> None:
+def assign(
+    step: Step, token: Token, name: str, expression: Expression, resolve: Resolver, tested: tuple[str, ...]
+) -> None:
     """Set a variable, which is an update if the expression reads it."""
     read: set[str] = set()
 
@@ -54,9 +56,28 @@ def assign(step: Step, token: Token, name: str, expression: Expression, resolve:
         return {name: encode_value(evaluate(expression, note), name)}
 
     written = compute({})
+    shared = [each for each in tested if _is_shared(step, token, each)]
+    if shared and (name in shared or name not in read):
+        _write_through(step, token, name, written[name], keeps_copy=name not in shared)
+        return
     apply = prepare(step, token, written if name in read else {}, compute)
     variables.write(step, variables.scopes(step, token), written)
     apply()
+
+
+def _is_shared(step: Step, token: Token, name: str) -> bool:
+    """The run reads the variable itself, and not a value of its own or a copy of a total."""
+    *runs, owner = _holders(step, token, name)
+    return bool(runs) and not _update_of(owner, name) and not any(name in run.variables for run in runs)
+
+
+def _write_through(step: Step, token: Token, name: str, value: bytes, keeps_copy: bool) -> None:
+    """The other runs must test the new value. What is set beside it goes too, so that the two stay a pair."""
+    *runs, owner = _holders(step, token, name)
+    variables.write(step, [owner.variables], {name: value})
+    if keeps_copy and runs:
+        variables.write(step, [runs[0].variables], {name: value})
+        runs[0].updates = (runs[0].updates or {}) | {name: Update(runs[0].variables[name], True)}
 
 
 def hand_over(step: Step, run: Token, written: Slots) -> None:

@@ -195,7 +195,7 @@ def _run_built_in(
         case Evaluate(expression=expression, result=result):
             resolve = vendor_names.during(run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task))
             if result and step.state.shelved and chain is None and not (task or action.local):
-                updates.assign(step, token, result, expression, resolve)
+                updates.assign(step, token, result, expression, resolve, action.tested)
                 return
             value = evaluate(expression, resolve)
             if result:

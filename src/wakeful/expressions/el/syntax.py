@@ -99,6 +99,11 @@ def split(text: str) -> Iterator[str | Code]:
         yield text[position:]
 
 
+def variable_names(text: str) -> set[str]:
+    trees = [parse(part) for part in split(text) if isinstance(part, Code)]
+    return {str(name.children[0]) for tree in trees for name in tree.find_data("name")}
+
+
 def _code_from(text: str, start: int) -> Code:
     match = _CODE.match(text, start)
     assert match, "the pattern also matches no text at all"

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from wakeful.errors import Finding, ModelError
-from wakeful.expressions import Expression
+from wakeful.expressions import Expression, variable_names
 from wakeful.formats.builder.names import Names
 from wakeful.formats.builder.outline import (
     START,
@@ -19,7 +19,22 @@ from wakeful.formats.builder.outline import (
     Task,
     claim_id,
 )
-from wakeful.model import Behaviour, Decide, End, Flow, Handle, Node, Pass, Reinvoke, Routing, Scope, Start, Synchronize
+from wakeful.model import (
+    Act,
+    Behaviour,
+    Decide,
+    End,
+    Evaluate,
+    Flow,
+    Handle,
+    Node,
+    Pass,
+    Reinvoke,
+    Routing,
+    Scope,
+    Start,
+    Synchronize,
+)
 
 
 def lay_out(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
@@ -120,6 +135,7 @@ class _Layout:
             self.add_closed_block(block, after)
 
     def _add_choice(self, choice: Choice, block: Block, after: str) -> None:
+        first = len(self._nodes)
         after_then = choice.id if choice.repeats else after
         yes, no = _entry(choice.then, after_then), _entry(choice.otherwise, after)
         if isinstance(choice.condition, Expression):
@@ -133,6 +149,24 @@ class _Layout:
         self._add_block(choice.then, after_then)
         if choice.otherwise:
             self._add_block(choice.otherwise, after)
+        if isinstance(choice.condition, Expression) and not choice.repeats and self._is_isolated(block.strand.scope):
+            self._mark_test_and_set(choice.condition, list(self._nodes.values())[first:])
+
+    def _is_isolated(self, scope: str | None) -> bool:
+        node = self._nodes[scope] if scope else None
+        return node is not None and (bool(node.loop and node.loop.isolated) or self._is_isolated(node.parent))
+
+    def _mark_test_and_set(self, condition: Expression, nodes: list[Node]) -> None:
+        """Parallel runs that test a variable and then set it, as for a maximum, must see each other's value."""
+        sets = {
+            node.id: node.behaviour.action
+            for node in nodes
+            if isinstance(node.behaviour, Act) and isinstance(node.behaviour.action, Evaluate)
+        }
+        tested = {name for name in variable_names(condition.text) for each in sets.values() if each.result == name}
+        for id, action in sets.items() if tested else ():
+            marked = replace(action, tested=tuple(sorted(tested.union(action.tested))))
+            self._nodes[id] = replace(self._nodes[id], behaviour=Act(marked))
 
     def _add_split(self, split: Split, block: Block, after: str) -> None:
         if not split.branches:
