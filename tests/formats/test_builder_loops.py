@@ -80,7 +80,7 @@ def test_a_total_counts_every_update_of_every_run(harness, order, parallel, step
 
 
 @pytest.mark.parametrize("parallel", [True, 2, False])
-@pytest.mark.parametrize("prices", list(permutations([5, 30, 200])))
+@pytest.mark.parametrize("prices", [list(each) for each in permutations([5, 30, 200])])
 @pytest.mark.parametrize("known", [{}, {"best": 1, "where": None}])
 @pytest.mark.parametrize("names", [("best", "where"), ("where", "best")])
 def test_a_maximum_and_what_is_set_beside_it_count_every_run(harness, order, parallel, prices, known, names):
@@ -93,7 +93,7 @@ def test_a_maximum_and_what_is_set_beside_it_count_every_run(harness, order, par
     run = started(harness, order, {"prices": prices, "records": 0} | known)
     harness.skip(hours=1)
     records = len(set(accumulate(prices, max)))
-    assert run.variables == {"prices": list(prices), "best": 200, "where": prices.index(200) + 1, "records": records}
+    assert run.variables == {"prices": prices, "best": 200, "where": prices.index(200), "records": records}
 
 
 @pytest.mark.parametrize("inner", [False, True])
