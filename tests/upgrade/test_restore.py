@@ -32,6 +32,32 @@ def test_the_answer_to_a_call_made_since_does_not_end_another_that_has_its_numbe
 
 
 @only_on("sqlite")
+def test_the_answer_for_one_run_of_a_loop_does_not_end_another(engine, url, clock, tmp_path):
+    def payment(program, run):
+        program.reply(program.instance(id).waits[run].reply_token)
+        return next(wait for wait in program.instance(id).waits if wait.element == "pay")
+
+    process = Process("p")
+    with process.for_each("item", "items", parallel=True):
+        process.call("check")
+        process.call("pay")
+    engine.deploy(process)
+    id = engine.start("p", {"items": [1, 2]})
+    for name in ("same", "other"):
+        sql(url, "VACUUM INTO ?", str(tmp_path / name))
+    lost = payment(engine, 0)
+    with Engine(f"sqlite:///{tmp_path}/same", clock) as restored:
+        payment(restored, 0)
+        assert restored.reply(lost.reply_token) == "applied"
+    with Engine(f"sqlite:///{tmp_path}/other", clock) as restored:
+        other = payment(restored, 1)
+        assert other.id == lost.id
+        with pytest.raises(UnknownToken):
+            restored.reply(lost.reply_token)
+        assert restored.reply(other.reply_token) == "applied"
+
+
+@only_on("sqlite")
 @pytest.mark.parametrize("how", ["call", "notify"])
 @pytest.mark.parametrize("in_loop", [False, True])
 def test_a_key_goes_again_to_the_same_call_and_to_no_other(engine, url, clock, tmp_path, how, in_loop):

@@ -246,11 +246,11 @@ def caller(step: Step, visit: int) -> Token | None:
 
 
 def is_call_elsewhere(step: Step, claim: Claim) -> bool:
-    """Restored from a backup, an instance may take another way, and give a visit's number to another node."""
+    """Restored from a backup, an instance may take another way, and give a visit's number to another node or run."""
     token = caller(step, claim.visit)
     if not (token and token.wait and token.wait.call):
         return False
-    return claim.node_position != token.wait.call.signed_position(step.graph.positions[token.node])
+    return (claim.node_position, claim.tag) != token.wait.call.signed(step.graph.positions[token.node])
 
 
 def renew_call(step: Step, visit: int, is_taken: bool = False) -> None:

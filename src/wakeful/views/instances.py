@@ -225,8 +225,8 @@ class Instance:
             service = wait.call.service if wait.call else None
             if wait.call and not wait.call.faulted:
                 graph = self._definitions.graph(self.process, self.version)
-                position = wait.call.signed_position(graph.positions[token.node])
-                reply_token = reply_tokens.sign(self._state.secret, self.id, number, position)
+                signed = wait.call.signed(graph.positions[token.node])
+                reply_token = reply_tokens.sign(self._state.secret, self.id, number, *signed)
         elif block and not token.has_children:
             number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
         else:

@@ -14,6 +14,7 @@ from wakeful.errors import UnknownToken
 
 _CLAIM = struct.Struct(">13sIH")
 _SIGNATURE_BYTES = 14
+_TAG_BYTES = 2
 LENGTH = 44
 _SHAPE = re.compile(r"[A-Za-z0-9_-]{44,3000}")
 """The token for an early answer goes on with its service and reference."""
@@ -28,23 +29,33 @@ class Claim(NamedTuple):
     instance_id: str
     visit: int
     node_position: int
+    tag: bytes
+    """Tells the runs of a loop apart, in place of the signature's first bytes. Not all tokens have one."""
 
 
-def sign(secret: bytes, instance_id: str, visit: int, node_position: int) -> str:
-    claim = _CLAIM.pack(bytes.fromhex(instance_id), visit, node_position)
-    signature = blake2b(claim, key=secret, digest_size=_SIGNATURE_BYTES).digest()
+def tag_for(key_suffix: str) -> bytes:
+    return bytes.fromhex(key_suffix[1:])[:_TAG_BYTES]
+
+
+def sign(secret: bytes, instance_id: str, visit: int, node_position: int, tag: bytes = b"") -> str:
+    claim = _CLAIM.pack(bytes.fromhex(instance_id), visit, node_position) + tag
+    signature = blake2b(claim, key=secret, digest_size=_SIGNATURE_BYTES - len(tag)).digest()
     return urlsafe_b64encode(claim + signature).decode()
 
 
 def read_unverified(token: object) -> Claim:
     if not isinstance(token, str) or not _SHAPE.fullmatch(token):
         raise unknown_token()
-    instance, visit, node_position = _CLAIM.unpack_from(urlsafe_b64decode(token[:LENGTH]))
-    return Claim(instance.hex(), visit, node_position)
+    data = urlsafe_b64decode(token[:LENGTH])
+    instance, visit, node_position = _CLAIM.unpack_from(data)
+    return Claim(instance.hex(), visit, node_position, data[_CLAIM.size : _CLAIM.size + _TAG_BYTES])
 
 
 def verify(secret: bytes, token: str) -> Claim:
     claim = read_unverified(token)
+    if compare_digest(sign(secret, *claim), token):
+        return claim
+    claim = claim._replace(tag=b"")
     if not compare_digest(sign(secret, *claim), token):
         raise unknown_token()
     return claim

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from wakeful.core.data.delays import SHORTEST, Delays, merged
 from wakeful.core.data.operations import Operation
+from wakeful.core.data.reply_tokens import tag_for
 from wakeful.errors import UnreadableState
 from wakeful.model import Handle, Timer
 from wakeful.values import Encoded
@@ -88,9 +89,9 @@ class OpenCall(_Record):
         if self.is_taken:
             self.is_taken, self.failed_at = False, now
 
-    def signed_position(self, present: int) -> int:
-        """The one that its reply token holds, given that of its node in the present version."""
-        return present if self.position is None else self.position
+    def signed(self, present: int) -> tuple[int, bytes]:
+        """The position and the tag that its reply token holds, given the position of its node today."""
+        return present if self.position is None else self.position, tag_for(self.key_suffix)
 
 
 class Wait(_Record):

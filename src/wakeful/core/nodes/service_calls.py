@@ -30,7 +30,8 @@ def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> 
             digests.append(stored.digest)
     suffix = _key_suffix(step, token, token.node, service)
     visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, digests, key_suffix=suffix)).number
-    reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, step.graph.positions[token.node])
+    position, tag = step.graph.positions[token.node], reply_tokens.tag_for(suffix)
+    reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, position, tag)
     request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
     request.trace, request.key_suffix = step.state.trace, suffix
     if token.parent != ROOT:
@@ -54,8 +55,8 @@ def keep_visit(step: Step, token: Token, earlier: Wait) -> None:
     assert earlier.call and request
     wait.since, call.position, call.overridden = earlier.since, earlier.call.position, earlier.call.overridden
     request.key_suffix = call.key_suffix = earlier.call.key_suffix
-    if call.position is not None:
-        request.reply_token = reply_tokens.sign(step.state.secret, step.instance_id, wait.number, call.position)
+    signed = call.signed(step.graph.positions[token.node])
+    request.reply_token = reply_tokens.sign(step.state.secret, step.instance_id, wait.number, *signed)
 
 
 def send(step: Step, token: Token, element: str | None, service: str, body: Slots | Encoded) -> None:

@@ -65,7 +65,7 @@ def _translate(step: Step, plan: Plan, token: Token, tasks: stacks.TaskPlaces) -
         if (task.node, task.position) != tasks[task.number]:
             publish(step, task)
     if token.wait and (call := token.wait.call):
-        call.position = call.signed_position(plan.old.positions[old])
+        call.position, _ = call.signed(plan.old.positions[old])
         call.outdated |= _request_of(plan.old.nodes[old]) != _request_of(plan.new.nodes[new])
     if token.loop and old in plan.old.compensable:
         for run in range(token.loop.started):
