@@ -13,7 +13,7 @@ from engine.models import after, boundary, calls, catch, chain, for_each, messag
 from support import sql, waiting
 
 from wakeful import AmbiguousSignal, Process
-from wakeful.core.data.pages import Shelf
+from wakeful.core.data.pages import PagedTokens
 from wakeful.runtime.worker import attempt
 
 SERVICE = process(f'<serviceTask id="work">{for_each()}</serviceTask>', "work")
@@ -263,7 +263,7 @@ def test_no_step_and_no_look_leaves_its_pages_in_memory(engine):
     for wait in engine.instance(id).waits:
         engine.reply(wait.reply_token)
     gc.collect()
-    assert [each for each in gc.get_objects() if type(each) is Shelf] == []
+    assert [each for each in gc.get_objects() if type(each) is PagedTokens] == []
 
 
 def test_the_variables_of_two_tries_in_a_loop_are_equal_before_either_is_read(engine):

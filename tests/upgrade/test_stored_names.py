@@ -29,5 +29,5 @@ def test_the_tags_of_operations():
 
 
 def test_the_tags_and_fields_of_instance_messages():
-    kinds = get_args(instance_messages.Letter)
+    kinds = get_args(instance_messages.InstanceMessage)
     assert {kind.__struct_config__.tag: " ".join(kind.__struct_encode_fields__) for kind in kinds} == INSTANCE_MESSAGES

@@ -85,9 +85,9 @@ class SignalOne(Carrier):
 
     def accept(self, draft: Draft) -> None:
         step = draft.step()
-        if not step.world.listeners(BROADCASTS, self._name):
+        if not step.lookups.listeners(BROADCASTS, self._name):
             raise NotWaiting(f"instance {self.instance_id} does not wait for the signal {self._name!r}")
-        accept.read_letter(step, instance_messages.Broadcast(self._name, self.cargo.values, self._user))
+        accept.receive(step, instance_messages.Broadcast(self._name, self.cargo.values, self._user))
 
 
 class FinishTask(Carrier):

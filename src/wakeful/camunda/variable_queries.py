@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from wakeful.camunda.typed_variables import Labelled, labels_of, with_labels
-from wakeful.core.data.pages import EMPTY_PAGE, Shelf, numbers_of
+from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
 from wakeful.core.data.state import ROOT, Slots, State, Token, decode_state
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base import arguments
@@ -27,9 +27,9 @@ class Reading:
         self._store, self.head = store, head
 
     @cached_property
-    def _opened(self) -> tuple[State, Shelf]:
+    def _opened(self) -> tuple[State, PagedTokens]:
         state = decode_state(self.head.state)
-        return state, Shelf(state, lambda page: self._store.part(self.head.id, page) or EMPTY_PAGE)
+        return state, PagedTokens(state, lambda page: self._store.part(self.head.id, page) or EMPTY_PAGE)
 
     @property
     def root(self) -> Token:
@@ -41,12 +41,12 @@ class Reading:
 
     def owner(self, number: int) -> Token | None:
         """The token with the wait or the subscription of that number."""
-        state, shelf = self._opened
-        return self._owners.get(number) or (shelf.owner(number) if state.shelved else None)
+        state, pages = self._opened
+        return self._owners.get(number) or (pages.owner(number) if state.paged else None)
 
     def token(self, id: int) -> Token | None:
-        state, shelf = self._opened
-        return state.tokens.get(id) or (shelf.find(id) if state.shelved else None)
+        state, pages = self._opened
+        return state.tokens.get(id) or (pages.find(id) if state.paged else None)
 
     def visible(self, token: Token) -> Slots:
         slots = token.variables | token.node_variables

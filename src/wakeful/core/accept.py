@@ -6,7 +6,7 @@ from enum import StrEnum
 from wakeful.core.data import forms, instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import Message
-from wakeful.core.data.reply_tokens import Claim
+from wakeful.core.data.reply_tokens import TokenPayload
 from wakeful.core.data.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
 from wakeful.core.flow import termination, transitions
 from wakeful.core.kernel import variables
@@ -96,7 +96,7 @@ def signal(
         raise UnknownTransition(f"{node.id!r} waits for one of several events, so a signal must name a transition")
     step.interrupt(token, keep_conditions=not is_choice)
     variables.write(step, variables.for_results(step, token), values)
-    transitions.require_open_guard(step, token, transition)
+    transitions.require_open_transition(step, token, transition)
     detail = {"transition": transition, "user": user}
     step.effects.record("signalled", token.node, {name: value for name, value in detail.items() if value is not None})
     step.wake(token, transitions.signalled(step, token, transition))
@@ -105,8 +105,8 @@ def signal(
 def _signalled_token(step: Step, at: str | None, wait: str | None) -> tuple[Token, int]:
     """With the number that `wait` names, which may be that of one of its tasks."""
     tokens = list(step.state.tokens.values())
-    if step.state.shelved:
-        tokens += (*step.shelf.first_waits(), *step.shelf.loaded())
+    if step.state.paged:
+        tokens += (*step.pages.first_waits(), *step.pages.loaded())
     number = number_in(step.instance_id, wait)
     if wait is not None and (owner := step.owner(number)):
         tokens.append(owner)
@@ -162,7 +162,7 @@ def complete_task(
     chain, shown = variables.scopes(step, token, task), user_tasks.field_values(step, token, task)
     require_unchanged(step, chain, expected, shown)
     unset = [name for name in shown if variables.read(step, chain, name) in (None, NULL)]
-    values = forms.submitted(step.described(task).fields, values, shown, unset)
+    values = forms.submitted(step.task_definition(task).fields, values, shown, unset)
     user_tasks.complete(step, token, task, transition, values, user)
 
 
@@ -198,22 +198,22 @@ def listener_for(step: Step, message: Message, hint: int) -> int | None:
     return None
 
 
-def read_letter(step: Step, letter: instance_messages.Letter) -> None:
+def receive(step: Step, message: instance_messages.InstanceMessage) -> None:
     """Its sender cannot be refused. One that comes too late changes nothing."""
     if step.state.status is not Status.ACTIVE:
         return
-    match letter:
+    match message:
         case instance_messages.Report():
-            child_processes.accept_report(step, letter)
-        case instance_messages.Recall(user, is_timeout):
+            child_processes.accept_report(step, message)
+        case instance_messages.CallerGone(user, is_timeout):
             step.is_timing_out = is_timeout
             termination.stop(step, {"by": "caller"}, user)
-        case instance_messages.Dismissal(by, user):
+        case instance_messages.CancelRequest(by, user):
             termination.cancel(step, by, user)
-        case instance_messages.Briefing(caller):
-            child_processes.accept_briefing(step, caller)
+        case instance_messages.CallerUpdate(caller):
+            child_processes.accept_caller_update(step, caller)
         case instance_messages.Broadcast():
-            subscriptions.hear_broadcast(step, letter)
+            subscriptions.hear_broadcast(step, message)
 
 
 def reply(
@@ -245,12 +245,12 @@ def caller(step: Step, visit: int) -> Token | None:
     return token if wait and wait.number == visit and wait.call and not wait.call.faulted else None
 
 
-def is_call_elsewhere(step: Step, claim: Claim) -> bool:
+def is_call_elsewhere(step: Step, payload: TokenPayload) -> bool:
     """Restored from a backup, an instance may take another way, and give a visit's number to another node or run."""
-    token = caller(step, claim.visit)
+    token = caller(step, payload.visit)
     if not (token and token.wait and token.wait.call):
         return False
-    return (claim.node_position, claim.tag) != token.wait.call.signed(step.graph.positions[token.node])
+    return (payload.node_position, payload.tag) != token.wait.call.signed(step.graph.positions[token.node])
 
 
 def renew_call(step: Step, visit: int, is_taken: bool = False) -> None:
@@ -268,15 +268,15 @@ def _record_late(step: Step, visit: int, element: str, answer: str) -> Outcome:
     return outcome
 
 
-def take_up(step: Step, number: int) -> None:
+def run_due_work(step: Step, number: int) -> None:
     """Stored work that needs no service has come due: a timer, a yielded advance, or a handler's turn."""
     step.effects.release(number)
     if number == step.state.continuation:
         step.state.continuation = 0
         return
     token = step.owner(number)
-    if token and token.block and token.block.number == number:
-        _unblock(step, token, number)
+    if token and token.stall and token.stall.number == number:
+        _end_stall(step, token, number)
     elif token and (armed := next((each for each in token.timers if each.number == number), None)):
         step.is_timing_out = True
         timers.fire(step, token, armed)
@@ -306,9 +306,9 @@ def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
     """Close an incident and try again. Gives the number of the work or incident that will tell how it went."""
     step.effects.record("resumed", element, by)
     if token := step.owner(number):
-        if token.block and token.block.number == number and token.block.handler is None:
+        if token.stall and token.stall.number == number and token.stall.handler is None:
             step.effects.release(number)
-            return _unblock(step, token, step.next_number())
+            return _end_stall(step, token, step.next_number())
         if (
             token.wait
             and token.wait.number == number
@@ -316,21 +316,21 @@ def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
             and (again := set_variables.call_again(step, token))
         ):
             step.close_wait(token)
-            token.ticket = step.next_number()
+            token.reserved_number = step.next_number()
             step.wake(token, again)
-            return token.ticket
+            return token.reserved_number
         renew_call(step, number)
     step.effects.postpone(number, step.now)
     return number
 
 
-def _unblock(step: Step, token: Token, ticket: int) -> int:
-    assert token.block
-    step.note_delay(token.block.since)
-    token.block, token.ticket = None, ticket
+def _end_stall(step: Step, token: Token, reserved_number: int) -> int:
+    assert token.stall
+    step.note_delay(token.stall.since)
+    token.stall, token.reserved_number = None, reserved_number
     timers.release_held(step, token)
     step.wake(token, [])
-    return ticket
+    return reserved_number
 
 
 def cancel(step: Step, user: str | None = None) -> None:

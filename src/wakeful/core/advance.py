@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import STEP_QUEUE, Work, WorkKind, handler_queue
-from wakeful.core.data.state import ROOT, Block, Token
+from wakeful.core.data.state import ROOT, Stall, Token
 from wakeful.core.flow import compensation, gateways, loops, termination, transitions
 from wakeful.core.kernel import mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
-from wakeful.core.kernel.step import Aftermath, Step
+from wakeful.core.kernel.step import FollowUps, Step
 from wakeful.core.nodes import (
     actions,
     child_processes,
@@ -28,9 +28,9 @@ OPERATIONS_PER_TURN = 2_000
 """After this many, the rest is stored as work and other instances get their turn."""
 
 
-_COST_OF_A_LOOK = 10
+_MAILBOX_COST = 10
 """Looking among the buffered messages takes a query."""
-_LOOKS_BEFORE_YIELDING = 1_000
+_MAILBOX_BATCH = 1_000
 
 
 def advance(step: Step, budget: int = OPERATIONS_PER_TURN, halt: Failure | None = None) -> None:
@@ -39,27 +39,27 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN, halt: Failure | None 
     agenda = state.agenda
     token, may_look = None, budget > 0
     while True:
-        if step.aftermath:
-            _follow_up(step, step.aftermath, token.laps if token else 0)
+        if step.pending:
+            _follow_up(step, step.pending, token.nodes_since_wait if token else 0)
         if not agenda:
-            if not state.unheard or budget <= 0:
+            if not state.new_subscriptions or budget <= 0:
                 break
-            budget -= _COST_OF_A_LOOK
-            subscriptions.collect_message(step, next(iter(state.unheard)))
+            budget -= _MAILBOX_COST
+            subscriptions.collect_message(step, next(iter(state.new_subscriptions)))
             token = None
             continue
         token = state.tokens.get(agenda[-1]) or step.find(agenda[-1])
-        if token is None or not token.todo or (token.block and (halt or not _passes_block(token.todo[-1]))):
+        if token is None or not token.todo or (token.stall and (halt or not _passes_stall(token.todo[-1]))):
             agenda.pop()
             continue
         if halt:
             step.park(token, halt)
             continue
         if budget <= 0:
-            if not (may_look and state.unheard):
+            if not (may_look and state.new_subscriptions):
                 break
             # Or no message could reach the instance for as long as it is busy.
-            for mailbox in list(state.unheard)[:_LOOKS_BEFORE_YIELDING]:
+            for mailbox in list(state.new_subscriptions)[:_MAILBOX_BATCH]:
                 subscriptions.collect_message(step, mailbox)
             token, may_look = None, False
             continue
@@ -68,44 +68,46 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN, halt: Failure | None 
         try:
             _OPERATIONS[type(operation)](step, token, operation)
         except Exception as error:
-            token.todo.append(replace(operation, passes_block=False) if isinstance(operation, op.Watch) else operation)
-            if not token.block:
-                _block(step, token, error)
-        token.ticket = 0
+            token.todo.append(
+                replace(operation, passes_stall=False) if isinstance(operation, op.CheckCondition) else operation
+            )
+            if not token.stall:
+                _stall(step, token, error)
+        token.reserved_number = 0
     step.is_timing_out = False
     if not agenda:
         state.relays = 0
-    if state.continuation and not (agenda or state.unheard):
+    if state.continuation and not (agenda or state.new_subscriptions):
         step.effects.release(state.continuation)
         state.continuation = 0
-    elif (agenda or state.unheard) and not state.continuation:
+    elif (agenda or state.new_subscriptions) and not state.continuation:
         number = state.continuation = step.next_number()
         element = state.tokens[agenda[-1]].node if agenda else ""
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, STEP_QUEUE, step.now, element)
 
 
-def _passes_block(operation: op.Operation) -> bool:
-    return isinstance(operation, op.Watch) and operation.passes_block
+def _passes_stall(operation: op.Operation) -> bool:
+    return isinstance(operation, op.CheckCondition) and operation.passes_stall
 
 
-def _follow_up(step: Step, aftermath: Aftermath, laps: int) -> None:
+def _follow_up(step: Step, pending: FollowUps, nodes_since_wait: int) -> None:
     """`laps` are those of the token that has caused it, and 0 for an input."""
-    step.aftermath = None
-    gateways.notice(step, aftermath.scopes, laps)
-    if aftermath.changes:
-        subscriptions.notice(step, aftermath.changes, laps)
-    if aftermath.farewells:
+    step.pending = None
+    gateways.notice(step, pending.scopes, nodes_since_wait)
+    if pending.changes:
+        subscriptions.notice(step, pending.changes, nodes_since_wait)
+    if pending.cleanup:
         todo = step.state.tokens[ROOT].todo
-        if step.state.departed and op.Forget() not in todo:
-            todo.append(op.Forget())
-        todo += reversed(aftermath.farewells)
+        if step.state.ended_tokens and op.DropEndedTokens() not in todo:
+            todo.append(op.DropEndedTokens())
+        todo += reversed(pending.cleanup)
         step.state.agenda.append(ROOT)
 
 
-def _block(step: Step, token: Token, error: Exception) -> None:
+def _stall(step: Step, token: Token, error: Exception) -> None:
     if isinstance(error, MissingHandler):
         number = step.number_for(token)
-        token.block = Block(number, step.now, error.name)
+        token.stall = Stall(number, step.now, error.name)
         step.effects.scheduled[number] = Work(number, WorkKind.ADVANCE, handler_queue(error.name), step.now, token.node)
     else:
         failure = Failure.of(error.error if isinstance(error, ActionFailed) else error)
@@ -131,17 +133,17 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Begin: _begin,
     op.Enter: transitions.enter,
     op.MapInputs: transitions.map_inputs,
-    op.Arm: lambda step, token, operation: timers.arm(step, token, operation.timer, task=operation.task),
+    op.ArmTimer: lambda step, token, operation: timers.arm(step, token, operation.timer, task=operation.task),
     op.Execute: dispatch.execute,
     op.Run: actions.run,
-    op.AfterRescue: actions.after_rescue,
-    op.Absorb: service_calls.absorb,
-    op.Perform: actions.perform,
-    op.Conclude: actions.conclude,
+    op.AfterHandling: actions.after_handling,
+    op.MapReply: service_calls.map_reply,
+    op.BeginProxyCall: actions.begin_proxy_call,
+    op.EndProxyCall: actions.end_proxy_call,
     op.Leave: transitions.leave,
     op.MapOutputs: transitions.map_outputs,
-    op.Salvage: mappings.salvage,
-    op.Forget: lambda step, token, operation: step.state.departed.clear(),
+    op.MapFinalOutputs: mappings.map_final_outputs,
+    op.DropEndedTokens: lambda step, token, operation: step.state.ended_tokens.clear(),
     op.Route: transitions.route,
     op.Take: transitions.take,
     op.Divert: transitions.divert,
@@ -152,9 +154,9 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Defer: transitions.defer,
     op.Jump: transitions.jump,
     op.Subscribe: subscriptions.subscribe,
-    op.Watch: subscriptions.watch,
+    op.CheckCondition: subscriptions.check_condition,
     op.Branch: gateways.branch,
-    op.Reconsider: gateways.reconsider,
+    op.RecheckJoin: gateways.recheck_join,
     op.BeginLoop: loops.begin,
     op.NextRun: loops.next_run,
     op.EndRun: loops.end_run,
@@ -164,9 +166,9 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.AwaitTasks: user_tasks.await_tasks,
     op.CloseTask: user_tasks.close,
     op.StartChild: child_processes.start_child,
-    op.TakeBack: child_processes.take_back,
-    op.Raise: child_processes.raise_again,
-    op.Judge: service_calls.judge,
-    op.Remember: compensation.remember,
-    op.Abort: compensation.abort,
+    op.MapChildOutputs: child_processes.map_outputs,
+    op.Rethrow: child_processes.rethrow,
+    op.ApplyErrorRules: service_calls.apply_error_rules,
+    op.RecordDone: compensation.record_done,
+    op.CancelTransaction: compensation.cancel_transaction,
 }

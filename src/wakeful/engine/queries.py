@@ -65,7 +65,7 @@ def events_of(rows: Iterable[HistoryRow]) -> Iterator[HistoryEvent]:
         HistoryEvent(row.time, kind, element, detail or {})
         for row in rows
         for kind, element, detail in row.entries
-        if kind not in path.KINDS
+        if kind not in path.PATH_KINDS
     )
 
 

@@ -52,7 +52,9 @@ class Graph:
         """The nodes whose completion must be remembered."""
         self.finalizing = {node.id for node in model.nodes if any(output.final for output in node.outputs)}
         """The nodes that have final outputs."""
-        self.parting = self.finalizing | {id for id, actions in self.actions.items() if Event.NODE_CANCEL in actions}
+        self.with_cleanup = self.finalizing | {
+            id for id, actions in self.actions.items() if Event.NODE_CANCEL in actions
+        }
         """The nodes for which something is done when their token is ended from outside."""
         self.plain = {node.id for node in model.nodes if self._is_plain(node)}
         """The nodes that a token enters and leaves with none of the rarer steps."""

@@ -301,7 +301,7 @@ class Stepper:
             for change in changes:
                 self._remember(change)
                 commands = groups.get(change.tied_to or change.id, [])
-                if commands and (change.effects.letters or change.effects.posted):
+                if commands and (change.effects.outbox or change.effects.published):
                     self._follow(change, commands)
                 if not change.tied_to:
                     _settle(commands)
@@ -318,9 +318,9 @@ class Stepper:
         hops, room = 1 + max(command.hops for command in commands), MOST_FOLLOWERS - len(self.queue)
         if hops > MOST_HOPS or room <= 0:
             return
-        receivers = list(dict.fromkeys(id for id, _ in change.effects.letters))
+        receivers = list(dict.fromkeys(id for id, _ in change.effects.outbox))
         followers: list[Command] = [ReadLetters(id) for id in receivers[:room]]
-        followers += map(correlation.Flush, dict.fromkeys(message.mailbox for message in change.effects.posted))
+        followers += map(correlation.Flush, dict.fromkeys(message.mailbox for message in change.effects.published))
         for follower in followers:
             follower.hops = hops
         for command in commands:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 from wakeful.core.data.state import Status
-from wakeful.core.kernel.context import MOST_STATUSES, Context, successors
+from wakeful.core.kernel.context import MAX_STATUSES, Context, successors
 from wakeful.errors import Fault
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.job_functions import run_variables
@@ -19,7 +19,7 @@ LATE = timedelta(minutes=1)
 LOOK_AGAIN = timedelta(minutes=1)
 """A run that ends says so. One that suspends does not, so a queue is also looked at this often."""
 ASK_AGAIN = timedelta(minutes=15)
-MOST_QUEUED, MOST_RUNS = 100, MOST_STATUSES
+MOST_QUEUED, MOST_RUNS = 100, MAX_STATUSES
 FOLLOWED_AT_ONCE, FOLLOWED_TO_CANCEL = 2_000, 100_000
 """Successors of runs that re-invoke themselves."""
 SLOTS_AT_ONCE = 2_000
@@ -180,7 +180,7 @@ class Turn:
         except Fault as fault:
             self._log_due(due, reason=fault.message, has_failed=True)
             return
-        if id in record.runs or not any(birth.id == id for birth in ctx.asked.births):
+        if id in record.runs or not any(new.id == id for new in ctx.asked.new_instances):
             self._log_due(due, reason=f"its target is a singleton, and {id} was running")
             return
         record.runs, self._is_busy = [*record.runs, id][-MOST_RUNS:], True

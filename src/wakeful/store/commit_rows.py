@@ -36,12 +36,12 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         for update in effects.schedules:
             schedules.add_rows(rows, id, update)
         if (
-            effects.letters
+            effects.outbox
             or effects.drained
             or effects.subscriptions
             or effects.consumed
             or effects.collected
-            or effects.posted
+            or effects.published
             or effects.routed
         ):
             messages.add_rows(rows, id, effects, time)

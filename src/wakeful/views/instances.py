@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from wakeful.core.data import reply_tokens
-from wakeful.core.data.pages import Shelf
+from wakeful.core.data.pages import PagedTokens
 from wakeful.core.data.state import ROOT, Slots, State, Status, Token, WaitKind, decode_state, wait_id
 from wakeful.core.repair.locate import require_sound, resting_number
 from wakeful.errors import Finding, UnreadableState
@@ -204,7 +204,7 @@ class Instance:
     def _tokens(self) -> dict[int, Token]:
         """With those of parallel loops."""
         state = self._state
-        return {token.id: token for token in (*state.tokens.values(), *Shelf(state, self._part).everything())}
+        return {token.id: token for token in (*state.tokens.values(), *PagedTokens(state, self._part).everything())}
 
     def _decoded(self, slots: Slots) -> dict[str, Any]:
         return {
@@ -218,7 +218,7 @@ class Instance:
         return self._snapshot.parts[digest]
 
     def _wait(self, token: Token) -> tuple[int, Wait] | None:
-        wait, block = token.wait, token.block
+        wait, stall = token.wait, token.stall
         service = reply_token = None
         if wait:
             number, kind, since = wait.number, wait.kind, wait.since
@@ -227,12 +227,12 @@ class Instance:
                 graph = self._definitions.graph(self.process, self.version)
                 signed = wait.call.signed(graph.positions[token.node])
                 reply_token = reply_tokens.sign(self._state.secret, self.id, number, *signed)
-        elif block and not token.has_children:
-            number, kind, since = (block.number, WaitKind.HANDLER if block.handler else WaitKind.INCIDENT, block.since)
+        elif stall and not token.has_children:
+            number, kind, since = (stall.number, WaitKind.HANDLER if stall.handler else WaitKind.INCIDENT, stall.since)
         else:
             return None
         timers = tuple(sorted(self._timers(token), key=lambda timer: timer.due))
-        handler = block.handler if block else None
+        handler = stall.handler if stall else None
         element = token.node or self.process
         tasks = tuple(wait_id(self.id, task.number) for task in token.tasks if token.id and task.phase == "open")
         listening = (timers, tuple(self._subscriptions(token)), wait.child if wait else None, tasks)

@@ -7,11 +7,11 @@ Delays = Sequence[tuple[datetime, datetime]]
 """From when until when, in order and without overlap."""
 
 DEFAULT_TTL = timedelta(days=1)
-SHORTEST = timedelta(minutes=1)
-MOST = 10
+MIN_DELAY = timedelta(minutes=1)
+MAX_DELAYS = 10
 
 
-def merged(delays: Delays, more: Delays, now: datetime) -> Delays:
+def merge_delays(delays: Delays, more: Delays, now: datetime) -> Delays:
     """Without those that no message can outlast any more, and if there are too many, without the shortest."""
     spans: list[tuple[datetime, datetime]] = []
     for since, until in sorted((*delays, *more)):
@@ -21,7 +21,7 @@ def merged(delays: Delays, more: Delays, now: datetime) -> Delays:
             spans.append((since, until))
     oldest = published_after(spans, now)
     useful = sorted((span for span in spans if span[1] > oldest), key=lambda span: span[0] - span[1])
-    return sorted(useful[:MOST]) or ()
+    return sorted(useful[:MAX_DELAYS]) or ()
 
 
 def published_after(delays: Delays, now: datetime) -> datetime:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from wakeful.core.data.instance_messages import Begin, Letter
+from wakeful.core.data.instance_messages import Begin, InstanceMessage
 from wakeful.core.data.state import OpenTask, Slots, Wait
 from wakeful.failure import Failure
 from wakeful.values import Encoded
@@ -138,7 +138,7 @@ class Routed(Struct):
     """The expired one that it repeats, which is deleted. Guard: nothing else has taken that."""
 
 
-class Birth(Struct):
+class NewInstance(Struct):
     """An instance that is created in the same commit. Guard: if it is a singleton, its key is free."""
 
     id: str
@@ -190,7 +190,7 @@ class Effects(Struct, gc=False):
     """One-way calls that were sent and have come back. They are stored as `postponed` says, with no lease."""
     new_parts: dict[str, bytes] = field(default_factory=dict)
     dropped_parts: set[str] = field(default_factory=set)
-    letters: list[tuple[str, Letter]] = field(default_factory=list)
+    outbox: list[tuple[str, InstanceMessage]] = field(default_factory=list)
     """Inputs for other instances, each with the receiver's id."""
     subscriptions: dict[int, tuple[str, str] | None] = field(default_factory=dict)
     """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
@@ -198,12 +198,12 @@ class Effects(Struct, gc=False):
     """Guard: they are still buffered."""
     collected: tuple[Message, ...] = ()
     """Guard: they are still to be routed."""
-    posted: tuple[Message, ...] = ()
+    published: tuple[Message, ...] = ()
     """To be routed after the commit."""
     routed: Routed | None = None
     tasks: dict[int, OpenTask | None] = field(default_factory=dict)
     migrated: Migrated | None = None
-    births: tuple[Birth, ...] = ()
+    new_instances: tuple[NewInstance, ...] = ()
     inherited: tuple[Message, ...] = ()
     """Those that its predecessor consumes in the same commit."""
     drained: tuple[tuple[str, str], ...] = ()

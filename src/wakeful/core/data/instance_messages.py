@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from wakeful.core.data.delays import Delays
-from wakeful.core.data.state import Caller, Herald
+from wakeful.core.data.state import Caller, EndNotification
 from wakeful.failure import Failure
 from wakeful.values import Encoded
 
@@ -26,7 +26,7 @@ class Begin(Struct, tag="begin"):
     depth: int = 0
     listens: bool = False
     """A signal starts it, and it may listen for the next."""
-    herald: Herald | None = field(default=None, name="herald")
+    on_end: EndNotification | None = field(default=None, name="herald")
     origin: dict[str, str] | None = None
     """What its history says of who started it."""
     trace: str | None = None
@@ -41,17 +41,17 @@ class Proceed(Struct, tag="proceed"):
     """Has an instance that was created in its sender's commit take its first step."""
 
 
-class Dismissal(Struct, tag="dismissal"):
+class CancelRequest(Struct, tag="dismissal"):
     """Another instance cancels this one."""
 
     by: str
     user: str | None = None
 
 
-class Follow(Struct, tag="follow"):
+class NotifyOnEnd(Struct, tag="follow"):
     """Another instance wants to hear of this one's end."""
 
-    herald: Herald = field(name="herald")
+    on_end: EndNotification = field(name="herald")
 
 
 class Report(Struct, tag="report"):
@@ -71,7 +71,7 @@ class Report(Struct, tag="report"):
     """Its sender, in place of `wait`, which one with a damaged state no longer knows."""
 
 
-class Recall(Struct, tag="recall"):
+class CallerGone(Struct, tag="recall"):
     """The caller no longer waits."""
 
     user: str | None = None
@@ -79,7 +79,7 @@ class Recall(Struct, tag="recall"):
     is_timeout: bool = False
 
 
-class Briefing(Struct, tag="briefing"):
+class CallerUpdate(Struct, tag="briefing"):
     """The caller, or one further up, has been migrated, and now catches or wants something else."""
 
     caller: Caller
@@ -105,11 +105,22 @@ class Share(Struct, tag="share"):
     user: str | None = None
 
 
-class GiveWay(Struct, tag="give-way", frozen=True):
+class YieldRequest(Struct, tag="give-way", frozen=True):
     """Asks all other programs to leave the instance alone until this one has taken a step."""
 
     program: int
     since: float
 
 
-Letter = Begin | Proceed | Dismissal | Follow | Report | Recall | Briefing | Broadcast | Share | GiveWay
+InstanceMessage = (
+    Begin
+    | Proceed
+    | CancelRequest
+    | NotifyOnEnd
+    | Report
+    | CallerGone
+    | CallerUpdate
+    | Broadcast
+    | Share
+    | YieldRequest
+)

@@ -42,7 +42,7 @@ class MapInputs(_Operation, tag="mapinputs"):
     pass
 
 
-class Arm(_Operation, tag="arm"):
+class ArmTimer(_Operation, tag="arm"):
     timer: Timer
     task: int = 0
 
@@ -51,17 +51,17 @@ class Subscribe(_Operation, tag="subscribe"):
     position: int
 
 
-class Watch(_Operation, tag="watch"):
+class CheckCondition(_Operation, tag="watch"):
     """Test the condition of a subscription."""
 
     number: int
-    laps: int
+    nodes_since_wait: int
     """Those of the token that has caused it, so that conditions which keep meeting one another are a loop."""
-    passes_block: bool = False
+    passes_stall: bool = False
     """It runs even if its token is blocked, which it may set free."""
 
 
-class Reconsider(_Operation, tag="reconsider"):
+class RecheckJoin(_Operation, tag="reconsider"):
     """See if an inclusive join has anything left to wait for."""
 
 
@@ -106,13 +106,13 @@ class StartChild(_Operation, tag="startchild"):
     pass
 
 
-class TakeBack(_Operation, tag="takeback"):
+class MapChildOutputs(_Operation, tag="takeback"):
     """Map the variables of a called instance."""
 
     values: Encoded
 
 
-class Raise(_Operation, tag="raise"):
+class Rethrow(_Operation, tag="raise"):
     """Throw on what a called instance has thrown."""
 
     kind: str
@@ -120,18 +120,18 @@ class Raise(_Operation, tag="raise"):
     values: Encoded
 
 
-class Judge(_Operation, tag="judge"):
+class ApplyErrorRules(_Operation, tag="judge"):
     """Apply a call's error rules to its reply, or to its failure."""
 
     failure: Failure | None = None
     tries: int = 1
 
 
-class Remember(_Operation, tag="remember"):
+class RecordDone(_Operation, tag="remember"):
     """Note the node as done, for compensation."""
 
 
-class Abort(_Operation, tag="abort"):
+class CancelTransaction(_Operation, tag="abort"):
     """Leave a cancelled transaction."""
 
 
@@ -159,7 +159,7 @@ class Leave(_Operation, tag="leave"):
     """The transition is taken whatever its condition gives."""
 
 
-class Rescue(Struct, array_like=True):
+class Handling(Struct, array_like=True):
     """Marks an action as part of an exception handler."""
 
     failure: Failure
@@ -174,7 +174,7 @@ class Run(_Operation, tag="run"):
     element: str | None
     flow: int | None = None
     """For a transition's action, its position among the element's flows."""
-    rescue: Rescue | None = None
+    handling: Handling | None = None
     task: int = 0
     may_route: bool = False
     """A timer's own action can move the token."""
@@ -182,7 +182,7 @@ class Run(_Operation, tag="run"):
     """The token whose variables it sees, if the root runs it for another."""
 
 
-class AfterRescue(_Operation, tag="afterrescue"):
+class AfterHandling(_Operation, tag="afterrescue"):
     """Follows an exception handler that may choose a transition."""
 
     otherwise: Literal["stay", "leave", "undelivered"]
@@ -191,7 +191,7 @@ class AfterRescue(_Operation, tag="afterrescue"):
     chosen: Leave | Branch | Jump | None = None
 
 
-class Absorb(_Operation, tag="absorb"):
+class MapReply(_Operation, tag="absorb"):
     """Map an answer into the variables."""
 
     payload: Payload
@@ -200,13 +200,13 @@ class Absorb(_Operation, tag="absorb"):
     """The token then waits for a signal."""
 
 
-class Perform(_Operation, tag="perform"):
+class BeginProxyCall(_Operation, tag="perform"):
     """Let a state proxy make its call."""
 
     proxy: Handle
 
 
-class Conclude(_Operation, tag="conclude"):
+class EndProxyCall(_Operation, tag="conclude"):
     """Give a state proxy the outcome of its call."""
 
     proxy: Handle
@@ -219,14 +219,14 @@ class MapOutputs(_Operation, tag="mapoutputs"):
     final: bool = False
 
 
-class Salvage(_Operation, tag="salvage"):
+class MapFinalOutputs(_Operation, tag="salvage"):
     """Map the final outputs of an interrupted node, as far as their variables exist."""
 
     node: str
     token: int
 
 
-class Forget(_Operation, tag="forget"):
+class DropEndedTokens(_Operation, tag="forget"):
     """Drop the departed tokens, for which all is done."""
 
 
@@ -267,8 +267,8 @@ Operation = (
     | SetDefaults
     | Defer
     | Subscribe
-    | Watch
-    | Reconsider
+    | CheckCondition
+    | RecheckJoin
     | BeginLoop
     | NextRun
     | EndRun
@@ -278,26 +278,26 @@ Operation = (
     | AwaitTasks
     | CloseTask
     | StartChild
-    | TakeBack
-    | Raise
-    | Judge
-    | Remember
-    | Abort
+    | MapChildOutputs
+    | Rethrow
+    | ApplyErrorRules
+    | RecordDone
+    | CancelTransaction
     | Branch
     | Jump
     | Enter
     | MapInputs
-    | Arm
+    | ArmTimer
     | Execute
     | Run
-    | AfterRescue
-    | Absorb
-    | Perform
-    | Conclude
+    | AfterHandling
+    | MapReply
+    | BeginProxyCall
+    | EndProxyCall
     | Leave
     | MapOutputs
-    | Salvage
-    | Forget
+    | MapFinalOutputs
+    | DropEndedTokens
     | Route
     | Take
     | Divert

@@ -34,7 +34,7 @@ _DECODERS: dict[str, Callable[[bytes], dict[Any, Any]]] = {
 }
 
 
-class _Claims(NamedTuple):
+class _References(NamedTuple):
     """What a page of tokens has in the index and among the pins."""
 
     numbers: dict[int, _Entry]
@@ -44,8 +44,8 @@ class _Claims(NamedTuple):
 def numbers_of(token: Token) -> Iterator[int]:
     if token.wait:
         yield token.wait.number
-    if token.block:
-        yield token.block.number
+    if token.stall:
+        yield token.stall.number
     for owned in (token.timers, token.subscriptions, token.tasks):
         for each in owned:
             yield each.number
@@ -61,51 +61,51 @@ def digests_of(token: Token) -> list[str]:
     return digests + token.wait.call.parts if token.wait and token.wait.call else digests
 
 
-def _claims(page: dict[int, Token]) -> _Claims:
-    claims = _Claims({}, set())
+def _references(page: dict[int, Token]) -> _References:
+    references = _References({}, set())
     for token in page.values():
         for number in numbers_of(token):
-            claims.numbers[number] = (token.id, None)
+            references.numbers[number] = (token.id, None)
         if token.wait and token.wait.kind is not WaitKind.JOIN:
-            claims.numbers[token.wait.number] = (token.id, token.node)
-        claims.digests.update(digests_of(token))
-    return claims
+            references.numbers[token.wait.number] = (token.id, token.node)
+        references.digests.update(digests_of(token))
+    return references
 
 
 class _Tokens(dict[int, Token]):
-    shelf: "Shelf"
+    pages: "PagedTokens"
 
     def __missing__(self, id: int) -> Token:
-        token = self.shelf.find(id)
+        token = self.pages.find(id)
         if token is None:
             raise UnreadableState(f"token {id} is missing from the instance's state")
         return token
 
 
-class Shelf:
+class PagedTokens:
     def __init__(self, state: State, read: Callable[[str], bytes]) -> None:
         self._state, self._read = state, read
         self._pages: dict[str, dict[Any, Any]] = {}
         self._as_read: dict[str, bytes] = {}
-        self._claims: dict[str, _Claims] = {}
+        self._references: dict[str, _References] = {}
         state.tokens = tokens = _Tokens(state.tokens)
         # The garbage collector does not look into a state, so a cycle through it would never be freed.
-        tokens.shelf = weakref.proxy(self)
+        tokens.pages = weakref.proxy(self)
 
     def find(self, id: int) -> Token | None:
         return self._tokens(id).get(id)
 
     def add(self, token: Token) -> None:
         self._tokens(token.id)[token.id] = token
-        self._state.shelved += 1
+        self._state.paged += 1
 
     def discard(self, token: Token) -> None:
         del self._tokens(token.id)[token.id]
-        self._state.shelved -= 1
+        self._state.paged -= 1
 
     def loaded(self) -> list[Token]:
         """Only these can have changed since the index was written."""
-        return [token for name in self._claims for token in self._pages[name].values()]
+        return [token for name in self._references for token in self._pages[name].values()]
 
     def everything(self) -> list[Token]:
         for name in self._state.pages:
@@ -121,7 +121,7 @@ class Shelf:
     def first_waits(self) -> Iterator[Token]:
         """For each element, the token with the oldest of the indexed waits that are still open."""
         seen: set[str | None] = {None}
-        for place, elements in sorted(self._state.shelved_waits.items()):
+        for place, elements in sorted(self._state.paged_waits.items()):
             page = {} if seen.issuperset(elements) else self._page(f"{INDEX}{place}")
             for number in sorted(page):
                 id, element = page[number]
@@ -144,8 +144,8 @@ class Shelf:
     def reindex(self) -> set[str]:
         """Call once, when the step is over. Gives the large values that a page has let go of."""
         released: set[str] = set()
-        for name, before in self._claims.items():
-            now = _claims(self._pages[name])
+        for name, before in self._references.items():
+            now = _references(self._pages[name])
             for number in before.numbers.keys() - now.numbers.keys():
                 self._index(number).pop(number, None)
             for number, entry in now.numbers.items() - before.numbers.items():
@@ -159,7 +159,7 @@ class Shelf:
         return released
 
     def save(self, effects: Effects) -> None:
-        stored, summaries = self._state.pages, self._state.shelved_waits
+        stored, summaries = self._state.pages, self._state.paged_waits
         is_small = len(stored.keys() | self._pages.keys()) <= _INLINE_PAGES
         for name, page in self._pages.items():
             data = _encode(page)
@@ -197,5 +197,5 @@ class Shelf:
                 raise UnreadableState(f"a page of the instance's state cannot be read: {error}") from error
             self._as_read[name] = data
             if name[0] == TOKENS:
-                self._claims[name] = _claims(self._pages[name])
+                self._references[name] = _references(self._pages[name])
         return self._pages[name]

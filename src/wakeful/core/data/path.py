@@ -2,7 +2,7 @@
 
 from wakeful.core.data.effects import Effects
 
-TOOK, DIVERTED, INTERRUPTED = KINDS = ("took", "diverted", "interrupted")
+TOOK, DIVERTED, INTERRUPTED = PATH_KINDS = ("took", "diverted", "interrupted")
 """The stored format. They have no element, as they are no event at one."""
 
 

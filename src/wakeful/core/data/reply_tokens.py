@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from wakeful.errors import UnknownToken
 
-_CLAIM = struct.Struct(">13sIH")
+_PAYLOAD = struct.Struct(">13sIH")
 _SIGNATURE_BYTES = 14
 _TAG_BYTES = 2
 LENGTH = 44
@@ -25,7 +25,7 @@ So it is known even inside another word. From the 16 millionth visit on it must 
 """
 
 
-class Claim(NamedTuple):
+class TokenPayload(NamedTuple):
     instance_id: str
     visit: int
     node_position: int
@@ -38,27 +38,27 @@ def tag_for(key_suffix: str) -> bytes:
 
 
 def sign(secret: bytes, instance_id: str, visit: int, node_position: int, tag: bytes = b"") -> str:
-    claim = _CLAIM.pack(bytes.fromhex(instance_id), visit, node_position) + tag
-    signature = blake2b(claim, key=secret, digest_size=_SIGNATURE_BYTES - len(tag)).digest()
-    return urlsafe_b64encode(claim + signature).decode()
+    payload = _PAYLOAD.pack(bytes.fromhex(instance_id), visit, node_position) + tag
+    signature = blake2b(payload, key=secret, digest_size=_SIGNATURE_BYTES - len(tag)).digest()
+    return urlsafe_b64encode(payload + signature).decode()
 
 
-def read_unverified(token: object) -> Claim:
+def read_unverified(token: object) -> TokenPayload:
     if not isinstance(token, str) or not _SHAPE.fullmatch(token):
         raise unknown_token()
     data = urlsafe_b64decode(token[:LENGTH])
-    instance, visit, node_position = _CLAIM.unpack_from(data)
-    return Claim(instance.hex(), visit, node_position, data[_CLAIM.size : _CLAIM.size + _TAG_BYTES])
+    instance, visit, node_position = _PAYLOAD.unpack_from(data)
+    return TokenPayload(instance.hex(), visit, node_position, data[_PAYLOAD.size : _PAYLOAD.size + _TAG_BYTES])
 
 
-def verify(secret: bytes, token: str) -> Claim:
-    claim = read_unverified(token)
-    if compare_digest(sign(secret, *claim), token):
-        return claim
-    claim = claim._replace(tag=b"")
-    if not compare_digest(sign(secret, *claim), token):
+def verify(secret: bytes, token: str) -> TokenPayload:
+    payload = read_unverified(token)
+    if compare_digest(sign(secret, *payload), token):
+        return payload
+    payload = payload._replace(tag=b"")
+    if not compare_digest(sign(secret, *payload), token):
         raise unknown_token()
-    return claim
+    return payload
 
 
 def hidden(text: str) -> str:

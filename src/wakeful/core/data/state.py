@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from wakeful.core.data.delays import SHORTEST, Delays, merged
+from wakeful.core.data.delays import MIN_DELAY, Delays, merge_delays
 from wakeful.core.data.operations import Operation
 from wakeful.core.data.reply_tokens import tag_for
 from wakeful.errors import UnreadableState
@@ -108,7 +108,7 @@ class Wait(_Record):
         return (self.call.failed_at or self.since) if self.call and not self.call.is_taken else None
 
 
-class Block(_Record):
+class Stall(_Record):
     """Keeps a token from its next operation."""
 
     number: int
@@ -217,10 +217,10 @@ class Update(_Record):
     """The value with the updates of the runs below it that have not ended."""
 
 
-class Lapse(_Record):
+class TimedOutWait(_Record):
     """A wait that a timer has ended. If its token comes back, as after a reminder, the next one continues it."""
 
-    guarded: str
+    timer_node: str
     """The node that has the timer: the wait's own, or one around it."""
     element: str
     since: datetime
@@ -240,18 +240,18 @@ class Token(_Record):
     variables: Slots = field(default_factory=dict)
     node_variables: Slots = field(default_factory=dict)
     wait: Wait | None = None
-    block: Block | None = None
+    stall: Stall | None = None
     timers: list[ArmedTimer] = field(default_factory=list)
     proxy: Proxy | None = None
-    laps: int = 0
+    nodes_since_wait: int = 0
     """Nodes entered since an input last moved it."""
-    ticket: int = 0
+    reserved_number: int = 0
     """The number for whatever its next operation opens, so that a resume can follow the outcome."""
     forked: bool = False
     """Its children meet at a Join."""
     item: int = -1
     """Which run of its parent's loop it is."""
-    shelved: bool = False
+    paged: bool = False
     loop: Looping | None = None
     subscriptions: list[Subscription] = field(default_factory=list)
     tasks: list[OpenTask] = field(default_factory=list)
@@ -259,7 +259,7 @@ class Token(_Record):
     done: list[Done] = field(default_factory=list)
     """In its scope, oldest first."""
     updates: dict[str, Update] | None = None
-    lapses: Sequence[Lapse] = ()
+    timeouts: Sequence[TimedOutWait] = ()
 
     @property
     def has_children(self) -> bool:
@@ -294,7 +294,7 @@ class Sender(_Record):
     fault_to: str | None
 
 
-class Herald(_Record):
+class EndNotification(_Record):
     """The message that tells of an instance's end."""
 
     name: str
@@ -336,18 +336,18 @@ class State(_Record):
     """For something outside, itself or in an instance that it called."""
     watchers: dict[int, tuple[int, list[str] | None]] = field(default_factory=dict)
     """By subscription, outermost first: the token, and the variables whose change matters. None is all."""
-    unheard: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    new_subscriptions: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By key, the token and number of each subscription that has yet to look among the buffered messages."""
     swimlanes: dict[str, Actors] = field(default_factory=dict)
     pages: dict[str, bytes | None] = field(default_factory=dict)
     """The shelf's, by name. None stands for one that is stored apart."""
-    shelved_waits: dict[int, list[str]] = field(default_factory=dict)
+    paged_waits: dict[int, list[str]] = field(default_factory=dict)
     """For each page of the shelf's index, the elements at which its waits are."""
-    shelved: int = 0
+    paged: int = 0
     """How many tokens are on the shelf."""
-    shelved_listeners: int = 0
+    paged_listeners: int = 0
     """And how many subscriptions to signals."""
-    departed: dict[int, Token] = field(default_factory=dict)
+    ended_tokens: dict[int, Token] = field(default_factory=dict)
     """Tokens that were ended, kept for their variables until the root has acted on their behalf."""
     automatic_resumes: dict[str, int] = field(default_factory=dict)
     """By element, since a token last left it or a person resumed it."""
@@ -355,7 +355,7 @@ class State(_Record):
     previous_id: str | None = None
     next_id: str | None = None
     """The runs before and after it, by re-invoking."""
-    herald: Herald | None = None
+    on_end: EndNotification | None = None
     is_uncounted: bool = False
     """A caller's transaction has created it, and has left the counts to its first step."""
     trace: str | None = None
@@ -364,11 +364,11 @@ class State(_Record):
     """When it was parked or a call was held up. Also those of its callers, its earlier runs and what it has called."""
     relays: int = 0
     """Until its tokens rest: how many signals, each thrown because of the one before, have led to what it does."""
-    claims_key: bool = False
+    holds_key: bool = False
     """A message has started it, and no other with its key starts its process until it has ended."""
     resumed_at: datetime | None = None
     """When it was last resumed automatically."""
-    later_heralds: tuple[Herald, ...] = ()
+    later_on_end: tuple[EndNotification, ...] = ()
     """Of those who would have started this singleton, and found it running."""
 
     def places(self) -> tuple[str, ...]:
@@ -376,17 +376,17 @@ class State(_Record):
         if self.status is not Status.ACTIVE:
             return ()
         here = tuple([token.node for token in self.tokens.values()])
-        return here + tuple(set().union(*self.shelved_waits.values())) if self.shelved else here
+        return here + tuple(set().union(*self.paged_waits.values())) if self.paged else here
 
     def present_delays(self, now: datetime) -> Delays:
         """With the one that has not ended yet."""
         rests = (
-            each.block.since if each.block else each.wait and each.wait.delayed_since for each in self.tokens.values()
+            each.stall.since if each.stall else each.wait and each.wait.delayed_since for each in self.tokens.values()
         )
         since = min((each for each in rests if each), default=now)
-        return merged(self.delays, [(since, now)], now) if now - since >= SHORTEST else self.delays
+        return merge_delays(self.delays, [(since, now)], now) if now - since >= MIN_DELAY else self.delays
 
-    def mended(self) -> Repairs:
+    def repair_log(self) -> Repairs:
         self.repairs = self.repairs or Repairs()
         return self.repairs
 

@@ -8,13 +8,13 @@ from wakeful.core.kernel.step import Step
 from wakeful.values import Encoded
 
 
-def trip(
+def fire(
     step: Step,
     holder: Token,
     target: str,
     interrupting: bool,
     values: Encoded,
-    laps: int = 0,
+    nodes_since_wait: int = 0,
     has_left: bool = False,
     thrower: Token | None = None,
 ) -> None:
@@ -37,11 +37,11 @@ def trip(
     if interrupting and not is_inside:
         diversion = transitions.diversion(step, holder, target, kept)
         holder.todo += diversion[:1] if has_left else diversion
-        holder.laps = laps
+        holder.nodes_since_wait = nodes_since_wait
         step.state.agenda.append(holder.id)
     else:
         parent = holder if is_inside else step.state.tokens[holder.parent]
-        step.spawn(parent, target, [op.Enter(target, values=kept)], laps)
+        step.spawn(parent, target, [op.Enter(target, values=kept)], nodes_since_wait)
 
 
 def _clear_scope(step: Step, holder: Token) -> None:
@@ -55,7 +55,7 @@ def _clear_scope(step: Step, holder: Token) -> None:
             step.unsubscribe(holder, subscription)
 
     def is_void(operation: op.Operation) -> bool:
-        if isinstance(operation, op.Arm):
+        if isinstance(operation, op.ArmTimer):
             return operation.timer.boundary in inside
         if isinstance(operation, op.Subscribe):
             return triggers[operation.position].boundary in inside
@@ -63,5 +63,5 @@ def _clear_scope(step: Step, holder: Token) -> None:
 
     if any(map(is_void, holder.todo)):
         holder.todo = [operation for operation in holder.todo if not is_void(operation)]
-        step.unblock(holder)
+        step.clear_stall(holder)
         step.state.agenda.append(holder.id)

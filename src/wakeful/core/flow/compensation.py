@@ -22,7 +22,7 @@ def record_of(step: Step, token: Token) -> Done | None:
     return Done(token.node, variables.load_all(step, own), token.done)
 
 
-def remember(step: Step, token: Token, _: op.Remember) -> None:
+def record_done(step: Step, token: Token, _: op.RecordDone) -> None:
     if done := record_of(step, token):
         step.state.tokens[token.parent].done.append(done)
         token.done = []
@@ -43,12 +43,12 @@ def compensate(step: Step, token: Token, behaviour: Compensate) -> None:
     for holder in holders:
         holder.done = [done for done in holder.done if behaviour.activity not in (None, done.node)]
     if not handlers:
-        token.todo.append(op.Abort() if behaviour.cancels else op.Leave())
+        token.todo.append(op.CancelTransaction() if behaviour.cancels else op.Leave())
         return
     step.open_wait(token, WaitKind.CHILD)
     # The token that is spawned last runs first.
     for handler, values, inner in handlers:
-        child = step.spawn(token, handler, [op.Enter(handler)], token.laps)
+        child = step.spawn(token, handler, [op.Enter(handler)], token.nodes_since_wait)
         variables.write(step, [child.variables], values)
         child.done = inner
 
@@ -63,12 +63,12 @@ def _handlers(step: Step, records: list[Done], around: Encoded) -> Iterator[tupl
             yield handler, values, done.inner if handler in step.graph.event_scopes else []
 
 
-def abort(step: Step, token: Token, _: op.Abort) -> None:
+def cancel_transaction(step: Step, token: Token, _: op.CancelTransaction) -> None:
     transaction = step.state.tokens[token.parent]
     if transaction.item >= 0:
         # A boundary event covers the whole loop.
         transaction = step.state.tokens[transaction.parent]
-    boundary.trip(step, transaction, _way_out_of(step, transaction).boundary, True, {}, token.laps)
+    boundary.fire(step, transaction, _way_out_of(step, transaction).boundary, True, {}, token.nodes_since_wait)
 
 
 def _way_out_of(step: Step, transaction: Token) -> Catch:

@@ -24,7 +24,9 @@ def catch(
             details = {found.code_variable: fault.code, found.message_variable: message}
             values = values | {name: encode_value(text) for name, text in details.items() if name}
             has_left = has_left and holder is token
-            boundary.trip(step, holder, found.boundary, found.interrupting, values, token.laps, has_left, token)
+            boundary.fire(
+                step, holder, found.boundary, found.interrupting, values, token.nodes_since_wait, has_left, token
+            )
             return True
     for upstream in step.state.caller.catches if step.state.caller else ():
         if _takes(upstream, kind, fault.code):
@@ -63,7 +65,7 @@ def catches_around(step: Step, token: Token) -> Iterator[tuple[Token, Catch]]:
         below = holder
 
 
-def rescue_runs(
+def exception_handler_runs(
     step: Step,
     failure: Failure,
     element: str | None,
@@ -74,14 +76,15 @@ def rescue_runs(
     task: OpenTask | None = None,
 ) -> list[op.Operation] | None:
     """The actions of the first exception handler that matches, from `level` outwards, as a stack."""
-    for distance, owner in enumerate(_owners(step, element, flow, step.described(task) if task else None)):
+    for distance, owner in enumerate(_owners(step, element, flow, step.task_definition(task) if task else None)):
         for handler in owner.exception_handlers if distance >= level else ():
             if handler.error is None or handler.error in failure.types:
                 step.effects.record("handled", element, {"code": failure.code, "message": failure.message})
-                rescue = op.Rescue(failure, distance, may_route)
+                handling = op.Handling(failure, distance, may_route)
                 actions = reversed(handler.actions)
                 return [
-                    op.Run(action, "exception", element, flow, rescue, task.number if task else 0) for action in actions
+                    op.Run(action, "exception", element, flow, handling, task.number if task else 0)
+                    for action in actions
                 ]
     return None
 

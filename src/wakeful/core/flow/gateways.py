@@ -31,7 +31,7 @@ def _branch_off(step: Step, token: Token, flow: int, name: str) -> Token:
     step.disarm(token)
     token.forked = True
     return step.spawn(
-        token, token.node, [op.Take(flow), *step.event_runs(Event.NODE_LEAVE, token.node)], token.laps, name
+        token, token.node, [op.Take(flow), *step.event_runs(Event.NODE_LEAVE, token.node)], token.nodes_since_wait, name
     )
 
 
@@ -43,7 +43,7 @@ def join(step: Step, token: Token, _: model.Join) -> None:
     if transitions.all_joined(step, parent):
         for child in reversed(step.children(parent)):
             transitions.retire(step, child)
-        parent.node, parent.laps, parent.forked = token.node, token.laps, False
+        parent.node, parent.nodes_since_wait, parent.forked = token.node, token.nodes_since_wait, False
         parent.todo.append(op.Leave())
 
 
@@ -86,17 +86,17 @@ def destination(step: Step, token: Token) -> str | None:
     return None
 
 
-def notice(step: Step, scopes: set[int], laps: int) -> None:
+def notice(step: Step, scopes: set[int], nodes_since_wait: int) -> None:
     """A token has moved in these scopes, so an inclusive join may have nothing left to wait for."""
     for holder in filter(None, map(step.find, sorted(scopes))):
         tokens = (step.state.tokens[child] for child in reversed(holder.children))
         first = {token.node: token for token in tokens if token.wait and token.node in step.graph.inclusive_joins}
         for token in first.values():
-            token.laps = min(token.laps, laps)
+            token.nodes_since_wait = min(token.nodes_since_wait, nodes_since_wait)
             if not token.todo:
-                token.todo.append(op.Reconsider())
+                token.todo.append(op.RecheckJoin())
                 step.state.agenda.insert(0, token.id)
 
 
-def reconsider(step: Step, token: Token, _: op.Reconsider) -> None:
+def recheck_join(step: Step, token: Token, _: op.RecheckJoin) -> None:
     synchronize(step, token, model.Synchronize(inclusive=True))

@@ -8,14 +8,14 @@ from wakeful.core.kernel import updates, variables
 from wakeful.core.kernel.step import Step
 from wakeful.values import NULL
 
-_MOST_UNSHOWN = 100
+_MAX_UNSHOWN = 100
 """With so many new results, the list is made anew."""
 _split = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 
 def collected(step: Step, token: Token) -> list[Result]:
     assert token.loop
-    return [step.shelf.runs(RESULTS, token.id, run).get(run, (NULL, None)) for run in range(token.loop.total)]
+    return [step.pages.runs(RESULTS, token.id, run).get(run, (NULL, None)) for run in range(token.loop.total)]
 
 
 def share_writes(step: Step, run: Token) -> None:
@@ -57,7 +57,7 @@ def note_result(step: Step, token: Token, run: int) -> None:
     """Writing the list takes time by its length, so that is put off until something may read it."""
     loop, looping = step.graph.nodes[token.node].loop, token.loop
     assert loop and looping
-    if loop.shows_output != "never" and len(looping.unshown) < _MOST_UNSHOWN:
+    if loop.shows_output != "never" and len(looping.unshown) < _MAX_UNSHOWN:
         looping.unshown += (run,)
     if loop.shows_output == "always":
         show_to_runs(step, token)
@@ -76,10 +76,10 @@ def show_to_runs(step: Step, token: Token) -> None:
         return
     data = variables.read(step, [token.node_variables], loop.output)
     # A run may have set a variable of that name.
-    if data and len(looping.unshown) < _MOST_UNSHOWN and variables.digest_of(data) == looping.shown:
+    if data and len(looping.unshown) < _MAX_UNSHOWN and variables.digest_of(data) == looping.shown:
         results = _split(data)
         for run in looping.unshown:
-            results[run] = msgspec.Raw(step.shelf.runs(RESULTS, token.id, run)[run][0])
+            results[run] = msgspec.Raw(step.pages.runs(RESULTS, token.id, run)[run][0])
         data = msgspec.msgpack.encode(results)
     else:
         data = _so_far(step, token)

@@ -21,7 +21,7 @@ def begin(step: Step, token: Token, _: op.BeginLoop) -> None:
     items, total = _items(loop, evaluation.resolver(step, token))
     looping = token.loop = Looping(total)
     for run, item in enumerate(items):
-        step.shelf.runs(ITEMS, token.id, run)[run] = item
+        step.pages.runs(ITEMS, token.id, run)[run] = item
     if loop.parallel and total:
         looping.base = step.state.serial + 1
         step.state.serial += total
@@ -60,18 +60,18 @@ def next_run(step: Step, token: Token, _: op.NextRun) -> None:
     step.require_room(1)
     own = dict.fromkeys(loop.own, NULL) | {loop.counter: encode_value(loop.first + number)}
     if loop.item:
-        own[loop.item] = step.shelf.runs(ITEMS, token.id, number).pop(number, NULL)
+        own[loop.item] = step.pages.runs(ITEMS, token.id, number).pop(number, NULL)
     looping.started += 1
     if looping.base:
-        run = Token(looping.base + number, token.id, token.node, todo=[op.Enter(token.node)], shelved=True)
-        step.shelf.add(run)
+        run = Token(looping.base + number, token.id, token.node, todo=[op.Enter(token.node)], paged=True)
+        step.pages.add(run)
         step.state.agenda.append(run.id)
         looping.live += 1
         if _has_room(loop, looping):
             token.todo.append(op.NextRun())
     else:
         run = step.spawn(token, token.node, [op.Enter(token.node)])
-    run.item, run.laps = number, token.laps
+    run.item, run.nodes_since_wait = number, token.nodes_since_wait
     run.variables = {name: variables.to_slot(step, data) for name, data in own.items()}
 
 
@@ -100,17 +100,17 @@ def end_run(step: Step, run: Token, operation: op.EndRun) -> None:
     is_enough = loop.until is not None and holds(loop.until, _after_run(step, token, run, result, resolve))
     done = None if operation.skipped or loop.is_undone_once else compensation.record_of(step, run)
     if done or result != NULL:
-        step.shelf.runs(RESULTS, token.id, run.item)[run.item] = (result, done)
+        step.pages.runs(RESULTS, token.id, run.item)[run.item] = (result, done)
         loop_results.note_result(step, token, run.item)
     loop_results.share_writes(step, run)
-    laps = token.laps
+    nodes_since_wait = token.nodes_since_wait
     transitions.retire(step, run)
     looping.completed += 1
     if _is_conditional(loop):
         looping.total = looping.completed
     else:
         # However many items there are, going through them is no endless loop.
-        token.laps = min(laps, token.laps)
+        token.nodes_since_wait = min(nodes_since_wait, token.nodes_since_wait)
         _set_counters(step, token, loop, looping)
     if is_enough or (looping.base and looping.completed == looping.total):
         step.remove_children(token)
@@ -146,7 +146,7 @@ def end(step: Step, token: Token, _: op.EndLoop) -> None:
         token.node_variables.pop(loop.output, None)
     records = [Done(token.node, {}, [])] if loop.is_undone_once else [done for _, done in results if done]
     step.state.tokens[token.parent].done += records
-    step.shelf.forget_runs(token.id, looping.total)
+    step.pages.forget_runs(token.id, looping.total)
     token.loop = None
     step.disarm(token, keep_conditions=True)
     token.todo += (op.Leave(), *step.event_runs(Event.LOOP_LEAVE, token.node))

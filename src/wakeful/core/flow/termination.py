@@ -7,8 +7,8 @@ import msgspec
 from wakeful.core.data import operations as op
 from wakeful.core.data.delays import DEFAULT_TTL
 from wakeful.core.data.effects import Message
-from wakeful.core.data.instance_messages import Recall, Report
-from wakeful.core.data.state import ROOT, Catchable, Herald, Status, Token
+from wakeful.core.data.instance_messages import CallerGone, Report
+from wakeful.core.data.state import ROOT, Catchable, EndNotification, Status, Token
 from wakeful.core.flow import loop_results
 from wakeful.core.kernel import new_instances, variables
 from wakeful.core.kernel.step import Step
@@ -16,23 +16,23 @@ from wakeful.failure import Failure
 from wakeful.model import Event
 from wakeful.values import Encoded, encode_variables
 
-HERALDS = "heralds"
+END_NOTIFICATIONS = "heralds"
 """The name of a part."""
 
 
 def complete(step: Step, root: Token, operation: op.Complete) -> None:
     if operation.successor is not None:
-        birth = new_instances.successor(step, operation.successor)
-        step.effects.births += (birth,)
-        step.state.next_id = birth.id
-        step.effects.record("reinvoked", None, {"instance": birth.id})
+        new = new_instances.successor(step, operation.successor)
+        step.effects.new_instances += (new,)
+        step.state.next_id = new.id
+        step.effects.record("reinvoked", None, {"instance": new.id})
     _tell_caller(step, "completed")
     if root.timers:
         step.cancel_timers(root, {armed.number for armed in root.timers})
     root.done.clear()
     step.state.status = Status.COMPLETED
     step.effects.record("completed")
-    herald(step)
+    notify_of_end(step)
 
 
 def cancel(step: Step, by: str | None = None, user: str | None = None) -> None:
@@ -58,45 +58,45 @@ def stop(step: Step, detail: dict[str, str] | None = None, user: str | None = No
     root = step.state.tokens[ROOT]
     was_ending = any(isinstance(operation, op.Complete) for operation in root.todo)
     loop_results.before_interrupt(step, root)
-    earlier = len(step.effects.letters)
+    earlier = len(step.effects.outbox)
     step.interrupt(root)
     if user:
         detail = {**(detail or {}), "user": user}
-        for _, letter in step.effects.letters[earlier:]:
-            if isinstance(letter, Recall):
-                letter.user = user
+        for _, message in step.effects.outbox[earlier:]:
+            if isinstance(message, CallerGone):
+                message.user = user
     step.cancel_timers(root, {armed.number for armed in root.timers})
     root.done = []
     step.state.status = Status.CANCELLED
     step.effects.record("cancelled", None, detail)
     step.wake(root, [] if was_ending else step.event_runs(Event.PROCESS_END, None))
-    herald(step)
+    notify_of_end(step)
 
 
-def herald(step: Step) -> None:
-    for wanted in filter(None, (step.state.herald, *step.state.later_heralds)):
+def notify_of_end(step: Step) -> None:
+    for wanted in filter(None, (step.state.on_end, *step.state.later_on_end)):
         _tell_of_end(step, wanted)
 
 
-def follow(step: Step, wanted: Herald) -> None:
+def add_end_notification(step: Step, wanted: EndNotification) -> None:
     """It may have ended while the letter was on its way."""
     state = step.state
     if state.status is not Status.ACTIVE:
         _tell_of_end(step, wanted)
-    elif wanted not in (state.herald, *state.later_heralds):
-        state.later_heralds += (wanted,)
-        copy_heralds(step)
+    elif wanted not in (state.on_end, *state.later_on_end):
+        state.later_on_end += (wanted,)
+        copy_end_notifications(step)
 
 
-def copy_heralds(step: Step) -> None:
+def copy_end_notifications(step: Step) -> None:
     """Beside the state, so that those who wait are told even if that is damaged."""
-    step.effects.new_parts[HERALDS] = msgspec.msgpack.encode((step.state.herald, step.state.later_heralds))
+    step.effects.new_parts[END_NOTIFICATIONS] = msgspec.msgpack.encode((step.state.on_end, step.state.later_on_end))
 
 
-def _tell_of_end(step: Step, wanted: Herald) -> None:
+def _tell_of_end(step: Step, wanted: EndNotification) -> None:
     values = encode_variables({"ended": {"id": step.instance_id, "status": step.state.status.value}})
     message = Message(wanted.key or "", wanted.name, values, step.now, step.now + DEFAULT_TTL, has_default_ttl=True)
-    step.effects.posted += (message,)
+    step.effects.published += (message,)
 
 
 def _tell_caller(
@@ -111,4 +111,4 @@ def _tell_caller(
         waited = step.state.has_waited
         report = Report(caller.wait, outcome, variables.load_all(step, own), waited, fault, values, goes_on)
         report.delays, report.relays = step.state.delays, step.state.relays
-        step.effects.letters.append((caller.instance_id, report))
+        step.effects.outbox.append((caller.instance_id, report))

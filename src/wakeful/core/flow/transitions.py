@@ -43,7 +43,7 @@ def nearest_flows(node: Node) -> list[int]:
     return [position for position, flow in enumerate(node.flows) if flow.distance == node.flows[0].distance]
 
 
-def require_open_guard(step: Step, token: Token, transition: str | None) -> None:
+def require_open_transition(step: Step, token: Token, transition: str | None) -> None:
     """Unless an action may still change the outcome. A token parked at a false guard could take no other signal."""
     node = step.graph.nodes[token.node]
     if node.routing is not Routing.DEFAULT or step.event_runs(Event.BEFORE_SIGNAL, node.id):
@@ -96,14 +96,16 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
     node = step.graph.nodes.get(operation.node)
     if node is None:
         raise UnknownTransition(f"the transition leads to {operation.node!r}, and there is no such node")
-    if token.laps >= step.loop_limit:
-        raise Misuse(f"the token passed {token.laps:,} nodes without waiting once, so it is in an endless loop")
+    if token.nodes_since_wait >= step.loop_limit:
+        raise Misuse(
+            f"the token passed {token.nodes_since_wait:,} nodes without waiting once, so it is in an endless loop"
+        )
     if step.state.automatic_resumes:
         step.state.automatic_resumes.pop(token.node, None)
-    if token.lapses:
+    if token.timeouts:
         timed_out_waits.follow(step, token, node.id)
     token.node = node.id
-    token.laps += 1
+    token.nodes_since_wait += 1
     if operation.values:
         variables.write(step, [token.node_variables], operation.values)
     is_plain = node.id in step.graph.plain
@@ -126,7 +128,7 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
             token.todo[below:below] = [op.MapOutputs()] if node.outputs else []
             token.todo[below:below] = step.event_runs(Event.NODE_LEAVE, node.id)
         if step.graph.inclusive_joins:
-            step.stir().scopes.add(token.parent)
+            step.follow_ups().scopes.add(token.parent)
 
 
 def _below_arrival(token: Token) -> int:
@@ -137,7 +139,9 @@ def _below_arrival(token: Token) -> int:
 def arming(step: Step, token: Token) -> list[op.Operation]:
     """Sets the guards of the token's node."""
     graph, owner = step.graph, step.graph.owner(token.node)
-    todo: list[op.Operation] = [op.Arm(each) for each in owner.timers if is_set_by(step, token, each.boundary, graph)]
+    todo: list[op.Operation] = [
+        op.ArmTimer(each) for each in owner.timers if is_set_by(step, token, each.boundary, graph)
+    ]
     todo += (op.Subscribe(n) for n, each in enumerate(owner.triggers) if is_set_by(step, token, each.boundary, graph))
     return todo[::-1]
 
@@ -150,7 +154,7 @@ def is_set_by(step: Step, token: Token, boundary: str | None, graph: Graph) -> b
 
 def defer(step: Step, token: Token, _: op.Defer) -> None:
     # The runs of a parallel loop have no order to keep, and there may be very many.
-    if not token.shelved:
+    if not token.paged:
         step.state.agenda[:] = [token.id, *(other for other in step.state.agenda if other != token.id)]
 
 
@@ -189,7 +193,7 @@ def leave(step: Step, token: Token, operation: op.Leave) -> None:
         if step.is_whole_loop(token):
             return
         if node.id in step.graph.compensable and not node.loop:
-            token.todo.append(op.Remember())
+            token.todo.append(op.RecordDone())
         if node.id in step.graph.finalizing:
             token.todo.append(op.MapOutputs(final=True))
     token.todo += step.event_runs(Event.NODE_LEAVE, node.id)
@@ -205,8 +209,8 @@ def route(step: Step, token: Token, operation: op.Route) -> None:
     step.require_room(len(chosen) - 1)
     parent = step.state.tokens[token.parent]
     for position in reversed(chosen[1:]):
-        sibling = step.spawn(parent, token.node, [op.Take(position)], token.laps)
-        sibling.variables, sibling.lapses = dict(token.variables), token.lapses
+        sibling = step.spawn(parent, token.node, [op.Take(position)], token.nodes_since_wait)
+        sibling.variables, sibling.timeouts = dict(token.variables), token.timeouts
     token.todo.append(op.Take(chosen[0]))
     step.state.agenda.append(token.id)
 
@@ -255,7 +259,7 @@ def diversion(step: Step, token: Token, boundary: str, values: Encoded | None = 
     todo: list[op.Operation] = [op.Divert(boundary, values)]
     if not step.is_whole_loop(token):
         if token.node in step.graph.finalizing:
-            todo.append(op.Salvage(token.node, token.id))
+            todo.append(op.MapFinalOutputs(token.node, token.id))
         todo += step.event_runs(Event.NODE_LEAVE, token.node)
     return todo
 
@@ -264,7 +268,7 @@ def retire(step: Step, token: Token) -> Token:
     """Remove a token whose work is done, and give its parent, which takes over any after-signal actions."""
     parent = step.state.tokens[token.parent]
     parent.todo[:0] = token.todo
-    parent.laps = token.laps
+    parent.nodes_since_wait = token.nodes_since_wait
     step.remove(token)
     step.state.agenda.append(parent.id)
     return parent
@@ -290,7 +294,9 @@ def close_scope(step: Step, holder: Token) -> None:
     else:
         behaviour = step.graph.nodes[holder.node].behaviour
         holder.wait = None
-        holder.todo.append(op.Abort() if isinstance(behaviour, Compensate) and behaviour.cancels else op.Leave())
+        holder.todo.append(
+            op.CancelTransaction() if isinstance(behaviour, Compensate) and behaviour.cancels else op.Leave()
+        )
     step.state.agenda.append(holder.id)
 
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from wakeful.core.data.effects import Birth, ScheduleUpdate
-from wakeful.core.data.state import ROOT, Herald, OpenTask, Slots, Status, Token
+from wakeful.core.data.effects import NewInstance, ScheduleUpdate
+from wakeful.core.data.state import ROOT, EndNotification, OpenTask, Slots, Status, Token
 from wakeful.core.flow import loop_results
 from wakeful.core.kernel import new_instances, variables
 from wakeful.core.kernel.step import MAX_TOKENS, Step, StepAborted
@@ -18,7 +18,7 @@ from wakeful.failure import Failure
 from wakeful.text import shown
 from wakeful.values import Encoded, as_key, check_name, decode_value, encode_value, encode_variables
 
-MOST_STATUSES = 1_000
+MAX_STATUSES = 1_000
 
 
 class MissingHandler(Exception):
@@ -184,15 +184,15 @@ class Context:
         step = self._step
         with new_instances.failing_as_fault(f"start {shown(process)}"):
             name, text = check_name(process, "a process's name"), as_key(key, "key")
-            version, values = step.world.version_to_call(name, "latest", None), encode_variables(variables)
+            version, values = step.lookups.version_to_call(name, "latest", None), encode_variables(variables)
             at = None if at is None else _text(at, "at")
-            herald = None if on_end is None else Herald(check_name(on_end, "a message's name"), step.key)
-            holder = new_instances.running(step, name, version, text, self.asked.births)
+            notification = None if on_end is None else EndNotification(check_name(on_end, "a message's name"), step.key)
+            holder = new_instances.running(step, name, version, text, self.asked.new_instances)
             if holder is None:
-                self.asked.births.append(new_instances.root(step, name, version, text, values, at, herald))
-        if holder and herald:
-            self.asked.followed.append((holder, herald))
-        return holder or self.asked.births[-1].id
+                self.asked.new_instances.append(new_instances.root(step, name, version, text, values, at, notification))
+        if holder and notification:
+            self.asked.followed.append((holder, notification))
+        return holder or self.asked.new_instances[-1].id
 
     def reinvoke(self, variables: Mapping[str, Any] | None = None) -> None:
         """Complete this instance, and start its next run with just these variables. Raises the Fault `StartFailed`."""
@@ -205,17 +205,17 @@ class Context:
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
         """How other instances stand now. One that does not exist is left out."""
         is_list = isinstance(ids, Iterable) and not isinstance(ids, str)
-        asked = {check_name(id, "an instance's id") for id in islice(ids if is_list else (), MOST_STATUSES + 1)}
-        if not is_list or len(asked) > MOST_STATUSES:
-            raise InvalidArgument(f"statuses takes a list of up to {MOST_STATUSES:,} ids")
-        planned = {birth.id: Status.ACTIVE for birth in self.asked.births if birth.id in asked}
-        return planned | self._step.world.statuses(asked)
+        asked = {check_name(id, "an instance's id") for id in islice(ids if is_list else (), MAX_STATUSES + 1)}
+        if not is_list or len(asked) > MAX_STATUSES:
+            raise InvalidArgument(f"statuses takes a list of up to {MAX_STATUSES:,} ids")
+        planned = {new.id: Status.ACTIVE for new in self.asked.new_instances if new.id in asked}
+        return planned | self._step.lookups.statuses(asked)
 
     def cancel(self, instance_id: str, *, user: str | None = None) -> None:
         """Cancel another instance once this step is stored, unless it has ended. `user` has asked for it."""
         user = as_key(user, "user")
         if self.statuses([instance_id]).get(instance_id) in (Status.ACTIVE, Status.SUSPENDED):
-            self.asked.dismissals.append((instance_id, user))
+            self.asked.cancellations.append((instance_id, user))
 
     def evaluate(self, text: str) -> Any:
         """The value of text with `#{...}` in it, such as a setting in `config`."""
@@ -251,14 +251,22 @@ class Asked:
         self.destination: str | None = None
         self.tasks: list[tuple[str | None, str | None, Encoded]] = []
         self.events: list[str] = []
-        self.births: list[Birth] = []
+        self.new_instances: list[NewInstance] = []
         self.successor: Encoded | None = None
-        self.dismissals: list[tuple[str, str | None]] = []
-        self.followed: list[tuple[str, Herald]] = []
+        self.cancellations: list[tuple[str, str | None]] = []
+        self.followed: list[tuple[str, EndNotification]] = []
         self.schedules: list[ScheduleUpdate] = []
 
     def is_for_anything(self, ctx: Context) -> bool:
-        requests = (self.call, self.notifications, self.leaves, self.tasks, self.events, self.births, self.dismissals)
+        requests = (
+            self.call,
+            self.notifications,
+            self.leaves,
+            self.tasks,
+            self.events,
+            self.new_instances,
+            self.cancellations,
+        )
         return bool(any(requests) or self.followed or self.successor is not None or changes_of(ctx))
 
 
@@ -285,12 +293,12 @@ def redo(function: Callable[[Context], object], ctx: Context, values: Slots) -> 
 
 def stored_schedule(ctx: Context, name: str) -> bytes | None:
     """For the scheduler, which writes it through `Asked.schedules`."""
-    return ctx._step.world.schedule(name)
+    return ctx._step.lookups.schedule(name)
 
 
 def successors(ctx: Context, ids: Collection[str]) -> dict[str, str]:
     """For the scheduler, which counts a run as going on in the instances that it re-invokes itself as."""
-    return ctx._step.world.successors(ids)
+    return ctx._step.lookups.successors(ids)
 
 
 class StateProxy:

@@ -6,7 +6,7 @@ from wakeful.core.kernel.step import Step
 from wakeful.errors import Conflict
 from wakeful.values import NULL, Encoded, decode_value
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def require_unchanged(step: Step, chain: list[Slots], expected: Encoded, shown: Encoded | None = None) -> None:
@@ -15,12 +15,12 @@ def require_unchanged(step: Step, chain: list[Slots], expected: Encoded, shown: 
         data = variables.read(step, chain, name) or NULL
         in_form = (shown or {}).get(name, data)
         if wanted not in (data, in_form) and decode_value(wanted) not in (decode_value(data), decode_value(in_form)):
-            raise changed({name: decode_value(in_form)})
+            raise conflict({name: decode_value(in_form)})
 
 
-def changed(present: dict[str, object]) -> Conflict:
-    facts = [f"{name!r} is now {_text(value):.80}" for name, value in list(present.items())[:_MOST_NAMED]]
-    more = f", and {len(present) - _MOST_NAMED:,} more differ" if len(present) > _MOST_NAMED else ""
+def conflict(present: dict[str, object]) -> Conflict:
+    facts = [f"{name!r} is now {_text(value):.80}" for name, value in list(present.items())[:_MAX_NAMED]]
+    more = f", and {len(present) - _MAX_NAMED:,} more differ" if len(present) > _MAX_NAMED else ""
     return Conflict(f"the variables have changed meanwhile: {', '.join(facts)}{more}")
 
 

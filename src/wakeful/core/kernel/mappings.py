@@ -45,7 +45,7 @@ def _put(data: bytes | None, assign: Assign, value: Any) -> bytes:
     return encode_value(whole[assign.name], assign.name)
 
 
-def salvage(step: Step, token: Token, operation: op.Salvage) -> None:
+def map_final_outputs(step: Step, token: Token, operation: op.MapFinalOutputs) -> None:
     if step.state.status is not Status.ACTIVE:
         return
     chain, values = variables.scopes_on_behalf(step, operation.token), Slots()

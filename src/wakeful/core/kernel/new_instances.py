@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from wakeful.core.data.effects import Birth
+from wakeful.core.data.effects import NewInstance
 from wakeful.core.data.instance_messages import Begin
-from wakeful.core.data.state import Herald
+from wakeful.core.data.state import EndNotification
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Fault, InvalidArgument, Misuse, WakefulError
 from wakeful.model import Start
@@ -23,16 +23,16 @@ def failing_as_fault(what: str) -> Iterator[None]:
         raise Fault(START_FAILED, f"cannot {what}: {error}") from error
 
 
-def running(step: Step, process: str, version: int, key: str | None, planned: Iterable[Birth] = ()) -> str | None:
+def running(step: Step, process: str, version: int, key: str | None, planned: Iterable[NewInstance] = ()) -> str | None:
     """The instance that holds the key, if that version is a singleton."""
-    world = step.world
-    if not world.graph(process, version).model.singleton:
+    lookups = step.lookups
+    if not lookups.graph(process, version).model.singleton:
         return None
-    for birth in (*step.effects.births, *planned):
-        begin = birth.begin
-        if (begin.process, begin.key) == (process, key) and world.graph(process, begin.version).model.singleton:
-            return birth.id
-    return world.holder(process, key)
+    for new in (*step.effects.new_instances, *planned):
+        begin = new.begin
+        if (begin.process, begin.key) == (process, key) and lookups.graph(process, begin.version).model.singleton:
+            return new.id
+    return lookups.holder(process, key)
 
 
 def taken(process: str, key: str | None, holder: str) -> str:
@@ -40,7 +40,7 @@ def taken(process: str, key: str | None, holder: str) -> str:
 
 
 def require_start(step: Step, process: str, version: int, node: str | None = None) -> None:
-    graph = step.world.graph(process, version)
+    graph = step.lookups.graph(process, version)
     if node is None and graph.model.start is None:
         raise Misuse(f"{process!r} cannot be called: each of its start events has a trigger")
     if node is not None:
@@ -56,34 +56,34 @@ def root(
     key: str | None,
     values: Encoded,
     node: str | None = None,
-    herald: Herald | None = None,
-) -> Birth:
+    on_end: EndNotification | None = None,
+) -> NewInstance:
     require_start(step, process, version, node)
     # The depth stops processes that start one another for ever without waiting.
     depth = 0 if step.state.has_waited else step.depth_below()
-    id, secret = step.world.new_identity()
-    begin = Begin(process, version, key, secret, values, node, depth=depth, herald=herald)
+    id, secret = step.lookups.new_identity()
+    begin = Begin(process, version, key, secret, values, node, depth=depth, on_end=on_end)
     begin.origin, begin.trace = {"by": step.instance_id}, step.state.trace
     begin.relays = step.state.relays
-    return Birth(id, begin)
+    return NewInstance(id, begin)
 
 
-def announce(step: Step, element: str | None, birth: Birth) -> None:
-    step.effects.births += (birth,)
-    for signal in step.effects.posted:
-        signal.served.append(birth.id)  # It was thrown before that one began.
-    step.effects.record("detached", element, {"instance": birth.id, "process": birth.begin.process})
+def announce(step: Step, element: str | None, new: NewInstance) -> None:
+    step.effects.new_instances += (new,)
+    for signal in step.effects.published:
+        signal.served.append(new.id)  # It was thrown before that one began.
+    step.effects.record("detached", element, {"instance": new.id, "process": new.begin.process})
 
 
-def successor(step: Step, values: Encoded) -> Birth:
+def successor(step: Step, values: Encoded) -> NewInstance:
     with failing_as_fault("re-invoke"):
         process = step.graph.model.name
-        version = step.world.version_to_call(process, "latest", None)
+        version = step.lookups.version_to_call(process, "latest", None)
         holder = running(step, process, version, step.key)
         if holder not in (None, step.instance_id):
             raise Misuse(taken(process, step.key, holder or ""))
-        birth = root(step, process, version, step.key, values)
-    birth.is_successor, birth.begin.origin = True, {"previous": step.instance_id}
-    birth.begin.by_message, birth.begin.delays = step.state.claims_key, step.state.delays
-    birth.begin.trace = None  # Or a process that re-invokes itself for years would be one trace.
-    return birth
+        new = root(step, process, version, step.key, values)
+    new.is_successor, new.begin.origin = True, {"previous": step.instance_id}
+    new.begin.by_message, new.begin.delays = step.state.holds_key, step.state.delays
+    new.begin.trace = None  # Or a process that re-invokes itself for years would be one trace.
+    return new

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from wakeful.core.data import delays, path
 from wakeful.core.data.effects import CallRequest, Effects, Message, NewIncident
-from wakeful.core.data.instance_messages import Recall
-from wakeful.core.data.operations import CloseTask, Execute, Leave, MapOutputs, Operation, Run, Salvage
-from wakeful.core.data.pages import Shelf, numbers_of
-from wakeful.core.data.state import ROOT, Block, OpenCall, OpenTask, State, Status, Subscription, Token, Wait, WaitKind
+from wakeful.core.data.instance_messages import CallerGone
+from wakeful.core.data.operations import CloseTask, Execute, Leave, MapFinalOutputs, MapOutputs, Operation, Run
+from wakeful.core.data.pages import PagedTokens, numbers_of
+from wakeful.core.data.state import ROOT, OpenCall, OpenTask, Stall, State, Status, Subscription, Token, Wait, WaitKind
 from wakeful.errors import Misuse
 from wakeful.expressions import BusinessCalendar
 from wakeful.failure import Failure
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from wakeful.core.kernel.context import Handler
 
 MAX_TOKENS = 50_000
-MAX_SHELVED = 500_000
+MAX_PAGED_TOKENS = 500_000
 MAX_DEPTH = 1_000
 
 
@@ -30,7 +30,7 @@ class StepAborted(BaseException):
     """The step cannot go on for a reason outside the instance. No handler may catch it, and nothing parks."""
 
 
-class World(Protocol):
+class Lookups(Protocol):
     """What a step may ask beyond its own state. The commit checks whatever could have changed since."""
 
     @property
@@ -76,14 +76,14 @@ class World(Protocol):
 
 
 @dataclass(slots=True)
-class Aftermath:
+class FollowUps:
     """What an operation or an input has set off, which the interpreter turns into operations before it goes on."""
 
     changes: list[tuple[int, str, str]] = field(default_factory=list)
     """For conditions: a scope's `id()`, a variable's name and the kind of change."""
     scopes: set[int] = field(default_factory=set)
     """For inclusive joins: the tokens among whose children one has moved."""
-    farewells: list[Operation] = field(default_factory=list)
+    cleanup: list[Operation] = field(default_factory=list)
     """For the root to do, in this order, on behalf of tokens and tasks that were ended."""
 
 
@@ -97,37 +97,37 @@ class Step:
     key: str | None
     version: int
     handlers: "Mapping[str, Handler]"
-    world: World
+    lookups: Lookups
     loop_limit: int
-    opened_shelf: Shelf | None = None
-    aftermath: Aftermath | None = None
+    opened_pages: PagedTokens | None = None
+    pending: FollowUps | None = None
     cancels_tasks: bool = False
     is_timing_out: bool = False
     """From a timer's firing until the tokens rest."""
 
     def __post_init__(self) -> None:
         if self.state.pages:
-            self.opened_shelf = Shelf(self.state, self.world.part)
+            self.opened_pages = PagedTokens(self.state, self.lookups.part)
 
     @property
-    def shelf(self) -> Shelf:
-        self.opened_shelf = self.opened_shelf or Shelf(self.state, self.world.part)
-        return self.opened_shelf
+    def pages(self) -> PagedTokens:
+        self.opened_pages = self.opened_pages or PagedTokens(self.state, self.lookups.part)
+        return self.opened_pages
 
-    def stir(self) -> Aftermath:
-        self.aftermath = self.aftermath or Aftermath()
-        return self.aftermath
+    def follow_ups(self) -> FollowUps:
+        self.pending = self.pending or FollowUps()
+        return self.pending
 
     def next_number(self) -> int:
         self.state.serial += 1
         return self.state.serial
 
     def number_for(self, token: Token) -> int:
-        number, token.ticket = token.ticket or self.next_number(), 0
+        number, token.reserved_number = token.reserved_number or self.next_number(), 0
         return number
 
     def find(self, id: int) -> Token | None:
-        return self.state.tokens.get(id) or (self.shelf.find(id) if self.state.shelved else None)
+        return self.state.tokens.get(id) or (self.pages.find(id) if self.state.paged else None)
 
     def owner(self, number: int) -> Token | None:
         """The token with the wait, block, timer, subscription or task of that number."""
@@ -136,9 +136,9 @@ class Step:
             if token.wait and token.wait.number == number:
                 return token
         for token in tokens:
-            if (token.block or token.timers or token.subscriptions or token.tasks) and number in numbers_of(token):
+            if (token.stall or token.timers or token.subscriptions or token.tasks) and number in numbers_of(token):
                 return token
-        return self.shelf.owner(number) if self.state.shelved else None
+        return self.pages.owner(number) if self.state.paged else None
 
     def lineage(self, token: Token) -> Iterator[Token]:
         """The token, then its ancestors up to the root."""
@@ -151,7 +151,7 @@ class Step:
         loop = token.loop
         if loop and loop.base:
             ids = range(loop.base, loop.base + loop.started) if loop.live else ()
-            return [child for id in ids if (child := self.shelf.find(id))]
+            return [child for id in ids if (child := self.pages.find(id))]
         return [self.state.tokens[child] for child in token.children]
 
     def is_whole_loop(self, token: Token) -> bool:
@@ -169,11 +169,11 @@ class Step:
             raise Misuse(f"{element!r} is no node with tasks")
         return behaviour
 
-    def described(self, task: OpenTask) -> Task:
+    def task_definition(self, task: OpenTask) -> Task:
         return self.tasks_at(task.node).tasks[task.position]
 
     def task_runs(self, event: str, task: OpenTask, behalf: int = 0) -> list[Operation]:
-        listeners = self.described(task).listeners
+        listeners = self.task_definition(task).listeners
         actions = [action for listener in listeners if listener.event == event for action in listener.actions]
         actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
         return [Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
@@ -181,19 +181,23 @@ class Step:
     def require_room(self, tokens: int) -> None:
         if len(self.state.tokens) + tokens > MAX_TOKENS:
             raise Misuse(f"an instance may have at most {MAX_TOKENS:,} tokens at once")
-        if self.state.shelved + tokens > MAX_SHELVED:
-            raise Misuse(f"an instance may have at most {MAX_SHELVED:,} tokens in parallel loops at once")
+        if self.state.paged + tokens > MAX_PAGED_TOKENS:
+            raise Misuse(f"an instance may have at most {MAX_PAGED_TOKENS:,} tokens in parallel loops at once")
 
     def depth_below(self) -> int:
         if self.state.depth >= MAX_DEPTH:
             raise Misuse(f"processes may call or start one another at most {MAX_DEPTH:,} deep")
         return self.state.depth + 1
 
-    def spawn(self, parent: Token, node: str, todo: list[Operation], laps: int = 0, name: str = "") -> Token:
+    def spawn(
+        self, parent: Token, node: str, todo: list[Operation], nodes_since_wait: int = 0, name: str = ""
+    ) -> Token:
         """A new token, which runs before all others."""
-        token = Token(self.next_number(), parent.id, node, name, todo=todo, laps=laps, shelved=parent.shelved)
-        if token.shelved:
-            self.shelf.add(token)
+        token = Token(
+            self.next_number(), parent.id, node, name, todo=todo, nodes_since_wait=nodes_since_wait, paged=parent.paged
+        )
+        if token.paged:
+            self.pages.add(token)
         else:
             self.state.tokens[token.id] = token
         parent.children.append(token.id)
@@ -203,7 +207,7 @@ class Step:
     def wake(self, token: Token, todo: list[Operation]) -> None:
         """Continue a token for an input, after what earlier inputs left to do."""
         token.todo += todo
-        token.laps = 0
+        token.nodes_since_wait = 0
         self.state.agenda.insert(0, token.id)
 
     def wake_behind(self, token: Token, todo: list[Operation]) -> None:
@@ -212,18 +216,18 @@ class Step:
         self.wake(token, [])
 
     def park(self, token: Token, failure: Failure, element: str | None = None) -> None:
-        token.block = Block(self.number_for(token), self.now)
-        self.effects.park(token.block.number, NewIncident(token.node or element or "", failure))
+        token.stall = Stall(self.number_for(token), self.now)
+        self.effects.park(token.stall.number, NewIncident(token.node or element or "", failure))
 
-    def unblock(self, token: Token) -> None:
-        if token.block:
-            self.effects.release(token.block.number)
-            self.note_delay(token.block.since)
-            token.block = None
+    def clear_stall(self, token: Token) -> None:
+        if token.stall:
+            self.effects.release(token.stall.number)
+            self.note_delay(token.stall.since)
+            token.stall = None
 
     def note_delay(self, since: datetime | None) -> None:
-        if since and self.now - since >= delays.SHORTEST:
-            self.state.delays = delays.merged(self.state.delays, [(since, self.now)], self.now)
+        if since and self.now - since >= delays.MIN_DELAY:
+            self.state.delays = delays.merge_delays(self.state.delays, [(since, self.now)], self.now)
 
     def open_wait(self, token: Token, kind: WaitKind, call: OpenCall | None = None) -> Wait:
         token.wait = Wait(self.number_for(token), kind, self.now, call)
@@ -236,11 +240,11 @@ class Step:
         if token.children or token.loop:
             self.remove_children(token)
             if token.loop:
-                self.shelf.forget_runs(token.id, token.loop.total)
+                self.pages.forget_runs(token.id, token.loop.total)
             token.loop, token.forked = None, False
-        if token.block or token.id == ROOT:
+        if token.stall or token.id == ROOT:
             self._keep_what_is_owed(token)
-            self.unblock(token)
+            self.clear_stall(token)
         token.todo.clear()
         if token.tasks and token.id != ROOT:
             token.tasks = [task for task in token.tasks if task.phase == "open"]
@@ -253,8 +257,8 @@ class Step:
         """The listeners of ended tasks and tokens run even if this program lacks one. One that has failed does not."""
         ended = [task for task in token.tasks if task.phase == "ended"]
         numbers = {task.number for task in ended}
-        todo = token.todo[:-1] if token.block and token.block.handler is None else token.todo
-        self.stir().farewells[:0] = [
+        todo = token.todo[:-1] if token.stall and token.stall.handler is None else token.todo
+        self.follow_ups().cleanup[:0] = [
             replace(operation, behalf=operation.behalf or token.id) if isinstance(operation, Run) else operation
             for operation in reversed(todo)
             if (isinstance(operation, Run | CloseTask) and operation.task in numbers)
@@ -282,7 +286,7 @@ class Step:
                     self.effects.timed_out.append(wait)
         elif wait and wait.child:
             self.note_delay(wait.since)  # It may be given up for being suspended, and will report nothing.
-            self.effects.letters.append((wait.child, Recall(is_timeout=self.is_timing_out)))
+            self.effects.outbox.append((wait.child, CallerGone(is_timeout=self.is_timing_out)))
 
     def disarm(self, token: Token, *, keep_conditions: bool = False) -> None:
         """Cancel the timers and subscriptions of the token's node."""
@@ -303,8 +307,8 @@ class Step:
         if subscription.listed and self.effects.subscriptions.pop(subscription.number, None) is None:
             self.effects.subscriptions[subscription.number] = None
         self.state.watchers.pop(subscription.number, None)
-        if subscription.kind == "broadcast" and token.shelved:
-            self.state.shelved_listeners -= 1
+        if subscription.kind == "broadcast" and token.paged:
+            self.state.paged_listeners -= 1
 
     def end_task(self, token: Token, task: OpenTask, completed: bool) -> list[Operation]:
         """Gives what is then to do for it, as a stack."""
@@ -325,35 +329,37 @@ class Step:
                 root.timers += (armed for armed in token.timers if armed.task == task.number)
                 token.timers = [armed for armed in token.timers if armed.task != task.number]
             else:
-                self.stir().farewells += reversed(self.end_task(token, task, leftovers == "complete"))
+                self.follow_ups().cleanup += reversed(self.end_task(token, task, leftovers == "complete"))
 
     def remove_children(self, token: Token) -> None:
         for child in reversed(self.children(token)):
             self.remove(child)
 
-    def _farewells(self, token: Token) -> list[Operation]:
+    def _cleanup_for(self, token: Token) -> list[Operation]:
         if self.is_whole_loop(token):
             return []
-        salvage: list[Operation] = [Salvage(token.node, token.id)] if token.node in self.graph.finalizing else []
+        map_final_outputs: list[Operation] = (
+            [MapFinalOutputs(token.node, token.id)] if token.node in self.graph.finalizing else []
+        )
         is_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
         if is_inside or any(isinstance(operation, Leave) for operation in token.todo):
-            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *salvage]
-        return salvage if MapOutputs(final=True) in token.todo else []
+            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *map_final_outputs]
+        return map_final_outputs if MapOutputs(final=True) in token.todo else []
 
     def remove(self, token: Token) -> None:
         is_waiting = token.wait and token.wait.kind is not WaitKind.JOIN
-        if is_waiting or token.block or token.has_children or (token.todo and Execute() in token.todo):
+        if is_waiting or token.stall or token.has_children or (token.todo and Execute() in token.todo):
             path.note_interruption(self.effects, token.node)
-        own = self._farewells(token) if token.node in self.graph.parting else None
-        earlier = len(self.aftermath.farewells) if self.aftermath else 0
+        own = self._cleanup_for(token) if token.node in self.graph.with_cleanup else None
+        earlier = len(self.pending.cleanup) if self.pending else 0
         self.interrupt(token)
-        if own or (self.aftermath and len(self.aftermath.farewells) > earlier):
-            self.stir().farewells += own or ()
-            self.state.departed[token.id] = token
+        if own or (self.pending and len(self.pending.cleanup) > earlier):
+            self.follow_ups().cleanup += own or ()
+            self.state.ended_tokens[token.id] = token
         for armed in token.timers:
             self.effects.release(armed.number)
-        if token.shelved:
-            self.shelf.discard(token)
+        if token.paged:
+            self.pages.discard(token)
         else:
             del self.state.tokens[token.id]
         parent = self.state.tokens[token.parent]
@@ -362,4 +368,4 @@ class Step:
         else:
             parent.children.remove(token.id)
         if self.graph.inclusive_joins:
-            self.stir().scopes.add(parent.id)
+            self.follow_ups().scopes.add(parent.id)

@@ -39,9 +39,9 @@ def scopes(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots
 def scopes_on_behalf(step: Step, id: int, task: OpenTask | None = None) -> list[Slots]:
     """Those of a token that may have departed."""
     found = [task.variables] if task else []
-    while departed := step.state.departed.get(id):
-        found += (departed.node_variables, departed.variables)
-        id = departed.parent
+    while ended := step.state.ended_tokens.get(id):
+        found += (ended.node_variables, ended.variables)
+        id = ended.parent
     return found + scopes(step, step.find(id) or step.state.tokens[ROOT])
 
 
@@ -88,7 +88,7 @@ def read(step: Step, chain: list[Slots], name: str) -> bytes | None:
 def load(step: Step, slot: bytes | PartRef) -> bytes:
     if isinstance(slot, bytes):
         return slot
-    return step.effects.new_parts.get(slot.digest) or step.world.part(slot.digest)
+    return step.effects.new_parts.get(slot.digest) or step.lookups.part(slot.digest)
 
 
 def load_all(step: Step, slots: Slots | Encoded) -> Encoded:
@@ -104,7 +104,7 @@ def write(step: Step, chain: list[Slots], values: Encoded | Slots) -> None:
                 scope = scope.run.variables
                 break
         if step.state.watchers:
-            step.stir().changes.append((id(scope), name, "update" if name in scope else "create"))
+            step.follow_ups().changes.append((id(scope), name, "update" if name in scope else "create"))
         scope[name] = to_slot(step, data) if isinstance(data, bytes) else data
 
 
@@ -113,7 +113,7 @@ def delete(step: Step, chain: list[Slots], name: str) -> None:
     copies = {id(each.run.variables) for each in chain if type(each) is _RunBorder and not each.loop.is_own(name)}
     for scope in chain:
         if scope.pop(name, None) is not None:
-            step.stir().changes.append((id(scope), name, "delete"))
+            step.follow_ups().changes.append((id(scope), name, "delete"))
             if id(scope) not in copies:
                 return
 
@@ -136,19 +136,19 @@ def to_slot(step: Step, data: bytes) -> bytes | PartRef:
     return PartRef(digest)
 
 
-def put_away(step: Step) -> None:
+def save_parts(step: Step) -> None:
     """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
-    shelf = step.opened_shelf
+    pages = step.opened_pages
     used = {digest for token in step.state.tokens.values() for digest in digests_of(token)}
-    if step.state.departed:
-        used.update(digest for token in step.state.departed.values() for digest in digests_of(token))
-    for digest in (set(step.state.parts) | (shelf.reindex() if shelf else set())) - used:
-        if not (shelf and shelf.is_pinned(digest)):
+    if step.state.ended_tokens:
+        used.update(digest for token in step.state.ended_tokens.values() for digest in digests_of(token))
+    for digest in (set(step.state.parts) | (pages.reindex() if pages else set())) - used:
+        if not (pages and pages.is_pinned(digest)):
             step.effects.new_parts.pop(digest, None)
             step.effects.dropped_parts.add(digest)
     step.state.parts = sorted(used)
-    if shelf:
-        shelf.save(step.effects)
+    if pages:
+        pages.save(step.effects)
 
 
 def resolver(
@@ -168,7 +168,7 @@ def resolver(
         if name == "contextInstance":
             return {"variables": values_of(searched)}
         if name == BOUND:
-            return lambda handler: handler in step.handlers or step.world.has_handler(handler)
+            return lambda handler: handler in step.handlers or step.lookups.has_handler(handler)
         if name == FACT:
             return lambda of: fact(of) is not MISSING and read(step, searched, of) is None
         if name == LOCAL:

@@ -79,7 +79,7 @@ def _execution(step: Step, token: Token, values: Values) -> Facts:
             "currentFlowElement": {"id": token.node, "name": entries["currentActivityName"]},
             "currentTransitionId": None,
             "parentId": parent,
-            "rootProcessInstanceId": step.world.root_id,
+            "rootProcessInstanceId": step.lookups.root_id,
             "processInstanceBusinessKey": step.key,
             "superExecution": _caller(step),
             "canceled": step.state.status is Status.CANCELLED,

@@ -24,38 +24,38 @@ def run(step: Step, token: Token, operation: op.Run) -> None:
     if operation.action.deferred:
         token.todo.insert(0, replace(operation, action=replace(operation.action, deferred=False)))
         return
-    rescue = operation.rescue
-    may_route = rescue.may_route if rescue else operation.may_route
+    handling = operation.handling
+    may_route = handling.may_route if handling else operation.may_route
     depth = len(token.todo)
     try:
         chosen = _run_action(step, token, operation, may_route)
     except ActionFailed as failed:
         if _is_caught(step, token, failed, has_left=operation.event in (Event.NODE_LEAVE, Event.TRANSITION)):
             return
-        level = rescue.level + 1 if rescue else 0
+        level = handling.level + 1 if handling else 0
         failure = Failure.of(failed.error)
         task = user_tasks.in_view(step, token, operation.task)
-        runs = faults.rescue_runs(
+        runs = faults.exception_handler_runs(
             step,
             failure,
             operation.element,
-            may_route=bool(rescue) and may_route,
+            may_route=bool(handling) and may_route,
             flow=operation.flow,
             level=level,
             task=task,
         )
         if runs is None:
             raise
-        while rescue and token.todo and isinstance(token.todo[-1], op.Run) and token.todo[-1].rescue == rescue:
+        while handling and token.todo and isinstance(token.todo[-1], op.Run) and token.todo[-1].handling == handling:
             token.todo.pop()
         token.todo += runs
     else:
-        if chosen and not rescue:
+        if chosen and not handling:
             fired = _take_above(token, depth)
             step.interrupt(token)
             token.todo += (chosen, *fired)
         elif chosen:
-            next(each for each in reversed(token.todo) if isinstance(each, op.AfterRescue)).chosen = chosen
+            next(each for each in reversed(token.todo) if isinstance(each, op.AfterHandling)).chosen = chosen
 
 
 def run_own(step: Step, token: Token, action: AnyAction, event: str, stay: bool) -> None:
@@ -63,7 +63,7 @@ def run_own(step: Step, token: Token, action: AnyAction, event: str, stay: bool)
     _route_by(step, token, stay, lambda: _run_action(step, token, op.Run(action, event, token.node), True))
 
 
-def after_rescue(step: Step, token: Token, operation: op.AfterRescue) -> None:
+def after_handling(step: Step, token: Token, operation: op.AfterHandling) -> None:
     if operation.otherwise == "undelivered" and operation.chosen is None:
         service_calls.after_undelivered(step, token, operation.failure, operation.tries)
     else:
@@ -71,12 +71,12 @@ def after_rescue(step: Step, token: Token, operation: op.AfterRescue) -> None:
         _go_on(step, token, operation.chosen, operation.otherwise == "stay")
 
 
-def perform(step: Step, token: Token, operation: op.Perform) -> None:
+def begin_proxy_call(step: Step, token: Token, operation: op.BeginProxyCall) -> None:
     """A state proxy that is the node's own action, or that calls again after a fault."""
     try:
         _ask_proxy_for_call(step, token, operation.proxy, "action")
     except ActionFailed as failed:
-        _rescue_node(step, token, failed, stay=True)
+        _handle_node_error(step, token, failed, stay=True)
     else:
         open_proxy_call(step, token)
 
@@ -88,7 +88,7 @@ def open_proxy_call(step: Step, token: Token) -> None:
     proxy.request = None
 
 
-def conclude(step: Step, token: Token, operation: op.Conclude) -> None:
+def end_proxy_call(step: Step, token: Token, operation: op.EndProxyCall) -> None:
     proxy = _require_proxy(step, operation.proxy)
 
     def hook(ctx: Context) -> object:
@@ -109,7 +109,7 @@ def _route_by(step: Step, token: Token, stay: bool, choose: Callable[[], op.WayO
     try:
         chosen = choose()
     except ActionFailed as failed:
-        _rescue_node(step, token, failed, stay)
+        _handle_node_error(step, token, failed, stay)
     else:
         fired = _take_above(token, depth)
         _go_on(step, token, chosen, stay)
@@ -130,14 +130,14 @@ def _go_on(step: Step, token: Token, chosen: op.WayOut | None, stay: bool) -> No
         token.todo.append(chosen or op.Leave())
 
 
-def _rescue_node(step: Step, token: Token, failed: ActionFailed, stay: bool) -> None:
+def _handle_node_error(step: Step, token: Token, failed: ActionFailed, stay: bool) -> None:
     if _is_caught(step, token, failed):
         return
     failure = Failure.of(failed.error)
-    runs = faults.rescue_runs(step, failure, token.node, may_route=True)
+    runs = faults.exception_handler_runs(step, failure, token.node, may_route=True)
     if runs is None:
         raise failed
-    token.todo += (op.AfterRescue("stay" if stay else "leave", failure), *runs)
+    token.todo += (op.AfterHandling("stay" if stay else "leave", failure), *runs)
 
 
 def _is_caught(step: Step, token: Token, failed: ActionFailed, has_left: bool = False) -> bool:
@@ -162,7 +162,7 @@ def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) ->
         return None
     handler = require(step, action.name)
     if not as_proxy(handler):
-        failure = operation.rescue.failure if operation.rescue else None
+        failure = operation.handling.failure if operation.handling else None
         flow = _flow_of(step, operation)
         ctx = run_handler.context(step, token, action, operation.element, operation.event, failure, task, chain, flow)
         return run_handler.run(
@@ -194,7 +194,7 @@ def _run_built_in(
                 service_calls.send(step, token, run.element, service, body)
         case Evaluate(expression=expression, result=result):
             resolve = vendor_names.during(run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task))
-            if result and step.state.shelved and chain is None and not (task or action.local):
+            if result and step.state.paged and chain is None and not (task or action.local):
                 updates.assign(step, token, result, expression, resolve, action.tested)
                 return
             value = evaluate(expression, resolve)

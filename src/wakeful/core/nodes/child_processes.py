@@ -2,7 +2,7 @@
 
 from wakeful.core.data import delays, instance_messages
 from wakeful.core.data import operations as op
-from wakeful.core.data.effects import Birth
+from wakeful.core.data.effects import NewInstance
 from wakeful.core.data.state import Caller, Catchable, Token, WaitKind
 from wakeful.core.flow import faults, timed_out_waits
 from wakeful.core.kernel import evaluation, mappings, new_instances
@@ -23,7 +23,7 @@ def target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, 
     resolve = evaluation.resolver(step, token)
     process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
     wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
-    version = step.world.version_to_call(process, behaviour.binding, wanted)
+    version = step.lookups.version_to_call(process, behaviour.binding, wanted)
     key = evaluation.text_of(behaviour.key, resolve)
     values = mappings.hand_over(step, token, behaviour.inputs)
     if not behaviour.copies_null:
@@ -40,20 +40,20 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
         return
     begin = instance_messages.Begin(process, version, key, b"", values, trace=step.state.trace)
     wait = step.open_wait(token, WaitKind.CHILD)
-    wait.child, begin.secret = step.world.new_identity()
-    begin.caller = briefing(step, token, wait.number)
-    begin.root_id, begin.depth = step.world.root_id, depth
+    wait.child, begin.secret = step.lookups.new_identity()
+    begin.caller = caller_info(step, token, wait.number)
+    begin.root_id, begin.depth = step.lookups.root_id, depth
     begin.delays, begin.relays = step.state.delays, step.state.relays
-    if step.world.graph(process, version).model.singleton:
-        step.effects.births += (Birth(wait.child, begin),)  # A letter could find the key taken.
+    if step.lookups.graph(process, version).model.singleton:
+        step.effects.new_instances += (NewInstance(wait.child, begin),)  # A letter could find the key taken.
     else:
-        step.effects.letters.append((wait.child, begin))
-    for signal in step.effects.posted:
+        step.effects.outbox.append((wait.child, begin))
+    for signal in step.effects.published:
         signal.served.append(wait.child)  # It was thrown before the child began.
     step.effects.record("child-started", token.node, {"instance": wait.child, "process": process})
 
 
-def briefing(step: Step, token: Token, wait: int) -> Caller:
+def caller_info(step: Step, token: Token, wait: int) -> Caller:
     """What a called instance must know of its callers."""
     above = step.state.caller
     catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
@@ -66,15 +66,15 @@ def briefing(step: Step, token: Token, wait: int) -> Caller:
     return caller
 
 
-def brief_again(step: Step, token: Token, told: Caller | None = None) -> None:
-    if token.wait and token.wait.child and (caller := briefing(step, token, token.wait.number)) != told:
-        step.effects.letters.append((token.wait.child, instance_messages.Briefing(caller)))
+def update_child(step: Step, token: Token, told: Caller | None = None) -> None:
+    if token.wait and token.wait.child and (caller := caller_info(step, token, token.wait.number)) != told:
+        step.effects.outbox.append((token.wait.child, instance_messages.CallerUpdate(caller)))
 
 
-def accept_briefing(step: Step, caller: Caller) -> None:
+def accept_caller_update(step: Step, caller: Caller) -> None:
     step.state.caller = caller
     for token in locate.all_tokens(step):
-        brief_again(step, token)
+        update_child(step, token)
 
 
 def accept_report(step: Step, report: instance_messages.Report) -> None:
@@ -85,37 +85,37 @@ def accept_report(step: Step, report: instance_messages.Report) -> None:
         token = step.owner(report.wait)
     if not (token and token.wait and token.wait.child):
         return
-    child, laps = token.wait.child, token.laps
+    child, nodes_since_wait = token.wait.child, token.nodes_since_wait
     step.state.has_waited |= report.waited
     step.state.relays = report.relays
     if report.outcome == "cancelled":
         step.note_delay(token.wait.since)  # It may have been suspended to the last.
     if report.delays:
-        step.state.delays = delays.merged(step.state.delays, report.delays, step.now)
-    todo: list[op.Operation] = [op.TakeBack(report.variables)]
+        step.state.delays = delays.merge_delays(step.state.delays, report.delays, step.now)
+    todo: list[op.Operation] = [op.MapChildOutputs(report.variables)]
     if report.fault:
-        todo.insert(0, op.Raise(report.outcome, report.fault, report.fault_values or {}))
+        todo.insert(0, op.Rethrow(report.outcome, report.fault, report.fault_values or {}))
     if not report.goes_on:
         token.wait = None
         step.effects.record("child-ended", token.node, {"instance": child, "outcome": report.outcome})
     if report.outcome == "cancelled":
         token.todo.insert(0, op.Execute())
-        if not token.block:
+        if not token.stall:
             step.park(token, Failure("ChildCancelled", f"the instance {child} that it called was cancelled"))
         return
     if not report.goes_on:
         step.end_wait(token)
         todo[:0] = (op.Leave(), *step.event_runs(Event.CHILD_END, token.node))
     step.wake_behind(token, todo)
-    token.laps = 0 if report.waited else laps
+    token.nodes_since_wait = 0 if report.waited else nodes_since_wait
 
 
-def take_back(step: Step, token: Token, operation: op.TakeBack) -> None:
+def map_outputs(step: Step, token: Token, operation: op.MapChildOutputs) -> None:
     behaviour = _behaviour(step, token)
     mappings.take_over(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
 
 
-def raise_again(step: Step, token: Token, operation: op.Raise) -> None:
+def rethrow(step: Step, token: Token, operation: op.Rethrow) -> None:
     fault = operation.fault
     if not faults.catch(step, token, fault, operation.values, kind=operation.kind) and operation.kind == "error":
         raise Fault(fault.code, fault.message)

@@ -12,19 +12,19 @@ from wakeful.values import Encoded, encode_value
 
 
 def detach(step: Step, token: Token, behaviour: Detach) -> None:
-    birth = None
+    new = None
     try:
         with new_instances.failing_as_fault(f"start {behaviour.call.process.text!r}"):
             process, version, key, values = child_processes.target(step, token, behaviour.call)
             id = new_instances.running(step, process, version, key)
             if id is None:
-                birth = new_instances.root(step, process, version, key, values)
-                id = birth.id
+                new = new_instances.root(step, process, version, key, values)
+                id = new.id
     except Fault as fault:
         faults.throw(step, token, fault)
         return
-    if birth:
-        new_instances.announce(step, token.node, birth)
+    if new:
+        new_instances.announce(step, token.node, new)
     else:
         step.effects.record("already-running", token.node, {"instance": id, "process": process})
     if behaviour.result:
@@ -50,6 +50,6 @@ def end_for_successor(step: Step, token: Token, values: Encoded) -> None:
     root = step.state.tokens[ROOT]
     if not any(isinstance(operation, op.Complete) for operation in root.todo):
         step.interrupt(root)
-        root.laps = token.laps
+        root.nodes_since_wait = token.nodes_since_wait
         transitions.close_scope(step, root)
     root.todo = [op.Complete(values) if isinstance(each, op.Complete) else each for each in root.todo]

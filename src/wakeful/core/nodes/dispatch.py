@@ -67,7 +67,7 @@ def _sleep(step: Step, token: Token, behaviour: model.Sleep) -> None:
 def _invoke(step: Step, token: Token, behaviour: model.Invoke) -> None:
     service, body = mappings.build_request(step, token, behaviour.request)
     if as_proxy(step.handlers.get(service)):
-        actions.perform(step, token, op.Perform(Handle(name=service)))
+        actions.begin_proxy_call(step, token, op.BeginProxyCall(Handle(name=service)))
     else:
         service_calls.open_call(step, token, service, body)
 
@@ -75,7 +75,7 @@ def _invoke(step: Step, token: Token, behaviour: model.Invoke) -> None:
 def _act(step: Step, token: Token, behaviour: model.Act) -> None:
     action = behaviour.action
     if isinstance(action, Handle) and as_proxy(step.handlers.get(action.name)):
-        actions.perform(step, token, op.Perform(action))
+        actions.begin_proxy_call(step, token, op.BeginProxyCall(action))
     else:
         actions.run_own(step, token, action, "action", behaviour.stay)
 
@@ -93,7 +93,7 @@ def _decide(step: Step, token: Token, behaviour: model.Decide) -> None:
 
 def _scope(step: Step, token: Token, behaviour: model.Scope) -> None:
     step.require_room(1)
-    step.spawn(token, token.node, [op.Enter(behaviour.start)], token.laps)
+    step.spawn(token, token.node, [op.Enter(behaviour.start)], token.nodes_since_wait)
 
 
 def _throw(step: Step, token: Token, behaviour: model.Throw) -> None:
@@ -120,7 +120,7 @@ def _end(step: Step, token: Token, behaviour: model.End) -> None:
         holder = next(scopes, holder)
     loop_results.before_interrupt(step, holder, token)
     step.remove_children(holder)
-    holder.laps = token.laps
+    holder.nodes_since_wait = token.nodes_since_wait
     transitions.close_scope(step, holder)
 
 

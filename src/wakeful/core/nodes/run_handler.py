@@ -61,16 +61,18 @@ def run(
     creations = [op.CreateTask(_position(step, token, name), True, user, own) for name, user, own in asked.tasks]
     assignee = task.actors.assignee if task else None
     changes = changes_of(ctx)
-    if step.state.shelved and (updated := updates_of(ctx)):
+    if step.state.paged and (updated := updates_of(ctx)):
         changes.append(updates.prepare(step, token, updated, partial(redo, function, ctx)))
     for apply in changes:
         apply()
     for service, body in asked.notifications:
         service_calls.send(step, token, ctx.element, service, body)
-    for birth in asked.births:
-        new_instances.announce(step, ctx.element, birth)
-    step.effects.letters += ((id, instance_messages.Dismissal(step.instance_id, user)) for id, user in asked.dismissals)
-    step.effects.letters += ((id, instance_messages.Follow(herald)) for id, herald in asked.followed)
+    for new in asked.new_instances:
+        new_instances.announce(step, ctx.element, new)
+    step.effects.outbox += (
+        (id, instance_messages.CancelRequest(step.instance_id, user)) for id, user in asked.cancellations
+    )
+    step.effects.outbox += ((id, instance_messages.NotifyOnEnd(notification)) for id, notification in asked.followed)
     step.effects.schedules += tuple(asked.schedules)
     if asked.successor is not None:
         token.todo.append(op.Reinvoke(asked.successor))

@@ -79,7 +79,7 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
         result = payload_as_value(payload)
         step.interrupt(token, answered=True)
         _set_outcome(step, token, RESULT_DATA, result)
-        step.wake(token, [op.Conclude(token.proxy.handle, None, transition)])
+        step.wake(token, [op.EndProxyCall(token.proxy.handle, None, transition)])
     else:
         invoke = _invoke(step, token)
         if invoke.result:
@@ -91,14 +91,16 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
             raise UnstorableValue(f"{token.node!r} merges its reply, which must be a mapping or None, not {kind}")
         if invoke.stays and is_returned:
             step.close_wait(token, answered=True)
-            step.wake(token, [op.Absorb(payload, stays=True)])
+            step.wake(token, [op.MapReply(payload, stays=True)])
         else:
             step.interrupt(token, answered=True)
-            step.wake(token, [op.Leave(transition), *([op.Judge()] if invoke.errors else ()), op.Absorb(payload)])
+            step.wake(
+                token, [op.Leave(transition), *([op.ApplyErrorRules()] if invoke.errors else ()), op.MapReply(payload)]
+            )
     step.effects.history.append(("replied", token.node, None))
 
 
-def absorb(step: Step, token: Token, operation: op.Absorb) -> None:
+def map_reply(step: Step, token: Token, operation: op.MapReply) -> None:
     invoke, payload = _invoke(step, token), operation.payload
     if invoke.result and isinstance(payload, bytes):
         payload = {invoke.result: payload}
@@ -123,7 +125,7 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
     if failure.is_fault:
         step.effects.note_answer(signs_of_life(call.service))
         _note_answer_time(step, call)
-    token.laps = 0
+    token.nodes_since_wait = 0
     detail = {"code": failure.code, "message": failure.message}
     step.effects.record("faulted" if failure.is_fault else "failed", token.node, detail)
     if token.proxy:
@@ -131,15 +133,15 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
         if token.proxy.handles_errors:
             step.interrupt(token)
             variables.write(step, variables.scopes(step, token), values)
-            step.wake(token, [op.Conclude(token.proxy.handle, failure)])
+            step.wake(token, [op.EndProxyCall(token.proxy.handle, failure)])
             return
     behaviour = step.graph.nodes[token.node].behaviour
     todo: list[op.Operation] = []
     if DeliveryError.__name__ in failure.types:
-        runs = faults.rescue_runs(step, failure, token.node, may_route=True)
-        todo = [] if runs is None else [op.AfterRescue("undelivered", failure, tries=tries), *runs]
+        runs = faults.exception_handler_runs(step, failure, token.node, may_route=True)
+        todo = [] if runs is None else [op.AfterHandling("undelivered", failure, tries=tries), *runs]
     if not (todo or failure.is_fault) and isinstance(behaviour, Invoke) and behaviour.errors:
-        todo = [op.Judge(failure, tries)]
+        todo = [op.ApplyErrorRules(failure, tries)]
     if todo:
         # The wait stays open meanwhile, so that its timers still guard it.
         step.effects.postpone(wait.number, None, tries)
@@ -151,7 +153,7 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
         _park(step, token, failure, tries)
 
 
-def judge(step: Step, token: Token, operation: op.Judge) -> None:
+def apply_error_rules(step: Step, token: Token, operation: op.ApplyErrorRules) -> None:
     failure = operation.failure
     fault = _ruled_fault(step, token, failure)
     if fault and faults.catch(step, token, Failure.of(fault), {}):
@@ -208,7 +210,7 @@ def _applies(rule: ErrorRule, resolve: Resolver, failure: Failure | None) -> boo
 
 def after_undelivered(step: Step, token: Token, failure: Failure, tries: int) -> None:
     """The exception handler chose no transition."""
-    if not (_take_failure_transition(step, token, failure, {}) or timers.is_guarded(step, token)):
+    if not (_take_failure_transition(step, token, failure, {}) or timers.will_time_out(step, token)):
         _park(step, token, failure, tries)
 
 
@@ -230,7 +232,7 @@ def _take_failure_transition(step: Step, token: Token, failure: Failure, values:
     entries = {name: encode_value(text) for name, text in details.items() if name} | values
     step.interrupt(token)
     # A call that failed brought no message, so it must not clear the variables that a reply would set.
-    step.wake(token, [op.Leave(invoke.failure_transition), op.Absorb(entries, not failure.is_fault)])
+    step.wake(token, [op.Leave(invoke.failure_transition), op.MapReply(entries, not failure.is_fault)])
     return True
 
 

@@ -14,7 +14,7 @@ from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
 from wakeful.model import Broadcast, Trigger
 from wakeful.values import Encoded
 
-_COMPARED_AT_ONCE = 32
+_SUBSCRIPTION_BATCH = 32
 """Subscriptions of one key. Only a loop has more, and its runs keep no order among themselves."""
 
 
@@ -30,23 +30,23 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
         _refuse_second(step, token, trigger, name, key)
     subscription = Subscription(step.next_number(), operation.position, trigger.kind, name, key)
     if trigger.kind == "message":
-        step.state.unheard.setdefault(key or "", []).append((token.id, subscription.number))
+        step.state.new_subscriptions.setdefault(key or "", []).append((token.id, subscription.number))
     elif trigger.kind == "broadcast":
         _list(step, subscription, BROADCASTS)
-        step.state.shelved_listeners += token.shelved
+        step.state.paged_listeners += token.paged
     else:
         step.state.watchers[subscription.number] = (token.id, None)
-        token.todo.append(op.Watch(subscription.number, token.laps))
+        token.todo.append(op.CheckCondition(subscription.number, token.nodes_since_wait))
     token.subscriptions.append(subscription)
 
 
 def _refuse_second(step: Step, token: Token, trigger: Trigger, name: str, key: str | None) -> None:
     """A message that matches two waits is refused, which would leave a singleton deaf."""
     mailbox, holders = key or "", [*step.state.tokens.values()]
-    if step.state.shelved:
+    if step.state.paged:
         listed = [number for number, address in step.effects.subscriptions.items() if address == (mailbox, name)]
-        holders += filter(None, map(step.owner, (*listed, *step.world.listeners(mailbox, name))))
-        holders += filter(None, (step.find(id) for id, _ in step.state.unheard.get(mailbox, ())))
+        holders += filter(None, map(step.owner, (*listed, *step.lookups.listeners(mailbox, name))))
+        holders += filter(None, (step.find(id) for id, _ in step.state.new_subscriptions.get(mailbox, ())))
     for holder in holders:
         for other in holder.subscriptions:
             if (other.kind, other.name, other.key) == ("message", name, key):
@@ -65,7 +65,12 @@ def numbered(token: Token | None, number: int) -> Subscription | None:
 
 
 def fire(
-    step: Step, token: Token, subscription: Subscription, values: Encoded, laps: int = 0, user: str | None = None
+    step: Step,
+    token: Token,
+    subscription: Subscription,
+    values: Encoded,
+    nodes_since_wait: int = 0,
+    user: str | None = None,
 ) -> None:
     trigger = _trigger(step, token, subscription)
     detail = {"name": subscription.name} if subscription.name else None
@@ -73,12 +78,12 @@ def fire(
         subscription.kind, trigger.boundary or token.node, {**(detail or {}), "user": user} if user else detail
     )
     if trigger.boundary:
-        boundary.trip(step, token, trigger.boundary, trigger.interrupting, values, laps)
+        boundary.fire(step, token, trigger.boundary, trigger.interrupting, values, nodes_since_wait)
         return
     step.interrupt(token, keep_conditions=subscription.kind != "condition")
     variables.write(step, variables.for_results(step, token), values)
     token.todo.append(op.Leave())
-    token.laps = laps
+    token.nodes_since_wait = nodes_since_wait
     step.state.agenda.append(token.id)
 
 
@@ -91,24 +96,25 @@ def collect_message(step: Step, mailbox: str) -> None:
 
     This waits until the tokens rest or yield, so that each choice among messages is known, and the oldest wins it.
     """
-    entries = step.state.unheard[mailbox]
-    tokens = ((step.find(id), number) for id, number in entries[:_COMPARED_AT_ONCE])
+    entries = step.state.new_subscriptions[mailbox]
+    tokens = ((step.find(id), number) for id, number in entries[:_SUBSCRIPTION_BATCH])
     waiting = [(token, found) for token, number in tokens if token and (found := numbered(token, number))]
     if any(
-        not token.block and token.todo and isinstance(token.todo[-1], op.Arm | op.Subscribe) for token, _ in waiting
+        not token.stall and token.todo and isinstance(token.todo[-1], op.ArmTimer | op.Subscribe)
+        for token, _ in waiting
     ):
         return
     names = {each.name for _, each in waiting}
-    message = step.world.take_message(mailbox, names, step.state.present_delays(step.now)) if waiting else None
+    message = step.lookups.take_message(mailbox, names, step.state.present_delays(step.now)) if waiting else None
     if message is None:
-        del entries[:_COMPARED_AT_ONCE]
+        del entries[:_SUBSCRIPTION_BATCH]
         if not entries:
-            del step.state.unheard[mailbox]
+            del step.state.new_subscriptions[mailbox]
         for _, subscription in waiting:
             _list(step, subscription, mailbox)
         return
     step.effects.consumed += (message,)
-    entries[:_COMPARED_AT_ONCE] = [(token.id, each.number) for token, each in waiting]
+    entries[:_SUBSCRIPTION_BATCH] = [(token.id, each.number) for token, each in waiting]
     token, subscription = next(pair for pair in waiting if pair[1].name == message.name)
     fire(step, token, subscription, message.values, user=message.user)
 
@@ -124,15 +130,15 @@ def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     step.require_room(1)
     # Those that this step has just written to may be about to listen. Callers must hear it before this instance ends.
     callers = step.state.caller.listeners if step.state.caller else ()
-    born = (birth.id for birth in step.effects.births)
-    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.letters), *born, *callers)))
-    step.effects.letters += ((id, signal) for id in written_to)
+    created = (new.id for new in step.effects.new_instances)
+    written_to = list(dict.fromkeys((*(id for id, _ in step.effects.outbox), *created, *callers)))
+    step.effects.outbox += ((id, signal) for id in written_to)
     served = [step.instance_id, *written_to]
-    step.effects.posted += (Message(BROADCASTS, name, values, step.now, None, served, depth, relays=signal.relays),)
+    step.effects.published += (Message(BROADCASTS, name, values, step.now, None, served, depth, relays=signal.relays),)
     token.todo.append(op.Leave())
-    laps = token.laps
+    nodes_since_wait = token.nodes_since_wait
     for listener, subscription in _listening(step, name):
-        fire(step, listener, subscription, values, laps)
+        fire(step, listener, subscription, values, nodes_since_wait)
 
 
 def hear_broadcast(step: Step, signal: instance_messages.Broadcast) -> None:
@@ -144,7 +150,7 @@ def hear_broadcast(step: Step, signal: instance_messages.Broadcast) -> None:
 def _listening(step: Step, name: str) -> Iterator[tuple[Token, Subscription]]:
     if not step.graph.hears_broadcasts:
         return
-    tokens = [*step.state.tokens.values(), *(step.shelf.everything() if step.state.shelved_listeners else ())]
+    tokens = [*step.state.tokens.values(), *(step.pages.everything() if step.state.paged_listeners else ())]
     listening = [
         (token, each)
         for token in tokens
@@ -157,7 +163,7 @@ def _listening(step: Step, name: str) -> Iterator[tuple[Token, Subscription]]:
             yield token, subscription
 
 
-def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
+def notice(step: Step, changes: list[tuple[int, str, str]], nodes_since_wait: int) -> None:
     """Have the conditions tested that can see one of these changes, the outermost first, once for each."""
     changed = {name for _, name, _ in changes}
     for number, (watcher, names) in reversed(step.state.watchers.items()):
@@ -168,8 +174,8 @@ def notice(step: Step, changes: list[tuple[int, str, str]], laps: int) -> None:
         assert subscription
         trigger, in_view = _trigger(step, token, subscription), {id(scope) for scope in variables.scopes(step, token)}
         times = sum(_wakes(trigger, name, change) for scope, name, change in changes if scope in in_view)
-        if times and not any(isinstance(each, op.Watch) and each.number == number for each in token.todo):
-            token.todo += [op.Watch(number, laps, True)] * (1 if trigger.interrupting else times)
+        if times and not any(isinstance(each, op.CheckCondition) and each.number == number for each in token.todo):
+            token.todo += [op.CheckCondition(number, nodes_since_wait, True)] * (1 if trigger.interrupting else times)
             step.state.agenda.append(token.id)
 
 
@@ -177,7 +183,7 @@ def _wakes(trigger: Trigger, name: str, change: str) -> bool:
     return trigger.variable in (None, name) and (not trigger.changes or change in trigger.changes)
 
 
-def watch(step: Step, token: Token, operation: op.Watch) -> None:
+def check_condition(step: Step, token: Token, operation: op.CheckCondition) -> None:
     subscription = numbered(token, operation.number)
     if subscription is None:
         return
@@ -190,7 +196,7 @@ def watch(step: Step, token: Token, operation: op.Watch) -> None:
     step.state.watchers[subscription.number] = (token.id, names)
     if met:
         step.require_room(1)
-        fire(step, token, subscription, {}, operation.laps)
+        fire(step, token, subscription, {}, operation.nodes_since_wait)
 
 
 def is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:

@@ -31,7 +31,7 @@ from wakeful.model import Event, Timer
 def arm(step: Step, token: Token, timer: Timer, *, stays: bool = False, task: int = 0) -> ArmedTimer | None:
     """None if it is a cycle with no slot left."""
     owner = next((each for each in token.tasks if each.number == task), None)
-    resolve, calendar = evaluation.resolver(step, token, task=owner), step.world.calendar
+    resolve, calendar = evaluation.resolver(step, token, task=owner), step.lookups.calendar
     due = parse_moment(evaluate(timer.date, resolve)) if timer.date else step.now
     if timer.duration:
         due = parse_duration(evaluate(timer.duration, resolve)).after(due, calendar)
@@ -55,7 +55,7 @@ def arm(step: Step, token: Token, timer: Timer, *, stays: bool = False, task: in
 def _begin_cycle(step: Step, armed: ArmedTimer, cycle: Cycle) -> bool:
     """Slots from before the token's arrival are passed over, but count."""
     origin = cycle.start or armed.due
-    slot = slot_after(cycle.interval, origin, max(armed.due, step.now), step.world.calendar)
+    slot = slot_after(cycle.interval, origin, max(armed.due, step.now), step.lookups.calendar)
     if slot is None or (cycle.end and slot.due > cycle.end):
         return False
     armed.due, armed.interval, armed.end = slot.due, cycle.interval, cycle.end
@@ -80,7 +80,7 @@ def _repetition(step: Step, armed: ArmedTimer) -> ArmedTimer | None:
     """For the first slot from now on: this firing stands for all that were missed."""
     if not armed.interval or armed.repeats == 0:
         return None
-    origin, calendar = read_datetime(armed.origin) if armed.origin else armed.due, step.world.calendar
+    origin, calendar = read_datetime(armed.origin) if armed.origin else armed.due, step.lookups.calendar
     slot = slot_after(armed.interval, origin, max(armed.due, step.now), calendar)
     if slot is None or (armed.end and slot.due > armed.end):
         return None
@@ -110,7 +110,7 @@ def release_held(step: Step, token: Token) -> None:
 
 
 def _is_leaving(token: Token) -> bool:
-    arriving = (op.Execute, op.Perform, op.AfterRescue, op.AwaitTasks, op.StartChild)
+    arriving = (op.Execute, op.BeginProxyCall, op.AfterHandling, op.AwaitTasks, op.StartChild)
     return not (token.wait or token.children or any(isinstance(operation, arriving) for operation in token.todo))
 
 
@@ -131,7 +131,7 @@ def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
         # An input has won the race. What it has yet to do may cancel this timer, which must not overturn it.
         armed.held = True
         step.effects.record("timer-held", token.node, {"timer": timer.name})
-        if not token.block:
+        if not token.stall:
             _add_work(step, token, armed)
         return
     way_out = _way_out(step, token, armed)
@@ -151,13 +151,13 @@ def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
     if way_out:
         loop_results.before_interrupt(step, token)
         step.interrupt(token)
-        if armed.task and step.aftermath and step.aftermath.farewells:
+        if armed.task and step.pending and step.pending.cleanup:
             # They go before the end of their task, which leaving the node has brought about.
-            step.aftermath.farewells[:0], runs = reversed(runs), []
+            step.pending.cleanup[:0], runs = reversed(runs), []
         step.wake(token, way_out + runs)
     elif timer.boundary:
         step.require_room(1)
-        boundary.trip(step, token, timer.boundary, timer.interrupting, {})
+        boundary.fire(step, token, timer.boundary, timer.interrupting, {})
     else:
         # They queue behind what the token is blocked on, and only once however often the timer repeats.
         step.wake_behind(token, [run for run in runs if run not in token.todo])
@@ -177,6 +177,6 @@ def _way_out(step: Step, token: Token, armed: ArmedTimer) -> list[op.Operation]:
     return []
 
 
-def is_guarded(step: Step, token: Token) -> bool:
+def will_time_out(step: Step, token: Token) -> bool:
     """Whether a timer will move the token if nothing else does."""
     return any(_way_out(step, holder, armed) for holder in step.lineage(token) for armed in holder.timers)

@@ -24,52 +24,52 @@ def arrive(step: Step, token: Token, behaviour: Tasks) -> None:
 
 
 def create(step: Step, token: Token, operation: op.CreateTask) -> None:
-    node, described = step.graph.nodes[token.node], step.tasks_at(token.node).tasks[operation.position]
+    node, definition = step.graph.nodes[token.node], step.tasks_at(token.node).tasks[operation.position]
     given = operation.values or {}
     resolve = evaluation.resolver(step, token, [dict(given), *variables.scopes(step, token)])
-    if described.condition and not operation.on_request and not holds(described.condition, resolve):
+    if definition.condition and not operation.on_request and not holds(definition.condition, resolve):
         return
-    assignment = Assignment() if operation.assignee else _assignment(step, described)
-    actors = Actors(operation.assignee) if operation.assignee else _actors(step, described, assignment, resolve)
-    own = {copy.source[0]: NULL for copy in described.writes}
-    own |= mappings.map_values(described.reads, resolve) | given
+    assignment = Assignment() if operation.assignee else _assignment(step, definition)
+    actors = Actors(operation.assignee) if operation.assignee else _actors(step, definition, assignment, resolve)
+    own = {copy.source[0]: NULL for copy in definition.writes}
+    own |= mappings.map_values(definition.reads, resolve) | given
     with_own = evaluation.resolver(step, token, [dict(own), *variables.scopes(step, token)])
     task = OpenTask(
         number=0,
         node=node.id,
         position=operation.position,
         since=step.now,
-        name=evaluation.text_of(described.name, resolve) or node.name or node.id,
+        name=evaluation.text_of(definition.name, resolve) or node.name or node.id,
         actors=actors,
-        description=evaluation.text_of(described.description, resolve) or None,
-        due=_due(step, described, resolve),
-        follow_up=_moment(step, described.follow_up, resolve),
-        priority=as_priority(evaluate(described.priority, resolve)) if described.priority else None,
-        form=evaluation.text_of(described.form, resolve) or None,
-        form_values=forms.initial_values(described.fields, with_own),
+        description=evaluation.text_of(definition.description, resolve) or None,
+        due=_due(step, definition, resolve),
+        follow_up=_moment(step, definition.follow_up, resolve),
+        priority=as_priority(evaluate(definition.priority, resolve)) if definition.priority else None,
+        form=evaluation.text_of(definition.form, resolve) or None,
+        form_values=forms.initial_values(definition.fields, with_own),
     )
     task.number = step.next_number()
     variables.write(step, [task.variables], own)
     token.tasks.append(task)
     if token.wait:
         token.todo.append(op.AwaitTasks())
-    token.todo += (op.Arm(timer, task.number) for timer in reversed(described.timers))
+    token.todo += (op.ArmTimer(timer, task.number) for timer in reversed(definition.timers))
     assigning, creating = [op.NoteAssignment(task.number)], step.task_runs(Event.TASK_CREATE, task)
-    token.todo += (*creating, *assigning) if described.assigns_first else (*assigning, *creating)
+    token.todo += (*creating, *assigning) if definition.assigns_first else (*assigning, *creating)
     if assignment.handler:
         token.todo.append(op.Run(assignment.handler, "assignment", node.id, task=task.number))
 
 
-def _assignment(step: Step, described: Task) -> Assignment:
-    if described.swimlane is None:
-        return described.assignment
-    swimlane = step.graph.swimlanes.get(described.swimlane)
+def _assignment(step: Step, definition: Task) -> Assignment:
+    if definition.swimlane is None:
+        return definition.assignment
+    swimlane = step.graph.swimlanes.get(definition.swimlane)
     return swimlane.assignment if swimlane and swimlane.name not in step.state.swimlanes else Assignment()
 
 
-def _actors(step: Step, described: Task, assignment: Assignment, resolve: Resolver) -> Actors:
-    if described.swimlane in step.state.swimlanes:
-        return deepcopy(step.state.swimlanes[described.swimlane])
+def _actors(step: Step, definition: Task, assignment: Assignment, resolve: Resolver) -> Actors:
+    if definition.swimlane in step.state.swimlanes:
+        return deepcopy(step.state.swimlanes[definition.swimlane])
     assignee, users, groups = (
         expression and evaluate(expression, resolve)
         for expression in (assignment.assignee, assignment.users, assignment.groups)
@@ -77,10 +77,10 @@ def _actors(step: Step, described: Task, assignment: Assignment, resolve: Resolv
     return Actors(as_user(assignee), as_names(users), as_names(groups))
 
 
-def _due(step: Step, described: Task, resolve: Resolver) -> datetime | None:
-    due = _moment(step, described.due, resolve)
-    if due and described.due_offset:
-        return parse_duration(evaluate(described.due_offset, resolve)).after(due, step.world.calendar)
+def _due(step: Step, definition: Task, resolve: Resolver) -> datetime | None:
+    due = _moment(step, definition.due, resolve)
+    if due and definition.due_offset:
+        return parse_duration(evaluate(definition.due_offset, resolve)).after(due, step.lookups.calendar)
     return due
 
 
@@ -91,7 +91,7 @@ def _moment(step: Step, expression: Expression | None, resolve: Resolver) -> dat
     is_date = value.strip()[:4].isdecimal() and value.strip()[4:5] == "-" if isinstance(value, str) else False
     if is_date or hasattr(value, "year"):
         return parse_moment(value)
-    return parse_duration(value).after(step.now, step.world.calendar)
+    return parse_duration(value).after(step.now, step.lookups.calendar)
 
 
 def numbered(token: Token | None, number: int) -> OpenTask | None:
@@ -105,7 +105,7 @@ def in_view(step: Step, token: Token, number: int) -> OpenTask | None:
 
 def note_assignment(step: Step, token: Token, operation: op.NoteAssignment) -> None:
     if task := numbered(token, operation.task):
-        swimlane = step.described(task).swimlane
+        swimlane = step.task_definition(task).swimlane
         if swimlane and task.actors != Actors():
             step.state.swimlanes[swimlane] = deepcopy(task.actors)
         if task.actors.assignee or task.phase == "open":
@@ -127,7 +127,7 @@ def await_tasks(step: Step, token: Token, _: op.AwaitTasks) -> None:
         step.end_wait(token)
         token.todo.append(op.Leave())
     elif len(token.tasks) == 1:
-        token.ticket = token.tasks[0].number
+        token.reserved_number = token.tasks[0].number
         step.open_wait(token, WaitKind.TASK)
     else:
         step.open_wait(token, WaitKind.TASK if token.tasks else WaitKind.SIGNAL)
@@ -137,12 +137,12 @@ def signalling(step: Step, token: Token) -> list[OpenTask]:
     """The open tasks whose completion counts towards moving the token, oldest first."""
     if token.id == ROOT or not token.tasks or step.tasks_at(token.node).leave in ("never", "unsynchronized"):
         return []
-    return [task for task in token.tasks if task.phase == "open" and step.described(task).signalling]
+    return [task for task in token.tasks if task.phase == "open" and step.task_definition(task).signalling]
 
 
 def require_unblocked(step: Step, token: Token, besides: OpenTask | None = None) -> None:
     for task in token.tasks:
-        if task is not besides and task.phase == "open" and step.described(task).blocking:
+        if task is not besides and task.phase == "open" and step.task_definition(task).blocking:
             raise Misuse(f"the token cannot leave {token.node!r} while the blocking task {task.name!r} is open")
 
 
@@ -156,14 +156,14 @@ def assign(step: Step, token: Token, task: OpenTask, user: str | None, by: str |
 
 def defaults(step: Step, task: OpenTask) -> Encoded:
     """What its fields show while they have no variable, as worked out when it was created."""
-    names = (field.name for field in step.described(task).fields if field.default)
+    names = (field.name for field in step.task_definition(task).fields if field.default)
     return {name: task.form_values[name] for name in names if name in task.form_values}
 
 
 def field_values(step: Step, token: Token, task: OpenTask) -> Encoded:
     """For each field, the variable of its name as it is now, else its default."""
     chain = variables.scopes(step, token, task)
-    fields = step.described(task).fields
+    fields = step.task_definition(task).fields
     present = {field.name: forms.as_shown(field, variables.read(step, chain, field.name) or NULL) for field in fields}
     return defaults(step, task) | {name: data for name, data in present.items() if data != NULL}
 
@@ -186,7 +186,7 @@ def complete(
     detail = {name: value for name, value in detail.items() if value is not None}
     step.effects.record("signalled" if moves else "task-completed", task.node, detail or None)
     if moves:
-        transitions.require_open_guard(step, token, transition)
+        transitions.require_open_transition(step, token, transition)
         step.end_wait(token)
         todo[:0] = transitions.signalled(step, token, transition)
     step.wake_behind(token, todo)
@@ -201,7 +201,7 @@ def close(step: Step, token: Token, operation: op.CloseTask) -> None:
 
 def _write_back(step: Step, token: Token, task: OpenTask) -> None:
     chain = variables.scopes(step, token)
-    for copy in step.described(task).writes:
+    for copy in step.task_definition(task).writes:
         data = variables.read(step, [task.variables], copy.source[0])
         if data not in (None, NULL, variables.read(step, chain, copy.target[0])):
             variables.write(step, chain, {copy.target[0]: data or NULL})

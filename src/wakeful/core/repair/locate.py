@@ -10,7 +10,7 @@ from wakeful.core.kernel.step import Step
 from wakeful.errors import CannotRepair, InstanceEnded, NotWaiting, UnreadableState
 from wakeful.model import Graph
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Place(Struct, frozen=True):
@@ -25,12 +25,12 @@ class Place(Struct, frozen=True):
         return self.at is not None or self.number is not None
 
 
-class Trouble(NamedTuple):
+class OpenIncident(NamedTuple):
     element: str
     one_way: bool
 
 
-Troubles = Mapping[int, Trouble]
+OpenIncidents = Mapping[int, OpenIncident]
 """The open incidents, by number."""
 
 
@@ -42,13 +42,13 @@ def require_live(step: Step) -> None:
 def require_sound(state: State, graph: Graph) -> None:
     """Damaged bytes may still decode. No ordinary step pays for this check."""
     for id, token in state.tokens.items():
-        is_attached = id == token.id and (state.shelved or token.parent in state.tokens)
+        is_attached = id == token.id and (state.paged or token.parent in state.tokens)
         if not is_attached or (id != ROOT and (token.node not in graph.nodes or token.parent == id)):
             raise UnreadableState(f"the instance's stored state does not fit its model at {token.node!r:.80}")
 
 
 def all_tokens(step: Step) -> list[Token]:
-    return [*step.state.tokens.values(), *(step.shelf.everything() if step.state.shelved else ())]
+    return [*step.state.tokens.values(), *(step.pages.everything() if step.state.paged else ())]
 
 
 def is_called(step: Step, element: str, name: str | None) -> bool:
@@ -60,28 +60,28 @@ def is_called(step: Step, element: str, name: str | None) -> bool:
 
 
 def resting_number(token: Token) -> int | None:
-    return token.block.number if token.block else token.wait.number if token.wait else None
+    return token.stall.number if token.stall else token.wait.number if token.wait else None
 
 
 def exactly(token: Token, place: Place) -> Place:
     return place if place.number is not None else Place(token.node or None, resting_number(token))
 
 
-def failed(step: Step, place: Place, troubles: Troubles) -> list[Token]:
+def failed(step: Step, place: Place, incidents: OpenIncidents) -> list[Token]:
     owners = (
         step.owner(number)
-        for number, trouble in troubles.items()
-        if not trouble.one_way and is_called(step, trouble.element, place.at)
+        for number, incident in incidents.items()
+        if not incident.one_way and is_called(step, incident.element, place.at)
     )
     return list({token.id: token for token in owners if token}.values())
 
 
-def find(step: Step, place: Place, troubles: Troubles) -> list[Token]:
+def find(step: Step, place: Place, incidents: OpenIncidents) -> list[Token]:
     """Those that have failed there; else those that wait there; else those that enclose others."""
     if place.number is not None:
         owner = step.owner(place.number)
         found = [token for token in step.lineage(owner) if is_called(step, token.node, place.at)][:1] if owner else []
-    elif not (found := failed(step, place, troubles)):
+    elif not (found := failed(step, place, incidents)):
         there = [token for token in all_tokens(step) if is_called(step, token.node, place.at)]
         found = [token for token in there if _rests(token, place.is_named)]
         if place.is_named and not found:
@@ -102,20 +102,20 @@ def only(step: Step, tokens: list[Token]) -> Token:
     return tokens[0]
 
 
-def ambiguous(step: Step, tokens: list[Token], others: Troubles) -> CannotRepair:
+def ambiguous(step: Step, tokens: list[Token], others: OpenIncidents) -> CannotRepair:
     choices = sorted(((token.node, resting_number(token)) for token in tokens), key=lambda choice: choice[1] or 0)
-    choices += ((trouble.element, number) for number, trouble in others.items())
+    choices += ((incident.element, number) for number, incident in others.items())
     named = ", ".join(
         f"{element or step.graph.model.name!r}" + (f" ({wait_id(step.instance_id, number)})" if number else "")
-        for element, number in choices[:_MOST_NAMED]
+        for element, number in choices[:_MAX_NAMED]
     )
-    more = f" and {len(choices) - _MOST_NAMED:,} more" if len(choices) > _MOST_NAMED else ""
+    more = f" and {len(choices) - _MAX_NAMED:,} more" if len(choices) > _MAX_NAMED else ""
     return CannotRepair(f"that could mean {named}{more}; say which by its element, or by the id of a wait")
 
 
 def _rests(token: Token, even_at_join: bool) -> bool:
     waits = token.wait and not token.children and (even_at_join or token.wait.kind is not WaitKind.JOIN)
-    return bool(token.block or waits)
+    return bool(token.stall or waits)
 
 
 def _nothing_at(step: Step, place: Place) -> NotWaiting:

@@ -7,16 +7,18 @@ from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import timers
 from wakeful.core.repair import locate, reachability, set_variables, skip
-from wakeful.core.repair.locate import Place, Troubles
+from wakeful.core.repair.locate import OpenIncidents, Place
 from wakeful.errors import CannotRepair, InvalidArgument
 from wakeful.model import Compensate, Group, Scope
 from wakeful.values import Encoded
 
 
-def move(step: Step, place: Place, troubles: Troubles, to: str, end_others: bool, values: Encoded, user: str) -> Place:
+def move(
+    step: Step, place: Place, incidents: OpenIncidents, to: str, end_others: bool, values: Encoded, user: str
+) -> Place:
     """Gives a place that can mean nothing else later on."""
     locate.require_live(step)
-    target, found = _target(step, to), locate.find(step, place, troubles)
+    target, found = _target(step, to), locate.find(step, place, incidents)
     mover = _mover(step, found[0], target)
     # It makes no difference which of several goes on, if it ends the rest.
     is_for_all = end_others and not _is_run_or_handler(step, mover)

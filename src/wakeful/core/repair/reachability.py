@@ -11,7 +11,7 @@ from wakeful.model import Fork, Graph, Join, Synchronize
 Position = tuple[str, bool]
 """A node, and whether the token has yet to pass it."""
 
-_MOST_NESTED_FORKS = 50
+_MAX_NESTED_FORKS = 50
 
 
 def position(step: Step, token: Token) -> Position:
@@ -80,7 +80,7 @@ def _walk(graph: Graph, starts: list[str]) -> tuple[set[str], set[str]]:
             depth += isinstance(node.behaviour, Fork) - isinstance(node.behaviour, Join)
             if depth < 0:
                 found.add(id)
-            elif depth <= _MOST_NESTED_FORKS:
+            elif depth <= _MAX_NESTED_FORKS:
                 new = {(flow.target, depth) for flow in node.flows} - seen
                 seen |= new
                 pending += new

@@ -11,7 +11,7 @@ from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import run_handler, service_calls, user_tasks
 from wakeful.core.repair import locate
-from wakeful.core.repair.locate import Place, Troubles
+from wakeful.core.repair.locate import OpenIncidents, Place
 from wakeful.errors import Misuse
 from wakeful.expressions import evaluate
 from wakeful.model import Invoke
@@ -19,13 +19,13 @@ from wakeful.values import NULL, Encoded, encode_value
 
 
 def set_variables(
-    step: Step, place: Place, troubles: Troubles, values: Encoded, user: str, expected: Encoded | None = None
+    step: Step, place: Place, incidents: OpenIncidents, values: Encoded, user: str, expected: Encoded | None = None
 ) -> Token:
     """With a place, each goes to the nearest scope in which that token sees its name."""
     locate.require_live(step)
     token, task = step.state.tokens[ROOT], None
     if place.is_named:
-        token = locate.only(step, locate.find(step, place, troubles))
+        token = locate.only(step, locate.find(step, place, incidents))
         task = _task_meant(token, place)
     require_unchanged(step, variables.scopes(step, token, task), expected or {})
     if token.wait and token.wait.call:
@@ -44,7 +44,7 @@ def delete_variables(step: Step, names: Collection[str], user: str) -> None:
     if found := sorted(scope.keys() & set(names)):
         for name in found:
             variables.delete(step, [scope], name)
-            step.state.mended().edits[name] = step.state.serial
+            step.state.repair_log().edits[name] = step.state.serial
         step.effects.record("variables-deleted", None, {"names": found, "user": user})
 
 
@@ -59,7 +59,7 @@ def write(step: Step, chain: list[Slots], values: Encoded) -> None:
     for name, data in values.items():
         slot = _as_slot(data)
         if slot != before.get(name):
-            step.state.mended().edits[name] = step.state.serial
+            step.state.repair_log().edits[name] = step.state.serial
         if isinstance(slot, PartRef):
             step.effects.new_parts[slot.digest] = data  # The stored copy may be what is damaged.
 
@@ -87,7 +87,7 @@ def _reopen(step: Step, token: Token) -> bool:
     except Exception:
         return False
     step.effects.release(wait.number)
-    token.ticket = wait.number
+    token.reserved_number = wait.number
     service_calls.open_call(step, token, service, body)
     service_calls.keep_visit(step, token, wait)
     return True
@@ -100,7 +100,7 @@ def call_again(step: Step, token: Token) -> list[op.Operation]:
     means a new visit, whose operations then meet that failure in the usual way.
     """
     wait, call = service_calls.open_call_of(token)
-    again: list[op.Operation] = [op.Perform(token.proxy.handle) if token.proxy else op.Execute()]
+    again: list[op.Operation] = [op.BeginProxyCall(token.proxy.handle) if token.proxy else op.Execute()]
     edited = edited_since(step, wait.number)
     if not (edited or call.outdated):
         return again if call.faulted else []
@@ -141,7 +141,7 @@ def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
     """What the clock or another branch has changed does not count: it is no reason to risk a second effect."""
     (wait, call), read = service_calls.open_call_of(token), set[str]()
     unstored = step.effects.scheduled.get(wait.number)
-    sent = unstored.request if unstored else step.world.request(wait.number)
+    sent = unstored.request if unstored else step.lookups.request(wait.number)
     if sent is None:
         return True
     body: Slots | Encoded

@@ -12,37 +12,39 @@ from wakeful.core.kernel.context import as_proxy
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import timers
 from wakeful.core.repair import locate, set_variables
-from wakeful.core.repair.locate import Place, Troubles
+from wakeful.core.repair.locate import OpenIncidents, Place
 from wakeful.errors import CannotRepair, UnknownTransition
 from wakeful.model import Event
 from wakeful.values import Encoded
 
 _DISPENSABLE = {
     op.Run: "action",
-    op.Watch: "condition",
-    op.Absorb: "mapping",
-    op.TakeBack: "mapping",
+    op.CheckCondition: "condition",
+    op.MapReply: "mapping",
+    op.MapChildOutputs: "mapping",
     op.MapOutputs: "mapping",
-    op.Salvage: "mapping",
+    op.MapFinalOutputs: "mapping",
     op.SetDefaults: "mapping",
-    op.Judge: "error rules",
-    op.Raise: "error",
+    op.ApplyErrorRules: "error rules",
+    op.Rethrow: "error",
 }
 """The operations without which a token can still do the rest, with what the history calls them."""
-_CHOICES = (op.Leave, op.Conclude, op.Route, op.Take, op.Finish)
-_BEFORE_LEAVING = (op.Execute, op.Perform, op.AfterRescue, op.AwaitTasks, op.StartChild, op.BeginLoop)
+_CHOICES = (op.Leave, op.EndProxyCall, op.Route, op.Take, op.Finish)
+_BEFORE_LEAVING = (op.Execute, op.BeginProxyCall, op.AfterHandling, op.AwaitTasks, op.StartChild, op.BeginLoop)
 
 
-def skip(step: Step, place: Place, troubles: Troubles, transition: str | None, values: Encoded, user: str) -> Place:
+def skip(
+    step: Step, place: Place, incidents: OpenIncidents, transition: str | None, values: Encoded, user: str
+) -> Place:
     """Gives a place that can mean nothing else later on."""
-    if (number := _loose_work(step, place, troubles, bool(values) or transition is not None)) is not None:
+    if (number := _loose_work(step, place, incidents, bool(values) or transition is not None)) is not None:
         step.effects.release(number)
-        element, one_way = troubles[number]
+        element, one_way = incidents[number]
         step.effects.record("skipped", element, {"what": "one-way call" if one_way else "input", "user": user})
         return Place(None, number)
-    if values or not step.state.tokens[ROOT].block:
+    if values or not step.state.tokens[ROOT].stall:
         locate.require_live(step)
-    token = locate.only(step, locate.find(step, place, troubles))
+    token = locate.only(step, locate.find(step, place, incidents))
     exact = locate.exactly(token, place)
     if transition is not None:
         _require_choice(step, token, transition)
@@ -55,7 +57,7 @@ def skip(step: Step, place: Place, troubles: Troubles, transition: str | None, v
     if (transition is not None or not what) and not _choose_anew(step, token, transition):
         way_out = _way_out(step, token, transition)
         token.todo = [way_out, *vacate(step, token)]
-    step.unblock(token)
+    step.clear_stall(token)
     timers.release_held(step, token)
     detail = {"what": what, "transition": transition, "user": user}
     step.effects.record("skipped", token.node, {name: value for name, value in detail.items() if value is not None})
@@ -63,34 +65,34 @@ def skip(step: Step, place: Place, troubles: Troubles, transition: str | None, v
     return exact
 
 
-def _loose_work(step: Step, place: Place, troubles: Troubles, needs_token: bool) -> int | None:
+def _loose_work(step: Step, place: Place, incidents: OpenIncidents, needs_token: bool) -> int | None:
     """A one-way call that has failed, or a stored input that cannot be applied. Neither belongs to a token."""
     if place.number is not None:
-        is_loose = place.number in troubles and (place.number < 0 or troubles[place.number].one_way)
+        is_loose = place.number in incidents and (place.number < 0 or incidents[place.number].one_way)
         if is_loose and needs_token:
             raise CannotRepair("that incident holds up no token, so there is no transition to take or variable to set")
         return place.number if is_loose else None
     loose = {
-        number: trouble
-        for number, trouble in troubles.items()
-        if (number < 0 or trouble.one_way) and locate.is_called(step, trouble.element, place.at)
+        number: incident
+        for number, incident in incidents.items()
+        if (number < 0 or incident.one_way) and locate.is_called(step, incident.element, place.at)
     }
     if needs_token or not loose:
         return None
-    if (parked := locate.failed(step, place, troubles)) or len(loose) > 1:
+    if (parked := locate.failed(step, place, incidents)) or len(loose) > 1:
         raise locate.ambiguous(step, parked, loose)
     return next(iter(loose))
 
 
 def _dispensable(step: Step, token: Token) -> str | None:
-    if not (token.block and token.todo):
+    if not (token.stall and token.todo):
         return None
     match failed := token.todo[-1]:
         case op.Run(model.Handle(name=name), Event.NODE_ENTER) if as_proxy(step.handlers.get(name)):
             return None  # It is the node's own work.
-        case op.Judge() if token.wait:
+        case op.ApplyErrorRules() if token.wait:
             return None
-        case op.Arm() | op.Subscribe() if token.id == ROOT:
+        case op.ArmTimer() | op.Subscribe() if token.id == ROOT:
             return "event"
     return _DISPENSABLE.get(type(failed))
 
@@ -127,10 +129,10 @@ def _choose_anew(step: Step, token: Token, transition: str | None) -> bool:
         return False
     choice = token.todo[position]
     if transition is not None:
-        is_before_outputs = isinstance(choice, op.Leave | op.Conclude)
+        is_before_outputs = isinstance(choice, op.Leave | op.EndProxyCall)
         flow = transitions.require_flow(step.graph.nodes[token.node], transition)
         token.todo[position] = op.Leave(transition, forced=True) if is_before_outputs else op.Take(flow)
-    elif isinstance(choice, op.Conclude):
+    elif isinstance(choice, op.EndProxyCall):
         token.todo[position] = op.Leave(choice.transition)
     else:
         raise _needs_transition(step, token)
@@ -148,7 +150,7 @@ def _way_out(step: Step, token: Token, transition: str | None) -> op.Operation:
     if transition is not None:
         return op.Take(transitions.require_flow(node, transition))
     if isinstance(node.behaviour, model.Compensate) and node.behaviour.cancels:
-        return op.Abort()
+        return op.CancelTransaction()
     is_choice = isinstance(node.behaviour, model.Decide | model.Fork) or node.behaviour == model.Await("event")
     if is_choice and len(node.flows) > 1:
         raise _needs_transition(step, token)
@@ -165,10 +167,10 @@ def _needs_transition(step: Step, token: Token) -> UnknownTransition | CannotRep
 def vacate(step: Step, token: Token) -> list[op.Operation]:
     """End all that the token does at its node. Gives what it still owes there, as a stack."""
     node = step.graph.nodes[token.node]
-    is_done = not is_inside(token) and any(isinstance(each, op.Leave | op.Conclude) for each in token.todo)
+    is_done = not is_inside(token) and any(isinstance(each, op.Leave | op.EndProxyCall) for each in token.todo)
     owed: list[op.Operation] = []
-    if op.Remember() in token.todo or (is_done and node.id in step.graph.compensable and not node.loop):
-        owed.append(op.Remember())
+    if op.RecordDone() in token.todo or (is_done and node.id in step.graph.compensable and not node.loop):
+        owed.append(op.RecordDone())
     if (is_done or is_inside(token)) and not (node.leaves_early or token.forked):
         owed += transitions.diversion(step, token, node.id)[1:]
     with ending_tasks(step):

@@ -58,14 +58,14 @@ def _mend(step: Step, token: Token, gap: Gap, store: Store) -> None:
             effects.park(number, NewIncident(token.node, _LOST_CALL, call.service))
         case Lack.CALL:
             # With its old number, the new call has the idempotency key and the reply token of the lost one.
-            token.wait, token.ticket = None, number
-            step.wake(token, [op.Perform(token.proxy.handle) if token.proxy else op.Execute()])
+            token.wait, token.reserved_number = None, number
+            step.wake(token, [op.BeginProxyCall(token.proxy.handle) if token.proxy else op.Execute()])
         case Lack.TIMER:
             due = next(armed.due for armed in token.timers if armed.number == number)
             _replace_work(step, Work(number, WorkKind.TIMER, STEP_QUEUE, due, token.node))
         case Lack.HANDLER:
-            assert token.block and token.block.handler
-            queue = handler_queue(token.block.handler)
+            assert token.stall and token.stall.handler
+            queue = handler_queue(token.stall.handler)
             _replace_work(step, Work(number, WorkKind.ADVANCE, queue, step.now, token.node))
         case Lack.STEP:
             if step.state.continuation:
@@ -104,7 +104,7 @@ def _subscribe_again(step: Step, token: Token, number: int) -> None:
     else:
         # As a new one does, it first takes a message that was buffered meanwhile.
         subscription.listed = False
-        step.state.unheard.setdefault(subscription.key or "", []).append((token.id, number))
+        step.state.new_subscriptions.setdefault(subscription.key or "", []).append((token.id, number))
 
 
 def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
@@ -116,7 +116,7 @@ def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
         token.wait = None
         token.todo.insert(0, op.Execute())
         fate = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
-        if not token.block:
+        if not token.stall:
             step.park(token, Failure("ChildLost", f"the instance {child} that it called {fate}"))
         return
     state = decode_state(snapshot.head.state)

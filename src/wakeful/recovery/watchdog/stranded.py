@@ -41,7 +41,7 @@ class Gap:
 
     @property
     def since(self) -> datetime | None:
-        rest = self.token.block or self.token.wait
+        rest = self.token.stall or self.token.wait
         return rest.since if rest else None
 
 
@@ -64,15 +64,15 @@ def _in_rows(subject: Subject) -> Iterator[Gap]:
         work = picture.work.get(number)
         return (work is not None and work.due is not None) or number in picture.incidents
 
-    if (state.continuation or state.agenda or state.unheard) and not will_run(state.continuation):
+    if (state.continuation or state.agenda or state.new_subscriptions) and not will_run(state.continuation):
         yield Gap(Lack.STEP, state.tokens.get(state.agenda[-1] if state.agenda else ROOT) or state.tokens[ROOT])
     for token in subject.tokens:
-        wait, block = token.wait, token.block
+        wait, stall = token.wait, token.stall
         is_call = wait and wait.call and not (wait.call.faulted or token.todo)
         if wait and is_call and wait.number not in picture.work and wait.number not in picture.incidents:
             yield Gap(Lack.CALL, token, wait.number)
-        if block and not will_run(block.number):
-            yield Gap(Lack.HANDLER if block.handler else Lack.INCIDENT, token, block.number)
+        if stall and not will_run(stall.number):
+            yield Gap(Lack.HANDLER if stall.handler else Lack.INCIDENT, token, stall.number)
         for armed in token.timers:
             if not (armed.held or will_run(armed.number)):
                 yield Gap(Lack.TIMER, token, armed.number)
@@ -86,11 +86,11 @@ def _in_rows(subject: Subject) -> Iterator[Gap]:
 
 def _in_tree(subject: Subject) -> Iterator[Gap]:
     state = subject.state
-    if state.agenda or state.unheard:
+    if state.agenda or state.new_subscriptions:
         return
     joined: dict[int, list[Token]] = defaultdict(list)
     for token in subject.tokens:
-        if token.block:
+        if token.stall:
             continue
         if token.todo:
             yield Gap(Lack.STEP, token)
@@ -129,7 +129,7 @@ def _among_failed_calls(store: Store, subject: Subject) -> Iterator[Gap]:
 
 def _has_failed_send(subject: Subject) -> bool:
     """Then an incident in the history may be that of a one-way call from the same element."""
-    held = {rest.number for token in subject.tokens for rest in (token.wait, token.block) if rest}
+    held = {rest.number for token in subject.tokens for rest in (token.wait, token.stall) if rest}
     return bool(subject.picture.incidents - held)
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import lru_cache, partial
 
 from wakeful.core.data.effects import STEP_QUEUE, handler_queue, service_queue
-from wakeful.core.data.pages import EMPTY_PAGE, Shelf
+from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens
 from wakeful.core.data.state import ROOT, ArmedTimer, Caller, State, Token, WaitKind, decode_state
 from wakeful.core.flow import timed_out_waits
 from wakeful.errors import UnreadableState
@@ -25,9 +25,9 @@ class Subject:
         self.picture, self.head = picture, picture.head
         self.state = decode_state(picture.head.state)
         self.tokens = list(self.state.tokens.values())
-        if self.state.shelved:
-            self._shelf = Shelf(self.state, self._page)
-            self.tokens += self._shelf.everything()
+        if self.state.paged:
+            self._paged_tokens = PagedTokens(self.state, self._page)
+            self.tokens += self._paged_tokens.everything()
 
     def element(self, token: Token) -> str:
         return token.node or self.head.process
@@ -134,19 +134,19 @@ class Outlook:
         """The same tokens as in `Instance.waits`."""
         caller = subject.state.caller
         for token in subject.tokens:
-            wait, block = token.wait, token.block
+            wait, stall = token.wait, token.stall
             if wait:
                 number, kind, since = wait.number, wait.kind, wait.since
-            elif block and not token.has_children:
+            elif stall and not token.has_children:
                 number, kind, since = (
-                    block.number,
-                    WaitKind.HANDLER if block.handler else WaitKind.INCIDENT,
-                    block.since,
+                    stall.number,
+                    WaitKind.HANDLER if stall.handler else WaitKind.INCIDENT,
+                    stall.since,
                 )
             else:
                 continue
             service = wait.call.service if wait and wait.call else None
-            pending = block.number if block else number
+            pending = stall.number if stall else number
             rest = Rest(token, number, kind, since, service, subject.picture.work.get(pending))
             if wait and kind is not WaitKind.TIMER:
                 first, rest.due = timed_out_waits.age(lineage(subject.state, token), since)
@@ -199,9 +199,9 @@ class Outlook:
         """A timeout on a call of a process covers the waits inside it."""
         try:
             while caller and (found := self._caller(caller.instance_id)):
-                state, shelf = found
+                state, pages = found
                 waits = (each for each in state.tokens.values() if each.wait and each.wait.number == caller.wait)
-                token = next(waits, None) or (shelf.owner(caller.wait) if state.shelved else None)
+                token = next(waits, None) or (pages.owner(caller.wait) if state.paged else None)
                 if token and (due := next_timer(state, token)):
                     return due
                 caller = state.caller
@@ -210,10 +210,10 @@ class Outlook:
             return None
         return None
 
-    def _read_caller(self, id: str) -> tuple[State, Shelf] | None:
+    def _read_caller(self, id: str) -> tuple[State, PagedTokens] | None:
         for head in self._store.heads([id]):
             state = decode_state(head.state)
-            return state, Shelf(state, partial(self._page, id))
+            return state, PagedTokens(state, partial(self._page, id))
         return None
 
     def _page(self, id: str, name: str) -> bytes:

@@ -42,8 +42,8 @@ def duration(span: timedelta) -> str:
 
 def awaited(rest: Rest) -> str:
     token = rest.token
-    if token.block and token.block.handler:
-        return f"the handler {token.block.handler}"
+    if token.stall and token.stall.handler:
+        return f"the handler {token.stall.handler}"
     if rest.service:
         return f"the answer of the service {rest.service}"
     if token.wait and token.wait.child:
@@ -185,7 +185,7 @@ def _of_rest(
     if not gap and rest.service and rest.work and (rest.work.tries or rest.work.lease_until):
         call = outlook.external_call((subject.head.id, rest.number))
         situation, moved_by = _of_external(call, rest, situation, moved_by) if call else (situation, moved_by)
-    if not gap and (incident := incidents.get(rest.token.block.number if rest.token.block else rest.number)):
+    if not gap and (incident := incidents.get(rest.token.stall.number if rest.token.stall else rest.number)):
         if incident.needs_person:
             situation += " It is left for a person: the engine resumes it no more."
         elif hold := outlook.hold_over(incident.service, incident.cause_id):

@@ -49,7 +49,7 @@ def _delayed(receivers: list[Receiver], now: datetime) -> Iterator[tuple[Receive
         except UnreadableState:
             continue  # The watchdog reports it.
         below = [(since, now)] if (since := receiver.delayed_since) and since < now else []
-        if spans := delays.merged(state.present_delays(now), below, now):
+        if spans := delays.merge_delays(state.present_delays(now), below, now):
             yield receiver, state, delays.published_after(spans, now)
 
 

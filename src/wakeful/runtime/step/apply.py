@@ -66,7 +66,7 @@ def interpret(
         else:
             try:
                 change = draft.change()
-                if change and (draft.holds_key or draft.effects.births):
+                if change and (draft.holds_key or draft.effects.new_instances):
                     return atomic_starts.family_of(draft, change, taken)
                 return [change] if change else []
             except UnreadableState as error:

@@ -1,7 +1,7 @@
 """A change with those of the instances that it creates, which are stored together or not at all."""
 
 from wakeful.core.data import instance_messages
-from wakeful.core.data.effects import Birth
+from wakeful.core.data.effects import NewInstance
 from wakeful.core.data.state import Status
 from wakeful.errors import UnknownProcess, UnreadableState
 from wakeful.runtime.step.draft import Draft
@@ -30,21 +30,21 @@ def _add_born(draft: Draft, change: Change, taken: Taken, family: list[Change], 
     if draft.holds_key:
         step = draft.step()
         if step.state.status is Status.ACTIVE:
-            holder = draft.id if step.graph.model.singleton or step.state.claims_key else None
+            holder = draft.id if step.graph.model.singleton or step.state.holds_key else None
         elif step.state.next_id is None:
             _start_for_waiting_message(draft)
     taken = taken | {(message.mailbox, message.name, effects.sharer): message.id for message in effects.consumed}
-    for birth in effects.births:
-        born = Draft(draft.environment, birth.id, None, draft.now, taken)
-        born.kin, born.effects.inherited = (*effects.births, *draft.kin), (*effects.inherited, *effects.consumed)
-        born.begin(birth.begin)
+    for new in effects.new_instances:
+        born = Draft(draft.environment, new.id, None, draft.now, taken)
+        born.kin, born.effects.inherited = (*effects.new_instances, *draft.kin), (*effects.inherited, *effects.consumed)
+        born.begin(new.begin)
         both_hold_keys = draft.holds_key and born.holds_key
-        is_heir = both_hold_keys and (birth.begin.process, birth.begin.key) == (draft.head.process, draft.head.key)
+        is_heir = both_hold_keys and (new.begin.process, new.begin.key) == (draft.head.process, draft.head.key)
         if is_heir:
             born.receipts.clear()
-        if not (may_advance and birth.is_successor):
+        if not (may_advance and new.is_successor):
             born.budget = 0
-            effects.letters.insert(0, (birth.id, instance_messages.Proceed()))
+            effects.outbox.insert(0, (new.id, instance_messages.Proceed()))
         born.advance()
         its_change = born.change()
         assert its_change
@@ -59,7 +59,7 @@ def _add_born(draft: Draft, change: Change, taken: Taken, family: list[Change], 
 
 def _start_for_waiting_message(draft: Draft) -> None:
     """A message that would have started the process was buffered while this held the key. The oldest starts it now."""
-    head, world = draft.head, draft.step().world
+    head, world = draft.head, draft.step().lookups
     try:
         version = world.version_to_call(head.process, "latest", None)
         starts, mailbox = world.graph(head.process, version).message_starts, head.key or ""
@@ -78,7 +78,7 @@ def _start_for_waiting_message(draft: Draft) -> None:
     begin.delays = [(max(since, came), until) for since, until in draft.step().state.delays if until > came]
     begin.by_message = True
     draft.effects.consumed += (message,)
-    draft.effects.births += (Birth(id, begin),)
+    draft.effects.new_instances += (NewInstance(id, begin),)
 
 
 def without_rivals(changes: list[Change]) -> list[Change]:

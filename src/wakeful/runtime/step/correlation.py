@@ -6,7 +6,7 @@ from typing import Literal
 
 from wakeful.core import accept
 from wakeful.core.data import instance_messages
-from wakeful.core.data.effects import BROADCASTS, Birth, Message, Routed
+from wakeful.core.data.effects import BROADCASTS, Message, NewInstance, Routed
 from wakeful.core.kernel import new_instances
 from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver
 from wakeful.failure import Failure
@@ -224,7 +224,7 @@ class Collect(Command):
             was_awaited = (message.id, listener) == (self.message, self.subscription)
             is_alive = was_awaited or message.has_default_ttl or not message.has_expired(draft.now)
             if listener and is_alive and not message.damage:
-                if step.graph.model.shares_messages and step.world.take_message(self.mailbox, [message.name], ()):
+                if step.graph.model.shares_messages and step.lookups.take_message(self.mailbox, [message.name], ()):
                     return  # An earlier one, which another process has got, is on its way here.
                 accept.deliver(step, listener, message)
                 draft.effects.collected += (shared_messages.share(draft, message, may_have_other_waits=True),)
@@ -250,7 +250,7 @@ def _fan_out(draft: Draft, message: Message) -> None:
     if len(audience) > MOST_LISTENERS:
         raise Misuse(f"a signal can reach at most {MOST_LISTENERS:,} instances")
     served = set(message.served)
-    draft.effects.letters += ((id, signal) for id in audience if id not in served)
+    draft.effects.outbox += ((id, signal) for id in audience if id not in served)
     starts = environment.store.starts("broadcast", message.name)
     for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
         begin = instance_messages.Begin(start.process, start.version, None, secret, message.values, start.element)
@@ -260,9 +260,9 @@ def _fan_out(draft: Draft, message: Message) -> None:
         graph = environment.definitions.graph_or_blank(start.process, start.version)
         begin.listens = graph.hears_broadcasts
         if not graph.model.singleton:
-            draft.effects.letters.append((id, begin))
+            draft.effects.outbox.append((id, begin))
         elif not draft.holder(start.process, start.version, None):
-            draft.effects.births += (Birth(id, begin),)
+            draft.effects.new_instances += (NewInstance(id, begin),)
 
 
 def route(environment: Environment, batch: list[Command], now: datetime) -> list[Command]:

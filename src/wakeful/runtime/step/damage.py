@@ -6,8 +6,8 @@ from contextlib import suppress
 import msgspec
 
 from wakeful.core.data.effects import WorkKind
-from wakeful.core.data.instance_messages import Recall, Report
-from wakeful.core.data.state import ROOT, UNDECODABLE, Herald, State, Status, decode_state, new_state
+from wakeful.core.data.instance_messages import CallerGone, Report
+from wakeful.core.data.state import ROOT, UNDECODABLE, EndNotification, State, Status, decode_state, new_state
 from wakeful.core.flow import termination
 from wakeful.core.kernel.step import Step
 from wakeful.core.repair.locate import require_sound
@@ -23,7 +23,7 @@ KEPT_STATE = "damaged state"
 """The part that keeps the former bytes until the instance is purged."""
 LAST_STEPS = 1_000
 
-_decode_heralds = msgspec.msgpack.Decoder(tuple[Herald | None, tuple[Herald, ...]]).decode
+_decode_heralds = msgspec.msgpack.Decoder(tuple[EndNotification | None, tuple[EndNotification, ...]]).decode
 
 
 def sound_step(draft: Draft) -> Step:
@@ -60,10 +60,10 @@ def cancel(draft: Draft, damage: Exception, detail: dict[str, str], *, tells_cal
     started = [facts["instance"] for kind, _, facts in events if kind == "child-started" and facts]
     _recall_children(step, store, started, detail.get("user"))
     if head.parent_id and tells_caller:
-        draft.effects.letters.append((head.parent_id, Report(0, "cancelled", {}, True, child=head.id)))
+        draft.effects.outbox.append((head.parent_id, Report(0, "cancelled", {}, True, child=head.id)))
     state.status = Status.CANCELLED
     draft.effects.record("cancelled", None, detail)
-    termination.herald(step)
+    termination.notify_of_end(step)
 
 
 def _decoded(data: bytes) -> State | None:
@@ -74,9 +74,9 @@ def _decoded(data: bytes) -> State | None:
 
 def _substitute(draft: Draft) -> State:
     state = new_state(draft.environment.new_identities(1)[0][1])
-    if heralds := draft.environment.store.part(draft.id, termination.HERALDS):
+    if heralds := draft.environment.store.part(draft.id, termination.END_NOTIFICATIONS):
         with suppress(*UNDECODABLE):  # No damage may stand in the way of a cancel.
-            state.herald, state.later_heralds = _decode_heralds(heralds)
+            state.on_end, state.later_on_end = _decode_heralds(heralds)
     return state
 
 
@@ -84,8 +84,8 @@ def _emptied(old: State) -> State:
     """It has the variables and the links of the old one, and no token."""
     state = new_state(old.secret)
     state.tokens[ROOT].variables, state.serial = old.tokens[ROOT].variables, old.serial
-    state.herald, state.originator, state.trace = old.herald, old.originator, old.trace
-    state.later_heralds = old.later_heralds
+    state.on_end, state.originator, state.trace = old.on_end, old.originator, old.trace
+    state.later_on_end = old.later_on_end
     state.previous_id, state.next_id = old.previous_id, old.next_id
     return state
 
@@ -106,7 +106,7 @@ def _recall_children(step: Step, store: Store, started: list[str], user: str | N
     """One that the history names may be yet to be created by its letter."""
     born = store.failures.statuses(started)
     for id in (*store.repairs.running_children(step.instance_id), *(id for id in started if id not in born)):
-        step.effects.letters.append((id, Recall(user)))
+        step.effects.outbox.append((id, CallerGone(user)))
 
 
 def _places(state: State) -> tuple[str, ...]:

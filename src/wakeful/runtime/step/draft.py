@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from wakeful.core import accept, advance
-from wakeful.core.data.effects import Birth, Effects
+from wakeful.core.data.effects import Effects, NewInstance
 from wakeful.core.data.instance_messages import Begin
 from wakeful.core.data.state import State, Status, decode_state, encode_state, new_state
 from wakeful.core.flow import termination
@@ -47,7 +47,7 @@ class Draft:
     """With none, what could go on is left as stored work."""
     transaction: Transaction | None = None
     """The caller's, which shows the keys that it has claimed itself."""
-    kin: Sequence[Birth] = ()
+    kin: Sequence[NewInstance] = ()
     running: str | None = None
     """The singleton that stands in for an instance which was to be created."""
     holds_key = False
@@ -101,7 +101,7 @@ class Draft:
         step = self._open(new_state(secret))
         step.state.trace = self.trace
         if by_message and key and step.graph.model.shares_messages:
-            step.state.claims_key = self.holds_key = True
+            step.state.holds_key = self.holds_key = True
         if self.holds_key:
             self.receipts[claim_of(process, key)] = self.id
         return step
@@ -119,11 +119,11 @@ class Draft:
             needs_latest=False, parent_id=begin.caller.instance_id if begin.caller else None, root_id=begin.root_id,
             by_message=begin.by_message,
         )  # fmt: skip
-        step.state.caller, step.state.depth, step.state.herald = begin.caller, begin.depth, begin.herald
+        step.state.caller, step.state.depth, step.state.on_end = begin.caller, begin.depth, begin.on_end
         step.state.delays, step.state.relays = begin.delays, begin.relays
         step.state.previous_id = begin.origin.get("previous") if begin.origin else None
-        if begin.herald:
-            termination.copy_heralds(step)
+        if begin.on_end:
+            termination.copy_end_notifications(step)
         if begin.labels:
             self.effects.new_parts[type_info.PART] = begin.labels
         accept.start(step, begin.values, hold=False, node=begin.node, origin=begin.origin)
@@ -149,7 +149,7 @@ class Draft:
             if holder := self.holder(head.process, version, head.key):
                 raise CannotRepair(new_instances.taken(head.process, head.key, holder))
             self.receipts[claim_of(head.process, head.key)], self.holds_key = self.id, True
-        self.step().world = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
+        self.step().lookups = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
         if self._step:
@@ -176,8 +176,8 @@ class Draft:
         status, ended_at, encoded = head.status, head.ended_at, head.state
         shift = None
         if step := self._step:
-            if step.state.parts or step.opened_shelf:
-                variables.put_away(step)
+            if step.state.parts or step.opened_pages:
+                variables.save_parts(step)
             shift = self._shift(step.state)
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
@@ -202,7 +202,7 @@ class Draft:
         return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
 
     def _pass_trace_on(self) -> None:
-        for letter in (*(each for _, each in self.effects.letters), *(birth.begin for birth in self.effects.births)):
+        for letter in (*(each for _, each in self.effects.outbox), *(new.begin for new in self.effects.new_instances)):
             if isinstance(letter, Begin):
                 letter.trace = self.trace
 
@@ -221,7 +221,7 @@ class Draft:
         graph = graph or environment.definitions.graph(head.process, head.version)
         self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
         world = StoredWorld(environment, head, self.now, self.effects, self._taken)
-        world.kin, self.holds_key = self.kin, (graph.model.singleton or state.claims_key) and not head.ended_at
+        world.kin, self.holds_key = self.kin, (graph.model.singleton or state.holds_key) and not head.ended_at
         self._step = Step(
             graph,
             state,

@@ -120,15 +120,15 @@ _Stored = (
     | _Assign
     | _Complete
     | repairs.Order
-    | instance_messages.Letter
+    | instance_messages.InstanceMessage
 )
 _decode = msgspec.msgpack.Decoder(_Stored).decode
-_GIVE_WAY = msgspec.msgpack.encode(instance_messages.GiveWay(0, 0)).partition(b"program")[0]
+_GIVE_WAY = msgspec.msgpack.encode(instance_messages.YieldRequest(0, 0)).partition(b"program")[0]
 """How each such letter begins, which saves decoding all the others twice."""
 
 
 class _ReadLetter(Command):
-    def __init__(self, instance_id: str, letter: instance_messages.Letter) -> None:
+    def __init__(self, instance_id: str, letter: instance_messages.InstanceMessage) -> None:
         self.instance_id, self._letter = instance_id, letter
 
     def apply(self, draft: Draft) -> None:
@@ -136,17 +136,19 @@ class _ReadLetter(Command):
             draft.begin(self._letter)
         elif isinstance(self._letter, instance_messages.Share):
             shared_messages.receive(draft, self._letter)
-        elif isinstance(self._letter, instance_messages.Follow):
-            termination.follow(draft.step(), self._letter.herald)
+        elif isinstance(self._letter, instance_messages.NotifyOnEnd):
+            termination.add_end_notification(draft.step(), self._letter.on_end)
         elif draft.head.ended_at is None:
-            accept.read_letter(draft.step(), self._letter)
+            accept.receive(draft.step(), self._letter)
             if isinstance(signal := self._letter, instance_messages.Broadcast) and signal.labels:
                 given = type_info.read(signal.labels)
                 type_info.replace(draft.environment.store, draft.head, draft.effects, signal.values, given)
 
 
 class _ReadEnding(inputs.Ending):
-    def __init__(self, instance_id: str, letter: instance_messages.Recall | instance_messages.Dismissal) -> None:
+    def __init__(
+        self, instance_id: str, letter: instance_messages.CallerGone | instance_messages.CancelRequest
+    ) -> None:
         self.instance_id, self._letter = instance_id, letter
 
     def apply(self, draft: Draft) -> None:
@@ -154,8 +156,8 @@ class _ReadEnding(inputs.Ending):
         if draft.head.ended_at:
             return
         if self.found_damage is None:
-            accept.read_letter(damage.sound_step(draft), self._letter)
-        elif isinstance(self._letter, instance_messages.Dismissal):
+            accept.receive(damage.sound_step(draft), self._letter)
+        elif isinstance(self._letter, instance_messages.CancelRequest):
             damage.cancel(draft, self.found_damage, {"by": self._letter.by} | author)
         else:
             damage.cancel(draft, self.found_damage, {"by": "caller"} | author, tells_caller=False)
@@ -210,7 +212,7 @@ def decode(stored: StoredInput) -> tuple[str, Command]:
             return "message", correlation.Collect(stored.instance_id, mailbox, message, subscription)
         case _GoOn():
             return "start", GoOn(stored.instance_id)
-        case instance_messages.Recall() | instance_messages.Dismissal():
+        case instance_messages.CallerGone() | instance_messages.CancelRequest():
             return "letter", _ReadEnding(stored.instance_id, decoded)
         case letter:
             return "letter", _ReadLetter(stored.instance_id, letter)
@@ -225,11 +227,11 @@ class ApplyStored(Command):
         self._command: Command | None = None
         self._trouble: Exception | None = None
 
-    def request_for_a_turn(self) -> instance_messages.GiveWay | None:
+    def request_for_a_turn(self) -> instance_messages.YieldRequest | None:
         data = self._stored.data
         with suppress(*UNDECODABLE):  # Applying it tells of the damage.
             return (
-                msgspec.msgpack.decode(data, type=instance_messages.GiveWay)
+                msgspec.msgpack.decode(data, type=instance_messages.YieldRequest)
                 if data[: len(_GIVE_WAY)] == _GIVE_WAY
                 else None
             )

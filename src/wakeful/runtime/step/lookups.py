@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from wakeful.core.data.delays import Delays, published_after
-from wakeful.core.data.effects import Birth, CallRequest, Effects, Message
+from wakeful.core.data.effects import CallRequest, Effects, Message, NewInstance
 from wakeful.core.data.state import Status, decode_state
 from wakeful.core.kernel.step import StepAborted
 from wakeful.errors import StoreError, UnknownProcess, UnreadableState
@@ -47,7 +47,7 @@ class StoredWorld:
     ) -> None:
         self._environment, self._head, self._now, self._effects, self._taken = environment, head, now, effects, taken
         self._known: dict[tuple[str, str, str | None], int] = {}
-        self.kin: Sequence[Birth] = ()
+        self.kin: Sequence[NewInstance] = ()
         """The instances that its predecessor creates in the same commit, which the store does not know yet."""
 
     @property
@@ -97,7 +97,7 @@ class StoredWorld:
 
     def holder(self, process: str, key: str | None) -> str | None:
         head = self._head
-        unstored = [(birth.id, birth.begin.process, birth.begin.version, birth.begin.key) for birth in self.kin]
+        unstored = [(new.id, new.begin.process, new.begin.version, new.begin.key) for new in self.kin]
         if head.status is Status.ACTIVE:
             unstored.insert(0, (head.id, head.process, head.version, head.key))
         for id, its_process, version, its_key in unstored:
@@ -107,7 +107,7 @@ class StoredWorld:
         return _read(lambda: self._environment.store.receipts([claim])).get(claim)
 
     def statuses(self, ids: Collection[str]) -> dict[str, Status]:
-        unstored = {self._head.id, *(birth.id for birth in (*self.kin, *self._effects.births))}.intersection(ids)
+        unstored = {self._head.id, *(new.id for new in (*self.kin, *self._effects.new_instances))}.intersection(ids)
         return dict.fromkeys(unstored, Status.ACTIVE) | _read(lambda: statuses(self._environment.store, ids))
 
     def successors(self, ids: Collection[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wakeful.core.repair import locate, move, set_variables, skip
-from wakeful.core.repair.locate import Place, Trouble, Troubles
+from wakeful.core.repair.locate import OpenIncident, OpenIncidents, Place
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import Command
 from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
@@ -64,12 +64,12 @@ class Repair(Command):
         self.exact = replace(order, place=place)
 
 
-def _troubles(draft: Draft) -> Troubles:
+def _troubles(draft: Draft) -> OpenIncidents:
     """Read after the head, whose revision therefore guards them."""
     stored = draft.environment.store.incidents([draft.id])
     still_open = {each.number: each for each in stored if not draft.effects.touches(each.number)}
     return {
-        number: Trouble(each.element, not each.parks)
+        number: OpenIncident(each.element, not each.parks)
         for incidents in (still_open, draft.effects.incidents)
         for number, each in incidents.items()
     }

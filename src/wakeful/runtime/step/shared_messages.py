@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from wakeful.core import accept
 from wakeful.core.data import instance_messages
-from wakeful.core.data.effects import Birth, Message
+from wakeful.core.data.effects import Message, NewInstance
 from wakeful.core.data.state import Status
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.draft import Draft
@@ -40,7 +40,7 @@ def share(draft: Draft, message: Message, *, may_have_other_waits: bool) -> Mess
             served.add(wait.process)
             values = {} if kept_at else message.values
             letter = instance_messages.Share(message.mailbox, message.name, values, wait.number, kept_at, message.user)
-            effects.letters.append((wait.instance_id, letter))
+            effects.outbox.append((wait.instance_id, letter))
     for start in environment.store.starts("message", message.name):
         if start.process not in served and shares(environment, start.process, start.version):
             receivers += [start.process] if _start(draft, start, message) else []
@@ -60,7 +60,9 @@ def _kept_at(message: Message, now: datetime) -> datetime | None:
 def _start(draft: Draft, start: StartEvent, message: Message) -> bool:
     """False if an instance with its key keeps it from starting."""
     key = message.mailbox or None
-    if key and any((each.begin.process, each.begin.key) == (start.process, key) for each in draft.effects.births):
+    if key and any(
+        (each.begin.process, each.begin.key) == (start.process, key) for each in draft.effects.new_instances
+    ):
         return False
     if draft.holder(start.process, start.version, key, by_message=True):
         draft.effects.behind += (claim_of(start.process, key),)
@@ -69,7 +71,7 @@ def _start(draft: Draft, start: StartEvent, message: Message) -> bool:
     begin = instance_messages.Begin(start.process, start.version, key, secret, message.values, start.element)
     begin.origin = {"message": message.name} | ({"user": message.user} if message.user else {})
     begin.trace, begin.by_message = message.trace, True
-    draft.effects.births += (Birth(id, begin),)
+    draft.effects.new_instances += (NewInstance(id, begin),)
     return True
 
 
@@ -82,7 +84,7 @@ def receive(draft: Draft, letter: instance_messages.Share) -> None:
         _pass_on(draft, letter)
     elif letter.kept_at is None:
         accept.deliver(draft.step(), listener, message)
-    elif kept := draft.step().world.take_message(letter.mailbox, [letter.name], (), letter.kept_at):
+    elif kept := draft.step().lookups.take_message(letter.mailbox, [letter.name], (), letter.kept_at):
         draft.effects.consumed += (kept,)
         accept.deliver(draft.step(), listener, kept)
     else:
@@ -94,7 +96,7 @@ def _pass_on(draft: Draft, letter: instance_messages.Share) -> None:
     tried = None if letter.subscription in draft.effects.subscriptions else (draft.id, letter.subscription)
     for wait in draft.environment.store.first_subscribers(letter.mailbox, letter.name):
         if wait.process == draft.head.process and (wait.instance_id, wait.number) != tried:
-            draft.effects.letters.append((wait.instance_id, replace(letter, subscription=wait.number)))
+            draft.effects.outbox.append((wait.instance_id, replace(letter, subscription=wait.number)))
             return
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from wakeful.core.data.effects import Effects
-from wakeful.core.data.instance_messages import GiveWay
+from wakeful.core.data.instance_messages import YieldRequest
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.inbox import ApplyStored
 from wakeful.runtime.step.inputs import Command
@@ -21,7 +21,7 @@ class Turns:
     def __init__(self, environment: Environment) -> None:
         self._monotonic = environment.monotonic
         self._name = environment.random.getrandbits(63)
-        self._first_seen: dict[GiveWay, float] = {}
+        self._first_seen: dict[YieldRequest, float] = {}
 
     def lost(self, commands: Sequence[Command]) -> None:
         for command in commands:
@@ -36,7 +36,7 @@ class Turns:
             return None
         for command in commands:
             command.losing_since, command.needs_fresh_head = None, True
-        return Change(f"turn {id}", None, now, Effects(letters=[(id, GiveWay(self._name, moment))]), {}, {}, {})
+        return Change(f"turn {id}", None, now, Effects(outbox=[(id, YieldRequest(self._name, moment))]), {}, {}, {})
 
     def is_anothers(self, commands: Sequence[Command]) -> bool:
         """The oldest request decides."""

@@ -29,7 +29,7 @@ def correcting_unsent_calls(draft: Draft) -> Iterator[None]:
     noted = effects.corrections = effects.corrections or {}
     for work, is_leased in stored:
         if work.kind is WorkKind.SEND:
-            work.request = noted.get(work.number) or work.request or step.world.request(work.number)
+            work.request = noted.get(work.number) or work.request or step.lookups.request(work.number)
         request = one_way_edits.corrected(step, work, before)
         if is_leased and (request or work.kind is WorkKind.CALL):
             noted[work.number] = request

@@ -99,7 +99,7 @@ class TakeUp(JobOutcome):
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):
-            accept.take_up(draft.step(), self.job.number)
+            accept.run_due_work(draft.step(), self.job.number)
 
 
 class TakeInput(JobOutcome):

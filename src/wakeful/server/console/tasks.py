@@ -123,7 +123,7 @@ class _ClaimAndComplete(CompleteTask):
         # Before the claim's listeners run: what they change, no page could ever have shown.
         present = _in_step(step, self.number, self._seen)
         if changed := {name: value for name, value in present.items() if _digest(value) != self._seen[name]}:
-            raise expectations.changed(changed)
+            raise expectations.conflict(changed)
         accept.assign_task(step, self.number, self.user, self.user, only_if_free=True)
         draft.advance()
         super().apply(draft)
@@ -171,7 +171,9 @@ def _in_step(step: Step, number: int, names: Iterable[str]) -> dict[str, Any]:
         raise accept.unknown_task(wait_id(step.instance_id, number))
     process = step.state.tokens[ROOT].variables
     behind: Slots = {name + _BEHIND: slot for name, slot in process.items()}
-    fields = dict.fromkeys((each.name for each in step.described(task).fields), NULL) | field_values(step, token, task)
+    fields = dict.fromkeys((each.name for each in step.task_definition(task).fields), NULL) | field_values(
+        step, token, task
+    )
     chain: list[Slots] = [dict(fields), task.variables, *map(locals_of, step.lineage(token)), process, behind]
     return {name: decode_value(read(step, chain, name) or NULL) for name in names}
 

@@ -54,7 +54,7 @@ def columns(message: Message, state: str) -> Row:
 
 def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
     """The guards are `message states`, `unheard`, `shared`, `drained` and `behind`, under the locks of `mailboxes`."""
-    for receiver, letter in effects.letters:
+    for receiver, letter in effects.outbox:
         is_first = isinstance(letter, instance_messages.Proceed) or (
             isinstance(letter, instance_messages.Begin) and letter.listens
         )
@@ -82,7 +82,7 @@ def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
             rows["drained"].append((id, *address, time, consumed[address], sharer))
     if effects.routed:
         _add_routing(rows, id, effects.routed, time)
-    for message in effects.posted:
+    for message in effects.published:
         rows["messages"].append((id, *columns(message, "new")))
 
 

@@ -20,8 +20,8 @@ from wakeful.model import Sleep, Timer, Trigger
 class Due:
     """What is to be set for a token once the instance is on the new version."""
 
-    operations: list[op.Arm | op.Subscribe] = field(default_factory=list)
-    watches: list[op.Watch] = field(default_factory=list)
+    operations: list[op.ArmTimer | op.Subscribe] = field(default_factory=list)
+    checks: list[op.CheckCondition] = field(default_factory=list)
     sleeps_anew: bool = False
 
 
@@ -36,11 +36,13 @@ class Events:
         for armed in token.timers[:]:
             self._carry_timer(token, armed, due)
         self._carry_subscriptions(token, due)
-        if self._is_guarded(token):
+        if self._takes_events(token):
             due.operations += self._added(token)
         for task in token.tasks:
             if task.phase != "ended":
-                due.operations += (op.Arm(timer, task.number) for timer in self._new_timers(task.node, task.position))
+                due.operations += (
+                    op.ArmTimer(timer, task.number) for timer in self._new_timers(task.node, task.position)
+                )
         return due
 
     def _carry_timer(self, token: Token, armed: ArmedTimer, due: Due) -> None:
@@ -70,7 +72,7 @@ class Events:
         else:
             self._note(armed.timer, token.node, "has changed, and starts again")
             due.sleeps_anew |= is_sleep
-            due.operations += () if is_sleep else (op.Arm(new, armed.task),)
+            due.operations += () if is_sleep else (op.ArmTimer(new, armed.task),)
         self._step.cancel_timers(token, {armed.number})
 
     def _carry_subscriptions(self, token: Token, due: Due) -> None:
@@ -88,8 +90,10 @@ class Events:
             if was.kind == "condition":
                 self._note(was, token.node, "has changed, and is tested anew")
                 self._step.state.watchers[subscription.number] = (token.id, None)
-                if not any(isinstance(each, op.Watch) and each.number == subscription.number for each in token.todo):
-                    due.watches.append(op.Watch(subscription.number, 0, True))
+                if not any(
+                    isinstance(each, op.CheckCondition) and each.number == subscription.number for each in token.todo
+                ):
+                    due.checks.append(op.CheckCondition(subscription.number, 0, True))
             elif plan.update_events:
                 self._note(was, token.node, "has changed, and is subscribed to anew")
                 self._step.unsubscribe(token, subscription)
@@ -97,7 +101,7 @@ class Events:
             else:
                 self._note(was, token.node, "has changed, and keeps its name and key")
 
-    def _is_guarded(self, token: Token) -> bool:
+    def _takes_events(self, token: Token) -> bool:
         """A token that is leaving its node, or has yet to enter one, takes on no guard."""
         is_beginning = any(isinstance(operation, op.Begin) for operation in token.todo)
         return is_beginning or (skip.is_inside(token) and not token.forked)
@@ -109,45 +113,45 @@ class Events:
             self._note(timer, element, "is added")
         return added
 
-    def _added(self, token: Token) -> list[op.Arm | op.Subscribe]:
+    def _added(self, token: Token) -> list[op.ArmTimer | op.Subscribe]:
         plan = self._plan
         new, paired = plan.new.owner(plan.elements[token.node]).triggers, plan.triggers(token.node).values()
-        guards: list[tuple[Timer | Trigger, op.Arm | op.Subscribe]] = [
-            *((timer, op.Arm(timer)) for timer in self._new_timers(token.node, None)),
+        events: list[tuple[Timer | Trigger, op.ArmTimer | op.Subscribe]] = [
+            *((timer, op.ArmTimer(timer)) for timer in self._new_timers(token.node, None)),
             *((trigger, op.Subscribe(n)) for n, trigger in enumerate(new) if n not in paired),
         ]
         added = []
-        for guard, operation in guards:
-            is_off = guard.boundary in plan.new.event_scopes and self._is_interrupted(token)
-            if transitions.is_set_by(self._step, token, guard.boundary, plan.new) and not is_off:
-                self._note(guard, token.node, "is added")
+        for event, operation in events:
+            is_off = event.boundary in plan.new.event_scopes and self._is_interrupted(token)
+            if transitions.is_set_by(self._step, token, event.boundary, plan.new) and not is_off:
+                self._note(event, token.node, "is added")
                 added.append(operation)
         return added
 
     def _is_interrupted(self, token: Token) -> bool:
         """An event sub-process that interrupts its scope switches off all the others."""
         owner, inside = self._plan.old.owner(token.node), {child.node for child in self._step.children(token)}
-        guards = [
+        events = [
             (each.boundary, each.interrupting)
             for kind in (owner.timers, owner.triggers, owner.catches)
             for each in kind
         ]
         return any(
-            interrupting and start in inside and start in self._plan.old.event_scopes for start, interrupting in guards
+            interrupting and start in inside and start in self._plan.old.event_scopes for start, interrupting in events
         )
 
-    def _note(self, guard: Timer | Trigger, element: str, fate: str) -> None:
-        self.changes.add(f"{_named(guard)} at {element or self._plan.old.model.name!r} {fate}")
+    def _note(self, event: Timer | Trigger, element: str, fate: str) -> None:
+        self.changes.add(f"{_named(event)} at {element or self._plan.old.model.name!r} {fate}")
 
 
 def _sense_of(trigger: Trigger) -> object:
     return trigger.expression, trigger.key, trigger.variable, trigger.changes
 
 
-def _named(guard: Timer | Trigger) -> str:
-    if isinstance(guard, Timer):
-        return f"the timer {guard.name!r}"
-    return f"the {'signal' if guard.kind == 'broadcast' else guard.kind} {guard.boundary or guard.expression.text!r}"
+def _named(event: Timer | Trigger) -> str:
+    if isinstance(event, Timer):
+        return f"the timer {event.name!r}"
+    return f"the {'signal' if event.kind == 'broadcast' else event.kind} {event.boundary or event.expression.text!r}"
 
 
 def begin(step: Step, token: Token, due: Due) -> None:
@@ -165,20 +169,20 @@ def begin(step: Step, token: Token, due: Due) -> None:
         _set(step, token, operation)
     if due.sleeps_anew:
         _set(step, token, op.Execute())
-    following, todo[depth:] = [*todo[depth:], *due.watches], []
+    following, todo[depth:] = [*todo[depth:], *due.checks], []
     # The operation that a token is blocked on stays its next, but for the test of a condition.
-    below = depth - bool(token.block)
-    todo[below:below] = [each for each in following if not isinstance(each, op.Watch)]
-    todo += (op.Watch(each.number, 0, True) for each in following if isinstance(each, op.Watch))
+    below = depth - bool(token.stall)
+    todo[below:below] = [each for each in following if not isinstance(each, op.CheckCondition)]
+    todo += (op.CheckCondition(each.number, 0, True) for each in following if isinstance(each, op.CheckCondition))
     if following:
         step.state.agenda.append(token.id)
 
 
-def _set(step: Step, token: Token, operation: op.Arm | op.Subscribe | op.Execute) -> None:
+def _set(step: Step, token: Token, operation: op.ArmTimer | op.Subscribe | op.Execute) -> None:
     place = f"an event of {token.node or step.graph.model.name!r} in version {step.version}"
     try:
         match operation:
-            case op.Arm(timer, task):
+            case op.ArmTimer(timer, task):
                 timers.arm(step, token, timer, task=task)
             case op.Subscribe():
                 subscriptions.subscribe(step, token, operation)

@@ -22,34 +22,34 @@ def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     for token in sorted(tokens, key=lambda token: token.has_children):
         plan.element(token.node)
     starved = _starved(step, tokens)
-    briefings = {
-        token.id: child_processes.briefing(step, token, token.wait.number)
+    callers = {
+        token.id: child_processes.caller_info(step, token, token.wait.number)
         for token in tokens
         if token.wait and token.wait.child
     }
     tasks = {task.number: (task.node, task.position) for token in tokens for task in token.tasks}
     for place in tasks.values():
         plan.task(*place)
-    guards = events.Events(step, plan, tasks)
-    due = [guards.carry_over(token) for token in tokens]
+    carrier = events.Events(step, plan, tasks)
+    due = [carrier.carry_over(token) for token in tokens]
     renamed = {token.node: plan.elements[token.node] for token in tokens if plan.elements[token.node] != token.node}
     rows = step.effects.migrated = step.effects.migrated or Migrated({})
     for token in tokens:
         if token.node in renamed:
             rows.elements |= dict.fromkeys(numbers_of(token), renamed[token.node])
         _translate(step, plan, token, tasks)
-    for token in state.departed.values():
+    for token in state.ended_tokens.values():
         token.node = plan.element(token.node, "listeners have yet to run for")
     state.automatic_resumes = {plan.elements[id]: n for id, n in state.automatic_resumes.items() if id in plan.elements}
-    state.mended().versions.append((state.serial, left))
+    state.repair_log().versions.append((state.serial, left))
     step.graph, step.version = plan.new, plan.version
     _require_whole_joins(step, plan, tokens, starved)
     for token, each in zip(tokens, due, strict=True):
         events.begin(step, token, each)
-        _reconsider_join(step, plan, token)
-        if token.id in briefings:
-            child_processes.brief_again(step, token, briefings[token.id])
-    changes = sorted(guards.changes)
+        _recheck_join(step, plan, token)
+        if token.id in callers:
+            child_processes.update_child(step, token, callers[token.id])
+    changes = sorted(carrier.changes)
     detail = {"from": left, "to": plan.version, "renamed": renamed, "events": changes, "user": user}
     step.effects.record("migrated", None, {name: value for name, value in detail.items() if value})
     return changes
@@ -59,7 +59,7 @@ def _translate(step: Step, plan: Plan, token: Token, tasks: stacks.TaskPlaces) -
     old, new = token.node, plan.elements[token.node]
     token.todo, token.done = stacks.translated(plan, token, tasks), _records(plan, token.done)
     # A visit's number tells which version its reply token is from, so none may be drawn in advance.
-    token.node, token.ticket = new, 0
+    token.node, token.reserved_number = new, 0
     for task in token.tasks:
         task.node, task.position = plan.elements[task.node], plan.task(task.node, task.position)
         if (task.node, task.position) != tasks[task.number]:
@@ -69,7 +69,7 @@ def _translate(step: Step, plan: Plan, token: Token, tasks: stacks.TaskPlaces) -
         call.outdated |= _request_of(plan.old.nodes[old]) != _request_of(plan.new.nodes[new])
     if token.loop and old in plan.old.compensable:
         for run in range(token.loop.started):
-            page = step.shelf.runs(RESULTS, token.id, run)
+            page = step.pages.runs(RESULTS, token.id, run)
             result, done = page.get(run, (None, None))
             if done:
                 page[run] = result, next(iter(_records(plan, [done])), None)
@@ -106,7 +106,7 @@ def _require_whole_joins(step: Step, plan: Plan, tokens: list[Token], before: se
         )
 
 
-def _reconsider_join(step: Step, plan: Plan, token: Token) -> None:
+def _recheck_join(step: Step, plan: Plan, token: Token) -> None:
     """It may have less to wait for now."""
     is_at_join = token.wait and token.wait.kind is WaitKind.JOIN and not token.todo
     if is_at_join and isinstance(plan.new.nodes[token.node].behaviour, Synchronize):

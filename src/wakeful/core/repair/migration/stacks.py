@@ -29,25 +29,25 @@ def _translated(plan: Plan, at: str, operation: op.Operation, tasks: TaskPlaces)
             return replace(operation, node=_destination(plan, node))
         case op.Divert(boundary):
             return replace(operation, boundary=_destination(plan, boundary))
-        case op.Salvage(node):
+        case op.MapFinalOutputs(node):
             return replace(operation, node=plan.element(node))
         case op.Take(flow) | op.Branch(flow):
             return replace(operation, flow=plan.flow(at, flow))
-        case op.Leave(str(name)) | op.Route(str(name)) | op.Conclude(transition=str(name)):
+        case op.Leave(str(name)) | op.Route(str(name)) | op.EndProxyCall(transition=str(name)):
             return replace(operation, transition=_transition(plan, at, name))
-        case op.AfterRescue(chosen=chosen) if chosen:
+        case op.AfterHandling(chosen=chosen) if chosen:
             return replace(operation, chosen=_translated(plan, at, chosen, tasks))
         case op.CreateTask(position):
             is_gone = position not in plan.tasks(at) and not operation.on_request
             return None if is_gone else replace(operation, position=plan.task(at, position))
         case op.Subscribe(position):
             return op.Subscribe(plan.triggers(at)[position]) if position in plan.triggers(at) else None
-        case op.Arm(timer, task):
+        case op.ArmTimer(timer, task):
             owner = tasks.get(task, (at, None))
             old, new = plan.timer_lists(*owner)
             pair = plan.timers(*owner).get(old.index(timer))
-            return None if pair is None else op.Arm(new[pair], task)
-        case op.Absorb():
+            return None if pair is None else op.ArmTimer(new[pair], task)
+        case op.MapReply():
             _require_same_reply(plan, at)
         case op.Run():
             return _run(plan, operation, tasks)
@@ -114,7 +114,7 @@ def _actions_like(graph: Graph, run: op.Run, task: Task | None) -> list[AnyActio
     """All that the version could run on that occasion."""
     element = run.element or ""
     flows = [] if run.flow is None else [graph.nodes[element].flows[run.flow]]
-    if run.rescue:
+    if run.handling:
         owners: list[Task | Flow | Node | Model] = [*([task] if task else ()), *flows, *graph.outwards(element)]
         return [action for owner in owners for handler in owner.exception_handlers for action in handler.actions]
     found = [action for flow in flows for action in flow.actions]
