@@ -6,7 +6,7 @@ from hashlib import blake2b
 from wakeful.failure import Failure
 
 MASK = "#"
-LONGEST_PATTERN = 300
+MAX_PATTERN = 300
 
 _VARYING = re.compile(
     r"""
@@ -53,7 +53,7 @@ def masked(message: str) -> str:
         start, end = status.span(status.lastindex or 0)
         pieces += (_VARYING.sub(MASK, text[done:start]), text[start:end])
         done = end
-    return _RUN_OF_MASKS.sub(MASK, "".join((*pieces, _VARYING.sub(MASK, text[done:]))))[:LONGEST_PATTERN]
+    return _RUN_OF_MASKS.sub(MASK, "".join((*pieces, _VARYING.sub(MASK, text[done:]))))[:MAX_PATTERN]
 
 
 def cause_id(service: str | None, failure: Failure) -> str:

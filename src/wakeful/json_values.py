@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-LONGEST_INTEGER_BITS = 14_000
+MAX_INTEGER_BITS = 14_000
 """Python's json refuses to write or read a number of more than 4,300 digits."""
 
 Types = dict[str, str]
@@ -47,7 +47,7 @@ def _as_text(value: object) -> tuple[str, str] | None:
     match value:
         case float() if not math.isfinite(value):
             return "float", json.dumps(value)
-        case int() if value.bit_length() > LONGEST_INTEGER_BITS:
+        case int() if value.bit_length() > MAX_INTEGER_BITS:
             return "integer", str(Decimal(value))
         case Decimal():
             return "decimal", str(value)

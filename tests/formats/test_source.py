@@ -6,7 +6,7 @@ import pytest
 from formats.samples import bpmn, definitions, error_of, findings_of, jpdl, model_of
 
 from wakeful.errors import InvalidArgument
-from wakeful.formats import Unsupported, read_source, survey_source
+from wakeful.formats import Unsupported, read_source, read_with_findings
 from wakeful.formats.limits import MAX_ARCHIVE_MODELS, MAX_DEPTH, MAX_ELEMENTS, MAX_NODES, MAX_XML_BYTES
 
 CAFE = jpdl('<state name="a"><transition name="déjà" to="end"/></state>', name="café")
@@ -102,7 +102,7 @@ def test_what_an_archive_inflates_to_is_limited():
 
 
 def test_a_survey_gives_what_could_be_read_of_a_file_with_errors():
-    survey = survey_source(bpmn('<complexGateway id="a"/><serviceTask id="b"/>'))
+    survey = read_with_findings(bpmn('<complexGateway id="a"/><serviceTask id="b"/>'))
     assert [type(finding) for finding in survey.findings] == [Unsupported]
     assert "b" in [node.id for node in survey.readings[0].model.nodes]
 

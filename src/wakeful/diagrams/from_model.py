@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from wakeful.diagrams import node_styles
 from wakeful.diagrams.notation import Notation
-from wakeful.diagrams.scene import POINTED, Look, Tail, moves_of, title_of
-from wakeful.diagrams.sketch import Figure, Link, Sketch
-from wakeful.model import Await, End, Flow, Group, Invoke, Model, Node, Pass, Routing, Scope, Tasks, Timer
+from wakeful.diagrams.scene import POINTED, Figure, Link, Look, Sketch, Tail, moves_of, title_of
+from wakeful.model import Await, CatchEvent, End, Flow, Group, Invoke, Model, Node, Pass, Routing, Scope, Tasks, Timer
 
 _BRANCH_END = re.compile(r".*\.branch-\d+\.end(-\d+)?", re.DOTALL)
 _ANSWERS = {"true": "yes", "false": "no", None: "no"}
@@ -63,14 +62,14 @@ class _Sketcher:
             yield self._figures[node.id]
 
     def _attach_boundaries(self, node: Node) -> None:
-        guards: list[node_styles.Guard] = [*node.catches, *node.timers, *node.triggers]
-        for guard in guards:
-            target = self._nodes.get(guard.boundary or "")
+        catch_events: list[CatchEvent] = [*node.catches, *node.timers, *node.triggers]
+        for catch_event in catch_events:
+            target = self._nodes.get(catch_event.boundary or "")
             if target is None or isinstance(target.behaviour, Scope):
                 continue
             figure = self._figures[target.id]
-            figure.text = target.name or node_styles.guard_text(guard)
-            figure.look = figure.look if self._notation else node_styles.guard_look(guard)
+            figure.text = target.name or node_styles.catch_event_text(catch_event)
+            figure.look = figure.look if self._notation else node_styles.catch_event_look(catch_event)
             figure.title = title_of(figure.text, figure.look, target.id)
             if node.behaviour != Await(kind="event"):
                 figure.host = self._figures[node.id]
@@ -86,7 +85,9 @@ class _Sketcher:
             owner = next((each for each in owners[:0:-1] if _key(timer) in self._shared.get(each, ())), owners[0])
             if not timer.boundary and owner.look.form not in POINTED:
                 look = Look("event", "timer", "timer", dashed=not timer.transition)
-                causes[timer.transition or ""] = self._extra(owner, _key(timer), look, node_styles.guard_text(timer))
+                causes[timer.transition or ""] = self._extra(
+                    owner, _key(timer), look, node_styles.catch_event_text(timer)
+                )
         if isinstance(node.behaviour, Invoke) and node.behaviour.failure_transition:
             causes[node.behaviour.failure_transition] = self._extra(owners[0], "failure", _FAILURE)
         return causes

@@ -6,8 +6,6 @@ from wakeful import model as m
 from wakeful.diagrams.scene import Look
 from wakeful.text import counted
 
-Guard = m.Timer | m.Trigger | m.Catch
-
 _EXCLUSIVE = Look("gateway", "decision", "exclusive")
 _TRIGGERS = {"message": "message", "broadcast": "signal", "condition": "conditional"}
 _BRACED = re.compile(r"[#$]\{([^{}]*)\}")
@@ -22,7 +20,7 @@ def look_of(node: m.Node) -> Look:
     markers = () if not loop else ("at-once",) if loop.parallel else ("in-turn",) if counts else ("loop",)
     match node.behaviour:
         case m.Start(trigger=trigger, timer=timer):
-            return Look("start", "start", icon_of(guard) if (guard := trigger or timer) else "")
+            return Look("start", "start", icon_of(catch_event) if (catch_event := trigger or timer) else "")
         case m.End(ends=ends):
             return Look("end", "end", "" if ends == "token" else "terminate", throws=True)
         case m.Throw(escalates=escalates):
@@ -78,22 +76,22 @@ def _work(behaviour: m.Behaviour) -> tuple[str, str]:
     return "node", ""
 
 
-def icon_of(guard: Guard) -> str:
-    if isinstance(guard, m.Timer):
+def icon_of(catch_event: m.CatchEvent) -> str:
+    if isinstance(catch_event, m.Timer):
         return "timer"
-    return _TRIGGERS[guard.kind] if isinstance(guard, m.Trigger) else guard.kind
+    return _TRIGGERS[catch_event.kind] if isinstance(catch_event, m.Trigger) else catch_event.kind
 
 
-def guard_look(guard: Guard) -> Look:
-    return Look("event", icon_of(guard), icon_of(guard), dashed=not guard.interrupting)
+def catch_event_look(catch_event: m.CatchEvent) -> Look:
+    return Look("event", icon_of(catch_event), icon_of(catch_event), dashed=not catch_event.interrupting)
 
 
-def guard_text(guard: Guard) -> str:
-    if isinstance(guard, m.Catch):
-        return guard.code or ""
-    if isinstance(guard, m.Trigger):
-        return bare(guard.expression.text)
-    text = " + ".join(bare(each.text) for each in (guard.date, guard.duration, guard.cycle) if each)
+def catch_event_text(catch_event: m.CatchEvent) -> str:
+    if isinstance(catch_event, m.Catch):
+        return catch_event.code or ""
+    if isinstance(catch_event, m.Trigger):
+        return bare(catch_event.expression.text)
+    text = " + ".join(bare(each.text) for each in (catch_event.date, catch_event.duration, catch_event.cycle) if each)
     amounts = found.groups() if (found := _DURATION.fullmatch(text)) else ()
     units = zip(amounts, ("week", "day", "hour", "minute", "second"), strict=False)
     return " ".join(counted(int(amount), unit) for amount, unit in units if amount) or text
@@ -107,13 +105,13 @@ def built_text(node: m.Node) -> str:
         case m.Decide(handler=m.Handle(name=name)):
             return name.rpartition(".")[2]
         case m.Sleep(timer=timer) if re.fullmatch(r"sleep(-\d+)?", node.id):
-            return guard_text(timer)
+            return catch_event_text(timer)
         case m.Act(action=m.Evaluate() as action) if node.id.startswith(f"set-{action.result}"):
             return f"{action.result} = {bare(action.expression.text)}"
         case m.Throw(code=code) if node.id.startswith(f"fail-{code}"):
             return code
         case m.Start(trigger=m.Trigger() as trigger):
-            return guard_text(trigger)
+            return catch_event_text(trigger)
         case m.Scope() if node.loop and node.loop.collection and node.id.startswith(f"each-{node.loop.item}"):
             return f"for each {node.loop.item} in {bare(node.loop.collection.text)}"
         case m.Start() | m.End() | m.Pass() | m.Synchronize() if _MADE_UP.fullmatch(node.id):

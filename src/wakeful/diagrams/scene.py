@@ -1,8 +1,8 @@
-"""A diagram with everything in its place, whichever way it was laid out."""
+"""What a diagram shows: as a sketch, before anything has a place, and as a scene, with everything placed."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from wakeful.model import Node
@@ -134,3 +134,35 @@ def title_of(name: str, look: Look, id: str = "") -> str:
     """Such as `Charge the card (service task charge)`."""
     kind = look.kind if id in ("", name) else f"{look.kind} {id}"
     return f"{name} ({kind})" if name else kind[0].upper() + kind[1:]
+
+
+@dataclass(eq=False, slots=True)
+class Figure:
+    element: str | None
+    look: Look
+    text: str
+    title: str
+    parent: "Figure | None" = None
+    host: "Figure | None" = None
+    """The figure on whose border it sits."""
+    moves: set[Move] = field(default_factory=set)
+
+
+@dataclass(eq=False, slots=True)
+class Link:
+    source: Figure
+    target: Figure
+    text: str = ""
+    title: str = ""
+    line: Line = "flow"
+    tail: Tail = ""
+    is_detour: bool = False
+    """It is not the usual way out of its source."""
+    moves: set[Move] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Sketch:
+    figures: list[Figure]
+    """The start is the first."""
+    links: list[Link]

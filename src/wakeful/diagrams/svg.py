@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from math import ceil, floor
 
 from wakeful.diagrams.badges import SIGNS, Badge, Mark, badges, mark_of, sign
-from wakeful.diagrams.lines import line
 from wakeful.diagrams.scene import BACKDROPS, POINTED, Edge, Scene, Shape, around
-from wakeful.diagrams.shapes import body
+from wakeful.diagrams.shapes import body, line
 from wakeful.diagrams.svg_writer import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, lettered, tag, title
 from wakeful.diagrams.trail import Trail
 

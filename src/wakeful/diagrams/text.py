@@ -10,7 +10,7 @@ from wakeful.diagrams.scene import Box, Label
 LEADING = 1.25
 SIZE, SMALL = 12, 11
 
-_LONGEST = 600
+_MAX_TEXT = 600
 _EMS = {
     letter: width
     for letters, width in (("iljI.,:;'|! ", 0.28), ('ftr()[]/-"1', 0.4), ("mwMW@%…", 0.9))
@@ -37,14 +37,14 @@ def width_of(text: str, size: float = SIZE) -> float:
 def wrap(text: str, width: float, most: int, size: float = SIZE) -> tuple[str, ...]:
     """At most so many lines. If there is more, the last ends in an ellipsis."""
     lines: list[str] = []
-    for word in text[:_LONGEST].split():
+    for word in text[:_MAX_TEXT].split():
         for position, piece in enumerate(_pieces(word, width, size)):
             joined = f"{lines[-1]}{'' if position else ' '}{piece}" if lines else ""
             if joined and width_of(joined, size) <= width:
                 lines[-1] = joined
             else:
                 lines.append(piece)
-    if len(lines) > most or (lines and len(text) > _LONGEST):
+    if len(lines) > most or (lines and len(text) > _MAX_TEXT):
         *lines, last = lines[:most]
         while last and width_of(f"{last}…", size) > width:
             last = last[:-1]
@@ -61,7 +61,7 @@ def _pieces(word: str, width: float, size: float) -> list[str]:
 
 def widest_part(text: str) -> float:
     """How wide a label must be to break only at spaces and joints."""
-    return max((width_of(part) for word in text[:_LONGEST].split() for part in _JOINTS.split(word)), default=0)
+    return max((width_of(part) for word in text[:_MAX_TEXT].split() for part in _JOINTS.split(word)), default=0)
 
 
 def label(

@@ -11,9 +11,22 @@ from typing import Any
 
 from wakeful.core.data import path
 from wakeful.core.data.effects import HistoryEntry
-from wakeful.diagrams.node_styles import Guard
 from wakeful.diagrams.scene import Move, moves_of
-from wakeful.model import Await, End, Fork, Group, Model, Node, Reinvoke, Routing, Scope, Sleep, Tasks, Throw
+from wakeful.model import (
+    Await,
+    CatchEvent,
+    End,
+    Fork,
+    Group,
+    Model,
+    Node,
+    Reinvoke,
+    Routing,
+    Scope,
+    Sleep,
+    Tasks,
+    Throw,
+)
 
 _CHOICE_OF_EVENTS = Await("event")
 
@@ -190,9 +203,13 @@ class _Tokens:
         """For each boundary event that interrupts, its host. An event sub-process is no such event."""
         self.loops_before: dict[str, list[str]] = defaultdict(list)
         for node in model.nodes:
-            guards: list[Guard] = [*node.timers, *node.triggers, *node.catches]
+            catch_events: list[CatchEvent] = [*node.timers, *node.triggers, *node.catches]
             if node.behaviour != _CHOICE_OF_EVENTS:
-                boundaries = (self._nodes.get(guard.boundary or "") for guard in guards if guard.interrupting)
+                boundaries = (
+                    self._nodes.get(catch_event.boundary or "")
+                    for catch_event in catch_events
+                    if catch_event.interrupting
+                )
                 self.interrupted |= {
                     each.id: node.id for each in boundaries if each and not isinstance(each.behaviour, Scope)
                 }

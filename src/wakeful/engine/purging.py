@@ -12,7 +12,7 @@ from wakeful.retention.purge import Periods, PurgeReport, PurgeRun, unknown_proc
 from wakeful.runtime.base.arguments import flag, optional_function
 from wakeful.runtime.worker.maintenance import Chore, IsStopping
 from wakeful.schedules.scheduler import SCHEDULER
-from wakeful.settings.retention import RetentionSettings, read_period
+from wakeful.settings.sections import RetentionSettings, read_period
 from wakeful.values import check_name
 
 log = logging.getLogger("wakeful")

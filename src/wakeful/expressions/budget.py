@@ -8,15 +8,15 @@ from typing import Any
 from wakeful.errors import ExpressionError
 from wakeful.expressions.expression import Resolver
 
-MOST_STEPS = 2_000_000
-LONGEST_TEXT = 8 * 1024 * 1024
+MAX_STEPS = 2_000_000
+MAX_TEXT = 8 * 1024 * 1024
 PATTERN_SECONDS = 1.0
 _CHARACTERS_PER_STEP = 25
 
 
 @dataclass(slots=True)
 class Budget:
-    steps: int = MOST_STEPS
+    steps: int = MAX_STEPS
     pattern_seconds: float = PATTERN_SECONDS
 
 
@@ -38,13 +38,13 @@ def spend(steps: int) -> None:
     budget = current.get()
     budget.steps -= steps
     if budget.steps < 0:
-        raise ExpressionError(f"it takes more than {MOST_STEPS:,} steps")
+        raise ExpressionError(f"it takes more than {MAX_STEPS:,} steps")
 
 
 def spend_on_text(length: int) -> None:
     """Call it before making text that may be much longer than what it is made of."""
-    if length > LONGEST_TEXT:
-        raise ExpressionError(f"text may be at most {LONGEST_TEXT:,} characters long")
+    if length > MAX_TEXT:
+        raise ExpressionError(f"text may be at most {MAX_TEXT:,} characters long")
     spend(length // _CHARACTERS_PER_STEP)
 
 

@@ -13,7 +13,7 @@ from wakeful.expressions.references import Compiled, Evaluator, HandlerFailed, a
 
 # Besides our own refusals, what Python raises for a date out of range or a list used as a key.
 _FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError)
-_DEEPEST_ITEMS = 64
+_MAX_ITEM_DEPTH = 64
 
 
 def is_literal(expression: Expression) -> bool:
@@ -53,8 +53,8 @@ def holds(expression: Expression, resolve: Resolver) -> bool:
 def _compiled(expression: Expression, depth: int = 0) -> Compiled:
     if is_literal(expression):
         return Compiled(constant(expression.text))
-    if depth > _DEEPEST_ITEMS:
-        raise ExpressionError(f"lists and maps may be nested at most {_DEEPEST_ITEMS} deep")
+    if depth > _MAX_ITEM_DEPTH:
+        raise ExpressionError(f"lists and maps may be nested at most {_MAX_ITEM_DEPTH} deep")
     items = [_compiled(item, depth + 1) for item in expression.items]
     values, asked = [item.evaluator for item in items], asked_by(items)
     match expression.dialect:

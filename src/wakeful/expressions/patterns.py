@@ -14,8 +14,8 @@ from wakeful.expressions.quoting import quote
 if TYPE_CHECKING:
     from regex import Match, Pattern
 
-_LONGEST_PATTERN = 10_000
-_LARGEST_UNROLLED = 200_000
+_MAX_PATTERN = 10_000
+_MAX_UNROLLED = 200_000
 _REPEAT = r"\+|\{(?:[0-9\s]|#.*)++"
 _PIECE = re.compile(rf"(?P<repeat>{_REPEAT})|\\(?s:.)|\[\^?+\]?+(?:\\(?s:.)|[^\]\\])*+\]|(?s:.)")
 # Comments and nested sets, in which a bracket is not what it seems.
@@ -50,7 +50,7 @@ def replace(text: str, pattern: str, replacement: str, flags: str = "", *, most:
         filled = _filled(replacement, match)
         parts += [text[position : match.start()], filled]
         position, length = match.end(), length + len(filled) - len(match[0])
-        if length > budget.LONGEST_TEXT:
+        if length > budget.MAX_TEXT:
             break
     budget.spend_on_text(length)
     return "".join([*parts, text[position:]])
@@ -102,7 +102,7 @@ def _compiled(pattern: str, flags: str) -> "Pattern[str]":
     if not set(flags) <= set("smix"):
         raise ValueError(f"{quote(flags)} are not flags; there are s, m, i and x")
     flagged = f"(?{flags}){pattern}" if flags else pattern
-    if len(flagged) > _LONGEST_PATTERN or _unrolled_size(flagged := _PIECE.sub(_in_ascii, flagged)) > _LARGEST_UNROLLED:
+    if len(flagged) > _MAX_PATTERN or _unrolled_size(flagged := _PIECE.sub(_in_ascii, flagged)) > _MAX_UNROLLED:
         raise ExpressionError(f"the pattern {quote(pattern)} is too large")
     try:
         return regex.compile(flagged, cache_pattern=False)
@@ -122,7 +122,7 @@ def _unrolled_size(pattern: str) -> int:
     if _HIDES_BRACKETS.search(pattern):
         size = len(pattern)
         for repeat in re.finditer(_REPEAT, pattern):
-            size = min(size * _copies(repeat[0]), _LARGEST_UNROLLED + 1)
+            size = min(size * _copies(repeat[0]), _MAX_UNROLLED + 1)
         return size
     sizes, last = [0], 0
     for piece in _PIECE.finditer(pattern):
@@ -133,7 +133,7 @@ def _unrolled_size(pattern: str) -> int:
         elif not piece[0].isspace():
             last = 1 + (sizes.pop() if piece[0] == ")" and len(sizes) > 1 else len(piece[0]) // 4)
             sizes[-1] += last
-        if sizes[-1] > _LARGEST_UNROLLED:
+        if sizes[-1] > _MAX_UNROLLED:
             break
     return sum(sizes)
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
-_LONGEST_QUOTE = 200
+_MAX_QUOTE = 200
 
 
 def quote(text: str) -> str:
-    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+    return repr(text if len(text) <= _MAX_QUOTE else f"{text[:_MAX_QUOTE]}...")
 
 
 def describe(value: object) -> str:

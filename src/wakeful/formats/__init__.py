@@ -2,6 +2,6 @@
 
 from wakeful.formats.documents import Upload
 from wakeful.formats.findings import Unsupported
-from wakeful.formats.source import Reading, Source, Survey, read_source, survey_source
+from wakeful.formats.source import Reading, ReadResult, Source, read_source, read_with_findings
 
-__all__ = ["Reading", "Source", "Survey", "Unsupported", "Upload", "read_source", "survey_source"]
+__all__ = ["ReadResult", "Reading", "Source", "Unsupported", "Upload", "read_source", "read_with_findings"]

@@ -8,7 +8,7 @@ from wakeful.errors import Finding, ModelError
 from wakeful.model import Model
 from wakeful.model.checks.structure import Severity, check_model
 
-_LONGEST_MESSAGE = 400
+_MAX_MESSAGE = 400
 
 
 class Unsupported(Finding):
@@ -19,7 +19,7 @@ class Unsupported(Finding):
 
 def one_line(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}..."
+    return line if len(line) <= _MAX_MESSAGE else f"{line[:_MAX_MESSAGE]}..."
 
 
 def refuse(file: str, message: str, line: int = 0) -> NoReturn:

@@ -13,7 +13,7 @@ from wakeful.formats.xml import Element
 from wakeful.model import Model
 from wakeful.model.checks.structure import check_together
 
-__all__ = ["Reading", "Source", "Survey", "read_source", "survey_source"]
+__all__ = ["ReadResult", "Reading", "Source", "read_source", "read_with_findings"]
 
 _Reader = Callable[[Element, str], tuple[list[Model], list[Finding]]]
 
@@ -33,7 +33,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ReadResult:
     """All that could be read of a source, with the errors and warnings of every file."""
 
     readings: list[Reading]
@@ -46,13 +46,13 @@ def read_source(source: Source) -> list[Reading]:
 
     If anything in it is an error, raises ModelError with the errors and warnings of every file.
     """
-    survey = survey_source(source)
-    if has_errors(survey.findings):
-        raise ModelError(survey.findings)
-    return survey.readings
+    result = read_with_findings(source)
+    if has_errors(result.findings):
+        raise ModelError(result.findings)
+    return result.readings
 
 
-def survey_source(source: Source) -> Survey:
+def read_with_findings(source: Source) -> ReadResult:
     readings: list[Reading] = []
     findings: list[Finding] = []
     for document in find_documents(source, findings):
@@ -67,7 +67,7 @@ def survey_source(source: Source) -> Survey:
         else:
             name, holder = os.fspath(source), "folder" if Path(source).is_dir() else "archive"
         findings.append(Finding("error", f"the {holder} holds no BPMN or jPDL file", name))
-    return Survey(readings, findings)
+    return ReadResult(readings, findings)
 
 
 def _reader_for(root: Element) -> _Reader | None:

@@ -1,4 +1,4 @@
-"""What a model does without moving a token: mappings, calls, actions and guards."""
+"""What a model does without moving a token: mappings, calls, actions and catch events."""
 
 from enum import StrEnum
 from typing import Any, Literal
@@ -214,3 +214,7 @@ class Catch(Part, frozen=True):
     interrupting: bool = True
     null_if_blank: bool = False
     """A fault without a message gives `message_variable` null, not the empty text."""
+
+
+CatchEvent = Timer | Trigger | Catch
+"""What a node or a process waits for while it is active."""

@@ -24,7 +24,7 @@ class Await(Part, frozen=True, tag="await"):
     """Waits for a signal, or for one of the node's triggers and timers."""
 
     kind: Literal["signal", "task", "message", "broadcast", "condition", "event"] = "signal"
-    """`event` is a choice among guards, each with a flow's target as its `boundary`. A signal must name a flow."""
+    """`event` chooses among catch events, whose `boundary` is a flow's target. A signal must name a flow."""
 
 
 class Sleep(Part, frozen=True, tag="sleep"):
@@ -137,7 +137,7 @@ class Scope(Part, frozen=True, tag="scope"):
 
     start: str
     on_event: bool = False
-    """No flow leads here. It is the `boundary` of a guard of its parent, or its parent's `compensation`."""
+    """No flow leads here. It is the `boundary` of a catch event of its parent, or its parent's `compensation`."""
 
 
 class Group(Part, frozen=True, tag="group"):

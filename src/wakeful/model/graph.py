@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from wakeful.errors import UnreadableState
-from wakeful.model.actions import AnyAction, Catch, Event, Timer, Trigger
+from wakeful.model.actions import AnyAction, CatchEvent, Event
 from wakeful.model.behaviours import Group, Reinvoke, Scope, Start, Synchronize
 from wakeful.model.process import MODEL_FORMAT, Model, Node
 
@@ -89,8 +89,11 @@ class Graph:
         if element not in self._upstream:
             sources = defaultdict(list)
             for node in self.model.nodes:
-                guards: list[Timer | Trigger | Catch] = [*node.timers, *node.triggers, *node.catches]
-                for target in (*(flow.target for flow in node.flows), *(guard.boundary for guard in guards)):
+                catch_events: list[CatchEvent] = [*node.timers, *node.triggers, *node.catches]
+                for target in (
+                    *(flow.target for flow in node.flows),
+                    *(catch_event.boundary for catch_event in catch_events),
+                ):
                     sources[target].append(node.id)
             found: set[str] = set()
             pending = [element]

@@ -46,7 +46,7 @@ class Flow(Part, frozen=True):
 class Loop(Part, frozen=True):
     """Runs a node once for each item, or while a condition holds.
 
-    Guards with a `boundary` beside the node cover the whole loop. All else of the node applies to each run.
+    Catch events with a `boundary` beside the node cover the whole loop. All else of the node applies to each run.
     """
 
     collection: Expression | None = None
@@ -72,7 +72,7 @@ class Loop(Part, frozen=True):
     isolated: bool = False
     """What a run writes stays its own until it ends, and only then reaches the variables outside it."""
     partial_output: bool = False
-    """`output` is also set when a guard fires or the loop is ended early, with null for each unfinished run."""
+    """`output` is also set when a catch event fires or the loop is ended early, with null for each unfinished run."""
     shows_output: Literal["never", "to-code", "always"] = "never"
     """Who in a run sees `output` as far as it is filled: services, handlers and people, or expressions too."""
     is_undone_once: bool = False

@@ -12,7 +12,7 @@ from wakeful.reserved_names import JOB, OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.orphaned_inputs import roots_of_unborn
 from wakeful.runtime.worker.maintenance import IsStopping
-from wakeful.settings.retention import period_before
+from wakeful.settings.sections import period_before
 from wakeful.store.queries.retention import MOST_ROWS, Member
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 1.0

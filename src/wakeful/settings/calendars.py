@@ -16,7 +16,7 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _WEEKDAY_NUMBERS = {spelling: number for number, name in enumerate(_WEEKDAYS) for spelling in (name, name[:3])}
 _SHIFT = re.compile(r"([0-9]{1,2}):([0-5][0-9])\s*-\s*([0-9]{1,2}):([0-5][0-9])")
 _HOUR = timedelta(hours=1)
-_MOST_HOLIDAYS = 100_000
+_MAX_HOLIDAYS = 100_000
 
 _Week = tuple[tuple[Shift, ...], ...]
 
@@ -74,8 +74,8 @@ def _holidays(value: object) -> frozenset[date]:
     for entry in value:
         first, last = _holiday_range(entry)
         length = (last - first).days + 1
-        if len(days) + length > _MOST_HOLIDAYS:
-            raise ValueError(f"there may be at most {_MOST_HOLIDAYS:,} holidays")
+        if len(days) + length > _MAX_HOLIDAYS:
+            raise ValueError(f"there may be at most {_MAX_HOLIDAYS:,} holidays")
         days.update(first + timedelta(days=distance) for distance in range(length))
     return frozenset(days)
 

@@ -10,8 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from wakeful.model import Copy, Path
 from wakeful.model.paths import parse_message_path, parse_path
-from wakeful.settings.spans import PositiveSpan, Span
-from wakeful.settings.urls import HttpUrl
+from wakeful.settings.field_types import HttpUrl, PositiveSpan, Span
 
 Command = Literal["deploy", "create", "start", "signal", "cancel", "variables", "publish"]
 

@@ -20,13 +20,9 @@ from pydantic_settings import (
 from wakeful.errors import InvalidSetting
 from wakeful.expressions import BusinessCalendar
 from wakeful.settings.calendars import CalendarSetting
-from wakeful.settings.holds import HoldSettings
-from wakeful.settings.retention import RetentionSettings
+from wakeful.settings.field_types import AmqpUrl, HttpUrl, PositiveSpan, Span
 from wakeful.settings.routes import QueueName, Route, with_sound_pipelines
-from wakeful.settings.server import ServerSettings
-from wakeful.settings.spans import PositiveSpan, Span
-from wakeful.settings.urls import AmqpUrl, HttpUrl
-from wakeful.settings.watchdog import WatchdogSettings
+from wakeful.settings.sections import HoldSettings, RetentionSettings, ServerSettings, WatchdogSettings
 from wakeful.text import shown
 
 FILE = "wakeful.toml"

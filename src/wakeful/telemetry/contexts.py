@@ -11,7 +11,7 @@ Trace = str
 """A traceparent, and after a space any tracestate."""
 
 HEADERS = PARENT, STATE = "traceparent", "tracestate"
-LONGEST_STATE = 512
+MAX_STATE = 512
 """What the standard asks everyone to pass on."""
 
 _W3C = TraceContextTextMapPropagator()
@@ -55,6 +55,6 @@ def _trace_in(context: Context) -> Trace | None:
     headers: dict[str, str] = {}
     _W3C.inject(headers, context)
     state = headers.get(STATE, "")
-    if len(state) > LONGEST_STATE:
-        state = state[: LONGEST_STATE + 1].rpartition(",")[0]
+    if len(state) > MAX_STATE:
+        state = state[: MAX_STATE + 1].rpartition(",")[0]
     return f"{headers[PARENT]} {state}" if state else headers.get(PARENT)

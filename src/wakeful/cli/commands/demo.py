@@ -52,7 +52,7 @@ def _serve(port: int | None) -> None:
     from wakeful.access import Accounts
     from wakeful.demo import open_shop
     from wakeful.server.serving import Server, address_of, listen
-    from wakeful.settings.server import ServerSettings
+    from wakeful.settings.sections import ServerSettings
 
     usual = ServerSettings()
     with listen(usual.host, usual.port if port is None else port) as listener, logging_to_stderr(logging.ERROR):

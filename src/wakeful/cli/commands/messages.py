@@ -133,7 +133,7 @@ def _row(message: "Message") -> list[Piece]:
 def _read_ttl(text: str) -> timedelta:
     from pydantic import TypeAdapter
 
-    from wakeful.settings.spans import Span
+    from wakeful.settings.field_types import Span
 
     try:
         return TypeAdapter[timedelta](Span).validate_python(text)

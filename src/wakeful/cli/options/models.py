@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 def survey(models: Sequence[str]) -> tuple[list[list["Reading"]], list[Finding]]:
     """The processes of each argument, as far as they could be read, and the findings of all."""
-    from wakeful.formats import survey_source
+    from wakeful.formats import read_with_findings
     from wakeful.model.checks.structure import check_together
 
-    surveys = [survey_source(model) for model in models]
+    surveys = [read_with_findings(model) for model in models]
     findings = [finding for each in surveys for finding in each.findings]
     findings += check_together((reading.model, reading.file) for each in surveys for reading in each.readings)
     return [each.readings for each in surveys], list(dict.fromkeys(findings))

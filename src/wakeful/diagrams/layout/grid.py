@@ -83,7 +83,7 @@ class Grid:
         near = slice(max(0, first - leg.is_back), last + 1 + leg.is_back)
         rows = {max(self._lowest[near]) + 1, min(self._highest[near]) - 1, *list(self._leading[leg.goal])[-3:]}
         rows |= {end.row + step for end in (source, target) for step in range(1 - _PITCH, _PITCH)}
-        # Guards are served from right to left, so each must pass under the ones before it.
+        # Boundary events are served from right to left, so each must pass under the ones before it.
         highest = max(source.row + 1, self._deepest.get(source, 0))
         ways = (self._way(leg, row) for row in sorted(rows) if row >= highest or not leg.drops)
         self._take(leg, min((way for way in ways if self._is_free(leg, way)), key=lambda way: self._cost(leg, way)))
@@ -163,7 +163,7 @@ class Grid:
             if side != "level":
                 self._own[block] |= self._between(block, row)
                 self._upright[block.column] |= self._own[block]
-                if not (use == "out" and leg.guard):
+                if not (use == "out" and leg.boundary):
                     block.uses[side].add(use)
         first, last = sorted((leg.source.column, leg.target.column))
         span = slice(first, last + 1)

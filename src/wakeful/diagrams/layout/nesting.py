@@ -4,13 +4,11 @@ from collections import defaultdict
 from itertools import pairwise
 
 from wakeful.diagrams import text
-from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Leg
+from wakeful.diagrams.layout.blocks import BOUNDARY_SIZE, Block, Leg, dock, least_width, measure, small_label
 from wakeful.diagrams.layout.ranks import connected_parts, rank
 from wakeful.diagrams.layout.rows import arrange
-from wakeful.diagrams.layout.sizes import dock, least_width, measure, small_label
 from wakeful.diagrams.layout.spacing import space
-from wakeful.diagrams.scene import Box, Edge, Point, Scene, Shape
-from wakeful.diagrams.sketch import Figure, Link, Sketch
+from wakeful.diagrams.scene import Box, Edge, Figure, Link, Point, Scene, Shape, Sketch
 
 _PADDING, _HEADING, _PART_GAP = 24, 38, 36
 
@@ -38,7 +36,7 @@ class _Nest:
         self._scopes: dict[Figure | None, list[Block]] = defaultdict(list)
         for figure in sketch.figures:
             if figure.host:
-                self._blocks[figure.host].guards.append(figure)
+                self._blocks[figure.host].boundaries.append(figure)
             else:
                 self._scopes[figure.parent].append(self._blocks[figure])
         self._entrances: dict[tuple[Figure, Figure], Leg] = {}
@@ -47,9 +45,9 @@ class _Nest:
             # A frame's own flows would be taken for those that come out of it.
             has_gates = any(leg.source_gate for leg in block.legs)
             for leg in block.legs:
-                leg.drops = bool(leg.guard) or (has_gates and not leg.source_gate)
-            order = {guard: position for position, guard in enumerate(block.guards, 1)}
-            block.legs.sort(key=lambda leg: order[leg.guard] if leg.guard else 0)
+                leg.drops = bool(leg.boundary) or (has_gates and not leg.source_gate)
+            order = {boundary: position for position, boundary in enumerate(block.boundaries, 1)}
+            block.legs.sort(key=lambda leg: order[leg.boundary] if leg.boundary else 0)
 
     def _split(self, link: Link) -> list[Leg]:
         """Out through the frames around the source, across, and in through those around the target."""
@@ -69,7 +67,7 @@ class _Nest:
             inward.insert(0, self._entrances[frame, link.target])
             entrance = inward[0].source
         legs.append(self._leg(self._blocks[outs[-1]], self._blocks[ins[-1]], gate, entrance))
-        legs[0].guard = link.source if link.source.host else None
+        legs[0].boundary = link.source if link.source.host else None
         legs[0].label, legs[0].is_detour = small_label(link.text), link.is_detour
         return legs + inward
 
@@ -104,7 +102,7 @@ class _Nest:
         name = min(text.width_of(figure.text[:99]), 320)
         frame.width = 2 * round((max(width, name, least_width(frame)) + 2 * _PADDING) / 2)
         frame.above = axis + _HEADING
-        frame.below = round(height - axis + _PADDING + (6 if figure.look.markers or frame.guards else 0))
+        frame.below = round(height - axis + _PADDING + (6 if figure.look.markers or frame.boundaries else 0))
         frame.label = text.heading(figure.text, Box(-frame.width / 2, -frame.above, frame.width, 0))
         _move(content, -round(width / 2), -axis)
 
@@ -141,9 +139,9 @@ def _shapes(block: Block, figure: Figure) -> list[Shape]:
     shapes = [
         Shape(figure.element, figure.look, box, figure.title, block.label and block.label.moved(block.x, block.y))
     ]
-    for guard in block.guards:
-        seat = Box(block.x + dock(block, "bottom", guard), box.bottom, 0, 0).grown(GUARD_SIZE / 2)
-        shapes.append(Shape(guard.element, guard.look, seat, guard.title, moves=frozenset(guard.moves)))
+    for boundary in block.boundaries:
+        seat = Box(block.x + dock(block, "bottom", boundary), box.bottom, 0, 0).grown(BOUNDARY_SIZE / 2)
+        shapes.append(Shape(boundary.element, boundary.look, seat, boundary.title, moves=frozenset(boundary.moves)))
     return shapes
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from wakeful.diagrams.layout.blocks import Block, Leg, rise
 
 _PROPER_END, _OTHER_END = 2_000_000, 1_000_000
-_LONGEST_SPUR = 2
+_MAX_SIDE_BRANCH = 2
 
 
 def connected_parts(blocks: list[Block]) -> list[list[Block]]:
@@ -67,14 +67,14 @@ def _room_for_branches(block: Block, main: Leg, arrivals: Counter[Block], is_hea
     others = [leg.target for leg in _onward(block) if leg.target is not main.target]
     goes_on = main.target.promise >= _OTHER_END
     lengths = [each.promise + 1 for each in others if is_head and goes_on and each.promise < _OTHER_END]
-    if main.target.guards or (main.target.figure and main.target.figure.look.form == "frame"):
+    if main.target.boundaries or (main.target.figure and main.target.figure.look.form == "frame"):
         lengths += (_spur(each, arrivals) for each in others)
     return max(lengths, default=0)
 
 
 def _spur(block: Block, arrivals: Counter[Block]) -> int:
     """The length of the short dead end that begins here, or 0."""
-    for length in range(1, _LONGEST_SPUR + 1):
+    for length in range(1, _MAX_SIDE_BRANCH + 1):
         if arrivals[block] > 1 or len(block.legs) > 1 or not block.figure:
             break
         if not block.legs:

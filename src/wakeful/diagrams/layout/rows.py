@@ -55,8 +55,8 @@ def _straight_on(block: Block, placed: set[Block]) -> Leg | None:
 
 
 def _urgency(leg: Leg, placed: set[Block], is_last: bool) -> tuple[int, int]:
-    """The least goes nearest to the chain. Guards sit from right to left, so theirs keep their order."""
-    if leg.guard:
+    """The least goes nearest to the chain. Boundary events sit from right to left, so theirs keep their order."""
+    if leg.boundary:
         return 3, 0
     if leg.target in placed:
         return 0 if is_last else 2, leg.target.column

@@ -3,8 +3,7 @@
 import heapq
 from collections import defaultdict
 
-from wakeful.diagrams.layout.blocks import GUARD_SIZE, Block, Leg, rise
-from wakeful.diagrams.layout.sizes import dock, put_label, reach
+from wakeful.diagrams.layout.blocks import BOUNDARY_SIZE, Block, Leg, dock, put_label, reach, rise
 from wakeful.diagrams.scene import Point
 
 _GUTTER, _ROW_GAP, _TRACK, _ARROW = 40, 24, 12, 10
@@ -50,7 +49,7 @@ def _lift(leg: Leg) -> float:
 
 
 def _origin(leg: Leg) -> object:
-    return leg.source_gate or leg.guard or (leg.source, leg.drops)
+    return leg.source_gate or leg.boundary or (leg.source, leg.drops)
 
 
 class _Spacing:
@@ -77,7 +76,7 @@ class _Spacing:
     def _label_start(self, leg: Leg) -> float:
         """From the middle of the source's column. The label of a leg that goes back ends there."""
         source, half = leg.source, self._halves[leg.source.column]
-        turn = dock(source, leg.exit, leg.guard or "out") if leg.exit != "level" else source.width / 2
+        turn = dock(source, leg.exit, leg.boundary or "out") if leg.exit != "level" else source.width / 2
         if leg.is_back:
             return turn - 8
         if tracks := self._exits.room[source.column]:
@@ -135,8 +134,8 @@ class _Spacing:
     def _leaving(self, leg: Leg, y: float) -> list[Point]:
         source = leg.source
         if leg.exit != "level" or leg.drops:
-            x = source.x + dock(source, "bottom" if leg.drops else leg.exit, leg.guard or "out")
-            edge = -source.above if leg.exit == "top" else source.below + (GUARD_SIZE / 2 if leg.guard else 0)
+            x = source.x + dock(source, "bottom" if leg.drops else leg.exit, leg.boundary or "out")
+            edge = -source.above if leg.exit == "top" else source.below + (BOUNDARY_SIZE / 2 if leg.boundary else 0)
             if leg.exit != "level":
                 return [(x, source.y + edge), (x, y)]
             points = [(x, source.y + edge), (x, source.y + _underpass(leg))]
@@ -161,5 +160,5 @@ class _Spacing:
 
 def _underpass(leg: Leg) -> float:
     """How far under its source's axis a leg passes that must drop, but finds the column blocked."""
-    guards = leg.source.guards
-    return leg.source.below + GUARD_SIZE / 2 + 10 + 8 * (guards.index(leg.guard) + 1 if leg.guard else 0)
+    boundaries = leg.source.boundaries
+    return leg.source.below + BOUNDARY_SIZE / 2 + 10 + 8 * (boundaries.index(leg.boundary) + 1 if leg.boundary else 0)

@@ -13,7 +13,7 @@ from wakeful.expressions.quoting import describe
 
 Number = int | float | Decimal
 
-MOST_DIGITS = 1000
+MAX_DIGITS = 1000
 """No number read from text or computed is longer, so that no expression can run for long."""
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
@@ -30,7 +30,7 @@ def as_text(value: object) -> str:
                 return ""
             case bool():
                 return "true" if value else "false"
-            case Decimal() if abs(value.adjusted()) < MOST_DIGITS:
+            case Decimal() if abs(value.adjusted()) < MAX_DIGITS:
                 return format(value, "f")
             case date():
                 return value.isoformat()
@@ -67,7 +67,7 @@ def as_number(value: object) -> Number:
         return value
     if value is None or value == "":
         return 0
-    if isinstance(value, str) and len(value) <= MOST_DIGITS and _NUMBER.fullmatch(value):
+    if isinstance(value, str) and len(value) <= MAX_DIGITS and _NUMBER.fullmatch(value):
         return int(value) if _INTEGER.fullmatch(value) else _float_unless_it_loses_digits(value)
     raise ExpressionError(f"{describe(value)} is not a number")
 

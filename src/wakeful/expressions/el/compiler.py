@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import budgeted
-from wakeful.expressions.el import arithmetic, calls
+from wakeful.expressions.el import calls, operators
 from wakeful.expressions.el.coercion import as_boolean, as_number
-from wakeful.expressions.el.comparison import equal, ordered, unequal
 from wakeful.expressions.el.members import is_empty, member, required_member
+from wakeful.expressions.el.operators import equal, ordered, unequal
 from wakeful.expressions.el.syntax import Code, parse
 from wakeful.expressions.expression import MISSING, Dialect, Resolver
 from wakeful.expressions.quoting import quote
@@ -20,11 +20,11 @@ from wakeful.expressions.references import Compiled, Evaluator, asked_by, consta
 if TYPE_CHECKING:
     from lark import ParseTree, Token
 
-_DEEPEST = 64
+_MAX_DEPTH = 64
 _ESCAPE = re.compile(r"""\\(['"\\])""")
 _CONSTANTS = {"true": True, "false": False, "null": None, "void": None}
 _UNARY: dict[str, Callable[[Any], Any]] = {
-    "negate": arithmetic.negate,
+    "negate": operators.negate,
     "invert": lambda value: not as_boolean(value),
     "empty": is_empty,
 }
@@ -35,11 +35,11 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "greater": partial(ordered, operator.gt),
     "at_most": partial(ordered, operator.le),
     "at_least": partial(ordered, operator.ge),
-    "add": arithmetic.add,
-    "subtract": arithmetic.subtract,
-    "multiply": arithmetic.multiply,
-    "divide": arithmetic.divide,
-    "remainder": arithmetic.remainder,
+    "add": operators.add,
+    "subtract": operators.subtract,
+    "multiply": operators.multiply,
+    "divide": operators.divide,
+    "remainder": operators.remainder,
 }
 
 
@@ -59,8 +59,8 @@ class _Compiler:
 
     def compile(self, tree: "ParseTree", depth: int, probing: bool = False) -> Evaluator:
         """`probing` marks a path that is only tested for presence, so its name and members may be unknown."""
-        if depth > _DEEPEST:
-            raise self._code.error(f"an expression may be nested at most {_DEEPEST} deep")
+        if depth > _MAX_DEPTH:
+            raise self._code.error(f"an expression may be nested at most {_MAX_DEPTH} deep")
         kind, depth = tree.data, depth + 1
         parts: list[Any] = tree.children
         read = required_member if self._checks_members and not probing else member

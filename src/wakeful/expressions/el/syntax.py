@@ -11,7 +11,7 @@ from wakeful.expressions.quoting import quote
 if TYPE_CHECKING:
     from lark import Lark, ParseTree
 
-_LONGEST_CODE = 10_000
+_MAX_CODE = 10_000
 
 _GRAMMAR = r"""
 ?value: either | either "?" value ":" value     -> choice
@@ -112,8 +112,8 @@ def _code_from(text: str, start: int) -> Code:
         raise code.error("'}' is missing", code.end - start)
     if text[code.end] != "}":
         raise code.error("the quote is never closed", code.end - start)
-    if code.end - start > _LONGEST_CODE:
-        raise code.error(f"an expression may be at most {_LONGEST_CODE} characters long")
+    if code.end - start > _MAX_CODE:
+        raise code.error(f"an expression may be at most {_MAX_CODE} characters long")
     return code
 
 

@@ -20,7 +20,7 @@ from wakeful.expressions.feel.syntax import name_of, parse, refusal, string_of
 from wakeful.expressions.feel.temporal import read_temporal
 from wakeful.expressions.references import Compiled
 
-_DEEPEST = 100
+_MAX_DEPTH = 100
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _TESTS = frozenset({"compare", "between", "instance", "within", "either", "both", "some", "every"})
 _TYPES = {kind.value: {kind} for kind in Kind if kind is not Kind.OTHER} | {
@@ -55,8 +55,8 @@ class _Compiler:
     def compile(self, tree: ParseTree) -> Term:
         self._terms += 1
         self._depth += 1
-        if self._depth > _DEEPEST:
-            raise refusal(self._text, f"an expression may be nested at most {_DEEPEST} deep")
+        if self._depth > _MAX_DEPTH:
+            raise refusal(self._text, f"an expression may be nested at most {_MAX_DEPTH} deep")
         term = self._term(tree.data, tree.children)
         self._depth -= 1
         return term
@@ -127,8 +127,8 @@ class _Compiler:
         return loops.filtered(items, body, "nowhere" if test.data in _TESTS else "outside")
 
     def _loop(self, kind: str, iterators: Any, tree: ParseTree) -> Term:
-        if len(iterators.children) > _DEEPEST:
-            raise refusal(self._text, f"a loop may have at most {_DEEPEST} variables")
+        if len(iterators.children) > _MAX_DEPTH:
+            raise refusal(self._text, f"a loop may have at most {_MAX_DEPTH} variables")
         iterations = [
             loops.Iteration(name_of(name), self._body(source), self._body(end[0]) if end else None)
             for name, source, *end in (iterator.children for iterator in iterators.children)

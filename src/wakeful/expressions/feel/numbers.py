@@ -7,20 +7,20 @@ from decimal import Context, Decimal, DivisionByZero, InvalidOperation, Overflow
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend
-from wakeful.expressions.el.coercion import MOST_DIGITS, Number
+from wakeful.expressions.el.coercion import MAX_DIGITS, Number
 
 DECIMAL128 = Context(
     prec=34,
     rounding="ROUND_HALF_EVEN",
-    Emax=MOST_DIGITS - 1,
-    Emin=-MOST_DIGITS,
+    Emax=MAX_DIGITS - 1,
+    Emin=-MAX_DIGITS,
     traps=[DivisionByZero, InvalidOperation, Overflow],
 )
-WIDE = Context(prec=3 * MOST_DIGITS, traps=[DivisionByZero, InvalidOperation])
+WIDE = Context(prec=3 * MAX_DIGITS, traps=[DivisionByZero, InvalidOperation])
 SLOW_STEPS = 100
 """What a power, root or logarithm costs."""
 
-_TOO_LARGE = 10**MOST_DIGITS
+_TOO_LARGE = 10**MAX_DIGITS
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 
 
@@ -29,13 +29,13 @@ class Plain(Decimal):
 
 
 def out_of_range() -> ExpressionError:
-    return ExpressionError(f"a number may have at most {MOST_DIGITS} digits")
+    return ExpressionError(f"a number may have at most {MAX_DIGITS} digits")
 
 
 def read_number(text: str) -> Number | None:
     if not _NUMBER.fullmatch(text):
         return None
-    if len(text) > MOST_DIGITS:
+    if len(text) > MAX_DIGITS:
         raise out_of_range()
     return result(exact(Decimal(text)))
 
@@ -44,7 +44,7 @@ def exact(number: Number) -> Decimal:
     if isinstance(number, int):
         return Decimal(_bounded(number))
     decimal = Decimal(repr(number)) if isinstance(number, float) else number
-    if abs(decimal.adjusted()) >= MOST_DIGITS and decimal:
+    if abs(decimal.adjusted()) >= MAX_DIGITS and decimal:
         raise out_of_range()
     return decimal
 
@@ -99,7 +99,7 @@ def divide(left: Number, right: Number) -> Number:
 
 
 def power(base: Number, exponent: Number) -> Number:
-    if type(base) is int and type(exponent) is int and 0 <= exponent * max(base.bit_length(), 1) <= 8 * MOST_DIGITS:
+    if type(base) is int and type(exponent) is int and 0 <= exponent * max(base.bit_length(), 1) <= 8 * MAX_DIGITS:
         spend(4)
         return _bounded(base**exponent)
     spend(SLOW_STEPS)

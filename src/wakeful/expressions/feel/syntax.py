@@ -8,7 +8,7 @@ from lark import Lark, ParseTree, UnexpectedCharacters, UnexpectedToken
 from wakeful.errors import ExpressionError
 from wakeful.expressions.quoting import quote
 
-_LONGEST_TEXT = 200_000
+_MAX_LENGTH = 200_000
 
 _RULES = r"""
 ?value: either
@@ -96,8 +96,8 @@ _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f"}
 
 
 def parse(text: str) -> ParseTree:
-    if len(text) > _LONGEST_TEXT:
-        raise refusal(text, f"an expression may be at most {_LONGEST_TEXT} characters long")
+    if len(text) > _MAX_LENGTH:
+        raise refusal(text, f"an expression may be at most {_MAX_LENGTH} characters long")
     try:
         return _parser().parse(text)
     except UnexpectedCharacters as error:

@@ -1,6 +1,6 @@
 """The Java methods and functions that models commonly call, done on plain values. Each module adds its own."""
 
-from wakeful.expressions.java import containers, numbers, spin, strings, times
+from wakeful.expressions.java import basic_types, spin, times
 from wakeful.expressions.java.tables import FUNCTIONS, METHODS, Method
 from wakeful.expressions.java.variables import ENGINE_OBJECTS, VARIABLE_METHODS, VARIABLE_PREFIXES
 
@@ -11,9 +11,7 @@ __all__ = [
     "VARIABLE_METHODS",
     "VARIABLE_PREFIXES",
     "Method",
-    "containers",
-    "numbers",
+    "basic_types",
     "spin",
-    "strings",
     "times",
 ]

@@ -6,16 +6,16 @@ from functools import partial
 from typing import Any
 
 from wakeful.expressions.el.coercion import as_text
-from wakeful.expressions.el.comparison import equal, ordered
 from wakeful.expressions.el.members import LISTS, is_empty
+from wakeful.expressions.el.operators import equal, ordered
 from wakeful.expressions.expression import LOCAL, MISSING, Resolver
-from wakeful.expressions.java.containers import contains
+from wakeful.expressions.java.basic_types import contains
 from wakeful.expressions.java.tables import FUNCTIONS, Function
 from wakeful.expressions.references import variable
 
 ENGINE_OBJECTS = frozenset({"execution", "task", "externalTask", "taskInstance", "contextInstance", "executionContext"})
 VARIABLE_PREFIXES = ("variables:", "vars:", "var:")
-_MOST_SOUGHT = 100
+_MAX_SOUGHT = 100
 
 
 def _get(resolve: Resolver, name: Any, default: Any = None) -> Any:
@@ -60,8 +60,8 @@ _flowable("isEmpty empty", (1,), is_empty)
 _flowable("isNotEmpty notEmpty", (1,), lambda value: not is_empty(value))
 _flowable("equals eq", (2,), lambda value, other: value is not None and equal(value, other))
 _flowable("notEquals ne", (2,), lambda value, other: value is not None and not equal(value, other))
-_flowable("contains", tuple(range(2, _MOST_SOUGHT)), partial(_holds, all))
-_flowable("containsAny", tuple(range(2, _MOST_SOUGHT)), partial(_holds, any))
+_flowable("contains", tuple(range(2, _MAX_SOUGHT)), partial(_holds, all))
+_flowable("containsAny", tuple(range(2, _MAX_SOUGHT)), partial(_holds, any))
 _flowable("lowerThan lessThan lt", (2,), partial(ordered, operator.lt))
 _flowable("lowerThanOrEquals lessThanOrEquals lte", (2,), partial(ordered, operator.le))
 _flowable("greaterThan gt", (2,), partial(ordered, operator.gt))

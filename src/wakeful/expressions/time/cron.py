@@ -14,7 +14,7 @@ from wakeful.errors import ExpressionError
 from wakeful.expressions.quoting import quote
 
 _SHAPE = re.compile(r"@[a-z]+|[0-9*]\S*(?:\s+\S+){4,6}")
-_LONGEST = 1000
+_MAX_LENGTH = 1000
 _FARTHEST_YEARS = 50
 _YEARS = range(1970, 2200)
 _SECOND = timedelta(seconds=1)
@@ -121,8 +121,8 @@ def first_weekdays(text: str) -> tuple[str, str] | None:
 @lru_cache(maxsize=256)
 def parse_cron(text: str) -> Cron:
     try:
-        if len(text) > _LONGEST:
-            raise ValueError(f"it may be at most {_LONGEST} characters long")
+        if len(text) > _MAX_LENGTH:
+            raise ValueError(f"it may be at most {_MAX_LENGTH} characters long")
         cron = _translate(_MACROS.get(text.strip(), text).upper().split())
         CronSim(cron.fields, _SOME_MOMENT)
     except (CronSimError, ValueError, TypeError) as error:

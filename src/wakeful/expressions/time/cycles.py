@@ -20,7 +20,7 @@ _CYCLE = re.compile(
     rf"R(?P<count>[0-9]{{0,9}})(?:/(?P<start>{_MOMENT}))?(?:/(?P<interval>-?P[^/]*))?(?:/(?P<end>{_MOMENT}))?"
 )
 _LONGEST_MONTH = timedelta(days=31)
-_MOST_BUSINESS_STEPS = 1_000
+_MAX_BUSINESS_STEPS = 1_000
 
 
 class Slot(NamedTuple):
@@ -66,7 +66,7 @@ def slot_after(interval: str, origin: datetime, moment: datetime, calendar: Busi
     due, steps = origin, 0
     while due <= moment:
         steps += 1
-        due = step.after(due if steps < _MOST_BUSINESS_STEPS else moment, calendar)
+        due = step.after(due if steps < _MAX_BUSINESS_STEPS else moment, calendar)
     return Slot(steps, due)
 
 

@@ -14,9 +14,9 @@ from wakeful.errors import ExpressionError
 from wakeful.expressions.quoting import describe, quote
 from wakeful.expressions.time.calendar import DEFAULT_CALENDAR, BusinessCalendar
 
-_LONGEST_TEXT = 100
+_MAX_LENGTH = 100
 _MONTHS_IN = {"month": 1, "year": 12}
-_MOST_MONTHS = 12 * MAXYEAR
+_MAX_MONTHS = 12 * MAXYEAR
 _JPDL = re.compile(
     r"(?P<sign>[+-]?)\s*(?P<amount>\d+(?:\.\d*)?|\.\d+)\s*(?P<business>business\s+)?"
     r"(?P<unit>millisecond|second|minute|hour|day|week|month|year)s?",
@@ -58,7 +58,7 @@ def parse_duration(value: object) -> Duration:
     """Reads a timedelta, ISO 8601 text such as `PT10S`, or jPDL text such as `10 seconds`."""
     if isinstance(value, timedelta):
         return Duration(delta=value)
-    if isinstance(value, str) and len(text := value.strip()) <= _LONGEST_TEXT:
+    if isinstance(value, str) and len(text := value.strip()) <= _MAX_LENGTH:
         return _parse_text(text)
     raise _not_a_duration(value)
 
@@ -99,7 +99,7 @@ def _from_iso(text: str) -> Duration:
 def _whole_months(months: Fraction, text: str) -> int:
     if months.denominator != 1:
         raise ExpressionError(f"{quote(text)}: a part of a month has no fixed length; use days")
-    if abs(months) > _MOST_MONTHS:
+    if abs(months) > _MAX_MONTHS:
         raise OverflowError("more months than the calendar has")
     return months.numerator
 

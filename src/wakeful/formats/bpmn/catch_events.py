@@ -32,14 +32,14 @@ from wakeful.formats.bpmn.vocabulary import (
 )
 from wakeful.formats.findings import line_of
 from wakeful.formats.xml import Element, child, text_of
-from wakeful.model import Catch, Timer, Trigger
-
-Guard = Timer | Trigger | Catch
+from wakeful.model import Catch, CatchEvent, Timer, Trigger
 
 _CHANGES: tuple[Literal["create", "update", "delete"], ...] = ("create", "update", "delete")
 
 
-def read_guard(document: Document, event: Element, trigger: str, definition: Element, boundary: str) -> Guard | None:
+def read_catch_event(
+    document: Document, event: Element, trigger: str, definition: Element, boundary: str
+) -> CatchEvent | None:
     """What sends a token to `boundary`: the event itself, or the event sub-process that it starts."""
     interrupting = is_true(event.get("cancelActivity", event.get("isInterrupting")), default=True)
     if trigger in ("error", "cancel") and not interrupting:

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 
-from wakeful.formats.bpmn.catch_events import Guard
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.vocabulary import BPMN, attribute, id_of, parts
 from wakeful.formats.xml import Element, tag_of
-from wakeful.model import Catch, Trigger
+from wakeful.model import Catch, CatchEvent, Trigger
 
 _NOUNS = {"message": "message", "broadcast": "signal", "condition": "condition"}
 
 
-def check_triggers(document: Document, at: Element, guards: Iterable[Guard], *, starting: bool = False) -> None:
+def check_triggers(
+    document: Document, at: Element, catch_events: Iterable[CatchEvent], *, starting: bool = False
+) -> None:
     seen = set()
-    for trigger in guards:
+    for trigger in catch_events:
         if isinstance(trigger, Trigger) and (starting or trigger.kind != "condition"):
             key = (trigger.kind, trigger.expression.source or trigger.expression.text)
             if key in seen:
@@ -22,9 +23,9 @@ def check_triggers(document: Document, at: Element, guards: Iterable[Guard], *, 
             seen.add(key)
 
 
-def check_catches(document: Document, at: Element, guards: Iterable[Guard]) -> None:
+def check_catches(document: Document, at: Element, catch_events: Iterable[CatchEvent]) -> None:
     """For the boundary events of one activity, or the event sub-processes of one scope."""
-    catches = [guard for guard in guards if isinstance(guard, Catch)]
+    catches = [catch_event for catch_event in catch_events if isinstance(catch_event, Catch)]
     if sum(catch.kind == "cancel" for catch in catches) > 1:
         document.report.error(at, "a transaction can have only one cancel boundary event")
     codes = [catch.code for catch in catches if catch.kind == "escalation"]

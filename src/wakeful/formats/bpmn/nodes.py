@@ -25,7 +25,7 @@ _NEEDS = {
 
 
 def read_node(document: Document, element: Element, wiring: Wiring) -> Node:
-    """Without its flows and guards. A sub-process is left to be given its behaviour."""
+    """Without its flows and catch events. A sub-process is left to be given its behaviour."""
     tag = tag_of(element)
     inputs, outputs = read_parameters(document, element)
     zeebe_inputs, zeebe_outputs = read_zeebe_mappings(document, element)

@@ -7,7 +7,7 @@ from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import NULL, is_computed
 from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.mappings import read_parameters
-from wakeful.formats.bpmn.scopes import Content, guarded, read_content
+from wakeful.formats.bpmn.scopes import Content, read_content, with_catch_events
 from wakeful.formats.bpmn.unsupported import inspect
 from wakeful.formats.bpmn.vocabulary import (
     BPMN,
@@ -103,7 +103,7 @@ def _read_process(document: Document, process: Element) -> Model | None:
         shares_messages=document.target is Target.ZEEBE and _takes_messages(content),
     )
     check_triggers(document, process, _start_triggers(model), starting=True)
-    return guarded(model, content.guards)
+    return with_catch_events(model, content.catch_events)
 
 
 def _initiators(process: Element) -> tuple[Assign, ...]:
@@ -114,8 +114,8 @@ def _initiators(process: Element) -> tuple[Assign, ...]:
 
 def _takes_messages(content: Content) -> bool:
     starts = (node.behaviour.trigger for node in content.nodes if isinstance(node.behaviour, Start))
-    guards = (*content.guards, *starts, *(trigger for node in content.nodes for trigger in node.triggers))
-    return any(isinstance(guard, Trigger) and guard.kind == "message" for guard in guards)
+    catch_events = (*content.catch_events, *starts, *(trigger for node in content.nodes for trigger in node.triggers))
+    return any(isinstance(catch_event, Trigger) and catch_event.kind == "message" for catch_event in catch_events)
 
 
 def _start(document: Document, process: Element, wiring: Wiring) -> str | None:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from wakeful.formats.bpmn.catch_events import Guard, read_guard
+from wakeful.formats.bpmn.catch_events import read_catch_event
 from wakeful.formats.bpmn.conflicts import check_catches, check_triggers
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.flows import read_flows
@@ -15,9 +15,9 @@ from wakeful.formats.bpmn.vocabulary import CONTAINERS, id_of, is_event_scope, p
 from wakeful.formats.bpmn.wiring import Wiring
 from wakeful.formats.findings import line_of
 from wakeful.formats.xml import Element, tag_of
-from wakeful.model import Catch, Compensate, Flow, Model, Node, Pass, Scope, Timer, Trigger
+from wakeful.model import Catch, CatchEvent, Compensate, Flow, Model, Node, Pass, Scope, Timer, Trigger
 
-_Guarded = TypeVar("_Guarded", Node, Model)
+_Owner = TypeVar("_Owner", Node, Model)
 
 _UNSUPPORTED = {"adHocSubProcess": "an ad-hoc sub-process", "complexGateway": "a complex gateway"}
 
@@ -28,17 +28,18 @@ class Content:
 
     wiring: Wiring
     nodes: list[Node] = field(default_factory=list)
-    guards: list[Guard] = field(default_factory=list)
+    catch_events: list[CatchEvent] = field(default_factory=list)
     """Those that start its event sub-processes."""
     compensation: str | None = None
 
 
-def guarded(owner: _Guarded, guards: list[Guard]) -> _Guarded:
+def with_catch_events(owner: _Owner, catch_events: list[CatchEvent]) -> _Owner:
     return replace(
         owner,
-        timers=owner.timers + tuple(guard for guard in guards if isinstance(guard, Timer)),
-        triggers=owner.triggers + tuple(guard for guard in guards if isinstance(guard, Trigger)),
-        catches=owner.catches + tuple(guard for guard in guards if isinstance(guard, Catch)),
+        timers=owner.timers + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Timer)),
+        triggers=owner.triggers
+        + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Trigger)),
+        catches=owner.catches + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Catch)),
     )
 
 
@@ -65,17 +66,19 @@ def read_content(document: Document, scope: Element, parent: str | None) -> Cont
         if node.loop and node.compensation and document.target is Target.ZEEBE:
             node = replace(node, loop=replace(node.loop, is_undone_once=True))
         node, inner = _container(document, element, node, content) if tag in CONTAINERS else (node, [])
-        content.nodes += [_with_boundaries(document, element, node, wiring.guards[name]), *inner]
-    check_catches(document, scope, content.guards)
-    check_triggers(document, scope, content.guards)
+        content.nodes += [_with_boundaries(document, element, node, wiring.catch_events[name]), *inner]
+    check_catches(document, scope, content.catch_events)
+    check_triggers(document, scope, content.catch_events)
     return content
 
 
-def _with_boundaries(document: Document, element: Element, node: Node, guards: list[Guard]) -> Node:
-    check_catches(document, element, guards)
+def _with_boundaries(document: Document, element: Element, node: Node, catch_events: list[CatchEvent]) -> Node:
+    check_catches(document, element, catch_events)
     # Boundary events cover a loop as a whole, and so do not compete with what each pass waits for.
-    check_triggers(document, element, guards if node.loop or not guards else [*node.triggers, *guards])
-    return guarded(node, guards)
+    check_triggers(
+        document, element, catch_events if node.loop or not catch_events else [*node.triggers, *catch_events]
+    )
+    return with_catch_events(node, catch_events)
 
 
 def _container(document: Document, element: Element, node: Node, outer: Content) -> tuple[Node, list[Node]]:
@@ -88,9 +91,9 @@ def _container(document: Document, element: Element, node: Node, outer: Content)
         document.report.error(extra, "only one start event is allowed in a sub-process")
     if content.compensation and node.id in outer.wiring.compensations:
         document.report.error(element, "it has both a compensation boundary event and a compensation sub-process")
-    _check_cancel(document, element, content, outer.wiring.guards[node.id])
+    _check_cancel(document, element, content, outer.wiring.catch_events[node.id])
     node = replace(
-        guarded(node, content.guards),
+        with_catch_events(node, content.catch_events),
         behaviour=Scope(start=id_of(starts[0]), on_event=is_event_scope(element)),
         compensation=content.compensation or node.compensation,
     )
@@ -104,8 +107,8 @@ def _container(document: Document, element: Element, node: Node, outer: Content)
 def _start_on_event(document: Document, scope: Element, start: Element, wiring: Wiring, outer: Content) -> None:
     trigger, definition = wiring.definitions[start]
     if trigger != "compensate":
-        guard = read_guard(document, start, trigger, definition, id_of(scope))
-        outer.guards += [guard] if guard else []
+        catch_event = read_catch_event(document, start, trigger, definition, id_of(scope))
+        outer.catch_events += [catch_event] if catch_event else []
     elif tag_of(next(scope.iterancestors())) == "process":
         document.report.error(start, "a compensation event sub-process is allowed only in a sub-process")
     elif outer.compensation:
@@ -114,8 +117,10 @@ def _start_on_event(document: Document, scope: Element, start: Element, wiring: 
         outer.compensation = id_of(scope)
 
 
-def _check_cancel(document: Document, scope: Element, content: Content, guards: list[Guard]) -> None:
+def _check_cancel(document: Document, scope: Element, content: Content, catch_events: list[CatchEvent]) -> None:
     own = (node for node in content.nodes if node.parent == id_of(scope))
     cancels = any(node.behaviour == Compensate(cancels=True) for node in own)
-    if cancels and not any(isinstance(guard, Catch) and guard.kind == "cancel" for guard in guards):
+    if cancels and not any(
+        isinstance(catch_event, Catch) and catch_event.kind == "cancel" for catch_event in catch_events
+    ):
         document.report.warning(scope, "the transaction has a cancel end event, but no cancel boundary event")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from wakeful.formats.bpmn.catch_events import Guard, read_guard
+from wakeful.formats.bpmn.catch_events import read_catch_event
 from wakeful.formats.bpmn.definitions import read_definition
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.vocabulary import (
@@ -19,6 +19,7 @@ from wakeful.formats.bpmn.vocabulary import (
     reference,
 )
 from wakeful.formats.xml import Element, tag_of
+from wakeful.model import CatchEvent
 
 _ESCALATING = (*CONTAINERS, "callActivity", "userTask")
 
@@ -33,7 +34,7 @@ class Wiring:
         self.definitions = {each: read_definition(document, each) for each in parts(scope, *EVENTS)}
         self.outgoing: dict[str, list[Element]] = defaultdict(list)
         self._incoming: dict[str, list[Element]] = defaultdict(list)
-        self.guards: dict[str, list[Guard]] = defaultdict(list)
+        self.catch_events: dict[str, list[CatchEvent]] = defaultdict(list)
         """What boundary events add to their hosts, and catch events to the gateways before them."""
         self.chosen: set[str] = set()
         """The catch events for which a gateway does the waiting."""
@@ -76,8 +77,8 @@ class Wiring:
             self._report.error(boundary, "an escalation comes only from a sub-process, a call activity or a user task")
         elif trigger == "compensate":
             self._compensate(boundary, name)
-        elif guard := read_guard(self._document, boundary, trigger, definition, id_of(boundary)):
-            self.guards[name].append(guard)
+        elif catch_event := read_catch_event(self._document, boundary, trigger, definition, id_of(boundary)):
+            self.catch_events[name].append(catch_event)
 
     def _compensate(self, boundary: Element, host: str) -> None:
         if host in self.compensations:
@@ -111,8 +112,8 @@ class Wiring:
                 if attribute(other, "sourceRef") != id_of(gateway):
                     self._report.error(other, "only its event-based gateway can lead to this catch event")
             self.chosen.add(name)
-            if guard := read_guard(self._document, event, *self.definitions[event], name):
-                self.guards[id_of(gateway)].append(guard)
+            if catch_event := read_catch_event(self._document, event, *self.definitions[event], name):
+                self.catch_events[id_of(gateway)].append(catch_event)
 
     def _link(self) -> None:
         names = {

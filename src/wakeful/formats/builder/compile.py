@@ -1,4 +1,4 @@
-"""Lays an outline out as the nodes and flows of a model."""
+"""Compiles an outline to the nodes and flows of a model."""
 
 from msgspec.structs import replace
 
@@ -37,14 +37,14 @@ from wakeful.model import (
 )
 
 
-def lay_out(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
-    layout = _Layout(outline, names)
-    end = layout.new_id("end")
-    layout.add_step(START, start, outline.main, _entry(outline.main, end))
-    layout.add_closed_block(outline.main, end)
-    if findings := _unfinished_blocks(outline) or layout.bad_jumps() or layout.unreachable_steps():
+def compile_outline(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
+    compiler = _Compiler(outline, names)
+    end = compiler.new_id("end")
+    compiler.add_step(START, start, outline.main, _entry(outline.main, end))
+    compiler.add_closed_block(outline.main, end)
+    if findings := _unfinished_blocks(outline) or compiler.bad_jumps() or compiler.unreachable_steps():
         raise ModelError(findings)
-    return layout.nodes_in_use()
+    return compiler.nodes_in_use()
 
 
 def _start_of(item: Item) -> str:
@@ -61,7 +61,7 @@ def _unfinished_blocks(outline: Outline) -> list[Finding]:
     return unentered + still_open
 
 
-class _Layout:
+class _Compiler:
     def __init__(self, outline: Outline, names: Names) -> None:
         self._names = names
         self._ids = set(outline.ids)

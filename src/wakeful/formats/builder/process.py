@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
 from wakeful.formats.builder.arguments import Code, Value
-from wakeful.formats.builder.compile import lay_out
+from wakeful.formats.builder.compile import compile_outline
 from wakeful.formats.builder.errors import mistake
 from wakeful.formats.builder.names import Bindings, NameOf, Names
 from wakeful.formats.builder.outline import (
@@ -27,7 +27,7 @@ from wakeful.model import End, Loop, Model, Scope, Start, Throw, Transfer, Trigg
 from wakeful.text import shown
 
 _WORDS_IN_AN_ID = 5
-_MOST_AT_ONCE = 1_000_000
+_MAX_PARALLEL = 1_000_000
 
 
 class Process(Steps):
@@ -109,8 +109,8 @@ class Process(Steps):
         """
         if (collect is None) != (into is None):
             raise mistake("give collect= and into= together")
-        if not isinstance(parallel, int) or not (parallel is False or 0 < parallel <= _MOST_AT_ONCE):
-            raise mistake(f"parallel must be a boolean or a number from 1 to {_MOST_AT_ONCE:,}, not {shown(parallel)}")
+        if not isinstance(parallel, int) or not (parallel is False or 0 < parallel <= _MAX_PARALLEL):
+            raise mistake(f"parallel must be a boolean or a number from 1 to {_MAX_PARALLEL:,}, not {shown(parallel)}")
         own = () if collect is None else (arguments.variable(collect, "collect"),)
         loop = Loop(
             collection=arguments.expression(arguments.line(collection, "the expression for a list")),
@@ -162,13 +162,13 @@ class Process(Steps):
 
     def build(self, name_of: NameOf | None = None) -> Model:
         """The model of the steps so far. `engine.deploy` calls this."""
-        nodes = lay_out(self._outline, Names(self.name, name_of), self._start)
+        nodes = compile_outline(self._outline, Names(self.name, name_of), self._start)
         return Model(self.name, START, nodes, title=self.title, singleton=self.singleton)
 
     def bindings(self, name_of: NameOf | None = None) -> Bindings:
         """The callables that `name_of` does not know, under the names that the model gives them."""
         names = Names(self.name, name_of)
-        lay_out(self._outline, names, self._start)
+        compile_outline(self._outline, names, self._start)
         return names.bindings
 
     def _add_scope(self, id: str, loop: Loop | None = None) -> ScopeWriter:

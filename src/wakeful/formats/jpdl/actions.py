@@ -12,9 +12,8 @@ from wakeful.formats.jpdl import esb
 from wakeful.formats.jpdl.config import read_config
 from wakeful.formats.jpdl.events import warn_if_unfired
 from wakeful.formats.jpdl.mail import read_mail
-from wakeful.formats.jpdl.method_calls import expression_action
 from wakeful.formats.jpdl.outline import Outline
-from wakeful.formats.jpdl.scripts import Scripts
+from wakeful.formats.jpdl.scripts import Scripts, expression_action
 from wakeful.formats.jpdl.vocabulary import ACTIONS, flag, holds_configuration, is_async
 from wakeful.formats.limits import MAX_DEPTH, MAX_XML_BYTES, MEGABYTE
 from wakeful.formats.xml import Element, children, tag_of

@@ -1,13 +1,16 @@
-"""BeanShell is not run. Each script stands for a handler, whose name follows from where it is."""
+"""Scripts and calls of components' methods are not run. Each stands for a handler."""
 
+import re
 from collections import Counter
 from textwrap import dedent
 
+from wakeful.expressions import Expression
+from wakeful.formats import beans
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.access import read_accesses
 from wakeful.formats.jpdl.outline import Outline
 from wakeful.formats.xml import Element, child, tag_of
-from wakeful.model import Handle
+from wakeful.model import Evaluate, Handle
 from wakeful.values import MAX_NAME
 
 _ROOM_FOR_A_NUMBER = 10
@@ -67,3 +70,30 @@ def _words_for(element: Element) -> list[str]:
             return [name] if name else []
         case _:
             return [tag, name] if name else [tag]
+
+
+_PIECE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^'"()\[\]{},]+|.""", re.DOTALL)
+
+
+def expression_action(text: str, line: int) -> Handle | Evaluate:
+    name = beans.referenced_name(text)
+    if name and "." in name:
+        return Handle(name=name, line=line)
+    if (call := beans.bean_call(text)) and (arguments := _split(call[1])) is not None:
+        return Handle(name=call[0], arguments=tuple(Expression(f"#{{{each}}}") for each in arguments), line=line)
+    return Evaluate(expression=Expression(text), line=line)
+
+
+def _split(text: str) -> list[str] | None:
+    """None if the brackets around `text` were not one pair, as in `a.b(x) + c(y)`."""
+    arguments: list[list[str]] = [[]]
+    depth = 0
+    for piece in _PIECE.findall(text):
+        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
+        if depth < 0 or piece in ("'", '"'):
+            return None
+        if piece == "," and depth == 0:
+            arguments.append([])
+        else:
+            arguments[-1].append(piece)
+    return ["".join(pieces).strip() for pieces in arguments] if text else []

@@ -17,7 +17,7 @@ from wakeful.model.behaviours import Broadcast, CallProcess
 from wakeful.model.process import Model, Node
 from wakeful.values import check_name
 
-LONGEST_ID = 1_600
+MAX_ID = 1_600
 """In bytes. With the name of its process, it fits an entry of PostgreSQL's index."""
 _WITHOUT_SYNTAX = (Dialect.TEXT, Dialect.HANDLER, Dialect.LIST, Dialect.MAP)
 
@@ -72,8 +72,8 @@ def bad_names(part: Part | Expression) -> Iterator[str]:
         case CallProcess():
             yield from _bad_literal(part.process, "a process's name", "a call names no process")
             yield from _bad_literal(part.key, "a business key")
-        case Node() if len(part.id.encode(errors="replace")) > LONGEST_ID:
-            yield f"an element's id may have up to {LONGEST_ID:,} bytes"
+        case Node() if len(part.id.encode(errors="replace")) > MAX_ID:
+            yield f"an element's id may have up to {MAX_ID:,} bytes"
         case Model():
             yield from _bad_name(part.name, "a process's name", "the process has no name")
             yield from _bad_name(part.tag or "", "a version tag")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from wakeful.model.actions import Handle, Timer
 from wakeful.model.behaviours import Act, Await, Decide, Fork, Group, Join, Synchronize
-from wakeful.model.checks.traversal import Layout, guards_of
+from wakeful.model.checks.traversal import Layout, catch_events_of
 from wakeful.model.process import Node, Routing
 
 MAX_STEPS = 2_000_000
@@ -66,7 +66,7 @@ class _Arrivals:
                 continue
             targets = [flow.target for flow in node.flows]
             self._incoming.update(targets)
-            for target in dict.fromkeys([*targets, *(target for _, target in guards_of(node))]):
+            for target in dict.fromkeys([*targets, *(target for _, target in catch_events_of(node))]):
                 if node.id in reached:
                     self._sources[target].append(node)
                 else:
@@ -107,10 +107,10 @@ def _brings(node: Node, worth: dict[str, float]) -> float:
     if isinstance(node.behaviour, Fork) or (node.routing == Routing.ALL and not chooses):
         ways.append(sum(worth.get(flow.target, 0) for flow in node.flows if not flow.default))
     beside = 0.0
-    for guard, target in guards_of(node):
-        if guard.interrupting:
+    for catch_event, target in catch_events_of(node):
+        if catch_event.interrupting:
             ways.append(worth.get(target, 0))
         elif target in worth:
-            once = isinstance(guard, Timer) and guard.cycle is None and guard.repeat is None
+            once = isinstance(catch_event, Timer) and catch_event.cycle is None and catch_event.repeat is None
             beside += worth[target] if once else math.inf
     return max(ways, default=0) + beside

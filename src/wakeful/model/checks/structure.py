@@ -8,7 +8,7 @@ from wakeful.expressions import is_literal
 from wakeful.model.actions import Trigger
 from wakeful.model.behaviours import Compensate, Group, Invoke, Scope, Start
 from wakeful.model.checks.content import bad_names, unreadable
-from wakeful.model.checks.traversal import Layout, flow_named, guards_of, is_event_scope, timers_of
+from wakeful.model.checks.traversal import Layout, catch_events_of, flow_named, is_event_scope, timers_of
 from wakeful.model.process import Model, Node
 from wakeful.model.requirements import Needs, needs
 
@@ -168,8 +168,10 @@ class _Checker:
             self.add(f"a flow leads to {flow.target!r}, which {fault}", owner, flow.line or node.line, severity)
 
     def check_guards(self, owner: Node | Model, element: str) -> None:
-        for guard, target in guards_of(owner):
-            self._check_attached(owner, target, "a boundary event", element, getattr(guard, "line", 0) or owner.line)
+        for catch_event, target in catch_events_of(owner):
+            self._check_attached(
+                owner, target, "a boundary event", element, getattr(catch_event, "line", 0) or owner.line
+            )
 
     def _check_attached(self, owner: Node | Model, name: str, way: str, element: str, line: int) -> None:
         """The target is a node beside its owner, or an event scope inside it."""

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wakeful.expressions import Expression
-from wakeful.model.actions import Catch, Part, Timer, Trigger
+from wakeful.model import CatchEvent
+from wakeful.model.actions import Part, Timer
 from wakeful.model.behaviours import Group, Scope, Start, Tasks
 from wakeful.model.process import Flow, Model, Node
 
@@ -23,10 +24,10 @@ def timers_of(owner: Node | Model) -> Iterator[Timer]:
             yield from task.timers
 
 
-def guards_of(owner: Node | Model) -> Iterator[tuple[Timer | Trigger | Catch, str]]:
-    """The guards that send a token elsewhere, each with the node that it goes to."""
-    guards: tuple[Timer | Trigger | Catch, ...] = (*owner.catches, *timers_of(owner), *owner.triggers)
-    return ((guard, guard.boundary) for guard in guards if guard.boundary is not None)
+def catch_events_of(owner: Node | Model) -> Iterator[tuple[CatchEvent, str]]:
+    """The catch events that send a token elsewhere, each with the node that it goes to."""
+    catch_events: tuple[CatchEvent, ...] = (*owner.catches, *timers_of(owner), *owner.triggers)
+    return ((catch_event, catch_event.boundary) for catch_event in catch_events if catch_event.boundary is not None)
 
 
 def flow_named(node: Node, name: str) -> Flow | None:
@@ -95,7 +96,7 @@ class Layout:
 
     def reachable(self) -> set[str]:
         starts = [node.id for node in self.starts()]
-        return self.reachable_from(starts + [target for _, target in guards_of(self.model)])
+        return self.reachable_from(starts + [target for _, target in catch_events_of(self.model)])
 
     def reachable_from(self, roots: Iterable[str]) -> set[str]:
         """A Group is reached if a node in it is."""
@@ -108,7 +109,7 @@ class Layout:
             reached.add(node.id)
             reached.update(group.id for group in self.groups(node))
             pending += [flow.target for flow in node.flows]
-            pending += [target for _, target in guards_of(node)]
+            pending += [target for _, target in catch_events_of(node)]
             if node.compensation is not None:
                 pending.append(node.compensation)
             if isinstance(node.behaviour, Scope):

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from wakeful.fingerprint import cause_id
 from wakeful.runtime.base.leased_work import Past
 from wakeful.runtime.breaker.observations import News, Setback, Sign
-from wakeful.settings.holds import MOST_FAILURES, HoldPolicy
+from wakeful.settings.sections import MAX_FAILURES, HoldPolicy
 from wakeful.store.queries.breakers import Gate, Release, Streak
 from wakeful.store.queries.calls import ANSWERS_KEPT_TO
 
@@ -70,7 +70,7 @@ def may_resume(release: Release, policy: HoldPolicy) -> bool:
 
 def relapse(gate: Gate, policy: HoldPolicy) -> int:
     """Probes that pass before a backlog that fails point to a run of bad instances, which has to be got through."""
-    return min(policy.relapse << gate.course.false_starts, MOST_FAILURES)
+    return min(policy.relapse << gate.course.false_starts, MAX_FAILURES)
 
 
 def changed_at(gate: Gate) -> datetime:

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from wakeful.errors import InvalidSetting, StoreError
-from wakeful.settings.urls import PERCENT_ENCODE, without_password
+from wakeful.settings.field_types import PERCENT_ENCODE, without_password
 from wakeful.store.base.sql import LISTED
 
 _SCHEMA = re.compile(r"(?!pg_)[a-z_][a-z0-9_]{0,62}")

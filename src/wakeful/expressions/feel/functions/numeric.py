@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from wakeful.expressions.budget import spend
-from wakeful.expressions.el.coercion import MOST_DIGITS, Number
+from wakeful.expressions.el.coercion import MAX_DIGITS, Number
 from wakeful.expressions.feel import numbers
 from wakeful.expressions.feel.functions.forms import built_in, define
 from wakeful.expressions.feel.kinds import Kind, Months, kind_of
@@ -24,7 +24,7 @@ _ROUNDINGS = {
 
 def _rounded(mode: str, number: Number, scale: Number | None) -> Number | None:
     places = whole(scale or 0)
-    if abs(places) > MOST_DIGITS or mode not in (*_ROUNDINGS.values(), "HALF_EVEN"):
+    if abs(places) > MAX_DIGITS or mode not in (*_ROUNDINGS.values(), "HALF_EVEN"):
         return None
     return compute(lambda value: value.quantize(Decimal(f"1e{-places}"), f"ROUND_{mode}", WIDE), number)
 

@@ -1,11 +1,25 @@
-"""URLs as settings. They may hold a password, so no error quotes any part of one."""
+"""Lengths of time and URLs as settings. A URL may hold a password, so no error quotes any part of one."""
 
 import re
+from datetime import timedelta
 from itertools import groupby
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, Field
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give seconds, or an ISO 8601 duration such as PT2M")
+    return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdecimal() else value
+
+
+Span = Annotated[timedelta, BeforeValidator(_seconds), Field(ge=timedelta(0), le=timedelta(days=365))]
+"""Seconds, or an ISO 8601 duration."""
+PositiveSpan = Annotated[Span, Field(gt=timedelta(0))]
+LongSpan = Annotated[timedelta, BeforeValidator(_seconds), Field(gt=timedelta(0), le=timedelta(days=36_500))]
+
 
 PERCENT_ENCODE = "percent-encode any of @ / ? # % and spaces in a user name or password"
 _PASSWORDS = (r"(?s)^[^/]*://[^:/]*:(.*)@", r"password=([^&]*)", r"[?&]\w*%[\w%]*=([^&]*)")
