@@ -1,4 +1,8 @@
-"""From a file's bytes to what the XML parser is given: UTF-8 with plain line ends, on the same lines."""
+"""From a file's bytes to what the XML parser is given: UTF-8 with plain line ends, on the same lines.
+
+Left to itself, lxml refuses Java's names of encodings, blank lines before the declaration, and UTF-8 that declares
+UTF-16. It also reads a backslash in Shift_JIS as a yen sign. Stored sources in these forms must go on opening.
+"""
 
 import codecs
 import json
