@@ -1,7 +1,13 @@
-"""Keeps from the AMQP library what it cannot decode in a message's properties.
+"""Removes from incoming frames what pamqp cannot decode, before aiormq reads them.
 
-RabbitMQ passes on a binary message id or a timestamp in nanoseconds, and the library would drop the connection at each
-delivery of that message, so nothing behind it would ever be read.
+RabbitMQ passes a message's properties on unchecked. pamqp 4.0.1 raises for a short string that is not UTF-8, such as a
+binary id, header name or routing key (`decode.short_str`, `decode.field_table`), and for a timestamp after the year
+9999, such as one in nanoseconds (`decode.timestamp`). aiormq 7.2.4 decodes in the connection's one reader task, so it
+closes the connection. The broker then delivers the same message again, and nothing behind it is ever read.
+
+Upstream reports of the timestamp case: https://github.com/mosquito/aiormq/issues/186 and
+https://github.com/mosquito/aiormq/pull/213. https://github.com/gmr/pamqp/pull/40 mended long strings only.
+This module can go once `test_an_answer_with_amqp_fields_that_cannot_be_decoded_is_applied` passes without it.
 """
 
 import asyncio
