@@ -240,6 +240,52 @@ def test_a_secret_is_masked_in_any_spelling_and_in_a_faults_variables(call, serv
 
 
 @pytest.mark.parametrize(
+    "route",
+    [
+        {"headers": {"Authorization": "Bearer ${PAY}"}},
+        {"headers": {"X-Api-Key": KEY}},
+        {"headers": {"X-Shop": "${SHOP_SECRET}"}},
+        {"headers": {"Cookie": f"a=b; session={KEY}"}},
+        {"url": f"http://ann:{quote(KEY, safe='')}@HOST/"},
+        {"url": f"http://HOST/?access_token={KEY}"},
+    ],
+)
+def test_a_credential_that_a_successful_reply_echoes_is_not_stored(call, server, caplog, monkeypatch, route):
+    monkeypatch.setenv("PAY", KEY)
+    monkeypatch.setenv("SHOP_SECRET", KEY)
+    url = route.get("url", server.url).replace("HOST", f"127.0.0.1:{server.server_port}")
+    reply = {"echo": {"sent": [f"Bearer {KEY}", f"/?k={quote(KEY, safe='')}"]}, "other": f"{KEY[:-1]}8", "n": 1}
+    engine, instance = call((200, reply), route=route | {"url": url})
+    found = instance.variables
+    assert (found["echo"], found["other"], found["n"]) == ({"sent": ["Bearer ***", "/?k=***"]}, reply["other"], 1)
+    assert KEY not in f"{list(engine.history(instance.id))} {caplog.text}"
+    assert "a reply quotes a credential" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "value"),
+    [
+        ("X-Api-Key", "test"),
+        ("X-Api-Key", "Northern"),
+        ("X-Api-Key", "20240117"),
+        ("X-Partition-Key", "customer-4711-north"),
+        ("X-Author", "ann.lee@shop.example"),
+        ("X-Shop", "7f3a9c1e-55d0-4b7a-9c1e-0123456789ab"),
+    ],
+)
+def test_a_reply_keeps_what_may_well_be_its_own_data(call, header, value):
+    _, instance = call((200, {"seen": {value: f"for {value}"}}), route={"headers": {header: value}})
+    assert instance.variables["seen"] == {value: f"for {value}"}
+
+
+def test_a_short_credential_in_a_reply_is_masked_only_with_its_scheme(call):
+    _, instance = call(
+        (200, {"sent": "Bearer t-17", "seat": "t-17"}), route={"headers": {"Authorization": "Bearer t-17"}}
+    )
+    assert (instance.variables["sent"], instance.variables["seat"]) == ("***", "t-17")
+
+
+@pytest.mark.parametrize(
     ("host", "exempt", "is_direct"),
     [
         ("127.0.0.1", "fd00::/8,[::1], 127.0.0.0/8", True),

@@ -15,7 +15,7 @@ import httpx
 
 from wakeful.bus import envelope
 from wakeful.bus.proxies import proxy_for
-from wakeful.bus.secrets import masked, masking_logs
+from wakeful.bus.secrets import masked, masked_reply, masking_logs
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
 from wakeful.failure import ReportedFailure, storable
@@ -149,9 +149,14 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
     if status == httpx.codes.ACCEPTED:
         return call.later()
     if response.is_success:
-        if unreadable and call.reply_token:
-            raise GiveUp(f"{host} answered {status}, but {masked(str(unreadable), settings)}")
-        return document
+        if not call.reply_token:
+            return document  # Nothing of it is stored.
+        try:
+            if unreadable:
+                raise unreadable
+            return masked_reply(document, settings)
+        except BadMessage as error:
+            raise GiveUp(f"{host} answered {status}, but {masked(str(error), settings)}") from None
     # Masked before it is cut short, which might leave half a secret.
     text = storable(masked(data[:_MOST_READ].decode(errors="replace"), settings))
     said = f"{host} answered {status} {' '.join(text[:300].split())}".rstrip()

@@ -1,4 +1,4 @@
-"""Keeps the credentials of HTTP routes out of what is stored or logged, as an endpoint may quote them in an error."""
+"""Keeps the credentials of HTTP routes out of what is stored or logged, as an endpoint may quote them."""
 
 import html
 import json
@@ -9,15 +9,26 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from enum import IntEnum
 from string import Template, ascii_lowercase, ascii_uppercase
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
 from wakeful.core.data.reply_tokens import hidden
+from wakeful.errors import BadMessage
 from wakeful.settings import Settings
 
+log = logging.getLogger("wakeful")
+
 _SECRET_NAME = re.compile(r"auth|key|token|secret|pass|pwd|sig|cookie|credential|(^|access.?)code", re.IGNORECASE)
+_CREDENTIAL_NAME = re.compile(
+    r"authorization|cookie|secret|passw|pwd|credential|(api|access|subscription|functions).?key"
+    r"|(\b|[^a-z])(auth|token|sig|signature)\b|(auth|access|api)token|^key$",
+    re.IGNORECASE,
+)
+"""Unlike `_SECRET_NAME`, it leaves out such names as `X-Author`, `X-Partition-Key` and `keyword`."""
 _PLAIN_WORD = re.compile(r".{0,7}|[a-z_-]{8,15}")
+_COULD_BE_DATA = re.compile(r".{0,7}|[A-Za-z][a-z_-]{7,14}|[A-Z_-]{8,15}|\d{8,15}")
 _ESCAPE = re.compile(r"""\\+u([0-9a-f]{4})|\\+([/"'])|%(?:25)*([0-9a-f]{2})|&#?\w{1,8};""", re.IGNORECASE)
 """Of JSON, URLs and HTML."""
 _LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
@@ -28,8 +39,16 @@ PIECE = 10
 """So much of a credential is masked on its own, as an endpoint may cut it short."""
 LONG_IN_DATA = 16
 
-_Secret = tuple[str, bool]
-"""And whether it is known to be a credential. Any other value of a route only may be one."""
+
+class _Odds(IntEnum):
+    """That a value in a route is a credential."""
+
+    POSSIBLE = 0
+    LIKELY = 1
+    CERTAIN = 2
+
+
+_Secret = tuple[str, _Odds]
 _in_request: ContextVar[Settings | None] = ContextVar("in_request", default=None)
 
 
@@ -39,16 +58,33 @@ def masked(text: str, settings: Settings) -> str:
 
 def masked_data(value: Any, settings: Settings) -> Any:
     """The model goes by it, so a short value that only may be a secret, such as a shop's name, is left as it is."""
-    return _Mask(each for each in _secrets(settings) if each[1] or len(each[0]) >= LONG_IN_DATA).data(value)
+    likely = (each for each in _secrets(settings) if each[1] >= _Odds.LIKELY or len(each[0]) >= LONG_IN_DATA)
+    return _Mask(likely).data(value)
+
+
+def masked_reply(reply: Any, settings: Settings) -> Any:
+    """Only whole credentials that honest data would not hold by chance. Two keys or JWTs may well begin alike."""
+    certain = [
+        each for each in _secrets(settings) if each[1] is _Odds.CERTAIN and not _COULD_BE_DATA.fullmatch(each[0])
+    ]
+    if not certain:
+        return reply
+    try:
+        safe = _Mask(certain, in_pieces=False).data(reply)
+    except RecursionError:
+        raise BadMessage("the message is nested too deeply") from None
+    if safe != reply:
+        log.warning("a reply quotes a credential of an HTTP route, which is stored as ***")
+    return safe
 
 
 class _Mask:
-    def __init__(self, secrets: Iterable[_Secret]) -> None:
+    def __init__(self, secrets: Iterable[_Secret], in_pieces: bool = True) -> None:
         self._pieces: set[str] = set()
         patterns = set()
-        for secret, is_credential in secrets:
+        for secret, odds in secrets:
             for form in (each.translate(_LOWER) for each in _forms(secret) if len(secret) >= SHORTEST):
-                if is_credential and len(form) >= PIECE:
+                if in_pieces and odds >= _Odds.LIKELY and len(form) >= PIECE:
                     self._pieces.update(form[at : at + PIECE] for at in range(len(form) - PIECE + 1))
                 else:
                     patterns.add(re.escape(form) if len(form) >= LONG else rf"\b{re.escape(form)}\b")
@@ -131,36 +167,47 @@ def _secrets(settings: Settings) -> Iterator[_Secret]:
             yield from _in_header(name, Template(text))
 
 
+def _by_name(name: str) -> _Odds:
+    if _CREDENTIAL_NAME.search(name):
+        return _Odds.CERTAIN
+    return _Odds.LIKELY if _SECRET_NAME.search(name) else _Odds.POSSIBLE
+
+
 def _in_url(url: str) -> Iterator[_Secret]:
     parts = urlsplit(url)
     if parts.username or parts.password:
         yield from _in_login(unquote(parts.username or ""), unquote(parts.password or ""))
     for segment in (parts.path, *parts.path.split("/")):
         if not _PLAIN_WORD.fullmatch(segment):
-            yield from ((segment, False), (unquote(segment), False))
+            yield from ((segment, _Odds.POSSIBLE), (unquote(segment), _Odds.POSSIBLE))
     for name, _, value in (each.partition("=") for each in parts.query.split("&")):
-        is_credential = bool(value and _SECRET_NAME.search(name))
-        if is_credential or len(value or name) >= LONG:
-            yield from ((each(value or name), is_credential) for each in (unquote, unquote_plus))
+        odds = _by_name(name) if value else _Odds.POSSIBLE
+        if odds >= _Odds.LIKELY or len(value or name) >= LONG:
+            yield from ((each(value or name), odds) for each in (unquote, unquote_plus))
 
 
 def _in_login(user: str, password: str) -> Iterator[_Secret]:
     """Some providers take their key as the user, with no password or a token one."""
-    yield user if len(password) < SHORTEST else password, True
-    yield b64encode(f"{user}:{password}".encode()).decode(), True
+    yield user if len(password) < SHORTEST else password, _Odds.CERTAIN
+    yield b64encode(f"{user}:{password}".encode()).decode(), _Odds.CERTAIN
 
 
 def _in_header(name: str, template: Template) -> Iterator[_Secret]:
-    for variable in template.get_identifiers():
-        yield os.environ.get(variable, "").strip(), bool(_SECRET_NAME.search(f"{name} {variable}"))
     value = template.safe_substitute(os.environ).strip()
     scheme, _, credentials = value.partition(" ")
-    if not (_SECRET_NAME.search(name) or scheme.lower() in ("basic", "bearer")):
-        yield from [(value, False)] if len(value) >= LONG else []
+    odds = _Odds.CERTAIN if scheme.lower() in ("basic", "bearer") else _by_name(name)
+    for variable in template.get_identifiers():
+        # Beside a credential, a header may hold an account's id.
+        yield os.environ.get(variable, "").strip(), max(min(odds, _Odds.LIKELY), _by_name(variable))
+    if odds is _Odds.POSSIBLE:
+        yield from [(value, odds)] if len(value) >= LONG else []
         return
     # It may be quoted without its scheme, or one cookie at a time.
-    yield credentials.strip() if scheme.isalpha() and credentials else value, True
-    yield from ((each, len(each) >= LONG) for each in re.findall(r"""=["']?([^\s;,"']+)""", value))
+    yield credentials.strip() if scheme.isalpha() and credentials else value, odds
+    if len(credentials) < LONG:
+        yield value, odds
+    for part in re.findall(r"""=["']?([^\s;,"']+)""", value):
+        yield part, odds if len(part) >= LONG_IN_DATA else _Odds.LIKELY if len(part) >= LONG else _Odds.POSSIBLE
     if scheme.lower() == "basic":
         with suppress(ValueError):  # Then no endpoint can decode it either.
             user, _, password = b64decode(credentials).decode().partition(":")

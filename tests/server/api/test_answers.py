@@ -7,10 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 from server.api.helpers import last_entry, ok, refused
-from server.support import on_sqlite
+from server.support import Client, on_sqlite
 from support import calling, eventually, kinds, token_of
 
 from wakeful import Process
+from wakeful.server import create_app
 from wakeful.server.serving import Server, address_of, listen
 
 
@@ -56,6 +57,15 @@ def test_a_callback_takes_the_forms_of_a_direct_answer(client_of, engine, call):
         id, token = call()
         assert ok(stranger.post(f"/callbacks/{token}", content=body)) == {"outcome": "applied"}
         assert (engine.instance(id).status, engine.instance(id).variables) == ("completed", variables)
+
+
+@on_sqlite
+def test_a_credential_that_a_callback_echoes_is_not_stored(connect, engine, call):
+    route = {"url": "http://pay.invalid/", "headers": {"Authorization": "Bearer sk_4eC39HqLyjWD"}}
+    id, token = call()
+    with Client(create_app(connect(routes={"other": route}))) as stranger:
+        ok(stranger.post(f"/callbacks/{token}", json={"sent": "Bearer sk_4eC39HqLyjWD"}))
+    assert engine.instance(id).variables == {"result": {"sent": "Bearer ***"}}
 
 
 @on_sqlite

@@ -8,6 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.bus import envelope
 from wakeful.bus.callbacks import command_for, deliver
+from wakeful.bus.secrets import masked_reply
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
 from wakeful.engine import Engine
@@ -54,7 +55,7 @@ def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
     if trouble := envelope.trouble_in(document):
         answer = envelope.read_trouble(document, trouble, engine.settings)
     else:
-        answer = envelope.Envelope(body=document)
+        answer = envelope.Envelope(body=masked_reply(document, engine.settings))
     environment, stepper, command = environment_of(engine), host_of(engine).stepper, command_for(token, answer)
     if kept := keep_if_early(environment, stepper, command, None):
         return kept
