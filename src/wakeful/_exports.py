@@ -4,7 +4,8 @@ from wakeful.bus.amqp.service_host import ServiceHost
 from wakeful.bus.pipelines import pipeline
 from wakeful.clock import Clock
 from wakeful.core.accept import Outcome
-from wakeful.core.data.state import Status, WaitKind
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import WaitKind
 from wakeful.core.kernel.context import Context, StateProxy
 from wakeful.core.kernel.task_context import TaskContext
 from wakeful.engine import AsyncEngine, Engine

@@ -11,7 +11,7 @@ from upgrade.dumps import digest, dump, kind_of, restore
 from upgrade.population import ITEMS, VALUES
 
 from wakeful import StoreError
-from wakeful.core.data.state import WaitKind
+from wakeful.core.data.tokens import WaitKind
 from wakeful.server import create_app
 
 KINDS = ["signal", "task", "message", "call", "timer", "join", "child"]

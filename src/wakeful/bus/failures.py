@@ -9,7 +9,7 @@ from wakeful.bus.sharing import NotOurs
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
 from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
-from wakeful.core.data.state import OpenCall, Slots
+from wakeful.core.data.tokens import OpenCall, Slots
 from wakeful.core.nodes.service_calls import open_call_of
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import Command, ReportFault

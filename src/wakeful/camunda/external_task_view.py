@@ -9,7 +9,7 @@ from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import Reading
 from wakeful.core.data.effects import WorkKind
-from wakeful.core.data.state import Token, wait_id
+from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
 from wakeful.model import Graph, Invoke
 from wakeful.reserved_names import is_users

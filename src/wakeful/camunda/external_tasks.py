@@ -12,7 +12,7 @@ from wakeful.camunda.reports import BusinessError, Completion, FailedTry, Halt, 
 from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import Cargo
 from wakeful.core.data.effects import service_queue
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
 from wakeful.failure import MAX_TRACEBACK, Failure, storable
 from wakeful.runtime.base.environment import Environment

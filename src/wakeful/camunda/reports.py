@@ -6,7 +6,7 @@ from wakeful.camunda.external_task_view import sends_what_it_sees, unknown
 from wakeful.camunda.typed_variables import Cargo, Carrier
 from wakeful.core import accept
 from wakeful.core.data.effects import NewIncident, WorkKind
-from wakeful.core.data.state import Token, wait_id
+from wakeful.core.data.tokens import Token, wait_id
 from wakeful.core.kernel import variables
 from wakeful.core.nodes import service_calls
 from wakeful.failure import Failure

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from wakeful.camunda import copies
-from wakeful.core.data.state import ROOT
+from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel import variables
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.base import type_info

@@ -6,7 +6,8 @@ from typing import Any
 
 from wakeful.camunda.typed_variables import Labelled, labels_of, with_labels
 from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
-from wakeful.core.data.state import ROOT, Slots, State, Token, decode_state
+from wakeful.core.data.state import State, decode_state
+from wakeful.core.data.tokens import ROOT, Slots, Token
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base import arguments
 from wakeful.runtime.base.environment import Environment

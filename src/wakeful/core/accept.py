@@ -7,12 +7,13 @@ from wakeful.core.data import forms, instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import Message
 from wakeful.core.data.reply_tokens import TokenPayload
-from wakeful.core.data.state import ROOT, OpenTask, Status, Token, Wait, WaitKind, wait_id
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import ROOT, OpenTask, Token, Wait, WaitKind, wait_id
 from wakeful.core.flow import termination, transitions
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
-from wakeful.core.kernel.expectations import require_unchanged
 from wakeful.core.kernel.step import Step
+from wakeful.core.kernel.variables import require_unchanged
 from wakeful.core.nodes import child_processes, service_calls, subscriptions, timers, user_tasks
 from wakeful.core.repair import set_variables
 from wakeful.core.repair.locate import require_live

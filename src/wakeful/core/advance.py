@@ -7,21 +7,13 @@ from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import STEP_QUEUE, Work, WorkKind, handler_queue
-from wakeful.core.data.state import ROOT, Stall, Token
+from wakeful.core.data.tokens import ROOT, Stall, Token
 from wakeful.core.flow import compensation, gateways, loops, termination, transitions
 from wakeful.core.kernel import mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import FollowUps, Step
-from wakeful.core.nodes import (
-    actions,
-    child_processes,
-    detached_starts,
-    dispatch,
-    service_calls,
-    subscriptions,
-    timers,
-    user_tasks,
-)
+from wakeful.core.nodes import actions, child_processes, dispatch, service_calls, subscriptions, timers, user_tasks
+from wakeful.core.nodes.child_processes import end_for_successor
 from wakeful.failure import Failure
 
 OPERATIONS_PER_TURN = 2_000
@@ -149,7 +141,7 @@ _OPERATIONS: dict[type, Callable[[Step, Token, Any], object]] = {
     op.Divert: transitions.divert,
     op.Finish: transitions.finish,
     op.Complete: termination.complete,
-    op.Reinvoke: lambda step, token, operation: detached_starts.end_for_successor(step, token, operation.values),
+    op.Reinvoke: lambda step, token, operation: end_for_successor(step, token, operation.values),
     op.SetDefaults: _set_defaults,
     op.Defer: transitions.defer,
     op.Jump: transitions.jump,

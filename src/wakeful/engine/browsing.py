@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.engine import pages, queries
 from wakeful.engine.base import EngineBase
 from wakeful.errors import InvalidArgument, UnknownProcess

@@ -6,8 +6,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from wakeful.core.data.delays import DEFAULT_TTL
 from wakeful.core.data.effects import BROADCASTS, Message
+from wakeful.core.data.state import DEFAULT_TTL
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.runtime.base.arguments import Span, seconds

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog

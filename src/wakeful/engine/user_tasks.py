@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wakeful.core.accept import unknown_task
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.engine import queries
 from wakeful.engine.base import EngineBase, receipt_for
 from wakeful.runtime.base import arguments

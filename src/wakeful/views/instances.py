@@ -11,7 +11,8 @@ from typing import Any
 
 from wakeful.core.data import reply_tokens
 from wakeful.core.data.pages import PagedTokens
-from wakeful.core.data.state import ROOT, Slots, State, Status, Token, WaitKind, decode_state, wait_id
+from wakeful.core.data.state import State, Status, decode_state
+from wakeful.core.data.tokens import ROOT, Slots, Token, WaitKind, wait_id
 from wakeful.core.repair.locate import require_sound, resting_number
 from wakeful.errors import Finding, UnreadableState
 from wakeful.runtime.base.model_cache import Definitions

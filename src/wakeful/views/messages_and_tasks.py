@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from wakeful.core.data.effects import BROADCASTS
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step, StepAborted
 from wakeful.core.nodes import user_tasks

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from wakeful.core.data.instance_messages import Begin, InstanceMessage
-from wakeful.core.data.state import OpenTask, Slots, Wait
+from wakeful.core.data.tokens import OpenTask, Slots, Wait
 from wakeful.failure import Failure
 from wakeful.values import Encoded
 

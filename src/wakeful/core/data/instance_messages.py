@@ -5,8 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from wakeful.core.data.delays import Delays
-from wakeful.core.data.state import Caller, EndNotification
+from wakeful.core.data.state import Caller, Delays, EndNotification
 from wakeful.failure import Failure
 from wakeful.values import Encoded
 

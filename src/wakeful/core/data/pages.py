@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from wakeful.core.data.effects import Effects
-from wakeful.core.data.state import UNDECODABLE, Done, PartRef, State, Token, WaitKind
+from wakeful.core.data.state import UNDECODABLE, State
+from wakeful.core.data.tokens import Done, PartRef, Token, WaitKind
 from wakeful.errors import UnreadableState
 
 TOKENS, INDEX, PINS, ITEMS, RESULTS = "tnpio"

@@ -1,9 +1,9 @@
 """What a timer, a trigger or a catch does to the token that it guards."""
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import Token
-from wakeful.core.flow import loop_results, transitions
-from wakeful.core.kernel import variables
+from wakeful.core.data.tokens import Token
+from wakeful.core.flow import transitions
+from wakeful.core.kernel import loop_results, variables
 from wakeful.core.kernel.step import Step
 from wakeful.values import Encoded
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import Done, Token, WaitKind
+from wakeful.core.data.tokens import Done, Token, WaitKind
 from wakeful.core.flow import boundary
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step

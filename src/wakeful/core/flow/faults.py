@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, Catchable, OpenTask, Status, Token
-from wakeful.core.flow import boundary, loop_results, termination
+from wakeful.core.data.state import Catchable, Status
+from wakeful.core.data.tokens import ROOT, OpenTask, Token
+from wakeful.core.flow import boundary, termination
+from wakeful.core.kernel import loop_results
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Fault
 from wakeful.failure import Failure

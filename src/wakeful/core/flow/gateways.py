@@ -2,7 +2,7 @@
 
 from wakeful import model
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import Token, WaitKind
+from wakeful.core.data.tokens import Token, WaitKind
 from wakeful.core.flow import transitions
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step

@@ -4,9 +4,9 @@ from typing import Any
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.pages import ITEMS, RESULTS
-from wakeful.core.data.state import Done, Looping, Token
-from wakeful.core.flow import compensation, loop_results, transitions
-from wakeful.core.kernel import evaluation, variables
+from wakeful.core.data.tokens import Done, Looping, Token
+from wakeful.core.flow import compensation, transitions
+from wakeful.core.kernel import evaluation, loop_results, variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
 from wakeful.expressions import Resolver, evaluate, holds

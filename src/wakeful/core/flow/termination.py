@@ -5,12 +5,11 @@ from typing import Literal
 import msgspec
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.delays import DEFAULT_TTL
 from wakeful.core.data.effects import Message
 from wakeful.core.data.instance_messages import CallerGone, Report
-from wakeful.core.data.state import ROOT, Catchable, EndNotification, Status, Token
-from wakeful.core.flow import loop_results
-from wakeful.core.kernel import new_instances, variables
+from wakeful.core.data.state import DEFAULT_TTL, Catchable, EndNotification, Status
+from wakeful.core.data.tokens import ROOT, Token
+from wakeful.core.kernel import loop_results, new_instances, variables
 from wakeful.core.kernel.step import Step
 from wakeful.failure import Failure
 from wakeful.model import Event

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from wakeful.core.data.state import TimedOutWait, Token
+from wakeful.core.data.tokens import TimedOutWait, Token
 from wakeful.core.kernel.step import Step
 from wakeful.model import Await, Tasks
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from wakeful.core.data import operations as op
 from wakeful.core.data import path
-from wakeful.core.data.state import ROOT, Token, WaitKind
+from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.core.flow import timed_out_waits
 from wakeful.core.kernel import evaluation, mappings, variables
 from wakeful.core.kernel.context import MissingHandler

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 
 from wakeful.core.data.effects import NewInstance, ScheduleUpdate
-from wakeful.core.data.state import ROOT, EndNotification, OpenTask, Slots, Status, Token
-from wakeful.core.flow import loop_results
-from wakeful.core.kernel import new_instances, variables
+from wakeful.core.data.state import EndNotification, Status
+from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
+from wakeful.core.kernel import loop_results, new_instances, variables
 from wakeful.core.kernel.step import MAX_TOKENS, Step, StepAborted
 from wakeful.core.kernel.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wakeful.core.data.state import OpenTask, Slots, Token
+from wakeful.core.data.tokens import OpenTask, Slots, Token
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.context import Context, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step

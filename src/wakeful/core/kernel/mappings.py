@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, OpenTask, Slots, Status, Token
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
 from wakeful.core.kernel import evaluation, variables
 from wakeful.core.kernel.context import ActionFailed
 from wakeful.core.kernel.step import Step

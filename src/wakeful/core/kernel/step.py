@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
-from wakeful.core.data import delays, path
+from wakeful.core.data import path
 from wakeful.core.data.effects import CallRequest, Effects, Message, NewIncident
 from wakeful.core.data.instance_messages import CallerGone
 from wakeful.core.data.operations import CloseTask, Execute, Leave, MapFinalOutputs, MapOutputs, Operation, Run
 from wakeful.core.data.pages import PagedTokens, numbers_of
-from wakeful.core.data.state import ROOT, OpenCall, OpenTask, Stall, State, Status, Subscription, Token, Wait, WaitKind
+from wakeful.core.data.state import MIN_DELAY, Delays, State, Status, merge_delays
+from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, Stall, Subscription, Token, Wait, WaitKind
 from wakeful.errors import Misuse
 from wakeful.expressions import BusinessCalendar
 from wakeful.failure import Failure
@@ -70,7 +71,7 @@ class Lookups(Protocol):
     def new_identity(self) -> tuple[str, bytes]: ...
 
     def take_message(
-        self, mailbox: str, names: Collection[str], held_up: delays.Delays, at: datetime | None = None
+        self, mailbox: str, names: Collection[str], held_up: Delays, at: datetime | None = None
     ) -> Message | None:
         """The oldest that is buffered, has not expired for an instance with those delays, and is not taken yet."""
 
@@ -226,8 +227,8 @@ class Step:
             token.stall = None
 
     def note_delay(self, since: datetime | None) -> None:
-        if since and self.now - since >= delays.MIN_DELAY:
-            self.state.delays = delays.merge_delays(self.state.delays, [(since, self.now)], self.now)
+        if since and self.now - since >= MIN_DELAY:
+            self.state.delays = merge_delays(self.state.delays, [(since, self.now)], self.now)
 
     def open_wait(self, token: Token, kind: WaitKind, call: OpenCall | None = None) -> Wait:
         token.wait = Wait(self.number_for(token), kind, self.now, call)

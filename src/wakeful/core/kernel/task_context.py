@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeful.core.data.state import Actors, OpenTask, wait_id
+from wakeful.core.data.tokens import Actors, OpenTask, wait_id
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import InvalidArgument

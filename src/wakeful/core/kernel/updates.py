@@ -8,7 +8,7 @@ takes its place when a run ends. A run that holds another loop keeps such totals
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from wakeful.core.data.state import ROOT, Slots, Token, Update
+from wakeful.core.data.tokens import ROOT, Slots, Token, Update
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Misuse

@@ -8,12 +8,13 @@ from hashlib import blake2b
 from typing import Any
 
 from wakeful.core.data.pages import digests_of
-from wakeful.core.data.state import ROOT, OpenTask, PartRef, Slots, Token
-from wakeful.core.kernel import vendor_names
+from wakeful.core.data.tokens import ROOT, OpenTask, PartRef, Slots, Token
+from wakeful.core.kernel import variables, vendor_names
 from wakeful.core.kernel.step import Step
+from wakeful.errors import Conflict
 from wakeful.expressions import ASK, BOUND, FACT, LOCAL, MISSING, Resolver
 from wakeful.model import Loop, Scope
-from wakeful.values import Encoded, decode_value
+from wakeful.values import NULL, Encoded, decode_value
 
 INLINE_BYTES = 2_048
 
@@ -187,3 +188,25 @@ def resolver(
         return [task.variables] if task else [*searched[:2], *local_scope(step, token)]
 
     return resolve
+
+
+_MAX_NAMED = 10
+
+
+def require_unchanged(step: Step, chain: list[Slots], expected: Encoded, shown: Encoded | None = None) -> None:
+    """A variable that is not set counts as null. One may also be expected as a form has it in `shown`."""
+    for name, wanted in expected.items():
+        data = variables.read(step, chain, name) or NULL
+        in_form = (shown or {}).get(name, data)
+        if wanted not in (data, in_form) and decode_value(wanted) not in (decode_value(data), decode_value(in_form)):
+            raise conflict({name: decode_value(in_form)})
+
+
+def conflict(present: dict[str, object]) -> Conflict:
+    facts = [f"{name!r} is now {_text(value):.80}" for name, value in list(present.items())[:_MAX_NAMED]]
+    more = f", and {len(present) - _MAX_NAMED:,} more differ" if len(present) > _MAX_NAMED else ""
+    return Conflict(f"the variables have changed meanwhile: {', '.join(facts)}{more}")
+
+
+def _text(value: object) -> str:
+    return "empty" if value is None else repr(value) if isinstance(value, str) else str(value)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from wakeful.core.data.state import ROOT, OpenTask, Status, Token, wait_id
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import ROOT, OpenTask, Token, wait_id
 from wakeful.core.kernel.step import Step
 from wakeful.expressions import MISSING, NOW, Facts, Resolver
 from wakeful.model import Event

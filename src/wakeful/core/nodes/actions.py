@@ -6,7 +6,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import OpenTask, Proxy, Slots, Token, WaitKind
+from wakeful.core.data.tokens import OpenTask, Proxy, Slots, Token, WaitKind
 from wakeful.core.flow import faults
 from wakeful.core.kernel import evaluation, mappings, updates, variables, vendor_names
 from wakeful.core.kernel.context import ActionFailed, Context, MissingHandler, StateProxy, as_proxy, require

@@ -1,17 +1,19 @@
 """Calling another process, and hearing how it went."""
 
-from wakeful.core.data import delays, instance_messages
+from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import NewInstance
-from wakeful.core.data.state import Caller, Catchable, Token, WaitKind
-from wakeful.core.flow import faults, timed_out_waits
-from wakeful.core.kernel import evaluation, mappings, new_instances
+from wakeful.core.data.state import Caller, Catchable, Status, merge_delays
+from wakeful.core.data.tokens import ROOT, Token, WaitKind
+from wakeful.core.flow import faults, timed_out_waits, transitions
+from wakeful.core.kernel import evaluation, mappings, new_instances, variables
 from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import child_processes
 from wakeful.core.repair import locate
 from wakeful.errors import Fault
 from wakeful.failure import Failure
-from wakeful.model import CallProcess, Event
-from wakeful.values import NULL, Encoded, check_name
+from wakeful.model import CallProcess, Detach, Event, Reinvoke
+from wakeful.values import NULL, Encoded, check_name, encode_value
 
 
 def call(step: Step, token: Token, _: CallProcess) -> None:
@@ -91,7 +93,7 @@ def accept_report(step: Step, report: instance_messages.Report) -> None:
     if report.outcome == "cancelled":
         step.note_delay(token.wait.since)  # It may have been suspended to the last.
     if report.delays:
-        step.state.delays = delays.merge_delays(step.state.delays, report.delays, step.now)
+        step.state.delays = merge_delays(step.state.delays, report.delays, step.now)
     todo: list[op.Operation] = [op.MapChildOutputs(report.variables)]
     if report.fault:
         todo.insert(0, op.Rethrow(report.outcome, report.fault, report.fault_values or {}))
@@ -125,3 +127,47 @@ def _behaviour(step: Step, token: Token) -> CallProcess:
     behaviour = step.graph.nodes[token.node].behaviour
     assert isinstance(behaviour, CallProcess)
     return behaviour
+
+
+def detach(step: Step, token: Token, behaviour: Detach) -> None:
+    new = None
+    try:
+        with new_instances.failing_as_fault(f"start {behaviour.call.process.text!r}"):
+            process, version, key, values = child_processes.target(step, token, behaviour.call)
+            id = new_instances.running(step, process, version, key)
+            if id is None:
+                new = new_instances.root(step, process, version, key, values)
+                id = new.id
+    except Fault as fault:
+        faults.throw(step, token, fault)
+        return
+    if new:
+        new_instances.announce(step, token.node, new)
+    else:
+        step.effects.record("already-running", token.node, {"instance": id, "process": process})
+    if behaviour.result:
+        variables.write(step, variables.for_results(step, token), {behaviour.result: encode_value(id)})
+    token.todo.append(op.Leave())
+
+
+def reinvoke(step: Step, token: Token, behaviour: Reinvoke) -> None:
+    try:
+        with new_instances.failing_as_fault("re-invoke"):
+            values = mappings.hand_over(step, token, behaviour.inputs)
+        new_instances.successor(step, values)
+    except Fault as fault:
+        faults.throw(step, token, fault)
+    else:
+        end_for_successor(step, token, values)
+
+
+def end_for_successor(step: Step, token: Token, values: Encoded) -> None:
+    """The end listeners run first. The key is held until they are done, so messages wait for the next run."""
+    if step.state.status is not Status.ACTIVE:
+        return
+    root = step.state.tokens[ROOT]
+    if not any(isinstance(operation, op.Complete) for operation in root.todo):
+        step.interrupt(root)
+        root.nodes_since_wait = token.nodes_since_wait
+        transitions.close_scope(step, root)
+    root.todo = [op.Complete(values) if isinstance(each, op.Complete) else each for each in root.todo]

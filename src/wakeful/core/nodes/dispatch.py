@@ -5,20 +5,13 @@ from typing import Any
 
 from wakeful import model
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, Token, WaitKind
-from wakeful.core.flow import compensation, faults, gateways, loop_results, transitions
-from wakeful.core.kernel import evaluation, mappings
+from wakeful.core.data.tokens import ROOT, Token, WaitKind
+from wakeful.core.flow import compensation, faults, gateways, transitions
+from wakeful.core.kernel import evaluation, loop_results, mappings
 from wakeful.core.kernel.context import as_proxy
 from wakeful.core.kernel.step import Step
-from wakeful.core.nodes import (
-    actions,
-    child_processes,
-    detached_starts,
-    service_calls,
-    subscriptions,
-    timers,
-    user_tasks,
-)
+from wakeful.core.nodes import actions, child_processes, service_calls, subscriptions, timers, user_tasks
+from wakeful.core.nodes.child_processes import detach, reinvoke
 from wakeful.errors import Fault, Misuse
 from wakeful.expressions import as_text, evaluate
 from wakeful.failure import Failure
@@ -133,8 +126,8 @@ _BEHAVIOURS: dict[type, Callable[[Step, Token, Any], None]] = {
     model.Act: _act,
     model.Decide: _decide,
     model.CallProcess: child_processes.call,
-    model.Detach: detached_starts.detach,
-    model.Reinvoke: detached_starts.reinvoke,
+    model.Detach: detach,
+    model.Reinvoke: reinvoke,
     model.Tasks: user_tasks.arrive,
     model.Fork: gateways.fork,
     model.Join: gateways.join,

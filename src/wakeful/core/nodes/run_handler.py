@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import OpenTask, Slots, Token
+from wakeful.core.data.tokens import OpenTask, Slots, Token
 from wakeful.core.flow import transitions
 from wakeful.core.kernel import evaluation, new_instances, updates, variables, vendor_names
 from wakeful.core.kernel.context import Context, Variables, attempt, changes_of, redo, updates_of

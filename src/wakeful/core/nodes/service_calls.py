@@ -5,7 +5,7 @@ from zlib import crc32
 from wakeful.core.data import operations as op
 from wakeful.core.data import reply_tokens
 from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue, signs_of_life
-from wakeful.core.data.state import ROOT, OpenCall, PartRef, Slots, Token, Wait, WaitKind
+from wakeful.core.data.tokens import ROOT, OpenCall, PartRef, Slots, Token, Wait, WaitKind
 from wakeful.core.flow import faults
 from wakeful.core.kernel import evaluation, mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import BROADCASTS, Message
-from wakeful.core.data.state import Subscription, Token
+from wakeful.core.data.tokens import Subscription, Token
 from wakeful.core.flow import boundary
 from wakeful.core.kernel import evaluation, mappings, variables
 from wakeful.core.kernel.step import Step

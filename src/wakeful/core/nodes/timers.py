@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import STEP_QUEUE, Work, WorkKind
-from wakeful.core.data.state import ROOT, ArmedTimer, OpenTask, Token
-from wakeful.core.flow import boundary, loop_results, timed_out_waits, transitions
-from wakeful.core.kernel import evaluation
+from wakeful.core.data.tokens import ROOT, ArmedTimer, OpenTask, Token
+from wakeful.core.flow import boundary, timed_out_waits, transitions
+from wakeful.core.kernel import evaluation, loop_results
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import user_tasks
 from wakeful.errors import ExpressionError

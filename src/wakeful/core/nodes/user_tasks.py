@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeful.core.data import forms
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, Actors, OpenTask, Token, WaitKind
+from wakeful.core.data.tokens import ROOT, Actors, OpenTask, Token, WaitKind
 from wakeful.core.flow import transitions
 from wakeful.core.kernel import evaluation, mappings, variables
 from wakeful.core.kernel.step import Step

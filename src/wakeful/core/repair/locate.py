@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from wakeful.core.data.state import ROOT, State, Status, Token, WaitKind, wait_id
+from wakeful.core.data.state import State, Status
+from wakeful.core.data.tokens import ROOT, Token, WaitKind, wait_id
 from wakeful.core.kernel.step import Step
 from wakeful.errors import CannotRepair, InstanceEnded, NotWaiting, UnreadableState
 from wakeful.model import Graph

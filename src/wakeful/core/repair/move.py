@@ -1,9 +1,8 @@
 """Putting a token at another element."""
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, Token
-from wakeful.core.flow import loop_results
-from wakeful.core.kernel import variables
+from wakeful.core.data.tokens import ROOT, Token
+from wakeful.core.kernel import loop_results, variables
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import timers
 from wakeful.core.repair import locate, reachability, set_variables, skip

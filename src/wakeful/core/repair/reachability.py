@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from wakeful.core.data.state import Token
+from wakeful.core.data.tokens import Token
 from wakeful.core.flow import gateways
 from wakeful.core.kernel.step import Step
 from wakeful.model import Fork, Graph, Join, Synchronize

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from wakeful import model
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ROOT, Token, WaitKind
-from wakeful.core.flow import loop_results, transitions
-from wakeful.core.kernel import variables
+from wakeful.core.data.tokens import ROOT, Token, WaitKind
+from wakeful.core.flow import transitions
+from wakeful.core.kernel import loop_results, variables
 from wakeful.core.kernel.context import as_proxy
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import timers

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.core.data.state import Wait
+from wakeful.core.data.tokens import Wait
 from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import why

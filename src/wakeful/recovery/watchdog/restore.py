@@ -3,7 +3,8 @@
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import BROADCASTS, STEP_QUEUE, Effects, NewIncident, Work, WorkKind, handler_queue
 from wakeful.core.data.instance_messages import Report
-from wakeful.core.data.state import ROOT, Status, Token, decode_state
+from wakeful.core.data.state import Status, decode_state
+from wakeful.core.data.tokens import ROOT, Token
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import child_processes, service_calls, subscriptions

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
 
-from wakeful.core.data.state import ROOT, Token, WaitKind
+from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.recovery.watchdog.wait_status import Subject, lineage, next_timer
 from wakeful.store.interface import Store
 

@@ -8,7 +8,8 @@ from functools import lru_cache, partial
 
 from wakeful.core.data.effects import STEP_QUEUE, handler_queue, service_queue
 from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens
-from wakeful.core.data.state import ROOT, ArmedTimer, Caller, State, Token, WaitKind, decode_state
+from wakeful.core.data.state import Caller, State, decode_state
+from wakeful.core.data.tokens import ROOT, ArmedTimer, Token, WaitKind
 from wakeful.core.flow import timed_out_waits
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base.environment import Environment

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.core.data.state import ROOT, WaitKind, wait_id
+from wakeful.core.data.tokens import ROOT, WaitKind, wait_id
 from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog.lost_messages import SEND_AGAIN, fate, lost_among

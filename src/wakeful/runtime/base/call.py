@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from wakeful.core.data.state import Sender, wait_id
+from wakeful.core.data.state import Sender
+from wakeful.core.data.tokens import wait_id
 from wakeful.values import as_key
 
 

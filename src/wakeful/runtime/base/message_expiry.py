@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from wakeful.core.data import delays
 from wakeful.core.data.effects import Message
-from wakeful.core.data.state import ROOT, State, Status, decode_state
+from wakeful.core.data.state import State, Status, decode_state, merge_delays, published_after
+from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel import evaluation
 from wakeful.errors import UnknownProcess, UnreadableState, WakefulError
 from wakeful.expressions import MISSING, Expression
@@ -49,8 +49,8 @@ def _delayed(receivers: list[Receiver], now: datetime) -> Iterator[tuple[Receive
         except UnreadableState:
             continue  # The watchdog reports it.
         below = [(since, now)] if (since := receiver.delayed_since) and since < now else []
-        if spans := delays.merge_delays(state.present_delays(now), below, now):
-            yield receiver, state, delays.published_after(spans, now)
+        if spans := merge_delays(state.present_delays(now), below, now):
+            yield receiver, state, published_after(spans, now)
 
 
 def _by_expression(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from wakeful.core.data.state import Wait
+from wakeful.core.data.tokens import Wait
 from wakeful.failure import Failure
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment

@@ -7,7 +7,8 @@ import msgspec
 
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.instance_messages import CallerGone, Report
-from wakeful.core.data.state import ROOT, UNDECODABLE, EndNotification, State, Status, decode_state, new_state
+from wakeful.core.data.state import UNDECODABLE, EndNotification, State, Status, decode_state, new_state
+from wakeful.core.data.tokens import ROOT
 from wakeful.core.flow import termination
 from wakeful.core.kernel.step import Step
 from wakeful.core.repair.locate import require_sound

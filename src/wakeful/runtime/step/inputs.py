@@ -7,7 +7,7 @@ from typing import Any
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel.step import Step
 from wakeful.errors import NoReceiver, StoreError, WakefulError
 from wakeful.failure import Failure

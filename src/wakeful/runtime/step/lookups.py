@@ -5,9 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
-from wakeful.core.data.delays import Delays, published_after
 from wakeful.core.data.effects import CallRequest, Effects, Message, NewInstance
-from wakeful.core.data.state import Status, decode_state
+from wakeful.core.data.state import Delays, Status, decode_state, published_after
 from wakeful.core.kernel.step import StepAborted
 from wakeful.errors import StoreError, UnknownProcess, UnreadableState
 from wakeful.expressions import BusinessCalendar

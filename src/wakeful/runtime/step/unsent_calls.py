@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from wakeful.core.data.effects import CallRequest, Work, WorkKind
-from wakeful.core.data.state import ROOT
+from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel.step import Step
-from wakeful.core.repair import one_way_edits, set_variables
+from wakeful.core.repair import set_variables
+from wakeful.core.repair.set_variables import corrected
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.work_results import JobOutcome
 
@@ -25,12 +26,12 @@ def correcting_unsent_calls(draft: Draft) -> Iterator[None]:
     yield
     stored = [each for each in draft.environment.store.calls.unsent(draft.id) if not effects.touches(each[0].number)]
     for work in list(effects.scheduled.values()):
-        _rewrite(step, work, one_way_edits.corrected(step, work, before))
+        _rewrite(step, work, corrected(step, work, before))
     noted = effects.corrections = effects.corrections or {}
     for work, is_leased in stored:
         if work.kind is WorkKind.SEND:
             work.request = noted.get(work.number) or work.request or step.lookups.request(work.number)
-        request = one_way_edits.corrected(step, work, before)
+        request = corrected(step, work, before)
         if is_leased and (request or work.kind is WorkKind.CALL):
             noted[work.number] = request
         elif _rewrite(step, work, request):

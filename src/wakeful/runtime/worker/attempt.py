@@ -9,7 +9,7 @@ from types import CoroutineType
 from typing import Any
 
 from wakeful.core.data.effects import WorkKind
-from wakeful.core.data.state import PartRef
+from wakeful.core.data.tokens import PartRef
 from wakeful.errors import (
     DeliveryError,
     Fault,

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from wakeful.core.data.state import Slots
+from wakeful.core.data.tokens import Slots
 from wakeful.values import decode_value
 
 _NEED_ALL = """__iter__ __reversed__ __eq__ __ne__ __repr__ __or__ __ror__ __ior__ __setitem__ __delitem__

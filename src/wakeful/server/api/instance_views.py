@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from wakeful.access import User
-from wakeful.core.data.state import Status, WaitKind
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import WaitKind
 from wakeful.recovery.watchdog.wait_status import WaitState
 from wakeful.server.api.schemas import View
 from wakeful.server.api.variables import ShowingVariables, TypesBeside, shown

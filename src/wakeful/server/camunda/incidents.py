@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from wakeful.access import Role
 from wakeful.camunda.external_tasks import FAILURE, Desk
 from wakeful.core.data.reply_tokens import hidden
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.arguments import INCIDENT_ID_FORM

@@ -9,7 +9,7 @@ from wakeful.camunda.external_tasks import Desk
 from wakeful.camunda.inputs import SignalOne
 from wakeful.camunda.variable_queries import Tests, head_of, process_variables
 from wakeful.core.data import effects
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base import type_info

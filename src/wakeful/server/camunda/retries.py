@@ -11,7 +11,7 @@ from wakeful.access import Role
 from wakeful.camunda.external_task_view import all_calls, is_task, key_of, stored_call, unknown
 from wakeful.camunda.external_tasks import Desk
 from wakeful.camunda.reports import Revive
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume.command import Resume
 from wakeful.server.auth import Caller, needs, note

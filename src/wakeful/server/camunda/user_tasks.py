@@ -10,7 +10,7 @@ from wakeful.camunda.external_tasks import Desk
 from wakeful.camunda.inputs import FinishTask
 from wakeful.camunda.variable_queries import process_variables
 from wakeful.core.accept import unknown_task
-from wakeful.core.data.state import wait_id
+from wakeful.core.data.tokens import wait_id
 from wakeful.runtime.base.arguments import task_id
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.external_tasks import note_task

@@ -12,7 +12,7 @@ from wakeful.camunda.external_tasks import Desk
 from wakeful.camunda.inputs import EditVariables
 from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import process_variables
-from wakeful.core.data.state import ROOT
+from wakeful.core.data.tokens import ROOT
 from wakeful.errors import InvalidArgument
 from wakeful.server.auth import Caller, needs, note
 from wakeful.server.camunda.instances import shown_head

@@ -9,8 +9,8 @@ from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
 from wakeful.core import accept
-from wakeful.core.data.state import ROOT, Slots, wait_id
-from wakeful.core.kernel import expectations
+from wakeful.core.data.tokens import ROOT, Slots, wait_id
+from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.variables import digest_of, read
 from wakeful.core.nodes.user_tasks import field_values, numbered
@@ -123,7 +123,7 @@ class _ClaimAndComplete(CompleteTask):
         # Before the claim's listeners run: what they change, no page could ever have shown.
         present = _in_step(step, self.number, self._seen)
         if changed := {name: value for name, value in present.items() if _digest(value) != self._seen[name]}:
-            raise expectations.conflict(changed)
+            raise variables.conflict(changed)
         accept.assign_task(step, self.number, self.user, self.user, only_if_free=True)
         draft.advance()
         super().apply(draft)

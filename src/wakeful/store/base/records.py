@@ -6,7 +6,8 @@ from hashlib import sha256
 from msgspec import Struct, field
 
 from wakeful.core.data.effects import Effects, HistoryEntry, Message, WorkKind
-from wakeful.core.data.state import OpenTask, Status
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import OpenTask
 from wakeful.failure import Failure
 
 WorkKey = tuple[str, int]

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from wakeful.core.data.state import UNDECODABLE, Actors, OpenTask
+from wakeful.core.data.state import UNDECODABLE
+from wakeful.core.data.tokens import Actors, OpenTask
 from wakeful.store.base.records import Head, StoredTask, TaskSelection, WorkKey
 from wakeful.store.base.sql import Query, Row, Rows, moment
 

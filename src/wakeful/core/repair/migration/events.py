@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import ArmedTimer, Token
+from wakeful.core.data.tokens import ArmedTimer, Token
 from wakeful.core.flow import transitions
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step

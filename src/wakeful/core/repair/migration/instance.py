@@ -3,7 +3,7 @@
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import Migrated
 from wakeful.core.data.pages import RESULTS, numbers_of
-from wakeful.core.data.state import Done, Token, WaitKind
+from wakeful.core.data.tokens import Done, Token, WaitKind
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import child_processes

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
-from wakeful.core.data.state import Token
+from wakeful.core.data.tokens import Token
 from wakeful.core.flow import transitions
 from wakeful.core.repair.migration.plan import Plan, essence, tasks_of
 from wakeful.errors import CannotRepair

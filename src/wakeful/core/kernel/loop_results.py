@@ -3,7 +3,7 @@
 import msgspec
 
 from wakeful.core.data.pages import RESULTS, Result
-from wakeful.core.data.state import Token
+from wakeful.core.data.tokens import Token
 from wakeful.core.kernel import updates, variables
 from wakeful.core.kernel.step import Step
 from wakeful.values import NULL
