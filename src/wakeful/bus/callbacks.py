@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import UNSET
 
+from wakeful.bus.amqp.base import NotOurs
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
 from wakeful.bus.failures import ReportFailure, ReportOneWay, UnlessRepeated, verify
-from wakeful.bus.sharing import NotOurs
 from wakeful.core.data import reply_tokens
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import Failure

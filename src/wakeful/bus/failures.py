@@ -4,8 +4,8 @@ from datetime import timedelta
 from hashlib import blake2b
 from hmac import compare_digest
 
+from wakeful.bus.amqp.base import NotOurs
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
-from wakeful.bus.sharing import NotOurs
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
 from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue

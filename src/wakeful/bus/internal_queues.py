@@ -9,8 +9,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from wakeful.bus.amqp.base import on_thread
 from wakeful.bus.amqp.client import Post
-from wakeful.bus.amqp.connection import on_thread
 from wakeful.bus.envelope import Envelope
 from wakeful.core.data.effects import CallRequest
 from wakeful.errors import BadMessage, InvalidSetting, StoreError
@@ -77,7 +77,7 @@ class OwnQueues:
         if not routed:
             yield
             return
-        from wakeful.bus.dispatch import Subscription
+        from wakeful.bus.amqp.dispatch import Subscription
 
         stopping = threading.Event()
         subscriptions = [

@@ -8,15 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import envelope, failures, reply_to
-from wakeful.bus.amqp.client import PATIENCE, Post
-from wakeful.bus.amqp.connection import on_thread
+from wakeful.bus.amqp.base import PATIENCE, Inbox, NotOurs, on_thread
+from wakeful.bus.amqp.client import Post
 from wakeful.bus.amqp.service_runner import Server
 from wakeful.bus.callbacks import Callbacks
 from wakeful.bus.envelope import Envelope
 from wakeful.bus.internal_queues import OWN_QUEUES, OwnQueues
 from wakeful.bus.pipelines import named_pipeline
 from wakeful.bus.process_commands import Deploy, ProcessCommands, Publish, refuse_misplaced
-from wakeful.bus.sharing import Inbox, NotOurs
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
 from wakeful.failure import Failure
@@ -149,8 +148,8 @@ class Router:
 
     @contextmanager
     def _consuming(self) -> Iterator[None]:
-        from wakeful.bus.dispatch import Subscription
-        from wakeful.bus.peers import Peers
+        from wakeful.bus.amqp.dispatch import Subscription
+        from wakeful.bus.amqp.peers import Peers
 
         registry = self._environment.registry
         server = Server(registry, self._post, for_commands=True)

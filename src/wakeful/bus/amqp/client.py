@@ -6,19 +6,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from wakeful.bus.amqp.base import BRIEF_PATIENCE, PATIENCE, Inbox
 from wakeful.bus.envelope import Envelope
-from wakeful.bus.sharing import Inbox
 from wakeful.errors import DeliveryError, GiveUp, UnstorableValue
 from wakeful.settings import Settings, needing_extra
 
 if TYPE_CHECKING:
     from wakeful.bus.amqp.connection import Broker
-    from wakeful.bus.dispatch import Subscription
-
-PATIENCE = 60.0
-"""For how many seconds a try waits out a broker's absence, unless its route has a timeout."""
-BRIEF_PATIENCE = 5.0
-"""For what can be done without, or holds up other work."""
+    from wakeful.bus.amqp.dispatch import Subscription
 
 
 class Post:

@@ -1,11 +1,10 @@
-"""Blocking work for code on the broker's event loop."""
+"""The connections to the broker, on an event loop of their own, and publishing with confirms."""
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from secrets import token_hex
@@ -16,36 +15,19 @@ from aiormq import exceptions
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from wakeful.bus import envelope
+from wakeful.bus.amqp.base import Inbox
 from wakeful.bus.amqp.tolerant_frames import ForgivingTransport
 from wakeful.bus.envelope import Envelope
-from wakeful.bus.sharing import Inbox
 from wakeful.errors import BadMessage, DeliveryError
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import without_password
 from wakeful.telemetry.contexts import as_headers, current_trace
 
-_T = TypeVar("_T")
-
-
-def on_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
-    """A daemon thread of its own, as one that hangs must not keep the program from ending."""
-    future: Future[_T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="wakeful message", daemon=True).start()
-    return asyncio.wrap_future(future)
-
-
 log = logging.getLogger("wakeful")
 # It logs a traceback for what we report in one line. An application that sets up logging still gets them.
 logging.getLogger("aiormq").addHandler(logging.NullHandler())
 
+_T = TypeVar("_T")
 Properties = aiormq.spec.Basic.Properties
 
 CONNECT_SECONDS = 10

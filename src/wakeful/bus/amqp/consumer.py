@@ -9,9 +9,9 @@ from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 
 from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, unless_closed
+from wakeful.bus.amqp.deliveries import Deliveries
+from wakeful.bus.amqp.dispatch import LONGEST_PAUSE, Handler, Subscription
 from wakeful.bus.amqp.redelivery import Quarantine
-from wakeful.bus.deliveries import Deliveries
-from wakeful.bus.dispatch import LONGEST_PAUSE, Handler, Subscription
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import Settings
 

@@ -58,7 +58,7 @@ class ServiceHost(Registry):
     @contextmanager
     def running(self) -> Iterator[Self]:
         """Serve in the background what is bound by now. On the way out, running calls get `grace` to finish."""
-        from wakeful.bus.dispatch import Subscription
+        from wakeful.bus.amqp.dispatch import Subscription
 
         server = Server(self, self._post, for_commands=False)
         services = {queue: self.services[name] for queue, name in self.queues().items()}

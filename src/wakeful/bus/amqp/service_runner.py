@@ -15,8 +15,8 @@ from typing import Any
 from msgspec import UNSET, structs
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.client import BRIEF_PATIENCE, Post
-from wakeful.bus.amqp.connection import on_thread
+from wakeful.bus.amqp.base import BRIEF_PATIENCE, on_thread
+from wakeful.bus.amqp.client import Post
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.errors import BadMessage, DeliveryError, Fault, UnstorableValue
 from wakeful.failure import Failure

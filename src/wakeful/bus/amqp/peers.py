@@ -11,7 +11,7 @@ from aiormq import spec
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 
-from wakeful.bus.amqp.client import BRIEF_PATIENCE
+from wakeful.bus.amqp.base import BRIEF_PATIENCE, Inbox, NotOurs
 from wakeful.bus.amqp.connection import (
     CONNECT_SECONDS,
     RECONNECT_AFTER,
@@ -22,7 +22,6 @@ from wakeful.bus.amqp.connection import (
     unless_closed,
 )
 from wakeful.bus.amqp.redelivery import ASKED, copied, count_in
-from wakeful.bus.sharing import Inbox, NotOurs
 from wakeful.errors import BadMessage
 from wakeful.runtime.worker.maintenance import LOOK_EVERY, IsStopping
 

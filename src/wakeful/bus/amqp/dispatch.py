@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from aiormq.abc import DeliveredMessage
 
 from wakeful.bus import envelope
+from wakeful.bus.amqp.base import NotOurs
 from wakeful.bus.amqp.connection import UNSENT, Broker
+from wakeful.bus.amqp.peers import Peers
 from wakeful.bus.amqp.redelivery import copied
 from wakeful.bus.envelope import Envelope
-from wakeful.bus.peers import Peers
-from wakeful.bus.sharing import NotOurs
 from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import BadMessage
 from wakeful.failure import Failure, storable

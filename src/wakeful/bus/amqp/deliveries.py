@@ -8,11 +8,11 @@ from functools import partial
 
 from aiormq.abc import DeliveredMessage
 
-from wakeful.bus.amqp.client import BRIEF_PATIENCE
-from wakeful.bus.amqp.connection import UNSENT, Broker, on_thread, unless_closed
+from wakeful.bus.amqp.base import BRIEF_PATIENCE, on_thread
+from wakeful.bus.amqp.connection import UNSENT, Broker, unless_closed
+from wakeful.bus.amqp.dispatch import Handler, Subscription
 from wakeful.bus.amqp.redelivery import CRASHES, DELIVERIES, Quarantine, copied, count_in, identity
 from wakeful.bus.amqp.running_calls import RunningCalls
-from wakeful.bus.dispatch import Handler, Subscription
 from wakeful.failure import Failure
 
 log = logging.getLogger("wakeful")
