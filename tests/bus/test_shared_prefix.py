@@ -34,7 +34,7 @@ def database(tmp_path, settings, clock):
 
 
 def inbox(engine):
-    return engine._router._inbox().queue
+    return engine._router._database_queue().queue
 
 
 def state(queues, name):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from wakeful.bus.amqp.base import NotOurs
+from wakeful.bus.amqp.base import ForeignAnswer
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
 from wakeful.bus.failures import ReportFailure, ReportOneWay, UnlessRepeated, verify
 from wakeful.core.data import reply_tokens
@@ -90,7 +90,7 @@ class Callbacks:
     def _require_instance(self, answer: Envelope, reason: str) -> None:
         with suppress(UnknownToken):  # Then it is no database's token.
             if not self._store.heads([reply_tokens.read_unverified(answer.correlation_id).instance_id]):
-                raise NotOurs(reason) from None
+                raise ForeignAnswer(reason) from None
 
 
 def _execute(stepper: Stepper, command: inputs.Command) -> Any:

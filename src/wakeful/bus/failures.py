@@ -4,7 +4,7 @@ from datetime import timedelta
 from hashlib import blake2b
 from hmac import compare_digest
 
-from wakeful.bus.amqp.base import NotOurs
+from wakeful.bus.amqp.base import ForeignAnswer
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
@@ -18,7 +18,7 @@ from wakeful.values import encode_variables
 ASK_AGAIN_AFTER = timedelta(seconds=5)
 DOUBTED_FOR = timedelta(seconds=3)
 """Less, so that the answer to the new request counts even on a worker whose clock is a little behind."""
-MOST_REMEMBERED = 8
+MAX_REMEMBERED = 8
 
 
 class ReportFailure(ReportFault):
@@ -50,7 +50,7 @@ class UnlessRepeated(Command):
         outcome: Outcome = self._command.apply(draft)
         if call:
             earlier = [each for each in call.failures if each != report.digest]
-            call.failures, call.doubted_until = [*earlier, report.digest][-MOST_REMEMBERED:], None
+            call.failures, call.doubted_until = [*earlier, report.digest][-MAX_REMEMBERED:], None
             call.note_failure(draft.now)
             draft.effects.reached += (visit,)
             later = draft.effects.postponed.get(visit)
@@ -94,7 +94,7 @@ def _key_suffix(context: Context) -> str:
 def verify(secret: bytes, service: str, context: Context) -> None:
     given = str(context.signature)
     if not (given.isascii() and compare_digest(signature(secret, service, context, _key_suffix(context)), given)):
-        raise NotOurs("no one-way call has the signature of the request that has come back")
+        raise ForeignAnswer("no one-way call has the signature of the request that has come back")
 
 
 class ReportOneWay(Command):
@@ -110,7 +110,7 @@ class ReportOneWay(Command):
 
     def apply(self, draft: Draft) -> None:
         if not draft.exists:
-            raise NotOurs(f"a one-way call has failed ({self._failure}), and its instance has been purged")
+            raise ForeignAnswer(f"a one-way call has failed ({self._failure}), and its instance has been purged")
         context, service, effects = self._context, self._service, draft.effects
         request = CallRequest(service, draft.head.process, draft.head.key, context.token, self._values, None)
         request.key_suffix = _key_suffix(context)

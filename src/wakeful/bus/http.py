@@ -24,11 +24,11 @@ from wakeful.runtime.base.leased_work import Job
 from wakeful.settings import Route, Settings
 from wakeful.telemetry.contexts import as_headers, current_trace
 
-LONGEST_RETRY_AFTER = timedelta(days=1)
+MAX_RETRY_AFTER = timedelta(days=1)
 CONNECT_SECONDS = 10.0
-_MOST_READ = 20_000
+_MAX_ERROR_BYTES = 20_000
 """Of an error's text, in bytes."""
-_PASSING = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_EARLY, httpx.codes.TOO_MANY_REQUESTS)
+_TRANSIENT = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_EARLY, httpx.codes.TOO_MANY_REQUESTS)
 
 
 class HttpError(Exception):
@@ -139,12 +139,12 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
         document, unreadable = None, error
     # An endpoint answers 409 while it is still at work on an earlier try with the same idempotency key.
     is_repeat = call.job.may_have_arrived if isinstance(call.job, Job) else call.attempt > 1
-    is_passing = response.is_server_error or status in _PASSING or (status == httpx.codes.CONFLICT and is_repeat)
+    is_transient = response.is_server_error or status in _TRANSIENT or (status == httpx.codes.CONFLICT and is_repeat)
     trouble = envelope.trouble_in(document)
     problem = document[trouble] if document and trouble else None
     has_code = isinstance(problem, dict) and "code" in problem
     # One that is badly written must not pass for a success. With an error status, it may be a gateway's own.
-    if trouble and (response.is_success or has_code) and not (trouble == "failure" and is_passing):
+    if trouble and (response.is_success or has_code) and not (trouble == "failure" and is_transient):
         raise _as_error(document, trouble, settings)
     if status == httpx.codes.ACCEPTED:
         return call.later()
@@ -158,12 +158,12 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
         except BadMessage as error:
             raise GiveUp(f"{host} answered {status}, but {masked(str(error), settings)}") from None
     # Masked before it is cut short, which might leave half a secret.
-    text = storable(masked(data[:_MOST_READ].decode(errors="replace"), settings))
+    text = storable(masked(data[:_MAX_ERROR_BYTES].decode(errors="replace"), settings))
     said = f"{host} answered {status} {' '.join(text[:300].split())}".rstrip()
-    if not is_passing:
+    if not is_transient:
         raise GiveUp(said)
     delay = _retry_after(response.headers.get("Retry-After", ""))
-    raise HttpError(said) if delay is None else Retry(said, after=min(delay, LONGEST_RETRY_AFTER))
+    raise HttpError(said) if delay is None else Retry(said, after=min(delay, MAX_RETRY_AFTER))
 
 
 def _as_error(document: Any, trouble: str, settings: Settings) -> Exception:
@@ -181,7 +181,7 @@ def _retry_after(text: str) -> timedelta | None:
     """None if it is neither seconds nor a date, which leaves the delay to the backoff."""
     try:
         if text.isdecimal():
-            return timedelta(seconds=min(int(text), LONGEST_RETRY_AFTER.total_seconds()))
+            return timedelta(seconds=min(int(text), MAX_RETRY_AFTER.total_seconds()))
         moment = parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
     except (ValueError, OverflowError):

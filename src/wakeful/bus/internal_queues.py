@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from wakeful.bus.amqp.base import on_thread
-from wakeful.bus.amqp.client import Post
+from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.envelope import Envelope
 from wakeful.core.data.effects import CallRequest
 from wakeful.errors import BadMessage, InvalidSetting, StoreError
@@ -24,9 +24,9 @@ from wakeful.store.queries.internal_queues import BusMessage
 from wakeful.values import encode_value
 
 RESUME_TRIGGER, RESUME_RESPONSE, RESUME_ERROR = (f"wakeful.resume.{each}" for each in ("trigger", "response", "error"))
-OWN_QUEUES = {RESUME_TRIGGER, RESUME_RESPONSE, RESUME_ERROR}
-PATIENCE = 5.0
-AT_ONCE = 8
+INTERNAL_QUEUES = {RESUME_TRIGGER, RESUME_RESPONSE, RESUME_ERROR}
+RELAY_TIMEOUT = 5.0
+DEFAULT_CONCURRENCY = 8
 
 
 class HandedBack(StoreError):
@@ -46,14 +46,16 @@ OnFailure = Callable[[Delivery, Exception, int], None]
 """Gets the number of the try. It raises Retry for another."""
 
 
-def own_message(queue: str, owner: str, number: int, correlation_id: str, body: object, due: datetime) -> BusMessage:
+def internal_message(
+    queue: str, owner: str, number: int, correlation_id: str, body: object, due: datetime
+) -> BusMessage:
     return BusMessage(owner, number, due, CallRequest(queue, "", correlation_id, 0, {"body": encode_value(body)}, None))
 
 
-class OwnQueues:
-    def __init__(self, host: Host, post: Post, routes: Mapping[str, Route]) -> None:
-        self._host, self._post = host, post
-        self._routes = {name: route for name, route in routes.items() if name in OWN_QUEUES}
+class InternalQueues:
+    def __init__(self, host: Host, amqp: AmqpClient, routes: Mapping[str, Route]) -> None:
+        self._host, self._amqp = host, amqp
+        self._routes = {name: route for name, route in routes.items() if name in INTERNAL_QUEUES}
         self._consumers: dict[str, Consume] = {}
         self.services: dict[str, Service] = {}
         for name, route in self._routes.items():
@@ -68,7 +70,9 @@ class OwnQueues:
         route = self._routes.get(name, Route())
         self._consumers[name] = consume
         take = partial(self._take, partial(self._publish, name, route) if route.queue else consume, on_failure)
-        self.services[name] = new_service(name, take, timeout=LONGEST_SPAN, concurrency=route.concurrency or AT_ONCE)
+        self.services[name] = new_service(
+            name, take, timeout=LONGEST_SPAN, concurrency=route.concurrency or DEFAULT_CONCURRENCY
+        )
 
     @contextmanager
     def consuming(self) -> Iterator[None]:
@@ -77,14 +81,16 @@ class OwnQueues:
         if not routed:
             yield
             return
-        from wakeful.bus.amqp.dispatch import Subscription
+        from wakeful.bus.amqp.dispatch import ConsumerConfig
 
         stopping = threading.Event()
-        subscriptions = [
-            Subscription(queue, partial(self._receive, name, stopping), _tell_nobody, self.services[name].concurrency)
+        configs = [
+            ConsumerConfig(
+                queue, partial(self._receive, name, stopping), _refuse_silently, self.services[name].concurrency
+            )
             for name, queue in routed.items()
         ]
-        with self._post.consuming(subscriptions, self._host.grace):
+        with self._amqp.consuming(configs, self._host.grace):
             try:
                 yield
             finally:
@@ -107,8 +113,8 @@ class OwnQueues:
 
     def _publish(self, name: str, route: Route, message: Delivery) -> None:
         envelope = Envelope(message.message_id, name, message.body, message.correlation_id)
-        patience = route.timeout.total_seconds() if route.timeout else PATIENCE
-        self._post.send(route.queue or "", envelope, patience, route.exchange or "", declare=not route.exchange)
+        max_wait = route.timeout.total_seconds() if route.timeout else RELAY_TIMEOUT
+        self._amqp.send(route.queue or "", envelope, max_wait, route.exchange or "", declare=not route.exchange)
 
     async def _receive(self, name: str, stopping: threading.Event, envelope: Envelope) -> None:
         if envelope.message_id is None or envelope.correlation_id is None:
@@ -120,5 +126,5 @@ class OwnQueues:
             raise asyncio.CancelledError from None  # It stays unacknowledged.
 
 
-async def _tell_nobody(message: Envelope, error: BadMessage) -> None:
+async def _refuse_silently(message: Envelope, error: BadMessage) -> None:
     """It is dead-lettered, and its job reports the items as unknown."""

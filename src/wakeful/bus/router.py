@@ -8,12 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import envelope, failures, reply_to
-from wakeful.bus.amqp.base import PATIENCE, Inbox, NotOurs, on_thread
-from wakeful.bus.amqp.client import Post
-from wakeful.bus.amqp.service_runner import Server
+from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, on_thread
+from wakeful.bus.amqp.client import AmqpClient
+from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.callbacks import Callbacks
 from wakeful.bus.envelope import Envelope
-from wakeful.bus.internal_queues import OWN_QUEUES, OwnQueues
+from wakeful.bus.internal_queues import INTERNAL_QUEUES, InternalQueues
 from wakeful.bus.pipelines import named_pipeline
 from wakeful.bus.process_commands import Deploy, ProcessCommands, Publish, refuse_misplaced
 from wakeful.core.data.state import Sender
@@ -32,14 +32,14 @@ from wakeful.settings.routes import COMMAND_ROUTES, Route
 if TYPE_CHECKING:
     from wakeful.bus.http import Http
 
-CALLBACKS_AT_ONCE = 64
+CALLBACK_CONCURRENCY = 64
 """They share commits."""
 TAKE_BACK_EVERY = timedelta(minutes=1)
 MARGIN = 5.0
 """A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
 
 _ANSWERS = (REPLY_TO_ORIGINATOR, FAULT_TO_ORIGINATOR)
-BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *OWN_QUEUES, f"{JOB}resume"}
+BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *INTERNAL_QUEUES, f"{JOB}resume"}
 
 
 class Router:
@@ -47,41 +47,41 @@ class Router:
         settings = environment.settings
         self._environment, self._host = environment, host
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
-        self._post = Post(settings)
+        self._amqp = AmqpClient(settings)
         self._callbacks = Callbacks(host, environment)
         self._commands = ProcessCommands(environment, host, deploy, publish)
-        self.own_queues = OwnQueues(host, self._post, self._routes)
-        self.own_services: dict[str, Service] = {}
+        self.internal_queues = InternalQueues(host, self._amqp, self._routes)
+        self.builtin_services: dict[str, Service] = {}
         """Those of the engine's other parts. They are added before the first use."""
         self._http: Http | None = None
         self._served: tuple[object, dict[str, Service]] = (None, {})
         for name, route in self._routes.items():
-            if route.queue and not self._post.url:
+            if route.queue and not self._amqp.url:
                 raise InvalidSetting(f"{name!r} is routed to a queue, and the setting amqp names no broker")
         if any(route.url for route in self._routes.values()):
             from wakeful.bus import http
 
             self._http = http.Http(settings)
-        if self._post.url:
-            host.companions += (self._consuming, self.own_queues.consuming)
+        if self._amqp.url:
+            host.companions += (self._consuming, self.internal_queues.consuming)
 
     def close(self) -> None:
-        self._post.close()
+        self._amqp.close()
         if self._http:
             self._http.close()
 
     def dead_letters(self) -> dict[str, int]:
         """By queue, how many there are. Raises ConnectionError if the broker cannot be asked."""
-        return self._post.count_dead_letters()
+        return self._amqp.count_dead_letters()
 
     def services(self, bound: dict[str, Service]) -> dict[str, Service]:
         """A route wins over a binding. One that needs a function that is not bound is left to other workers."""
         if self._served[0] is not bound:
             answer = partial(reply_to.answer, self._environment.store, self._answer)
-            timeout = PATIENCE + MARGIN
-            own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS} | self.own_services
+            timeout = SEND_TIMEOUT + MARGIN
+            own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS} | self.builtin_services
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}
-            routed |= self.own_queues.services
+            routed |= self.internal_queues.services
             self._served = bound, {name: service for name, service in routed.items() if service}
         return self._served[1]
 
@@ -91,7 +91,7 @@ class Router:
             return bound.get(name)
         options: dict[str, Any] = route.model_dump(include=set(OPTIONS), exclude_none=True)
         if route.queue or route.url:
-            seconds = route.timeout.total_seconds() if route.timeout else PATIENCE
+            seconds = route.timeout.total_seconds() if route.timeout else SEND_TIMEOUT
             deliver = partial(self._http.post if route.url and self._http else self._publish, route, seconds)
             options["timeout"] = seconds + MARGIN
             return new_service(name, deliver, **options)
@@ -113,32 +113,34 @@ class Router:
         """A waiting token is answered through the callback queue, or with no broker as if it were."""
         if call.sender or call.reply_token is None:
             return call.sender
-        return Sender(call.reply_token, self._post.callbacks, self._post.callbacks)
+        return Sender(call.reply_token, self._amqp.callbacks, self._amqp.callbacks)
 
     def _publish(self, route: Route, seconds: float, call: Call) -> object:
         request = envelope.request(call, self._sender(call))
         if request.context and not (call.reply_token or call.message_id):
             secret = self._environment.store.bus.identity().secret
-            request.context.failure_to = self._post.callbacks
+            request.context.failure_to = self._amqp.callbacks
             request.context.signature = failures.signature(secret, request.service, request.context, call.key_suffix)
             taker = self._host.stepper.taker
             if taker and call.service in taker.gates.in_doubt and isinstance(job := call.job, Job):
                 request.context.has_failed = job.is_parked or job.past is not Past.UNTRIED
-        self._post.send(route.queue or "", request, seconds, route.exchange or "", route.declare, self._inbox())
+        self._amqp.send(
+            route.queue or "", request, seconds, route.exchange or "", route.declare, self._database_queue()
+        )
         return Later(None, is_queued=True)
 
-    def _inbox(self) -> Inbox:
-        return Inbox(self._post.callbacks, self._environment.store.bus.identity().id)
+    def _database_queue(self) -> DatabaseQueue:
+        return DatabaseQueue(self._amqp.callbacks, self._environment.store.bus.identity().id)
 
     def _answer(self, queue: str, answer: Envelope) -> None:
-        if queue != self._post.callbacks:
-            self._post.send(queue, answer)
+        if queue != self._amqp.callbacks:
+            self._amqp.send(queue, answer)
             return
         try:
             self._callbacks.apply(answer)
         except BadMessage as error:
-            if isinstance(error, NotOurs) and self._post.url:
-                self._post.send(queue, answer)
+            if isinstance(error, ForeignAnswer) and self._amqp.url:
+                self._amqp.send(queue, answer)
                 return
             raise GiveUp(str(error)) from None
 
@@ -148,11 +150,11 @@ class Router:
 
     @contextmanager
     def _consuming(self) -> Iterator[None]:
-        from wakeful.bus.amqp.dispatch import Subscription
+        from wakeful.bus.amqp.dispatch import ConsumerConfig
         from wakeful.bus.amqp.peers import Peers
 
         registry = self._environment.registry
-        server = Server(registry, self._post, for_commands=True)
+        runner = ServiceRunner(registry, self._amqp, for_commands=True)
 
         async def take_answer(answer: Envelope, halt: Failure | None = None) -> None:
             await on_thread(partial(self._callbacks.apply, answer, halt))
@@ -167,24 +169,24 @@ class Router:
             return service or replace(_NO_COMMAND, name=name)
 
         async def take_command(message: Envelope) -> None:
-            await server.serve(command_in(message), message)
+            await runner.serve(command_in(message), message)
 
         async def give_up(message: Envelope, failure: Failure) -> None:
-            await server.give_up(command_in(message), message, failure)
+            await runner.give_up(command_in(message), message, failure)
 
-        peers, counts = Peers(self._post.broker, self._inbox()), self._environment.store.bus
-        subscriptions = [
-            Subscription(queue, take_answer, refuse_answer, CALLBACKS_AT_ONCE, take_answer, peers=peers)
-            for queue in (peers.inbox.queue, self._post.callbacks)
+        peers, counts = Peers(self._amqp.broker, self._database_queue()), self._environment.store.bus
+        configs = [
+            ConsumerConfig(queue, take_answer, refuse_answer, CALLBACK_CONCURRENCY, take_answer, peers=peers)
+            for queue in (peers.inbox.queue, self._amqp.callbacks)
         ]
         if self._environment.settings.take_commands:
             check = partial(refuse_misplaced, self._routes)
-            subscriptions.append(
-                Subscription(self._post.commands, take_command, server.refuse, 1, give_up, counts, check=check)
+            configs.append(
+                ConsumerConfig(self._amqp.commands, take_command, runner.refuse, 1, give_up, counts, check=check)
             )
         chores = Chores(self._environment)
         chores.add(Chore("passed answers", TAKE_BACK_EVERY, peers.take_back))
-        with self._post.consuming(subscriptions, self._host.grace), chores.running():
+        with self._amqp.consuming(configs, self._host.grace), chores.running():
             yield
 
 

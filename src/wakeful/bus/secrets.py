@@ -32,7 +32,7 @@ _COULD_BE_DATA = re.compile(r".{0,7}|[A-Za-z][a-z_-]{7,14}|[A-Z_-]{8,15}|\d{8,15
 _ESCAPE = re.compile(r"""\\+u([0-9a-f]{4})|\\+([/"'])|%(?:25)*([0-9a-f]{2})|&#?\w{1,8};""", re.IGNORECASE)
 """Of JSON, URLs and HTML."""
 _LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
-SHORTEST = 4
+MIN_SECRET_LENGTH = 4
 LONG = 8
 """A shorter secret is masked only where it is a word of its own."""
 PIECE = 10
@@ -83,7 +83,7 @@ class _Mask:
         self._pieces: set[str] = set()
         patterns = set()
         for secret, odds in secrets:
-            for form in (each.translate(_LOWER) for each in _forms(secret) if len(secret) >= SHORTEST):
+            for form in (each.translate(_LOWER) for each in _forms(secret) if len(secret) >= MIN_SECRET_LENGTH):
                 if in_pieces and odds >= _Odds.LIKELY and len(form) >= PIECE:
                     self._pieces.update(form[at : at + PIECE] for at in range(len(form) - PIECE + 1))
                 else:
@@ -188,7 +188,7 @@ def _in_url(url: str) -> Iterator[_Secret]:
 
 def _in_login(user: str, password: str) -> Iterator[_Secret]:
     """Some providers take their key as the user, with no password or a token one."""
-    yield user if len(password) < SHORTEST else password, _Odds.CERTAIN
+    yield user if len(password) < MIN_SECRET_LENGTH else password, _Odds.CERTAIN
     yield b64encode(f"{user}:{password}".encode()).decode(), _Odds.CERTAIN
 
 

@@ -28,7 +28,7 @@ BLOCK_SIZE, TIME_LIMIT = 100, 600.0
 
 class Resuming(EngineBase):
     def _wire(self) -> None:
-        self._desk = Desk(self._environment, self._host, self._router.own_queues)
+        self._desk = Desk(self._environment, self._host, self._router.internal_queues)
         super()._wire()
 
     def causes(self, limit: int = MOST_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:

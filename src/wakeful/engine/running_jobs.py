@@ -41,7 +41,7 @@ class RunningJobs(Resuming):
         self._resume_job = JobFunction("resume", self._resume, self.settings.job_retention)
         timeout = LONGEST_RESUME + timedelta(minutes=5)
         service = new_service(RESUME, self._resume_job.run, timeout=timeout)
-        self._router.own_services[RESUME] = with_logger(service, self._host.stepper)
+        self._router.builtin_services[RESUME] = with_logger(service, self._host.stepper)
         self._host.companions.append(self._announcing_jobs)
         super()._wire()
 

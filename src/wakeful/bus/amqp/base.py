@@ -10,12 +10,12 @@ from typing import TypeVar
 from wakeful.errors import BadMessage
 
 
-class NotOurs(BadMessage):
+class ForeignAnswer(BadMessage):
     """An answer names an instance that this database does not have."""
 
 
 @dataclass(frozen=True, slots=True)
-class Inbox:
+class DatabaseQueue:
     """One database's own queue, for what the others pass on."""
 
     callbacks: str
@@ -49,7 +49,7 @@ def on_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
     return asyncio.wrap_future(future)
 
 
-PATIENCE = 60.0
+SEND_TIMEOUT = 60.0
 """For how many seconds a try waits out a broker's absence, unless its route has a timeout."""
-BRIEF_PATIENCE = 5.0
+SHORT_TIMEOUT = 5.0
 """For what can be done without, or holds up other work."""

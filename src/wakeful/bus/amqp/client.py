@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from wakeful.bus.amqp.base import BRIEF_PATIENCE, PATIENCE, Inbox
+from wakeful.bus.amqp.base import SEND_TIMEOUT, SHORT_TIMEOUT, DatabaseQueue
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import DeliveryError, GiveUp, UnstorableValue
 from wakeful.settings import Settings, needing_extra
 
 if TYPE_CHECKING:
     from wakeful.bus.amqp.connection import Broker
-    from wakeful.bus.amqp.dispatch import Subscription
+    from wakeful.bus.amqp.dispatch import ConsumerConfig
 
 
-class Post:
+class AmqpClient:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.url = settings.amqp if settings.routing else None
@@ -48,30 +48,30 @@ class Post:
         self,
         queue: str,
         message: Envelope,
-        patience: float = PATIENCE,
+        max_wait: float = SEND_TIMEOUT,
         exchange: str = "",
         declare: bool = False,
-        inbox: Inbox | None = None,
+        database_queue: DatabaseQueue | None = None,
     ) -> None:
-        """Blocks until the broker has confirmed. A request from the engine comes with its `inbox`."""
+        """Blocks until the broker has confirmed. A request from the engine comes with its `database_queue`."""
         # An answer to a queue that no worker has made yet would be dropped.
-        needs: list[str | Inbox] = [self.callbacks, inbox] if inbox else []
+        needs: list[str | DatabaseQueue] = [self.callbacks, database_queue] if database_queue else []
         if declare or queue == self.commands:
             needs.append(queue)
         try:
             broker = self.broker
-            room_within = patience if queue == self.callbacks else 0
-            broker.run(broker.send(queue, message, patience, exchange, needs, room_within))
+            room_within = max_wait if queue == self.callbacks else 0
+            broker.run(broker.send(queue, message, max_wait, exchange, needs, room_within))
         except UnstorableValue as error:
             raise GiveUp(str(error)) from None
 
     def count_dead_letters(self) -> dict[str, int]:
-        depth = self.broker.run(self.broker.depth(self.dead_letters, BRIEF_PATIENCE)) if self.url else None
+        depth = self.broker.run(self.broker.depth(self.dead_letters, SHORT_TIMEOUT)) if self.url else None
         return {} if depth is None else {self.dead_letters: depth}
 
     def consuming(
-        self, subscriptions: "Sequence[Subscription]", grace: Callable[[], float]
+        self, configs: "Sequence[ConsumerConfig]", grace: Callable[[], float]
     ) -> AbstractContextManager[None]:
         from wakeful.bus.amqp.consumer import consuming
 
-        return consuming(self.broker, subscriptions, self.dead_letters, self._settings, grace)
+        return consuming(self.broker, configs, self.dead_letters, self._settings, grace)

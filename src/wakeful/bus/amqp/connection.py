@@ -15,8 +15,8 @@ from aiormq import exceptions
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import Inbox
-from wakeful.bus.amqp.tolerant_frames import ForgivingTransport
+from wakeful.bus.amqp.base import DatabaseQueue
+from wakeful.bus.amqp.tolerant_frames import TolerantTransport
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage, DeliveryError
 from wakeful.runtime.worker.attempt import is_own_cancellation
@@ -45,7 +45,7 @@ _DIRECT_REPLY = "amq.rabbitmq.reply-to."
 _OUTAGES = (OSError, asyncio.CancelledError, exceptions.AMQPError, RuntimeError)
 
 
-class Link:
+class LazyConnection:
     """One connection, opened when it is needed."""
 
     def __init__(self, url: str, purpose: str) -> None:
@@ -79,20 +79,20 @@ class Link:
             await channel.queue_declare(name, durable=True, arguments=arguments)
             await channel.close()
 
-    async def ensure_directory(self, inbox: Inbox) -> None:
-        await self.ensure_queue(inbox.directory, _CLASSIC)
+    async def ensure_directory(self, database_queue: DatabaseQueue) -> None:
+        await self.ensure_queue(database_queue.directory, _CLASSIC)
 
-    async def ensure_inbox(self, inbox: Inbox) -> bool:
+    async def ensure_database_queue(self, database_queue: DatabaseQueue) -> bool:
         """False if the broker's user may not make it."""
         try:
-            if await self.state(inbox.queue) is None:
-                await self.ensure_directory(inbox)
+            if await self.state(database_queue.queue) is None:
+                await self.ensure_directory(database_queue)
                 channel = await self.channel(confirms=True)
-                await enter(channel, inbox)
+                await register(channel, database_queue)
                 await channel.close()
-                await self.ensure_queue(inbox.queue, _CLASSIC)
+                await self.ensure_queue(database_queue.queue, _CLASSIC)
         except exceptions.ChannelAccessRefused as error:
-            log.warning("no other database can share %r with this one: %s", inbox.callbacks, error)
+            log.warning("no other database can share %r with this one: %s", database_queue.callbacks, error)
             return False
         return True
 
@@ -110,7 +110,7 @@ class Link:
             async with asyncio.timeout(CONNECT_SECONDS):
                 named: dict[str, Any] = {"connection_name": f"wakeful {self._purpose}"}
                 connection = await aiormq.connect(
-                    self._url, client_properties=named, transport_factory=ForgivingTransport()
+                    self._url, client_properties=named, transport_factory=TolerantTransport()
                 )
         except Exception as error:
             refusal = _refusal(error)
@@ -132,10 +132,12 @@ def minutes_now() -> int:
     return int(time.time() // 60)
 
 
-async def enter(channel: AbstractChannel, inbox: Inbox, id: str | None = None) -> None:
+async def register(channel: AbstractChannel, database_queue: DatabaseQueue, id: str | None = None) -> None:
     """Add its database to the directory."""
     properties = Properties(delivery_mode=_PERSISTENT, message_id=id, headers={SINCE: minutes_now()})
-    await channel.basic_publish(inbox.database.encode(), routing_key=inbox.directory, properties=properties)
+    await channel.basic_publish(
+        database_queue.database.encode(), routing_key=database_queue.directory, properties=properties
+    )
 
 
 async def unless_closed(operation: Awaitable[object], consequence: str) -> bool:
@@ -171,7 +173,7 @@ class _Outgoing:
     data: bytes
     properties: Properties
     exchange: str
-    needs: set[str | Inbox]
+    needs: set[str | DatabaseQueue]
     room_by: float
     has_waited: bool = False
     unsettled: int = 0
@@ -203,10 +205,10 @@ class _Outgoing:
 class Broker:
     def __init__(self, url: str) -> None:
         # Two connections, as a broker that is short of memory blocks publishers, and must still get acknowledgements.
-        self.consuming, self.publishing = Link(url, "consuming"), Link(url, "publishing")
+        self.consuming, self.publishing = LazyConnection(url, "consuming"), LazyConnection(url, "publishing")
         self._channels: dict[str, AbstractChannel] = {}
         """One for each exchange, as publishing to a missing one closes the channel."""
-        self._known_queues: set[str | Inbox] = set()
+        self._known_queues: set[str | DatabaseQueue] = set()
         self._preparing, self._closed = asyncio.Lock(), asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="wakeful broker", daemon=True)
@@ -220,9 +222,9 @@ class Broker:
         self._loop.call_soon_threadsafe(self._closed.set)
         self._thread.join()
 
-    async def depth(self, queue: str, patience: float) -> int | None:
+    async def depth(self, queue: str, max_wait: float) -> int | None:
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(max_wait):
                 found = await self.consuming.state(queue)
                 return None if found is None else found.message_count or 0
         except _OUTAGES as error:
@@ -232,9 +234,9 @@ class Broker:
         self,
         queue: str,
         message: Envelope,
-        patience: float | None,
+        max_wait: float | None,
         exchange: str = "",
-        needs: Iterable[str | Inbox] = (),
+        needs: Iterable[str | DatabaseQueue] = (),
         room_within: float = 0,
     ) -> None:
         ids = {"message_id": message.message_id, "correlation_id": message.correlation_id, "reply_to": message.reply_to}
@@ -242,21 +244,21 @@ class Broker:
         # `run` brings along the context of the thread that calls it.
         headers: dict[str, Any] = {**as_headers(current_trace()), SEND_ID: token_hex(8)}
         properties = Properties(content_type=envelope.CONTENT_TYPE, headers=headers, **short)
-        await self.publish(queue, envelope.encode(message), properties, patience, exchange, needs, room_within)
+        await self.publish(queue, envelope.encode(message), properties, max_wait, exchange, needs, room_within)
 
     async def publish(
         self,
         queue: str,
         data: bytes,
         properties: Properties,
-        patience: float | None,
+        max_wait: float | None,
         exchange: str = "",
-        needs: Iterable[str | Inbox] = (),
+        needs: Iterable[str | DatabaseQueue] = (),
         room_within: float = 0,
     ) -> None:
         """Return once the broker has it on disk. Raises DeliveryError if no queue has got it, and OSError if one may.
 
-        An outage is waited out for `patience` seconds, and a queue that refuses it for `room_within`. The queues that
+        An outage is waited out for `max_wait` seconds, and a queue that refuses it for `room_within`. The queues that
         it `needs` are made first, if they are missing.
         """
         if not _fits(queue):
@@ -266,12 +268,12 @@ class Broker:
         message = _Outgoing(queue, data, properties, exchange, set(needs), self._loop.time() + room_within)
         is_late = False
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(max_wait):
                 while not await self._try(message):
                     await asyncio.sleep(RECONNECT_AFTER)
             return
         except TimeoutError:
-            is_late, cause = True, self.publishing.trouble or f"the broker gave no confirm in {patience:g} s"
+            is_late, cause = True, self.publishing.trouble or f"the broker gave no confirm in {max_wait:g} s"
         except exceptions.PublishError:
             self._known_queues.discard(queue)
             cause = f"no queue has {place}"
@@ -292,8 +294,12 @@ class Broker:
                     self._channels[exchange] = await self.publishing.channel(confirms=True)
                     self._known_queues.clear()
                 for need in message.needs - self._known_queues:
-                    link = self.publishing
-                    await (link.ensure_inbox(need) if isinstance(need, Inbox) else link.ensure_queue(need))
+                    connection = self.publishing
+                    await (
+                        connection.ensure_database_queue(need)
+                        if isinstance(need, DatabaseQueue)
+                        else connection.ensure_queue(need)
+                    )
                     self._known_queues.add(need)
             await message.publish_on(self._channels[exchange])
         except exceptions.PublishError:

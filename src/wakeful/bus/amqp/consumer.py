@@ -10,7 +10,7 @@ from aiormq.exceptions import ChannelAccessRefused
 
 from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, unless_closed
 from wakeful.bus.amqp.deliveries import Deliveries
-from wakeful.bus.amqp.dispatch import LONGEST_PAUSE, Handler, Subscription
+from wakeful.bus.amqp.dispatch import MAX_PAUSE, ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import Quarantine
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import Settings
@@ -23,13 +23,13 @@ STANDBY = 1.0
 @contextmanager
 def consuming(
     broker: Broker,
-    subscriptions: Sequence[Subscription],
+    configs: Sequence[ConsumerConfig],
     dead_letters: str,
     settings: Settings,
     grace: Callable[[], float],
 ) -> Iterator[None]:
     quarantine = Quarantine(settings)
-    consumers = [_Consumer(broker, subscription, dead_letters, quarantine) for subscription in subscriptions]
+    consumers = [_Consumer(broker, config, dead_letters, quarantine) for config in configs]
 
     async def start() -> None:
         for consumer in consumers:
@@ -46,16 +46,16 @@ def consuming(
 
 
 class _Consumer:
-    def __init__(self, broker: Broker, subscription: Subscription, dead_letters: str, quarantine: Quarantine) -> None:
+    def __init__(self, broker: Broker, config: ConsumerConfig, dead_letters: str, quarantine: Quarantine) -> None:
         self._broker, self._dead_letters, self._quarantine = broker, dead_letters, quarantine
-        self._subscription, self._queue = subscription, subscription.queue
-        handler = Handler(broker, subscription, dead_letters)
-        self._deliveries = Deliveries(broker, subscription, handler, quarantine, self._switch_quietly)
+        self._config, self._queue = config, config.queue
+        handler = Handler(broker, config, dead_letters)
+        self._deliveries = Deliveries(broker, config, handler, quarantine, self._switch_quietly)
         self._switching = asyncio.Lock()
         self._under_way: dict[asyncio.Task[None], DeliveredMessage] = {}
         self._channel: AbstractChannel | None = None
         self._tag: str | None = None
-        self._is_exclusive = subscription.is_ordered
+        self._is_exclusive = config.is_ordered
         quarantine.on_change.append(self._switch_quietly)
 
     def start(self) -> None:
@@ -67,16 +67,16 @@ class _Consumer:
         self._task.cancel()
         clock = asyncio.get_running_loop().time
         began = clock()
-        await asyncio.wait([asyncio.create_task(self._switch_quietly())], timeout=LONGEST_PAUSE)
+        await asyncio.wait([asyncio.create_task(self._switch_quietly())], timeout=MAX_PAUSE)
         while self._under_way and clock() - began < grace():
             await asyncio.wait(self._under_way, timeout=0.1)
         returning = [asyncio.create_task(self._deliveries.hand_back(each)) for each in self._under_way.values()]
-        letting_go = asyncio.create_task(self._deliveries.let_go())
+        unmarking = asyncio.create_task(self._deliveries.unmark_all())
         for task in self._under_way:
             task.cancel()
-        await asyncio.wait([self._task, *self._under_way, *returning, letting_go], timeout=LONGEST_PAUSE)
+        await asyncio.wait([self._task, *self._under_way, *returning, unmarking], timeout=MAX_PAUSE)
         if self._channel:
-            await asyncio.wait([asyncio.ensure_future(self._channel.close())], timeout=LONGEST_PAUSE)
+            await asyncio.wait([asyncio.ensure_future(self._channel.close())], timeout=MAX_PAUSE)
 
     async def _keep_consuming(self) -> None:
         said = None
@@ -87,37 +87,37 @@ class _Consumer:
             except (Exception, asyncio.CancelledError) as error:
                 if is_own_cancellation(error):
                     raise
-                # The link reports an outage itself.
+                # The connection reports an outage itself.
                 if repr(error) != said and not self._broker.consuming.trouble:
                     log.warning("the queue %r cannot be read, and will be tried again: %r", self._queue, error)
                 said = repr(error)
             await asyncio.sleep(RECONNECT_AFTER)
-            # With no place free, more messages would only be held until the broker took them back too.
-            async with self._deliveries.places:
+            # With no slot free, more messages would only be held until the broker took them back too.
+            async with self._deliveries.slots:
                 pass
 
     async def _consume(self) -> None:
         """Returns when the channel is closed, or the queue deleted."""
-        link, ended, peers = self._broker.consuming, asyncio.Event(), self._subscription.peers
-        await link.ensure_queue(self._dead_letters)
-        if not (peers and peers.inbox.queue == self._queue):
-            await link.ensure_queue(self._queue)
-        elif not await self._broker.publishing.ensure_inbox(peers.inbox):
+        connection, ended, peers = self._broker.consuming, asyncio.Event(), self._config.peers
+        await connection.ensure_queue(self._dead_letters)
+        if not (peers and peers.database_queue.queue == self._queue):
+            await connection.ensure_queue(self._queue)
+        elif not await self._broker.publishing.ensure_database_queue(peers.database_queue):
             await asyncio.Future()
-        channel = await link.channel()
+        channel = await connection.channel()
         try:
             channel.closing.add_done_callback(lambda _: ended.set())
             channel.on_consumer_cancel_callbacks.add(lambda _: ended.set())
             await channel.basic_qos(prefetch_count=self._deliveries.prefetch)
             # Only one program reads a queue whose order matters. The others stand by.
-            is_ordered = self._subscription.is_ordered
+            is_ordered = self._config.is_ordered
             while is_ordered and (await channel.queue_declare(self._queue, passive=True)).consumer_count:
                 await asyncio.sleep(STANDBY)
             async with self._switching:
                 self._channel, self._tag = channel, None
             await self._switch()
             await ended.wait()
-            await self._deliveries.keep_begun()
+            await self._deliveries.mark_running()
         except ChannelAccessRefused:
             if not self._is_exclusive:
                 raise
@@ -131,7 +131,7 @@ class _Consumer:
         """Begin or cease to take messages, as is fitting now."""
         async with self._switching:
             # Letting go of an ordered queue would let another program overtake the message that is in hand.
-            is_wanted = self._subscription.is_ordered or not (self._deliveries.is_stopping or self._quarantine.is_on)
+            is_wanted = self._config.is_ordered or not (self._deliveries.is_stopping or self._quarantine.is_on)
             channel = self._channel
             if channel is None or channel.is_closed:
                 return

@@ -8,18 +8,18 @@ from functools import partial
 
 from aiormq.abc import DeliveredMessage
 
-from wakeful.bus.amqp.base import BRIEF_PATIENCE, on_thread
+from wakeful.bus.amqp.base import SHORT_TIMEOUT, on_thread
 from wakeful.bus.amqp.connection import UNSENT, Broker, unless_closed
-from wakeful.bus.amqp.dispatch import Handler, Subscription
+from wakeful.bus.amqp.dispatch import ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import CRASHES, DELIVERIES, Quarantine, copied, count_in, identity
 from wakeful.bus.amqp.running_calls import RunningCalls
 from wakeful.failure import Failure
 
 log = logging.getLogger("wakeful")
 
-MOST_REMEMBERED = 70_000
+MAX_REMEMBERED = 70_000
 """More than the broker hands to a consumer at once."""
-MOST_DELIVERIES = 10
+MAX_DELIVERIES = 10
 """Half of the limit that RabbitMQ 4 gives a quorum queue."""
 TIME_TO_MARK = 0.25
 """The host that has lost a request hears of it only as the next one gets it."""
@@ -30,29 +30,29 @@ class Deliveries:
     def __init__(
         self,
         broker: Broker,
-        subscription: Subscription,
+        config: ConsumerConfig,
         handler: Handler,
         quarantine: Quarantine,
         switch: Callable[[], Awaitable[None]],
     ) -> None:
         """`switch` has the consumer cease to take messages, if that is due."""
         self._broker, self._handler, self._quarantine, self._switch = broker, handler, quarantine, switch
-        self._subscription, self._queue = subscription, subscription.queue
+        self._config, self._queue = config, config.queue
         self._running = RunningCalls(broker.consuming, self._queue)
         self._unacknowledged: dict[str, asyncio.Future[bool] | None] = {}
         """By identity, and once its handling has begun, with whether that came to its end.
 
         The broker takes a message back when the connection is lost or `consumer_timeout` passes. Its handling goes on.
         """
-        self.places, self.prefetch = asyncio.Semaphore(subscription.concurrency), min(subscription.concurrency, 65_535)
+        self.slots, self.prefetch = asyncio.Semaphore(config.concurrency), min(config.concurrency, 65_535)
         self.is_stopping = False
 
-    async def keep_begun(self) -> None:
+    async def mark_running(self) -> None:
         """The broker has taken back every message."""
-        if self._subscription.has_effects:
+        if self._config.has_effects:
             await self._running.mark(id for id, begun in self._unacknowledged.items() if begun)
 
-    async def let_go(self) -> None:
+    async def unmark_all(self) -> None:
         for id in list(self._running.marked):
             await self._running.unmark(id)
 
@@ -64,23 +64,23 @@ class Deliveries:
             return
         if crashes is not None and not is_again and await self._leave_to_its_host(message, id):
             return
-        crashes, counts = crashes or 0, self._subscription.counts
+        crashes, counts = crashes or 0, self._config.counts
         if is_again:
             crashes += not was_here
-            if self._subscription.has_effects and not was_here:
+            if self._config.has_effects and not was_here:
                 await asyncio.sleep(TIME_TO_MARK)
-            keeps_place = counts and (count_in(message, DELIVERIES) or 0) < MOST_DELIVERIES
+            keeps_place = counts and (count_in(message, DELIVERIES) or 0) < MAX_DELIVERIES
             if not keeps_place and await self._put_back(message, 0 if counts else crashes):
                 self._unacknowledged.pop(id, None)
                 return
             if counts and not was_here:
-                crashes = await self._handler.patiently(partial(on_thread, partial(counts.count_crash, id)))
+                crashes = await self._handler.retrying_outages(partial(on_thread, partial(counts.count_crash, id)))
         self._unacknowledged[id] = None
-        if len(self._unacknowledged) > MOST_REMEMBERED:
+        if len(self._unacknowledged) > MAX_REMEMBERED:
             del self._unacknowledged[next(iter(self._unacknowledged))]
         if await self._handle_in_turn(message, id, crashes):
             if counts and is_again:
-                await self._handler.patiently(partial(on_thread, partial(counts.forget_crashes, id)))
+                await self._handler.retrying_outages(partial(on_thread, partial(counts.forget_crashes, id)))
             await self._acknowledge(message, id)
         elif await self.hand_back(message):
             self._unacknowledged.pop(id, None)
@@ -94,22 +94,22 @@ class Deliveries:
             await self._acknowledge(message, id)
 
     async def _leave_to_its_host(self, message: DeliveredMessage, id: str) -> bool:
-        if not (self._subscription.has_effects and await self._running.is_elsewhere(id)):
+        if not (self._config.has_effects and await self._running.is_elsewhere(id)):
             return False
         await asyncio.sleep(ASK_AGAIN_AFTER)
         return await self._put_back(message, 0)
 
     async def _handle_in_turn(self, message: DeliveredMessage, id: str, crashes: int) -> bool:
         """False if it was not begun."""
-        quarantine, subscription = self._quarantine, self._subscription
+        quarantine, config = self._quarantine, self._config
         async with AsyncExitStack() as stack:
-            if subscription.give_up and crashes >= quarantine.suspect_after:
-                if quarantine.is_on and not subscription.is_ordered:
+            if config.give_up and crashes >= quarantine.suspect_after:
+                if quarantine.is_on and not config.is_ordered:
                     return False
                 await stack.enter_async_context(quarantine.alone())
-            elif subscription.is_ordered:
+            elif config.is_ordered:
                 await quarantine.until_over()
-            await stack.enter_async_context(self.places)
+            await stack.enter_async_context(self.slots)
             await quarantine.until_settled()
             if self.is_stopping or message.channel.is_closed:
                 return False
@@ -129,7 +129,7 @@ class Deliveries:
 
     async def hand_back(self, message: DeliveredMessage) -> bool:
         """So that it counts as no crash. One that must keep its place goes back when the channel is closed."""
-        if self._subscription.is_ordered:
+        if self._config.is_ordered:
             return False
         await self._switch()  # Or the copy would come straight back.
         return await self._put_back(message, count_in(message, CRASHES) or 0)
@@ -141,7 +141,7 @@ class Deliveries:
         with self._quarantine.moving():
             try:
                 properties = copied(message, {CRASHES: crashes})
-                await self._broker.publish(self._queue, message.body, properties, BRIEF_PATIENCE)
+                await self._broker.publish(self._queue, message.body, properties, SHORT_TIMEOUT)
             except UNSENT as error:
                 log.warning("a message cannot be put back into %r: %s", self._queue, error)
                 return False

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from aiormq.abc import DeliveredMessage
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import NotOurs
+from wakeful.bus.amqp.base import ForeignAnswer
 from wakeful.bus.amqp.connection import UNSENT, Broker
 from wakeful.bus.amqp.peers import Peers
 from wakeful.bus.amqp.redelivery import copied
@@ -26,11 +26,11 @@ log = logging.getLogger("wakeful")
 
 _T = TypeVar("_T")
 
-LONGEST_PAUSE = 2.0
+MAX_PAUSE = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Subscription:
+class ConsumerConfig:
     queue: str
     handle: Callable[[Envelope], Awaitable[None]]
     """If it raises, the message is dead-lettered, unless the database is the cause: then it is tried again."""
@@ -54,9 +54,9 @@ class Subscription:
 
 
 class Handler:
-    def __init__(self, broker: Broker, subscription: Subscription, dead_letters: str) -> None:
+    def __init__(self, broker: Broker, config: ConsumerConfig, dead_letters: str) -> None:
         self._broker, self._dead_letters = broker, dead_letters
-        self._subscription, self._queue = subscription, subscription.queue
+        self._config, self._queue = config, config.queue
         self._is_held_up = False
 
     async def handle(self, message: DeliveredMessage, crash: Failure | None) -> None:
@@ -69,13 +69,13 @@ class Handler:
 
     async def _handle_or_pass_on(self, message: DeliveredMessage, crash: Failure | None) -> None:
         try:
-            await self.patiently(partial(self._handle, message, crash))
-        except NotOurs as error:
-            if self._subscription.peers is None:
+            await self.retrying_outages(partial(self._handle, message, crash))
+        except ForeignAnswer as error:
+            if self._config.peers is None:
                 raise
-            await self._subscription.peers.pass_on(message, error)
+            await self._config.peers.pass_on(message, error)
 
-    async def patiently(self, work: Callable[[], Awaitable[_T]]) -> _T:
+    async def retrying_outages(self, work: Callable[[], Awaitable[_T]]) -> _T:
         pause = 0.1
         while True:
             try:
@@ -87,25 +87,25 @@ class Handler:
                     log.warning("the queue %r waits for the database: %s", self._queue, error)
                 self._is_held_up = True
                 await asyncio.sleep(pause)
-                pause = min(pause * 2, LONGEST_PAUSE)
+                pause = min(pause * 2, MAX_PAUSE)
             else:
                 self._is_held_up = False
                 return result
 
     async def _handle(self, message: DeliveredMessage, crash: Failure | None) -> None:
-        subscription = self._subscription
+        config = self._config
         try:
             document = envelope.read(message.body)
             found = _with_properties(envelope.decode(document), message)
-            if subscription.check:
-                subscription.check(document)
+            if config.check:
+                config.check(document)
         except BadMessage as error:
-            await subscription.refuse(_with_properties(envelope.salvage(message.body), message), error)
+            await config.refuse(_with_properties(envelope.salvage(message.body), message), error)
             raise
-        if subscription.give_up and crash:
-            await subscription.give_up(found, crash)
+        if config.give_up and crash:
+            await config.give_up(found, crash)
         else:
-            await subscription.handle(found)
+            await config.handle(found)
 
     async def _dead_letter(self, message: DeliveredMessage, error: Exception) -> None:
         is_expected = isinstance(error, BadMessage)
@@ -116,10 +116,10 @@ class Handler:
         while True:
             try:
                 queue = self._dead_letters
-                return await self._broker.publish(queue, message.body, properties, patience=None, needs=[queue])
+                return await self._broker.publish(queue, message.body, properties, max_wait=None, needs=[queue])
             except UNSENT as refusal:
                 log.error("the dead-letter queue takes nothing, so the message is kept: %s", refusal)
-                await asyncio.sleep(LONGEST_PAUSE)
+                await asyncio.sleep(MAX_PAUSE)
 
 
 def _with_properties(found: Envelope, message: DeliveredMessage) -> Envelope:

@@ -11,14 +11,14 @@ from aiormq import spec
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 
-from wakeful.bus.amqp.base import BRIEF_PATIENCE, Inbox, NotOurs
+from wakeful.bus.amqp.base import SHORT_TIMEOUT, DatabaseQueue, ForeignAnswer
 from wakeful.bus.amqp.connection import (
     CONNECT_SECONDS,
     RECONNECT_AFTER,
     SINCE,
     Broker,
-    enter,
     minutes_now,
+    register,
     unless_closed,
 )
 from wakeful.bus.amqp.redelivery import ASKED, copied, count_in
@@ -35,26 +35,26 @@ FRESH_FOR = TIME_TO_END = 1.0
 
 
 class Peers:
-    def __init__(self, broker: Broker, inbox: Inbox) -> None:
-        self._broker, self.inbox = broker, inbox
-        self._is_running: dict[Inbox, bool] = {}
+    def __init__(self, broker: Broker, database_queue: DatabaseQueue) -> None:
+        self._broker, self.database_queue = broker, database_queue
+        self._is_running: dict[DatabaseQueue, bool] = {}
         """Of each other database, as last read."""
         self._read_at, self._lock = -math.inf, asyncio.Lock()
         self._has_warned = False
 
-    async def pass_on(self, message: DeliveredMessage, error: NotOurs) -> None:
+    async def pass_on(self, message: DeliveredMessage, error: ForeignAnswer) -> None:
         """Raises BadMessage if it is to be dead-lettered."""
-        asked, since = {*_asked(message), self.inbox.database}, count_in(message, SINCE) or minutes_now()
+        asked, since = {*_asked(message), self.database_queue.database}, count_in(message, SINCE) or minutes_now()
         properties = copied(message, {ASKED: " ".join(sorted(asked)), SINCE: since})
 
         async def send() -> None:
             others = await self._others(asked)
             if not others:
                 raise error
-            inbox = max(others, key=others.__getitem__)
-            if not others[inbox] and minutes_now() - since >= WAITS_FOR:
-                raise BadMessage(f"{error}; it has waited a day for the database that reads {inbox.queue!r}")
-            await self._broker.publish(inbox.queue, message.body, properties, None)
+            database_queue = max(others, key=others.__getitem__)
+            if not others[database_queue] and minutes_now() - since >= WAITS_FOR:
+                raise BadMessage(f"{error}; it has waited a day for the database that reads {database_queue.queue!r}")
+            await self._broker.publish(database_queue.queue, message.body, properties, None)
 
         while not await unless_closed(send(), "an answer will be passed on later"):
             self._read_at = -math.inf
@@ -76,28 +76,32 @@ class Peers:
         self._broker.run(until_stopped())
 
     async def _take_back(self) -> None:
-        await self._broker.consuming.ensure_queue(self.inbox.callbacks)
-        for inbox, is_running in (await self._others(set(), fresh_for=0)).items():
+        await self._broker.consuming.ensure_queue(self.database_queue.callbacks)
+        for database_queue, is_running in (await self._others(set(), fresh_for=0)).items():
             if not is_running:
-                await self._empty(inbox)
+                await self._empty(database_queue)
 
-    async def _empty(self, inbox: Inbox) -> None:
+    async def _empty(self, database_queue: DatabaseQueue) -> None:
         channel = await self._broker.consuming.channel()
         try:
-            for _ in range((await channel.queue_declare(inbox.queue, passive=True)).message_count or 0):
-                message = await channel.basic_get(inbox.queue)
+            for _ in range((await channel.queue_declare(database_queue.queue, passive=True)).message_count or 0):
+                message = await channel.basic_get(database_queue.queue)
                 if not isinstance(message.delivery, spec.Basic.GetOk):
                     break
                 properties = copied(message, {ASKED: " ".join(_asked(message)), SINCE: count_in(message, SINCE)})
-                queue = inbox.callbacks
-                await self._broker.publish(queue, message.body, properties, BRIEF_PATIENCE, needs=[queue])
+                queue = database_queue.callbacks
+                await self._broker.publish(queue, message.body, properties, SHORT_TIMEOUT, needs=[queue])
                 await channel.basic_ack(message.delivery_tag or 0)
         finally:
             await channel.close()
 
-    async def _others(self, asked: set[str], fresh_for: float = FRESH_FOR) -> dict[Inbox, bool]:
-        def unasked() -> dict[Inbox, bool]:
-            return {inbox: runs for inbox, runs in self._is_running.items() if inbox.database not in asked}
+    async def _others(self, asked: set[str], fresh_for: float = FRESH_FOR) -> dict[DatabaseQueue, bool]:
+        def unasked() -> dict[DatabaseQueue, bool]:
+            return {
+                database_queue: runs
+                for database_queue, runs in self._is_running.items()
+                if database_queue.database not in asked
+            }
 
         clock = asyncio.get_running_loop().time
         began = clock()
@@ -109,11 +113,11 @@ class Peers:
                     self._is_running, self._read_at = await self._read(), now
         if any(self._is_running.values()) and not self._has_warned:
             self._has_warned = True
-            callbacks = self.inbox.callbacks
+            callbacks = self.database_queue.callbacks
             log.warning("another database uses %r too: answers are passed on, but commands go to either", callbacks)
         return unasked()
 
-    async def _read(self) -> dict[Inbox, bool]:
+    async def _read(self) -> dict[DatabaseQueue, bool]:
         while True:
             # Not on the consuming connection, which a memory alarm would block once it had published.
             channel = await self._broker.publishing.channel(confirms=True)
@@ -130,29 +134,29 @@ class Peers:
         """Newest first. One program reads at a time, and a new entry for its own database shows it the end."""
         delivered: asyncio.Queue[DeliveredMessage] = asyncio.Queue()  # No more come than the directory holds.
         own = token_hex(8)
-        await self._broker.consuming.ensure_directory(self.inbox)
-        await channel.basic_consume(self.inbox.directory, delivered.put, exclusive=True)
-        await enter(channel, self.inbox, own)
+        await self._broker.consuming.ensure_directory(self.database_queue)
+        await channel.basic_consume(self.database_queue.directory, delivered.put, exclusive=True)
+        await register(channel, self.database_queue, own)
         entries = [await delivered.get()]
         while entries[-1].header.properties.message_id != own:
             entries.append(await delivered.get())
         return entries[::-1]
 
-    async def _look_up(self, channel: AbstractChannel, entries: list[DeliveredMessage]) -> dict[Inbox, bool]:
+    async def _look_up(self, channel: AbstractChannel, entries: list[DeliveredMessage]) -> dict[DatabaseQueue, bool]:
         """An entry is removed by acknowledging it. The rest go back when the channel is closed."""
         seen, found = set(), {}
         for entry in entries:
-            inbox = replace(self.inbox, database=entry.body.decode(errors="replace"))
-            is_kept = inbox not in seen and bool(re.fullmatch("[0-9a-f]{8}", inbox.database))
-            seen.add(inbox)
-            if is_kept and inbox != self.inbox:
-                state = await self._broker.consuming.state(inbox.queue)
+            database_queue = replace(self.database_queue, database=entry.body.decode(errors="replace"))
+            is_kept = database_queue not in seen and bool(re.fullmatch("[0-9a-f]{8}", database_queue.database))
+            seen.add(database_queue)
+            if is_kept and database_queue != self.database_queue:
+                state = await self._broker.consuming.state(database_queue.queue)
                 is_unused = not (state and (state.message_count or state.consumer_count))
                 if is_unused and minutes_now() - (count_in(entry, SINCE) or 0) > LISTED_FOR:
                     is_kept = False
-                    await channel.queue_delete(inbox.queue, if_unused=True, if_empty=True)
+                    await channel.queue_delete(database_queue.queue, if_unused=True, if_empty=True)
                 elif state:
-                    found[inbox] = bool(state.consumer_count)
+                    found[database_queue] = bool(state.consumer_count)
             if not is_kept:
                 await channel.basic_ack(entry.delivery_tag or 0)
         return found

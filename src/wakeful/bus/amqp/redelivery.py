@@ -20,7 +20,7 @@ ASKED = "x-wakeful-asked"
 """The databases that have had an answer, and do not know its call."""
 DELIVERIES = "x-delivery-count"
 """A quorum queue's own count. Past its limit the queue drops the message."""
-MOST_PROPERTY_BYTES = 32_768
+MAX_PROPERTY_BYTES = 32_768
 """All properties must fit in one frame."""
 _NOT_COPIED = ("CC", "BCC", CRASHES, ASKED, SINCE, DELIVERIES, "x-acquired-count")
 
@@ -43,7 +43,7 @@ def copied(message: DeliveredMessage, own_headers: dict[str, Any]) -> Properties
     kept = {name: each for name, each in (properties.headers or {}).items() if name not in _NOT_COPIED}
     properties.user_id, properties.headers = None, kept | own_headers
     try:
-        if len(properties.marshal()) > MOST_PROPERTY_BYTES:
+        if len(properties.marshal()) > MAX_PROPERTY_BYTES:
             raise ValueError("they are too long")
     except Exception as error:
         log.warning("a copy of a message cannot keep its sender's headers: %s", error)
@@ -60,7 +60,7 @@ class Quarantine:
         self.tasks: set[asyncio.Task[Any] | None] = set()
         """One for each message that is under way, in any queue."""
         self.on_change: list[Callable[[], Awaitable[None]]] = []
-        self._patience, self._lock = settings.lease.total_seconds(), asyncio.Lock()
+        self._max_wait, self._lock = settings.lease.total_seconds(), asyncio.Lock()
         self._moving = 0
 
     @property
@@ -75,7 +75,7 @@ class Quarantine:
             async with self._lock:
                 await self._announce()
                 # A call that runs for minutes must not keep all else waiting, so it is put at risk instead.
-                until = asyncio.get_running_loop().time() + self._patience
+                until = asyncio.get_running_loop().time() + self._max_wait
                 while self.tasks and asyncio.get_running_loop().time() < until:
                     await asyncio.sleep(0.02)
                 yield

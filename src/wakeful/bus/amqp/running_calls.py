@@ -7,17 +7,17 @@ from collections.abc import Iterable
 
 from aiormq.exceptions import ChannelLockedResource
 
-from wakeful.bus.amqp.connection import Link, unless_closed
+from wakeful.bus.amqp.connection import LazyConnection, unless_closed
 
 
 class RunningCalls:
-    def __init__(self, link: Link, queue: str) -> None:
-        self._link, self._prefix = link, f"{queue}.running."
+    def __init__(self, connection: LazyConnection, queue: str) -> None:
+        self._connection, self._prefix = connection, f"{queue}.running."
         self.marked: set[str] = set()
 
     async def mark(self, ids: Iterable[str]) -> None:
         async def declare(ids: list[str]) -> None:
-            channel = await self._link.channel()
+            channel = await self._connection.channel()
             for id in ids:
                 self.marked.add(id)
                 await channel.queue_declare(self._prefix + id, exclusive=True)
@@ -28,7 +28,7 @@ class RunningCalls:
 
     async def unmark(self, id: str) -> None:
         async def delete() -> None:
-            channel = await self._link.channel()
+            channel = await self._connection.channel()
             await channel.queue_delete(self._prefix + id)
             await channel.close()
 
@@ -42,7 +42,7 @@ class RunningCalls:
         async def ask() -> None:
             nonlocal is_locked
             try:
-                await self._link.state(self._prefix + id)
+                await self._connection.state(self._prefix + id)
             except ChannelLockedResource:
                 is_locked = True
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
-from wakeful.bus.amqp.client import Post
-from wakeful.bus.amqp.service_runner import Server
+from wakeful.bus.amqp.client import AmqpClient
+from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.errors import InvalidSetting
 from wakeful.runtime.base.log_redaction import hide_tokens_in_logs
@@ -27,8 +27,8 @@ class ServiceHost(Registry):
     def __init__(self, amqp: str | None = None, **settings: Any) -> None:
         super().__init__()
         self.settings: Settings = load_settings(**{"amqp": amqp} | settings)
-        self._post = Post(self.settings)
-        if not self._post.url:
+        self._amqp = AmqpClient(self.settings)
+        if not self._amqp.url:
             raise InvalidSetting("a service host needs a broker: give its URL, or set `amqp`")
         hide_tokens_in_logs()
         self._stopped = threading.Event()
@@ -41,7 +41,7 @@ class ServiceHost(Registry):
         self.close()
 
     def close(self) -> None:
-        self._post.close()
+        self._amqp.close()
 
     def queues(self) -> dict[str, str]:
         """The service that reads each queue."""
@@ -58,23 +58,23 @@ class ServiceHost(Registry):
     @contextmanager
     def running(self) -> Iterator[Self]:
         """Serve in the background what is bound by now. On the way out, running calls get `grace` to finish."""
-        from wakeful.bus.amqp.dispatch import Subscription
+        from wakeful.bus.amqp.dispatch import ConsumerConfig
 
-        server = Server(self, self._post, for_commands=False)
+        runner = ServiceRunner(self, self._amqp, for_commands=False)
         services = {queue: self.services[name] for queue, name in self.queues().items()}
-        subscriptions = [
-            Subscription(
+        configs = [
+            ConsumerConfig(
                 queue,
-                partial(server.serve, each),
-                server.refuse,
+                partial(runner.serve, each),
+                runner.refuse,
                 each.concurrency,
-                partial(server.give_up, each),
+                partial(runner.give_up, each),
                 has_effects=True,
             )
             for queue, each in services.items()
         ]
         grace = self.settings.grace.total_seconds()
-        with self._post.consuming(subscriptions, lambda: 0 if len(self._signals) > 1 else grace):
+        with self._amqp.consuming(configs, lambda: 0 if len(self._signals) > 1 else grace):
             yield self
 
     def run(self) -> None:
@@ -98,4 +98,4 @@ class ServiceHost(Registry):
 
     def _send(self, answer: Envelope) -> None:
         check_name(answer.correlation_id, "a reply token")
-        self._post.send(self._post.callbacks, answer)
+        self._amqp.send(self._amqp.callbacks, answer)

@@ -15,8 +15,8 @@ from typing import Any
 from msgspec import UNSET, structs
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import BRIEF_PATIENCE, on_thread
-from wakeful.bus.amqp.client import Post
+from wakeful.bus.amqp.base import SHORT_TIMEOUT, on_thread
+from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.errors import BadMessage, DeliveryError, Fault, UnstorableValue
 from wakeful.failure import Failure
@@ -38,10 +38,10 @@ class _Try:
     is_cancelled = False
 
 
-class Server:
-    def __init__(self, registry: Registry, post: Post, *, for_commands: bool) -> None:
+class ServiceRunner:
+    def __init__(self, registry: Registry, amqp: AmqpClient, *, for_commands: bool) -> None:
         """For commands, a fault is dead-lettered as well as answered, and an absent database costs no try."""
-        self._registry, self._post, self._for_commands = registry, post, for_commands
+        self._registry, self._amqp, self._for_commands = registry, amqp, for_commands
         self._threads: dict[str, asyncio.Semaphore] = {}
         self._failing: set[str | None] = set()
         """The services whose last one-way call has failed."""
@@ -93,7 +93,7 @@ class Server:
             self._failing.discard(request.service)
             report = Envelope(service=request.service, context=structs.replace(context, succeeded=True))
             try:
-                await self._post.broker.send(context.failure_to, report, BRIEF_PATIENCE)
+                await self._amqp.broker.send(context.failure_to, report, SHORT_TIMEOUT)
             except (DeliveryError, OSError) as error:
                 log.warning("the holds cannot be told that %r works: %s", request.service, error)
 
@@ -117,10 +117,10 @@ class Server:
         if answer.failure or not sender:
             answer.failure_id = token_hex(8)
         # A sender's full queue must not hold up the commands of all others.
-        room_within = BRIEF_PATIENCE if self._for_commands else math.inf
+        room_within = SHORT_TIMEOUT if self._for_commands else math.inf
         needs = [queue] if request.context and queue.endswith(".callbacks") else []
         try:
-            await self._post.broker.send(queue, answer, None, needs=needs, room_within=room_within)
+            await self._amqp.broker.send(queue, answer, None, needs=needs, room_within=room_within)
         except (DeliveryError, OSError) as error:
             about = f" ({trouble.code}: {trouble.message})" if trouble else ""
             raise BadMessage(f"its answer{about} cannot be delivered: {error}") from None
@@ -149,11 +149,11 @@ class Server:
         if service.is_async:
             running = self._try_async(service, call)
         else:
-            # A thread past its limit keeps its place until it ends, so that those that hang do not pile up.
-            places = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MOST_ABANDONED))
-            await places.acquire()
+            # A thread past its limit keeps its slot until it ends, so that those that hang do not pile up.
+            slots = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MOST_ABANDONED))
+            await slots.acquire()
             thread = on_thread(partial(self._try_plain, service, call))
-            thread.add_done_callback(lambda _: places.release())
+            thread.add_done_callback(lambda _: slots.release())
             running = asyncio.shield(thread)
         try:
             async with asyncio.timeout(service.timeout):

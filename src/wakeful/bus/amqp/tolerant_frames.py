@@ -29,7 +29,7 @@ _LENGTH_SIZES = {"shortstr": 1, "table": 4}
 _DELIVER = spec.Basic.Deliver.index.to_bytes(4)
 
 
-class ForgivingTransport(TransportFactory):
+class TolerantTransport(TransportFactory):
     async def create(self, url: Any, **options: Any) -> tuple[Any, asyncio.StreamWriter]:
         plain = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
         reader, writer = await plain.create(url, **options)

@@ -7,7 +7,14 @@ from datetime import timedelta
 
 import msgspec
 
-from wakeful.bus.internal_queues import RESUME_ERROR, RESUME_RESPONSE, RESUME_TRIGGER, Delivery, OwnQueues, own_message
+from wakeful.bus.internal_queues import (
+    RESUME_ERROR,
+    RESUME_RESPONSE,
+    RESUME_TRIGGER,
+    Delivery,
+    InternalQueues,
+    internal_message,
+)
 from wakeful.errors import BadMessage, Retry
 from wakeful.failure import Failure, storable
 from wakeful.recovery.resume.batch import BlockRun
@@ -37,7 +44,7 @@ CLOSED_AT_ONCE = 100
 
 
 class Consumers:
-    def __init__(self, environment: Environment, host: Host, queues: OwnQueues) -> None:
+    def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
         self._environment, self._host, self._jobs = environment, host, environment.store.jobs
         self._pace = 0.0
         self.in_hand: dict[BlockRun, set[str]] = {}
@@ -107,7 +114,7 @@ class Consumers:
     def _send(self, queue: str, job_id: str, block: int, body: object) -> None:
         environment = self._environment
         number = 2 + environment.random.getrandbits(52)
-        self._jobs.send(own_message(queue, block_owner(job_id, block), number, job_id, body, environment.now()))
+        self._jobs.send(internal_message(queue, block_owner(job_id, block), number, job_id, body, environment.now()))
         if worker := self._host.present_worker:
             worker.look_now()
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from msgspec import structs
 
-from wakeful.bus.internal_queues import RESUME_TRIGGER, OwnQueues, own_message
+from wakeful.bus.internal_queues import RESUME_TRIGGER, InternalQueues, internal_message
 from wakeful.clock import SystemClock
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import InvalidArgument
@@ -36,7 +36,7 @@ LEAD = 1.0
 
 
 class Desk:
-    def __init__(self, environment: Environment, host: Host, queues: OwnQueues) -> None:
+    def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
         self._environment, self._host, self._queues, self._jobs = environment, host, queues, environment.store.jobs
         self._consumers = Consumers(environment, host, queues)
 
@@ -74,7 +74,7 @@ class Desk:
                 # The first has been due for longest.
                 some, due = items[start : start + size], now - (len(starts) - number) * MICROSECOND
                 due += timedelta(seconds=max(0, start / rate - LEAD) if rate else 0)
-                trigger = own_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
+                trigger = internal_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
                 yield len(some), pack(some), trigger
 
         kept_until = max(job.deadline, now + self._environment.settings.job_retention)
