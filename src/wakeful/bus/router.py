@@ -177,7 +177,7 @@ class Router:
         peers, counts = Peers(self._amqp.broker, self._database_queue()), self._environment.store.bus
         configs = [
             ConsumerConfig(queue, take_answer, refuse_answer, CALLBACK_CONCURRENCY, take_answer, peers=peers)
-            for queue in (peers.inbox.queue, self._amqp.callbacks)
+            for queue in (peers.database_queue.queue, self._amqp.callbacks)
         ]
         if self._environment.settings.take_commands:
             check = partial(refuse_misplaced, self._routes)
