@@ -27,6 +27,7 @@ class AuditEntry:
     author: str
     action: str
     target: str
+    """The instance, job or name that it was about."""
     detail: str
     outcome: str | None
     """`done`, or the code of the refusal. None if it is under way, or its program died meanwhile."""

@@ -46,7 +46,7 @@ class RunLog:
     job: str
     status: Status
     return_code: int | None
-    """None while it is running."""
+    """None while it is running, and 8 if it is suspended or was cancelled."""
     user: str
     schedule: str | None
     started_at: datetime

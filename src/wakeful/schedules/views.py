@@ -11,7 +11,7 @@ from wakeful.core.data.state import Status
 from wakeful.expressions import parse_duration
 from wakeful.runtime.step.lookups import statuses
 from wakeful.schedules.inputs import needs_new_slots, new_slots
-from wakeful.schedules.record import Entry, Record, unpack
+from wakeful.schedules.record import Entry, Missed, Overlap, Record, unpack
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.schedules.timing import Timing
 from wakeful.store.base.records import claim_of
@@ -63,8 +63,8 @@ class Schedule:
     timezone: str
     start: datetime | None
     end: datetime | None
-    overlap: str
-    missed: str
+    overlap: Overlap
+    missed: Missed
     window: timedelta | None
     variables: dict[str, Any] = field(repr=False)
     key: str | None
@@ -103,12 +103,13 @@ class ScheduledRun:
     asked_by: str | None
     """Who said to run now."""
     count: int
+    """Over a hundred slots that are skipped together make one entry."""
     until: datetime | None
-    """Over a hundred slots that are skipped together make one entry, with their number and the last of them."""
+    """The last of those."""
     return_code: int | None = None
     """Of a job that is no longer running."""
     job_id: str | None = None
-    """The id of a job's log, as `wakeful jobs` takes it: that of its resume, or else of the run itself."""
+    """The id of a job's log: that of its resume, or else of the run itself, which has a run log."""
     simulated: bool = False
     """It is a run of the resume job that only previews."""
 

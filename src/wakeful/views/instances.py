@@ -27,10 +27,11 @@ class Definition:
     file: str
     deployed_at: datetime
     added: bool
-    """False if this content was stored already."""
+    """False if the latest version has this content."""
     warnings: tuple[Finding, ...] = ()
     title: str = ""
     tag: str | None = None
+    """The model's own name for this version."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ class Wait:
     since: datetime
     service: str | None = None
     reply_token: str | None = field(default=None, repr=False)
-    """None once a fault has closed the visit."""
+    """Of a call that is open. It is None once a fault has closed the visit, and for a viewer of the server."""
     handler: str | None = None
     """The handler that no program has run yet."""
     timers: tuple[Timer, ...] = ()
@@ -76,7 +77,7 @@ class Scope:
     run: int | None
     """Which run of its loop it is, or is inside of, from 1."""
     wait: str
-    """A wait in it, and one that has failed if any has. `set_variables` takes it, with `element` as `at`."""
+    """A wait in it, and one that has failed if any has. To set its variables, give this, and `element` as `at`."""
     variables: dict[str, Any] = field(repr=False)
 
 
@@ -125,19 +126,22 @@ def _unknown_names_as_damage() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Instance:
-    """An instance at the moment it was read. Variables and waits are decoded when first used."""
+    """An instance at the moment it was read."""
 
     id: str
     process: str
     version: int
     key: str | None
+    """The business key."""
     status: Status
     started_at: datetime
     ended_at: datetime | None
     parent_id: str | None
+    """The instance that called it."""
     root_id: str
     children: list[str]
     incidents: list[Incident]
+    # Variables and waits are decoded from these when first used.
     _snapshot: Snapshot = field(repr=False)
     _definitions: Definitions = field(repr=False, compare=False)
 
@@ -149,7 +153,7 @@ class Instance:
     @cached_property
     @_unknown_names_as_damage()
     def scopes(self) -> list[Scope]:
-        """Those that have variables besides the process's: first the ones around a failure, then the oldest."""
+        """The variables of loop runs, sub-processes, branches and inputs. Those around a failure come first."""
         failed, tokens = {incident.number for incident in self._snapshot.incidents}, self._tokens
         resting = [(number, token) for token in tokens.values() if (number := resting_number(token))]
         found: dict[int, Scope] = {}
@@ -172,7 +176,7 @@ class Instance:
 
     @cached_property
     def damage(self) -> str | None:
-        """Why its model, variables, scopes or waits cannot be read. It can still be cancelled."""
+        """Why its model, variables, scopes or waits cannot be read, and may be missing. It can still be cancelled."""
         try:
             require_sound(self._state, self._definitions.graph(self.process, self.version))
             _ = self.variables, self.scopes, self.waits

@@ -30,7 +30,7 @@ MOST_REREADS = 100
 @dataclass(frozen=True, slots=True)
 class Receipt:
     instance_id: str | None
-    """The instance that got the message, or that it started. None if it was buffered, and with `connection=`."""
+    """The instance that got the message, or that it started. None if it was buffered, or sent in a transaction."""
     duplicate: bool = False
     """Its idempotency key was used before: nothing was sent, and this is the first result."""
 

@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 class Page(Generic[_T]):
     items: list[_T]
     next: str | None
-    """The cursor of the next page. A page may be short, or empty, and still have one."""
+    """The cursor of the next page, or None after the last. A page may be short, or empty, and still have one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +24,12 @@ class InstanceSummary:
     process: str
     version: int
     key: str | None
+    """The business key."""
     status: Status
     started_at: datetime
     ended_at: datetime | None
     parent_id: str | None
+    """The instance that called it."""
     root_id: str
     elements: list[str]
     """Where it has tokens, with the scopes around them. Empty if its state is damaged."""
@@ -42,15 +44,14 @@ class Statistics:
     running: int
     """The suspended ones too."""
     completed: int
+    """This and `cancelled` include instances that have been purged."""
     cancelled: int
-    """These two include instances that have been purged."""
 
 
 @dataclass(frozen=True, slots=True)
 class Activity:
-    """What happened from that time until the next one's."""
-
     time: datetime
+    """The beginning of its period."""
     started: int
     completed: int
     cancelled: int

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, Literal
 
 
 class ReturnCode(IntEnum):
@@ -17,9 +17,13 @@ class ReturnCode(IntEnum):
     UNKNOWN = 4
 
 
-def outcome_of(code: ReturnCode, is_simulated: bool) -> str:
+ResumeOutcome = Literal["would_resume", "recovered", "failed_again", "pending", "skipped"]
+
+
+def outcome_of(code: ReturnCode, is_simulated: bool) -> ResumeOutcome:
     """The name of the report's list for that code."""
-    return ("would_resume" if is_simulated else "recovered", "skipped", "failed_again", "pending", "pending")[code]
+    outcomes: tuple[ResumeOutcome, ...] = ("recovered", "skipped", "failed_again", "pending", "pending")
+    return "would_resume" if is_simulated and code == ReturnCode.OK else outcomes[code]
 
 
 class JobStatus(StrEnum):
@@ -32,13 +36,14 @@ class JobStatus(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class JobLog:
-    """A run in figures. The five counts of outcomes add up to `selected`."""
+    """The log of a resume. The five counts of outcomes add up to `selected`."""
 
     id: str
     status: JobStatus
     user: str
     simulated: bool
     parameters: dict[str, Any]
+    """What was asked for."""
     block_size: int
     timeout: timedelta
     started_at: datetime
@@ -58,7 +63,7 @@ class JobLog:
     cancelled_by: str | None
     warnings: list[str]
     unanswered: int = 0
-    """Those among `pending` for which no answer has come yet."""
+    """Those among `pending` for which no answer has come yet. A resume that has timed out goes on with them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,8 +31,9 @@ class JobParameter:
 
 @dataclass(frozen=True, slots=True)
 class JobDefinition:
-    """What programs that lack the function know of it. Field names are the stored format."""
+    """A job, as far as a program that lacks its function can know it."""
 
+    # Field names are the stored format.
     name: str
     description: str
     parameters: tuple[JobParameter, ...]

@@ -1,18 +1,19 @@
 """Users, their API tokens, and the audit log."""
 
-from datetime import datetime
+from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Annotated
 
 from fastapi import Request
 from pydantic import Field
 
-from wakeful.access import Role, passwords
+from wakeful import Page
+from wakeful.access import ApiToken, AuditEntry, Role, User, passwords
 from wakeful.engine import pages
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
-from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span, View
+from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span
 from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, needs
 from wakeful.values import as_key
 
@@ -20,14 +21,6 @@ router = api_router("access")
 
 _RoleByName = Annotated[Role, Field(strict=False)]
 _Password = Annotated[str, Field(max_length=passwords.LONGEST)]
-
-
-class User(View):
-    name: str
-    role: Role
-    has_password: bool
-    """One who has none is a technical user, and needs an API token."""
-    created_at: datetime
 
 
 class NewUser(Body):
@@ -43,14 +36,7 @@ class UserChange(Body):
     """At least 10 characters. A new one ends the user's logins, and API tokens stay."""
 
 
-class ApiToken(View):
-    id: str
-    user: str
-    label: str
-    created_at: datetime
-    expires_at: datetime | None
-
-
+@dataclass(frozen=True)
 class IssuedToken(ApiToken):
     secret: str
     """It is given only this once."""
@@ -71,18 +57,6 @@ class TokenSearch(Paging, OfUser):
     pass
 
 
-class AuditEntry(View):
-    id: int
-    time: datetime
-    author: str
-    action: str
-    target: str
-    """The instance, job or name that it was about."""
-    detail: str
-    outcome: str | None
-    """`done`, or the code of the refusal. Null if it is under way, or its program died meanwhile."""
-
-
 class AuditSearch(Paging):
     author: Name | None = None
     target: Name | None = None
@@ -92,7 +66,7 @@ class AuditSearch(Paging):
 @needs(Role.VIEWER)
 async def get_me(caller: Caller) -> User:
     """Read who you are."""
-    return User.of(caller)
+    return caller
 
 
 @router.get("/users")
@@ -100,7 +74,7 @@ async def get_me(caller: Caller) -> User:
 def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
     """List users, by name."""
     found = accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
-    return Page.showing(pages.cut(found, query.limit, attrgetter("name")), User.of)
+    return pages.cut(found, query.limit, attrgetter("name"))
 
 
 @router.post("/users", status_code=201, responses=refusing(AccountConflict))
@@ -108,14 +82,14 @@ def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
 def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
     """Add a user."""
     note_change(request, body.name, role=body.role)
-    return User.of(accounts.add_user(body.name, body.role, _sound(body.password)))
+    return accounts.add_user(body.name, body.role, _sound(body.password))
 
 
 @router.get("/users/{name:path}", responses=refusing(UnknownUser))
 @needs(Role.ADMIN)
 def get_user(accounts: TheAccounts, name: NameInPath) -> User:
     """Read a user."""
-    return User.of(accounts.user(name))
+    return accounts.user(name)
 
 
 @router.patch("/users/{name:path}", responses=refusing(UnknownUser, AccountConflict))
@@ -123,7 +97,7 @@ def get_user(accounts: TheAccounts, name: NameInPath) -> User:
 def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
     note_change(request, name, role=body.role, password=body.password is not None)
-    return User.of(accounts.change_user(name, role=body.role, password=_sound(body.password)))
+    return accounts.change_user(name, role=body.role, password=_sound(body.password))
 
 
 @router.delete("/users/{name:path}", status_code=204, responses=refusing(UnknownUser, AccountConflict))
@@ -137,7 +111,7 @@ def remove_user(accounts: TheAccounts, name: NameInPath) -> None:
 @needs(Role.ADMIN)
 def list_tokens(accounts: TheAccounts, query: InQuery[TokenSearch]) -> Page[ApiToken]:
     """List a user's API tokens."""
-    return Page.showing(by_key(accounts.tokens(query.user), query, attrgetter("id")), ApiToken.of)
+    return by_key(accounts.tokens(query.user), query, attrgetter("id"))
 
 
 @router.post("/tokens", status_code=201, responses=refusing(UnknownUser))
@@ -150,7 +124,7 @@ def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> Iss
     note_change(request, body.user)
     token, secret = accounts.create_token(body.user, body.label, body.lasts)
     note_change(request, body.user, token=token.id, label=token.label)
-    return IssuedToken.of(token, secret=secret)
+    return IssuedToken(**asdict(token), secret=secret)
 
 
 @router.delete("/tokens/{id}", status_code=204, responses=refusing(UnknownUser, UnknownCredential))
@@ -168,7 +142,7 @@ def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuer
 def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
     """List who has changed what, newest first."""
     found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)
-    return Page.showing(pages.cut(found, query.limit, attrgetter("id")), AuditEntry.of)
+    return pages.cut(found, query.limit, attrgetter("id"))
 
 
 def _sound(password: str | None) -> str | None:

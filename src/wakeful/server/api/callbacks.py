@@ -3,7 +3,7 @@
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from fastapi import Path, Request
+from fastapi import APIRouter, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.bus import envelope
@@ -17,10 +17,10 @@ from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.early_answers import keep_if_early
 from wakeful.server.api.replies import ANSWER_REFUSALS, Answered
-from wakeful.server.api.routing import JSON, refuse_unknown_parameters, refusing
-from wakeful.server.auth import TheEngine, guarded_router, needs
+from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters, refusing
+from wakeful.server.auth import TheEngine, needs
 
-router = guarded_router(tags=["replies"])
+router = APIRouter(tags=["replies"], route_class=ApiRoute)
 
 _ANSWER = {
     "description": 'Any JSON is the reply, as it is, and an empty body is no result. A fault is `{"fault": {"code": '

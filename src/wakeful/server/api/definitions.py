@@ -1,23 +1,23 @@
 """Deploying models, and reading them back."""
 
-from datetime import datetime
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from wakeful import Definition, Page
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
-from wakeful.failure import storable
 from wakeful.formats import Upload
-from wakeful.server.api.paging import Page, Paging
+from wakeful.server.api.paging import Paging
+from wakeful.server.api.results import Differences
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version, View
+from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version
 from wakeful.server.auth import TheEngine, needs
 from wakeful.server.errors import Refusal
 from wakeful.values import check_name
-from wakeful.views import instances
 
 router = api_router("definitions")
 
@@ -29,32 +29,9 @@ _FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _FI
 _MODELS = {"multipart/form-data": {"schema": _FORM}, XML: {"schema": _FILE}, "application/zip": {"schema": _FILE}}
 
 
-class Definition(View):
-    name: str
-    version: int
-    title: str
-    tag: str | None
-    """The model's own name for this version."""
-    file: str
-    deployed_at: datetime
-
-
-class Finding(View):
-    severity: Literal["error", "warning"]
-    message: str
-    file: str
-    line: int
-    element: str
-
-
-class Deployed(Definition):
-    added: bool
-    """False if the latest version has this content."""
-    warnings: list[Finding]
-
-
-class Deployment(View):
-    definitions: list[Deployed]
+@dataclass
+class Deployment:
+    definitions: list[Annotated[Definition, Differences(name="Deployed")]]
 
 
 class Deploying(Parameters):
@@ -91,21 +68,21 @@ async def deploy(request: Request, engine: TheEngine, query: InQuery[Deploying])
     found = await run_in_threadpool(lambda: engine.deploy(*uploads, force=query.force, make_latest=True))
     versions = (f"{each.name} version {each.version}{'' if each.added else ' (unchanged)'}" for each in found)
     note_change(request, ", ".join(each.name for each in found), *versions, force=query.force)
-    return Deployment(definitions=[_deployed(each) for each in found])
+    return Deployment(found)
 
 
 @router.get("/definitions")
 @needs(Role.VIEWER)
 def list_definitions(engine: TheEngine, query: InQuery[DefinitionSearch]) -> Page[Definition]:
     """List the latest version of each process, by name."""
-    return Page.showing(engine.definitions(query.process, cursor=query.cursor, limit=query.limit), Definition.of)
+    return engine.definitions(query.process, cursor=query.cursor, limit=query.limit)
 
 
 @router.get("/definitions/{process:path}", responses=refusing(UnknownProcess))
 @needs(Role.VIEWER)
 def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
     """Read one version of a process."""
-    return Definition.of(engine.definition(process, query.version))
+    return engine.definition(process, query.version)
 
 
 @router.get(
@@ -150,8 +127,3 @@ async def _uploads(request: Request, name: str) -> list[Upload]:
     if not uploads:
         raise InvalidArgument("send a model: as the body, or as the files of a multipart form")
     return uploads
-
-
-def _deployed(definition: instances.Definition) -> Deployed:
-    warnings = [Finding.of(each, file=storable(each.file)) for each in definition.warnings]
-    return Deployed.of(definition, warnings=warnings)

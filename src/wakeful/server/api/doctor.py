@@ -1,48 +1,25 @@
 """The watchdog's checks and alerts."""
 
-from datetime import datetime
+from dataclasses import dataclass
 
 from fastapi import Request
 from pydantic import Field
 
+import wakeful
+from wakeful import Problem, ProblemGroup, ProblemKind
 from wakeful.access import Role
 from wakeful.engine.base import host_of
 from wakeful.engine.browsing import LARGEST_PAGE
 from wakeful.errors import InvalidSetting
-from wakeful.recovery.watchdog import findings
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import InQuery, Parameters, View
+from wakeful.server.api.schemas import InQuery, Parameters
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("watchdog")
 
 
-class Problem(View):
-    kind: findings.ProblemKind
-    cause: str
-    """The same for all problems that share an alert."""
-    title: str
-    message: str
-    advice: str
-    since: datetime | None
-    instance_id: str | None
-    element: str | None
-    service: str | None
-    count: int
-    """How many it stands for."""
-
-
-class ProblemGroup(View):
-    kind: findings.ProblemKind
-    cause: str
-    title: str
-    advice: str
-    count: int
-    since: datetime | None
-    samples: list[Problem]
-
-
-class Diagnosis(View):
+@dataclass
+class Diagnosis:
     groups: list[ProblemGroup]
     """All problems, by cause."""
     problems: list[Problem]
@@ -60,7 +37,8 @@ class Examining(Parameters):
     """How many problems to list singly."""
 
 
-class TestedAlerts(View):
+@dataclass
+class TestedAlerts:
     failures: dict[str, str | None]
     """For each destination, why it failed, or null."""
 
@@ -80,7 +58,7 @@ def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
 def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: InQuery[Examining]) -> Diagnosis:
     """Run the checks, and put stranded tokens right."""
     found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=host_of(engine).is_running)
-    repaired = sum(group.count for group in found.groups if group.kind is findings.ProblemKind.REPAIRED)
+    repaired = sum(group.count for group in found.groups if group.kind is ProblemKind.REPAIRED)
     note_change(request, "", f"{repaired} repaired")
     return _view(found)
 
@@ -92,5 +70,5 @@ def send_test_alert(engine: TheEngine) -> TestedAlerts:
     return TestedAlerts(failures=engine.send_test_alert())
 
 
-def _view(found: findings.Diagnosis) -> Diagnosis:
-    return Diagnosis.of(found, problems=list(found), crowded=sorted(found.crowded))
+def _view(found: wakeful.Diagnosis) -> Diagnosis:
+    return Diagnosis(found.groups, list(found), found.omitted, found.examined, sorted(map(str, found.crowded)))

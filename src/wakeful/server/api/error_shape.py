@@ -1,21 +1,24 @@
 """The one shape of a refusal."""
 
+from dataclasses import dataclass
+
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
+from wakeful import Finding
 from wakeful.core.data.reply_tokens import without_tokens
-from wakeful.server.api.definitions import Finding
-from wakeful.server.api.schemas import View
 from wakeful.server.errors import Refusal
 
 
-class BadField(View):
+@dataclass
+class BadField:
     field: str
     """Its path, such as `instances.0.key`."""
     message: str
 
 
-class Error(View):
+@dataclass
+class Error:
     code: str
     """It stays the same between releases."""
     message: str

@@ -1,15 +1,14 @@
 """Open incidents and their causes."""
 
-from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from wakeful import Cause, Incident, Page
 from wakeful.access import Role
-from wakeful.server.api.instance_views import Incident
-from wakeful.server.api.paging import Page, Paging, by_position
+from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import InQuery, Name, Span, Version, View
+from wakeful.server.api.schemas import InQuery, Name, Span, Version
 from wakeful.server.auth import TheEngine, needs
 
 router = api_router("incidents")
@@ -38,27 +37,11 @@ class IncidentSearch(Paging, IncidentFilters):
     pass
 
 
-class Cause(View):
-    id: str
-    service: str | None
-    code: str
-    pattern: str
-    """The message, with # for each id and number."""
-    count: int
-    """Of incidents."""
-    instances: int
-    """Counting a called instance as its root."""
-    needing_person: int
-    first: datetime
-    last: datetime
-    sample: Incident
-
-
 @router.get("/incidents")
 @needs(Role.VIEWER)
 def list_incidents(engine: TheEngine, query: InQuery[IncidentSearch]) -> Page[Incident]:
     """List open incidents, those of the oldest instance first."""
-    return Page.showing(engine.incidents(cursor=query.cursor, limit=query.limit, **query.filters()), Incident.of)
+    return engine.incidents(cursor=query.cursor, limit=query.limit, **query.filters())
 
 
 @router.get("/causes")
@@ -66,4 +49,4 @@ def list_incidents(engine: TheEngine, query: InQuery[IncidentSearch]) -> Page[In
 def list_causes(engine: TheEngine, query: InQuery[IncidentSearch]) -> Page[Cause]:
     """Group the open incidents by service, error type and message, the largest group first."""
     found = engine.causes(query.position + query.limit + 1, **query.filters())
-    return Page.showing(by_position(found, query), Cause.of)
+    return by_position(found, query)

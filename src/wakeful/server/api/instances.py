@@ -1,20 +1,19 @@
 """Finding and reading instances."""
 
-from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
+from dataclasses import dataclass
 
+from fastapi import Request, Response
+
+from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, Status
 from wakeful.access import Role
-from wakeful.core.data.state import Status
 from wakeful.engine.base import host_of
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.server.api.definitions import A_DIAGRAM, as_picture
-from wakeful.server.api.instance_views import Explanation, HistoryEvent, Instance, InstanceSummary, view_instance
 from wakeful.server.api.long_poll import Waiting, once_over
-from wakeful.server.api.paging import Page, Paging, by_position
+from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router, refusing
-from wakeful.server.api.schemas import InQuery, Name, Parameters, Version, View
-from wakeful.server.api.variables import shown
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.api.schemas import InQuery, Name, Parameters, Version
+from wakeful.server.auth import TheEngine, needs
 
 router = api_router("instances")
 
@@ -36,7 +35,8 @@ class Search(Paging, Selection):
     """The id of the instance that called them."""
 
 
-class Count(View):
+@dataclass
+class Count:
     count: int
 
 
@@ -47,7 +47,7 @@ def search_instances(engine: TheEngine, query: InQuery[Search]) -> Page[Instance
 
     The runs of schedulers are left out, unless `process` names theirs.
     """
-    return Page.showing(engine.search(**dict(query)), InstanceSummary.of)
+    return engine.search(**dict(query))
 
 
 @router.get("/instances/count")
@@ -62,33 +62,29 @@ def count_instances(engine: TheEngine, query: InQuery[Selection]) -> Count:
 
 @router.get("/instances/{id}", responses=_UNREAD)
 @needs(Role.VIEWER)
-async def get_instance(
-    request: Request, engine: TheEngine, caller: Caller, id: str, query: InQuery[Waiting]
-) -> Instance:
+async def get_instance(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> Instance:
     """Read an instance, or wait for it.
 
     With `wait`, the answer comes as soon as it is completed, cancelled or suspended.
     """
-    found = await once_over(request, query.wait, lambda: engine.instance(id), lambda it: it.status != Status.ACTIVE)
-    return await run_in_threadpool(view_instance, found, caller)
+    return await once_over(request, query.wait, lambda: engine.instance(id), lambda it: it.status != Status.ACTIVE)
 
 
 @router.get("/instances/{id}/history", responses=_UNREAD)
 @needs(Role.VIEWER)
-def get_history(engine: TheEngine, caller: Caller, id: str, query: InQuery[Paging]) -> Page[HistoryEvent]:
+def get_history(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[HistoryEvent]:
     """Read what has happened to an instance.
 
     A page has the events of its last `limit` steps, oldest first. The next page has the steps before those.
     """
-    page = engine.timeline(id, cursor=query.cursor, limit=query.limit)
-    return Page.showing(page, lambda event: HistoryEvent.of(event, **shown(event.detail, caller, "detail")))
+    return engine.timeline(id, cursor=query.cursor, limit=query.limit)
 
 
 @router.get("/instances/{id}/why", responses=_UNREAD)
 @needs(Role.VIEWER)
 def explain_instance(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Explanation]:
     """Explain how each wait stands, and what would move it."""
-    return Page.showing(by_position(engine.why(id, will_work=host_of(engine).is_running), query), Explanation.of)
+    return by_position(engine.why(id, will_work=host_of(engine).is_running), query)
 
 
 @router.get("/instances/{id}/diagram", response_class=Response, responses=A_DIAGRAM | _UNREAD)

@@ -1,38 +1,22 @@
 """Jobs: functions with typed parameters, of which each run is an instance."""
 
-from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
 from fastapi import Request, Response
 
+from wakeful import JobDefinition, Page, RunLog
 from wakeful.access import Role
-from wakeful.core.data.state import Status
 from wakeful.errors import UnknownJob
 from wakeful.server.api import reserved
-from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, Seconds, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath
 from wakeful.server.api.starts import Started, started
-from wakeful.server.api.variables import TypesBeside, restored, shown
+from wakeful.server.api.variables import TypesBeside, restored
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("jobs")
-
-
-class JobParameter(View):
-    name: str
-    type: str
-    default: str | None
-    """As Python writes it. Null if the parameter must be given."""
-
-
-class JobDefinition(View):
-    name: str
-    description: str
-    parameters: list[JobParameter]
-    retention: Seconds
-    """For how many seconds its finished runs are kept."""
 
 
 class JobRun(Body):
@@ -40,43 +24,18 @@ class JobRun(Body):
     types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
 
 
-class LogLine(View):
-    time: datetime
-    level: str
-    text: str
-
-
-class RunLog(View):
-    id: str
-    job: str
-    status: Status
-    return_code: int | None
-    """Null while it is running, and 8 if it is suspended or was cancelled."""
-    user: str
-    schedule: str | None
-    started_at: datetime
-    ended_at: datetime | None
-    parameters: dict[str, Any]
-    types: TypesBeside
-    result: Any
-    result_types: TypesBeside
-    lines: list[LogLine]
-
-
 @router.get("/job-runs/{id}", responses=refusing(UnknownJob))
 @needs(Role.VIEWER)
-def get_run_log(engine: TheEngine, caller: Caller, id: str) -> RunLog:
+def get_run_log(engine: TheEngine, id: str) -> RunLog:
     """Read the return code and the log of one run of a job."""
-    log = engine.run_log(id)
-    values = shown(log.parameters, caller, "parameters") | shown(log.result, caller, "result", "result_types")
-    return RunLog.of(log, **values)
+    return engine.run_log(id)
 
 
 @router.get("/jobs")
 @needs(Role.VIEWER)
 def list_jobs(engine: TheEngine, query: InQuery[Paging]) -> Page[JobDefinition]:
     """List the jobs of this server and of the other workers, by name."""
-    return Page.showing(by_key(engine.job_definitions(), query, attrgetter("name")), JobDefinition.of)
+    return by_key(engine.job_definitions(), query, attrgetter("name"))
 
 
 @router.post("/jobs/{name:path}/run", status_code=201, responses=refusing(UnknownJob))

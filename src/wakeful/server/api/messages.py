@@ -1,19 +1,19 @@
 """Messages and BPMN signals."""
 
-from datetime import datetime
+from dataclasses import dataclass
 
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import errors
+from wakeful import Message, Page, Receipt, errors
 from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.server.api import reserved
-from wakeful.server.api.paging import Page, Paging
+from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, View
-from wakeful.server.api.variables import ShowingVariables, WithVariables, shown
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span
+from wakeful.server.api.variables import WithVariables
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("messages")
@@ -37,30 +37,6 @@ class NewMessage(Broadcast):
     """
 
 
-class Receipt(View):
-    instance_id: str | None
-    """The instance that got the message, or that it started. Null if it was buffered."""
-    duplicate: bool
-    """Its idempotency key was used before: nothing was sent, and this is the first result."""
-
-
-class _Undelivered(View):
-    id: int
-    name: str
-    key: str | None
-    status: str
-    """`pending` until a worker routes what a transaction has published; then `buffered`, `expired` or `refused`."""
-    published_at: datetime
-    expires_at: datetime | None
-    reason: str | None
-    """Why it was refused."""
-    is_broadcast: bool
-
-
-class Message(ShowingVariables, _Undelivered):
-    pass
-
-
 class MessageSearch(Paging):
     name: Name | None = None
     key: Name | None = None
@@ -71,7 +47,8 @@ class Discarding(Parameters):
     key: Name | None = None
 
 
-class Discarded(View):
+@dataclass
+class Discarded:
     discarded: int
 
 
@@ -99,15 +76,14 @@ def publish_message(
     )
     fate = {"buffered": receipt.instance_id is None, "duplicate": receipt.duplicate}
     note_change(request, receipt.instance_id or body.name, body.named(), message=body.name, **fate)
-    return Receipt.of(receipt)
+    return receipt
 
 
 @router.get("/messages", responses=refusing(errors.UnreadableState))
 @needs(Role.VIEWER)
-def list_messages(engine: TheEngine, caller: Caller, query: InQuery[MessageSearch]) -> Page[Message]:
+def list_messages(engine: TheEngine, query: InQuery[MessageSearch]) -> Page[Message]:
     """List the messages that are not delivered, oldest first."""
-    page = pages.messages(environment_of(engine), query.name, query.key, query.cursor, query.limit)
-    return Page.showing(page, lambda message: Message.of(message, **shown(message.variables, caller)))
+    return pages.messages(environment_of(engine), query.name, query.key, query.cursor, query.limit)
 
 
 @router.delete("/messages", responses=refusing(errors.UnreadableState))

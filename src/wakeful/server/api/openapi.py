@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute
 from wakeful.access import Role
 from wakeful.server import monitoring
 from wakeful.server.api.error_shape import Error
+from wakeful.server.api.results import schema_of
 from wakeful.server.api.routing import JSON, api_router
 from wakeful.server.auth import GuardedRoute, needs
 from wakeful.server.mounting import prefix_of
@@ -73,7 +74,7 @@ def document() -> dict[str, Any]:
         if isinstance(route := each.original_route, GuardedRoute) and route.include_in_schema:
             for method in route.methods or ():
                 _describe(made["paths"][each.path_format][method.lower()], route, method)
-    error = Error.model_json_schema(mode="serialization", ref_template=f"{_TO_SCHEMA}{{model}}")
+    error = schema_of(Error).model_json_schema(mode="serialization", ref_template=f"{_TO_SCHEMA}{{model}}")
     schemas = made["components"]["schemas"] | error.pop("$defs") | {"Error": error}
     unused = ("HTTPValidationError", "ValidationError")
     made["components"] = {

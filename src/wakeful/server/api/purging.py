@@ -5,10 +5,11 @@ from datetime import timedelta
 from fastapi import Request
 from pydantic import Field
 
+from wakeful import PurgeReport
 from wakeful.access import Role
 from wakeful.errors import UnknownProcess
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, Name, Span, View
+from wakeful.server.api.schemas import Body, Name, Span
 from wakeful.server.auth import TheEngine, needs
 from wakeful.text import counted
 
@@ -22,25 +23,6 @@ class Purge(Body):
     """Seconds, ISO 8601 or words. It stands in for the default retention period, and for that of `process`."""
     simulate: bool = Field(default=True, examples=[True])
     """Only say what it would do."""
-
-
-class Kept(View):
-    count: int
-    examples: list[str]
-    """The first few of the instances that hold them back."""
-
-
-class PurgeReport(View):
-    simulated: bool
-    instances: int
-    """Called ones too."""
-    by_process: dict[str, int]
-    kept: dict[str, Kept]
-    """Those that stay though their period has passed, by reason: `incident`, `task`, `work`, `running` or `period`."""
-    message_keys: int
-    """Idempotency keys that belonged to no instance."""
-    unknown_processes: list[str]
-    """These have a period, but are not deployed."""
 
 
 @router.post("/purges", responses=refusing(UnknownProcess))
@@ -59,4 +41,4 @@ def purge_instances(
     period = age if isinstance(age, str | None) else timedelta(seconds=age)
     report = engine.purge(body.process, older_than=period, simulate=body.simulate)
     note_change(request, body.process or "", kind, counted(report.instances, "instance"), older_than=age)
-    return PurgeReport.of(report)
+    return report

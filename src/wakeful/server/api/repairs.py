@@ -3,10 +3,10 @@
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import errors
+from wakeful import MigrationReport, errors
 from wakeful.access import Role
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, Name, Version, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, Name, Version
 from wakeful.server.api.starts import CHANGE_REFUSALS, MOST_IDS, AtPlace, Onward, note_instance
 from wakeful.server.api.variables import Expecting
 from wakeful.server.auth import Caller, TheEngine, needs
@@ -47,22 +47,6 @@ class Migration(Body):
     """Arm changed timers and subscriptions anew."""
     simulate: bool = Field(default=True, examples=[True])
     """Only say what it would do."""
-
-
-class MigrationReport(View):
-    """Each selected id is in exactly one of the four lists."""
-
-    simulated: bool
-    would_migrate: list[str]
-    migrated: list[str]
-    refused: list[str]
-    """They stay as they were."""
-    skipped: list[str]
-    """Unknown, ended, on that version already, or not of the process or version that was asked for."""
-    reasons: dict[str, str]
-    """By id, for those that are refused or skipped."""
-    events: dict[str, int]
-    """Each timer or subscription that is added, removed or changed, with the number of instances."""
 
 
 @router.patch("/instances/{id}/variables", status_code=204, responses=_REFUSALS)
@@ -122,4 +106,4 @@ def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body:
     ids = " ".join(report.migrated[:MOST_IDS])
     counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
     note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)
-    return MigrationReport.of(report)
+    return report

@@ -1,16 +1,16 @@
 """Answering calls, for a worker with a login."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import errors
+from wakeful import Outcome, errors
 from wakeful.access import Role
-from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, View
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters
 from wakeful.server.api.variables import TypesBeside, WithVariables, restored
 from wakeful.server.auth import TheEngine, needs
 
@@ -37,7 +37,8 @@ class Fault(WithVariables, _ToCall):
     message: str = ""
 
 
-class Answered(View):
+@dataclass
+class Answered:
     outcome: Literal[Outcome.APPLIED, Outcome.DUPLICATE, Outcome.STALE, Outcome.ACCEPTED]
     """`duplicate` if a reply or fault had closed the call, and `stale` if something else had. Both change nothing.
 
@@ -51,7 +52,8 @@ class Reference(Parameters):
     """What the service gave to `call.later(ref=...)`."""
 
 
-class ReplyToken(View):
+@dataclass
+class ReplyToken:
     token: str
 
 

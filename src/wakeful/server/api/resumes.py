@@ -1,13 +1,14 @@
 """Resuming suspended instances. Workers do the job, and a request only hands it in or looks at it."""
 
-from datetime import datetime
+from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 from fastapi import Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
+from wakeful import Page, UnusedAnswer
 from wakeful.access import Role
 from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
@@ -18,17 +19,15 @@ from wakeful.recovery.resume.plan import LARGEST_BLOCK
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over
-from wakeful.server.api.paging import Page, Paging, by_key
+from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, InQuery, Name, Seconds, Span, View
+from wakeful.server.api.schemas import Body, InQuery, Name, Span
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
 
 router = api_router("resumes")
 
 _UNKNOWN = refusing(UnknownJob)
-
-Code = Annotated[int, Field(description="0 well, 1 skipped, 2 failed again, 3 not sent, 4 pending or unknown.")]
 
 
 class NewResume(Body, IncidentFilters):
@@ -47,43 +46,7 @@ class NewResume(Body, IncidentFilters):
     """Count towards `max_automatic_resumes`, and skip what is left for a person."""
 
 
-class Resume(View):
-    """The five counts of outcomes add up to `selected`."""
-
-    id: str
-    status: JobStatus
-    simulated: bool
-    selected: int
-    would_resume: int
-    recovered: int
-    failed_again: int
-    pending: int
-    skipped: int
-    unanswered: int
-    """Those among `pending` for which no answer has come yet. A resume that has timed out goes on with them."""
-    return_code: Code
-    warnings: list[str]
-    user: str
-    parameters: dict[str, Any]
-    """What was asked for."""
-    block_size: int
-    timeout: Seconds
-    started_at: datetime
-    ended_at: datetime | None
-    duration: Seconds | None
-    messages_sent: int
-    messages_received: int
-    backlog: int | None
-    """The instances, selected or not, that had an incident when it ended."""
-    cancelled_by: str | None
-
-
-class UnusedAnswer(View):
-    instance_id: str
-    code: Code
-    reason: str
-
-
+@dataclass(frozen=True)
 class ResumeResult(UnusedAnswer):
     outcome: Literal["would_resume", "recovered", "failed_again", "pending", "skipped"]
 
@@ -97,7 +60,7 @@ async def resume_instances(
     caller: Caller,
     query: InQuery[Waiting],
     body: NewResume = NewResume(),  # noqa: B008 - frozen
-) -> Resume:
+) -> JobLog:
     """Preview or begin a resume.
 
     It only previews unless `simulate` is false. Read the job until its `status` is no longer `running`.
@@ -108,21 +71,21 @@ async def resume_instances(
     assert log
     note_change(request, log.id, kind, f"{log.selected} selected", **log.parameters)
     response.headers["Location"] = f"{prefix_of(request)}/api/resumes/{log.id}"
-    return Resume.of(await _once_ended(request, engine, log.id, query.wait) if query.wait else log)
+    return await _once_ended(request, engine, log.id, query.wait) if query.wait else log
 
 
 @router.get("/resumes")
 @needs(Role.VIEWER)
-def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[Resume]:
+def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[JobLog]:
     """List resumes and their previews, newest first."""
-    return Page.showing(pages.job_logs(environment_of(engine), query.cursor, query.limit), Resume.of)
+    return pages.job_logs(environment_of(engine), query.cursor, query.limit)
 
 
 @router.get("/resumes/{id}", responses=_UNKNOWN)
 @needs(Role.VIEWER)
-async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> Resume:
+async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> JobLog:
     """Read how far a resume is, or wait for its end."""
-    return Resume.of(await _once_ended(request, engine, id, query.wait))
+    return await _once_ended(request, engine, id, query.wait)
 
 
 @router.get("/resumes/{id}/results", responses=_UNKNOWN)
@@ -132,7 +95,7 @@ def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> P
     log, end = _log(engine, id), query.position + query.limit
     items = []
     for each in islice(logs.results_from(environment_of(engine).store.jobs, log, query.position), query.limit):
-        items.append(ResumeResult.of(each, instance_id=each.id, outcome=outcome_of(each.code, log.simulated)))
+        items.append(ResumeResult(each.id, each.code, each.reason, outcome_of(each.code, log.simulated)))
     return Page(items=items, next=str(end) if end < log.selected else None)
 
 
@@ -142,19 +105,19 @@ def list_unused_answers(engine: TheEngine, id: str, query: InQuery[Paging]) -> P
     """List the answers that came after a resume had ended, or that matched none of its instances."""
     environment = environment_of(engine)
     found = logs.unused_answers(environment.store.jobs, logs.find(environment, id).id)
-    return Page.showing(by_key(found, query, lambda answer: answer.instance_id), UnusedAnswer.of)
+    return by_key(found, query, lambda answer: answer.instance_id)
 
 
 @router.post("/resumes/{id}/cancel", responses=_UNKNOWN)
 @needs(Role.OPERATOR)
-def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Resume:
+def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> JobLog:
     """Resume no more of its instances.
 
     Those that have been resumed go on, and are accounted for.
     """
     log = engine.cancel_job(id, user=caller.name)
     note_change(request, log.id)
-    return Resume.of(log)
+    return log
 
 
 def _log(engine: Engine, id: str) -> JobLog:

@@ -1,14 +1,18 @@
-"""What every route of the API shares: nothing in a request is ignored."""
+"""What every route of the API shares: nothing in a request is ignored, and a result is sent as its schema says."""
 
+import inspect
 import re
 from collections import Counter
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Callable, Collection
+from functools import cached_property, partial, wraps
 from typing import Any, get_args, get_origin, get_type_hints
 
 from fastapi import APIRouter, Depends, Request
+from starlette.concurrency import run_in_threadpool
 
+from wakeful import Instance
 from wakeful.errors import InvalidArgument, WakefulError
+from wakeful.server.api.results import schema_of
 from wakeful.server.auth import READING, GuardedRoute, note
 from wakeful.server.errors import Refusal, refusal_for
 
@@ -18,6 +22,9 @@ _NOTHING = re.compile(rb"\s*(\{\s*\}\s*)?")
 
 
 class ApiRoute(GuardedRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, _converting(endpoint), **options)
+
     @cached_property
     def query_names(self) -> dict[str, bool]:
         """With whether each may be repeated."""
@@ -48,6 +55,31 @@ def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
     for name in request.query_params:
         if name not in known:
             raise InvalidArgument(f"there is no parameter {name!r:.80}; this takes {', '.join(known) or 'none'}")
+
+
+def _converting(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """If the endpoint returns a dataclass, FastAPI gets one that returns the model derived from it."""
+    signature = inspect.signature(endpoint)
+    model = schema_of(signature.return_annotation)
+    if model is signature.return_annotation:
+        return endpoint
+    is_async, takes_request = inspect.iscoroutinefunction(endpoint), "request" in signature.parameters
+
+    @wraps(endpoint)
+    async def converting(request: Request, **arguments: Any) -> Any:
+        arguments |= {"request": request} if takes_request else {}
+        convert = partial(model.model_validate, context=getattr(request.state, "caller", None))
+        if not is_async:
+            return await run_in_threadpool(lambda: convert(endpoint(**arguments)))
+        result = await endpoint(**arguments)
+        # An instance is decoded only now, and may have to read its model.
+        return await run_in_threadpool(convert, result) if isinstance(result, Instance) else convert(result)
+
+    parameters = {"request": inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Request)}
+    vars(converting)["__signature__"] = inspect.Signature(
+        [*(parameters | signature.parameters).values()], return_annotation=model
+    )
+    return converting
 
 
 def _is_list(annotation: object) -> bool:

@@ -1,15 +1,15 @@
 """How schedules are declared, and how they look in answers."""
 
-from datetime import datetime
+from dataclasses import dataclass
 
 from pydantic import Field
 
+from wakeful import ScheduledRun
 from wakeful.engine.scheduling import TECHNICAL_USER
 from wakeful.schedules.record import Missed, Overlap
 from wakeful.schedules.validation import Bound
-from wakeful.schedules.views import RunOutcome, ScheduleStatus
-from wakeful.server.api.schemas import Body, Key, Name, Seconds, Span, View
-from wakeful.server.api.variables import ShowingVariables, WithVariables
+from wakeful.server.api.schemas import Body, Key, Name, Span
+from wakeful.server.api.variables import WithVariables
 
 
 class Timing(Body):
@@ -57,65 +57,7 @@ class Aborting(Body):
     """Cancel its runs in progress too."""
 
 
-class _Declared(View):
-    name: str
-    target: str
-    """A process, or `job:NAME`."""
-    status: ScheduleStatus
-    next_slot: datetime | None
-    upcoming: list[datetime]
-    """The next five slots, as far as they can be known."""
-    last_slot: datetime | None
-    queued: list[datetime]
-    cron: str | None
-    every: str | None
-    """In ISO 8601."""
-    at: datetime | None
-    service: str | None
-    timezone: str
-    start: datetime | None
-    end: datetime | None
-    overlap: Overlap
-    missed: Missed
-    window: Seconds | None
-    """In seconds."""
-    key: str | None
-    run_as: str
-    start_event: str | None
-    """The timer start event of the target that it stands for."""
-    changed_by: str
-    changed_at: datetime | None
-    instance_id: str | None
-    """The present run of its scheduler."""
-    revision: str
-    """Differs after each declaration or order that changes it."""
-
-
-class Schedule(ShowingVariables, _Declared):
-    pass
-
-
-class ScheduledRun(View):
-    slot: datetime
-    time: datetime
-    """When it was started or skipped."""
-    outcome: RunOutcome
-    instance_id: str | None
-    reason: str | None
-    asked_by: str | None
-    """Who said to run now."""
-    count: int
-    """Over a hundred slots that are skipped together make one entry."""
-    until: datetime | None
-    """The last of those."""
-    return_code: int | None
-    """Of a job that is no longer running."""
-    job_id: str | None
-    """A job's log: the id of its resume, or else that of the run itself, whose log is below `job-runs`."""
-    simulated: bool
-    """It is a run of the resume job that only previews."""
-
-
-class RunNow(View):
+@dataclass
+class RunNow:
     run: ScheduledRun | None
     """Null if it has to wait its turn."""

@@ -2,16 +2,14 @@
 
 from fastapi import Request
 
-from wakeful import errors
-from wakeful.access import Role, User
+from wakeful import Page, Schedule, ScheduledRun, errors
+from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
-from wakeful.schedules import views
-from wakeful.server.api.paging import Page, Paging, by_position
+from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schedule_shapes import Aborting, Declaration, Rescheduling, RunNow, Schedule, ScheduledRun
+from wakeful.server.api.schedule_shapes import Aborting, Declaration, Rescheduling, RunNow
 from wakeful.server.api.schemas import IdempotencyKey, InQuery, NameInPath, Parameters
-from wakeful.server.api.variables import shown
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.schedule_changes import changes_text, schedule_or_none
 
@@ -29,17 +27,16 @@ class Deleting(Parameters):
 
 @router.get("/schedules")
 @needs(Role.VIEWER)
-def list_schedules(engine: TheEngine, caller: Caller, query: InQuery[Paging]) -> Page[Schedule]:
+def list_schedules(engine: TheEngine, query: InQuery[Paging]) -> Page[Schedule]:
     """List schedules, by name."""
-    page = pages.schedules(environment_of(engine), query.cursor, query.limit)
-    return Page.showing(page, lambda schedule: _view(schedule, caller))
+    return pages.schedules(environment_of(engine), query.cursor, query.limit)
 
 
 @router.get(_ONE, responses=_UNKNOWN)
 @needs(Role.VIEWER)
-def get_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+def get_schedule(engine: TheEngine, name: NameInPath) -> Schedule:
     """Read a schedule."""
-    return _view(engine.find_schedule(name), caller)
+    return engine.find_schedule(name)
 
 
 @router.put(_ONE, responses=refusing(errors.UnknownProcess, errors.UnknownJob, errors.Conflict))
@@ -56,7 +53,7 @@ def declare_schedule(
     old = schedule_or_none(engine, name)
     new = engine.schedule(name, **given, variables=body.values(), key=body.key, user=caller.name, force=True)
     note_change(request, name, changes_text(old, new))
-    return _view(new, caller)
+    return new
 
 
 @router.patch(_ONE, responses=refusing(errors.UnknownSchedule, errors.Conflict))
@@ -68,7 +65,7 @@ def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameIn
     """
     old, new = engine.find_schedule(name), engine.reschedule(name, **dict(body), user=caller.name)
     note_change(request, name, changes_text(old, new))
-    return _view(new, caller)
+    return new
 
 
 @router.delete(_ONE, status_code=204, responses=_UNKNOWN)
@@ -88,14 +85,14 @@ def pause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Sched
 
     One in progress goes on. The slots that pass meanwhile are skipped.
     """
-    return _view(engine.pause_schedule(name, user=caller.name), caller)
+    return engine.pause_schedule(name, user=caller.name)
 
 
 @router.post(f"{_ONE}/unpause", responses=_UNKNOWN_OR_ABORTED)
 @needs(Role.OPERATOR)
 def unpause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
     """Go on with the next slot."""
-    return _view(engine.unpause_schedule(name, user=caller.name), caller)
+    return engine.unpause_schedule(name, user=caller.name)
 
 
 @router.post(f"{_ONE}/run", responses=_UNKNOWN_OR_ABORTED)
@@ -109,7 +106,7 @@ def run_schedule_now(
     """
     run = engine.run_schedule_now(name, user=caller.name, idempotency_key=idempotency_key)
     note_change(request, name, run.outcome if run else "queued", instance=run and run.instance_id)
-    return RunNow(run=ScheduledRun.of(run) if run else None)
+    return RunNow(run)
 
 
 @router.post(f"{_ONE}/abort", responses=_UNKNOWN)
@@ -126,7 +123,7 @@ def abort_schedule(
     It can still be read, and declaring or rescheduling it starts it again.
     """
     note_change(request, name, cancel_runs=body.cancel_runs)
-    return _view(engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=caller.name), caller)
+    return engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=caller.name)
 
 
 # Not below the schedule's own path, where it could be the end of a name.
@@ -135,8 +132,4 @@ def abort_schedule(
 def list_schedule_runs(engine: TheEngine, name: NameInPath, query: InQuery[Paging]) -> Page[ScheduledRun]:
     """List what became of a schedule's last 1,000 slots, newest first."""
     runs = engine.schedule_runs(name, query.position + query.limit + 1)
-    return Page.showing(by_position(runs, query), ScheduledRun.of)
-
-
-def _view(schedule: views.Schedule, caller: User) -> Schedule:
-    return Schedule.of(schedule, run_as=schedule.user, **shown(schedule.variables, caller))
+    return by_position(runs, query)

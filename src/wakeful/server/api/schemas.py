@@ -1,10 +1,9 @@
-"""What requests and answers are made of."""
+"""What requests are made of."""
 
-from datetime import timedelta
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, TypeVar
 
 from fastapi import Header, Path, Query
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from wakeful.runtime.base.arguments import LONGEST_SPAN
 from wakeful.values import MAX_NAME
@@ -23,26 +22,11 @@ class Parameters(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class View(BaseModel):
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
-
-    @classmethod
-    def of(cls, source: object, **given: Any) -> Self:
-        """Each field that is not given is the source's attribute of that name."""
-        return cls(**{name: getattr(source, name) for name in cls.model_fields.keys() - given.keys()}, **given)
-
-
-def _in_seconds(span: object) -> object:
-    return span.total_seconds() if isinstance(span, timedelta) else span
-
-
 InQuery = Annotated[_T, Query()]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Key = Name | int
 Version = Annotated[int, Field(ge=1, lt=2**31)]
 Span = Annotated[float, Field(ge=0, le=LONGEST_SPAN.total_seconds())]
-Seconds = Annotated[float, BeforeValidator(_in_seconds)]
-"""A span in an answer."""
 
 NameInPath = Annotated[str, Path(description="Percent-encoded. It may have slashes.")]
 IdempotencyKey = Annotated[

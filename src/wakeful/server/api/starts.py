@@ -1,5 +1,7 @@
 """Starting, signalling and cancelling instances."""
 
+from dataclasses import dataclass
+
 from fastapi import Request, Response
 from pydantic import Field
 
@@ -7,7 +9,7 @@ from wakeful import errors
 from wakeful.access import Role
 from wakeful.server.api import reserved
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, Key, Name, View
+from wakeful.server.api.schemas import Body, IdempotencyKey, Key, Name
 from wakeful.server.api.variables import WithVariables
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
@@ -52,11 +54,13 @@ class Onward(AtPlace):
     """The way to leave by."""
 
 
-class Started(View):
+@dataclass
+class Started:
     id: str
 
 
-class StartedMany(View):
+@dataclass
+class StartedMany:
     ids: list[str]
 
 

@@ -1,40 +1,22 @@
 """The engine's figures, which cost the same however much is stored."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from fastapi import Request
 from pydantic import Field
 
+from wakeful import Activity, Page, Statistics
 from wakeful.access import Role
 from wakeful.engine.base import host_of
-from wakeful.server.api.paging import Page, Paging, by_key, by_position
+from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import InQuery, View
+from wakeful.server.api.schemas import InQuery
 from wakeful.server.auth import TheEngine, needs
 
 router = api_router("monitoring")
 
 _DAY = 86_400
-
-
-class Statistics(View):
-    process: str
-    version: int
-    running: int
-    """The suspended ones too."""
-    completed: int
-    """This and `cancelled` include instances that have been purged."""
-    cancelled: int
-
-
-class Activity(View):
-    time: datetime
-    """The beginning of its period."""
-    started: int
-    completed: int
-    cancelled: int
-    failed: int
-    """Incidents that opened."""
 
 
 class Periods(Paging):
@@ -44,7 +26,8 @@ class Periods(Paging):
     """The length of a period, in seconds."""
 
 
-class About(View):
+@dataclass
+class About:
     version: str
     schema_version: int
     now: datetime
@@ -59,7 +42,7 @@ class About(View):
 @needs(Role.VIEWER)
 def list_statistics(engine: TheEngine, query: InQuery[Paging]) -> Page[Statistics]:
     """Count the instances of each version of each process."""
-    return Page.showing(by_position(engine.statistics(), query), Statistics.of)
+    return by_position(engine.statistics(), query)
 
 
 @router.get("/activity")
@@ -67,7 +50,7 @@ def list_statistics(engine: TheEngine, query: InQuery[Paging]) -> Page[Statistic
 def list_activity(engine: TheEngine, query: InQuery[Periods]) -> Page[Activity]:
     """Count starts, ends and failures over time, oldest first."""
     found = engine.activity(query.span, query.every)
-    return Page.showing(by_key(found, query, lambda period: f"{period.time:%Y%m%dT%H%M%S}"), Activity.of)
+    return by_key(found, query, lambda period: f"{period.time:%Y%m%dT%H%M%S}")
 
 
 @router.get("/engine")

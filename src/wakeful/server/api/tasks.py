@@ -1,67 +1,22 @@
 """User tasks."""
 
-from datetime import datetime
-from typing import Any
-
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import errors
-from wakeful.access import Role, User
+from wakeful import Page, Task, errors
+from wakeful.access import Role
 from wakeful.engine import pages, queries
 from wakeful.engine.base import environment_of
 from wakeful.runtime.base import arguments
-from wakeful.server.api.paging import Page, Paging
+from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Name, View
-from wakeful.server.api.variables import Expecting, ShowingVariables, TypesBeside, WithVariables, shown
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Name
+from wakeful.server.api.variables import Expecting, WithVariables
 from wakeful.server.auth import Caller, TheEngine, needs
-from wakeful.views import messages_and_tasks
 
 router = api_router("tasks")
 
 _REFUSALS = (errors.UnknownTask, errors.UnreadableState)
-
-
-class FormField(View):
-    name: str
-    label: str
-    type: str
-    value: Any
-    """The variable of its name as it is now, else its default."""
-    types: TypesBeside
-    required: bool
-    readonly: bool
-    options: dict[str, str]
-    limits: dict[str, float]
-
-
-class _OpenTask(View):
-    id: str
-    instance_id: str
-    process: str
-    key: str | None
-    element: str
-    name: str
-    description: str | None
-    assignee: str | None
-    candidate_users: list[str]
-    candidate_groups: list[str]
-    lane: str | None
-    created_at: datetime
-    due: datetime | None
-    follow_up: datetime | None
-    priority: int | str | None
-    form: str | None
-    fields: list[FormField]
-    transitions: list[str]
-    """The names of the ways out of its node."""
-
-
-class Task(ShowingVariables, _OpenTask):
-    inputs: dict[str, Any]
-    """Its loop's item, its inputs, and those of the scopes around it."""
-    input_types: TypesBeside
 
 
 class TaskSearch(Paging):
@@ -94,18 +49,17 @@ class Completion(WithVariables, Expecting):
 
 @router.get("/tasks", responses=refusing(errors.UnknownInstance))
 @needs(Role.VIEWER)
-def list_tasks(engine: TheEngine, caller: Caller, query: InQuery[TaskSearch]) -> Page[Task]:
+def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
     """List open tasks, those of the oldest instance first."""
     selection = queries.task_selection(**query.model_dump(exclude={"cursor", "limit"}))
-    page = pages.tasks(environment_of(engine), selection, query.cursor, query.limit)
-    return Page.showing(page, lambda task: _view(task, caller))
+    return pages.tasks(environment_of(engine), selection, query.cursor, query.limit)
 
 
 @router.get("/tasks/{id}", responses=refusing(*_REFUSALS))
 @needs(Role.VIEWER)
-def get_task(engine: TheEngine, caller: Caller, id: str) -> Task:
+def get_task(engine: TheEngine, id: str) -> Task:
     """Read an open task."""
-    return _view(engine.task(id), caller)
+    return engine.task(id)
 
 
 @router.post("/tasks/{id}/claim", status_code=204, responses=refusing(*_REFUSALS, errors.TaskClaimed))
@@ -159,10 +113,3 @@ def complete_task(
 
 def _note(request: Request, id: str, *facts: str, **named: object) -> None:
     note_change(request, arguments.task_id(id)[0], f"task {id}", *facts, **named)
-
-
-def _view(task: messages_and_tasks.Task, caller: User) -> Task:
-    fields = [FormField.of(each, **shown(each.value, caller, "value")) for each in task.fields]
-    return Task.of(
-        task, fields=fields, **shown(task.variables, caller), **shown(task.inputs, caller, "inputs", "input_types")
-    )

@@ -1,14 +1,13 @@
-"""Users' values on their way in and out, with `types` beside them as on the bus."""
+"""Users' values in requests, with `types` beside them as on the bus."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from wakeful.access import User
 from wakeful.errors import UnstorableValue
-from wakeful.json_values import Types, as_json, with_types
-from wakeful.server.api.schemas import Body, View
+from wakeful.json_values import Types, with_types
+from wakeful.server.api.schemas import Body
 from wakeful.values import MAX_DEPTH
 
 MOST_NAMED = 20
@@ -44,11 +43,6 @@ class Expecting(Body):
         return restored(self.expected, self.expected_types)
 
 
-class ShowingVariables(View):
-    variables: dict[str, Any]
-    types: TypesBeside
-
-
 def restored(value: Any, types: Types) -> Any:
     """Unlike on the bus, a pointer that leads to no string is refused: its value would be stored as the wrong type."""
     if types and (stray := types.keys() - set(_strings(value, "", 0))):
@@ -57,12 +51,6 @@ def restored(value: Any, types: Types) -> Any:
         return with_types(value, types)
     except ValueError as error:
         raise UnstorableValue(str(error)) from None
-
-
-def shown(value: object, caller: User, field: str = "variables", beside: str = "types") -> dict[str, Any]:
-    """As two fields of an answer: the value, and its types."""
-    types: Types = {}
-    return {field: as_json(caller.view_of(value), types), beside: types}
 
 
 def _strings(value: object, pointer: str, depth: int) -> Iterator[str]:
