@@ -7,8 +7,8 @@ import pytest
 from support import calling, only_on, own_connection, sql
 
 from wakeful import UnknownToken
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.runtime import early_answers
+from wakeful.telemetry.redaction import hidden
 
 REF = "pay/1 é"
 

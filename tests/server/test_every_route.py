@@ -42,7 +42,7 @@ def needed(request):
     return next(Role(role) for pattern, role in NEEDED if re.fullmatch(pattern, " ".join(request)))
 
 
-def guarded(app):
+def needing_login(app):
     return [request for request in requests(app) if not re.fullmatch(OPEN, " ".join(request))]
 
 
@@ -55,7 +55,7 @@ def test_with_no_login_only_the_login_health_and_callbacks_answer(app, client_of
             refused.append((method, path))
         assert answer.status_code < 500
         assert ("WWW-Authenticate" in answer.headers) == (answer.status_code == 401)
-    assert refused == guarded(app)
+    assert refused == needing_login(app)
 
 
 @on_sqlite
@@ -66,7 +66,7 @@ def test_each_role_may_do_what_is_its_own_and_each_change_is_audited(app, engine
     if by == "cookie":
         client.cookies.set(COOKIE, session := accounts.open_session(role))
         client.headers["X-CSRF-Token"] = csrf_token(session)
-    for request in guarded(app):
+    for request in needing_login(app):
         before = log.entries(limit=1)
         status = client.request(*request, json={}).status_code
         assert status not in (401, 405, 500), request
@@ -80,7 +80,7 @@ def test_each_role_may_do_what_is_its_own_and_each_change_is_audited(app, engine
 def test_no_change_is_made_by_a_cookie_alone(app, engine, accounts, client_of):
     browser = client_of()
     browser.cookies.set(COOKIE, accounts.open_session("admin"))
-    assert {browser.request(*each, json={}).status_code for each in guarded(app) if each[0] != "GET"} == {403}
+    assert {browser.request(*each, json={}).status_code for each in needing_login(app) if each[0] != "GET"} == {403}
     assert AuditLog(engine).entries() == []
 
 

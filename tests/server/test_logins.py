@@ -5,13 +5,14 @@ from fastapi import Request
 from server.support import PASSWORD, on_sqlite
 
 from wakeful.access import AuditLog, Role
-from wakeful.server.auth import Caller, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, auth_router, needs
 from wakeful.server.logins import COOKIE, csrf_token
 
 
 @pytest.fixture
 def app(app):
-    router = guarded_router("/api/probe")
+    router = auth_router("/api/probe")
 
     @router.get("")
     @needs(Role.VIEWER)
@@ -30,7 +31,7 @@ def app(app):
 
 def test_a_route_that_declares_no_role_cannot_be_made():
     with pytest.raises(KeyError):
-        guarded_router().get("/open")(lambda: None)
+        auth_router().get("/open")(lambda: None)
 
 
 def test_a_token_works_until_it_is_revoked_or_expires_and_follows_its_user(client_of, accounts, clock):

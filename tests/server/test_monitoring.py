@@ -14,7 +14,7 @@ from telemetry.support import PARENT, SPAN_ID, TRACE_ID, current_headers, export
 from wakeful import Engine, Fault, Process
 from wakeful.access import Role
 from wakeful.server import create_app
-from wakeful.server.auth import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.monitoring import probe
 
 __all__ = ["exporter"]
@@ -29,7 +29,7 @@ def scrape(client_of):
 @pytest.fixture
 def secret_route(app, engine):
     """A route with a credential in its path, in a router within a router. It starts an instance."""
-    outer, inner = guarded_router("/api/outer"), guarded_router("/inner")
+    outer, inner = auth_router("/api/outer"), auth_router("/inner")
 
     @inner.api_route("/{secret}", methods=["GET", "POST"])
     @needs(Role.VIEWER, audited=False)

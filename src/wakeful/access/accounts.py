@@ -16,7 +16,7 @@ from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
 from wakeful.values import check_name
 
 TOKEN_PREFIX = "wkf_"
-MOST_CREDENTIALS = 100
+MAX_CREDENTIALS = 100
 """Of one kind for one user. A further login or link ends the oldest, and a further API token is refused."""
 LINK_LASTS = timedelta(days=1)
 _ID_LENGTH = 12
@@ -100,11 +100,11 @@ class Accounts:
         return _view(credential), secret
 
     def tokens(self, name: str) -> list[ApiToken]:
-        return [_view(each) for each in self._stored.credentials(self.user(name).name, "token", MOST_CREDENTIALS)]
+        return [_view(each) for each in self._stored.credentials(self.user(name).name, "token", MAX_CREDENTIALS)]
 
     def revoke_token(self, name: str, id: str) -> None:
         with self._stored.changing() as directory:
-            for each in directory.credentials(_find(directory, name).name, "token", MOST_CREDENTIALS):
+            for each in directory.credentials(_find(directory, name).name, "token", MAX_CREDENTIALS):
                 if _view(each).id == id:
                     return directory.remove_credential(each.digest)
         raise UnknownCredential(f"{name!r} has no API token with the id {id!r:.80}")
@@ -155,9 +155,9 @@ class Accounts:
         secret, now = (TOKEN_PREFIX if kind == "token" else "") + secrets.token_hex(24), self._environment.now()
         with self._stored.changing() as directory:
             owner = _FIRST_ADMIN if name is None else _find(directory, name, expected).name
-            for oldest in directory.credentials(owner, kind, MOST_CREDENTIALS)[MOST_CREDENTIALS - 1 :]:
+            for oldest in directory.credentials(owner, kind, MAX_CREDENTIALS)[MAX_CREDENTIALS - 1 :]:
                 if kind == "token":
-                    raise InvalidArgument(f"a user may have at most {MOST_CREDENTIALS} API tokens; revoke one first")
+                    raise InvalidArgument(f"a user may have at most {MAX_CREDENTIALS} API tokens; revoke one first")
                 directory.remove_credential(oldest.digest)
             new = Credential(_digest(secret), kind, owner, label, now, None if lasts is None else now + lasts)
             directory.add_credential(new)
@@ -174,7 +174,7 @@ def _find(directory: Directory, name: str, expected: str | None = None) -> Store
 
 
 def _account(directory: Directory, user: StoredUser) -> Account:
-    tokens = [_view(each) for each in directory.credentials(user.name, "token", MOST_CREDENTIALS)]
+    tokens = [_view(each) for each in directory.credentials(user.name, "token", MAX_CREDENTIALS)]
     facts = (user.role, user.password, user.created_at, sorted(each.id for each in tokens))
     return Account(view_user(user), tokens, _digest(repr(facts)))
 

@@ -4,17 +4,17 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.engine.base import EngineBase, environment_of
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.failure import storable
 from wakeful.store.base.sql import moment
+from wakeful.telemetry.redaction import hidden
 from wakeful.values import MAX_NAME, as_key
 
 log = logging.getLogger("wakeful")
 
 DONE = "done"
-LONGEST_DETAIL = 1_000
+MAX_DETAIL = 1_000
 FORGET_EVERY = 100
 """Each so many entries, up to ten times as many expired ones go."""
 _NEWEST = 2**62
@@ -30,7 +30,7 @@ class AuditEntry:
     """The instance, job or name that it was about."""
     detail: str
     outcome: str | None
-    """`done`, or the code of the refusal. None if it is under way, or its program died meanwhile."""
+    """`done`, or the code of the error. None if it is under way, or its program died meanwhile."""
 
 
 class AuditLog:
@@ -49,7 +49,7 @@ class AuditLog:
     def conclude(self, id: int, target: str, detail: str = "", outcome: str = DONE) -> None:
         """The change stands whether or not this is stored, so its caller must not be told of a failure."""
         try:
-            self._stored.conclude(id, _text(target, MAX_NAME), _text(detail, LONGEST_DETAIL), outcome)
+            self._stored.conclude(id, _text(target, MAX_NAME), _text(detail, MAX_DETAIL), outcome)
         except (StoreError, OutcomeUnknown) as error:
             log.error("audit entry %d lacks its outcome, which is %s: %s", id, outcome, error)
 
@@ -63,5 +63,5 @@ class AuditLog:
         return [AuditEntry(id, moment(time), *rest) for id, time, *rest in rows]
 
 
-def _text(text: str, longest: int) -> str:
-    return storable(hidden(text))[:longest]
+def _text(text: str, max_length: int) -> str:
+    return storable(hidden(text))[:max_length]

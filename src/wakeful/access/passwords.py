@@ -11,29 +11,29 @@ with needing_extra("server", "a user's password"):
     from argon2 import PasswordHasher
     from argon2.exceptions import VerifyMismatchError
 
-SHORTEST_SOUND, LONGEST = 10, 1_024
+MIN_LENGTH, MAX_LENGTH = 10, 1_024
 
 hasher = PasswordHasher()
 
 
 def hashed(password: object) -> str:
-    if not isinstance(password, str) or not 0 < len(password) <= LONGEST:
-        raise InvalidArgument(f"a password must be text of 1 to {LONGEST:,} characters")
+    if not isinstance(password, str) or not 0 < len(password) <= MAX_LENGTH:
+        raise InvalidArgument(f"a password must be text of 1 to {MAX_LENGTH:,} characters")
     return hasher.hash(_as_bytes(password))
 
 
 def matches(stored: str | None, password: str) -> bool:
     """It takes as long without a hash, so that its time does not tell who has an account."""
     try:
-        return hasher.verify(stored or _unguessable(), _as_bytes(password[: LONGEST + 1]))
+        return hasher.verify(stored or _unguessable(), _as_bytes(password[: MAX_LENGTH + 1]))
     except VerifyMismatchError:
         return False
 
 
-def require_sound(password: str) -> str:
+def require_strong(password: str) -> str:
     """For one that is chosen over HTTP. Whoever has the command line has the database anyway."""
-    if len(password) < SHORTEST_SOUND:
-        raise InvalidArgument(f"a password needs at least {SHORTEST_SOUND} characters")
+    if len(password) < MIN_LENGTH:
+        raise InvalidArgument(f"a password needs at least {MIN_LENGTH} characters")
     return password
 
 

@@ -5,9 +5,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from wakeful.core.data.reply_tokens import without_tokens
 from wakeful.errors import InvalidArgument
 from wakeful.store.queries.users import StoredUser
+from wakeful.telemetry.redaction import without_tokens
 from wakeful.values import check_name
 
 

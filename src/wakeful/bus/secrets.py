@@ -14,9 +14,9 @@ from string import Template, ascii_lowercase, ascii_uppercase
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
 
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import BadMessage
 from wakeful.settings import Settings
+from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
 

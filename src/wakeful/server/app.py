@@ -6,25 +6,25 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeful.access import Accounts, AuditLog
 from wakeful.engine import Engine
 from wakeful.engine.watching import liveness_check_of
 from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
-from wakeful.server.errors import refusal_for
-from wakeful.server.headers import SafeHeaders
+from wakeful.server.errors import http_error_for
 from wakeful.server.logins import Logins
 from wakeful.server.mounting import own_path
 
 log = logging.getLogger("wakeful")
 
-_SHAPES = {"engine-rest": camunda.respond} | dict.fromkeys(
+_ERROR_FORMATS = {"engine-rest": camunda.respond} | dict.fromkeys(
     ("api", "callbacks", "health", "ready", "metrics"), api.respond
 )
-"""By the first part of the path. Any other refusal is a page."""
+"""By the first part of the path. Any other error is a page."""
 
 
 def create_app(engine: Engine) -> FastAPI:
@@ -43,7 +43,7 @@ def create_app(engine: Engine) -> FastAPI:
     for part in (monitoring, api, camunda, console):
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, WakefulError, Exception):
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _respond_to_error)
     app.add_middleware(SafeHeaders)
     app.add_middleware(monitoring.Observing)
     if engine.settings.watchdog.alerts:
@@ -63,9 +63,32 @@ class _WatchingWorkers:
         await self._app(scope, receive, send)
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _respond_to_error(request: Request, error: Exception) -> Response:
     """It takes no thread, as a database that hangs may hold them all."""
     if isinstance(error, StoreError | OutcomeUnknown):
         log.error("a request has failed: %s", error)
     part = own_path(request).lstrip("/").partition("/")[0]
-    return _SHAPES.get(part, console.respond)(request, refusal_for(error))
+    return _ERROR_FORMATS.get(part, console.respond)(request, http_error_for(error))
+
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class SafeHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self._app(scope, receive, with_headers)

@@ -16,7 +16,8 @@ from starlette.types import Message, Receive
 from wakeful.access import Accounts, AuditLog, Role, User
 from wakeful.engine import Engine
 from wakeful.json_values import read_json
-from wakeful.server.errors import Refusal, refusal_for
+from wakeful.server.audit import note
+from wakeful.server.errors import HttpError, http_error_for
 from wakeful.server.logins import COOKIE, Logins, csrf_token
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
@@ -45,19 +46,8 @@ def needs(role: Role | None, *, audited: bool = True, max_body: int | None = Non
     return declare
 
 
-def guarded_router(prefix: str = "", **options: Any) -> APIRouter:
-    return APIRouter(prefix=prefix, route_class=GuardedRoute, **options)
-
-
-def note(request: Request, *, target: str | None = None, detail: str | None = None) -> None:
-    """Adds to the audit entry. Its target is at first the path's parameters; name an instance wherever there is one.
-
-    The detail has names and counts, never a variable's value.
-    """
-    if target is not None:
-        request.state.audit_target = target
-    if detail is not None:
-        request.state.audit_detail = detail
+def auth_router(prefix: str = "", **options: Any) -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=AuthRoute, **options)
 
 
 async def _caller(request: Request) -> User:
@@ -92,10 +82,10 @@ class _ExactRequest(Request):
         try:
             return read_json(await self.body())
         except ValueError as error:
-            raise Refusal(400, "bad-json", f"the body {error}") from None
+            raise HttpError(400, "bad-json", f"the body {error}") from None
 
 
-class GuardedRoute(APIRoute):
+class AuthRoute(APIRoute):
     @property
     def needs(self) -> Needs:
         """A route that declares nothing cannot be made."""
@@ -105,7 +95,7 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> _Handler:
         handle, needed = super().get_route_handler(), self.needs
 
-        async def guarded(plain: Request) -> Response:
+        async def authorized(plain: Request) -> Response:
             limit = needed.max_body or plain.app.state.engine.settings.server.max_body
             request = _ExactRequest(plain.scope, _limited(plain, limit))
             if needed.role is None:
@@ -118,14 +108,14 @@ class GuardedRoute(APIRoute):
             finally:
                 await request.close()
 
-        return guarded
+        return authorized
 
 
 def refuse_other_sites(request: Request) -> None:
     """A browser adds a cookie or a remembered password by itself, whichever page has made it send the request."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site not in ("same-origin", "none") if site else origin and origin.partition("://")[2] != request.url.netloc:
-        raise Refusal(403, "cross-site", "a page of another site may not send this request")
+        raise HttpError(403, "cross-site", "a page of another site may not send this request")
 
 
 async def _admit(request: Request, role: Role) -> User:
@@ -136,7 +126,7 @@ async def _admit(request: Request, role: Role) -> User:
     user = await (logins.by_header(request) if header else logins.by_cookie(request))
     request.state.caller, request.state.user = user, user.name
     if not user.may(role):
-        raise Refusal(403, "forbidden", f"this needs the role {role}, and {user.name} has the role {user.role}")
+        raise HttpError(403, "forbidden", f"this needs the role {role}, and {user.name} has the role {user.role}")
     if is_change and not header:
         await _require_csrf_token(request)
     return user
@@ -146,7 +136,7 @@ async def _require_csrf_token(request: Request) -> None:
     given = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
     expected = csrf_token(request.cookies[COOKIE])
     if not (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, expected)):
-        raise Refusal(403, "bad-csrf-token", "this form belongs to another login; load its page again")
+        raise HttpError(403, "bad-csrf-token", "this form belongs to another login; load its page again")
 
 
 def _as_seen_by(user: User, response: Response) -> Response:
@@ -164,7 +154,7 @@ async def _audited(request: Request, user: User, action: str, handle: _Handler) 
     try:
         response = await handle(request)
     except Exception as error:
-        outcome = refusal_for(error).code
+        outcome = http_error_for(error).code
         await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail, outcome)
         raise
     await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail)
@@ -182,6 +172,6 @@ def _limited(request: Request, limit: int) -> Receive:
             received += len(message.get("body", b""))
             if received <= limit:
                 return message
-        raise Refusal(413, "too-large", f"the body is larger than the limit of {limit:,} bytes")
+        raise HttpError(413, "too-large", f"the body is larger than the limit of {limit:,} bytes")
 
     return receive

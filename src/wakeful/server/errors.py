@@ -1,4 +1,4 @@
-"""Whatever stops a request becomes a Refusal, which each part of the server puts in its own shape."""
+"""Whatever stops a request becomes an HttpError, which each part of the server sends in its own format."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -8,8 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from wakeful import errors
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.failure import storable
+from wakeful.telemetry.redaction import hidden
 
 _STATUSES: dict[type[Exception], int] = {
     errors.UnknownTransition: 400,
@@ -29,10 +29,10 @@ _STATUSES: dict[type[Exception], int] = {
     errors.UnreadableState: 409,
 }
 """The first that fits. Any other WakefulError is a 400."""
-MOST_PROBLEMS = 20
+MAX_PROBLEMS = 20
 
 
-class Refusal(HTTPException):
+class HttpError(HTTPException):
     def __init__(
         self,
         status: int,
@@ -50,32 +50,32 @@ class Refusal(HTTPException):
         super().__init__(status, self.message, headers)
 
 
-def refusal_for(error: Exception) -> Refusal:
+def http_error_for(error: Exception) -> HttpError:
     match error:
-        case Refusal():
+        case HttpError():
             return error
         case HTTPException():
             code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
-            return Refusal(error.status_code, code, error.detail, headers=error.headers, error=error)
+            return HttpError(error.status_code, code, error.detail, headers=error.headers, error=error)
         case RequestValidationError():
-            details = [_problem(each) for each in error.errors()[:MOST_PROBLEMS]]
+            details = [_problem(each) for each in error.errors()[:MAX_PROBLEMS]]
             message = "; ".join(f"{each['field']}: {each['message']}" for each in details)
-            return Refusal(400, errors.InvalidArgument.code, message, details=details, error=error)
+            return HttpError(400, errors.InvalidArgument.code, message, details=details, error=error)
         case errors.ModelError():
-            return Refusal(400, error.code, str(error), details=list(map(_finding, error.findings)), error=error)
+            return HttpError(400, error.code, str(error), details=list(map(_finding, error.findings)), error=error)
         case errors.StoreError() | errors.OutcomeUnknown():
             # Their own texts name the database, and a caller need not have logged in to get one.
             is_open = isinstance(error, errors.OutcomeUnknown)
             message = (
                 f"the database has failed, and {'this may or may not be stored' if is_open else 'nothing was changed'}"
             )
-            return Refusal(
+            return HttpError(
                 503, error.code, f"{message}; the server's log has the cause", headers={"Retry-After": "1"}, error=error
             )
         case errors.WakefulError():
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            return Refusal(status, error.code, str(error), error=error)
-    return Refusal(500, "internal", "the server has failed, and its log has the cause", error=error)
+            return HttpError(status, error.code, str(error), error=error)
+    return HttpError(500, "internal", "the server has failed, and its log has the cause", error=error)
 
 
 def _problem(problem: Mapping[str, Any]) -> dict[str, Any]:

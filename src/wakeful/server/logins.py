@@ -2,10 +2,12 @@
 
 import hmac
 import logging
+import math
 import secrets
 from base64 import b64decode
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from datetime import datetime, timedelta
 from hashlib import sha256
 
 import anyio
@@ -15,8 +17,7 @@ from starlette.requests import Request
 from wakeful.access import Accounts, User, passwords
 from wakeful.access.accounts import TOKEN_PREFIX
 from wakeful.clock import Clock
-from wakeful.server.errors import Refusal
-from wakeful.server.throttle import Throttle
+from wakeful.server.errors import HttpError
 from wakeful.values import MAX_NAME
 
 log = logging.getLogger("wakeful")
@@ -24,11 +25,11 @@ log = logging.getLogger("wakeful")
 COOKIE = "wakeful_session"
 FREE_FAILURES, FREE_IN_ALL = 5, 30
 """For one name from one address; and for one name, or from one address."""
-MOST_PROVEN = 10_000
+MAX_PROVEN = 10_000
 
 
-def unauthenticated(message: str) -> Refusal:
-    return Refusal(
+def unauthenticated(message: str) -> HttpError:
+    return HttpError(
         401, "unauthenticated", message, headers={"WWW-Authenticate": 'Basic realm="Wakeful", charset="UTF-8"'}
     )
 
@@ -95,13 +96,13 @@ class Logins:
         """During a pause the right password is refused too, or the refusal would be an answer."""
         if left := self._throttle.seconds_left(self._suspects(caller), self._clock.now()):
             message = f"too many logins have failed; try again in {left} s"
-            raise Refusal(429, "too-many-logins", message, headers={"Retry-After": str(left)})
+            raise HttpError(429, "too-many-logins", message, headers={"Retry-After": str(left)})
         return hmac.compare_digest(self._proven.get(caller, b""), proof)
 
     def _note_success(self, caller: tuple[str, str], proof: bytes) -> None:
         self._throttle.forgive(caller)
         self._proven[caller] = proof
-        if len(self._proven) > MOST_PROVEN:
+        if len(self._proven) > MAX_PROVEN:
             self._proven.popitem(last=False)
 
 
@@ -110,3 +111,36 @@ def _decoded(basic: str) -> str:
         return b64decode(basic.strip(), validate=True).decode()
     except ValueError:
         raise unauthenticated("Basic credentials must be name:password, in UTF-8 and base64") from None
+
+
+FIRST_PAUSE, MAX_PAUSE = timedelta(seconds=1), timedelta(minutes=5)
+FORGOTTEN_AFTER = timedelta(hours=1)
+MAX_SUSPECTS = 50_000
+
+
+class Throttle:
+    """Each suspect has some free failures. After those, each failure doubles its pause."""
+
+    def __init__(self) -> None:
+        self._failures: OrderedDict[Hashable, tuple[int, datetime]] = OrderedDict()
+
+    def seconds_left(self, free: Mapping[Hashable, int], now: datetime) -> int:
+        left = timedelta(0)
+        for suspect, allowed in free.items():
+            count, last = self._recent_failures(suspect, now)
+            if count >= allowed:
+                left = max(left, last + min(FIRST_PAUSE * 2 ** min(count - allowed, 20), MAX_PAUSE) - now)
+        return math.ceil(left.total_seconds())
+
+    def note_failure(self, suspect: Hashable, now: datetime) -> None:
+        self._failures[suspect] = self._recent_failures(suspect, now)[0] + 1, now
+        self._failures.move_to_end(suspect)
+        if len(self._failures) > MAX_SUSPECTS:
+            self._failures.popitem(last=False)
+
+    def forgive(self, suspect: Hashable) -> None:
+        self._failures.pop(suspect, None)
+
+    def _recent_failures(self, suspect: Hashable, now: datetime) -> tuple[int, datetime]:
+        count, last = self._failures.get(suspect, (0, now))
+        return (count, last) if now - last < FORGOTTEN_AFTER else (0, now)

@@ -1,4 +1,4 @@
-"""What the API shows of stored things."""
+"""Definitions and instances, with their waits, incidents and history."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

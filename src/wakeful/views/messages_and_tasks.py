@@ -1,4 +1,4 @@
-"""What the API shows of messages and tasks."""
+"""Undelivered messages and open tasks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from wakeful.store.base.records import Head, StoredMessage, StoredTask
 from wakeful.values import NULL, Encoded, decode_value, decode_variables
 from wakeful.views.instances import locals_of
 
-MOST_REREADS = 100
+MAX_REREADS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +123,7 @@ def view_tasks(environment: Environment, rows: list[StoredTask]) -> list[Task]:
 
 
 def _of_instance(environment: Environment, head: Head, rows: list[StoredTask]) -> list[Task]:
-    for _ in range(MOST_REREADS):
+    for _ in range(MAX_REREADS):
         try:
             step = Draft(environment, head.id, head, environment.now()).step()
             return [task for row in rows if (task := _as_it_stands(step, row, environment.definitions))]

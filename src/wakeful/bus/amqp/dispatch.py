@@ -15,12 +15,12 @@ from wakeful.bus.amqp.connection import UNSENT, Broker
 from wakeful.bus.amqp.peers import Peers
 from wakeful.bus.amqp.redelivery import copied
 from wakeful.bus.envelope import Envelope
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import BadMessage
 from wakeful.failure import Failure, storable
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.internal_queues import Bus
 from wakeful.telemetry.contexts import continuing, from_headers
+from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
 

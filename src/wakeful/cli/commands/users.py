@@ -144,16 +144,16 @@ def _changing(
 
 
 def _password(from_stdin: bool) -> str:
-    from wakeful.access.passwords import LONGEST, SHORTEST_SOUND
+    from wakeful.access.passwords import MAX_LENGTH, MIN_LENGTH
 
     if from_stdin:
-        password = sys.stdin.readline(LONGEST + 3).removeprefix("\ufeff").rstrip("\r\n")
+        password = sys.stdin.readline(MAX_LENGTH + 3).removeprefix("\ufeff").rstrip("\r\n")
     elif sys.stdin.isatty():
         password = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
     else:
         raise click.UsageError("there is no terminal to ask for the password on; give --password-stdin")
-    if 0 < len(password) < SHORTEST_SOUND:
-        say(f"warning: a password of fewer than {SHORTEST_SOUND} characters is easy to guess", err=True)
+    if 0 < len(password) < MIN_LENGTH:
+        say(f"warning: a password of fewer than {MIN_LENGTH} characters is easy to guess", err=True)
     return password
 
 

@@ -124,7 +124,7 @@ def _metrics(engine: "Engine", host: str, port: int | None) -> Iterator[None]:
     if port is None:
         yield
         return
-    from wakeful.server.monitoring.port import serving_metrics
+    from wakeful.server.monitoring.metrics import serving_metrics
 
     with serving_metrics(engine, host, port) as port:
         log.info("metrics are on %s, port %d", host, port)

@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 import click
 
 from wakeful.cli.output.text import escape
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import InvalidSetting
 from wakeful.runtime.worker.tracing import facts_of, running_call
 from wakeful.telemetry.contexts import current_trace_id
+from wakeful.telemetry.redaction import hidden
 
 FIELDS = ("instance_id", "element", "service", "user", "trace_id", "method", "route", "status", "duration_ms")
 """A log call gives these as `extra`."""

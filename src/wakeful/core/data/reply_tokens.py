@@ -8,7 +8,7 @@ import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from hashlib import blake2b
 from hmac import compare_digest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wakeful.errors import UnknownToken
 
@@ -18,11 +18,6 @@ _TAG_BYTES = 2
 LENGTH = 44
 _SHAPE = re.compile(r"[A-Za-z0-9_-]{44,3000}")
 """The token for an early answer goes on with its service and reference."""
-_IN_TEXT = re.compile(r"[BC][\w-]{16}[AQgw][A-D][\w-]{25}|[A-D](?<![\w-].)[\w-]{16}[AQgw][\w-]{26}(?![\w-])", re.ASCII)
-"""The first letter comes from the time in the instance's id, and the 18th and 19th from the zeros that lead its visit.
-
-So it is known even inside another word. From the 16 millionth visit on it must stand alone.
-"""
 
 
 class TokenPayload(NamedTuple):
@@ -59,24 +54,6 @@ def verify(secret: bytes, token: str) -> TokenPayload:
     if not compare_digest(sign(secret, *payload), token):
         raise unknown_token()
     return payload
-
-
-def hidden(text: str) -> str:
-    """An error may quote a request, and with it the token, which is a credential."""
-    return _IN_TEXT.sub("***", text)
-
-
-def without_tokens(value: Any) -> Any:
-    match value:
-        case str():
-            return hidden(value)
-        case bytes():
-            return hidden(value.decode("latin-1")).encode("latin-1")
-        case dict():
-            return {without_tokens(key): without_tokens(item) for key, item in value.items()}
-        case list() | tuple():
-            return [without_tokens(item) for item in value]
-    return value
 
 
 def unknown_token() -> UnknownToken:

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime
 
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.recovery.alerts.destinations import one_line
 from wakeful.recovery.alerts.sender import Courier
 from wakeful.recovery.watchdog.findings import Arrival, ProblemGroup, ProblemKind
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.store.queries.alerts import Alerts, Lap, NewAlert, StoredAlert
+from wakeful.telemetry.redaction import hidden
 from wakeful.text import moment_text
 
 log = logging.getLogger("wakeful")

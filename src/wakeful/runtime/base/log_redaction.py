@@ -2,7 +2,7 @@
 
 import logging
 
-from wakeful.core.data.reply_tokens import hidden
+from wakeful.telemetry.redaction import hidden
 
 _LOGGERS = (
     "wakeful",

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import WakefulError
 from wakeful.failure import MAX_MESSAGE, storable
 from wakeful.runtime.base.call import Call
@@ -16,6 +15,7 @@ from wakeful.runtime.base.registry import Service
 from wakeful.runtime.group_commit import Stepper
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import Command
+from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
 

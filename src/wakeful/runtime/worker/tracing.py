@@ -6,9 +6,9 @@ from contextvars import ContextVar
 
 from opentelemetry.trace import SpanKind
 
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.errors import Fault
 from wakeful.runtime.base.call import Call
+from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.spans import child_span, mark_failed
 
 LONGEST_ATTRIBUTE = 200

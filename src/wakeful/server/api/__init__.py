@@ -10,24 +10,22 @@ from wakeful.server.api import (
     jobs,
     messages,
     openapi,
-    purging,
     repairs,
     replies,
     resumes,
     schedules,
     services,
-    starts,
     statistics,
     tasks,
 )
-from wakeful.server.api.error_shape import respond
-from wakeful.server.auth import guarded_router
+from wakeful.server.api.errors import respond
+from wakeful.server.auth import auth_router
 
 __all__ = ["respond", "router"]
 
-router = guarded_router()
+router = auth_router()
 for _part in (
-    definitions, instances, starts, purging, replies, callbacks, messages, tasks, incidents, resumes, repairs,
+    definitions, instances, replies, callbacks, messages, tasks, incidents, resumes, repairs,
     services, doctor, schedules, jobs, access, statistics, openapi,
 ):  # fmt: skip
     router.include_router(_part.router)

@@ -11,16 +11,18 @@ from wakeful import Page
 from wakeful.access import ApiToken, AuditEntry, Role, User, passwords
 from wakeful.engine import pages
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_key
-from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, needs
 from wakeful.values import as_key
 
 router = api_router("access")
 
 _RoleByName = Annotated[Role, Field(strict=False)]
-_Password = Annotated[str, Field(max_length=passwords.LONGEST)]
+_Password = Annotated[str, Field(max_length=passwords.MAX_LENGTH)]
 
 
 class NewUser(Body):
@@ -77,44 +79,44 @@ def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
     return pages.cut(found, query.limit, attrgetter("name"))
 
 
-@router.post("/users", status_code=201, responses=refusing(AccountConflict))
+@router.post("/users", status_code=201, responses=error_responses(AccountConflict))
 @needs(Role.ADMIN)
 def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
     """Add a user."""
     note_change(request, body.name, role=body.role)
-    return accounts.add_user(body.name, body.role, _sound(body.password))
+    return accounts.add_user(body.name, body.role, _strong(body.password))
 
 
-@router.get("/users/{name:path}", responses=refusing(UnknownUser))
+@router.get("/users/{name:path}", responses=error_responses(UnknownUser))
 @needs(Role.ADMIN)
 def get_user(accounts: TheAccounts, name: NameInPath) -> User:
     """Read a user."""
     return accounts.user(name)
 
 
-@router.patch("/users/{name:path}", responses=refusing(UnknownUser, AccountConflict))
+@router.patch("/users/{name:path}", responses=error_responses(UnknownUser, AccountConflict))
 @needs(Role.ADMIN)
 def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
     note_change(request, name, role=body.role, password=body.password is not None)
-    return accounts.change_user(name, role=body.role, password=_sound(body.password))
+    return accounts.change_user(name, role=body.role, password=_strong(body.password))
 
 
-@router.delete("/users/{name:path}", status_code=204, responses=refusing(UnknownUser, AccountConflict))
+@router.delete("/users/{name:path}", status_code=204, responses=error_responses(UnknownUser, AccountConflict))
 @needs(Role.ADMIN)
 def remove_user(accounts: TheAccounts, name: NameInPath) -> None:
     """Remove a user, with their logins and API tokens."""
     accounts.remove_user(name)
 
 
-@router.get("/tokens", responses=refusing(UnknownUser))
+@router.get("/tokens", responses=error_responses(UnknownUser))
 @needs(Role.ADMIN)
 def list_tokens(accounts: TheAccounts, query: InQuery[TokenSearch]) -> Page[ApiToken]:
     """List a user's API tokens."""
     return by_key(accounts.tokens(query.user), query, attrgetter("id"))
 
 
-@router.post("/tokens", status_code=201, responses=refusing(UnknownUser))
+@router.post("/tokens", status_code=201, responses=error_responses(UnknownUser))
 @needs(Role.ADMIN)
 def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> IssuedToken:
     """Create an API token.
@@ -127,7 +129,7 @@ def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> Iss
     return IssuedToken(**asdict(token), secret=secret)
 
 
-@router.delete("/tokens/{id}", status_code=204, responses=refusing(UnknownUser, UnknownCredential))
+@router.delete("/tokens/{id}", status_code=204, responses=error_responses(UnknownUser, UnknownCredential))
 @needs(Role.ADMIN)
 def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuery[OfUser]) -> None:
     """Revoke an API token."""
@@ -145,5 +147,5 @@ def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> P
     return pages.cut(found, query.limit, attrgetter("id"))
 
 
-def _sound(password: str | None) -> str | None:
-    return None if password is None else passwords.require_sound(password)
+def _strong(password: str | None) -> str | None:
+    return None if password is None else passwords.require_strong(password)

@@ -16,8 +16,9 @@ from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.early_answers import keep_if_early
-from wakeful.server.api.replies import ANSWER_REFUSALS, Answered
-from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters, refusing
+from wakeful.server.api.errors import error_responses
+from wakeful.server.api.replies import ANSWER_ERRORS, Answered
+from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters
 from wakeful.server.auth import TheEngine, needs
 
 router = APIRouter(tags=["replies"], route_class=ApiRoute)
@@ -32,7 +33,7 @@ _ANSWER = {
 
 @router.post(
     "/callbacks/{token:path}",
-    responses=ANSWER_REFUSALS | refusing(BadMessage, UnstorableValue),
+    responses=ANSWER_ERRORS | error_responses(BadMessage, UnstorableValue),
     openapi_extra={"requestBody": _ANSWER},
 )
 @needs(None)

@@ -11,12 +11,14 @@ from wakeful import Definition, Page
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
 from wakeful.formats import Upload
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.results import Differences
-from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version
+from wakeful.server.audit import note_change
 from wakeful.server.auth import TheEngine, needs
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.values import check_name
 
 router = api_router("definitions")
@@ -78,7 +80,7 @@ def list_definitions(engine: TheEngine, query: InQuery[DefinitionSearch]) -> Pag
     return engine.definitions(query.process, cursor=query.cursor, limit=query.limit)
 
 
-@router.get("/definitions/{process:path}", responses=refusing(UnknownProcess))
+@router.get("/definitions/{process:path}", responses=error_responses(UnknownProcess))
 @needs(Role.VIEWER)
 def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
     """Read one version of a process."""
@@ -95,13 +97,13 @@ def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersi
     """Download the XML as it was deployed."""
     source = engine.definition_source(process, query.version)
     if not source:
-        raise Refusal(404, "no-source", f"{process!r} was built in Python, so it has no XML")
+        raise HttpError(404, "no-source", f"{process!r} was built in Python, so it has no XML")
     # A browser would show any XHTML that is in it.
     attached = f"attachment; filename*=UTF-8''{quote(process, safe='')}.xml"
     return Response(source, media_type=XML, headers={"Content-Disposition": attached})
 
 
-@router.get("/diagrams/{process:path}", response_class=Response, responses=A_DIAGRAM | refusing(UnknownProcess))
+@router.get("/diagrams/{process:path}", response_class=Response, responses=A_DIAGRAM | error_responses(UnknownProcess))
 @needs(Role.VIEWER)
 def get_diagram(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Draw a process, with how many instances wait or have failed at each element."""

@@ -11,8 +11,10 @@ from wakeful.access import Role
 from wakeful.engine.base import host_of
 from wakeful.engine.browsing import LARGEST_PAGE
 from wakeful.errors import InvalidSetting
-from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.errors import error_responses
+from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Parameters
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("watchdog")
@@ -63,7 +65,7 @@ def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: 
     return _view(found)
 
 
-@router.post("/alerts/test", responses=refusing(InvalidSetting))
+@router.post("/alerts/test", responses=error_responses(InvalidSetting))
 @needs(Role.OPERATOR)
 def send_test_alert(engine: TheEngine) -> TestedAlerts:
     """Try each destination of alerts once, now."""

@@ -9,11 +9,12 @@ from wakeful import JobDefinition, Page, RunLog
 from wakeful.access import Role
 from wakeful.errors import UnknownJob
 from wakeful.server.api import reserved
+from wakeful.server.api.errors import error_responses
+from wakeful.server.api.instances import Started, started
 from wakeful.server.api.paging import Paging, by_key
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath
-from wakeful.server.api.starts import Started, started
-from wakeful.server.api.variables import TypesBeside, restored
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, TypesBeside, restored
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("jobs")
@@ -24,7 +25,7 @@ class JobRun(Body):
     types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
 
 
-@router.get("/job-runs/{id}", responses=refusing(UnknownJob))
+@router.get("/job-runs/{id}", responses=error_responses(UnknownJob))
 @needs(Role.VIEWER)
 def get_run_log(engine: TheEngine, id: str) -> RunLog:
     """Read the return code and the log of one run of a job."""
@@ -38,7 +39,7 @@ def list_jobs(engine: TheEngine, query: InQuery[Paging]) -> Page[JobDefinition]:
     return by_key(engine.job_definitions(), query, attrgetter("name"))
 
 
-@router.post("/jobs/{name:path}/run", status_code=201, responses=refusing(UnknownJob))
+@router.post("/jobs/{name:path}/run", status_code=201, responses=error_responses(UnknownJob))
 @needs(Role.WORKER)
 def run_job(
     request: Request,

@@ -12,22 +12,22 @@ from wakeful.server.api.schemas import Parameters
 
 _T = TypeVar("_T")
 
-LONGEST_WAIT = 60
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.25
+MAX_WAIT = 60
+MIN_PAUSE, MAX_PAUSE = 0.005, 0.25
 
 
 class Waiting(Parameters):
-    wait: float = Field(default=0, ge=0, le=LONGEST_WAIT)
+    wait: float = Field(default=0, ge=0, le=MAX_WAIT)
     """Hold the answer for up to so many seconds, until it has come to an end. Its `status` tells whether it has."""
 
 
 async def once_over(request: Request, seconds: float, read: Callable[[], _T], is_over: Callable[[_T], bool]) -> _T:
     """Or as it then stands, when the time is up, the client has left or the server stops."""
-    deadline, pause = anyio.current_time() + seconds, SHORTEST_PAUSE
+    deadline, pause = anyio.current_time() + seconds, MIN_PAUSE
     while True:
         found = await run_in_threadpool(read)
         left = deadline - anyio.current_time()
         if is_over(found) or left <= 0 or request.app.state.stopping.is_set() or await request.is_disconnected():
             return found
         await anyio.sleep(min(pause, left))
-        pause = min(2 * pause, LONGEST_PAUSE)
+        pause = min(2 * pause, MAX_PAUSE)

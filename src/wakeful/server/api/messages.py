@@ -10,10 +10,11 @@ from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
 from wakeful.server.api import reserved
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span
-from wakeful.server.api.variables import WithVariables
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, WithVariables
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("messages")
@@ -54,7 +55,7 @@ class Discarded:
 
 @router.post(
     "/messages",
-    responses=refusing(errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState) | reserved.REFUSAL,
+    responses=error_responses(errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState) | reserved.ERRORS,
 )
 @needs(Role.WORKER)
 def publish_message(
@@ -79,14 +80,14 @@ def publish_message(
     return receipt
 
 
-@router.get("/messages", responses=refusing(errors.UnreadableState))
+@router.get("/messages", responses=error_responses(errors.UnreadableState))
 @needs(Role.VIEWER)
 def list_messages(engine: TheEngine, query: InQuery[MessageSearch]) -> Page[Message]:
     """List the messages that are not delivered, oldest first."""
     return pages.messages(environment_of(engine), query.name, query.key, query.cursor, query.limit)
 
 
-@router.delete("/messages", responses=refusing(errors.UnreadableState))
+@router.delete("/messages", responses=error_responses(errors.UnreadableState))
 @needs(Role.OPERATOR)
 def discard_messages(request: Request, engine: TheEngine, query: InQuery[Discarding]) -> Discarded:
     """Delete the messages of that name that have expired or were refused."""
@@ -96,7 +97,7 @@ def discard_messages(request: Request, engine: TheEngine, query: InQuery[Discard
     return Discarded(discarded=count)
 
 
-@router.post("/broadcasts", status_code=204, responses=reserved.REFUSAL)
+@router.post("/broadcasts", status_code=204, responses=reserved.ERRORS)
 @needs(Role.WORKER)
 def broadcast_signal(
     request: Request, engine: TheEngine, caller: Caller, body: Broadcast, idempotency_key: IdempotencyKey = None

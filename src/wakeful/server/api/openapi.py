@@ -1,4 +1,4 @@
-"""The OpenAPI document: FastAPI's, with each operation's role and refusals."""
+"""The OpenAPI document: FastAPI's, with each operation's role and errors."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -14,10 +14,10 @@ from starlette.routing import BaseRoute
 
 from wakeful.access import Role
 from wakeful.server import monitoring
-from wakeful.server.api.error_shape import Error
+from wakeful.server.api.errors import Error
 from wakeful.server.api.results import schema_of
 from wakeful.server.api.routing import JSON, api_router
-from wakeful.server.auth import GuardedRoute, needs
+from wakeful.server.auth import AuthRoute, needs
 from wakeful.server.mounting import prefix_of
 
 router = api_router("monitoring")
@@ -42,7 +42,7 @@ _TAGS = {
     "schedules": "Starting processes and jobs at set times.",
     "jobs": "Functions with typed parameters.",
     "access": "Users, API tokens and the audit log.",
-    "monitoring": "Figures, probes and this document.",
+    "monitoring": "Statistics, probes and this document.",
 }
 _SCHEMES = {
     "token": {"type": "http", "scheme": "bearer", "description": "An API token."},
@@ -71,7 +71,7 @@ def document() -> dict[str, Any]:
     tags = [{"name": name, "description": text} for name, text in _TAGS.items()]
     made = get_openapi(title="Wakeful", version=version("wakeful"), description=_ABOUT, routes=routes, tags=tags)
     for each in iter_route_contexts(routes):
-        if isinstance(route := each.original_route, GuardedRoute) and route.include_in_schema:
+        if isinstance(route := each.original_route, AuthRoute) and route.include_in_schema:
             for method in route.methods or ():
                 _describe(made["paths"][each.path_format][method.lower()], route, method)
     error = schema_of(Error).model_json_schema(mode="serialization", ref_template=f"{_TO_SCHEMA}{{model}}")
@@ -84,7 +84,7 @@ def document() -> dict[str, Any]:
     return made
 
 
-def _describe(operation: dict[str, Any], route: GuardedRoute, method: str) -> None:
+def _describe(operation: dict[str, Any], route: AuthRoute, method: str) -> None:
     role = route.needs.role
     summary, _, rest = operation.pop("description").partition("\n\n")
     operation |= {"operationId": route.name, "summary": summary.removesuffix("."), "x-role": role}
@@ -92,7 +92,7 @@ def _describe(operation: dict[str, Any], route: GuardedRoute, method: str) -> No
     operation["security"] = [{name: []} for name in _SCHEMES] if role else []
     answers = operation["responses"]
     answers.pop("422", None)
-    for status, codes in _usual_refusals(route, method).items():
+    for status, codes in _usual_errors(route, method).items():
         own = answers.setdefault(str(status), {})
         own["x-codes"] = list(dict.fromkeys([*own.get("x-codes", ()), *codes]))
     for status, answer in answers.items():
@@ -105,7 +105,7 @@ def _describe(operation: dict[str, Any], route: GuardedRoute, method: str) -> No
     operation["responses"] = dict(sorted(answers.items()))
 
 
-def _usual_refusals(route: GuardedRoute, method: str) -> dict[int, list[str]]:
+def _usual_errors(route: AuthRoute, method: str) -> dict[int, list[str]]:
     role, codes = route.needs.role, {}
     if role or method != "GET":
         codes = {400: ["bad-argument"], 503: ["store"]}

@@ -5,16 +5,17 @@ from pydantic import Field
 
 from wakeful import MigrationReport, errors
 from wakeful.access import Role
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, Name, Version
-from wakeful.server.api.starts import CHANGE_REFUSALS, MOST_IDS, AtPlace, Onward, note_instance
-from wakeful.server.api.variables import Expecting
+from wakeful.server.api.errors import error_responses
+from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward, note_instance
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, Name, Version
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("repairs")
 
-_REFUSALS = refusing(
-    *CHANGE_REFUSALS,
+_ERRORS = error_responses(
+    *CHANGE_ERRORS,
     errors.Conflict,
     errors.NotWaiting,
     errors.AmbiguousSignal,
@@ -49,7 +50,7 @@ class Migration(Body):
     """Only say what it would do."""
 
 
-@router.patch("/instances/{id}/variables", status_code=204, responses=_REFUSALS)
+@router.patch("/instances/{id}/variables", status_code=204, responses=_ERRORS)
 @needs(Role.OPERATOR)
 def set_variables(
     request: Request, engine: TheEngine, caller: Caller, id: str, body: Edit, idempotency_key: IdempotencyKey = None
@@ -65,7 +66,7 @@ def set_variables(
     )
 
 
-@router.post("/instances/{id}/skip", status_code=204, responses=_REFUSALS)
+@router.post("/instances/{id}/skip", status_code=204, responses=_ERRORS)
 @needs(Role.OPERATOR)
 def skip_element(
     request: Request,
@@ -81,7 +82,7 @@ def skip_element(
     engine.skip(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
 
 
-@router.post("/instances/{id}/move", status_code=204, responses=_REFUSALS)
+@router.post("/instances/{id}/move", status_code=204, responses=_ERRORS)
 @needs(Role.OPERATOR)
 def move_token(
     request: Request, engine: TheEngine, caller: Caller, id: str, body: Move, idempotency_key: IdempotencyKey = None
@@ -92,7 +93,7 @@ def move_token(
     engine.move(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
 
 
-@router.post("/migrations", responses=refusing(errors.UnknownProcess, errors.CannotRepair))
+@router.post("/migrations", responses=error_responses(errors.UnknownProcess, errors.CannotRepair))
 @needs(Role.OPERATOR)
 def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body: Migration) -> MigrationReport:
     """Move running instances to another version: each whole, or not at all.
@@ -103,7 +104,7 @@ def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body:
     kind = "dry run" if body.simulate else ""
     note_change(request, target, kind)
     report = engine.migrate(**dict(body), user=caller.name)
-    ids = " ".join(report.migrated[:MOST_IDS])
+    ids = " ".join(report.migrated[:MAX_AUDITED_IDS])
     counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
     note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)
     return report

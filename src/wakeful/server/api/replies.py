@@ -9,14 +9,15 @@ from pydantic import Field
 from wakeful import Outcome, errors
 from wakeful.access import Role
 from wakeful.core.data import reply_tokens
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters
-from wakeful.server.api.variables import TypesBeside, WithVariables, restored
+from wakeful.server.api.errors import error_responses
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables, restored
+from wakeful.server.audit import note_change
 from wakeful.server.auth import TheEngine, needs
 
 router = api_router("replies")
 
-ANSWER_REFUSALS = refusing(errors.UnknownToken, errors.UnreadableState)
+ANSWER_ERRORS = error_responses(errors.UnknownToken, errors.UnreadableState)
 
 
 class _ToCall(Body):
@@ -57,7 +58,7 @@ class ReplyToken:
     token: str
 
 
-@router.post("/replies", responses=ANSWER_REFUSALS | refusing(errors.UnknownTransition))
+@router.post("/replies", responses=ANSWER_ERRORS | error_responses(errors.UnknownTransition))
 @needs(Role.WORKER)
 def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     """Answer a call with its result."""
@@ -68,7 +69,7 @@ def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     return Answered(outcome=outcome)
 
 
-@router.post("/faults", responses=ANSWER_REFUSALS)
+@router.post("/faults", responses=ANSWER_ERRORS)
 @needs(Role.WORKER)
 def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     """Answer a call with a business error."""
@@ -79,7 +80,7 @@ def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     return Answered(outcome=outcome)
 
 
-@router.get("/reply-token", responses=refusing(errors.UnknownToken))
+@router.get("/reply-token", responses=error_responses(errors.UnknownToken))
 @needs(Role.WORKER)
 def find_reply_token(engine: TheEngine, query: InQuery[Reference]) -> ReplyToken:
     """Find a call by its provider's reference."""

@@ -6,20 +6,20 @@ from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.reserved_names import JOB, OWN, is_users
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 
-REFUSAL: dict[int | str, dict[str, Any]] = {403: {"x-codes": ["reserved"]}}
+ERRORS: dict[int | str, dict[str, Any]] = {403: {"x-codes": ["reserved"]}}
 
 
 def check_start(process: str) -> None:
     """Not even for an admin, as a run's variables say whom it acts as."""
     if not is_users(process):
-        raise Refusal(403, "reserved", f"{process!r} is the engine's own; use /api/jobs or /api/schedules")
+        raise HttpError(403, "reserved", f"{process!r} is the engine's own; use /api/jobs or /api/schedules")
 
 
 def check_message(name: str) -> None:
     if name.startswith(OWN):
-        raise Refusal(403, "reserved", f"names that begin with {OWN!r} are the engine's own")
+        raise HttpError(403, "reserved", f"names that begin with {OWN!r} are the engine's own")
 
 
 def check_signal(engine: Engine, caller: User, id: str, at: str | None, wait: str | None) -> None:
@@ -43,6 +43,6 @@ def check_job(caller: User, name: str) -> None:
         raise _for_operators("the job 'resume'", caller)
 
 
-def _for_operators(what: str, caller: User) -> Refusal:
+def _for_operators(what: str, caller: User) -> HttpError:
     message = f"{what} needs the role {Role.OPERATOR}, and {caller.name} has the role {caller.role}"
-    return Refusal(403, "forbidden", message)
+    return HttpError(403, "forbidden", message)

@@ -28,7 +28,7 @@ from wakeful import Definition, Field, Finding, Incident, Instance, JobLog, Retu
 from wakeful.access import User
 from wakeful.failure import storable
 from wakeful.json_values import Types, as_json
-from wakeful.server.api.variables import TypesBeside
+from wakeful.server.api.schemas import TypesBeside
 from wakeful.views.instances import readable_part
 
 

@@ -17,17 +17,19 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Paging, by_key
-from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, Span
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
 
 router = api_router("resumes")
 
-_UNKNOWN = refusing(UnknownJob)
+_UNKNOWN = error_responses(UnknownJob)
 
 
 class NewResume(Body, IncidentFilters):

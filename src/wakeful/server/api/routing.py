@@ -11,17 +11,17 @@ from fastapi import APIRouter, Depends, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful import Instance
-from wakeful.errors import InvalidArgument, WakefulError
+from wakeful.errors import InvalidArgument
 from wakeful.server.api.results import schema_of
-from wakeful.server.auth import READING, GuardedRoute, note
-from wakeful.server.errors import Refusal, refusal_for
+from wakeful.server.auth import READING, AuthRoute
+from wakeful.server.errors import HttpError
 
 JSON = "application/json"
 _OBJECT = re.compile(rb"\s*\{")
 _NOTHING = re.compile(rb"\s*(\{\s*\}\s*)?")
 
 
-class ApiRoute(GuardedRoute):
+class ApiRoute(AuthRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         super().__init__(path, _converting(endpoint), **options)
 
@@ -35,20 +35,6 @@ class ApiRoute(GuardedRoute):
 
 def api_router(tag: str) -> APIRouter:
     return APIRouter(prefix="/api", tags=[tag], route_class=ApiRoute, dependencies=[Depends(_refuse_the_unknown)])
-
-
-def refusing(*kinds: type[WakefulError]) -> dict[int | str, dict[str, Any]]:
-    """For a route's `responses`: the refusals that are its own."""
-    codes: dict[int, list[str]] = {}
-    for kind in kinds:
-        codes.setdefault(refusal_for(kind()).status, []).append(kind.code)
-    return {status: {"x-codes": each} for status, each in codes.items()}
-
-
-def note_change(request: Request, target: str, *facts: object, **named: object) -> None:
-    """Fills in the audit entry. A fact that is empty or false is left out."""
-    said = [name if value is True else f"{name} {value}" for name, value in named.items() if value]
-    note(request, target=target, detail="; ".join(map(str, filter(None, (*facts, *said)))))
 
 
 def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
@@ -95,8 +81,8 @@ async def _refuse_the_unknown(request: Request) -> None:
     if request.method in READING:
         return
     if not (request.headers.get("authorization") or request.headers.get("x-csrf-token")):
-        # The guard has taken the token from a form, and so used up the body.
-        raise Refusal(403, "bad-csrf-token", "with a cookie, the API needs the header X-CSRF-Token")
+        # The CSRF check has taken the token from a form, and so used up the body.
+        raise HttpError(403, "bad-csrf-token", "with a cookie, the API needs the header X-CSRF-Token")
     if "requestBody" not in (route.openapi_extra or ()):
         _check_body(request, await request.body(), is_wanted=route.body_field is not None)
 
@@ -106,6 +92,6 @@ def _check_body(request: Request, body: bytes, is_wanted: bool) -> None:
         if not _NOTHING.fullmatch(body):
             raise InvalidArgument("this takes no body")
     elif body and not request.headers.get("content-type", "").partition(";")[0].strip().lower().endswith("json"):
-        raise Refusal(415, "not-json", f"send the body with `Content-Type: {JSON}`")
+        raise HttpError(415, "not-json", f"send the body with `Content-Type: {JSON}`")
     elif body and not _OBJECT.match(body):
         raise InvalidArgument("the body must be a JSON object")

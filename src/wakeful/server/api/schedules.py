@@ -1,23 +1,91 @@
-"""Schedules, and the orders that they take."""
+"""Schedules, and the operations on them."""
+
+from dataclasses import dataclass
 
 from fastapi import Request
+from pydantic import Field
 
 from wakeful import Page, Schedule, ScheduledRun, errors
 from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
+from wakeful.engine.scheduling import TECHNICAL_USER
+from wakeful.schedules.record import Missed, Overlap
+from wakeful.schedules.validation import Bound
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_position
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schedule_shapes import Aborting, Declaration, Rescheduling, RunNow
-from wakeful.server.api.schemas import IdempotencyKey, InQuery, NameInPath, Parameters
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import (
+    Body,
+    IdempotencyKey,
+    InQuery,
+    Key,
+    Name,
+    NameInPath,
+    Parameters,
+    Span,
+    WithVariables,
+)
+from wakeful.server.audit import changes_text, note_change, schedule_or_none
 from wakeful.server.auth import Caller, TheEngine, needs
-from wakeful.server.schedule_changes import changes_text, schedule_or_none
+
+
+class Timing(Body):
+    cron: Name | None = Field(default=None, examples=["30 2 * * MON-FRI"])
+    every: Name | Span | None = None
+    """Seconds, ISO 8601 such as `P1M`, or words such as `10 minutes`."""
+    at: Name | None = None
+    """One date, such as `2030-01-31T09:00`."""
+    service: Name | None = None
+    """A service that gives each next date."""
+    timezone: Name | None = None
+    """Such as `Europe/Berlin`: that of `cron`, of `every`, and of dates with no offset. At first it is UTC."""
+    start: Name | None = None
+    """No slot lies before this date."""
+    end: Name | None = None
+    if_revision: Name | None = None
+    """Refuse the change unless the schedule still has this `revision`."""
+
+
+class Rescheduling(Timing):
+    clear: list[Bound] = []  # noqa: RUF012 - pydantic copies it
+    """Drop these."""
+
+
+class _Targeted(Body):
+    target: Name = Field(examples=["order"])
+    """A process or a job."""
+
+
+class Declaration(WithVariables, Timing, _Targeted):
+    key: Key | None = None
+    """Each run's business key."""
+    overlap: Overlap = "skip"
+    """For a slot that comes while a run is active."""
+    missed: Missed = "once"
+    """For the slots that passed while no worker ran."""
+    window: Name | Span | None = None
+    """A slot that is later than this is skipped. It is written as `every` is."""
+    run_as: Name = TECHNICAL_USER
+    """The user that a job acts as."""
+
+
+class Aborting(Body):
+    cancel_runs: bool = False
+    """Cancel its runs in progress too."""
+
+
+@dataclass
+class RunNow:
+    run: ScheduledRun | None
+    """Null if it has to wait its turn."""
+
 
 router = api_router("schedules")
 
 _ONE = "/schedules/{name:path}"
-_UNKNOWN = refusing(errors.UnknownSchedule)
-_UNKNOWN_OR_ABORTED = refusing(errors.UnknownSchedule, errors.ScheduleAborted)
+_UNKNOWN = error_responses(errors.UnknownSchedule)
+_UNKNOWN_OR_ABORTED = error_responses(errors.UnknownSchedule, errors.ScheduleAborted)
 
 
 class Deleting(Parameters):
@@ -39,7 +107,7 @@ def get_schedule(engine: TheEngine, name: NameInPath) -> Schedule:
     return engine.find_schedule(name)
 
 
-@router.put(_ONE, responses=refusing(errors.UnknownProcess, errors.UnknownJob, errors.Conflict))
+@router.put(_ONE, responses=error_responses(errors.UnknownProcess, errors.UnknownJob, errors.Conflict))
 @needs(Role.OPERATOR)
 def declare_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Declaration
@@ -56,7 +124,7 @@ def declare_schedule(
     return new
 
 
-@router.patch(_ONE, responses=refusing(errors.UnknownSchedule, errors.Conflict))
+@router.patch(_ONE, responses=error_responses(errors.UnknownSchedule, errors.Conflict))
 @needs(Role.OPERATOR)
 def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Rescheduling) -> Schedule:
     """Change when it runs.

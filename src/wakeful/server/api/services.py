@@ -9,9 +9,11 @@ from pydantic import Field
 from wakeful import Hold, Page
 from wakeful.access import Role
 from wakeful.errors import NotHeld
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_key
-from wakeful.server.api.routing import api_router, note_change, refusing
+from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("services")
@@ -76,7 +78,7 @@ def hold_service(
     return engine.hold(service, reason=body.reason, user=caller.name)
 
 
-@router.post("/holds/{service:path}/release", responses=refusing(NotHeld))
+@router.post("/holds/{service:path}/release", responses=error_responses(NotHeld))
 @needs(Role.OPERATOR)
 def release_service(
     request: Request,

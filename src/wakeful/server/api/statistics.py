@@ -1,4 +1,4 @@
-"""The engine's figures, which cost the same however much is stored."""
+"""Statistics, which cost the same however much is stored."""
 
 from dataclasses import dataclass
 from datetime import datetime

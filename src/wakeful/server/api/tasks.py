@@ -8,15 +8,16 @@ from wakeful.access import Role
 from wakeful.engine import pages, queries
 from wakeful.engine.base import environment_of
 from wakeful.runtime.base import arguments
+from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
-from wakeful.server.api.routing import api_router, note_change, refusing
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Name
-from wakeful.server.api.variables import Expecting, WithVariables
+from wakeful.server.api.routing import api_router
+from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, InQuery, Name, WithVariables
+from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("tasks")
 
-_REFUSALS = (errors.UnknownTask, errors.UnreadableState)
+_ERRORS = (errors.UnknownTask, errors.UnreadableState)
 
 
 class TaskSearch(Paging):
@@ -47,7 +48,7 @@ class Completion(WithVariables, Expecting):
     """The way to leave by."""
 
 
-@router.get("/tasks", responses=refusing(errors.UnknownInstance))
+@router.get("/tasks", responses=error_responses(errors.UnknownInstance))
 @needs(Role.VIEWER)
 def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
     """List open tasks, those of the oldest instance first."""
@@ -55,14 +56,14 @@ def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
     return pages.tasks(environment_of(engine), selection, query.cursor, query.limit)
 
 
-@router.get("/tasks/{id}", responses=refusing(*_REFUSALS))
+@router.get("/tasks/{id}", responses=error_responses(*_ERRORS))
 @needs(Role.VIEWER)
 def get_task(engine: TheEngine, id: str) -> Task:
     """Read an open task."""
     return engine.task(id)
 
 
-@router.post("/tasks/{id}/claim", status_code=204, responses=refusing(*_REFUSALS, errors.TaskClaimed))
+@router.post("/tasks/{id}/claim", status_code=204, responses=error_responses(*_ERRORS, errors.TaskClaimed))
 @needs(Role.WORKER)
 def claim_task(
     request: Request,
@@ -76,7 +77,7 @@ def claim_task(
     engine.claim(id, body.user or caller.name, by=caller.name)
 
 
-@router.post("/tasks/{id}/assign", status_code=204, responses=refusing(*_REFUSALS, errors.Conflict))
+@router.post("/tasks/{id}/assign", status_code=204, responses=error_responses(*_ERRORS, errors.Conflict))
 @needs(Role.WORKER)
 def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Assignment) -> None:
     """Give a task to a user, whoever has it."""
@@ -85,7 +86,9 @@ def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, bo
 
 
 @router.post(
-    "/tasks/{id}/complete", status_code=204, responses=refusing(*_REFUSALS, errors.UnknownTransition, errors.Conflict)
+    "/tasks/{id}/complete",
+    status_code=204,
+    responses=error_responses(*_ERRORS, errors.UnknownTransition, errors.Conflict),
 )
 @needs(Role.WORKER)
 def complete_task(

@@ -13,7 +13,8 @@ from wakeful.camunda.inputs import StartVersion
 from wakeful.camunda.variable_queries import head_of, process_variables
 from wakeful.errors import UnknownProcess
 from wakeful.reserved_names import is_users
-from wakeful.server.auth import needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import needs
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all

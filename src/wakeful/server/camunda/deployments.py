@@ -9,7 +9,8 @@ from wakeful.access import Role
 from wakeful.camunda.external_tasks import Desk
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
-from wakeful.server.auth import TheEngine, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import TheEngine, needs
 from wakeful.server.camunda import definitions
 from wakeful.server.camunda.lists import Listing, same
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, as_flag, camunda_router, date

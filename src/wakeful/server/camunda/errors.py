@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from wakeful.errors import InstanceEnded, ModelError
 from wakeful.server.camunda.wire import Answer
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 
 UNPARSED = "ENGINE-09005 Could not parse BPMN process."
 """By this beginning the Modeler knows that the model is to blame."""
@@ -17,7 +17,7 @@ MOST_QUOTED = 20
 _TYPES = {400: "InvalidRequestException", 401: "AuthenticationException", 403: "AuthorizationException"}
 
 
-def respond(request: Request, refusal: Refusal) -> Response:
+def respond(request: Request, refusal: HttpError) -> Response:
     """Camunda knows no conflicts, and forgets an instance at its end."""
     status = refusal.status
     if status == HTTPStatus.CONFLICT:

@@ -9,9 +9,9 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import ExternalTask, all_calls, as_tasks, is_task, stored_call, unknown
 from wakeful.camunda.external_tasks import Desk
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.core.data.tokens import wait_id
-from wakeful.server.auth import needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, several
 from wakeful.server.camunda.typed import Variables, cargo_of
 from wakeful.server.camunda.wire import (
@@ -30,6 +30,7 @@ from wakeful.server.camunda.wire import (
     flag,
     no_content,
 )
+from wakeful.telemetry.redaction import hidden
 
 router = camunda_router()
 

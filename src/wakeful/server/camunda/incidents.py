@@ -7,7 +7,6 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.camunda.external_tasks import FAILURE, Desk
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import is_users
@@ -15,10 +14,11 @@ from wakeful.runtime.base.arguments import INCIDENT_ID_FORM
 from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.wire import Answer, Json, TheDesk, camunda_router, date, definition_id, flag
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.base.sql import moment
 from wakeful.store.queries.catalogue import Identity
+from wakeful.telemetry.redaction import hidden
 
 _ID = re.compile(INCIDENT_ID_FORM)
 _OF_INSTANCE = same("processInstanceId", "processDefinitionId", "executionId", "failedActivityId")
@@ -113,7 +113,7 @@ def stored_incident(desk: Desk, id: str, what: str = "incident") -> StoredIncide
     for incident in desk.store.failures.at([(place[1], int(place[2]))]) if place else ():
         if any(_describe(desk, [incident])):
             return incident
-    raise Refusal(404, "unknown-incident", f"there is no {what} {id!r:.80}")
+    raise HttpError(404, "unknown-incident", f"there is no {what} {id!r:.80}")
 
 
 @router.get("/incident/{id}")

@@ -14,11 +14,12 @@ from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base import type_info
 from wakeful.runtime.step import correlation
-from wakeful.server.auth import Caller, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
 from wakeful.server.camunda.wire import Answer, Body, Json, Key, Name, TheDesk, camunda_router, no_content
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 
 router = camunda_router()
 
@@ -96,7 +97,7 @@ def throw_signal(body: Signal, request: Request, desk: TheDesk, caller: Caller) 
         try:
             desk.execute([SignalOne(instances.shown_head(desk, instance_id).id, body.name, cargo, caller.name)])
         except NotWaiting as error:
-            raise Refusal(404, error.code, str(error)) from error
+            raise HttpError(404, error.code, str(error)) from error
     elif cargo.transient:
         raise InvalidArgument("a transient variable is not supported in a signal without an executionId")
     else:

@@ -13,7 +13,6 @@ from wakeful.camunda.external_task_view import ExternalTask
 from wakeful.camunda.external_tasks import Desk
 from wakeful.camunda.long_poll import Waiter
 from wakeful.camunda.topics import Topic
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.server.auth import needs
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
@@ -31,6 +30,7 @@ from wakeful.server.camunda.wire import (
     definition_id,
 )
 from wakeful.store.queries.catalogue import Identity
+from wakeful.telemetry.redaction import hidden
 
 LONGEST_WAIT = 1_800_000
 MOST_TOPICS = 1_000

@@ -14,7 +14,8 @@ from wakeful.camunda.reports import Revive
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume.command import Resume
-from wakeful.server.auth import Caller, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.incidents import stored_incident
 from wakeful.server.camunda.wire import Answer, Body, Count, Name, TheDesk, camunda_router, no_content

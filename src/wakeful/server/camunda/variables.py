@@ -14,11 +14,12 @@ from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import process_variables
 from wakeful.core.data.tokens import ROOT
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import Caller, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.instances import shown_head
 from wakeful.server.camunda.typed import Typed, Variables, cargo_of, write, write_all
 from wakeful.server.camunda.wire import Answer, Body, TheDesk, camunda_router, flag, no_content, takes
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _EXECUTION = re.compile(r"(\w+)-([0-9]{1,18})")
@@ -41,7 +42,7 @@ def _variables(desk: Desk, id: str, names: Collection[str] | None = None) -> dic
 def _variable(desk: Desk, id: str, name: str) -> Labelled:
     for variable in _variables(desk, id, [name]).values():
         return variable
-    raise Refusal(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
+    raise HttpError(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
 
 
 def _as_seen_by(user: User, variable: Labelled) -> Labelled:

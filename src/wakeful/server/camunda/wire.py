@@ -14,7 +14,7 @@ from wakeful.camunda.external_tasks import Desk
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.base.arguments import LONGEST_SPAN
-from wakeful.server.auth import guarded_router
+from wakeful.server.auth import auth_router
 from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name
 
@@ -86,7 +86,7 @@ async def _refuse_unknown_parameters(request: Request) -> None:
 
 
 def camunda_router() -> APIRouter:
-    return guarded_router(dependencies=[Depends(_refuse_unknown_parameters)])
+    return auth_router(dependencies=[Depends(_refuse_unknown_parameters)])
 
 
 def as_flag(text: object, name: str, default: bool = False) -> bool:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from wakeful.server.auth import guarded_router
+from wakeful.server.auth import auth_router
 from wakeful.server.console import (
     assets,
     incidents,
@@ -22,10 +22,10 @@ from wakeful.server.console import (
     users,
 )
 from wakeful.server.console.rendering import is_scripted, link, render
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.server.mounting import own_path
 
-router = guarded_router(include_in_schema=False)
+router = auth_router(include_in_schema=False)
 for _part in (
     assets,
     login,
@@ -44,23 +44,21 @@ for _part in (
     router.include_router(_part.router)
 
 
-def respond(request: Request, refusal: Refusal) -> Response:
+def respond(request: Request, error: HttpError) -> Response:
     # A challenge would make the browser ask for a password in a box of its own.
-    headers = {name: value for name, value in (refusal.headers or {}).items() if name != "WWW-Authenticate"}
+    headers = {name: value for name, value in (error.headers or {}).items() if name != "WWW-Authenticate"}
     if is_scripted(request):
         message = (
             "Your login has ended. Log in again in another tab, and come back."
-            if refusal.status == 401
-            else refusal.message
+            if error.status == 401
+            else error.message
         )
-        return JSONResponse(
-            {"code": refusal.code, "message": message, "details": refusal.details}, refusal.status, headers
-        )
-    if refusal.status == 401 and "authorization" not in request.headers:
+        return JSONResponse({"code": error.code, "message": message, "details": error.details}, error.status, headers)
+    if error.status == 401 and "authorization" not in request.headers:
         path = quote(own_path(request))
         query = request.scope["query_string"].decode("latin-1")
         wanted = (f"{path}?{query}" if query else path) if request.method == "GET" else "/"
         return RedirectResponse(link(request, "/login", next=None if wanted == "/" else wanted), 303)
-    page = render(request, "refusal.html", status=refusal.status, refusal=refusal)
+    page = render(request, "error.html", status=error.status, error=error)
     page.headers.update(headers)
     return page

@@ -6,10 +6,10 @@ from importlib.resources import files
 
 from fastapi import Response
 
-from wakeful.server.auth import guarded_router, needs
-from wakeful.server.errors import Refusal
+from wakeful.server.auth import auth_router, needs
+from wakeful.server.errors import HttpError
 
-router = guarded_router()
+router = auth_router()
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
@@ -30,6 +30,6 @@ def fingerprint(name: str) -> str:
 @needs(None)
 async def asset(name: str) -> Response:
     if name not in _contents():
-        raise Refusal(404, "not-found", "there is no such file")
+        raise HttpError(404, "not-found", "there is no such file")
     headers = {"Cache-Control": "public, max-age=31536000, immutable"}
     return Response(_contents()[name], media_type=_TYPES[name.rpartition(".")[2]], headers=headers)

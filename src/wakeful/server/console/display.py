@@ -1,4 +1,4 @@
-"""How the templates write figures, times and values."""
+"""How the templates write numbers, times and values."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from wakeful.core.data.reply_tokens import hidden
+from wakeful.telemetry.redaction import hidden
 from wakeful.text import counted, length_text, local_moment_text, moment_text
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
@@ -65,9 +65,9 @@ def linked(context: Context, text: object) -> Markup:
     return Markup("").join(pieces)
 
 
-def shortened(text: str, longest: int) -> str:
+def shortened(text: str, max_length: int) -> str:
     """A token that is cut would no longer be recognised, so it is hidden first."""
-    return text if len(text) <= longest else f"{hidden(text[: longest + 50])[:longest]}…"
+    return text if len(text) <= max_length else f"{hidden(text[: max_length + 50])[:max_length]}…"
 
 
 def json_text(value: object, indent: int | None = None) -> str:

@@ -7,13 +7,13 @@ from fastapi import Depends, Request, Response
 from wakeful.access import Role
 from wakeful.engine.base import environment_of
 from wakeful.recovery.filters import Filters
-from wakeful.server.auth import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.fields import Number
 from wakeful.server.console.rendering import render
 
-router = guarded_router()
+router = auth_router()
 
-MOST_CAUSES = 100
+MAX_CAUSES = 100
 
 
 async def _filters(process: str = "", version: Number = None, element: str = "", service: str = "") -> Filters:
@@ -26,8 +26,8 @@ Narrowing = Annotated[Filters, Depends(_filters)]
 @router.get("/incidents")
 @needs(Role.VIEWER)
 def causes_page(request: Request, engine: TheEngine, filters: Narrowing) -> Response:
-    causes = engine.causes(MOST_CAUSES + 1, **filters)
-    context = {"causes": causes[:MOST_CAUSES], "has_more": len(causes) > MOST_CAUSES, "filters": filters}
+    causes = engine.causes(MAX_CAUSES + 1, **filters)
+    context = {"causes": causes[:MAX_CAUSES], "has_more": len(causes) > MAX_CAUSES, "filters": filters}
     return render(request, "incidents.html", 200, held={hold.service: hold for hold in engine.holds()}, **context)
 
 

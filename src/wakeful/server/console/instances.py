@@ -15,15 +15,15 @@ from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
 from wakeful.runtime.base import arguments
-from wakeful.server.auth import Caller, TheAuditLog, TheEngine, guarded_router, needs
+from wakeful.server.auth import Caller, TheAuditLog, TheEngine, auth_router, needs
 from wakeful.server.console.fields import KINDS, Number, listed
 from wakeful.server.console.rendering import link, render
 from wakeful.views.instances import Incident, Instance, head_of, view_incident
 
-router = guarded_router()
+router = auth_router()
 
-MOST_WAITS, MOST_INCIDENTS, MOST_VARIABLES, MOST_CHILDREN, MOST_EVENTS = 20, 10, 200, 10, 300
-MOST_ALIKE, MOST_SCOPES = 3, 50
+MAX_WAITS, MAX_INCIDENTS, MAX_VARIABLES, MAX_CHILDREN, MAX_EVENTS = 20, 10, 200, 10, 300
+MAX_ALIKE, MAX_SCOPES = 3, 50
 _TROUBLE = ("parked", "stranded", "unserved")
 
 
@@ -80,9 +80,9 @@ def instance_page(
         nodes=graph.nodes,
         targets=[node for node in graph.model.nodes if _is_target(node)],
         below=_failures_below(engine, instance),
-        children=engine.search(parent=instance.id, limit=MOST_CHILDREN) if instance.children else None,
+        children=engine.search(parent=instance.id, limit=MAX_CHILDREN) if instance.children else None,
         audited=audit_log.entries(target=instance.id, limit=10) if caller.may(Role.OPERATOR) else [],
-        limits={"waits": MOST_WAITS, "incidents": MOST_INCIDENTS, "variables": MOST_VARIABLES, "events": MOST_EVENTS},
+        limits={"waits": MAX_WAITS, "incidents": MAX_INCIDENTS, "variables": MAX_VARIABLES, "events": MAX_EVENTS},
         kinds=KINDS,
         **context,
     )
@@ -95,15 +95,15 @@ def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, A
     # Trouble first, as only so many are shown.
     for each in sorted(explanations, key=lambda each: not (each.overdue or each.state in _TROUBLE)):
         alike.setdefault((each.element, each.state, each.overdue), []).append(each)
-    variables = sorted(instance.variables.items())[: MOST_VARIABLES + 1]
+    variables = sorted(instance.variables.items())[: MAX_VARIABLES + 1]
     return {
         "diagram": Markup(engine.instance_diagram(instance.id)),
-        "waits": [(each, waits.get(each.wait_id or "")) for group in alike.values() for each in group[:MOST_ALIKE]],
+        "waits": [(each, waits.get(each.wait_id or "")) for group in alike.values() for each in group[:MAX_ALIKE]],
         "all_waits": len(explanations),
         "variables": listed(variables, caller),
         "scopes": [
-            (scope, listed(sorted(scope.variables.items())[:MOST_VARIABLES], caller))
-            for scope in instance.scopes[:MOST_SCOPES]
+            (scope, listed(sorted(scope.variables.items())[:MAX_VARIABLES], caller))
+            for scope in instance.scopes[:MAX_SCOPES]
         ],
         "runs": {scope.wait: scope.run for scope in reversed(instance.scopes)},
         "all_scopes": len(instance.scopes),
@@ -115,7 +115,7 @@ def _failures_below(engine: Engine, instance: Instance) -> list[tuple[Incident, 
     """One of each cause in the instances that it has called, and how many of those are parked."""
     store = environment_of(engine).store
     parked = [id for _, id in store.parked_below([instance.id])] if instance.children and not instance.ended_at else []
-    incidents = map(view_incident, store.incidents(parked[:MOST_INCIDENTS]))
+    incidents = map(view_incident, store.incidents(parked[:MAX_INCIDENTS]))
     return [(each, len(parked)) for each in {each.cause_id: each for each in incidents if not each.one_way}.values()]
 
 

@@ -5,15 +5,15 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Accounts, Role, passwords
 from wakeful.errors import InvalidArgument, WakefulError
-from wakeful.server.auth import TheAccounts, TheAuditLog, guarded_router, needs, refuse_other_sites
+from wakeful.server.auth import TheAccounts, TheAuditLog, auth_router, needs, refuse_other_sites
 from wakeful.server.console.fields import Text
 from wakeful.server.console.rendering import cookie_scope, done, render
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.server.logins import COOKIE
 
-router = guarded_router()
+router = auth_router()
 
-LARGEST_FORM = 32_768
+MAX_FORM_BYTES = 32_768
 
 
 @router.get("/login")
@@ -23,16 +23,16 @@ def login_page(request: Request, accounts: TheAccounts, next: str = "/") -> Resp
 
 
 @router.post("/login")
-@needs(None, max_body=LARGEST_FORM)
+@needs(None, max_body=MAX_FORM_BYTES)
 async def login(
     request: Request, accounts: TheAccounts, name: Text = "", password: Text = "", next: Text = "/"
 ) -> Response:
     refuse_other_sites(request)
     try:
         user = await request.app.state.logins.by_password(request, name.strip(), password)
-    except Refusal as refusal:
-        status = 403 if refusal.status == 401 else refusal.status
-        return render(request, "login.html", status, next=next, name=name, problem=refusal.message, has_users=True)
+    except HttpError as error:
+        status = 403 if error.status == 401 else error.status
+        return render(request, "login.html", status, next=next, name=name, problem=error.message, has_users=True)
     return await run_in_threadpool(enter, request, accounts, user.name, next if _is_ours(next) else "/")
 
 
@@ -53,7 +53,7 @@ def welcome_page(request: Request, accounts: TheAccounts, code: str = "") -> Res
 
 
 @router.post("/welcome")
-@needs(None, max_body=LARGEST_FORM)
+@needs(None, max_body=MAX_FORM_BYTES)
 def welcome(
     request: Request,
     accounts: TheAccounts,
@@ -79,7 +79,7 @@ def welcome(
 def chosen_password(password: str, again: str) -> str:
     if password != again:
         raise InvalidArgument("the two passwords differ")
-    return passwords.require_sound(password)
+    return passwords.require_strong(password)
 
 
 def enter(request: Request, accounts: Accounts, name: str, path: str, notice: str = "") -> Response:

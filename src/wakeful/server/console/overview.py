@@ -9,16 +9,16 @@ from wakeful.access import Role
 from wakeful.engine.base import environment_of
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.reserved_names import JOB
-from wakeful.server.auth import TheEngine, guarded_router, needs
+from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.processes import process_rows
 from wakeful.server.console.rendering import render
 
-router = guarded_router()
+router = auth_router()
 
 SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
 BARS = 60
-MOST_CAUSES, MOST_ALERTS, MOST_PROCESSES = 5, 10, 8
-_SEEN_AT_ONCE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HELD, ProblemKind.REPAIRED)
+MAX_CAUSES, MAX_ALERTS, MAX_PROCESSES = 5, 10, 8
+_SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HELD, ProblemKind.REPAIRED)
 """The page has these from their source, so their alerts would only repeat it."""
 
 
@@ -27,19 +27,19 @@ _SEEN_AT_ONCE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HEL
 def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
     store, processes = environment_of(engine).store, process_rows(engine)
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
-    causes = engine.causes(MOST_CAUSES + 1)
+    causes = engine.causes(MAX_CAUSES + 1)
     return render(
         request,
         "overview.html",
-        causes=causes[:MOST_CAUSES],
-        has_more_causes=len(causes) > MOST_CAUSES,
+        causes=causes[:MAX_CAUSES],
+        has_more_causes=len(causes) > MAX_CAUSES,
         holds=engine.holds(),
-        alerts=[alert for alert in store.alerts.standing()[1] if alert.kind not in _SEEN_AT_ONCE][:MOST_ALERTS],
+        alerts=[alert for alert in store.alerts.standing()[1] if alert.kind not in _SHOWN_ELSEWHERE][:MAX_ALERTS],
         is_watched=engine.settings.watchdog.enabled,
         workers=store.workers.count_engines(),
         running=sum(row.running for row in processes),
         failed=sum(row.failed for row in processes),
-        processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MOST_PROCESSES],
+        processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MAX_PROCESSES],
         activity=engine.activity(SPANS[span], SPANS[span] / BARS),
         span=span,
         spans=SPANS,

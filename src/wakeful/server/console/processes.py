@@ -1,4 +1,4 @@
-"""Definitions: their figures and diagrams, deploying and starting."""
+"""Definitions: their counts and diagrams, deploying and starting."""
 
 from dataclasses import dataclass
 from secrets import token_hex
@@ -13,14 +13,15 @@ from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
 from wakeful.reserved_names import OWN, is_users
-from wakeful.server.auth import TheEngine, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
 from wakeful.text import counted
 
-router = guarded_router()
+router = auth_router()
 
-PAGE, MOST_VERSIONS = 100, 20
+PAGE, MAX_VERSIONS = 100, 20
 
 
 @dataclass(slots=True)
@@ -37,11 +38,11 @@ def process_rows(engine: Engine, name: str | None = None, version: int | None = 
     browsing = environment_of(engine).store.browsing
     names = [name] if name else [each for each in browsing.processes() if not each.startswith(OWN)]
     rows = {each: ProcessRow(each) for each in names}
-    for figures in engine.statistics():
-        if (row := rows.get(figures.process)) and version in (None, figures.version):
-            row.running += figures.running
-            row.completed += figures.completed
-            row.cancelled += figures.cancelled
+    for counts in engine.statistics():
+        if (row := rows.get(counts.process)) and version in (None, counts.version):
+            row.running += counts.running
+            row.completed += counts.completed
+            row.cancelled += counts.cancelled
     for process, its_version, count in browsing.failed_instances():
         if (row := rows.get(process)) and version in (None, its_version):
             row.failed += count
@@ -71,9 +72,9 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
         request,
         "process.html",
         definition=definition,
-        figures=process_rows(engine, name, definition.version)[0],
+        totals=process_rows(engine, name, definition.version)[0],
         diagram=Markup(engine.diagram(name, definition.version, link=linker)),
-        versions=engine.definitions(name, limit=MOST_VERSIONS).items,
+        versions=engine.definitions(name, limit=MAX_VERSIONS).items,
         running={each.version: each.running for each in engine.statistics() if each.process == name},
         newest=engine.search(name, limit=10).items,
         can_start=is_users(name),

@@ -13,10 +13,10 @@ from fastapi import Request, Response
 from wakeful.access import Role
 from wakeful.server.api.openapi import document
 from wakeful.server.api.routing import JSON
-from wakeful.server.auth import guarded_router, needs
+from wakeful.server.auth import auth_router, needs
 from wakeful.server.console.rendering import link, render
 
-router = guarded_router(include_in_schema=False)
+router = auth_router(include_in_schema=False)
 
 Schema = dict[str, Any]
 
@@ -44,7 +44,7 @@ class Operation:
     body: list[Row]
     answer_text: str
     answer: list[Row]
-    refusals: dict[str, str]
+    errors: dict[str, str]
     query: str
     options: list[str]
     """These two are for its example."""
@@ -71,7 +71,7 @@ def _operations() -> list[Operation]:
 
 def _operation(path: str, method: str, described: Schema) -> Operation:
     parameters, body = described.get("parameters", []), described.get("requestBody", {})
-    (status, answer), *refusals = described["responses"].items()
+    (status, answer), *errors = described["responses"].items()
     sent, given = (_resolved(it.get("content", {}).get(JSON, {}).get("schema", {})) for it in (body, answer))
     wanted = [each["name"] for each in parameters if each["in"] == "query" and each["required"]]
     return Operation(
@@ -87,7 +87,7 @@ def _operation(path: str, method: str, described: Schema) -> Operation:
         body=list(_fields(sent, shows_required=True)),
         answer_text=f"{status} {answer['description']}. {_other_types(answer) or given.get('description', '')}",
         answer=list(_fields(given)),
-        refusals={status: each["description"] for status, each in refusals},
+        errors={status: each["description"] for status, each in errors},
         query="?" + "&".join(f"{name}={name.upper()}" for name in wanted) if wanted else "",
         options=list(_options(described, sent)),
     )

@@ -17,8 +17,8 @@ from wakeful.server.logins import COOKIE, csrf_token
 from wakeful.server.mounting import prefix_of
 
 NOTICE = "wakeful_notice"
-LONGEST_NOTICE = 300
-MOST_IN_BADGE = 1_000
+MAX_NOTICE = 300
+MAX_BADGE_COUNT = 1_000
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("wakeful.server.console"),
@@ -56,8 +56,8 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
         "now": environment.now(),
         "theme": request.cookies.get("wakeful_theme"),
         "notice": notice,
-        # A refusal may be about the database.
-        "open_incidents": environment.store.browsing.count_incidents(MOST_IN_BADGE) if user and status < 400 else 0,
+        # The error may be that the database is away.
+        "open_incidents": environment.store.browsing.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
     }
     page = templates.get_template(template).render(shared | context)
     response = HTMLResponse(page.encode(errors="backslashreplace"), status)
@@ -71,7 +71,7 @@ def done(request: Request, notice: str, path: str, /, **query: object) -> Respon
     address = link(request, path, **query)
     response = JSONResponse({"location": address}) if is_scripted(request) else RedirectResponse(address, 303)
     if notice:
-        response.set_cookie(NOTICE, quote(notice[:LONGEST_NOTICE], safe=""), max_age=60, **cookie_scope(request))
+        response.set_cookie(NOTICE, quote(notice[:MAX_NOTICE], safe=""), max_age=60, **cookie_scope(request))
     return response
 
 

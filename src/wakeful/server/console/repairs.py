@@ -4,11 +4,12 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.errors import Conflict, InvalidArgument, NotWaiting
-from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text, Tick, value_of, variables_of
 from wakeful.server.console.rendering import done
 
-router = guarded_router("/instances/{id}")
+router = auth_router("/instances/{id}")
 
 
 @router.post("/resume")

@@ -22,7 +22,7 @@ OUTCOMES = {
     "skipped": "skipped",
     "pending": "pending",
 }
-MOST_REASONS, SAMPLES, READ_AT_ONCE = 10, 5, 1_000
+MAX_REASONS, SAMPLES, KEYS_BATCH = 10, 5, 1_000
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*\"*[=+@-])")
 
 
@@ -54,11 +54,11 @@ def groups_of(store: Store, log: JobLog) -> list[Group]:
     groups = []
     for outcome in OUTCOMES:
         ranked = sorted(members[outcome].items(), key=lambda group: len(group[1]), reverse=True)
-        for like, pairs in ranked[:MOST_REASONS]:
+        for like, pairs in ranked[:MAX_REASONS]:
             first = pairs[0][1]
             reason = first if all(reason == first for _, reason in pairs) else masked(first)
             groups.append(Group(outcome, reason, like, len(pairs), [id for id, _ in pairs[:SAMPLES]]))
-        if rest := [pairs for _, pairs in ranked[MOST_REASONS:]]:
+        if rest := [pairs for _, pairs in ranked[MAX_REASONS:]]:
             samples = [pairs[0][0] for pairs in rest[:SAMPLES]]
             groups.append(Group(outcome, "other reasons", "", sum(map(len, rest)), samples))
     return groups
@@ -72,7 +72,7 @@ def rows_of(store: Store, log: JobLog, outcome: str, like: str, q: str) -> Itera
         for each in results_from(store.jobs, log, 0)
         if outcome in ("", outcome_of(each.code, log.simulated)) and (not like or like == _like(each.reason))
     )
-    while some := list(islice(results, READ_AT_ONCE)):
+    while some := list(islice(results, KEYS_BATCH)):
         keys = store.failures.keys([each.id for each in some])
         for each in some:
             key = keys.get(each.id)

@@ -13,13 +13,14 @@ from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.pasting import MOST_SELECTED
 from wakeful.recovery.resume.progress import count_failing, progress_of
 from wakeful.recovery.resume.report import JobStatus, ResumeReport
-from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text
 from wakeful.server.console.incidents import Narrowing
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.resume_outcomes import OUTCOMES, as_csv, groups_of, rows_of
 
-router = guarded_router()
+router = auth_router()
 
 PAGE, OUTCOMES_PAGE = 25, 100
 

@@ -1,4 +1,4 @@
-"""Schedules: their list, their runs, their form and their orders."""
+"""Schedules: their list, their runs, their form and their buttons."""
 
 from functools import cache
 from typing import Annotated, Any
@@ -13,15 +13,15 @@ from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import JOB, is_users
 from wakeful.schedules.validation import BOUNDS
 from wakeful.schedules.views import Schedule, stored_record
-from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.audit import changes_text, note, schedule_or_none
+from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text, Tick, shown
 from wakeful.server.console.rendering import done, render
 from wakeful.server.console.schedule_form import ScheduleForm
-from wakeful.server.schedule_changes import changes_text, schedule_or_none
 
-router = guarded_router()
+router = auth_router()
 
-PAGE, MOST_RUNS, MOST_LINES = 50, 50, 1_000
+PAGE, MAX_RUNS, MAX_LINES = 50, 50, 1_000
 
 
 @router.get("/schedules")
@@ -35,7 +35,7 @@ def schedules_page(request: Request, engine: TheEngine, cursor: str | None = Non
 @router.get("/schedule")
 @needs(Role.VIEWER)
 def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
-    schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MOST_RUNS)
+    schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MAX_RUNS)
     variables = shown(caller.view_of(schedule.variables))
     return render(request, "schedule.html", schedule=schedule, runs=runs, variables=variables)
 
@@ -45,7 +45,7 @@ def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str
 def job_run_page(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
     run = engine.run_log(id)
     values = {name: shown(caller.view_of(getattr(run, name))) for name in ("parameters", "result")}
-    return render(request, "job_run.html", 200, run=run, most=MOST_LINES, **values)
+    return render(request, "job_run.html", 200, run=run, max_lines=MAX_LINES, **values)
 
 
 @router.get("/schedule/edit")

@@ -11,14 +11,15 @@ from wakeful.core.data.effects import service_queue
 from wakeful.engine.base import environment_of
 from wakeful.recovery.holds import Hold
 from wakeful.reserved_names import OWN
-from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text, Tick
 from wakeful.server.console.rendering import done, render
 from wakeful.store.queries.metrics import Backlog
 
-router = guarded_router()
+router = auth_router()
 
-MOST_SERVICES, MOST_COUNTED = 500, 1_000
+MAX_SERVICES, MAX_COUNTED = 500, 1_000
 _PREFIX = service_queue("")
 
 
@@ -49,11 +50,11 @@ def services_page(request: Request, engine: TheEngine) -> Response:
     environment = environment_of(engine)
     workers, backlogs = (
         environment.store.workers.alive(),
-        environment.store.gauges.backlogs(environment.now(), MOST_COUNTED),
+        environment.store.gauges.backlogs(environment.now(), MAX_COUNTED),
     )
     served = Counter(queue for queues in workers.values() for queue in queues)
     holds, incidents = {hold.service: hold for hold in engine.holds()}, Counter[str]()
-    for cause in engine.causes(MOST_SERVICES):
+    for cause in engine.causes(MAX_SERVICES):
         incidents[cause.service or ""] += cause.count
     names = {queue.removeprefix(_PREFIX) for queue in (*served, *backlogs) if queue.startswith(_PREFIX)}
     rows = [
@@ -69,7 +70,7 @@ def services_page(request: Request, engine: TheEngine) -> Response:
     ]
     rows.sort(key=lambda row: (not row.hold, row.state != "unserved", -row.incidents))
     return render(
-        request, "services.html", services=rows[:MOST_SERVICES], workers=list(workers), most_counted=MOST_COUNTED
+        request, "services.html", services=rows[:MAX_SERVICES], workers=list(workers), max_counted=MAX_COUNTED
     )
 
 

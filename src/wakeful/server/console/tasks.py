@@ -20,20 +20,21 @@ from wakeful.errors import InvalidArgument, TaskClaimed
 from wakeful.runtime.base.arguments import task_id
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import CompleteTask
-from wakeful.server.auth import Caller, TheEngine, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console import task_form
 from wakeful.server.console.display import json_text
 from wakeful.server.console.fields import listed, variables_of
 from wakeful.server.console.rendering import done, render
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.store.base.records import TaskSelection
 from wakeful.values import NULL, Encoded, as_key, decode_value, encode_value, encode_variables
 from wakeful.views.instances import locals_of
 from wakeful.views.messages_and_tasks import Task
 
-router = guarded_router("/tasks")
+router = auth_router("/tasks")
 
-PAGE, MOST_VARIABLES, MOST_IN_A_ROW = 50, 200, 3
+PAGE, MAX_VARIABLES, MAX_INPUTS_SHOWN = 50, 200, 3
 _BEHIND, _DESPITE = " (of the process)", "despite:"
 
 
@@ -61,7 +62,7 @@ def tasks_page(
     )
     page = pages.tasks(environment_of(engine), selection, cursor, PAGE)
     # The innermost come last, and tell the tasks of one instance apart.
-    rows = [(task, listed(list(task.inputs.items())[::-1][:MOST_IN_A_ROW], caller)) for task in page.items]
+    rows = [(task, listed(list(task.inputs.items())[::-1][:MAX_INPUTS_SHOWN], caller)) for task in page.items]
     return render(request, "tasks.html", tasks=rows, filters=filters, following=page.next)
 
 
@@ -71,7 +72,7 @@ def task_page(request: Request, engine: TheEngine, caller: Caller, id: str, filt
     task = engine.task(id)
     own = task.inputs | task.variables
     others = sorted(engine.instance(task.instance_id).variables.items())
-    variables = dict(others[:MOST_VARIABLES])
+    variables = dict(others[:MAX_VARIABLES])
     return render(
         request,
         "task.html",
@@ -103,7 +104,7 @@ def assign_task(
     assignee, expected = answers.get("assignee", "").strip(), answers.get("had")
     if not caller.may(Role.OPERATOR):
         if (engine.task(id).assignee if expected is None else expected) != caller.name:
-            raise Refusal(403, "forbidden", "only an operator may hand on a task that is not theirs")
+            raise HttpError(403, "forbidden", "only an operator may hand on a task that is not theirs")
         expected = caller.name
     engine.assign(id, assignee or None, expected=expected, by=caller.name)
     notice = f"The task is assigned to {assignee}." if assignee else "The task is free to claim."
@@ -182,10 +183,10 @@ def _digest(value: object) -> str:
     return digest_of(encode_value(value))
 
 
-def _by_label(refusal: str, task: Task) -> str:
+def _by_label(message: str, task: Task) -> str:
     for each in task.fields:
-        refusal = refusal.replace(f"field {each.name!r}", f"field {each.label or each.name!r}", 1)
-    return refusal
+        message = message.replace(f"field {each.name!r}", f"field {each.label or each.name!r}", 1)
+    return message
 
 
 def _note(request: Request, id: str) -> None:

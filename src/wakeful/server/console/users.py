@@ -8,14 +8,15 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role, passwords
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, guarded_router, needs, note
+from wakeful.server.audit import note
+from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, auth_router, needs
 from wakeful.server.console.fields import Number, Text
 from wakeful.server.console.login import chosen_password, enter
 from wakeful.server.console.rendering import cookie_scope, done, link, render
-from wakeful.server.errors import Refusal
+from wakeful.server.errors import HttpError
 from wakeful.values import as_key
 
-router = guarded_router()
+router = auth_router()
 
 PAGE = 100
 NEW_TOKEN = "wakeful_new_token"
@@ -35,8 +36,8 @@ async def change_own_password(
     note(request, target=caller.name)
     try:
         await request.app.state.logins.by_password(request, caller.name, present)
-    except Refusal as refusal:
-        raise InvalidArgument("your present password is wrong") if refusal.status == 401 else refusal from None
+    except HttpError as error:
+        raise InvalidArgument("your present password is wrong") if error.status == 401 else error from None
     await run_in_threadpool(accounts.change_user, caller.name, password=chosen_password(password, again))
     notice = "Your password is changed, and your other logins have ended."
     return await run_in_threadpool(enter, request, accounts, caller.name, "/account", notice)
@@ -56,7 +57,7 @@ def add_user(
     request: Request, accounts: TheAccounts, name: Text = "", role: Text = "", password: Text = ""
 ) -> Response:
     note(request, target=name, detail=f"role {role}")
-    user = accounts.add_user(name.strip(), role, passwords.require_sound(password) if password else None)
+    user = accounts.add_user(name.strip(), role, passwords.require_strong(password) if password else None)
     return done(request, f"{user.name} is added.", "/users")
 
 
@@ -76,7 +77,7 @@ def change_user(
     note(request, target=name, detail=", ".join(filter(None, (new_role and f"role {role}", password and "password"))))
     if new_role == "":
         raise InvalidArgument("choose a role")
-    new_password = passwords.require_sound(password) if password else None
+    new_password = passwords.require_strong(password) if password else None
     accounts.change_user(name, role=new_role, password=new_password, expected=version or None)
     return done(request, f"{name} is changed.", "/users")
 

@@ -1,10 +1,14 @@
 """A registry of Prometheus metrics for one engine. It is not the global one, so a program can have several."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
 from starlette.applications import Starlette
 
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
+from wakeful.errors import InvalidSetting
 from wakeful.runtime.base.observers import TryOutcome
 from wakeful.server.monitoring.stored import StoredGauges
 
@@ -50,3 +54,17 @@ def metrics_of(app: Starlette) -> CollectorRegistry:
         app.state.metrics = new_metrics(app.state.engine)
     registry: CollectorRegistry = app.state.metrics
     return registry
+
+
+@contextmanager
+def serving_metrics(engine: Engine, host: str, port: int) -> Iterator[int]:
+    """With no login. Gives the port, which 0 leaves to the system."""
+    try:
+        server, _ = start_http_server(port, host, new_metrics(engine))
+    except (OSError, UnicodeError) as error:
+        raise InvalidSetting(f"cannot serve metrics on {host!r:.80}, port {port}: {error}") from error
+    with server:
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 
 from wakeful.access import Role
 from wakeful.engine.base import host_of
-from wakeful.server.auth import TheEngine, guarded_router, needs
-from wakeful.server.errors import Refusal
+from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.errors import HttpError
 from wakeful.server.monitoring.metrics import metrics_of
 from wakeful.server.monitoring.probe import Probe
 
-router = guarded_router(tags=["monitoring"])
+router = auth_router(tags=["monitoring"])
 
 
 class Well(BaseModel):
@@ -36,13 +36,13 @@ async def ready(request: Request, engine: TheEngine) -> Well:
     """The server is not stopping, its worker runs if it has one, and the database answers."""
     state, host = request.app.state, host_of(engine)
     if state.stopping.is_set():
-        raise Refusal(503, "not-ready", "the server is stopping")
+        raise HttpError(503, "not-ready", "the server is stopping")
     if state.has_worker and not (host.is_running and host.present_worker):
-        raise Refusal(503, "not-ready", "the worker is not running")
+        raise HttpError(503, "not-ready", "the worker is not running")
     if not hasattr(state, "probe"):
         state.probe = Probe(engine)
     if not await state.probe.is_answered():
-        raise Refusal(503, "not-ready", "the database does not answer")
+        raise HttpError(503, "not-ready", "the database does not answer")
     return Well(status="ready")
 
 

@@ -10,17 +10,17 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.core.data.reply_tokens import hidden
 from wakeful.core.data.state import Status
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import StoreError
 from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
+from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
 
-MOST_CAUSES = 50
-LONGEST_LABEL = 100
+MAX_CAUSES = 50
+MAX_LABEL = 100
 
 _Samples = Mapping[tuple[str, ...], float]
 
@@ -59,14 +59,14 @@ class StoredGauges(Collector):
         )
 
     def _failures(self) -> Iterator[Metric]:
-        largest, others = self._store.gauges.incidents(MOST_CAUSES)
+        largest, others = self._store.gauges.incidents(MAX_CAUSES)
         causes: dict[tuple[str, ...], float] = {
             (sample.cause_id, _label(sample.service or ""), _label(sample.failure.code)): count
             for sample, count in largest
         }
         yield _gauge(
             "incidents",
-            f"Open incidents, up to {MOST_COUNTED:,} in all. Past the {MOST_CAUSES} largest, the cause is other.",
+            f"Open incidents, up to {MOST_COUNTED:,} in all. Past the {MAX_CAUSES} largest, the cause is other.",
             ("cause", "service", "code"),
             causes | {("other", "", ""): others},
         )
@@ -115,4 +115,4 @@ def _age(moment: datetime | None, now: datetime) -> float:
 
 def _label(text: str) -> str:
     """For text that a service or a variable may have given."""
-    return hidden(text)[:LONGEST_LABEL]
+    return hidden(text)[:MAX_LABEL]

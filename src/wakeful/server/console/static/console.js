@@ -1,4 +1,4 @@
-// The server renders every page. This keeps one fresh, shows a form's refusal in place, and adds keys.
+// The server renders every page. This keeps one fresh, shows a form's error in place, and adds keys.
 
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -63,7 +63,7 @@ function show(page) {
   const free = changed.filter(([region]) => !isInUse(region));
   const list = pointedList(), rows = list ? rowsOf(list) : [], place = [scrollX, scrollY];
   const replaced = free.map(([region, fresh]) => [region, redraw(region, fresh.cloneNode(true))]);
-  // Figures may change under the pointer. If a row would move or go, all is put back before the browser paints.
+  // Numbers may change under the pointer. If a row would move or go, all is put back before the browser paints.
   const after = new Set(list ? rowsOf(list) : []);
   unshown = rows.every((row) => after.has(row)) ? null : page;
   one("#paused").hidden = !unshown;

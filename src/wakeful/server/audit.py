@@ -1,6 +1,8 @@
-"""What the audit log says of a change to a schedule. It names variables, and never gives their values."""
+"""What the audit log says of a change. It names variables, and never gives their values."""
 
 from contextlib import suppress
+
+from fastapi import Request
 
 from wakeful.engine import Engine
 from wakeful.errors import UnknownSchedule
@@ -45,3 +47,20 @@ def _facts(schedule: Schedule) -> dict[str, str]:
         "key": schedule.key or "",
         "runs as": schedule.user,
     }
+
+
+def note(request: Request, *, target: str | None = None, detail: str | None = None) -> None:
+    """Adds to the audit entry. Its target is at first the path's parameters; name an instance wherever there is one.
+
+    The detail has names and counts, never a variable's value.
+    """
+    if target is not None:
+        request.state.audit_target = target
+    if detail is not None:
+        request.state.audit_detail = detail
+
+
+def note_change(request: Request, target: str, *facts: object, **named: object) -> None:
+    """Fills in the audit entry. A fact that is empty or false is left out."""
+    said = [name if value is True else f"{name} {value}" for name, value in named.items() if value]
+    note(request, target=target, detail="; ".join(map(str, filter(None, (*facts, *said)))))
