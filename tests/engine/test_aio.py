@@ -1,7 +1,9 @@
 import asyncio
 import inspect
+import pydoc
 import threading
 from contextlib import ExitStack, contextmanager
+from unittest import mock
 
 import pytest
 from support import calling, jpdl, state
@@ -131,3 +133,24 @@ def test_a_worker_that_outlives_the_loop_it_began_on_still_runs_async_services(e
     with ExitStack() as stack:
         asyncio.run(main(stack))
         assert engine.wait(engine.start("p"), 30).variables == {"paid": True}
+
+
+def test_it_calls_what_a_subclass_or_a_mock_has_put_in_an_operations_place():
+    class Counting(Engine):
+        def count(self, process=None, status=None, key=None):
+            return 7
+
+    with Counting() as engine:
+        assert asyncio.run(engine.aio.count()) == 7
+        with mock.patch.object(engine, "start", return_value="mine"):
+            assert asyncio.run(engine.aio.start("p")) == "mine"
+        with mock.patch.object(Engine, "cancel", autospec=True) as cancel:
+            asyncio.run(engine.aio.cancel("id"))
+        cancel.assert_called_once_with(engine, "id")
+
+
+def test_help_shows_each_operation_with_its_signature_and_its_docstring():
+    for owner in (Engine, AsyncEngine):
+        text = pydoc.render_doc(owner, renderer=pydoc.plaintext)
+        assert "cancel(self, id: str, *, user: str | None = None" in text
+        assert "End the instance, its waits and the instances that it called." in text

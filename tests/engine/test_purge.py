@@ -331,7 +331,7 @@ def test_a_worker_that_stops_ends_its_purge_between_two_batches(connect, clock, 
     clock.advance(DAY)
     batches = []
     before_each_batch(lambda: batches.append(1))
-    engine._purge_in_turn(lambda: bool(batches))
+    engine._retention.purge_periodically(lambda: bool(batches))
     assert engine.count() == 1
 
 

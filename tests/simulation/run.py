@@ -29,7 +29,7 @@ def _quick_settings(db, **arguments):
     return _settings(json.dumps(arguments)).model_copy(update={"db": db})
 
 
-@patch("wakeful.engine.base.load_settings", _quick_settings)
+@patch("wakeful.engine.engine.load_settings", _quick_settings)
 @patch.object(job_functions, "_adapter", _adapter)
 def simulate(seed, url=None):
     """Gives what it has met, and a digest of all that has happened. A failure names the seed."""

@@ -10,7 +10,6 @@ from support import calling, eventually, only_on, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
 
 from wakeful import InvalidSetting
-from wakeful.engine.watching import liveness_check_of
 from wakeful.recovery.alerts.destinations import destinations
 from wakeful.recovery.watchdog import run
 from wakeful.recovery.watchdog.run import Patrol
@@ -162,7 +161,7 @@ def test_a_notice_whose_sender_has_died_is_sent_when_its_lease_is_over(alerting,
         raise KeyboardInterrupt
 
     dying, other = alerting(webhook.url), alerting(webhook.url)
-    dying._destinations[0].send = die
+    dying._watchdog._destinations[0].send = die
     awaiting_answer(dying)
     with pytest.raises(KeyboardInterrupt):
         turn(dying, DAY)
@@ -280,7 +279,7 @@ def test_a_schedule_whose_scheduler_is_cancelled_is_an_alert_until_it_runs_again
 
 
 def test_servers_tell_once_that_no_worker_is_alive_and_once_that_one_is_back(alerting, webhook, clock):
-    servers, worker = [liveness_check_of(alerting(webhook.url)) for _ in range(3)], alerting(webhook.url)
+    servers, worker = [alerting(webhook.url).liveness for _ in range(3)], alerting(webhook.url)
 
     def look(after):
         clock.advance(after)

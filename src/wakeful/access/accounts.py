@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from wakeful.access import passwords
 from wakeful.access.users import Role, User, as_role, user_name, view_user
-from wakeful.engine.base import EngineBase, environment_of
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
 from wakeful.runtime.base.arguments import Span, seconds
 from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
@@ -43,7 +44,7 @@ class Account:
 class Accounts:
     """A change that is given a version as `expected` raises Conflict unless the account still has that version."""
 
-    def __init__(self, engine: EngineBase) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._environment = environment_of(engine)
         self._stored = self._environment.store.access
 

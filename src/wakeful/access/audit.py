@@ -4,7 +4,8 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeful.engine.base import EngineBase, environment_of
+from wakeful.engine import Engine
+from wakeful.engine.base import environment_of
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.failure import storable
 from wakeful.store.base.sql import moment
@@ -34,7 +35,7 @@ class AuditEntry:
 
 
 class AuditLog:
-    def __init__(self, engine: EngineBase) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._environment = environment_of(engine)
         self._stored = self._environment.store.audit
 

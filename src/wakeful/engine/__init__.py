@@ -1,6 +1,6 @@
-"""The public facade."""
+"""The Engine: its operations, and the parts that carry them out."""
 
 from wakeful.engine.aio import AsyncEngine
-from wakeful.engine.facade import Engine
+from wakeful.engine.engine import Engine
 
 __all__ = ["AsyncEngine", "Engine"]

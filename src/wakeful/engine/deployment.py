@@ -1,15 +1,18 @@
 """From files and builders to stored definitions."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from hashlib import sha256
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from wakeful.engine.looking import is_only_looking
-from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError, StoreError, has_errors
+from wakeful.errors import ExpressionError, Finding, InvalidArgument, ModelError, StoreError, UnknownProcess, has_errors
 from wakeful.failure import storable
 from wakeful.formats import Reading, Source, Upload, read_source
 from wakeful.formats.builder import Process
@@ -18,24 +21,46 @@ from wakeful.model.checks.structure import check_model
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, log
 from wakeful.runtime.worker.maintenance import Chore
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.timer_starts import plans_of
 from wakeful.store.base.records import NewDefinition, StoredDefinition
+from wakeful.values import check_name
 from wakeful.views.instances import Definition
 
 _KEEP_ANY = 2**63
 _REVERT_EVERY = timedelta(seconds=1)
+_ANY_NAME = "wakeful.any-name"
+
+is_only_looking = ContextVar("is_only_looking", default=False)
+
+
+@contextmanager
+def only_looking() -> Iterator[None]:
+    """For importing an app only to inspect it, or to run one command with it.
+
+    Inside this, deploying brings no older content back, and declaring changes no schedule that exists.
+    """
+    reset = is_only_looking.set(True)
+    try:
+        yield
+    finally:
+        is_only_looking.reset(reset)
 
 
 class Deployer:
     """A revert that has to give way to a live worker is tried again, for as long as this program is a worker."""
 
-    def __init__(self, environment: Environment, after_deploying: Callable[[str], None]) -> None:
-        self._environment, self._after_deploying = environment, after_deploying
+    def __init__(self, environment: Environment, host: Host) -> None:
+        self._environment = environment
+        self.listeners: list[Callable[[str], None]] = []
+        """Each is called with the name of a process that has been deployed."""
+        self._built: WeakKeyDictionary[Process, tuple[object, int]] = WeakKeyDictionary()
+        """Each object's version, until the object changes, as building a model costs far more than a start."""
         self._reverts: dict[str, tuple[NewDefinition, int | None]] = {}
         """By process, the content that waits, and the version that was the latest then."""
         self._no_revert_before = -math.inf
-        self.chore = Chore("reverts", _REVERT_EVERY, lambda is_stopping: self._try_reverts(), is_shared=False)
+        host.chores.add(Chore("reverts", _REVERT_EVERY, lambda is_stopping: self._try_reverts(), is_shared=False))
 
     def deploy(self, sources: Sequence[Source | Process], force: bool, make_latest: bool) -> list[Definition]:
         environment = self._environment
@@ -59,9 +84,11 @@ class Deployer:
             for each in readings
         ]
         stored = self._store(new, force and not is_only_looking.get())
+        versions = {each.name: each.version for each in stored}
         for source in sources:
             if isinstance(source, Process):
                 bind(environment.registry, source)
+                self._built[source] = source.revision, versions[source.name]
         for wanted, each in zip(new, stored, strict=True):
             self._reverts.pop(each.name, None)
             if each.version < wanted.kept_version < _KEEP_ANY:
@@ -80,6 +107,39 @@ class Deployer:
             for warning in definition.warnings if definition.added else ():
                 log.warning("%s", warning)
         return definitions
+
+    def version_to_start(self, process: str | Process) -> tuple[str, int | None]:
+        """Its name, and its version unless that is to be the latest."""
+        if not isinstance(process, Process):
+            self._environment.definitions.latest(check_name(process, "a process's name"))
+            return process, None
+        revision, version = self._built.get(process, (None, 0))
+        if revision != process.revision:
+            version = self._find_version(process)
+            self._built[process] = process.revision, version
+        return process.name, version
+
+    def _find_version(self, process: Process) -> int:
+        definitions, name_of = self._environment.definitions, self._environment.registry.name_of
+        definitions.latest.cache_clear()
+        newest_first = range(definitions.latest(process.name), 0, -1)
+        exact = encode_model(process.build(name_of))
+        # A program that only starts instances may lack the registry that gives the functions their names.
+        open_names = encode_model(process.build(lambda role, code: name_of(role, code) or _ANY_NAME))
+        registered = b'(?!%b)[^"]+' % re.escape(f"{process.name}.".encode())
+        loose = registered.join(map(re.escape, open_names.split(_ANY_NAME.encode())))
+        tests: list[Callable[[bytes], object]] = [exact.__eq__, lambda model: re.fullmatch(loose, model)]
+        for fits in tests:
+            for version in newest_first:
+                if fits(encode_model(definitions.graph(process.name, version).model)):
+                    return version
+        raise UnknownProcess(
+            f"no version of {process.name!r} has the steps of this object; deploy it, or start the latest by its name"
+        )
+
+    def _after_deploying(self, process: str) -> None:
+        for listener in self.listeners:
+            listener(process)
 
     def _kept_version(self, process: str) -> int:
         return self._environment.store.workers.newest_deployed(process, but=self._environment.own_workers.copy())

@@ -5,11 +5,15 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from wakeful.errors import ExpressionError, InvalidArgument
 from wakeful.expressions import Duration, as_text, parse_duration
 from wakeful.expressions.time.cron import is_cron, parse_cron
 from wakeful.expressions.time.instants import read_datetime, time_zone
 from wakeful.reserved_names import is_users
+from wakeful.runtime.base.arguments import optional_text
+from wakeful.schedules.record import Order
 from wakeful.schedules.timing import Timing
 from wakeful.text import shown
 from wakeful.values import check_name
@@ -23,6 +27,15 @@ Moment = datetime | date | str
 """With no offset, it is in the schedule's zone."""
 Interval = timedelta | float | str
 """Also seconds, ISO 8601 such as `P1M`, or words such as `10 minutes`."""
+
+
+def schedule_name(name: object) -> str:
+    return check_name(name, "a schedule's name")
+
+
+def with_terms(order: Order, timing: Timing, if_revision: object, anchor: object) -> Order:
+    moment = None if anchor is None else local_moment(anchor, timing.timezone, "anchor")
+    return replace(order, if_revision=optional_text(if_revision, "if_revision"), anchor=moment)
 
 
 def timing(

@@ -12,7 +12,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeful.access import Accounts, AuditLog
 from wakeful.engine import Engine
-from wakeful.engine.watching import liveness_check_of
 from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
 from wakeful.server.errors import http_error_for
@@ -48,7 +47,7 @@ def create_app(engine: Engine) -> FastAPI:
     app.add_middleware(monitoring.Observing)
     if engine.settings.watchdog.alerts:
         app.add_middleware(_WatchingWorkers)
-        liveness_check_of(engine).start_soon()  # A mounted application is not told that it has started.
+        engine.liveness.start_soon()  # A mounted application is not told that it has started.
     return app
 
 
@@ -59,7 +58,7 @@ class _WatchingWorkers:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        liveness_check_of(scope["app"].state.engine).start()
+        scope["app"].state.engine.liveness.start()
         await self._app(scope, receive, send)
 
 

@@ -9,7 +9,6 @@ import uvicorn
 from fastapi import FastAPI
 
 from wakeful.engine import Engine
-from wakeful.engine.watching import liveness_check_of
 from wakeful.errors import InvalidSetting
 from wakeful.server.app import create_app
 
@@ -59,7 +58,7 @@ class Server(uvicorn.Server):
         """Until `stop`, SIGINT or SIGTERM. After a signal, its earlier handler is called."""
         self._on_start = on_start
         with self.app.state.engine.running() if self.app.state.has_worker else nullcontext():
-            check = liveness_check_of(self.app.state.engine)
+            check = self.app.state.engine.liveness
             check.start()
             try:
                 self.run([self._listener])

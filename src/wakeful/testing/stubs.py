@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from wakeful._exports import Call, Engine, InvalidArgument
+from wakeful.clock import Clock
 from wakeful.core.kernel.context import as_proxy
 from wakeful.model.requirements import Use, uses
 from wakeful.reserved_names import OWN
@@ -32,14 +33,15 @@ class _Stub:
 class StubbedEngine(Engine):
     """Stubs are laid over the bindings, so no deployment, earlier or later, brings a real function back."""
 
-    def _wire(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock=clock)
         self._stubs: list[_Stub] = []
         self._unchecked: list[str] = []
         self._uses: dict[tuple[str, Use], None] = {}
         """By process, what its versions name."""
         self._read: dict[str, int] = {}
         self._overlay: tuple[object, dict[str, Service]] = None, {}
-        super()._wire()
+        self._deployer.listeners.insert(0, self._read_uses)
 
     def add_stub(self, name: str | Callable[..., Any], stand_in: StandIn, retries: int | None) -> None:
         """A name that is given before any model is checked by `check_stubs`."""
@@ -67,10 +69,6 @@ class StubbedEngine(Engine):
         if self._overlay[0] is not real:
             self._overlay = real, real | self._stubbed(real)
         return self._overlay[1]
-
-    def _after_deploying(self, process: str) -> None:
-        self._read_uses(process)
-        super()._after_deploying(process)
 
     def _read_uses(self, process: str) -> None:
         if not process.startswith(OWN):

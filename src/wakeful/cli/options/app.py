@@ -142,7 +142,7 @@ def make_engine(target: Target, **settings: Any) -> "Engine":
 @contextmanager
 def open_engine(target: Target, **settings: Any) -> Iterator["Engine"]:
     """For a command that reports afterwards: the report tells of warnings and incidents, so the log does not."""
-    from wakeful.engine.looking import only_looking
+    from wakeful.engine.deployment import only_looking
 
     with logging_to_stderr(logging.ERROR), _stdout_kept_clean():
         with only_looking():

@@ -1,33 +1,43 @@
-"""Where a job is handed in, waited for and cancelled."""
+"""Starts a resume, waits for it and cancels it."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from wakeful.bus.internal_queues import RESUME_TRIGGER, InternalQueues, internal_message
 from wakeful.clock import SystemClock
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import InvalidArgument
+from wakeful.recovery.resume import selection
 from wakeful.recovery.resume.automatic import last_successes
 from wakeful.recovery.resume.batch import CANCELLED
 from wakeful.recovery.resume.consumers import Consumers
-from wakeful.recovery.resume.logs import log_of
+from wakeful.recovery.resume.logs import find, log_of
 from wakeful.recovery.resume.outcomes import Judge
+from wakeful.recovery.resume.pasting import MOST_SELECTED, parse_ids
 from wakeful.recovery.resume.plan import MOST_BLOCKS, Item, Plan, pack, plan_of
+from wakeful.recovery.resume.report import JobLog, JobStatus
 from wakeful.recovery.resume.waiting import Attendance, OnProgress
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Presence
 from wakeful.runtime.worker.supervisor import Host, Loop
 from wakeful.runtime.worker.worker import Worker
+from wakeful.store.base.caller_connections import callers_loop
 from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.queries.incidents import Criteria
 from wakeful.store.queries.internal_queues import BusMessage
 from wakeful.store.queries.resumes import StoredJob, block_owner
 
 log = logging.getLogger("wakeful")
 
+SLOWEST_RATE, FASTEST_RATE = 0.001, 1e9
+BLOCK_SIZE, TIME_LIMIT = 100, 600.0
 MOST_NAMED = 10
 SHORTEST_PREVIEW = 600.0
 """A preview's time limit is meant for the run that follows it, and never cuts the preview short of this."""
@@ -35,13 +45,80 @@ LEAD = 1.0
 """Under a rate limit, a block is sent so many seconds before its turn."""
 
 
-class Desk:
+@dataclass(frozen=True, slots=True)
+class ResumeRequest:
+    """The checked arguments of `Engine.resume`. A limit that is None is that of the earlier resume, or the default."""
+
+    ids: str | Iterable[str] | None
+    criteria: Criteria
+    earlier_id: str | None
+    user: str
+    simulate: bool
+    automatic: bool
+    block_size: int | None
+    timeout: float | None
+    rate: float | None
+
+    def plan(self, earlier: Plan | None) -> Plan:
+        size, timeout, rate = (
+            (earlier.block_size, earlier.timeout, earlier.rate) if earlier else (BLOCK_SIZE, TIME_LIMIT, None)
+        )
+        timeout = timeout if self.timeout is None else self.timeout
+        return Plan(self.user, self.simulate, self.block_size or size, timeout, self.rate or rate, self.automatic, {})
+
+
+class ResumeService:
     def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
         self._environment, self._host, self._queues, self._jobs = environment, host, queues, environment.store.jobs
         self._consumers = Consumers(environment, host, queues)
 
+    def resume(
+        self,
+        request: ResumeRequest,
+        wait: bool,
+        on_start: Callable[[JobLog], object] | None,
+        on_progress: OnProgress | None,
+    ) -> str:
+        """Gives the id of the new resume, or of the earlier one if that is still running."""
+        earlier = None if request.earlier_id is None else find(self._environment, request.earlier_id)
+        plan = request.plan(plan_of(earlier) if earlier else None)
+        running = earlier if earlier and not plan.simulate and self._is_running(earlier) else None
+        items = [] if running else self._select(plan, request.ids, earlier, request.criteria)
+        with self._local_worker(plan.simulate, callers_loop.get()) if wait else nullcontext() as own:
+            stored = running or self._submit(plan, items)
+            del items
+            if on_start:
+                on_start(log_of(self._environment, stored))
+            if wait:
+                self._wait(stored, own, on_progress)
+        return stored.id
+
+    def _is_running(self, job: StoredJob) -> bool:
+        return not plan_of(job).simulate and log_of(self._environment, job).status is JobStatus.RUNNING
+
+    def _select(self, plan: Plan, ids: object, earlier: StoredJob | None, wanted: Criteria) -> list[Item]:
+        """Notes in the plan what was asked for."""
+        store = self._environment.store
+        if earlier:
+            wanted = msgspec.convert(plan_of(earlier).parameters, Criteria)
+        asked: dict[str, Any] = msgspec.to_builtins(wanted)
+        if earlier:
+            items, asked["job"] = list(selection.as_in_job(store, earlier.id, wanted)), earlier.id
+        elif ids is not None:
+            items = list(selection.listed(store, parse_ids(ids, store.failures.by_key), wanted))
+            asked["ids"] = len(items)
+        else:
+            items, has_more = selection.everything(store, wanted)
+            if has_more:
+                plan.warnings.append(f"it takes the oldest {MOST_SELECTED:,} failures, and there are more")
+        for name in () if items else wanted.process or ():
+            if store.latest_version(name) is None:
+                plan.warnings.append(f"no process named {name!r} is deployed")
+        plan.parameters.update(asked | {name: each for name in ("rate", "automatic") if (each := getattr(plan, name))})
+        return list(map(selection.without_flagged, items)) if plan.automatic else items
+
     @contextmanager
-    def helping(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Presence | None] | None]:
+    def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Presence | None] | None]:
         """A worker for one job, unless this program has one running. It is announced before the job exists."""
         if self._host.is_running:
             yield None
@@ -54,7 +131,7 @@ class Desk:
             stack.enter_context(self._queues.consuming())
             yield worker, presence
 
-    def submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
+    def _submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
         size, now = plan.block_size, self._environment.now()
         starts = range(0, len(items), size)
         if len(starts) > MOST_BLOCKS:
@@ -87,9 +164,7 @@ class Desk:
             worker.look_now()
         return job
 
-    def attend(
-        self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None
-    ) -> None:
+    def _wait(self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None) -> None:
         self._consumers.attended.append(job.id)
         try:
             Attendance(self._environment, self._host, self._consumers, job, on_progress).wait(own)

@@ -9,7 +9,7 @@ import wakeful
 from wakeful import Problem, ProblemGroup, ProblemKind
 from wakeful.access import Role
 from wakeful.engine.base import host_of
-from wakeful.engine.browsing import LARGEST_PAGE
+from wakeful.engine.reads import LARGEST_PAGE
 from wakeful.errors import InvalidSetting
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.routing import api_router

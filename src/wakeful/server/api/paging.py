@@ -7,7 +7,7 @@ from pydantic import Field
 
 from wakeful import Page
 from wakeful.engine import pages
-from wakeful.engine.browsing import LARGEST_PAGE
+from wakeful.engine.reads import LARGEST_PAGE
 from wakeful.server.api.schemas import Parameters
 
 _Item = TypeVar("_Item")

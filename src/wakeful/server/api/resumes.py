@@ -12,11 +12,11 @@ from wakeful import Page, UnusedAnswer
 from wakeful.access import Role
 from wakeful.engine import Engine, pages
 from wakeful.engine.base import environment_of
-from wakeful.engine.resuming import SLOWEST_RATE
 from wakeful.errors import UnknownJob
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
+from wakeful.recovery.resume.service import SLOWEST_RATE
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over

@@ -9,8 +9,8 @@ from wakeful import Page, Schedule, ScheduledRun, errors
 from wakeful.access import Role
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of
-from wakeful.engine.scheduling import TECHNICAL_USER
 from wakeful.schedules.record import Missed, Overlap
+from wakeful.schedules.service import TECHNICAL_USER
 from wakeful.schedules.validation import Bound
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_position

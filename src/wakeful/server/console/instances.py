@@ -10,7 +10,7 @@ from markupsafe import Markup
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of, host_of
-from wakeful.engine.counting import LONGEST_PATH
+from wakeful.engine.reads import LONGEST_PATH
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation

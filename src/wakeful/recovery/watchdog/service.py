@@ -1,12 +1,11 @@
-"""The Engine's watchdog."""
+"""The watchdog: its periodic run, and `doctor`, `why` and the test alert on demand."""
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 
-from wakeful.engine.base import EngineBase
-from wakeful.errors import InvalidArgument, InvalidSetting, WakefulError
+from wakeful.errors import InvalidSetting, WakefulError
 from wakeful.recovery.alerts.destinations import NotSent, destinations
 from wakeful.recovery.alerts.sender import Courier
 from wakeful.recovery.watchdog import global_checks
@@ -16,47 +15,36 @@ from wakeful.recovery.watchdog.liveness import LivenessCheck
 from wakeful.recovery.watchdog.run import Patrol
 from wakeful.recovery.watchdog.wait_status import Outlook
 from wakeful.recovery.watchdog.why import Explanation, explain
-from wakeful.runtime.base.arguments import flag, instance_id, whole_number
+from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import Chore
+from wakeful.runtime.worker.supervisor import Host
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import ScheduleStatus, stored_record, view_schedules
 from wakeful.store.queries.schedules import StoredSchedule
 
 log = logging.getLogger("wakeful")
 
-MOST_PROBLEMS = 1_000_000
 SCHEDULES_AT_ONCE = 500
 
 
-class Watching(EngineBase):
-    def _wire(self) -> None:
-        settings = self.settings.watchdog
-        self._destinations = destinations(settings.alerts if self.settings.routing else ())
-        couriers = [Courier(self._environment, each) for each in self._destinations]
-        self._liveness = LivenessCheck(self._environment, couriers)
+class WatchdogService:
+    def __init__(self, environment: Environment, host: Host, dead_letters: Callable[[], Mapping[str, int]]) -> None:
+        self._environment, self._host, self._dead_letters = environment, host, dead_letters
+        settings = environment.settings.watchdog
+        self._destinations = destinations(settings.alerts if environment.settings.routing else ())
+        couriers = [Courier(environment, each) for each in self._destinations]
+        self.liveness = LivenessCheck(environment, couriers)
         if settings.enabled:
-            patrol = Patrol(self._environment, self._host, couriers, self._check_schedules_and_broker)
+            patrol = Patrol(environment, host, couriers, self._check_schedules_and_broker)
             for chore in (Chore("watchdog", settings.every, patrol.take_turn), *(each.chore for each in couriers)):
-                self._host.chores.add(chore)
-            self._host.companions.append(self._checking_destinations)
-        super()._wire()
+                host.chores.add(chore)
+            host.companions.append(self._checking_destinations)
 
-    def doctor(
-        self, *, limit: int = 1_000, repair: bool = False, user: str | None = None, will_work: bool = True
-    ) -> Diagnosis:
-        """Run the watchdog's checks on all live instances, and give the problems. Without `repair`, it only reads.
-
-        Work that this program has the code for is unserved only once it has been ready for `watchdog.patience`,
-        unless `will_work` is false.
-        """
-        if whole_number(limit, "limit", 1) > MOST_PROBLEMS:
-            raise InvalidArgument(f"limit must be at most {MOST_PROBLEMS:,}")
-        repair, will_work = flag(repair, "repair"), flag(will_work, "will_work")
+    def doctor(self, limit: int, repairer: str | None, will_work: bool) -> Diagnosis:
+        """With no `repairer`, who is recorded in the history, it only reads."""
         environment, stepper = self._environment, self._host.stepper
         stepper.refuse_inside_step()
-        who = environment.user(user)
-        repairer = who if repair else None
-        outlook, found = Outlook(environment, will_work), Diagnosis(limit, self.settings.watchdog.ignore)
+        outlook, found = Outlook(environment, will_work), Diagnosis(limit, environment.settings.watchdog.ignore)
         global_checks.check_destinations(environment.store, self._destinations, found)
         for destination in self._destinations:
             try:
@@ -64,22 +52,19 @@ class Watching(EngineBase):
             except InvalidSetting as error:
                 found.note(global_checks.undelivered(destination, str(error)))
         self._check_schedules_and_broker(found)
-        if not repair:
+        if not repairer:
             global_checks.check_all(environment, outlook, found, limit)
         goal = environment.store.watch.newest_id()
         Sweep(environment.store, stepper, outlook, found, repairer).run("", goal, math.inf, lambda: False)
-        if repair:
+        if repairer:
             # What a repair has stored may be unserved, or an incident.
             global_checks.check_all(environment, Outlook(environment, will_work), found, limit)
         return found
 
-    def why(self, id: str, *, will_work: bool = True) -> list[Explanation]:
-        """How each of the instance's waits stands, oldest first, and what would move it."""
-        outlook = Outlook(self._environment, flag(will_work, "will_work"))
-        return explain(self._environment.store, outlook, instance_id(id))
+    def why(self, id: str, will_work: bool) -> list[Explanation]:
+        return explain(self._environment.store, Outlook(self._environment, will_work), id)
 
     def send_test_alert(self) -> dict[str, str | None]:
-        """Try each destination once, now. Gives for each why it failed, or None."""
         if not self._destinations:
             raise InvalidSetting(
                 "watchdog.alerts names no destination, or routing is off, so alerts go only to the log"
@@ -107,8 +92,8 @@ class Watching(EngineBase):
             after = page[-1].name
         if found.ignores(ProblemKind.DEAD_LETTERS):
             return
-        if self.settings.amqp and self.settings.routing:
-            global_checks.check_dead_letters(self._router.dead_letters, found)
+        if self._environment.settings.amqp and self._environment.settings.routing:
+            global_checks.check_dead_letters(self._dead_letters, found)
         else:
             found.unchecked.add(ProblemKind.DEAD_LETTERS)
 
@@ -131,8 +116,3 @@ def _readable(stored: list[StoredSchedule]) -> list[Record]:
         except WakefulError as error:
             log.warning("the watchdog cannot read the schedule %r: %s", each.name, error)
     return records
-
-
-def liveness_check_of(engine: Watching) -> LivenessCheck:
-    """For the server, which starts it. Closing the engine stops it."""
-    return engine._liveness

@@ -1,0 +1,44 @@
+"""The decorators that make a method an operation, which both `Engine` and `engine.aio` then have.
+
+They only mark the function, so a call costs nothing more, and `help`, `inspect` and `mock` see a plain method.
+A type checker takes it for a descriptor, whose type depends on which of the two classes it is read from.
+"""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
+
+if TYPE_CHECKING:
+    from wakeful.engine.aio import AsyncEngine
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_Plain = TypeVar("_Plain", covariant=True)
+_Async = TypeVar("_Async", covariant=True)
+
+DECLARED: dict[Callable[..., Any], Literal["operation", "listing"]] = {}
+
+
+class Operation(Protocol[_P, _Plain, _Async]):
+    @overload
+    def __get__(self, engine: "AsyncEngine", owner: object = None, /) -> Callable[_P, _Async]: ...
+
+    @overload
+    def __get__(self, engine: None, owner: "type[AsyncEngine]", /) -> Callable[Concatenate[Any, _P], _Async]: ...
+
+    @overload
+    def __get__(self, engine: None, owner: object = None, /) -> Callable[Concatenate[Any, _P], _Plain]: ...
+
+    @overload
+    def __get__(self, engine: object, owner: object = None, /) -> Callable[_P, _Plain]: ...
+
+
+def operation(method: Callable[Concatenate[Any, _P], _T]) -> Operation[_P, _T, Coroutine[Any, Any, _T]]:
+    """On `engine.aio` it is awaited."""
+    DECLARED[method] = "operation"
+    return method  # type: ignore[return-value]
+
+
+def listing(method: Callable[Concatenate[Any, _P], Iterator[_T]]) -> Operation[_P, Iterator[_T], AsyncIterator[_T]]:
+    """An operation that gives an iterator. On `engine.aio` it is read with `async for`."""
+    DECLARED[method] = "listing"
+    return method  # type: ignore[return-value]

@@ -1,0 +1,126 @@
+"""Engine: builds the parts, and runs a worker. `operations.py` and `reads.py` declare what it does with them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, Self
+
+from wakeful.bus.router import Router
+from wakeful.clock import Clock, SystemClock
+from wakeful.core.data.state import Status
+from wakeful.engine import deployment, queries
+from wakeful.engine.aio import AsyncEngine
+from wakeful.engine.deployment import Deployer
+from wakeful.engine.messages import MessageService
+from wakeful.engine.operations import Operations
+from wakeful.errors import InvalidArgument
+from wakeful.formats.builder import Process
+from wakeful.recovery.holds import Holder
+from wakeful.recovery.resume.job import ResumeJob
+from wakeful.recovery.resume.service import ResumeService
+from wakeful.recovery.watchdog.service import WatchdogService
+from wakeful.retention.service import RetentionService
+from wakeful.runtime.base import arguments
+from wakeful.runtime.base.arguments import Span
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.registry import Registry, Service
+from wakeful.runtime.submitter import Submitter
+from wakeful.runtime.worker.job_logging import with_logger
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.schedules.jobs import JobService
+from wakeful.schedules.scheduler import HANDLERS
+from wakeful.schedules.service import ScheduleService
+from wakeful.settings import Settings, load_settings
+from wakeful.store import store_for
+from wakeful.store.base.caller_connections import callers_loop
+from wakeful.text import shown
+from wakeful.views.instances import Instance
+
+
+class Engine(Operations, Registry):
+    """Thread-safe, and a context manager. Constructing one touches no database.
+
+    A method that changes something returns once that is on disk, or with `connection=` once it is in the caller's
+    own transaction. Further keyword arguments are `Settings`.
+    """
+
+    def __init__(
+        self, url: str | None = None, clock: Clock | None = None, lease: Span | None = None, **settings: Any
+    ) -> None:
+        super().__init__()
+        self.settings: Settings = load_settings(**{"db": url, "lease": lease} | settings)
+        if clock is not None and not callable(getattr(clock, "now", None)):
+            raise InvalidArgument(f"a clock must have a method now(), and {shown(clock)} has none")
+        self.clock: Clock = clock or SystemClock()
+
+        # Each part adds its own periodic work to the worker as it is built.
+        self._environment = environment = Environment(self.settings, store_for(self.settings), self, self.clock)
+        self._host = host = Host(environment)
+        self._submitter = Submitter(environment, host)
+        self._router = Router(environment, host, partial(self.deploy, make_latest=True), self.publish)
+        self._deployer = Deployer(environment, host)
+        self._messages = MessageService(environment, host, self._submitter)
+        self._jobs = JobService(environment, host, self._submitter, self.deploy)
+        self._schedules = ScheduleService(environment, self._jobs, self.deploy, self.publish)
+        self._retention = RetentionService(environment, host, self._jobs)
+        self._resumes = ResumeService(environment, host, self._router.internal_queues)
+        self._holds = Holder(environment, host)
+        self._watchdog = WatchdogService(environment, host, self._router.dead_letters)
+        # The server starts this.
+        self.liveness = self._watchdog.liveness
+
+        # What a part needs from one that is built after it.
+        host.resumer = self._holds.resume
+        self.all_handlers = self.all_handlers | HANDLERS
+        self._deployer.listeners.append(self._schedules.follow_timer_starts)
+        resume_job = ResumeJob(environment, host, self.resume)
+        self._jobs.built_in["resume"] = resume_job.function
+        self._router.builtin_services[resume_job.service.name] = resume_job.service
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def aio(self) -> AsyncEngine:
+        """The same operations, to be awaited."""
+        return AsyncEngine(self)
+
+    def served(self) -> dict[str, Service]:
+        return self._router.services(self.services)
+
+    def include(self, other: Registry | Process) -> None:
+        """Take over a registry's bindings, or bind a builder's callables without deploying it."""
+        if isinstance(other, Process):
+            deployment.bind(self, other)
+        else:
+            super().include(other)
+
+    # `engine.aio` has its own forms of these three, which hold no thread while they wait.
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """Work in the background. On the way out, the worker finishes or hands back what it holds."""
+        with self._host.background(callers_loop.get()):
+            yield self
+
+    def run(self) -> None:
+        """Work until `stop`, `close`, SIGINT or SIGTERM."""
+        self._host.run()
+
+    def wait(self, id: str, timeout: Span | None = None) -> Instance:
+        """The instance, once it is completed, cancelled or suspended. It runs nothing itself: a worker must."""
+        stepper = self._host.stepper
+        stepper.refuse_inside_step()
+        id = arguments.instance_id(id)
+        pauses = queries.pauses(self._environment, id, timeout, shortest=self.settings.poll.total_seconds())
+        with stepper.watching(id) as changed:
+            while (instance := self.instance(id)).status is Status.ACTIVE:
+                changed.wait(next(pauses))
+                changed.clear()
+        return instance
+
+    def _add_service(self, service: Service) -> None:
+        super()._add_service(with_logger(service, self._host.stepper))

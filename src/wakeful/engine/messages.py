@@ -1,0 +1,67 @@
+"""Publishing messages and BPMN signals, and forgetting the messages that were never delivered."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import islice
+
+from msgspec.structs import replace
+
+from wakeful.core.data.effects import BROADCASTS, Message
+from wakeful.core.data.state import DEFAULT_TTL
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.message_expiry import still_awaited
+from wakeful.runtime.step import correlation
+from wakeful.runtime.submitter import Submitter, scoped_key
+from wakeful.runtime.worker.maintenance import Chore, IsStopping
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.values import Encoded
+from wakeful.views import messages_and_tasks
+
+DISCARD_BATCH = 100
+
+
+class MessageService:
+    def __init__(self, environment: Environment, host: Host, submitter: Submitter) -> None:
+        self._environment, self._submitter = environment, submitter
+        host.chores.add(Chore("expired messages", environment.settings.retention.every, self._forget_expired))
+
+    def publish(
+        self,
+        name: str,
+        mailbox: str,
+        values: Encoded,
+        ttl: timedelta | None,
+        user: str,
+        idempotency_key: object,
+        connection: object,
+    ) -> messages_and_tasks.Receipt:
+        now, lasts = self._environment.now(), DEFAULT_TTL if ttl is None else ttl
+        message = Message(mailbox, name, values, now, now + lasts if lasts else None, user=user)
+        key = scoped_key("publish", f"{name}\n{mailbox}", idempotency_key)
+        message.has_default_ttl, message.receipt = ttl is None, key or ""
+        send = correlation.Send(message)
+        receiver = self._submitter.submit(send, connection, key)
+        if send.is_repeat and not receiver and self._is_lost(message):
+            send = correlation.Send(replace(message, is_repeat=True))
+            receiver = self._submitter.submit(send, connection)
+        return messages_and_tasks.Receipt(receiver or None, send.is_repeat)
+
+    def broadcast(self, name: str, values: Encoded, user: str, idempotency_key: object, connection: object) -> None:
+        send = correlation.Send(Message(BROADCASTS, name, values, self._environment.now(), user=user))
+        self._submitter.submit(send, connection, scoped_key("broadcast", name, idempotency_key))
+
+    def discard_lost(self, found: Iterator[messages_and_tasks.Message]) -> int:
+        lost, count = (each.id for each in found if each.status in ("expired", "refused")), 0
+        while ids := list(islice(lost, DISCARD_BATCH)):
+            count += self._environment.store.expired_messages.discard(ids)
+        return count
+
+    def _forget_expired(self, is_stopping: IsStopping) -> None:
+        while self._environment.store.expired_messages.forget(self._environment.now()) and not is_stopping():
+            pass
+
+    def _is_lost(self, repeat: Message) -> bool:
+        """Whether the message that was first sent under its idempotency key has expired undelivered."""
+        store, now = self._environment.store, repeat.published_at
+        first = store.expired_messages.first_sent(repeat, now)
+        return first is not None and not still_awaited(self._environment, [first], or_perhaps=False)

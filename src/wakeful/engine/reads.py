@@ -1,0 +1,308 @@
+"""The operations that only read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import partial
+from typing import Unpack
+
+from wakeful.core.accept import unknown_task
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import wait_id
+from wakeful.engine import pages, queries
+from wakeful.engine.declaring import listing, operation
+from wakeful.engine.run_logs import RunLog, run_log
+from wakeful.errors import InvalidArgument, UnknownProcess
+from wakeful.model import Fork, Scope
+from wakeful.recovery.causes import MOST_CAUSES, Cause, causes
+from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
+from wakeful.recovery.resume import logs
+from wakeful.recovery.resume.report import JobLog, ResumeReport
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base import arguments
+from wakeful.runtime.base.arguments import Span, optional_function, seconds, whole_number
+from wakeful.runtime.base.environment import Environment
+from wakeful.schedules.record import Record, unpack
+from wakeful.schedules.views import Schedule, view_schedules
+from wakeful.store.base.records import TaskSelection
+from wakeful.store.base.sql import MICROSECOND, moment
+from wakeful.store.queries.counters import PERIOD, period_of
+from wakeful.store.queries.instance_search import NEWEST, RUNNING, StoredVersion
+from wakeful.values import as_key, check_name
+from wakeful.views import messages_and_tasks
+from wakeful.views.instances import Definition, HistoryEvent, Incident, Instance, head_of, view_incident
+from wakeful.views.pages import Activity, InstanceSummary, Page, Statistics, summary
+
+USUAL_PAGE, LARGEST_PAGE = 50, 1_000
+MOST_EXAMINED = 1_000
+"""A search by what no index holds looks at so many instances, and then gives a cursor."""
+
+LONGEST_PATH = 50_000
+"""So many of an instance's last steps are drawn."""
+
+Linker = Callable[[str, bool], str]
+"""From an element, and whether its failures or its waits are meant, to an address."""
+
+
+class Reads:
+    _environment: Environment
+
+    @operation
+    def schema_version(self) -> int:
+        """Opens the database, and so creates or migrates it if the settings allow."""
+        return self._environment.store.schema_version()
+
+    @operation
+    def instance(self, id: str) -> Instance:
+        return queries.instance(self._environment, id)
+
+    @listing
+    def instances(
+        self, process: str | None = None, status: str | None = None, key: object = None
+    ) -> Iterator[Instance]:
+        """Oldest first, read a page at a time."""
+        return queries.instances(self._environment, queries.selection(process, status, key))
+
+    @operation
+    def count(self, process: str | None = None, status: str | None = None, key: object = None) -> int:
+        return self._environment.store.count(queries.selection(process, status, key))
+
+    @operation
+    def history(self, id: str) -> list[HistoryEvent]:
+        return queries.history(self._environment, id)
+
+    @listing
+    def messages(self, name: str | None = None, key: object = None) -> Iterator[messages_and_tasks.Message]:
+        """Those that are not delivered, oldest first, read a page at a time."""
+        return queries.messages(self._environment, as_key(name, "name"), as_key(key, "key"))
+
+    @listing
+    def tasks(
+        self,
+        *,
+        assignee: str | None = None,
+        user: str | None = None,
+        group: str | None = None,
+        process: str | None = None,
+        instance: str | None = None,
+        element: str | None = None,
+    ) -> Iterator[messages_and_tasks.Task]:
+        """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
+        names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
+        return queries.tasks(self._environment, queries.task_selection(instance, **names))
+
+    @operation
+    def task(self, id: str) -> messages_and_tasks.Task:
+        for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):
+            return task
+        raise unknown_task(id)
+
+    @listing
+    def schedules(self) -> Iterator[Schedule]:
+        """By name, read a page at a time."""
+        store, after = self._environment.store, ""
+        while page := store.schedules.page(after, queries.PAGE):
+            yield from view_schedules(store, [unpack(each.record, Record) for each in page], self._environment.now())
+            after = page[-1].name
+
+    @listing
+    def jobs(self) -> Iterator[JobLog]:
+        """Newest first, read a page at a time."""
+        return logs.all_logs(self._environment)
+
+    @operation
+    def job_report(self, id: str) -> ResumeReport:
+        """As it stands now."""
+        return logs.report_of(self._environment, logs.find(self._environment, id))
+
+    @operation
+    def causes(self, limit: int = MOST_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:
+        """The open incidents, grouped by service, error type and masked message. The largest group comes first."""
+        most = min(whole_number(limit, "limit", 1), MOST_CAUSES)
+        return causes(self._environment.store, criteria(self._environment, filters), most)
+
+    @operation
+    def run_log(self, id: str) -> RunLog:
+        """The return code and the log of one run of a job, by its instance's id."""
+        return run_log(self._environment, id)
+
+    @operation
+    def definitions(
+        self, process: str | None = None, *, cursor: str | None = None, limit: int = USUAL_PAGE
+    ) -> Page[Definition]:
+        """The latest version of each process, by name; or the versions of one, newest first."""
+        browsing, limit = self._environment.store.browsing, _limit(limit)
+        if process is None:
+            page = pages.cut(
+                browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1), limit, lambda each: each.name
+            )
+        else:
+            found = browsing.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
+            page = pages.cut(found, limit, lambda each: each.version)
+        return Page([self._view_version(each) for each in page.items], page.next)
+
+    @operation
+    def definition(self, process: str, version: int | None = None) -> Definition:
+        """By default the latest version."""
+        name = check_name(process, "a process's name")
+        newest = (
+            LAST_VERSION - 1
+            if version is None
+            else min(arguments.whole_number(version, "version", 1), LAST_VERSION - 1)
+        )
+        for found in self._environment.store.browsing.versions(name, newest + 1, 1):
+            if version in (None, found.version):
+                return self._view_version(found)
+            raise UnknownProcess(f"{name!r} has no version {version}; its latest is {found.version}")
+        raise UnknownProcess(f"no process named {name!r} is deployed")
+
+    @operation
+    def definition_source(self, process: str, version: int | None = None) -> bytes:
+        """The XML as it was deployed. A process that was built in Python has none."""
+        found = self.definition(process, version)
+        return self._environment.store.browsing.source(found.name, found.version) or b""
+
+    @operation
+    def search(
+        self,
+        process: str | None = None,
+        status: str | None = None,
+        key: object = None,
+        *,
+        version: int | None = None,
+        element: str | None = None,
+        parent: str | None = None,
+        cursor: str | None = None,
+        limit: int = USUAL_PAGE,
+    ) -> Page[InstanceSummary]:
+        """Instances, newest first. `status` may also be `running`, which is active or suspended.
+
+        The runs of schedulers are left out, unless `process` names theirs.
+        """
+        version = None if version is None else arguments.whole_number(version, "version", 1)
+        is_live = status == RUNNING or bool(element and not status)
+        wanted, limit = queries.selection(process, None if is_live else status, key), _limit(limit)
+        parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
+        browsing, before = self._environment.store.browsing, as_key(cursor, "cursor") or NEWEST
+        names = [process] if process else [each for each in browsing.processes() if not each.startswith(OWN)]
+        is_among = set(names).__contains__
+
+        def matches(each: InstanceSummary) -> bool:
+            given = ((wanted.status, each.status), (wanted.key, each.key), (version, each.version))
+            is_there = (element is None or element in each.elements) and not (is_live and each.ended_at)
+            return is_there and is_among(each.process) and all(asked in (None, has) for asked, has in given)
+
+        found: list[InstanceSummary] = []
+        size, examined = limit + 1, 0
+        while examined < MOST_EXAMINED:
+            if parent or wanted.key:
+                ids = browsing.newest_with("parent_id" if parent else "key", parent or wanted.key or "", before, size)
+            else:
+                ids = browsing.newest(names, RUNNING if is_live else wanted.status, before, size)
+            heads, suspended = browsing.standing(ids)
+            summaries = (summary(head, head.id in suspended) for head in heads)
+            found += sorted(filter(matches, summaries), key=lambda each: each.id, reverse=True)
+            if len(found) > limit or len(ids) < size:
+                return pages.cut(found, limit, lambda each: each.id)
+            before, examined, size = ids[-1], examined + size, max(size, MOST_EXAMINED // 4)
+        return Page(found, before)
+
+    @operation
+    def incidents(
+        self, *, cursor: str | None = None, limit: int = USUAL_PAGE, **filters: Unpack[Filters]
+    ) -> Page[Incident]:
+        """Open incidents, those of the oldest instance first. The filters are those of `resume`."""
+        store, limit = self._environment.store, _limit(limit)
+        id, number = pages.parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
+        found = store.failures.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
+        page = pages.cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
+        return Page([view_incident(each) for each in store.failures.at(page.items)], page.next)
+
+    @operation
+    def timeline(self, id: str, *, cursor: str | None = None, limit: int = USUAL_PAGE) -> Page[HistoryEvent]:
+        """The events of an instance's last `limit` steps, oldest first. The next page has the steps before those."""
+        store, id = self._environment.store, arguments.instance_id(id)
+        heads = store.heads([id])
+        if not heads:
+            raise arguments.unknown_instance(id)
+        last = min(heads[0].revision, _number(cursor) - 1)
+        earlier = max(0, last - _limit(limit))
+        rows = [row for row in store.history(id, earlier, limit) if row.revision <= last]
+        return Page(list(queries.events_of(rows)), str(earlier + 1) if earlier else None)
+
+    @operation
+    def statistics(self) -> list[Statistics]:
+        """For each version that has had an instance. One from a caller's transaction counts from its first step."""
+        found: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+        for process, version, status, count in self._environment.store.counts.totals():
+            found[process, version][status] = count
+        return [
+            Statistics(*version, each[Status.ACTIVE], each[Status.COMPLETED], each[Status.CANCELLED])
+            for version, each in found.items()
+        ]
+
+    @operation
+    def activity(self, span: Span = timedelta(hours=1), every: Span = timedelta(minutes=1)) -> list[Activity]:
+        """Up to now, oldest first, for at most a day. `every` is a multiple of 15 seconds."""
+        length, step = (timedelta(seconds=seconds(each, what)) for each, what in ((span, "span"), (every, "every")))
+        if step % PERIOD or not PERIOD <= step <= length <= timedelta(days=1):
+            raise InvalidArgument(f"span must be at most a day, and every a multiple of {PERIOD.seconds} s within it")
+        count, together, last = length // step, step // PERIOD, period_of(self._environment.now())
+        first = (last // together - count + 1) * together
+        sums = self._environment.store.counts.activity(first, last, together)
+        begin = moment(first * (PERIOD // MICROSECOND))
+        return [Activity(begin + n * step, *sums.get(n, (0, 0, 0, 0))) for n in range(count)]
+
+    @operation
+    def diagram(self, process: str, version: int | None = None, *, link: Linker | None = None) -> str:
+        """As SVG, with how many instances wait or have failed at each element."""
+        from wakeful.diagrams import Mark, draw
+
+        optional_function(link, "link")
+        found, store = self.definition(process, version), self._environment.store
+        model = self._environment.definitions.graph(found.name, found.version).model
+        # The token of a scope or a fork only waits for those inside, which are counted where they are.
+        leaves = [node.id for node in model.nodes if not isinstance(node.behaviour, Scope | Fork)]
+        present = store.counts.at_elements(found.name, found.version, leaves)
+        failed = {row[2]: row[3] for row in store.browsing.failures() if row[:2] == (found.name, found.version)}
+        marks = {
+            element: Mark(
+                max(0, present.get(element, 0) - failed.get(element, 0)),
+                failed.get(element, 0),
+                link(element, False) if link else None,
+                link(element, True) if link else None,
+            )
+            for element in present.keys() | failed.keys()
+        }
+        return draw(model, self.definition_source(found.name, found.version), marks)
+
+    @operation
+    def instance_diagram(self, id: str) -> str:
+        """As SVG, with its path, what was skipped or cancelled on it, and where it waits or has failed."""
+        from wakeful.diagrams import Mark, draw
+        from wakeful.diagrams.trail import retrace
+
+        instance = queries.instance(self._environment, id)
+        waiting = Counter(wait.element for wait in instance.waits)
+        failed = Counter(incident.element or "" for incident in instance.incidents)
+        marks = {element: Mark((waiting - failed)[element], failed[element]) for element in waiting | failed}
+        head, graphs = head_of(instance), partial(self._environment.definitions.graph, instance.process)
+        steps = queries.steps(self._environment, head.id, max(0, head.revision - LONGEST_PATH))
+        entries = [entry for step in steps if step.revision <= head.revision for entry in step.entries]
+        model = graphs(head.version).model
+        trail = retrace(model, entries, summary(head, False).elements, lambda version: graphs(version).model)
+        return draw(model, self.definition_source(instance.process, instance.version), marks, trail)
+
+    def _view_version(self, stored: StoredVersion) -> Definition:
+        title = self._environment.definitions.graph_or_blank(stored.name, stored.version).model.title
+        return Definition(stored.name, stored.version, stored.file, stored.deployed_at, False, (), title, stored.tag)
+
+
+def _limit(limit: int) -> int:
+    if arguments.whole_number(limit, "limit", 1) > LARGEST_PAGE:
+        raise InvalidArgument(f"limit must be at most {LARGEST_PAGE:,}")
+    return limit
+
+
+def _number(cursor: str | None) -> int:
+    return int(pages.parts_of(cursor, "([0-9]{1,9})", str(LAST_VERSION))[0])
