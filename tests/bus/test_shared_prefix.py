@@ -8,9 +8,10 @@ from datetime import timedelta
 
 import pika
 import pytest
-from support import calling, eventually, kinds, token_of
+from support import calling, eventually, kinds, sql, token_of
 
 from wakeful import Engine, Process, ServiceHost
+from wakeful.bus.amqp.base import copy_lock
 
 NOBODYS = {"correlation_id": "A" * 44, "body": {}}
 
@@ -130,3 +131,57 @@ def test_a_copy_of_a_database_passes_on_the_answers_of_its_original(database, qu
         eventually(lambda: state(queues, inbox(original)).message_count)
         with original.running():
             assert original.wait(id, 30).status == "completed"
+
+
+def start(queues, key):
+    queues.put("commands", {"message_id": key, "service": "wakeful.start", "body": {"process": "p", "key": key}})
+
+
+def refusals(caplog, queue):
+    return [each.message for each in caplog.records if each.levelname == "ERROR" and f"{queue}' is not" in each.message]
+
+
+def test_commands_wait_for_the_database_that_first_took_them(database, queues, caplog):
+    first, second = database("first"), database("second")
+    with first.running():
+        start(queues, "A-1")
+        eventually(first.count)
+    with second.running():
+        start(queues, "A-2")
+        (refusal,) = eventually(lambda: refusals(caplog, "commands"))
+        assert (queues.size("commands"), f"delete the queue {queues['commands.lock']!r}" in refusal) == (1, True)
+        with first.running():
+            eventually(lambda: first.count() == 2)
+        queues.channel.queue_delete(queues["commands.lock"])
+        start(queues, "B-1")
+        eventually(second.count)
+    assert ([each.key for each in second.instances()], first.count(), queues.size("dead")) == (["B-1"], 2, 0)
+
+
+def test_a_copy_takes_neither_answers_nor_commands_until_its_original_is_gone(database, queues, tmp_path, caplog):
+    original = database("original")
+    asked, (later, late_answer) = [ask(original) for _ in range(6)], ask(original)
+    sql(f"sqlite:///{tmp_path}/original.db", f"VACUUM INTO '{tmp_path}/copy.db'")
+    copy = database("copy")
+    with ExitStack() as stack:
+        stack.enter_context(original.running())
+        eventually(lambda: (found := state(queues, queues["commands"])) and found.consumer_count)
+        with copy.running():
+            eventually(lambda: refusals(caplog, "callbacks") and refusals(caplog, "commands"))
+            for _, answer in asked:
+                queues.put("callbacks", answer)
+            assert {original.wait(id, 30).status for id, _ in asked} == {"completed"}
+            assert copy.count(status="active") == 7
+            stack.close()
+            secret = sql(f"sqlite:///{tmp_path}/copy.db", "SELECT secret FROM wakeful_identity")[0][0].encode()
+            queues.channel.queue_delete(copy_lock(queues.prefix, secret, "").name)  # As the broker does after a minute.
+            queues.put("callbacks", late_answer)
+            start(queues, "restored")
+            assert copy.wait(later, 30).status == "completed"
+            eventually(lambda: copy.count() == 8)
+
+
+def test_the_workers_of_one_database_share_its_locks(database, queues, postgres_url, caplog):
+    with database(postgres_url).running(), database(postgres_url).running():
+        eventually(lambda: (found := state(queues, queues["callbacks"])) and found.consumer_count == 2)
+    assert refusals(caplog, "callbacks") == []

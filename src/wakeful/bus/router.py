@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import envelope, failures, reply_to
-from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, on_thread
+from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, command_lock, copy_lock, on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.callbacks import Callbacks
@@ -175,14 +175,18 @@ class Router:
             await runner.give_up(command_in(message), message, failure)
 
         peers, counts = Peers(self._amqp.broker, self._database_queue()), self._environment.store.bus
-        configs = [
-            ConsumerConfig(queue, take_answer, refuse_answer, CALLBACK_CONCURRENCY, take_answer, peers=peers)
-            for queue in (peers.database_queue.queue, self._amqp.callbacks)
-        ]
+        prefix, identity = self._environment.settings.queue_prefix, counts.identity()
+        no_copy = copy_lock(prefix, identity.secret, identity.storage)
+        passed_on = ConsumerConfig(
+            peers.database_queue.queue, take_answer, refuse_answer, CALLBACK_CONCURRENCY, take_answer, peers=peers
+        )
+        configs = [passed_on, replace(passed_on, queue=self._amqp.callbacks, locks=(no_copy,))]
         if self._environment.settings.take_commands:
-            check = partial(refuse_misplaced, self._routes)
+            check, locks = partial(refuse_misplaced, self._routes), (no_copy, command_lock(prefix, identity.secret))
             configs.append(
-                ConsumerConfig(self._amqp.commands, take_command, runner.refuse, 1, give_up, counts, check=check)
+                ConsumerConfig(
+                    self._amqp.commands, take_command, runner.refuse, 1, give_up, counts, check=check, locks=locks
+                )
             )
         chores = Chores(self._environment)
         chores.add(Chore("passed answers", TAKE_BACK_EVERY, peers.take_back))

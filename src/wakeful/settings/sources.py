@@ -71,7 +71,7 @@ class Settings(BaseSettings):
     """False ignores the routes, the broker and the destinations of alerts, so that nothing leaves the program."""
     amqp: AmqpUrl | None = Field(default=None, repr=False)
     queue_prefix: QueueName = "wakeful"
-    """Begins the names of the engine's own queues. Databases that share one also share their commands."""
+    """Begins the names of the engine's own queues. Of databases that share one, only the first takes commands."""
     take_commands: bool = True
     """Whether a worker reads the command queue."""
     callback_url: HttpUrl | None = Field(default=None, repr=False)

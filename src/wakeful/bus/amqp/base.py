@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from datetime import timedelta
+from hashlib import blake2b
 from typing import TypeVar
 
 from wakeful.errors import BadMessage
@@ -29,6 +31,46 @@ class DatabaseQueue:
     def directory(self) -> str:
         """AMQP cannot list queues, so this one holds a message with the id of each database."""
         return f"{self.callbacks}.databases"
+
+
+@dataclass(frozen=True, slots=True)
+class QueueLock:
+    """Keeps other databases from reading a queue, and lets in every worker of its holder.
+
+    It is an empty queue whose length limit stands for the holder, as the broker refuses to declare it with another.
+    """
+
+    name: str
+    holder: bytes
+    kept_for: timedelta
+    """After the holder's last worker has stopped."""
+    refusal: str
+    """What the workers of another database log."""
+
+    @property
+    def arguments(self) -> dict[str, int]:
+        holder = int.from_bytes(blake2b(self.holder, digest_size=4).digest()) >> 1
+        return {"x-max-length": holder, "x-expires": self.kept_for // timedelta(milliseconds=1)}
+
+
+def copy_lock(prefix: str, secret: bytes, storage: str) -> QueueLock:
+    """A copy knows its original's calls, so it would apply their answers. A restore takes over after a minute."""
+    name = f"{prefix}.lock.{blake2b(b'lock', key=secret, digest_size=4).hexdigest()}"
+    refusal = (
+        "this database is a copy of one that uses the same queue_prefix, or its original; "
+        "give the copy a queue_prefix of its own, or stop the other's workers and wait a minute"
+    )
+    return QueueLock(name, storage.encode(), timedelta(minutes=1), refusal)
+
+
+def command_lock(prefix: str, secret: bytes) -> QueueLock:
+    """A command names no database, so it must wait for its own even while the workers of that are stopped."""
+    name = f"{prefix}.commands.lock"
+    refusal = (
+        "the commands belong to another database; give this one a queue_prefix of its own, or set take_commands to "
+        f"false. If the other database is gone for good, delete the queue {name!r}"
+    )
+    return QueueLock(name, secret, timedelta(days=30), refusal)
 
 
 _T = TypeVar("_T")

@@ -15,7 +15,7 @@ from aiormq import exceptions
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import DatabaseQueue
+from wakeful.bus.amqp.base import DatabaseQueue, QueueLock
 from wakeful.bus.amqp.tolerant_frames import TolerantTransport
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage, DeliveryError
@@ -32,13 +32,14 @@ Properties = aiormq.spec.Basic.Properties
 
 CONNECT_SECONDS = 10
 RECONNECT_AFTER = 0.5
+LOCK_RETRY_AFTER = 5.0
 SEND_ID = "x-wakeful-send"
 """A header that is different each time a message is sent, as a resume sends the same request."""
 SINCE = "x-wakeful-since"
 """In minutes: when an answer was first passed on, or a database was last heard of."""
 UNSENT = (DeliveryError, OSError)
 _PERSISTENT = 2
-_CLASSIC = {"x-queue-type": "classic"}
+_CLASSIC: dict[str, Any] = {"x-queue-type": "classic"}
 """Whatever the virtual host's default, as a quorum queue has no exclusive consumer and no conditional delete."""
 _DIRECT_REPLY = "amq.rabbitmq.reply-to."
 """The broker delivers to such an address, and reports the message as unroutable all the same."""
@@ -95,6 +96,28 @@ class LazyConnection:
             log.warning("no other database can share %r with this one: %s", database_queue.callbacks, error)
             return False
         return True
+
+    async def acquire(self, lock: QueueLock, queue: str) -> bool:
+        """Waits while another database has it. False if the broker's user may not make it."""
+        has_logged = False
+        while True:
+            channel = await self.channel()
+            try:
+                await channel.queue_declare(lock.name, durable=True, arguments=_CLASSIC | lock.arguments)
+                await channel.basic_get(lock.name)  # Holding it takes the right to read.
+            except exceptions.ChannelAccessRefused as error:
+                log.warning("no other database is kept from reading %r: %s", queue, error)
+                return False
+            except exceptions.ChannelPreconditionFailed:
+                if not has_logged:
+                    log.error("the queue %r is not read: %s", queue, lock.refusal)
+                has_logged = True
+                await asyncio.sleep(LOCK_RETRY_AFTER)
+            else:
+                await channel.close()
+                if has_logged:
+                    log.info("the queue %r is no longer locked by another database", queue)
+                return True
 
     async def close(self) -> None:
         if self._connection and not self._connection.is_closed:

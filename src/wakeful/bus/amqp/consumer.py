@@ -45,6 +45,10 @@ def consuming(
         broker.run(stop())
 
 
+async def _ignore(message: DeliveredMessage) -> None:
+    """Nothing is sent to a lock's queue."""
+
+
 class _Consumer:
     def __init__(self, broker: Broker, config: ConsumerConfig, dead_letters: str, quarantine: Quarantine) -> None:
         self._broker, self._dead_letters, self._quarantine = broker, dead_letters, quarantine
@@ -104,10 +108,13 @@ class _Consumer:
             await connection.ensure_queue(self._queue)
         elif not await self._broker.publishing.ensure_database_queue(peers.database_queue):
             await asyncio.Future()
+        locks = [lock for lock in self._config.locks if await connection.acquire(lock, self._queue)]
         channel = await connection.channel()
         try:
             channel.closing.add_done_callback(lambda _: ended.set())
             channel.on_consumer_cancel_callbacks.add(lambda _: ended.set())
+            for lock in locks:
+                await channel.basic_consume(lock.name, _ignore, no_ack=True)  # So that it does not expire.
             await channel.basic_qos(prefetch_count=self._deliveries.prefetch)
             # Only one program reads a queue whose order matters. The others stand by.
             is_ordered = self._config.is_ordered

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from aiormq.abc import DeliveredMessage
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import ForeignAnswer
+from wakeful.bus.amqp.base import ForeignAnswer, QueueLock
 from wakeful.bus.amqp.connection import UNSENT, Broker
 from wakeful.bus.amqp.peers import Peers
 from wakeful.bus.amqp.redelivery import copied
@@ -47,6 +47,8 @@ class ConsumerConfig:
     """Handling a message twice does the work twice, so no other program may take one that is running here."""
     check: Callable[[Any], None] | None = None
     """Gets the JSON object, and may raise BadMessage."""
+    locks: tuple[QueueLock, ...] = ()
+    """The queue is read only while this database holds them."""
 
     @property
     def is_ordered(self) -> bool:

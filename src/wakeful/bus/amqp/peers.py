@@ -113,8 +113,7 @@ class Peers:
                     self._is_running, self._read_at = await self._read(), now
         if any(self._is_running.values()) and not self._has_warned:
             self._has_warned = True
-            callbacks = self.database_queue.callbacks
-            log.warning("another database uses %r too: answers are passed on, but commands go to either", callbacks)
+            log.warning("another database uses %r too, so answers are passed on", self.database_queue.callbacks)
         return unasked()
 
     async def _read(self) -> dict[DatabaseQueue, bool]:

@@ -32,6 +32,9 @@ class Identity(Struct, frozen=True):
     id: str
     """It goes by where the database is stored too, so that a copy has another."""
     secret: bytes
+    """A copy has the same."""
+    storage: str
+    """Another for a copy too, but unlike the id the same by whichever path or address the database is reached."""
 
 
 class Bus:
@@ -45,7 +48,8 @@ class Bus:
             if self._database.kind == "sqlite":
                 place.append(Path(place[0]).stat().st_ino)  # Containers may each have their own file at one path.
             id = blake2b(repr(place).encode(), key=secret.encode(), digest_size=4).hexdigest()
-            self._identity = Identity(id, secret.encode())
+            storage = repr(place[1:] if self._database.kind == "sqlite" else place[:2])
+            self._identity = Identity(id, secret.encode(), storage)
         return self._identity
 
     def count_crash(self, digest: str) -> int:
