@@ -28,7 +28,7 @@ def test_counts_and_labels_stop_at_their_limits(engine, monkeypatch):
         engine.fault(engine.instance(engine.start("failing")).waits[0].reply_token, code)
     monkeypatch.setattr(gauges, "MOST_COUNTED", 5)
     monkeypatch.setattr(gauges, "MOST_QUEUES", 2)
-    monkeypatch.setattr(stored, "MOST_CAUSES", 1)
+    monkeypatch.setattr(stored, "MAX_CAUSES", 1)
     metrics = scrape(engine)
     assert metrics["backlog"] == {("service:a",): 5, ("service:b",): 5, ("step",): 0}
     assert {code: count for (_, code, _), count in metrics["incidents"].items()} == {"A": 3, "": 2}
