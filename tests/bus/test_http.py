@@ -14,7 +14,7 @@ from servers import free_port
 from support import calling, esb, jpdl, kinds, state, to
 
 from wakeful import Process
-from wakeful.bus.proxies import proxy_for
+from wakeful.bus.http import proxy_for
 
 
 class Endpoint(BaseHTTPRequestHandler):

@@ -7,14 +7,15 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from ipaddress import ip_address, ip_network
 from string import Template
 from typing import Any
 from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
 from wakeful.bus import envelope
-from wakeful.bus.proxies import proxy_for
 from wakeful.bus.secrets import masked, masked_reply, masking_logs
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
@@ -186,3 +187,24 @@ def _retry_after(text: str) -> timedelta | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)
     except (ValueError, OverflowError):
         return None
+
+
+def proxy_for(url: httpx.URL) -> str | None:
+    """The one that the environment names. httpx cannot read address ranges in NO_PROXY, and fails on some."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or any(_exempts(entry.strip(), url) for entry in proxies.get("no", "").split(",")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _exempts(entry: str, url: httpx.URL) -> bool:
+    scheme, _, entry = entry.rpartition("://")
+    if scheme not in ("", "all", url.scheme):
+        return False
+    try:
+        return ip_address(url.host) in ip_network(entry.strip("[]").replace("]/", "/"), strict=False)
+    except ValueError:  # One of them is a name, or has a port.
+        host = f"[{url.host}]" if ":" in url.host else url.host
+        port = url.port or (443 if url.scheme == "https" else 80)
+        return entry == "*" or bool(proxy_bypass_environment(f"{host}:{port}", {"no": entry.lstrip("*")}))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wakeful.camunda.inputs import Deliver, StartByMessage
 from wakeful.camunda.typed_variables import Cargo, Carrier
-from wakeful.camunda.variable_queries import Reading, Tests
+from wakeful.camunda.variable_queries import VariableFilters, VariableReader
 from wakeful.errors import (
     AmbiguousMessage,
     InvalidArgument,
@@ -22,9 +22,9 @@ from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.base.records import WorkKey
 from wakeful.store.interface import Store
 
-MOST_EXAMINED = 100_000
-MOST_RECEIVERS = 10_000
-MOST_RACES = 20
+MAX_EXAMINED = 100_000
+MAX_RECEIVERS = 10_000
+MAX_RACES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +32,8 @@ class Correlation:
     name: str
     instance_id: str | None
     business_key: str | None
-    tests: Tests
-    local_tests: Tests
+    tests: VariableFilters
+    local_tests: VariableFilters
     to_all: bool
     cargo: Cargo
     local: Cargo
@@ -48,7 +48,7 @@ class Receiver(NamedTuple):
 
 def correlate(environment: Environment, host: Host, message: Correlation) -> list[Receiver]:
     """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
-    for _ in range(MOST_RACES):
+    for _ in range(MAX_RACES):
         commands = _commands(environment, message)
         host.stepper.execute(commands)
         receivers = [Receiver(each.instance_id, each.result) for each in commands if not each.error]
@@ -66,9 +66,9 @@ def correlate(environment: Environment, host: Host, message: Correlation) -> lis
 
 def _commands(environment: Environment, message: Correlation) -> list[Carrier]:
     name, store = message.name, environment.store
-    waits = list(islice(_matches(store, message), MOST_RECEIVERS + 1 if message.to_all else 2))
-    if len(waits) > MOST_RECEIVERS:
-        raise InvalidArgument(f"the message {name!r} can reach at most {MOST_RECEIVERS:,} waits at once")
+    waits = list(islice(_matches(store, message), MAX_RECEIVERS + 1 if message.to_all else 2))
+    if len(waits) > MAX_RECEIVERS:
+        raise InvalidArgument(f"the message {name!r} can reach at most {MAX_RECEIVERS:,} waits at once")
     if len(waits) > 1 and not message.to_all:
         where = " and ".join(sorted({id for id, _ in waits}))
         raise AmbiguousMessage(f"the message {name!r} matches several waits, such as in {where}")
@@ -92,18 +92,14 @@ def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
     examined = 0
     for page in store.catalogue.listeners(message.name, instance_id, key):
         examined += len(page)
-        if examined > MOST_EXAMINED:
+        if examined > MAX_EXAMINED:
             raise InvalidArgument(
-                f"over {MOST_EXAMINED:,} waits listen for {message.name!r}; name a business key or an instance"
+                f"over {MAX_EXAMINED:,} waits listen for {message.name!r}; name a business key or an instance"
             )
         if not (message.tests or message.local_tests):
             yield from page
             continue
-        readings = {head.id: Reading(store, head) for head in store.heads({id for id, _ in page})}
+        readers = {head.id: VariableReader(store, head) for head in store.heads({id for id, _ in page})}
         for id, number in page:
-            if (
-                id in readings
-                and readings[id].passes(message.tests)
-                and readings[id].passes(message.local_tests, number)
-            ):
+            if id in readers and readers[id].passes(message.tests) and readers[id].passes(message.local_tests, number):
                 yield id, number

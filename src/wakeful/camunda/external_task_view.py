@@ -7,7 +7,7 @@ from itertools import chain
 
 from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import Labelled
-from wakeful.camunda.variable_queries import Reading
+from wakeful.camunda.variable_queries import VariableReader
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
@@ -24,7 +24,7 @@ from wakeful.values import Encoded
 @dataclass(slots=True)
 class ExternalTask:
     call: StoredCall
-    instance: Reading
+    instance: VariableReader
     token: Token | None
     """None for a one-way call, and if the instance has moved on or cannot be read."""
     topic: Topic | None = None
@@ -90,14 +90,14 @@ def stored_call(store: Store, id: str) -> StoredCall:
 
 
 def as_tasks(store: Store, calls: Collection[StoredCall]) -> list[ExternalTask]:
-    readings = {head.id: Reading(store, head) for head in store.heads({call.instance_id for call in calls})}
-    found = ((call, readings.get(call.instance_id)) for call in calls)
-    return [ExternalTask(call, reading, _caller(reading, call)) for call, reading in found if reading]
+    readers = {head.id: VariableReader(store, head) for head in store.heads({call.instance_id for call in calls})}
+    found = ((call, readers.get(call.instance_id)) for call in calls)
+    return [ExternalTask(call, reader, _caller(reader, call)) for call, reader in found if reader]
 
 
-def _caller(reading: Reading, call: StoredCall) -> Token | None:
+def _caller(reader: VariableReader, call: StoredCall) -> Token | None:
     try:
-        return reading.owner(call.number) if call.kind is WorkKind.CALL else None
+        return reader.owner(call.number) if call.kind is WorkKind.CALL else None
     except UnreadableState:
         return None  # The first report meets the damage too, and tells of it.
 

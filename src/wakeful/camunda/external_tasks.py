@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from wakeful.camunda.external_task_view import ExternalTask, stored_call
 from wakeful.camunda.fetch_and_lock import Fetcher
-from wakeful.camunda.long_poll import Lookout
+from wakeful.camunda.long_poll import LongPoller
 from wakeful.camunda.properties import Properties
 from wakeful.camunda.reports import BusinessError, Completion, FailedTry, Halt, LockLost, Report, SparedTry
 from wakeful.camunda.topics import Topic
@@ -24,30 +24,30 @@ from wakeful.store.base.records import Lease, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
 FAILURE = "ExternalTaskFailure"
-LONGEST_MESSAGE = 666
-MOST_RACES = 20
+MAX_ERROR_MESSAGE = 666
+MAX_RACES = 20
 
 
-class Desk:
+class ExternalTaskService:
     def __init__(self, environment: Environment, host: Host, stopping: threading.Event) -> None:
         self.environment, self.host, self.store = environment, host, environment.store
         self._calls = environment.store.external
         self._fetcher = Fetcher(environment, host)
         self.properties = Properties(environment.store)
-        self.lookout = Lookout(environment, self._fetcher.ready, stopping)
+        self.poller = LongPoller(environment, self._fetcher.ready, stopping)
 
-    def fetch(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool = False) -> list[ExternalTask]:
+    def fetch(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool = False) -> list[ExternalTask]:
         """Lock those that have been due longest."""
-        self.lookout.demand.note([topic.name for topic in topics])
-        tasks = self._fetcher.fetch(worker, topics, most, newest_first)
+        self.poller.served_topics.note([topic.name for topic in topics])
+        tasks = self._fetcher.fetch(worker, topics, limit, newest_first)
         if tasks:
-            self.lookout.look_now()
+            self.poller.poll_now()
         return tasks
 
-    def give_back(self, tasks: Collection[ExternalTask]) -> None:
+    def release(self, tasks: Collection[ExternalTask]) -> None:
         """Their worker never got them."""
-        self._fetcher.give_back(tasks)
-        self.lookout.look_now()
+        self._fetcher.release(tasks)
+        self.poller.poll_now()
 
     def lock(self, id: str, worker: str, duration: timedelta) -> None:
         call = stored_call(self.store, id)
@@ -67,7 +67,7 @@ class Desk:
 
     def unlock(self, id: str) -> None:
         self._calls.unlock(stored_call(self.store, id).key, self.environment.now())
-        self.lookout.look_now()
+        self.poller.poll_now()
 
     def complete(self, id: str, worker: str, cargo: Cargo, local: Cargo) -> None:
         self._note_answer(self._report(id, worker, lambda call: Completion(call, cargo, local)))
@@ -89,7 +89,7 @@ class Desk:
         """`error` is a message and its details. The worker keeps the count, and no retries means an incident."""
         message, details = error
         message, details = (
-            message and storable(message)[:LONGEST_MESSAGE],
+            message and storable(message)[:MAX_ERROR_MESSAGE],
             details and storable(details)[:MAX_TRACEBACK],
         )
 
@@ -123,7 +123,7 @@ class Desk:
     def execute(self, commands: Sequence[Command]) -> None:
         """Raises the first refusal, after the others are stored."""
         self.host.stepper.execute(commands)
-        self.lookout.look_now()
+        self.poller.poll_now()
         for command in commands:
             command.outcome()
 
@@ -131,7 +131,7 @@ class Desk:
         """The last to have locked a call may report on it, even after its lock has expired."""
         borrowed: dict[WorkKey, int] = {}
         try:
-            for _ in range(MOST_RACES):
+            for _ in range(MAX_RACES):
                 call = stored_call(self.store, id)
                 if call.worker != worker or (call.fence is not None and call.locked_until is None):
                     raise _not_yours(call, worker)

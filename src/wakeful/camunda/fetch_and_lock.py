@@ -22,8 +22,8 @@ from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.base.records import Lease, Wanted, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
-MOST_TASKS = 1_000
-MOST_BYTES = 32 * 1024 * 1024
+MAX_TASKS = 1_000
+MAX_BYTES = 32 * 1024 * 1024
 """Once the variables of one answer take so much, it gets no further task."""
 _NEVER_SUSPECT = 2**31 - 1
 """No call can kill the engine while an external worker runs it."""
@@ -54,13 +54,13 @@ class Fetcher:
                 wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
         return {queues[queue] for queue in self._store.survey(queues, wanted).ready} if queues else set()
 
-    def fetch(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> list[ExternalTask]:
+    def fetch(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool) -> list[ExternalTask]:
         ready = self.ready({topic.name for topic in topics})
         topics = [topic for topic in topics if topic.name in ready]
         locked: Locked = []
         for topic in topics:
-            locked += self._probe(worker, topic, most - len(locked))
-        return self._deliver(locked + self._lock(worker, topics, min(most, MOST_TASKS) - len(locked), newest_first))
+            locked += self._probe(worker, topic, limit - len(locked))
+        return self._deliver(locked + self._lock(worker, topics, min(limit, MAX_TASKS) - len(locked), newest_first))
 
     def _probe(self, worker: str, topic: Topic, room: int) -> Locked:
         """The newest call of a held service, and those due longest. One that fails goes to the back, so they rotate."""
@@ -76,7 +76,7 @@ class Fetcher:
         lease = Lease(self._environment.new_lease().fence, topic.lock_for)
         return [(topic, call) for call in self._store.external.lock_free(keys, now, worker, lease)]
 
-    def _lock(self, worker: str, topics: Sequence[Topic], most: int, newest_first: bool) -> Locked:
+    def _lock(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool) -> Locked:
         """What another worker takes first is made up for from further down."""
         now, exhausted = self._environment.now(), set[str]()
 
@@ -88,7 +88,7 @@ class Fetcher:
 
         candidates = heapq.merge(*map(offers, range(len(topics)), topics), reverse=newest_first)
         locked: Locked = []
-        while chosen := list(islice(candidates, max(0, most - len(locked)))):
+        while chosen := list(islice(candidates, max(0, limit - len(locked)))):
             by_topic = defaultdict[int, list[WorkKey]](list)
             for _, key, position in chosen:
                 by_topic[position].append(key)
@@ -124,8 +124,8 @@ class Fetcher:
         labels = labels_of(self._environment, [task.instance.head for task in tasks])
         delivered, size = [], 0
         for task in tasks:
-            if size > MOST_BYTES:
-                self.give_back([task])
+            if size > MAX_BYTES:
+                self.release([task])
                 continue
             task.topic = topics[task.call.key]
             try:
@@ -146,7 +146,7 @@ class Fetcher:
             self._host.stepper.execute([halt])
             halt.outcome()
         else:
-            self.give_back([task])
+            self.release([task])
 
-    def give_back(self, tasks: Collection[ExternalTask]) -> None:
+    def release(self, tasks: Collection[ExternalTask]) -> None:
         self._store.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})

@@ -14,7 +14,7 @@ from wakeful.runtime.worker.heartbeat import new_worker_name
 
 log = logging.getLogger("wakeful")
 
-MOST_TOPICS = 10_000
+MAX_TOPICS = 10_000
 PAUSE_AFTER_ERROR = 1.0
 
 
@@ -22,11 +22,11 @@ PAUSE_AFTER_ERROR = 1.0
 class Waiter:
     topics: Sequence[Topic]
     wake: Callable[[], object]
-    """Called at most once, on the lookout's thread."""
+    """Called at most once, on the poller's thread."""
     not_before: float = 0.0
 
 
-class Demand:
+class ServedTopics:
     """The topics that have been asked for within the last lease count as served."""
 
     def __init__(self, environment: Environment) -> None:
@@ -45,60 +45,60 @@ class Demand:
                 return
             since = now - lease.total_seconds()
             recent = {queue: time for queue, time in self._asked_at.items() if time > since} | asked
-            if len(recent) > MOST_TOPICS:
-                raise InvalidArgument(f"the workers of one server may ask for at most {MOST_TOPICS:,} topics")
+            if len(recent) > MAX_TOPICS:
+                raise InvalidArgument(f"the workers of one server may ask for at most {MAX_TOPICS:,} topics")
             self._environment.store.workers.announce(self._name, recent, lease)
             self._asked_at, self._renew_at = recent, now + lease.total_seconds() / 3
 
 
-class Lookout:
+class LongPoller:
     """Its thread lives only while someone waits. Once `stopping` is set, it wakes them all."""
 
     def __init__(
         self, environment: Environment, ready: Callable[[Collection[str]], set[str]], stopping: threading.Event
     ) -> None:
         self._environment, self._ready, self.stopping = environment, ready, stopping
-        self.demand = Demand(environment)
+        self.served_topics = ServedTopics(environment)
         self._lock = threading.Lock()
         self._waiters: dict[Waiter, None] = {}
-        self._is_looking = False
-        self._hurry = threading.Event()
+        self._is_polling = False
+        self._poll_requested = threading.Event()
 
     def add(self, waiter: Waiter) -> None:
         with self._lock:
             self._waiters[waiter] = None
-            if not self._is_looking:
-                threading.Thread(target=self._keep_looking, name="wakeful lookout", daemon=True).start()
-                self._is_looking = True
+            if not self._is_polling:
+                threading.Thread(target=self._keep_polling, name="wakeful long poll", daemon=True).start()
+                self._is_polling = True
 
     def remove(self, waiter: Waiter) -> None:
         with self._lock:
             self._waiters.pop(waiter, None)
 
-    def look_now(self) -> None:
-        self._hurry.set()
+    def poll_now(self) -> None:
+        self._poll_requested.set()
 
-    def _keep_looking(self) -> None:
+    def _keep_polling(self) -> None:
         pause = poll = self._environment.settings.poll.total_seconds()
         while True:
-            self._hurry.wait(pause)
-            self._hurry.clear()
+            self._poll_requested.wait(pause)
+            self._poll_requested.clear()
             with self._lock:
                 while self._waiters and self.stopping.is_set():
                     self._waiters.popitem()[0].wake()
                 waiters = list(self._waiters)
-                self._is_looking = bool(waiters)
+                self._is_polling = bool(waiters)
             if not waiters:
                 return
             try:
-                self._look(waiters)
+                self._poll(waiters)
                 pause = poll
             except Exception as error:
                 is_expected = isinstance(error, StoreError | OutcomeUnknown)
                 log.warning("external workers are kept waiting: %s", error, exc_info=not is_expected)
                 pause = PAUSE_AFTER_ERROR
 
-    def _look(self, waiters: list[Waiter]) -> None:
+    def _poll(self, waiters: list[Waiter]) -> None:
         """One who takes any call of a topic is enough for it. Whoever gets work has the next look come at once."""
         names = {topic.name for waiter in waiters for topic in waiter.topics}
         ready, now = self._ready(names), self._environment.monotonic()
@@ -108,5 +108,5 @@ class Lookout:
                 if offered and waiter.not_before <= now and waiter in self._waiters:
                     del self._waiters[waiter]
                     waiter.wake()
-                    ready -= {topic.name for topic in offered if not topic.is_choosy}
-        self.demand.note(names)
+                    ready -= {topic.name for topic in offered if not topic.has_filters}
+        self.served_topics.note(names)

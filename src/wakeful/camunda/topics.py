@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from wakeful.camunda.variable_queries import Tests, passing
+from wakeful.camunda.variable_queries import VariableFilters, passing
 from wakeful.store.interface import Store
 from wakeful.store.queries.catalogue import Identity
 
 
 @dataclass(frozen=True, slots=True)
 class Topic:
+    """What an external worker asks for. Its name is that of a service."""
+
     name: str
     lock_for: timedelta
     variables: Collection[str] | None = None
@@ -18,11 +20,11 @@ class Topic:
     only_local: bool = False
     business_key: str | None = None
     accepts: Callable[[Identity], bool] | None = None
-    tests: Tests = field(default_factory=dict)
+    tests: VariableFilters = field(default_factory=dict)
     """An instance must pass one of them."""
 
     @property
-    def is_choosy(self) -> bool:
+    def has_filters(self) -> bool:
         return bool(self.business_key is not None or self.accepts or self.tests)
 
     def candidates(self, store: Store, now: datetime, newest_first: bool) -> Iterator[tuple[int, str, int]]:

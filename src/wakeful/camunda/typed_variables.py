@@ -4,16 +4,22 @@ A value is stored as the plain value that it stands for. What the client has sai
 the instance's state, and holds for as long as that variable, or a copy of it, has that value.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wakeful.camunda import copies
 from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel import variables
 from wakeful.errors import InvalidArgument
+from wakeful.expressions import Dialect, Expression
+from wakeful.model import Assign, CallProcess, Copy, Graph
+from wakeful.model.checks.traversal import Layout
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.model_cache import CACHED_MODELS
 from wakeful.runtime.base.type_info import Label, Labels
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import Command
@@ -22,7 +28,7 @@ from wakeful.store.interface import Store
 from wakeful.store.queries.catalogue import Identity
 from wakeful.values import Encoded, decode_value
 
-MOST_CALLED = 100
+MAX_CALLED = 100
 
 
 class Labelled(NamedTuple):
@@ -96,7 +102,7 @@ def labels_of(environment: Environment, instances: Collection[Head | Identity]) 
     for id, family in kin.items():
         own = [stored[each.id] for each in family if each.id in stored]
         versions = dict.fromkeys((each.process, each.version) for each in family) if own else {}
-        found[id] = Origins(own, [copies.sources_in(graph(*version)) for version in versions])
+        found[id] = Origins(own, [sources_in(graph(*version)) for version in versions])
     return found
 
 
@@ -116,8 +122,8 @@ def _called(environment: Environment, instance: Head | Identity) -> list[Identit
     graph = environment.definitions.graph_or_blank
     found: list[Identity] = []
     level: Sequence[Head | Identity] = [instance]
-    while callers := [each.id for each in level if copies.takes_back(graph(each.process, each.version))]:
-        found += (level := environment.store.catalogue.last_called(callers, MOST_CALLED - len(found)))
+    while callers := [each.id for each in level if takes_back(graph(each.process, each.version))]:
+        found += (level := environment.store.catalogue.last_called(callers, MAX_CALLED - len(found)))
     return found
 
 
@@ -126,3 +132,31 @@ def with_labels(values: Encoded, origins: Origins) -> dict[str, Labelled]:
         name: Labelled(decode_value(data), origins.label(name, data) if origins.labels else None)
         for name, data in values.items()
     }
+
+
+_BARE_EL = re.compile(r"[$#]\{\s*(\w+)\s*\}")
+
+
+@lru_cache(CACHED_MODELS)
+def sources_in(graph: Graph) -> dict[str, list[str]]:
+    """For each variable, those that the model copies to it as they are. A value keeps its type when it is copied."""
+    sources = defaultdict[str, list[str]](list)
+    for part, _, _ in Layout(graph.model).parts():
+        if isinstance(part, Copy) and len(part.source) == len(part.target) == 1:
+            sources[part.target[0]].append(part.source[0])
+        elif isinstance(part, Assign) and not part.path and (name := _bare_name(part.value)):
+            sources[part.name].append(name)
+    return dict(sources)
+
+
+@lru_cache(CACHED_MODELS)
+def takes_back(graph: Graph) -> bool:
+    """Whether it gets variables from the instances that it calls."""
+    return any(isinstance(node.behaviour, CallProcess) and node.behaviour.outputs for node in graph.model.nodes)
+
+
+def _bare_name(expression: Expression) -> str | None:
+    if expression.dialect is Dialect.FEEL:
+        return expression.text.strip()
+    found = _BARE_EL.fullmatch(expression.text.strip())
+    return found[1] if found else None

@@ -15,13 +15,13 @@ from wakeful.store.base.records import Head
 from wakeful.store.interface import Store
 from wakeful.values import Encoded, decode_value
 
-MOST_REREADS = 20
+MAX_REREADS = 20
 
-Tests = Mapping[str, Callable[[Any], bool]]
+VariableFilters = Mapping[str, Callable[[Any], bool]]
 """By the name of a variable, which must exist."""
 
 
-class Reading:
+class VariableReader:
     """It raises UnreadableState too for a large value that has gone since the head was read."""
 
     def __init__(self, store: Store, head: Head) -> None:
@@ -57,7 +57,7 @@ class Reading:
         wanted = slots if names is None else {name: slots[name] for name in names if name in slots}
         return {name: slot if isinstance(slot, bytes) else self._part(slot.digest) for name, slot in wanted.items()}
 
-    def passes(self, tests: Tests, number: int | None = None) -> bool:
+    def passes(self, tests: VariableFilters, number: int | None = None) -> bool:
         """Of the process variables, or of those that the owner of a number sees. What cannot be read passes none."""
         try:
             token = self.root if number is None else self.owner(number)
@@ -79,11 +79,11 @@ def head_of(store: Store, id: str) -> Head:
     raise arguments.unknown_instance(id)
 
 
-def passing(store: Store, ids: Collection[str], *choices: Tests) -> set[str]:
+def passing(store: Store, ids: Collection[str], *choices: VariableFilters) -> set[str]:
     """Those whose process variables pass any of these."""
     if not (ids and any(choices)):
         return set(ids)
-    return {head.id for head in store.heads(ids) if any(map(Reading(store, head).passes, choices))}
+    return {head.id for head in store.heads(ids) if any(map(VariableReader(store, head).passes, choices))}
 
 
 def process_variables(
@@ -92,13 +92,13 @@ def process_variables(
     """With those of the scopes around the token `seen_by`, for as long as that exists."""
     store = environment.store
     head = head_of(store, id)
-    for _ in range(MOST_REREADS):
-        reading = Reading(store, head)
+    for _ in range(MAX_REREADS):
+        reader = VariableReader(store, head)
         try:
-            slots = reading.visible(token) if seen_by and (token := reading.token(seen_by)) else reading.root.variables
-            return with_labels(reading.load(slots, names), labels_of(environment, [head])[head.id])
+            slots = reader.visible(token) if seen_by and (token := reader.token(seen_by)) else reader.root.variables
+            return with_labels(reader.load(slots, names), labels_of(environment, [head])[head.id])
         except UnreadableState:
             head = head_of(store, id)
-            if head.revision == reading.head.revision:
+            if head.revision == reader.head.revision:
                 raise
     raise UnreadableState(f"the variables of instance {id} kept changing")

@@ -55,8 +55,8 @@ class Rest:
         path = f"/process-definition/key/{key}/start"
         return self.post(path, 200, variables=typed(**variables), businessKey=business_key)["id"]
 
-    def fetch(self, name="pay", worker="w", most=10, wait=None, **options):
-        body = {"workerId": worker, "maxTasks": most, "asyncResponseTimeout": wait, "topics": [topic(name, **options)]}
+    def fetch(self, name="pay", worker="w", limit=10, wait=None, **options):
+        body = {"workerId": worker, "maxTasks": limit, "asyncResponseTimeout": wait, "topics": [topic(name, **options)]}
         return self.post("/external-task/fetchAndLock", 200, **body)
 
     def take(self, name="pay", worker="w", **options):

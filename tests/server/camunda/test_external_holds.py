@@ -18,7 +18,7 @@ def fail(rest, tasks):
 def recover(engine, rest, count):
     for _ in range(20):
         step(engine, 60)
-        for task in rest.fetch(most=100):
+        for task in rest.fetch(limit=100):
             rest.report(task, "complete")
     assert (engine.count(status="completed"), engine.holds()) == (count, [])
 
@@ -26,7 +26,7 @@ def recover(engine, rest, count):
 @pytest.mark.parametrize("count", [20, 26])
 def test_failures_set_a_hold_off_which_spares_the_rest_probes_and_ends(engine, rest, count):
     engine.start_many("p", [{}] * count)
-    first, *others = rest.fetch(most=count)
+    first, *others = rest.fetch(limit=count)
     fail(rest, [first])
     step(engine, 5)
     fail(rest, others)
@@ -44,7 +44,7 @@ def test_failures_set_a_hold_off_which_spares_the_rest_probes_and_ends(engine, r
 def test_locks_that_keep_running_out_set_it_off(engine, rest, expire_locks, has_worker):
     engine.start_many("p", [{}] * 20)
     for _ in range(2):
-        assert len(rest.fetch(most=20)) == 20
+        assert len(rest.fetch(limit=20)) == 20
         expire_locks()
         engine.clock.advance(engine.settings.lease)
         if has_worker:
@@ -56,7 +56,7 @@ def test_locks_that_keep_running_out_set_it_off(engine, rest, expire_locks, has_
 @only_on("sqlite")
 def test_failures_among_successes_do_not(engine, rest):
     engine.start_many("p", [{}] * 30)
-    for n, task in enumerate(rest.fetch(most=30)):
+    for n, task in enumerate(rest.fetch(limit=30)):
         step(engine, 1)
         if n == 15:
             rest.report(task, "complete")

@@ -210,7 +210,7 @@ def test_servers_share_the_tasks_and_the_locks(engine, connect, client, rest):
 
         def work(number):
             taken = []
-            while tasks := servers[number % 2].fetch(worker=f"w{number}", most=3):
+            while tasks := servers[number % 2].fetch(worker=f"w{number}", limit=3):
                 taken += tasks
             return taken
 
@@ -308,7 +308,7 @@ def test_each_run_of_a_large_loop_is_a_task(engine, rest):
     loop = each('camunda:collection="items" camunda:elementVariable="item"')
     engine.deploy(process(begin("pay"), external("pay", None, loop)))
     id = engine.start("p", {"items": list(range(70))})
-    tasks = rest.fetch(most=100, variables=["item"])
+    tasks = rest.fetch(limit=100, variables=["item"])
     assert sorted(task["variables"]["item"]["value"] for task in tasks) == list(range(70))
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda task: rest.report(task, "complete"), tasks))
@@ -341,7 +341,7 @@ def test_a_hold_gives_out_nothing_and_its_release_keeps_to_the_rate(engine, cloc
     assert "held" in rest.report(rest.get("/external-task")[0], "lock", 400, lockDuration=MINUTE)["message"]
     engine.release("pay")
     portions = []
-    while tasks := rest.fetch(most=100):
+    while tasks := rest.fetch(limit=100):
         portions.append(len(tasks))
         assert rest.fetch() == []
         rest.report(tasks[0], "complete")
@@ -356,7 +356,7 @@ def test_a_topic_counts_as_served_while_it_is_asked_for_or_worked_on(engine, res
     assert problem.kind == "unserved" and "external worker" in problem.advice
     rest.fetch(businessKey="none has it")
     assert list(engine.doctor()) == []
-    rest.fetch(most=1)
+    rest.fetch(limit=1)
     sql(url, "DELETE FROM wakeful_workers")
     assert list(engine.doctor()) == []
     expire_locks()

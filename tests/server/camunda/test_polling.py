@@ -9,21 +9,21 @@ from server.camunda.rest import MINUTE, Rest, one_task, topic
 from server.support import on_sqlite
 from support import eventually, sql
 
-from wakeful.camunda.external_tasks import Desk
-from wakeful.camunda.long_poll import Lookout
+from wakeful.camunda.external_tasks import ExternalTaskService
+from wakeful.camunda.long_poll import LongPoller
 
 
 @pytest.fixture
 def waiters(monkeypatch):
     """Gives how many polls are waiting."""
-    lookouts, real_add = set(), Lookout.add
+    lookouts, real_add = set(), LongPoller.add
 
-    def add(lookout, waiter):
-        lookouts.add(lookout)
-        real_add(lookout, waiter)
+    def add(poller, waiter):
+        lookouts.add(poller)
+        real_add(poller, waiter)
 
-    monkeypatch.setattr(Lookout, "add", add)
-    return lambda: sum(len(lookout._waiters) for lookout in lookouts.copy())
+    monkeypatch.setattr(LongPoller, "add", add)
+    return lambda: sum(len(poller._waiters) for poller in lookouts.copy())
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_nothing_stays_locked_for_a_caller_that_has_gone(engine, url, live, wait
     engine.start("p")
     assert sql(url, "SELECT worker FROM wakeful_work") == [(None,)]
 
-    locked, has_gone, real_fetch = threading.Event(), threading.Event(), Desk.fetch
+    locked, has_gone, real_fetch = threading.Event(), threading.Event(), ExternalTaskService.fetch
 
     def slow_fetch(*arguments):
         tasks = real_fetch(*arguments)
@@ -99,7 +99,7 @@ def test_nothing_stays_locked_for_a_caller_that_has_gone(engine, url, live, wait
         assert has_gone.wait(30)
         return tasks
 
-    monkeypatch.setattr(Desk, "fetch", slow_fetch)
+    monkeypatch.setattr(ExternalTaskService, "fetch", slow_fetch)
     with begin_poll(live):
         assert locked.wait(30)
     live.get("/version")  # By its answer the server has seen the other connection close.
@@ -114,4 +114,4 @@ def test_a_poll_ends_when_the_server_stops(app, rest, waiters):
         eventually(waiters)
         app.state.stopping.set()
         assert poll.result(30) == []
-    eventually(lambda: "wakeful lookout" not in [thread.name for thread in threading.enumerate()])
+    eventually(lambda: "wakeful long poll" not in [thread.name for thread in threading.enumerate()])

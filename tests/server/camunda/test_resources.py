@@ -214,7 +214,7 @@ def test_lists_are_bounded_and_a_first_page_scans_no_table(statements, engine, p
     for wish in ({}, {"businessKey": "k"}, {"processInstanceId": ids[0]}):
         rest.post("/message", 400, messageName="m", **wish)
     rest.fetch(businessKey="k")
-    rest.report(rest.fetch(most=70)[0], "failure", retries=1)
+    rest.report(rest.fetch(limit=70)[0], "failure", retries=1)
     assert rest.ids("/process-instance", firstResult=290) == ids[290:]
     ran = [text for text in statements if re.match(r"\s*(SELECT|UPDATE)", text)]
     with closing(sqlite3.connect(path)) as db:
@@ -224,8 +224,8 @@ def test_lists_are_bounded_and_a_first_page_scans_no_table(statements, engine, p
     sorting = [text for plan, text in plans if "FOR ORDER BY" in plan and "LIMIT" in text]
     assert not [text for text in sorting if not re.search("(key|mailbox) = 'k'", text)]
 
-    monkeypatch.setattr(lists, "MOST_RESULTS", 100)
-    monkeypatch.setattr(lists, "MOST_EXAMINED", 200)
+    monkeypatch.setattr(lists, "MAX_RESULTS", 100)
+    monkeypatch.setattr(lists, "MAX_EXAMINED", 200)
     assert "maxResults" in rest.get("/process-instance", 400)["message"]
     assert "narrow" in rest.get("/process-instance", 400, variables="a_eq_b")["message"]
 

@@ -2,17 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
 
 from aiormq.abc import DeliveredMessage
+from aiormq.exceptions import ChannelLockedResource
 
 from wakeful.bus.amqp.base import SHORT_TIMEOUT, on_thread
-from wakeful.bus.amqp.connection import UNSENT, Broker, unless_closed
+from wakeful.bus.amqp.connection import UNSENT, Broker, LazyConnection, unless_closed
 from wakeful.bus.amqp.dispatch import ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import CRASHES, DELIVERIES, Quarantine, copied, count_in, identity
-from wakeful.bus.amqp.running_calls import RunningCalls
 from wakeful.failure import Failure
 
 log = logging.getLogger("wakeful")
@@ -150,3 +150,48 @@ class Deliveries:
                 # An acknowledgement has no answer, so only a later one shows that the broker has it.
                 await unless_closed(message.channel.basic_qos(prefetch_count=self.prefetch), trouble)
             return True
+
+
+class RunningCalls:
+    """The broker takes a request back after `consumer_timeout`, though its host is still working on it.
+
+    That host then marks it with an exclusive queue, which goes if the host dies. The others leave the request to it.
+    """
+
+    def __init__(self, connection: LazyConnection, queue: str) -> None:
+        self._connection, self._prefix = connection, f"{queue}.running."
+        self.marked: set[str] = set()
+
+    async def mark(self, ids: Iterable[str]) -> None:
+        async def declare(ids: list[str]) -> None:
+            channel = await self._connection.channel()
+            for id in ids:
+                self.marked.add(id)
+                await channel.queue_declare(self._prefix + id, exclusive=True)
+            await channel.close()
+
+        if ids := list(ids):
+            await unless_closed(declare(ids), "another host may run a request that is running here")
+
+    async def unmark(self, id: str) -> None:
+        async def delete() -> None:
+            channel = await self._connection.channel()
+            await channel.queue_delete(self._prefix + id)
+            await channel.close()
+
+        if id in self.marked:
+            self.marked.remove(id)
+            await unless_closed(delete(), "the mark of a request goes with its connection")
+
+    async def is_elsewhere(self, id: str) -> bool:
+        is_locked = False
+
+        async def ask() -> None:
+            nonlocal is_locked
+            try:
+                await self._connection.state(self._prefix + id)
+            except ChannelLockedResource:
+                is_locked = True
+
+        await unless_closed(ask(), "it is not known whether another host runs a request")
+        return is_locked

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import StartVersion
 from wakeful.camunda.variable_queries import head_of, process_variables
 from wakeful.errors import UnknownProcess
@@ -18,7 +18,7 @@ from wakeful.server.auth import needs
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
-from wakeful.server.camunda.wire import Answer, Body, Json, Key, TheDesk, camunda_router, definition_id, links
+from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, TheDesk, camunda_router, definition_id, links
 from wakeful.store.queries.catalogue import Version
 from wakeful.values import check_name
 
@@ -34,7 +34,7 @@ class Start(Body):
     with_variables_in_return: bool = False
 
 
-def describe(desk: Desk, stored: Version) -> Json:
+def describe(desk: ExternalTaskService, stored: Version) -> Json:
     model = desk.environment.definitions.graph_or_blank(stored.process, stored.version).model
     return {
         **dict.fromkeys(("category", "description", "diagram", "tenantId", "historyTimeToLive")),
@@ -50,12 +50,12 @@ def describe(desk: Desk, stored: Version) -> Json:
     }
 
 
-def versions(desk: Desk, process: str | None = None, version: int | None = None) -> Iterator[Version]:
+def versions(desk: ExternalTaskService, process: str | None = None, version: int | None = None) -> Iterator[Version]:
     found = chain.from_iterable(desk.store.catalogue.versions(process, version))
     return (each for each in found if is_users(each.process))
 
 
-def _entries(desk: Desk, request: Request) -> Iterator[Json]:
+def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json]:
     return (describe(desk, each) | {"_latest": each.is_latest} for each in versions(desk, one(request, "key")))
 
 
@@ -68,14 +68,14 @@ Listing(
 ).serve(router, "/process-definition", "process_definitions")
 
 
-def _latest(desk: Desk, key: str) -> tuple[str, int]:
+def _latest(desk: ExternalTaskService, key: str) -> tuple[str, int]:
     version = desk.store.latest_version(check_name(key, "a process's key")) if is_users(key) else None
     if version is None:
         raise UnknownProcess(f"no process with the key {key!r} is deployed")
     return key, version
 
 
-def _by_id(desk: Desk, id: str) -> Version:
+def _by_id(desk: ExternalTaskService, id: str) -> Version:
     parts = _ID.fullmatch(id)
     for found in versions(desk, check_name(parts[1], "a process's key"), int(parts[2])) if parts else ():
         return found
@@ -91,10 +91,10 @@ def get_latest_definition(key: str, desk: TheDesk) -> Response:
 @router.get("/process-definition/{id}")
 @needs(Role.VIEWER)
 def get_process_definition(id: str, desk: TheDesk) -> Response:
-    return Answer(describe(desk, _by_id(desk, id)))
+    return JsonResponse(describe(desk, _by_id(desk, id)))
 
 
-def _start(desk: Desk, request: Request, process: str, version: int, given: Start | None) -> Response:
+def _start(desk: ExternalTaskService, request: Request, process: str, version: int, given: Start | None) -> Response:
     body = given or Start()
     (identity,) = desk.environment.new_identities(1)
     start = StartVersion(identity, process, version, body.business_key or None, cargo_of(body.variables))
@@ -104,7 +104,7 @@ def _start(desk: Desk, request: Request, process: str, version: int, given: Star
     answer = instances.describe(head_of(desk.store, id), links(request, f"process-instance/{id}"))
     if body.with_variables_in_return:
         answer["variables"] = write_all(process_variables(desk.environment, id), deserialize=False)
-    return Answer(answer)
+    return JsonResponse(answer)
 
 
 @router.post("/process-definition/key/{key}/start")

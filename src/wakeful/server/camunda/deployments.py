@@ -6,14 +6,14 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
 from wakeful.server.audit import note
 from wakeful.server.auth import TheEngine, needs
 from wakeful.server.camunda import definitions
 from wakeful.server.camunda.lists import Listing, same
-from wakeful.server.camunda.wire import Answer, Json, TheDesk, as_flag, camunda_router, date
+from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, as_flag, camunda_router, date
 from wakeful.store.queries.catalogue import Version
 from wakeful.values import as_key
 from wakeful.views.instances import Definition
@@ -40,7 +40,7 @@ def _describe(first: Version) -> Json:
     }
 
 
-def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
+def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     seen = set()
     for version in definitions.versions(desk):
         yield None if version.deployment in seen else _describe(version) | {"_number": version.deployment}
@@ -54,7 +54,7 @@ Listing(_entries, same("id", "name", "source"), _ORDERS).serve(router, "/deploym
 @router.get("/version")
 @needs(Role.VIEWER)
 def get_camunda_version() -> Response:
-    return Answer({"version": CAMUNDA_VERSION})
+    return JsonResponse({"version": CAMUNDA_VERSION})
 
 
 @router.post("/deployment/create")
@@ -79,13 +79,13 @@ async def create_deployment(request: Request, desk: TheDesk, engine: TheEngine) 
     return await run_in_threadpool(_answer, desk, deployed, title, source)
 
 
-def _answer(desk: Desk, deployed: list[Definition], name: str | None, source: str | None) -> Response:
+def _answer(desk: ExternalTaskService, deployed: list[Definition], name: str | None, source: str | None) -> Response:
     added = [each for each in deployed if each.added]
     stored = [next(desk.store.catalogue.versions(each.name, each.version))[0] for each in added or deployed]
     for number in {each.deployment for each in stored} if added else ():
         desk.store.catalogue.name_deployment(number, name, source)
     described = {entry["id"]: entry for entry in (definitions.describe(desk, each) for each in stored)}
-    return Answer(
+    return JsonResponse(
         _describe(max(stored, key=lambda each: each.deployment))
         | {"name": name, "source": source, "deployedProcessDefinitions": described if added else None}
         | dict.fromkeys(_OTHER_KINDS)

@@ -7,12 +7,12 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.errors import InstanceEnded, ModelError
-from wakeful.server.camunda.wire import Answer
+from wakeful.server.camunda.wire import JsonResponse
 from wakeful.server.errors import HttpError
 
 UNPARSED = "ENGINE-09005 Could not parse BPMN process."
 """By this beginning the Modeler knows that the model is to blame."""
-MOST_QUOTED = 20
+MAX_QUOTED = 20
 
 _TYPES = {400: "InvalidRequestException", 401: "AuthenticationException", 403: "AuthorizationException"}
 
@@ -24,8 +24,8 @@ def respond(request: Request, refusal: HttpError) -> Response:
         status = 404 if isinstance(refusal.error, InstanceEnded) else 400
     body = {"type": _TYPES.get(refusal.status, "RestException"), "message": refusal.message, "code": None}
     if isinstance(refusal.error, ModelError):
-        return Answer(body | _parse_failure(refusal.details), status)
-    return Answer(body, status, refusal.headers)
+        return JsonResponse(body | _parse_failure(refusal.details), status)
+    return JsonResponse(body, status, refusal.headers)
 
 
 def _parse_failure(findings: list[dict[str, Any]]) -> dict[str, Any]:
@@ -37,5 +37,5 @@ def _parse_failure(findings: list[dict[str, Any]]) -> dict[str, Any]:
         details[each["file"]][f"{each['severity']}s"].append({"message": message} | place)
         if each["severity"] == "error":
             lines.append(f"* {element}{': ' * bool(element)}{message} | resource {each['file']} | line {line}")
-    message = "\n".join((f"{UNPARSED} Errors: ", *lines[:MOST_QUOTED]))
+    message = "\n".join((f"{UNPARSED} Errors: ", *lines[:MAX_QUOTED]))
     return {"type": "ParseException", "message": message, "details": dict(details)}

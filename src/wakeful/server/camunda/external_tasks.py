@@ -8,7 +8,7 @@ from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import ExternalTask, all_calls, as_tasks, is_task, stored_call, unknown
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.core.data.tokens import wait_id
 from wakeful.server.audit import note
 from wakeful.server.auth import needs
@@ -16,10 +16,10 @@ from wakeful.server.camunda.lists import Listing, one, same, several
 from wakeful.server.camunda.typed import Variables, cargo_of
 from wakeful.server.camunda.wire import (
     MILLISECOND,
-    Answer,
     Body,
     Count,
     Json,
+    JsonResponse,
     LockDuration,
     Milliseconds,
     Name,
@@ -65,7 +65,7 @@ class Extension(FromWorker):
     new_duration: LockDuration
 
 
-def describe(desk: Desk, task: ExternalTask) -> Json:
+def describe(desk: ExternalTaskService, task: ExternalTask) -> Json:
     call, head = task.call, task.instance.head
     return {
         "id": task.id,
@@ -91,7 +91,7 @@ def describe(desk: Desk, task: ExternalTask) -> Json:
     }
 
 
-def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
+def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
     real_now, now = desk.store.real_now() / 1e6, desk.environment.now()
@@ -123,7 +123,7 @@ Listing(
 @needs(Role.VIEWER)
 def get_external_task(id: str, desk: TheDesk) -> Response:
     for task in as_tasks(desk.store, [stored_call(desk.store, id)]):
-        return Answer(describe(desk, task))
+        return JsonResponse(describe(desk, task))
     raise unknown(id)
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from fastapi import Request, Response
 
 from wakeful.access import Role
-from wakeful.camunda.external_tasks import FAILURE, Desk
+from wakeful.camunda.external_tasks import FAILURE, ExternalTaskService
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.arguments import INCIDENT_ID_FORM
 from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, shown
-from wakeful.server.camunda.wire import Answer, Json, TheDesk, camunda_router, date, definition_id, flag
+from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, camunda_router, date, definition_id, flag
 from wakeful.server.errors import HttpError
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.base.sql import moment
@@ -36,7 +36,7 @@ def _place(instance: Identity) -> Json:
     }
 
 
-def _describe(desk: Desk, incidents: Sequence[StoredIncident]) -> Iterator[Json | None]:
+def _describe(desk: ExternalTaskService, incidents: Sequence[StoredIncident]) -> Iterator[Json | None]:
     instances = desk.store.catalogue.identities({each.instance_id for each in incidents})
     calls = desk.store.external.find([(each.instance_id, each.number) for each in incidents if each.service])
     external = {call.key for call in calls if call.worker}
@@ -58,12 +58,12 @@ def _describe(desk: Desk, incidents: Sequence[StoredIncident]) -> Iterator[Json 
         }
 
 
-def _incidents(desk: Desk, request: Request) -> Iterator[Json | None]:
+def _incidents(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     for page in desk.store.catalogue.incidents(one(request, "processInstanceId")):
         yield from _describe(desk, page)
 
 
-def _jobs(desk: Desk, request: Request) -> Iterator[Json | None]:
+def _jobs(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     fixed = {"priority": 0, "suspended": False}
     for incident in _incidents(desk, request):
         if incident is None or incident["incidentType"] != "failedJob":
@@ -108,7 +108,7 @@ Listing(
 ).serve(router, "/job", "failed_jobs_and_timers")
 
 
-def stored_incident(desk: Desk, id: str, what: str = "incident") -> StoredIncident:
+def stored_incident(desk: ExternalTaskService, id: str, what: str = "incident") -> StoredIncident:
     place = _ID.fullmatch(id)
     for incident in desk.store.failures.at([(place[1], int(place[2]))]) if place else ():
         if any(_describe(desk, [incident])):
@@ -120,7 +120,7 @@ def stored_incident(desk: Desk, id: str, what: str = "incident") -> StoredIncide
 @needs(Role.VIEWER)
 def get_incident(id: str, desk: TheDesk) -> Response:
     (entry,) = _describe(desk, [stored_incident(desk, id)])
-    return Answer(shown(entry or {}))
+    return JsonResponse(shown(entry or {}))
 
 
 @router.delete("/incident/{id}")

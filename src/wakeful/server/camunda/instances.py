@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.access import Role, User
-from wakeful.camunda.external_tasks import Desk
-from wakeful.camunda.variable_queries import Tests, head_of, passing
+from wakeful.camunda.external_tasks import ExternalTaskService
+from wakeful.camunda.variable_queries import VariableFilters, head_of, passing
 from wakeful.core.data.state import Status
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.reserved_names import is_users
@@ -19,8 +19,8 @@ from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
 from wakeful.server.camunda.wire import (
     MILLISECOND,
-    Answer,
     Json,
+    JsonResponse,
     TheDesk,
     camunda_router,
     date,
@@ -49,7 +49,7 @@ _SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
 router = camunda_router()
 
 
-def shown_head(desk: Desk, id: str) -> Head:
+def shown_head(desk: ExternalTaskService, id: str) -> Head:
     head = head_of(desk.store, id)
     if not is_users(head.process):
         raise unknown_instance(id)
@@ -88,7 +88,7 @@ def _comparison(way: str, text: str) -> Callable[[Any], bool]:
     return test
 
 
-def _variable_tests(request: Request) -> Tests:
+def _variable_tests(request: Request) -> VariableFilters:
     tests: dict[str, list[Callable[[Any], bool]]] = {}
     for condition in filter(None, ",".join(request.query_params.getlist("variables")).split(",")):
         parts = _CONDITION.fullmatch(condition)
@@ -103,7 +103,7 @@ def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], b
     return lambda value: all(test(user.view_of(value)) for test in tests)
 
 
-def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
+def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     tests = _variable_tests(request)
     pages = desk.store.catalogue.running(
         ids=several(request, "processInstanceIds"),
@@ -117,7 +117,7 @@ def _entries(desk: Desk, request: Request) -> Iterator[Json | None]:
         yield from (describe(each, []) | {"_parent": each.parent_id} if each.id in wanted else None for each in page)
 
 
-def _known_count(desk: Desk, request: Request) -> int | None:
+def _known_count(desk: ExternalTaskService, request: Request) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
     wanted = one(request, "processDefinitionKey")
@@ -147,7 +147,7 @@ def get_running_instance(id: str, request: Request, desk: TheDesk) -> Response:
     head = shown_head(desk, id)
     if head.ended_at:
         raise InstanceEnded(f"instance {head.id} is already {head.status}")
-    return Answer(describe(head, links(request, f"process-instance/{head.id}")))
+    return JsonResponse(describe(head, links(request, f"process-instance/{head.id}")))
 
 
 @router.delete("/process-instance/{id}")
@@ -172,7 +172,7 @@ def get_historic_instance(id: str, desk: TheDesk) -> Response:
     head = shown_head(desk, id)
     state, reason = _end(desk, head) if head.status is Status.CANCELLED else (head.status.upper(), None)
     model = desk.environment.definitions.graph_or_blank(head.process, head.version).model
-    return Answer(
+    return JsonResponse(
         {
             "id": head.id,
             "businessKey": head.key,
@@ -192,7 +192,7 @@ def get_historic_instance(id: str, desk: TheDesk) -> Response:
     )
 
 
-def _end(desk: Desk, head: Head) -> tuple[str, str | None]:
+def _end(desk: ExternalTaskService, head: Head) -> tuple[str, str | None]:
     """A cancellation that the engine has brought about says why."""
     steps = desk.store.history(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
     for kind, element, detail in (entry for step in steps for entry in step.entries):

@@ -11,14 +11,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from wakeful.access import Role, User
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.errors import InvalidArgument
 from wakeful.server.auth import needs
-from wakeful.server.camunda.wire import Answer, Json, TheDesk, flag, takes
+from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, flag, takes
 from wakeful.values import check_name
 
-MOST_RESULTS = 10_000
-MOST_EXAMINED = 100_000
+MAX_RESULTS = 10_000
+MAX_EXAMINED = 100_000
 
 Entries = Iterable[Json | None]
 """None stands for one that was read and does not belong. Keys that begin with `_` are only for filters and orders."""
@@ -26,7 +26,7 @@ Test = Callable[[Json], bool]
 
 _PAGING = ("firstResult", "maxResults", "sortBy", "sortOrder")
 # There are no tenants, and nothing is suspended in Camunda's sense.
-_USUAL_FLAGS: dict[str, Test] = {
+_COMMON_FLAGS: dict[str, Test] = {
     "active": lambda entry: True,
     "suspended": lambda entry: False,
     "withoutTenantId": lambda entry: True,
@@ -35,7 +35,7 @@ _USUAL_FLAGS: dict[str, Test] = {
 
 @dataclass(frozen=True)
 class Listing:
-    entries: Callable[[Desk, Request], Entries]
+    entries: Callable[[ExternalTaskService, Request], Entries]
     """It may use the request's filters to read less. They are all applied to what it gives."""
     fields: Mapping[str, str]
     """The key for each parameter, which may also end in `In` or `Like`."""
@@ -44,33 +44,33 @@ class Listing:
     flags: Mapping[str, Test] = field(default_factory=dict)
     own: Collection[str] = ()
     """Parameters that `entries` sees to."""
-    known_count: Callable[[Desk, Request], int | None] = lambda desk, request: None
+    known_count: Callable[[ExternalTaskService, Request], int | None] = lambda desk, request: None
     """For the filters with which it need not read the entries."""
 
     def serve(self, router: APIRouter, path: str, name: str) -> None:
         """Before any route whose parameter `count` would fit."""
-        filters = [*self._filters(), *self.flags, *_USUAL_FLAGS, *self.own]
+        filters = [*self._filters(), *self.flags, *_COMMON_FLAGS, *self.own]
 
         @router.get(path, name=f"list_{name}")
         @needs(Role.VIEWER)
         @takes(*filters, *_PAGING)
         def listed(request: Request, desk: TheDesk) -> Response:
-            return Answer(list(map(shown, self._page(desk, request))))
+            return JsonResponse(list(map(shown, self._page(desk, request))))
 
         @router.get(f"{path}/count", name=f"count_{name}")
         @needs(Role.VIEWER)
         @takes(*filters)
         def counted(request: Request, desk: TheDesk) -> Response:
             known = self.known_count(desk, request)
-            return Answer({"count": sum(1 for _ in self._matching(desk, request)) if known is None else known})
+            return JsonResponse({"count": sum(1 for _ in self._matching(desk, request)) if known is None else known})
 
     def _filters(self) -> dict[str, tuple[str, str]]:
         fields = {"tenantId": "tenantId", **self.fields}
         return {name + way: (key, way) for name, key in fields.items() for way in ("", "In", "Like")}
 
-    def _matching(self, desk: Desk, request: Request) -> Iterator[Json]:
+    def _matching(self, desk: ExternalTaskService, request: Request) -> Iterator[Json]:
         asked, filters = request.query_params, self._filters()
-        tests = [test for name, test in {**_USUAL_FLAGS, **self.flags}.items() if flag(request, name)]
+        tests = [test for name, test in {**_COMMON_FLAGS, **self.flags}.items() if flag(request, name)]
         tests += (
             _test(*filters[name], text, request.state.caller)
             for name, text in asked.multi_items()
@@ -78,14 +78,14 @@ class Listing:
         )
         return _filtered(self.entries(desk, request), tests)
 
-    def _page(self, desk: Desk, request: Request) -> list[Json]:
-        first, most = _number(request, "firstResult") or 0, _number(request, "maxResults")
+    def _page(self, desk: ExternalTaskService, request: Request) -> list[Json]:
+        first, limit = _number(request, "firstResult") or 0, _number(request, "maxResults")
         key, found = self._order(request), self._matching(desk, request)
-        if key and most != 0:
+        if key and limit != 0:
             found = iter(sorted(found, key=lambda each: _rank(each.get(key)), reverse=is_descending(request)))
-        page = list(islice(found, first, first + min(MOST_RESULTS + 1, MOST_RESULTS + 1 if most is None else most)))
-        if len(page) > MOST_RESULTS:
-            raise InvalidArgument(f"an answer holds at most {MOST_RESULTS:,} entries; use firstResult and maxResults")
+        page = list(islice(found, first, first + min(MAX_RESULTS + 1, MAX_RESULTS + 1 if limit is None else limit)))
+        if len(page) > MAX_RESULTS:
+            raise InvalidArgument(f"an answer holds at most {MAX_RESULTS:,} entries; use firstResult and maxResults")
         return page
 
     def _order(self, request: Request) -> str:
@@ -99,9 +99,9 @@ class Listing:
 
 def _filtered(entries: Entries, tests: list[Test]) -> Iterator[Json]:
     for examined, entry in enumerate(entries):
-        if examined == MOST_EXAMINED:
+        if examined == MAX_EXAMINED:
             raise InvalidArgument(
-                f"this would read over {MOST_EXAMINED:,} entries; narrow it by an instance, or leave sortBy out"
+                f"this would read over {MAX_EXAMINED:,} entries; narrow it by an instance, or leave sortBy out"
             )
         if entry is not None and all(test(entry) for test in tests):
             yield entry

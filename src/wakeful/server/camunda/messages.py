@@ -5,9 +5,9 @@ from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.camunda.correlation import Correlation, Receiver, correlate
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import SignalOne
-from wakeful.camunda.variable_queries import Tests, head_of, process_variables
+from wakeful.camunda.variable_queries import VariableFilters, head_of, process_variables
 from wakeful.core.data import effects
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
@@ -18,7 +18,7 @@ from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
-from wakeful.server.camunda.wire import Answer, Body, Json, Key, Name, TheDesk, camunda_router, no_content
+from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name, TheDesk, camunda_router, no_content
 from wakeful.server.errors import HttpError
 
 router = camunda_router()
@@ -45,11 +45,11 @@ class Signal(Body):
     variables: Variables = Field(default_factory=dict)
 
 
-def _tests(keys: Variables) -> Tests:
+def _tests(keys: Variables) -> VariableFilters:
     return equal_to({name: read(name, typed).value for name, typed in keys.items()})
 
 
-def _result(desk: Desk, receiver: Receiver, with_variables: bool) -> Json:
+def _result(desk: ExternalTaskService, receiver: Receiver, with_variables: bool) -> Json:
     head = head_of(desk.store, receiver.instance_id)
     result: Json
     if receiver.token is None:
@@ -78,12 +78,12 @@ def correlate_message(body: Message, request: Request, desk: TheDesk, caller: Ca
         cargo_of(body.process_variables), cargo_of(body.process_variables_local), caller.name,
     )  # fmt: skip
     receivers = correlate(desk.environment, desk.host, message)
-    desk.lookout.look_now()
+    desk.poller.poll_now()
     if len(receivers) == 1:
         note(request, target=receivers[0].instance_id)
     if not body.result_enabled:
         return no_content()
-    return Answer([_result(desk, each, body.variables_in_result_enabled) for each in receivers])
+    return JsonResponse([_result(desk, each, body.variables_in_result_enabled) for each in receivers])
 
 
 @router.post("/signal")

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import ExternalTask
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.long_poll import Waiter
 from wakeful.camunda.topics import Topic
 from wakeful.server.auth import needs
@@ -18,10 +18,10 @@ from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
 from wakeful.server.camunda.wire import (
     MILLISECOND,
-    Answer,
     Body,
     Count,
     Json,
+    JsonResponse,
     Key,
     LockDuration,
     Name,
@@ -32,15 +32,15 @@ from wakeful.server.camunda.wire import (
 from wakeful.store.queries.catalogue import Identity
 from wakeful.telemetry.redaction import hidden
 
-LONGEST_WAIT = 1_800_000
-MOST_TOPICS = 1_000
-REST = 10
+MAX_WAIT = 1_800_000
+MAX_TOPICS = 1_000
+BACKOFF_FACTOR = 10
 """After a search that has read past calls and found none, a poll rests for so many times as long."""
 
 router = camunda_router()
 
 
-class Subscription(Body):
+class TopicRequest(Body):
     topic_name: Name
     lock_duration: LockDuration
     variables: list[str] | None = None
@@ -56,14 +56,14 @@ class Subscription(Body):
     tenant_id_in: list[str] = Field(default_factory=list)
     process_variables: dict[str, Any] = Field(default_factory=dict)
 
-    def as_topic(self, desk: Desk) -> Topic:
+    def as_topic(self, desk: ExternalTaskService) -> Topic:
         names = None if self.variables is None else set(self.variables)
         return Topic(
             self.topic_name, self.lock_duration * MILLISECOND, names, self.local_variables,
             self.business_key or None, self._accepts(desk), equal_to(self.process_variables),
         )  # fmt: skip
 
-    def _accepts(self, desk: Desk) -> Callable[[Identity], bool] | None:
+    def _accepts(self, desk: ExternalTaskService) -> Callable[[Identity], bool] | None:
         ids = [each for each in ({self.process_definition_id} - {""}, self.process_definition_id_in) if each]
         keys = [each for each in ({self.process_definition_key} - {""}, self.process_definition_key_in) if each]
         tag, graph = self.process_definition_version_tag, desk.environment.definitions.graph_or_blank
@@ -87,53 +87,55 @@ class Sorting(Body):
 
 class Fetch(FromWorker):
     max_tasks: Count
-    async_response_timeout: Annotated[int, Field(ge=0, le=LONGEST_WAIT)] = 0
+    async_response_timeout: Annotated[int, Field(ge=0, le=MAX_WAIT)] = 0
     sorting: list[Sorting] = Field(default_factory=list)
-    topics: list[Subscription] = Field(default_factory=list, max_length=MOST_TOPICS)
+    topics: list[TopicRequest] = Field(default_factory=list, max_length=MAX_TOPICS)
 
 
 class _Poll:
-    def __init__(self, desk: Desk, body: Fetch) -> None:
+    def __init__(self, desk: ExternalTaskService, body: Fetch) -> None:
         self._desk, self._body = desk, body
         self._topics = [each.as_topic(desk) for each in body.topics]
-        self._subscriptions = {id(topic): each for topic, each in zip(self._topics, body.topics, strict=True)}
+        self._requests = {id(topic): each for topic, each in zip(self._topics, body.topics, strict=True)}
 
     async def run(self, gone: asyncio.Future[None]) -> Response:
         desk, monotonic = self._desk, self._desk.environment.monotonic
         deadline = monotonic() + self._body.async_response_timeout / 1000
-        is_choosy = any(topic.is_choosy for topic in self._topics)
-        while not (gone.done() or desk.lookout.stopping.is_set()):
+        has_filters = any(topic.has_filters for topic in self._topics)
+        while not (gone.done() or desk.poller.stopping.is_set()):
             began = monotonic()
             tasks, answer = await run_in_threadpool(self._fetch)
             if tasks and gone.done():
-                await run_in_threadpool(desk.give_back, tasks)
+                await run_in_threadpool(desk.release, tasks)
             elif tasks:
                 return answer
             now = monotonic()
-            if now >= deadline or not await self._wait(gone, deadline - now, now + REST * (now - began) * is_choosy):
+            if now >= deadline or not await self._wait(
+                gone, deadline - now, now + BACKOFF_FACTOR * (now - began) * has_filters
+            ):
                 break
-        return Answer([])
+        return JsonResponse([])
 
     async def _wait(self, gone: asyncio.Future[None], seconds: float, not_before: float) -> bool:
         """Whether there may be work."""
         loop = asyncio.get_running_loop()
         woken: asyncio.Future[None] = loop.create_future()
         waiter = Waiter(self._topics, lambda: loop.call_soon_threadsafe(woken.set_result, None), not_before)
-        self._desk.lookout.add(waiter)
+        self._desk.poller.add(waiter)
         try:
             await asyncio.wait((gone, woken), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._desk.lookout.remove(waiter)
+            self._desk.poller.remove(waiter)
         return woken.done()
 
     def _fetch(self) -> tuple[list[ExternalTask], Response]:
         body = self._body
         newest_first = bool(body.sorting) and body.sorting[0].sort_order == "desc"
         tasks = self._desk.fetch(body.worker_id, self._topics, body.max_tasks, newest_first)
-        return tasks, Answer(list(map(self._describe, tasks)))
+        return tasks, JsonResponse(list(map(self._describe, tasks)))
 
     def _describe(self, task: ExternalTask) -> Json:
-        asked, head, call = self._subscriptions[id(task.topic)], task.instance.head, task.call
+        asked, head, call = self._requests[id(task.topic)], task.instance.head, task.call
         wants_properties = asked.include_extension_properties
         properties = self._desk.properties.of(head.process, head.version, call.element) if wants_properties else {}
         return describe(self._desk, task) | {
@@ -152,7 +154,7 @@ async def _until_gone(request: Request) -> None:
 @needs(Role.WORKER, audited=False)
 async def fetch_and_lock(body: Fetch, request: Request, desk: TheDesk) -> Response:
     if not body.max_tasks:
-        return Answer([])
+        return JsonResponse([])
     gone = asyncio.create_task(_until_gone(request))
     try:
         return await _Poll(desk, body).run(gone)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import all_calls, is_task, key_of, stored_call, unknown
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.reports import Revive
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
@@ -18,11 +18,11 @@ from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.incidents import stored_incident
-from wakeful.server.camunda.wire import Answer, Body, Count, Name, TheDesk, camunda_router, no_content
+from wakeful.server.camunda.wire import Body, Count, JsonResponse, Name, TheDesk, camunda_router, no_content
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.queries.external_tasks import StoredCall
 
-MOST_AT_ONCE = 10_000
+MAX_TASKS = 10_000
 
 router = camunda_router()
 
@@ -35,11 +35,11 @@ class Retries(Body):
 class RetriesOfMany(Body):
     unsupported = ("externalTaskQuery", "processInstanceQuery", "historicProcessInstanceQuery")
     retries: Count
-    external_task_ids: list[str] = Field(default_factory=list, max_length=MOST_AT_ONCE)
-    process_instance_ids: list[Name] = Field(default_factory=list, max_length=MOST_AT_ONCE)
+    external_task_ids: list[str] = Field(default_factory=list, max_length=MAX_TASKS)
+    process_instance_ids: list[Name] = Field(default_factory=list, max_length=MAX_TASKS)
 
 
-def _resume(desk: Desk, incidents: Collection[StoredIncident], user: str) -> list[Resume]:
+def _resume(desk: ExternalTaskService, incidents: Collection[StoredIncident], user: str) -> list[Resume]:
     failures = defaultdict[str, set[tuple[int, int]]](set)
     for each in incidents:
         failures[each.instance_id].add((each.number, each.revision))
@@ -48,7 +48,7 @@ def _resume(desk: Desk, incidents: Collection[StoredIncident], user: str) -> lis
     return commands
 
 
-def _set(desk: Desk, calls: Collection[StoredCall], retries: int, user: str) -> None:
+def _set(desk: ExternalTaskService, calls: Collection[StoredCall], retries: int, user: str) -> None:
     if not retries:
         desk.halt(calls, user)
         return
@@ -62,7 +62,7 @@ def _set(desk: Desk, calls: Collection[StoredCall], retries: int, user: str) -> 
     desk.store.external.set_retries(tickets - keys, retries)
 
 
-def _set_many(desk: Desk, request: Request, body: RetriesOfMany, user: str) -> int:
+def _set_many(desk: ExternalTaskService, request: Request, body: RetriesOfMany, user: str) -> int:
     if not (body.external_task_ids or body.process_instance_ids):
         raise InvalidArgument("give externalTaskIds or processInstanceIds")
     keys = set(map(key_of, body.external_task_ids))
@@ -70,9 +70,9 @@ def _set_many(desk: Desk, request: Request, body: RetriesOfMany, user: str) -> i
     if missing := keys - calls.keys():
         raise unknown(wait_id(*min(missing)))
     of_instances = chain.from_iterable(all_calls(desk.environment, body.process_instance_ids, None))
-    calls |= {call.key: call for call in islice(filter(is_task, of_instances), MOST_AT_ONCE + 1)}
-    if len(calls) > MOST_AT_ONCE:
-        raise InvalidArgument(f"one request sets the retries of at most {MOST_AT_ONCE:,} external tasks")
+    calls |= {call.key: call for call in islice(filter(is_task, of_instances), MAX_TASKS + 1)}
+    if len(calls) > MAX_TASKS:
+        raise InvalidArgument(f"one request sets the retries of at most {MAX_TASKS:,} external tasks")
     note(request, detail=f"retries {body.retries} for {len(calls)}")
     _set(desk, calls.values(), body.retries, user)
     return len(calls)
@@ -93,7 +93,7 @@ def set_retries_in_batch(body: RetriesOfMany, request: Request, desk: TheDesk, u
     ((id, _),) = desk.environment.new_identities(1)
     sizes = {"totalJobs": count, "jobsCreated": count, "batchJobsPerSeed": count, "invocationsPerBatchJob": 1}
     unused = dict.fromkeys(("seedJobDefinitionId", "monitorJobDefinitionId", "batchJobDefinitionId", "tenantId"))
-    return Answer(
+    return JsonResponse(
         {"id": id, "type": "set-external-task-retries", "suspended": False, "createUserId": user.name} | sizes | unused
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from wakeful.camunda.typed_variables import Cargo, Labelled
-from wakeful.camunda.variable_queries import Tests
+from wakeful.camunda.variable_queries import VariableFilters
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import as_json, read_json
 from wakeful.runtime.base.type_info import Label
@@ -110,7 +110,7 @@ def cargo_of(variables: Variables) -> Cargo:
     )
 
 
-def equal_to(values: Mapping[str, Any]) -> Tests:
+def equal_to(values: Mapping[str, Any]) -> VariableFilters:
     """In Python true equals 1, but not in Camunda."""
 
     def test(wanted: object) -> Callable[[Any], bool]:

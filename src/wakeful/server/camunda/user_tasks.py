@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import FinishTask
 from wakeful.camunda.variable_queries import process_variables
 from wakeful.core.accept import unknown_task
@@ -17,9 +17,9 @@ from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
 from wakeful.server.camunda.wire import (
-    Answer,
     Body,
     Json,
+    JsonResponse,
     Key,
     Name,
     TheDesk,
@@ -31,7 +31,7 @@ from wakeful.server.camunda.wire import (
 from wakeful.store.base.records import StoredTask, TaskSelection
 
 PAGE = 200
-USUAL_PRIORITY = 50
+DEFAULT_PRIORITY = 50
 
 _UNUSED = ("owner", "delegationState", "parentTaskId", "tenantId")
 _OF_CASES = ("caseDefinitionId", "caseExecutionId", "caseInstanceId")
@@ -63,7 +63,7 @@ def _describe(stored: StoredTask) -> Json:
         "created": date(task.since),
         "due": date(task.due),
         "followUp": date(task.follow_up),
-        "priority": task.priority if isinstance(task.priority, int) else USUAL_PRIORITY,
+        "priority": task.priority if isinstance(task.priority, int) else DEFAULT_PRIORITY,
         "formKey": task.form,
         "executionId": stored.instance_id,
         "processInstanceId": stored.instance_id,
@@ -78,7 +78,7 @@ def _describe(stored: StoredTask) -> Json:
     }
 
 
-def _entries(desk: Desk, request: Request) -> Iterator[Json]:
+def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json]:
     selection = TaskSelection(
         one(request, "processInstanceId"),
         process=one(request, "processDefinitionKey"),
@@ -106,7 +106,7 @@ Listing(
 @needs(Role.VIEWER)
 def get_user_task(id: str, desk: TheDesk) -> Response:
     for stored in desk.store.tasks(TaskSelection(*task_id(id)), ("", 0), 1):
-        return Answer(shown(_describe(stored)))
+        return JsonResponse(shown(_describe(stored)))
     raise unknown_task(id)
 
 
@@ -141,5 +141,5 @@ def complete_user_task(
     body, key = body or Completion(), task_id(id)
     desk.execute([FinishTask(key, cargo_of(body.variables), caller.name)])
     if body.with_variables_in_return:
-        return Answer(write_all(process_variables(desk.environment, key[0]), deserialize=False))
+        return JsonResponse(write_all(process_variables(desk.environment, key[0]), deserialize=False))
     return no_content()

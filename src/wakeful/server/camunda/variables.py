@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role, User
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import EditVariables
 from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import process_variables
@@ -18,7 +18,7 @@ from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.instances import shown_head
 from wakeful.server.camunda.typed import Typed, Variables, cargo_of, write, write_all
-from wakeful.server.camunda.wire import Answer, Body, TheDesk, camunda_router, flag, no_content, takes
+from wakeful.server.camunda.wire import Body, JsonResponse, TheDesk, camunda_router, flag, no_content, takes
 from wakeful.server.errors import HttpError
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
@@ -32,14 +32,14 @@ class Changes(Body):
     deletions: list[str] = Field(default_factory=list)
 
 
-def _variables(desk: Desk, id: str, names: Collection[str] | None = None) -> dict[str, Labelled]:
+def _variables(desk: ExternalTaskService, id: str, names: Collection[str] | None = None) -> dict[str, Labelled]:
     """Clients also give a task's `executionId`, and then get what its token sees."""
     execution = _EXECUTION.fullmatch(id)
     instance, token = (execution[1], int(execution[2])) if execution else (id, ROOT)
     return process_variables(desk.environment, shown_head(desk, instance).id, names, token)
 
 
-def _variable(desk: Desk, id: str, name: str) -> Labelled:
+def _variable(desk: ExternalTaskService, id: str, name: str) -> Labelled:
     for variable in _variables(desk, id, [name]).values():
         return variable
     raise HttpError(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
@@ -49,7 +49,9 @@ def _as_seen_by(user: User, variable: Labelled) -> Labelled:
     return variable._replace(value=user.view_of(variable.value))
 
 
-def _edit(desk: Desk, request: Request, id: str, values: Variables, deletions: Collection[str], user: str) -> Response:
+def _edit(
+    desk: ExternalTaskService, request: Request, id: str, values: Variables, deletions: Collection[str], user: str
+) -> Response:
     edit = EditVariables(shown_head(desk, id).id, cargo_of(values), deletions, user)
     note(request, target=edit.instance_id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
     desk.execute([edit])
@@ -62,14 +64,16 @@ def _edit(desk: Desk, request: Request, id: str, values: Variables, deletions: C
 def get_variables(id: str, request: Request, desk: TheDesk, user: Caller) -> Response:
     deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
     found = _variables(desk, id)
-    return Answer(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
+    return JsonResponse(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
 
 
 @router.get("/process-instance/{id}/variables/{name}")
 @needs(Role.VIEWER)
 @takes("deserializeValue")
 def get_variable(id: str, name: str, request: Request, desk: TheDesk, user: Caller) -> Response:
-    return Answer(write(_as_seen_by(user, _variable(desk, id, name)), flag(request, "deserializeValue", default=True)))
+    return JsonResponse(
+        write(_as_seen_by(user, _variable(desk, id, name)), flag(request, "deserializeValue", default=True))
+    )
 
 
 @router.get("/process-instance/{id}/variables/{name}/data")

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from wakeful.camunda.external_tasks import Desk
+from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.base.arguments import LONGEST_SPAN
@@ -22,19 +22,19 @@ _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 Json = dict[str, Any]
 
 MILLISECOND = timedelta(milliseconds=1)
-LARGEST_INTEGER, LARGEST_EXPONENT = 2**31 - 1, 100
+MAX_INTEGER, MAX_EXPONENT = 2**31 - 1, 100
 
 Name = Annotated[str, AfterValidator(lambda text: check_name(text, "it"))]
 Key = Annotated[str, AfterValidator(lambda text: text and check_name(text, "it"))]
 """The empty text stands for none, as a form's empty field does."""
-Count = Annotated[int, Field(ge=0, le=LARGEST_INTEGER)]
+Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Milliseconds = Annotated[int, Field(ge=0, le=LONGEST_SPAN // MILLISECOND)]
 LockDuration = Annotated[Milliseconds, Field(gt=0)]
 
 as_json_text = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class Answer(Response):
+class JsonResponse(Response):
     """Its type has no charset, with which the JavaScript client would not read it."""
 
     media_type = "application/json"
@@ -64,7 +64,7 @@ class Body(BaseModel):
                 raise ValueError(f"{name} is not supported")
         for name, value in given.items():
             # Pydantic would write out all its digits before it checked a limit. A variable's value is not converted.
-            if isinstance(value, Decimal) and abs(value.adjusted()) > LARGEST_EXPONENT and name != "value":
+            if isinstance(value, Decimal) and abs(value.adjusted()) > MAX_EXPONENT and name != "value":
                 raise ValueError(f"{name!r:.80} is out of range")
         return {name: value for name, value in given.items() if value is not None}
 
@@ -116,12 +116,12 @@ def definition_id(process: str, version: int) -> str:
     return f"{process}:{version}"
 
 
-async def _desk(request: Request) -> Desk:
+async def _desk(request: Request) -> ExternalTaskService:
     state = request.app.state
     if not hasattr(state, "desk"):
-        state.desk = Desk(environment_of(state.engine), host_of(state.engine), state.stopping)
-    desk: Desk = state.desk
+        state.desk = ExternalTaskService(environment_of(state.engine), host_of(state.engine), state.stopping)
+    desk: ExternalTaskService = state.desk
     return desk
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheDesk = Annotated[ExternalTaskService, Depends(_desk)]
