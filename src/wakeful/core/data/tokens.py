@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from wakeful.core.data.operations import Operation
+from wakeful.core.data.operations import Operation, Phase
 from wakeful.core.data.reply_tokens import tag_for
 from wakeful.model import Handle, Timer
 from wakeful.values import Encoded
@@ -248,6 +248,20 @@ class Token(Record):
     """In its scope, oldest first."""
     updates: dict[str, Update] | None = None
     timeouts: Sequence[TimedOutWait] = ()
+
+    @property
+    def phase(self) -> Phase:
+        """The earliest that anything it has yet to do or waits for belongs to."""
+        found = Phase.INSIDE if self.wait or self.children or self.loop else None
+        for operation in self.todo:
+            if operation.phase and (found is None or operation.phase < found):
+                found = operation.phase
+        return found or Phase.LEAVING
+
+    @property
+    def has_work_left(self) -> bool:
+        """Whether the work of its node is still to be done, or under way."""
+        return self.phase in (Phase.ENTERING, Phase.INSIDE)
 
     @property
     def has_children(self) -> bool:

@@ -59,7 +59,7 @@ def _clear_scope(step: Step, holder: Token) -> None:
             return operation.timer.boundary in inside
         if isinstance(operation, op.Subscribe):
             return triggers[operation.position].boundary in inside
-        return isinstance(operation, op.Execute | op.Begin)
+        return operation.phase in (op.Phase.STARTING, op.Phase.ENTERING)
 
     if any(map(is_void, holder.todo)):
         holder.todo = [operation for operation in holder.todo if not is_void(operation)]

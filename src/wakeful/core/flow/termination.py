@@ -55,7 +55,7 @@ def report_uncaught(step: Step, escalation: Failure) -> None:
 
 def stop(step: Step, detail: dict[str, str] | None = None, user: str | None = None) -> None:
     root = step.state.tokens[ROOT]
-    was_ending = any(isinstance(operation, op.Complete) for operation in root.todo)
+    was_ending = root.phase is op.Phase.ENDING
     loop_results.before_interrupt(step, root)
     earlier = len(step.effects.outbox)
     step.interrupt(root)

@@ -280,7 +280,7 @@ def finish(step: Step, token: Token, _: op.Finish | None = None) -> None:
         # As in jBPM, the end of the last live branch ends the parent too, even if others are at the join.
         if all_joined(step, parent):
             finish(step, parent)
-    elif not (parent.children or any(isinstance(operation, op.Execute | op.Begin) for operation in parent.todo)):
+    elif not parent.children and parent.phase > op.Phase.ENTERING:
         close_scope(step, parent)
 
 

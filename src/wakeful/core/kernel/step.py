@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec.structs import replace
 
+from wakeful.core.data import operations as op
 from wakeful.core.data import path
 from wakeful.core.data.effects import CallRequest, Effects, Message, NewIncident
 from wakeful.core.data.instance_messages import CallerGone
-from wakeful.core.data.operations import CloseTask, Execute, Leave, MapFinalOutputs, MapOutputs, Operation, Run
+from wakeful.core.data.operations import Operation, Phase
 from wakeful.core.data.pages import PagedTokens, numbers_of
 from wakeful.core.data.state import MIN_DELAY, Delays, State, Status, merge_delays
 from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, Stall, Subscription, Token, Wait, WaitKind
@@ -162,7 +163,7 @@ class Step:
     def event_runs(self, event: str, element: str | None, behalf: int = 0) -> list[Operation]:
         """The event's actions, in the order of a stack."""
         actions = (self.graph.actions[element] if element else self.graph.process_actions).get(event)
-        return [Run(action, event, element, behalf=behalf) for action in reversed(actions)] if actions else []
+        return [op.Run(action, event, element, behalf=behalf) for action in reversed(actions)] if actions else []
 
     def tasks_at(self, element: str) -> Tasks:
         behaviour = self.graph.nodes[element].behaviour
@@ -177,7 +178,7 @@ class Step:
         listeners = self.task_definition(task).listeners
         actions = [action for listener in listeners if listener.event == event for action in listener.actions]
         actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
-        return [Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
+        return [op.Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
 
     def require_room(self, tokens: int) -> None:
         if len(self.state.tokens) + tokens > MAX_TOKENS:
@@ -244,7 +245,7 @@ class Step:
                 self.pages.forget_runs(token.id, token.loop.total)
             token.loop, token.forked = None, False
         if token.stall or token.id == ROOT:
-            self._keep_what_is_owed(token)
+            self._hand_listeners_to_root(token)
             self.clear_stall(token)
         token.todo.clear()
         if token.tasks and token.id != ROOT:
@@ -254,19 +255,23 @@ class Step:
         self.close_wait(token, answered=answered)
         self.end_wait(token, keep_conditions=keep_conditions or answered)
 
-    def _keep_what_is_owed(self, token: Token) -> None:
-        """The listeners of ended tasks and tokens run even if this program lacks one. One that has failed does not."""
-        ended = [task for task in token.tasks if task.phase == "ended"]
-        numbers = {task.number for task in ended}
-        todo = token.todo[:-1] if token.stall and token.stall.handler is None else token.todo
-        self.follow_ups().cleanup[:0] = [
-            replace(operation, behalf=operation.behalf or token.id) if isinstance(operation, Run) else operation
-            for operation in reversed(todo)
-            if (isinstance(operation, Run | CloseTask) and operation.task in numbers)
-            or (isinstance(operation, Run) and operation.behalf)
-        ]
+    def _hand_listeners_to_root(self, token: Token) -> None:
+        """Those of ended tasks and tokens, which the token was yet to run. The root takes those tasks too."""
+        ended = {task.number: task for task in token.tasks if task.phase == "ended"}
+        # A listener that has failed is dropped. One that only lacks its handler in this program is not.
+        has_failed = token.stall and token.stall.handler is None
+        kept: list[Operation] = []
+        for operation in reversed(token.todo[:-1] if has_failed else token.todo):
+            match operation:
+                case op.Run() if operation.behalf:
+                    kept.append(operation)
+                case op.Run() if operation.task in ended:
+                    kept.append(replace(operation, behalf=token.id))
+                case op.CloseTask() if operation.task in ended:
+                    kept.append(operation)
+        self.follow_ups().cleanup[:0] = kept
         if token.id != ROOT:
-            self.state.tokens[ROOT].tasks += ended
+            self.state.tokens[ROOT].tasks += ended.values()
 
     def end_wait(self, token: Token, *, keep_conditions: bool = True) -> None:
         """With its guards and tasks. What ended it may still meet a condition, until the token leaves."""
@@ -317,7 +322,7 @@ class Step:
         self.effects.tasks[task.number] = None
         self.cancel_timers(token, {armed.number for armed in token.timers if armed.task == task.number})
         event = Event.TASK_END if completed else Event.TASK_CANCEL
-        return [CloseTask(task.number, completed), *self.task_runs(event, task, ROOT if completed else token.id)]
+        return [op.CloseTask(task.number, completed), *self.task_runs(event, task, ROOT if completed else token.id)]
 
     def _leave_tasks(self, token: Token) -> None:
         root = self.state.tokens[ROOT]
@@ -336,22 +341,20 @@ class Step:
         for child in reversed(self.children(token)):
             self.remove(child)
 
-    def _cleanup_for(self, token: Token) -> list[Operation]:
+    def _cleanup_for(self, token: Token, is_working: bool) -> list[Operation]:
+        """The node-cancel actions and final outputs that are due if it is removed now."""
         if self.is_whole_loop(token):
             return []
-        map_final_outputs: list[Operation] = (
-            [MapFinalOutputs(token.node, token.id)] if token.node in self.graph.finalizing else []
-        )
-        is_inside = token.has_children or (token.wait and token.wait.kind is not WaitKind.JOIN)
-        if is_inside or any(isinstance(operation, Leave) for operation in token.todo):
-            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *map_final_outputs]
-        return map_final_outputs if MapOutputs(final=True) in token.todo else []
+        outputs = [op.MapFinalOutputs(token.node, token.id)] if token.node in self.graph.finalizing else []
+        if is_working or token.phase is Phase.COMPLETING:
+            return [*reversed(self.event_runs(Event.NODE_CANCEL, token.node, token.id)), *outputs]
+        return [*outputs] if op.MapOutputs(final=True) in token.todo else []
 
     def remove(self, token: Token) -> None:
-        is_waiting = token.wait and token.wait.kind is not WaitKind.JOIN
-        if is_waiting or token.stall or token.has_children or (token.todo and Execute() in token.todo):
+        is_working = token.has_children or (token.wait is not None and token.wait.kind is not WaitKind.JOIN)
+        if is_working or token.stall or (token.todo and token.phase is Phase.ENTERING):
             path.note_interruption(self.effects, token.node)
-        own = self._cleanup_for(token) if token.node in self.graph.with_cleanup else None
+        own = self._cleanup_for(token, is_working) if token.node in self.graph.with_cleanup else None
         earlier = len(self.pending.cleanup) if self.pending else 0
         self.interrupt(token)
         if own or (self.pending and len(self.pending.cleanup) > earlier):

@@ -166,7 +166,7 @@ def end_for_successor(step: Step, token: Token, values: Encoded) -> None:
     if step.state.status is not Status.ACTIVE:
         return
     root = step.state.tokens[ROOT]
-    if not any(isinstance(operation, op.Complete) for operation in root.todo):
+    if root.phase is not op.Phase.ENDING:
         step.interrupt(root)
         root.nodes_since_wait = token.nodes_since_wait
         transitions.close_scope(step, root)

@@ -87,7 +87,7 @@ def run(
 
 
 def _position(step: Step, token: Token, name: str | None) -> int:
-    if not (token.node and (token.wait or any(isinstance(each, op.Execute | op.AwaitTasks) for each in token.todo))):
+    if not (token.node and token.has_work_left) or token.forked or step.is_whole_loop(token):
         raise Misuse("a task can be created only as the token enters its node, or while it waits there")
     for position, task in enumerate(step.tasks_at(token.node).tasks):
         if name in (None, task.name.text if task.name else token.node):

@@ -109,11 +109,6 @@ def release_held(step: Step, token: Token) -> None:
             _add_work(step, token, armed)
 
 
-def _is_leaving(token: Token) -> bool:
-    arriving = (op.Execute, op.BeginProxyCall, op.AfterHandling, op.AwaitTasks, op.StartChild)
-    return not (token.wait or token.children or any(isinstance(operation, arriving) for operation in token.todo))
-
-
 def _hand_back(step: Step, token: Token, task: OpenTask | None, armed: ArmedTimer) -> Token:
     """The timer of a task that was left behind still moves that token, if it waits where the transition is."""
     former = step.state.tokens.get(task.left_by) if task and token.id == ROOT else None
@@ -127,7 +122,7 @@ def _hand_back(step: Step, token: Token, task: OpenTask | None, armed: ArmedTime
 def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
     timer, task = armed.timer, user_tasks.numbered(token, armed.task)
     token = _hand_back(step, token, task, armed)
-    if timer.transition is not None and token.todo and _is_leaving(token):
+    if timer.transition is not None and token.todo and not token.has_work_left:
         # An input has won the race. What it has yet to do may cancel this timer, which must not overturn it.
         armed.held = True
         step.effects.record("timer-held", token.node, {"timer": timer.name})

@@ -30,7 +30,6 @@ _DISPENSABLE = {
 }
 """The operations without which a token can still do the rest, with what the history calls them."""
 _CHOICES = (op.Leave, op.EndProxyCall, op.Route, op.Take, op.Finish)
-_BEFORE_LEAVING = (op.Execute, op.BeginProxyCall, op.AfterHandling, op.AwaitTasks, op.StartChild, op.BeginLoop)
 
 
 def skip(
@@ -98,28 +97,17 @@ def _dispensable(step: Step, token: Token) -> str | None:
 
 
 def _require_choice(step: Step, token: Token, transition: str) -> None:
-    if token.id == ROOT or has_departed(token):
+    if token.id == ROOT or token.phase is op.Phase.IN_TRANSITION:
         raise CannotRepair(f"the token is at no node from which it could take {transition!r:.80}; move it instead")
     if token.item >= 0:
         raise CannotRepair(f"one run of the loop {token.node!r} takes no transition; skip it without one, or move it")
     transitions.require_flow(step.graph.nodes[token.node], transition)
 
 
-def has_departed(token: Token) -> bool:
-    return any(isinstance(operation, op.Enter | op.Divert) for operation in token.todo)
-
-
-def is_inside(token: Token) -> bool:
-    """Whether the work of its node is still to be done, or under way."""
-    return bool(token.wait or token.children or token.loop) or any(
-        isinstance(operation, _BEFORE_LEAVING) for operation in token.todo
-    )
-
-
 def _choice_ahead(token: Token) -> int | None:
     """If its node's work is done, the place on its stack of the operation that takes it on."""
     found = (position for position, operation in enumerate(token.todo) if isinstance(operation, _CHOICES))
-    return None if is_inside(token) else next(found, None)
+    return None if token.has_work_left else next(found, None)
 
 
 def _choose_anew(step: Step, token: Token, transition: str | None) -> bool:
@@ -129,7 +117,7 @@ def _choose_anew(step: Step, token: Token, transition: str | None) -> bool:
         return False
     choice = token.todo[position]
     if transition is not None:
-        is_before_outputs = isinstance(choice, op.Leave | op.EndProxyCall)
+        is_before_outputs = choice.phase is op.Phase.COMPLETING
         flow = transitions.require_flow(step.graph.nodes[token.node], transition)
         token.todo[position] = op.Leave(transition, forced=True) if is_before_outputs else op.Take(flow)
     elif isinstance(choice, op.EndProxyCall):
@@ -140,7 +128,7 @@ def _choose_anew(step: Step, token: Token, transition: str | None) -> bool:
 
 
 def _way_out(step: Step, token: Token, transition: str | None) -> op.Operation:
-    if token.id == ROOT or not is_inside(token):
+    if token.id == ROOT or not token.has_work_left:
         raise CannotRepair("no step is left to skip there; set variables and resume, or move the token")
     node = step.graph.nodes[token.node]
     if token.wait and token.wait.kind is WaitKind.JOIN:
@@ -167,11 +155,11 @@ def _needs_transition(step: Step, token: Token) -> UnknownTransition | CannotRep
 def vacate(step: Step, token: Token) -> list[op.Operation]:
     """End all that the token does at its node. Gives what it still owes there, as a stack."""
     node = step.graph.nodes[token.node]
-    is_done = not is_inside(token) and any(isinstance(each, op.Leave | op.EndProxyCall) for each in token.todo)
+    is_done = token.phase is op.Phase.COMPLETING
     owed: list[op.Operation] = []
     if op.RecordDone() in token.todo or (is_done and node.id in step.graph.compensable and not node.loop):
         owed.append(op.RecordDone())
-    if (is_done or is_inside(token)) and not (node.leaves_early or token.forked):
+    if (is_done or token.has_work_left) and not (node.leaves_early or token.forked):
         owed += transitions.diversion(step, token, node.id)[1:]
     with ending_tasks(step):
         step.interrupt(token)

@@ -8,7 +8,6 @@ from wakeful.core.flow import transitions
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import dispatch, subscriptions, timers
-from wakeful.core.repair import skip
 from wakeful.core.repair.migration.plan import Plan, schedule_of
 from wakeful.core.repair.migration.stacks import TaskPlaces
 from wakeful.errors import CannotRepair, WakefulError
@@ -103,8 +102,7 @@ class Events:
 
     def _takes_events(self, token: Token) -> bool:
         """A token that is leaving its node, or has yet to enter one, takes on no guard."""
-        is_beginning = any(isinstance(operation, op.Begin) for operation in token.todo)
-        return is_beginning or (skip.is_inside(token) and not token.forked)
+        return token.phase is op.Phase.STARTING or (token.has_work_left and not token.forked)
 
     def _new_timers(self, element: str, task: int | None) -> list[Timer]:
         paired = self._plan.timers(element, task).values()
@@ -157,9 +155,7 @@ def _named(event: Timer | Trigger) -> str:
 def begin(step: Step, token: Token, due: Due) -> None:
     """At once, so that a dry run shows what fails, and so that a parked token is guarded too."""
     todo = token.todo
-    arrival = next(
-        (n for n, each in enumerate(todo[:-1]) if isinstance(each, op.Execute | op.BeginLoop | op.Begin)), None
-    )
+    arrival = next((n for n, each in enumerate(todo[:-1]) if each.phase and each.phase <= op.Phase.ENTERING), None)
     if arrival is not None:
         # They may need what the token has yet to do on its way in.
         todo[arrival + 1 : arrival + 1] = reversed(due.operations)
