@@ -1,5 +1,5 @@
 import pytest
-from bpmn.drawing import begin, boundary, each, end, event_scope, node, on, parameters, path, tasks
+from bpmn.drawing import begin, boundary, each, end, event_scope, node, on, parameters, path, tasks, when
 
 MAPPED = parameters({"own": "mine"}, {"copy": "${own}", "kept": "${absent}", "text": "a ${absent}"})
 TWICE = each(content="<loopCardinality>2</loopCardinality>")
@@ -93,3 +93,11 @@ def test_the_listeners_of_an_end_event_know_their_event(harness, start, definiti
     both = listener('class="note"') + listener('class="note"', "start")
     start(begin("a"), end("a", definition, extensions=both), event_scope(on("error"), "x"))
     assert seen == ["node-enter", "node-leave"]
+
+
+def test_an_instance_that_is_terminated_before_its_start_event_does_not_go_on_to_start(start):
+    first = node("startEvent", "at-once", when("${true}"), attributes='isInterrupting="false"')
+    stop = end("stop", on("terminate", attributes='camunda:terminateAll="true"'))
+    scope = node("subProcess", "e", first, path("at-once", "stop"), stop, attributes='triggeredByEvent="true"')
+    run = start(begin("a"), tasks("a"), scope, event_scope(on("message", "one"), "x"))
+    assert (run.status, run.path, run.tasks) == ("completed", ["e", "at-once", "stop"], [])

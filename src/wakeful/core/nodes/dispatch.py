@@ -113,6 +113,11 @@ def _end(step: Step, token: Token, behaviour: model.End) -> None:
         holder = next(scopes, holder)
     loop_results.before_interrupt(step, holder, token)
     step.remove_children(holder)
+    if holder.phase is op.Phase.STARTING:
+        # An event scope whose condition held from the outset has come before the start event.
+        beginning = (op.Begin, op.ArmTimer, op.Subscribe)
+        holder.todo = [operation for operation in holder.todo if not isinstance(operation, beginning)]
+        step.clear_stall(holder)
     holder.nodes_since_wait = token.nodes_since_wait
     transitions.close_scope(step, holder)
 
