@@ -16,7 +16,6 @@ from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.variables import require_unchanged
 from wakeful.core.nodes import child_processes, service_calls, subscriptions, timers, user_tasks
 from wakeful.core.repair import set_variables
-from wakeful.core.repair.locate import require_live
 from wakeful.errors import (
     AmbiguousSignal,
     Conflict,
@@ -83,7 +82,7 @@ def meets_start_condition(step: Step, node: str) -> bool:
 def signal(
     step: Step, at: str | None, wait: str | None, transition: str | None, values: Encoded, user: str | None = None
 ) -> None:
-    require_live(step)
+    step.require_live()
     token, number = _signalled_token(step, at, wait)
     task = user_tasks.numbered(token, number)
     if task := task if task and task.phase == "open" else next(iter(user_tasks.signalling(step, token)), None):
@@ -335,5 +334,5 @@ def _end_stall(step: Step, token: Token, reserved_number: int) -> int:
 
 
 def cancel(step: Step, user: str | None = None) -> None:
-    require_live(step)
+    step.require_live()
     termination.cancel(step, user=user)

@@ -11,7 +11,7 @@ from wakeful.values import Encoded
 
 
 # Tags and field names are the stored format.
-class Begin(Struct, tag="begin"):
+class Begin(Struct, tag="begin", frozen=True):
     """Creates its receiver."""
 
     process: str
@@ -36,24 +36,24 @@ class Begin(Struct, tag="begin"):
     """Those of the signal that starts it."""
 
 
-class Proceed(Struct, tag="proceed"):
+class Proceed(Struct, tag="proceed", frozen=True):
     """Has an instance that was created in its sender's commit take its first step."""
 
 
-class CancelRequest(Struct, tag="dismissal"):
+class CancelRequest(Struct, tag="dismissal", frozen=True):
     """Another instance cancels this one."""
 
     by: str
     user: str | None = None
 
 
-class NotifyOnEnd(Struct, tag="follow"):
+class NotifyOnEnd(Struct, tag="follow", frozen=True):
     """Another instance wants to hear of this one's end."""
 
     on_end: EndNotification = field(name="herald")
 
 
-class Report(Struct, tag="report"):
+class Report(Struct, tag="report", frozen=True):
     """From a called instance to its caller."""
 
     wait: int
@@ -70,7 +70,7 @@ class Report(Struct, tag="report"):
     """Its sender, in place of `wait`, which one with a damaged state no longer knows."""
 
 
-class CallerGone(Struct, tag="recall"):
+class CallerGone(Struct, tag="recall", frozen=True):
     """The caller no longer waits."""
 
     user: str | None = None
@@ -78,13 +78,13 @@ class CallerGone(Struct, tag="recall"):
     is_timeout: bool = False
 
 
-class CallerUpdate(Struct, tag="briefing"):
+class CallerUpdate(Struct, tag="briefing", frozen=True):
     """The caller, or one further up, has been migrated, and now catches or wants something else."""
 
     caller: Caller
 
 
-class Broadcast(Struct, tag="broadcast"):
+class Broadcast(Struct, tag="broadcast", frozen=True):
     name: str
     values: Encoded
     user: str | None = None
@@ -92,7 +92,7 @@ class Broadcast(Struct, tag="broadcast"):
     labels: bytes = b""
 
 
-class Share(Struct, tag="share"):
+class Share(Struct, tag="share", frozen=True):
     """A message that an instance of another process has got too."""
 
     mailbox: str

@@ -61,9 +61,10 @@ def stop(step: Step, detail: dict[str, str] | None = None, user: str | None = No
     step.interrupt(root)
     if user:
         detail = {**(detail or {}), "user": user}
-        for _, message in step.effects.outbox[earlier:]:
-            if isinstance(message, CallerGone):
-                message.user = user
+        step.effects.outbox[earlier:] = [
+            (id, CallerGone(user, message.is_timeout) if isinstance(message, CallerGone) else message)
+            for id, message in step.effects.outbox[earlier:]
+        ]
     step.cancel_timers(root, {armed.number for armed in root.timers})
     root.done = []
     step.state.status = Status.CANCELLED
@@ -105,9 +106,9 @@ def _tell_caller(
     values: Encoded | None = None,
     goes_on: bool = False,
 ) -> None:
-    if caller := step.state.caller:
-        own = step.state.tokens[ROOT].variables if caller.wants_variables and outcome != "cancelled" else {}
-        waited = step.state.has_waited
-        report = Report(caller.wait, outcome, variables.load_all(step, own), waited, fault, values, goes_on)
-        report.delays, report.relays = step.state.delays, step.state.relays
+    state = step.state
+    if caller := state.caller:
+        slots = state.tokens[ROOT].variables if caller.wants_variables and outcome != "cancelled" else {}
+        own = variables.load_all(step, slots)
+        report = Report(caller.wait, outcome, own, state.has_waited, fault, values, goes_on, state.delays, state.relays)
         step.effects.outbox.append((caller.instance_id, report))

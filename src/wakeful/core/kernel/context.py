@@ -323,11 +323,11 @@ class StateProxy:
 Handler = Callable[[Context], object] | type[StateProxy]
 
 
-def as_proxy(handler: Handler | None) -> type[StateProxy] | None:
+def as_proxy(handler: object) -> type[StateProxy] | None:
     return handler if isinstance(handler, type) and issubclass(handler, StateProxy) else None
 
 
-def require(step: Step, name: str) -> Handler:
+def require(step: Step, name: str) -> Callable[..., object]:
     handler = step.handlers.get(name)
     if handler is None:
         raise MissingHandler(name)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from wakeful.core.data.effects import NewInstance
 from wakeful.core.data.instance_messages import Begin
 from wakeful.core.data.state import EndNotification
@@ -63,9 +65,8 @@ def root(
     depth = 0 if step.state.has_waited else step.depth_below()
     id, secret = step.lookups.new_identity()
     begin = Begin(process, version, key, secret, values, node, depth=depth, on_end=on_end)
-    begin.origin, begin.trace = {"by": step.instance_id}, step.state.trace
-    begin.relays = step.state.relays
-    return NewInstance(id, begin)
+    state, origin = step.state, {"by": step.instance_id}
+    return NewInstance(id, replace(begin, origin=origin, trace=state.trace, relays=state.relays))
 
 
 def announce(step: Step, element: str | None, new: NewInstance) -> None:
@@ -83,7 +84,6 @@ def successor(step: Step, values: Encoded) -> NewInstance:
         if holder not in (None, step.instance_id):
             raise Misuse(taken(process, step.key, holder or ""))
         new = root(step, process, version, step.key, values)
-    new.is_successor, new.begin.origin = True, {"previous": step.instance_id}
-    new.begin.by_message, new.begin.delays = step.state.holds_key, step.state.delays
-    new.begin.trace = None  # Or a process that re-invokes itself for years would be one trace.
-    return new
+    # It gets no trace, or a process that re-invokes itself for years would be one trace.
+    begin = replace(new.begin, trace=None, by_message=step.state.holds_key, delays=step.state.delays)
+    return NewInstance(new.id, replace(begin, origin={"previous": step.instance_id}), is_successor=True)

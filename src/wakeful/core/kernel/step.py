@@ -1,9 +1,9 @@
 """One instance while it is being changed, and the moves on its tree of tokens that all behaviours share."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -15,13 +15,10 @@ from wakeful.core.data.operations import Operation, Phase
 from wakeful.core.data.pages import PagedTokens, numbers_of
 from wakeful.core.data.state import MIN_DELAY, Delays, State, Status, merge_delays
 from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, Stall, Subscription, Token, Wait, WaitKind
-from wakeful.errors import Misuse
+from wakeful.errors import InstanceEnded, Misuse
 from wakeful.expressions import BusinessCalendar
 from wakeful.failure import Failure
 from wakeful.model import Event, Graph, Task, Tasks
-
-if TYPE_CHECKING:
-    from wakeful.core.kernel.context import Handler
 
 MAX_TOKENS = 50_000
 MAX_PAGED_TOKENS = 500_000
@@ -98,7 +95,7 @@ class Step:
     instance_id: str
     key: str | None
     version: int
-    handlers: "Mapping[str, Handler]"
+    handlers: Mapping[str, Callable[..., object]]
     lookups: Lookups
     loop_limit: int
     opened_pages: PagedTokens | None = None
@@ -142,6 +139,9 @@ class Step:
                 return token
         return self.pages.owner(number) if self.state.paged else None
 
+    def all_tokens(self) -> list[Token]:
+        return [*self.state.tokens.values(), *(self.pages.everything() if self.state.paged else ())]
+
     def lineage(self, token: Token) -> Iterator[Token]:
         """The token, then its ancestors up to the root."""
         yield token
@@ -179,6 +179,10 @@ class Step:
         actions = [action for listener in listeners if listener.event == event for action in listener.actions]
         actions += (action for action in self.graph.actions[task.node].get(event, ()) if action.inherited)
         return [op.Run(action, event, task.node, task=task.number, behalf=behalf) for action in reversed(actions)]
+
+    def require_live(self) -> None:
+        if self.state.status is not Status.ACTIVE:
+            raise InstanceEnded(f"instance {self.instance_id} is already {self.state.status}")
 
     def require_room(self, tokens: int) -> None:
         if len(self.state.tokens) + tokens > MAX_TOKENS:

@@ -9,7 +9,7 @@ from typing import Any
 
 from wakeful.core.data.pages import digests_of
 from wakeful.core.data.tokens import ROOT, OpenTask, PartRef, Slots, Token
-from wakeful.core.kernel import variables, vendor_names
+from wakeful.core.kernel import vendor_names
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Conflict
 from wakeful.expressions import ASK, BOUND, FACT, LOCAL, MISSING, Resolver
@@ -17,6 +17,7 @@ from wakeful.model import Loop, Scope
 from wakeful.values import NULL, Encoded, decode_value
 
 INLINE_BYTES = 2_048
+_MAX_NAMED = 10
 
 
 class _RunBorder(Slots):
@@ -190,13 +191,10 @@ def resolver(
     return resolve
 
 
-_MAX_NAMED = 10
-
-
 def require_unchanged(step: Step, chain: list[Slots], expected: Encoded, shown: Encoded | None = None) -> None:
     """A variable that is not set counts as null. One may also be expected as a form has it in `shown`."""
     for name, wanted in expected.items():
-        data = variables.read(step, chain, name) or NULL
+        data = read(step, chain, name) or NULL
         in_form = (shown or {}).get(name, data)
         if wanted not in (data, in_form) and decode_value(wanted) not in (decode_value(data), decode_value(in_form)):
             raise conflict({name: decode_value(in_form)})

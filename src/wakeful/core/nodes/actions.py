@@ -1,7 +1,6 @@
 """Running actions and handlers, and passing their errors to the model's catches and exception handlers."""
 
 from collections.abc import Callable
-from typing import cast
 
 from msgspec.structs import replace
 
@@ -165,9 +164,7 @@ def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) ->
         failure = operation.handling.failure if operation.handling else None
         flow = _flow_of(step, operation)
         ctx = run_handler.context(step, token, action, operation.element, operation.event, failure, task, chain, flow)
-        return run_handler.run(
-            step, token, cast(Callable[[Context], object], handler), ctx, may_route=may_route, task=task
-        )
+        return run_handler.run(step, token, handler, ctx, may_route=may_route, task=task)
     if operation.event == Event.NODE_ENTER:
         _ask_proxy_for_call(step, token, action, operation.event)
     elif operation.event != Event.NODE_LEAVE:

@@ -1,4 +1,6 @@
-"""Calling another process, and hearing how it went."""
+"""Starting other instances: a called process, a detached one, and this one's next run."""
+
+from typing import Any
 
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
@@ -8,8 +10,6 @@ from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.core.flow import faults, timed_out_waits, transitions
 from wakeful.core.kernel import evaluation, mappings, new_instances, variables
 from wakeful.core.kernel.step import Step
-from wakeful.core.nodes import child_processes
-from wakeful.core.repair import locate
 from wakeful.errors import Fault
 from wakeful.failure import Failure
 from wakeful.model import CallProcess, Detach, Event, Reinvoke
@@ -20,7 +20,7 @@ def call(step: Step, token: Token, _: CallProcess) -> None:
     token.todo += (op.StartChild(), *step.event_runs(Event.CHILD_CREATED, token.node))
 
 
-def target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, str | None, Encoded]:
+def _target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, str | None, Encoded]:
     """The process, version, key and variables of the instance to start."""
     resolve = evaluation.resolver(step, token)
     process = evaluation.name_of(behaviour.process, resolve, "the name of the called process")
@@ -35,19 +35,18 @@ def target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int, 
 
 def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     depth = step.depth_below()
-    process, version, key, values = target(step, token, _behaviour(step, token))
+    process, version, key, values = _target(step, token, _behaviour(step, token))
     new_instances.require_start(step, process, version)
     if holder := new_instances.running(step, process, version, key):
         faults.throw(step, token, Fault(new_instances.START_FAILED, new_instances.taken(process, key, holder)))
         return
-    begin = instance_messages.Begin(process, version, key, b"", values, trace=step.state.trace)
     wait = step.open_wait(token, WaitKind.CHILD)
-    wait.child, begin.secret = step.lookups.new_identity()
-    begin.caller = caller_info(step, token, wait.number)
-    begin.root_id, begin.depth = step.lookups.root_id, depth
-    begin.delays, begin.relays = step.state.delays, step.state.relays
+    wait.child, secret = step.lookups.new_identity()
+    state, caller, root_id = step.state, caller_info(step, token, wait.number), step.lookups.root_id
+    inherited: dict[str, Any] = {"trace": state.trace, "delays": state.delays, "relays": state.relays}
+    begin = instance_messages.Begin(process, version, key, secret, values, None, caller, root_id, depth, **inherited)
     if step.lookups.graph(process, version).model.singleton:
-        step.effects.new_instances += (NewInstance(wait.child, begin),)  # A letter could find the key taken.
+        step.effects.new_instances += (NewInstance(wait.child, begin),)  # In a later commit the key could be taken.
     else:
         step.effects.outbox.append((wait.child, begin))
     for signal in step.effects.published:
@@ -75,14 +74,14 @@ def update_child(step: Step, token: Token, told: Caller | None = None) -> None:
 
 def accept_caller_update(step: Step, caller: Caller) -> None:
     step.state.caller = caller
-    for token in locate.all_tokens(step):
+    for token in step.all_tokens():
         update_child(step, token)
 
 
 def accept_report(step: Step, report: instance_messages.Report) -> None:
     """It changes nothing if the wait has ended meanwhile."""
     if report.child:
-        token = next((each for each in locate.all_tokens(step) if each.wait and each.wait.child == report.child), None)
+        token = next((each for each in step.all_tokens() if each.wait and each.wait.child == report.child), None)
     else:
         token = step.owner(report.wait)
     if not (token and token.wait and token.wait.child):
@@ -133,7 +132,7 @@ def detach(step: Step, token: Token, behaviour: Detach) -> None:
     new = None
     try:
         with new_instances.failing_as_fault(f"start {behaviour.call.process.text!r}"):
-            process, version, key, values = child_processes.target(step, token, behaviour.call)
+            process, version, key, values = _target(step, token, behaviour.call)
             id = new_instances.running(step, process, version, key)
             if id is None:
                 new = new_instances.root(step, process, version, key, values)

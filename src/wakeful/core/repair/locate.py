@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from wakeful.core.data.state import State, Status
+from wakeful.core.data.state import State
 from wakeful.core.data.tokens import ROOT, Token, WaitKind, wait_id
 from wakeful.core.kernel.step import Step
-from wakeful.errors import CannotRepair, InstanceEnded, NotWaiting, UnreadableState
+from wakeful.errors import CannotRepair, NotWaiting, UnreadableState
 from wakeful.model import Graph
 
 _MAX_NAMED = 5
@@ -35,21 +35,12 @@ OpenIncidents = Mapping[int, OpenIncident]
 """The open incidents, by number."""
 
 
-def require_live(step: Step) -> None:
-    if step.state.status is not Status.ACTIVE:
-        raise InstanceEnded(f"instance {step.instance_id} is already {step.state.status}")
-
-
 def require_sound(state: State, graph: Graph) -> None:
     """Damaged bytes may still decode. No ordinary step pays for this check."""
     for id, token in state.tokens.items():
         is_attached = id == token.id and (state.paged or token.parent in state.tokens)
         if not is_attached or (id != ROOT and (token.node not in graph.nodes or token.parent == id)):
             raise UnreadableState(f"the instance's stored state does not fit its model at {token.node!r:.80}")
-
-
-def all_tokens(step: Step) -> list[Token]:
-    return [*step.state.tokens.values(), *(step.pages.everything() if step.state.paged else ())]
 
 
 def is_called(step: Step, element: str, name: str | None) -> bool:
@@ -83,7 +74,7 @@ def find(step: Step, place: Place, incidents: OpenIncidents) -> list[Token]:
         owner = step.owner(place.number)
         found = [token for token in step.lineage(owner) if is_called(step, token.node, place.at)][:1] if owner else []
     elif not (found := failed(step, place, incidents)):
-        there = [token for token in all_tokens(step) if is_called(step, token.node, place.at)]
+        there = [token for token in step.all_tokens() if is_called(step, token.node, place.at)]
         found = [token for token in there if _rests(token, place.is_named)]
         if place.is_named and not found:
             found = [token for token in there if token.id != ROOT and token.has_children and not token.loop]
@@ -122,6 +113,6 @@ def _rests(token: Token, even_at_join: bool) -> bool:
 def _nothing_at(step: Step, place: Place) -> NotWaiting:
     wanted = f" at {place.at!r:.80}" if place.at is not None else ""
     wanted += " with that id" if place.number is not None else ""
-    elements = sorted({repr(token.node) for token in all_tokens(step) if _rests(token, True)})
+    elements = sorted({repr(token.node) for token in step.all_tokens() if _rests(token, True)})
     others = f"; it rests at {', '.join(elements)}" if elements else ""
     return NotWaiting(f"instance {step.instance_id} has no wait or incident{wanted}{others}")

@@ -16,7 +16,7 @@ def move(
     step: Step, place: Place, incidents: OpenIncidents, to: str, end_others: bool, values: Encoded, user: str
 ) -> Place:
     """Gives a place that can mean nothing else later on."""
-    locate.require_live(step)
+    step.require_live()
     target, found = _target(step, to), locate.find(step, place, incidents)
     mover = _mover(step, found[0], target)
     # It makes no difference which of several goes on, if it ends the rest.

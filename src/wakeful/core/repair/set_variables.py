@@ -26,7 +26,7 @@ def set_variables(
     step: Step, place: Place, incidents: OpenIncidents, values: Encoded, user: str, expected: Encoded | None = None
 ) -> Token:
     """With a place, each goes to the nearest scope in which that token sees its name."""
-    locate.require_live(step)
+    step.require_live()
     token, task = step.state.tokens[ROOT], None
     if place.is_named:
         token = locate.only(step, locate.find(step, place, incidents))
@@ -43,7 +43,7 @@ def set_variables(
 
 def delete_variables(step: Step, names: Collection[str], user: str) -> None:
     """Of the process. A name that is not set is passed over."""
-    locate.require_live(step)
+    step.require_live()
     scope = step.state.tokens[ROOT].variables
     if found := sorted(scope.keys() & set(names)):
         for name in found:

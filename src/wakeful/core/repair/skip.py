@@ -42,7 +42,7 @@ def skip(
         step.effects.record("skipped", element, {"what": "one-way call" if one_way else "input", "user": user})
         return Place(None, number)
     if values or not step.state.tokens[ROOT].stall:
-        locate.require_live(step)
+        step.require_live()
     token = locate.only(step, locate.find(step, place, incidents))
     exact = locate.exactly(token, place)
     if transition is not None:

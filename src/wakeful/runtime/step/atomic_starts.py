@@ -1,5 +1,7 @@
 """A change with those of the instances that it creates, which are stored together or not at all."""
 
+from msgspec.structs import replace
+
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import NewInstance
 from wakeful.core.data.state import Status
@@ -72,11 +74,10 @@ def _start_for_waiting_message(draft: Draft) -> None:
         return
     id, secret = world.new_identity()
     begin = instance_messages.Begin(head.process, version, head.key, secret, message.values, starts[message.name])
-    begin.origin, begin.trace = {"message": message.name}, message.trace
     # It was held up only from its message on. What was kept from before then was for the instance that has ended.
     came = message.published_at
-    begin.delays = [(max(since, came), until) for since, until in draft.step().state.delays if until > came]
-    begin.by_message = True
+    delays = [(max(since, came), until) for since, until in draft.step().state.delays if until > came]
+    begin = replace(begin, origin={"message": message.name}, trace=message.trace, delays=delays, by_message=True)
     draft.effects.consumed += (message,)
     draft.effects.new_instances += (NewInstance(id, begin),)
 

@@ -4,6 +4,8 @@ import logging
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import replace
+
 from wakeful.core import accept
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import BROADCASTS, Message, NewInstance, Routed
@@ -254,11 +256,11 @@ def _fan_out(draft: Draft, message: Message) -> None:
     starts = environment.store.starts("broadcast", message.name)
     for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
         begin = instance_messages.Begin(start.process, start.version, None, secret, message.values, start.element)
-        begin.relays, begin.labels = message.relays, message.labels
-        begin.depth, begin.origin = message.depth, {"user": message.user} if message.user else None
+        origin = {"user": message.user} if message.user else None
+        begin = replace(begin, relays=message.relays, labels=message.labels, depth=message.depth, origin=origin)
         # With a damaged model, the letter waits until that is restored.
         graph = environment.definitions.graph_or_blank(start.process, start.version)
-        begin.listens = graph.hears_broadcasts
+        begin = replace(begin, listens=graph.hears_broadcasts)
         if not graph.model.singleton:
             draft.effects.outbox.append((id, begin))
         elif not draft.holder(start.process, start.version, None):

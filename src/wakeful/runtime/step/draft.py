@@ -202,9 +202,12 @@ class Draft:
         return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
 
     def _pass_trace_on(self) -> None:
-        for letter in (*(each for _, each in self.effects.outbox), *(new.begin for new in self.effects.new_instances)):
-            if isinstance(letter, Begin):
-                letter.trace = self.trace
+        effects = self.effects
+        effects.outbox[:] = [
+            (id, replace(each, trace=self.trace) if isinstance(each, Begin) else each) for id, each in effects.outbox
+        ]
+        for new in effects.new_instances:
+            new.begin = replace(new.begin, trace=self.trace)
 
     def _flag_incidents(self) -> None:
         try:

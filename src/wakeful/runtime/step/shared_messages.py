@@ -69,8 +69,8 @@ def _start(draft: Draft, start: StartEvent, message: Message) -> bool:
         return False
     ((id, secret),) = draft.environment.new_identities(1)
     begin = instance_messages.Begin(start.process, start.version, key, secret, message.values, start.element)
-    begin.origin = {"message": message.name} | ({"user": message.user} if message.user else {})
-    begin.trace, begin.by_message = message.trace, True
+    origin = {"message": message.name} | ({"user": message.user} if message.user else {})
+    begin = replace(begin, origin=origin, trace=message.trace, by_message=True)
     draft.effects.new_instances += (NewInstance(id, begin),)
     return True
 

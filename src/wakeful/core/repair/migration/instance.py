@@ -7,7 +7,7 @@ from wakeful.core.data.tokens import Done, Token, WaitKind
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import child_processes
-from wakeful.core.repair import locate, reachability
+from wakeful.core.repair import reachability
 from wakeful.core.repair.migration import events, stacks
 from wakeful.core.repair.migration.plan import Plan
 from wakeful.errors import CannotRepair
@@ -16,8 +16,8 @@ from wakeful.model import Compensate, Invoke, Node, Synchronize
 
 def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     """Gives what it has done to timers and subscriptions, in words."""
-    locate.require_live(step)
-    state, tokens, left = step.state, locate.all_tokens(step), step.version
+    step.require_live()
+    state, tokens, left = step.state, step.all_tokens(), step.version
     # A missing leaf says more than the missing scope around it.
     for token in sorted(tokens, key=lambda token: token.has_children):
         plan.element(token.node)
