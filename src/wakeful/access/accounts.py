@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from wakeful.access import passwords
 from wakeful.access.users import Role, User, as_role, user_name, view_user
+from wakeful.arguments import Span, seconds
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
-from wakeful.runtime.base.arguments import Span, seconds
 from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
 from wakeful.values import check_name
 

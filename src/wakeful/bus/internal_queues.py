@@ -9,12 +9,12 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from wakeful.arguments import LONGEST_SPAN
 from wakeful.bus.amqp.base import on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.envelope import Envelope
 from wakeful.core.data.effects import CallRequest
 from wakeful.errors import BadMessage, InvalidSetting, StoreError
-from wakeful.runtime.base.arguments import LONGEST_SPAN
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.registry import Service, new_service
 from wakeful.runtime.worker.supervisor import Host

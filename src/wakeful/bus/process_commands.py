@@ -5,6 +5,7 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
+from wakeful import arguments
 from wakeful.bus.envelope import misspelt
 from wakeful.core import accept
 from wakeful.core.data.state import Sender
@@ -21,7 +22,6 @@ from wakeful.errors import (
 from wakeful.expressions import MISSING
 from wakeful.model import BODY_CONTENT, Request
 from wakeful.model.checks.traversal import Layout
-from wakeful.runtime.base import arguments
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import inputs

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
 
+from wakeful.arguments import LONGEST_SPAN, task_id
 from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import VariableReader
@@ -13,7 +14,6 @@ from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
 from wakeful.model import Graph, Invoke
 from wakeful.reserved_names import is_users
-from wakeful.runtime.base.arguments import LONGEST_SPAN, task_id
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import WorkKey
 from wakeful.store.interface import Store

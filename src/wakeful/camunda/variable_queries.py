@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
+from wakeful import arguments
 from wakeful.camunda.typed_variables import Labelled, labels_of, with_labels
 from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
 from wakeful.core.data.state import State, decode_state
 from wakeful.core.data.tokens import ROOT, Slots, Token
 from wakeful.errors import UnreadableState
-from wakeful.runtime.base import arguments
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import Head
 from wakeful.store.interface import Store

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from enum import StrEnum
 
+from wakeful.arguments import number_in, unknown_task
 from wakeful.core.data import forms, instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import Message
@@ -23,7 +24,6 @@ from wakeful.errors import (
     Misuse,
     NotWaiting,
     TaskClaimed,
-    UnknownTask,
     UnknownTransition,
 )
 from wakeful.failure import Failure
@@ -135,12 +135,6 @@ def _takes_signal(wait: Wait, is_named: bool) -> bool:
     return bool(wait.child and is_named) if wait.kind is WaitKind.CHILD else wait.kind is not WaitKind.JOIN
 
 
-def number_in(instance_id: str, wait: str | None) -> int:
-    """The number of a wait or a task of that instance, else 0."""
-    digits = (wait or "").removeprefix(f"{instance_id}-")
-    return int(digits) if digits != wait and digits.isdecimal() and len(digits) < 19 else 0
-
-
 def assign_task(
     step: Step, number: int, user: str | None, by: str | None, *, only_if_free: bool, expected: str | None = None
 ) -> None:
@@ -172,10 +166,6 @@ def _open_task(step: Step, number: int) -> tuple[Token, OpenTask]:
     if token is None or task is None or task.phase != "open":
         raise unknown_task(wait_id(step.instance_id, number))
     return token, task
-
-
-def unknown_task(id: object) -> UnknownTask:
-    return UnknownTask(f"there is no open task {id!r:.80}")
 
 
 def deliver(step: Step, number: int, message: Message) -> bool:

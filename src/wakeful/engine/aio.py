@@ -8,11 +8,11 @@ from functools import wraps
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
+from wakeful.arguments import Span
 from wakeful.core.data.state import Status
 from wakeful.engine import queries
 from wakeful.engine.declaring import DECLARED
 from wakeful.engine.operations import Operations
-from wakeful.runtime.base.arguments import Span
 from wakeful.store.base.caller_connections import callers_loop
 from wakeful.views.instances import Instance
 

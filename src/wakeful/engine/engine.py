@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any, Self
 
+from wakeful import arguments
+from wakeful.arguments import Span
 from wakeful.bus.router import Router
 from wakeful.clock import Clock, SystemClock
 from wakeful.core.data.state import Status
@@ -20,8 +22,6 @@ from wakeful.recovery.resume.job import ResumeJob
 from wakeful.recovery.resume.service import ResumeService
 from wakeful.recovery.watchdog.service import WatchdogService
 from wakeful.retention.service import RetentionService
-from wakeful.runtime.base import arguments
-from wakeful.runtime.base.arguments import Span
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.submitter import Submitter

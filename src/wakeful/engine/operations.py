@@ -10,6 +10,18 @@ from functools import partial
 from itertools import islice
 from typing import Any, Unpack
 
+from wakeful.arguments import (
+    INCIDENT_ID_FORM,
+    Span,
+    flag,
+    instance_id,
+    is_number,
+    optional_function,
+    optional_text,
+    seconds,
+    task_id,
+    whole_number,
+)
 from wakeful.bus.router import Router
 from wakeful.core.accept import Outcome
 from wakeful.core.data.effects import STEP_QUEUE, service_queue
@@ -39,18 +51,6 @@ from wakeful.recovery.watchdog.why import Explanation
 from wakeful.retention.purge import PurgeReport
 from wakeful.retention.service import RetentionService
 from wakeful.runtime import early_answers
-from wakeful.runtime.base.arguments import (
-    INCIDENT_ID_FORM,
-    Span,
-    flag,
-    instance_id,
-    is_number,
-    optional_function,
-    optional_text,
-    seconds,
-    task_id,
-    whole_number,
-)
 from wakeful.runtime.base.job_functions import JobDefinition
 from wakeful.runtime.breaker.policy import next_turn
 from wakeful.runtime.step import inputs, repairs

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from wakeful.arguments import ID_FORM
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog
-from wakeful.runtime.base.arguments import ID_FORM
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import Schedule, view_schedules

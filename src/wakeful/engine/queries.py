@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from wakeful import arguments
 from wakeful.core.data import path
 from wakeful.core.data.state import Status
 from wakeful.errors import InvalidArgument, WaitTimeout
-from wakeful.runtime.base import arguments
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import HistoryRow, Selection, TaskSelection
 from wakeful.text import shown

@@ -6,7 +6,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Unpack
 
-from wakeful.core.accept import unknown_task
+from wakeful import arguments
+from wakeful.arguments import Span, optional_function, seconds, unknown_task, whole_number
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import wait_id
 from wakeful.engine import pages, queries
@@ -19,8 +20,6 @@ from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog, ResumeReport
 from wakeful.reserved_names import OWN
-from wakeful.runtime.base import arguments
-from wakeful.runtime.base.arguments import Span, optional_function, seconds, whole_number
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import Schedule, view_schedules

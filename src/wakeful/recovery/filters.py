@@ -8,10 +8,10 @@ from typing import TypedDict
 
 from msgspec import structs
 
+from wakeful.arguments import Span, seconds, whole_number
 from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
 from wakeful.recovery.causes import MOST_CAUSES, causes
-from wakeful.runtime.base.arguments import Span, seconds, whole_number
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.queries.incidents import Criteria, Names
 from wakeful.values import check_name

@@ -7,12 +7,12 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from wakeful.arguments import optional_text
 from wakeful.errors import ExpressionError, InvalidArgument
 from wakeful.expressions import Duration, as_text, parse_duration
 from wakeful.expressions.time.cron import is_cron, parse_cron
 from wakeful.expressions.time.instants import read_datetime, time_zone
 from wakeful.reserved_names import is_users
-from wakeful.runtime.base.arguments import optional_text
 from wakeful.schedules.record import Order
 from wakeful.schedules.timing import Timing
 from wakeful.text import shown

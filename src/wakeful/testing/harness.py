@@ -19,8 +19,8 @@ from wakeful._exports import (
     Status,
     Task,
 )
+from wakeful.arguments import is_number
 from wakeful.formats import Source
-from wakeful.runtime.base.arguments import is_number
 from wakeful.settings import flags
 from wakeful.testing.clock import ManualClock
 from wakeful.testing.stubs import StubbedEngine

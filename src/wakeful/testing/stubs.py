@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from wakeful._exports import Call, Engine, InvalidArgument
+from wakeful.arguments import whole_number
 from wakeful.clock import Clock
 from wakeful.core.kernel.context import as_proxy
 from wakeful.model.requirements import Use, uses
 from wakeful.reserved_names import OWN
-from wakeful.runtime.base.arguments import whole_number
 from wakeful.runtime.base.registry import Service, new_service
 from wakeful.text import shown
 from wakeful.values import check_name

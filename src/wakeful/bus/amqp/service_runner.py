@@ -24,9 +24,9 @@ from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.service_queue import MOST_ABANDONED
-from wakeful.runtime.worker.tracing import facts_of
 from wakeful.store.interface import is_outage
 from wakeful.telemetry.contexts import current_trace
+from wakeful.telemetry.running_call import facts_of
 
 log = logging.getLogger("wakeful")
 

@@ -112,7 +112,7 @@ def complete(
     as_json: bool,
 ) -> None:
     """Complete a task. The variables must fit its form."""
-    from wakeful.runtime.base.arguments import task_id
+    from wakeful.arguments import task_id
 
     with open_engine(target, create=False) as engine:
         engine.complete(task, variables, transition=transition, user=user, idempotency_key=idempotency_key)

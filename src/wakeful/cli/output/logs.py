@@ -11,9 +11,9 @@ import click
 
 from wakeful.cli.output.text import escape
 from wakeful.errors import InvalidSetting
-from wakeful.runtime.worker.tracing import facts_of, running_call
 from wakeful.telemetry.contexts import current_trace_id
 from wakeful.telemetry.redaction import hidden
+from wakeful.telemetry.running_call import facts_of, running_call
 
 FIELDS = ("instance_id", "element", "service", "user", "trace_id", "method", "route", "status", "duration_ms")
 """A log call gives these as `extra`."""

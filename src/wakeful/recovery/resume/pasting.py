@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from urllib.parse import unquote, unquote_plus
 
+from wakeful.arguments import ID_FORM
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.base.arguments import ID_FORM
 from wakeful.values import MAX_NAME, check_name
 
 MOST_SELECTED = 1_000_000

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from wakeful.arguments import unknown_instance
 from wakeful.core.data.effects import STEP_QUEUE
 from wakeful.core.data.tokens import ROOT, WaitKind, wait_id
 from wakeful.core.repair.locate import require_sound
@@ -13,7 +14,6 @@ from wakeful.recovery.watchdog.lost_messages import SEND_AGAIN, fate, lost_among
 from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
 from wakeful.recovery.watchdog.wait_status import Outlook, Rest, Subject, WaitState
 from wakeful.reserved_names import is_users
-from wakeful.runtime.base.arguments import unknown_instance
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import Store
 from wakeful.store.queries.expired_messages import ExpiredMessage

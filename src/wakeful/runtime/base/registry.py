@@ -9,10 +9,10 @@ from datetime import timedelta
 from random import Random
 from typing import Any, Literal, TypeVar, overload
 
+from wakeful.arguments import Span, seconds, whole_number
 from wakeful.core.kernel.context import Handler, as_proxy
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import JOB
-from wakeful.runtime.base.arguments import Span, seconds, whole_number
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.job_functions import JobFunction
 from wakeful.values import check_name

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from wakeful.arguments import unknown_instance
 from wakeful.core import accept, advance
 from wakeful.core.data.effects import Effects, NewInstance
 from wakeful.core.data.instance_messages import Begin
@@ -16,7 +17,6 @@ from wakeful.errors import CannotRepair, UnreadableState
 from wakeful.failure import Failure
 from wakeful.model import Graph
 from wakeful.runtime.base import type_info
-from wakeful.runtime.base.arguments import unknown_instance
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.lookups import StoredWorld, Taken
 from wakeful.store.base.records import Change, Head, Shift, claim_of

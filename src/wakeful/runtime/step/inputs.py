@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from wakeful.arguments import unknown_task
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
@@ -141,7 +142,7 @@ class TaskCommand(Command):
 
     def step(self, draft: Draft) -> Step:
         if not draft.exists:
-            raise accept.unknown_task(wait_id(self.instance_id, self.number))
+            raise unknown_task(wait_id(self.instance_id, self.number))
         return draft.step()
 
 

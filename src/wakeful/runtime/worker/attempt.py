@@ -8,6 +8,7 @@ from random import Random
 from types import CoroutineType
 from typing import Any
 
+from wakeful.arguments import LONGEST_SPAN
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import PartRef
 from wakeful.errors import (
@@ -22,7 +23,6 @@ from wakeful.errors import (
     WakefulError,
 )
 from wakeful.failure import Failure
-from wakeful.runtime.base.arguments import LONGEST_SPAN
 from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Job
@@ -41,7 +41,8 @@ from wakeful.runtime.step.work_results import (
 )
 from wakeful.runtime.worker.job_locks import JobLock
 from wakeful.runtime.worker.lazy_variables import LazyVariables
-from wakeful.runtime.worker.tracing import running_call, span_of_try
+from wakeful.runtime.worker.tracing import span_of_try
+from wakeful.telemetry.running_call import running_call
 from wakeful.telemetry.spans import is_idle
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 

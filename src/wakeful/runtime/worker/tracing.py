@@ -1,8 +1,7 @@
-"""The span around a try, and what log lines say of it."""
+"""The span around a try."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 from opentelemetry.trace import SpanKind
 
@@ -12,13 +11,6 @@ from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.spans import child_span, mark_failed
 
 LONGEST_ATTRIBUTE = 200
-
-running_call: ContextVar[Call | None] = ContextVar("running_call", default=None)
-"""For the log lines that a service writes."""
-
-
-def facts_of(call: Call) -> dict[str, str | None]:
-    return {"instance_id": call.instance_id or None, "element": call.element or None, "service": call.service}
 
 
 @contextmanager

@@ -29,8 +29,8 @@ from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.quarantine import Quarantine
 from wakeful.runtime.worker.service_queue import LONGEST_QUEUED, Lane
-from wakeful.runtime.worker.tracing import running_call
 from wakeful.store.base.records import Change, ClaimedWork, Lease, Survey, Wanted, WorkKey
+from wakeful.telemetry.running_call import running_call
 
 log = logging.getLogger("wakeful")
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Header, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from wakeful.arguments import LONGEST_SPAN
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, with_types
-from wakeful.runtime.base.arguments import LONGEST_SPAN
 from wakeful.values import MAX_DEPTH, MAX_NAME
 
 _T = TypeVar("_T")

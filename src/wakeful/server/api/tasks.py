@@ -3,11 +3,10 @@
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import Page, Task, errors
+from wakeful import Page, Task, arguments, errors
 from wakeful.access import Role
 from wakeful.engine import pages, queries
 from wakeful.engine.base import environment_of
-from wakeful.runtime.base import arguments
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router

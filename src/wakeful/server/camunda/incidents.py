@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from fastapi import Request, Response
 
 from wakeful.access import Role
+from wakeful.arguments import INCIDENT_ID_FORM
 from wakeful.camunda.external_tasks import FAILURE, ExternalTaskService
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import is_users
-from wakeful.runtime.base.arguments import INCIDENT_ID_FORM
 from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, shown
 from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, camunda_router, date, definition_id, flag

@@ -9,12 +9,12 @@ from typing import Any
 from fastapi import Request, Response
 
 from wakeful.access import Role, User
+from wakeful.arguments import unknown_instance
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.variable_queries import VariableFilters, head_of, passing
 from wakeful.core.data.state import Status
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.reserved_names import is_users
-from wakeful.runtime.base.arguments import unknown_instance
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
 from wakeful.server.camunda.wire import (

@@ -6,12 +6,11 @@ from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role
+from wakeful.arguments import task_id, unknown_task
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import FinishTask
 from wakeful.camunda.variable_queries import process_variables
-from wakeful.core.accept import unknown_task
 from wakeful.core.data.tokens import wait_id
-from wakeful.runtime.base.arguments import task_id
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import Listing, one, same, shown

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from wakeful.arguments import LONGEST_SPAN
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.base.arguments import LONGEST_SPAN
 from wakeful.server.auth import auth_router
 from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name

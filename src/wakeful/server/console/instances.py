@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
+from wakeful import arguments
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.base import environment_of, host_of
@@ -14,7 +15,6 @@ from wakeful.engine.reads import LONGEST_PATH
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
-from wakeful.runtime.base import arguments
 from wakeful.server.auth import Caller, TheAuditLog, TheEngine, auth_router, needs
 from wakeful.server.console.fields import KINDS, Number, listed
 from wakeful.server.console.rendering import link, render

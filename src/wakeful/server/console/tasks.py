@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
+from wakeful.arguments import task_id, unknown_task
 from wakeful.core import accept
 from wakeful.core.data.tokens import ROOT, Slots, wait_id
 from wakeful.core.kernel import variables
@@ -17,7 +18,6 @@ from wakeful.core.nodes.user_tasks import field_values, numbered
 from wakeful.engine import pages
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument, TaskClaimed
-from wakeful.runtime.base.arguments import task_id
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import CompleteTask
 from wakeful.server.audit import note
@@ -169,7 +169,7 @@ def _in_step(step: Step, number: int, names: Iterable[str]) -> dict[str, Any]:
     token = step.owner(number)
     task = numbered(token, number)
     if token is None or task is None:
-        raise accept.unknown_task(wait_id(step.instance_id, number))
+        raise unknown_task(wait_id(step.instance_id, number))
     process = step.state.tokens[ROOT].variables
     behind: Slots = {name + _BEHIND: slot for name, slot in process.items()}
     fields = dict.fromkeys((each.name for each in step.task_definition(task).fields), NULL) | field_values(

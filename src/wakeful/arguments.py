@@ -4,8 +4,11 @@ import re
 from datetime import timedelta
 from typing import TypeGuard
 
-from wakeful.core.accept import number_in, unknown_task
-from wakeful.errors import InvalidArgument, UnknownInstance
+from wakeful.errors import (
+    InvalidArgument,
+    UnknownInstance,
+    UnknownTask,
+)
 from wakeful.text import shown
 
 Span = timedelta | float
@@ -74,3 +77,13 @@ def task_id(value: object) -> tuple[str, int]:
 
 def unknown_instance(value: object) -> UnknownInstance:
     return UnknownInstance(f"there is no instance {shown(value)}")
+
+
+def number_in(instance_id: str, wait: str | None) -> int:
+    """The number of a wait or a task of that instance, else 0."""
+    digits = (wait or "").removeprefix(f"{instance_id}-")
+    return int(digits) if digits != wait and digits.isdecimal() and len(digits) < 19 else 0
+
+
+def unknown_task(id: object) -> UnknownTask:
+    return UnknownTask(f"there is no open task {id!r:.80}")
