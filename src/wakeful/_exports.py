@@ -66,7 +66,8 @@ from wakeful.schedules.views import RunOutcome, Schedule, ScheduledRun, Schedule
 from wakeful.settings import Route, Settings
 from wakeful.views.instances import Definition, HistoryEvent, Incident, Instance, Scope, Subscription, Timer, Wait
 from wakeful.views.messages_and_tasks import Field, Message, Receipt, Task
-from wakeful.views.pages import Activity, InstanceSummary, Page, Statistics
+from wakeful.views.pages import Page
+from wakeful.views.summaries import Activity, InstanceSummary, Statistics
 
 __all__ = [
     "AccountConflict",

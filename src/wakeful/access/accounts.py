@@ -11,7 +11,6 @@ from wakeful.access import passwords
 from wakeful.access.users import Role, User, as_role, user_name, view_user
 from wakeful.arguments import Span, seconds
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
 from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
 from wakeful.values import check_name
@@ -45,8 +44,7 @@ class Accounts:
     """A change that is given a version as `expected` raises Conflict unless the account still has that version."""
 
     def __init__(self, engine: Engine) -> None:
-        self._environment = environment_of(engine)
-        self._stored = self._environment.store.access
+        self._stored, self._settings, self._now = engine.access.users, engine.settings, engine.queries.now
 
     def users(self, after: str = "", limit: int = 1_000) -> list[User]:
         """By name."""
@@ -111,14 +109,14 @@ class Accounts:
         raise UnknownCredential(f"{name!r} has no API token with the id {id!r:.80}")
 
     def open_session(self, name: str) -> str:
-        return self._issue("session", name, self._environment.settings.server.session)[1]
+        return self._issue("session", name, self._settings.server.session)[1]
 
     def close_session(self, secret: str) -> None:
         with self._stored.changing() as directory:
             directory.remove_credential(_digest(secret))
 
     def holder(self, kind: Kind, secret: str) -> User | None:
-        credential = self._stored.credential(_digest(secret), kind, self._environment.now())
+        credential = self._stored.credential(_digest(secret), kind, self._now())
         stored = self._stored.user(credential.owner) if credential else None
         return view_user(stored) if stored else None
 
@@ -139,21 +137,19 @@ class Accounts:
             return _add(directory, new) if new else view_user(_find(directory, link.owner))
 
     def _link(self, directory: Directory, secret: str) -> Credential:
-        link = directory.credential(_digest(secret), "link", self._environment.now())
+        link = directory.credential(_digest(secret), "link", self._now())
         if link is None or (link.owner == _FIRST_ADMIN and directory.has_role(Role.ADMIN)):
             raise UnknownCredential("this link has been used or has expired")
         return link
 
     def _new_user(self, name: str, role: Role, password: str | None) -> StoredUser:
         name = user_name(name)
-        return StoredUser(
-            name, role.value, None if password is None else passwords.hashed(password), self._environment.now()
-        )
+        return StoredUser(name, role.value, None if password is None else passwords.hashed(password), self._now())
 
     def _issue(
         self, kind: Kind, name: str | None, lasts: timedelta | None, label: str = "", expected: str | None = None
     ) -> tuple[Credential, str]:
-        secret, now = (TOKEN_PREFIX if kind == "token" else "") + secrets.token_hex(24), self._environment.now()
+        secret, now = (TOKEN_PREFIX if kind == "token" else "") + secrets.token_hex(24), self._now()
         with self._stored.changing() as directory:
             owner = _FIRST_ADMIN if name is None else _find(directory, name, expected).name
             for oldest in directory.credentials(owner, kind, MAX_CREDENTIALS)[MAX_CREDENTIALS - 1 :]:

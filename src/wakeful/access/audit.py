@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.failure import storable
 from wakeful.store.base.sql import moment
@@ -36,15 +35,14 @@ class AuditEntry:
 
 class AuditLog:
     def __init__(self, engine: Engine) -> None:
-        self._environment = environment_of(engine)
-        self._stored = self._environment.store.audit
+        self._engine, self._stored = engine, engine.access.audit
 
     def begin(self, author: str | None, action: str, target: str) -> int:
         """With no author, it is the user of this program."""
-        environment, now = self._environment, self._environment.now()
-        id = self._stored.begin(now, environment.user(author), action, _text(target, MAX_NAME))
+        engine, now = self._engine, self._engine.queries.now()
+        id = self._stored.begin(now, engine.access.author(author), action, _text(target, MAX_NAME))
         if id % FORGET_EVERY == 0:
-            self._stored.forget(now - environment.settings.server.audit_retention, 10 * FORGET_EVERY)
+            self._stored.forget(now - engine.settings.server.audit_retention, 10 * FORGET_EVERY)
         return id
 
     def conclude(self, id: int, target: str, detail: str = "", outcome: str = DONE) -> None:

@@ -15,6 +15,7 @@ from wakeful.engine.declaring import DECLARED
 from wakeful.engine.operations import Operations
 from wakeful.store.base.caller_connections import callers_loop
 from wakeful.views.instances import Instance
+from wakeful.views.pages import READ_BATCH
 
 if TYPE_CHECKING:
     from wakeful.engine.engine import Engine
@@ -81,7 +82,7 @@ def _iterable(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     async def iterate(self: AsyncEngine, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         found = getattr(self._engine, method.__name__)(*args, **kwargs)
-        while page := await _off_loop(lambda: list(islice(found, queries.PAGE))):
+        while page := await _off_loop(lambda: list(islice(found, READ_BATCH))):
             for each in page:
                 yield each
 

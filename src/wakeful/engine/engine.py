@@ -1,9 +1,9 @@
 """Engine: builds the parts, and runs a worker. `operations.py` and `reads.py` declare what it does with them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from wakeful import arguments
 from wakeful.arguments import Span
@@ -14,6 +14,7 @@ from wakeful.engine import deployment, queries
 from wakeful.engine.aio import AsyncEngine
 from wakeful.engine.deployment import Deployer
 from wakeful.engine.messages import MessageService
+from wakeful.engine.monitor import Monitor
 from wakeful.engine.operations import Operations
 from wakeful.errors import InvalidArgument
 from wakeful.formats.builder import Process
@@ -33,8 +34,19 @@ from wakeful.schedules.service import ScheduleService
 from wakeful.settings import Settings, load_settings
 from wakeful.store import store_for
 from wakeful.store.base.caller_connections import callers_loop
+from wakeful.store.queries.audit import Audit
+from wakeful.store.queries.users import Access
 from wakeful.text import shown
 from wakeful.views.instances import Instance
+
+
+class AccessTables(NamedTuple):
+    """For `wakeful.access`, which keeps its own tables in the engine's database."""
+
+    users: Access
+    audit: Audit
+    author: Callable[[str | None], str]
+    """The name that is given, or else that of this program's user."""
 
 
 class Engine(Operations, Registry):
@@ -66,8 +78,12 @@ class Engine(Operations, Registry):
         self._resumes = ResumeService(environment, host, self._router.internal_queues)
         self._holds = Holder(environment, host)
         self._watchdog = WatchdogService(environment, host, self._router.dead_letters)
-        # The server starts this.
+
+        # For the front ends. These are no public names.
+        self.queries = queries.Queries(environment)
+        self.monitor = Monitor(environment, host, self)
         self.liveness = self._watchdog.liveness
+        self.access = AccessTables(environment.store.access, environment.store.audit, environment.user)
 
         # What a part needs from one that is built after it.
         host.resumer = self._holds.resume

@@ -1,20 +1,158 @@
-"""Reading instances and their history, a page at a time."""
+"""`engine.queries`: the stored lists, and the lookups that a front end needs besides the public operations.
+
+It is no public name. `reads.py` declares the public iterators, each of which is one of these lists.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
 
 from wakeful import arguments
-from wakeful.core.data import path
+from wakeful.core.data import path, reply_tokens
 from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, WaitTimeout
+from wakeful.model import Graph
+from wakeful.recovery.resume import logs
+from wakeful.recovery.resume.plan import Result
+from wakeful.recovery.resume.progress import count_failing
+from wakeful.recovery.resume.report import JobLog, UnusedAnswer
 from wakeful.runtime.base.environment import Environment
-from wakeful.store.base.records import HistoryRow, Selection, TaskSelection
+from wakeful.schedules.record import Record, unpack
+from wakeful.schedules.timing import Timing
+from wakeful.schedules.views import Schedule, stored_record, upcoming, view_schedules
+from wakeful.store.base.records import Head, HistoryRow, Selection, StoredTask, TaskSelection
+from wakeful.store.queries.instance_search import NEWEST
 from wakeful.text import shown
 from wakeful.values import as_key, check_name
-from wakeful.views.instances import HistoryEvent, Instance, view_instance
+from wakeful.views.instances import HistoryEvent, Incident, Instance, view_incident, view_instance
 from wakeful.views.messages_and_tasks import Message, Task, view_messages, view_tasks
+from wakeful.views.pages import NUMBER, READ_BATCH, Listing, parts_of
 
-PAGE = 100
+_ID = f"({arguments.ID_FORM})"
+
+
+class Queries:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._store = environment, environment.store
+
+    def now(self) -> datetime:
+        return self._environment.now()
+
+    # Processes and instances
+
+    def process_names(self) -> list[str]:
+        """With the engine's own."""
+        return self._store.browsing.processes()
+
+    def graph(self, instance: Instance, *, or_blank: bool = False) -> Graph:
+        """`or_blank` gives an empty one for a model that cannot be read."""
+        definitions = self._environment.definitions
+        return (definitions.graph_or_blank if or_blank else definitions.graph)(instance.process, instance.version)
+
+    def instance(self, id: str) -> Instance:
+        snapshot = self._store.snapshot(arguments.instance_id(id))
+        if snapshot is None:
+            raise arguments.unknown_instance(id)
+        return view_instance(snapshot, self._environment.definitions)
+
+    def instances(self, wanted: Selection) -> Listing[Instance]:
+        return Listing(
+            lambda cursor, limit: self._store.snapshots(wanted, cursor or "", limit),
+            attrgetter("head.id"),
+            lambda rows: (view_instance(snapshot, self._environment.definitions) for snapshot in rows),
+        )
+
+    def heads(self, ids: Collection[str]) -> dict[str, Head]:
+        """Of those that exist. Nothing is decoded."""
+        return {head.id: head for head in self._store.heads(ids)}
+
+    def instance_of_token(self, reply_token: str) -> str:
+        """The token's signature is not checked."""
+        return reply_tokens.read_unverified(reply_token).instance_id
+
+    def incidents_below(self, id: str, limit: int) -> tuple[list[Incident], int]:
+        """Those of the first `limit` called instances that are parked, and how many are parked."""
+        parked = [each for _, each in self._store.parked_below([id])]
+        return [view_incident(each) for each in self._store.incidents(parked[:limit])], len(parked)
+
+    def steps(self, id: str, after: int = 0) -> Iterator[HistoryRow]:
+        while rows := self._store.history(id, after, READ_BATCH):
+            yield from rows
+            after = rows[-1].revision
+
+    def history(self, id: str) -> list[HistoryEvent]:
+        events = list(events_of(self.steps(arguments.instance_id(id))))
+        # A purge deletes the head first, so if that is still there, no page had lost a row.
+        if not self.heads([arguments.instance_id(id)]):
+            raise arguments.unknown_instance(id)
+        return events
+
+    # Messages, tasks and schedules
+
+    def messages(self, name: str | None, key: object) -> Listing[Message]:
+        name, mailbox = as_key(name, "name"), as_key(key, "key")
+        return Listing(
+            lambda cursor, limit: self._store.messages(name, mailbox, int(*parts_of(cursor, NUMBER, "0")), limit),
+            attrgetter("message.id"),
+            partial(view_messages, self._environment),
+        )
+
+    def tasks(self, instance: str | None = None, number: int | None = None, **names: str | None) -> Listing[Task]:
+        id = None if instance is None else arguments.instance_id(instance)
+        wanted = TaskSelection(id, number, **{what: as_key(name, what) for what, name in names.items()})
+
+        def read(cursor: str | None, limit: int) -> list[StoredTask]:
+            last_id, last_number = parts_of(cursor, f"{_ID}-{NUMBER}", "", "0")
+            return self._store.tasks(wanted, (last_id, int(last_number)), limit)
+
+        return Listing(
+            read, lambda row: wait_id(row.instance_id, row.task.number), partial(view_tasks, self._environment)
+        )
+
+    def schedules(self) -> Listing[Schedule]:
+        return Listing(
+            lambda cursor, limit: self._store.schedules.page(as_key(cursor, "cursor") or "", limit),
+            attrgetter("name"),
+            lambda rows: view_schedules(self._store, [unpack(row.record, Record) for row in rows], self.now()),
+        )
+
+    def upcoming_slots(self, schedule: str | None, timing: Timing, anchor: datetime) -> list[datetime]:
+        """If that schedule, or a new one, were given this timing now."""
+        return upcoming(stored_record(self._store, schedule) if schedule else None, timing, anchor, self.now())
+
+    # Resumes
+
+    def resumes(self) -> Listing[JobLog]:
+        return Listing(
+            lambda cursor, limit: self._store.jobs.before(parts_of(cursor, _ID, NEWEST)[0], limit),
+            attrgetter("id"),
+            lambda rows: (logs.log_of(self._environment, row) for row in rows),
+        )
+
+    def resume(self, id: str) -> JobLog:
+        return logs.find_log(self._environment, id)
+
+    def is_resume(self, id: str) -> bool:
+        return self._store.jobs.one(id) is not None
+
+    def run_of(self, resume: str) -> str | None:
+        """The later resume that has taken its instances, as the run of a preview does."""
+        return logs.find(self._environment, resume).run_id
+
+    def resume_results(self, log: JobLog, position: int = 0) -> Iterator[Result]:
+        return logs.results_from(self._store.jobs, log, position)
+
+    def unused_answers(self, resume: str) -> list[UnusedAnswer]:
+        return logs.unused_answers(self._store.jobs, logs.find(self._environment, resume).id)
+
+    def count_failing(self, log: JobLog) -> int:
+        return count_failing(self._store, log)
+
+    def business_keys(self, ids: list[str]) -> Mapping[str, str | None]:
+        return self._store.failures.keys(ids)
 
 
 def selection(process: str | None, status: str | None, key: object) -> Selection:
@@ -27,39 +165,6 @@ def selection(process: str | None, status: str | None, key: object) -> Selection
     )
 
 
-def task_selection(instance: str | None, **names: str | None) -> TaskSelection:
-    id = None if instance is None else arguments.instance_id(instance)
-    return TaskSelection(id, None, **{what: as_key(name, what) for what, name in names.items()})
-
-
-def instance(environment: Environment, id: str) -> Instance:
-    snapshot = environment.store.snapshot(arguments.instance_id(id))
-    if snapshot is None:
-        raise arguments.unknown_instance(id)
-    return view_instance(snapshot, environment.definitions)
-
-
-def instances(environment: Environment, selection: Selection) -> Iterator[Instance]:
-    after = ""
-    while page := environment.store.snapshots(selection, after, PAGE):
-        yield from (view_instance(snapshot, environment.definitions) for snapshot in page)
-        after = page[-1].head.id
-
-
-def steps(environment: Environment, id: str, after: int = 0) -> Iterator[HistoryRow]:
-    while page := environment.store.history(id, after, PAGE):
-        yield from page
-        after = page[-1].revision
-
-
-def history(environment: Environment, id: str) -> list[HistoryEvent]:
-    events = list(events_of(steps(environment, arguments.instance_id(id))))
-    # A purge deletes the head first, so if that is still there, no page had lost a row.
-    if not environment.store.heads([arguments.instance_id(id)]):
-        raise arguments.unknown_instance(id)
-    return events
-
-
 def events_of(rows: Iterable[HistoryRow]) -> Iterator[HistoryEvent]:
     return (
         HistoryEvent(row.time, kind, element, detail or {})
@@ -67,20 +172,6 @@ def events_of(rows: Iterable[HistoryRow]) -> Iterator[HistoryEvent]:
         for kind, element, detail in row.entries
         if kind not in path.PATH_KINDS
     )
-
-
-def messages(environment: Environment, name: str | None, mailbox: str | None) -> Iterator[Message]:
-    after = 0
-    while page := environment.store.messages(name, mailbox, after, PAGE):
-        yield from view_messages(environment, page)
-        after = page[-1].message.id
-
-
-def tasks(environment: Environment, selection: TaskSelection) -> Iterator[Task]:
-    after = ("", 0)
-    while page := environment.store.tasks(selection, after, PAGE):
-        yield from view_tasks(environment, page)
-        after = (page[-1].instance_id, page[-1].task.number)
 
 
 def pauses(environment: Environment, id: str, timeout: arguments.Span | None, shortest: float) -> Iterator[float]:

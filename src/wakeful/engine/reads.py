@@ -10,8 +10,8 @@ from wakeful import arguments
 from wakeful.arguments import Span, optional_function, seconds, unknown_task, whole_number
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import wait_id
-from wakeful.engine import pages, queries
 from wakeful.engine.declaring import listing, operation
+from wakeful.engine.queries import Queries, events_of, selection
 from wakeful.engine.run_logs import RunLog, run_log
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.model import Fork, Scope
@@ -21,22 +21,20 @@ from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog, ResumeReport
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.schedules.record import Record, unpack
-from wakeful.schedules.views import Schedule, view_schedules
-from wakeful.store.base.records import TaskSelection
+from wakeful.schedules.views import Schedule
 from wakeful.store.base.sql import MICROSECOND, moment
 from wakeful.store.queries.counters import PERIOD, period_of
 from wakeful.store.queries.instance_search import NEWEST, RUNNING, StoredVersion
 from wakeful.values import as_key, check_name
 from wakeful.views import messages_and_tasks
 from wakeful.views.instances import Definition, HistoryEvent, Incident, Instance, head_of, view_incident
-from wakeful.views.pages import Activity, InstanceSummary, Page, Statistics, summary
+from wakeful.views.pages import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page, cut, parts_of
+from wakeful.views.summaries import Activity, InstanceSummary, Statistics, summary
 
-USUAL_PAGE, LARGEST_PAGE = 50, 1_000
-MOST_EXAMINED = 1_000
+MAX_EXAMINED = 1_000
 """A search by what no index holds looks at so many instances, and then gives a cursor."""
 
-LONGEST_PATH = 50_000
+MAX_DRAWN_STEPS = 50_000
 """So many of an instance's last steps are drawn."""
 
 Linker = Callable[[str, bool], str]
@@ -45,6 +43,7 @@ Linker = Callable[[str, bool], str]
 
 class Reads:
     _environment: Environment
+    queries: Queries
 
     @operation
     def schema_version(self) -> int:
@@ -53,27 +52,27 @@ class Reads:
 
     @operation
     def instance(self, id: str) -> Instance:
-        return queries.instance(self._environment, id)
+        return self.queries.instance(id)
 
     @listing
     def instances(
         self, process: str | None = None, status: str | None = None, key: object = None
     ) -> Iterator[Instance]:
         """Oldest first, read a page at a time."""
-        return queries.instances(self._environment, queries.selection(process, status, key))
+        return iter(self.queries.instances(selection(process, status, key)))
 
     @operation
     def count(self, process: str | None = None, status: str | None = None, key: object = None) -> int:
-        return self._environment.store.count(queries.selection(process, status, key))
+        return self._environment.store.count(selection(process, status, key))
 
     @operation
     def history(self, id: str) -> list[HistoryEvent]:
-        return queries.history(self._environment, id)
+        return self.queries.history(id)
 
     @listing
     def messages(self, name: str | None = None, key: object = None) -> Iterator[messages_and_tasks.Message]:
         """Those that are not delivered, oldest first, read a page at a time."""
-        return queries.messages(self._environment, as_key(name, "name"), as_key(key, "key"))
+        return iter(self.queries.messages(name, key))
 
     @listing
     def tasks(
@@ -88,26 +87,23 @@ class Reads:
     ) -> Iterator[messages_and_tasks.Task]:
         """Open tasks, read a page at a time. `user` takes those that the user has, and those free to claim."""
         names = {"assignee": assignee, "user": user, "group": group, "process": process, "element": element}
-        return queries.tasks(self._environment, queries.task_selection(instance, **names))
+        return iter(self.queries.tasks(instance, None, **names))
 
     @operation
     def task(self, id: str) -> messages_and_tasks.Task:
-        for task in queries.tasks(self._environment, TaskSelection(*arguments.task_id(id))):
+        for task in self.queries.tasks(*arguments.task_id(id)):
             return task
         raise unknown_task(id)
 
     @listing
     def schedules(self) -> Iterator[Schedule]:
         """By name, read a page at a time."""
-        store, after = self._environment.store, ""
-        while page := store.schedules.page(after, queries.PAGE):
-            yield from view_schedules(store, [unpack(each.record, Record) for each in page], self._environment.now())
-            after = page[-1].name
+        return iter(self.queries.schedules())
 
     @listing
     def jobs(self) -> Iterator[JobLog]:
         """Newest first, read a page at a time."""
-        return logs.all_logs(self._environment)
+        return iter(self.queries.resumes())
 
     @operation
     def job_report(self, id: str) -> ResumeReport:
@@ -117,38 +113,33 @@ class Reads:
     @operation
     def causes(self, limit: int = MOST_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:
         """The open incidents, grouped by service, error type and masked message. The largest group comes first."""
-        most = min(whole_number(limit, "limit", 1), MOST_CAUSES)
-        return causes(self._environment.store, criteria(self._environment, filters), most)
+        limit = min(whole_number(limit, "limit", 1), MOST_CAUSES)
+        return causes(self._environment.store, criteria(self._environment, filters), limit)
 
     @operation
     def run_log(self, id: str) -> RunLog:
         """The return code and the log of one run of a job, by its instance's id."""
-        return run_log(self._environment, id)
+        return run_log(self._environment, self.queries, id)
 
     @operation
     def definitions(
-        self, process: str | None = None, *, cursor: str | None = None, limit: int = USUAL_PAGE
+        self, process: str | None = None, *, cursor: str | None = None, limit: int = DEFAULT_PAGE_SIZE
     ) -> Page[Definition]:
         """The latest version of each process, by name; or the versions of one, newest first."""
-        browsing, limit = self._environment.store.browsing, _limit(limit)
+        store, limit = self._environment.store, _limit(limit)
         if process is None:
-            page = pages.cut(
-                browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1), limit, lambda each: each.name
-            )
+            found = store.browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1)
+            page = cut(found, limit, lambda each: each.name)
         else:
-            found = browsing.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
-            page = pages.cut(found, limit, lambda each: each.version)
+            found = store.browsing.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
+            page = cut(found, limit, lambda each: each.version)
         return Page([self._view_version(each) for each in page.items], page.next)
 
     @operation
     def definition(self, process: str, version: int | None = None) -> Definition:
         """By default the latest version."""
         name = check_name(process, "a process's name")
-        newest = (
-            LAST_VERSION - 1
-            if version is None
-            else min(arguments.whole_number(version, "version", 1), LAST_VERSION - 1)
-        )
+        newest = LAST_VERSION - 1 if version is None else min(whole_number(version, "version", 1), LAST_VERSION - 1)
         for found in self._environment.store.browsing.versions(name, newest + 1, 1):
             if version in (None, found.version):
                 return self._view_version(found)
@@ -172,18 +163,18 @@ class Reads:
         element: str | None = None,
         parent: str | None = None,
         cursor: str | None = None,
-        limit: int = USUAL_PAGE,
+        limit: int = DEFAULT_PAGE_SIZE,
     ) -> Page[InstanceSummary]:
         """Instances, newest first. `status` may also be `running`, which is active or suspended.
 
         The runs of schedulers are left out, unless `process` names theirs.
         """
-        version = None if version is None else arguments.whole_number(version, "version", 1)
+        version = None if version is None else whole_number(version, "version", 1)
         is_live = status == RUNNING or bool(element and not status)
-        wanted, limit = queries.selection(process, None if is_live else status, key), _limit(limit)
+        wanted, limit = selection(process, None if is_live else status, key), _limit(limit)
         parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
-        browsing, before = self._environment.store.browsing, as_key(cursor, "cursor") or NEWEST
-        names = [process] if process else [each for each in browsing.processes() if not each.startswith(OWN)]
+        store, before = self._environment.store, as_key(cursor, "cursor") or NEWEST
+        names = [process] if process else [each for each in store.browsing.processes() if not each.startswith(OWN)]
         is_among = set(names).__contains__
 
         def matches(each: InstanceSummary) -> bool:
@@ -193,32 +184,34 @@ class Reads:
 
         found: list[InstanceSummary] = []
         size, examined = limit + 1, 0
-        while examined < MOST_EXAMINED:
+        while examined < MAX_EXAMINED:
             if parent or wanted.key:
-                ids = browsing.newest_with("parent_id" if parent else "key", parent or wanted.key or "", before, size)
+                ids = store.browsing.newest_with(
+                    "parent_id" if parent else "key", parent or wanted.key or "", before, size
+                )
             else:
-                ids = browsing.newest(names, RUNNING if is_live else wanted.status, before, size)
-            heads, suspended = browsing.standing(ids)
+                ids = store.browsing.newest(names, RUNNING if is_live else wanted.status, before, size)
+            heads, suspended = store.browsing.standing(ids)
             summaries = (summary(head, head.id in suspended) for head in heads)
             found += sorted(filter(matches, summaries), key=lambda each: each.id, reverse=True)
             if len(found) > limit or len(ids) < size:
-                return pages.cut(found, limit, lambda each: each.id)
-            before, examined, size = ids[-1], examined + size, max(size, MOST_EXAMINED // 4)
+                return cut(found, limit, lambda each: each.id)
+            before, examined, size = ids[-1], examined + size, max(size, MAX_EXAMINED // 4)
         return Page(found, before)
 
     @operation
     def incidents(
-        self, *, cursor: str | None = None, limit: int = USUAL_PAGE, **filters: Unpack[Filters]
+        self, *, cursor: str | None = None, limit: int = DEFAULT_PAGE_SIZE, **filters: Unpack[Filters]
     ) -> Page[Incident]:
         """Open incidents, those of the oldest instance first. The filters are those of `resume`."""
         store, limit = self._environment.store, _limit(limit)
-        id, number = pages.parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
+        id, number = parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
         found = store.failures.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
-        page = pages.cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
+        page = cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
         return Page([view_incident(each) for each in store.failures.at(page.items)], page.next)
 
     @operation
-    def timeline(self, id: str, *, cursor: str | None = None, limit: int = USUAL_PAGE) -> Page[HistoryEvent]:
+    def timeline(self, id: str, *, cursor: str | None = None, limit: int = DEFAULT_PAGE_SIZE) -> Page[HistoryEvent]:
         """The events of an instance's last `limit` steps, oldest first. The next page has the steps before those."""
         store, id = self._environment.store, arguments.instance_id(id)
         heads = store.heads([id])
@@ -227,7 +220,7 @@ class Reads:
         last = min(heads[0].revision, _number(cursor) - 1)
         earlier = max(0, last - _limit(limit))
         rows = [row for row in store.history(id, earlier, limit) if row.revision <= last]
-        return Page(list(queries.events_of(rows)), str(earlier + 1) if earlier else None)
+        return Page(list(events_of(rows)), str(earlier + 1) if earlier else None)
 
     @operation
     def statistics(self) -> list[Statistics]:
@@ -281,12 +274,12 @@ class Reads:
         from wakeful.diagrams import Mark, draw
         from wakeful.diagrams.trail import retrace
 
-        instance = queries.instance(self._environment, id)
+        instance = self.queries.instance(id)
         waiting = Counter(wait.element for wait in instance.waits)
         failed = Counter(incident.element or "" for incident in instance.incidents)
         marks = {element: Mark((waiting - failed)[element], failed[element]) for element in waiting | failed}
         head, graphs = head_of(instance), partial(self._environment.definitions.graph, instance.process)
-        steps = queries.steps(self._environment, head.id, max(0, head.revision - LONGEST_PATH))
+        steps = self.queries.steps(head.id, max(0, head.revision - MAX_DRAWN_STEPS))
         entries = [entry for step in steps if step.revision <= head.revision for entry in step.entries]
         model = graphs(head.version).model
         trail = retrace(model, entries, summary(head, False).elements, lambda version: graphs(version).model)
@@ -298,10 +291,10 @@ class Reads:
 
 
 def _limit(limit: int) -> int:
-    if arguments.whole_number(limit, "limit", 1) > LARGEST_PAGE:
-        raise InvalidArgument(f"limit must be at most {LARGEST_PAGE:,}")
+    if whole_number(limit, "limit", 1) > MAX_PAGE_SIZE:
+        raise InvalidArgument(f"limit must be at most {MAX_PAGE_SIZE:,}")
     return limit
 
 
 def _number(cursor: str | None) -> int:
-    return int(pages.parts_of(cursor, "([0-9]{1,9})", str(LAST_VERSION))[0])
+    return int(parts_of(cursor, "([0-9]{1,9})", str(LAST_VERSION))[0])

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from wakeful.core.data.state import Status
-from wakeful.engine import queries
+from wakeful.engine.queries import Queries
 from wakeful.errors import UnknownInstance, UnknownJob, UnreadableState
 from wakeful.recovery.resume import logs
 from wakeful.reserved_names import JOB
@@ -57,9 +57,9 @@ class RunLog:
     """What the function has logged, and each failure, resume and end."""
 
 
-def run_log(environment: Environment, id: str) -> RunLog:
+def run_log(environment: Environment, queries: Queries, id: str) -> RunLog:
     try:
-        run = queries.instance(environment, id)
+        run = queries.instance(id)
     except UnknownInstance:
         raise UnknownJob(f"there is no run of a job with the id {shown(id)}") from None
     if not run.process.startswith(JOB):
@@ -76,7 +76,7 @@ def run_log(environment: Environment, id: str) -> RunLog:
         ended_at=run.ended_at,
         parameters=variables.get("parameters", {}),
         result=variables.get("result"),
-        lines=list(_lines(queries.history(environment, run.id))),
+        lines=list(_lines(queries.history(run.id))),
     )
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from wakeful.core.data import forms
 from wakeful.core.data.effects import BROADCASTS
 from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step, StepAborted
 from wakeful.core.nodes import user_tasks
 from wakeful.errors import StoreError
-from wakeful.model import Tasks
+from wakeful.model import FormField, Tasks
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.runtime.base.model_cache import Definitions
@@ -88,6 +89,11 @@ class Task:
     """Its own, as a controller or a handler has set them."""
     inputs: dict[str, Any] = field(repr=False)
     """What it sees besides those and the process's: its loop's item, its inputs, and those of the scopes around it."""
+
+
+def misfit_of(field: Field) -> str | None:
+    """Why its present value would be refused."""
+    return forms.misfit(FormField(field.name, type=field.type, options=field.options, limits=field.limits), field.value)
 
 
 def view_messages(environment: Environment, page: Sequence[StoredMessage]) -> list[Message]:

@@ -1,14 +1,20 @@
-"""What the API shows of many things at once."""
+"""Paging: a cursor names the last item of the page before, so a page costs the same however much is stored."""
 
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from wakeful.core.data.state import Status, decode_state
-from wakeful.errors import UnreadableState
-from wakeful.store.base.records import Head
+from wakeful.errors import InvalidArgument
+from wakeful.text import shown
+from wakeful.values import as_key
 
 _T = TypeVar("_T")
+
+DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 1_000
+READ_BATCH = 100
+"""An iterator reads so many at a time."""
+NUMBER = "([0-9]{1,18})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,52 +25,37 @@ class Page(Generic[_T]):
 
 
 @dataclass(frozen=True, slots=True)
-class InstanceSummary:
-    id: str
-    process: str
-    version: int
-    key: str | None
-    """The business key."""
-    status: Status
-    started_at: datetime
-    ended_at: datetime | None
-    parent_id: str | None
-    """The instance that called it."""
-    root_id: str
-    elements: list[str]
-    """Where it has tokens, with the scopes around them. Empty if its state is damaged."""
+class Listing(Generic[_T]):
+    """A stored list, which can be read by pages or iterated over."""
+
+    read: Callable[[str | None, int], Sequence[Any]]
+    """Up to so many rows that follow a cursor."""
+    cursor_of: Callable[[Any], object]
+    view: Callable[[Any], Iterable[_T]] = iter
+    """From rows to items. It may leave some out."""
+
+    def page(self, cursor: str | None, limit: int) -> Page[_T]:
+        rows = cut(self.read(cursor, limit + 1), limit, self.cursor_of)
+        return Page(list(self.view(rows.items)), rows.next)
+
+    def __iter__(self) -> Iterator[_T]:
+        """It reads on until nothing follows, and so meets what is added meanwhile."""
+        cursor = None
+        while rows := self.read(cursor, READ_BATCH):
+            yield from self.view(rows)
+            cursor = str(self.cursor_of(rows[-1]))
 
 
-@dataclass(frozen=True, slots=True)
-class Statistics:
-    """Of one version of a process."""
-
-    process: str
-    version: int
-    running: int
-    """The suspended ones too."""
-    completed: int
-    """This and `cancelled` include instances that have been purged."""
-    cancelled: int
+def cut(rows: Sequence[_T], limit: int, cursor_of: Callable[[_T], object]) -> Page[_T]:
+    """There must be one row more than the page takes, if any follow."""
+    return Page(list(rows[:limit]), str(cursor_of(rows[limit - 1])) if len(rows) > limit else None)
 
 
-@dataclass(frozen=True, slots=True)
-class Activity:
-    time: datetime
-    """The beginning of its period."""
-    started: int
-    completed: int
-    cancelled: int
-    failed: int
-    """Incidents that opened."""
-
-
-def summary(head: Head, is_suspended: bool) -> InstanceSummary:
-    try:
-        places = decode_state(head.state).places() if head.ended_at is None else ()
-    except UnreadableState:
-        places = ()  # One damaged instance must not hide the others. Reading it alone gives the cause.
-    return InstanceSummary(
-        head.id, head.process, head.version, head.key, Status.SUSPENDED if is_suspended else head.status,
-        head.started_at, head.ended_at, head.parent_id, head.root_id, list(filter(None, dict.fromkeys(places))),
-    )  # fmt: skip
+def parts_of(cursor: str | None, form: str, *first: str) -> tuple[str, ...]:
+    """The groups of `form`, or with no cursor `first`."""
+    if cursor is None:
+        return first
+    found = re.fullmatch(form, as_key(cursor, "cursor") or "")
+    if found is None:
+        raise InvalidArgument(f"{shown(cursor)} is not a cursor of this list")
+    return found.groups()

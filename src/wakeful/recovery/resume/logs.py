@@ -7,7 +7,6 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer, outcome_of
 from wakeful.runtime.base.environment import Environment
-from wakeful.store.queries.instance_search import NEWEST
 from wakeful.store.queries.resumes import Jobs, StoredJob
 from wakeful.values import check_name
 
@@ -24,13 +23,6 @@ def find(environment: Environment, id: object) -> StoredJob:
 
 def find_log(environment: Environment, id: object) -> JobLog:
     return log_of(environment, find(environment, id))
-
-
-def all_logs(environment: Environment) -> Iterator[JobLog]:
-    before = NEWEST
-    while page := environment.store.jobs.before(before, PAGE):
-        yield from (log_of(environment, job) for job in page)
-        before = page[-1].id
 
 
 def log_of(environment: Environment, job: StoredJob) -> JobLog:

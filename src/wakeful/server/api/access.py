@@ -9,7 +9,6 @@ from pydantic import Field
 
 from wakeful import Page
 from wakeful.access import ApiToken, AuditEntry, Role, User, passwords
-from wakeful.engine import pages
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_key
@@ -18,6 +17,7 @@ from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Paramete
 from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, needs
 from wakeful.values import as_key
+from wakeful.views.pages import cut
 
 router = api_router("access")
 
@@ -76,7 +76,7 @@ async def get_me(caller: Caller) -> User:
 def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
     """List users, by name."""
     found = accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
-    return pages.cut(found, query.limit, attrgetter("name"))
+    return cut(found, query.limit, attrgetter("name"))
 
 
 @router.post("/users", status_code=201, responses=error_responses(AccountConflict))
@@ -144,7 +144,7 @@ def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuer
 def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
     """List who has changed what, newest first."""
     found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)
-    return pages.cut(found, query.limit, attrgetter("id"))
+    return cut(found, query.limit, attrgetter("id"))
 
 
 def _strong(password: str | None) -> str | None:

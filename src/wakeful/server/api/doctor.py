@@ -8,14 +8,13 @@ from pydantic import Field
 import wakeful
 from wakeful import Problem, ProblemGroup, ProblemKind
 from wakeful.access import Role
-from wakeful.engine.base import host_of
-from wakeful.engine.reads import LARGEST_PAGE
 from wakeful.errors import InvalidSetting
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Parameters
 from wakeful.server.audit import note_change
 from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.views.pages import MAX_PAGE_SIZE
 
 router = api_router("watchdog")
 
@@ -35,7 +34,7 @@ class Diagnosis:
 
 
 class Examining(Parameters):
-    limit: int = Field(default=100, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_SIZE)
     """How many problems to list singly."""
 
 
@@ -52,14 +51,14 @@ def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
 
     It reads every live instance, so it is not for polling.
     """
-    return _view(engine.doctor(limit=query.limit, will_work=host_of(engine).is_running))
+    return _view(engine.doctor(limit=query.limit, will_work=engine.monitor.has_worker))
 
 
 @router.post("/doctor/repair")
 @needs(Role.OPERATOR)
 def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: InQuery[Examining]) -> Diagnosis:
     """Run the checks, and put stranded tokens right."""
-    found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=host_of(engine).is_running)
+    found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=engine.monitor.has_worker)
     repaired = sum(group.count for group in found.groups if group.kind is ProblemKind.REPAIRED)
     note_change(request, "", f"{repaired} repaired")
     return _view(found)

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status, errors
 from wakeful.access import Role
-from wakeful.engine.base import host_of
 from wakeful.errors import UnknownInstance, UnknownProcess, UnreadableState
 from wakeful.server.api import reserved
 from wakeful.server.api.definitions import A_DIAGRAM, as_picture
@@ -101,7 +100,7 @@ def get_history(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Hist
 @needs(Role.VIEWER)
 def explain_instance(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Explanation]:
     """Explain how each wait stands, and what would move it."""
-    return by_position(engine.why(id, will_work=host_of(engine).is_running), query)
+    return by_position(engine.why(id, will_work=engine.monitor.has_worker), query)
 
 
 @router.get("/instances/{id}/diagram", response_class=Response, responses=A_DIAGRAM | _UNREAD)

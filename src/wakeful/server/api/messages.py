@@ -7,8 +7,6 @@ from pydantic import Field
 
 from wakeful import Message, Page, Receipt, errors
 from wakeful.access import Role
-from wakeful.engine import pages
-from wakeful.engine.base import environment_of
 from wakeful.server.api import reserved
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
@@ -84,7 +82,7 @@ def publish_message(
 @needs(Role.VIEWER)
 def list_messages(engine: TheEngine, query: InQuery[MessageSearch]) -> Page[Message]:
     """List the messages that are not delivered, oldest first."""
-    return pages.messages(environment_of(engine), query.name, query.key, query.cursor, query.limit)
+    return engine.queries.messages(query.name, query.key).page(query.cursor, query.limit)
 
 
 @router.delete("/messages", responses=error_responses(errors.UnreadableState))

@@ -6,9 +6,8 @@ from typing import TypeVar
 from pydantic import Field
 
 from wakeful import Page
-from wakeful.engine import pages
-from wakeful.engine.reads import LARGEST_PAGE
 from wakeful.server.api.schemas import Parameters
+from wakeful.views.pages import MAX_PAGE_SIZE, NUMBER, cut, parts_of
 
 _Item = TypeVar("_Item")
 
@@ -16,12 +15,12 @@ _Item = TypeVar("_Item")
 class Paging(Parameters):
     cursor: str | None = None
     """The `next` of the page before. The other parameters must stay as they were."""
-    limit: int = Field(default=100, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_SIZE)
 
     @property
     def position(self) -> int:
         """In a list whose cursor counts its items."""
-        return int(pages.parts_of(self.cursor, pages.NUMBER, "0")[0])
+        return int(parts_of(self.cursor, NUMBER, "0")[0])
 
 
 def by_position(items: Sequence[_Item], paging: Paging) -> Page[_Item]:
@@ -33,4 +32,4 @@ def by_position(items: Sequence[_Item], paging: Paging) -> Page[_Item]:
 def by_key(items: Iterable[_Item], paging: Paging, key: Callable[[_Item], str]) -> Page[_Item]:
     """Likewise, but what comes or goes between two pages moves no other item."""
     later = sorted((each for each in items if key(each) > (paging.cursor or "")), key=key)
-    return pages.cut(later, paging.limit, key)
+    return cut(later, paging.limit, key)

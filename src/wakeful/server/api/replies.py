@@ -8,7 +8,6 @@ from pydantic import Field
 
 from wakeful import Outcome, errors
 from wakeful.access import Role
-from wakeful.core.data import reply_tokens
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables, restored
@@ -62,7 +61,7 @@ class ReplyToken:
 @needs(Role.WORKER)
 def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     """Answer a call with its result."""
-    id = reply_tokens.read_unverified(body.token).instance_id
+    id = engine.queries.instance_of_token(body.token)
     note_change(request, id)
     outcome = engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
     note_change(request, id, outcome, transition=body.transition)
@@ -73,7 +72,7 @@ def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
 @needs(Role.WORKER)
 def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     """Answer a call with a business error."""
-    id = reply_tokens.read_unverified(body.token).instance_id
+    id = engine.queries.instance_of_token(body.token)
     note_change(request, id)
     outcome = engine.fault(body.token, str(body.code), body.message, body.values())
     note_change(request, id, outcome, body.named(), code=body.code)

@@ -4,7 +4,6 @@ from typing import Any
 
 from wakeful.access import Role, User
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
 from wakeful.reserved_names import JOB, OWN, is_users
 from wakeful.server.errors import HttpError
 
@@ -29,7 +28,7 @@ def check_signal(engine: Engine, caller: User, id: str, at: str | None, wait: st
     instance = engine.instance(id)
     if not is_users(instance.process):
         raise _for_operators(f"a signal to an instance of {instance.process!r}", caller)
-    nodes = environment_of(engine).definitions.graph(instance.process, instance.version).nodes
+    nodes = engine.queries.graph(instance).nodes
     failed = {incident.element for incident in instance.incidents if not incident.one_way}
     for each in instance.waits:
         names = (None, each.element, nodes[each.element].name if each.element in nodes else None)

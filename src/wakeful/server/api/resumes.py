@@ -10,10 +10,8 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful import Page, UnusedAnswer
 from wakeful.access import Role
-from wakeful.engine import Engine, pages
-from wakeful.engine.base import environment_of
+from wakeful.engine import Engine
 from wakeful.errors import UnknownJob
-from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import LARGEST_BLOCK
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.service import SLOWEST_RATE
@@ -80,7 +78,7 @@ async def resume_instances(
 @needs(Role.VIEWER)
 def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[JobLog]:
     """List resumes and their previews, newest first."""
-    return pages.job_logs(environment_of(engine), query.cursor, query.limit)
+    return engine.queries.resumes().page(query.cursor, query.limit)
 
 
 @router.get("/resumes/{id}", responses=_UNKNOWN)
@@ -94,9 +92,9 @@ async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuer
 @needs(Role.VIEWER)
 def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[ResumeResult]:
     """List each selected instance with its outcome so far."""
-    log, end = _log(engine, id), query.position + query.limit
+    log, end = engine.queries.resume(id), query.position + query.limit
     items = []
-    for each in islice(logs.results_from(environment_of(engine).store.jobs, log, query.position), query.limit):
+    for each in islice(engine.queries.resume_results(log, query.position), query.limit):
         items.append(ResumeResult(each.id, each.code, each.reason, outcome_of(each.code, log.simulated)))
     return Page(items=items, next=str(end) if end < log.selected else None)
 
@@ -105,9 +103,7 @@ def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> P
 @needs(Role.VIEWER)
 def list_unused_answers(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[UnusedAnswer]:
     """List the answers that came after a resume had ended, or that matched none of its instances."""
-    environment = environment_of(engine)
-    found = logs.unused_answers(environment.store.jobs, logs.find(environment, id).id)
-    return by_key(found, query, lambda answer: answer.instance_id)
+    return by_key(engine.queries.unused_answers(id), query, lambda answer: answer.instance_id)
 
 
 @router.post("/resumes/{id}/cancel", responses=_UNKNOWN)
@@ -122,9 +118,7 @@ def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) 
     return log
 
 
-def _log(engine: Engine, id: str) -> JobLog:
-    return logs.find_log(environment_of(engine), id)
-
-
 async def _once_ended(request: Request, engine: Engine, id: str, seconds: float) -> JobLog:
-    return await once_over(request, seconds, lambda: _log(engine, id), lambda log: log.status != JobStatus.RUNNING)
+    return await once_over(
+        request, seconds, lambda: engine.queries.resume(id), lambda log: log.status != JobStatus.RUNNING
+    )

@@ -7,8 +7,6 @@ from pydantic import Field
 
 from wakeful import Page, Schedule, ScheduledRun, errors
 from wakeful.access import Role
-from wakeful.engine import pages
-from wakeful.engine.base import environment_of
 from wakeful.schedules.record import Missed, Overlap
 from wakeful.schedules.service import TECHNICAL_USER
 from wakeful.schedules.validation import Bound
@@ -97,7 +95,7 @@ class Deleting(Parameters):
 @needs(Role.VIEWER)
 def list_schedules(engine: TheEngine, query: InQuery[Paging]) -> Page[Schedule]:
     """List schedules, by name."""
-    return pages.schedules(environment_of(engine), query.cursor, query.limit)
+    return engine.queries.schedules().page(query.cursor, query.limit)
 
 
 @router.get(_ONE, responses=_UNKNOWN)

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from wakeful import Activity, Page, Statistics
 from wakeful.access import Role
-from wakeful.engine.base import host_of
 from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery
@@ -62,5 +61,5 @@ def get_engine(request: Request, engine: TheEngine) -> About:
         schema_version=engine.schema_version(),
         now=engine.clock.now(),
         next_due=engine.next_due(),
-        has_worker=host_of(engine).is_running,
+        has_worker=engine.monitor.has_worker,
     )

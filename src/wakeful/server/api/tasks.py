@@ -5,8 +5,6 @@ from pydantic import Field
 
 from wakeful import Page, Task, arguments, errors
 from wakeful.access import Role
-from wakeful.engine import pages, queries
-from wakeful.engine.base import environment_of
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
@@ -51,8 +49,8 @@ class Completion(WithVariables, Expecting):
 @needs(Role.VIEWER)
 def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
     """List open tasks, those of the oldest instance first."""
-    selection = queries.task_selection(**query.model_dump(exclude={"cursor", "limit"}))
-    return pages.tasks(environment_of(engine), selection, query.cursor, query.limit)
+    tasks = engine.queries.tasks(**query.model_dump(exclude={"cursor", "limit"}))
+    return tasks.page(query.cursor, query.limit)
 
 
 @router.get("/tasks/{id}", responses=error_responses(*_ERRORS))

@@ -5,7 +5,6 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
-from wakeful.engine.base import environment_of
 from wakeful.recovery.filters import Filters
 from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.fields import Number
@@ -38,14 +37,5 @@ def cause_page(request: Request, engine: TheEngine, id: str, filters: Narrowing,
     cause = next((each for each in engine.causes(**wanted) if each.id == id), None)
     page = engine.incidents(cursor=cursor, **wanted) if cause else None
     held = {hold.service: hold for hold in engine.holds()}
-    heads = environment_of(engine).store.heads({each.instance_id for each in page.items}) if page else []
-    return render(
-        request,
-        "cause.html",
-        id=id,
-        cause=cause,
-        page=page,
-        heads={head.id: head for head in heads},
-        filters=filters,
-        held=held,
-    )
+    heads = engine.queries.heads({each.instance_id for each in page.items}) if page else {}
+    return render(request, "cause.html", id=id, cause=cause, page=page, heads=heads, filters=filters, held=held)

@@ -10,15 +10,14 @@ from markupsafe import Markup
 from wakeful import arguments
 from wakeful.access import Role, User
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of, host_of
-from wakeful.engine.reads import LONGEST_PATH
+from wakeful.engine.reads import MAX_DRAWN_STEPS
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
 from wakeful.server.auth import Caller, TheAuditLog, TheEngine, auth_router, needs
 from wakeful.server.console.fields import KINDS, Number, listed
 from wakeful.server.console.rendering import link, render
-from wakeful.views.instances import Incident, Instance, head_of, view_incident
+from wakeful.views.instances import Incident, Instance, head_of
 
 router = auth_router()
 
@@ -41,14 +40,14 @@ def instances_page(
     cursor: str | None = None,
 ) -> Response:
     """`q` is a business key, or the id of an instance, of a resume, or of anything inside an instance."""
-    store, text = environment_of(engine).store, q.strip()
+    queries, text = engine.queries, q.strip()
     with suppress(UnknownInstance):  # Then it is a key.
         id = arguments.instance_id(text.partition("-")[0])
-        if path := "/instances" if store.heads([id]) else "/resumes" if store.jobs.one(id) else None:
+        if path := "/instances" if queries.heads([id]) else "/resumes" if queries.is_resume(id) else None:
             return RedirectResponse(link(request, f"{path}/{id}"), 303)
     narrowing: dict[str, Any] = {"version": version, "element": element or None, "parent": parent or None}
     page = engine.search(process or None, status or None, text or None, cursor=cursor, **narrowing)
-    return render(request, "instances.html", page=page, processes=store.browsing.processes())
+    return render(request, "instances.html", page=page, processes=queries.process_names())
 
 
 @router.get("/instances/{id}")
@@ -57,7 +56,7 @@ def instance_page(
     request: Request, engine: TheEngine, caller: Caller, audit_log: TheAuditLog, id: str, cursor: str | None = None
 ) -> Response:
     instance = engine.instance(id)
-    graph = environment_of(engine).definitions.graph_or_blank(instance.process, instance.version)
+    graph = engine.queries.graph(instance, or_blank=True)
     context: dict[str, Any] = {
         "diagram": None,
         "waits": [],
@@ -90,7 +89,7 @@ def instance_page(
 
 def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, Any]:
     waits = {wait.id: wait for wait in instance.waits}
-    explanations = engine.why(instance.id, will_work=host_of(engine).is_running) if instance.ended_at is None else []
+    explanations = engine.why(instance.id, will_work=engine.monitor.has_worker) if instance.ended_at is None else []
     alike: dict[object, list[Explanation]] = {}
     # Trouble first, as only so many are shown.
     for each in sorted(explanations, key=lambda each: not (each.overdue or each.state in _TROUBLE)):
@@ -107,16 +106,16 @@ def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, A
         ],
         "runs": {scope.wait: scope.run for scope in reversed(instance.scopes)},
         "all_scopes": len(instance.scopes),
-        "is_path_cut": head_of(instance).revision > LONGEST_PATH,
+        "is_path_cut": head_of(instance).revision > MAX_DRAWN_STEPS,
     }
 
 
 def _failures_below(engine: Engine, instance: Instance) -> list[tuple[Incident, int]]:
     """One of each cause in the instances that it has called, and how many of those are parked."""
-    store = environment_of(engine).store
-    parked = [id for _, id in store.parked_below([instance.id])] if instance.children and not instance.ended_at else []
-    incidents = map(view_incident, store.incidents(parked[:MAX_INCIDENTS]))
-    return [(each, len(parked)) for each in {each.cause_id: each for each in incidents if not each.one_way}.values()]
+    if instance.ended_at or not instance.children:
+        return []
+    incidents, parked = engine.queries.incidents_below(instance.id, MAX_INCIDENTS)
+    return [(each, parked) for each in {each.cause_id: each for each in incidents if not each.one_way}.values()]
 
 
 def _is_target(node: Node) -> bool:

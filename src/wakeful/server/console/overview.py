@@ -6,11 +6,9 @@ from typing import Literal
 from fastapi import Request, Response
 
 from wakeful.access import Role
-from wakeful.engine.base import environment_of
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.reserved_names import JOB
 from wakeful.server.auth import TheEngine, auth_router, needs
-from wakeful.server.console.processes import process_rows
 from wakeful.server.console.rendering import render
 
 router = auth_router()
@@ -25,7 +23,7 @@ _SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.
 @router.get("/")
 @needs(Role.VIEWER)
 def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
-    store, processes = environment_of(engine).store, process_rows(engine)
+    processes = engine.monitor.processes()
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
     causes = engine.causes(MAX_CAUSES + 1)
     return render(
@@ -34,9 +32,9 @@ def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h
         causes=causes[:MAX_CAUSES],
         has_more_causes=len(causes) > MAX_CAUSES,
         holds=engine.holds(),
-        alerts=[alert for alert in store.alerts.standing()[1] if alert.kind not in _SHOWN_ELSEWHERE][:MAX_ALERTS],
+        alerts=[alert for alert in engine.monitor.open_alerts() if alert.kind not in _SHOWN_ELSEWHERE][:MAX_ALERTS],
         is_watched=engine.settings.watchdog.enabled,
-        workers=store.workers.count_engines(),
+        workers=engine.monitor.count_engines(),
         running=sum(row.running for row in processes),
         failed=sum(row.failed for row in processes),
         processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MAX_PROCESSES],

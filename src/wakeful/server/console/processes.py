@@ -1,6 +1,5 @@
 """Definitions: their counts and diagrams, deploying and starting."""
 
-from dataclasses import dataclass
 from secrets import token_hex
 from typing import Annotated
 
@@ -8,11 +7,9 @@ from fastapi import File, Request, Response, UploadFile
 from markupsafe import Markup
 
 from wakeful.access import Role
-from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
-from wakeful.reserved_names import OWN, is_users
+from wakeful.reserved_names import is_users
 from wakeful.server.audit import note
 from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.fields import Number, Text, variables_of
@@ -24,35 +21,10 @@ router = auth_router()
 PAGE, MAX_VERSIONS = 100, 20
 
 
-@dataclass(slots=True)
-class ProcessRow:
-    name: str
-    running: int = 0
-    failed: int = 0
-    completed: int = 0
-    cancelled: int = 0
-
-
-def process_rows(engine: Engine, name: str | None = None, version: int | None = None) -> list[ProcessRow]:
-    """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
-    browsing = environment_of(engine).store.browsing
-    names = [name] if name else [each for each in browsing.processes() if not each.startswith(OWN)]
-    rows = {each: ProcessRow(each) for each in names}
-    for counts in engine.statistics():
-        if (row := rows.get(counts.process)) and version in (None, counts.version):
-            row.running += counts.running
-            row.completed += counts.completed
-            row.cancelled += counts.cancelled
-    for process, its_version, count in browsing.failed_instances():
-        if (row := rows.get(process)) and version in (None, its_version):
-            row.failed += count
-    return list(rows.values())
-
-
 @router.get("/processes")
 @needs(Role.VIEWER)
 def processes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    page, rows = engine.definitions(cursor=cursor, limit=PAGE), {row.name: row for row in process_rows(engine)}
+    page, rows = engine.definitions(cursor=cursor, limit=PAGE), {row.name: row for row in engine.monitor.processes()}
     listed = [(each, rows[each.name]) for each in page.items if each.name in rows]
     return render(request, "processes.html", processes=listed, following=page.next)
 
@@ -72,7 +44,7 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
         request,
         "process.html",
         definition=definition,
-        totals=process_rows(engine, name, definition.version)[0],
+        totals=engine.monitor.processes(name, definition.version)[0],
         diagram=Markup(engine.diagram(name, definition.version, link=linker)),
         versions=engine.definitions(name, limit=MAX_VERSIONS).items,
         running={each.version: each.running for each in engine.statistics() if each.process == name},

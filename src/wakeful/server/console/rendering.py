@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 
 from wakeful.access import Role
-from wakeful.engine.base import environment_of
+from wakeful.engine import Engine
 from wakeful.server.console import display
 from wakeful.server.console.assets import fingerprint
 from wakeful.server.logins import COOKIE, csrf_token
@@ -44,7 +44,7 @@ def is_scripted(request: Request) -> bool:
 
 def render(request: Request, template: str, /, status: int = 200, **context: Any) -> Response:
     user = getattr(request.state, "caller", None)
-    environment = environment_of(request.app.state.engine)
+    engine: Engine = request.app.state.engine
     notice = "" if is_scripted(request) else unquote(request.cookies.get(NOTICE, ""))
     shared = {
         "user": user,
@@ -53,11 +53,11 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
         "asset": lambda name: link(request, f"/static/{name}", v=fingerprint(name)),
         "query": dict(request.query_params),
         "csrf": csrf_token(request.cookies.get(COOKIE, "")),
-        "now": environment.now(),
+        "now": engine.queries.now(),
         "theme": request.cookies.get("wakeful_theme"),
         "notice": notice,
         # The error may be that the database is away.
-        "open_incidents": environment.store.browsing.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
+        "open_incidents": engine.monitor.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
     }
     page = templates.get_template(template).render(shared | context)
     response = HTMLResponse(page.encode(errors="backslashreplace"), status)

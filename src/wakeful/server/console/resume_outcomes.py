@@ -10,10 +10,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 
+from wakeful.engine.queries import Queries
 from wakeful.fingerprint import masked
-from wakeful.recovery.resume.logs import results_from
 from wakeful.recovery.resume.report import JobLog, outcome_of
-from wakeful.store.interface import Store
 
 OUTCOMES = {
     "would_resume": "would be resumed",
@@ -46,10 +45,10 @@ class Group:
     samples: list[str]
 
 
-def groups_of(store: Store, log: JobLog) -> list[Group]:
+def groups_of(queries: Queries, log: JobLog) -> list[Group]:
     """For each outcome, its commonest reasons."""
     members: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    for result in results_from(store.jobs, log, 0):
+    for result in queries.resume_results(log):
         members[outcome_of(result.code, log.simulated)][_like(result.reason)].append((result.id, result.reason))
     groups = []
     for outcome in OUTCOMES:
@@ -64,16 +63,16 @@ def groups_of(store: Store, log: JobLog) -> list[Group]:
     return groups
 
 
-def rows_of(store: Store, log: JobLog, outcome: str, like: str, q: str) -> Iterator[Row]:
+def rows_of(queries: Queries, log: JobLog, outcome: str, like: str, q: str) -> Iterator[Row]:
     """Each filter that is not empty narrows them."""
     wanted = q.strip().casefold()
     results = (
         each
-        for each in results_from(store.jobs, log, 0)
+        for each in queries.resume_results(log)
         if outcome in ("", outcome_of(each.code, log.simulated)) and (not like or like == _like(each.reason))
     )
     while some := list(islice(results, KEYS_BATCH)):
-        keys = store.failures.keys([each.id for each in some])
+        keys = queries.business_keys([each.id for each in some])
         for each in some:
             key = keys.get(each.id)
             if wanted in f"{each.id}\n{key or ''}\n{each.reason}".casefold():

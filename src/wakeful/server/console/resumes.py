@@ -6,12 +6,9 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 
 from wakeful.access import Role
-from wakeful.engine import pages
-from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidArgument
-from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.pasting import MOST_SELECTED
-from wakeful.recovery.resume.progress import count_failing, progress_of
+from wakeful.recovery.resume.progress import progress_of
 from wakeful.recovery.resume.report import JobStatus, ResumeReport
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
@@ -37,8 +34,7 @@ OutcomeFilters = Annotated[dict[str, str], Depends(_outcome_filters)]
 @router.get("/resumes")
 @needs(Role.VIEWER)
 def resumes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    environment = environment_of(engine)
-    page = pages.job_logs(environment, cursor, PAGE)
+    page = engine.queries.resumes().page(cursor, PAGE)
     jobs = [progress_of(log) for log in page.items]
     return render(request, "resumes.html", jobs=jobs, following=page.next, outcomes=OUTCOMES)
 
@@ -62,9 +58,7 @@ def preview_resume_of_ids(request: Request, engine: TheEngine, caller: Caller, i
 @router.get("/resumes/{id}")
 @needs(Role.VIEWER)
 def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
-    environment = environment_of(engine)
-    store, stored = environment.store, logs.find(environment, id)
-    progress = progress_of(logs.log_of(environment, stored))
+    progress = progress_of(engine.queries.resume(id))
     job = progress.log
     is_running = job.status is JobStatus.RUNNING
     return render(
@@ -72,11 +66,11 @@ def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
         "resume.html",
         job=job,
         progress=progress,
-        run_id=stored.run_id,
+        run_id=engine.queries.run_of(id),
         is_running=is_running,
-        has_worker=store.workers.count_engines() > 0,
-        groups=[] if is_running else groups_of(store, job),
-        failing=0 if is_running else count_failing(store, job),
+        has_worker=engine.monitor.count_engines() > 0,
+        groups=[] if is_running else groups_of(engine.queries, job),
+        failing=0 if is_running else engine.queries.count_failing(job),
         outcomes=OUTCOMES,
     )
 
@@ -90,9 +84,8 @@ def outcomes_page(
     narrowing: OutcomeFilters,
     cursor: Annotated[int, Query(ge=0, le=MOST_SELECTED)] = 0,
 ) -> Response:
-    environment, end = environment_of(engine), cursor + OUTCOMES_PAGE
-    job = logs.find_log(environment, id)
-    rows = list(islice(rows_of(environment.store, job, **narrowing), cursor, end + 1))
+    job, end = engine.queries.resume(id), cursor + OUTCOMES_PAGE
+    rows = list(islice(rows_of(engine.queries, job, **narrowing), cursor, end + 1))
     context = {"job": job, "rows": rows[:OUTCOMES_PAGE], "narrowing": narrowing, "outcomes": OUTCOMES}
     return render(request, "resume_results.html", 200, following=end if len(rows) > OUTCOMES_PAGE else None, **context)
 
@@ -100,16 +93,15 @@ def outcomes_page(
 @router.get("/resumes/{id}/outcomes.csv")
 @needs(Role.VIEWER)
 def download_outcomes(engine: TheEngine, id: str, narrowing: OutcomeFilters) -> Response:
-    environment = environment_of(engine)
-    job = logs.find_log(environment, id)
+    job = engine.queries.resume(id)
     headers = {"Content-Disposition": f'attachment; filename="resume-{job.id}.csv"'}
-    return Response(as_csv(rows_of(environment.store, job, **narrowing)), media_type="text/csv", headers=headers)
+    return Response(as_csv(rows_of(engine.queries, job, **narrowing)), media_type="text/csv", headers=headers)
 
 
 @router.post("/resumes/{id}/run")
 @needs(Role.OPERATOR)
 def resume(request: Request, engine: TheEngine, caller: Caller, id: str, rate: Text = "") -> Response:
-    if run_id := logs.find(environment_of(engine), id).run_id:
+    if run_id := engine.queries.run_of(id):
         note(request, target=run_id, detail="it had been run already")
         return done(request, "This preview had been run already, so nothing new was started.", f"/resumes/{run_id}")
     try:

@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from wakeful.engine.queries import Queries
 from wakeful.errors import InvalidArgument
 from wakeful.expressions import parse_duration
 from wakeful.schedules import validation
-from wakeful.schedules.record import Record
-from wakeful.schedules.views import Schedule, upcoming
+from wakeful.schedules.views import Schedule
 from wakeful.server.console.fields import shown, variables_of
 from wakeful.text import length_text, zone_named
 
@@ -78,11 +78,12 @@ class ScheduleForm(BaseModel):
         }
         return given | self._left_alone(old, *given)
 
-    def upcoming(self, old: Schedule | None, record: Record | None, now: datetime) -> tuple[list[datetime], str]:
+    def upcoming(self, queries: Queries, old: Schedule | None) -> tuple[list[datetime], str]:
         """The next slots if it were saved now, and the name of their zone."""
+        now = queries.now()
         timing = validation.timing(now, **self.times(old))
         anchor = validation.local_moment(self.opened_at, "UTC", "opened_at") if self.opened_at else now
-        return upcoming(record, timing, anchor, now), timing.timezone
+        return queries.upcoming_slots(old.name if old else None, timing, anchor), timing.timezone
 
     def needed(self, name: str) -> str:
         text: str = getattr(self, name).strip()

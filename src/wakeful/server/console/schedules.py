@@ -7,12 +7,11 @@ from zoneinfo import available_timezones
 from fastapi import Form, Query, Request, Response
 
 from wakeful.access import Role
-from wakeful.engine import Engine, pages
-from wakeful.engine.base import environment_of
+from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
 from wakeful.reserved_names import JOB, is_users
 from wakeful.schedules.validation import BOUNDS
-from wakeful.schedules.views import Schedule, stored_record
+from wakeful.schedules.views import Schedule
 from wakeful.server.audit import changes_text, note, schedule_or_none
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text, Tick, shown
@@ -27,7 +26,7 @@ PAGE, MAX_RUNS, MAX_LINES = 50, 50, 1_000
 @router.get("/schedules")
 @needs(Role.VIEWER)
 def schedules_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    page = pages.schedules(environment_of(engine), cursor, PAGE)
+    page = engine.queries.schedules().page(cursor, PAGE)
     listed = [(each, engine.schedule_runs(each.name, 10)) for each in page.items]
     return render(request, "schedules.html", schedules=listed, following=page.next)
 
@@ -51,9 +50,9 @@ def job_run_page(request: Request, engine: TheEngine, caller: Caller, id: str) -
 @router.get("/schedule/edit")
 @needs(Role.OPERATOR)
 def schedule_form(request: Request, engine: TheEngine, name: str = "", target: str = "") -> Response:
-    old, now = engine.find_schedule(name) if name else None, environment_of(engine).now()
+    old, now = engine.find_schedule(name) if name else None, engine.queries.now()
     form = ScheduleForm.of(old, now) if old else ScheduleForm.new(now, target=target)
-    processes = [each for each in environment_of(engine).store.browsing.processes() if is_users(each)]
+    processes = [each for each in engine.queries.process_names() if is_users(each)]
     context = {"form": form, "old": old, "processes": processes, "jobs": engine.job_definitions(), "zones": _zones()}
     return render(request, "schedule_form.html", 200, **context | _preview(engine, form, old))
 
@@ -151,9 +150,8 @@ def delete_schedule(
 
 def _preview(engine: Engine, form: ScheduleForm, old: Schedule | None) -> dict[str, Any]:
     job = next((each for each in engine.job_definitions() if JOB + each.name == form.target), None)
-    environment = environment_of(engine)
     try:
-        slots, zone = form.upcoming(old, stored_record(environment.store, old.name) if old else None, environment.now())
+        slots, zone = form.upcoming(engine.queries, old)
     except InvalidArgument as error:
         return {"job": job, "slots": [], "zone": "UTC", "problem": str(error)}
     return {"job": job, "slots": slots, "zone": zone, "problem": None}

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
-from wakeful.core.data import forms
 from wakeful.errors import InvalidArgument
-from wakeful.model import FormField
 from wakeful.server.console.fields import shown, value_of
-from wakeful.views.messages_and_tasks import Field
+from wakeful.views.messages_and_tasks import Field, misfit_of
 
 _NUMBER_TYPES = ("long", "integer", "int", "double", "number")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -30,10 +28,8 @@ class Control:
 
 def control(field: Field) -> Control:
     """A browser empties a control that cannot hold its value, so such a value gets a plainer one."""
-    value, rules = field.value, FormField(field.name, type=field.type, options=field.options, limits=field.limits)
-    text, misfit = _as_sent("" if value is None else value if type(value) is str else shown(value).text), None
-    if not field.readonly:
-        misfit = forms.misfit(rules, value)
+    value, misfit = field.value, None if field.readonly else misfit_of(field)
+    text = _as_sent("" if value is None else value if type(value) is str else shown(value).text)
     if field.type == "boolean":
         if isinstance(value, bool | None):
             return Control(field, "checkbox", "true" if value else "", {}, None)

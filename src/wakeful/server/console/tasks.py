@@ -15,8 +15,7 @@ from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.variables import digest_of, read
 from wakeful.core.nodes.user_tasks import field_values, numbered
-from wakeful.engine import pages
-from wakeful.engine.base import environment_of, host_of
+from wakeful.engine.base import host_of
 from wakeful.errors import InvalidArgument, TaskClaimed
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import CompleteTask
@@ -27,8 +26,7 @@ from wakeful.server.console.display import json_text
 from wakeful.server.console.fields import listed, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.server.errors import HttpError
-from wakeful.store.base.records import TaskSelection
-from wakeful.values import NULL, Encoded, as_key, decode_value, encode_value, encode_variables
+from wakeful.values import NULL, Encoded, decode_value, encode_value, encode_variables
 from wakeful.views.instances import locals_of
 from wakeful.views.messages_and_tasks import Task
 
@@ -57,10 +55,8 @@ Answers = Annotated[dict[str, str], Depends(_answers)]
 def tasks_page(
     request: Request, engine: TheEngine, caller: Caller, filters: Filters, cursor: str | None = None
 ) -> Response:
-    selection = TaskSelection(
-        user=caller.name if filters["whose"] else None, group=as_key(filters["group"] or None, "group")
-    )
-    page = pages.tasks(environment_of(engine), selection, cursor, PAGE)
+    tasks = engine.queries.tasks(user=caller.name if filters["whose"] else None, group=filters["group"] or None)
+    page = tasks.page(cursor, PAGE)
     # The innermost come last, and tell the tasks of one instance apart.
     rows = [(task, listed(list(task.inputs.items())[::-1][:MAX_INPUTS_SHOWN], caller)) for task in page.items]
     return render(request, "tasks.html", tasks=rows, filters=filters, following=page.next)

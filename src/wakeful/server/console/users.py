@@ -15,6 +15,7 @@ from wakeful.server.console.login import chosen_password, enter
 from wakeful.server.console.rendering import cookie_scope, done, link, render
 from wakeful.server.errors import HttpError
 from wakeful.values import as_key
+from wakeful.views.pages import cut
 
 router = auth_router()
 
@@ -47,8 +48,8 @@ async def change_own_password(
 @needs(Role.ADMIN)
 def users_page(request: Request, accounts: TheAccounts, cursor: str = "") -> Response:
     found = accounts.accounts(as_key(cursor or None, "cursor") or "", PAGE + 1)
-    following = found[-2].user.name if len(found) > PAGE else None
-    return render(request, "users.html", accounts=found[:PAGE], roles=list(Role), following=following)
+    page = cut(found, PAGE, lambda account: account.user.name)
+    return render(request, "users.html", accounts=page.items, roles=list(Role), following=page.next)
 
 
 @router.post("/users")
@@ -138,4 +139,5 @@ def audit_page(
     found = audit_log.entries(
         author=author.strip() or None, target=target.strip() or None, before=before, limit=PAGE + 1
     )
-    return render(request, "audit.html", entries=found[:PAGE], following=found[-2].id if len(found) > PAGE else None)
+    page = cut(found, PAGE, lambda entry: entry.id)
+    return render(request, "audit.html", entries=page.items, following=page.next)

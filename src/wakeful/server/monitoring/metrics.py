@@ -7,9 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_
 from starlette.applications import Starlette
 
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
 from wakeful.errors import InvalidSetting
-from wakeful.runtime.base.observers import TryOutcome
 from wakeful.server.monitoring.stored import StoredGauges
 
 _STEP_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -37,7 +35,7 @@ class _Timings:
         self._steps.observe(seconds)
         self._inputs.inc(inputs)
 
-    def try_ended(self, service: str, seconds: float, outcome: TryOutcome) -> None:
+    def try_ended(self, service: str, seconds: float, outcome: str) -> None:
         self._tries.labels(service, outcome).observe(seconds)
 
 
@@ -45,7 +43,7 @@ def new_metrics(engine: Engine) -> CollectorRegistry:
     """Its timings begin now."""
     registry = CollectorRegistry()
     registry.register(StoredGauges(engine))
-    environment_of(engine).observers.append(_Timings(registry))
+    engine.monitor.observe(_Timings(registry))
     return registry
 
 

@@ -7,7 +7,6 @@ from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from wakeful.access import Role
-from wakeful.engine.base import host_of
 from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.errors import HttpError
 from wakeful.server.monitoring.metrics import metrics_of
@@ -34,10 +33,10 @@ async def health() -> Well:
 @needs(None)
 async def ready(request: Request, engine: TheEngine) -> Well:
     """The server is not stopping, its worker runs if it has one, and the database answers."""
-    state, host = request.app.state, host_of(engine)
+    state = request.app.state
     if state.stopping.is_set():
         raise HttpError(503, "not-ready", "the server is stopping")
-    if state.has_worker and not (host.is_running and host.present_worker):
+    if state.has_worker and not engine.monitor.is_working:
         raise HttpError(503, "not-ready", "the worker is not running")
     if not hasattr(state, "probe"):
         state.probe = Probe(engine)

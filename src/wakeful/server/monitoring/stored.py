@@ -9,12 +9,10 @@ from itertools import product
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.core.data.state import Status
+from wakeful import Status
 from wakeful.engine import Engine
-from wakeful.engine.base import environment_of
+from wakeful.engine.monitor import Monitor
 from wakeful.errors import StoreError
-from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
 from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
@@ -27,11 +25,10 @@ _Samples = Mapping[tuple[str, ...], float]
 
 class StoredGauges(Collector):
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._environment = engine, environment_of(engine)
-        self._store = self._environment.store
+        self._engine, self._monitor = engine, engine.monitor
 
     def collect(self) -> Iterable[Metric]:
-        now = self._environment.now()
+        now = self._engine.queries.now()
         try:
             metrics = [*self._work(now), *self._failures(), *self._instances(now)]
         except StoreError as error:
@@ -40,14 +37,13 @@ class StoredGauges(Collector):
         return [*metrics, _gauge("database_up", "Whether this scrape could read it.", (), {(): bool(metrics)})]
 
     def _work(self, now: datetime) -> Iterator[Metric]:
-        workers = self._store.workers.alive()
+        workers = self._monitor.workers()
         yield _gauge("workers", "Workers that are alive.", (), {(): len(workers)})
         # An empty queue reads 0, where a missing series would break a graph.
-        served = sorted({STEP_QUEUE}.union(*workers.values()))[:MOST_QUEUES]
-        queues = dict.fromkeys(served, Backlog(0, None)) | self._store.gauges.backlogs(now)
+        queues = self._monitor.backlogs(workers)
         yield _gauge(
             "backlog",
-            f"Work that is due and that no worker holds, counted up to {MOST_COUNTED:,} in each queue.",
+            f"Work that is due and that no worker holds, counted up to {Monitor.max_counted:,} in each queue.",
             ("queue",),
             {(queue,): backlog.ready for queue, backlog in queues.items()},
         )
@@ -59,14 +55,13 @@ class StoredGauges(Collector):
         )
 
     def _failures(self) -> Iterator[Metric]:
-        largest, others = self._store.gauges.incidents(MAX_CAUSES)
+        largest, others = self._monitor.largest_causes(MAX_CAUSES)
         causes: dict[tuple[str, ...], float] = {
-            (sample.cause_id, _label(sample.service or ""), _label(sample.failure.code)): count
-            for sample, count in largest
+            (sample.cause_id, _label(sample.service or ""), _label(sample.code)): count for sample, count in largest
         }
         yield _gauge(
             "incidents",
-            f"Open incidents, up to {MOST_COUNTED:,} in all. Past the {MAX_CAUSES} largest, the cause is other.",
+            f"Open incidents, up to {Monitor.max_counted:,} in all. Past the {MAX_CAUSES} largest, the cause is other.",
             ("cause", "service", "code"),
             causes | {("other", "", ""): others},
         )
@@ -74,14 +69,16 @@ class StoredGauges(Collector):
             "held_services",
             "1 for each service that is held or being released.",
             ("service", "state"),
-            {(hold.service, hold.state): 1 for hold in self._store.holds.all()},
+            dict.fromkeys(self._monitor.held_services().items(), 1),
         )
 
     def _instances(self, now: datetime) -> Iterator[Metric]:
-        oldest = self._store.gauges.oldest_running()
+        oldest = self._monitor.oldest_running()
         totals: Counter[tuple[str, str]] = Counter()
-        for process, _, status, count in self._store.counts.totals():
-            totals[process, status] += count
+        for each in self._engine.statistics():
+            totals[each.process, Status.ACTIVE] += each.running
+            totals[each.process, Status.COMPLETED] += each.completed
+            totals[each.process, Status.CANCELLED] += each.cancelled
         yield _gauge(
             "instances_running",
             "Instances that have not ended, with the suspended ones.",

@@ -1,0 +1,133 @@
+"""`engine.monitor`: the counts that the console and the metrics show, and the state of this program's worker.
+
+It is no public name. Each read is bounded, however much is stored.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeful.bus.router import BUILT_IN
+from wakeful.core.data.effects import STEP_QUEUE, service_queue
+from wakeful.engine.operations import Operations
+from wakeful.recovery.holds import Hold
+from wakeful.reserved_names import OWN
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.observers import Observer
+from wakeful.runtime.worker.supervisor import Host
+from wakeful.store.queries.alerts import StoredAlert
+from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
+from wakeful.views.instances import Incident, view_incident
+
+_SERVICE_PREFIX = service_queue("")
+_NO_BACKLOG = Backlog(0, None)
+
+
+@dataclass(slots=True)
+class ProcessCounts:
+    name: str
+    running: int = 0
+    failed: int = 0
+    completed: int = 0
+    cancelled: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceLoad:
+    name: str
+    workers: int
+    backlog: Backlog
+    incidents: int
+    hold: Hold | None
+
+    @property
+    def state(self) -> str:
+        if self.hold:
+            return self.hold.state
+        return "serving" if self.workers else "unserved" if self.backlog.ready else "idle"
+
+
+class Monitor:
+    max_counted = MOST_COUNTED
+    """`backlogs` and `largest_causes` count no further."""
+
+    def __init__(self, environment: Environment, host: Host, engine: Operations) -> None:
+        self._environment, self._store, self._host, self._engine = environment, environment.store, host, engine
+
+    @property
+    def has_worker(self) -> bool:
+        """One has been started in this program, and not stopped."""
+        return self._host.is_running
+
+    @property
+    def is_working(self) -> bool:
+        """Unlike `has_worker`, it is false from the moment the worker begins to stop."""
+        return self._host.is_running and bool(self._host.present_worker)
+
+    def observe(self, observer: Observer) -> None:
+        self._environment.observers.append(observer)
+
+    def processes(self, name: str | None = None, version: int | None = None) -> list[ProcessCounts]:
+        """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
+        names = [name] if name else [each for each in self._store.browsing.processes() if not each.startswith(OWN)]
+        rows = {each: ProcessCounts(each) for each in names}
+        for counts in self._engine.statistics():
+            if (row := rows.get(counts.process)) and version in (None, counts.version):
+                row.running += counts.running
+                row.completed += counts.completed
+                row.cancelled += counts.cancelled
+        for process, its_version, count in self._store.browsing.failed_instances():
+            if (row := rows.get(process)) and version in (None, its_version):
+                row.failed += count
+        return list(rows.values())
+
+    def oldest_running(self) -> dict[str, datetime | None]:
+        """By process, when the oldest instance that has not ended was started."""
+        return self._store.gauges.oldest_running()
+
+    def workers(self) -> dict[str, list[str]]:
+        """The live ones, with the queues that each serves."""
+        return self._store.workers.alive()
+
+    def count_engines(self) -> int:
+        return self._store.workers.count_engines()
+
+    def is_served(self, service: str) -> bool:
+        return service_queue(service) in self._store.workers.served_queues()
+
+    def backlogs(self, workers: dict[str, list[str]]) -> dict[str, Backlog]:
+        """By queue. Those that these workers serve are there even if they are empty."""
+        served = sorted({STEP_QUEUE}.union(*workers.values()))[:MOST_QUEUES]
+        return dict.fromkeys(served, _NO_BACKLOG) | self._store.gauges.backlogs(self._environment.now())
+
+    def services(self, workers: dict[str, list[str]], max_causes: int, max_counted: int) -> list[ServiceLoad]:
+        """The users' services that are served, awaited, held or failing, by name."""
+        backlogs = self._store.gauges.backlogs(self._environment.now(), max_counted)
+        served = Counter(queue for queues in workers.values() for queue in queues)
+        holds, incidents = {hold.service: hold for hold in self._engine.holds()}, Counter[str]()
+        for cause in self._engine.causes(max_causes):
+            incidents[cause.service or ""] += cause.count
+        names = {
+            each.removeprefix(_SERVICE_PREFIX) for each in (*served, *backlogs) if each.startswith(_SERVICE_PREFIX)
+        }
+        queues = {name: service_queue(name) for name in sorted({*names, *holds, *incidents} - {"", *BUILT_IN})}
+        return [
+            ServiceLoad(name, served[queue], backlogs.get(queue, _NO_BACKLOG), incidents[name], holds.get(name))
+            for name, queue in queues.items()
+            if not name.startswith(OWN)
+        ]
+
+    def held_services(self) -> dict[str, str]:
+        """The state of each. Unlike `engine.holds`, it counts no calls."""
+        return {hold.service: hold.state for hold in self._store.holds.all()}
+
+    def count_incidents(self, limit: int) -> int:
+        return self._store.browsing.count_incidents(limit)
+
+    def largest_causes(self, limit: int) -> tuple[list[tuple[Incident, int]], int]:
+        """One incident of each with their number, and the number of all other incidents."""
+        largest, others = self._store.gauges.incidents(limit)
+        return [(view_incident(sample), count) for sample, count in largest], others
+
+    def open_alerts(self) -> list[StoredAlert]:
+        return self._store.alerts.standing()[1]
