@@ -175,3 +175,14 @@ def test_a_cron_cycle_repeats(harness, start):
     run = start(begin("a"), tasks("a"), boundary("a", after("0 0 * * * ?", "timeCycle"), "b", interrupting=False))
     harness.skip(hours=3)
     assert run.waiting_at == ["a", "b", "b", "b"]
+
+
+@pytest.mark.parametrize(
+    "level",
+    ["execution.getVariable('level')", "execution.variables.level", "processInstance.contextInstance.variables.level"],
+)
+def test_a_condition_follows_a_variable_that_it_reads_through_an_object(start, assign, level):
+    run = start(begin("c"), catch("c", when(f"${{{level} == 1}}")), variables={"level": 0})
+    assert run.waiting_at == ["c"]
+    assign(run, level=1)
+    assert run.status == "completed"

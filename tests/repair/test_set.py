@@ -2,7 +2,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from bpmn.drawing import begin, each, node, parameters
+from bpmn.drawing import begin, each, node, parameters, process
 from repair.repairing import events, refused, service
 from support import calling, jpdl, on, only_on, own_connection, sql, state
 
@@ -211,3 +211,13 @@ class TestDataThatCannotBeStoredOrRead:
         engine.skip(run.id, wait=incident.id, user="ada")
         assert (run.status, run.waiting_at) == ("active", ["a"])
         assert events(run, "skipped") == [(None, {"what": "input", "user": "ada"})]
+
+
+@pytest.mark.parametrize("whole", ["execution.variables", "contextInstance.variables"])
+def test_an_input_that_takes_all_variables_is_evaluated_again(harness, engine, whole):
+    calls = harness.stub("pay", DOWN, None, retries=0)
+    engine.deploy(process(begin("pay"), service("pay", extensions=parameters({"all": f"${{{whole}}}"}))))
+    run = harness.start("p", {"card": "old"})
+    run.set({"card": "new"})
+    run.resume()
+    assert [call.variables["all"]["card"] for call in calls] == ["old", "new"]

@@ -116,7 +116,7 @@ def _begin(step: Step, root: Token, operation: op.Begin) -> None:
     start = operation.node or model.start
     assert start
     first = step.spawn(root, start, [op.Enter(start, model.silent_start, operation.values)])
-    # In jPDL the token that process-start sees is the one that then moves.
+    # To the actions of process-start, the root is the token that then moves.
     first.timers = [armed for armed in root.timers if armed.stays]
     root.timers = [armed for armed in root.timers if not armed.stays]
 

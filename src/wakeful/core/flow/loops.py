@@ -9,7 +9,7 @@ from wakeful.core.flow import compensation, transitions
 from wakeful.core.kernel import evaluation, loop_results, variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
-from wakeful.expressions import Resolver, evaluate, holds
+from wakeful.expressions import Resolver, evaluate, holds, vendor_names
 from wakeful.model import Event, Loop
 from wakeful.values import NULL, decode_value, encode_value
 
@@ -124,8 +124,7 @@ def _after_run(step: Step, token: Token, run: Token, result: bytes, resolve: Res
     """What `until` sees: the loop as it will be once this run has counted."""
     loop, looping = _loop(step, token), token.loop
     assert looping
-    counts = _counters(loop, looping.total, looping.completed + 1)
-    counts |= {name.replace("nrOf", "numberOf"): count for name, count in counts.items()}
+    counts = vendor_names.in_completion_condition(_counters(loop, looping.total, looping.completed + 1))
 
     def with_output(name: str) -> Any:
         if name != loop.output:
@@ -133,7 +132,7 @@ def _after_run(step: Step, token: Token, run: Token, result: bytes, resolve: Res
         results = enumerate(loop_results.collected(step, token))
         return [decode_value(result if n == run.item else each) for n, (each, _) in results]
 
-    return evaluation.overlay(counts | {"numberOfTerminatedInstances": 0}, with_output)
+    return evaluation.overlay(counts, with_output)
 
 
 def end(step: Step, token: Token, _: op.EndLoop) -> None:
@@ -154,7 +153,7 @@ def end(step: Step, token: Token, _: op.EndLoop) -> None:
 
 def _counters(loop: Loop, total: int, completed: int) -> dict[str, int]:
     active = min(total - completed, (loop.limit or total) if loop.parallel else 1)
-    return {"nrOfInstances": total, "nrOfCompletedInstances": completed, "nrOfActiveInstances": active}
+    return vendor_names.loop_counters(total, completed, active)
 
 
 def _set_counters(step: Step, token: Token, loop: Loop, looping: Looping) -> None:

@@ -277,7 +277,7 @@ def retire(step: Step, token: Token) -> Token:
 def finish(step: Step, token: Token, _: op.Finish | None = None) -> None:
     parent = retire(step, token)
     if parent.forked:
-        # As in jBPM, the end of the last live branch ends the parent too, even if others are at the join.
+        # The end of the last live branch ends the parent too, even if others are at the join.
         if all_joined(step, parent):
             finish(step, parent)
     elif not parent.children and parent.phase > op.Phase.ENTERING:

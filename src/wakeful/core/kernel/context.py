@@ -9,7 +9,7 @@ from typing import Any
 from wakeful.core.data.effects import NewInstance, ScheduleUpdate
 from wakeful.core.data.state import EndNotification, Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
-from wakeful.core.kernel import loop_results, new_instances, variables
+from wakeful.core.kernel import facts, loop_results, new_instances, variables
 from wakeful.core.kernel.step import MAX_TOKENS, Step, StepAborted
 from wakeful.core.kernel.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse
@@ -219,12 +219,10 @@ class Context:
 
     def evaluate(self, text: str) -> Any:
         """The value of text with `#{...}` in it, such as a setting in `config`."""
-        facts = variables.resolver(self._step, self._token, [{}], self._task)
+        others = facts.resolver(self._step, self._token, [{}], self._task, visible=lambda: dict(self.variables))
 
         def resolve(name: str) -> Any:
-            if name in self.variables:
-                return self.variables[name]
-            return {"variables": dict(self.variables)} if name == "contextInstance" else facts(name)
+            return self.variables[name] if name in self.variables else others(name)
 
         return evaluate(Expression(_text(text, "an expression")), resolve)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from wakeful.core.data.tokens import OpenTask, Slots, Token
-from wakeful.core.kernel import variables
+from wakeful.core.kernel import facts
 from wakeful.core.kernel.context import Context, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
@@ -24,7 +24,7 @@ def resolver(step: Step, token: Token, chain: list[Slots] | None = None, task: O
             raise Misuse(f"{name!r} gives an expression its value, and so must change nothing")
         return value
 
-    return variables.resolver(step, token, chain, task, ask)
+    return facts.resolver(step, token, chain, task, ask)
 
 
 def overlay(values: dict[str, Any], resolve: Resolver) -> Resolver:

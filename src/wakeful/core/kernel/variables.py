@@ -3,16 +3,12 @@
 The run of an isolated loop takes every write that would pass it.
 """
 
-from collections.abc import Callable
 from hashlib import blake2b
-from typing import Any
 
 from wakeful.core.data.pages import digests_of
 from wakeful.core.data.tokens import ROOT, OpenTask, PartRef, Slots, Token
-from wakeful.core.kernel import vendor_names
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Conflict
-from wakeful.expressions import ASK, BOUND, FACT, LOCAL, MISSING, Resolver
 from wakeful.model import Loop, Scope
 from wakeful.values import NULL, Encoded, decode_value
 
@@ -48,13 +44,13 @@ def scopes_on_behalf(step: Step, id: int, task: OpenTask | None = None) -> list[
 
 
 def own_scope(step: Step, token: Token) -> Slots:
-    """A token that is alone at the top owns the process variables, as jBPM's root token does."""
+    """A token that is alone at the top owns the process variables."""
     root = step.state.tokens[ROOT]
     return root.variables if root.children == [token.id] and not token.variables else token.variables
 
 
 def local_scope(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots]:
-    """What Camunda calls local: a task's, a node's that has mappings or guards, a branch's, or else its scope's."""
+    """The local scope: a task's, a node's that has mappings or catch events, a branch's, or else its scope's."""
     if task or token.id == ROOT:
         return [task.variables if task else token.variables]
     node, parent = step.graph.nodes[token.node], step.state.tokens[token.parent]
@@ -151,44 +147,6 @@ def save_parts(step: Step) -> None:
     step.state.parts = sorted(used)
     if pages:
         pages.save(step.effects)
-
-
-def resolver(
-    step: Step,
-    token: Token,
-    chain: list[Slots] | None = None,
-    task: OpenTask | None = None,
-    ask: Callable[[str, list[Any]], Any] | None = None,
-) -> Resolver:
-    """What expressions and mappings can name: variables first, then facts about the instance."""
-    searched = chain or scopes(step, token, task)
-
-    def resolve(name: str) -> Any:
-        data = read(step, searched, name)
-        if data is not None:
-            return decode_value(data)
-        if name == "contextInstance":
-            return {"variables": values_of(searched)}
-        if name == BOUND:
-            return lambda handler: handler in step.handlers or step.lookups.has_handler(handler)
-        if name == FACT:
-            return lambda of: fact(of) is not MISSING and read(step, searched, of) is None
-        if name == LOCAL:
-            return lambda of: any(of in scope for scope in local())
-        return (ask or MISSING) if name == ASK else fact(name)
-
-    def fact(name: str) -> Any:
-        return vendor_names.named(
-            step, token, task, name, lambda is_local: values_of(local() if is_local else searched)
-        )
-
-    def values_of(chain: list[Slots]) -> dict[str, Any]:
-        return {each: decode_value(load(step, slot)) for each, slot in visible(chain).items()}
-
-    def local() -> list[Slots]:
-        return [task.variables] if task else [*searched[:2], *local_scope(step, token)]
-
-    return resolve
 
 
 def require_unchanged(step: Step, chain: list[Slots], expected: Encoded, shown: Encoded | None = None) -> None:

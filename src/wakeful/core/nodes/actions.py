@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import OpenTask, Proxy, Slots, Token, WaitKind
 from wakeful.core.flow import faults
-from wakeful.core.kernel import evaluation, mappings, updates, variables, vendor_names
+from wakeful.core.kernel import evaluation, mappings, updates, variables
 from wakeful.core.kernel.context import ActionFailed, Context, MissingHandler, StateProxy, as_proxy, require
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import run_handler, service_calls, timers, user_tasks
 from wakeful.errors import Fault, Misuse
-from wakeful.expressions import evaluate
+from wakeful.expressions import evaluate, vendor_names
 from wakeful.failure import Failure
 from wakeful.model import AnyAction, CancelTimer, CreateTimer, Evaluate, Event, Handle, Notify
 from wakeful.values import NULL, decode_value, encode_value, encode_variables
@@ -190,7 +190,9 @@ def _run_built_in(
             if not needed or any(decode_value(variables.load(step, body.get(name, NULL))) for name in needed):
                 service_calls.send(step, token, run.element, service, body)
         case Evaluate(expression=expression, result=result):
-            resolve = vendor_names.during(run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task))
+            resolve = vendor_names.in_listener(
+                run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task)
+            )
             if result and step.state.paged and chain is None and not (task or action.local):
                 updates.assign(step, token, result, expression, resolve, action.tested)
                 return

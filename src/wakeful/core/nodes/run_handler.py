@@ -8,13 +8,13 @@ from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import OpenTask, Slots, Token
 from wakeful.core.flow import transitions
-from wakeful.core.kernel import evaluation, new_instances, updates, variables, vendor_names
+from wakeful.core.kernel import evaluation, new_instances, updates, variables
 from wakeful.core.kernel.context import Context, Variables, attempt, changes_of, redo, updates_of
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import service_calls
 from wakeful.errors import InvalidArgument, Misuse, UnknownTransition
-from wakeful.expressions import as_text, evaluate
+from wakeful.expressions import as_text, evaluate, vendor_names
 from wakeful.failure import Failure
 from wakeful.model import Event, Group, Handle
 
@@ -35,7 +35,7 @@ def context(
         seen = chain or variables.scopes(step, token)
         ctx.variables = Variables(step, seen, seen[:1] if handle.writes == "inside" else seen[1:])
     if handle.fields or handle.arguments:
-        resolve = vendor_names.during(event, flow, evaluation.resolver(step, token, chain, task))
+        resolve = vendor_names.in_listener(event, flow, evaluation.resolver(step, token, chain, task))
         ctx.config |= {name: evaluate(value, resolve) for name, value in handle.fields.items()}
         ctx.args = tuple(evaluate(argument, resolve) for argument in handle.arguments)
     return ctx

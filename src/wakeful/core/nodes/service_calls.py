@@ -12,7 +12,7 @@ from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import timers
 from wakeful.errors import DeliveryError, ExpressionError, Fault, UnstorableValue
-from wakeful.expressions import Resolver, evaluate
+from wakeful.expressions import Resolver, evaluate, vendor_names
 from wakeful.failure import Failure
 from wakeful.model import ErrorRule, Invoke
 from wakeful.values import NULL, Encoded, Payload, check_variable_names, decode_value, encode_value, payload_as_value
@@ -182,15 +182,9 @@ def catch_failed_try(step: Step, token: Token, failure: Failure) -> bool:
 
 def _ruled_fault(step: Step, token: Token, failure: Failure | None) -> Fault | None:
     invoke = _invoke(step, token)
-    facts = {
-        "errorMessage": failure and failure.message,
-        "errorDetails": failure and failure.traceback,
-        "topicName": invoke.request.service,
-        "activityId": token.node,
-        "businessKey": step.key,
-        "processInstanceId": step.instance_id,
-    }
-    resolve = evaluation.overlay({"externalTask": facts}, evaluation.resolver(step, token))
+    error, traceback = (failure.message, failure.traceback) if failure else (None, None)
+    names = vendor_names.in_error_rule(step.instance_id, step.key, token.node, invoke.request.service, error, traceback)
+    resolve = evaluation.overlay(names, evaluation.resolver(step, token))
     for rule in invoke.errors:
         if _applies(rule, resolve, failure):
             return Fault(rule.code, evaluation.text_of(rule.message, resolve))

@@ -7,7 +7,7 @@ from wakeful.core.data import operations as op
 from wakeful.core.data.effects import BROADCASTS, Message
 from wakeful.core.data.tokens import Subscription, Token
 from wakeful.core.flow import boundary
-from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel import evaluation, facts, mappings, variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
 from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
@@ -191,7 +191,7 @@ def check_condition(step: Step, token: Token, operation: op.CheckCondition) -> N
     trigger = _trigger(step, token, subscription)
     met = is_met(step, token, trigger, read)
     # Until one of those changes it stays unmet, unless it has asked for more than variables or overlooks some changes.
-    is_settled = not (met or trigger.changes) and read.isdisjoint((ASK, NOW, "contextInstance", "execution"))
+    is_settled = not (met or trigger.changes) and read.isdisjoint((ASK, NOW, facts.EVERY_VARIABLE))
     names = [trigger.variable] if trigger.variable else sorted(read - {BOUND, FACT}) if is_settled else None
     step.state.watchers[subscription.number] = (token.id, names)
     if met:
@@ -202,7 +202,8 @@ def check_condition(step: Step, token: Token, operation: op.CheckCondition) -> N
 def is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:
     """A condition that needs a variable which is not set yet is not met. Adds the names that it reads to `read`."""
     unknown: list[str] = []
-    resolve = evaluation.noting(unknown, evaluation.resolver(step, token))
+    chain = [*variables.scopes(step, token), facts.Watched({}, read)]
+    resolve = evaluation.noting(unknown, evaluation.resolver(step, token, chain))
 
     def reading(name: str) -> object:
         read.add(name)

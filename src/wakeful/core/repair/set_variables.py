@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import CallRequest, Work, WorkKind
 from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, PartRef, Proxy, Slots, Token
-from wakeful.core.kernel import evaluation, mappings, variables
+from wakeful.core.kernel import evaluation, facts, mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
@@ -182,23 +182,11 @@ def _as_slot(slot: bytes | PartRef) -> bytes | PartRef:
 
 
 def _meets(read: set[str], edited: set[str]) -> bool:
-    return "contextInstance" in read or not read.isdisjoint(edited)
-
-
-class _Watched(Slots):
-    """A copy of a scope that adds to `read` each name that is looked up."""
-
-    def __init__(self, scope: Slots, read: set[str]) -> None:
-        super().__init__(scope)
-        self._read = read
-
-    def __contains__(self, name: object) -> bool:
-        self._read.add(str(name))
-        return super().__contains__(name)
+    return facts.EVERY_VARIABLE in read or not read.isdisjoint(edited)
 
 
 def _watched(chain: list[Slots], read: set[str]) -> list[Slots]:
-    return [_Watched(scope, read) for scope in chain]
+    return [facts.Watched(scope, read) for scope in chain]
 
 
 def corrected(step: Step, work: Work, before: Slots) -> CallRequest | None:
