@@ -2,6 +2,7 @@
 
 import secrets
 from functools import cache
+from typing import TypeVar
 from unicodedata import normalize
 
 from wakeful.errors import InvalidArgument
@@ -12,6 +13,8 @@ with needing_extra("server", "a user's password"):
     from argon2.exceptions import VerifyMismatchError
 
 MIN_LENGTH, MAX_LENGTH = 10, 1_024
+
+_Given = TypeVar("_Given", str, str | None)
 
 hasher = PasswordHasher()
 
@@ -30,9 +33,9 @@ def matches(stored: str | None, password: str) -> bool:
         return False
 
 
-def require_strong(password: str) -> str:
+def require_strong(password: _Given) -> _Given:
     """For one that is chosen over HTTP. Whoever has the command line has the database anyway."""
-    if len(password) < MIN_LENGTH:
+    if password is not None and len(password) < MIN_LENGTH:
         raise InvalidArgument(f"a password needs at least {MIN_LENGTH} characters")
     return password
 

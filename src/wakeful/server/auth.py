@@ -6,6 +6,7 @@ Changes are audited here too, and reply tokens are kept from viewers.
 import hmac
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -50,30 +51,19 @@ def auth_router(prefix: str = "", **options: Any) -> APIRouter:
     return APIRouter(prefix=prefix, route_class=AuthRoute, **options)
 
 
-async def _caller(request: Request) -> User:
-    user: User = request.state.caller
-    return user
+def _from_request(path: str) -> Any:
+    read = attrgetter(path)
+
+    async def dependency(request: Request) -> Any:  # A plain function would take a thread.
+        return read(request)
+
+    return Depends(dependency)
 
 
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
-
-
-async def _accounts(request: Request) -> Accounts:
-    accounts: Accounts = request.app.state.accounts
-    return accounts
-
-
-async def _audit_log(request: Request) -> AuditLog:
-    audit_log: AuditLog = request.app.state.audit_log
-    return audit_log
-
-
-Caller = Annotated[User, Depends(_caller)]
-TheEngine = Annotated[Engine, Depends(_engine)]
-TheAccounts = Annotated[Accounts, Depends(_accounts)]
-TheAuditLog = Annotated[AuditLog, Depends(_audit_log)]
+Caller = Annotated[User, _from_request("state.caller")]
+TheEngine = Annotated[Engine, _from_request("app.state.engine")]
+TheAccounts = Annotated[Accounts, _from_request("app.state.accounts")]
+TheAuditLog = Annotated[AuditLog, _from_request("app.state.audit_log")]
 
 
 class _ExactRequest(Request):
@@ -148,7 +138,7 @@ def _as_seen_by(user: User, response: Response) -> Response:
 
 
 async def _audited(request: Request, user: User, action: str, handle: _Handler) -> Response:
-    audit_log, state = await _audit_log(request), request.state
+    audit_log, state = request.app.state.audit_log, request.state
     note(request, target=" ".join(map(str, request.path_params.values())), detail="")
     id = await run_in_threadpool(audit_log.begin, user.name, action, state.audit_target)
     try:

@@ -84,7 +84,7 @@ def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
 def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
     """Add a user."""
     note_change(request, body.name, role=body.role)
-    return accounts.add_user(body.name, body.role, _strong(body.password))
+    return accounts.add_user(body.name, body.role, passwords.require_strong(body.password))
 
 
 @router.get("/users/{name:path}", responses=error_responses(UnknownUser))
@@ -99,7 +99,7 @@ def get_user(accounts: TheAccounts, name: NameInPath) -> User:
 def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
     note_change(request, name, role=body.role, password=body.password is not None)
-    return accounts.change_user(name, role=body.role, password=_strong(body.password))
+    return accounts.change_user(name, role=body.role, password=passwords.require_strong(body.password))
 
 
 @router.delete("/users/{name:path}", status_code=204, responses=error_responses(UnknownUser, AccountConflict))
@@ -145,7 +145,3 @@ def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> P
     """List who has changed what, newest first."""
     found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)
     return cut(found, query.limit, attrgetter("id"))
-
-
-def _strong(password: str | None) -> str | None:
-    return None if password is None else passwords.require_strong(password)

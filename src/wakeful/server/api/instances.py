@@ -6,9 +6,17 @@ from datetime import timedelta
 from fastapi import Request, Response
 from pydantic import Field
 
-from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status, errors
+from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status
 from wakeful.access import Role
-from wakeful.errors import UnknownInstance, UnknownProcess, UnreadableState
+from wakeful.errors import (
+    AmbiguousSignal,
+    InstanceEnded,
+    NotWaiting,
+    UnknownInstance,
+    UnknownProcess,
+    UnknownTransition,
+    UnreadableState,
+)
 from wakeful.server.api import reserved
 from wakeful.server.api.definitions import A_DIAGRAM, as_picture
 from wakeful.server.api.errors import error_responses
@@ -26,13 +34,17 @@ from wakeful.server.api.schemas import (
     Version,
     WithVariables,
 )
-from wakeful.server.audit import note_change
+from wakeful.server.audit import note_change, note_instance
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.mounting import prefix_of
 from wakeful.text import counted
 
 router = api_router("instances")
 
+MAX_STARTS = 10_000
+MAX_AUDITED_IDS = 30
+"""So many fit in an entry of the audit log."""
+CHANGE_ERRORS = (UnknownInstance, InstanceEnded, UnreadableState)
 _UNREAD = error_responses(UnknownInstance, UnreadableState)
 
 
@@ -110,12 +122,6 @@ def get_instance_diagram(engine: TheEngine, id: str) -> Response:
     return as_picture(engine.instance_diagram(id))
 
 
-MAX_STARTS = 10_000
-MAX_AUDITED_IDS = 30
-"""So many fit in an entry of the audit log."""
-CHANGE_ERRORS = (errors.UnknownInstance, errors.InstanceEnded, errors.UnreadableState)
-
-
 class NewInstance(WithVariables):
     key: Key | None = Field(default=None, examples=["A-1001"])
     """The business key. It need not be unique."""
@@ -157,7 +163,7 @@ class StartedMany:
     ids: list[str]
 
 
-@router.post("/instances", status_code=201, responses=error_responses(errors.UnknownProcess) | reserved.ERRORS)
+@router.post("/instances", status_code=201, responses=error_responses(UnknownProcess) | reserved.ERRORS)
 @needs(Role.WORKER)
 def start_instance(
     request: Request, response: Response, engine: TheEngine, body: Start, idempotency_key: IdempotencyKey = None
@@ -174,7 +180,7 @@ def start_instance(
     return started(request, response, id)
 
 
-@router.post("/instances/batch", status_code=201, responses=error_responses(errors.UnknownProcess) | reserved.ERRORS)
+@router.post("/instances/batch", status_code=201, responses=error_responses(UnknownProcess) | reserved.ERRORS)
 @needs(Role.WORKER)
 def start_instances(
     request: Request, engine: TheEngine, body: Batch, idempotency_key: IdempotencyKey = None
@@ -202,7 +208,7 @@ def evaluate_conditions(
 @router.post(
     "/instances/{id}/signal",
     status_code=204,
-    responses=error_responses(*CHANGE_ERRORS, errors.NotWaiting, errors.AmbiguousSignal, errors.UnknownTransition),
+    responses=error_responses(*CHANGE_ERRORS, NotWaiting, AmbiguousSignal, UnknownTransition),
 )
 @needs(Role.WORKER)
 def signal_instance(
@@ -210,7 +216,7 @@ def signal_instance(
     engine: TheEngine,
     caller: Caller,
     id: str,
-    body: Onward = Onward(),  # noqa: B008 - frozen
+    body: Onward = Onward(),
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """End a wait.
@@ -231,11 +237,6 @@ def cancel_instance(
     """End an instance, its waits and the instances that it called."""
     note_instance(request, id)
     engine.cancel(id, user=caller.name, idempotency_key=idempotency_key)
-
-
-def note_instance(request: Request, id: str, *facts: object, **named: object) -> None:
-    """As the engine spells the id, so that a search of the audit log finds it."""
-    note_change(request, id.strip().lower(), *facts, **named)
 
 
 def started(request: Request, response: Response, id: str) -> Started:
@@ -260,11 +261,7 @@ class Purge(Body):
 
 @router.post("/purges", responses=error_responses(UnknownProcess))
 @needs(Role.ADMIN)
-def purge_instances(
-    request: Request,
-    engine: TheEngine,
-    body: Purge = Purge(),  # noqa: B008 - frozen
-) -> PurgeReport:
+def purge_instances(request: Request, engine: TheEngine, body: Purge = Purge()) -> PurgeReport:
     """Delete the finished instances whose retention period has passed.
 
     It only reports unless `simulate` is false. The answer comes when it is done.

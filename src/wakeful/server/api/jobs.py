@@ -21,8 +21,8 @@ router = api_router("jobs")
 
 
 class JobRun(Body):
-    parameters: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
-    types: TypesBeside = {}  # noqa: RUF012 - pydantic copies it
+    parameters: dict[str, Any] = {}
+    types: TypesBeside = {}
 
 
 @router.get("/job-runs/{id}", responses=error_responses(UnknownJob))
@@ -47,7 +47,7 @@ def run_job(
     engine: TheEngine,
     caller: Caller,
     name: NameInPath,
-    body: JobRun = JobRun(),  # noqa: B008 - frozen
+    body: JobRun = JobRun(),
     idempotency_key: IdempotencyKey = None,
 ) -> Started:
     """Start one run of a job.

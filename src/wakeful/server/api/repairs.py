@@ -3,25 +3,19 @@
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import MigrationReport, errors
+from wakeful import MigrationReport
 from wakeful.access import Role
+from wakeful.errors import AmbiguousSignal, CannotRepair, Conflict, NotWaiting, UnknownProcess, UnknownTransition
 from wakeful.server.api.errors import error_responses
-from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward, note_instance
+from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, Name, Version
-from wakeful.server.audit import note_change
+from wakeful.server.audit import note_change, note_instance
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("repairs")
 
-_ERRORS = error_responses(
-    *CHANGE_ERRORS,
-    errors.Conflict,
-    errors.NotWaiting,
-    errors.AmbiguousSignal,
-    errors.CannotRepair,
-    errors.UnknownTransition,
-)
+_ERRORS = error_responses(*CHANGE_ERRORS, Conflict, NotWaiting, AmbiguousSignal, CannotRepair, UnknownTransition)
 
 
 class Edit(AtPlace, Expecting):
@@ -73,7 +67,7 @@ def skip_element(
     engine: TheEngine,
     caller: Caller,
     id: str,
-    body: Onward = Onward(),  # noqa: B008 - frozen
+    body: Onward = Onward(),
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Pass over what has failed or is waited for, and go on."""
@@ -93,7 +87,7 @@ def move_token(
     engine.move(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
 
 
-@router.post("/migrations", responses=error_responses(errors.UnknownProcess, errors.CannotRepair))
+@router.post("/migrations", responses=error_responses(UnknownProcess, CannotRepair))
 @needs(Role.OPERATOR)
 def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body: Migration) -> MigrationReport:
     """Move running instances to another version: each whole, or not at all.

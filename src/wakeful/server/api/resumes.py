@@ -59,7 +59,7 @@ async def resume_instances(
     engine: TheEngine,
     caller: Caller,
     query: InQuery[Waiting],
-    body: NewResume = NewResume(),  # noqa: B008 - frozen
+    body: NewResume = NewResume(),
 ) -> JobLog:
     """Preview or begin a resume.
 

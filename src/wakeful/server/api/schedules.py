@@ -46,7 +46,7 @@ class Timing(Body):
 
 
 class Rescheduling(Timing):
-    clear: list[Bound] = []  # noqa: RUF012 - pydantic copies it
+    clear: list[Bound] = []
     """Drop these."""
 
 
@@ -178,11 +178,7 @@ def run_schedule_now(
 @router.post(f"{_ONE}/abort", responses=_UNKNOWN)
 @needs(Role.OPERATOR)
 def abort_schedule(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    name: NameInPath,
-    body: Aborting = Aborting(),  # noqa: B008 - frozen
+    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Aborting = Aborting()
 ) -> Schedule:
     """End a schedule.
 

@@ -64,11 +64,7 @@ def list_holds(engine: TheEngine, query: InQuery[Paging]) -> Page[Hold]:
 @router.put("/holds/{service:path}")
 @needs(Role.OPERATOR)
 def hold_service(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    service: NameInPath,
-    body: NewHold = NewHold(),  # noqa: B008 - frozen
+    request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: NewHold = NewHold()
 ) -> Hold:
     """Keep every worker from calling a service.
 
@@ -81,11 +77,7 @@ def hold_service(
 @router.post("/holds/{service:path}/release", responses=error_responses(NotHeld))
 @needs(Role.OPERATOR)
 def release_service(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    service: NameInPath,
-    body: Release = Release(),  # noqa: B008 - frozen
+    request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: Release = Release()
 ) -> Released:
     """Let a held service's backlog go, at a rising rate."""
     note_change(request, service, at_once=body.at_once)

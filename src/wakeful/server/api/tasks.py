@@ -3,13 +3,13 @@
 from fastapi import Request
 from pydantic import Field
 
-from wakeful import Page, Task, arguments, errors
+from wakeful import Page, Task, errors
 from wakeful.access import Role
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, InQuery, Name, WithVariables
-from wakeful.server.audit import note_change
+from wakeful.server.audit import note_task
 from wakeful.server.auth import Caller, TheEngine, needs
 
 router = api_router("tasks")
@@ -62,15 +62,9 @@ def get_task(engine: TheEngine, id: str) -> Task:
 
 @router.post("/tasks/{id}/claim", status_code=204, responses=error_responses(*_ERRORS, errors.TaskClaimed))
 @needs(Role.WORKER)
-def claim_task(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    body: Claim = Claim(),  # noqa: B008 - frozen
-) -> None:
+def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Claim = Claim()) -> None:
     """Take a task, unless another has it."""
-    _note(request, id, to=body.user or caller.name)
+    note_task(request, id, to=body.user or caller.name)
     engine.claim(id, body.user or caller.name, by=caller.name)
 
 
@@ -78,7 +72,7 @@ def claim_task(
 @needs(Role.WORKER)
 def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Assignment) -> None:
     """Give a task to a user, whoever has it."""
-    _note(request, id, to=body.user or "its candidates")
+    note_task(request, id, to=body.user or "its candidates")
     engine.assign(id, body.user, expected=body.expected, by=caller.name)
 
 
@@ -93,14 +87,14 @@ def complete_task(
     engine: TheEngine,
     caller: Caller,
     id: str,
-    body: Completion = Completion(),  # noqa: B008 - frozen
+    body: Completion = Completion(),
     idempotency_key: IdempotencyKey = None,
 ) -> None:
     """Complete a task.
 
     The variables must fit its form fields, if it has any.
     """
-    _note(request, id, body.named(), transition=body.transition)
+    note_task(request, id, body.named(), transition=body.transition)
     engine.complete(
         id,
         body.values(),
@@ -109,7 +103,3 @@ def complete_task(
         expected=body.seen(),
         idempotency_key=idempotency_key,
     )
-
-
-def _note(request: Request, id: str, *facts: str, **named: object) -> None:
-    note_change(request, arguments.task_id(id)[0], f"task {id}", *facts, **named)

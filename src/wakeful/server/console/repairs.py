@@ -4,7 +4,7 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.errors import Conflict, InvalidArgument, NotWaiting
-from wakeful.server.audit import note
+from wakeful.server.audit import note_instance
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text, Tick, value_of, variables_of
 from wakeful.server.console.rendering import done
@@ -19,7 +19,7 @@ def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Resp
     if not (instance.incidents or instance.status == "suspended"):
         raise NotWaiting("it has no incident any more")
     report = engine.resume([id], simulate=False, user=caller.name, wait=False)
-    note(request, detail=f"job {report.job_id}")
+    note_instance(request, id, job=report.job_id)
     return _back(request, instance.id, "It is being resumed.")
 
 
@@ -34,7 +34,7 @@ def signal(
     transition: Text = "",
     variables: Text = "",
 ) -> Response:
-    note(request, detail=f"wait {wait}")
+    note_instance(request, id, wait=wait)
     engine.signal(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
     return _back(request, id, "The wait is ended.")
 
@@ -50,7 +50,7 @@ def skip(
     transition: Text = "",
     variables: Text = "",
 ) -> Response:
-    note(request, detail=f"wait {wait}")
+    note_instance(request, id, wait=wait)
     engine.skip(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
     return _back(request, id, "The step is skipped.")
 
@@ -60,7 +60,7 @@ def skip(
 def move(
     request: Request, engine: TheEngine, caller: Caller, id: str, wait: Text, to: Text, end_others: Tick = False
 ) -> Response:
-    note(request, detail=f"to {to}")
+    note_instance(request, id, to=to)
     engine.move(id, to, wait=wait, end_others=end_others, user=caller.name)
     return _back(request, id, "It has been moved.")
 
@@ -81,7 +81,7 @@ def set_variables(
     seen: Text = "",
 ) -> Response:
     """`seen` has the variable as its page has shown it. It has none if the variable is meant to be new."""
-    note(request, detail=name)
+    note_instance(request, id, name)
     old = {each: _shown_value(parts) for each, parts in variables_of(seen).items()}
     values, expected = {name: value_of(value, kind, types)}, {name: old.get(name)} if seen else None
     try:
@@ -96,6 +96,7 @@ def set_variables(
 @router.post("/cancel")
 @needs(Role.OPERATOR)
 def cancel(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    note_instance(request, id)
     engine.cancel(id, user=caller.name)
     return _back(request, id, "The instance is cancelled.")
 

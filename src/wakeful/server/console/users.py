@@ -58,7 +58,7 @@ def add_user(
     request: Request, accounts: TheAccounts, name: Text = "", role: Text = "", password: Text = ""
 ) -> Response:
     note(request, target=name, detail=f"role {role}")
-    user = accounts.add_user(name.strip(), role, passwords.require_strong(password) if password else None)
+    user = accounts.add_user(name.strip(), role, passwords.require_strong(password or None))
     return done(request, f"{user.name} is added.", "/users")
 
 
@@ -78,7 +78,7 @@ def change_user(
     note(request, target=name, detail=", ".join(filter(None, (new_role and f"role {role}", password and "password"))))
     if new_role == "":
         raise InvalidArgument("choose a role")
-    new_password = passwords.require_strong(password) if password else None
+    new_password = passwords.require_strong(password or None)
     accounts.change_user(name, role=new_role, password=new_password, expected=version or None)
     return done(request, f"{name} is changed.", "/users")
 
