@@ -10,27 +10,23 @@ import sys
 import click
 
 from wakeful.cli.commands import (
-    check,
-    db,
+    database,
     demo,
-    deploy,
-    diagram,
     doctor,
     holds,
-    host,
-    incidents,
     instances,
     messages,
-    purge,
+    models,
     repairs,
     resumes,
-    run_job,
     schedules,
-    serve,
     tasks,
     users,
     worker,
 )
+from wakeful.cli.commands.resumes import incidents
+from wakeful.cli.commands.schedules import run_job
+from wakeful.cli.commands.worker import host, serve
 from wakeful.cli.output.errors import Commands
 
 __all__ = ["main"]
@@ -53,13 +49,13 @@ def main(context: click.Context) -> None:
 
 for _command in (
     demo.demo,
-    check.check,
-    diagram.diagram,
+    models.check,
+    models.diagram,
     worker.run,
-    deploy.deploy,
+    models.deploy,
     worker.worker,
-    serve.serve,
-    host.host,
+    serve,
+    host,
     instances.start,
     instances.list_instances,
     instances.show,
@@ -72,16 +68,16 @@ for _command in (
     tasks.claim,
     tasks.assign,
     tasks.complete,
-    incidents.incidents,
+    incidents,
     resumes.resume,
     resumes.jobs,
     schedules.schedules,
-    run_job.run_job,
+    run_job,
     *holds.COMMANDS,
     *doctor.COMMANDS,
     *repairs.COMMANDS,
-    *purge.COMMANDS,
+    *database.COMMANDS,
     users.users,
-    db.db,
+    database.db,
 ):
     main.add_command(_command)

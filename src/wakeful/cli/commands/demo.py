@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.commands.serve import with_port
+from wakeful.cli.commands.worker import with_port
 from wakeful.cli.options.common import Target, with_json
 from wakeful.cli.output.errors import Refusal
 from wakeful.cli.output.json import emit
 from wakeful.cli.output.logs import logging_to_stderr
-from wakeful.cli.output.progress import BAR_WIDTH, progress_bar
-from wakeful.cli.output.text import Styled, heading, say, table
+from wakeful.cli.output.text import BAR_WIDTH, Styled, heading, progress_bar, say, table
 
 if TYPE_CHECKING:
     from wakeful.demo import Account

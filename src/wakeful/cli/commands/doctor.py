@@ -7,7 +7,7 @@ import click
 
 from wakeful.cli.options.app import open_engine
 from wakeful.cli.options.common import Target, with_json, with_target
-from wakeful.cli.output.instance_report import show_outcome, standing_of
+from wakeful.cli.output.instances import show_outcome, standing_of
 from wakeful.cli.output.json import emit, full_document
 from wakeful.cli.output.text import Styled, say, table
 from wakeful.text import counted, moment_text

@@ -8,8 +8,16 @@ import click
 from wakeful.cli.options.app import open_engine
 from wakeful.cli.options.common import Target, with_json, with_key, with_limit, with_target, with_user, with_variables
 from wakeful.cli.output.hints import show_hints
-from wakeful.cli.output.instance_report import show_outcome, show_standing, standing_of
-from wakeful.cli.output.instances import LIST_HEADER, list_row, show_history, show_status, show_variables
+from wakeful.cli.output.instances import (
+    LIST_HEADER,
+    list_row,
+    show_history,
+    show_outcome,
+    show_standing,
+    show_status,
+    show_variables,
+    standing_of,
+)
 from wakeful.cli.output.json import emit, full_document, summary_document
 from wakeful.cli.output.text import say, table
 

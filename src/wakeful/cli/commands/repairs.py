@@ -17,10 +17,9 @@ from wakeful.cli.options.common import (
     with_variables,
 )
 from wakeful.cli.output.errors import REFUSED
-from wakeful.cli.output.instance_report import show_outcome, standing_of
+from wakeful.cli.output.instances import show_outcome, standing_of
 from wakeful.cli.output.json import emit, full_document
-from wakeful.cli.output.progress import progress_bar
-from wakeful.cli.output.text import Styled, heading, say, table
+from wakeful.cli.output.text import Styled, heading, progress_bar, say, table
 from wakeful.text import counted
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from wakeful.cli.options.app import open_engine
 from wakeful.cli.options.common import (
     Command,
     Target,
+    spelled_out,
     with_idempotency_key,
     with_json,
     with_key,
@@ -18,11 +19,11 @@ from wakeful.cli.options.common import (
     with_user,
     with_variables,
 )
-from wakeful.cli.options.incident_filters import spelled_out
 from wakeful.cli.output.errors import SUSPENDED
-from wakeful.cli.output.json import emit
+from wakeful.cli.output.json import emit, summary_document
 from wakeful.cli.output.schedules import document, show_list, show_runs, show_schedule
-from wakeful.cli.output.text import say, say_if_more
+from wakeful.cli.output.text import Styled, say, say_if_more, table
+from wakeful.text import length_text
 
 if TYPE_CHECKING:
     from wakeful._exports import Engine, Schedule
@@ -200,3 +201,36 @@ def _change(target: Target, as_json: bool, change: "Callable[[Engine], Schedule]
         emit(changed)
     else:
         show_schedule(changed, target)
+
+
+if TYPE_CHECKING:
+    from wakeful._exports import JobDefinition
+
+
+@click.command("run-job")
+@click.argument("job", required=False)
+@with_variables
+@with_idempotency_key
+@with_user
+@with_target
+@with_json
+def run_job(job: str | None, variables: dict[str, Any], target: Target, as_json: bool, **options: str | None) -> None:
+    """Start a run of a job, and print its id. With no JOB, list the jobs and their parameters.
+
+    --var gives a parameter. A worker does the run, and `wakeful jobs ID` shows its log.
+    """
+    with open_engine(target, create=False) as engine:
+        definitions = engine.job_definitions() if job is None else []
+        instance = None if job is None else engine.instance(engine.run_job(job, variables, **options))
+    if as_json:
+        emit(summary_document(instance) if instance else definitions)
+    elif instance:
+        say(instance.id)
+    else:
+        for definition in definitions:
+            _show(definition)
+
+
+def _show(job: "JobDefinition") -> None:
+    say(Styled(job.name, bold=True), f"  {job.description} Runs are kept for {length_text(job.retention)}.")
+    table((each.name, each.type, each.default or "required") for each in job.parameters)

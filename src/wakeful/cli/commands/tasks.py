@@ -15,7 +15,7 @@ from wakeful.cli.options.common import (
     with_user,
     with_variables,
 )
-from wakeful.cli.output.instance_report import show_outcome, standing_of
+from wakeful.cli.output.instances import show_outcome, standing_of
 from wakeful.cli.output.json import emit, full_document
 from wakeful.cli.output.tasks import TASK_HEADER, holders, show_task, task_row
 from wakeful.cli.output.text import say, say_if_more, table

@@ -1,6 +1,7 @@
 """`run` and `worker`."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,11 @@ from wakeful.cli.options.common import Target, with_json, with_key, with_models,
 from wakeful.cli.options.models import require_deployable, show_findings
 from wakeful.cli.output.errors import SUSPENDED
 from wakeful.cli.output.hints import show_hints
-from wakeful.cli.output.instance_report import show_standing, standing_of
-from wakeful.cli.output.instances import show_history, show_status, show_variables
+from wakeful.cli.output.instances import show_history, show_standing, show_status, show_variables, standing_of
 from wakeful.cli.output.json import emit, full_document
 from wakeful.cli.output.logs import log, logging_to_stderr, with_log_format
-from wakeful.errors import InvalidArgument
+from wakeful.cli.output.text import Styled, say
+from wakeful.errors import InvalidArgument, InvalidSetting
 
 if TYPE_CHECKING:
     from wakeful._exports import Engine
@@ -154,3 +155,104 @@ def _announce(engine: "Engine") -> None:
     else:
         log.warning("no services or handlers are bound, so this worker only fires timers; name your code with --app")
     log.info("working on %s", without_password(engine.settings.db))
+
+
+if TYPE_CHECKING:
+    from wakeful._exports import Engine
+
+with_port = click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65_535), help="0 takes any that is free.  [default: 8080]"
+)
+
+
+@click.command()
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@click.option("--host", metavar="ADDRESS", help="0.0.0.0 lets other machines in.  [default: 127.0.0.1]")
+@with_port
+@click.option("--no-worker", is_flag=True, help="Leave services and timers to other programs.")
+@with_log_format
+@with_target
+def serve(
+    models: tuple[str, ...], host: str | None, port: int | None, no_worker: bool, log_format: str, target: Target
+) -> None:
+    """Run the HTTP API, the console and a worker, until stopped.
+
+    Any MODEL is deployed first. Until there is an admin, it prints a one-time link by which you become the first.
+    """
+    from wakeful.server.serving import Server, address_of, listen
+    from wakeful.settings import load_settings
+
+    require_deployable(models)
+    settings = load_settings()
+    listener = listen(host or settings.server.host, settings.server.port if port is None else port)
+    address = address_of(listener)
+    if settings.callback_url is None:
+        # Not as a flag, which would win over what the app gives its engine.
+        os.environ["WAKEFUL_CALLBACK_URL"] = f"{address}/callbacks"
+    with listener, logging_to_stderr(logging.INFO, log_format), make_engine(target) as engine:
+        if models:
+            engine.deploy(*models)
+        engine.schema_version()
+        with suppress(KeyboardInterrupt):
+            Server(engine, listener, has_worker=not no_worker).work(lambda: _welcome(engine, address))
+        log.info("stopped")
+
+
+def _welcome(engine: "Engine", address: str) -> None:
+    """The link goes to the terminal, and not to the log."""
+    from wakeful.access import Accounts
+
+    log.info("serving on %s", address)
+    if not (accounts := Accounts(engine)).has_admin():
+        say("There is no admin yet. To become the first, open this link. It works once:")
+        say("  ", Styled(f"{address}/welcome?code={accounts.invite()}", "cyan"))
+
+
+if TYPE_CHECKING:
+    from wakeful._exports import ServiceHost
+
+
+@click.command()
+@click.argument("services", metavar="[SERVICE]...", nargs=-1)
+@click.option("--amqp", metavar="URL", help="The broker.  [default: WAKEFUL_AMQP, wakeful.toml]")
+@click.option("--app", metavar="APP", help="Your services: FILE.py or MODULE, with an optional :NAME.")
+@click.option("--grace", metavar="SECONDS", help="How long a stop waits for running calls.  [default: 20]")
+@click.option("--db", metavar="URL", expose_value=False, help="Not used: a host needs no database.")
+@with_log_format
+def host(services: tuple[str, ...], amqp: str | None, app: str | None, grace: str | None, log_format: str) -> None:
+    """Serve the app's services from RabbitMQ, with no database.
+
+    With any SERVICE named, it serves only those. It stops on SIGTERM or Ctrl-C, as a worker does.
+    """
+    from wakeful.settings import flags, without_password
+
+    with logging_to_stderr(logging.INFO, log_format), flags(amqp=amqp, app=app, grace=grace), _make_host() as serving:
+        if unknown := set(services) - serving.services.keys():
+            raise InvalidSetting(f"the app has no service {min(unknown)!r}")
+        serving.services = {name: serving.services[name] for name in services or serving.services}
+        if not serving.services:
+            raise InvalidSetting("there are no services to host; name your code with --app")
+        # A signal that comes just before `run` takes the signals over is a request to stop like any other.
+        with suppress(KeyboardInterrupt):
+            for queue, name in serving.queues().items():
+                log.info("%s reads the queue %s", name, queue)
+            log.info("serving from %s", without_password(serving.settings.amqp or ""))
+            serving.run()
+        log.info("stopped")
+
+
+def _make_host() -> "ServiceHost":
+    from wakeful._exports import Engine, ServiceHost
+    from wakeful.cli.options.app import load_registries
+    from wakeful.settings import load_settings
+
+    app = load_settings().app
+    registries = load_registries(app) if app else []
+    first = registries[0] if registries else None
+    if isinstance(first, ServiceHost):
+        return first
+    # An app's own engine may have been given the broker and the routes as arguments.
+    serving = ServiceHost(**dict(first.settings) if isinstance(first, Engine) else {})
+    for registry in registries:
+        serving.include(registry)
+    return serving

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from wakeful.bus.router import BUILT_IN
-from wakeful.cli.commands.check_needs import MOST_PLACES, Checked
+from wakeful.cli.output.needs import MOST_PLACES, Checked
 from wakeful.cli.output.text import escape
 from wakeful.model.requirements import Use
 from wakeful.values import MAX_NAME

@@ -1,0 +1,217 @@
+"""`check`."""
+
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from wakeful.cli.options.app import open_engine
+from wakeful.cli.options.common import Target, with_json, with_models, with_target
+from wakeful.cli.options.models import kind_of, require_deployable, show_findings, survey
+from wakeful.cli.output.errors import REFUSED
+from wakeful.cli.output.json import emit
+from wakeful.cli.output.text import Styled, say, table
+from wakeful.errors import Finding, InvalidArgument, has_errors
+from wakeful.text import counted
+
+if TYPE_CHECKING:
+    from wakeful._exports import Registry
+    from wakeful.formats import Reading
+
+_STDOUT = "-"
+
+
+@click.command()
+@click.argument("models", metavar="MODEL...", nargs=-1)
+@click.option(
+    "--stubs",
+    metavar="[FILE.py]",
+    is_flag=False,
+    flag_value=_STDOUT,
+    help="Write the unbound names as a Python file to fill in.  [default: standard output]",
+)
+@with_target
+@with_json
+def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: bool) -> None:
+    """Check models, and list the code that they need.
+
+    A MODEL is a BPMN or jPDL file, an archive or a folder. The exit status is 0 if all can be deployed, and 1
+    if not. With an app, names that it does not bind are marked. Your database is not touched.
+    """
+    from wakeful.cli.output.needs import inspect, show_needs
+    from wakeful.cli.output.stubs import write_stubs
+
+    if stubs is not None and stubs != _STDOUT and not stubs.endswith(".py") and Path(stubs).exists():
+        # In `--stubs order.bpmn` the option has taken a MODEL for its value.
+        models, stubs = (stubs, *models), _STDOUT
+    if not models:
+        raise click.UsageError("Missing argument 'MODEL...'.", click.get_current_context())
+    groups, findings = survey(models)
+    readings = [reading for group in groups for reading in group]
+    findings = _with_advice(findings, readings)
+    processes = inspect(readings, _app(target))
+    code, count = ("", 0) if stubs is None else write_stubs(processes)
+    if stubs is not None and stubs != _STDOUT and processes:
+        _create(stubs, code)
+        say(f"Wrote {counted(count, 'stub')} to {stubs}.", err=True)
+    if as_json:
+        documents = [asdict(finding) | {"kind": kind_of(finding)} for finding in findings]
+        report = {"deployable": not has_errors(findings), "findings": documents, "processes": processes}
+        emit(report if stubs is None else report | {"stubs": code})
+    else:
+        show_findings(findings)
+        if stubs != _STDOUT:
+            for process in processes:
+                show_needs(process)
+        elif processes:
+            # Python source is UTF-8, whatever the terminal is.
+            click.echo(code.encode(), nl=False)
+    if has_errors(findings):
+        raise click.exceptions.Exit(REFUSED)
+
+
+def _with_advice(findings: list[Finding], readings: list["Reading"]) -> list[Finding]:
+    from wakeful.model.checks.warnings import advise
+
+    # What a reader has refused is missing from its model, and could be the very timer or branch.
+    broken = {finding.file for finding in findings if finding.severity == "error"}
+    advice = [
+        each for reading in readings if reading.file not in broken for each in advise(reading.model, reading.file)
+    ]
+    files = {file: position for position, file in enumerate(dict.fromkeys(each.file for each in findings + advice))}
+    return sorted(findings + advice, key=lambda finding: (files[finding.file], finding.line))
+
+
+def _app(target: Target) -> "Registry | None":
+    from tempfile import TemporaryDirectory
+
+    from wakeful.settings import load_settings
+
+    if load_settings(app=target.app).app is None:
+        return None
+    # An app may deploy as it is imported, so it gets a database that is thrown away.
+    with (
+        TemporaryDirectory() as folder,
+        open_engine(replace(target, db=f"sqlite:///{folder}/check.db"), create=True) as engine,
+    ):
+        return engine
+
+
+def _create(file: str, code: str) -> None:
+    try:
+        with Path(file).open("x", encoding="utf-8") as stream:
+            stream.write(code)
+    except FileExistsError:
+        raise InvalidArgument(f"--stubs {file} exists already, and is never overwritten; name a new file") from None
+    except OSError as error:
+        raise InvalidArgument(f"--stubs {file} cannot be written: {error.strerror}") from None
+
+
+_FILE_ENDINGS = (".bpmn", ".bpmn2", ".xml", ".par", ".zip")
+_MOST_NAMES = 10
+
+
+@click.command()
+@click.argument("subject", metavar="[MODEL | PROCESS]", required=False)
+@click.option("--process", metavar="NAME", help="Which process of a MODEL that has several.")
+@click.option("--version", metavar="N", type=click.IntRange(1, 10**9), help="Of a PROCESS.  [default: the latest]")
+@click.option("--instance", metavar="ID", help="Draw the path of this instance, and where it waits.")
+@click.option("-o", "--output", metavar="FILE", default="-", help="Where to write.  [default: standard output]")
+@with_target
+@with_json
+def diagram(
+    subject: str | None,
+    process: str | None,
+    version: int | None,
+    instance: str | None,
+    output: str,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Draw a process as SVG.
+
+    A MODEL is a BPMN or jPDL file, an archive or a folder, and needs no database. A PROCESS is the name of a
+    deployed one, which is drawn with the counts of what waits and what has failed.
+    """
+    if instance is not None:
+        _require(subject is None and process is None and version is None, "--instance goes with no model or version.")
+        with open_engine(target) as engine:
+            svg = engine.instance_diagram(instance)
+    elif subject is not None and _is_model(subject, process):
+        _require(version is None, f"--version is for a deployed process, and {subject} is a file.")
+        _require(not _is_same_file(subject, output), "--output would overwrite the model.")
+        svg = _of_file(subject, process)
+    else:
+        name = process if subject is None else subject
+        _require(name is not None, "Missing a MODEL, a PROCESS or --instance.")
+        with open_engine(target) as engine:
+            svg = engine.diagram(str(name), version)
+    if output != "-":
+        _write(output, svg)
+    if as_json:
+        emit({"svg": svg} if output == "-" else {"file": output})
+    elif output == "-":
+        # An SVG file is UTF-8, whatever the terminal is.
+        click.echo(svg.encode())
+
+
+def _require(holds: bool, message: str) -> None:
+    if not holds:
+        raise click.UsageError(message, click.get_current_context())
+
+
+def _is_model(subject: str, process: str | None) -> bool:
+    """A folder must be written with a slash, as it is often named after its process."""
+    is_file = os.path.isfile(subject)  # noqa: PTH113 - Path.is_file raises for a name that is too long
+    has_slash = "/" in subject or os.sep in subject
+    is_there = os.path.exists(subject)  # noqa: PTH110
+    return process is not None or is_file or (has_slash and is_there) or subject.lower().endswith(_FILE_ENDINGS)
+
+
+def _is_same_file(model: str, output: str) -> bool:
+    return os.path.realpath(model) == os.path.realpath(output)
+
+
+def _of_file(model: str, process: str | None) -> str:
+    from wakeful.diagrams import draw
+    from wakeful.formats import read_source
+
+    readings = {reading.model.name: reading for reading in read_source(Path(model))}
+    names = ", ".join(list(readings)[:_MOST_NAMES]) + (", …" if len(readings) > _MOST_NAMES else "")
+    if process is None and len(readings) > 1:
+        raise InvalidArgument(f"{model} has several processes; choose one with --process: {names}")
+    if process is not None and process not in readings:
+        raise InvalidArgument(f"{model} has no process {process!r}; it has {names}")
+    reading = next(iter(readings.values())) if process is None else readings[process]
+    return draw(reading.model, reading.source)
+
+
+def _write(file: str, svg: str) -> None:
+    try:
+        Path(file).write_bytes(f"{svg}\n".encode())
+    except OSError as error:
+        raise InvalidArgument(f"--output {file} cannot be written: {error.strerror}") from None
+
+
+@click.command()
+@with_models
+@click.option("--force", is_flag=True, help="Add a version even if the latest has the same content.")
+@with_target
+@with_json
+def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) -> None:
+    """Store models: all of them, or none.
+
+    A MODEL is a BPMN or jPDL file, an archive or a folder. Its content becomes the latest version, also if an older
+    one had it. Running instances stay on their versions.
+    """
+    require_deployable(models)
+    with open_engine(target) as engine:
+        definitions = engine.deploy(*models, force=force, make_latest=True)
+    if as_json:
+        emit(definitions)
+        return
+    show_findings(warning for definition in definitions for warning in definition.warnings)
+    outcomes = {True: Styled("deployed", "green"), False: Styled("already stored", dim=True)}
+    table(((each.name, f"version {each.version}", outcomes[each.added], each.file) for each in definitions), "")
