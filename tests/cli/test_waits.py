@@ -156,7 +156,7 @@ def test_a_root_that_is_suspended_by_a_called_instance_shows_the_cause():
 
 
 def test_the_waits_of_a_long_loop_are_cut_short(monkeypatch):
-    monkeypatch.setattr(instances, "MOST_WAITS", 2)
+    monkeypatch.setattr(instances, "MAX_WAITS", 2)
     loop = "<multiInstanceLoopCharacteristics><loopCardinality>5</loopCardinality></multiInstanceLoopCharacteristics>"
     id = started(f'<userTask id="a">{loop}</userTask>')
     assert (said("show", id).count("waits for"), said("show", id, "--full").count("waits for")) == (2, 5)

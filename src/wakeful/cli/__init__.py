@@ -24,9 +24,6 @@ from wakeful.cli.commands import (
     users,
     worker,
 )
-from wakeful.cli.commands.resumes import incidents
-from wakeful.cli.commands.schedules import run_job
-from wakeful.cli.commands.worker import host, serve
 from wakeful.cli.output.errors import Commands
 
 __all__ = ["main"]
@@ -47,37 +44,10 @@ def main(context: click.Context) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for _command in (
-    demo.demo,
-    models.check,
-    models.diagram,
-    worker.run,
-    models.deploy,
-    worker.worker,
-    serve,
-    host,
-    instances.start,
-    instances.list_instances,
-    instances.show,
-    instances.signal,
-    instances.cancel,
-    messages.publish,
-    messages.broadcast,
-    messages.messages,
-    tasks.tasks,
-    tasks.claim,
-    tasks.assign,
-    tasks.complete,
-    incidents,
-    resumes.resume,
-    resumes.jobs,
-    schedules.schedules,
-    run_job,
-    *holds.COMMANDS,
-    *doctor.COMMANDS,
-    *repairs.COMMANDS,
-    *database.COMMANDS,
-    users.users,
-    database.db,
-):
+# In the order in which `--help` lists them.
+main.add_command(demo.demo)
+for _module in (models, worker, instances, messages, tasks, resumes, schedules, holds, doctor, repairs):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)
+for _command in (database.purge, users.users, database.db):
     main.add_command(_command)

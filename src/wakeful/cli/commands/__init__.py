@@ -1,1 +1,1 @@
-"""One module for each command or group of commands."""
+"""The commands, by subject. Each calls the engine's operations, and prints through `output`."""

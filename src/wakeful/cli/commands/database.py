@@ -1,18 +1,17 @@
-"""`purge`."""
+"""`purge` and `db`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, spelled_out, with_json, with_target
-from wakeful.cli.output.json import emit
-from wakeful.cli.output.text import Styled, heading, progress_bar, say, table
+from wakeful.cli.commands.common import open_engine
+from wakeful.cli.options.common import Target, reporting, spelled_out
+from wakeful.cli.output.text import Styled, emit, heading, progress_bar, say, table
 from wakeful.text import counted
 
 if TYPE_CHECKING:
     from wakeful.retention.purge import PurgeReport
+
 
 _REASONS = {
     "incident": "an open incident",
@@ -31,8 +30,7 @@ _REASONS = {
     help="Such as 30d, '6 months' or P1Y: in place of the default period, and of that of --process.",
 )
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really delete.  [default: simulate]")
-@with_target
-@with_json
+@reporting
 def purge(process: str | None, older_than: str | None, simulate: bool, target: Target, as_json: bool) -> None:
     """Preview or delete finished instances that are old enough.
 
@@ -40,14 +38,14 @@ def purge(process: str | None, older_than: str | None, simulate: bool, target: T
     """
     from wakeful.retention.purge import unknown_process_warning
 
-    with open_engine(target, create=False) as engine, progress_bar("Counting" if simulate else "Purging") as advance:
+    with open_engine(target) as engine, progress_bar("Counting" if simulate else "Purging") as advance:
         report = engine.purge(
             process, older_than=_period(older_than), simulate=simulate, on_progress=lambda done: advance(done, None)
         )
     for name in report.unknown_processes:
         say(f"Warning: {unknown_process_warning(name)}.", err=True)
     if as_json:
-        emit(asdict(report))
+        emit(report)
         return
     _show(report)
     if simulate and (report.instances or report.message_keys):
@@ -76,17 +74,13 @@ def _show(report: "PurgeReport") -> None:
         table((f"{kept.count:,}", _REASONS[why], f"such as {kept.examples[0]}") for why, kept in report.kept.items())
 
 
-COMMANDS: tuple[click.Command, ...] = (purge,)
-
-
 @click.group()
 def db() -> None:
     """Look after the database."""
 
 
 @db.command()
-@with_target
-@with_json
+@reporting
 def upgrade(target: Target, as_json: bool) -> None:
     """Create the database's tables, or bring them up to date.
 

@@ -5,17 +5,14 @@ import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.commands.worker import with_port
-from wakeful.cli.options.common import Target, with_json
+from wakeful.cli.options.common import Target, with_json, with_port
 from wakeful.cli.output.errors import Refusal
-from wakeful.cli.output.json import emit
 from wakeful.cli.output.logs import logging_to_stderr
-from wakeful.cli.output.text import BAR_WIDTH, Styled, heading, progress_bar, say, table
+from wakeful.cli.output.text import BAR_WIDTH, Styled, emit, fields_of, heading, progress_bar, say, table
 
 if TYPE_CHECKING:
     from wakeful.demo import Account
@@ -39,7 +36,7 @@ def demo(db: str | None, serve: bool, port: int | None, as_json: bool) -> None:
     with logging_to_stderr(logging.ERROR):
         account = play(db, _Screen(err=as_json))
     if as_json:
-        emit(asdict(account) | {"checks": account.checks, "adds_up": account.adds_up})
+        emit(fields_of(account) | {"checks": account.checks, "adds_up": account.adds_up})
     else:
         _show_account(account, db)
     if not account.adds_up:

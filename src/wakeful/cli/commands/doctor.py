@@ -1,15 +1,13 @@
 """`doctor` and `why`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, with_json, with_target
-from wakeful.cli.output.instances import show_outcome, standing_of
-from wakeful.cli.output.json import emit, full_document
-from wakeful.cli.output.text import Styled, say, table
+from wakeful.cli.commands.common import open_engine
+from wakeful.cli.options.common import Target, reporting
+from wakeful.cli.output.instances import full_document, read_report, show_outcome
+from wakeful.cli.output.text import Styled, emit, fields_of, say, table
 from wakeful.text import counted, moment_text
 
 if TYPE_CHECKING:
@@ -28,25 +26,24 @@ FOUND_PROBLEMS = 3
     type=click.IntRange(1, 10**6),
     help="List at most so many findings.  [default: 5 of each cause; 1,000 in all with --json]",
 )
-@with_target
-@with_json
+@reporting
 def doctor(repair: bool, test_alert: bool, limit: int | None, target: Target, as_json: bool) -> None:
     """Find what is overdue, unserved, stranded or unwell. The exit status is 3 if anything is."""
     context = click.get_current_context()
     if test_alert and (repair or limit):
-        raise click.UsageError("--test-alert goes with neither --repair nor --limit.", context)
+        raise click.UsageError("--test-alert goes with neither --repair nor --limit.")
     if not (_test_alert(target, as_json) if test_alert else _diagnose(target, repair, limit, as_json)):
         context.exit(FOUND_PROBLEMS)
 
 
 def _diagnose(target: Target, repair: bool, limit: int | None, as_json: bool) -> bool:
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         found = engine.doctor(limit=limit or 1_000, repair=repair, will_work=False)
     is_healthy = all(group.kind == "repaired" for group in found.groups)
     if as_json:
-        causes = [{name: value for name, value in asdict(each).items() if name != "samples"} for each in found.groups]
+        causes = [fields_of(each, omit="samples") for each in found.groups]
         facts = {"healthy": is_healthy, "examined": found.examined, "omitted": found.omitted}
-        emit(facts | {"causes": causes, "findings": list(map(asdict, found))})
+        emit(facts | {"causes": causes, "findings": found})
     else:
         _show_diagnosis(found, is_healthy, is_listed=limit is not None)
     return is_healthy
@@ -77,7 +74,7 @@ def _show_group(group: "ProblemGroup", listed: "Diagnosis | None") -> None:
 
 
 def _test_alert(target: Target, as_json: bool) -> bool:
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         failures = engine.send_test_alert()
     if as_json:
         emit([{"destination": name, "sent": not error, "error": error} for name, error in failures.items()])
@@ -89,18 +86,17 @@ def _test_alert(target: Target, as_json: bool) -> bool:
 
 @click.command()
 @click.argument("id")
-@with_target
-@with_json
+@reporting
 def why(id: str, target: Target, as_json: bool) -> None:
     """Say what holds an instance up, and what would move it on."""
-    with open_engine(target, create=False) as engine:
-        standing = standing_of(id, engine, target, explain=True)
+    with open_engine(target) as engine:
+        report = read_report(id, engine, target, explain=True)
     if as_json:
-        called = list(map(full_document, standing.called))
-        more = {"tasks": list(standing.tasks.values()), "explanations": list(map(asdict, standing.explanations))}
-        emit(full_document(standing.instance) | {"called": called} | more)
+        called = list(map(full_document, report.called))
+        more = {"tasks": list(report.tasks.values()), "explanations": report.explanations}
+        emit(full_document(report.instance) | {"called": called} | more)
     else:
-        show_outcome(standing)
+        show_outcome(report)
 
 
 COMMANDS = (doctor, why)

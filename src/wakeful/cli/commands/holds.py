@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, with_json, with_target, with_user
-from wakeful.cli.output.json import emit
-from wakeful.cli.output.text import Piece, header, say, table
+from wakeful.cli.commands.common import open_engine
+from wakeful.cli.options.common import Target, reporting, with_user
+from wakeful.cli.output.text import Piece, emit, header, say, table
 from wakeful.text import counted, moment_text
 
 if TYPE_CHECKING:
@@ -19,11 +18,10 @@ if TYPE_CHECKING:
 @click.argument("service")
 @click.option("--reason", metavar="TEXT", help="Why, for whoever finds the hold.")
 @with_user
-@with_target
-@with_json
+@reporting
 def hold(service: str, reason: str | None, user: str | None, target: Target, as_json: bool) -> None:
     """Keep all workers from calling a service, until you release it."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         held = engine.hold(service, reason=reason, user=user)
         _say_if_unserved(engine, service)
     if as_json:
@@ -38,11 +36,10 @@ def hold(service: str, reason: str | None, user: str | None, target: Target, as_
 @click.argument("service")
 @click.option("--at-once", is_flag=True, help="End the hold now: keep to no rate, and resume no suspended instance.")
 @with_user
-@with_target
-@with_json
+@reporting
 def release(service: str, at_once: bool, user: str | None, target: Target, as_json: bool) -> None:
     """Let a held service's calls go, at a rising rate."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         held = engine.release(service, at_once=at_once, user=user)
         if held:
             _say_if_unserved(engine, service)
@@ -57,11 +54,10 @@ def release(service: str, at_once: bool, user: str | None, target: Target, as_js
 
 
 @click.command()
-@with_target
-@with_json
+@reporting
 def holds(target: Target, as_json: bool) -> None:
     """List the services that are held or being released."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         found = engine.holds()
     if as_json:
         emit(found)

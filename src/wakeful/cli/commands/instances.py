@@ -5,21 +5,21 @@ from typing import Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, with_json, with_key, with_limit, with_target, with_user, with_variables
+from wakeful.cli.commands.common import change_instance, open_engine
+from wakeful.cli.options.common import Target, reporting, with_key, with_limit, with_user, with_variables
 from wakeful.cli.output.hints import show_hints
 from wakeful.cli.output.instances import (
     LIST_HEADER,
+    full_document,
     list_row,
+    read_report,
     show_history,
-    show_outcome,
-    show_standing,
     show_status,
     show_variables,
-    standing_of,
+    show_waits_and_incidents,
+    summary_document,
 )
-from wakeful.cli.output.json import emit, full_document, summary_document
-from wakeful.cli.output.text import say, table
+from wakeful.cli.output.text import emit, emit_or_say, say, table
 
 STATUSES = ("active", "suspended", "completed", "cancelled")
 
@@ -29,18 +29,12 @@ STATUSES = ("active", "suspended", "completed", "cancelled")
 @with_variables
 @with_key
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key gives the first id.")
-@with_target
-@with_json
-def start(
-    process: str, variables: dict[str, Any], key: str | None, idempotency_key: str | None, target: Target, as_json: bool
-) -> None:
+@reporting
+def start(process: str, target: Target, as_json: bool, **options: Any) -> None:
     """Start a deployed process, and print the instance's id."""
-    with open_engine(target, create=False) as engine:
-        instance = engine.instance(engine.start(process, variables, key=key, idempotency_key=idempotency_key))
-    if as_json:
-        emit(summary_document(instance))
-    else:
-        say(instance.id)
+    with open_engine(target) as engine:
+        instance = engine.instance(engine.start(process, **options))
+    emit_or_say(as_json, summary_document(instance), instance.id)
 
 
 @click.command("list")
@@ -48,13 +42,12 @@ def start(
 @click.option("--status", type=click.Choice(STATUSES), help="Only those with this status.")
 @click.option("--key", metavar="KEY", help="Only those with this business key.")
 @with_limit
-@with_target
-@with_json
+@reporting
 def list_instances(
     process: str | None, status: str | None, key: str | None, limit: int, target: Target, as_json: bool
 ) -> None:
     """List instances, oldest first."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         found = engine.instances(process, status, key)
         shown = islice(found, limit or None)
         documents = list(map(summary_document, shown)) if as_json else []
@@ -75,21 +68,20 @@ def list_instances(
 @click.option("--traceback", "tracebacks", is_flag=True, help="Show the traceback of each incident.")
 @click.option("--tokens", is_flag=True, help="Show reply tokens. Whoever has one can answer its call.")
 @click.option("--full", is_flag=True, help="Shorten neither long values nor long lists.")
-@with_target
-@with_json
+@reporting
 def show(id: str, tracebacks: bool, tokens: bool, full: bool, target: Target, as_json: bool) -> None:
     """Show an instance: variables, waits, incidents, history."""
-    with open_engine(target, create=False) as engine:
-        standing, history = standing_of(id, engine, target), engine.history(id)
-    instance = standing.instance
+    with open_engine(target) as engine:
+        report, history = read_report(id, engine, target), engine.history(id)
+    instance = report.instance
     if as_json:
         emit(full_document(instance, history, tokens=tokens, tracebacks=tracebacks))
         return
     show_status(instance)
     show_variables(instance, full=full)
-    show_standing(standing, tokens=tokens, tracebacks=tracebacks, full=full)
+    show_waits_and_incidents(report, tokens=tokens, tracebacks=tracebacks, full=full)
     show_history("History", history, full=full)
-    show_hints(standing.hints)
+    show_hints(report.hints)
 
 
 @click.command()
@@ -99,42 +91,28 @@ def show(id: str, tracebacks: bool, tokens: bool, full: bool, target: Target, as
 @click.option("--transition", metavar="NAME", help="The transition to leave by.")
 @with_variables
 @with_user
-@with_target
-@with_json
-def signal(
-    id: str,
-    at: str | None,
-    wait: str | None,
-    transition: str | None,
-    variables: dict[str, Any],
-    user: str | None,
-    target: Target,
-    as_json: bool,
-) -> None:
+@reporting
+def signal(id: str, target: Target, as_json: bool, **options: Any) -> None:
     """End a wait, so that the instance moves on.
 
     AT is the element that waits. It is needed only if the instance waits in several places.
     """
-    with open_engine(target, create=False) as engine:
-        engine.signal(id, at, wait=wait, transition=transition, variables=variables, user=user)
-        standing = standing_of(id, engine, target)
-    if as_json:
-        emit(full_document(standing.instance))
-    else:
-        show_outcome(standing)
+    change_instance(id, target, as_json, lambda engine: engine.signal(id, **options))
 
 
 @click.command()
 @click.argument("id")
 @with_user
-@with_target
-@with_json
+@reporting
 def cancel(id: str, user: str | None, target: Target, as_json: bool) -> None:
     """End an instance and all its waits."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         engine.cancel(id, user=user)
         instance = engine.instance(id)
     if as_json:
         emit(summary_document(instance))
     else:
         show_status(instance)
+
+
+COMMANDS = (start, list_instances, show, signal, cancel)

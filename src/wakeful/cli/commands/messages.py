@@ -1,23 +1,13 @@
 """`publish`, `broadcast` and `messages`. None of them creates a database or calls a service."""
 
 from datetime import timedelta
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import (
-    Target,
-    with_idempotency_key,
-    with_json,
-    with_limit,
-    with_target,
-    with_user,
-    with_variables,
-)
-from wakeful.cli.output.json import emit
-from wakeful.cli.output.text import Piece, header, say, say_if_more, table
+from wakeful.cli.commands.common import first, open_engine
+from wakeful.cli.options.common import Target, reporting, with_idempotency_key, with_limit, with_user, with_variables
+from wakeful.cli.output.text import Piece, emit, emit_or_say, header, say, say_if_more, table
 from wakeful.errors import InvalidArgument
 from wakeful.text import counted, moment_text
 
@@ -36,27 +26,15 @@ if TYPE_CHECKING:
 )
 @with_user
 @with_idempotency_key
-@with_target
-@with_json
-def publish(
-    name: str,
-    key: str | None,
-    variables: dict[str, Any],
-    ttl: str | None,
-    user: str | None,
-    idempotency_key: str | None,
-    target: Target,
-    as_json: bool,
-) -> None:
+@reporting
+def publish(name: str, key: str | None, ttl: str | None, target: Target, as_json: bool, **options: Any) -> None:
     """Send a message to the instance that waits for it.
 
     If none does, it starts the process that begins with it, or else is buffered.
     """
     lasts = None if ttl is None else _read_ttl(ttl)
-    with open_engine(target, create=False) as engine:
-        receipt = engine.publish(
-            name, key=key, variables=variables, ttl=lasts, user=user, idempotency_key=idempotency_key
-        )
+    with open_engine(target) as engine:
+        receipt = engine.publish(name, key=key, ttl=lasts, **options)
     if as_json:
         emit(receipt)
     elif receipt.duplicate:
@@ -73,18 +51,12 @@ def publish(
 @with_variables
 @with_user
 @with_idempotency_key
-@with_target
-@with_json
-def broadcast(
-    name: str, variables: dict[str, Any], user: str | None, idempotency_key: str | None, target: Target, as_json: bool
-) -> None:
+@reporting
+def broadcast(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """Send a BPMN signal to all that listen for it now."""
-    with open_engine(target, create=False) as engine:
-        engine.broadcast(name, variables, user=user, idempotency_key=idempotency_key)
-    if as_json:
-        emit({"name": name})
-    else:
-        say(f"Sent {name} to all that listen for it.")
+    with open_engine(target) as engine:
+        engine.broadcast(name, **options)
+    emit_or_say(as_json, {"name": name}, f"Sent {name} to all that listen for it.")
 
 
 @click.command()
@@ -92,17 +64,14 @@ def broadcast(
 @click.option("--key", metavar="KEY", help="Only those with this correlation key.")
 @click.option("--discard", is_flag=True, help="Delete those that have expired or were refused. It needs --name.")
 @with_limit
-@with_target
-@with_json
+@reporting
 def messages(name: str | None, key: str | None, discard: bool, limit: int, target: Target, as_json: bool) -> None:
     """List the messages that are not delivered, oldest first."""
     if discard:
         _discard(name, key, target, as_json)
         return
-    with open_engine(target, create=False) as engine:
-        found = engine.messages(name, key)
-        shown = list(islice(found, limit or None))
-        has_more = next(found, None) is not None
+    with open_engine(target) as engine:
+        shown, has_more = first(engine.messages(name, key), limit)
     if as_json:
         emit(shown)
     elif shown:
@@ -115,12 +84,9 @@ def messages(name: str | None, key: str | None, discard: bool, limit: int, targe
 def _discard(name: str | None, key: str | None, target: Target, as_json: bool) -> None:
     if name is None:
         raise click.UsageError("--discard needs --name")
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         count = engine.discard_messages(name, key)
-    if as_json:
-        emit({"discarded": count})
-    else:
-        say(f"Discarded {counted(count, 'expired or refused message')}.")
+    emit_or_say(as_json, {"discarded": count}, f"Discarded {counted(count, 'expired or refused message')}.")
 
 
 def _row(message: "Message") -> list[Piece]:
@@ -141,3 +107,6 @@ def _read_ttl(text: str) -> timedelta:
         raise InvalidArgument(
             f"--ttl takes seconds or a duration such as PT2H, up to a year, not {text!r:.80}"
         ) from None
+
+
+COMMANDS = (publish, broadcast, messages)

@@ -1,18 +1,27 @@
-"""`check`."""
+"""`check`, `diagram`, `run` and `deploy`: the commands that take model files."""
 
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, with_json, with_models, with_target
-from wakeful.cli.options.models import kind_of, require_deployable, show_findings, survey
-from wakeful.cli.output.errors import REFUSED
-from wakeful.cli.output.json import emit
-from wakeful.cli.output.text import Styled, say, table
+from wakeful.cli.commands.common import open_engine
+from wakeful.cli.options.common import Target, reporting, with_key, with_models, with_variables
+from wakeful.cli.options.models import read_models, require_deployable
+from wakeful.cli.output.errors import REFUSED, SUSPENDED
+from wakeful.cli.output.findings import kind_of, show_findings
+from wakeful.cli.output.hints import show_hints
+from wakeful.cli.output.instances import (
+    full_document,
+    read_report,
+    show_history,
+    show_status,
+    show_variables,
+    show_waits_and_incidents,
+)
+from wakeful.cli.output.text import Styled, emit, fields_of, say, table
 from wakeful.errors import Finding, InvalidArgument, has_errors
 from wakeful.text import counted
 
@@ -20,6 +29,8 @@ if TYPE_CHECKING:
     from wakeful._exports import Registry
     from wakeful.formats import Reading
 
+_FILE_ENDINGS = (".bpmn", ".bpmn2", ".xml", ".par", ".zip")
+_MAX_NAMES = 10
 _STDOUT = "-"
 
 
@@ -32,8 +43,7 @@ _STDOUT = "-"
     flag_value=_STDOUT,
     help="Write the unbound names as a Python file to fill in.  [default: standard output]",
 )
-@with_target
-@with_json
+@reporting
 def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: bool) -> None:
     """Check models, and list the code that they need.
 
@@ -47,17 +57,17 @@ def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: b
         # In `--stubs order.bpmn` the option has taken a MODEL for its value.
         models, stubs = (stubs, *models), _STDOUT
     if not models:
-        raise click.UsageError("Missing argument 'MODEL...'.", click.get_current_context())
-    groups, findings = survey(models)
+        raise click.UsageError("Missing argument 'MODEL...'.")
+    groups, findings = read_models(models)
     readings = [reading for group in groups for reading in group]
-    findings = _with_advice(findings, readings)
+    findings = _with_warnings(findings, readings)
     processes = inspect(readings, _app(target))
     code, count = ("", 0) if stubs is None else write_stubs(processes)
     if stubs is not None and stubs != _STDOUT and processes:
         _create(stubs, code)
         say(f"Wrote {counted(count, 'stub')} to {stubs}.", err=True)
     if as_json:
-        documents = [asdict(finding) | {"kind": kind_of(finding)} for finding in findings]
+        documents = [fields_of(finding) | {"kind": kind_of(finding)} for finding in findings]
         report = {"deployable": not has_errors(findings), "findings": documents, "processes": processes}
         emit(report if stubs is None else report | {"stubs": code})
     else:
@@ -72,7 +82,7 @@ def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: b
         raise click.exceptions.Exit(REFUSED)
 
 
-def _with_advice(findings: list[Finding], readings: list["Reading"]) -> list[Finding]:
+def _with_warnings(findings: list[Finding], readings: list["Reading"]) -> list[Finding]:
     from wakeful.model.checks.warnings import advise
 
     # What a reader has refused is missing from its model, and could be the very timer or branch.
@@ -109,18 +119,13 @@ def _create(file: str, code: str) -> None:
         raise InvalidArgument(f"--stubs {file} cannot be written: {error.strerror}") from None
 
 
-_FILE_ENDINGS = (".bpmn", ".bpmn2", ".xml", ".par", ".zip")
-_MOST_NAMES = 10
-
-
 @click.command()
 @click.argument("subject", metavar="[MODEL | PROCESS]", required=False)
 @click.option("--process", metavar="NAME", help="Which process of a MODEL that has several.")
 @click.option("--version", metavar="N", type=click.IntRange(1, 10**9), help="Of a PROCESS.  [default: the latest]")
 @click.option("--instance", metavar="ID", help="Draw the path of this instance, and where it waits.")
 @click.option("-o", "--output", metavar="FILE", default="-", help="Where to write.  [default: standard output]")
-@with_target
-@with_json
+@reporting
 def diagram(
     subject: str | None,
     process: str | None,
@@ -137,7 +142,7 @@ def diagram(
     """
     if instance is not None:
         _require(subject is None and process is None and version is None, "--instance goes with no model or version.")
-        with open_engine(target) as engine:
+        with open_engine(target, create=None) as engine:
             svg = engine.instance_diagram(instance)
     elif subject is not None and _is_model(subject, process):
         _require(version is None, f"--version is for a deployed process, and {subject} is a file.")
@@ -146,7 +151,7 @@ def diagram(
     else:
         name = process if subject is None else subject
         _require(name is not None, "Missing a MODEL, a PROCESS or --instance.")
-        with open_engine(target) as engine:
+        with open_engine(target, create=None) as engine:
             svg = engine.diagram(str(name), version)
     if output != "-":
         _write(output, svg)
@@ -159,7 +164,7 @@ def diagram(
 
 def _require(holds: bool, message: str) -> None:
     if not holds:
-        raise click.UsageError(message, click.get_current_context())
+        raise click.UsageError(message)
 
 
 def _is_model(subject: str, process: str | None) -> bool:
@@ -179,7 +184,7 @@ def _of_file(model: str, process: str | None) -> str:
     from wakeful.formats import read_source
 
     readings = {reading.model.name: reading for reading in read_source(Path(model))}
-    names = ", ".join(list(readings)[:_MOST_NAMES]) + (", …" if len(readings) > _MOST_NAMES else "")
+    names = ", ".join(list(readings)[:_MAX_NAMES]) + (", …" if len(readings) > _MAX_NAMES else "")
     if process is None and len(readings) > 1:
         raise InvalidArgument(f"{model} has several processes; choose one with --process: {names}")
     if process is not None and process not in readings:
@@ -198,8 +203,7 @@ def _write(file: str, svg: str) -> None:
 @click.command()
 @with_models
 @click.option("--force", is_flag=True, help="Add a version even if the latest has the same content.")
-@with_target
-@with_json
+@reporting
 def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) -> None:
     """Store models: all of them, or none.
 
@@ -207,7 +211,7 @@ def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) 
     one had it. Running instances stay on their versions.
     """
     require_deployable(models)
-    with open_engine(target) as engine:
+    with open_engine(target, create=None) as engine:
         definitions = engine.deploy(*models, force=force, make_latest=True)
     if as_json:
         emit(definitions)
@@ -215,3 +219,62 @@ def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) 
     show_findings(warning for definition in definitions for warning in definition.warnings)
     outcomes = {True: Styled("deployed", "green"), False: Styled("already stored", dim=True)}
     table(((each.name, f"version {each.version}", outcomes[each.added], each.file) for each in definitions), "")
+
+
+@click.command()
+@with_models
+@with_variables
+@with_key
+@click.option("--process", metavar="NAME", help="The process to start.  [default: the one in the first MODEL]")
+@reporting
+def run(
+    models: tuple[str, ...],
+    variables: dict[str, Any],
+    key: str | None,
+    process: str | None,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Deploy a model, run one instance, and show its trail.
+
+    It works until the instance ends or only waits: for a person, a message, a signal, a timer, a retry, or code that
+    the app lacks. The exit status is 3 if the instance is suspended.
+    """
+    from wakeful.values import as_key
+
+    name = _process_to_start(require_deployable(models), process)
+    as_key(key, "--key")
+    with open_engine(target, create=None) as engine:
+        definitions = engine.deploy(*models, make_latest=True)
+        id = engine.start(name, variables, key=key)
+        try:
+            engine.run_until_idle()
+        except KeyboardInterrupt as stop:
+            stop.add_note(f"instance {id} is stored, and `{target.command('worker')}` goes on with it")
+            raise
+        report, history = read_report(id, engine, target), engine.history(id)
+    instance = report.instance
+    show_findings(warning for definition in definitions for warning in definition.warnings)
+    if as_json:
+        emit(full_document(instance, history))
+    else:
+        show_status(instance)
+        show_history("Trail", history)
+        show_variables(instance)
+        show_waits_and_incidents(report)
+        show_hints(report.hints)
+    if instance.status == "suspended":
+        raise click.exceptions.Exit(SUSPENDED)
+
+
+def _process_to_start(readings: list[list["Reading"]], process: str | None) -> str:
+    if process is None and len(readings[0]) == 1:
+        return readings[0][0].model.name
+    names = [reading.model.name for group in readings for reading in group]
+    if process in names:
+        return process
+    problem = "there are several processes" if process is None else f"the models have no process {process!r:.80}"
+    raise InvalidArgument(f"{problem}; choose with --process from: {', '.join(names)}")
+
+
+COMMANDS = (check, diagram, run, deploy)

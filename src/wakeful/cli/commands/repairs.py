@@ -1,39 +1,25 @@
 """`set`, `skip`, `move` and `migrate`."""
 
-from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import (
-    Command,
-    Target,
-    with_idempotency_key,
-    with_json,
-    with_target,
-    with_user,
-    with_variables,
-)
+from wakeful.cli.commands.common import change_instance, open_engine
+from wakeful.cli.options.common import Command, Target, reporting, with_idempotency_key, with_user, with_variables
 from wakeful.cli.output.errors import REFUSED
-from wakeful.cli.output.instances import show_outcome, standing_of
-from wakeful.cli.output.json import emit, full_document
-from wakeful.cli.output.text import Styled, heading, progress_bar, say, table
+from wakeful.cli.output.text import Styled, emit, heading, progress_bar, say, table
 from wakeful.text import counted
 
 if TYPE_CHECKING:
-    from wakeful._exports import Engine
     from wakeful.recovery.migrate_many import MigrationReport
 
-MOST_REASONS, MOST_EXAMPLES = 20, 3
+MAX_REASONS, MAX_EXAMPLES = 20, 3
 
 
 def _repair(command: Command) -> Command:
     """What `set`, `skip` and `move` share."""
     for option in (
-        with_json,
-        with_target,
+        reporting,
         with_idempotency_key,
         with_user,
         with_variables,
@@ -42,16 +28,6 @@ def _repair(command: Command) -> Command:
     ):
         command = option(command)
     return command
-
-
-def _apply(id: str, target: Target, as_json: bool, repair: "Callable[[Engine], None]") -> None:
-    with open_engine(target, create=False) as engine:
-        repair(engine)
-        standing = standing_of(id, engine, target)
-    if as_json:
-        emit(full_document(standing.instance))
-    else:
-        show_outcome(standing)
 
 
 @click.command("set")
@@ -64,8 +40,8 @@ def set_variables(id: str, variables: dict[str, Any], target: Target, as_json: b
     that the token has for itself is set there.
     """
     if not variables:
-        raise click.UsageError("Give a variable with --var or --vars.", click.get_current_context())
-    _apply(id, target, as_json, lambda engine: engine.set_variables(id, variables, **options))
+        raise click.UsageError("Give a variable with --var or --vars.")
+    change_instance(id, target, as_json, lambda engine: engine.set_variables(id, variables, **options))
 
 
 @click.command()
@@ -78,7 +54,7 @@ def skip(id: str, target: Target, as_json: bool, **options: Any) -> None:
     Of a step that has failed in a listener or in mapping its results, only that is left out. A failed one-way call is
     dropped. Variables stand in for the step's results.
     """
-    _apply(id, target, as_json, lambda engine: engine.skip(id, **options))
+    change_instance(id, target, as_json, lambda engine: engine.skip(id, **options))
 
 
 @click.command()
@@ -88,7 +64,7 @@ def skip(id: str, target: Target, as_json: bool, **options: Any) -> None:
 @_repair
 def move(id: str, target: Target, as_json: bool, **options: Any) -> None:
     """Move a token to another element, or back into its own."""
-    _apply(id, target, as_json, lambda engine: engine.move(id, **options))
+    change_instance(id, target, as_json, lambda engine: engine.move(id, **options))
 
 
 @click.command()
@@ -100,8 +76,7 @@ def move(id: str, target: Target, as_json: bool, **options: Any) -> None:
 @click.option("--update-events", is_flag=True, help="Start changed timers and subscriptions again.")
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really migrate.  [default: simulate]")
 @with_user
-@with_target
-@with_json
+@reporting
 def migrate(
     process: str | None, ids: tuple[str, ...], pairs: tuple[str, ...], target: Target, as_json: bool, **options: Any
 ) -> None:
@@ -110,12 +85,12 @@ def migrate(
     Each moves whole or not at all. The exit status is 1 if any cannot move.
     """
     if process is None and not ids:
-        raise click.UsageError("Give a PROCESS or --id.", click.get_current_context())
+        raise click.UsageError("Give a PROCESS or --id.")
     mapping, label = _read_mapping(pairs), "Checking" if options["simulate"] else "Migrating"
-    with open_engine(target, create=False) as engine, progress_bar(label) as advance:
+    with open_engine(target) as engine, progress_bar(label) as advance:
         report = engine.migrate(process, ids or None, mapping=mapping, on_progress=advance, **options)
     if as_json:
-        emit(asdict(report))
+        emit(report)
     else:
         _show_report(report)
     raise click.exceptions.Exit(REFUSED if report.refused else 0)
@@ -126,9 +101,9 @@ def _read_mapping(pairs: tuple[str, ...]) -> dict[str, str]:
     for pair in pairs:
         old, _, new = pair.partition("=")
         if not (old and new):
-            raise click.UsageError(f"--map takes OLD=NEW, not {pair!r:.80}.", click.get_current_context())
+            raise click.UsageError(f"--map takes OLD=NEW, not {pair!r:.80}.")
         if mapping.setdefault(old, new) != new:
-            raise click.UsageError(f"--map gives {old!r} two targets.", click.get_current_context())
+            raise click.UsageError(f"--map gives {old!r} two targets.")
     return mapping
 
 
@@ -160,12 +135,12 @@ def _show_reasons(ids: list[str], reasons: dict[str, str]) -> None:
     groups: dict[str, list[str]] = {}
     for id in filter(reasons.__contains__, ids):
         groups.setdefault(reasons[id], []).append(id)
-    for reason, members in sorted(groups.items(), key=lambda group: -len(group[1]))[:MOST_REASONS]:
-        more = f" and {len(members) - MOST_EXAMPLES:,} more" if len(members) > MOST_EXAMPLES else ""
+    for reason, members in sorted(groups.items(), key=lambda group: -len(group[1]))[:MAX_REASONS]:
+        more = f" and {len(members) - MAX_EXAMPLES:,} more" if len(members) > MAX_EXAMPLES else ""
         say(f"  {reason}")
-        say(Styled(f"    {', '.join(members[:MOST_EXAMPLES])}{more}", dim=True))
-    if len(groups) > MOST_REASONS:
-        say(Styled(f"  and {counted(len(groups) - MOST_REASONS, 'more reason')}; --json lists all", dim=True))
+        say(Styled(f"    {', '.join(members[:MAX_EXAMPLES])}{more}", dim=True))
+    if len(groups) > MAX_REASONS:
+        say(Styled(f"  and {counted(len(groups) - MAX_REASONS, 'more reason')}; --json lists all", dim=True))
 
 
 COMMANDS = (set_variables, skip, move, migrate)

@@ -1,32 +1,31 @@
-"""`schedules`. Each change is obeyed before the command returns, and only the runs need a worker."""
+"""`schedules` and `run-job`. A change is applied before the command returns, and only the runs need a worker."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
+from wakeful.cli.commands.common import first, open_engine
 from wakeful.cli.options.common import (
     Command,
     Target,
+    reporting,
     spelled_out,
     with_idempotency_key,
-    with_json,
     with_key,
     with_limit,
-    with_target,
     with_user,
     with_variables,
 )
 from wakeful.cli.output.errors import SUSPENDED
-from wakeful.cli.output.json import emit, summary_document
+from wakeful.cli.output.instances import summary_document
 from wakeful.cli.output.schedules import document, show_list, show_runs, show_schedule
-from wakeful.cli.output.text import Styled, say, say_if_more, table
+from wakeful.cli.output.text import Styled, emit, emit_or_say, say, say_if_more, table
 from wakeful.text import length_text
 
 if TYPE_CHECKING:
-    from wakeful._exports import Engine, Schedule
+    from wakeful._exports import Engine, JobDefinition, Schedule
+
 
 with_name = click.argument("name")
 with_cancel = click.option("--cancel-runs", is_flag=True, help="Also cancel its runs in progress.")
@@ -69,8 +68,7 @@ def schedules() -> None:
 @with_key
 @click.option("--run-as", metavar="NAME", help="The user that a job acts as.  [default: scheduler]")
 @with_user
-@with_target
-@with_json
+@reporting
 def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> None:
     """Create a schedule of a process or a job, or replace it. --var gives a job's parameters."""
     options |= {length: spelled_out(options[length]) for length in ("every", "window")}
@@ -80,30 +78,28 @@ def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> 
 
 @schedules.command("list")
 @with_limit
-@with_target
-@with_json
+@reporting
 def list_schedules(limit: int, target: Target, as_json: bool) -> None:
     """List the schedules, with the next slot and the last outcome of each."""
-    with open_engine(target, create=False) as engine:
-        found = list(islice(engine.schedules(), limit + 1 if limit else None))
-        shown = [(each, engine.schedule_runs(each.name, 1)) for each in found[: limit or None]]
+    with open_engine(target) as engine:
+        found, has_more = first(engine.schedules(), limit)
+        shown = [(each, engine.schedule_runs(each.name, 1)) for each in found]
     if as_json:
         emit([document(*each) for each in shown])
     elif shown:
         show_list(shown)
     else:
         say("There is no schedule. `wakeful schedules add` makes one.", err=True)
-    say_if_more(len(found) > len(shown), limit)
+    say_if_more(has_more, limit)
 
 
 @schedules.command()
 @with_name
 @click.option("--runs", metavar="N", type=click.IntRange(1, 1_000), default=10, help="How many.  [default: 10]")
-@with_target
-@with_json
+@reporting
 def show(name: str, runs: int, target: Target, as_json: bool) -> None:
     """Show a schedule, its next slots, and its last runs with their outcomes."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         found, last = engine.find_schedule(name), engine.schedule_runs(name, runs)
     if as_json:
         emit(document(found, last))
@@ -117,8 +113,7 @@ def show(name: str, runs: int, target: Target, as_json: bool) -> None:
 @with_timing
 @click.option("--clear", type=click.Choice(["start", "end"]), multiple=True, help="Drop its start or its end.")
 @with_user
-@with_target
-@with_json
+@reporting
 def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """Change when it runs. What is not given stays. One that was aborted starts again."""
     options["every"] = spelled_out(options["every"])
@@ -128,8 +123,7 @@ def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None
 @schedules.command()
 @with_name
 @with_user
-@with_target
-@with_json
+@reporting
 def pause(name: str, user: str | None, target: Target, as_json: bool) -> None:
     """Start no runs until it is unpaused. One in progress goes on."""
     _change(target, as_json, lambda engine: engine.pause_schedule(name, user=user))
@@ -138,8 +132,7 @@ def pause(name: str, user: str | None, target: Target, as_json: bool) -> None:
 @schedules.command()
 @with_name
 @with_user
-@with_target
-@with_json
+@reporting
 def unpause(name: str, user: str | None, target: Target, as_json: bool) -> None:
     """Go on with the next slot. Those of the pause are skipped."""
     _change(target, as_json, lambda engine: engine.unpause_schedule(name, user=user))
@@ -149,11 +142,10 @@ def unpause(name: str, user: str | None, target: Target, as_json: bool) -> None:
 @with_name
 @with_user
 @with_idempotency_key
-@with_target
-@with_json
+@reporting
 def run(name: str, user: str | None, idempotency_key: str | None, target: Target, as_json: bool) -> None:
     """Start one more run now, and print its id. The exit status is 3 if it is skipped."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         started = engine.run_schedule_now(name, user=user, idempotency_key=idempotency_key)
     if as_json:
         emit(started)
@@ -171,8 +163,7 @@ def run(name: str, user: str | None, idempotency_key: str | None, target: Target
 @with_name
 @with_cancel
 @with_user
-@with_target
-@with_json
+@reporting
 def abort(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """End it. Its record and its last runs can still be shown."""
     _change(target, as_json, lambda engine: engine.abort_schedule(name, **options))
@@ -182,20 +173,16 @@ def abort(name: str, target: Target, as_json: bool, **options: Any) -> None:
 @with_name
 @with_cancel
 @with_user
-@with_target
-@with_json
+@reporting
 def delete(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """End it, and forget it."""
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         engine.delete_schedule(name, **options)
-    if as_json:
-        emit({"name": name, "status": "deleted"})
-    else:
-        say(f"The schedule {name} is deleted.")
+    emit_or_say(as_json, {"name": name, "status": "deleted"}, f"The schedule {name} is deleted.")
 
 
 def _change(target: Target, as_json: bool, change: "Callable[[Engine], Schedule]") -> None:
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         changed = change(engine)
     if as_json:
         emit(changed)
@@ -203,23 +190,18 @@ def _change(target: Target, as_json: bool, change: "Callable[[Engine], Schedule]
         show_schedule(changed, target)
 
 
-if TYPE_CHECKING:
-    from wakeful._exports import JobDefinition
-
-
 @click.command("run-job")
 @click.argument("job", required=False)
 @with_variables
 @with_idempotency_key
 @with_user
-@with_target
-@with_json
+@reporting
 def run_job(job: str | None, variables: dict[str, Any], target: Target, as_json: bool, **options: str | None) -> None:
     """Start a run of a job, and print its id. With no JOB, list the jobs and their parameters.
 
     --var gives a parameter. A worker does the run, and `wakeful jobs ID` shows its log.
     """
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         definitions = engine.job_definitions() if job is None else []
         instance = None if job is None else engine.instance(engine.run_job(job, variables, **options))
     if as_json:
@@ -228,9 +210,12 @@ def run_job(job: str | None, variables: dict[str, Any], target: Target, as_json:
         say(instance.id)
     else:
         for definition in definitions:
-            _show(definition)
+            _show_job(definition)
 
 
-def _show(job: "JobDefinition") -> None:
+def _show_job(job: "JobDefinition") -> None:
     say(Styled(job.name, bold=True), f"  {job.description} Runs are kept for {length_text(job.retention)}.")
     table((each.name, each.type, each.default or "required") for each in job.parameters)
+
+
+COMMANDS = (schedules, run_job)

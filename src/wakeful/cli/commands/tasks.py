@@ -1,24 +1,13 @@
 """`tasks`, `claim`, `assign` and `complete`. None of them creates a database or calls a service."""
 
-from itertools import islice
 from typing import Any
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import (
-    Target,
-    with_idempotency_key,
-    with_json,
-    with_limit,
-    with_target,
-    with_user,
-    with_variables,
-)
-from wakeful.cli.output.instances import show_outcome, standing_of
-from wakeful.cli.output.json import emit, full_document
+from wakeful.cli.commands.common import change_instance, first, open_engine
+from wakeful.cli.options.common import Target, reporting, with_idempotency_key, with_limit, with_user, with_variables
 from wakeful.cli.output.tasks import TASK_HEADER, holders, show_task, task_row
-from wakeful.cli.output.text import say, say_if_more, table
+from wakeful.cli.output.text import emit, emit_or_say, say, say_if_more, table
 
 _with_author = click.option(
     "--by", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]"
@@ -34,17 +23,14 @@ _with_author = click.option(
 @click.option("--instance", metavar="ID", help="Only those of this instance.")
 @click.option("--element", metavar="ELEMENT", help="Only those at this element.")
 @with_limit
-@with_target
-@with_json
+@reporting
 def tasks(id: str | None, limit: int, target: Target, as_json: bool, **filters: str | None) -> None:
     """List open user tasks, or show one with its form."""
     is_filtered = any(value is not None for value in filters.values())
     if id is not None and is_filtered:
-        raise click.UsageError("Give a TASK or filters, not both.", click.get_current_context())
-    with open_engine(target, create=False) as engine:
-        found = engine.tasks(**filters) if id is None else iter([engine.task(id)])
-        shown = list(islice(found, limit or None))
-        has_more = next(found, None) is not None
+        raise click.UsageError("Give a TASK or filters, not both.")
+    with open_engine(target) as engine:
+        shown, has_more = first(engine.tasks(**filters) if id is None else [engine.task(id)], limit)
     if as_json:
         emit(shown if id is None else shown[0])
     elif id is not None:
@@ -60,8 +46,7 @@ def tasks(id: str | None, limit: int, target: Target, as_json: bool, **filters: 
 @click.argument("task")
 @click.argument("user")
 @_with_author
-@with_target
-@with_json
+@reporting
 def claim(task: str, user: str, by: str | None, target: Target, as_json: bool) -> None:
     """Give a task to a user, unless another has it."""
     _hand_over(task, user, by, target, as_json, only_if_free=True)
@@ -71,8 +56,7 @@ def claim(task: str, user: str, by: str | None, target: Target, as_json: bool) -
 @click.argument("task")
 @click.argument("user", required=False)
 @_with_author
-@with_target
-@with_json
+@reporting
 def assign(task: str, user: str | None, by: str | None, target: Target, as_json: bool) -> None:
     """Give a task to a user, whoever has it.
 
@@ -82,16 +66,13 @@ def assign(task: str, user: str | None, by: str | None, target: Target, as_json:
 
 
 def _hand_over(id: str, user: str | None, by: str | None, target: Target, as_json: bool, *, only_if_free: bool) -> None:
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         if only_if_free and user is not None:
             engine.claim(id, user, by=by)
         else:
             engine.assign(id, user, by=by)
         task = engine.task(id)
-    if as_json:
-        emit(task)
-    else:
-        say(f"{task.id}  {task.name}, {holders(task)}")
+    emit_or_say(as_json, task, f"{task.id}  {task.name}, {holders(task)}")
 
 
 @click.command()
@@ -100,24 +81,12 @@ def _hand_over(id: str, user: str | None, by: str | None, target: Target, as_jso
 @click.option("--transition", metavar="NAME", help="The transition to leave by.")
 @with_user
 @with_idempotency_key
-@with_target
-@with_json
-def complete(
-    task: str,
-    variables: dict[str, Any],
-    transition: str | None,
-    user: str | None,
-    idempotency_key: str | None,
-    target: Target,
-    as_json: bool,
-) -> None:
+@reporting
+def complete(task: str, target: Target, as_json: bool, **options: Any) -> None:
     """Complete a task. The variables must fit its form."""
     from wakeful.arguments import task_id
 
-    with open_engine(target, create=False) as engine:
-        engine.complete(task, variables, transition=transition, user=user, idempotency_key=idempotency_key)
-        standing = standing_of(task_id(task)[0], engine, target)
-    if as_json:
-        emit(full_document(standing.instance))
-    else:
-        show_outcome(standing)
+    change_instance(task_id(task)[0], target, as_json, lambda engine: engine.complete(task, **options))
+
+
+COMMANDS = (tasks, claim, assign, complete)

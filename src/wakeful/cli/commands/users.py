@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.app import open_engine
-from wakeful.cli.options.common import Target, with_json, with_target
-from wakeful.cli.output.json import emit
-from wakeful.cli.output.text import header, say, table
+from wakeful.cli.commands.common import open_engine
+from wakeful.cli.options.common import Target, reporting
+from wakeful.cli.output.text import emit, emit_or_say, fields_of, header, say, table
 from wakeful.errors import WakefulError
 from wakeful.text import moment_text
 
@@ -31,8 +30,7 @@ def users() -> None:
 @click.option("--role", type=_ROLES, required=True)
 @_with_stdin
 @click.option("--no-password", is_flag=True, help="For a technical user, who has only API tokens.")
-@with_target
-@with_json
+@reporting
 def add(name: str, role: str, password_stdin: bool, no_password: bool, target: Target, as_json: bool) -> None:
     """Add a user. Without a flag, it asks for the password."""
     if password_stdin and no_password:
@@ -44,21 +42,18 @@ def add(name: str, role: str, password_stdin: bool, no_password: bool, target: T
 
 
 @users.command("list")
-@with_target
-@with_json
+@reporting
 def list_users(target: Target, as_json: bool) -> None:
     """List the users, each with their API tokens."""
-    from dataclasses import asdict
-
     from wakeful.access import Accounts
 
-    with open_engine(target, create=False) as engine:
+    with open_engine(target) as engine:
         accounts = Accounts(engine)
         found: list[tuple[User, list[ApiToken]]] = []
         while page := accounts.users(found[-1][0].name if found else ""):
             found += [(user, accounts.tokens(user.name)) for user in page]
     if as_json:
-        emit([asdict(user) | {"tokens": tokens} for user, tokens in found])
+        emit([fields_of(user) | {"tokens": tokens} for user, tokens in found])
         return
     rows = []
     for user, tokens in found:
@@ -74,8 +69,7 @@ def list_users(target: Target, as_json: bool) -> None:
 @click.option("--role", type=_ROLES)
 @click.option("--password", "asks", is_flag=True, help="Ask for a new password.")
 @_with_stdin
-@with_target
-@with_json
+@reporting
 def change(name: str, role: str | None, asks: bool, password_stdin: bool, target: Target, as_json: bool) -> None:
     """Give a user another role or password. A new password ends their logins."""
     if not (role or asks or password_stdin):
@@ -89,41 +83,37 @@ def change(name: str, role: str | None, asks: bool, password_stdin: bool, target
 
 @users.command()
 @click.argument("name")
-@with_target
-@with_json
+@reporting
 def remove(name: str, target: Target, as_json: bool) -> None:
     """Remove a user, with their logins and API tokens."""
     with _changing(target, "remove-user", name) as accounts:
         accounts.remove_user(name)
-    emit({"removed": name}) if as_json else say(f"{name} is removed.")
+    emit_or_say(as_json, {"removed": name}, f"{name} is removed.")
 
 
 @users.command()
 @click.argument("name")
 @click.option("--label", metavar="TEXT", default="", help="What it is for.")
 @click.option("--days", metavar="N", type=click.IntRange(1, 3_650), help="How long it lasts.  [default: until revoked]")
-@with_target
-@with_json
+@reporting
 def token(name: str, label: str, days: int | None, target: Target, as_json: bool) -> None:
     """Make an API token for a user, and print it. It cannot be shown again."""
-    from dataclasses import asdict
     from datetime import timedelta
 
     with _changing(target, "create-token", name, label) as accounts:
         made, secret = accounts.create_token(name, label, timedelta(days) if days else None)
-    emit(asdict(made) | {"token": secret}) if as_json else say(secret)
+    emit_or_say(as_json, fields_of(made) | {"token": secret}, secret)
 
 
 @users.command()
 @click.argument("name")
 @click.argument("id", metavar="TOKEN_ID")
-@with_target
-@with_json
+@reporting
 def revoke(name: str, id: str, target: Target, as_json: bool) -> None:
     """Revoke an API token. `wakeful users list` shows the ids."""
     with _changing(target, "revoke-token", name, id) as accounts:
         accounts.revoke_token(name, id)
-    emit({"revoked": id}) if as_json else say(f"The token {id} of {name} is revoked.")
+    emit_or_say(as_json, {"revoked": id}, f"The token {id} of {name} is revoked.")
 
 
 @contextmanager
@@ -158,4 +148,4 @@ def _password(from_stdin: bool) -> str:
 
 
 def _report(user: "User", as_json: bool) -> None:
-    emit(user) if as_json else say(f"{user.name} has the role {user.role}.")
+    emit_or_say(as_json, user, f"{user.name} has the role {user.role}.")

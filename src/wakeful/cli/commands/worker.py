@@ -1,74 +1,21 @@
-"""`run` and `worker`."""
+"""`worker`, `serve` and `host`: the commands that work until they are stopped."""
 
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.app import make_engine, open_engine
-from wakeful.cli.options.common import Target, with_json, with_key, with_models, with_target, with_variables
-from wakeful.cli.options.models import require_deployable, show_findings
-from wakeful.cli.output.errors import SUSPENDED
-from wakeful.cli.output.hints import show_hints
-from wakeful.cli.output.instances import show_history, show_standing, show_status, show_variables, standing_of
-from wakeful.cli.output.json import emit, full_document
-from wakeful.cli.output.logs import log, logging_to_stderr, with_log_format
+from wakeful.cli.options.common import Target, with_log_format, with_port, with_target
+from wakeful.cli.options.models import require_deployable
+from wakeful.cli.output.logs import log, logging_to_stderr
 from wakeful.cli.output.text import Styled, say
-from wakeful.errors import InvalidArgument, InvalidSetting
+from wakeful.errors import InvalidSetting
 
 if TYPE_CHECKING:
-    from wakeful._exports import Engine
-    from wakeful.formats import Reading
-
-
-@click.command()
-@with_models
-@with_variables
-@with_key
-@click.option("--process", metavar="NAME", help="The process to start.  [default: the one in the first MODEL]")
-@with_target
-@with_json
-def run(
-    models: tuple[str, ...],
-    variables: dict[str, Any],
-    key: str | None,
-    process: str | None,
-    target: Target,
-    as_json: bool,
-) -> None:
-    """Deploy a model, run one instance, and show its trail.
-
-    It works until the instance ends or only waits: for a person, a message, a signal, a timer, a retry, or code that
-    the app lacks. The exit status is 3 if the instance is suspended.
-    """
-    from wakeful.values import as_key
-
-    name = _process_to_start(require_deployable(models), process)
-    as_key(key, "--key")
-    with open_engine(target) as engine:
-        definitions = engine.deploy(*models, make_latest=True)
-        id = engine.start(name, variables, key=key)
-        try:
-            engine.run_until_idle()
-        except KeyboardInterrupt as stop:
-            stop.add_note(f"instance {id} is stored, and `{target.command('worker')}` goes on with it")
-            raise
-        standing, history = standing_of(id, engine, target), engine.history(id)
-    instance = standing.instance
-    show_findings(warning for definition in definitions for warning in definition.warnings)
-    if as_json:
-        emit(full_document(instance, history))
-    else:
-        show_status(instance)
-        show_history("Trail", history)
-        show_variables(instance)
-        show_standing(standing)
-        show_hints(standing.hints)
-    if instance.status == "suspended":
-        raise click.exceptions.Exit(SUSPENDED)
+    from wakeful._exports import Engine, ServiceHost
 
 
 @click.command()
@@ -97,6 +44,8 @@ def worker(
     Any MODEL is deployed first. On SIGTERM or Ctrl-C the worker takes no more work, and finishes or hands back what
     it holds. A second signal hands it back at once.
     """
+    from wakeful.cli.options.app import make_engine
+
     require_deployable(models)
     with (
         logging_to_stderr(logging.INFO, log_format),
@@ -132,16 +81,6 @@ def _metrics(engine: "Engine", host: str, port: int | None) -> Iterator[None]:
         yield
 
 
-def _process_to_start(readings: list[list["Reading"]], process: str | None) -> str:
-    if process is None and len(readings[0]) == 1:
-        return readings[0][0].model.name
-    names = [reading.model.name for group in readings for reading in group]
-    if process in names:
-        return process
-    problem = "there are several processes" if process is None else f"the models have no process {process!r:.80}"
-    raise InvalidArgument(f"{problem}; choose with --process from: {', '.join(names)}")
-
-
 def _announce(engine: "Engine") -> None:
     from wakeful.bus.router import BUILT_IN
     from wakeful.settings import without_password
@@ -155,14 +94,6 @@ def _announce(engine: "Engine") -> None:
     else:
         log.warning("no services or handlers are bound, so this worker only fires timers; name your code with --app")
     log.info("working on %s", without_password(engine.settings.db))
-
-
-if TYPE_CHECKING:
-    from wakeful._exports import Engine
-
-with_port = click.option(
-    "--port", metavar="N", type=click.IntRange(0, 65_535), help="0 takes any that is free.  [default: 8080]"
-)
 
 
 @click.command()
@@ -179,6 +110,7 @@ def serve(
 
     Any MODEL is deployed first. Until there is an admin, it prints a one-time link by which you become the first.
     """
+    from wakeful.cli.options.app import make_engine
     from wakeful.server.serving import Server, address_of, listen
     from wakeful.settings import load_settings
 
@@ -206,10 +138,6 @@ def _welcome(engine: "Engine", address: str) -> None:
     if not (accounts := Accounts(engine)).has_admin():
         say("There is no admin yet. To become the first, open this link. It works once:")
         say("  ", Styled(f"{address}/welcome?code={accounts.invite()}", "cyan"))
-
-
-if TYPE_CHECKING:
-    from wakeful._exports import ServiceHost
 
 
 @click.command()
@@ -256,3 +184,6 @@ def _make_host() -> "ServiceHost":
     for registry in registries:
         serving.include(registry)
     return serving
+
+
+COMMANDS = (worker, serve, host)

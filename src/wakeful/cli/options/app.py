@@ -1,26 +1,28 @@
-"""Finds the engine that `--app` names, or makes one for its registries."""
+"""Finds the engine that `--app` names, or makes one for its registries.
+
+This imports the engine, so commands import it only as they run.
+"""
 
 import importlib
 import importlib.util
 import inspect
-import logging
 import os
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wakeful._exports import Engine, Registry, ServiceHost
 from wakeful.cli.options.common import Target
-from wakeful.cli.output.logs import logging_to_stderr
 from wakeful.errors import InvalidSetting, WakefulError
+from wakeful.settings import flags, load_settings
 
-_OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+_OUR_FOLDER = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 def load_app(app: str) -> Engine:
@@ -123,42 +125,8 @@ def _short(file: str) -> str:
     return file.removeprefix(f"{Path.cwd()}{os.sep}")
 
 
-if TYPE_CHECKING:
-    from wakeful._exports import Engine
-
-_STDOUT, _STDERR = 1, 2
-
-
-def make_engine(target: Target, **settings: Any) -> "Engine":
+def make_engine(target: Target, **settings: Any) -> Engine:
     """The flags and `settings` also reach an engine that the app makes for itself."""
-    from wakeful._exports import Engine
-    from wakeful.settings import flags, load_settings
-
     with flags(db=target.db, app=target.app, **settings):
         app = load_settings().app
         return Engine() if app is None else load_app(app)
-
-
-@contextmanager
-def open_engine(target: Target, **settings: Any) -> Iterator["Engine"]:
-    """For a command that reports afterwards: the report tells of warnings and incidents, so the log does not."""
-    from wakeful.engine.deployment import only_looking
-
-    with logging_to_stderr(logging.ERROR), _stdout_kept_clean():
-        with only_looking():
-            engine = make_engine(target, **settings)
-        with engine:
-            yield engine
-
-
-@contextmanager
-def _stdout_kept_clean() -> Iterator[None]:
-    """What the app prints, or a program that it starts, goes to stderr."""
-    original = os.dup(_STDOUT)
-    os.dup2(_STDERR, _STDOUT)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(original, _STDOUT)
-        os.close(original)

@@ -11,6 +11,18 @@ from typing import Any
 import click
 
 Command = Callable[..., None]
+with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
+with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
+with_key = click.option("--key", metavar="KEY", help="The business key, such as an order number.")
+with_idempotency_key = click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key does nothing.")
+with_limit = click.option(
+    "--limit", metavar="N", type=click.IntRange(0, 10**9), default=50, help="At most so many; 0 for all.  [default: 50]"
+)
+with_port = click.option(
+    "--port", metavar="N", type=click.IntRange(0, 65_535), help="0 takes any that is free.  [default: 8080]"
+)
+with_models = click.argument("models", metavar="MODEL...", nargs=-1, required=True)
+_UNITS = {"": "seconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +54,11 @@ def with_target(command: Command) -> Command:
     return with_flags
 
 
+def reporting(command: Command) -> Command:
+    """`--db`, `--app` and `--json`, which give the parameters `target` and `as_json`."""
+    return with_target(with_json(command))
+
+
 def with_variables(command: Command) -> Command:
     @click.option("--var", "pairs", metavar="NAME=VALUE", multiple=True, help="A variable: JSON, or else text.")
     @click.option("--vars", "file", metavar="FILE", help="A JSON object of variables; - reads standard input.")
@@ -52,19 +69,6 @@ def with_variables(command: Command) -> Command:
         command(variables=read_variables(pairs, file), **arguments)
 
     return with_flags
-
-
-with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
-with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
-with_key = click.option("--key", metavar="KEY", help="The business key, such as an order number.")
-with_idempotency_key = click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key does nothing.")
-with_limit = click.option(
-    "--limit", metavar="N", type=click.IntRange(0, 10**9), default=50, help="At most so many; 0 for all.  [default: 50]"
-)
-with_models = click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-
-
-_UNITS = {"": "seconds", "s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def spelled_out(text: str | None) -> str | None:
@@ -117,3 +121,21 @@ def as_flags(filters: dict[str, Any]) -> list[str]:
         for name, value in filters.items()
         for each in (value if isinstance(value, tuple) else [value])
     ]
+
+
+def _or_setting(context: click.Context, _: click.Parameter, given: str | None) -> str:
+    from wakeful.errors import InvalidSetting
+    from wakeful.settings import load_settings
+
+    try:
+        return given or load_settings().log_format
+    except InvalidSetting:
+        return "text"  # The command reports it when it reads the settings, unless one of its flags overrides it.
+
+
+with_log_format = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    callback=_or_setting,
+    help="Lines for people, or a JSON object on each line.  [default: text]",
+)

@@ -1,25 +1,36 @@
-"""An instance, for people."""
+"""An instance, for people and as JSON."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wakeful.cli.options.common import Target
 from wakeful.cli.output.hints import Hints, needs_signal, next_steps, show_hints
 from wakeful.cli.output.tasks import holders
-from wakeful.cli.output.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.cli.output.text import (
+    Piece,
+    Styled,
+    fields_of,
+    header,
+    heading,
+    say,
+    show_facts,
+    table,
+    value_text,
+)
 from wakeful.errors import UnreadableState
 from wakeful.text import counted, moment_text
 
 if TYPE_CHECKING:
-    from wakeful._exports import HistoryEvent, Instance, Subscription, Task, Wait
+    from wakeful._exports import Engine, HistoryEvent, Instance, Subscription, Task, Wait
     from wakeful.recovery.watchdog.why import Explanation
 
-LONGEST_VALUE = 200
-MOST_EVENTS = 100
-MOST_WAITS = 50
-MOST_CHILDREN = 5
+
+MAX_VALUE = 200
+MAX_EVENTS = 100
+MAX_WAITS = 50
+MAX_CHILDREN = 5
 LIST_HEADER = header("ID", "PROCESS", "STATUS", "STARTED", "KEY", "AT")
 
 _COLOURS = {
@@ -41,6 +52,9 @@ _AWAITED = {
     "join": "the other branches",
     "incident": "a resume",
 }
+MAX_CALLED = 10
+_SUMMARY = ("id", "process", "version", "key", "status", "started_at", "ended_at", "parent_id", "root_id")
+_DETAILS = ("children", "previous_id", "next_id", "damage", "variables", "scopes")
 
 
 def list_row(instance: "Instance") -> list[Piece]:
@@ -55,7 +69,7 @@ def list_row(instance: "Instance") -> list[Piece]:
 
 def show_status(instance: "Instance") -> None:
     say(Styled(instance.id, bold=True), "  ", coloured(instance.status))
-    more = len(instance.children) - MOST_CHILDREN
+    more = len(instance.children) - MAX_CHILDREN
     is_held_up = instance.status == "suspended" and all(incident.one_way for incident in instance.incidents)
     facts = {
         "cause": "an instance that it called has an incident" if is_held_up else None,
@@ -67,16 +81,16 @@ def show_status(instance: "Instance") -> None:
         "parent": instance.parent_id,
         "previous run": instance.previous_id,
         "next run": instance.next_id,
-        "children": " ".join(instance.children[:MOST_CHILDREN]) + (f" and {more:,} more" if more > 0 else ""),
+        "children": " ".join(instance.children[:MAX_CHILDREN]) + (f" and {more:,} more" if more > 0 else ""),
     }
-    table((Styled(name, dim=True), fact) for name, fact in facts.items() if fact)
+    show_facts(facts)
 
 
 def show_variables(instance: "Instance", *, full: bool = False) -> None:
     if instance.variables:
         heading("Variables")
         table((name, _shortened(value_text(value), full)) for name, value in instance.variables.items())
-    for scope in instance.scopes if full else instance.scopes[:MOST_WAITS]:
+    for scope in instance.scopes if full else instance.scopes[:MAX_WAITS]:
         heading(f"Variables at {scope.element}{f', run {scope.run}' if scope.run else ''} (wait {scope.wait})")
         table((name, _shortened(value_text(value), full)) for name, value in scope.variables.items())
 
@@ -94,7 +108,7 @@ def show_waits(
     if instance.waits or explanations:
         heading("Waits")
     explained = {each.wait_id: each for each in explanations}
-    waits = instance.waits if full else instance.waits[:MOST_WAITS]
+    waits = instance.waits if full else instance.waits[:MAX_WAITS]
     for wait in waits:
         say("  ", Styled(wait.element, bold=True), f" waits for {_awaited(wait)} since {moment_text(wait.since)}")
         details: list[tuple[str, Piece]] = [("wait", wait.id)]
@@ -107,9 +121,9 @@ def show_waits(
         if tokens and wait.reply_token:
             details.append(("reply token", wait.reply_token))
         _show_details(details, explained.get(wait.id))
-    for stray in [each for each in explanations if each.wait_id is None][:MOST_WAITS]:
-        say("  ", Styled(stray.element, bold=True), f" waits for {stray.awaits}")
-        _show_details([], stray)
+    for other in [each for each in explanations if each.wait_id is None][:MAX_WAITS]:
+        say("  ", Styled(other.element, bold=True), f" waits for {other.awaits}")
+        _show_details([], other)
     if further := len(instance.waits) - len(waits):
         say(Styled(f"  ({counted(further, 'more wait')}; `wakeful show --full` has all)", dim=True))
 
@@ -137,7 +151,7 @@ def show_incidents(instance: "Instance", *, tracebacks: bool = False) -> None:
 
 def show_history(title: str, history: "list[HistoryEvent]", *, full: bool = False) -> None:
     heading(title)
-    events = history if full else history[-MOST_EVENTS:]
+    events = history if full else history[-MAX_EVENTS:]
     if earlier := len(history) - len(events):
         say(Styled(f"  ({counted(earlier, 'earlier event')}; `wakeful show --full` has all)", dim=True))
     table(
@@ -177,22 +191,17 @@ def _detail(event: "HistoryEvent", full: bool) -> str:
 
 
 def _shortened(text: str, full: bool) -> str:
-    return text if full or len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}... ({len(text):,} characters)"
+    return text if full or len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}... ({len(text):,} characters)"
 
 
 def coloured(word: str) -> Styled:
     return Styled(word, _COLOURS.get(word))
 
 
-if TYPE_CHECKING:
-    from wakeful._exports import Engine, Instance, Task
-    from wakeful.recovery.watchdog.why import Explanation
-
-MOST_CALLED = 10
-
-
 @dataclass(frozen=True, slots=True)
-class Standing:
+class InstanceReport:
+    """Where an instance is, which also depends on its tasks and on the instances that it has called."""
+
     instance: "Instance"
     called: "list[Instance]"
     """The first few that it waits for, at any depth. Those that make it suspended come first."""
@@ -202,19 +211,19 @@ class Standing:
     """Of the waits of all these, if they were asked for."""
 
 
-def standing_of(id: str, engine: "Engine", target: Target, *, explain: bool = False) -> Standing:
+def read_report(id: str, engine: "Engine", target: Target, *, explain: bool = False) -> InstanceReport:
     instance = _read(id, engine)
-    called = list(islice(_awaited_instances(instance, engine), MOST_CALLED))
+    called = list(islice(_awaited_instances(instance, engine), MAX_CALLED))
     tasks = {
         task.id: task
         for each in (instance, *called)
         if any(wait.tasks for wait in each.waits)
-        for task in islice(engine.tasks(instance=each.id), MOST_WAITS)
+        for task in islice(engine.tasks(instance=each.id), MAX_WAITS)
     }
-    family = [instance, *called]
-    explanations = [each for one in family for each in engine.why(one.id, will_work=False)]
-    hints = next_steps(family, tasks, explanations, engine, target)
-    return Standing(instance, called, tasks, hints, explanations if explain else [])
+    instances = [instance, *called]
+    explanations = [each for one in instances for each in engine.why(one.id, will_work=False)]
+    hints = next_steps(instances, tasks, explanations, engine, target)
+    return InstanceReport(instance, called, tasks, hints, explanations if explain else [])
 
 
 def _read(id: str, engine: "Engine") -> "Instance":
@@ -225,29 +234,41 @@ def _read(id: str, engine: "Engine") -> "Instance":
 
 def _awaited_instances(caller: "Instance", engine: "Engine") -> "Iterator[Instance]":
     ids = [wait.child_id for wait in caller.waits if wait.child_id]
-    children = (_read(id, engine) for id in (ids if caller.status == "suspended" else ids[:MOST_CALLED]))
+    children = (_read(id, engine) for id in (ids if caller.status == "suspended" else ids[:MAX_CALLED]))
     for child in sorted(children, key=lambda child: child.status != "suspended"):
         yield child
         yield from _awaited_instances(child, engine)
 
 
-def show_standing(standing: Standing, *, tokens: bool = False, tracebacks: bool = False, full: bool = False) -> None:
-    for instance in (standing.instance, *standing.called):
-        if instance is not standing.instance:
+def show_waits_and_incidents(
+    report: InstanceReport, *, tokens: bool = False, tracebacks: bool = False, full: bool = False
+) -> None:
+    for instance in (report.instance, *report.called):
+        if instance is not report.instance:
             say()
-            say(
-                Styled(f"Called instance {instance.id}", bold=True),
-                f"  {instance.process}  ",
-                coloured(instance.status),
-            )
-        statuses = {each.id: each.status for each in standing.called}
-        explanations = [each for each in standing.explanations if each.instance_id == instance.id]
-        show_waits(instance, standing.tasks, statuses, explanations, tokens=tokens, full=full)
+            title = Styled(f"Called instance {instance.id}", bold=True)
+            say(title, f"  {instance.process}  ", coloured(instance.status))
+        statuses = {each.id: each.status for each in report.called}
+        explanations = [each for each in report.explanations if each.instance_id == instance.id]
+        show_waits(instance, report.tasks, statuses, explanations, tokens=tokens, full=full)
         show_incidents(instance, tracebacks=tracebacks)
 
 
-def show_outcome(standing: Standing) -> None:
+def show_outcome(report: InstanceReport) -> None:
     """What a command says once it has moved an instance."""
-    show_status(standing.instance)
-    show_standing(standing)
-    show_hints(standing.hints)
+    show_status(report.instance)
+    show_waits_and_incidents(report)
+    show_hints(report.hints)
+
+
+def summary_document(instance: "Instance") -> dict[str, Any]:
+    return {name: getattr(instance, name) for name in _SUMMARY}
+
+
+def full_document(
+    instance: "Instance", history: "list[HistoryEvent] | None" = None, *, tokens: bool = False, tracebacks: bool = False
+) -> dict[str, Any]:
+    document = {name: getattr(instance, name) for name in (*_SUMMARY, *_DETAILS)}
+    document["waits"] = [fields_of(wait, omit=None if tokens else "reply_token") for wait in instance.waits]
+    document["incidents"] = [fields_of(each, omit=None if tracebacks else "traceback") for each in instance.incidents]
+    return document if history is None else document | {"history": history}

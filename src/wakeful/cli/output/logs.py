@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-import click
-
 from wakeful.cli.output.text import escape
-from wakeful.errors import InvalidSetting
-from wakeful.telemetry.contexts import current_trace_id
 from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.running_call import facts_of, running_call
 
 FIELDS = ("instance_id", "element", "service", "user", "trace_id", "method", "route", "status", "duration_ms")
 """A log call gives these as `extra`."""
+log = logging.getLogger("wakeful")
 
 
 class TextLines(logging.Formatter):
@@ -46,6 +43,8 @@ class JsonLines(logging.Formatter):
 
 def _around() -> dict[str, str | None]:
     """What is known of the code that logs."""
+    from wakeful.telemetry.contexts import current_trace_id
+
     call = running_call.get()
     return {"trace_id": current_trace_id()} | (facts_of(call) if call else {})
 
@@ -54,30 +53,9 @@ def _traceback(formatter: logging.Formatter, record: logging.LogRecord) -> str:
     return hidden(formatter.formatException(record.exc_info) if record.exc_info else record.exc_text or "")
 
 
-log = logging.getLogger("wakeful")
-
-
-def _or_setting(context: click.Context, _: click.Parameter, given: str | None) -> str:
-    from wakeful.settings import load_settings
-
-    try:
-        return given or load_settings().log_format
-    except InvalidSetting:
-        return "text"  # The command reports it when it reads the settings, unless one of its flags overrides it.
-
-
-with_log_format = click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    callback=_or_setting,
-    help="Lines for people, or a JSON object on each line.  [default: text]",
-)
-
-
 @contextmanager
 def logging_to_stderr(level: int, format: str = "text") -> Iterator[None]:
     """The warnings of other loggers take the same form, unless the app has given them a handler."""
-
     handler, for_others = logging.StreamHandler(), logging.StreamHandler()
     for each in (handler, for_others):
         each.setFormatter(JsonLines() if format == "json" else TextLines())

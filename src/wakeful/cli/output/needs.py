@@ -1,4 +1,4 @@
-"""The part of `check` that tells what each process needs from outside."""
+"""What each process needs from outside, as `check` lists it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from wakeful.core.kernel.context import as_proxy
 from wakeful.formats import Reading
 from wakeful.model.requirements import Kind, Needs, Use, needs_of, uses
 
-MOST_PLACES = 5
+MAX_PLACES = 5
 
 _VERBS = {"start": "starts at ", "catch": "caught at ", "throw": "thrown at "}
 
@@ -70,5 +70,5 @@ def show_needs(process: Checked) -> None:
 
 def _where(found: list[Use]) -> Styled:
     places = list(dict.fromkeys(f"{_VERBS.get(use.role, '')}{use.element} (line {use.line})" for use in found))
-    more = f" and {len(places) - MOST_PLACES:,} more" if len(places) > MOST_PLACES else ""
-    return Styled(", ".join(places[:MOST_PLACES]) + more, dim=True)
+    more = f" and {len(places) - MAX_PLACES:,} more" if len(places) > MAX_PLACES else ""
+    return Styled(", ".join(places[:MAX_PLACES]) + more, dim=True)

@@ -1,20 +1,21 @@
-"""A job's report and log, for people and as JSON."""
+"""Causes of incidents, and the reports and logs of resumes and of jobs' runs, for people and as JSON."""
 
 from collections import defaultdict
-from dataclasses import asdict, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from wakeful.cli.options.common import Target
 from wakeful.cli.output.hints import Hints, app_advice
-from wakeful.cli.output.text import Styled, heading, say, table, value_text
+from wakeful.cli.output.text import Piece, Styled, fields_of, heading, say, show_facts, table, value_text
+from wakeful.reserved_names import JOB
 from wakeful.text import counted, moment_text
 
 if TYPE_CHECKING:
-    from wakeful._exports import Engine, JobLog, ResumeReport, RunLog
+    from wakeful._exports import Cause, Engine, JobLog, ResumeReport, RunLog
 
-MOST_LISTED = 20
-MOST_REASONS, SAMPLES = 10, 3
+
+MAX_LISTED = 20
+MAX_REASONS, SAMPLES = 10, 3
 OUTCOMES = {
     "would_resume": "cyan",
     "recovered": "green",
@@ -22,16 +23,17 @@ OUTCOMES = {
     "pending": "yellow",
     "skipped": "yellow",
 }
+MAX_RESULT = 60
 
 
 def report_document(report: "ResumeReport") -> dict[str, Any]:
-    document = {each.name: getattr(report, each.name) for each in fields(report)}
-    log = report.log and log_document(report.log)
-    return document | {"log": log, "return_code": report.return_code}
+    return fields_of(report) | {"log": report.log and log_document(report.log), "return_code": report.return_code}
 
 
 def log_document(log: "JobLog") -> dict[str, Any]:
-    return {name: each.total_seconds() if isinstance(each, timedelta) else each for name, each in asdict(log).items()}
+    return {
+        name: each.total_seconds() if isinstance(each, timedelta) else each for name, each in fields_of(log).items()
+    }
 
 
 def outcome_text(outcome: str, count: int) -> Styled:
@@ -72,18 +74,18 @@ def _show_ids(reasons: list[tuple[str, str]]) -> None:
     """Many are grouped by their reason, so that the odd one stands out."""
     from wakeful.fingerprint import masked
 
-    if len(reasons) <= MOST_LISTED:
+    if len(reasons) <= MAX_LISTED:
         table(reasons)
         return
     patterns = {reason: masked(reason) for reason in {reason for _, reason in reasons}}
     groups: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for pair in reasons:
         groups[patterns[pair[1]]].append(pair)
-    for group in sorted(groups.values(), key=len, reverse=True)[:MOST_REASONS]:
+    for group in sorted(groups.values(), key=len, reverse=True)[:MAX_REASONS]:
         table(group[:SAMPLES])
         if len(group) > SAMPLES:
             say(Styled(f"  and {len(group) - SAMPLES:,} more like these", dim=True))
-    others = f"{counted(len(groups) - MOST_REASONS, 'other reason')}; " if len(groups) > MOST_REASONS else ""
+    others = f"{counted(len(groups) - MAX_REASONS, 'other reason')}; " if len(groups) > MAX_REASONS else ""
     say(Styled(f"  {others}--json lists all", dim=True))
 
 
@@ -119,7 +121,7 @@ def show_run_log(run: "RunLog") -> None:
         "result": None if run.result is None else value_text(run.result),
         "return code": None if run.return_code is None else str(run.return_code),
     }
-    table((name, text) for name, text in facts.items() if text)
+    show_facts(facts, dim=False)
     heading("Log")
     table((moment_text(line.time), line.level, line.text) for line in run.lines)
 
@@ -156,3 +158,34 @@ def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hin
     if log.unanswered and not log.cancelled_by:
         hints[target.command("jobs", report.job_id, "--cancel")] = "Stop the blocks that have not been begun"
     return hints
+
+
+def log_row(log: "JobLog | RunLog") -> list[Piece]:
+    from wakeful._exports import JobLog
+
+    if isinstance(log, JobLog):
+        kind = "preview" if log.simulated else "resume"
+        counts = (outcome_text(name, count).text for name in OUTCOMES if (count := getattr(log, name)))
+        outcome = ", ".join(counts) or "nothing selected"
+    else:
+        kind, outcome = JOB + log.job, "" if log.result is None else value_text(log.result)[:MAX_RESULT]
+    took = seconds_text(log.ended_at - log.started_at) if log.ended_at else ""
+    code = "" if log.return_code is None else f"{log.return_code:d}"
+    return [log.id, moment_text(log.started_at), log.user, kind, log.status, took, code, outcome]
+
+
+def show_cause(cause: "Cause", with_traceback: bool) -> None:
+    sample = cause.sample
+    say()
+    say(Styled(cause.id, "cyan"), "  ", Styled(cause.text, "red", bold=True))
+    facts = {
+        "count": f"{counted(cause.count, 'incident')} in {counted(cause.instances, 'instance')}",
+        "for a person": cause.needing_person and f"{cause.needing_person:,}, which the engine resumes no more",
+        "service": cause.service,
+        "first": moment_text(cause.first),
+        "last": moment_text(cause.last),
+        "sample": f"{sample.instance_id}{f' at {sample.element}' if sample.element else ''}: {sample.cause}",
+    }
+    show_facts(facts, dim=False)
+    for line in sample.traceback.splitlines() if with_traceback else ():
+        say(Styled(f"    {line}", dim=True))

@@ -1,20 +1,29 @@
 """Schedules, for people. Times are those of each schedule's zone."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from wakeful.cli.options.common import Target
 from wakeful.cli.output.hints import show_hints
-from wakeful.cli.output.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.cli.output.text import (
+    Piece,
+    Styled,
+    fields_of,
+    header,
+    heading,
+    say,
+    show_facts,
+    table,
+    value_text,
+)
 from wakeful.reserved_names import JOB
 from wakeful.text import counted, length_text, local_moment_text
 
 if TYPE_CHECKING:
     from wakeful._exports import Schedule, ScheduledRun
 
-LONGEST_VARIABLES = 200
+MAX_VARIABLES = 200
 
 _COLOURS = {
     **dict.fromkeys(("active", "running"), "cyan"),
@@ -25,7 +34,7 @@ _COLOURS = {
 
 
 def document(schedule: "Schedule", runs: "Sequence[ScheduledRun]") -> dict[str, Any]:
-    return {each.name: getattr(schedule, each.name) for each in fields(schedule)} | {"runs": runs}
+    return fields_of(schedule) | {"runs": runs}
 
 
 def show_list(found: "Sequence[tuple[Schedule, Sequence[ScheduledRun]]]") -> None:
@@ -48,14 +57,14 @@ def show_schedule(schedule: "Schedule", target: Target) -> None:
         "until": schedule.end and _local(schedule, schedule.end),
         "overlap": schedule.overlap,
         "missed slots": schedule.missed + (f", within {length_text(schedule.window)}" if schedule.window else ""),
-        "variables": variables if len(variables) <= LONGEST_VARIABLES else f"{variables[:LONGEST_VARIABLES]}...",
+        "variables": variables if len(variables) <= MAX_VARIABLES else f"{variables[:MAX_VARIABLES]}...",
         "key": schedule.key,
         "runs as": schedule.target.startswith(JOB) and schedule.user,
         "queued": schedule.queued and counted(len(schedule.queued), "slot"),
         "changed": schedule.changed_at and f"{_local(schedule, schedule.changed_at)} by {schedule.changed_by}",
         "scheduler": schedule.instance_id,
     }
-    table((Styled(name, dim=True), fact) for name, fact in facts.items() if isinstance(fact, str) and fact)
+    show_facts(facts)
     if schedule.upcoming:
         heading("Next slots, once it is unpaused" if schedule.status == "paused" else "Next slots")
         table([_local(schedule, slot)] for slot in schedule.upcoming)

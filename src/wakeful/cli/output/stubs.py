@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from wakeful.bus.router import BUILT_IN
-from wakeful.cli.output.needs import MOST_PLACES, Checked
+from wakeful.cli.output.needs import MAX_PLACES, Checked
 from wakeful.cli.output.text import escape
 from wakeful.model.requirements import Use
 from wakeful.values import MAX_NAME
@@ -29,7 +29,7 @@ _TASKS = {
     "assignment": "Set ctx.task.assignee, .candidate_users or .candidate_groups.",
     "value": "Return the value that the model asks for. Its arguments are in ctx.args.",
 }
-_LONGEST_IDENTIFIER = 60
+_MAX_IDENTIFIER = 60
 
 _Place = tuple[str, Use]
 """With its file."""
@@ -63,13 +63,13 @@ def _can_be_bound(name: str) -> bool:
 def _function(kind: str, name: str, identifier: str, places: list[_Place]) -> Iterator[str]:
     yield f"@registry.{kind}({_literal(name)})"
     yield f"def {identifier}({'call: Call' if kind == 'service' else 'ctx: Context'}):"
-    notes = [f"Used at {_where(file, use)}" for file, use in places[:MOST_PLACES]]
-    if len(places) > MOST_PLACES:
-        notes.append(f"and at {len(places) - MOST_PLACES:,} more")
+    notes = [f"Used at {_where(file, use)}" for file, use in places[:MAX_PLACES]]
+    if len(places) > MAX_PLACES:
+        notes.append(f"and at {len(places) - MAX_PLACES:,} more")
     roles = [use.role for _, use in places]
     notes += dict.fromkeys(_TASKS[role] for role in (["action", *roles] if "node" in roles else roles))
     askers = list(dict.fromkeys(" ".join(use.within.split()) for _, use in places if use.within))
-    notes += [f"It is asked in: {text}" for text in askers[:MOST_PLACES]]
+    notes += [f"It is asked in: {text}" for text in askers[:MAX_PLACES]]
     for script in dict.fromkeys(use.source for _, use in places if use.source.strip()):
         lines = textwrap.dedent(script.expandtabs(4)).strip("\n").splitlines()
         notes += ["", "It stands for this script:", *(f"  {line}" for line in lines)]
@@ -94,7 +94,7 @@ def _identifier(name: str, taken: Counter[str]) -> str:
     last = name.rpartition(".")[2]
     plain = unicodedata.normalize("NFKD", last if last[:1].isupper() else name).encode("ascii", "ignore").decode()
     words = re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", plain)
-    stem = "_".join(words).lower()[:_LONGEST_IDENTIFIER].rstrip("_")
+    stem = "_".join(words).lower()[:_MAX_IDENTIFIER].rstrip("_")
     if not stem[:1].isalpha():
         stem = f"stub_{stem}".rstrip("_")
     taken[stem] += 1

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from wakeful.cli.output.text import Piece, Styled, header, heading, say, table, value_text
+from wakeful.cli.output.text import Piece, Styled, header, heading, say, show_facts, show_values, table, value_text
 from wakeful.text import moment_text
 
 if TYPE_CHECKING:
@@ -40,16 +40,12 @@ def show_task(task: "Task") -> None:
         "form": task.form,
         "transitions": ", ".join(task.transitions),
     }
-    table((Styled(name, dim=True), fact) for name, fact in facts.items() if fact)
+    show_facts(facts)
     if task.fields:
         heading("Form")
         table([header("NAME", "LABEL", "TYPE", "VALUE", "RULES"), *map(_field_row, task.fields)])
-    if task.inputs:
-        heading("Inputs")
-        table((name, value_text(value)) for name, value in task.inputs.items())
-    if task.variables:
-        heading("Variables")
-        table((name, value_text(value)) for name, value in task.variables.items())
+    show_values("Inputs", task.inputs)
+    show_values("Variables", task.variables)
 
 
 def _candidates(task: "Task") -> str:

@@ -1,16 +1,18 @@
-"""Lines and tables for people. All text is escaped on its way out, and nothing is wrapped."""
+"""Lines, tables and progress bars for people, and JSON. All text is escaped on its way out, and none is wrapped."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from decimal import Decimal
+from typing import Any
 
 import click
 
 # Control characters, line separators, overrides of the writing direction, and undecodable bytes.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+BAR_WIDTH = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,25 @@ def say(*pieces: Piece, err: bool = False) -> None:
     click.echo("".join(map(_render, pieces)), err=err)
 
 
+def emit(document: object) -> None:
+    """As JSON. A result type becomes an object of its fields."""
+    from wakeful.json_values import as_json
+
+    click.echo(json.dumps(as_json(document), indent=2))
+
+
+def emit_or_say(as_json: bool, document: object, line: str) -> None:
+    if as_json:
+        emit(document)
+    else:
+        say(line)
+
+
+def fields_of(result: Any, omit: str | None = None) -> dict[str, Any]:
+    """For a document that has more than the result, or less."""
+    return {each.name: getattr(result, each.name) for each in fields(result) if each.name != omit}
+
+
 def heading(title: str) -> None:
     say()
     say(Styled(title, bold=True))
@@ -50,6 +71,21 @@ def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
     for row in measured:
         cells = (text + " " * (widest - width) for (text, width), widest in zip(row, widths, strict=True))
         click.echo((indent + "  ".join(cells)).rstrip())
+
+
+def show_facts(facts: Mapping[str, object], dim: bool = True) -> None:
+    """Names and texts, side by side. Anything else stands for a fact that does not apply."""
+    table(
+        (Styled(name, dim=True) if dim else name, text)
+        for name, text in facts.items()
+        if text and isinstance(text, str)
+    )
+
+
+def show_values(title: str, values: Mapping[str, object]) -> None:
+    if values:
+        heading(title)
+        table((name, value_text(value)) for name, value in values.items())
 
 
 def say_if_more(has_more: bool, limit: int) -> None:
@@ -71,9 +107,6 @@ def _render(piece: Piece) -> str:
     if isinstance(piece, str) or not piece.text:
         return escape(_text(piece))
     return click.style(escape(piece.text), fg=piece.colour, bold=piece.bold or None, dim=piece.dim or None)
-
-
-BAR_WIDTH = 40
 
 
 @contextmanager

@@ -1,0 +1,66 @@
+"""What most commands do: open the engine, call an operation, and report."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from wakeful.cli.options.common import Target
+from wakeful.cli.output.instances import full_document, read_report, show_outcome
+from wakeful.cli.output.logs import logging_to_stderr
+from wakeful.cli.output.text import emit
+
+if TYPE_CHECKING:
+    from wakeful._exports import Engine
+
+_STDOUT, _STDERR = 1, 2
+_T = TypeVar("_T")
+
+
+@contextmanager
+def open_engine(target: Target, create: bool | None = False, **settings: Any) -> Iterator["Engine"]:
+    """For a command that reports afterwards: the report tells of warnings and incidents, so the log does not.
+
+    With `create=None`, the setting says whether a missing database is created.
+    """
+    from wakeful.cli.options.app import make_engine
+    from wakeful.engine.deployment import only_looking
+
+    with logging_to_stderr(logging.ERROR), _stdout_kept_clean():
+        with only_looking():
+            engine = make_engine(target, create=create, **settings)
+        with engine:
+            yield engine
+
+
+def change_instance(id: str, target: Target, as_json: bool, operation: "Callable[[Engine], None]") -> None:
+    """Calls the operation, and reports where the instance is after it."""
+    with open_engine(target) as engine:
+        operation(engine)
+        report = read_report(id, engine, target)
+    if as_json:
+        emit(full_document(report.instance))
+    else:
+        show_outcome(report)
+
+
+def first(found: Iterable[_T], limit: int) -> tuple[list[_T], bool]:
+    """As many as `--limit` allows, and whether there are more."""
+    items = list(islice(found, limit + 1 if limit else None))
+    return items[: limit or None], 0 < limit < len(items)
+
+
+@contextmanager
+def _stdout_kept_clean() -> Iterator[None]:
+    """What the app prints, or a program that it starts, goes to stderr."""
+    original = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, _STDOUT)
+        os.close(original)
