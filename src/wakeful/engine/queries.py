@@ -14,7 +14,7 @@ from wakeful.core.data import path, reply_tokens
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, WaitTimeout
-from wakeful.model import Graph
+from wakeful.model import Graph, Model
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import Result
 from wakeful.recovery.resume.progress import count_failing
@@ -51,6 +51,10 @@ class Queries:
         """`or_blank` gives an empty one for a model that cannot be read."""
         definitions = self._environment.definitions
         return (definitions.graph_or_blank if or_blank else definitions.graph)(instance.process, instance.version)
+
+    def model(self, process: str, version: int) -> Model:
+        """An empty one if it cannot be read."""
+        return self._environment.definitions.graph_or_blank(process, version).model
 
     def instance(self, id: str) -> Instance:
         snapshot = self._store.snapshot(arguments.instance_id(id))

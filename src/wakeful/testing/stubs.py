@@ -6,16 +6,16 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-from wakeful._exports import Call, Engine, InvalidArgument
+from wakeful._exports import Call, Engine, InvalidArgument, Registry
 from wakeful.arguments import whole_number
 from wakeful.clock import Clock
-from wakeful.core.kernel.context import as_proxy
 from wakeful.model.requirements import Use, uses
 from wakeful.reserved_names import OWN
-from wakeful.runtime.base.registry import Service, new_service
 from wakeful.text import shown
 from wakeful.values import check_name
 
+Services = dict[str, Any]
+"""By name, as `Engine.served` gives them."""
 StandIn = Callable[[Call], object]
 Place = tuple[str, str] | None
 """A process and an element. None is every place."""
@@ -26,7 +26,7 @@ class _Stub:
     name: str | Callable[..., Any]
     stand_in: StandIn
     retries: int | None
-    bound: dict[str, Service]
+    bound: Services
     """The bindings when it was made. One that the test makes later wins over it."""
 
 
@@ -40,13 +40,13 @@ class StubbedEngine(Engine):
         self._uses: dict[tuple[str, Use], None] = {}
         """By process, what its versions name."""
         self._read: dict[str, int] = {}
-        self._overlay: tuple[object, dict[str, Service]] = None, {}
+        self._overlay: tuple[object, Services] = None, {}
         self._deployer.listeners.insert(0, self._read_uses)
 
     def add_stub(self, name: str | Callable[..., Any], stand_in: StandIn, retries: int | None) -> None:
         """A name that is given before any model is checked by `check_stubs`."""
         retries = None if retries is None else whole_number(retries, "retries", 0)
-        for process in self._environment.store.browsing.processes():
+        for process in self.queries.process_names():
             self._read_uses(process)
         if callable(name):
             if not self._targets(name):
@@ -64,7 +64,7 @@ class StubbedEngine(Engine):
             if not self._targets(name := self._unchecked.pop()):
                 _refuse_misspelling(name, self._known() - {stub.name for stub in self._stubs})
 
-    def served(self) -> dict[str, Service]:
+    def served(self) -> Services:
         real = super().served()
         if self._overlay[0] is not real:
             self._overlay = real, real | self._stubbed(real)
@@ -74,13 +74,14 @@ class StubbedEngine(Engine):
         if not process.startswith(OWN):
             latest = self.definition(process).version
             for version in range(self._read.get(process, 0) + 1, latest + 1):
-                model = self._environment.definitions.graph_or_blank(process, version).model
+                model = self.queries.model(process, version)
                 self._uses = self._uses | dict.fromkeys((process, use) for use in uses(model))
             self._read[process], self._overlay = latest, (None, {})
 
     def _calls(self) -> list[tuple[str, Use]]:
         services = ((process, use) for process, use in self._uses if use.kind == "service" and not use.computed)
-        return [(process, use) for process, use in services if not as_proxy(self.handlers.get(use.name))]
+        proxies = self.proxy_names
+        return [(process, use) for process, use in services if use.name not in proxies]
 
     def _targets(self, name: str | Callable[..., Any]) -> list[tuple[str, Place]]:
         """The services that it names, each with the place at which it is meant."""
@@ -100,8 +101,9 @@ class StubbedEngine(Engine):
         if self._targets(name):
             return
         _refuse_misspelling(name, self._known())
-        handlers = [use for _, use in self._uses if use.kind == "handler" or as_proxy(self.handlers.get(use.name))]
-        is_handler = any(name == use.element and not as_proxy(self.handlers.get(use.name)) for use in handlers)
+        proxies = self.proxy_names
+        handlers = [use for _, use in self._uses if use.kind == "handler" or use.name in proxies]
+        is_handler = any(name == use.element and use.name not in proxies for use in handlers)
         # A handler or a computed name can reach a service that no model shows.
         is_open = handlers or any(use.kind == "service" and use.computed for _, use in self._uses)
         if is_handler or name in self.handlers or not is_open:
@@ -110,7 +112,7 @@ class StubbedEngine(Engine):
     def _known(self) -> set[str]:
         return {*self.services, *(each for _, use in self._calls() for each in (use.name, use.element) if each)}
 
-    def _stubbed(self, real: dict[str, Service]) -> dict[str, Service]:
+    def _stubbed(self, real: Services) -> Services:
         by_service: dict[str, dict[Place, StandIn]] = {}
         retries: dict[str, int | None] = {}
         for stub in self._stubs:
@@ -118,14 +120,14 @@ class StubbedEngine(Engine):
                 if name in self.derived_names or self.services.get(name) is stub.bound.get(name):
                     by_service.setdefault(name, {})[place] = stub.stand_in
                     retries[name] = retries.get(name) if stub.retries is None else stub.retries
-        stubbed = {}
+        stubbed = Registry()
         for name, stand_ins in by_service.items():
             options = real[name].options if name in real else {}
             options |= {} if retries[name] is None else {"retries": retries[name]}
             answer = partial(_answer, stand_ins, real[name].function if name in real else Call.later)
             # One at a time, so that the answers go out in a known order.
-            stubbed[name] = new_service(name, answer, **options | {"concurrency": 1})
-        return stubbed
+            stubbed.service(name, **options | {"concurrency": 1})(answer)
+        return stubbed.services
 
 
 def _refuse_misspelling(name: str, known: set[str]) -> None:

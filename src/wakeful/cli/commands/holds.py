@@ -80,10 +80,7 @@ def _rate(held: "Hold") -> str:
 
 def _say_if_unserved(engine: "Engine", service: str) -> None:
     """It also shows up a misspelt name."""
-    from wakeful.core.data.effects import service_queue
-    from wakeful.engine.base import environment_of
-
-    if service_queue(service) not in environment_of(engine).store.workers.served_queues():
+    if not engine.monitor.is_served(service):
         say(f"No running worker serves {service}.", err=True)
 
 

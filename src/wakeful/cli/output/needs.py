@@ -6,7 +6,6 @@ from typing import get_args
 
 from wakeful._exports import Registry
 from wakeful.cli.output.text import Piece, Styled, say, table
-from wakeful.core.kernel.context import as_proxy
 from wakeful.formats import Reading
 from wakeful.model.requirements import Kind, Needs, Use, needs_of, uses
 
@@ -42,8 +41,7 @@ def inspect(readings: list[Reading], app: Registry | None) -> list[Checked]:
 
 
 def _unbound(needed: Needs, app: Registry) -> Needs:
-    # A state proxy can stand in for the service of a task.
-    served = {*app.served(), *(name for name, handler in app.handlers.items() if as_proxy(handler))}
+    served = {*app.served(), *app.proxy_names}
     return Needs(
         tuple(name for name in needed.services if name not in served),
         tuple(name for name in needed.handlers if name not in app.handlers),

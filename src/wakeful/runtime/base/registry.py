@@ -201,6 +201,11 @@ class Registry:
         self.job_functions = self.job_functions | other.job_functions
         self.derived_names |= other.derived_names
 
+    @property
+    def proxy_names(self) -> set[str]:
+        """Those of the handlers that are state proxies, each of which can stand in for the service of a task."""
+        return {name for name, handler in self.handlers.items() if as_proxy(handler)}
+
     def name_of(self, role: Literal["service", "handler"], code: object) -> str | None:
         """The name that the user gave it. Derived names do not count, or a model would depend on deploy order."""
         bound = self.handlers if role == "handler" else {name: each.function for name, each in self.services.items()}
