@@ -108,7 +108,7 @@ def test_letters_that_no_one_has_read_are_found_by_a_worker(connect, monkeypatch
     engine = connect()
     engine.deploy(process(calls("call", "leaf"), "call"), process("", name="leaf"))
     with monkeypatch.context() as patch:
-        patch.setattr("wakeful.runtime.group_commit.MOST_HOPS", 0)
+        patch.setattr("wakeful.runtime.pipeline.MAX_HOPS", 0)
         id = engine.start("p")
     assert engine.instance(id).children == []
     connect().run_until_idle()

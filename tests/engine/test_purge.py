@@ -6,7 +6,7 @@ from engine.models import calls, catch, for_each, message, process
 from support import calling, jpdl, notifier, only_on, own_connection, sql, to, token_of
 
 from wakeful import InvalidArgument, InvalidSetting, Process, UnknownInstance, UnknownProcess, UnknownToken
-from wakeful.runtime import group_commit
+from wakeful.runtime import pipeline
 from wakeful.store.queries.retention import MOST_ROWS, PAGE, ROW_BYTES, Purge
 
 DAY = timedelta(days=1)
@@ -198,9 +198,9 @@ def test_a_family_goes_together_once_the_period_of_each_has_passed(connect, cloc
 def test_a_caller_stays_until_the_instance_that_it_called_has_ended(engine, monkeypatch, url, is_born):
     engine.deploy(process(calls("call", "leaf"), "call"), calling("pay", name="leaf"))
     # As if the program died after each commit, before it could read the letters.
-    monkeypatch.setattr(group_commit, "MOST_HOPS", 1 if is_born else 0)
+    monkeypatch.setattr(pipeline, "MAX_HOPS", 1 if is_born else 0)
     root = engine.start("p")
-    monkeypatch.setattr(group_commit, "MOST_HOPS", 0)
+    monkeypatch.setattr(pipeline, "MAX_HOPS", 0)
     engine.cancel(root)
     assert (list(purge(engine).kept), engine.count()) == (["running"], 1 + is_born)
     engine.run_until_idle()

@@ -10,6 +10,7 @@ from support import calling, eventually, kinds, only_on, sql, waiting
 from wakeful import Engine, Fault, GiveUp, InvalidArgument, InvalidSetting, Process, Retry
 from wakeful.errors import DeliveryError, NotHeld
 from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.step.submission import Submission
 
 
 def test_a_dead_service_gets_few_calls_and_all_finish_with_no_operator(engine, url):
@@ -260,8 +261,9 @@ def test_a_probe_that_is_answered_as_soon_as_it_is_taken_closes_its_incident(eng
     judge = Gates.judge
 
     def answer_in_the_same_commit(gates, name, outcome):
-        if outcome.job.is_parked:
-            engine._host.stepper.queue.append(judge(gates, name, outcome))
+        if outcome.work.is_parked:
+            work = outcome.work
+            engine._host.stepper.queue.append(Submission(judge(gates, name, outcome), work.instance_id, work=work))
             replies.append(engine.reply(service.calls[-1].reply_token))
         return outcome
 

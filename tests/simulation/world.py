@@ -229,11 +229,8 @@ class World:
         ids = [id for (id,) in self.referee.read("SELECT DISTINCT instance_id FROM wakeful_incidents ORDER BY 1")]
         for each in environment_of(self.referee.engine).store.incidents(ids):
             self.note("resume")
-            command = Resume(each.instance_id, {(each.number, each.revision)}, {}, is_automatic=False)
-            if (
-                self._in(program, lambda command=command: program.stepper.execute([command]) or command.outcome())
-                == "unknown"
-            ):
+            resume = Resume({(each.number, each.revision)}, {}, is_automatic=False)
+            if self._in(program, partial(program.stepper.submit, resume, each.instance_id)) == "unknown":
                 return
 
     def _resume_job(self, program):

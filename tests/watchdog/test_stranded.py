@@ -11,6 +11,7 @@ from watchdog.watching import DAY, HOUR, alerts_in, fails, found, turn
 from wakeful import Process, StateProxy
 from wakeful.recovery.watchdog.instance_checks import Sweep
 from wakeful.runtime.step.inputs import Reply
+from wakeful.runtime.step.submission import Submission
 
 
 def repairs(engine, id):
@@ -284,7 +285,7 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
     if moment == "before its step":
         once_before(Sweep, "_mend", lambda: other.reply(token))
     elif moment == "in its round":
-        once_before(Sweep, "_mend", lambda: engine._host.stepper.queue.append(Reply(token, {}, None)))
+        once_before(Sweep, "_mend", lambda: engine._host.stepper.queue.append(Submission(Reply(token, {}, None), id)))
     else:
         once_before(engine._environment.store, "commit", lambda: other.reply(token))
     assert found(engine, repair=True) == [("unserved", id, "ship")]

@@ -7,34 +7,41 @@ from msgspec import UNSET
 
 from wakeful.bus.amqp.base import ForeignAnswer
 from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
-from wakeful.bus.failures import ReportFailure, ReportOneWay, UnlessRepeated, verify
+from wakeful.bus.failures import UnlessRepeated, report_one_way, verify
 from wakeful.core.data import reply_tokens
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Past
+from wakeful.runtime.base.leased_work import Past, Sign
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.breaker.observations import Setback, Sign, is_an_answer
+from wakeful.runtime.breaker.observations import Setback, is_an_answer
 from wakeful.runtime.breaker.remote_answers import Witnessed
 from wakeful.runtime.early_answers import keep_if_early
 from wakeful.runtime.group_commit import Stepper
 from wakeful.runtime.step import inputs
+from wakeful.runtime.step.submission import Input, Submission
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.values import as_key, encode_payload, encode_variables
 
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
 
 
-def deliver(stepper: Stepper, answer: inputs.Answer, halt: Failure | None = None, gates: Gates | None = None) -> Any:
-    """Gives its outcome, after the commit. This program's worker, or `gates`, learns how the service is doing."""
-    gates = gates or (stepper.taker.gates if stepper.taker else None)
-    command: inputs.Command = answer
-    if gates and isinstance(answer, inputs.Reply | inputs.ReportFault):
-        command = Witnessed(answer, gates)
-    if isinstance(answer, ReportFailure):
-        command = UnlessRepeated(answer, command)
-    command.halt = halt
-    return _execute(stepper, command)
+def deliver(
+    environment: Environment,
+    stepper: Stepper,
+    token: str,
+    envelope: Envelope,
+    gates: Gates | None,
+    halt: Failure | None,
+) -> Any:
+    """Gives the answer's outcome, after the commit. `gates` learns how the service is doing."""
+    answer = keep_if_early(environment, stepper, _answer_in(envelope, token), None)
+    if not isinstance(answer, inputs.Answer):
+        return answer
+    input: Input = Witnessed(answer, gates) if gates and answer.ends_call else answer
+    if envelope.failure and not envelope.fault:
+        input = UnlessRepeated(answer, input, envelope)
+    return _execute(stepper, Submission(input, answer.instance_id, halt=halt))
 
 
 class Callbacks:
@@ -52,9 +59,8 @@ class Callbacks:
         if answer.correlation_id is None:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
-            command = command_for(str(answer.correlation_id), answer)
-            if isinstance(command, inputs.Refer) or not keep_if_early(self._environment, stepper, command, None):
-                deliver(stepper, command, halt)
+            gates = stepper.taker.gates if stepper.taker else None
+            deliver(self._environment, stepper, str(answer.correlation_id), answer, gates, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
             raise BadMessage(str(error)) from None
@@ -66,7 +72,7 @@ class Callbacks:
         stepper, service = self._host.stepper, request.service or ""
         verify(self._store.bus.identity().secret, service, context)
         if problem:
-            _execute(stepper, ReportOneWay(request, context, problem))
+            _execute(stepper, report_one_way(request, context, problem))
         # Of a service that reports no successes it is not known that its failures come in a row, or that they end.
         if stepper.taker and context.succeeded is not UNSET:
             failure = problem and problem.as_failure(is_fault=problem is request.fault)
@@ -81,9 +87,7 @@ class Callbacks:
         """No better answer is coming, so the call, if the answer names one, must not go on waiting in silence."""
         failure = Envelope(failure=Problem(type(error).__name__, str(error)))
         try:
-            report = ReportFailure(str(answer.correlation_id), failure)
-            if not keep_if_early(self._environment, self._host.stepper, report, None):
-                _execute(self._host.stepper, UnlessRepeated(report, report))
+            deliver(self._environment, self._host.stepper, str(answer.correlation_id), failure, None, None)
         except UnknownToken:
             self._require_instance(answer, str(error))
 
@@ -93,17 +97,17 @@ class Callbacks:
                 raise ForeignAnswer(reason) from None
 
 
-def _execute(stepper: Stepper, command: inputs.Command) -> Any:
-    stepper.execute((command,))
-    return command.outcome()
+def _execute(stepper: Stepper, submission: Submission) -> Any:
+    stepper.execute((submission,))
+    return submission.outcome()
 
 
-def command_for(token: str, answer: Envelope) -> inputs.Answer:
+def _answer_in(answer: Envelope, token: str) -> inputs.Answer:
     if answer.fault:
         values = encode_variables(as_entries(answer.body or None), "body")
         return inputs.ReportFault(token, answer.fault.as_failure(is_fault=True), values)
     if answer.failure:
-        return ReportFailure(token, answer)
+        return inputs.ReportFault(token, answer.failure.as_failure(), {})
     # Many serialisers write null for each field that is not set.
     if answer.body is not UNSET and (answer.body is not None or answer.ref is None):
         return inputs.Reply(token, encode_payload(answer.body, "body"), answer.transition)

@@ -11,8 +11,10 @@ from wakeful.core.accept import Outcome
 from wakeful.core.data.effects import CallRequest, NewIncident, Work, WorkKind, service_queue
 from wakeful.core.data.tokens import OpenCall, Slots
 from wakeful.core.nodes.service_calls import open_call_of
+from wakeful.failure import Failure
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command, ReportFault
+from wakeful.runtime.step.inputs import Answer
+from wakeful.runtime.step.submission import Input, Submission
 from wakeful.values import encode_variables
 
 ASK_AGAIN_AFTER = timedelta(seconds=5)
@@ -21,47 +23,32 @@ DOUBTED_FOR = timedelta(seconds=3)
 MAX_REMEMBERED = 8
 
 
-class ReportFailure(ReportFault):
+class UnlessRepeated(Input, frozen=True):
     """With a `failure_id`, a repeat is known for certain. Without one it looks like the same failure of a new try."""
 
-    def __init__(self, token: str, answer: Envelope) -> None:
-        assert answer.failure
-        super().__init__(token, answer.failure.as_failure(), {})
-        self.has_id = answer.failure_id is not None
-        facts = answer.failure_id, answer.message_id, str(self.fault)
-        self.digest = blake2b(repr(facts).encode(), digest_size=8).digest()
-
-
-class UnlessRepeated(Command):
-    def __init__(self, report: ReportFailure, command: Command) -> None:
-        """`command` is the report, or what wraps it."""
-        self.instance_id, self._report, self._command = report.instance_id, report, command
-        self._is_passed_on = False
+    report: Answer
+    input: Input
+    """The report, or what wraps it."""
+    envelope: Envelope
 
     def apply(self, draft: Draft) -> Outcome:
-        report, self._is_passed_on = self._report, False
-        visit = report.visit(draft)
+        visit, element = self.report.visit(draft)
+        facts = self.envelope.failure_id, self.envelope.message_id, str(self.report.failure)
+        digest, has_id = blake2b(repr(facts).encode(), digest_size=8).digest(), self.envelope.failure_id is not None
         token = accept.caller(draft.step(), visit)
         call = open_call_of(token)[1] if token else None
-        if call and report.digest in call.failures and (report.has_id or _is_doubted(draft, visit, call)):
-            draft.effects.record(Outcome.DUPLICATE.value, report.element, {"answer": "failure", "visit": visit})
-            return Outcome.DUPLICATE
-        self._is_passed_on = True
-        outcome: Outcome = self._command.apply(draft)
+        if call and digest in call.failures and (has_id or _is_doubted(draft, visit, call)):
+            draft.effects.record(Outcome.DUPLICATE.value, element, {"answer": "failure", "visit": visit})
+            return draft.warn_if_late(Outcome.DUPLICATE, element)
+        outcome: Outcome = self.input.apply(draft)
         if call:
-            earlier = [each for each in call.failures if each != report.digest]
-            call.failures, call.doubted_until = [*earlier, report.digest][-MAX_REMEMBERED:], None
+            earlier = [each for each in call.failures if each != digest]
+            call.failures, call.doubted_until = [*earlier, digest][-MAX_REMEMBERED:], None
             call.note_failure(draft.now)
             draft.effects.reached += (visit,)
             later = draft.effects.postponed.get(visit)
             call.renewed_at = draft.now if later and later.due else None
         return outcome
-
-    def settle(self) -> None:
-        inner = self._command if self._is_passed_on else self._report
-        inner.result, inner.error = self.result, self.error
-        inner.settle()
-        self.done = True
 
 
 def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
@@ -97,26 +84,32 @@ def verify(secret: bytes, service: str, context: Context) -> None:
         raise ForeignAnswer("no one-way call has the signature of the request that has come back")
 
 
-class ReportOneWay(Command):
+class ReportOneWay(Input, frozen=True):
     """A one-way request has come back with a failure. It is stored again, with an incident, to be resumed."""
 
-    def __init__(self, request: Envelope, context: Context, problem: Problem) -> None:
-        self.instance_id, self._context, self._service = context.instance_id, context, request.service or ""
-        self._values = Slots(encode_variables(as_entries(request.body or None), "body"))
-        self._failure = problem.as_failure(is_fault=problem is request.fault)
-        if request.failure_id is not None:
-            digest = blake2b(repr(request.failure_id).encode(), digest_size=16).hexdigest()
-            self.receipt = f"failure\n{self.instance_id}-{context.visit}\n{digest}"
+    service: str
+    context: Context
+    values: Slots
+    failure: Failure
 
     def apply(self, draft: Draft) -> None:
         if not draft.exists:
-            raise ForeignAnswer(f"a one-way call has failed ({self._failure}), and its instance has been purged")
-        context, service, effects = self._context, self._service, draft.effects
-        request = CallRequest(service, draft.head.process, draft.head.key, context.token, self._values, None)
+            raise ForeignAnswer(f"a one-way call has failed ({self.failure}), and its instance has been purged")
+        context, service, effects = self.context, self.service, draft.effects
+        request = CallRequest(service, draft.head.process, draft.head.key, context.token, self.values, None)
         request.key_suffix = _key_suffix(context)
         # Its worker may not have stored the confirm yet.
         effects.release(context.visit)
         work = Work(context.visit, WorkKind.SEND, service_queue(service), draft.now, context.element, request)
         effects.restored = (effects.restored or {}) | {work.number: work}
         effects.reached += (work.number,)
-        effects.park(context.visit, NewIncident(context.element, self._failure, service, parks=False))
+        effects.park(context.visit, NewIncident(context.element, self.failure, service, parks=False))
+
+
+def report_one_way(request: Envelope, context: Context, problem: Problem) -> Submission:
+    values = Slots(encode_variables(as_entries(request.body or None), "body"))
+    report = ReportOneWay(request.service or "", context, values, problem.as_failure(is_fault=problem is request.fault))
+    if request.failure_id is None:
+        return Submission(report, context.instance_id)
+    digest = blake2b(repr(request.failure_id).encode(), digest_size=16).hexdigest()
+    return Submission(report, context.instance_id, f"failure\n{context.instance_id}-{context.visit}\n{digest}")

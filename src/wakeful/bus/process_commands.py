@@ -26,6 +26,7 @@ from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import inputs
 from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.submission import Input
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.settings.routes import Route, message_path
 from wakeful.store.base.records import Selection, fitted
@@ -66,7 +67,7 @@ def refuse_misplaced(routes: Mapping[str, Route], document: dict[str, Any]) -> N
             raise BadMessage(f"{name!r} belongs in the command's body, not beside it")
 
 
-class _Start(inputs.Start):
+class _Start(inputs.Start, frozen=True):
     originator: Sender | None = None
     transition: str | None = None
 
@@ -197,31 +198,27 @@ class ProcessCommands:
         )
 
     def _change(self, route: Route, message: _Message, sender: Sender | None, author: str, receipt: str) -> None:
-        command: inputs.Command
+        input: Input
         try:
             if route.command == "cancel":
-                command = inputs.Cancel(self._instance_id(message), author)
+                id, input = self._instance_id(message), inputs.Cancel(author)
             elif route.command == "signal":
                 place = (message.text("at"), message.text("wait"), message.text("transition"))
-                command = inputs.Signal(self._instance_id(message), *place, message.values(), author)
+                id, input = self._instance_id(message), inputs.Signal(*place, message.values(), author)
             else:
-                command = self._start(route, message, sender)
+                ((id, secret),) = self._environment.new_identities(1)
+                input = self._start(route, message, sender, secret)
         except (UnknownInstance, InvalidArgument):
             # The first delivery may have ended the instance that the key found then.
             if self._environment.store.receipts([receipt]):
                 return
             raise
-        command.receipt = receipt
-        self._host.stepper.execute((command,))
-        command.outcome()
+        self._host.stepper.submit(input, id, receipt)
 
-    def _start(self, route: Route, message: _Message, sender: Sender | None) -> _Start:
+    def _start(self, route: Route, message: _Message, sender: Sender | None, secret: bytes) -> _Start:
         transition = message.text("transition") if route.command == "start" else None
-        hold = route.command == "create" or transition is not None
-        (identity,) = self._environment.new_identities(1)
-        start = _Start(identity, message.process(), message.key(), message.values(), hold)
-        start.originator, start.transition = sender, transition
-        return start
+        waits = route.command == "create" or transition is not None
+        return _Start(message.process(), None, message.key(), message.values(), secret, waits, sender, transition)
 
     def _variables(self, message: _Message, sender: Sender | None) -> dict[str, Any]:
         if not (sender and sender.reply_to):

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from wakeful.camunda.inputs import Deliver, StartByMessage
-from wakeful.camunda.typed_variables import Cargo, Carrier
+from wakeful.camunda.typed_variables import Cargo
 from wakeful.camunda.variable_queries import VariableFilters, VariableReader
 from wakeful.errors import (
     AmbiguousMessage,
@@ -18,6 +18,7 @@ from wakeful.errors import (
     UnreadableState,
 )
 from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.base.records import WorkKey
 from wakeful.store.interface import Store
@@ -49,22 +50,22 @@ class Receiver(NamedTuple):
 def correlate(environment: Environment, host: Host, message: Correlation) -> list[Receiver]:
     """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
     for _ in range(MAX_RACES):
-        commands = _commands(environment, message)
-        host.stepper.execute(commands)
-        receivers = [Receiver(each.instance_id, each.result) for each in commands if not each.error]
+        submissions = _submissions(environment, message)
+        host.stepper.execute(submissions)
+        receivers = [Receiver(each.instance_id, each.result) for each in submissions if not each.error]
         # A wait may have ended since it was found, and a singleton that is running is no receiver.
         # Nor is a damaged instance, which the watchdog reports.
         harmless = (NotWaiting, NoReceiver, UnreadableState) if message.to_all else (NotWaiting,)
         if error := next(
-            (each.error for each in commands if each.error and not isinstance(each.error, harmless)), None
+            (each.error for each in submissions if each.error and not isinstance(each.error, harmless)), None
         ):
-            raise OutcomeUnknown(f"only {len(receivers)} of {len(commands)} got it: {error}") if receivers else error
+            raise OutcomeUnknown(f"only {len(receivers)} of {len(submissions)} got it: {error}") if receivers else error
         if receivers or message.to_all:
             return receivers
     raise StoreError(f"the waits for the message {message.name!r} kept changing; nothing was stored")
 
 
-def _commands(environment: Environment, message: Correlation) -> list[Carrier]:
+def _submissions(environment: Environment, message: Correlation) -> list[Submission]:
     name, store = message.name, environment.store
     waits = list(islice(_matches(store, message), MAX_RECEIVERS + 1 if message.to_all else 2))
     if len(waits) > MAX_RECEIVERS:
@@ -72,15 +73,16 @@ def _commands(environment: Environment, message: Correlation) -> list[Carrier]:
     if len(waits) > 1 and not message.to_all:
         where = " and ".join(sorted({id for id, _ in waits}))
         raise AmbiguousMessage(f"the message {name!r} matches several waits, such as in {where}")
-    content = message.cargo, message.local, message.user
-    commands: list[Carrier] = [Deliver(wait, name, *content) for wait in waits]
+    cargo, local, user = message.cargo, message.local, message.user
+    submissions = [Submission(Deliver(number, name, user, cargo=cargo, local=local), id) for id, number in waits]
     if message.instance_id is None and (message.to_all or not waits):
         for start in store.starts("message", name):
-            (identity,) = environment.new_identities(1)
-            commands.append(StartByMessage(identity, start, name, message.business_key, *content))
-    if not (commands or message.to_all):
+            ((id, secret),) = environment.new_identities(1)
+            input = StartByMessage(start, name, message.business_key, secret, user, cargo=cargo, local=local)
+            submissions.append(Submission(input, id))
+    if not (submissions or message.to_all):
         raise NoReceiver(f"no wait and no start event matches the message {name!r}")
-    return commands
+    return submissions
 
 
 def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:

@@ -16,9 +16,10 @@ from wakeful.core.data.tokens import wait_id
 from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
 from wakeful.failure import MAX_TRACEBACK, Failure, storable
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.breaker.observations import Setback, Sign
+from wakeful.runtime.base.leased_work import Sign
+from wakeful.runtime.breaker.observations import Setback
 from wakeful.runtime.breaker.silence import past_of
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.base.records import Lease, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
@@ -70,11 +71,11 @@ class ExternalTaskService:
         self.poller.poll_now()
 
     def complete(self, id: str, worker: str, cargo: Cargo, local: Cargo) -> None:
-        self._note_answer(self._report(id, worker, lambda call: Completion(call, cargo, local)))
+        self._note_answer(self._report(id, worker, lambda call: Completion(call, cargo=cargo, local=local)))
 
     def fault(self, id: str, worker: str, code: str, message: str, cargo: Cargo) -> None:
         fault = Failure.of(Fault(code, message))
-        self._note_answer(self._report(id, worker, lambda call: BusinessError(call, fault, cargo)))
+        self._note_answer(self._report(id, worker, lambda call: BusinessError(call, fault, cargo=cargo)))
 
     def fail(
         self,
@@ -107,7 +108,7 @@ class ExternalTaskService:
             if not self._calls.note_failure(call.key, call.fence or 0, kept, message, details):
                 raise LockLost
             return (SparedTry if is_spared else FailedTry)(
-                call, failure_of(call), pause if left else None, cargo, local
+                call, failure_of(call), pause if left else None, cargo=cargo, local=local
             )
 
         call = self._report(id, worker, report)
@@ -118,14 +119,15 @@ class ExternalTaskService:
     def halt(self, calls: Collection[StoredCall], user: str) -> None:
         self._calls.set_retries([call.key for call in calls], 0)
         reason = f"{user} has set its retries to 0"
-        self.execute([Halt(call, Failure(FAILURE, call.error_message or reason)) for call in calls])
+        halts = (Halt(call.key, Failure(FAILURE, call.error_message or reason)) for call in calls)
+        self.execute([Submission(halt, halt.key[0]) for halt in halts])
 
-    def execute(self, commands: Sequence[Command]) -> None:
+    def execute(self, submissions: Sequence[Submission]) -> None:
         """Raises the first refusal, after the others are stored."""
-        self.host.stepper.execute(commands)
+        self.host.stepper.execute(submissions)
         self.poller.poll_now()
-        for command in commands:
-            command.outcome()
+        for submission in submissions:
+            submission.outcome()
 
     def _report(self, id: str, worker: str, build: Callable[[StoredCall], Report]) -> StoredCall:
         """The last to have locked a call may report on it, even after its lock has expired."""
@@ -141,7 +143,7 @@ class ExternalTaskService:
                         borrowed = {call.key: lease.fence}
                     continue
                 try:
-                    self.execute([build(call)])
+                    self.execute([Submission(build(call), call.instance_id)])
                 except LockLost:
                     continue
                 return call

@@ -142,9 +142,7 @@ class Fetcher:
         """What seems to be missing may only have been changed since the head was read."""
         head = task.instance.head
         if [each.revision for each in self._store.heads([head.id])] == [head.revision]:
-            halt = Halt(task.call, Failure.of(damage))
-            self._host.stepper.execute([halt])
-            halt.outcome()
+            self._host.stepper.submit(Halt(task.call.key, Failure.of(damage)), head.id)
         else:
             self.release([task])
 

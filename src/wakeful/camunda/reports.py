@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from wakeful.camunda.external_task_view import sends_what_it_sees, unknown
 from wakeful.camunda.typed_variables import Cargo, Carrier
 from wakeful.core import accept
@@ -12,30 +14,31 @@ from wakeful.core.nodes import service_calls
 from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input
 from wakeful.runtime.step.work_results import retry, spare
+from wakeful.store.base.records import WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.values import Encoded
 
 
-class Halt(Command):
+class Halt(Input, frozen=True):
     """Parks a call, whoever holds it, unless it is parked already."""
 
     needs_fresh_head = True
 
-    def __init__(self, call: StoredCall, failure: Failure) -> None:
-        self.instance_id, self._key, self._failure = call.instance_id, call.key, failure
+    key: WorkKey
+    failure: Failure
 
     def apply(self, draft: Draft) -> None:
         # Read after the head, whose revision therefore guards it.
-        for call in draft.environment.store.external.find([self._key]):
+        for call in draft.environment.store.external.find([self.key]):
             if call.due is not None and not draft.effects.touches(call.number):
                 parks = call.kind is WorkKind.CALL
-                incident = NewIncident(call.element, self._failure, call.service, call.tries, parks)
+                incident = NewIncident(call.element, self.failure, call.service, call.tries, parks)
                 draft.effects.park(call.number, incident)
 
 
-class Revive(Command):
+class Revive(Input, frozen=True):
     """Unlike a resume, it keeps the visit after variables were edited: its worker gets those of now anyway.
 
     It leaves a call as it is if that needs a new visit.
@@ -43,11 +46,11 @@ class Revive(Command):
 
     needs_fresh_head = True
 
-    def __init__(self, call: StoredCall, user: str) -> None:
-        self.instance_id, self._key, self._user = call.instance_id, call.key, user
+    key: WorkKey
+    user: str
 
     def apply(self, draft: Draft) -> None:
-        for call in draft.environment.store.external.find([self._key]):
+        for call in draft.environment.store.external.find([self.key]):
             step = draft.step()
             token = (
                 accept.caller(step, call.number) if call.is_parked and not step.effects.touches(call.number) else None
@@ -55,7 +58,7 @@ class Revive(Command):
             if token and sends_what_it_sees(step.graph, token) and not service_calls.open_call_of(token)[1].outdated:
                 accept.count_resume(step, {call.element}, is_automatic=False)
                 accept.renew_call(step, call.number)
-                step.effects.record("resumed", call.element, {"user": self._user})
+                step.effects.record("resumed", call.element, {"user": self.user})
                 step.effects.postpone(call.number, step.now)
 
 
@@ -63,17 +66,19 @@ class LockLost(Exception):
     """The call has changed since it was read."""
 
 
-class Report(Carrier):
-    def __init__(self, call: StoredCall, cargo: Cargo, local: Cargo | None = None) -> None:
+class Report(Carrier, frozen=True):
+    call: StoredCall
+
+    def apply(self, draft: Draft) -> None:
         # A one-way call has no token whose variables it could set.
-        is_heard = call.kind is WorkKind.CALL
-        super().__init__(call.instance_id, cargo if is_heard else Cargo(), local if is_heard else None)
-        self.call = call
+        Carrier.apply(self if self.call.kind is WorkKind.CALL else replace(self, cargo=Cargo(), local=Cargo()), draft)
 
     def accept(self, draft: Draft) -> None:
         call = self.call
         assert call.fence is not None
-        if self.rounds and [each.fence for each in draft.environment.store.external.find([call.key])] != [call.fence]:
+        if draft.is_retry and [each.fence for each in draft.environment.store.external.find([call.key])] != [
+            call.fence
+        ]:
             raise LockLost
         if draft.effects.touches(call.number):
             raise LockLost
@@ -103,7 +108,7 @@ class Report(Carrier):
             variables.write(draft.step(), variables.scopes(draft.step(), token), self.cargo.values)
 
 
-class Completion(Report):
+class Completion(Report, frozen=True):
     def take_effect(self, draft: Draft, token: Token | None) -> None:
         call = self.call
         if token is None:
@@ -119,34 +124,31 @@ class Completion(Report):
         accept.reply(draft.step(), call.number, call.element, dict(self.cargo.values), is_returned=True)
 
 
-class BusinessError(Report):
-    def __init__(self, call: StoredCall, fault: Failure, cargo: Cargo) -> None:
-        super().__init__(call, cargo)
-        self._fault = fault
+class BusinessError(Report, frozen=True):
+    fault: Failure
 
     def take_effect(self, draft: Draft, token: Token | None) -> None:
-        self.fail(draft, token, self._fault, self.cargo.values)
+        self.fail(draft, token, self.fault, self.cargo.values)
 
 
-class FailedTry(Report):
-    def __init__(self, call: StoredCall, failure: Failure, pause: timedelta | None, cargo: Cargo, local: Cargo) -> None:
-        """With no pause, that was the last try."""
-        super().__init__(call, cargo, local)
-        self._failure, self._pause = failure, pause
+class FailedTry(Report, frozen=True):
+    failure: Failure
+    pause: timedelta | None
+    """With none, that was the last try."""
 
     def take_effect(self, draft: Draft, token: Token | None) -> None:
-        call, failure = self.call, self._failure
+        call, failure = self.call, self.failure
         self.write_variables(draft, token)
-        if self._pause is None:
+        if self.pause is None:
             self.fail(draft, token, failure, {})
         elif not (token and service_calls.catch_failed_try(draft.step(), token, failure)):
-            retry(draft, call.number, call.element, failure, draft.now + self._pause, call.tries + 1)
+            retry(draft, call.number, call.element, failure, draft.now + self.pause, call.tries + 1)
 
 
-class SparedTry(FailedTry):
+class SparedTry(FailedTry, frozen=True):
     """It has failed while its service is held, which costs no try."""
 
     def take_effect(self, draft: Draft, token: Token | None) -> None:
         call = self.call
         self.write_variables(draft, token)
-        spare(draft, call.number, call.element, self._failure, draft.now + (self._pause or timedelta(0)), call.tries)
+        spare(draft, call.number, call.element, self.failure, draft.now + (self.pause or timedelta(0)), call.tries)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel import variables
 from wakeful.errors import InvalidArgument
@@ -22,7 +24,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.model_cache import CACHED_MODELS
 from wakeful.runtime.base.type_info import Label, Labels
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Head
 from wakeful.store.interface import Store
 from wakeful.store.queries.catalogue import Identity
@@ -48,11 +50,11 @@ class Cargo:
         return {name: (variables.digest_of(self.values[name]), self.labels[name]) for name in lasting}
 
 
-class Carrier(Command):
+class Carrier(Input, frozen=True, kw_only=True):
     """An input that brings variables."""
 
-    def __init__(self, instance_id: str, cargo: Cargo, local: Cargo | None = None) -> None:
-        self.instance_id, self.cargo, self.local = instance_id, cargo, local or Cargo()
+    cargo: Cargo
+    local: Cargo = msgspec.field(default_factory=Cargo)
 
     def accept(self, draft: Draft) -> Any:
         raise NotImplementedError

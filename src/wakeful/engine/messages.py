@@ -11,7 +11,8 @@ from wakeful.core.data.state import DEFAULT_TTL
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.runtime.step import correlation
-from wakeful.runtime.submitter import Submitter, scoped_key
+from wakeful.runtime.step.submission import Submission, scoped_key
+from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.maintenance import Chore, IsStopping
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.values import Encoded
@@ -37,18 +38,18 @@ class MessageService:
     ) -> messages_and_tasks.Receipt:
         now, lasts = self._environment.now(), DEFAULT_TTL if ttl is None else ttl
         message = Message(mailbox, name, values, now, now + lasts if lasts else None, user=user)
-        key = scoped_key("publish", f"{name}\n{mailbox}", idempotency_key)
-        message.has_default_ttl, message.receipt = ttl is None, key or ""
         send = correlation.Send(message)
-        receiver = self._submitter.submit(send, connection, key)
-        if send.is_repeat and not receiver and self._is_lost(message):
-            send = correlation.Send(replace(message, is_repeat=True))
-            receiver = self._submitter.submit(send, connection)
-        return messages_and_tasks.Receipt(receiver or None, send.is_repeat)
+        submission = Submission(send, "", scoped_key(send.key_scope(""), idempotency_key))
+        message.has_default_ttl, message.receipt = ttl is None, submission.idempotency_key or ""
+        self._submitter.submit_all((submission,), connection)
+        if not submission.outcome() and submission.is_repeat and self._is_lost(message):
+            submission = Submission(correlation.Send(replace(message, is_repeat=True)), "")
+            self._submitter.submit_all((submission,), connection)
+        return messages_and_tasks.Receipt(submission.outcome() or None, submission.is_repeat)
 
     def broadcast(self, name: str, values: Encoded, user: str, idempotency_key: object, connection: object) -> None:
         send = correlation.Send(Message(BROADCASTS, name, values, self._environment.now(), user=user))
-        self._submitter.submit(send, connection, scoped_key("broadcast", name, idempotency_key))
+        self._submitter.submit(send, "", idempotency_key, connection)
 
     def discard_lost(self, found: Iterator[messages_and_tasks.Message]) -> int:
         lost, count = (each.id for each in found if each.status in ("expired", "refused")), 0

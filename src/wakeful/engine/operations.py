@@ -25,7 +25,6 @@ from wakeful.arguments import (
 from wakeful.bus.router import Router
 from wakeful.core.accept import Outcome
 from wakeful.core.data.effects import STEP_QUEUE, service_queue
-from wakeful.core.data.tokens import wait_id
 from wakeful.core.repair.locate import Place
 from wakeful.engine.declaring import operation
 from wakeful.engine.deployment import Deployer, is_only_looking
@@ -53,8 +52,8 @@ from wakeful.retention.service import RetentionService
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.job_functions import JobDefinition
 from wakeful.runtime.breaker.policy import next_turn
-from wakeful.runtime.step import inputs, repairs
-from wakeful.runtime.submitter import Submitter, scoped_key
+from wakeful.runtime.step import inputs
+from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.schedules import validation
 from wakeful.schedules.jobs import JobName, JobService
@@ -172,9 +171,10 @@ class Operations(Reads):
         id = instance_id(id)
         at, wait, transition = map(optional_text, (at, wait, transition), ("at", "wait", "transition"))
         self._submitter.submit(
-            inputs.Signal(id, at, wait, transition, encode_variables(variables), self._environment.user(user)),
+            inputs.Signal(at, wait, transition, encode_variables(variables), self._environment.user(user)),
+            id,
+            idempotency_key,
             connection,
-            scoped_key("signal", id, idempotency_key),
         )
 
     @operation
@@ -183,8 +183,7 @@ class Operations(Reads):
     ) -> None:
         """End the instance, its waits and the instances that it called. Its one-way calls are still delivered."""
         id = instance_id(id)
-        command = inputs.Cancel(id, self._environment.user(user))
-        self._submitter.submit(command, connection, scoped_key("cancel", id, idempotency_key))
+        self._submitter.submit(inputs.Cancel(self._environment.user(user)), id, idempotency_key, connection)
 
     # Answers to calls
 
@@ -263,7 +262,8 @@ class Operations(Reads):
     def claim(self, task: str, user: str, *, by: str | None = None, connection: object = None) -> None:
         """Assign an open task to that user, unless another has it. The history records `by` as the author."""
         user, by = check_name(user, "user"), self._environment.user(as_key(by, "by"))
-        self._submitter.submit(inputs.AssignTask(*task_id(task), user, True, None, by), connection)
+        id, number = task_id(task)
+        self._submitter.submit(inputs.AssignTask(number, user, True, None, by), id, None, connection)
 
     @operation
     def assign(
@@ -280,7 +280,10 @@ class Operations(Reads):
         With `expected` it raises Conflict unless that user still has the task. The empty text stands for nobody.
         """
         expected, by = optional_text(expected, "expected"), self._environment.user(as_key(by, "by"))
-        self._submitter.submit(inputs.AssignTask(*task_id(task), as_key(user, "user"), False, expected, by), connection)
+        id, number = task_id(task)
+        self._submitter.submit(
+            inputs.AssignTask(number, as_key(user, "user"), False, expected, by), id, None, connection
+        )
 
     @operation
     def complete(
@@ -300,8 +303,8 @@ class Operations(Reads):
         """
         (id, number), transition = task_id(task), optional_text(transition, "transition")
         values, seen = encode_variables(variables), encode_variables(expected, "expected")
-        command = inputs.CompleteTask(id, number, transition, values, self._environment.user(user), seen)
-        self._submitter.submit(command, connection, scoped_key("complete", wait_id(id, number), idempotency_key))
+        completion = inputs.CompleteTask(number, transition, values, self._environment.user(user), seen)
+        self._submitter.submit(completion, id, idempotency_key, connection)
 
     # Repairs. The history records each with its `user`, which by default is the setting, else the login.
 
@@ -325,8 +328,8 @@ class Operations(Reads):
         """
         id = instance_id(id)
         values, seen = encode_variables(variables), encode_variables(expected, "expected")
-        order = repairs.Set(_place(id, at, wait), values, self._environment.user(user), seen)
-        self._submitter.submit(repairs.Repair(id, order), connection, scoped_key("set_variables", id, idempotency_key))
+        repair = inputs.SetVariables(_place(id, at, wait), values, self._environment.user(user), seen)
+        self._submitter.submit(repair, id, idempotency_key, connection)
 
     @operation
     def skip(
@@ -346,10 +349,10 @@ class Operations(Reads):
         `wait` is the id of a wait or of an incident. Neither it nor `at` is needed if only one thing can be meant.
         """
         id, transition = instance_id(id), optional_text(transition, "transition")
-        order = repairs.Skip(
+        repair = inputs.Skip(
             _place(id, at, wait), encode_variables(variables), self._environment.user(user), transition
         )
-        self._submitter.submit(repairs.Repair(id, order), connection, scoped_key("skip", id, idempotency_key))
+        self._submitter.submit(repair, id, idempotency_key, connection)
 
     @operation
     def move(
@@ -367,14 +370,14 @@ class Operations(Reads):
     ) -> None:
         """End what a token does, and have it enter the element `to`. `end_others` ends the tokens beside it."""
         id, values = instance_id(id), encode_variables(variables)
-        order = repairs.Move(
+        repair = inputs.Move(
             _place(id, at, wait),
             values,
             self._environment.user(user),
             check_name(to, "to"),
             flag(end_others, "end_others"),
         )
-        self._submitter.submit(repairs.Repair(id, order), connection, scoped_key("move", id, idempotency_key))
+        self._submitter.submit(repair, id, idempotency_key, connection)
 
     @operation
     def migrate(

@@ -16,6 +16,7 @@ from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker import policy as rules
 from wakeful.runtime.breaker.breakers import FRESH_FOR
+from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import is_outage
@@ -101,20 +102,20 @@ class Holder:
         return self._view(gate)
 
     def resume(self, service: str, incidents: Sequence[StoredIncident]) -> None:
-        commands = []
+        submissions = []
         for id, group in groupby(sorted(incidents, key=attrgetter("instance_id")), attrgetter("instance_id")):
             own = list(group)
             failures = {(each.number, each.revision) for each in own}
-            commands.append(Resume(id, failures, {"user": USER, "service": service}, is_automatic=True))
-            commands[-1].known = max(each.revision for each in own), own
-        self._host.stepper.execute(commands)
+            known = max(each.revision for each in own), own
+            submissions.append(Submission(Resume(failures, {"user": USER, "service": service}, True, known), id))
+        self._host.stepper.execute(submissions)
         stuck = []
-        for command in commands:
-            if is_outage(command.error):
-                raise command.error
-            if command.error:
-                log.error("instance %s cannot be resumed: %s", command.instance_id, command.error)
-                stuck.append(command.instance_id)
+        for submission in submissions:
+            if is_outage(submission.error):
+                raise submission.error
+            if submission.error:
+                log.error("instance %s cannot be resumed: %s", submission.instance_id, submission.error)
+                stuck.append(submission.instance_id)
         if stuck:
             self._store.calls.leave_for_a_person(stuck, service)
 

@@ -11,9 +11,9 @@ from wakeful.core.repair.migration.plan import Plan
 from wakeful.errors import CannotRepair, InvalidArgument, OutcomeUnknown, WakefulError
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.group_commit import Stepper
-from wakeful.runtime.step.apply import interpret, read_heads
+from wakeful.runtime.step.apply import apply_group, read_heads
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input, Submission
 from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
 from wakeful.store.base.records import Head
 from wakeful.store.interface import is_outage
@@ -137,12 +137,12 @@ class Migration:
         stepper.refuse_inside_step()
         report, done = MigrationReport(simulate), 0
         for ids in self._selected():
-            commands = [_Migrate(id, self) for id in ids]
+            submissions = [Submission(_Migrate(self), id) for id in ids]
             if simulate:
-                self._try_out(commands)
+                self._try_out(submissions)
             else:
-                stepper.execute(commands)
-            _account(report, commands)
+                stepper.execute(submissions)
+            _account(report, submissions)
             done += len(ids)
             if on_progress:
                 on_progress(done, max(done, self._total))
@@ -157,51 +157,50 @@ class Migration:
             yield page
             after = page[-1]
 
-    def _try_out(self, commands: "list[_Migrate]") -> None:
+    def _try_out(self, submissions: list[Submission]) -> None:
         """The very same code, on drafts that are thrown away."""
         environment = self._environment
         for _ in range(_MOST_READS):
-            if not (commands := [command for command in commands if not command.done]):
+            if not (submissions := [submission for submission in submissions if not submission.done]):
                 return
-            groups: dict[str, list[Command]] = {command.instance_id: [command] for command in commands}
+            groups = {submission.instance_id: [submission] for submission in submissions}
             heads = read_heads(environment.store, list(groups), groups)
-            for command in commands:
-                id = command.instance_id
+            for submission in submissions:
+                id = submission.instance_id
                 try:
-                    interpret(environment, id, heads.get(id), groups[id], environment.now(), {}, is_preview=True)
+                    apply_group(environment, id, heads.get(id), groups[id], environment.now(), {}, is_preview=True)
                 except StepAborted as aborted:
                     if aborted.__cause__:
                         raise aborted.__cause__ from None
-                    command.reset(lost_lease=False)
+                    submission.reset()
                     continue
-                command.settle()
-        for command in commands:
-            if not command.done:
-                command.refuse(CannotRepair("it kept changing while it was read"))
+                submission.finish()
+        for submission in submissions:
+            if not submission.done:
+                submission.refuse(CannotRepair("it kept changing while it was read"))
 
 
-class _Migrate(Command):
+class _Migrate(Input, frozen=True):
     needs_fresh_head = True
 
-    def __init__(self, instance_id: str, migration: Migration) -> None:
-        self.instance_id, self._migration = instance_id, migration
+    migration: Migration
 
     def apply(self, draft: Draft) -> list[str]:
         if not draft.exists:
             raise _Skipped("there is no such instance")
-        plan = self._migration.plan_for(draft.head)
+        plan = self.migration.plan_for(draft.head)
         with correcting_unsent_calls(draft):
-            changes = migrate(draft.step(), plan, self._migration.wish.user)
+            changes = migrate(draft.step(), plan, self.migration.wish.user)
             draft.take_version(plan.version)
         return changes
 
 
-def _account(report: MigrationReport, commands: list[_Migrate]) -> None:
-    for command in commands:
-        id, error = command.instance_id, command.error
+def _account(report: MigrationReport, submissions: list[Submission]) -> None:
+    for submission in submissions:
+        id, error = submission.instance_id, submission.error
         if error is None:
             (report.would_migrate if report.simulated else report.migrated).append(id)
-            for change in command.result:
+            for change in submission.result:
                 report.events[change] = report.events.get(change, 0) + 1
         elif is_outage(error):
             raise OutcomeUnknown(

@@ -10,7 +10,7 @@ from wakeful.core.data.effects import BROADCASTS
 from wakeful.expressions import Duration
 from wakeful.reserved_names import JOB, OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.step.orphaned_inputs import roots_of_unborn
+from wakeful.runtime.step.inbox import roots_of_unborn
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.settings.sections import period_before
 from wakeful.store.queries.retention import MOST_ROWS, Member

@@ -11,6 +11,8 @@ from datetime import timedelta
 from hashlib import blake2b
 from hmac import compare_digest
 
+from msgspec.structs import replace
+
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
 from wakeful.errors import UnknownToken
@@ -19,7 +21,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.group_commit import Stepper
 from wakeful.runtime.step import inbox
 from wakeful.runtime.step.inputs import Answer, ReportFault
-from wakeful.store.base.records import StoredInput
+from wakeful.runtime.step.submission import Submission
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.early_answers import EarlyAnswer
 
@@ -45,18 +47,18 @@ def reply_token(environment: Environment, service: str, ref: str) -> str:
     raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
 
 
-def keep_if_early(environment: Environment, stepper: Stepper, answer: Answer, connection: object) -> Outcome | None:
-    """None if the answer has a call to go to, whose token it then holds."""
-    store, subject = environment.store, answer.token[reply_tokens.LENGTH :]
-    if not subject:
-        return None
+def keep_if_early(environment: Environment, stepper: Stepper, answer: Answer, connection: object) -> Outcome | Answer:
+    """Gives the outcome if the answer is kept, or else the answer to submit, with the token of its call."""
+    if not (isinstance(answer.token, str) and (subject := answer.token[reply_tokens.LENGTH :]) and answer.ends_call):
+        return answer
+    store = environment.store
+    reply_tokens.read_unverified(answer.token)
     stepper.refuse_inside_step()
     if not compare_digest(_sign(environment, subject), answer.token):
         raise reply_tokens.unknown_token()
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
     if token := store.reference(service, ref):
-        _readdress(answer, token)
-        return None
+        return replace(answer, token=token)
     early = EarlyAnswer(service, ref, inbox.encode(answer))
     if connection is None:
         is_first = store.early_answers.add(early, environment.now())
@@ -81,24 +83,19 @@ def deliver(environment: Environment, stepper: Stepper, references: Collection[s
 
 def _apply(stepper: Stepper, data: bytes, token: str) -> None:
     """Its sender has long gone, so an answer that cannot be used fails its call."""
+    id = reply_tokens.read_unverified(token).instance_id
     try:
-        answer = inbox.decode(StoredInput("", 0, data))[1]
+        answer = inbox.decode(data)
         assert isinstance(answer, Answer)
-        _readdress(answer, token)
-        stepper.execute([answer])
-        answer.outcome()
+        stepper.submit(replace(answer, token=token), id)
     except Exception as error:
         if is_outage(error):
             raise
-        failure = ReportFault(token, Failure.of(error), {})
+        failure = Submission(ReportFault(token, Failure.of(error), {}), id)
         stepper.execute([failure])
         if is_outage(failure.error):
             raise failure.error from error
-        log.warning("an early answer for instance %s cannot be used: %s", failure.instance_id, error)
-
-
-def _readdress(answer: Answer, token: str) -> None:
-    answer.token, answer.instance_id = token, reply_tokens.read_unverified(token).instance_id
+        log.warning("an early answer for instance %s cannot be used: %s", id, error)
 
 
 def _sign(environment: Environment, subject: str) -> str:

@@ -9,27 +9,24 @@ from wakeful.errors import NoReceiver, OutcomeUnknown
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import caller_transaction, inputs
+from wakeful.runtime.step.submission import Input, Submission, scoped_key
 from wakeful.runtime.worker.supervisor import Host
-from wakeful.store.base.records import fitted
-from wakeful.values import Encoded, as_key
-
-
-def scoped_key(operation: str, target: str, idempotency_key: object) -> str | None:
-    """An idempotency key as it is stored. It holds for one operation on one process, instance, message or task."""
-    key = as_key(idempotency_key, "idempotency_key")
-    return key and fitted(f"{operation}\n{target}\n{key}")
+from wakeful.values import Encoded
 
 
 class Submitter:
     def __init__(self, environment: Environment, host: Host) -> None:
         self._environment, self._host = environment, host
 
-    def submit(self, command: inputs.Command, connection: object = None, key: str | None = None) -> Any:
-        command.receipt = key
-        self.submit_all((command,), connection)
-        return command.outcome()
+    def submit(self, input: Input, instance_id: str, idempotency_key: object = None, connection: object = None) -> Any:
+        """Gives the input's result, or raises its error. The key is as the caller gave it."""
+        submission = Submission(input, instance_id)
+        if idempotency_key is not None:
+            submission.idempotency_key = scoped_key(input.key_scope(instance_id), idempotency_key)
+        self.submit_all((submission,), connection)
+        return submission.outcome()
 
-    def submit_all(self, batch: Sequence[inputs.Command], connection: object = None) -> None:
+    def submit_all(self, batch: Sequence[Submission], connection: object = None) -> None:
         if connection is None:
             self._host.stepper.execute(batch)
         else:
@@ -37,8 +34,8 @@ class Submitter:
             caller_transaction.execute(self._environment, batch, connection)
 
     def answer(self, answer: inputs.Answer, connection: object = None) -> Outcome:
-        kept = early_answers.keep_if_early(self._environment, self._host.stepper, answer, connection)
-        return kept or Outcome(self.submit(answer, connection))
+        found = early_answers.keep_if_early(self._environment, self._host.stepper, answer, connection)
+        return found if isinstance(found, Outcome) else Outcome(self.submit(found, found.instance_id, None, connection))
 
     def start(
         self,
@@ -51,9 +48,10 @@ class Submitter:
         hold: bool = False,
     ) -> str:
         """With no version it is the latest. With `hold` the instance waits in its start node."""
-        (identity,) = self._environment.new_identities(1)
-        start = inputs.Start(identity, process, key, values, hold, version)
-        return str(self.submit(start, connection, scoped_key("start", process, idempotency_key)))
+        ((id, secret),) = self._environment.new_identities(1)
+        return str(
+            self.submit(inputs.Start(process, version, key, values, secret, hold), id, idempotency_key, connection)
+        )
 
     def start_many(
         self,
@@ -64,14 +62,16 @@ class Submitter:
         idempotency_key: object,
         connection: object,
     ) -> list[str]:
-        prefix, size = scoped_key("start_many", process, idempotency_key), self._environment.settings.batch
+        prefix, size = scoped_key(f"start_many\n{process}", idempotency_key), self._environment.settings.batch
         ids: list[str] = []
         with self._host.stepper.in_bulk() if connection is None and len(items) > size else nullcontext():
             for first in range(0, len(items), size):
                 starts = []
-                for n, identity in enumerate(self._environment.new_identities(min(size, len(items) - first)), first):
-                    starts.append(inputs.Start(identity, process, keys[n], items[n], False, version))
-                    starts[-1].receipt = prefix and f"{prefix}\n{n}"
+                for n, (id, secret) in enumerate(
+                    self._environment.new_identities(min(size, len(items) - first)), first
+                ):
+                    start = inputs.Start(process, version, keys[n], items[n], secret)
+                    starts.append(Submission(start, id, prefix and f"{prefix}\n{n}"))
                 self.submit_all(starts, connection)
                 ids += [start.result for start in starts if not start.error]
                 if error := next((start.error for start in starts if start.error), None):
@@ -82,9 +82,12 @@ class Submitter:
         """One instance at each conditional start event whose condition these values meet."""
         events = self._environment.store.starts("condition", "")
         identities = self._environment.new_identities(len(events))
-        starts = [inputs.StartIfMet(*pair, key, values) for pair in zip(identities, events, strict=True)]
-        for each in starts:
-            each.receipt = scoped_key("evaluate", f"{each.start.process}\n{each.start.element}", idempotency_key)
+        starts = []
+        for event, (id, secret) in zip(events, identities, strict=True):
+            scope = f"evaluate\n{event.process}\n{event.element}"
+            starts.append(
+                Submission(inputs.StartIfMet(event, key, values, secret), id, scoped_key(scope, idempotency_key))
+            )
         self.submit_all(starts)
         ids = [start.result for start in starts if not start.error]
         for each in starts:

@@ -10,11 +10,12 @@ from itertools import groupby
 from wakeful.bus.internal_queues import HandedBack
 from wakeful.core.data.state import Status, decode_state
 from wakeful.errors import UnknownInstance, UnreadableState
-from wakeful.recovery.resume.command import Resume
+from wakeful.recovery.resume.command import Resume, decode_resumed
 from wakeful.recovery.resume.outcomes import Followed, Judge, Verdict, why_unproven
 from wakeful.recovery.resume.plan import Item, Plan, Result
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.resumes import receipt_prefix
@@ -123,22 +124,22 @@ class BlockRun:
     def _resume(self, units: Sequence[Unit]) -> None:
         known = self._store.failures.at_revisions({member for member, _ in units})
         by = {"user": self._plan.user, "job": self._job_id}
-        commands = [Resume(member, failures, by, self._plan.automatic) for member, failures in units]
-        for unit, command in zip(units, commands, strict=True):
-            # The receipt tells a block that comes again what its first worker did. That one may have died of a handler.
-            command.receipt, command.defers = self._receipt(unit), self._is_repeat
-            command.successes = self._plan.successes
-            command.known = known.get(command.instance_id, command.known)
-        self._host.stepper.execute(commands)
+        automatic, successes, submissions = self._plan.automatic, self._plan.successes, []
+        for unit in units:
+            member, failures = unit
+            resume = Resume(failures, by, automatic, known.get(member, (0, ())), successes, defers=self._is_repeat)
+            # The key tells a block that comes again what its first worker did. That one may have died of a handler.
+            submissions.append(Submission(resume, member, self._receipt(unit)))
+        self._host.stepper.execute(submissions)
         now, monotonic = self._environment.now(), self._environment.monotonic()
-        for unit, command in zip(units, commands, strict=True):
-            error = command.error
+        for unit, submission in zip(units, submissions, strict=True):
+            error = submission.error
             if is_outage(error):
                 raise error
             if error and not isinstance(error, UnknownInstance):
                 self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
-            elif not error and (resumed := command.resumed):
-                self._followed[unit] = Followed(resumed, now, monotonic)
+            elif not error and submission.result:
+                self._followed[unit] = Followed(decode_resumed(submission.result), now, monotonic)
         self._skip([unit for unit in units if self._is_new(unit)])
 
     def _look(self, judge: Judge) -> None:

@@ -11,7 +11,7 @@ from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.state import Status
 from wakeful.recovery.resume.automatic import is_own_failure
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Progress, StoredIncident
 
 
@@ -33,34 +33,28 @@ class Resumed(Struct, array_like=True):
         return progress.element in self.elements or progress.cause_id in self.causes
 
 
-_decode = msgspec.json.Decoder(Resumed).decode
+decode_resumed = msgspec.json.Decoder(Resumed).decode
 
 
-class Resume(Command):
+class Resume(Input, frozen=True):
     """`failures` are pairs of an incident's number and revision. One that has closed since, or opened anew, is left."""
 
+    failures: Collection[tuple[int, int]]
+    by: dict[str, str]
+    is_automatic: bool
     known: tuple[int, Sequence[StoredIncident]] = (0, ())
     """The instance's incidents at some revision, which saves reading them if it is still at that one."""
     successes: Mapping[str, datetime] | None = None
     """When each service last worked. If given, an automatic resume counts only for failures that are no outage's."""
-    defers = False
+    defers: bool = False
     """Leaves the tokens' next operations to a worker, which is guarded against code that kills it."""
-
-    def __init__(
-        self, instance_id: str, failures: Collection[tuple[int, int]], by: dict[str, str], is_automatic: bool
-    ) -> None:
-        self.instance_id, self._failures, self._by, self._is_automatic = instance_id, failures, by, is_automatic
-
-    @property
-    def resumed(self) -> Resumed | None:
-        return _decode(self.result) if self.result else None
 
     def apply(self, draft: Draft) -> str:
         revision, incidents = self.known
         if revision != draft.head.revision:
             # Read after the head, so that the head's revision guards them and overlapping resumes act once.
-            incidents = draft.environment.store.incidents([self.instance_id])
-        wanted = [each for each in incidents if (each.number, each.revision) in self._failures]
+            incidents = draft.environment.store.incidents([draft.id])
+        wanted = [each for each in incidents if (each.number, each.revision) in self.failures]
         still_open = [each for each in wanted if not draft.effects.touches(each.number)]
         # A stored input that was stuck is tried by every step, and this one may just have applied it.
         tickets = [each.number for each in wanted if each.number < 0 and draft.effects.touches(each.number)]
@@ -72,8 +66,8 @@ class Resume(Command):
         if self.defers:
             draft.budget = 0
         counted = elements
-        if self._is_automatic and self.successes is not None:
+        if self.is_automatic and self.successes is not None:
             counted = {each.element for each in still_open if is_own_failure(each, self.successes, step.state)}
-        accept.count_resume(step, elements, self._is_automatic, spared=elements - counted)
-        tickets += (accept.resume(step, each.number, each.element, self._by) for each in still_open)
+        accept.count_resume(step, elements, self.is_automatic, spared=elements - counted)
+        tickets += (accept.resume(step, each.number, each.element, self.by) for each in still_open)
         return msgspec.json.encode(resumed).decode()

@@ -13,6 +13,7 @@ from wakeful.recovery.watchdog.restore import Mend
 from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
 from wakeful.recovery.watchdog.wait_status import Outlook, Rest, Subject, WaitState
 from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Head
 from wakeful.store.interface import Store, is_outage
 from wakeful.text import moment_text
@@ -64,8 +65,8 @@ class Sweep:
                 self._note(_unreadable(subject.head, error))
         return max(len(ids), sum(len(subject.tokens) - 1 for subject in subjects))
 
-    def _mend(self, heads: list[Head]) -> dict[str, Mend]:
-        mends = {head.id: Mend(head.id, self.repairer) for head in heads} if self.repairer else {}
+    def _mend(self, heads: list[Head]) -> dict[str, Submission]:
+        mends = {head.id: Submission(Mend(self.repairer), head.id) for head in heads} if self.repairer else {}
         if mends:
             self.before_repair(heads)
             self.stepper.execute(list(mends.values()))
@@ -74,7 +75,7 @@ class Sweep:
                 raise mend.error
         return mends
 
-    def _report(self, subject: Subject, gaps: list[Gap], mend: Mend | None) -> None:
+    def _report(self, subject: Subject, gaps: list[Gap], mend: Submission | None) -> None:
         stranded = {gap.token.id for gap in gaps}
         if mend and not mend.error:
             # What it did not find again was never lost, or has been put right meanwhile.

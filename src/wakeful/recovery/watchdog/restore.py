@@ -14,33 +14,32 @@ from wakeful.failure import Failure
 from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
 from wakeful.recovery.watchdog.wait_status import Subject
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input
 from wakeful.store.interface import Store
 
 _LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident was missing; the history has the cause")
 _LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
 
 
-class Mend(Command):
+class Mend(Input, frozen=True):
     """Gives the gaps that it has closed. It trusts no earlier look: it takes its own, which the commit guards."""
 
     needs_fresh_head = True
 
-    def __init__(self, instance_id: str, user: str) -> None:
-        self.instance_id, self._user = instance_id, user
+    user: str
 
     def apply(self, draft: Draft) -> list[Gap]:
         store = draft.environment.store
         # After an earlier input of this round, the stored rows no longer go with the state.
         if not draft.exists or draft.head.status is not Status.ACTIVE or draft.effects != Effects():
             return []
-        pictures = store.watch.pictures([self.instance_id])
+        pictures = store.watch.pictures([draft.id])
         subjects = [Subject(picture) for picture in pictures if picture.head.revision == draft.head.revision]
-        gaps = [gap for gap in find_gaps(store, subjects).get(self.instance_id, ()) if gap.lack.can_be_mended]
+        gaps = [gap for gap in find_gaps(store, subjects).get(draft.id, ()) if gap.lack.can_be_mended]
         for gap in gaps:
             step = draft.step()
             token = step.state.tokens[gap.token.id]
-            step.effects.record("repaired", token.node, {"lost": gap.lack.name.lower(), "user": self._user})
+            step.effects.record("repaired", token.node, {"lost": gap.lack.name.lower(), "user": self.user})
             _mend(step, token, gap, store)
         draft.advance()
         for gap in gaps:

@@ -1,10 +1,19 @@
 """A piece of stored work that this worker has leased."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from wakeful.core.data.effects import CallRequest, WorkKind
 from wakeful.store.base.records import WorkKey
+
+
+class Sign(IntEnum):
+    """Of life."""
+
+    NONE = 0
+    TAKEN = 1
+    """The request was delivered, perhaps only to a queue."""
+    ANSWERED = 2
 
 
 class Past(Enum):
@@ -51,7 +60,7 @@ class Job:
     is_cancelled: bool = False
     """Its try has been told to stop."""
     is_lost: bool = False
-    """Because its wait or its lease has ended, so that how the try ends says nothing of its service."""
+    """Its wait or its lease has ended, so how the try ends does not count, and says nothing of its service."""
 
     @property
     def past(self) -> Past:

@@ -5,23 +5,12 @@ import math
 from datetime import datetime
 
 from wakeful.core.data.effects import WorkKind, service_queue
-from wakeful.errors import Retry
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Past
-from wakeful.runtime.breaker.observations import News, Setback, Sign, Tally, is_an_answer
+from wakeful.runtime.base.leased_work import Past, Sign
+from wakeful.runtime.breaker.observations import News, Setback, Tally, is_an_answer
 from wakeful.runtime.breaker.policy import spares_tries, weigh
-from wakeful.runtime.step.work_results import (
-    AnswersLater,
-    Delivered,
-    Failed,
-    JobOutcome,
-    Park,
-    Returned,
-    Spared,
-    StaysParked,
-    TryAgain,
-)
+from wakeful.runtime.step.work_results import StaysParked, Unsuccessful, WorkResult
 from wakeful.store.queries.breakers import Gate
 
 log = logging.getLogger("wakeful")
@@ -80,36 +69,30 @@ class Gates:
         gate = self.shut.get(service_queue(service))
         return gate is not None and spares_tries(gate, now, self._environment.settings.holds.policy(service))
 
-    def judge(self, service: str, outcome: JobOutcome) -> JobOutcome:
+    def judge(self, service: str, result: WorkResult) -> WorkResult:
         """Note how a try has ended, and give what is to be stored of it."""
-        job = outcome.job
-        if job.kind is WorkKind.BUS or job.is_lost or service.startswith(OWN):
-            return outcome
-        tally, past = self.tally(service), job.past
-        if type(outcome) is Returned:
-            tally.note_success(Sign.ANSWERED, past, job.since)
-        elif isinstance(outcome, AnswersLater | Delivered):
-            tally.note_success(Sign.TAKEN, past, job.since)
-        elif not isinstance(outcome, TryAgain | Failed | Park):
-            return StaysParked(outcome) if job.is_parked else outcome
-        elif is_an_answer(outcome.failure):
-            tally.note_success(Sign.ANSWERED, past, job.since)
-        else:
-            return self._judge_failure(service, outcome)
-        return outcome
+        work = result.work
+        if work.kind is WorkKind.BUS or work.is_lost or service.startswith(OWN):
+            return result
+        if result.evidence:
+            self.tally(service).note_success(result.evidence, work.past, work.since)
+            return result
+        if isinstance(result, Unsuccessful):
+            return self._judge_failure(service, result)
+        return StaysParked(work, result) if work.is_parked else result
 
-    def _judge_failure(self, service: str, outcome: TryAgain | Failed | Park) -> JobOutcome:
-        job, failure, now, tally = outcome.job, outcome.failure, self._environment.now(), self.tally(service)
+    def _judge_failure(self, service: str, result: Unsuccessful) -> WorkResult:
+        work, now, tally = result.work, self._environment.now(), self.tally(service)
+        if is_an_answer(result.failure):
+            tally.note_success(Sign.ANSWERED, work.past, work.since)
+            return result
         # Calls that hang end last, and all together, though the service has answered others meanwhile.
-        past = Past.RETRIED if job.since < tally.last_good_start else job.past
-        tally.note_failure(Setback(job.instance_id, failure, now, past))
-        if job.is_parked:
-            return StaysParked(outcome)
-        if not ((job.passage and job.passage.is_free) or self.spares_tries(service, now)):
-            return outcome
-        if isinstance(outcome, TryAgain) and Retry.__name__ in failure.types:
-            return Spared(job, failure, now + outcome.delay)
-        return Spared(job, failure, now)
+        past = Past.RETRIED if work.since < tally.last_good_start else work.past
+        tally.note_failure(Setback(work.instance_id, result.failure, now, past))
+        if work.is_parked:
+            return StaysParked(work, result)
+        is_free = (work.passage and work.passage.is_free) or self.spares_tries(service, now)
+        return result.uncounted(now) if is_free else result
 
     def _read(self) -> dict[str, Gate]:
         began = self._environment.monotonic()

@@ -5,24 +5,14 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import IntEnum
 
 from wakeful.errors import GiveUp, UnstorableValue
 from wakeful.failure import Failure
-from wakeful.runtime.base.leased_work import Past
+from wakeful.runtime.base.leased_work import Past, Sign
 
 MOST_SETBACKS = 10_000
 
 _VERDICTS = {GiveUp.__name__, UnstorableValue.__name__}
-
-
-class Sign(IntEnum):
-    """Of life."""
-
-    NONE = 0
-    TAKEN = 1
-    """The request was delivered, perhaps only to a queue."""
-    ANSWERED = 2
 
 
 def is_an_answer(failure: Failure) -> bool:

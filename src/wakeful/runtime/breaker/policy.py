@@ -9,8 +9,8 @@ from copy import deepcopy
 from datetime import datetime, timedelta
 
 from wakeful.fingerprint import cause_id
-from wakeful.runtime.base.leased_work import Past
-from wakeful.runtime.breaker.observations import News, Setback, Sign
+from wakeful.runtime.base.leased_work import Past, Sign
+from wakeful.runtime.breaker.observations import News, Setback
 from wakeful.settings.sections import MAX_FAILURES, HoldPolicy
 from wakeful.store.queries.breakers import Gate, Release, Streak
 from wakeful.store.queries.calls import ANSWERS_KEPT_TO

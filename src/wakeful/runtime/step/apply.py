@@ -1,68 +1,71 @@
-"""From an instance's commands to the changes that they would make. Nothing is committed here."""
+"""From an instance's submissions to the changes that they would make. Nothing is committed here."""
 
 from datetime import datetime
 
 from wakeful.errors import StoreError, UnreadableState
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.step import atomic_starts
+from wakeful.runtime.step import atomic_starts, inbox
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inbox import ApplyStored
-from wakeful.runtime.step.inputs import Command
 from wakeful.runtime.step.lookups import Taken
-from wakeful.runtime.step.orphaned_inputs import without_strays
+from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Change, Head
 from wakeful.store.interface import Store
 
-INPUTS_AT_ONCE = 10_000
+INBOX_BATCH = 10_000
+
+Groups = dict[str, list[Submission]]
+"""A round's submissions by instance, each list in the order in which it is applied."""
 
 
-def read_heads(store: Store, ids: list[str], groups: dict[str, list[Command]]) -> dict[str, Head]:
-    """Puts each instance's stored inputs before its commands. They are read after the head, which guards them."""
+def read_heads(store: Store, ids: list[str], groups: Groups) -> dict[str, Head]:
+    """Puts each instance's stored inputs first in its group. They are read after the head, which covers them."""
     heads = {head.id: head for head in store.heads(ids)}
-    # A letter may be what creates its instance.
+    # A stored input may be what creates its instance.
     if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
-        for stored in reversed(without_strays(store, store.inputs(behind, INPUTS_AT_ONCE), heads)):
-            groups[stored.instance_id].insert(0, ApplyStored(stored))
+        for row in reversed(inbox.without_orphans(store, store.inputs(behind, INBOX_BATCH), heads)):
+            groups[row.instance_id].insert(0, Submission(inbox.read(row), row.instance_id))
     return heads
 
 
-def interpret(
+def apply_group(
     environment: Environment,
     id: str,
     head: Head | None,
-    commands: list[Command],
+    group: list[Submission],
     now: datetime,
     taken: Taken,
     is_preview: bool = False,
 ) -> list[Change]:
-    """Gives each command its result or its error. After an error the others are applied again, to a new draft.
+    """Gives each submission its result or its error. After an error the others are applied again, to a new draft.
 
-    A handler may then decide otherwise, so an error must not rest on what earlier commands have done to the draft.
-    Such a command is taken off the list with all that follow it, to go round again once the earlier ones are stored.
+    A handler may then decide otherwise, so an error must not rest on what earlier inputs have done to the draft.
+    Such a submission is taken off the list with all that follow it, to be tried again once the earlier ones are stored.
     """
-    halt = None
-    for command in commands:
-        halt = halt or command.halt
+    halt, is_retry = None, False
+    for submission in group:
+        halt, is_retry = halt or submission.halt, is_retry or submission.lost_races > 0
+    trace = group[-1].trace if group and head is None else None
     while True:
         draft = Draft(environment, id, head, now, taken)
-        draft.halt = halt
-        for command in commands:
-            if command.error:
+        draft.halt, draft.is_retry, draft.trace = halt, is_retry, trace
+        for submission in group:
+            if submission.error:
                 continue
             is_behind_others = bool(draft.effects.history)
             try:
-                command.result = command.apply(draft)
+                submission.result = (submission.substitute or submission.input).apply(draft)
                 draft.advance()
             except StoreError:
                 raise
             except Exception as error:
                 if is_behind_others and not is_preview:
-                    del commands[commands.index(command) :]
+                    del group[group.index(submission) :]
                 else:
-                    command.refuse(error)
+                    submission.refuse(error)
                 break
-            if command.receipt:
-                draft.receipts[command.receipt] = command.result or ""
+            submission.after_commit, draft.after_commit = draft.after_commit, ()
+            if submission.idempotency_key:
+                draft.receipts[submission.idempotency_key] = submission.result or ""
         else:
             try:
                 change = draft.change()
@@ -70,5 +73,6 @@ def interpret(
                     return atomic_starts.family_of(draft, change, taken)
                 return [change] if change else []
             except UnreadableState as error:
-                for command in commands:
-                    command.refuse(error)
+                for submission in group:
+                    if not submission.error:
+                        submission.refuse(error)

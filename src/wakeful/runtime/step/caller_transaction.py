@@ -1,42 +1,42 @@
-"""Commands given with `connection=`. They are checked and written in the caller's transaction, and run no user code."""
+"""Inputs given with `connection=`. They are checked and written in the caller's transaction, and run no user code."""
 
 from collections.abc import Sequence
 
-from wakeful.core.accept import Outcome
+from wakeful.core.data.effects import BROADCASTS, Message
 from wakeful.core.kernel.step import StepAborted
-from wakeful.errors import InstanceEnded, StoreError
+from wakeful.errors import StoreError
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import correlation, inbox
 from wakeful.runtime.step.atomic_starts import without_rivals
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Cancel, Command, Signal
-from wakeful.runtime.step.trace_context import note_trace
+from wakeful.runtime.step.submission import Submission
 from wakeful.store.interface import Transaction
+from wakeful.telemetry.contexts import current_trace
 
 _MOST_TRIALS = 20
 
 
-def execute(environment: Environment, commands: Sequence[Command], connection: object) -> None:
-    """Several starts, or one command of another kind."""
-    note_trace(commands)
+def execute(environment: Environment, submissions: Sequence[Submission], connection: object) -> None:
+    """Several starts, or one input of another kind."""
+    first = submissions[0]
     with environment.store.join(connection) as transaction:
-        if isinstance(commands[0], correlation.Send):
-            _store_message(environment, transaction, commands[0])
-        elif not commands[0].is_new:
-            _store_input_patiently(environment, transaction, commands[0])
-        elif fresh := _without_repeats(transaction, commands):
+        if isinstance(first.input, correlation.Send):
+            _store_message(environment, transaction, first, first.input.message)
+        elif not first.input.is_new:
+            _store_input_patiently(environment, transaction, first)
+        elif fresh := _without_repeats(transaction, submissions):
             _start(environment, transaction, fresh)
 
 
-def _without_repeats(transaction: Transaction, commands: Sequence[Command]) -> list[Command]:
-    keys = [command.receipt for command in commands if command.receipt]
+def _without_repeats(transaction: Transaction, submissions: Sequence[Submission]) -> list[Submission]:
+    keys = [each.idempotency_key for each in submissions if each.idempotency_key]
     results = transaction.receipts(keys) if keys else {}
-    for command in commands:
-        command.result, command.is_repeat = results.get(command.receipt or ""), command.receipt in results
-    return [command for command in commands if command.receipt not in results]
+    for each in submissions:
+        each.result, each.is_repeat = results.get(each.idempotency_key or ""), each.idempotency_key in results
+    return [each for each in submissions if not each.is_repeat]
 
 
-def _start(environment: Environment, transaction: Transaction, starts: list[Command]) -> None:
+def _start(environment: Environment, transaction: Transaction, starts: list[Submission]) -> None:
     """Those that lose find out in the next round who has won: a repeat's first, or a singleton's other starter."""
     environment.definitions.latest.cache_clear()
     for _ in range(_MOST_TRIALS):
@@ -45,7 +45,7 @@ def _start(environment: Environment, transaction: Transaction, starts: list[Comm
     raise StoreError("another transaction has used this idempotency key or singleton; roll back and try again")
 
 
-def _add_instances(environment: Environment, transaction: Transaction, starts: list[Command]) -> list[Command]:
+def _add_instances(environment: Environment, transaction: Transaction, starts: list[Submission]) -> list[Submission]:
     """Each is stored with its first step still to do, so that it can be read as soon as it is committed.
 
     Gives those that were not stored.
@@ -53,11 +53,11 @@ def _add_instances(environment: Environment, transaction: Transaction, starts: l
     now, changes, listeners = environment.now(), [], []
     for start in starts:
         draft = Draft(environment, start.instance_id, None, now)
-        draft.transaction, draft.budget, draft.trace = transaction, 0, start.trace
-        start.result = start.apply(draft)
+        draft.transaction, draft.budget, draft.trace = transaction, 0, current_trace()
+        start.result = start.input.apply(draft)
         draft.advance()
-        if start.receipt:
-            draft.receipts[start.receipt] = start.result
+        if start.idempotency_key:
+            draft.receipts[start.idempotency_key] = start.result
         if change := draft.change():
             # The version was read just now, and the caller's snapshot may be too old to show it.
             change.needs_latest = False
@@ -70,46 +70,40 @@ def _add_instances(environment: Environment, transaction: Transaction, starts: l
     # They listen only after their first step. With an input, a signal that is sent before then follows them.
     for id in listeners:
         if id not in losers:
-            transaction.add_input(id, now, inbox.encode(inbox.GoOn(id)), None, True)
+            transaction.add_input(id, now, inbox.encode(inbox.FirstStep()), None, True)
     return [start for start in starts if start.instance_id in losers]
 
 
-def _store_message(environment: Environment, transaction: Transaction, send: correlation.Send) -> None:
-    if not _without_repeats(transaction, [send]):
+def _store_message(
+    environment: Environment, transaction: Transaction, submission: Submission, message: Message
+) -> None:
+    if not _without_repeats(transaction, [submission]):
         return
-    receiver = send.require_receiver(environment, transaction)
-    id = transaction.add_message(send.message, send.receipt)
-    if id and isinstance(receiver, tuple):
-        collect = correlation.Collect(receiver[0], send.mailbox, id, receiver[1])
-        transaction.add_input(collect.instance_id, environment.now(), inbox.encode(collect), None, True)
+    message.trace = current_trace()
+    wait = None if message.mailbox == BROADCASTS else correlation.find_receivers(environment, transaction, message)[0]
+    id = transaction.add_message(message, submission.idempotency_key)
+    if id and wait:
+        collect = correlation.Collect(message.mailbox, id, wait[1])
+        transaction.add_input(wait[0], environment.now(), inbox.encode(collect), None, True)
 
 
-def _store_input_patiently(environment: Environment, transaction: Transaction, command: Command) -> None:
+def _store_input_patiently(environment: Environment, transaction: Transaction, submission: Submission) -> None:
     """The pages of a large loop are read outside the transaction, and so may be newer than its head."""
     for _ in range(_MOST_TRIALS):
         try:
-            _store_input(environment, transaction, command)
+            _store_input(environment, transaction, submission)
             return
         except StepAborted as aborted:
             if aborted.__cause__:
                 raise aborted.__cause__ from None
-    raise StoreError(f"instance {command.instance_id} kept changing; nothing was stored")
+    raise StoreError(f"instance {submission.instance_id} kept changing; nothing was stored")
 
 
-def _store_input(environment: Environment, transaction: Transaction, command: Command) -> None:
-    """A trial on a draft that is thrown away gives the refusals that are certain already."""
-    now = environment.now()
-    draft = Draft(environment, command.instance_id, next(iter(transaction.heads([command.instance_id])), None), now)
-    if not _without_repeats(transaction, [command]):
+def _store_input(environment: Environment, transaction: Transaction, submission: Submission) -> None:
+    id, now = submission.instance_id, environment.now()
+    draft = Draft(environment, id, next(iter(transaction.heads([id])), None), now)
+    if not _without_repeats(transaction, [submission]):
         return
-    if isinstance(command, Cancel):
-        # It needs no state, which may be damaged.
-        if draft.head.ended_at:
-            raise InstanceEnded(f"instance {draft.id} is already {draft.head.status}")
-    elif not isinstance(command, Signal):
-        outcome = command.apply(draft)
-        command.result = Outcome.ACCEPTED if outcome is Outcome.APPLIED else outcome
-    elif draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
-        command.accept(draft)
+    submission.result, to_store = submission.input.check(draft)
     may_listen = environment.definitions.graph_or_blank(draft.head.process, draft.head.version).hears_broadcasts
-    transaction.add_input(command.instance_id, now, inbox.encode(command), command.receipt, may_listen)
+    transaction.add_input(id, now, inbox.encode(to_store), submission.idempotency_key, may_listen)

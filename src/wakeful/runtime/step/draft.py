@@ -1,7 +1,9 @@
 """One instance's next revision, while inputs are being applied to it."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,6 +23,10 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.lookups import StoredWorld, Taken
 from wakeful.store.base.records import Change, Head, Shift, claim_of
 from wakeful.store.interface import Store, Transaction
+
+log = logging.getLogger("wakeful")
+
+_LATE = (accept.Outcome.STALE, accept.Outcome.DUPLICATE)
 
 
 def holder_of(
@@ -53,7 +59,11 @@ class Draft:
     holds_key = False
     """It is a singleton or claims its key, and was live when this draft began, or has become one in it."""
     trace: str | None = None
-    """That of the command, for the instance that it creates or the instances that its signal starts."""
+    """That of the submission, for the instance that it creates."""
+    is_retry = False
+    """An earlier draft for one of its inputs has lost a race."""
+    after_commit: Sequence[Callable[[], object]] = ()
+    """What the input that is being applied wants done once, and only if, its result stands."""
     _needs_latest = False
     _counted: tuple[int, tuple[str, ...]] | None = None
     """The version and the places under which the instance is counted so far."""
@@ -155,6 +165,12 @@ class Draft:
         if self._step:
             advance.advance(self._step, self.budget, self.halt)
 
+    def warn_if_late(self, outcome: accept.Outcome, element: str) -> accept.Outcome:
+        if outcome in _LATE:
+            text = "%s answer for %r of instance %s changed nothing"
+            self.after_commit = (*self.after_commit, partial(log.warning, text, outcome, element, self.id))
+        return outcome
+
     def change(self) -> Change | None:
         """None if nothing has happened."""
         effects = self.effects
@@ -165,8 +181,6 @@ class Draft:
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
-            if self.trace:
-                self._pass_trace_on()
             is_kept = effects.routed or self.fences
             return Change(self.id, None, self.now, effects, self.fences, self.receipts, {}) if is_kept else None
         if effects.incidents:
@@ -200,14 +214,6 @@ class Draft:
         end = state.status if (left or is_start) and state.status is not Status.ACTIVE else None
         versions, incidents = (version, head.version), len(self.effects.incidents)
         return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
-
-    def _pass_trace_on(self) -> None:
-        effects = self.effects
-        effects.outbox[:] = [
-            (id, replace(each, trace=self.trace) if isinstance(each, Begin) else each) for id, each in effects.outbox
-        ]
-        for new in effects.new_instances:
-            new.begin = replace(new.begin, trace=self.trace)
 
     def _flag_incidents(self) -> None:
         try:

@@ -1,8 +1,10 @@
-"""The inputs that callers send, each to one instance."""
+"""The inputs that callers send, each to one instance. Tags and field names are the stored format."""
 
-import logging
-from collections.abc import Sequence
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, ClassVar
+
+from msgspec import field
+from msgspec.structs import replace
 
 from wakeful.arguments import unknown_task
 from wakeful.core import accept
@@ -10,93 +12,31 @@ from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
 from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel.step import Step
-from wakeful.errors import NoReceiver, StoreError, WakefulError
+from wakeful.core.repair import locate, move, set_variables, skip
+from wakeful.core.repair.locate import OpenIncident, OpenIncidents, Place
+from wakeful.errors import InstanceEnded, NoReceiver, WakefulError
 from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.runtime.step import damage
 from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.submission import Input
+from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
 from wakeful.store.base.records import StartEvent
 from wakeful.values import Encoded, Payload
 
-log = logging.getLogger("wakeful")
 
-MOST_ROUNDS = 1_000
+class Start(Input, frozen=True):
+    """Gives the id of the instance, or of the singleton that is running already."""
 
+    is_new = waits_for_singleton = True
 
-class Command:
-    """It may be applied several times, to fresh drafts. Only the last counts, and only once it is stored."""
-
-    receipt: str | None = None
-    """An idempotency key. A later command with the same one gets this one's result."""
-    is_repeat = False
-    is_new = False
-    """There is no stored instance to read for it."""
-    needs_fresh_head = False
-    has_caller = True
-    """Someone waits for it, and is told if the database fails. Otherwise it is kept and tried again."""
-    result: Any = None
-    error: BaseException | None = None
-    done = False
-    rounds = 0
-    losing_since: float | None = None
-    halt: Failure | None = None
-    """What follows from it has killed its worker too often. It is accepted, and parks the tokens it would move."""
-    followers: "Sequence[Command]" = ()
-    """They read the letters that its commit has sent. Its caller waits for them too."""
-    hops = 0
-    """How many commits lie between it and a command that follows none."""
-    trace: str | None = None
-
-    def __init__(self, instance_id: str) -> None:
-        self.instance_id = instance_id
-
-    def apply(self, draft: Draft) -> Any:
-        raise NotImplementedError
-
-    def refuse(self, error: Exception) -> None:
-        """`apply` raised, and the draft is thrown away."""
-        self.error = error
-
-    def refuse_for_good(self, error: Exception) -> None:
-        """The database will not take what came of this command."""
-        self.error = error
-        self.settle()
-
-    def reset(self, lost_lease: bool) -> None:
-        """The draft lost a race, so all that was concluded from it is void."""
-        self.result = self.error = None
-
-    def count_lost_round(self) -> bool:
-        """True, with the error set, once it has lost too many to go round again."""
-        self.rounds += 1
-        if self.rounds > MOST_ROUNDS:
-            self.error = StoreError(f"instance {self.instance_id} kept changing; nothing was stored")
-        return self.rounds > MOST_ROUNDS
-
-    def settle(self) -> None:
-        self.done = True
-
-    def outcome(self) -> Any:
-        if self.error:
-            raise self.error
-        return self.result
-
-
-class Start(Command):
-    is_new = True
-
-    def __init__(
-        self,
-        identity: tuple[str, bytes],
-        process: str,
-        key: str | None,
-        values: Encoded,
-        hold: bool,
-        version: int | None = None,
-    ) -> None:
-        """With no version, it is the latest."""
-        self.instance_id, self.secret = identity
-        self.process, self.key, self.values, self.hold, self.version = process, key, values, hold, version
+    process: str
+    version: int | None
+    """None is the latest."""
+    key: str | None
+    values: Encoded
+    secret: bytes
+    waits_for_signal: bool = False
 
     def apply(self, draft: Draft) -> str:
         latest = draft.environment.definitions.latest
@@ -113,192 +53,233 @@ class Start(Command):
         except WakefulError:
             latest.cache_clear()
             raise
-        accept.start(step, self.values, hold=self.hold)
-        return self.instance_id
+        accept.start(step, self.values, hold=self.waits_for_signal)
+        return draft.id
+
+    def key_scope(self, instance_id: str) -> str:
+        return f"start\n{self.process}"
 
 
-class StartIfMet(Command):
+class StartIfMet(Input, frozen=True):
     """At a conditional start event."""
 
     is_new = True
 
-    def __init__(self, identity: tuple[str, bytes], start: StartEvent, key: str | None, values: Encoded) -> None:
-        self.instance_id, self.secret = identity
-        self.start, self.key, self.values = start, key, values
+    event: StartEvent
+    key: str | None
+    values: Encoded
+    secret: bytes
 
     def apply(self, draft: Draft) -> str:
-        step = draft.create(self.start.process, self.start.version, self.key, self.secret, needs_latest=False)
-        accept.start(step, self.values, hold=False, node=self.start.element)
-        if not accept.meets_start_condition(step, self.start.element):
-            raise NoReceiver(f"the start condition of {self.start.process!r} does not hold")
-        if running := draft.holder(self.start.process, self.start.version, self.key):
+        event = self.event
+        step = draft.create(event.process, event.version, self.key, self.secret, needs_latest=False)
+        accept.start(step, self.values, hold=False, node=event.element)
+        if not accept.meets_start_condition(step, event.element):
+            raise NoReceiver(f"the start condition of {event.process!r} does not hold")
+        if running := draft.holder(event.process, event.version, self.key):
             draft.discard()
-        return running or self.instance_id
+        return running or draft.id
 
 
-class TaskCommand(Command):
-    def __init__(self, instance_id: str, number: int) -> None:
-        self.instance_id, self.number = instance_id, number
+class Signal(Input, tag="signal", frozen=True):
+    at: str | None
+    wait: str | None
+    transition: str | None
+    values: Encoded
+    user: str | None = None
+
+    def apply(self, draft: Draft) -> None:
+        if draft.step().state.continuation:
+            draft.advance()  # The wait that is meant may lie ahead, as after a start in a caller's transaction.
+        accept.signal(draft.step(), self.at, self.wait, self.transition, self.values, self.user)
+
+    def check(self, draft: Draft) -> tuple[None, Input]:
+        if draft.head.ended_at or not (draft.head.has_inputs or draft.step().state.continuation):
+            accept.signal(draft.step(), self.at, self.wait, self.transition, self.values, self.user)
+        return None, self
+
+
+class Cancel(Input, tag="cancel", frozen=True):
+    user: str | None = None
+
+    def apply(self, draft: Draft) -> None:
+        accept.cancel(damage.sound_step(draft), self.user)
+
+    def fallback(self, error: Exception) -> Input | None:
+        return _CancelDamaged(error, self.user) if isinstance(error, damage.DAMAGE) else None
+
+    def check(self, draft: Draft) -> tuple[None, Input]:
+        """It needs no state, which may be damaged."""
+        if draft.head.ended_at:
+            raise InstanceEnded(f"instance {draft.id} is already {draft.head.status}")
+        return None, self
+
+
+class _CancelDamaged(Input, frozen=True):
+    error: Exception
+    user: str | None
+
+    def apply(self, draft: Draft) -> None:
+        damage.cancel(draft, self.error, {"user": self.user} if self.user else {})
+
+
+class TaskInput(Input, frozen=True):
+    task: int
 
     def step(self, draft: Draft) -> Step:
         if not draft.exists:
-            raise unknown_task(wait_id(self.instance_id, self.number))
+            raise unknown_task(wait_id(draft.id, self.task))
         return draft.step()
 
+    def key_scope(self, instance_id: str) -> str:
+        return super().key_scope(wait_id(instance_id, self.task))
 
-class AssignTask(TaskCommand):
-    def __init__(
-        self, instance_id: str, number: int, user: str | None, only_if_free: bool, expected: str | None, by: str | None
-    ) -> None:
-        super().__init__(instance_id, number)
-        self.user, self.only_if_free, self.expected, self.by = user, only_if_free, expected, by
+
+class AssignTask(TaskInput, tag="assign", frozen=True):
+    user: str | None
+    only_if_free: bool
+    expected: str | None = None
+    by: str | None = None
 
     def apply(self, draft: Draft) -> None:
         step = self.step(draft)
-        accept.assign_task(
-            step, self.number, self.user, self.by, only_if_free=self.only_if_free, expected=self.expected
-        )
+        accept.assign_task(step, self.task, self.user, self.by, only_if_free=self.only_if_free, expected=self.expected)
 
 
-class CompleteTask(TaskCommand):
-    def __init__(
-        self,
-        instance_id: str,
-        number: int,
-        transition: str | None,
-        values: Encoded,
-        user: str | None,
-        expected: Encoded,
-    ) -> None:
-        super().__init__(instance_id, number)
-        self.transition, self.values, self.user, self.expected = transition, values, user, expected
+class CompleteTask(TaskInput, tag="complete", frozen=True):
+    transition: str | None
+    values: Encoded
+    user: str | None = None
+    expected: Encoded = field(default_factory=dict)
 
     def apply(self, draft: Draft) -> None:
-        accept.complete_task(self.step(draft), self.number, self.transition, self.values, self.user, self.expected)
+        accept.complete_task(self.step(draft), self.task, self.transition, self.values, self.user, self.expected)
 
 
-class ReadLetters(Command):
-    """Every step applies its instance's stored inputs first, so this has only to bring a step about."""
+class Answer(Input, frozen=True):
+    """From a service, which names its call by the reply token."""
 
-    needs_fresh_head = True
+    ends_call: ClassVar[bool] = True
 
-    def apply(self, draft: Draft) -> None:
+    token: str
+
+    @property
+    def instance_id(self) -> str:
+        return reply_tokens.read_unverified(self.token).instance_id
+
+    @property
+    def failure(self) -> Failure | None:
         return None
 
-
-class Signal(Command):
-    def __init__(
-        self,
-        instance_id: str,
-        at: str | None,
-        wait: str | None,
-        transition: str | None,
-        values: Encoded,
-        user: str | None = None,
-    ) -> None:
-        self.instance_id, self.at, self.wait, self.transition, self.values = (instance_id, at, wait, transition, values)
-        self.user = user
-
-    def apply(self, draft: Draft) -> None:
-        step = draft.step()
-        if step.state.continuation:
-            draft.advance()  # The wait that is meant may lie ahead, as after a start in a caller's transaction.
-        self.accept(draft)
-
-    def accept(self, draft: Draft) -> None:
-        accept.signal(draft.step(), self.at, self.wait, self.transition, self.values, self.user)
-
-
-class Ending(Command):
-    """It cancels its instance, even one that proves to be damaged."""
-
-    found_damage: Exception | None = None
-
-    def refuse(self, error: Exception) -> None:
-        if self.found_damage is None and isinstance(error, damage.DAMAGE):
-            self.found_damage = error
-        else:
-            super().refuse(error)
-
-    def reset(self, lost_lease: bool) -> None:
-        super().reset(lost_lease)
-        self.found_damage = None
-
-
-class Cancel(Ending):
-    def __init__(self, instance_id: str, user: str | None = None) -> None:
-        self.instance_id, self.user = instance_id, user
-
-    def apply(self, draft: Draft) -> None:
-        if self.found_damage:
-            damage.cancel(draft, self.found_damage, {"user": self.user} if self.user else {})
-        else:
-            accept.cancel(damage.sound_step(draft), self.user)
-
-
-class Answer(Command):
-    element = ""
-
-    def __init__(self, token: str) -> None:
-        self.token = token
-        self.instance_id = reply_tokens.read_unverified(token).instance_id
-
-    def visit(self, draft: Draft) -> int:
+    def visit(self, draft: Draft) -> tuple[int, str]:
+        """Verifies the token, and gives the number of its visit and the element."""
         if not draft.exists:
             raise reply_tokens.unknown_token()
         step = draft.step()
-        claim = reply_tokens.verify(step.state.secret, self.token)
-        if accept.is_call_elsewhere(step, claim):
+        payload = reply_tokens.verify(step.state.secret, self.token)
+        if accept.is_call_elsewhere(step, payload):
             raise reply_tokens.unknown_token()
-        former = step.state.former_version(claim.visit)
+        former = step.state.former_version(payload.visit)
         graph = draft.environment.definitions.graph(draft.head.process, former) if former else step.graph
         # After a restore, the visit may be of a version that this state has not reached.
-        self.element = graph.model.nodes[claim.node_position].id if claim.visit <= step.state.serial else ""
-        return claim.visit
-
-    def settle(self) -> None:
-        warn_if_late(self, self.element)
-        self.done = True
+        return payload.visit, graph.model.nodes[payload.node_position].id if payload.visit <= step.state.serial else ""
 
 
-class Reply(Answer):
-    def __init__(self, token: str, payload: Payload, transition: str | None) -> None:
-        super().__init__(token)
-        self.payload, self.transition = payload, transition
+class Reply(Answer, tag="reply", frozen=True):
+    payload: Payload
+    transition: str | None
 
     def apply(self, draft: Draft) -> Outcome:
-        visit, step = self.visit(draft), draft.step()
-        outcome = accept.reply(step, visit, self.element, self.payload, self.transition)
-        node = step.graph.nodes.get(self.element) if outcome is Outcome.STALE else None
+        (visit, element), step = self.visit(draft), draft.step()
+        outcome = accept.reply(step, visit, element, self.payload, self.transition)
+        node = step.graph.nodes.get(element) if outcome is Outcome.STALE else None
         if node and isinstance(node.behaviour, Invoke):
             step.effects.note_answer(node.behaviour.request.service)  # It is slow, but not silent.
-        return outcome
+        return draft.warn_if_late(outcome, element)
 
 
-class ReportFault(Answer):
-    def __init__(self, token: str, fault: Failure, values: Encoded) -> None:
-        super().__init__(token)
-        self.fault, self.values = fault, values
+class ReportFault(Answer, tag="fault", frozen=True):
+    fault: Failure
+    values: Encoded
+
+    @property
+    def failure(self) -> Failure:
+        return self.fault
 
     def apply(self, draft: Draft) -> Outcome:
-        visit = self.visit(draft)
-        return accept.fail(draft.step(), visit, self.element, self.fault, self.values)
+        visit, element = self.visit(draft)
+        return draft.warn_if_late(accept.fail(draft.step(), visit, element, self.fault, self.values), element)
 
 
-class Refer(Answer):
+class Refer(Answer, frozen=True):
     """A service in another program will answer later, and has given its provider's reference."""
 
-    def __init__(self, token: str, ref: str) -> None:
-        super().__init__(token)
-        self.ref = ref
+    ends_call = False
+
+    ref: str
 
     def apply(self, draft: Draft) -> None:
-        visit = self.visit(draft)
+        visit, _ = self.visit(draft)
         token = accept.caller(draft.step(), visit)
         if token and token.wait and token.wait.call:
             draft.references[token.wait.call.service, self.ref] = self.token
 
 
-def warn_if_late(command: Command, element: str) -> None:
-    if command.result in (Outcome.STALE, Outcome.DUPLICATE) and not command.error:
-        log.warning("%s answer for %r of instance %s changed nothing", command.result, element, command.instance_id)
+class Repair(Input, frozen=True):
+    """A person's change to one instance."""
+
+    place: Place
+    values: Encoded
+    user: str
+
+    def repair(self, draft: Draft) -> Place:
+        """Gives the very wait that it has met."""
+        raise NotImplementedError
+
+    def apply(self, draft: Draft) -> None:
+        self.check(draft)
+
+    def check(self, draft: Draft) -> tuple[Any, Input]:
+        """It is stored for the wait that it meets now, so that later it can hit no other."""
+        with correcting_unsent_calls(draft) if self.values else nullcontext():
+            return None, replace(self, place=self.repair(draft))
+
+
+class SetVariables(Repair, tag="set", frozen=True):
+    expected: Encoded = field(default_factory=dict)
+
+    def repair(self, draft: Draft) -> Place:
+        step, place = draft.step(), self.place
+        incidents = _open_incidents(draft) if place.is_named else {}
+        token = set_variables.set_variables(step, place, incidents, self.values, self.user, self.expected)
+        return locate.exactly(token, place) if place.is_named else place
+
+    def key_scope(self, instance_id: str) -> str:
+        return f"set_variables\n{instance_id}"
+
+
+class Skip(Repair, tag="skip", frozen=True):
+    transition: str | None
+
+    def repair(self, draft: Draft) -> Place:
+        return skip.skip(draft.step(), self.place, _open_incidents(draft), self.transition, self.values, self.user)
+
+
+class Move(Repair, tag="move", frozen=True):
+    to: str
+    end_others: bool
+
+    def repair(self, draft: Draft) -> Place:
+        step, incidents = draft.step(), _open_incidents(draft)
+        return move.move(step, self.place, incidents, self.to, self.end_others, self.values, self.user)
+
+
+def _open_incidents(draft: Draft) -> OpenIncidents:
+    """Read after the head, whose revision therefore covers them."""
+    stored = draft.environment.store.incidents([draft.id])
+    still_open = {each.number: each for each in stored if not draft.effects.touches(each.number)}
+    return {
+        number: OpenIncident(each.element, not each.parks)
+        for incidents in (still_open, draft.effects.incidents)
+        for number, each in incidents.items()
+    }

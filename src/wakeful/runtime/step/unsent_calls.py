@@ -15,7 +15,7 @@ from wakeful.core.kernel.step import Step
 from wakeful.core.repair import set_variables
 from wakeful.core.repair.set_variables import corrected
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.work_results import JobOutcome
+from wakeful.runtime.step.work_results import WorkResult
 
 
 @contextmanager
@@ -38,13 +38,13 @@ def correcting_unsent_calls(draft: Draft) -> Iterator[None]:
             draft.fences[work.number] = None
 
 
-class Correct(JobOutcome):
+class Correct(WorkResult, frozen=True):
     """A worker has found such a note on a call that it has not begun."""
 
     def take_effect(self, draft: Draft) -> None:
         if not self.holds_lease(draft):
             return
-        job, noted = self.job, draft.effects.corrections or {}
+        job, noted = self.work, draft.effects.corrections or {}
         work = draft.environment.store.calls.to_correct(job.key)
         if not (work and _rewrite(draft.step(), work, noted.get(job.number) or work.request or job.request)):
             draft.effects.postpone(job.number, draft.now, job.tries)

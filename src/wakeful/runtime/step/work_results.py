@@ -1,108 +1,93 @@
-"""The inputs that come from a worker's own jobs. Each counts only while the job's lease is held."""
+"""The inputs that end a worker's own leased work. Each counts only while the lease is held."""
 
 import logging
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 from wakeful.core import accept
 from wakeful.core.data.effects import NewIncident, WorkKind
-from wakeful.errors import DeliveryError, InvalidArgument, UnstorableValue
+from wakeful.errors import DeliveryError, InvalidArgument, Retry, UnstorableValue
 from wakeful.failure import Failure
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import Job, Sign
+from wakeful.runtime.base.observers import TryOutcome
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command, warn_if_late
+from wakeful.runtime.step.submission import Input
 from wakeful.store.queries.calls import deliveries_to
 from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
 
 
-class JobOutcome(Command):
-    has_caller = False
-    lost_lease = False
-    _is_fenced = False
-    """The commit checks its fence, and not that of another try of the same work."""
-    breakdown: Failure | None = None
-    """Why the instance could not take this input. The job is then parked without touching the state."""
-    lasting_breakdown: Failure | None = None
-    may_end_work = False
+class WorkResult(Input, frozen=True):
+    may_end_work: ClassVar[bool] = False
+    evidence: ClassVar[Sign] = Sign.NONE
+    """What it shows of the service, if it is a success."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.instance_id = job.instance_id
+    work: Job
 
     def apply(self, draft: Draft) -> Any:
         if not draft.exists:
             return None
-        if self.breakdown is None:
-            result = self.take_effect(draft)
-            if draft.effects.postponed and (self.job.may_have_arrived or self._may_have_arrived()):
-                draft.effects.reached += (self.job.number,)
-            return result
-        if self.holds_lease(draft):
-            self.park(draft, self.breakdown)
-        return None
+        result = self.take_effect(draft)
+        if draft.effects.postponed and (self.work.may_have_arrived or self.may_have_arrived):
+            draft.effects.reached += (self.work.number,)
+        return result
 
     def take_effect(self, draft: Draft) -> Any:
         raise NotImplementedError
 
-    def _may_have_arrived(self) -> bool:
-        if isinstance(self, TryAgain | Spared | Failed | Park):
-            return DeliveryError.__name__ not in self.failure.types
-        return isinstance(self, AnswersLater | Interrupted)
+    def fallback(self, error: Exception) -> Input | None:
+        return _Breakdown(self.work, Failure.of(error))
+
+    @property
+    def may_have_arrived(self) -> bool:
+        """Whether this try's request may have reached the service. It matters only if the work stays."""
+        return False
+
+    @property
+    def try_outcome(self) -> TryOutcome | None:
+        """For the metrics. None does not count as a try."""
+        return "ok"
 
     def holds_lease(self, draft: Draft) -> bool:
         """As far as is known yet. The commit checks it, and if it is not so, this is applied again."""
-        if self.lost_lease or draft.effects.touches(self.job.number):
+        work = self.work
+        if work.is_lost or draft.effects.touches(work.number):
             return False
         # A commit takes fenced work to have no incident. So a parked probe's answer goes unfenced, as a late one does.
-        if not (self.job.passage and self.job.is_parked and self.may_end_work):
-            draft.fences[self.job.number], self._is_fenced = self.job.fence, True
+        if not (work.passage and work.is_parked and self.may_end_work):
+            draft.fences[work.number] = work.fence
         return True
 
     def park(self, draft: Draft, failure: Failure) -> None:
-        job = self.job
-        service = job.request.service if job.request else None
-        draft.effects.park(
-            job.number, NewIncident(job.element, failure, service, job.tries + 1, job.kind is not WorkKind.SEND)
-        )
-
-    def refuse(self, error: Exception) -> None:
-        if self.breakdown:
-            self.error = error
-        self.breakdown = Failure.of(error)
-
-    def refuse_for_good(self, error: Exception) -> None:
-        if self.lasting_breakdown:
-            super().refuse_for_good(error)
-        self.lasting_breakdown = Failure.of(error)
-
-    def reset(self, lost_lease: bool) -> None:
-        super().reset(lost_lease)
-        self.breakdown = self.lasting_breakdown
-        self.lost_lease |= lost_lease and self._is_fenced
-        self._is_fenced = False
-
-    def settle(self) -> None:
-        if self.error:
-            log.error(
-                "work of instance %s was dropped, to be redone when its lease ends: %r", self.instance_id, self.error
-            )
-        elif self.result:
-            warn_if_late(self, self.job.element)
-        self.job.let_go()
-        self.done = True
+        work = self.work
+        service = work.request.service if work.request else None
+        incident = NewIncident(work.element, failure, service, work.tries + 1, work.kind is not WorkKind.SEND)
+        draft.effects.park(work.number, incident)
 
 
-class TakeUp(JobOutcome):
+class _Breakdown(WorkResult, frozen=True):
+    """The instance could not take a result. The work is parked without touching the state."""
+
+    failure: Failure
+
+    def apply(self, draft: Draft) -> None:
+        if draft.exists and self.holds_lease(draft):
+            self.park(draft, self.failure)
+
+    def fallback(self, error: Exception) -> None:
+        return None
+
+
+class RunDue(WorkResult, frozen=True):
     """A timer is due, or an advance can go on."""
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):
-            accept.run_due_work(draft.step(), self.job.number)
+            accept.run_due_work(draft.step(), self.work.number)
 
 
-class TakeInput(JobOutcome):
+class TakeInput(WorkResult, frozen=True):
     """A stored input is due. Every step applies those first, so this has only to bring a step about."""
 
     needs_fresh_head = True
@@ -113,86 +98,184 @@ class TakeInput(JobOutcome):
         if draft.stuck_input:
             self.park(draft, Failure.of(draft.stuck_input))
         else:
-            draft.effects.postpone(self.job.number, draft.now)
+            draft.effects.postpone(self.work.number, draft.now)
 
 
-class HandToProxy(JobOutcome):
+class HandToProxy(WorkResult, frozen=True):
     def take_effect(self, draft: Draft) -> None:
-        is_call = self.job.kind is WorkKind.CALL
-        if self.holds_lease(draft) and not (is_call and accept.hand_to_proxy(draft.step(), self.job.number)):
+        is_call = self.work.kind is WorkKind.CALL
+        if self.holds_lease(draft) and not (is_call and accept.hand_to_proxy(draft.step(), self.work.number)):
             # A one-way call, or another proxy's, to a service that some other worker may have.
-            draft.effects.postpone(self.job.number, draft.now + timedelta(seconds=1), self.job.tries)
+            draft.effects.postpone(self.work.number, draft.now + timedelta(seconds=1), self.work.tries)
 
 
-class Park(JobOutcome):
-    def __init__(self, job: Job, failure: Failure) -> None:
-        super().__init__(job)
-        self.failure = failure
-
-    def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            self.park(draft, self.failure)
-
-
-class Delivered(JobOutcome):
-    """A one-way call has been taken."""
-
-    may_end_work = True
-
-    def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft) and self.job.request:
-            draft.effects.release(self.job.number)
-            draft.effects.record("delivered", self.job.element, {"service": self.job.request.service})
-            draft.effects.note_answer(deliveries_to(self.job.request.service))
-
-
-class BusOutcome(JobOutcome):
+class BusResult(WorkResult, frozen=True):
     """A message that belongs to no instance has been dealt with, or with a delay is to be tried again."""
 
-    def __init__(self, job: Job, delay: timedelta | None = None, tries: int = 0) -> None:
-        super().__init__(job)
-        self.delay, self.tries = delay, tries
+    delay: timedelta | None = None
+    tries: int = 0
 
     def apply(self, draft: Draft) -> None:
         if not self.holds_lease(draft):
             return
         if self.delay is None:
-            draft.effects.release(self.job.number)
+            draft.effects.release(self.work.number)
         else:
-            draft.effects.postpone(self.job.number, draft.now + self.delay, self.tries)
+            draft.effects.postpone(self.work.number, draft.now + self.delay, self.tries)
+
+    def fallback(self, error: Exception) -> None:
+        return None
 
 
-class AnswersLater(JobOutcome):
-    def __init__(self, job: Job, ref: str | None, is_queued: bool = False) -> None:
-        super().__init__(job)
-        self.ref, self.is_queued = ref, is_queued
+class Returned(WorkResult, frozen=True):
+    may_end_work = True
+    evidence = Sign.ANSWERED
+
+    payload: Payload
+
+    def take_effect(self, draft: Draft) -> accept.Outcome | None:
+        work = self.work
+        if not _may_answer(self, draft):
+            return None
+        try:
+            outcome = accept.reply(draft.step(), work.number, work.element, self.payload, is_returned=True)
+        except (UnstorableValue, InvalidArgument) as error:
+            outcome = accept.fail(draft.step(), work.number, work.element, Failure.of(error), {}, work.tries + 1)
+        return draft.warn_if_late(outcome, work.element)
+
+
+class Delivered(WorkResult, frozen=True):
+    """A one-way call has been taken."""
+
+    may_end_work = True
+    evidence = Sign.TAKEN
 
     def take_effect(self, draft: Draft) -> None:
-        request = self.job.request
+        if self.holds_lease(draft) and (request := self.work.request):
+            draft.effects.release(self.work.number)
+            draft.effects.record("delivered", self.work.element, {"service": request.service})
+            draft.effects.note_answer(deliveries_to(request.service))
+
+
+class AnswersLater(WorkResult, frozen=True):
+    evidence = Sign.TAKEN
+
+    ref: str | None
+    is_queued: bool = False
+
+    @property
+    def may_have_arrived(self) -> bool:
+        return True
+
+    @property
+    def try_outcome(self) -> TryOutcome:
+        return "later"
+
+    def take_effect(self, draft: Draft) -> None:
+        work, request = self.work, self.work.request
         if self.ref is not None and request and request.reply_token:
             draft.references[request.service, self.ref] = request.reply_token
         if self.holds_lease(draft):
-            draft.effects.postpone(self.job.number, None, self.job.tries)
-            accept.renew_call(draft.step(), self.job.number, is_taken=not self.is_queued)
-            draft.effects.record("deferred", self.job.element, None if self.ref is None else {"ref": self.ref})
+            draft.effects.postpone(work.number, None, work.tries)
+            accept.renew_call(draft.step(), work.number, is_taken=not self.is_queued)
+            draft.effects.record("deferred", work.element, None if self.ref is None else {"ref": self.ref})
 
 
-class Interrupted(JobOutcome):
+class Interrupted(WorkResult, frozen=True):
     """The event loop is shutting down, or the database was away. The service is not to blame, so it costs no try."""
 
-    def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            draft.effects.postpone(self.job.number, draft.now, self.job.tries)
+    @property
+    def may_have_arrived(self) -> bool:
+        return True
 
-
-class TryAgain(JobOutcome):
-    def __init__(self, job: Job, failure: Failure, delay: timedelta) -> None:
-        super().__init__(job)
-        self.failure, self.delay = failure, delay
+    @property
+    def try_outcome(self) -> None:
+        return None
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):
-            retry(draft, self.job.number, self.job.element, self.failure, draft.now + self.delay, self.job.tries + 1)
+            draft.effects.postpone(self.work.number, draft.now, self.work.tries)
+
+
+class Unsuccessful(WorkResult, frozen=True):
+    failure: Failure
+
+    @property
+    def may_have_arrived(self) -> bool:
+        return DeliveryError.__name__ not in self.failure.types
+
+    @property
+    def try_outcome(self) -> TryOutcome:
+        return "fault" if self.failure.is_fault else "error"
+
+    def uncounted(self, now: datetime) -> "Spared":
+        """The same failure while its service is held."""
+        return Spared(self.work, self.failure, now)
+
+
+class Failed(Unsuccessful, frozen=True):
+    """A fault, or the last try."""
+
+    may_end_work = True
+
+    values: Encoded
+
+    def take_effect(self, draft: Draft) -> accept.Outcome | None:
+        work = self.work
+        if not _may_answer(self, draft):
+            return None
+        outcome = accept.fail(draft.step(), work.number, work.element, self.failure, self.values, work.tries + 1)
+        return draft.warn_if_late(outcome, work.element)
+
+
+class Park(Unsuccessful, frozen=True):
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            self.park(draft, self.failure)
+
+
+class TryAgain(Unsuccessful, frozen=True):
+    delay: timedelta
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            retry(draft, self.work.number, self.work.element, self.failure, draft.now + self.delay, self.work.tries + 1)
+
+    def uncounted(self, now: datetime) -> "Spared":
+        return super().uncounted(now + self.delay if Retry.__name__ in self.failure.types else now)
+
+
+class Spared(Unsuccessful, frozen=True):
+    """A call has failed while its service is held, which costs no try."""
+
+    due: datetime
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.holds_lease(draft):
+            spare(draft, self.work.number, self.work.element, self.failure, self.due, self.work.tries)
+
+
+class StaysParked(WorkResult, frozen=True):
+    """A parked call has failed as a probe. Its instance and its incident stay as they are."""
+
+    needs_fresh_head = True
+
+    probe: WorkResult
+
+    def take_effect(self, draft: Draft) -> None:
+        if self.probe.may_have_arrived and not self.work.may_have_arrived:
+            draft.environment.store.calls.note_reached(self.work.key)
+        draft.environment.store.hand_back({self.work.key: self.work.fence})
+
+
+def _may_answer(result: WorkResult, draft: Draft) -> bool:
+    """An answer to a closed visit needs no lease: it is only recorded as late."""
+    work = result.work
+    if accept.caller(draft.step(), work.number) is None or result.holds_lease(draft):
+        return True
+    draft.effects.record("lease-lost", work.element, {"visit": work.number})
+    log.warning("the result for %r of instance %s came after its lease was lost", work.element, draft.id)
+    return False
 
 
 def retry(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
@@ -201,75 +284,6 @@ def retry(draft: Draft, number: int, element: str, failure: Failure, due: dateti
     draft.effects.record("retrying", element, detail)
 
 
-class Spared(JobOutcome):
-    """A call has failed while its service is held, which costs no try."""
-
-    def __init__(self, job: Job, failure: Failure, due: datetime) -> None:
-        super().__init__(job)
-        self.failure, self.due = failure, due
-
-    def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            spare(draft, self.job.number, self.job.element, self.failure, self.due, self.job.tries)
-
-
 def spare(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
     draft.effects.postpone(number, due, tries)
     draft.effects.record("held", element, {"code": failure.code, "message": failure.message})
-
-
-class StaysParked(JobOutcome):
-    """A parked call has failed as a probe. Its instance and its incident stay as they are."""
-
-    needs_fresh_head = True
-
-    def __init__(self, ending: JobOutcome) -> None:
-        super().__init__(ending.job)
-        self._is_first_arrival = ending._may_have_arrived() and not ending.job.may_have_arrived
-
-    def take_effect(self, draft: Draft) -> None:
-        if self._is_first_arrival:
-            draft.environment.store.calls.note_reached(self.job.key)
-        draft.environment.store.hand_back({self.job.key: self.job.fence})
-
-
-class _Answer(JobOutcome):
-    may_end_work = True
-
-    def may_answer(self, draft: Draft) -> bool:
-        """An answer to a closed visit needs no lease: it is only recorded as late."""
-        if accept.caller(draft.step(), self.job.number) is None or self.holds_lease(draft):
-            return True
-        draft.effects.record("lease-lost", self.job.element, {"visit": self.job.number})
-        log.warning(
-            "the result for %r of instance %s came after its lease was lost", self.job.element, self.instance_id
-        )
-        return False
-
-
-class Returned(_Answer):
-    def __init__(self, job: Job, payload: Payload) -> None:
-        self.job, self.instance_id, self.payload = job, job.instance_id, payload
-
-    def take_effect(self, draft: Draft) -> accept.Outcome | None:
-        job = self.job
-        if not self.may_answer(draft):
-            return None
-        try:
-            return accept.reply(draft.step(), job.number, job.element, self.payload, is_returned=True)
-        except (UnstorableValue, InvalidArgument) as error:
-            return accept.fail(draft.step(), job.number, job.element, Failure.of(error), {}, job.tries + 1)
-
-
-class Failed(_Answer):
-    """A fault, or the last try."""
-
-    def __init__(self, job: Job, failure: Failure, values: Encoded) -> None:
-        super().__init__(job)
-        self.failure, self.values = failure, values
-
-    def take_effect(self, draft: Draft) -> accept.Outcome | None:
-        job = self.job
-        if not self.may_answer(draft):
-            return None
-        return accept.fail(draft.step(), job.number, job.element, self.failure, self.values, job.tries + 1)

@@ -30,14 +30,14 @@ from wakeful.runtime.base.observers import TryOutcome
 from wakeful.runtime.base.registry import Registry, Service, log
 from wakeful.runtime.step.work_results import (
     AnswersLater,
-    BusOutcome,
+    BusResult,
     Delivered,
     Failed,
     Interrupted,
-    JobOutcome,
     Park,
     Returned,
     TryAgain,
+    WorkResult,
 )
 from wakeful.runtime.worker.job_locks import JobLock
 from wakeful.runtime.worker.lazy_variables import LazyVariables
@@ -84,7 +84,7 @@ async def call_async(registry: Registry, service: Service, call: Call) -> Any:
     raise _suppressed()
 
 
-def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcome:
+def try_plain(environment: Environment, service: Service, job: Job) -> WorkResult:
     if job.kind is WorkKind.BUS:
         return _try_own(environment, service, job)
     try:
@@ -97,11 +97,11 @@ def try_plain(environment: Environment, service: Service, job: Job) -> JobOutcom
     except BaseException as error:
         outcome = _raised(environment, service, job, error)
     if environment.observers:
-        _report(environment, service, job, _verdict(outcome))
+        _report(environment, service, job, outcome.try_outcome)
     return outcome
 
 
-async def try_async(environment: Environment, service: Service, job: Job) -> JobOutcome:
+async def try_async(environment: Environment, service: Service, job: Job) -> WorkResult:
     try:
         if service.is_job:
             outcome = _returned(job, await _call_async_job(environment, service, job))
@@ -112,7 +112,7 @@ async def try_async(environment: Environment, service: Service, job: Job) -> Job
     except BaseException as error:
         outcome = Interrupted(job) if is_own_cancellation(error) else _raised(environment, service, job, error)
     if environment.observers:
-        _report(environment, service, job, _verdict(outcome))
+        _report(environment, service, job, outcome.try_outcome)
     return outcome
 
 
@@ -144,28 +144,22 @@ def _report(environment: Environment, service: Service, job: Job, verdict: TryOu
     environment.observers.try_ended(job, service.name, environment.monotonic() - job.since, verdict)
 
 
-def _verdict(outcome: JobOutcome) -> TryOutcome | None:
-    if isinstance(outcome, Failed | Park | TryAgain):
-        return "fault" if outcome.failure.is_fault else "error"
-    return None if isinstance(outcome, Interrupted) else "later" if isinstance(outcome, AnswersLater) else "ok"
-
-
-def _try_own(environment: Environment, service: Service, job: Job) -> JobOutcome:
+def _try_own(environment: Environment, service: Service, job: Job) -> WorkResult:
     """The engine's own consumers run outside the user's hooks, and have no incidents."""
     try:
         service.function(_call(environment, job))
     except BaseException as error:
         return _raised_by_own(job, error)
-    return BusOutcome(job)
+    return BusResult(job)
 
 
-def _raised_by_own(job: Job, error: BaseException) -> JobOutcome:
+def _raised_by_own(job: Job, error: BaseException) -> WorkResult:
     if isinstance(error, StoreError | OutcomeUnknown):
-        return BusOutcome(job, timedelta(0), job.tries)
+        return BusResult(job, timedelta(0), job.tries)
     if isinstance(error, Retry):
-        return BusOutcome(job, error.after, job.tries + 1)
+        return BusResult(job, error.after, job.tries + 1)
     log.error("the message %s is dropped: %s", job.instance_id, error, exc_info=error)
-    return BusOutcome(job)
+    return BusResult(job)
 
 
 def is_own_cancellation(error: BaseException) -> bool:
@@ -192,7 +186,7 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
     return service.delay(tries, random)
 
 
-def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> WorkResult:
     """For a try that the worker has given up on at its time limit."""
     if job.kind is WorkKind.BUS:
         return _raised_by_own(job, error)
@@ -201,7 +195,7 @@ def raised(environment: Environment, service: Service, job: Job, error: BaseExce
     return _raised(environment, service, job, error)
 
 
-def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> JobOutcome:
+def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> WorkResult:
     if isinstance(error, DeliveryError) and job.may_have_arrived:
         error = after_possible_arrival(error)
     try:
@@ -219,7 +213,7 @@ def _suppressed() -> Misuse:
     return Misuse("an around_call hook swallowed the service's error, so the try has no result")
 
 
-def _returned(job: Job, result: Any) -> JobOutcome:
+def _returned(job: Job, result: Any) -> WorkResult:
     if job.kind is WorkKind.SEND:
         return Delivered(job)
     if isinstance(result, Later):
@@ -231,7 +225,7 @@ def _returned(job: Job, result: Any) -> JobOutcome:
         return _failed(job, unstorable, {})
 
 
-def _failed(job: Job, error: BaseException, values: Encoded) -> JobOutcome:
+def _failed(job: Job, error: BaseException, values: Encoded) -> WorkResult:
     failure = Failure.of(error)
     return Park(job, failure) if job.kind is WorkKind.SEND else Failed(job, failure, values)
 

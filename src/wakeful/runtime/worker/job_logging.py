@@ -14,7 +14,7 @@ from wakeful.runtime.base.job_functions import JobFunction
 from wakeful.runtime.base.registry import Service
 from wakeful.runtime.group_commit import Stepper
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Input
 from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
@@ -91,18 +91,17 @@ class _Lines(logging.Handler):
 
     def _store(self) -> None:
         if lines := [self._unstored.popleft() for _ in range(len(self._unstored))]:
-            command = _Log(self._call, lines)
+            id = self._call.instance_id
             try:
-                self._stepper.execute([command])
-                command.outcome()
+                self._stepper.submit(_Log(self._call.element, lines), id)
             except WakefulError as error:
-                log.warning("lines are missing from the log of the run %s: %s", command.instance_id, error)
+                log.warning("lines are missing from the log of the run %s: %s", id, error)
 
 
-class _Log(Command):
-    def __init__(self, call: Call, lines: list[dict[str, str]]) -> None:
-        self.instance_id, self._element, self._lines = call.instance_id, call.element, lines
+class _Log(Input, frozen=True):
+    element: str
+    lines: list[dict[str, str]]
 
     def apply(self, draft: Draft) -> None:
-        for line in self._lines if draft.exists else ():
-            draft.effects.record("logged", self._element, line)
+        for line in self.lines if draft.exists else ():
+            draft.effects.record("logged", self.element, line)

@@ -15,7 +15,7 @@ from wakeful.runtime.base.leased_work import Job
 from wakeful.runtime.base.registry import Service
 from wakeful.runtime.breaker.policy import probe_pause
 from wakeful.runtime.step.unsent_calls import Correct
-from wakeful.runtime.step.work_results import Interrupted, JobOutcome
+from wakeful.runtime.step.work_results import Interrupted, WorkResult
 from wakeful.runtime.worker import attempt
 from wakeful.store.base.records import WorkKey
 
@@ -29,7 +29,7 @@ MOST_ABANDONED, MOST_ABANDONED_IN_ALL = 64, 1_000
 
 
 class Lane:
-    def __init__(self, environment: Environment, service: Service, post: Callable[[str, JobOutcome], None]) -> None:
+    def __init__(self, environment: Environment, service: Service, post: Callable[[str, WorkResult], None]) -> None:
         self._environment = environment
         self.service = service
         self._post = post
@@ -140,8 +140,8 @@ class Lane:
         self.running[job] = service
         return True
 
-    def _end(self, outcome: JobOutcome) -> bool:
-        job = outcome.job
+    def _end(self, outcome: WorkResult) -> bool:
+        job = outcome.work
         if self.running.pop(job, None) is None:
             self.abandoned.discard(job)
             return False

@@ -22,9 +22,9 @@ from wakeful.runtime.breaker.admission import Admission, Resumer
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.group_commit import BACK_TO_BACK, Stepper
 from wakeful.runtime.step import correlation
-from wakeful.runtime.step.inputs import Command
+from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.step.unsent_calls import Correct
-from wakeful.runtime.step.work_results import HandToProxy, Interrupted, JobOutcome, Park, TakeInput, TakeUp
+from wakeful.runtime.step.work_results import HandToProxy, Interrupted, Park, RunDue, TakeInput, WorkResult
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.quarantine import Quarantine
@@ -213,12 +213,11 @@ class Worker:
         self.gates.refresh()
         return 0 if queue in self.gates.shut else self._lanes[queue].room()
 
-    def _end_try(self, service: str, outcome: JobOutcome) -> None:
-        outcome.lost_lease = outcome.job.is_lost
+    def _end_try(self, service: str, outcome: WorkResult) -> None:
         self._post(self.gates.judge(service, outcome))
 
-    def _post(self, outcome: Command) -> None:
-        self._stepper.queue.append(outcome)
+    def _post(self, outcome: WorkResult) -> None:
+        self._stepper.queue.append(Submission(outcome, outcome.work.instance_id, None, outcome.work))
         self.wake()
 
     def _start(self, lane: Lane, job: Job) -> None:
@@ -361,9 +360,9 @@ class Worker:
             Failure("WorkerCrashed", f"its worker died or hung {work.crashes} times in a row") if is_lethal else None
         )
         if work.kind is WorkKind.MESSAGE or (crashes and work.kind is WorkKind.INPUT):
-            command = correlation.RouteJob(job) if work.kind is WorkKind.MESSAGE else TakeInput(job)
-            command.halt = crashes
-            self._post(command)
+            input = correlation.Flush(job.element) if work.kind is WorkKind.MESSAGE else TakeInput(job)
+            self._stepper.queue.append(Submission(input, job.instance_id, None, job, crashes, last_ahead=job.number))
+            self.wake()
         elif crashes:
             self._post(Park(job, crashes))
         elif work.correction and not work.crashes:
@@ -371,7 +370,7 @@ class Worker:
         elif work.queue in self._lanes:
             self._start(self._lanes[work.queue], job)
         else:
-            self._post(_STEPS.get(work.kind, TakeUp)(job))
+            self._post(_STEPS.get(work.kind, RunDue)(job))
 
     def _follow_registry(self) -> None:
         services, handlers = self._environment.registry.served(), self._environment.registry.all_handlers

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.bus import envelope
-from wakeful.bus.callbacks import command_for, deliver
+from wakeful.bus.callbacks import deliver
 from wakeful.bus.secrets import masked_reply
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
@@ -15,7 +15,6 @@ from wakeful.engine import Engine
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.early_answers import keep_if_early
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.replies import ANSWER_ERRORS, Answered
 from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters
@@ -57,12 +56,11 @@ def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
         answer = envelope.read_trouble(document, trouble, engine.settings)
     else:
         answer = envelope.Envelope(body=masked_reply(document, engine.settings))
-    environment, stepper, command = environment_of(engine), host_of(engine).stepper, command_for(token, answer)
-    if kept := keep_if_early(environment, stepper, command, None):
-        return kept
+    environment, stepper = environment_of(engine), host_of(engine).stepper
     # A server with no worker tells the holds of a failure itself.
-    gates = Gates(environment) if answer.failure and stepper.taker is None else None
-    outcome = Outcome(deliver(stepper, command, gates=gates))
-    if gates:
-        gates.review()
+    own_gates = Gates(environment) if answer.failure and stepper.taker is None else None
+    gates = stepper.taker.gates if stepper.taker else own_gates
+    outcome = Outcome(deliver(environment, stepper, token, answer, gates, None))
+    if own_gates:
+        own_gates.review()
     return outcome

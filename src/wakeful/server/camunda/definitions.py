@@ -13,6 +13,7 @@ from wakeful.camunda.inputs import StartVersion
 from wakeful.camunda.variable_queries import head_of, process_variables
 from wakeful.errors import UnknownProcess
 from wakeful.reserved_names import is_users
+from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import needs
 from wakeful.server.camunda import instances
@@ -96,8 +97,10 @@ def get_process_definition(id: str, desk: TheDesk) -> Response:
 
 def _start(desk: ExternalTaskService, request: Request, process: str, version: int, given: Start | None) -> Response:
     body = given or Start()
-    (identity,) = desk.environment.new_identities(1)
-    start = StartVersion(identity, process, version, body.business_key or None, cargo_of(body.variables))
+    ((id, secret),) = desk.environment.new_identities(1)
+    start = Submission(
+        StartVersion(process, version, body.business_key or None, secret, cargo=cargo_of(body.variables)), id
+    )
     desk.execute([start])
     id = start.result
     note(request, target=id, detail=definition_id(process, version))

@@ -14,6 +14,7 @@ from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base import type_info
 from wakeful.runtime.step import correlation
+from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda import instances
@@ -95,7 +96,8 @@ def throw_signal(body: Signal, request: Request, desk: TheDesk, caller: Caller) 
         raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if body.execution_id:
         try:
-            desk.execute([SignalOne(instances.shown_head(desk, instance_id).id, body.name, cargo, caller.name)])
+            id = instances.shown_head(desk, instance_id).id
+            desk.execute([Submission(SignalOne(body.name, caller.name, cargo=cargo), id)])
         except NotWaiting as error:
             raise HttpError(404, error.code, str(error)) from error
     elif cargo.transient:
@@ -103,5 +105,5 @@ def throw_signal(body: Signal, request: Request, desk: TheDesk, caller: Caller) 
     else:
         signal = effects.Message(effects.BROADCASTS, body.name, cargo.values, desk.environment.now(), user=caller.name)
         signal.labels = type_info.encode(cargo.to_keep()) if cargo.values else b""
-        desk.execute([correlation.Send(signal)])
+        desk.execute([Submission(correlation.Send(signal), "")])
     return no_content()

@@ -13,7 +13,8 @@ from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.reports import Revive
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
-from wakeful.recovery.resume.command import Resume
+from wakeful.recovery.resume.command import Resume, decode_resumed
+from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.external_tasks import note_task
@@ -39,13 +40,13 @@ class RetriesOfMany(Body):
     process_instance_ids: list[Name] = Field(default_factory=list, max_length=MAX_TASKS)
 
 
-def _resume(desk: ExternalTaskService, incidents: Collection[StoredIncident], user: str) -> list[Resume]:
+def _resume(desk: ExternalTaskService, incidents: Collection[StoredIncident], user: str) -> list[Submission]:
     failures = defaultdict[str, set[tuple[int, int]]](set)
     for each in incidents:
         failures[each.instance_id].add((each.number, each.revision))
-    commands = [Resume(id, own, {"user": user}, is_automatic=False) for id, own in failures.items()]
-    desk.execute(commands)
-    return commands
+    resumes = [Submission(Resume(own, {"user": user}, is_automatic=False), id) for id, own in failures.items()]
+    desk.execute(resumes)
+    return resumes
 
 
 def _set(desk: ExternalTaskService, calls: Collection[StoredCall], retries: int, user: str) -> None:
@@ -55,10 +56,14 @@ def _set(desk: ExternalTaskService, calls: Collection[StoredCall], retries: int,
     keys = {call.key for call in calls}
     # First, so that no worker gets a task with its old count.
     desk.store.external.set_retries(keys, retries)
-    desk.execute([Revive(call, user) for call in calls if call.is_parked and call.worker])
+    desk.execute(
+        [Submission(Revive(call.key, user), call.instance_id) for call in calls if call.is_parked and call.worker]
+    )
     resumes = _resume(desk, desk.store.failures.at(sorted(keys)), user)
     # A resume may make a new call, as it does after a fault.
-    tickets = {(each.instance_id, number) for each in resumes if each.resumed for number in each.resumed.tickets}
+    tickets = {
+        (each.instance_id, number) for each in resumes if each.result for number in decode_resumed(each.result).tickets
+    }
     desk.store.external.set_retries(tickets - keys, retries)
 
 

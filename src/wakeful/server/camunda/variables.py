@@ -14,6 +14,7 @@ from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import process_variables
 from wakeful.core.data.tokens import ROOT
 from wakeful.errors import InvalidArgument
+from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.instances import shown_head
@@ -52,8 +53,9 @@ def _as_seen_by(user: User, variable: Labelled) -> Labelled:
 def _edit(
     desk: ExternalTaskService, request: Request, id: str, values: Variables, deletions: Collection[str], user: str
 ) -> Response:
-    edit = EditVariables(shown_head(desk, id).id, cargo_of(values), deletions, user)
-    note(request, target=edit.instance_id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
+    id = shown_head(desk, id).id
+    edit = Submission(EditVariables(deletions, user, cargo=cargo_of(values)), id)
+    note(request, target=id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
     desk.execute([edit])
     return no_content()
 

@@ -19,6 +19,7 @@ from wakeful.engine.base import host_of
 from wakeful.errors import InvalidArgument, TaskClaimed
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.inputs import CompleteTask
+from wakeful.runtime.step.submission import Input
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console import task_form
@@ -26,7 +27,7 @@ from wakeful.server.console.display import json_text
 from wakeful.server.console.fields import listed, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.server.errors import HttpError
-from wakeful.values import NULL, Encoded, decode_value, encode_value, encode_variables
+from wakeful.values import NULL, decode_value, encode_value, encode_variables
 from wakeful.views.instances import locals_of
 from wakeful.views.messages_and_tasks import Task
 
@@ -107,23 +108,22 @@ def assign_task(
     return done(request, notice, f"/tasks/{id}", **filters)
 
 
-class _ClaimAndComplete(CompleteTask):
+class _ClaimAndComplete(Input, frozen=True):
     """In one commit, so that it never completes another's task, and a refused form leaves none claimed."""
 
-    def __init__(self, id: str, transition: str | None, values: Encoded, user: str, seen: dict[str, Any]) -> None:
-        """`seen` has the digests of the values that the page has shown."""
-        super().__init__(*task_id(id), transition, values, user, {})
-        self._seen = seen
+    completion: CompleteTask
+    seen: dict[str, Any]
+    """The digests of the values that the page has shown."""
 
     def apply(self, draft: Draft) -> None:
-        step = self.step(draft)
+        step, task, user = self.completion.step(draft), self.completion.task, self.completion.user
         # Before the claim's listeners run: what they change, no page could ever have shown.
-        present = _in_step(step, self.number, self._seen)
-        if changed := {name: value for name, value in present.items() if _digest(value) != self._seen[name]}:
+        present = _in_step(step, task, self.seen)
+        if changed := {name: value for name, value in present.items() if _digest(value) != self.seen[name]}:
             raise variables.conflict(changed)
-        accept.assign_task(step, self.number, self.user, self.user, only_if_free=True)
+        accept.assign_task(step, task, user, user, only_if_free=True)
         draft.advance()
-        super().apply(draft)
+        self.completion.apply(draft)
 
 
 @router.post("/{id}/complete")
@@ -140,9 +140,9 @@ def complete_task(
     seen = {name: digest for name, digest in variables_of(answers.get("seen", "")).items() if name not in waived}
     try:
         values = encode_variables(variables_of(answers.get("variables", "")) | task_form.changes(task.fields, answers))
-        command = _ClaimAndComplete(id, answers.get("transition") or None, values, caller.name, seen)
-        host_of(engine).stepper.execute((command,))
-        command.outcome()
+        instance_id, number = task_id(id)
+        completion = CompleteTask(number, answers.get("transition") or None, values, caller.name)
+        host_of(engine).stepper.submit(_ClaimAndComplete(completion, seen), instance_id)
     except InvalidArgument as error:
         raise InvalidArgument(_by_label(str(error), task)) from None
     return done(request, f"{task.name} is completed.", "/tasks", **filters)

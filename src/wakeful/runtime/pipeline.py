@@ -1,0 +1,238 @@
+"""One round of the group commit, stage by stage: from a batch of submissions to one database transaction."""
+
+import logging
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
+from typing import Protocol
+
+from wakeful.core.data.effects import NewIncident
+from wakeful.core.kernel.step import StepAborted
+from wakeful.errors import StoreError
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.step import atomic_starts, correlation
+from wakeful.runtime.step.apply import Groups, apply_group, read_heads
+from wakeful.runtime.step.inbox import ReadInbox
+from wakeful.runtime.step.lookups import Taken
+from wakeful.runtime.step.starvation import Fairness
+from wakeful.runtime.step.submission import Submission
+from wakeful.store.base.records import Change, Conflicts, Head, Lease
+from wakeful.store.interface import DataRefused
+from wakeful.telemetry.contexts import id_of
+
+log = logging.getLogger("wakeful")
+
+MAX_CACHED_HEADS = 10_000
+MAX_CACHED_STATE_BYTES = 8_192
+MAX_HOPS, MAX_FOLLOWERS = 100, 20_000
+"""How far messages between instances are followed at once. They are stored, so a worker delivers the rest."""
+
+
+class KeyLocked(StoreError):
+    pass
+
+
+class Taker(Protocol):
+    """The worker in this program, which leases new calls in the very commit that creates them."""
+
+    gates: Gates
+
+    def reserve(self, changes: Sequence[Change]) -> Lease | None: ...
+
+    def take(self, changes: Sequence[Change], lease: Lease | None) -> None: ...
+
+
+class Pipeline:
+    """Only the thread that leads the group commit runs it."""
+
+    def __init__(self, environment: Environment, queue: deque[Submission]) -> None:
+        self._environment, self._queue = environment, queue
+        self._fairness = Fairness(environment)
+        self.cached_heads: OrderedDict[str, Head] = OrderedDict()
+        self.taker: Taker | None = None
+        self.watchers: dict[threading.Event, str] = {}
+
+    def run(self, batch: list[Submission]) -> bool:
+        """Submissions that are not done afterwards go into the next round.
+
+        False if nothing was committed and an instance was left to another program, so that a pause is due.
+        """
+        now = self._environment.now()
+        groups = self._route(batch, now)
+        heads, cached = self._load(groups)
+        # After the heads are read: one that shows the first submission's effect must not get its repeat refused.
+        self._answer_repeats(batch, groups)
+        changes, has_yielded = self._apply(groups, heads, cached, now)
+        if changes := atomic_starts.without_rivals(correlation.without_clashes(changes)):
+            self._commit(changes, groups)
+        return bool(changes) or not has_yielded
+
+    def _route(self, batch: list[Submission], now: datetime) -> Groups:
+        """Group by instance. A message first finds its receiver."""
+        groups: Groups = {}
+        busy_mailboxes: set[str] = set()
+        for submission in batch:
+            if routed := submission.input.route(submission, self._environment, now, busy_mailboxes):
+                groups.setdefault(routed.instance_id, []).append(routed)
+        return groups
+
+    def _load(self, groups: Groups) -> tuple[dict[str, Head], Collection[str]]:
+        """Gives the instances' heads, and which of them come from the cache."""
+        cached, unread = {}, []
+        for id, group in groups.items():
+            head = self.cached_heads.pop(id, None)
+            for submission in group:
+                if submission.needs_fresh_head or (submission.substitute or submission.input).needs_fresh_head:
+                    head = None
+            if head:
+                cached[id] = head
+            elif not (group[0].substitute or group[0].input).is_new:
+                unread.append(id)
+        return cached | read_heads(self._environment.store, unread, groups) if unread else cached, cached
+
+    def _answer_repeats(self, batch: list[Submission], groups: Groups) -> None:
+        """Takes them out of the groups. One whose first is in this same batch waits for the next round."""
+        keyed = [(each, each.idempotency_key) for each in batch if each.idempotency_key]
+        if not keyed:
+            return
+        results, seen = self._environment.store.receipts({key for _, key in keyed}), set()
+        for submission, key in keyed:
+            # A message may still be waiting for its turn in its mailbox.
+            if submission not in (group := groups.get(submission.instance_id, [])):
+                continue
+            if key in results:
+                submission.result, submission.is_repeat = results[key], True
+                submission.finish()
+            if key in results or key in seen:
+                group.remove(submission)
+            seen.add(key)
+
+    def _apply(
+        self, groups: Groups, heads: dict[str, Head], cached: Collection[str], now: datetime
+    ) -> tuple[list[Change], bool]:
+        """Run the interpreter on each group. Also gives whether an instance was left to another program."""
+        changes: list[Change] = []
+        taken: Taken = {}
+        has_yielded = False
+        losing = {id for id, group in groups.items() for submission in group if submission.losing_since}
+        for id, group in groups.items():
+            head = heads.get(id)
+            if head and head.has_inputs and self._fairness.must_yield(group):
+                has_yielded = True
+                continue
+            if id in losing and (request := self._fairness.ask_to_yield(id, group, now)):
+                changes.append(request)
+                continue
+            try:
+                unit = apply_group(self._environment, id, head, group, now, taken)
+            except StepAborted as aborted:
+                if aborted.__cause__:
+                    raise aborted.__cause__ from None
+                self._fairness.note_loss(group)
+                continue
+            changes += unit
+            for change in reversed(unit):
+                for message in change.effects.consumed:
+                    taken[message.mailbox, message.name, change.effects.sharer] = message.id
+            # A cached head may be out of date. Only a commit shows that, so a refusal must not rest on one.
+            if not unit and id not in cached:
+                for submission in group:
+                    submission.finish()
+        return changes, has_yielded
+
+    def _commit(self, changes: list[Change], groups: Groups) -> None:
+        lease = self.taker.reserve(changes) if self.taker else None
+        try:
+            conflicts = self._environment.store.commit(changes, lease)
+        except DataRefused as error:
+            self._commit_separately(changes, groups, error)
+            return
+        if conflicts.instances:
+            for change in changes:
+                if change.id in conflicts.instances:
+                    self._prepare_retry(change, groups.get(change.id, []), conflicts)
+            changes = [change for change in changes if change.id not in conflicts.instances]
+        try:
+            if self.taker:
+                self.taker.take(changes, lease)
+        finally:
+            self._finish(changes, groups)
+
+    def _commit_separately(self, changes: list[Change], groups: Groups, error: DataRefused) -> None:
+        """One instance's data must not fail the others of its batch."""
+        if changes[0].family == changes[-1].family:
+            for submission in groups.get(changes[0].family, ()):
+                submission.refuse_for_good(error)
+            return
+        for change in changes:
+            change.leased.clear()
+        for _, unit in groupby(changes, attrgetter("family")):
+            self._commit(list(unit), groups)
+
+    def _prepare_retry(self, change: Change, group: list[Submission], conflicts: Conflicts) -> None:
+        """A precondition of the change has failed."""
+        if change.needs_latest:
+            self._environment.definitions.latest.cache_clear()
+        self._fairness.note_loss(group)
+        for submission in group:
+            submission.reset()
+            # The commit may have checked the fence of another try of the same work.
+            work = submission.work
+            if work and work.key in conflicts.lost_leases and change.fences.get(work.number) == work.fence:
+                work.is_lost = True
+            if change.id in conflicts.held_up and (submission.idempotency_key or submission.input.waits_for_singleton):
+                submission.lost_races = 0
+                submission.error = KeyLocked(
+                    "a transaction that is still open has used this idempotency key or singleton"
+                )
+            if submission.error or submission.count_lost_race():
+                submission.finish()
+
+    def _finish(self, committed: list[Change], groups: Groups) -> None:
+        """Cache the new heads, queue what follows from the changes, and answer the submissions."""
+        for change in committed:
+            head, effects = change.head, change.effects
+            if head and head.ended_at is None and len(head.state) <= MAX_CACHED_STATE_BYTES:
+                self.cached_heads[head.id] = head
+                if len(self.cached_heads) > MAX_CACHED_HEADS:
+                    self.cached_heads.popitem(last=False)
+            for incident in effects.incidents.values():
+                _log_incident(change.id, incident)
+            group = groups.get(change.tied_to or change.id, [])
+            if group and (effects.outbox or effects.published):
+                self._queue_followers(change, group)
+            for submission in () if change.tied_to else group:
+                submission.finish()
+        if self.watchers:
+            self._wake_watchers(committed)
+
+    def _queue_followers(self, change: Change, group: list[Submission]) -> None:
+        hops, room = 1 + max(each.hops for each in group), MAX_FOLLOWERS - len(self._queue)
+        if hops > MAX_HOPS or room <= 0:
+            return
+        receivers = list(dict.fromkeys(id for id, _ in change.effects.outbox))
+        mailboxes = dict.fromkeys(message.mailbox for message in change.effects.published)
+        followers = [Submission(ReadInbox(), id, hops=hops) for id in receivers[:room]]
+        followers += (Submission(correlation.Flush(mailbox), "", hops=hops) for mailbox in mailboxes)
+        for submission in group:
+            submission.followers = [*submission.followers, *followers] if submission.followers else followers
+        self._queue.extend(followers)
+
+    def _wake_watchers(self, committed: list[Change]) -> None:
+        at_rest = {change.id for change in committed if change.head and change.head.ended_at}
+        for change in committed:
+            if change.head and change.effects.incidents:
+                at_rest |= {change.id, change.head.root_id}
+        for event, id in self.watchers.copy().items():
+            if id in at_rest:
+                event.set()
+
+
+def _log_incident(id: str, incident: NewIncident) -> None:
+    element = incident.element
+    facts = {"instance_id": id, "element": element, "service": incident.service, "trace_id": id_of(incident.trace)}
+    log.warning("instance %s has an incident at %r: %s", id, element, incident.failure, extra=facts)
