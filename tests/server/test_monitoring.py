@@ -15,7 +15,7 @@ from wakeful import Engine, Fault, Process
 from wakeful.access import Role
 from wakeful.server import create_app
 from wakeful.server.auth import TheEngine, auth_router, needs
-from wakeful.server.monitoring import probe
+from wakeful.server.monitoring import routes
 
 __all__ = ["exporter"]
 
@@ -74,7 +74,7 @@ def test_ready_needs_the_worker_if_there_is_one_and_ends_with_a_stop(app, engine
 def test_a_database_that_hangs_holds_up_one_thread_and_no_answer(engine, client_of, monkeypatch):
     client = client_of()
     with engine._environment.store._database.reading(), monkeypatch.context() as patched:
-        patched.setattr(probe, "PATIENCE", 0.02)
+        patched.setattr(routes, "PATIENCE", 0.02)
         for _ in range(3):
             assert "the database does not answer" in reason(client.get("/ready"))
         assert [thread.name for thread in threading.enumerate()].count("wakeful probe") == 1

@@ -24,7 +24,7 @@ def test_no_operation_ignores_a_parameter_or_a_field(client):
             assert said in client.request(method, path, json={"bogus": 1}).text, path
 
 
-def test_what_is_malformed_is_refused_in_the_one_shape(client):
+def test_what_is_malformed_gets_the_usual_error_body(client):
     as_json = {"content-type": "application/json"}
     assert refused(client.get("/api/nothing")) == (404, "not-found")
     assert refused(client.put("/api/instances")) == (405, "method-not-allowed")

@@ -42,7 +42,7 @@ def test_the_filters_of_tasks_outlast_a_task(engine, page, browse, button):
     expect(page.locator(".tabs [aria-current]")).to_have_text("For me")
 
 
-def test_rows_stay_under_the_pointer_while_their_figures_change(engine, outage, page, browse):
+def test_rows_stay_under_the_pointer_while_their_counts_change(engine, outage, page, browse):
     def fail(error, count):
         outage["error"] = error
         engine.start_many("p", [{}] * count)

@@ -1,4 +1,4 @@
-"""Resuming suspended instances. Workers do the job, and a request only hands it in or looks at it."""
+"""Resuming suspended instances. Workers do the work, and a request only begins it or looks at it."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -63,7 +63,7 @@ async def resume_instances(
 ) -> JobLog:
     """Preview or begin a resume.
 
-    It only previews unless `simulate` is false. Read the job until its `status` is no longer `running`.
+    It only previews unless `simulate` is false. Read the resume until its `status` is no longer `running`.
     """
     kind = "preview" if body.simulate else ""
     note_change(request, "", kind)

@@ -1,21 +1,113 @@
-"""A resume from its preview to its log."""
+"""A resume from its preview to its log, and its outcomes: in groups, one by one, and as a file."""
 
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
 from itertools import islice
 from typing import Annotated
 
 from fastapi import Depends, Query, Request, Response
 
 from wakeful.access import Role
+from wakeful.engine.queries import Queries
 from wakeful.errors import InvalidArgument
+from wakeful.fingerprint import masked
 from wakeful.recovery.resume.pasting import MOST_SELECTED
 from wakeful.recovery.resume.progress import progress_of
-from wakeful.recovery.resume.report import JobStatus, ResumeReport
+from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text
 from wakeful.server.console.incidents import Narrowing
 from wakeful.server.console.rendering import done, render
-from wakeful.server.console.resume_outcomes import OUTCOMES, as_csv, groups_of, rows_of
+
+OUTCOMES = {
+    "would_resume": "would be resumed",
+    "recovered": "recovered",
+    "failed_again": "failed again",
+    "skipped": "skipped",
+    "pending": "pending",
+}
+MAX_REASONS, SAMPLES, KEYS_BATCH = 10, 5, 1_000
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*\"*[=+@-])")
+
+
+@dataclass(frozen=True, slots=True)
+class OutcomeRow:
+    id: str
+    key: str | None
+    outcome: str
+    code: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class OutcomeGroup:
+    outcome: str
+    reason: str
+    """One that is true of each member: where they differ, it has a mask."""
+    like: str
+    """Selects its members. Empty if they have nothing in common."""
+    count: int
+    samples: list[str]
+
+
+def groups_of(queries: Queries, log: JobLog) -> list[OutcomeGroup]:
+    """For each outcome, its commonest reasons."""
+    members: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    for result in queries.resume_results(log):
+        members[outcome_of(result.code, log.simulated)][_like(result.reason)].append((result.id, result.reason))
+    groups = []
+    for outcome in OUTCOMES:
+        ranked = sorted(members[outcome].items(), key=lambda group: len(group[1]), reverse=True)
+        for like, pairs in ranked[:MAX_REASONS]:
+            first = pairs[0][1]
+            reason = first if all(reason == first for _, reason in pairs) else masked(first)
+            groups.append(OutcomeGroup(outcome, reason, like, len(pairs), [id for id, _ in pairs[:SAMPLES]]))
+        if rest := [pairs for _, pairs in ranked[MAX_REASONS:]]:
+            samples = [pairs[0][0] for pairs in rest[:SAMPLES]]
+            groups.append(OutcomeGroup(outcome, "other reasons", "", sum(map(len, rest)), samples))
+    return groups
+
+
+def rows_of(queries: Queries, log: JobLog, outcome: str, like: str, q: str) -> Iterator[OutcomeRow]:
+    """Each filter that is not empty narrows them."""
+    wanted = q.strip().casefold()
+    results = (
+        each
+        for each in queries.resume_results(log)
+        if outcome in ("", outcome_of(each.code, log.simulated)) and (not like or like == _like(each.reason))
+    )
+    while some := list(islice(results, KEYS_BATCH)):
+        keys = queries.business_keys([each.id for each in some])
+        for each in some:
+            key = keys.get(each.id)
+            if wanted in f"{each.id}\n{key or ''}\n{each.reason}".casefold():
+                yield OutcomeRow(each.id, key, outcome_of(each.code, log.simulated), int(each.code), each.reason)
+
+
+def as_csv(rows: Iterable[OutcomeRow]) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(("instance_id", "key", "outcome", "code", "reason"))
+    writer.writerows((_cell(row.id), _cell(row.key or ""), row.outcome, row.code, _cell(row.reason)) for row in rows)
+    return file.getvalue()
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula. In many countries it begins a cell at a semicolon."""
+    return _FORMULA.sub("'", text)
+
+
+@lru_cache(1_024)
+def _like(reason: str) -> str:
+    return blake2b(masked(reason).encode(), digest_size=5).hexdigest()
+
 
 router = auth_router()
 
@@ -35,8 +127,8 @@ OutcomeFilters = Annotated[dict[str, str], Depends(_outcome_filters)]
 @needs(Role.VIEWER)
 def resumes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
     page = engine.queries.resumes().page(cursor, PAGE)
-    jobs = [progress_of(log) for log in page.items]
-    return render(request, "resumes.html", jobs=jobs, following=page.next, outcomes=OUTCOMES)
+    resumes = [progress_of(log) for log in page.items]
+    return render(request, "resumes.html", resumes=resumes, following=page.next, outcomes=OUTCOMES)
 
 
 @router.post("/resumes")
@@ -45,32 +137,32 @@ def preview_resume(
     request: Request, engine: TheEngine, caller: Caller, filters: Narrowing, cause: str = ""
 ) -> Response:
     """With no filters it previews all."""
-    return _to_job(request, engine.resume(user=caller.name, wait=False, **filters | {"cause": cause or None}))
+    return _to_its_page(request, engine.resume(user=caller.name, wait=False, **filters | {"cause": cause or None}))
 
 
 @router.post("/resumes/listed")
 @needs(Role.OPERATOR)
 def preview_resume_of_ids(request: Request, engine: TheEngine, caller: Caller, ids: Text = "") -> Response:
     """A route of its own, so that an empty list selects nothing."""
-    return _to_job(request, engine.resume(ids, user=caller.name, wait=False))
+    return _to_its_page(request, engine.resume(ids, user=caller.name, wait=False))
 
 
 @router.get("/resumes/{id}")
 @needs(Role.VIEWER)
 def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
     progress = progress_of(engine.queries.resume(id))
-    job = progress.log
-    is_running = job.status is JobStatus.RUNNING
+    log = progress.log
+    is_running = log.status is JobStatus.RUNNING
     return render(
         request,
         "resume.html",
-        job=job,
+        log=log,
         progress=progress,
         run_id=engine.queries.run_of(id),
         is_running=is_running,
         has_worker=engine.monitor.count_engines() > 0,
-        groups=[] if is_running else groups_of(engine.queries, job),
-        failing=0 if is_running else engine.queries.count_failing(job),
+        groups=[] if is_running else groups_of(engine.queries, log),
+        failing=0 if is_running else engine.queries.count_failing(log),
         outcomes=OUTCOMES,
     )
 
@@ -84,18 +176,18 @@ def outcomes_page(
     narrowing: OutcomeFilters,
     cursor: Annotated[int, Query(ge=0, le=MOST_SELECTED)] = 0,
 ) -> Response:
-    job, end = engine.queries.resume(id), cursor + OUTCOMES_PAGE
-    rows = list(islice(rows_of(engine.queries, job, **narrowing), cursor, end + 1))
-    context = {"job": job, "rows": rows[:OUTCOMES_PAGE], "narrowing": narrowing, "outcomes": OUTCOMES}
+    log, end = engine.queries.resume(id), cursor + OUTCOMES_PAGE
+    rows = list(islice(rows_of(engine.queries, log, **narrowing), cursor, end + 1))
+    context = {"log": log, "rows": rows[:OUTCOMES_PAGE], "narrowing": narrowing, "outcomes": OUTCOMES}
     return render(request, "resume_results.html", 200, following=end if len(rows) > OUTCOMES_PAGE else None, **context)
 
 
 @router.get("/resumes/{id}/outcomes.csv")
 @needs(Role.VIEWER)
 def download_outcomes(engine: TheEngine, id: str, narrowing: OutcomeFilters) -> Response:
-    job = engine.queries.resume(id)
-    headers = {"Content-Disposition": f'attachment; filename="resume-{job.id}.csv"'}
-    return Response(as_csv(rows_of(engine.queries, job, **narrowing)), media_type="text/csv", headers=headers)
+    log = engine.queries.resume(id)
+    headers = {"Content-Disposition": f'attachment; filename="resume-{log.id}.csv"'}
+    return Response(as_csv(rows_of(engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
 
 
 @router.post("/resumes/{id}/run")
@@ -108,20 +200,20 @@ def resume(request: Request, engine: TheEngine, caller: Caller, id: str, rate: T
         limit = float(rate) if rate.strip() else None
     except ValueError:
         raise InvalidArgument(f"the rate must be a number of instances a second, not {rate!r:.80}") from None
-    return _to_job(request, engine.resume(job=id, simulate=False, rate=limit, user=caller.name, wait=False))
+    return _to_its_page(request, engine.resume(job=id, simulate=False, rate=limit, user=caller.name, wait=False))
 
 
 @router.post("/resumes/{id}/cancel")
 @needs(Role.OPERATOR)
 def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    job = engine.cancel_job(id, user=caller.name)
+    log = engine.cancel_job(id, user=caller.name)
     return done(
         request,
-        "No more instances will be resumed." if job.cancelled_by else "It had ended already.",
-        f"/resumes/{job.id}",
+        "No more instances will be resumed." if log.cancelled_by else "It had ended already.",
+        f"/resumes/{log.id}",
     )
 
 
-def _to_job(request: Request, report: ResumeReport) -> Response:
+def _to_its_page(request: Request, report: ResumeReport) -> Response:
     note(request, target=report.job_id, detail=f"{len(report.selected):,} selected")
     return done(request, "", f"/resumes/{report.job_id}")
