@@ -14,8 +14,8 @@ from wakeful.text import shown
 Span = timedelta | float
 """A timedelta, or seconds."""
 
-LONGEST_SPAN = timedelta(days=3_650)
-LARGEST_NUMBER = 2**63 - 1
+MAX_SPAN = timedelta(days=3_650)
+MAX_NUMBER = 2**63 - 1
 ID_FORM = "[0-9a-f]{26}"
 """Of an instance or a resume job, as a regular expression."""
 INCIDENT_ID_FORM = f"({ID_FORM})-(-?[0-9]{{1,18}})"
@@ -29,7 +29,7 @@ def is_number(value: object) -> TypeGuard[float]:
 
 def seconds(span: object, what: str) -> float:
     value = span.total_seconds() if isinstance(span, timedelta) else span
-    if not is_number(value) or not 0 <= value <= LONGEST_SPAN.total_seconds():
+    if not is_number(value) or not 0 <= value <= MAX_SPAN.total_seconds():
         raise InvalidArgument(f"{what} must be a timedelta or seconds, from zero to ten years, not {shown(span)}")
     return float(value)
 
@@ -37,7 +37,7 @@ def seconds(span: object, what: str) -> float:
 def whole_number(value: object, what: str, least: int) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise InvalidArgument(f"{what} must be a whole number of at least {least}, not {shown(value)}")
-    if value > LARGEST_NUMBER:
+    if value > MAX_NUMBER:
         raise InvalidArgument(f"{what} is too large: {shown(value)}")
     return int(value)
 

@@ -34,6 +34,6 @@ def test_a_release_promises_a_new_hold_only_where_one_follows(connect, enabled, 
     Dependency(engine, retries=0)
     engine.hold("pay")
     engine.start_many("p", [{}] * count)
-    assert words in engine.release("pay").outlook
+    assert words in engine.release("pay").if_still_failing
     step(engine)
     assert states(engine) == after

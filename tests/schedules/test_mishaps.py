@@ -70,7 +70,7 @@ def test_only_the_latest_missed_slot_waits_for_a_long_run(engine, come_back_afte
 
 
 def test_a_target_that_is_slower_than_its_slots_still_catches_up(engine, clock, live_through, monkeypatch):
-    monkeypatch.setattr("wakeful.schedules.slots.MOST_QUEUED", 3)
+    monkeypatch.setattr("wakeful.schedules.slots.MAX_QUEUED", 3)
     model = Process("p")
     model.sleep("3 minutes")
     engine.deploy(model)

@@ -117,7 +117,7 @@ def test_run_now_that_an_abort_overtakes_is_not_said_to_be_queued(engine, connec
 
 
 def test_an_order_that_the_scheduler_cannot_take_is_refused(engine, slots, monkeypatch):
-    monkeypatch.setattr("wakeful.schedules.service.ORDER_PAUSE", 0)
+    monkeypatch.setattr("wakeful.schedules.service.REQUEST_PAUSE", 0)
     engine.set_variables(engine.schedule("s", "p", every=HOUR).instance_id, {"record": "damaged"})
     engine.pause_schedule("s")
     with pytest.raises(NoReceiver, match=r"takes no orders now.*wakeful why"):

@@ -27,7 +27,7 @@ def test_a_slot_sees_the_successor_of_an_earlier_run(engine, live_through, overl
 
 
 def test_a_long_row_of_successors_is_read_in_parts(engine, live_through, monkeypatch):
-    monkeypatch.setattr("wakeful.schedules.slots.FOLLOWED_AT_ONCE", 1)
+    monkeypatch.setattr("wakeful.schedules.slots.SUCCESSOR_BATCH", 1)
     engine.schedule("s", "p", every=HOUR, variables={"round": 1})
     live_through(3 * HOUR)
     assert outcomes(engine) == [(1, "completed"), (2, "skipped"), (3, "running")]

@@ -12,7 +12,7 @@ from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails
 from wakeful import InvalidSetting
 from wakeful.recovery.alerts.destinations import destinations
 from wakeful.recovery.watchdog import run
-from wakeful.recovery.watchdog.run import Patrol
+from wakeful.recovery.watchdog.run import WatchdogRun
 from wakeful.server import create_app
 from wakeful.store.queries.alerts import Alerts
 
@@ -73,7 +73,7 @@ def test_thousands_of_error_texts_of_one_cause_are_one_alert(alerting, webhook, 
 
 @only_on("sqlite")
 def test_a_flood_of_causes_is_cut_short(alerting, caplog, monkeypatch):
-    monkeypatch.setattr(run, "MOST_OPEN", 2)
+    monkeypatch.setattr(run, "MAX_OPEN", 2)
     engine = alerting()
     fails(engine, "pay", lambda call: call.variables["word"])
     ids = engine.start_many("p", [{"word": word} for word in ("red", "green", "blue", "pink", "grey")])
@@ -98,7 +98,7 @@ def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, cloc
 
 
 def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monkeypatch):
-    slow, quick, look = alerting(), alerting(), Patrol._look
+    slow, quick, look = alerting(), alerting(), WatchdogRun._check
     id = awaiting_answer(slow)
 
     def overtaken(*arguments):
@@ -109,7 +109,7 @@ def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monk
         turn(quick)
         return seen
 
-    monkeypatch.setattr(Patrol, "_look", overtaken)
+    monkeypatch.setattr(WatchdogRun, "_check", overtaken)
     turn(slow, DAY)
     assert [each.partition(":")[0] for each in alerts_in(caplog)] == ["alert", "cleared"]
 

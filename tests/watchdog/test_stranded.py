@@ -9,7 +9,7 @@ from support import calling, flow, kinds, only_on, own_connection, sql, token_of
 from watchdog.watching import DAY, HOUR, alerts_in, fails, found, turn
 
 from wakeful import Process, StateProxy
-from wakeful.recovery.watchdog.instance_checks import Sweep
+from wakeful.recovery.watchdog.instance_checks import InstanceScan
 from wakeful.runtime.step.inputs import Reply
 from wakeful.runtime.step.submission import Submission
 
@@ -283,9 +283,11 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
         monkeypatch.setattr(owner, name, patched)
 
     if moment == "before its step":
-        once_before(Sweep, "_mend", lambda: other.reply(token))
+        once_before(InstanceScan, "_restore", lambda: other.reply(token))
     elif moment == "in its round":
-        once_before(Sweep, "_mend", lambda: engine._host.stepper.queue.append(Submission(Reply(token, {}, None), id)))
+        once_before(
+            InstanceScan, "_restore", lambda: engine._host.stepper.queue.append(Submission(Reply(token, {}, None), id))
+        )
     else:
         once_before(engine._environment.store, "commit", lambda: other.reply(token))
     assert found(engine, repair=True) == [("unserved", id, "ship")]

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from wakeful.arguments import LONGEST_SPAN
+from wakeful.arguments import MAX_SPAN
 from wakeful.bus.amqp.base import on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.envelope import Envelope
@@ -71,7 +71,7 @@ class InternalQueues:
         self._consumers[name] = consume
         take = partial(self._take, partial(self._publish, name, route) if route.queue else consume, on_failure)
         self.services[name] = new_service(
-            name, take, timeout=LONGEST_SPAN, concurrency=route.concurrency or DEFAULT_CONCURRENCY
+            name, take, timeout=MAX_SPAN, concurrency=route.concurrency or DEFAULT_CONCURRENCY
         )
 
     @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
 
-from wakeful.arguments import LONGEST_SPAN, task_id
+from wakeful.arguments import MAX_SPAN, task_id
 from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import Labelled
 from wakeful.camunda.variable_queries import VariableReader
@@ -116,5 +116,5 @@ def all_calls(
         return
     yield from calls.leased()
     for service in calls.services() if topic is None else [topic]:
-        for page in calls.free(service, environment.now() + LONGEST_SPAN):
+        for page in calls.free(service, environment.now() + MAX_SPAN):
             yield calls.find([(id, number) for _, id, number in page])

@@ -19,7 +19,7 @@ class Healing:
 
 
 @dataclass(frozen=True, slots=True)
-class Account:
+class Reconciliation:
     orders: int
     completed: int
     shipped: int
@@ -68,14 +68,14 @@ def draw_up(
     changed_by_preview: int,
     resume: ResumeReport,
     healing: Healing,
-) -> Account:
+) -> Reconciliation:
     """Counts only these orders: a database that the user named may hold others."""
     orders = {id: engine.instance(id) for id in ids}
     events = {id: {(event.kind, event.element) for event in engine.history(id)} for id in ids}
     shipped = [orders[id] for id in ids if ("entered", "shipped") in events[id]]
     charges = [charge for charge in shop.payments.charges.values() if charge.order in orders]
     charges_per_order = Counter(charge.order for charge in charges)
-    return Account(
+    return Reconciliation(
         orders=len(orders),
         completed=sum(order.status is Status.COMPLETED for order in orders.values()),
         shipped=len(shipped),

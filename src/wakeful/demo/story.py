@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from wakeful import Engine, Hold, Instance, ResumeReport, Status
-from wakeful.demo.reconcile import Account, Healing, draw_up
+from wakeful.demo.reconcile import Healing, Reconciliation, draw_up
 from wakeful.demo.shop import CHARGE, Shop, order
 
 MODEL = Path(__file__).with_name("order.bpmn")
@@ -35,7 +35,7 @@ class Narrator(Protocol):
     def progress(self) -> AbstractContextManager[Callable[[int, int], None]]: ...
 
 
-def play(url: str | None, narrator: Narrator) -> Account:
+def play(url: str | None, narrator: Narrator) -> Reconciliation:
     """With no URL, the database is a temporary one, whatever the environment names."""
     with TemporaryDirectory(prefix="wakeful-demo-") as folder:
         return _Story(f"sqlite:///{folder}/demo.db" if url is None else url, narrator).play()
@@ -47,7 +47,7 @@ class _Story:
         self._shop = Shop()
         self._ids: list[str] = []
 
-    def play(self) -> Account:
+    def play(self) -> Reconciliation:
         with self._new_engine(heals=False) as engine:
             engine.deploy(MODEL)
             self._narrator.title(

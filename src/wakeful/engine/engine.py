@@ -18,7 +18,7 @@ from wakeful.engine.monitor import Monitor
 from wakeful.engine.operations import Operations
 from wakeful.errors import InvalidArgument
 from wakeful.formats.builder import Process
-from wakeful.recovery.holds import Holder
+from wakeful.recovery.holds import HoldService
 from wakeful.recovery.resume.job import ResumeJob
 from wakeful.recovery.resume.service import ResumeService
 from wakeful.recovery.watchdog.service import WatchdogService
@@ -76,7 +76,7 @@ class Engine(Operations, Registry):
         self._schedules = ScheduleService(environment, self._jobs, self.deploy, self.publish)
         self._retention = RetentionService(environment, host, self._jobs)
         self._resumes = ResumeService(environment, host, self._router.internal_queues)
-        self._holds = Holder(environment, host)
+        self._holds = HoldService(environment, host)
         self._watchdog = WatchdogService(environment, host, self._router.dead_letters)
 
         # For the front ends. These are no public names.

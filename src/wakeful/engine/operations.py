@@ -36,13 +36,13 @@ from wakeful.failure import Failure
 from wakeful.formats import Source
 from wakeful.formats.builder import Process
 from wakeful.recovery.filters import Filters, criteria
-from wakeful.recovery.holds import Hold, Holder
-from wakeful.recovery.migrate_many import Migration, MigrationReport, Wish
+from wakeful.recovery.holds import Hold, HoldService
+from wakeful.recovery.migrate_many import Migration, MigrationReport, MigrationRequest
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.pasting import parse_ids
-from wakeful.recovery.resume.plan import LARGEST_BLOCK
+from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, ResumeReport
-from wakeful.recovery.resume.service import FASTEST_RATE, SLOWEST_RATE, ResumeRequest, ResumeService
+from wakeful.recovery.resume.service import MAX_RATE, MIN_RATE, ResumeRequest, ResumeService
 from wakeful.recovery.resume.waiting import OnProgress
 from wakeful.recovery.watchdog.findings import Diagnosis
 from wakeful.recovery.watchdog.service import WatchdogService
@@ -57,7 +57,7 @@ from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.supervisor import Host
 from wakeful.schedules import validation
 from wakeful.schedules.jobs import JobName, JobService
-from wakeful.schedules.record import Missed, Order, Overlap, Plan
+from wakeful.schedules.record import Missed, Overlap, Plan, ScheduleRequest
 from wakeful.schedules.service import TECHNICAL_USER, ScheduleService
 from wakeful.schedules.validation import Bound, Interval, Moment
 from wakeful.schedules.views import Schedule, ScheduledRun
@@ -82,7 +82,7 @@ class Operations(Reads):
     _schedules: ScheduleService
     _retention: RetentionService
     _resumes: ResumeService
-    _holds: Holder
+    _holds: HoldService
     _watchdog: WatchdogService
 
     # Processes and instances
@@ -400,7 +400,7 @@ class Operations(Reads):
         if process is None and ids is None:
             raise InvalidArgument("say which instances to migrate: give a process, or ids")
         name = process.name if isinstance(process, Process) else process
-        wish = Wish(
+        request = MigrationRequest(
             None if name is None else check_name(name, "a process's name"),
             None if ids is None else parse_ids(ids),
             _version(from_version, "from_version"),
@@ -411,7 +411,7 @@ class Operations(Reads):
         )
         simulate = flag(simulate, "simulate")
         optional_function(on_progress, "on_progress")
-        return Migration(self._environment, wish).run(self._host.stepper, simulate, on_progress)
+        return Migration(self._environment, request).run(self._host.stepper, simulate, on_progress)
 
     # Resumes, holds and the watchdog
 
@@ -442,10 +442,10 @@ class Operations(Reads):
         An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
         """
         simulate, automatic, wait = map(flag, (simulate, automatic, wait), ("simulate", "automatic", "wait"))
-        if block_size is not None and whole_number(block_size, "block_size", 1) > LARGEST_BLOCK:
-            raise InvalidArgument(f"block_size must be at most {LARGEST_BLOCK:,}, not {block_size:,}")
-        if rate is not None and not (is_number(rate) and SLOWEST_RATE <= rate <= FASTEST_RATE):
-            span = f"from {SLOWEST_RATE} to {FASTEST_RATE:,.0f}"
+        if block_size is not None and whole_number(block_size, "block_size", 1) > MAX_BLOCK_SIZE:
+            raise InvalidArgument(f"block_size must be at most {MAX_BLOCK_SIZE:,}, not {block_size:,}")
+        if rate is not None and not (is_number(rate) and MIN_RATE <= rate <= MAX_RATE):
+            span = f"from {MIN_RATE} to {MAX_RATE:,.0f}"
             raise InvalidArgument(f"rate must be a number of instances a second, {span}, not {shown(rate)}")
         optional_function(on_progress, "on_progress")
         optional_function(on_start, "on_start")
@@ -590,9 +590,9 @@ class Operations(Reads):
         rest = (as_key(key, "key"), *policies, validation.window(window), check_name(run_as, "run_as"))
         user, is_forced = self._environment.user(user), flag(force, "force") or if_revision is not None
         process, values = self._schedules.target(target, variables)
-        order = Order("declare", user, Plan(process, timing, values, *rest), is_forced=is_forced)
-        order = validation.with_terms(order, timing, if_revision, anchor)
-        return self._schedules.declare(name, order, only_if_new=is_only_looking.get())
+        request = ScheduleRequest("declare", user, Plan(process, timing, values, *rest), is_forced=is_forced)
+        request = validation.with_terms(request, timing, if_revision, anchor)
+        return self._schedules.declare(name, request, only_if_new=is_only_looking.get())
 
     @operation
     def find_schedule(self, name: str) -> Schedule:
@@ -632,11 +632,11 @@ class Operations(Reads):
     @operation
     def pause_schedule(self, name: str, *, user: str | None = None) -> Schedule:
         """A run in progress goes on. The slots that pass meanwhile are skipped."""
-        return self._schedules.change(name, Order("pause", self._environment.user(user)))
+        return self._schedules.change(name, ScheduleRequest("pause", self._environment.user(user)))
 
     @operation
     def unpause_schedule(self, name: str, *, user: str | None = None) -> Schedule:
-        return self._schedules.change(name, Order("unpause", self._environment.user(user)))
+        return self._schedules.change(name, ScheduleRequest("unpause", self._environment.user(user)))
 
     @operation
     def run_schedule_now(
@@ -649,8 +649,8 @@ class Operations(Reads):
     @operation
     def abort_schedule(self, name: str, *, cancel_runs: bool = False, user: str | None = None) -> Schedule:
         """End it, and with `cancel_runs` its runs in progress too. Its record and its slots can still be read."""
-        order = Order("abort", self._environment.user(user), cancels=flag(cancel_runs, "cancel_runs"))
-        return self._schedules.change(name, order)
+        request = ScheduleRequest("abort", self._environment.user(user), cancels=flag(cancel_runs, "cancel_runs"))
+        return self._schedules.change(name, request)
 
     @operation
     def delete_schedule(
@@ -659,7 +659,7 @@ class Operations(Reads):
         """Abort it, and forget it. `if_revision` is as for `schedule`."""
         cancels, revision = flag(cancel_runs, "cancel_runs"), optional_text(if_revision, "if_revision")
         self._schedules.delete(
-            name, Order("delete", self._environment.user(user), cancels=cancels, if_revision=revision)
+            name, ScheduleRequest("delete", self._environment.user(user), cancels=cancels, if_revision=revision)
         )
 
     # The worker

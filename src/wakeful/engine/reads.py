@@ -15,7 +15,7 @@ from wakeful.engine.queries import Queries, events_of, selection
 from wakeful.engine.run_logs import RunLog, run_log
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.model import Fork, Scope
-from wakeful.recovery.causes import MOST_CAUSES, Cause, causes
+from wakeful.recovery.causes import MAX_CAUSES, Cause, causes
 from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog, ResumeReport
@@ -111,9 +111,9 @@ class Reads:
         return logs.report_of(self._environment, logs.find(self._environment, id))
 
     @operation
-    def causes(self, limit: int = MOST_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:
+    def causes(self, limit: int = MAX_CAUSES, **filters: Unpack[Filters]) -> list[Cause]:
         """The open incidents, grouped by service, error type and masked message. The largest group comes first."""
-        limit = min(whole_number(limit, "limit", 1), MOST_CAUSES)
+        limit = min(whole_number(limit, "limit", 1), MAX_CAUSES)
         return causes(self._environment.store, criteria(self._environment, filters), limit)
 
     @operation

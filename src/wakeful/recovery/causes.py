@@ -8,8 +8,8 @@ from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria
 from wakeful.views.instances import Incident, view_incident
 
-MOST_CAUSES = 10_000
-_SAMPLED_AT_ONCE = 100
+MAX_CAUSES = 10_000
+_SAMPLE_BATCH = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +38,8 @@ def causes(store: Store, criteria: Criteria, limit: int) -> list[Cause]:
     found: list[Cause] = []
     for _ in range(3):
         counts, found = store.failures.by_cause(criteria, limit), []
-        for start in range(0, len(counts), _SAMPLED_AT_ONCE):
-            some = counts[start : start + _SAMPLED_AT_ONCE]
+        for start in range(0, len(counts), _SAMPLE_BATCH):
+            some = counts[start : start + _SAMPLE_BATCH]
             incidents = store.incidents({each.sample_instance for each in some})
             samples = {(incident.instance_id, incident.cause_id): incident for incident in incidents}
             found += (

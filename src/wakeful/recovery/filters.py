@@ -11,12 +11,12 @@ from msgspec import structs
 from wakeful.arguments import Span, seconds, whole_number
 from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
-from wakeful.recovery.causes import MOST_CAUSES, causes
+from wakeful.recovery.causes import MAX_CAUSES, causes
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.queries.incidents import Criteria, Names
 from wakeful.values import check_name
 
-MOST_NAMES = 1_000
+MAX_NAMES = 1_000
 LAST_VERSION = 2**31 - 1
 
 
@@ -34,8 +34,8 @@ class Filters(TypedDict, total=False):
 
 
 def criteria(environment: Environment, filters: Filters) -> Criteria:
-    if strangers := filters.keys() - Filters.__annotations__.keys():
-        raise InvalidArgument(f"there is no filter {min(strangers)!r}; there are {', '.join(Filters.__annotations__)}")
+    if unknown := filters.keys() - Filters.__annotations__.keys():
+        raise InvalidArgument(f"there is no filter {min(unknown)!r}; there are {', '.join(Filters.__annotations__)}")
     version, now = filters.get("version"), environment.now()
     if isinstance(version, int):
         version = min(version, LAST_VERSION)  # Which no instance has, and which fits its column.
@@ -59,15 +59,15 @@ def _names(given: object, what: str) -> Names:
     if given is None:
         return None
     names = (
-        list(islice(given, MOST_NAMES + 1)) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        list(islice(given, MAX_NAMES + 1)) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     )
-    if len(names) > MOST_NAMES:
-        raise InvalidArgument(f"{what} takes at most {MOST_NAMES:,} names")
+    if len(names) > MAX_NAMES:
+        raise InvalidArgument(f"{what} takes at most {MAX_NAMES:,} names")
     return tuple(check_name(name, what) for name in names if not isinstance(name, str) or name.strip())
 
 
 def _cause_ids(environment: Environment, others: Criteria, wanted: tuple[str, ...]) -> tuple[str, ...]:
-    known = {cause.id: cause.text.casefold() for cause in causes(environment.store, others, MOST_CAUSES)}
+    known = {cause.id: cause.text.casefold() for cause in causes(environment.store, others, MAX_CAUSES)}
     found: list[str] = []
     for text in map(str.strip, wanted):
         part = masked(text).casefold()

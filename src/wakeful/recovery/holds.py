@@ -25,8 +25,8 @@ from wakeful.store.queries.breakers import Gate
 log = logging.getLogger("wakeful")
 
 USER = "wakeful.holds"
-MOST_RACES = 1_000
-LONGEST_REASONS = 2_000
+MAX_RACES = 1_000
+MAX_REASONS = 2_000
 NO_REASON = "held by hand"
 
 
@@ -49,7 +49,7 @@ class Hold:
     """So many instances that fail in a row stop its release. None if the engine does not hold it by itself."""
 
     @property
-    def outlook(self) -> str:
+    def if_still_failing(self) -> str:
         """What a release comes to if the service still fails."""
         if self.relapse is None:
             return "Automatic holds are off for it, so calls that fail use up their tries."
@@ -58,7 +58,7 @@ class Hold:
         return f"If {self.relapse} instances fail in a row, it is held again."
 
 
-class Holder:
+class HoldService:
     def __init__(self, environment: Environment, host: Host) -> None:
         self._environment, self._host, self._store = environment, host, environment.store.holds
 
@@ -121,7 +121,7 @@ class Holder:
 
     def _change(self, service: str, change: Callable[[Gate | None, datetime], Gate | None]) -> Gate | None:
         self._host.stepper.refuse_inside_step()
-        for _ in range(MOST_RACES):
+        for _ in range(MAX_RACES):
             old = self._store.gates().get(service)
             new = change(deepcopy(old), self._environment.now())
             if self._store.swap(old, new):
@@ -153,4 +153,4 @@ def _holder_and_reason(gate: Gate, user: str, reason: str | None) -> tuple[str, 
     is_repeat = gate.held_by == user and (reason is None or f"{gate.reason};".startswith(f"{reason};"))
     if is_repeat or f"{addition};" in f"{gate.reason};":
         return gate.held_by, gate.reason
-    return gate.held_by, (gate.reason + addition)[:LONGEST_REASONS]
+    return gate.held_by, (gate.reason + addition)[:MAX_REASONS]

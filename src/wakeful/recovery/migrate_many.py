@@ -19,7 +19,7 @@ from wakeful.store.base.records import Head
 from wakeful.store.interface import is_outage
 
 PAGE = 200
-_MOST_READS = 20
+_MAX_READS = 20
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class MigrationReport:
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class MigrationRequest:
     process: str | None
     ids: Sequence[str] | None
     from_version: int | None
@@ -61,53 +61,53 @@ class _Skipped(Exception):
 class Migration:
     """Making one checks the versions and the mapping, before any instance is touched."""
 
-    def __init__(self, environment: Environment, wish: Wish) -> None:
-        self._environment, self.wish = environment, wish
+    def __init__(self, environment: Environment, request: MigrationRequest) -> None:
+        self._environment, self.request = environment, request
         self._targets: dict[str, int] = {}
         self._plans: dict[tuple[str, int], Plan] = {}
-        if wish.ids is None:
+        if request.ids is None:
             sources, self._total = self._running()
         else:
-            sources, self._total = self._versions_of(wish.ids), len(wish.ids)
-        if wish.process and wish.from_version:
-            sources.add((wish.process, wish.from_version))
-        processes = {process for process, _ in sources} | ({wish.process} if wish.process else set())
-        if len(processes) > 1 and (wish.mapping or wish.to_version or wish.from_version):
+            sources, self._total = self._versions_of(request.ids), len(request.ids)
+        if request.process and request.from_version:
+            sources.add((request.process, request.from_version))
+        processes = {process for process, _ in sources} | ({request.process} if request.process else set())
+        if len(processes) > 1 and (request.mapping or request.to_version or request.from_version):
             raise InvalidArgument("a version or a mapping is for one process, but these instances are of several")
         for process in processes:
             self._check_mapping(process, [version for each, version in sources if each == process])
 
     def _running(self) -> tuple[set[tuple[str, int]], int]:
-        process, (first, last) = self.wish.process or "", self._range()
+        process, (first, last) = self.request.process or "", self._range()
         counts = self._environment.store.repairs.running_by_version(process)
         versions = [version for version in counts if first <= version <= last]
         return {(process, version) for version in versions}, sum(counts[version] for version in versions)
 
     def _range(self) -> tuple[int, int]:
-        only = self.wish.from_version
-        return (only, only) if only else (1, self._target(self.wish.process or "") - 1)
+        only = self.request.from_version
+        return (only, only) if only else (1, self._target(self.request.process or "") - 1)
 
     def _versions_of(self, ids: Sequence[str]) -> set[tuple[str, int]]:
-        wish = self.wish
+        request = self.request
         return {
             (process, version)
             for page in _pages(ids)
             for process, version in self._environment.store.repairs.versions_of(page)
-            if wish.process in (None, process) and wish.from_version in (None, version)
+            if request.process in (None, process) and request.from_version in (None, version)
         }
 
     def _target(self, process: str) -> int:
         if process not in self._targets:
             definitions = self._environment.definitions
             definitions.latest.cache_clear()
-            self._targets[process] = self.wish.to_version or definitions.latest(process)
+            self._targets[process] = self.request.to_version or definitions.latest(process)
             definitions.graph(process, self._targets[process])
         return self._targets[process]
 
     def _check_mapping(self, process: str, versions: list[int]) -> None:
         target = self._target(process)
         plans = [self._plan(process, version) for version in sorted(versions) if version != target]
-        for source, wanted in self.wish.mapping.items():
+        for source, wanted in self.request.mapping.items():
             if wanted not in self._environment.definitions.graph(process, target).nodes:
                 raise InvalidArgument(f"version {target} of {process!r} has no element {wanted!r}")
             if plans and not any(source in plan.old.nodes for plan in plans):
@@ -115,19 +115,19 @@ class Migration:
 
     def _plan(self, process: str, version: int) -> Plan:
         if (process, version) not in self._plans:
-            graph, target, wish = self._environment.definitions.graph, self._target(process), self.wish
+            graph, target, request = self._environment.definitions.graph, self._target(process), self.request
             old, new = graph(process, version), graph(process, target)
-            self._plans[process, version] = Plan(old, new, target, wish.mapping, wish.update_events)
+            self._plans[process, version] = Plan(old, new, target, request.mapping, request.update_events)
         return self._plans[process, version]
 
     def plan_for(self, head: Head) -> Plan:
-        if self.wish.process not in (None, head.process):
+        if self.request.process not in (None, head.process):
             raise _Skipped(f"it is an instance of {head.process!r}")
         if head.status is not Status.ACTIVE:
             raise _Skipped(f"it is {head.status}")
         if head.version == self._target(head.process):
             raise _Skipped(f"it is on version {head.version} already")
-        if self.wish.from_version not in (None, head.version):
+        if self.request.from_version not in (None, head.version):
             raise _Skipped(f"it is on version {head.version}")
         return self._plan(head.process, head.version)
 
@@ -139,28 +139,28 @@ class Migration:
         for ids in self._selected():
             submissions = [Submission(_Migrate(self), id) for id in ids]
             if simulate:
-                self._try_out(submissions)
+                self._simulate(submissions)
             else:
                 stepper.execute(submissions)
-            _account(report, submissions)
+            _add_to_report(report, submissions)
             done += len(ids)
             if on_progress:
                 on_progress(done, max(done, self._total))
         return report
 
     def _selected(self) -> Iterator[Sequence[str]]:
-        if self.wish.ids is not None:
-            yield from _pages(self.wish.ids)
+        if self.request.ids is not None:
+            yield from _pages(self.request.ids)
             return
         after = ""
-        while page := self._environment.store.repairs.running(self.wish.process or "", self._range(), after, PAGE):
+        while page := self._environment.store.repairs.running(self.request.process or "", self._range(), after, PAGE):
             yield page
             after = page[-1]
 
-    def _try_out(self, submissions: list[Submission]) -> None:
+    def _simulate(self, submissions: list[Submission]) -> None:
         """The very same code, on drafts that are thrown away."""
         environment = self._environment
-        for _ in range(_MOST_READS):
+        for _ in range(_MAX_READS):
             if not (submissions := [submission for submission in submissions if not submission.done]):
                 return
             groups = {submission.instance_id: [submission] for submission in submissions}
@@ -190,12 +190,12 @@ class _Migrate(Input, frozen=True):
             raise _Skipped("there is no such instance")
         plan = self.migration.plan_for(draft.head)
         with correcting_unsent_calls(draft):
-            changes = migrate(draft.step(), plan, self.migration.wish.user)
+            changes = migrate(draft.step(), plan, self.migration.request.user)
             draft.take_version(plan.version)
         return changes
 
 
-def _account(report: MigrationReport, submissions: list[Submission]) -> None:
+def _add_to_report(report: MigrationReport, submissions: list[Submission]) -> None:
     for submission in submissions:
         id, error = submission.instance_id, submission.error
         if error is None:

@@ -15,9 +15,9 @@ from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.settings.sections import period_before
 from wakeful.store.queries.retention import MOST_ROWS, Member
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 1.0
-MOST_UNBORN = 100_000
-MOST_EXAMPLES = 10
+MIN_PAUSE, MAX_PAUSE = 0.002, 1.0
+MAX_PENDING_STARTS = 100_000
+MAX_EXAMPLES = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,29 +115,29 @@ class PurgeRun:
     def _purge(self, roots: list[Member]) -> None:
         """A family goes in one batch if it fits into one."""
         for root in roots:
-            if family := self._family(root):
-                if self._weight + sum(member.weight for member in family) > MOST_ROWS:
+            if tree := self._tree(root):
+                if self._weight + sum(member.weight for member in tree) > MOST_ROWS:
                     self._remove_batch()
-                for member in reversed(family):
+                for member in reversed(tree):
                     if self._weight + member.weight > MOST_ROWS:
                         self._remove_batch()
                     self._batch.append(member)
                     self._weight += member.weight
         self._remove_batch()
 
-    def _family(self, root: Member) -> list[Member]:
+    def _tree(self, root: Member) -> list[Member]:
         """Callers before those that they called. Empty if any of them must stay."""
         self._check_stopping()
         if self._must_stay(root):
             return []
-        family = [root]
-        for caller in family:
+        tree = [root]
+        for caller in tree:
             for child in self._store.children(caller.id) if caller.has_children else ():
                 self._check_stopping()
                 if self._must_stay(child):
                     return []
-                family.append(child)
-        return family
+                tree.append(child)
+        return tree
 
     def _must_stay(self, member: Member) -> bool:
         if member.has_incident:
@@ -157,11 +157,11 @@ class PurgeRun:
     def _keep(self, reason: str, id: str) -> None:
         kept = self._report.kept.setdefault(reason, Kept())
         kept.count += 1
-        if len(kept.examples) < MOST_EXAMPLES:
+        if len(kept.examples) < MAX_EXAMPLES:
             kept.examples.append(id)
 
     def _remove_batch(self) -> None:
-        batch, report = self._without_unborn(self._batch), self._report
+        batch, report = self._without_pending_starts(self._batch), self._report
         self._batch, self._weight = [], 0
         if not batch:
             return
@@ -177,12 +177,12 @@ class PurgeRun:
             self._on_progress(report.instances)
         self._clear_remains()
 
-    def _without_unborn(self, batch: list[Member]) -> list[Member]:
+    def _without_pending_starts(self, batch: list[Member]) -> list[Member]:
         """A called instance may still be only a letter. If it has been created since, the store sees that."""
         if not batch:
             return batch
         last_end = max(member.ended_at or self._now for member in batch)
-        roots = roots_of_unborn(self._store.unreceived(last_end, MOST_UNBORN))
+        roots = roots_of_unborn(self._store.unreceived(last_end, MAX_PENDING_STARTS))
         for member in batch:
             if member.id in roots:
                 self._keep("running", member.id)
@@ -220,7 +220,7 @@ class PurgeRun:
         self._check_stopping()
         began = self._environment.monotonic()
         yield
-        time.sleep(min(max(self._environment.monotonic() - began, SHORTEST_PAUSE), LONGEST_PAUSE))
+        time.sleep(min(max(self._environment.monotonic() - began, MIN_PAUSE), MAX_PAUSE))
 
 
 def _kind(process: str) -> tuple[bool, bool]:

@@ -17,7 +17,7 @@ from wakeful.settings.sections import read_period
 
 log = logging.getLogger("wakeful")
 
-SHORTEST_TURN = timedelta(minutes=1)
+MIN_RUN_TIME = timedelta(minutes=1)
 SCHEDULER_RUNS_KEPT = Duration(delta=timedelta(days=1))
 
 
@@ -45,7 +45,7 @@ class RetentionService:
     def purge_periodically(self, is_stopping: IsStopping) -> None:
         """It ends as the next turn begins, so that workers do not pile up on a long backlog."""
         environment = self._environment
-        deadline = environment.monotonic() + max(self._settings.every, SHORTEST_TURN).total_seconds()
+        deadline = environment.monotonic() + max(self._settings.every, MIN_RUN_TIME).total_seconds()
         report = PurgeRun(
             environment,
             self._periods(None, None),

@@ -4,56 +4,56 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from wakeful.schedules.record import Order, Plan, Record
+from wakeful.schedules.record import Plan, Record, ScheduleRequest
 from wakeful.schedules.slots import ABORTED, Turn
 from wakeful.schedules.timing import TICK, Timing
 
 CHANGES_KEPT = 50
 
 
-def apply(turn: Turn, order: Order, is_new: bool) -> None:
+def apply(turn: Turn, request: ScheduleRequest, is_new: bool) -> None:
     record = turn.record
-    if order.if_revision not in (None, "" if is_new else record.last_change):
+    if request.if_revision not in (None, "" if is_new else record.last_change):
         return
     if is_new:
         record.knows_declaration = True
-    elif order.action == "declare" and order.plan and not (order.is_forced or record.knows_declaration):
-        _infer_declaration(record, order.plan, order.user)
+    elif request.action == "declare" and request.plan and not (request.is_forced or record.knows_declaration):
+        _infer_declaration(record, request.plan, request.user)
     declared = record.declared or record.plan
-    match order:
-        case Order(action="declare", plan=plan) if plan and (is_new or order.is_forced):
-            _take_plan(turn, plan, order, is_new)
-        case Order(action="declare", plan=plan) if plan and order.has_same_timer and record.is_overridden:
+    match request:
+        case ScheduleRequest(action="declare", plan=plan) if plan and (is_new or request.is_forced):
+            _take_plan(turn, plan, request, is_new)
+        case ScheduleRequest(action="declare", plan=plan) if plan and request.has_same_timer and record.is_overridden:
             record.plan, record.declared = replace(plan, timing=record.plan.timing), plan
             return
-        case Order(action="declare", plan=plan) if plan and plan != declared:
-            _take_plan(turn, _merged(record, declared, plan), order, is_new)
+        case ScheduleRequest(action="declare", plan=plan) if plan and plan != declared:
+            _take_plan(turn, _merged(record, declared, plan), request, is_new)
             declared = plan
-        case Order(action="reschedule", timing=timing) if timing:
+        case ScheduleRequest(action="reschedule", timing=timing) if timing:
             if needs_new_slots(record, timing, turn.now):
-                _retime(turn, timing, order, is_new)
+                _retime(turn, timing, request, is_new)
             else:
                 _ask_again(turn)
-        case Order(action="pause") if record.state == "active":
+        case ScheduleRequest(action="pause") if record.state == "active":
             turn.take_due_slots(is_last_turn=True)
             record.state = "paused"
-        case Order(action="unpause") if record.state == "paused":
+        case ScheduleRequest(action="unpause") if record.state == "paused":
             record.state = "active"
             turn.pass_over("the schedule was paused")
-        case Order(action="run"):
-            turn.run_now(order.user, order.id)
+        case ScheduleRequest(action="run"):
+            turn.run_now(request.user, request.id)
             return
-        case Order(action="abort" | "delete"):
+        case ScheduleRequest(action="abort" | "delete"):
             turn.skip([due.slot for due in record.queue], ABORTED)
             turn.pass_over(ABORTED)
             record.state, record.queue, record.next_slot, record.ask_after = "aborted", [], None, None
-            if order.cancels:
-                turn.cancel_runs(order.user)
+            if request.cancels:
+                turn.cancel_runs(request.user)
         case _:
             return
     record.declared = None if declared == record.plan else declared
-    record.changed_by, record.changed_at = order.user, turn.now
-    record.changes = [*record.changes, order.id][-CHANGES_KEPT:]
+    record.changed_by, record.changed_at = request.user, turn.now
+    record.changes = [*record.changes, request.id][-CHANGES_KEPT:]
 
 
 def needs_new_slots(record: Record, timing: Timing, now: datetime) -> bool:
@@ -90,10 +90,10 @@ def _merged(record: Record, declared: Plan, plan: Plan) -> Plan:
     return replace(rest, timing=record.plan.timing if plan.timing == declared.timing else plan.timing)
 
 
-def _take_plan(turn: Turn, plan: Plan, order: Order, is_new: bool) -> None:
+def _take_plan(turn: Turn, plan: Plan, request: ScheduleRequest, is_new: bool) -> None:
     record = turn.record
     if is_new or needs_new_slots(record, plan.timing, turn.now):
-        _retime(turn, plan.timing, order, is_new)
+        _retime(turn, plan.timing, request, is_new)
     elif plan.variables != record.plan.variables:
         _ask_again(turn)
     record.plan = plan
@@ -105,11 +105,11 @@ def _ask_again(turn: Turn) -> None:
         record.next_slot, record.ask_after = None, turn.now
 
 
-def _retime(turn: Turn, timing: Timing, order: Order, is_new: bool) -> None:
+def _retime(turn: Turn, timing: Timing, request: ScheduleRequest, is_new: bool) -> None:
     record = turn.record
     turn.take_due_slots(is_last_turn=True)
     turn.pass_over("the schedule was changed")
-    anchor, after = new_slots(None if is_new else record, timing, order.anchor or turn.now, turn.now)
+    anchor, after = new_slots(None if is_new else record, timing, request.anchor or turn.now, turn.now)
     if record.is_ahead(turn.now):
         record.last_slot = record.idle_at = None
     record.anchor, record.plan = anchor, replace(record.plan, timing=timing)

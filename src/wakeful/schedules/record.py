@@ -41,7 +41,7 @@ class Due(Struct, frozen=True):
 
     slot: datetime
     asked_by: str | None = None
-    order: str | None = None
+    request: str | None = field(default=None, name="order")
     """Who has said to run now, and the id of that order."""
 
 
@@ -107,10 +107,10 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     asked_by: str | None = None
     count: int = 1
     until: datetime | None = None
-    order: str | None = None
+    request: str | None = field(default=None, name="order")
 
 
-class Order(Struct, frozen=True, omit_defaults=True):
+class ScheduleRequest(Struct, frozen=True, omit_defaults=True):
     """A message to the scheduler."""
 
     action: Literal["declare", "reschedule", "pause", "unpause", "run", "abort", "delete"]
@@ -139,7 +139,9 @@ def from_value(value: object, kind: type[_T]) -> _T:
     try:
         return msgspec.convert(value, kind, builtin_types=_AS_THEY_ARE)
     except msgspec.ValidationError as error:
-        raise UnreadableState(f"a schedule's {kind.__name__.lower()} cannot be read: {error}") from error
+        raise UnreadableState(
+            f"a schedule's {kind.__name__.lower().removeprefix('schedule')} cannot be read: {error}"
+        ) from error
 
 
 def pack(record: Struct) -> bytes:

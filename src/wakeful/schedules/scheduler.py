@@ -12,8 +12,8 @@ from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_sch
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
 from wakeful.schedules import inputs
-from wakeful.schedules.record import Order, Record, as_value, from_value, pack, unpack
-from wakeful.schedules.slots import ASK_AGAIN, ORDERS, Turn
+from wakeful.schedules.record import Record, ScheduleRequest, as_value, from_value, pack, unpack
+from wakeful.schedules.slots import ASK_AGAIN, REQUEST_MESSAGE, Turn
 from wakeful.schedules.validation import local_moment
 
 SCHEDULER = "wakeful.scheduler"
@@ -25,7 +25,7 @@ log = logging.getLogger("wakeful")
 
 def scheduler() -> Process:
     process = Process(SCHEDULER, singleton=True)
-    process.start_on(ORDERS)
+    process.start_on(REQUEST_MESSAGE)
     with process.run("wakeful.scheduler.obey", id="obey").on("over"):
         process.end("over")
     with process.scope("cycle") as cycle, process.parallel():
@@ -41,7 +41,7 @@ def scheduler() -> Process:
                 process.run("wakeful.scheduler.start", id="start-runs")
                 process.fail(FINISH, id="finish")
         with process.branch():
-            process.receive(ORDERS, id="wait-for-order")
+            process.receive(REQUEST_MESSAGE, id="wait-for-order")
             process.fail(FINISH, id="take-order")
     with cycle.on_fault(FINISH):
         pass
@@ -49,9 +49,9 @@ def scheduler() -> Process:
     return process
 
 
-def obey(ctx: Context) -> str | None:
+def apply_request(ctx: Context) -> str | None:
     """Applies the order, if one has come. The first run takes up the stored record."""
-    name, order = ctx.key or "", _take_order(ctx)
+    name, request = ctx.key or "", _take_request(ctx)
     record: Record | None
     if "record" in ctx.variables:
         read, record = None, _record(ctx)
@@ -60,17 +60,17 @@ def obey(ctx: Context) -> str | None:
         record = unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
-        if not (order and order.plan) or order.if_revision:
+        if not (request and request.plan) or request.if_revision:
             return "over"
-        record = Record(name, order.plan, ctx.now)
-    if order and 0 < order.version < record.plan.version:
-        order = None
+        record = Record(name, request.plan, ctx.now)
+    if request and 0 < request.version < record.plan.version:
+        request = None
     turn = Turn(ctx, record)
-    if order:
-        inputs.apply(turn, order, is_new)
+    if request:
+        inputs.apply(turn, request, is_new)
     turn.start_queued()
-    deletes = order is not None and order.action == "delete" and order.id in record.changes
-    _keep(ctx, turn, deletes=deletes, read=read)
+    deletes = request is not None and request.action == "delete" and request.id in record.changes
+    _store(ctx, turn, deletes=deletes, read=read)
     ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
     return "over" if record.state == "aborted" or record.is_finished else None
 
@@ -97,7 +97,7 @@ class Ask(StateProxy):
         if slot and timing.start and slot < timing.start:
             raise InvalidArgument(f"{timing.service!r} gave {slot}, which is before the schedule's start")
         record.next_slot, record.ask_after = timing.unless_over(slot), None
-        _keep(ctx, Turn(ctx, record))
+        _store(ctx, Turn(ctx, record))
 
 
 def plan(ctx: Context) -> None:
@@ -110,11 +110,11 @@ def start(ctx: Context) -> None:
     turn.start_queued()
     turn.take_due_slots()
     turn.start_queued()
-    _keep(ctx, turn)
+    _store(ctx, turn)
 
 
 HANDLERS: dict[str, Handler] = {
-    "wakeful.scheduler.obey": obey,
+    "wakeful.scheduler.obey": apply_request,
     "wakeful.scheduler.ask": Ask,
     "wakeful.scheduler.plan": plan,
     "wakeful.scheduler.start": start,
@@ -125,17 +125,17 @@ def _record(ctx: Context) -> Record:
     return from_value(ctx.variables["record"], Record)
 
 
-def _take_order(ctx: Context) -> Order | None:
+def _take_request(ctx: Context) -> ScheduleRequest | None:
     message, ctx.variables["order"] = ctx.variables.get("order"), None
     try:
-        return None if message is None else from_value(message, Order)
+        return None if message is None else from_value(message, ScheduleRequest)
     except UnreadableState as error:
         # To park would hold up the slots, and every order behind it.
         log.warning("the schedule %r has dropped a message: %s", ctx.key, error)
         return None
 
 
-def _keep(ctx: Context, turn: Turn, deletes: bool = False, read: bytes | None = None) -> None:
+def _store(ctx: Context, turn: Turn, deletes: bool = False, read: bytes | None = None) -> None:
     """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
     record = turn.record
     if as_value(record) == ctx.variables.get("record") and not deletes:

@@ -18,9 +18,9 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.schedules import timer_starts, validation
 from wakeful.schedules.inputs import needs_new_slots
 from wakeful.schedules.jobs import JobService
-from wakeful.schedules.record import Entry, Order, Plan, Record, as_value, pack, unpack
+from wakeful.schedules.record import Entry, Plan, Record, ScheduleRequest, as_value, pack, unpack
 from wakeful.schedules.scheduler import SCHEDULER, scheduler
-from wakeful.schedules.slots import ORDERS
+from wakeful.schedules.slots import REQUEST_MESSAGE
 from wakeful.schedules.timing import Timing
 from wakeful.schedules.views import Schedule, ScheduledRun, ScheduleStatus, stored_record, view_runs, view_schedules
 from wakeful.store.queries.schedules import SLOTS_KEPT
@@ -30,10 +30,10 @@ from wakeful.views.messages_and_tasks import Receipt
 log = logging.getLogger("wakeful")
 
 TECHNICAL_USER = "scheduler"
-ORDER_LASTS = timedelta(days=365)
-ORDER_TRIES, ORDER_PAUSE = 40, 0.05
-MOST_TIMER_STARTS = 10_000
-LARGEST_PLAN = 1_000_000
+REQUEST_TTL = timedelta(days=365)
+REQUEST_TRIES, REQUEST_PAUSE = 40, 0.05
+MAX_TIMER_STARTS = 10_000
+MAX_PLAN_BYTES = 1_000_000
 
 
 class ScheduleService:
@@ -73,20 +73,20 @@ class ScheduleService:
             raise InvalidArgument(f"each run gets the variable {reserved!r} from its schedule; give yours another name")
         return name, values
 
-    def declare(self, name: str, order: Order, only_if_new: bool) -> Schedule:
-        plan = order.plan
+    def declare(self, name: str, request: ScheduleRequest, only_if_new: bool) -> Schedule:
+        plan = request.plan
         assert plan
-        if len(pack(plan)) > LARGEST_PLAN:
-            raise InvalidArgument(f"the variables of a schedule may have at most {LARGEST_PLAN:,} bytes")
+        if len(pack(plan)) > MAX_PLAN_BYTES:
+            raise InvalidArgument(f"the variables of a schedule may have at most {MAX_PLAN_BYTES:,} bytes")
         if record := stored_record(self._environment.store, name):
             if record.plan.start_event:
                 raise InvalidArgument(f"the schedule {name!r} stands for a timer start event; change its model")
             if only_if_new:
                 return self._view(record)
-            is_current = order.if_revision in (None, record.last_change)
-            if is_current and (found := self._unchanged(record, plan, order.is_forced)):
+            is_current = request.if_revision in (None, record.last_change)
+            if is_current and (found := self._unchanged(record, plan, request.is_forced)):
                 return found
-        self._order(name, order)
+        self._send(name, request)
         return self.find(name)
 
     def reschedule(
@@ -98,12 +98,15 @@ class ScheduleService:
         anchor: object,
     ) -> Schedule:
         """`change` gets the time and the stored timing."""
-        for tries_left in reversed(range(ORDER_TRIES)):
+        for tries_left in reversed(range(REQUEST_TRIES)):
             record = self._record(name)
             timing = change(self._environment.now(), record.plan.timing)
             read = record.last_change if if_revision is None else if_revision
             try:
-                self._order(name, validation.with_terms(Order("reschedule", user, timing=timing), timing, read, anchor))
+                self._send(
+                    name,
+                    validation.with_terms(ScheduleRequest("reschedule", user, timing=timing), timing, read, anchor),
+                )
                 break
             except Conflict:
                 # What stays must be what is stored now.
@@ -111,21 +114,21 @@ class ScheduleService:
                     raise
         return self.find(name)
 
-    def change(self, name: str, order: Order) -> Schedule:
+    def change(self, name: str, request: ScheduleRequest) -> Schedule:
         """Pause, unpause or abort it."""
-        record = self._record(name) if order.action == "abort" else self._unaborted(name)
-        self._order(record.name, order)
+        record = self._record(name) if request.action == "abort" else self._unaborted(name)
+        self._send(record.name, request)
         return self.find(name)
 
-    def delete(self, name: str, order: Order) -> None:
-        self._order(self._record(name).name, order)
+    def delete(self, name: str, request: ScheduleRequest) -> None:
+        self._send(self._record(name).name, request)
 
     def run_now(self, name: str, user: str, idempotency_key: str | None) -> ScheduledRun | None:
         id = sha256(idempotency_key.encode()).hexdigest()[:32] if idempotency_key else ""
         # A slot outlasts the idempotency record of its order, which goes with a run of the scheduler.
         if id and (first := self._run_of(name, id)):
             return first
-        return self._run_of(name, self._order(self._unaborted(name).name, Order("run", user, id=id)))
+        return self._run_of(name, self._send(self._unaborted(name).name, ScheduleRequest("run", user, id=id)))
 
     def follow_timer_starts(self, process: str) -> None:
         """Its timer start events are followed even if nothing was added, which completes a deploy that was cut off."""
@@ -133,16 +136,16 @@ class ScheduleService:
         while (version := environment.store.latest_version(process)) and version != followed:
             followed, now = version, environment.now()
             plans = self._timer_plans(process, version, now)
-            stored = environment.store.schedules.owned_by(process, MOST_TIMER_STARTS)
+            stored = environment.store.schedules.owned_by(process, MAX_TIMER_STARTS)
             records = {each.name: unpack(each.record, Record) for each in stored}
             versions = {name: record.plan.version for name, record in records.items()}
             for name in sorted(versions.keys() | plans.keys()):
                 if versions.get(name, 0) < version or _has_other_zone(records[name], plans.get(name)):
                     plan, user = plans.get(name), environment.user(None)
                     former = self._timer_plans(process, versions[name], now).get(name) if name in versions else None
-                    order = Order("declare" if plan else "delete", user, plan, version=version)
+                    request = ScheduleRequest("declare" if plan else "delete", user, plan, version=version)
                     is_same = bool(plan and former and plan.timing == former.timing)
-                    self._order(name, replace(order, has_same_timer=is_same))
+                    self._send(name, replace(request, has_same_timer=is_same))
 
     def _timer_plans(self, process: str, version: int, now: datetime) -> dict[str, Plan]:
         model = self._environment.definitions.graph(process, version).model
@@ -164,7 +167,7 @@ class ScheduleService:
             )
         return found
 
-    def _order(self, name: str, order: Order) -> str:
+    def _send(self, name: str, request: ScheduleRequest) -> str:
         """Gives the order's id. One that has an id already is obeyed once, however often it is sent.
 
         Any program has the scheduler's code, so the commit that delivers it obeys it.
@@ -172,40 +175,47 @@ class ScheduleService:
         if not self._has_deployed_scheduler:
             self._deploy(scheduler())
             self._has_deployed_scheduler = True
-        id = order.id or token_hex(8)
-        variables = {"order": as_value(replace(order, id=id))}
+        id = request.id or token_hex(8)
+        variables = {"order": as_value(replace(request, id=id))}
         send = partial(
-            self._publish, ORDERS, key=name, variables=variables, user=order.user, idempotency_key=order.id or None
+            self._publish,
+            REQUEST_MESSAGE,
+            key=name,
+            variables=variables,
+            user=request.user,
+            idempotency_key=request.id or None,
         )
-        if order.version or (order.action == "declare" and not order.is_forced):
+        if request.version or (request.action == "declare" and not request.is_forced):
             # A scheduler that is in trouble must not keep a program from starting.
-            if not send(ttl=ORDER_LASTS).instance_id:
+            if not send(ttl=REQUEST_TTL).instance_id:
                 log.warning("the declaration of the schedule %r waits until its scheduler takes orders", name)
             return id
         self._deliver(name, send)
-        if order.if_revision is None or (order.action == "delete" and not stored_record(self._environment.store, name)):
+        if request.if_revision is None or (
+            request.action == "delete" and not stored_record(self._environment.store, name)
+        ):
             return id
         if id not in (record := self._record(name)).changes:
-            what = "changed" if order.if_revision else "created"
+            what = "changed" if request.if_revision else "created"
             raise Conflict(f"{record.changed_by} has {what} the schedule {name!r} meanwhile")
         return id
 
     def _deliver(self, name: str, send: Callable[..., object]) -> None:
         """Between two of its runs a scheduler may not be listening for a moment."""
-        for _ in range(ORDER_TRIES):
+        for _ in range(REQUEST_TRIES):
             try:
                 send(ttl=0)
                 return
             except NoReceiver:
-                time.sleep(ORDER_PAUSE)
+                time.sleep(REQUEST_PAUSE)
         scheduler_id = self.find(name).instance_id
         raise NoReceiver(
             f"the scheduler of {name!r} takes no orders now, and nothing was changed; "
             f"`wakeful why {scheduler_id}` tells what it waits for"
         )
 
-    def _run_of(self, name: str, order: str) -> ScheduledRun | None:
-        entries = [each for each in self._entries(name, SLOTS_KEPT) if each.order == order]
+    def _run_of(self, name: str, request: str) -> ScheduledRun | None:
+        entries = [each for each in self._entries(name, SLOTS_KEPT) if each.request == request]
         return next(iter(view_runs(self._environment.store, entries)), None)
 
     def _entries(self, name: str, limit: int) -> list[Entry]:

@@ -11,7 +11,7 @@ from wakeful.reserved_names import JOB
 from wakeful.runtime.base.job_functions import run_variables
 from wakeful.schedules.record import Due, Entry, Record
 
-ORDERS = "wakeful.schedule"
+REQUEST_MESSAGE = "wakeful.schedule"
 """The message that a scheduler listens for, with its schedule's name as the key."""
 
 LATE = timedelta(minutes=1)
@@ -19,16 +19,16 @@ LATE = timedelta(minutes=1)
 LOOK_AGAIN = timedelta(minutes=1)
 """A run that ends says so. One that suspends does not, so a queue is also looked at this often."""
 ASK_AGAIN = timedelta(minutes=15)
-MOST_QUEUED, MOST_RUNS = 100, MAX_STATUSES
-FOLLOWED_AT_ONCE, FOLLOWED_TO_CANCEL = 2_000, 100_000
+MAX_QUEUED, MAX_RUNS = 100, MAX_STATUSES
+SUCCESSOR_BATCH, MAX_SUCCESSORS_CANCELLED = 2_000, 100_000
 """Successors of runs that re-invoke themselves."""
-SLOTS_AT_ONCE = 2_000
+SLOT_BATCH = 2_000
 LOGGED_SINGLY = 100
 
 ABORTED = "the schedule was aborted"
 MISSED = "it was missed"
 OVERLAPS = "an earlier run was still going"
-QUEUE_FULL = f"{MOST_QUEUED} slots were queued already"
+QUEUE_FULL = f"{MAX_QUEUED} slots were queued already"
 
 
 class Turn:
@@ -41,7 +41,7 @@ class Turn:
         record = self.record
         if record.state == "aborted":
             return None
-        is_full = record.plan.missed == "all" and len(record.queue) >= MOST_QUEUED
+        is_full = record.plan.missed == "all" and len(record.queue) >= MAX_QUEUED
         slot = record.next_slot if record.ask_after else record.late_slot or record.next_slot
         slot = None if is_full or record.state == "paused" else slot
         look_at = self.now + LOOK_AGAIN if self._startable() or record.has_successors else None
@@ -55,7 +55,7 @@ class Turn:
         if record.state != "active":
             return
         # Under `all` none is dropped for want of room: the rest stay due.
-        due = self._advance(MOST_QUEUED - len(record.queue) if plan.missed == "all" else SLOTS_AT_ONCE)
+        due = self._advance(MAX_QUEUED - len(record.queue) if plan.missed == "all" else SLOT_BATCH)
         if not due:
             return
         is_late = self.now - due[0] > LATE
@@ -77,10 +77,10 @@ class Turn:
         for slot in wanted:
             # Slots that are caught up together do not count as overlapping one another.
             self._admit(Due(slot), overlaps=record.idle_at is None or slot > record.idle_at)
-        record.is_lagging = is_late and (record.is_lagging or len(record.queue) >= MOST_QUEUED)
+        record.is_lagging = is_late and (record.is_lagging or len(record.queue) >= MAX_QUEUED)
 
-    def run_now(self, user: str, order: str) -> None:
-        due = Due(self.now, user, order)
+    def run_now(self, user: str, request: str) -> None:
+        due = Due(self.now, user, request)
         if self.record.state == "aborted":
             self._log_due(due, reason=ABORTED)
         else:
@@ -100,7 +100,7 @@ class Turn:
     def pass_over(self, reason: str) -> None:
         """Skip all that is due."""
         record = self.record
-        due = self._advance(SLOTS_AT_ONCE)
+        due = self._advance(SLOT_BATCH)
         if record.next_slot and record.next_slot <= self.now:
             record.next_slot = record.plan.timing.after(self.now, record.anchor)
             reason = f"{reason}; so were the later ones up to now, which are not counted"
@@ -110,7 +110,7 @@ class Turn:
         self.skip(due, reason)
 
     def cancel_runs(self, user: str) -> None:
-        self._follow_runs(FOLLOWED_TO_CANCEL)
+        self._follow_runs(MAX_SUCCESSORS_CANCELLED)
         for id in self.record.runs:
             self._ctx.cancel(id, user=user)
 
@@ -140,7 +140,7 @@ class Turn:
         record = self.record
         if overlaps and record.plan.overlap == "skip":
             self._log_due(due, reason=OVERLAPS)
-        elif len(record.queue) >= MOST_QUEUED:
+        elif len(record.queue) >= MAX_QUEUED:
             self._log_due(due, reason=QUEUE_FULL)
         else:
             record.queue.append(due)
@@ -148,7 +148,7 @@ class Turn:
     def _has_a_run(self) -> bool:
         """A suspended one does not count, or a failing target would stop its schedule."""
         if self._is_busy is None:
-            self._is_busy = self._follow_runs(FOLLOWED_AT_ONCE)
+            self._is_busy = self._follow_runs(SUCCESSOR_BATCH)
         return self._is_busy
 
     def _follow_runs(self, most: int) -> bool:
@@ -175,7 +175,11 @@ class Turn:
         is_awaited = plan.overlap == "queue" or (plan.overlap == "skip" and plan.missed == "all")
         try:
             id = ctx.start(
-                plan.target, variables, key=plan.key, at=plan.start_event, on_end=ORDERS if is_awaited else None
+                plan.target,
+                variables,
+                key=plan.key,
+                at=plan.start_event,
+                on_end=REQUEST_MESSAGE if is_awaited else None,
             )
         except Fault as fault:
             self._log_due(due, reason=fault.message, has_failed=True)
@@ -183,11 +187,11 @@ class Turn:
         if id in record.runs or not any(new.id == id for new in ctx.asked.new_instances):
             self._log_due(due, reason=f"its target is a singleton, and {id} was running")
             return
-        record.runs, self._is_busy = [*record.runs, id][-MOST_RUNS:], True
+        record.runs, self._is_busy = [*record.runs, id][-MAX_RUNS:], True
         self._log_due(due, id)
 
     def _log_due(self, due: Due, id: str | None = None, reason: str | None = None, has_failed: bool = False) -> None:
-        self._log(Entry(due.slot, self.now, id, reason, has_failed, due.asked_by, order=due.order))
+        self._log(Entry(due.slot, self.now, id, reason, has_failed, due.asked_by, request=due.request))
 
     def _log(self, entry: Entry) -> None:
         self.record.entries += 1

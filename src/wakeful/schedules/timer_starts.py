@@ -9,7 +9,7 @@ from wakeful.expressions.time.cron import is_cron
 from wakeful.model import Model, Start, Timer
 from wakeful.schedules.record import Plan
 from wakeful.schedules.timing import Timing
-from wakeful.schedules.validation import SHORTEST_INTERVAL, interval_text
+from wakeful.schedules.validation import MIN_INTERVAL, interval_text
 from wakeful.values import MAX_NAME
 
 
@@ -42,7 +42,7 @@ def _timing(timer: Timer, now: datetime) -> Timing | None:
 
 
 def _repeating(start: datetime, step: Duration, count: int | None, end: datetime | None) -> Timing:
-    step = step if step.months > 0 else Duration(delta=max(step.delta, SHORTEST_INTERVAL))
+    step = step if step.months > 0 else Duration(delta=max(step.delta, MIN_INTERVAL))
     try:
         last = Duration(step.months * (count - 1), step.delta * (count - 1)).after(start) if count else None
     except (ExpressionError, OverflowError):  # Beyond the year 9999.

@@ -13,12 +13,12 @@ from wakeful.expressions import Duration, as_text, parse_duration
 from wakeful.expressions.time.cron import is_cron, parse_cron
 from wakeful.expressions.time.instants import read_datetime, time_zone
 from wakeful.reserved_names import is_users
-from wakeful.schedules.record import Order
+from wakeful.schedules.record import ScheduleRequest
 from wakeful.schedules.timing import Timing
 from wakeful.text import shown
 from wakeful.values import check_name
 
-SHORTEST_INTERVAL = timedelta(milliseconds=100)
+MIN_INTERVAL = timedelta(milliseconds=100)
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
 Bound = Literal["start", "end"]
@@ -33,9 +33,9 @@ def schedule_name(name: object) -> str:
     return check_name(name, "a schedule's name")
 
 
-def with_terms(order: Order, timing: Timing, if_revision: object, anchor: object) -> Order:
+def with_terms(request: ScheduleRequest, timing: Timing, if_revision: object, anchor: object) -> ScheduleRequest:
     moment = None if anchor is None else local_moment(anchor, timing.timezone, "anchor")
-    return replace(order, if_revision=optional_text(if_revision, "if_revision"), anchor=moment)
+    return replace(request, if_revision=optional_text(if_revision, "if_revision"), anchor=moment)
 
 
 def timing(
@@ -180,6 +180,6 @@ def _duration(value: object, what: str) -> Duration:
 
 def _interval(value: object) -> Duration:
     step = _duration(value, "every")
-    if step.months < 0 or step.delta < (timedelta(0) if step.months else SHORTEST_INTERVAL):
-        raise InvalidArgument(f"every must be at least {SHORTEST_INTERVAL.total_seconds()} s, not {shown(value)}")
+    if step.months < 0 or step.delta < (timedelta(0) if step.months else MIN_INTERVAL):
+        raise InvalidArgument(f"every must be at least {MIN_INTERVAL.total_seconds()} s, not {shown(value)}")
     return step

@@ -121,26 +121,26 @@ def stored_record(store: Store, name: str) -> Record | None:
 
 def view_schedules(store: Store, records: Sequence[Record], now: datetime) -> list[Schedule]:
     holders = store.receipts([claim_of(SCHEDULER, record.name) for record in records])
-    standing = statuses(store, holders.values())
+    by_id = statuses(store, holders.values())
     ids = [holders.get(claim_of(SCHEDULER, record.name)) for record in records]
-    return [_view(record, id, standing.get(id or ""), now) for record, id in zip(records, ids, strict=True)]
+    return [_view(record, id, by_id.get(id or ""), now) for record, id in zip(records, ids, strict=True)]
 
 
 def view_runs(store: Store, read: Sequence[Entry]) -> list[ScheduledRun]:
-    standing = statuses(store, [each.instance_id for each in read if each.instance_id])
+    by_id = statuses(store, [each.instance_id for each in read if each.instance_id])
     return [
         ScheduledRun(
-            each.slot, each.time, _outcome(each, standing), each.instance_id, each.reason, each.asked_by,
+            each.slot, each.time, _outcome(each, by_id), each.instance_id, each.reason, each.asked_by,
             each.count, each.until,
         )
         for each in read
     ]  # fmt: skip
 
 
-def _outcome(entry: Entry, standing: dict[str, Status]) -> RunOutcome:
+def _outcome(entry: Entry, by_id: dict[str, Status]) -> RunOutcome:
     if entry.instance_id is None:
         return RunOutcome.NOT_STARTED if entry.has_failed else RunOutcome.SKIPPED
-    status = standing.get(entry.instance_id)
+    status = by_id.get(entry.instance_id)
     return RunOutcome.RUNNING if status is Status.ACTIVE else RunOutcome(status or RunOutcome.PURGED)
 
 

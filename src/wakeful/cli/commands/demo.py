@@ -15,7 +15,7 @@ from wakeful.cli.output.logs import logging_to_stderr
 from wakeful.cli.output.text import BAR_WIDTH, Styled, emit, fields_of, heading, progress_bar, say, table
 
 if TYPE_CHECKING:
-    from wakeful.demo import Account
+    from wakeful.demo import Reconciliation
 
 
 @click.command()
@@ -34,13 +34,13 @@ def demo(db: str | None, serve: bool, port: int | None, as_json: bool) -> None:
         _serve(port)
         return
     with logging_to_stderr(logging.ERROR):
-        account = play(db, _Screen(err=as_json))
+        result = play(db, _Screen(err=as_json))
     if as_json:
-        emit(fields_of(account) | {"checks": account.checks, "adds_up": account.adds_up})
+        emit(fields_of(result) | {"checks": result.checks, "adds_up": result.adds_up})
     else:
-        _show_account(account, db)
-    if not account.adds_up:
-        failed = "; ".join(claim for claim, holds in account.checks.items() if not holds)
+        _show_reconciliation(result, db)
+    if not result.adds_up:
+        failed = "; ".join(claim for claim, holds in result.checks.items() if not holds)
         raise Refusal(f"the demo's account does not add up. These checks failed: {failed}")
 
 
@@ -106,21 +106,21 @@ class _Screen:
         say("   ", Styled(bar.ljust(BAR_WIDTH), "cyan"), f" {done}/{total}", err=self._err)
 
 
-def _show_account(account: "Account", db: str | None) -> None:
+def _show_reconciliation(result: "Reconciliation", db: str | None) -> None:
     heading("The account, read back from the engine")
     rows = (
-        (account.orders, "orders", f"{account.completed} completed"),
-        (account.shipped, "shipped", f"${account.paid:,} paid"),
-        (account.declined, "declined", "stock released"),
-        (account.recovered, "recovered", f"of {account.suspended} suspended, by the operator's resume"),
-        (account.healed, "healed", f"of {account.unwatched} in the second outage, unaided"),
+        (result.orders, "orders", f"{result.completed} completed"),
+        (result.shipped, "shipped", f"${result.paid:,} paid"),
+        (result.declined, "declined", "stock released"),
+        (result.recovered, "recovered", f"of {result.suspended} suspended, by the operator's resume"),
+        (result.healed, "healed", f"of {result.unwatched} in the second outage, unaided"),
     )
     table(((f"{number:>3} {what}", Styled(note, dim=True)) for number, what, note in rows), indent="   ")
     say()
-    for claim, holds in account.checks.items():
+    for claim, holds in result.checks.items():
         say("   ", Styled("ok", "green") if holds else Styled("FAILED", "red", bold=True), f"  {claim}")
     say()
     if db is None:
         say("To keep the orders and look around: ", Styled("wakeful demo --db sqlite:///demo.db", "cyan"))
     else:
-        say("To see a recovered order: ", Styled(Target(db, None).command("show", account.last_order), "cyan"))
+        say("To see a recovered order: ", Styled(Target(db, None).command("show", result.last_order), "cyan"))

@@ -48,7 +48,7 @@ def release(service: str, at_once: bool, user: str | None, target: Target, as_js
     elif held:
         backlog = f"{counted(held.waiting, 'waiting call')} and {counted(held.suspended, 'suspended one')}"
         say(f"Releasing {service}: workers let {backlog} go, from {_rate(held)} upwards.")
-        say(held.outlook)
+        say(held.if_still_failing)
     else:
         say(f"{service} is no longer held.")
 

@@ -15,11 +15,11 @@ from wakeful.errors import InvalidSetting
 if TYPE_CHECKING:
     from apprise import Apprise
 
-LONGEST_REASON = 300
+MAX_REASON = 300
 # No more than the password: what follows the host, as in mailto://user:pass@host/to@example.org, tells two apart.
 _PASSWORD = re.compile(r"^([^/]*://[^:/]*:)[^/?]*(?=@)|([?&]pass(?:word)?=)[^&]*")
 
-_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
+_captured: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
 
 
 class NotSent(Exception):
@@ -37,14 +37,14 @@ class Destination:
         return self._name
 
     def check(self) -> None:
-        with _overhearing():
+        with _capturing_log():
             self._load()
 
     def send(self, title: str, body: str, is_good_news: bool) -> None:
         from apprise import NotifyFormat, NotifyType
 
         level = NotifyType.SUCCESS if is_good_news else NotifyType.FAILURE
-        with _overhearing() as complaints:
+        with _capturing_log() as errors:
             try:
                 # Given as text, it is escaped for a destination that takes HTML.
                 if self._load().notify(body, title, notify_type=level, body_format=NotifyFormat.TEXT):
@@ -52,8 +52,8 @@ class Destination:
             except InvalidSetting as error:
                 raise NotSent(str(error)) from None
             except Exception as error:
-                complaints.append(f"{type(error).__name__}: {error}")
-        raise NotSent(one_line(self._scrubbed(" ".join(complaints)), LONGEST_REASON) or "apprise gave no reason")
+                errors.append(f"{type(error).__name__}: {error}")
+        raise NotSent(one_line(self._scrubbed(" ".join(errors)), MAX_REASON) or "apprise gave no reason")
 
     def _load(self) -> "Apprise":
         from apprise import Apprise, AppriseAsset
@@ -90,20 +90,20 @@ def one_line(text: str, longest: int) -> str:
 
 
 def _keep_from_log(record: logging.LogRecord) -> bool:
-    complaints = _complaints.get()
-    if complaints is not None and record.levelno >= logging.WARNING:
-        complaints.append(record.getMessage())
-    return complaints is None
+    errors = _captured.get()
+    if errors is not None and record.levelno >= logging.WARNING:
+        errors.append(record.getMessage())
+    return errors is None
 
 
 @contextmanager
-def _overhearing() -> Iterator[list[str]]:
+def _capturing_log() -> Iterator[list[str]]:
     """Apprise tells why it failed only to its log, where it and urllib3 also quote URLs. Other users keep that log."""
     for name in ("apprise", "urllib3.connectionpool"):
         logging.getLogger(name).addFilter(_keep_from_log)
-    complaints: list[str] = []
-    reset = _complaints.set(complaints)
+    errors: list[str] = []
+    reset = _captured.set(errors)
     try:
-        yield complaints
+        yield errors
     finally:
-        _complaints.reset(reset)
+        _captured.reset(reset)

@@ -14,13 +14,13 @@ from wakeful.text import moment_text
 log = logging.getLogger("wakeful")
 
 EVERY = timedelta(seconds=10)
-LONGEST_BACKOFF = timedelta(minutes=15)
+MAX_BACKOFF = timedelta(minutes=15)
 LEASE = timedelta(minutes=2)
 """In real time. If a worker dies as it sends, another sends the notice again after this long."""
-MOST_IN_A_TURN = 50
+DELIVERY_BATCH = 50
 
 
-class Courier:
+class AlertSender:
     def __init__(self, environment: Environment, destination: Destination) -> None:
         self._environment, self._alerts, self.destination = environment, environment.store.alerts, destination
 
@@ -31,7 +31,7 @@ class Courier:
 
     def deliver(self, is_stopping: IsStopping) -> None:
         self._alerts.enlist(self.destination.id, self._environment.now())
-        for _ in range(MOST_IN_A_TURN):
+        for _ in range(DELIVERY_BATCH):
             delivery = self._next()
             if delivery is None or is_stopping() or not self._send(delivery):
                 return
@@ -43,7 +43,7 @@ class Courier:
             firsts.setdefault(delivery.alert.cause, delivery)
         now = self._environment.now()
         # A time further off was set by another clock.
-        return next((each for each in firsts.values() if not now < each.due <= now + LONGEST_BACKOFF), None)
+        return next((each for each in firsts.values() if not now < each.due <= now + MAX_BACKOFF), None)
 
     def _send(self, delivery: Delivery) -> bool:
         real_now = self._environment.store.real_now()
@@ -59,7 +59,7 @@ class Courier:
             else:
                 self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)
         except NotSent as error:
-            delay = min(EVERY * 2 ** min(delivery.tries, 16), LONGEST_BACKOFF)
+            delay = min(EVERY * 2 ** min(delivery.tries, 16), MAX_BACKOFF)
             log.warning("an alert to %s will be tried again in %s: %s", self.destination, why.duration(delay), error)
             self._alerts.note_failure(delivery, str(error), self._environment.now() + delay)
             return False

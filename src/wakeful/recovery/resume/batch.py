@@ -11,7 +11,7 @@ from wakeful.bus.internal_queues import HandedBack
 from wakeful.core.data.state import Status, decode_state
 from wakeful.errors import UnknownInstance, UnreadableState
 from wakeful.recovery.resume.command import Resume, decode_resumed
-from wakeful.recovery.resume.outcomes import Followed, Judge, Verdict, why_unproven
+from wakeful.recovery.resume.outcomes import Followed, OutcomeReader, UnitOutcome, why_unproven
 from wakeful.recovery.resume.plan import Item, Plan, Result
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
@@ -22,10 +22,10 @@ from wakeful.store.queries.resumes import receipt_prefix
 
 ANSWER_EVERY = 1.0
 """After so many seconds, the items that are known are answered without waiting for the slow ones."""
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.005, 0.2
+MIN_PAUSE, MAX_PAUSE = 0.005, 0.2
 PORTION = 0.1
 """Under a rate limit, so many seconds' worth of instances go together."""
-SHORTEST_FOLLOWING = 600.0
+MIN_FOLLOW_TIME = 600.0
 """A try is followed for so many seconds even if the time limit is shorter, as its late answer is still shown."""
 CANCELLED = "the job was cancelled"
 
@@ -42,7 +42,7 @@ class BlockRun:
         self._unanswered = {item.id: (item, _units(item)) for item in items}
         self._waiting = deque(item.id for item in items if item.spots)
         self._followed: dict[Unit, Followed] = {}
-        self._verdicts: dict[Unit, Verdict] = {}
+        self._outcomes: dict[Unit, UnitOutcome] = {}
         self._slot: float | None = None
 
     @property
@@ -57,8 +57,8 @@ class BlockRun:
         units = self._units_of(self._waiting)
         for member, failures in units:
             if cause := next(filter(None, (causes.get((member, *failure)) for failure in failures)), None):
-                self._verdicts[member, failures] = ReturnCode.OK, cause
-        self._skip([unit for unit in units if unit not in self._verdicts])
+                self._outcomes[member, failures] = ReturnCode.OK, cause
+        self._skip([unit for unit in units if unit not in self._outcomes])
         return self._take_results()
 
     def run(
@@ -66,7 +66,7 @@ class BlockRun:
         answer: Callable[[list[Result]], None],
         is_stopping: Callable[[], bool],
         pace: float,
-        is_patient: Callable[[], bool],
+        waits_for_retries: Callable[[], bool],
     ) -> None:
         """`pace` is how many seconds a block has lately taken, and so when a look is first worth its queries."""
         monotonic = self._environment.monotonic
@@ -77,9 +77,9 @@ class BlockRun:
                 self._go_on()
             if self._followed or self._waiting:
                 until_slot = math.inf if self._slot is None else self._slot - monotonic()
-                time.sleep(max(SHORTEST_PAUSE, min(pause, LONGEST_PAUSE, until_slot)))
+                time.sleep(max(MIN_PAUSE, min(pause, MAX_PAUSE, until_slot)))
                 pause = (monotonic() - began) / 3
-                self._look(Judge(self._environment, self._host, is_patient()))
+                self._look(OutcomeReader(self._environment, self._host, waits_for_retries()))
             # After the look, to which this worker's own code may already have seemed to be gone.
             if is_stopping():
                 raise HandedBack("the worker is stopping")
@@ -119,7 +119,7 @@ class BlockRun:
         # An earlier worker may have got to some of them.
         done = self._store.receipts([self._receipt(unit) for unit in units])
         self._resume([unit for unit in units if self._receipt(unit) in done])
-        self._verdicts |= {unit: (ReturnCode.NOT_SENT, CANCELLED) for unit in units if self._is_new(unit)}
+        self._outcomes |= {unit: (ReturnCode.NOT_SENT, CANCELLED) for unit in units if self._is_new(unit)}
 
     def _resume(self, units: Sequence[Unit]) -> None:
         known = self._store.failures.at_revisions({member for member, _ in units})
@@ -137,43 +137,43 @@ class BlockRun:
             if is_outage(error):
                 raise error
             if error and not isinstance(error, UnknownInstance):
-                self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
+                self._outcomes[unit] = ReturnCode.FAILED_AGAIN, str(error)
             elif not error and submission.result:
                 self._followed[unit] = Followed(decode_resumed(submission.result), now, monotonic)
         self._skip([unit for unit in units if self._is_new(unit)])
 
-    def _look(self, judge: Judge) -> None:
+    def _look(self, reader: OutcomeReader) -> None:
         if not self._followed:
             return
         progress = self._store.progress({member for member, _ in self._followed})
-        too_early = self._environment.monotonic() - max(self._plan.timeout, SHORTEST_FOLLOWING)
+        too_early = self._environment.monotonic() - max(self._plan.timeout, MIN_FOLLOW_TIME)
         recovered: dict[Unit, list[int]] = {}
         for unit, followed in list(self._followed.items()):
-            verdict = judge.verdict(followed, progress[unit[0]])
-            if verdict is None and followed.at_monotonic < too_early:
-                verdict = ReturnCode.PENDING, "still under way"
-            if verdict:
-                self._verdicts[unit] = verdict
+            outcome = reader.outcome(followed, progress[unit[0]])
+            if outcome is None and followed.at_monotonic < too_early:
+                outcome = ReturnCode.PENDING, "still under way"
+            if outcome:
+                self._outcomes[unit] = outcome
                 del self._followed[unit]
-                if verdict[0] is ReturnCode.OK and followed.resumed.was_active:
+                if outcome[0] is ReturnCode.OK and followed.resumed.was_active:
                     recovered[unit] = followed.resumed.tickets
         states = self._store.failures.states({member for member, _ in recovered})
         for unit, tickets in recovered.items():
             try:
                 if unit[0] in states and (reason := why_unproven(decode_state(states[unit[0]]), tickets)):
-                    self._verdicts[unit] = ReturnCode.SKIPPED, reason
+                    self._outcomes[unit] = ReturnCode.SKIPPED, reason
             except UnreadableState as error:
-                self._verdicts[unit] = ReturnCode.FAILED_AGAIN, str(error)
+                self._outcomes[unit] = ReturnCode.FAILED_AGAIN, str(error)
 
     def _skip(self, units: Sequence[Unit]) -> None:
         statuses = self._store.failures.statuses({member for member, _ in units})
         for unit in units:
             status = statuses.get(unit[0])
             reason = f"something else has closed its incident, and it is {status}" if status else _no_incident(None)
-            self._verdicts[unit] = ReturnCode.SKIPPED, reason
+            self._outcomes[unit] = ReturnCode.SKIPPED, reason
 
     def _take_results(self) -> list[Result]:
-        known = [each for each in self._unanswered.values() if all(unit in self._verdicts for unit in each[1])]
+        known = [each for each in self._unanswered.values() if all(unit in self._outcomes for unit in each[1])]
         statuses = self._store.failures.statuses([item.id for item, units in known if not units])
         results = []
         for item, units in known:
@@ -183,8 +183,8 @@ class BlockRun:
                 why = item.why_none if item.why_none and status is Status.ACTIVE else _no_incident(status)
                 results.append(Result(item.id, ReturnCode.SKIPPED, why))
                 continue
-            worst = max(units, key=self._verdicts.__getitem__)
-            code, reason = self._verdicts[worst]
+            worst = max(units, key=self._outcomes.__getitem__)
+            code, reason = self._outcomes[worst]
             is_below = reason and worst[0] != item.id and code is not ReturnCode.NOT_SENT
             results.append(
                 Result(item.id, code, f"in the called instance {worst[0]}: {reason}" if is_below else reason)
@@ -195,7 +195,7 @@ class BlockRun:
         return list({unit: None for id in ids for unit in self._unanswered[id][1]})
 
     def _is_new(self, unit: Unit) -> bool:
-        return unit not in self._followed and unit not in self._verdicts
+        return unit not in self._followed and unit not in self._outcomes
 
     def _receipt(self, unit: Unit) -> str:
         member, failures = unit

@@ -39,22 +39,22 @@ log = logging.getLogger("wakeful")
 
 RESPONSE_TRIES, RESPONSE_PAUSE = 10, timedelta(seconds=1)
 ERROR_PAUSE = timedelta(seconds=10)
-TIDY_EVERY = timedelta(minutes=10)
-CLOSED_AT_ONCE = 100
+CLEAN_UP_EVERY = timedelta(minutes=10)
+CLOSE_BATCH = 100
 
 
 class Consumers:
     def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
         self._environment, self._host, self._jobs = environment, host, environment.store.jobs
         self._pace = 0.0
-        self.in_hand: dict[BlockRun, set[str]] = {}
+        self.in_progress: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
-        self.attended: list[str] = []
+        self.awaited: list[str] = []
         """The jobs that callers in this program wait for."""
         queues.open(RESUME_TRIGGER, self._take_block, self._refuse_block)
         queues.open(RESUME_RESPONSE, self._collect, self._retry_response)
         queues.open(RESUME_ERROR, self._collect, self._retry_error)
-        host.chores.add(Chore("jobs", TIDY_EVERY, self._tidy))
+        host.chores.add(Chore("jobs", CLEAN_UP_EVERY, self._clean_up))
 
     def end_if_answered(self, job_id: str) -> None:
         if not self._jobs.open_blocks(job_id, 1):
@@ -95,11 +95,11 @@ class Consumers:
     def _work_on(
         self, run: BlockRun, job: StoredJob, answer: Callable[[list[Result]], None], message: Delivery
     ) -> None:
-        self.in_hand[run], began = run.members, self._environment.monotonic()
+        self.in_progress[run], began = run.members, self._environment.monotonic()
         try:
-            run.run(answer, message.is_stopping, self._pace, lambda: self._host.is_running or job.id in self.attended)
+            run.run(answer, message.is_stopping, self._pace, lambda: self._host.is_running or job.id in self.awaited)
         finally:
-            del self.in_hand[run]
+            del self.in_progress[run]
         self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2
 
     def _refuse_block(self, message: Delivery, error: Exception, attempt: int) -> None:
@@ -163,8 +163,8 @@ class Consumers:
             raise BadMessage(f"there is no job {message.correlation_id!r:.80}")
         return job
 
-    def _tidy(self, is_stopping: IsStopping) -> None:
-        for job in self._jobs.overdue(self._environment.now(), CLOSED_AT_ONCE):
+    def _clean_up(self, is_stopping: IsStopping) -> None:
+        for job in self._jobs.overdue(self._environment.now(), CLOSE_BATCH):
             self.end(job.id)
         while not is_stopping() and self._jobs.forget_some(self._environment.now()):
             pass

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from wakeful.errors import GiveUp, InvalidArgument
 from wakeful.recovery.resume import logs
-from wakeful.recovery.resume.plan import LARGEST_BLOCK
+from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobStatus, ResumeReport
-from wakeful.recovery.resume.service import BLOCK_SIZE, FASTEST_RATE, SLOWEST_RATE
+from wakeful.recovery.resume.service import BLOCK_SIZE, MAX_RATE, MIN_RATE
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
@@ -21,15 +21,15 @@ from wakeful.runtime.base.registry import new_service
 from wakeful.runtime.worker.job_logging import with_logger
 from wakeful.runtime.worker.supervisor import Host
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
-LONGEST_RESUME = timedelta(days=1)
+MIN_PAUSE, MAX_PAUSE = 0.01, 0.5
+MAX_WAIT = timedelta(days=1)
 
 
 class ResumeJob:
     def __init__(self, environment: Environment, host: Host, resume: Callable[..., ResumeReport]) -> None:
         self._environment, self._host, self._resume = environment, host, resume
         self.function = JobFunction("resume", self._run, environment.settings.job_retention)
-        service = new_service(f"{JOB}resume", self.function.run, timeout=LONGEST_RESUME + timedelta(minutes=5))
+        service = new_service(f"{JOB}resume", self.function.run, timeout=MAX_WAIT + timedelta(minutes=5))
         self.service = with_logger(service, host.stepper)
 
     def _run(
@@ -41,21 +41,21 @@ class ResumeJob:
         Process: str = "",
         Service: str = "",
         Cause: str = "",
-        BlockSize: Annotated[int, Field(ge=1, le=LARGEST_BLOCK)] = BLOCK_SIZE,
+        BlockSize: Annotated[int, Field(ge=1, le=MAX_BLOCK_SIZE)] = BLOCK_SIZE,
         MaximumWaitingTime: Annotated[timedelta, Field(ge=timedelta(0))] = timedelta(minutes=10),
-        Rate: Annotated[float | None, Field(ge=SLOWEST_RATE, le=FASTEST_RATE)] = None,
+        Rate: Annotated[float | None, Field(ge=MIN_RATE, le=MAX_RATE)] = None,
     ) -> dict[str, Any]:
         """Resume instances that have incidents. With no ids it takes all."""
         ids = ErrorSuspendedProcessIds
         named = {"process": Process, "service": Service, "cause": Cause}
         filters: Any = {name: value for name, value in named.items() if value.strip()}
-        worker, pause = self._host.present_worker, SHORTEST_PAUSE
+        worker, pause = self._host.present_worker, MIN_PAUSE
         try:
             # The worker that runs this call does the blocks, so this only watches.
             job_id = self._resume(
                 (ids.strip() or None) if isinstance(ids, str) else ids,
                 simulate=Simulate,
-                timeout=min(MaximumWaitingTime, LONGEST_RESUME),
+                timeout=min(MaximumWaitingTime, MAX_WAIT),
                 block_size=BlockSize,
                 rate=Rate,
                 user=call.variables.get("user"),
@@ -71,6 +71,6 @@ class ResumeJob:
         while (job := logs.find_log(environment, job_id)).status is JobStatus.RUNNING:
             if self._host.present_worker is not worker or environment.monotonic() > deadline:
                 break
-            time.sleep(pause := min(2 * pause, LONGEST_PAUSE))
+            time.sleep(pause := min(2 * pause, MAX_PAUSE))
         counts = ("selected", "would_resume", "recovered", "failed_again", "pending", "skipped")
         return {"job_id": job_id, "return_code": int(job.return_code)} | {name: getattr(job, name) for name in counts}

@@ -11,7 +11,7 @@ from wakeful.store.queries.resumes import Jobs, StoredJob
 from wakeful.values import check_name
 
 PAGE = 50
-MOST_UNUSED = 1_000_000
+MAX_UNUSED = 1_000_000
 
 
 def find(environment: Environment, id: object) -> StoredJob:
@@ -100,7 +100,7 @@ def _unused(jobs: Jobs, id: str) -> dict[str, Result]:
     """By instance. A block that was taken up twice answers twice, and the better answer is the later one."""
     found: dict[str, Result] = {}
     after = ""
-    while len(found) < MOST_UNUSED and (page := jobs.strays(id, after, PAGE)):
+    while len(found) < MAX_UNUSED and (page := jobs.strays(id, after, PAGE)):
         for each in (result for _, data in page for result in unpack_results(data)):
             if each.id not in found or each.code < found[each.id].code:
                 found[each.id] = each

@@ -21,7 +21,7 @@ LINGER = 1.0
 HELD = "its service is held, and the call goes out when it is released"
 UNSERVED = "waits for a worker that has its code"
 
-Verdict = tuple[ReturnCode, str]
+UnitOutcome = tuple[ReturnCode, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +39,15 @@ def why_unproven(state: State, tickets: Sequence[int]) -> str:
     return "something else, such as a timer, moved it on before its call had answered" if is_overtaken else ""
 
 
-class Judge:
+class OutcomeReader:
     """Sees the cluster at one moment. Each part is read only if a verdict needs it."""
 
-    def __init__(self, environment: Environment, host: Host, is_patient: bool = True) -> None:
+    def __init__(self, environment: Environment, host: Host, waits_for_retries: bool = True) -> None:
         """`is_patient`: it waits for tries that are in a short backoff."""
         self._environment, self._worker = environment, host.present_worker
         self._now, self._monotonic = environment.now(), environment.monotonic()
         # Any other clock may stand still.
-        self._is_patient = is_patient and isinstance(environment.clock, SystemClock)
+        self._waits_for_retries = waits_for_retries and isinstance(environment.clock, SystemClock)
 
     @cached_property
     def held(self) -> set[str]:
@@ -64,17 +64,17 @@ class Judge:
     def is_served(self, queue: str) -> bool:
         return queue in self._served_here or queue in self._served_elsewhere
 
-    def verdict(self, followed: Followed, progress: Sequence[Progress]) -> Verdict | None:
+    def outcome(self, followed: Followed, progress: Sequence[Progress]) -> UnitOutcome | None:
         """None while it is too early to say."""
         if unfinished := list(filter(followed.resumed.concerns, progress)):
-            verdicts = [self._of_unfinished(followed, each) for each in unfinished]
-            return None if None in verdicts else max(filter(None, verdicts))
+            outcomes = [self._of_unfinished(followed, each) for each in unfinished]
+            return None if None in outcomes else max(filter(None, outcomes))
         if self._monotonic - followed.at_monotonic < LINGER and any(map(self._is_moving, progress)):
             return None
         later = next((each for each in progress if each.failure and each.number > followed.resumed.last_number), None)
         return ReturnCode.OK, f"it went on, and then failed at {later.element!r}: {later.failure}" if later else ""
 
-    def _of_unfinished(self, followed: Followed, work: Progress) -> Verdict | None:
+    def _of_unfinished(self, followed: Followed, work: Progress) -> UnitOutcome | None:
         if work.failure:
             return ReturnCode.FAILED_AGAIN, str(work.failure)
         if work.leased:
@@ -85,7 +85,7 @@ class Judge:
             return ReturnCode.PENDING, HELD
         if not self.is_served(work.queue):
             return ReturnCode.PENDING, UNSERVED
-        is_soon = self._is_patient and work.due <= followed.at + BACKOFF_FOLLOWED
+        is_soon = self._waits_for_retries and work.due <= followed.at + BACKOFF_FOLLOWED
         if work.due <= self._now or is_soon:
             return None
         return ReturnCode.PENDING, "a try failed, and the next is in backoff"

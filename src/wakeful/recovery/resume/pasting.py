@@ -9,10 +9,10 @@ from wakeful.arguments import ID_FORM
 from wakeful.errors import InvalidArgument
 from wakeful.values import MAX_NAME, check_name
 
-MOST_SELECTED = 1_000_000
-MOST_PIECES = 3 * MOST_SELECTED
+MAX_SELECTED = 1_000_000
+MAX_PIECES = 3 * MAX_SELECTED
 """Leaves room for what stands between the ids."""
-LOOKED_UP_AT_ONCE = LONGEST_ADDRESS = 2_000
+LOOKUP_BATCH = MAX_ADDRESS = 2_000
 
 _QUOTES = "\"'\ufeff\u200b\u2018\u2019\u201c\u201d"
 _ID = re.compile(rf"(?<![0-9a-f]){ID_FORM}(?![0-9a-f])")
@@ -38,8 +38,8 @@ def parse_ids(given: object, by_key: ByKey = lambda keys: {}) -> list[str]:
     for each in found:
         for id in each if isinstance(each, list) else _ids_or_itself(each):
             selected[id] = None
-            if len(selected) > MOST_SELECTED:
-                raise InvalidArgument(f"one resume takes at most {MOST_SELECTED:,} ids")
+            if len(selected) > MAX_SELECTED:
+                raise InvalidArgument(f"one resume takes at most {MAX_SELECTED:,} ids")
     return list(selected)
 
 
@@ -58,20 +58,20 @@ def _cut(found: Iterable[_Found], pieces: re.Pattern[str]) -> Iterator[_Found]:
 def _looked_up(found: Iterable[_Found], by_key: ByKey) -> list[_Found]:
     result: list[_Found] = []
     rest = iter(found)
-    while some := list(islice(rest, LOOKED_UP_AT_ONCE)):
+    while some := list(islice(rest, LOOKUP_BATCH)):
         texts = {each for each in some if isinstance(each, str)}
         ids = {text: [text.lower()] for text in texts if len(text) <= MAX_NAME and _ID.fullmatch(text.lower())}
         if keys := [text for text in texts - ids.keys() if 0 < len(text) <= MAX_NAME and text.isprintable()]:
             ids |= by_key(keys)
         result += (ids.get(each, each) if isinstance(each, str) else each for each in some)
-        if len(result) > MOST_PIECES:
-            raise InvalidArgument(f"one resume takes at most {MOST_SELECTED:,} ids")
+        if len(result) > MAX_PIECES:
+            raise InvalidArgument(f"one resume takes at most {MAX_SELECTED:,} ids")
     return result
 
 
 def _bare(word: str) -> str:
     """Of the address of a search in the console, what it searches for."""
-    search = _SEARCH.search(word) if len(word) <= LONGEST_ADDRESS else None
+    search = _SEARCH.search(word) if len(word) <= MAX_ADDRESS else None
     return unquote_plus(search[1]) if search else _PUNCTUATION_AROUND.sub("", word)
 
 

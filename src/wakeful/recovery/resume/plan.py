@@ -12,12 +12,12 @@ from wakeful.recovery.resume.report import ReturnCode
 from wakeful.store.queries.incidents import Spot
 from wakeful.store.queries.resumes import Jobs, StoredBlock, StoredJob
 
-MOST_BLOCKS = 100_000
-LARGEST_BLOCK = 1_000
-_READ_AT_ONCE = 50
+MAX_BLOCKS = 100_000
+MAX_BLOCK_SIZE = 1_000
+_READ_BATCH = 50
 
 _T = TypeVar("_T")
-_BlockNumber = Annotated[int, Meta(ge=0, lt=MOST_BLOCKS)]
+_BlockNumber = Annotated[int, Meta(ge=0, lt=MAX_BLOCKS)]
 
 
 class Plan(Struct, frozen=True):
@@ -54,7 +54,7 @@ class Trigger(Struct):
 
 class Response(Struct):
     block: _BlockNumber
-    results: Annotated[list[Result], Meta(max_length=LARGEST_BLOCK)]
+    results: Annotated[list[Result], Meta(max_length=MAX_BLOCK_SIZE)]
 
 
 pack = msgspec.msgpack.encode
@@ -71,7 +71,7 @@ def results_of(block: StoredBlock) -> list[Result]:
 
 
 def all_blocks(jobs: Jobs, id: str, first: int = 0) -> Iterator[StoredBlock]:
-    while page := jobs.blocks(id, first, _READ_AT_ONCE):
+    while page := jobs.blocks(id, first, _READ_BATCH):
         yield from page
         first = page[-1].number + 1
 

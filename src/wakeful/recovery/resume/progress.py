@@ -8,7 +8,7 @@ from wakeful.recovery.resume.report import JobLog, JobStatus
 from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria
 
-LOOKED_UP_AT_ONCE = 2_000
+LOOKUP_BATCH = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ def count_failing(store: Store, log: JobLog) -> int:
     """How many of its instances have an incident now, themselves or in one that they have called."""
     ids = (item.id for block in all_blocks(store.jobs, log.id) for item in unpack_items(block.items))
     count = 0
-    while page := list(islice(ids, LOOKED_UP_AT_ONCE)):
+    while page := list(islice(ids, LOOKUP_BATCH)):
         own = {spot.instance_id for spot in store.failures.among(Criteria(), page)}
         count += len(own.union(id for id, _ in store.parked_below(page)))
     return count

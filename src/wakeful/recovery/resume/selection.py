@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from wakeful.recovery.resume.pasting import MOST_SELECTED
+from wakeful.recovery.resume.pasting import MAX_SELECTED
 from wakeful.recovery.resume.plan import Item, all_blocks, unpack_items
 from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria, Spot
@@ -16,7 +16,7 @@ def everything(store: Store, criteria: Criteria) -> tuple[list[Item], bool]:
     found: dict[str, list[Spot]] = defaultdict(list)
     after, count = ("", 0), 0
     while page := store.failures.page(criteria, after, PAGE):
-        if count >= MOST_SELECTED:
+        if count >= MAX_SELECTED:
             break
         for owner, spot in page:
             found[owner].append(spot)

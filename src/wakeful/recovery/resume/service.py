@@ -19,11 +19,11 @@ from wakeful.recovery.resume.automatic import last_successes
 from wakeful.recovery.resume.batch import CANCELLED
 from wakeful.recovery.resume.consumers import Consumers
 from wakeful.recovery.resume.logs import find, log_of
-from wakeful.recovery.resume.outcomes import Judge
-from wakeful.recovery.resume.pasting import MOST_SELECTED, parse_ids
-from wakeful.recovery.resume.plan import MOST_BLOCKS, Item, Plan, pack, plan_of
+from wakeful.recovery.resume.outcomes import OutcomeReader
+from wakeful.recovery.resume.pasting import MAX_SELECTED, parse_ids
+from wakeful.recovery.resume.plan import MAX_BLOCKS, Item, Plan, pack, plan_of
 from wakeful.recovery.resume.report import JobLog, JobStatus
-from wakeful.recovery.resume.waiting import Attendance, OnProgress
+from wakeful.recovery.resume.waiting import OnProgress, ResumeWaiter
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Presence
 from wakeful.runtime.worker.supervisor import Host, Loop
@@ -36,10 +36,10 @@ from wakeful.store.queries.resumes import StoredJob, block_owner
 
 log = logging.getLogger("wakeful")
 
-SLOWEST_RATE, FASTEST_RATE = 0.001, 1e9
+MIN_RATE, MAX_RATE = 0.001, 1e9
 BLOCK_SIZE, TIME_LIMIT = 100, 600.0
-MOST_NAMED = 10
-SHORTEST_PREVIEW = 600.0
+MAX_NAMED = 10
+MIN_PREVIEW_TIME = 600.0
 """A preview's time limit is meant for the run that follows it, and never cuts the preview short of this."""
 LEAD = 1.0
 """Under a rate limit, a block is sent so many seconds before its turn."""
@@ -110,7 +110,7 @@ class ResumeService:
         else:
             items, has_more = selection.everything(store, wanted)
             if has_more:
-                plan.warnings.append(f"it takes the oldest {MOST_SELECTED:,} failures, and there are more")
+                plan.warnings.append(f"it takes the oldest {MAX_SELECTED:,} failures, and there are more")
         for name in () if items else wanted.process or ():
             if store.latest_version(name) is None:
                 plan.warnings.append(f"no process named {name!r} is deployed")
@@ -134,14 +134,14 @@ class ResumeService:
     def _submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
         size, now = plan.block_size, self._environment.now()
         starts = range(0, len(items), size)
-        if len(starts) > MOST_BLOCKS:
-            raise InvalidArgument(f"a job has at most {MOST_BLOCKS:,} blocks, so block_size must be larger than {size}")
+        if len(starts) > MAX_BLOCKS:
+            raise InvalidArgument(f"a job has at most {MAX_BLOCKS:,} blocks, so block_size must be larger than {size}")
         services = sorted({spot.service for item in items for spot in item.spots if spot.service})
         successes = dict(last_successes(self._environment.store, services)) if plan.automatic else {}
         plan = structs.replace(plan, selected=len(items), successes=successes)
         plan = structs.replace(plan, warnings=[*plan.warnings, *self._warnings(plan, services)])
         ((id, _),) = self._environment.new_identities(1)
-        limit = max(plan.timeout, SHORTEST_PREVIEW) if plan.simulate else plan.timeout
+        limit = max(plan.timeout, MIN_PREVIEW_TIME) if plan.simulate else plan.timeout
         job = StoredJob(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
         # A block that only waits for its turn would keep other jobs from the workers. Another clock may stand still.
         rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
@@ -165,33 +165,33 @@ class ResumeService:
         return job
 
     def _wait(self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None) -> None:
-        self._consumers.attended.append(job.id)
+        self._consumers.awaited.append(job.id)
         try:
-            Attendance(self._environment, self._host, self._consumers, job, on_progress).wait(own)
+            ResumeWaiter(self._environment, self._host, self._consumers, job, on_progress).wait(own)
         except KeyboardInterrupt as interrupt:
             if not plan_of(job).simulate:
                 interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
             raise
         finally:
-            self._consumers.attended.remove(job.id)
+            self._consumers.awaited.remove(job.id)
 
     def cancel(self, job: StoredJob, user: str) -> None:
         """One that has answered for all its items stays as it is."""
         if log_of(self._environment, job).unanswered:
             self._jobs.cancel(job.id, user)
-            self._jobs.refuse(job.id, range(MOST_BLOCKS), CANCELLED)
+            self._jobs.refuse(job.id, range(MAX_BLOCKS), CANCELLED)
             self._consumers.end_if_answered(job.id)
 
     def _warnings(self, plan: Plan, services: list[str]) -> Iterator[str]:
-        judge = Judge(self._environment, self._host)
-        if unserved := [name for name in services if not judge.is_served(service_queue(name))]:
+        reader = OutcomeReader(self._environment, self._host)
+        if unserved := [name for name in services if not reader.is_served(service_queue(name))]:
             yield f"no live worker has the code for {_named(unserved)}"
-        if held := [name for name in services if service_queue(name) in judge.held]:
+        if held := [name for name in services if service_queue(name) in reader.held]:
             yield f"the calls of {_named(held)} are held"
         if plan.rate and plan.selected > plan.rate * plan.timeout:
             yield f"at this rate it takes {plan.selected / plan.rate:,.0f} s, and the job collects for less"
 
 
 def _named(services: list[str]) -> str:
-    more = f" and {len(services) - MOST_NAMED:,} more" if len(services) > MOST_NAMED else ""
-    return ", ".join(map(repr, services[:MOST_NAMED])) + more
+    more = f" and {len(services) - MAX_NAMED:,} more" if len(services) > MAX_NAMED else ""
+    return ", ".join(map(repr, services[:MAX_NAMED])) + more

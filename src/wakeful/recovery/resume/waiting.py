@@ -8,7 +8,7 @@ from wakeful.bus.internal_queues import RESUME_TRIGGER
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.recovery.resume.consumers import Consumers
-from wakeful.recovery.resume.outcomes import Judge
+from wakeful.recovery.resume.outcomes import OutcomeReader
 from wakeful.recovery.resume.plan import plan_of, unpack_items
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Presence
@@ -18,16 +18,16 @@ from wakeful.store.queries.resumes import StoredJob, block_owner
 
 log = logging.getLogger("wakeful")
 
-LOOK_EVERY, TELL_EVERY = 0.02, 0.2
+LOOK_EVERY, REPORT_EVERY = 0.02, 0.2
 PAUSE_AFTER_ERROR = 0.5
 WINDOW = 1_600
 """The caller looks for work among about so many instances at a time, as each claim names them all."""
-FEWEST_BLOCKS, MOST_BLOCKS = 4, 64
+MIN_WINDOW_BLOCKS, MAX_WINDOW_BLOCKS = 4, 64
 
 OnProgress = Callable[[int, int], None]
 
 
-class Attendance:
+class ResumeWaiter:
     def __init__(
         self, environment: Environment, host: Host, consumers: Consumers, job: StoredJob, on_progress: OnProgress | None
     ) -> None:
@@ -39,13 +39,13 @@ class Attendance:
         )
         self._job, self._plan, self._on_progress = job, plan_of(job), on_progress
         self._deadline = environment.monotonic() + (job.deadline - environment.now()).total_seconds()
-        self._width = min(max(WINDOW // self._plan.block_size, FEWEST_BLOCKS), MOST_BLOCKS)
+        self._width = min(max(WINDOW // self._plan.block_size, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS)
         self._window: dict[int, list[str]] = {}
         """The first blocks that are open, each with the owner of its messages and its instances."""
         self._going_on: set[str] = set()
         """Those from answered blocks that still have work which this program can do."""
         self._scope: list[str] = []
-        self._next_look = self._next_telling = 0.0
+        self._next_look = self._next_report = 0.0
         self._is_answered = False
 
     def wait(self, own: tuple[Worker, Presence | None] | None) -> None:
@@ -54,7 +54,7 @@ class Attendance:
             try:
                 if self._work(*own) if own else self._watch():
                     self._consumers.end(self._job.id)
-                    self._tell(self._plan.selected)
+                    self._report_progress(self._plan.selected)
                     return
                 if not (own or self._has_workers()):
                     return
@@ -65,12 +65,14 @@ class Attendance:
                 time.sleep(PAUSE_AFTER_ERROR)
 
     def _has_workers(self) -> bool:
-        return self._host.is_running or Judge(self._environment, self._host).is_served(service_queue(RESUME_TRIGGER))
+        return self._host.is_running or OutcomeReader(self._environment, self._host).is_served(
+            service_queue(RESUME_TRIGGER)
+        )
 
     def _watch(self) -> bool:
         if self._is_late() or not self._jobs.open_blocks(self._job.id, 1):
             return True
-        self._tell_now_and_then()
+        self._report_if_due()
         time.sleep(LOOK_EVERY)
         return False
 
@@ -83,7 +85,7 @@ class Attendance:
                 if presence:
                     presence.keep()
                 self._slide(worker)
-                self._tell_now_and_then()
+                self._report_if_due()
                 self._next_look = self._environment.monotonic() + LOOK_EVERY
             # A shared worker may never be idle: this very call may be one of its services.
             return self._is_late() or self._host.is_running or (self._is_answered and self._host.is_worker_shared)
@@ -103,14 +105,14 @@ class Attendance:
         job_id = self._job.id
         numbers = self._jobs.open_blocks(job_id, self._width)
         self._is_answered = not numbers
-        in_hand = {id for ids in self._consumers.in_hand.copy().values() for id in ids}
-        if self._window.keys() == set(numbers) and in_hand.issubset(self._scope):
+        in_progress = {id for ids in self._consumers.in_progress.copy().values() for id in ids}
+        if self._window.keys() == set(numbers) and in_progress.issubset(self._scope):
             return
         going_on = self._going_on.union(*(ids for number, ids in self._window.items() if number not in numbers))
         self._going_on = self._jobs.with_work(going_on, worker.queues, self._environment.now())
         has_room = len(self._going_on) < WINDOW
         self._window = {n: self._window.get(n) or self._read(n) for n in numbers if has_room or n in self._window}
-        self._scope[:] = sorted(self._going_on.union(in_hand, *self._window.values()))
+        self._scope[:] = sorted(self._going_on.union(in_progress, *self._window.values()))
         worker.look_now()
 
     def _read(self, number: int) -> list[str]:
@@ -121,11 +123,11 @@ class Attendance:
     def _is_late(self) -> bool:
         return self._environment.monotonic() > self._deadline or self._environment.now() > self._job.deadline
 
-    def _tell_now_and_then(self) -> None:
-        if self._on_progress and self._environment.monotonic() >= self._next_telling:
-            self._tell(self._plan.selected - self._jobs.tally(self._job.id).unanswered)
-            self._next_telling = self._environment.monotonic() + TELL_EVERY
+    def _report_if_due(self) -> None:
+        if self._on_progress and self._environment.monotonic() >= self._next_report:
+            self._report_progress(self._plan.selected - self._jobs.tally(self._job.id).unanswered)
+            self._next_report = self._environment.monotonic() + REPORT_EVERY
 
-    def _tell(self, done: int) -> None:
+    def _report_progress(self, done: int) -> None:
         if self._on_progress:
             self._on_progress(done, self._plan.selected)

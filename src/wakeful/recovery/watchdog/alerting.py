@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from wakeful.recovery.alerts.destinations import one_line
-from wakeful.recovery.alerts.sender import Courier
-from wakeful.recovery.watchdog.findings import Arrival, ProblemGroup, ProblemKind
+from wakeful.recovery.alerts.sender import AlertSender
+from wakeful.recovery.watchdog.findings import Occurrence, ProblemGroup, ProblemKind
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.store.queries.alerts import Alerts, Lap, NewAlert, StoredAlert
 from wakeful.telemetry.redaction import hidden
@@ -14,37 +14,37 @@ from wakeful.text import moment_text
 
 log = logging.getLogger("wakeful")
 
-LONGEST_TITLE, LONGEST_LINE = 150, 300
-MOST_NAMED = 100
+MAX_TITLE, MAX_LINE = 150, 300
+MAX_NAMED = 100
 
 
 def new_alert(
-    group: ProblemGroup, arrivals: Sequence[Arrival], is_partial: bool, earlier: StoredAlert | None = None
+    group: ProblemGroup, occurrences: Sequence[Occurrence], is_partial: bool, earlier: StoredAlert | None = None
 ) -> NewAlert:
     since = f", the first since {moment_text(group.since)}" if group.since else ""
     lines = [f"{'At least ' if is_partial else ''}{group.count:,} of this cause{since}.", ""]
     if earlier:
-        names = ", ".join(each.name for each in unreported(arrivals, earlier))
+        names = ", ".join(each.name for each in unreported(occurrences, earlier))
         among = f", among them {names}" if names else ""
         lines.insert(0, f"There are new ones since the notice of {moment_text(earlier.opened_at)}{among}.")
     for each in group.samples:
         place = "".join((each.instance_id or "", f" at {each.element}" if each.element else ""))
-        lines.append(one_line(hidden(f"{place}: {each.message}" if place else each.message), LONGEST_LINE))
-    lines += ("", one_line(group.advice, LONGEST_LINE))
-    named = tuple(dict.fromkeys((*(each.name for each in arrivals), *(earlier.named if earlier else ()))))
-    title, replaces = one_line(hidden(group.title), LONGEST_TITLE), earlier.id if earlier else None
-    return NewAlert(group.cause, group.kind, title, "\n".join(lines), group.count, named[:MOST_NAMED], replaces)
+        lines.append(one_line(hidden(f"{place}: {each.message}" if place else each.message), MAX_LINE))
+    lines += ("", one_line(group.advice, MAX_LINE))
+    named = tuple(dict.fromkeys((*(each.name for each in occurrences), *(earlier.named if earlier else ()))))
+    title, replaces = one_line(hidden(group.title), MAX_TITLE), earlier.id if earlier else None
+    return NewAlert(group.cause, group.kind, title, "\n".join(lines), group.count, named[:MAX_NAMED], replaces)
 
 
-def unreported(arrivals: Sequence[Arrival], alert: StoredAlert) -> list[Arrival]:
+def unreported(occurrences: Sequence[Occurrence], alert: StoredAlert) -> list[Occurrence]:
     return [
-        each for each in arrivals if each.name not in alert.named and (not each.time or each.time >= alert.opened_at)
+        each for each in occurrences if each.name not in alert.named and (not each.time or each.time >= alert.opened_at)
     ]
 
 
 def announce(
     alerts: Alerts,
-    couriers: Sequence[Courier],
+    senders: Sequence[AlertSender],
     lap: Lap,
     opened: Sequence[NewAlert],
     over: Sequence[StoredAlert],
@@ -59,6 +59,6 @@ def announce(
         log.warning("alert: %s. %s", new.title, " ".join(new.body.split()))
     for alert in cleared.values():
         log.warning("cleared: %s", alert.title)
-    for courier in couriers if opened or cleared else ():
-        courier.deliver(is_stopping)
+    for sender in senders if opened or cleared else ():
+        sender.deliver(is_stopping)
     return True

@@ -6,8 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-MOST_SAMPLES = 5
-MOST_CAUSES = 500
+MAX_SAMPLES = 5
+MAX_CAUSES = 500
 """Of one kind."""
 
 
@@ -64,7 +64,7 @@ class ProblemGroup:
     samples: list[Problem] = field(default_factory=list)
 
 
-class Arrival(NamedTuple):
+class Occurrence(NamedTuple):
     """One that a cause has hit, and when, if that is known."""
 
     time: datetime | None
@@ -84,7 +84,7 @@ class Diagnosis(list[Problem]):
         """The kinds with more causes than `groups` holds."""
         self.unchecked: set[ProblemKind] = set()
         """The kinds that this program could not look for, or not everywhere."""
-        self.arrivals: dict[str, list[Arrival]] = {}
+        self.occurrences: dict[str, list[Occurrence]] = {}
         """By cause, the last few."""
         self._limit, self._ignored = limit, ignored
         self._groups: dict[str, ProblemGroup] = {}
@@ -97,7 +97,7 @@ class Diagnosis(list[Problem]):
     def ignores(self, kind: ProblemKind) -> bool:
         return kind in self._ignored
 
-    def note(self, problem: Problem, unread: int = 0, arrival: Arrival | None = None) -> None:
+    def note(self, problem: Problem, unread: int = 0, occurrence: Occurrence | None = None) -> None:
         """`unread` more of its cause are known to exist."""
         if self.ignores(problem.kind):
             return
@@ -105,7 +105,7 @@ class Diagnosis(list[Problem]):
         if len(self) < self._limit:
             self.append(problem)
         if problem.cause not in self._groups:
-            if self._causes[problem.kind] >= MOST_CAUSES:
+            if self._causes[problem.kind] >= MAX_CAUSES:
                 self.crowded.add(problem.kind)
                 return
             self._causes[problem.kind] += 1
@@ -113,10 +113,10 @@ class Diagnosis(list[Problem]):
         group = self._groups[problem.cause]
         group.count += problem.count + unread
         group.since = min(filter(None, (group.since, problem.since)), default=None)
-        if len(group.samples) < MOST_SAMPLES:
+        if len(group.samples) < MAX_SAMPLES:
             group.samples.append(problem)
-        if arrival:
-            last = self.arrivals.setdefault(problem.cause, [])
-            last.append(arrival)
+        if occurrence:
+            last = self.occurrences.setdefault(problem.cause, [])
+            last.append(occurrence)
             last.sort(key=lambda each: (each.time is not None, each), reverse=True)
-            del last[MOST_SAMPLES:]
+            del last[MAX_SAMPLES:]

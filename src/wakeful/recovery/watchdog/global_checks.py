@@ -9,9 +9,9 @@ from wakeful.failure import Failure
 from wakeful.fingerprint import masked
 from wakeful.recovery.alerts.destinations import Destination
 from wakeful.recovery.watchdog import why
-from wakeful.recovery.watchdog.findings import MOST_CAUSES, MOST_SAMPLES, Arrival, Diagnosis, Problem, ProblemKind
+from wakeful.recovery.watchdog.findings import MAX_CAUSES, MAX_SAMPLES, Diagnosis, Occurrence, Problem, ProblemKind
 from wakeful.recovery.watchdog.lost_messages import check_messages
-from wakeful.recovery.watchdog.wait_status import Outlook
+from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
 from wakeful.store.interface import Store
@@ -31,26 +31,26 @@ _WORK = {
 }
 
 
-def check_all(environment: Environment, outlook: Outlook, diagnosis: Diagnosis, limit: int) -> None:
+def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Diagnosis, limit: int) -> None:
     """At most `limit` pieces of unserved work are read, and a few of each queue. A turn of the watchdog gives 0."""
     store = environment.store
-    causes = store.watch.causes(MOST_CAUSES + 1)
-    if len(causes) > MOST_CAUSES:
+    causes = store.watch.causes(MAX_CAUSES + 1)
+    if len(causes) > MAX_CAUSES:
         diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
-    for problem in (*_health(environment, outlook), *_holds(store, outlook), *_unclaimed(store, outlook)):
+    for problem in (*_health(environment, inspector), *_holds(store, inspector), *_unclaimed(store, inspector)):
         diagnosis.note(problem)
     for cause in causes:
-        diagnosis.note(_incidents(outlook, cause), arrival=Arrival(*cause.newest))
-    check_messages(environment, diagnosis, outlook.now, is_thorough=limit > 0)
-    for queue in sorted(store.watch.ready_queues(outlook.now, outlook.real_now)):
-        _check_queue(store, outlook, diagnosis, queue, max(MOST_SAMPLES, limit - len(diagnosis)))
+        diagnosis.note(_incidents(inspector, cause), occurrence=Occurrence(*cause.newest))
+    check_messages(environment, diagnosis, inspector.now, is_thorough=limit > 0)
+    for queue in sorted(store.watch.ready_queues(inspector.now, inspector.real_now)):
+        _check_queue(store, inspector, diagnosis, queue, max(MAX_SAMPLES, limit - len(diagnosis)))
 
 
-def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: str, limit: int) -> None:
-    due_by = outlook.unserved_if_due_by(queue)
+def _check_queue(store: Store, inspector: WaitInspector, diagnosis: Diagnosis, queue: str, limit: int) -> None:
+    due_by = inspector.unserved_if_due_by(queue)
     if due_by is None:
         return
-    count, oldest = store.watch.ready_work(queue, due_by, outlook.real_now, limit)
+    count, oldest = store.watch.ready_work(queue, due_by, inspector.real_now, limit)
     for work in oldest:
         has_instance = work.kind not in _OWNERLESS
         problem = Problem(
@@ -58,7 +58,7 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
             f"unserved:{queue}",
             f"No live worker serves {why.work_of(queue)}",
             f"{_WORK.get(work.kind, 'a step')} has been ready since {moment_text(work.due)}",
-            why.how_to_serve(queue, queue in outlook.own_queues),
+            why.how_to_serve(queue, queue in inspector.own_queues),
             work.due,
             work.instance_id if has_instance else None,
             (work.element or None) if has_instance and work.kind is not WorkKind.INPUT else None,
@@ -67,8 +67,8 @@ def _check_queue(store: Store, outlook: Outlook, diagnosis: Diagnosis, queue: st
         diagnosis.note(problem, unread=count - len(oldest) if work is oldest[-1] else 0)
 
 
-def _incidents(outlook: Outlook, cause: OpenCause) -> Problem:
-    hold = None if cause.needs_person else outlook.hold_over(cause.service, cause.id)
+def _incidents(inspector: WaitInspector, cause: OpenCause) -> Problem:
+    hold = None if cause.needs_person else inspector.hold_over(cause.service, cause.id)
     kind = ProblemKind.NEEDS_PERSON if cause.needs_person else ProblemKind.INCIDENT
     what = f"Calls to {cause.service}" if cause.service else "Steps"
     how = "failed again after automatic resumes, and need a person" if cause.needs_person else "have failed"
@@ -88,8 +88,8 @@ def _incidents(outlook: Outlook, cause: OpenCause) -> Problem:
     )
 
 
-def _holds(store: Store, outlook: Outlook) -> Iterator[Problem]:
-    for hold in outlook.holds.values():
+def _holds(store: Store, inspector: WaitInspector) -> Iterator[Problem]:
+    for hold in inspector.holds.values():
         stage = ", and is being released" if hold.state == "releasing" else ""
         backlog = f", with {counted(store.holds.calls.count(hold.service), 'call')} waiting"
         yield Problem(
@@ -105,8 +105,8 @@ def _holds(store: Store, outlook: Outlook) -> Iterator[Problem]:
         )
 
 
-def _unclaimed(store: Store, outlook: Outlook) -> Iterator[Problem]:
-    for service, count, since, reference in store.early_answers.unclaimed(outlook.now - CLAIMED_WITHIN, MOST_CAUSES):
+def _unclaimed(store: Store, inspector: WaitInspector) -> Iterator[Problem]:
+    for service, count, since, reference in store.early_answers.unclaimed(inspector.now - CLAIMED_WITHIN, MAX_CAUSES):
         yield Problem(
             ProblemKind.UNCLAIMED,
             f"unclaimed:{service}",
@@ -119,7 +119,7 @@ def _unclaimed(store: Store, outlook: Outlook) -> Iterator[Problem]:
         )
 
 
-def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
+def _health(environment: Environment, inspector: WaitInspector) -> Iterator[Problem]:
     health = environment.store.watch.health
     for deaf in health.deafness():
         yield Problem(
@@ -128,7 +128,7 @@ def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
             "Workers get no notifications of new work",
             f"{counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
             "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
-            outlook.now - deaf.age,
+            inspector.now - deaf.age,
         )
     for old in health.old_transactions(environment.settings.watchdog.old_transaction):
         age = "" if old.age is None else f" for {why.duration(old.age)}"
@@ -138,7 +138,7 @@ def _health(environment: Environment, outlook: Outlook) -> Iterator[Problem]:
             "An old transaction keeps dead rows alive, which slows the workers",
             f"{old.holder} has kept them{age}" + (f"; `{old.remedy}` would end that" if old.remedy else ""),
             "End it. The workers then regain their speed by themselves.",
-            None if old.age is None else outlook.now - old.age,
+            None if old.age is None else inspector.now - old.age,
         )
 
 

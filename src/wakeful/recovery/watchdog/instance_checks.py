@@ -8,10 +8,10 @@ from wakeful.core.data.tokens import Wait
 from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import why
-from wakeful.recovery.watchdog.findings import Arrival, Diagnosis, Problem, ProblemKind
-from wakeful.recovery.watchdog.restore import Mend
-from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
-from wakeful.recovery.watchdog.wait_status import Outlook, Rest, Subject, WaitState
+from wakeful.recovery.watchdog.findings import Diagnosis, Occurrence, Problem, ProblemKind
+from wakeful.recovery.watchdog.restore import Restore
+from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
+from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
 from wakeful.runtime.group_commit import Stepper
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Head
@@ -22,10 +22,10 @@ PAGE = 200
 
 
 @dataclass(slots=True)
-class Sweep:
+class InstanceScan:
     store: Store
     stepper: Stepper
-    outlook: Outlook
+    inspector: WaitInspector
     diagnosis: Diagnosis
     repairer: str | None
     """Who is recorded as having repaired. None only reads."""
@@ -36,7 +36,7 @@ class Sweep:
     def run(self, after: str, goal: str, budget: float, is_stopping: Callable[[], bool]) -> str:
         """Examine about `budget` tokens. Gives the id to go on after, or the empty text if there are no more."""
         while page := self.store.watch.live(after, goal, PAGE):
-            for ids in _portions(page, budget):
+            for ids in _batches(page, budget):
                 if after and (budget <= 0 or is_stopping()):
                     return after
                 budget -= self._examine(ids)
@@ -44,60 +44,60 @@ class Sweep:
         return ""
 
     def _examine(self, ids: list[str]) -> int:
-        subjects = []
+        instances = []
         for picture in self.store.watch.pictures(ids):
             try:
                 if picture.head.ended_at is None:
                     self.diagnosis.examined += 1
-                    subject = Subject(picture)
-                    require_sound(subject.state, self.outlook.graph(subject.head.process, subject.head.version))
-                    subjects.append(subject)
+                    instance = InspectedInstance(picture)
+                    require_sound(instance.state, self.inspector.graph(instance.head.process, instance.head.version))
+                    instances.append(instance)
             except UnreadableState as error:
                 self._note(_unreadable(picture.head, error))
-        gaps = find_gaps(self.store, subjects)
-        mendable = {id for id, found in gaps.items() if any(gap.lack.can_be_mended for gap in found)}
-        mends = self._mend([subject.head for subject in subjects if subject.head.id in mendable])
-        for subject in subjects:
-            own = gaps.get(subject.head.id, [])
+        defects = find_stranded(self.store, instances)
+        repairable = {id for id, found in defects.items() if any(defect.kind.is_repairable for defect in found)}
+        restores = self._restore([instance.head for instance in instances if instance.head.id in repairable])
+        for instance in instances:
+            own = defects.get(instance.head.id, [])
             try:
-                self._report(subject, own, mends.get(subject.head.id))
+                self._report(instance, own, restores.get(instance.head.id))
             except UnreadableState as error:
-                self._note(_unreadable(subject.head, error))
-        return max(len(ids), sum(len(subject.tokens) - 1 for subject in subjects))
+                self._note(_unreadable(instance.head, error))
+        return max(len(ids), sum(len(instance.tokens) - 1 for instance in instances))
 
-    def _mend(self, heads: list[Head]) -> dict[str, Submission]:
-        mends = {head.id: Submission(Mend(self.repairer), head.id) for head in heads} if self.repairer else {}
-        if mends:
+    def _restore(self, heads: list[Head]) -> dict[str, Submission]:
+        restores = {head.id: Submission(Restore(self.repairer), head.id) for head in heads} if self.repairer else {}
+        if restores:
             self.before_repair(heads)
-            self.stepper.execute(list(mends.values()))
-        for mend in mends.values():
-            if is_outage(mend.error):
-                raise mend.error
-        return mends
+            self.stepper.execute(list(restores.values()))
+        for restore in restores.values():
+            if is_outage(restore.error):
+                raise restore.error
+        return restores
 
-    def _report(self, subject: Subject, gaps: list[Gap], mend: Submission | None) -> None:
-        stranded = {gap.token.id for gap in gaps}
-        if mend and not mend.error:
+    def _report(self, instance: InspectedInstance, defects: list[Defect], restore: Submission | None) -> None:
+        stranded = {defect.token.id for defect in defects}
+        if restore and not restore.error:
             # What it did not find again was never lost, or has been put right meanwhile.
-            gaps = [gap for gap in gaps if not gap.lack.can_be_mended]
-            for gap in mend.result:
-                self._note(repaired(subject.head.id, subject.element(gap.token), gap.lack, gap.since))
-        for gap in gaps:
-            self._note(_stranded(subject, gap, mend.error if mend else None))
-        for rest in self.outlook.rests(subject):
-            if rest.is_overdue and rest.state is not WaitState.UNSERVED and rest.token.id not in stranded:
-                self._note(_overdue(subject, rest), rest.expected_by)
+            defects = [defect for defect in defects if not defect.kind.is_repairable]
+            for defect in restore.result:
+                self._note(repaired(instance.head.id, instance.element(defect.token), defect.kind, defect.since))
+        for defect in defects:
+            self._note(_stranded(instance, defect, restore.error if restore else None))
+        for status in self.inspector.wait_statuses(instance):
+            if status.is_overdue and status.state is not WaitState.UNSERVED and status.token.id not in stranded:
+                self._note(_overdue(instance, status), status.expected_by)
                 # Calls that have timed out were counted against their service then.
-                is_silent = rest.service and rest.state is WaitState.WAITING and not rest.is_repeated
-                if self.on_unanswered and is_silent and rest.token.wait:
-                    self.on_unanswered(subject.head.id, rest.token.wait)
+                is_silent = status.service and status.state is WaitState.WAITING and not status.is_repeated
+                if self.on_unanswered and is_silent and status.token.wait:
+                    self.on_unanswered(instance.head.id, status.token.wait)
 
     def _note(self, problem: Problem, arose_at: datetime | None = None) -> None:
         assert problem.instance_id
-        self.diagnosis.note(problem, arrival=Arrival(arose_at, problem.instance_id))
+        self.diagnosis.note(problem, occurrence=Occurrence(arose_at, problem.instance_id))
 
 
-def _portions(page: list[tuple[str, bool]], most: float) -> Iterator[list[str]]:
+def _batches(page: list[tuple[str, bool]], most: float) -> Iterator[list[str]]:
     """A large instance goes alone, so that no more than one is in memory."""
     small: list[str] = []
     for id, is_large in page:
@@ -112,46 +112,46 @@ def _portions(page: list[tuple[str, bool]], most: float) -> Iterator[list[str]]:
         yield small
 
 
-def _overdue(subject: Subject, rest: Rest) -> Problem:
-    assert rest.expected_by
-    since, expected_by = moment_text(rest.since), moment_text(rest.expected_by)
-    process, element = subject.head.process, subject.element(rest.token)
+def _overdue(instance: InspectedInstance, status: WaitStatus) -> Problem:
+    assert status.expected_by
+    since, expected_by = moment_text(status.since), moment_text(status.expected_by)
+    process, element = instance.head.process, instance.element(status.token)
     return Problem(
         ProblemKind.OVERDUE,
-        f"overdue:service:{rest.service}" if rest.service else f"overdue:{process}/{element}",
-        f"Answers of the service {rest.service} are overdue"
-        if rest.service
+        f"overdue:service:{status.service}" if status.service else f"overdue:{process}/{element}",
+        f"Answers of the service {status.service} are overdue"
+        if status.service
         else f"Waits at {element} in {process} are overdue",
-        f"waits for {why.awaited(rest)} since {since}, which was expected by {expected_by}",
+        f"waits for {why.awaited(status)} since {since}, which was expected by {expected_by}",
         "`wakeful why ID` says what would move each. If such waits are normal, set a longer time under [watchdog].",
-        rest.since,
-        subject.head.id,
+        status.since,
+        instance.head.id,
         element,
-        rest.service,
+        status.service,
     )
 
 
-def _stranded(subject: Subject, gap: Gap, failure: BaseException | None) -> Problem:
-    element, process = subject.element(gap.token), subject.head.process
-    has_failed = failure is not None and gap.lack.can_be_mended
+def _stranded(instance: InspectedInstance, defect: Defect, failure: BaseException | None) -> Problem:
+    element, process = instance.element(defect.token), instance.head.process
+    has_failed = failure is not None and defect.kind.is_repairable
     return Problem(
         ProblemKind.STRANDED,
-        f"stranded:{gap.lack.name.lower()}:{process}" + ("" if gap.lack.can_be_mended else f"/{element}"),
-        f"Tokens of {process} are stranded: {gap.lack.value}",
-        f"nothing could wake it: {gap.lack.value}" + (f"; the repair failed: {failure}" if has_failed else ""),
-        why.how_to_mend(gap.lack),
-        gap.since,
-        subject.head.id,
+        f"stranded:{defect.kind.name.lower()}:{process}" + ("" if defect.kind.is_repairable else f"/{element}"),
+        f"Tokens of {process} are stranded: {defect.kind.value}",
+        f"nothing could wake it: {defect.kind.value}" + (f"; the repair failed: {failure}" if has_failed else ""),
+        why.how_to_repair(defect.kind),
+        defect.since,
+        instance.head.id,
         element,
     )
 
 
-def repaired(id: str, element: str | None, lack: Lack, since: datetime | None = None) -> Problem:
+def repaired(id: str, element: str | None, kind: DefectKind, since: datetime | None = None) -> Problem:
     return Problem(
         ProblemKind.REPAIRED,
         "repaired:tokens",
         "Stranded tokens were repaired",
-        f"was stranded ({lack.value}), and is repaired",
+        f"was stranded ({kind.value}), and is repaired",
         "Find out what removed the rows, such as a partial restore or a DELETE by hand.",
         since,
         id,

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.recovery.alerts.sender import Courier
+from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog.alerting import announce
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.runtime.base.environment import Environment
@@ -16,7 +16,7 @@ from wakeful.store.queries.alerts import NewAlert
 from wakeful.text import moment_text
 
 NO_WORKER = "no-worker:any"
-LONGEST_PAUSE = timedelta(seconds=10)
+MAX_PAUSE = timedelta(seconds=10)
 
 
 def lacks_workers(environment: Environment) -> bool:
@@ -27,10 +27,10 @@ def lacks_workers(environment: Environment) -> bool:
 
 
 class LivenessCheck:
-    def __init__(self, environment: Environment, couriers: Sequence[Courier]) -> None:
-        self._environment, self._couriers = environment, couriers
+    def __init__(self, environment: Environment, senders: Sequence[AlertSender]) -> None:
+        self._environment, self._senders = environment, senders
         self._settings = environment.settings.watchdog
-        self._pause = min(self._settings.every, LONGEST_PAUSE)
+        self._pause = min(self._settings.every, MAX_PAUSE)
         self._lacking_since: datetime | None = None
         self._timer: threading.Timer | None = None
         self._lock = threading.Lock()
@@ -45,8 +45,8 @@ class LivenessCheck:
             if os.getpid() not in self._running:
                 chores = Chores(self._environment)
                 chores.add(Chore("liveness", self._pause, self.look, is_shared=False))
-                for courier in self._couriers:
-                    chores.add(courier.chore)
+                for sender in self._senders:
+                    chores.add(sender.chore)
                 self._running[os.getpid()] = stack = ExitStack()
                 stack.enter_context(chores.running())
 
@@ -72,11 +72,11 @@ class LivenessCheck:
         told = [alert for alert in standing if alert.cause == NO_WORKER]
         since = self._lacking_since = (self._lacking_since or now) if lacks_workers(self._environment) else None
         if told and since is None:
-            announce(alerts, self._couriers, lap, (), told, now, is_stopping)
+            announce(alerts, self._senders, lap, (), told, now, is_stopping)
         elif since and not told and now - since >= self._settings.patience:
             body = (
                 f"None has been seen since {moment_text(since)}. No service is called, no timer fires, and no other "
                 "alert is raised.\n\nStart a worker: `wakeful worker --app APP`."
             )
             alert = NewAlert(NO_WORKER, ProblemKind.NO_WORKER, "No worker is alive", body)
-            announce(alerts, self._couriers, lap, [alert], (), now, is_stopping)
+            announce(alerts, self._senders, lap, [alert], (), now, is_stopping)

@@ -4,7 +4,7 @@ import shlex
 from datetime import datetime
 
 from wakeful.core.data.effects import BROADCASTS
-from wakeful.recovery.watchdog.findings import Arrival, Diagnosis, Problem, ProblemKind
+from wakeful.recovery.watchdog.findings import Diagnosis, Occurrence, Problem, ProblemKind
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
@@ -36,16 +36,16 @@ def _note_all(diagnosis: Diagnosis, lost: list[ExpiredMessage]) -> None:
             ProblemKind.EXPIRED,
             f"expired:{message.name}",
             f"Messages named {message.name} were never delivered",
-            f"the {fate(each)}",
+            f"the {describe_loss(each)}",
             f"`wakeful messages --name {shlex.quote(message.name)}` lists them. Send again those that still matter, "
             "and add `--discard` to delete the rest.",
             since,
             each.instance_id,
         )
-        diagnosis.note(problem, arrival=Arrival(since, each.instance_id or f"the message {message.id}"))
+        diagnosis.note(problem, occurrence=Occurrence(since, each.instance_id or f"the message {message.id}"))
 
 
-def fate(lost: ExpiredMessage) -> str:
+def describe_loss(lost: ExpiredMessage) -> str:
     message = lost.message
     assert message.expires_at
     what = f"{'signal' if message.mailbox == BROADCASTS else 'message'} {message.name}"

@@ -11,8 +11,8 @@ from wakeful.core.nodes import child_processes, service_calls, subscriptions
 from wakeful.core.repair import set_variables
 from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
-from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
-from wakeful.recovery.watchdog.wait_status import Subject
+from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
+from wakeful.recovery.watchdog.wait_status import InspectedInstance
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.interface import Store
@@ -21,73 +21,73 @@ _LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident 
 _LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
 
 
-class Mend(Input, frozen=True):
+class Restore(Input, frozen=True):
     """Gives the gaps that it has closed. It trusts no earlier look: it takes its own, which the commit guards."""
 
     needs_fresh_head = True
 
     user: str
 
-    def apply(self, draft: Draft) -> list[Gap]:
+    def apply(self, draft: Draft) -> list[Defect]:
         store = draft.environment.store
         # After an earlier input of this round, the stored rows no longer go with the state.
         if not draft.exists or draft.head.status is not Status.ACTIVE or draft.effects != Effects():
             return []
         pictures = store.watch.pictures([draft.id])
-        subjects = [Subject(picture) for picture in pictures if picture.head.revision == draft.head.revision]
-        gaps = [gap for gap in find_gaps(store, subjects).get(draft.id, ()) if gap.lack.can_be_mended]
-        for gap in gaps:
+        instances = [InspectedInstance(picture) for picture in pictures if picture.head.revision == draft.head.revision]
+        defects = [defect for defect in find_stranded(store, instances).get(draft.id, ()) if defect.kind.is_repairable]
+        for defect in defects:
             step = draft.step()
-            token = step.state.tokens[gap.token.id]
-            step.effects.record("repaired", token.node, {"lost": gap.lack.name.lower(), "user": self.user})
-            _mend(step, token, gap, store)
+            token = step.state.tokens[defect.token.id]
+            step.effects.record("repaired", token.node, {"lost": defect.kind.name.lower(), "user": self.user})
+            _restore(step, token, defect, store)
         draft.advance()
-        for gap in gaps:
-            if gap.lack is Lack.CALL:
-                _keep_visit(draft.step(), gap)
-        return gaps
+        for defect in defects:
+            if defect.kind is DefectKind.CALL:
+                _keep_visit(draft.step(), defect)
+        return defects
 
 
-def _mend(step: Step, token: Token, gap: Gap, store: Store) -> None:
-    number, effects = gap.number, step.effects
-    match gap.lack:
-        case Lack.CALL if (
+def _restore(step: Step, token: Token, defect: Defect, store: Store) -> None:
+    number, effects = defect.number, step.effects
+    match defect.kind:
+        case DefectKind.CALL if (
             token.wait and (call := token.wait.call) and (call.outdated or set_variables.edited_since(step, number))
         ):
             # It may have left, so what it would send now must not go under its key.
             effects.park(number, NewIncident(token.node, _LOST_CALL, call.service))
-        case Lack.CALL:
+        case DefectKind.CALL:
             # With its old number, the new call has the idempotency key and the reply token of the lost one.
             token.wait, token.reserved_number = None, number
             step.wake(token, [op.BeginProxyCall(token.proxy.handle) if token.proxy else op.Execute()])
-        case Lack.TIMER:
+        case DefectKind.TIMER:
             due = next(armed.due for armed in token.timers if armed.number == number)
             _replace_work(step, Work(number, WorkKind.TIMER, STEP_QUEUE, due, token.node))
-        case Lack.HANDLER:
+        case DefectKind.HANDLER:
             assert token.stall and token.stall.handler
             queue = handler_queue(token.stall.handler)
             _replace_work(step, Work(number, WorkKind.ADVANCE, queue, step.now, token.node))
-        case Lack.STEP:
+        case DefectKind.STEP:
             if step.state.continuation:
                 effects.release(step.state.continuation)
                 step.state.continuation = 0
             step.wake(token, [])
-        case Lack.SUBSCRIPTION:
+        case DefectKind.SUBSCRIPTION:
             _subscribe_again(step, token, number)
-        case Lack.TASK:
+        case DefectKind.TASK:
             publish(step, next(task for task in token.tasks if task.number == number))
-        case Lack.INCIDENT:
+        case DefectKind.INCIDENT:
             call = token.wait.call if token.wait and token.wait.number == number else None
             effects.park(number, NewIncident(token.node, _LOST_INCIDENT, call.service if call else None))
-        case Lack.REPORT | Lack.CHILD:
+        case DefectKind.REPORT | DefectKind.CHILD:
             _settle_child(step, token, number, store)
 
 
-def _keep_visit(step: Step, gap: Gap) -> None:
-    token = step.find(gap.token.id)
-    if token and token.wait and token.wait.call and gap.number in step.effects.scheduled and gap.token.wait:
-        service_calls.keep_visit(step, token, gap.token.wait)
-        step.effects.reached += (gap.number,)
+def _keep_visit(step: Step, defect: Defect) -> None:
+    token = step.find(defect.token.id)
+    if token and token.wait and token.wait.call and defect.number in step.effects.scheduled and defect.token.wait:
+        service_calls.keep_visit(step, token, defect.token.wait)
+        step.effects.reached += (defect.number,)
 
 
 def _replace_work(step: Step, work: Work) -> None:
@@ -115,9 +115,9 @@ def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
     if snapshot is None or snapshot.head.status is not Status.COMPLETED:
         token.wait = None
         token.todo.insert(0, op.Execute())
-        fate = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
+        describe_loss = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
         if not token.stall:
-            step.park(token, Failure("ChildLost", f"the instance {child} that it called {fate}"))
+            step.park(token, Failure("ChildLost", f"the instance {child} that it called {describe_loss}"))
         return
     state = decode_state(snapshot.head.state)
     slots = state.tokens[ROOT].variables if state.caller and state.caller.wants_variables else {}

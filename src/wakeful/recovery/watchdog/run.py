@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from wakeful.errors import UnreadableState
-from wakeful.recovery.alerts.sender import Courier
+from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog import global_checks
 from wakeful.recovery.watchdog.alerting import announce, new_alert, unreported
-from wakeful.recovery.watchdog.findings import MOST_CAUSES, Diagnosis, ProblemKind
-from wakeful.recovery.watchdog.instance_checks import Sweep, repaired
+from wakeful.recovery.watchdog.findings import MAX_CAUSES, Diagnosis, ProblemKind
+from wakeful.recovery.watchdog.instance_checks import InstanceScan, repaired
 from wakeful.recovery.watchdog.liveness import NO_WORKER, lacks_workers
-from wakeful.recovery.watchdog.stranded import Lack
-from wakeful.recovery.watchdog.wait_status import Outlook
+from wakeful.recovery.watchdog.stranded import DefectKind
+from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker import silence
 from wakeful.runtime.worker.maintenance import IsStopping
@@ -21,48 +21,48 @@ from wakeful.store.base.records import Head
 from wakeful.store.queries.alerts import Lap, NewAlert, StoredAlert
 
 REPAIRER = "watchdog"
-MOST_OPEN = 20
+MAX_OPEN = 20
 """Alerts of one kind. One more then stands for all the rest."""
 REPAIR_TAKES = timedelta(hours=1)
 """At the most. One that the history does not show by then was not needed, or has failed."""
 STEPS_READ = 100
 
-_SWEPT = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
+_SCANNED = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
 """Only a whole lap shows that one of these is over."""
 _MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS}
 
 
-class Patrol:
+class WatchdogRun:
     def __init__(
-        self, environment: Environment, host: Host, couriers: Sequence[Courier], more: Callable[[Diagnosis], None]
+        self, environment: Environment, host: Host, senders: Sequence[AlertSender], more: Callable[[Diagnosis], None]
     ) -> None:
         """`more` has the checks that need other parts of the engine."""
         self._more = more
-        self._environment, self._host, self._couriers = environment, host, couriers
+        self._environment, self._host, self._senders = environment, host, senders
         self._settings, self._store = environment.settings.watchdog, environment.store
 
-    def take_turn(self, is_stopping: IsStopping) -> None:
+    def run(self, is_stopping: IsStopping) -> None:
         lap, alerts = self._store.alerts.standing()
         goal = lap.goal if lap.reached else self._store.watch.newest_id()
         repairs: set[str] = set()
-        found, reached, now = self._look(lap.reached, goal, repairs, is_stopping)
-        on_lap = lap.causes | {group.cause for group in found.groups if group.kind in _SWEPT}
-        on_lap |= {_others(kind) for kind in found.crowded & _SWEPT}
-        present = on_lap | {group.cause for group in found.groups} | set(map(_others, found.crowded))
+        found, reached, now = self._check(lap.reached, goal, repairs, is_stopping)
+        in_scan = lap.causes | {group.cause for group in found.groups if group.kind in _SCANNED}
+        in_scan |= {_others(kind) for kind in found.crowded & _SCANNED}
+        present = in_scan | {group.cause for group in found.groups} | set(map(_others, found.crowded))
         present |= {alert.cause for alert in alerts if alert.kind in found.unchecked}
         if any(alert.cause == NO_WORKER for alert in alerts) and lacks_workers(self._environment):
             present |= {NO_WORKER}
-        over = list(_over(alerts, present, is_lap_done=not reached))
+        over = list(_over(alerts, present, is_scan_done=not reached))
         staying = [alert for alert in alerts if alert not in over]
         opened = list(self._openings(found, staying, now, is_partial=bool(lap.reached or reached)))
         if opened or over or reached != lap.reached:
-            lap = Lap(lap.serial, reached, goal, _bounded(on_lap) if reached else frozenset())
-            if not announce(self._store.alerts, self._couriers, lap, opened, over, now, is_stopping):
+            lap = Lap(lap.serial, reached, goal, _bounded(in_scan) if reached else frozenset())
+            if not announce(self._store.alerts, self._senders, lap, opened, over, now, is_stopping):
                 return
         if repairs:
             self._store.alerts.forget_repairs(repairs)
 
-    def _look(
+    def _check(
         self, after: str, goal: str, repairs: set[str], is_stopping: IsStopping
     ) -> tuple[Diagnosis, str, datetime]:
         """Adds to `repairs` the instances whose repair, if there was one, is among the findings."""
@@ -70,24 +70,28 @@ class Patrol:
         # This program is at work even in `run_until_idle`, where it does not announce itself.
         worker = self._host.present_worker
         served = self._store.watch.health.queues_awaited_back(environment.settings.lease)
-        outlook = Outlook(environment, will_work=True, also_served=served | (worker.queues if worker else set()))
+        inspector = WaitInspector(
+            environment, will_work=True, also_served=served | (worker.queues if worker else set())
+        )
         found = Diagnosis(0, settings.ignore)
-        global_checks.check_all(environment, outlook, found, 0)
-        global_checks.check_destinations(self._store, [courier.destination for courier in self._couriers], found)
+        global_checks.check_all(environment, inspector, found, 0)
+        global_checks.check_destinations(self._store, [sender.destination for sender in self._senders], found)
         self._more(found)
-        repairs.update(self._recall_repairs(found, outlook.now))
+        repairs.update(self._unreported_repairs(found, inspector.now))
 
         def note(heads: list[Head]) -> None:
-            self._store.alerts.note_repairs(heads, outlook.now)
+            self._store.alerts.note_repairs(heads, inspector.now)
             repairs.update(head.id for head in heads)
 
-        sweep = Sweep(self._store, self._host.stepper, outlook, found, REPAIRER if settings.repair else None, note)
+        scan = InstanceScan(
+            self._store, self._host.stepper, inspector, found, REPAIRER if settings.repair else None, note
+        )
         if worker and ProblemKind.OVERDUE not in settings.ignore:
-            sweep.on_unanswered = silence.Overdue(environment, worker.gates, outlook.now).note
-        reached = sweep.run(after, goal, settings.batch, is_stopping)
-        return found, reached, outlook.now
+            scan.on_unanswered = silence.Overdue(environment, worker.gates, inspector.now).note
+        reached = scan.run(after, goal, settings.batch, is_stopping)
+        return found, reached, inspector.now
 
-    def _recall_repairs(self, found: Diagnosis, now: datetime) -> Iterator[str]:
+    def _unreported_repairs(self, found: Diagnosis, now: datetime) -> Iterator[str]:
         """Those of a turn that died, or was overtaken, before it had stored its alerts."""
         for repair in self._store.alerts.repairs():
             try:
@@ -98,7 +102,7 @@ class Patrol:
                 (at, detail) for step in steps for kind, at, detail in step.entries if kind == "repaired" and detail
             ]
             for element, detail in made:
-                found.note(repaired(repair.instance_id, element, Lack[detail["lost"].upper()]))
+                found.note(repaired(repair.instance_id, element, DefectKind[detail["lost"].upper()]))
             if made or now - repair.noted_at > REPAIR_TAKES:
                 yield repair.instance_id
 
@@ -108,11 +112,11 @@ class Patrol:
         known, open_by_kind = {alert.cause for alert in staying}, Counter(alert.kind for alert in staying)
         told = {alert.cause: alert for alert in staying}
         for group in found.groups:
-            arrivals, is_part = found.arrivals.get(group.cause, []), is_partial and group.kind in _SWEPT
+            occurrences, is_part = found.occurrences.get(group.cause, []), is_partial and group.kind in _SCANNED
             if alert := told.get(group.cause):
-                has_news = group.count > alert.total or unreported(arrivals, alert)
+                has_news = group.count > alert.total or unreported(occurrences, alert)
                 if has_news and now - alert.opened_at >= self._settings.repeat:
-                    yield new_alert(group, arrivals, is_part, alert)
+                    yield new_alert(group, occurrences, is_part, alert)
                 elif group.count < alert.total and not is_part:
                     self._store.alerts.lower_total(alert.id, group.count)
                 continue
@@ -120,11 +124,11 @@ class Patrol:
             if may_pass or _others(group.kind) in known:
                 continue
             open_by_kind[group.kind] += 1
-            if open_by_kind[group.kind] <= MOST_OPEN:
-                yield new_alert(group, arrivals, is_part)
+            if open_by_kind[group.kind] <= MAX_OPEN:
+                yield new_alert(group, occurrences, is_part)
             else:
                 known.add(_others(group.kind))
-                title = f"Problems of the kind {group.kind} have more than {MOST_OPEN} causes"
+                title = f"Problems of the kind {group.kind} have more than {MAX_OPEN} causes"
                 yield NewAlert(_others(group.kind), group.kind, title, "`wakeful doctor` lists them.")
 
 
@@ -138,15 +142,15 @@ def _kind_of(cause: str) -> str:
 
 
 def _bounded(causes: frozenset[str]) -> frozenset[str]:
-    crowded = {kind for kind, count in Counter(map(_kind_of, causes)).items() if count > MOST_CAUSES}
+    crowded = {kind for kind, count in Counter(map(_kind_of, causes)).items() if count > MAX_CAUSES}
     return frozenset(_others(_kind_of(cause)) if _kind_of(cause) in crowded else cause for cause in causes)
 
 
-def _over(alerts: list[StoredAlert], present: frozenset[str], is_lap_done: bool) -> Iterator[StoredAlert]:
+def _over(alerts: list[StoredAlert], present: frozenset[str], is_scan_done: bool) -> Iterator[StoredAlert]:
     """`present` has `_others` for a kind whose causes were too many to keep, so that none is known to be over."""
     causes = Counter(map(_kind_of, present))
     for alert in alerts:
-        if _others(alert.kind) in present or (alert.kind in _SWEPT and not is_lap_done):
+        if _others(alert.kind) in present or (alert.kind in _SCANNED and not is_scan_done):
             continue
-        if causes[alert.kind] <= MOST_OPEN if alert.cause == _others(alert.kind) else alert.cause not in present:
+        if causes[alert.kind] <= MAX_OPEN if alert.cause == _others(alert.kind) else alert.cause not in present:
             yield alert

@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from wakeful.errors import InvalidSetting, WakefulError
 from wakeful.recovery.alerts.destinations import NotSent, destinations
-from wakeful.recovery.alerts.sender import Courier
+from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog import global_checks
 from wakeful.recovery.watchdog.findings import Diagnosis, ProblemKind
-from wakeful.recovery.watchdog.instance_checks import Sweep
+from wakeful.recovery.watchdog.instance_checks import InstanceScan
 from wakeful.recovery.watchdog.liveness import LivenessCheck
-from wakeful.recovery.watchdog.run import Patrol
-from wakeful.recovery.watchdog.wait_status import Outlook
+from wakeful.recovery.watchdog.run import WatchdogRun
+from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.recovery.watchdog.why import Explanation, explain
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import Chore
@@ -24,7 +24,7 @@ from wakeful.store.queries.schedules import StoredSchedule
 
 log = logging.getLogger("wakeful")
 
-SCHEDULES_AT_ONCE = 500
+SCHEDULE_BATCH = 500
 
 
 class WatchdogService:
@@ -32,11 +32,11 @@ class WatchdogService:
         self._environment, self._host, self._dead_letters = environment, host, dead_letters
         settings = environment.settings.watchdog
         self._destinations = destinations(settings.alerts if environment.settings.routing else ())
-        couriers = [Courier(environment, each) for each in self._destinations]
-        self.liveness = LivenessCheck(environment, couriers)
+        senders = [AlertSender(environment, each) for each in self._destinations]
+        self.liveness = LivenessCheck(environment, senders)
         if settings.enabled:
-            patrol = Patrol(environment, host, couriers, self._check_schedules_and_broker)
-            for chore in (Chore("watchdog", settings.every, patrol.take_turn), *(each.chore for each in couriers)):
+            periodic = WatchdogRun(environment, host, senders, self._check_schedules_and_broker)
+            for chore in (Chore("watchdog", settings.every, periodic.run), *(each.chore for each in senders)):
                 host.chores.add(chore)
             host.companions.append(self._checking_destinations)
 
@@ -44,7 +44,7 @@ class WatchdogService:
         """With no `repairer`, who is recorded in the history, it only reads."""
         environment, stepper = self._environment, self._host.stepper
         stepper.refuse_inside_step()
-        outlook, found = Outlook(environment, will_work), Diagnosis(limit, environment.settings.watchdog.ignore)
+        inspector, found = WaitInspector(environment, will_work), Diagnosis(limit, environment.settings.watchdog.ignore)
         global_checks.check_destinations(environment.store, self._destinations, found)
         for destination in self._destinations:
             try:
@@ -53,16 +53,16 @@ class WatchdogService:
                 found.note(global_checks.undelivered(destination, str(error)))
         self._check_schedules_and_broker(found)
         if not repairer:
-            global_checks.check_all(environment, outlook, found, limit)
+            global_checks.check_all(environment, inspector, found, limit)
         goal = environment.store.watch.newest_id()
-        Sweep(environment.store, stepper, outlook, found, repairer).run("", goal, math.inf, lambda: False)
+        InstanceScan(environment.store, stepper, inspector, found, repairer).run("", goal, math.inf, lambda: False)
         if repairer:
             # What a repair has stored may be unserved, or an incident.
-            global_checks.check_all(environment, Outlook(environment, will_work), found, limit)
+            global_checks.check_all(environment, WaitInspector(environment, will_work), found, limit)
         return found
 
     def why(self, id: str, will_work: bool) -> list[Explanation]:
-        return explain(self._environment.store, Outlook(self._environment, will_work), id)
+        return explain(self._environment.store, WaitInspector(self._environment, will_work), id)
 
     def send_test_alert(self) -> dict[str, str | None]:
         if not self._destinations:
@@ -80,7 +80,7 @@ class WatchdogService:
 
     def _check_schedules_and_broker(self, found: Diagnosis) -> None:
         schedules, after = self._environment.store.schedules, ""
-        while page := schedules.page(after, SCHEDULES_AT_ONCE):
+        while page := schedules.page(after, SCHEDULE_BATCH):
             records = _readable(page)
             for each in records:
                 if each.state == "active" and not each.is_finished and each.is_ahead(self._environment.now()):

@@ -19,7 +19,7 @@ from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.store.queries.watchdog import Picture, WorkRow
 
 
-class Subject:
+class InspectedInstance:
     """Raises UnreadableState."""
 
     def __init__(self, picture: Picture) -> None:
@@ -78,7 +78,7 @@ class WaitState(StrEnum):
 
 
 @dataclass(slots=True)
-class Rest:
+class WaitStatus:
     """A token that rests at a leaf."""
 
     token: Token
@@ -96,7 +96,7 @@ class Rest:
     due: datetime | None = None
 
 
-class Outlook:
+class WaitInspector:
     """What holds for all waits at one moment."""
 
     def __init__(self, environment: Environment, will_work: bool, also_served: Collection[str] = ()) -> None:
@@ -131,10 +131,10 @@ class Outlook:
         hold = self.holds.get(service_queue(service)) if service else None
         return hold if hold and cause_id in hold.causes else None
 
-    def rests(self, subject: Subject) -> Iterator[Rest]:
+    def wait_statuses(self, instance: InspectedInstance) -> Iterator[WaitStatus]:
         """The same tokens as in `Instance.waits`."""
-        caller = subject.state.caller
-        for token in subject.tokens:
+        caller = instance.state.caller
+        for token in instance.tokens:
             wait, stall = token.wait, token.stall
             if wait:
                 number, kind, since = wait.number, wait.kind, wait.since
@@ -148,17 +148,17 @@ class Outlook:
                 continue
             service = wait.call.service if wait and wait.call else None
             pending = stall.number if stall else number
-            rest = Rest(token, number, kind, since, service, subject.picture.work.get(pending))
+            status = WaitStatus(token, number, kind, since, service, instance.picture.work.get(pending))
             if wait and kind is not WaitKind.TIMER:
-                first, rest.due = timed_out_waits.age(lineage(subject.state, token), since)
-                rest.since = min(first, (caller and caller.called_since) or first)
-                rest.is_repeated = rest.since < since
-            is_parked = pending in subject.picture.incidents or number in subject.picture.incidents
-            rest.state = WaitState.PARKED if is_parked else self.state_of(rest.work)
-            rest.timer = next_timer(subject.state, token)
-            if rest.state not in (WaitState.PARKED, WaitState.HELD) and rest.timer is None:
-                self._judge_age(subject, rest)
-            yield rest
+                first, status.due = timed_out_waits.age(lineage(instance.state, token), since)
+                status.since = min(first, (caller and caller.called_since) or first)
+                status.is_repeated = status.since < since
+            is_parked = pending in instance.picture.incidents or number in instance.picture.incidents
+            status.state = WaitState.PARKED if is_parked else self.state_of(status.work)
+            status.timer = next_timer(instance.state, token)
+            if status.state not in (WaitState.PARKED, WaitState.HELD) and status.timer is None:
+                self._check_age(instance, status)
+            yield status
 
     def state_of(self, work: WorkRow | None) -> WaitState:
         if work is None:
@@ -174,27 +174,27 @@ class Outlook:
         due_by = self.unserved_if_due_by(work.queue)
         return WaitState.UNSERVED if due_by and work.due <= due_by else WaitState.QUEUED
 
-    def _judge_age(self, subject: Subject, rest: Rest) -> None:
-        rest.expected_by = self._expected_by(subject, rest)
-        if rest.expected_by is not None and rest.expected_by < self.now:
-            rest.timer = self._timer_above(subject.state.caller)
-            rest.is_overdue = rest.timer is None
-            if rest.timer:
-                rest.expected_by = None
+    def _check_age(self, instance: InspectedInstance, status: WaitStatus) -> None:
+        status.expected_by = self._expected_by(instance, status)
+        if status.expected_by is not None and status.expected_by < self.now:
+            status.timer = self._timer_above(instance.state.caller)
+            status.is_overdue = status.timer is None
+            if status.timer:
+                status.expected_by = None
 
-    def _expected_by(self, subject: Subject, rest: Rest) -> datetime | None:
-        settings, element = self._settings, rest.token.node
-        span: timedelta | None = getattr(settings.waits, rest.kind, None)
-        if (name := f"{subject.head.process}/{element}") in settings.elements or element in settings.elements:
+    def _expected_by(self, instance: InspectedInstance, status: WaitStatus) -> datetime | None:
+        settings, element = self._settings, status.token.node
+        span: timedelta | None = getattr(settings.waits, status.kind, None)
+        if (name := f"{instance.head.process}/{element}") in settings.elements or element in settings.elements:
             span = settings.elements[name if name in settings.elements else element]
-        elif rest.service in settings.services:
-            span = settings.services[rest.service]
-        elif rest.kind is WaitKind.MESSAGE and self.graph(subject.head.process, subject.head.version).reinvokes:
+        elif status.service in settings.services:
+            span = settings.services[status.service]
+        elif status.kind is WaitKind.MESSAGE and self.graph(instance.head.process, instance.head.version).reinvokes:
             return None  # It listens for an order that may never come.
-        elif rest.due and span is not None:
-            return rest.due
-        call = rest.token.wait.call if rest.token.wait and not rest.is_repeated else None
-        return None if span is None else ((call.renewed_at if call else None) or rest.since) + span
+        elif status.due and span is not None:
+            return status.due
+        call = status.token.wait.call if status.token.wait and not status.is_repeated else None
+        return None if span is None else ((call.renewed_at if call else None) or status.since) + span
 
     def _timer_above(self, caller: Caller | None) -> datetime | None:
         """A timeout on a call of a process covers the waits inside it."""

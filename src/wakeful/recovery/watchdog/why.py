@@ -10,9 +10,9 @@ from wakeful.core.data.effects import STEP_QUEUE
 from wakeful.core.data.tokens import ROOT, WaitKind, wait_id
 from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
-from wakeful.recovery.watchdog.lost_messages import SEND_AGAIN, fate, lost_among
-from wakeful.recovery.watchdog.stranded import Gap, Lack, find_gaps
-from wakeful.recovery.watchdog.wait_status import Outlook, Rest, Subject, WaitState
+from wakeful.recovery.watchdog.lost_messages import SEND_AGAIN, describe_loss, lost_among
+from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
+from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
 from wakeful.reserved_names import is_users
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import Store
@@ -40,21 +40,21 @@ def duration(span: timedelta) -> str:
     return counted(seconds // size, name)
 
 
-def awaited(rest: Rest) -> str:
-    token = rest.token
+def awaited(status: WaitStatus) -> str:
+    token = status.token
     if token.stall and token.stall.handler:
         return f"the handler {token.stall.handler}"
-    if rest.service:
-        return f"the answer of the service {rest.service}"
+    if status.service:
+        return f"the answer of the service {status.service}"
     if token.wait and token.wait.child:
         return f"the called instance {token.wait.child}"
     if tasks := [task for task in token.tasks if task.phase == "open"]:
         holder = f", assigned to {tasks[0].actors.assignee}" if tasks[0].actors.assignee else ""
         return f"the task {tasks[0].name}{holder}" if len(tasks) == 1 else counted(len(tasks), "task")
-    if rest.kind in _AWAITED:
-        return _AWAITED[rest.kind]
+    if status.kind in _AWAITED:
+        return _AWAITED[status.kind]
     for each in token.subscriptions:
-        if each.kind == rest.kind:
+        if each.kind == status.kind:
             return f"the {each.kind} {each.name}" + ("" if each.key is None else f" with the key {each.key}")
     return "a signal"
 
@@ -77,13 +77,13 @@ def how_to_serve(queue: str, has_code: bool) -> str:
     return f"{advice} An external worker can fetch it too." if is_topic else advice
 
 
-def how_to_mend(lack: Lack) -> str:
-    if lack.can_be_mended:
+def how_to_repair(kind: DefectKind) -> str:
+    if kind.is_repairable:
         return "The watchdog repairs this in its turn, and `wakeful doctor --repair` does so now."
     return "Move the token on with `wakeful move`, or end the instance with `wakeful cancel`."
 
 
-MOST_LOST = 3
+MAX_LOST = 3
 _ENDED_BY = {
     WaitKind.CALL: "A reply or a fault with its reply token.",
     WaitKind.HANDLER: "A worker.",
@@ -114,126 +114,134 @@ class Explanation:
     """It is stranded, and the watchdog can put that right."""
 
 
-def explain(store: Store, outlook: Outlook, id: str) -> list[Explanation]:
+def explain(store: Store, inspector: WaitInspector, id: str) -> list[Explanation]:
     pictures = store.watch.pictures([id])
     if not pictures:
         raise unknown_instance(id)
     head = pictures[0].head
     try:
-        subject = Subject(pictures[0])
-        require_sound(subject.state, outlook.graph(head.process, head.version))
-        return _explain(store, outlook, subject)
+        instance = InspectedInstance(pictures[0])
+        require_sound(instance.state, inspector.graph(head.process, head.version))
+        return _explain(store, inspector, instance)
     except UnreadableState as error:
         facts = (id, None, head.process, "a repair", None, WaitState.STRANDED, False, None)
         return [] if head.ended_at else [Explanation(*facts, f"It is damaged: {error}.", FOR_DAMAGE)]
 
 
-def _explain(store: Store, outlook: Outlook, subject: Subject) -> list[Explanation]:
-    id = subject.head.id
-    found = find_gaps(store, [subject]).get(id, []) if subject.head.ended_at is None else []
-    gaps = {gap.token.id: gap for gap in found}
-    incidents = {each.number: each for each in store.incidents([id])} if subject.picture.incidents else {}
-    rests = sorted(outlook.rests(subject), key=lambda rest: rest.number)
-    explanations = [_of_rest(outlook, subject, rest, gaps.pop(rest.token.id, None), incidents) for rest in rests]
-    for position, lost in _lost_messages(store, outlook, subject, rests).items():
-        told = " ".join(f"The {fate(each)}." for each in lost[-MOST_LOST:])
+def _explain(store: Store, inspector: WaitInspector, instance: InspectedInstance) -> list[Explanation]:
+    id = instance.head.id
+    found = find_stranded(store, [instance]).get(id, []) if instance.head.ended_at is None else []
+    defects = {defect.token.id: defect for defect in found}
+    incidents = {each.number: each for each in store.incidents([id])} if instance.picture.incidents else {}
+    wait_statuses = sorted(inspector.wait_statuses(instance), key=lambda status: status.number)
+    explanations = [
+        _of_wait(inspector, instance, status, defects.pop(status.token.id, None), incidents) for status in wait_statuses
+    ]
+    for position, lost in _lost_messages(store, inspector, instance, wait_statuses).items():
+        told = " ".join(f"The {describe_loss(each)}." for each in lost[-MAX_LOST:])
         situation = f"{explanations[position].situation} {told} {SEND_AGAIN}"
         explanations[position] = replace(explanations[position], situation=situation)
-    for gap in gaps.values():
-        facts = (id, None, subject.element(gap.token), "nothing", gap.since, WaitState.STRANDED, False, None)
-        explanations.append(Explanation(*facts, *_of_gap(gap), gap.lack.can_be_mended))
-    return [*explanations, *_of_stored_step(outlook, subject)]
+    for defect in defects.values():
+        facts = (id, None, instance.element(defect.token), "nothing", defect.since, WaitState.STRANDED, False, None)
+        explanations.append(Explanation(*facts, *_of_defect(defect), defect.kind.is_repairable))
+    return [*explanations, *_of_stored_step(inspector, instance)]
 
 
 def _lost_messages(
-    store: Store, outlook: Outlook, subject: Subject, rests: list[Rest]
+    store: Store, inspector: WaitInspector, instance: InspectedInstance, wait_statuses: list[WaitStatus]
 ) -> dict[int, list[ExpiredMessage]]:
     """By the position of the wait that would take them. Any others with the instance's key go with its first wait."""
-    own = {token.id: position for position, token in enumerate(rest.token for rest in rests)}
+    own = {token.id: position for position, token in enumerate(status.token for status in wait_statuses)}
     wanted = {
         (each.key or "", each.name): own.get(token.id, 0)
-        for token in subject.tokens
+        for token in instance.tokens
         for each in token.subscriptions
         if each.kind == "message"
     }
-    keys = {key for key, _ in wanted} | set(filter(None, [subject.head.key]))
+    keys = {key for key, _ in wanted} | set(filter(None, [instance.head.key]))
     found: dict[int, list[ExpiredMessage]] = defaultdict(list)
-    expired = store.expired_messages.with_keys(keys, outlook.now) if keys and rests else []
-    for each in lost_among(outlook.environment, expired):
+    expired = store.expired_messages.with_keys(keys, inspector.now) if keys and wait_statuses else []
+    for each in lost_among(inspector.environment, expired):
         address = each.message.mailbox, each.message.name
-        if address in wanted or address[0] == subject.head.key:
+        if address in wanted or address[0] == instance.head.key:
             found[wanted.get(address, 0)].append(each)
     return found
 
 
-def _of_stored_step(outlook: Outlook, subject: Subject) -> Iterator[Explanation]:
+def _of_stored_step(inspector: WaitInspector, instance: InspectedInstance) -> Iterator[Explanation]:
     """The rest of a long step, or else the oldest input from a caller's transaction or another instance."""
-    picture = subject.picture
-    number = subject.state.continuation or max((each for each in picture.work if each < 0), default=0)
+    picture = instance.picture
+    number = instance.state.continuation or max((each for each in picture.work if each < 0), default=0)
     work = picture.work.get(number)
     if work and work.due:
-        rest = Rest(subject.state.tokens[ROOT], number, WaitKind.HANDLER, work.due, None, work, outlook.state_of(work))
+        status = WaitStatus(
+            instance.state.tokens[ROOT], number, WaitKind.HANDLER, work.due, None, work, inspector.state_of(work)
+        )
         awaits = "a worker to take its next step" if number > 0 else "a worker to apply a stored input"
-        facts = (subject.head.id, None, subject.head.process, awaits, work.due, rest.state, False, None)
-        yield Explanation(*facts, *_of_state(outlook, rest))
+        facts = (instance.head.id, None, instance.head.process, awaits, work.due, status.state, False, None)
+        yield Explanation(*facts, *_of_state(inspector, status))
 
 
-def _of_rest(
-    outlook: Outlook, subject: Subject, rest: Rest, gap: Gap | None, incidents: dict[int, StoredIncident]
+def _of_wait(
+    inspector: WaitInspector,
+    instance: InspectedInstance,
+    status: WaitStatus,
+    defect: Defect | None,
+    incidents: dict[int, StoredIncident],
 ) -> Explanation:
-    situation, moved_by = _of_gap(gap) if gap else _of_state(outlook, rest)
-    if not gap and rest.service and rest.work and (rest.work.tries or rest.work.lease_until):
-        call = outlook.external_call((subject.head.id, rest.number))
-        situation, moved_by = _of_external(call, rest, situation, moved_by) if call else (situation, moved_by)
-    if not gap and (incident := incidents.get(rest.token.stall.number if rest.token.stall else rest.number)):
+    situation, moved_by = _of_defect(defect) if defect else _of_state(inspector, status)
+    if not defect and status.service and status.work and (status.work.tries or status.work.lease_until):
+        call = inspector.external_call((instance.head.id, status.number))
+        situation, moved_by = _of_external(call, status, situation, moved_by) if call else (situation, moved_by)
+    if not defect and (incident := incidents.get(status.token.stall.number if status.token.stall else status.number)):
         if incident.needs_person:
             situation += " It is left for a person: the engine resumes it no more."
-        elif hold := outlook.hold_over(incident.service, incident.cause_id):
+        elif hold := inspector.hold_over(incident.service, incident.cause_id):
             moved_by = f"The engine resumes it when {hold.service} is released."
-    if rest.expected_by and not gap:
-        late = f"It is overdue by {duration(outlook.now - rest.expected_by)}."
-        situation += f" {late}" if rest.is_overdue else f" It is expected by {moment_text(rest.expected_by)}."
-    if rest.timer and rest.kind is not WaitKind.TIMER:
-        moved_by += f" A timer is set for {moment_text(rest.timer)}."
+    if status.expected_by and not defect:
+        late = f"It is overdue by {duration(inspector.now - status.expected_by)}."
+        situation += f" {late}" if status.is_overdue else f" It is expected by {moment_text(status.expected_by)}."
+    if status.timer and status.kind is not WaitKind.TIMER:
+        moved_by += f" A timer is set for {moment_text(status.timer)}."
     return Explanation(
-        subject.head.id,
-        wait_id(subject.head.id, rest.number),
-        subject.element(rest.token),
-        awaited(rest),
-        rest.since,
-        WaitState.STRANDED if gap else rest.state,
-        rest.is_overdue,
-        rest.expected_by,
+        instance.head.id,
+        wait_id(instance.head.id, status.number),
+        instance.element(status.token),
+        awaited(status),
+        status.since,
+        WaitState.STRANDED if defect else status.state,
+        status.is_overdue,
+        status.expected_by,
         situation,
         moved_by,
-        gap is not None and gap.lack.can_be_mended,
+        defect is not None and defect.kind.is_repairable,
     )
 
 
-def _of_external(call: StoredCall, rest: Rest, situation: str, moved_by: str) -> tuple[str, str]:
+def _of_external(call: StoredCall, status: WaitStatus, situation: str, moved_by: str) -> tuple[str, str]:
     worker = f"The external worker {call.worker!r}"
-    if rest.state is WaitState.RUNNING and call.locked_until:
+    if status.state is WaitState.RUNNING and call.locked_until:
         return f"{worker} has locked it until {moment_text(call.locked_until)}.", "Its report, or the end of its lock."
-    if rest.state is WaitState.PARKED:
+    if status.state is WaitState.PARKED:
         return situation, "A resume, or raising its retries, once the cause is mended."
-    if call.retries and rest.state is not WaitState.RUNNING:
+    if call.retries and status.state is not WaitState.RUNNING:
         situation += f" {worker} has left it {counted(call.retries, 'retry', 'retries')}."
     return situation, moved_by
 
 
-def _of_gap(gap: Gap) -> tuple[str, str]:
-    return f"It is stranded: {gap.lack.value}.", how_to_mend(gap.lack)
+def _of_defect(defect: Defect) -> tuple[str, str]:
+    return f"It is stranded: {defect.kind.value}.", how_to_repair(defect.kind)
 
 
-def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
-    work, waited = rest.work, duration(outlook.now - rest.since)
-    if rest.state is WaitState.PARKED:
+def _of_state(inspector: WaitInspector, status: WaitStatus) -> tuple[str, str]:
+    work, waited = status.work, duration(inspector.now - status.since)
+    if status.state is WaitState.PARKED:
         return "It has failed, and is parked with an incident.", "A resume, once the cause is mended."
-    if rest.state is WaitState.WAITING or work is None:
-        sent = "The call was made, and its answer is to come later. " if rest.service else ""
-        return f"{sent}It has waited {waited}.", _ended_by(rest)
-    if rest.state is WaitState.HELD:
-        hold = outlook.holds[work.queue]
+    if status.state is WaitState.WAITING or work is None:
+        sent = "The call was made, and its answer is to come later. " if status.service else ""
+        return f"{sent}It has waited {waited}.", _ended_by(status)
+    if status.state is WaitState.HELD:
+        hold = inspector.holds[work.queue]
         held = (
             f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {moment_text(hold.since)}"
         )
@@ -241,22 +249,22 @@ def _of_state(outlook: Outlook, rest: Rest) -> tuple[str, str]:
             return f"{held}.", "The release, which is under way."
         release = "`wakeful release`." if hold.held_by else "The engine releases it when its probes pass."
         return f"{held} ({hold.reason})." if hold.reason else f"{held}.", release
-    if rest.state is WaitState.RUNNING:
+    if status.state is WaitState.RUNNING:
         return f"A worker has it now. It has waited {waited}.", "The end of that try."
     assert work.due
-    if rest.state is WaitState.BACKOFF:
+    if status.state is WaitState.BACKOFF:
         failed = counted(work.tries, "failed try", "failed tries")
         situation = f"It is in backoff after {failed}." if work.tries else "It is put off, at no cost in tries."
         return situation, f"The next try, at {moment_text(work.due)}."
-    ready = f"ready for {duration(outlook.now - work.due)}"
-    if rest.state is WaitState.QUEUED:
+    ready = f"ready for {duration(inspector.now - work.due)}"
+    if status.state is WaitState.QUEUED:
         return f"It is queued, and has been {ready}.", "The next worker that has room for it."
-    advice = how_to_serve(work.queue, work.queue in outlook.own_queues)
+    advice = how_to_serve(work.queue, work.queue in inspector.own_queues)
     return f"It is unserved: it has been {ready}, and no live worker serves {work_of(work.queue)}.", advice
 
 
-def _ended_by(rest: Rest) -> str:
-    if rest.kind in _ENDED_BY:
-        return _ENDED_BY[rest.kind]
-    has_tasks = any(task.phase == "open" for task in rest.token.tasks)
-    return f"{'Completing' if has_tasks else 'Sending'} {awaited(rest)}."
+def _ended_by(status: WaitStatus) -> str:
+    if status.kind in _ENDED_BY:
+        return _ENDED_BY[status.kind]
+    has_tasks = any(task.phase == "open" for task in status.token.tasks)
+    return f"{'Completing' if has_tasks else 'Sending'} {awaited(status)}."

@@ -8,7 +8,7 @@ from random import Random
 from types import CoroutineType
 from typing import Any
 
-from wakeful.arguments import LONGEST_SPAN
+from wakeful.arguments import MAX_SPAN
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import PartRef
 from wakeful.errors import (
@@ -182,7 +182,7 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
     if isinstance(error, Fault | GiveUp) or tries > service.retries:
         return None
     if isinstance(error, Retry):
-        return max(timedelta(0), min(error.after, LONGEST_SPAN))
+        return max(timedelta(0), min(error.after, MAX_SPAN))
     return service.delay(tries, random)
 
 

@@ -12,9 +12,9 @@ from wakeful import Page, UnusedAnswer
 from wakeful.access import Role
 from wakeful.engine import Engine
 from wakeful.errors import UnknownJob
-from wakeful.recovery.resume.plan import LARGEST_BLOCK
+from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
-from wakeful.recovery.resume.service import SLOWEST_RATE
+from wakeful.recovery.resume.service import MIN_RATE
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over
@@ -39,8 +39,8 @@ class NewResume(Body, IncidentFilters):
     """Take the instances of this earlier one, such as a preview, or join it if it is running."""
     timeout: Span | None = None
     """After how many seconds its status is `timed-out`, though it goes on; by default 600."""
-    block_size: int | None = Field(default=None, ge=1, le=LARGEST_BLOCK)
-    rate: float | None = Field(default=None, ge=SLOWEST_RATE, allow_inf_nan=False)
+    block_size: int | None = Field(default=None, ge=1, le=MAX_BLOCK_SIZE)
+    rate: float | None = Field(default=None, ge=MIN_RATE, allow_inf_nan=False)
     """Instances a second, across all workers."""
     automatic: bool = False
     """Count towards `max_automatic_resumes`, and skip what is left for a person."""

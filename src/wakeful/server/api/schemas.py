@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Header, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from wakeful.arguments import LONGEST_SPAN
+from wakeful.arguments import MAX_SPAN
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, with_types
 from wakeful.values import MAX_DEPTH, MAX_NAME
@@ -29,7 +29,7 @@ InQuery = Annotated[_T, Query()]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 Key = Name | int
 Version = Annotated[int, Field(ge=1, lt=2**31)]
-Span = Annotated[float, Field(ge=0, le=LONGEST_SPAN.total_seconds())]
+Span = Annotated[float, Field(ge=0, le=MAX_SPAN.total_seconds())]
 
 NameInPath = Annotated[str, Path(description="Percent-encoded. It may have slashes.")]
 IdempotencyKey = Annotated[

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from wakeful.arguments import LONGEST_SPAN
+from wakeful.arguments import MAX_SPAN
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
@@ -28,7 +28,7 @@ Name = Annotated[str, AfterValidator(lambda text: check_name(text, "it"))]
 Key = Annotated[str, AfterValidator(lambda text: text and check_name(text, "it"))]
 """The empty text stands for none, as a form's empty field does."""
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
-Milliseconds = Annotated[int, Field(ge=0, le=LONGEST_SPAN // MILLISECOND)]
+Milliseconds = Annotated[int, Field(ge=0, le=MAX_SPAN // MILLISECOND)]
 LockDuration = Annotated[Milliseconds, Field(gt=0)]
 
 as_json_text = msgspec.json.Encoder(decimal_format="number").encode

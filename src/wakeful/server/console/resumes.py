@@ -17,7 +17,7 @@ from wakeful.access import Role
 from wakeful.engine.queries import Queries
 from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
-from wakeful.recovery.resume.pasting import MOST_SELECTED
+from wakeful.recovery.resume.pasting import MAX_SELECTED
 from wakeful.recovery.resume.progress import progress_of
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
 from wakeful.server.audit import note
@@ -174,7 +174,7 @@ def outcomes_page(
     engine: TheEngine,
     id: str,
     narrowing: OutcomeFilters,
-    cursor: Annotated[int, Query(ge=0, le=MOST_SELECTED)] = 0,
+    cursor: Annotated[int, Query(ge=0, le=MAX_SELECTED)] = 0,
 ) -> Response:
     log, end = engine.queries.resume(id), cursor + OUTCOMES_PAGE
     rows = list(islice(rows_of(engine.queries, log, **narrowing), cursor, end + 1))

@@ -41,5 +41,9 @@ def release(
 ) -> Response:
     note(request, target=name, detail="at once" if at_once else "")
     left = engine.release(name, at_once=at_once, user=caller.name, if_reason=seen or None)
-    said = f"The calls to {name} are going out at a rising rate. {left.outlook}" if left else f"{name} is released."
+    said = (
+        f"The calls to {name} are going out at a rising rate. {left.if_still_failing}"
+        if left
+        else f"{name} is released."
+    )
     return done(request, said, "/services")
