@@ -88,8 +88,8 @@ def rows_read(engine, url):
 
 def threadless_worker(engine):
     """It does only what its ticks do, and makes each call as soon as it has it."""
-    at_once = SimpleNamespace(submit=lambda lane, job: lane.run(job, lane.service))
-    return Worker(engine._environment, engine._host.stepper, at_once, engine._host.resumer)
+    at_once = SimpleNamespace(submit=lambda queue, work: queue.run(work, queue.service))
+    return Worker(engine._environment, engine._supervisor.group_commit, at_once, engine._supervisor.resumer)
 
 
 def eventually(condition, seconds=30):

@@ -114,9 +114,9 @@ def test_a_loop_that_ends_while_the_worker_starts_leaves_no_worker(engine):
         tasks[1].add_done_callback(lambda _: ended.set())
         await asyncio.to_thread(starting.wait, 30)
 
-    engine._host.companions.append(slow_to_start)
+    engine._supervisor.companions.append(slow_to_start)
     asyncio.run(main())
-    assert not engine._host.is_running
+    assert not engine._supervisor.is_running
 
 
 def test_a_worker_that_outlives_the_loop_it_began_on_still_runs_async_services(engine):

@@ -70,7 +70,9 @@ def test_history_is_purged_under_load(request, connect, clock, url, is_pooled, c
 
     assert (set(paid.values()), shipped) == ({1}, {str(n): 5_000 for n in range(ROUNDS * AT_ONCE)})
     assert (client.history(idle), client.reply(token_of(client, idle))) == (history, "applied")
-    assert [each.message for each in caplog.records if each.levelno >= logging.ERROR or "chore" in each.message] == []
+    assert [
+        each.message for each in caplog.records if each.levelno >= logging.ERROR or "maintenance task" in each.message
+    ] == []
 
 
 def purge_beside(engine, others, effort):

@@ -258,17 +258,19 @@ def test_bad_instances_that_an_operator_resumes_do_not_set_it_off(engine):
 def test_a_probe_that_is_answered_as_soon_as_it_is_taken_closes_its_incident(engine, url, monkeypatch):
     service, replies = Dependency(engine, retries=0), []
     trip_with_suspended(engine)
-    judge = Gates.judge
+    record_try = Gates.record_try
 
     def answer_in_the_same_commit(gates, name, outcome):
         if outcome.work.is_parked:
             work = outcome.work
-            engine._host.stepper.queue.append(Submission(judge(gates, name, outcome), work.instance_id, work=work))
+            engine._supervisor.group_commit.queue.append(
+                Submission(record_try(gates, name, outcome), work.instance_id, work=work)
+            )
             replies.append(engine.reply(service.calls[-1].reply_token))
         return outcome
 
     engine.service("pay", retries=0)(lambda call: service.calls.append(call) or call.later())
-    monkeypatch.setattr(Gates, "judge", answer_in_the_same_commit)
+    monkeypatch.setattr(Gates, "record_try", answer_in_the_same_commit)
     step(engine, 5)
     assert replies == ["applied"]
     assert sql(url, f"SELECT * FROM wakeful_incidents WHERE instance_id = '{service.calls[-1].instance_id}'") == []

@@ -184,7 +184,7 @@ def test_a_call_in_a_workers_queue_gets_it_unless_it_has_begun(connect, step, th
 
     calls = bind(engine, (lambda: correct() or 1 / 0) if then == "has begun" else None)
     executor = SimpleNamespace(submit=lambda *pair: queue.append(pair), close=lambda: None)
-    worker = Worker(engine._environment, engine._host.stepper, executor, engine._host.resumer)
+    worker = Worker(engine._environment, engine._supervisor.group_commit, executor, engine._supervisor.resumer)
     worker.tick()
     ((lane, job),) = queue
     if then != "has begun":

@@ -17,8 +17,8 @@ def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its
 
     def run_submitted():
         while submitted:
-            lane, job = submitted.pop()
-            lane.run(job, lane.service)
+            queue, work = submitted.pop()
+            queue.run(work, queue.service)
 
     def commit_and_claim(*arguments):
         conflicts = commit(*arguments)
@@ -26,14 +26,14 @@ def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its
         return conflicts
 
     engine.deploy(calling("pay"))
-    submitted, environment, stepper = [], engine._environment, engine._host.stepper
-    executor = SimpleNamespace(submit=lambda lane, job: submitted.append((lane, job)))
-    worker, commit = Worker(environment, stepper, executor, engine._host.resumer), environment.store.commit
+    submitted, environment, group_commit = [], engine._environment, engine._supervisor.group_commit
+    executor = SimpleNamespace(submit=lambda queue, work: submitted.append((queue, work)))
+    worker, commit = Worker(environment, group_commit, executor, engine._supervisor.resumer), environment.store.commit
     id = engine.start("p")
     run_submitted()
     with monkeypatch.context() as patch:
         patch.setattr(environment.store, "commit", commit_and_claim)
-        stepper.step()
+        group_commit.run_round()
     assert len(submitted) == 1
     for _ in range(2):
         worker.look_now()

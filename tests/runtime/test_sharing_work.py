@@ -17,18 +17,18 @@ def engine(connect):
 
 @pytest.fixture(autouse=True)
 def worker(engine, monkeypatch):
-    environment, stepper = engine._environment, engine._host.stepper
+    environment, group_commit = engine._environment, engine._supervisor.group_commit
     # No time passes, so every lane learns that its service is quick.
     monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
-    worker, execute = threadless_worker(engine), stepper.execute
+    worker, execute = threadless_worker(engine), group_commit.execute
 
     def execute_and_tick(commands):
         execute(commands)
         with monkeypatch.context() as patch:
-            patch.setattr(stepper, "expects_caller", lambda: False)
+            patch.setattr(group_commit, "expects_caller", lambda: False)
             worker.tick()
 
-    monkeypatch.setattr(stepper, "execute", execute_and_tick)
+    monkeypatch.setattr(group_commit, "execute", execute_and_tick)
     yield worker
     worker.drain()
     assert engine.count(status="active") == 0
@@ -54,7 +54,7 @@ def test_a_start_afterwards_has_its_call_leased_at_once(engine, url):
     engine.start_many("p", [{}] * STARTED)
     engine.start("q")
     assert sql(url, "SELECT * FROM wakeful_work WHERE queue = 'service:mail' AND fence IS NULL") == []
-    assert not engine._host.stepper.has_bulk_caller
+    assert not engine._supervisor.group_commit.has_bulk_caller
 
 
 @pytest.mark.parametrize(("concurrency", "batches"), [(2, 3), (BATCH, 9)])
@@ -64,4 +64,4 @@ def test_outcomes_do_not_pile_up_however_long_the_backlog(engine, connect, worke
     connect().start_many("r", [{}] * STARTED)
     while engine.count(status="active"):
         worker.tick()
-        assert len(engine._host.stepper.queue) <= batches * BATCH
+        assert len(engine._supervisor.group_commit.queue) <= batches * BATCH

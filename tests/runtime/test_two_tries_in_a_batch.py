@@ -19,12 +19,12 @@ def test_the_later_try_counts_and_does_not_wait_out_its_lease(engine, url):
         return {"receipt": len(tries)}
 
     engine.deploy(calling("pay"))
-    executor = SimpleNamespace(submit=lambda lane, job: submitted.append((lane, job)))
-    worker = Worker(environment, engine._host.stepper, executor, engine._host.resumer)
+    executor = SimpleNamespace(submit=lambda queue, work: submitted.append((queue, work)))
+    worker = Worker(environment, engine._supervisor.group_commit, executor, engine._supervisor.resumer)
     id = engine.start("p")
     for _ in range(2):
-        lane, job = submitted.pop()
-        lane.run(job, lane.service)
+        queue, work = submitted.pop()
+        queue.run(work, queue.service)
     for _ in range(3):
-        engine._host.stepper.step()
+        engine._supervisor.group_commit.run_round()
     assert (engine.instance(id).status, engine.instance(id).variables) == ("completed", {"receipt": 2})

@@ -46,5 +46,5 @@ def test_work_that_the_program_itself_leaves_is_not_forgotten(engine, connect, m
     once_after(monkeypatch, engine._environment.store, question, start_and_leave_the_call)
     for _ in range(3):
         worker.tick()
-    engine._host.stepper.step()
+    engine._supervisor.group_commit.run_round()
     assert "replied" in kinds(engine, ids[0])

@@ -23,7 +23,7 @@ class Program:
 
     def __init__(self, world, abilities):
         chance = world.chance
-        self.world, self.is_dead, self.is_busy, self.tries, self.job = world, False, False, [], None
+        self.world, self.is_dead, self.is_busy, self.tries, self.work = world, False, False, [], None
         self._skew = timedelta(seconds=chance.choice((0, 0, 0, -2, 40)))
         holds = {"enabled": world.has_holds, "failures": 2, "failing_for": 0}
         self.engine = Engine(world.url, self, LEASE, batch=chance.choice((1, 3, 512)), holds=holds, max_crashes=3)
@@ -32,31 +32,31 @@ class Program:
             self.engine.service(name, **options)(partial(world.serve, self))
         if "count" in abilities:
             self.engine.handler("count")(world.count)
-        environment, host = environment_of(self.engine), host_of(self.engine)
+        environment, supervisor = environment_of(self.engine), host_of(self.engine)
         environment.random = Random(chance.random())
         environment.monotonic = environment.real_time = environment.store._real_time = world.real_time
         for name in (*READS, *WRITES):
             setattr(environment.store, name, partial(self._use, name, getattr(environment.store, name)))
         for name in JOB_WRITES:
             setattr(environment.store.jobs, name, partial(self._use, name, getattr(environment.store.jobs, name)))
-        self.stepper = host.stepper
-        self.worker = host._worker = Worker(environment, self.stepper, self, host.resumer)
+        self.group_commit = supervisor.group_commit
+        self.worker = supervisor._worker = Worker(environment, self.group_commit, self, supervisor.resumer)
 
     def now(self):
         return self.world.time + self._skew
 
-    def submit(self, lane, job):
-        self.tries.append((lane, job))
+    def submit(self, queue, work):
+        self.tries.append((queue, work))
 
     def abandon(self, service, job):
         """Its lane will drop the result."""
 
     def run_a_try(self):
-        lane, self.job = self.tries.pop(self.world.chance.randrange(len(self.tries)))
-        if self.job.kind == "bus":
-            self.world.run_a_block(self, partial(lane.run, self.job, lane.service))
+        queue, self.work = self.tries.pop(self.world.chance.randrange(len(self.tries)))
+        if self.work.kind == "bus":
+            self.world.run_a_block(self, partial(queue.run, self.work, queue.service))
         else:
-            lane.run(self.job, lane.service)
+            queue.run(self.work, queue.service)
 
     def _use(self, name, method, *arguments, **options):
         world, is_write = self.world, name in WRITES + JOB_WRITES

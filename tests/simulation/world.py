@@ -104,7 +104,7 @@ class World:
                 self._mistakes.append(mistake)
 
     def serve(self, program, call):
-        job, chance = program.job, self.chance
+        job, chance = program.work, self.chance
         call.variables = dict(call.variables)  # In a loop, this reads the large ones, and so may fail the try.
         try:
             self.referee.note_try(call)
@@ -230,7 +230,7 @@ class World:
         for each in environment_of(self.referee.engine).store.incidents(ids):
             self.note("resume")
             resume = Resume({(each.number, each.revision)}, {}, is_automatic=False)
-            if self._in(program, partial(program.stepper.submit, resume, each.instance_id)) == "unknown":
+            if self._in(program, partial(program.group_commit.submit, resume, each.instance_id)) == "unknown":
                 return
 
     def _resume_job(self, program):
@@ -309,7 +309,7 @@ class World:
                         self._try(program)
                     self._deliver(program)
                 if commits == self.seen["commit"] + self.seen["claim"] and not (
-                    self._under_way or any(each.stepper.queue for each in self.programs)
+                    self._under_way or any(each.group_commit.queue for each in self.programs)
                 ):
                     break
             if self._mistakes:

@@ -91,9 +91,13 @@ def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, cloc
     engines[0].start("p")
     engines[0].run_until_idle()
     clock.advance(DAY)
-    # Past the chores' own turns, as when a turn takes longer than its interval.
+    # Past the maintenance tasks' own turns, as when a turn takes longer than its interval.
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda engine: [chore.run(lambda: False) for chore in engine._host.chores._chores], engines))
+        list(
+            pool.map(
+                lambda engine: [task.run(lambda: False) for task in engine._supervisor.maintenance._tasks], engines
+            )
+        )
     assert webhook.titles == [OVERDUE]
 
 

@@ -286,7 +286,9 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
         once_before(InstanceScan, "_restore", lambda: other.reply(token))
     elif moment == "in its round":
         once_before(
-            InstanceScan, "_restore", lambda: engine._host.stepper.queue.append(Submission(Reply(token, {}, None), id))
+            InstanceScan,
+            "_restore",
+            lambda: engine._supervisor.group_commit.queue.append(Submission(Reply(token, {}, None), id)),
         )
     else:
         once_before(engine._environment.store, "commit", lambda: other.reply(token))

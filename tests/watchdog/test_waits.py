@@ -201,7 +201,7 @@ def test_a_turn_of_a_worker_that_is_stopping_clears_nothing(connect, caplog):
     engine.deploy(process(catch("a", message("A")), "a"))
     engine.start("p")
     turn(engine, 2 * DAY)
-    next(chore for chore in engine._host.chores._chores if chore.name == "watchdog").run(lambda: True)
+    next(task for task in engine._supervisor.maintenance._tasks if task.name == "watchdog").run(lambda: True)
     assert len(alerts_in(caplog)) == 1
 
 

@@ -12,15 +12,15 @@ from wakeful.core.data import reply_tokens
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Past, Sign
+from wakeful.runtime.base.leased_work import Evidence, TryHistory
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.breaker.observations import Setback, is_an_answer
-from wakeful.runtime.breaker.remote_answers import Witnessed
+from wakeful.runtime.breaker.observations import ObservedFailure, is_an_answer
+from wakeful.runtime.breaker.remote_answers import CountedAnswer
 from wakeful.runtime.early_answers import keep_if_early
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import inputs
 from wakeful.runtime.step.submission import Input, Submission
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import as_key, encode_payload, encode_variables
 
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
@@ -28,39 +28,39 @@ _UNKNOWN = "no call has the answer's correlation_id as its reply token"
 
 def deliver(
     environment: Environment,
-    stepper: Stepper,
+    group_commit: GroupCommit,
     token: str,
     envelope: Envelope,
     gates: Gates | None,
     halt: Failure | None,
 ) -> Any:
     """Gives the answer's outcome, after the commit. `gates` learns how the service is doing."""
-    answer = keep_if_early(environment, stepper, _answer_in(envelope, token), None)
+    answer = keep_if_early(environment, group_commit, _answer_in(envelope, token), None)
     if not isinstance(answer, inputs.Answer):
         return answer
-    input: Input = Witnessed(answer, gates) if gates and answer.ends_call else answer
+    input: Input = CountedAnswer(answer, gates) if gates and answer.ends_call else answer
     if envelope.failure and not envelope.fault:
         input = UnlessRepeated(answer, input, envelope)
-    return _execute(stepper, Submission(input, answer.instance_id, halt=halt))
+    return _execute(group_commit, Submission(input, answer.instance_id, halt=halt))
 
 
 class Callbacks:
     """For answers from a queue."""
 
-    def __init__(self, host: Host, environment: Environment) -> None:
-        self._host, self._environment, self._store = host, environment, environment.store
+    def __init__(self, supervisor: Supervisor, environment: Environment) -> None:
+        self._supervisor, self._environment, self._store = supervisor, environment, environment.store
 
     def apply(self, answer: Envelope, halt: Failure | None = None) -> None:
         """Returns after the commit. A late or repeated answer is only recorded, as any other."""
-        stepper, context, problem = self._host.stepper, answer.context, answer.failure or answer.fault
+        group_commit, context, problem = self._supervisor.group_commit, answer.context, answer.failure or answer.fault
         if context and context.signature and (problem or context.succeeded):
             self._apply_one_way(answer, context, problem)
             return
         if answer.correlation_id is None:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
-            gates = stepper.taker.gates if stepper.taker else None
-            deliver(self._environment, stepper, str(answer.correlation_id), answer, gates, halt)
+            gates = group_commit.local_worker.gates if group_commit.local_worker else None
+            deliver(self._environment, group_commit, str(answer.correlation_id), answer, gates, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
             raise BadMessage(str(error)) from None
@@ -69,25 +69,27 @@ class Callbacks:
             raise BadMessage(_UNKNOWN) from None
 
     def _apply_one_way(self, request: Envelope, context: Context, problem: Problem | None) -> None:
-        stepper, service = self._host.stepper, request.service or ""
+        group_commit, service = self._supervisor.group_commit, request.service or ""
         verify(self._store.bus.identity().secret, service, context)
         if problem:
-            _execute(stepper, report_one_way(request, context, problem))
+            _execute(group_commit, report_one_way(request, context, problem))
         # Of a service that reports no successes it is not known that its failures come in a row, or that they end.
-        if stepper.taker and context.succeeded is not UNSET:
+        if group_commit.local_worker and context.succeeded is not UNSET:
             failure = problem and problem.as_failure(is_fault=problem is request.fault)
-            past = Past.FAILED_IN_OUTAGE if context.has_failed else Past.UNTRIED
-            tally = stepper.taker.gates.tally(service)
+            history = TryHistory.FAILED_IN_OUTAGE if context.has_failed else TryHistory.UNTRIED
+            tally = group_commit.local_worker.gates.tally(service)
             if failure and not is_an_answer(failure):
-                tally.note_failure(Setback(context.instance_id, failure, self._environment.now(), past, True))
+                tally.note_failure(
+                    ObservedFailure(context.instance_id, failure, self._environment.now(), history, True)
+                )
             else:
-                tally.note_success(Sign.ANSWERED, past)
+                tally.note_success(Evidence.ANSWERED, history)
 
     def refuse(self, answer: Envelope, error: Exception) -> None:
         """No better answer is coming, so the call, if the answer names one, must not go on waiting in silence."""
         failure = Envelope(failure=Problem(type(error).__name__, str(error)))
         try:
-            deliver(self._environment, self._host.stepper, str(answer.correlation_id), failure, None, None)
+            deliver(self._environment, self._supervisor.group_commit, str(answer.correlation_id), failure, None, None)
         except UnknownToken:
             self._require_instance(answer, str(error))
 
@@ -97,8 +99,8 @@ class Callbacks:
                 raise ForeignAnswer(reason) from None
 
 
-def _execute(stepper: Stepper, submission: Submission) -> Any:
-    stepper.execute((submission,))
+def _execute(group_commit: GroupCommit, submission: Submission) -> Any:
+    group_commit.execute((submission,))
     return submission.outcome()
 
 

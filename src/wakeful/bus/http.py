@@ -21,7 +21,7 @@ from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, DeliveryError, Fault, GiveUp, Retry, UnstorableValue
 from wakeful.failure import ReportedFailure, storable
 from wakeful.runtime.base.call import Call
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.settings import Route, Settings
 from wakeful.telemetry.contexts import as_headers, current_trace
 
@@ -139,7 +139,7 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
     except BadMessage as error:
         document, unreadable = None, error
     # An endpoint answers 409 while it is still at work on an earlier try with the same idempotency key.
-    is_repeat = call.job.may_have_arrived if isinstance(call.job, Job) else call.attempt > 1
+    is_repeat = call.work.may_have_arrived if isinstance(call.work, LeasedWork) else call.attempt > 1
     is_transient = response.is_server_error or status in _TRANSIENT or (status == httpx.codes.CONFLICT and is_repeat)
     trouble = envelope.trouble_in(document)
     problem = document[trouble] if document and trouble else None

@@ -17,7 +17,7 @@ from wakeful.core.data.effects import CallRequest
 from wakeful.errors import BadMessage, InvalidSetting, StoreError
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.registry import Service, new_service
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings import Route
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.internal_queues import BusMessage
@@ -53,8 +53,8 @@ def internal_message(
 
 
 class InternalQueues:
-    def __init__(self, host: Host, amqp: AmqpClient, routes: Mapping[str, Route]) -> None:
-        self._host, self._amqp = host, amqp
+    def __init__(self, supervisor: Supervisor, amqp: AmqpClient, routes: Mapping[str, Route]) -> None:
+        self._supervisor, self._amqp = supervisor, amqp
         self._routes = {name: route for name, route in routes.items() if name in INTERNAL_QUEUES}
         self._consumers: dict[str, Consume] = {}
         self.services: dict[str, Service] = {}
@@ -90,19 +90,19 @@ class InternalQueues:
             )
             for name, queue in routed.items()
         ]
-        with self._amqp.consuming(configs, self._host.grace):
+        with self._amqp.consuming(configs, self._supervisor.grace):
             try:
                 yield
             finally:
                 stopping.set()
 
     def _take(self, deliver: Consume, on_failure: OnFailure, call: Call) -> None:
-        worker = self._host.present_worker
+        worker = self._supervisor.current_worker
         message = Delivery(
             call.idempotency_key,
             call.key or "",
             call.variables["body"],
-            lambda: worker is None or self._host.present_worker is not worker,
+            lambda: worker is None or self._supervisor.current_worker is not worker,
         )
         try:
             deliver(message)

@@ -27,7 +27,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import inputs
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import Route, message_path
 from wakeful.store.base.records import Selection, fitted
 from wakeful.values import Encoded, as_key, check_name, decode_value, encode_variables
@@ -142,8 +142,8 @@ class _Message:
 
 
 class ProcessCommands:
-    def __init__(self, environment: Environment, host: Host, deploy: Deploy, publish: Publish) -> None:
-        self._environment, self._host, self._deploy, self._publish = environment, host, deploy, publish
+    def __init__(self, environment: Environment, supervisor: Supervisor, deploy: Deploy, publish: Publish) -> None:
+        self._environment, self._supervisor, self._deploy, self._publish = environment, supervisor, deploy, publish
 
     def run(self, route: Route, sender: Sender | None, call: Call) -> Any:
         """Only `variables` has a reply. A refusal is a fault, with the error's code."""
@@ -213,7 +213,7 @@ class ProcessCommands:
             if self._environment.store.receipts([receipt]):
                 return
             raise
-        self._host.stepper.submit(input, id, receipt)
+        self._supervisor.group_commit.submit(input, id, receipt)
 
     def _start(self, route: Route, message: _Message, sender: Sender | None, secret: bytes) -> _Start:
         transition = message.text("transition") if route.command == "start" else None

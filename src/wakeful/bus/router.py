@@ -23,10 +23,10 @@ from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.call import Call, Later
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Job, Past
+from wakeful.runtime.base.leased_work import LeasedWork, TryHistory
 from wakeful.runtime.base.registry import OPTIONS, Service, ServiceFunction, new_service
-from wakeful.runtime.worker.maintenance import Chore, Chores
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import Maintenance, MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import COMMAND_ROUTES, Route
 
 if TYPE_CHECKING:
@@ -43,14 +43,14 @@ BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *INTERNAL_QUEUES, f"{JOB}resume"}
 
 
 class Router:
-    def __init__(self, environment: Environment, host: Host, deploy: Deploy, publish: Publish) -> None:
+    def __init__(self, environment: Environment, supervisor: Supervisor, deploy: Deploy, publish: Publish) -> None:
         settings = environment.settings
-        self._environment, self._host = environment, host
+        self._environment, self._supervisor = environment, supervisor
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._amqp = AmqpClient(settings)
-        self._callbacks = Callbacks(host, environment)
-        self._commands = ProcessCommands(environment, host, deploy, publish)
-        self.internal_queues = InternalQueues(host, self._amqp, self._routes)
+        self._callbacks = Callbacks(supervisor, environment)
+        self._commands = ProcessCommands(environment, supervisor, deploy, publish)
+        self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
         self.builtin_services: dict[str, Service] = {}
         """Those of the engine's other parts. They are added before the first use."""
         self._http: Http | None = None
@@ -63,7 +63,7 @@ class Router:
 
             self._http = http.Http(settings)
         if self._amqp.url:
-            host.companions += (self._consuming, self.internal_queues.consuming)
+            supervisor.companions += (self._consuming, self.internal_queues.consuming)
 
     def close(self) -> None:
         self._amqp.close()
@@ -121,9 +121,13 @@ class Router:
             secret = self._environment.store.bus.identity().secret
             request.context.failure_to = self._amqp.callbacks
             request.context.signature = failures.signature(secret, request.service, request.context, call.key_suffix)
-            taker = self._host.stepper.taker
-            if taker and call.service in taker.gates.in_doubt and isinstance(job := call.job, Job):
-                request.context.has_failed = job.is_parked or job.past is not Past.UNTRIED
+            local_worker = self._supervisor.group_commit.local_worker
+            if (
+                local_worker
+                and call.service in local_worker.gates.in_doubt
+                and isinstance(work := call.work, LeasedWork)
+            ):
+                request.context.has_failed = work.is_parked or work.history is not TryHistory.UNTRIED
         self._amqp.send(
             route.queue or "", request, seconds, route.exchange or "", route.declare, self._database_queue()
         )
@@ -188,9 +192,9 @@ class Router:
                     self._amqp.commands, take_command, runner.refuse, 1, give_up, counts, check=check, locks=locks
                 )
             )
-        chores = Chores(self._environment)
-        chores.add(Chore("passed answers", TAKE_BACK_EVERY, peers.take_back))
-        with self._amqp.consuming(configs, self._host.grace), chores.running():
+        maintenance = Maintenance(self._environment)
+        maintenance.add(MaintenanceTask("passed answers", TAKE_BACK_EVERY, peers.take_back))
+        with self._amqp.consuming(configs, self._supervisor.grace), maintenance.running():
             yield
 
 

@@ -19,7 +19,7 @@ from wakeful.errors import (
 )
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.submission import Submission
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import WorkKey
 from wakeful.store.interface import Store
 
@@ -47,11 +47,11 @@ class Receiver(NamedTuple):
     """None if the message has started it."""
 
 
-def correlate(environment: Environment, host: Host, message: Correlation) -> list[Receiver]:
+def correlate(environment: Environment, supervisor: Supervisor, message: Correlation) -> list[Receiver]:
     """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
     for _ in range(MAX_RACES):
         submissions = _submissions(environment, message)
-        host.stepper.execute(submissions)
+        supervisor.group_commit.execute(submissions)
         receivers = [Receiver(each.instance_id, each.result) for each in submissions if not each.error]
         # A wait may have ended since it was found, and a singleton that is running is no receiver.
         # Nor is a damaged instance, which the watchdog reports.

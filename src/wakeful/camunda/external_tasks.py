@@ -16,11 +16,11 @@ from wakeful.core.data.tokens import wait_id
 from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
 from wakeful.failure import MAX_TRACEBACK, Failure, storable
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Sign
-from wakeful.runtime.breaker.observations import Setback
-from wakeful.runtime.breaker.silence import past_of
+from wakeful.runtime.base.leased_work import Evidence
+from wakeful.runtime.breaker.observations import ObservedFailure
+from wakeful.runtime.breaker.silence import try_history_of
 from wakeful.runtime.step.submission import Submission
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Lease, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
@@ -30,10 +30,10 @@ MAX_RACES = 20
 
 
 class ExternalTaskService:
-    def __init__(self, environment: Environment, host: Host, stopping: threading.Event) -> None:
-        self.environment, self.host, self.store = environment, host, environment.store
+    def __init__(self, environment: Environment, supervisor: Supervisor, stopping: threading.Event) -> None:
+        self.environment, self.supervisor, self.store = environment, supervisor, environment.store
         self._calls = environment.store.external
-        self._fetcher = Fetcher(environment, host)
+        self._fetcher = Fetcher(environment, supervisor)
         self.properties = Properties(environment.store)
         self.poller = LongPoller(environment, self._fetcher.ready, stopping)
 
@@ -101,7 +101,7 @@ class ExternalTaskService:
             return Failure(FAILURE, message or "", traceback=details or call.error_details or "")
 
         def report(call: StoredCall) -> Report:
-            is_spared = not call.is_parked and gates.spares_tries(call.service, self.environment.now())
+            is_spared = not call.is_parked and gates.has_free_retries(call.service, self.environment.now())
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
             left = 0 if call.is_parked else retries  # Only an operator ends an incident.
             kept = call.retries if is_spared else left
@@ -112,8 +112,10 @@ class ExternalTaskService:
             )
 
         call = self._report(id, worker, report)
-        setback = Setback(call.instance_id, failure_of(call), self.environment.now(), past_of(call, gates), True)
-        gates.tally(call.service).note_failure(setback)
+        observed = ObservedFailure(
+            call.instance_id, failure_of(call), self.environment.now(), try_history_of(call, gates), True
+        )
+        gates.tally(call.service).note_failure(observed)
         gates.review()
 
     def halt(self, calls: Collection[StoredCall], user: str) -> None:
@@ -124,7 +126,7 @@ class ExternalTaskService:
 
     def execute(self, submissions: Sequence[Submission]) -> None:
         """Raises the first refusal, after the others are stored."""
-        self.host.stepper.execute(submissions)
+        self.supervisor.group_commit.execute(submissions)
         self.poller.poll_now()
         for submission in submissions:
             submission.outcome()
@@ -155,7 +157,7 @@ class ExternalTaskService:
 
     def _note_answer(self, call: StoredCall) -> None:
         gates = self._fetcher.gates
-        gates.tally(call.service).note_success(Sign.ANSWERED, past_of(call, gates))
+        gates.tally(call.service).note_success(Evidence.ANSWERED, try_history_of(call, gates))
 
 
 def _not_yours(call: StoredCall, worker: str) -> TaskClaimed:

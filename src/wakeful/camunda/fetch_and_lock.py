@@ -18,7 +18,7 @@ from wakeful.runtime.breaker import policy, silence
 from wakeful.runtime.breaker.admission import Admission
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.step.damage import DAMAGE
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Lease, Wanted, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
@@ -32,10 +32,10 @@ Locked = list[tuple[Topic, StoredCall]]
 
 
 class Fetcher:
-    def __init__(self, environment: Environment, host: Host) -> None:
-        self._environment, self._host, self._store = environment, host, environment.store
+    def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
+        self._environment, self._supervisor, self._store = environment, supervisor, environment.store
         self.gates = Gates(environment)
-        self._admission = Admission(environment, self.gates, host.resumer)
+        self._admission = Admission(environment, self.gates, supervisor.resumer)
 
     def ready(self, names: Collection[str]) -> set[str]:
         """The topics with a call to be fetched now. With nothing to do, it writes nothing."""
@@ -142,7 +142,7 @@ class Fetcher:
         """What seems to be missing may only have been changed since the head was read."""
         head = task.instance.head
         if [each.revision for each in self._store.heads([head.id])] == [head.revision]:
-            self._host.stepper.submit(Halt(task.call.key, Failure.of(damage)), head.id)
+            self._supervisor.group_commit.submit(Halt(task.call.key, Failure.of(damage)), head.id)
         else:
             self.release([task])
 

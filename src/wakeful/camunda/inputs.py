@@ -33,7 +33,7 @@ class StartVersion(Carrier, frozen=True):
         accept.start(
             draft.create(self.process, self.version, self.key, self.secret, needs_latest=False),
             self.cargo.values,
-            hold=False,
+            waits_for_signal=False,
         )
         return draft.id
 

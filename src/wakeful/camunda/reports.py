@@ -15,7 +15,7 @@ from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
-from wakeful.runtime.step.work_results import retry, spare
+from wakeful.runtime.step.work_results import free_retry, retry
 from wakeful.store.base.records import WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.values import Encoded
@@ -151,4 +151,4 @@ class SparedTry(FailedTry, frozen=True):
     def take_effect(self, draft: Draft, token: Token | None) -> None:
         call = self.call
         self.write_variables(draft, token)
-        spare(draft, call.number, call.element, self.failure, draft.now + (self.pause or timedelta(0)), call.tries)
+        free_retry(draft, call.number, call.element, self.failure, draft.now + (self.pause or timedelta(0)), call.tries)

@@ -22,7 +22,7 @@ from wakeful.model.checks.traversal import Layout
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.model_cache import CACHED_MODELS
-from wakeful.runtime.base.type_info import Label, Labels
+from wakeful.runtime.base.type_info import TypeInfo, TypeInfos
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Head
@@ -35,17 +35,17 @@ MAX_CALLED = 100
 
 class Labelled(NamedTuple):
     value: Any
-    label: Label | None = None
+    label: TypeInfo | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Cargo:
     values: Encoded = field(default_factory=dict)
-    labels: dict[str, Label] = field(default_factory=dict)
+    labels: dict[str, TypeInfo] = field(default_factory=dict)
     transient: frozenset[str] = frozenset()
     """These last until the tokens next rest."""
 
-    def to_keep(self) -> Labels:
+    def to_keep(self) -> TypeInfos:
         lasting = (name for name in self.labels if name not in self.transient)
         return {name: (variables.digest_of(self.values[name]), self.labels[name]) for name in lasting}
 
@@ -79,10 +79,10 @@ class Carrier(Input, frozen=True, kw_only=True):
 class Origins:
     """Where the values of an instance may have come from: itself, its callers, and those that it has called."""
 
-    labels: list[Labels]
+    labels: list[TypeInfos]
     sources: list[dict[str, list[str]]]
 
-    def label(self, name: str, data: bytes) -> Label | None:
+    def label(self, name: str, data: bytes) -> TypeInfo | None:
         """That of the same value under this name, or else under a name from which it may have been copied."""
         names, digest = [name], variables.digest_of(data)
         for each in names:

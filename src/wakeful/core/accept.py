@@ -44,7 +44,12 @@ class Outcome(StrEnum):
 
 
 def start(
-    step: Step, values: Encoded, *, hold: bool, node: str | None = None, origin: dict[str, str] | None = None
+    step: Step,
+    values: Encoded,
+    *,
+    waits_for_signal: bool,
+    node: str | None = None,
+    origin: dict[str, str] | None = None,
 ) -> None:
     root, model = step.state.tokens[ROOT], step.graph.model
     first = node or model.start
@@ -52,7 +57,7 @@ def start(
         raise Misuse(f"{model.name!r} has several start events, each with a trigger; start it by one of those")
     keeps_results = node is not None and step.graph.nodes[node].keeps_results
     variables.write(step, [root.variables], {} if keeps_results else values)
-    step.state.held_at_start = hold
+    step.state.held_at_start = waits_for_signal
     step.effects.record("started", None, origin)
     root.todo.append(op.Begin(node, values if keeps_results else None))
     if model.timers or model.triggers:
@@ -63,7 +68,7 @@ def start(
 
 
 def start_by_message(step: Step, node: str, name: str, values: Encoded, user: str | None) -> None:
-    start(step, values, hold=False, node=node)
+    start(step, values, waits_for_signal=False, node=node)
     step.effects.record("message", node, {"name": name} | ({"user": user} if user else {}))
 
 

@@ -51,7 +51,7 @@ class AsyncEngine(Operations):
 
     async def run(self) -> None:
         """Work until the task is cancelled, or `stop` or `close` is called."""
-        with self._engine._host.stop_requests() as stopped:
+        with self._engine._supervisor.stop_requests() as stopped:
             async with self.running():
                 while not stopped.is_set():
                     await asyncio.sleep(0.1)

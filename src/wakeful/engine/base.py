@@ -2,12 +2,12 @@
 
 from wakeful.engine.engine import Engine
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 
 
 def environment_of(engine: Engine) -> Environment:
     return engine._environment
 
 
-def host_of(engine: Engine) -> Host:
-    return engine._host
+def host_of(engine: Engine) -> Supervisor:
+    return engine._supervisor

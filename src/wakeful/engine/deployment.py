@@ -20,8 +20,8 @@ from wakeful.model import Model, Start, encode_model
 from wakeful.model.checks.structure import check_model
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, log
-from wakeful.runtime.worker.maintenance import Chore
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.timer_starts import plans_of
 from wakeful.store.base.records import NewDefinition, StoredDefinition
@@ -51,7 +51,7 @@ def only_looking() -> Iterator[None]:
 class Deployer:
     """A revert that has to give way to a live worker is tried again, for as long as this program is a worker."""
 
-    def __init__(self, environment: Environment, host: Host) -> None:
+    def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
         self._environment = environment
         self.listeners: list[Callable[[str], None]] = []
         """Each is called with the name of a process that has been deployed."""
@@ -60,7 +60,9 @@ class Deployer:
         self._reverts: dict[str, tuple[NewDefinition, int | None]] = {}
         """By process, the content that waits, and the version that was the latest then."""
         self._no_revert_before = -math.inf
-        host.chores.add(Chore("reverts", _REVERT_EVERY, lambda is_stopping: self._try_reverts(), is_shared=False))
+        supervisor.maintenance.add(
+            MaintenanceTask("reverts", _REVERT_EVERY, lambda is_stopping: self._try_reverts(), is_shared=False)
+        )
 
     def deploy(self, sources: Sequence[Source | Process], force: bool, make_latest: bool) -> list[Definition]:
         environment = self._environment

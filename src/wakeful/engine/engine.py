@@ -27,7 +27,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.job_logging import with_logger
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules.jobs import JobService
 from wakeful.schedules.scheduler import HANDLERS
 from wakeful.schedules.service import ScheduleService
@@ -67,29 +67,29 @@ class Engine(Operations, Registry):
 
         # Each part adds its own periodic work to the worker as it is built.
         self._environment = environment = Environment(self.settings, store_for(self.settings), self, self.clock)
-        self._host = host = Host(environment)
-        self._submitter = Submitter(environment, host)
-        self._router = Router(environment, host, partial(self.deploy, make_latest=True), self.publish)
-        self._deployer = Deployer(environment, host)
-        self._messages = MessageService(environment, host, self._submitter)
-        self._jobs = JobService(environment, host, self._submitter, self.deploy)
+        self._supervisor = supervisor = Supervisor(environment)
+        self._submitter = Submitter(environment, supervisor)
+        self._router = Router(environment, supervisor, partial(self.deploy, make_latest=True), self.publish)
+        self._deployer = Deployer(environment, supervisor)
+        self._messages = MessageService(environment, supervisor, self._submitter)
+        self._jobs = JobService(environment, supervisor, self._submitter, self.deploy)
         self._schedules = ScheduleService(environment, self._jobs, self.deploy, self.publish)
-        self._retention = RetentionService(environment, host, self._jobs)
-        self._resumes = ResumeService(environment, host, self._router.internal_queues)
-        self._holds = HoldService(environment, host)
-        self._watchdog = WatchdogService(environment, host, self._router.dead_letters)
+        self._retention = RetentionService(environment, supervisor, self._jobs)
+        self._resumes = ResumeService(environment, supervisor, self._router.internal_queues)
+        self._holds = HoldService(environment, supervisor)
+        self._watchdog = WatchdogService(environment, supervisor, self._router.dead_letters)
 
         # For the front ends. These are no public names.
         self.queries = queries.Queries(environment)
-        self.monitor = Monitor(environment, host, self)
+        self.monitor = Monitor(environment, supervisor, self)
         self.liveness = self._watchdog.liveness
         self.access = AccessTables(environment.store.access, environment.store.audit, environment.user)
 
         # What a part needs from one that is built after it.
-        host.resumer = self._holds.resume
+        supervisor.resumer = self._holds.resume
         self.all_handlers = self.all_handlers | HANDLERS
         self._deployer.listeners.append(self._schedules.follow_timer_starts)
-        resume_job = ResumeJob(environment, host, self.resume)
+        resume_job = ResumeJob(environment, supervisor, self.resume)
         self._jobs.built_in["resume"] = resume_job.function
         self._router.builtin_services[resume_job.service.name] = resume_job.service
 
@@ -119,24 +119,24 @@ class Engine(Operations, Registry):
     @contextmanager
     def running(self) -> Iterator[Self]:
         """Work in the background. On the way out, the worker finishes or hands back what it holds."""
-        with self._host.background(callers_loop.get()):
+        with self._supervisor.background(callers_loop.get()):
             yield self
 
     def run(self) -> None:
         """Work until `stop`, `close`, SIGINT or SIGTERM."""
-        self._host.run()
+        self._supervisor.run()
 
     def wait(self, id: str, timeout: Span | None = None) -> Instance:
         """The instance, once it is completed, cancelled or suspended. It runs nothing itself: a worker must."""
-        stepper = self._host.stepper
-        stepper.refuse_inside_step()
+        group_commit = self._supervisor.group_commit
+        group_commit.refuse_inside_step()
         id = arguments.instance_id(id)
         pauses = queries.pauses(self._environment, id, timeout, shortest=self.settings.poll.total_seconds())
-        with stepper.watching(id) as changed:
+        with group_commit.watching(id) as changed:
             while (instance := self.instance(id)).status is Status.ACTIVE:
                 changed.wait(next(pauses))
                 changed.clear()
         return instance
 
     def _add_service(self, service: Service) -> None:
-        super()._add_service(with_logger(service, self._host.stepper))
+        super()._add_service(with_logger(service, self._supervisor.group_commit))

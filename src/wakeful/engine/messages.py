@@ -13,8 +13,8 @@ from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.runtime.step import correlation
 from wakeful.runtime.step.submission import Submission, scoped_key
 from wakeful.runtime.submitter import Submitter
-from wakeful.runtime.worker.maintenance import Chore, IsStopping
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import Encoded
 from wakeful.views import messages_and_tasks
 
@@ -22,9 +22,11 @@ DISCARD_BATCH = 100
 
 
 class MessageService:
-    def __init__(self, environment: Environment, host: Host, submitter: Submitter) -> None:
+    def __init__(self, environment: Environment, supervisor: Supervisor, submitter: Submitter) -> None:
         self._environment, self._submitter = environment, submitter
-        host.chores.add(Chore("expired messages", environment.settings.retention.every, self._forget_expired))
+        supervisor.maintenance.add(
+            MaintenanceTask("expired messages", environment.settings.retention.every, self._forget_expired)
+        )
 
     def publish(
         self,

@@ -14,7 +14,7 @@ from wakeful.recovery.holds import Hold
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.observers import Observer
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.queries.alerts import StoredAlert
 from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
 from wakeful.views.instances import Incident, view_incident
@@ -51,18 +51,23 @@ class Monitor:
     max_counted = MOST_COUNTED
     """`backlogs` and `largest_causes` count no further."""
 
-    def __init__(self, environment: Environment, host: Host, engine: Operations) -> None:
-        self._environment, self._store, self._host, self._engine = environment, environment.store, host, engine
+    def __init__(self, environment: Environment, supervisor: Supervisor, engine: Operations) -> None:
+        self._environment, self._store, self._supervisor, self._engine = (
+            environment,
+            environment.store,
+            supervisor,
+            engine,
+        )
 
     @property
     def has_worker(self) -> bool:
         """One has been started in this program, and not stopped."""
-        return self._host.is_running
+        return self._supervisor.is_running
 
     @property
     def is_working(self) -> bool:
         """Unlike `has_worker`, it is false from the moment the worker begins to stop."""
-        return self._host.is_running and bool(self._host.present_worker)
+        return self._supervisor.is_running and bool(self._supervisor.current_worker)
 
     def observe(self, observer: Observer) -> None:
         self._environment.observers.append(observer)

@@ -54,7 +54,7 @@ from wakeful.runtime.base.job_functions import JobDefinition
 from wakeful.runtime.breaker.policy import next_turn
 from wakeful.runtime.step import inputs
 from wakeful.runtime.submitter import Submitter
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules import validation
 from wakeful.schedules.jobs import JobName, JobService
 from wakeful.schedules.record import Missed, Overlap, Plan, ScheduleRequest
@@ -73,7 +73,7 @@ MAX_PROBLEMS = 1_000_000
 
 
 class Operations(Reads):
-    _host: Host
+    _supervisor: Supervisor
     _submitter: Submitter
     _router: Router
     _deployer: Deployer
@@ -126,7 +126,7 @@ class Operations(Reads):
         """Like `start`, but the instance waits in its start node for a signal."""
         values, key = encode_variables(variables), as_key(key, "key")
         name, version = self._deployer.version_to_start(process)
-        return self._submitter.start(name, version, values, key, idempotency_key, connection, hold=True)
+        return self._submitter.start(name, version, values, key, idempotency_key, connection, waits_for_signal=True)
 
     @operation
     def start_many(
@@ -411,7 +411,7 @@ class Operations(Reads):
         )
         simulate = flag(simulate, "simulate")
         optional_function(on_progress, "on_progress")
-        return Migration(self._environment, request).run(self._host.stepper, simulate, on_progress)
+        return Migration(self._environment, request).run(self._supervisor.group_commit, simulate, on_progress)
 
     # Resumes, holds and the watchdog
 
@@ -450,7 +450,7 @@ class Operations(Reads):
         optional_function(on_progress, "on_progress")
         optional_function(on_start, "on_start")
         user, limit = self._environment.user(user), None if timeout is None else seconds(timeout, "timeout")
-        self._host.stepper.refuse_inside_step()
+        self._supervisor.group_commit.refuse_inside_step()
         wanted = criteria(self._environment, filters)
         if job is not None and (ids is not None or wanted != Criteria()):
             raise InvalidArgument(f"give {'filters' if ids is None else 'ids'} or a job, not both")
@@ -667,10 +667,10 @@ class Operations(Reads):
     @operation
     def run_until_idle(self) -> None:
         """Do all that is due and that this program has the code for. It never waits for a timer or a backoff."""
-        with self._host.worker(callers_loop.get()) as worker:
+        with self._supervisor.worker(callers_loop.get()) as worker:
             self._environment.store.workers.note_handlers(self._environment.registry.handlers)
             worker.drain()
-            if self._host.chores.run_due():
+            if self._supervisor.maintenance.run_due():
                 worker.drain()
 
     @operation
@@ -690,14 +690,14 @@ class Operations(Reads):
     @operation
     def stop(self) -> None:
         """Make `run` return, once its worker has finished or handed back what it holds."""
-        self._host.stop()
+        self._supervisor.stop()
 
     @operation
     def close(self) -> None:
         """Stop any worker in good order, and let go of the database."""
         try:
             self._watchdog.liveness.stop()
-            self._host.close()
+            self._supervisor.close()
         finally:
             self._router.close()
 

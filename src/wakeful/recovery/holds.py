@@ -17,7 +17,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker import policy as rules
 from wakeful.runtime.breaker.breakers import FRESH_FOR
 from wakeful.runtime.step.submission import Submission
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.breakers import Gate
@@ -59,8 +59,8 @@ class Hold:
 
 
 class HoldService:
-    def __init__(self, environment: Environment, host: Host) -> None:
-        self._environment, self._host, self._store = environment, host, environment.store.holds
+    def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
+        self._environment, self._supervisor, self._store = environment, supervisor, environment.store.holds
 
     def holds(self) -> list[Hold]:
         return [hold for gate in self._store.gates().values() if (hold := self._view(gate))]
@@ -108,7 +108,7 @@ class HoldService:
             failures = {(each.number, each.revision) for each in own}
             known = max(each.revision for each in own), own
             submissions.append(Submission(Resume(failures, {"user": USER, "service": service}, True, known), id))
-        self._host.stepper.execute(submissions)
+        self._supervisor.group_commit.execute(submissions)
         stuck = []
         for submission in submissions:
             if is_outage(submission.error):
@@ -120,12 +120,12 @@ class HoldService:
             self._store.calls.leave_for_a_person(stuck, service)
 
     def _change(self, service: str, change: Callable[[Gate | None, datetime], Gate | None]) -> Gate | None:
-        self._host.stepper.refuse_inside_step()
+        self._supervisor.group_commit.refuse_inside_step()
         for _ in range(MAX_RACES):
             old = self._store.gates().get(service)
             new = change(deepcopy(old), self._environment.now())
             if self._store.swap(old, new):
-                if worker := self._host.present_worker:
+                if worker := self._supervisor.current_worker:
                     worker.look_now()
                 return new
         raise StoreError(f"the hold on {service!r} kept changing; nothing was stored")

@@ -10,7 +10,7 @@ from wakeful.core.repair.migration.instance import migrate
 from wakeful.core.repair.migration.plan import Plan
 from wakeful.errors import CannotRepair, InvalidArgument, OutcomeUnknown, WakefulError
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.apply import apply_group, read_heads
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input, Submission
@@ -132,16 +132,16 @@ class Migration:
         return self._plan(head.process, head.version)
 
     def run(
-        self, stepper: Stepper, simulate: bool, on_progress: Callable[[int, int], object] | None
+        self, group_commit: GroupCommit, simulate: bool, on_progress: Callable[[int, int], object] | None
     ) -> MigrationReport:
-        stepper.refuse_inside_step()
+        group_commit.refuse_inside_step()
         report, done = MigrationReport(simulate), 0
         for ids in self._selected():
             submissions = [Submission(_Migrate(self), id) for id in ids]
             if simulate:
                 self._simulate(submissions)
             else:
-                stepper.execute(submissions)
+                group_commit.execute(submissions)
             _add_to_report(report, submissions)
             done += len(ids)
             if on_progress:

@@ -10,7 +10,7 @@ from wakeful.core.data.effects import BROADCASTS
 from wakeful.expressions import Duration
 from wakeful.reserved_names import JOB, OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.step.inbox import roots_of_unborn
+from wakeful.runtime.step.inbox import roots_of_pending_starts
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.settings.sections import period_before
 from wakeful.store.queries.retention import MOST_ROWS, Member
@@ -182,7 +182,7 @@ class PurgeRun:
         if not batch:
             return batch
         last_end = max(member.ended_at or self._now for member in batch)
-        roots = roots_of_unborn(self._store.unreceived(last_end, MAX_PENDING_STARTS))
+        roots = roots_of_pending_starts(self._store.unreceived(last_end, MAX_PENDING_STARTS))
         for member in batch:
             if member.id in roots:
                 self._keep("running", member.id)

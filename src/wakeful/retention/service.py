@@ -9,8 +9,8 @@ from wakeful.expressions import Duration
 from wakeful.reserved_names import JOB
 from wakeful.retention.purge import Periods, PurgeReport, PurgeRun, unknown_process_warning
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.maintenance import Chore, IsStopping
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules.jobs import JobService
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.sections import read_period
@@ -22,15 +22,15 @@ SCHEDULER_RUNS_KEPT = Duration(delta=timedelta(days=1))
 
 
 class RetentionService:
-    def __init__(self, environment: Environment, host: Host, jobs: JobService) -> None:
-        self._environment, self._host, self._jobs = environment, host, jobs
+    def __init__(self, environment: Environment, supervisor: Supervisor, jobs: JobService) -> None:
+        self._environment, self._supervisor, self._jobs = environment, supervisor, jobs
         self._settings = environment.settings.retention
-        host.chores.add(Chore("purge", self._settings.every, self.purge_periodically))
+        supervisor.maintenance.add(MaintenanceTask("purge", self._settings.every, self.purge_periodically))
 
     def purge(
         self, process: str | None, older_than: object, simulate: bool, on_progress: Callable[[int], object] | None
     ) -> PurgeReport:
-        self._host.stepper.refuse_inside_step()
+        self._supervisor.group_commit.refuse_inside_step()
         if process is not None:
             self._environment.definitions.latest(process)
         try:

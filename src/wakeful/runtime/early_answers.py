@@ -18,7 +18,7 @@ from wakeful.core.data import reply_tokens
 from wakeful.errors import UnknownToken
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import inbox
 from wakeful.runtime.step.inputs import Answer, ReportFault
 from wakeful.runtime.step.submission import Submission
@@ -30,7 +30,7 @@ log = logging.getLogger("wakeful")
 KEPT_FOR = timedelta(days=7)
 CLAIMED_WITHIN = timedelta(minutes=10)
 """Longer than a try takes by default. The watchdog reports an answer that has waited for so long."""
-AT_ONCE = 500
+DELIVERY_BATCH = 500
 _NO_INSTANCE = "06" + "00" * 12
 """It begins as ids do, so that logs hide these tokens too."""
 
@@ -47,13 +47,15 @@ def reply_token(environment: Environment, service: str, ref: str) -> str:
     raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
 
 
-def keep_if_early(environment: Environment, stepper: Stepper, answer: Answer, connection: object) -> Outcome | Answer:
+def keep_if_early(
+    environment: Environment, group_commit: GroupCommit, answer: Answer, connection: object
+) -> Outcome | Answer:
     """Gives the outcome if the answer is kept, or else the answer to submit, with the token of its call."""
     if not (isinstance(answer.token, str) and (subject := answer.token[reply_tokens.LENGTH :]) and answer.ends_call):
         return answer
     store = environment.store
     reply_tokens.read_unverified(answer.token)
-    stepper.refuse_inside_step()
+    group_commit.refuse_inside_step()
     if not compare_digest(_sign(environment, subject), answer.token):
         raise reply_tokens.unknown_token()
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
@@ -62,37 +64,37 @@ def keep_if_early(environment: Environment, stepper: Stepper, answer: Answer, co
     early = EarlyAnswer(service, ref, inbox.encode(answer))
     if connection is None:
         is_first = store.early_answers.add(early, environment.now())
-        deliver(environment, stepper, [ref])
+        deliver(environment, group_commit, [ref])
     else:
         with store.join(connection) as transaction:
             is_first = transaction.add_early_answer(early, environment.now())
     return Outcome.ACCEPTED if is_first else Outcome.DUPLICATE
 
 
-def deliver(environment: Environment, stepper: Stepper, references: Collection[str] | None) -> None:
+def deliver(environment: Environment, group_commit: GroupCommit, references: Collection[str] | None) -> None:
     """Apply those with these references, or any, whose calls are known by now."""
     kept = environment.store.early_answers
-    while due := kept.due(references, environment.now() - KEPT_FOR, AT_ONCE):
+    while due := kept.due(references, environment.now() - KEPT_FOR, DELIVERY_BATCH):
         for early in due:
             if early.reply_token:
-                _apply(stepper, early.data, early.reply_token)
+                _apply(group_commit, early.data, early.reply_token)
             else:
                 log.warning("an answer is dropped: no call to %r got the reference %r", early.service, early.reference)
         kept.remove(due)
 
 
-def _apply(stepper: Stepper, data: bytes, token: str) -> None:
+def _apply(group_commit: GroupCommit, data: bytes, token: str) -> None:
     """Its sender has long gone, so an answer that cannot be used fails its call."""
     id = reply_tokens.read_unverified(token).instance_id
     try:
         answer = inbox.decode(data)
         assert isinstance(answer, Answer)
-        stepper.submit(replace(answer, token=token), id)
+        group_commit.submit(replace(answer, token=token), id)
     except Exception as error:
         if is_outage(error):
             raise
         failure = Submission(ReportFault(token, Failure.of(error), {}), id)
-        stepper.execute([failure])
+        group_commit.execute([failure])
         if is_outage(failure.error):
             raise failure.error from error
         log.warning("an early answer for instance %s cannot be used: %s", id, error)

@@ -13,7 +13,7 @@ from typing import Any
 
 from wakeful.errors import Misuse, OutcomeUnknown
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.pipeline import MAX_FOLLOWERS, KeyLocked, Pipeline, Taker
+from wakeful.runtime.pipeline import MAX_FOLLOWERS, KeyLocked, LocalWorker, Pipeline
 from wakeful.runtime.step.submission import Input, Submission
 from wakeful.telemetry.contexts import current_trace
 
@@ -25,7 +25,7 @@ MAX_LOCK_PAUSE = 1.0
 YIELD_PAUSE = 0.01
 
 
-class Stepper:
+class GroupCommit:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         # Bounded by the callers, who wait, and by the leases that the worker may hold.
@@ -100,7 +100,7 @@ class Stepper:
         """Whether a caller's next round is about to take the queue along, which saves a commit of its own."""
         return self._environment.monotonic() < self._caller_due
 
-    def step(self) -> None:
+    def run_round(self) -> None:
         """Do one round, if anything is queued. Raises if the database failed."""
         if self.queue:
             with self._leading():
@@ -108,12 +108,12 @@ class Stepper:
                     raise error
 
     @property
-    def taker(self) -> Taker | None:
-        return self._pipeline.taker
+    def local_worker(self) -> LocalWorker | None:
+        return self._pipeline.local_worker
 
-    def hand_calls_to(self, taker: Taker | None) -> None:
+    def set_local_worker(self, local_worker: LocalWorker | None) -> None:
         with self._leading():
-            self._pipeline.taker = taker
+            self._pipeline.local_worker = local_worker
 
     @contextmanager
     def watching(self, instance_id: str) -> Iterator[threading.Event]:

@@ -36,7 +36,7 @@ class KeyLocked(StoreError):
     pass
 
 
-class Taker(Protocol):
+class LocalWorker(Protocol):
     """The worker in this program, which leases new calls in the very commit that creates them."""
 
     gates: Gates
@@ -53,7 +53,7 @@ class Pipeline:
         self._environment, self._queue = environment, queue
         self._fairness = Fairness(environment)
         self.cached_heads: OrderedDict[str, Head] = OrderedDict()
-        self.taker: Taker | None = None
+        self.local_worker: LocalWorker | None = None
         self.watchers: dict[threading.Event, str] = {}
 
     def run(self, batch: list[Submission]) -> bool:
@@ -145,7 +145,7 @@ class Pipeline:
         return changes, has_yielded
 
     def _commit(self, changes: list[Change], groups: Groups) -> None:
-        lease = self.taker.reserve(changes) if self.taker else None
+        lease = self.local_worker.reserve(changes) if self.local_worker else None
         try:
             conflicts = self._environment.store.commit(changes, lease)
         except DataRefused as error:
@@ -157,8 +157,8 @@ class Pipeline:
                     self._prepare_retry(change, groups.get(change.id, []), conflicts)
             changes = [change for change in changes if change.id not in conflicts.instances]
         try:
-            if self.taker:
-                self.taker.take(changes, lease)
+            if self.local_worker:
+                self.local_worker.take(changes, lease)
         finally:
             self._finish(changes, groups)
 

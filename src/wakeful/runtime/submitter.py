@@ -10,13 +10,13 @@ from wakeful.runtime import early_answers
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import caller_transaction, inputs
 from wakeful.runtime.step.submission import Input, Submission, scoped_key
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import Encoded
 
 
 class Submitter:
-    def __init__(self, environment: Environment, host: Host) -> None:
-        self._environment, self._host = environment, host
+    def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
+        self._environment, self._supervisor = environment, supervisor
 
     def submit(self, input: Input, instance_id: str, idempotency_key: object = None, connection: object = None) -> Any:
         """Gives the input's result, or raises its error. The key is as the caller gave it."""
@@ -28,13 +28,13 @@ class Submitter:
 
     def submit_all(self, batch: Sequence[Submission], connection: object = None) -> None:
         if connection is None:
-            self._host.stepper.execute(batch)
+            self._supervisor.group_commit.execute(batch)
         else:
-            self._host.stepper.refuse_inside_step()
+            self._supervisor.group_commit.refuse_inside_step()
             caller_transaction.execute(self._environment, batch, connection)
 
     def answer(self, answer: inputs.Answer, connection: object = None) -> Outcome:
-        found = early_answers.keep_if_early(self._environment, self._host.stepper, answer, connection)
+        found = early_answers.keep_if_early(self._environment, self._supervisor.group_commit, answer, connection)
         return found if isinstance(found, Outcome) else Outcome(self.submit(found, found.instance_id, None, connection))
 
     def start(
@@ -45,12 +45,14 @@ class Submitter:
         key: str | None,
         idempotency_key: object,
         connection: object = None,
-        hold: bool = False,
+        waits_for_signal: bool = False,
     ) -> str:
-        """With no version it is the latest. With `hold` the instance waits in its start node."""
+        """With no version it is the latest. With `waits_for_signal` the instance waits in its start node."""
         ((id, secret),) = self._environment.new_identities(1)
         return str(
-            self.submit(inputs.Start(process, version, key, values, secret, hold), id, idempotency_key, connection)
+            self.submit(
+                inputs.Start(process, version, key, values, secret, waits_for_signal), id, idempotency_key, connection
+            )
         )
 
     def start_many(
@@ -64,7 +66,7 @@ class Submitter:
     ) -> list[str]:
         prefix, size = scoped_key(f"start_many\n{process}", idempotency_key), self._environment.settings.batch
         ids: list[str] = []
-        with self._host.stepper.in_bulk() if connection is None and len(items) > size else nullcontext():
+        with self._supervisor.group_commit.in_bulk() if connection is None and len(items) > size else nullcontext():
             for first in range(0, len(items), size):
                 starts = []
                 for n, (id, secret) in enumerate(

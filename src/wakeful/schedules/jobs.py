@@ -13,7 +13,7 @@ from wakeful.reserved_names import JOB
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.job_functions import JobDefinition, JobFunction, run_variables
 from wakeful.runtime.submitter import Submitter
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import check_name, decode_value, encode_variables
 
 log = logging.getLogger("wakeful")
@@ -26,11 +26,15 @@ JobName = str | Callable[..., Any]
 
 class JobService:
     def __init__(
-        self, environment: Environment, host: Host, submitter: Submitter, deploy: Callable[[Process], object]
+        self,
+        environment: Environment,
+        supervisor: Supervisor,
+        submitter: Submitter,
+        deploy: Callable[[Process], object],
     ) -> None:
         self._environment, self._submitter, self._deploy = environment, submitter, deploy
         self.built_in: dict[str, JobFunction] = {}
-        host.companions.append(self._announcing_jobs)
+        supervisor.companions.append(self._announcing_jobs)
 
     def run(self, job: JobName, parameters: object, user: str, idempotency_key: object) -> str:
         process, checked = self.prepare(job, parameters)

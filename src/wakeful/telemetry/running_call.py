@@ -8,7 +8,7 @@ class RunningCall(Protocol):
     instance_id: str
     element: str
     service: str
-    job: Any
+    work: Any
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("running_call", default=None)

@@ -23,7 +23,7 @@ from wakeful.failure import Failure
 from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.worker import attempt
-from wakeful.runtime.worker.service_queue import MOST_ABANDONED
+from wakeful.runtime.worker.service_queue import MAX_ABANDONED
 from wakeful.store.interface import is_outage
 from wakeful.telemetry.contexts import current_trace
 from wakeful.telemetry.running_call import facts_of
@@ -145,12 +145,12 @@ class ServiceRunner:
 
     async def _try(self, service: Service, call: Call) -> _Ending:
         running: Awaitable[_Ending]
-        call.job = this_try = _Try()
+        call.work = this_try = _Try()
         if service.is_async:
             running = self._try_async(service, call)
         else:
             # A thread past its limit keeps its slot until it ends, so that those that hang do not pile up.
-            slots = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MOST_ABANDONED))
+            slots = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MAX_ABANDONED))
             await slots.acquire()
             thread = on_thread(partial(self._try_plain, service, call))
             thread.add_done_callback(lambda _: slots.release())

@@ -6,7 +6,7 @@ from datetime import timedelta
 from wakeful.recovery.alerts.destinations import Destination, NotSent
 from wakeful.recovery.watchdog import why
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.maintenance import Chore, IsStopping
+from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
 from wakeful.store.base.sql import MICROSECOND
 from wakeful.store.queries.alerts import Delivery
 from wakeful.text import moment_text
@@ -25,9 +25,9 @@ class AlertSender:
         self._environment, self._alerts, self.destination = environment, environment.store.alerts, destination
 
     @property
-    def chore(self) -> Chore:
+    def task(self) -> MaintenanceTask:
         """One for each destination, as workers may have different ones, and a slow one must hold up no other."""
-        return Chore(f"alerts {self.destination.id}", EVERY, self.deliver)
+        return MaintenanceTask(f"alerts {self.destination.id}", EVERY, self.deliver)
 
     def deliver(self, is_stopping: IsStopping) -> None:
         self._alerts.enlist(self.destination.id, self._environment.now())

@@ -16,7 +16,7 @@ from wakeful.recovery.resume.plan import Item, Plan, Result
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.submission import Submission
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.resumes import receipt_prefix
 
@@ -35,9 +35,15 @@ Unit = tuple[str, tuple[tuple[int, int], ...]]
 
 class BlockRun:
     def __init__(
-        self, environment: Environment, host: Host, job_id: str, plan: Plan, items: Sequence[Item], is_repeat: bool
+        self,
+        environment: Environment,
+        supervisor: Supervisor,
+        job_id: str,
+        plan: Plan,
+        items: Sequence[Item],
+        is_repeat: bool,
     ) -> None:
-        self._environment, self._host, self._store = environment, host, environment.store
+        self._environment, self._supervisor, self._store = environment, supervisor, environment.store
         self._job_id, self._plan, self._is_repeat = job_id, plan, is_repeat
         self._unanswered = {item.id: (item, _units(item)) for item in items}
         self._waiting = deque(item.id for item in items if item.spots)
@@ -79,7 +85,7 @@ class BlockRun:
                 until_slot = math.inf if self._slot is None else self._slot - monotonic()
                 time.sleep(max(MIN_PAUSE, min(pause, MAX_PAUSE, until_slot)))
                 pause = (monotonic() - began) / 3
-                self._look(OutcomeReader(self._environment, self._host, waits_for_retries()))
+                self._look(OutcomeReader(self._environment, self._supervisor, waits_for_retries()))
             # After the look, to which this worker's own code may already have seemed to be gone.
             if is_stopping():
                 raise HandedBack("the worker is stopping")
@@ -130,7 +136,7 @@ class BlockRun:
             resume = Resume(failures, by, automatic, known.get(member, (0, ())), successes, defers=self._is_repeat)
             # The key tells a block that comes again what its first worker did. That one may have died of a handler.
             submissions.append(Submission(resume, member, self._receipt(unit)))
-        self._host.stepper.execute(submissions)
+        self._supervisor.group_commit.execute(submissions)
         now, monotonic = self._environment.now(), self._environment.monotonic()
         for unit, submission in zip(units, submissions, strict=True):
             error = submission.error

@@ -30,8 +30,8 @@ from wakeful.recovery.resume.plan import (
 )
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.maintenance import Chore, IsStopping
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.interface import is_outage
 from wakeful.store.queries.resumes import StoredJob, block_owner
 
@@ -44,8 +44,8 @@ CLOSE_BATCH = 100
 
 
 class Consumers:
-    def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
-        self._environment, self._host, self._jobs = environment, host, environment.store.jobs
+    def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
+        self._environment, self._supervisor, self._jobs = environment, supervisor, environment.store.jobs
         self._pace = 0.0
         self.in_progress: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
@@ -54,7 +54,7 @@ class Consumers:
         queues.open(RESUME_TRIGGER, self._take_block, self._refuse_block)
         queues.open(RESUME_RESPONSE, self._collect, self._retry_response)
         queues.open(RESUME_ERROR, self._collect, self._retry_error)
-        host.chores.add(Chore("jobs", CLEAN_UP_EVERY, self._clean_up))
+        supervisor.maintenance.add(MaintenanceTask("jobs", CLEAN_UP_EVERY, self._clean_up))
 
     def end_if_answered(self, job_id: str) -> None:
         if not self._jobs.open_blocks(job_id, 1):
@@ -74,7 +74,7 @@ class Consumers:
         answered = {result.id for result in results_of(block)}
         items = [item for item in unpack_items(block.items) if item.id not in answered]
         plan = plan_of(job)
-        run = BlockRun(self._environment, self._host, job.id, plan, items, is_repeat=block.begun > 1)
+        run = BlockRun(self._environment, self._supervisor, job.id, plan, items, is_repeat=block.begun > 1)
 
         def answer(results: list[Result]) -> None:
             self._answer(job.id, number, results)
@@ -97,7 +97,9 @@ class Consumers:
     ) -> None:
         self.in_progress[run], began = run.members, self._environment.monotonic()
         try:
-            run.run(answer, message.is_stopping, self._pace, lambda: self._host.is_running or job.id in self.awaited)
+            run.run(
+                answer, message.is_stopping, self._pace, lambda: self._supervisor.is_running or job.id in self.awaited
+            )
         finally:
             del self.in_progress[run]
         self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2
@@ -115,7 +117,7 @@ class Consumers:
         environment = self._environment
         number = 2 + environment.random.getrandbits(52)
         self._jobs.send(internal_message(queue, block_owner(job_id, block), number, job_id, body, environment.now()))
-        if worker := self._host.present_worker:
+        if worker := self._supervisor.current_worker:
             worker.look_now()
 
     def _retry_response(self, message: Delivery, error: Exception, attempt: int) -> None:

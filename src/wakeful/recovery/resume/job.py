@@ -19,18 +19,18 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.job_functions import JobFunction
 from wakeful.runtime.base.registry import new_service
 from wakeful.runtime.worker.job_logging import with_logger
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 
 MIN_PAUSE, MAX_PAUSE = 0.01, 0.5
 MAX_WAIT = timedelta(days=1)
 
 
 class ResumeJob:
-    def __init__(self, environment: Environment, host: Host, resume: Callable[..., ResumeReport]) -> None:
-        self._environment, self._host, self._resume = environment, host, resume
+    def __init__(self, environment: Environment, supervisor: Supervisor, resume: Callable[..., ResumeReport]) -> None:
+        self._environment, self._supervisor, self._resume = environment, supervisor, resume
         self.function = JobFunction("resume", self._run, environment.settings.job_retention)
         service = new_service(f"{JOB}resume", self.function.run, timeout=MAX_WAIT + timedelta(minutes=5))
-        self.service = with_logger(service, host.stepper)
+        self.service = with_logger(service, supervisor.group_commit)
 
     def _run(
         self,
@@ -49,7 +49,7 @@ class ResumeJob:
         ids = ErrorSuspendedProcessIds
         named = {"process": Process, "service": Service, "cause": Cause}
         filters: Any = {name: value for name, value in named.items() if value.strip()}
-        worker, pause = self._host.present_worker, MIN_PAUSE
+        worker, pause = self._supervisor.current_worker, MIN_PAUSE
         try:
             # The worker that runs this call does the blocks, so this only watches.
             job_id = self._resume(
@@ -69,7 +69,7 @@ class ResumeJob:
         environment = self._environment
         deadline = environment.monotonic() + MaximumWaitingTime.total_seconds()
         while (job := logs.find_log(environment, job_id)).status is JobStatus.RUNNING:
-            if self._host.present_worker is not worker or environment.monotonic() > deadline:
+            if self._supervisor.current_worker is not worker or environment.monotonic() > deadline:
                 break
             time.sleep(pause := min(2 * pause, MAX_PAUSE))
         counts = ("selected", "would_resume", "recovered", "failed_again", "pending", "skipped")

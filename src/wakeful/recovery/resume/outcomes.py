@@ -11,7 +11,7 @@ from wakeful.core.data.state import State, Status
 from wakeful.recovery.resume.command import Resumed
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Progress
 
 BACKOFF_FOLLOWED = timedelta(seconds=15)
@@ -42,9 +42,9 @@ def why_unproven(state: State, tickets: Sequence[int]) -> str:
 class OutcomeReader:
     """Sees the cluster at one moment. Each part is read only if a verdict needs it."""
 
-    def __init__(self, environment: Environment, host: Host, waits_for_retries: bool = True) -> None:
+    def __init__(self, environment: Environment, supervisor: Supervisor, waits_for_retries: bool = True) -> None:
         """`is_patient`: it waits for tries that are in a short backoff."""
-        self._environment, self._worker = environment, host.present_worker
+        self._environment, self._worker = environment, supervisor.current_worker
         self._now, self._monotonic = environment.now(), environment.monotonic()
         # Any other clock may stand still.
         self._waits_for_retries = waits_for_retries and isinstance(environment.clock, SystemClock)

@@ -25,8 +25,8 @@ from wakeful.recovery.resume.plan import MAX_BLOCKS, Item, Plan, pack, plan_of
 from wakeful.recovery.resume.report import JobLog, JobStatus
 from wakeful.recovery.resume.waiting import OnProgress, ResumeWaiter
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.heartbeat import Presence
-from wakeful.runtime.worker.supervisor import Host, Loop
+from wakeful.runtime.worker.heartbeat import Heartbeat
+from wakeful.runtime.worker.supervisor import Loop, Supervisor
 from wakeful.runtime.worker.worker import Worker
 from wakeful.store.base.caller_connections import callers_loop
 from wakeful.store.base.sql import MICROSECOND
@@ -68,9 +68,14 @@ class ResumeRequest:
 
 
 class ResumeService:
-    def __init__(self, environment: Environment, host: Host, queues: InternalQueues) -> None:
-        self._environment, self._host, self._queues, self._jobs = environment, host, queues, environment.store.jobs
-        self._consumers = Consumers(environment, host, queues)
+    def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
+        self._environment, self._supervisor, self._queues, self._jobs = (
+            environment,
+            supervisor,
+            queues,
+            environment.store.jobs,
+        )
+        self._consumers = Consumers(environment, supervisor, queues)
 
     def resume(
         self,
@@ -118,18 +123,18 @@ class ResumeService:
         return list(map(selection.without_flagged, items)) if plan.automatic else items
 
     @contextmanager
-    def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Presence | None] | None]:
+    def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Heartbeat | None] | None]:
         """A worker for one job, unless this program has one running. It is announced before the job exists."""
-        if self._host.is_running:
+        if self._supervisor.is_running:
             yield None
             return
         with ExitStack() as stack:
-            worker = stack.enter_context(self._host.worker(loop))
-            presence = None if simulate else stack.enter_context(closing(Presence(self._environment, worker)))
-            if presence:
-                presence.keep()
+            worker = stack.enter_context(self._supervisor.worker(loop))
+            heartbeat = None if simulate else stack.enter_context(closing(Heartbeat(self._environment, worker)))
+            if heartbeat:
+                heartbeat.beat()
             stack.enter_context(self._queues.consuming())
-            yield worker, presence
+            yield worker, heartbeat
 
     def _submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
         size, now = plan.block_size, self._environment.now()
@@ -160,14 +165,16 @@ class ResumeService:
             log.warning("job %s: %s", id, warning)
         if not items:
             self._consumers.end(id)
-        elif worker := self._host.present_worker:
+        elif worker := self._supervisor.current_worker:
             worker.look_now()
         return job
 
-    def _wait(self, job: StoredJob, own: tuple[Worker, Presence | None] | None, on_progress: OnProgress | None) -> None:
+    def _wait(
+        self, job: StoredJob, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
+    ) -> None:
         self._consumers.awaited.append(job.id)
         try:
-            ResumeWaiter(self._environment, self._host, self._consumers, job, on_progress).wait(own)
+            ResumeWaiter(self._environment, self._supervisor, self._consumers, job, on_progress).wait(own)
         except KeyboardInterrupt as interrupt:
             if not plan_of(job).simulate:
                 interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
@@ -183,7 +190,7 @@ class ResumeService:
             self._consumers.end_if_answered(job.id)
 
     def _warnings(self, plan: Plan, services: list[str]) -> Iterator[str]:
-        reader = OutcomeReader(self._environment, self._host)
+        reader = OutcomeReader(self._environment, self._supervisor)
         if unserved := [name for name in services if not reader.is_served(service_queue(name))]:
             yield f"no live worker has the code for {_named(unserved)}"
         if held := [name for name in services if service_queue(name) in reader.held]:

@@ -11,8 +11,8 @@ from wakeful.recovery.resume.consumers import Consumers
 from wakeful.recovery.resume.outcomes import OutcomeReader
 from wakeful.recovery.resume.plan import plan_of, unpack_items
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.heartbeat import Presence
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.heartbeat import Heartbeat
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.runtime.worker.worker import Worker
 from wakeful.store.queries.resumes import StoredJob, block_owner
 
@@ -29,11 +29,16 @@ OnProgress = Callable[[int, int], None]
 
 class ResumeWaiter:
     def __init__(
-        self, environment: Environment, host: Host, consumers: Consumers, job: StoredJob, on_progress: OnProgress | None
+        self,
+        environment: Environment,
+        supervisor: Supervisor,
+        consumers: Consumers,
+        job: StoredJob,
+        on_progress: OnProgress | None,
     ) -> None:
-        self._environment, self._host, self._consumers, self._jobs = (
+        self._environment, self._supervisor, self._consumers, self._jobs = (
             environment,
-            host,
+            supervisor,
             consumers,
             environment.store.jobs,
         )
@@ -48,7 +53,7 @@ class ResumeWaiter:
         self._next_look = self._next_report = 0.0
         self._is_answered = False
 
-    def wait(self, own: tuple[Worker, Presence | None] | None) -> None:
+    def wait(self, own: tuple[Worker, Heartbeat | None] | None) -> None:
         """Returns when the job has ended, or no worker is left. An absent database is waited out, within the limit."""
         while True:
             try:
@@ -65,7 +70,7 @@ class ResumeWaiter:
                 time.sleep(PAUSE_AFTER_ERROR)
 
     def _has_workers(self) -> bool:
-        return self._host.is_running or OutcomeReader(self._environment, self._host).is_served(
+        return self._supervisor.is_running or OutcomeReader(self._environment, self._supervisor).is_served(
             service_queue(RESUME_TRIGGER)
         )
 
@@ -76,19 +81,23 @@ class ResumeWaiter:
         time.sleep(LOOK_EVERY)
         return False
 
-    def _work(self, worker: Worker, presence: Presence | None) -> bool:
-        if self._host.is_running:
+    def _work(self, worker: Worker, heartbeat: Heartbeat | None) -> bool:
+        if self._supervisor.is_running:
             return self._watch()
 
         def look() -> bool:
             if self._environment.monotonic() >= self._next_look:
-                if presence:
-                    presence.keep()
+                if heartbeat:
+                    heartbeat.beat()
                 self._slide(worker)
                 self._report_if_due()
                 self._next_look = self._environment.monotonic() + LOOK_EVERY
             # A shared worker may never be idle: this very call may be one of its services.
-            return self._is_late() or self._host.is_running or (self._is_answered and self._host.is_worker_shared)
+            return (
+                self._is_late()
+                or self._supervisor.is_running
+                or (self._is_answered and self._supervisor.is_worker_shared)
+            )
 
         self._next_look = 0
         look()

@@ -12,7 +12,7 @@ from wakeful.recovery.watchdog.findings import Diagnosis, Occurrence, Problem, P
 from wakeful.recovery.watchdog.restore import Restore
 from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Head
 from wakeful.store.interface import Store, is_outage
@@ -24,7 +24,7 @@ PAGE = 200
 @dataclass(slots=True)
 class InstanceScan:
     store: Store
-    stepper: Stepper
+    group_commit: GroupCommit
     inspector: WaitInspector
     diagnosis: Diagnosis
     repairer: str | None
@@ -69,7 +69,7 @@ class InstanceScan:
         restores = {head.id: Submission(Restore(self.repairer), head.id) for head in heads} if self.repairer else {}
         if restores:
             self.before_repair(heads)
-            self.stepper.execute(list(restores.values()))
+            self.group_commit.execute(list(restores.values()))
         for restore in restores.values():
             if is_outage(restore.error):
                 raise restore.error

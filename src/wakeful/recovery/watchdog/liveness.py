@@ -11,7 +11,7 @@ from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog.alerting import announce
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.maintenance import Chore, Chores, IsStopping
+from wakeful.runtime.worker.maintenance import IsStopping, Maintenance, MaintenanceTask
 from wakeful.store.queries.alerts import NewAlert
 from wakeful.text import moment_text
 
@@ -43,12 +43,12 @@ class LivenessCheck:
             return
         with self._lock:
             if os.getpid() not in self._running:
-                chores = Chores(self._environment)
-                chores.add(Chore("liveness", self._pause, self.look, is_shared=False))
+                maintenance = Maintenance(self._environment)
+                maintenance.add(MaintenanceTask("liveness", self._pause, self.look, is_shared=False))
                 for sender in self._senders:
-                    chores.add(sender.chore)
+                    maintenance.add(sender.task)
                 self._running[os.getpid()] = stack = ExitStack()
-                stack.enter_context(chores.running())
+                stack.enter_context(maintenance.running())
 
     def start_soon(self) -> None:
         """Not at once, as a short command may have imported the application, and need no database."""

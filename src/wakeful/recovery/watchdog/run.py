@@ -16,7 +16,7 @@ from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker import silence
 from wakeful.runtime.worker.maintenance import IsStopping
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Head
 from wakeful.store.queries.alerts import Lap, NewAlert, StoredAlert
 
@@ -34,11 +34,15 @@ _MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIO
 
 class WatchdogRun:
     def __init__(
-        self, environment: Environment, host: Host, senders: Sequence[AlertSender], more: Callable[[Diagnosis], None]
+        self,
+        environment: Environment,
+        supervisor: Supervisor,
+        senders: Sequence[AlertSender],
+        more: Callable[[Diagnosis], None],
     ) -> None:
         """`more` has the checks that need other parts of the engine."""
         self._more = more
-        self._environment, self._host, self._senders = environment, host, senders
+        self._environment, self._supervisor, self._senders = environment, supervisor, senders
         self._settings, self._store = environment.settings.watchdog, environment.store
 
     def run(self, is_stopping: IsStopping) -> None:
@@ -68,7 +72,7 @@ class WatchdogRun:
         """Adds to `repairs` the instances whose repair, if there was one, is among the findings."""
         environment, settings = self._environment, self._settings
         # This program is at work even in `run_until_idle`, where it does not announce itself.
-        worker = self._host.present_worker
+        worker = self._supervisor.current_worker
         served = self._store.watch.health.queues_awaited_back(environment.settings.lease)
         inspector = WaitInspector(
             environment, will_work=True, also_served=served | (worker.queues if worker else set())
@@ -84,7 +88,7 @@ class WatchdogRun:
             repairs.update(head.id for head in heads)
 
         scan = InstanceScan(
-            self._store, self._host.stepper, inspector, found, REPAIRER if settings.repair else None, note
+            self._store, self._supervisor.group_commit, inspector, found, REPAIRER if settings.repair else None, note
         )
         if worker and ProblemKind.OVERDUE not in settings.ignore:
             scan.on_unanswered = silence.Overdue(environment, worker.gates, inspector.now).note
@@ -114,8 +118,8 @@ class WatchdogRun:
         for group in found.groups:
             occurrences, is_part = found.occurrences.get(group.cause, []), is_partial and group.kind in _SCANNED
             if alert := told.get(group.cause):
-                has_news = group.count > alert.total or unreported(occurrences, alert)
-                if has_news and now - alert.opened_at >= self._settings.repeat:
+                has_observations = group.count > alert.total or unreported(occurrences, alert)
+                if has_observations and now - alert.opened_at >= self._settings.repeat:
                     yield new_alert(group, occurrences, is_part, alert)
                 elif group.count < alert.total and not is_part:
                     self._store.alerts.lower_total(alert.id, group.count)

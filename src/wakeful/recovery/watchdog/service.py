@@ -16,8 +16,8 @@ from wakeful.recovery.watchdog.run import WatchdogRun
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.recovery.watchdog.why import Explanation, explain
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.worker.maintenance import Chore
-from wakeful.runtime.worker.supervisor import Host
+from wakeful.runtime.worker.maintenance import MaintenanceTask
+from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import ScheduleStatus, stored_record, view_schedules
 from wakeful.store.queries.schedules import StoredSchedule
@@ -28,22 +28,24 @@ SCHEDULE_BATCH = 500
 
 
 class WatchdogService:
-    def __init__(self, environment: Environment, host: Host, dead_letters: Callable[[], Mapping[str, int]]) -> None:
-        self._environment, self._host, self._dead_letters = environment, host, dead_letters
+    def __init__(
+        self, environment: Environment, supervisor: Supervisor, dead_letters: Callable[[], Mapping[str, int]]
+    ) -> None:
+        self._environment, self._supervisor, self._dead_letters = environment, supervisor, dead_letters
         settings = environment.settings.watchdog
         self._destinations = destinations(settings.alerts if environment.settings.routing else ())
         senders = [AlertSender(environment, each) for each in self._destinations]
         self.liveness = LivenessCheck(environment, senders)
         if settings.enabled:
-            periodic = WatchdogRun(environment, host, senders, self._check_schedules_and_broker)
-            for chore in (Chore("watchdog", settings.every, periodic.run), *(each.chore for each in senders)):
-                host.chores.add(chore)
-            host.companions.append(self._checking_destinations)
+            periodic = WatchdogRun(environment, supervisor, senders, self._check_schedules_and_broker)
+            for task in (MaintenanceTask("watchdog", settings.every, periodic.run), *(each.task for each in senders)):
+                supervisor.maintenance.add(task)
+            supervisor.companions.append(self._checking_destinations)
 
     def doctor(self, limit: int, repairer: str | None, will_work: bool) -> Diagnosis:
         """With no `repairer`, who is recorded in the history, it only reads."""
-        environment, stepper = self._environment, self._host.stepper
-        stepper.refuse_inside_step()
+        environment, group_commit = self._environment, self._supervisor.group_commit
+        group_commit.refuse_inside_step()
         inspector, found = WaitInspector(environment, will_work), Diagnosis(limit, environment.settings.watchdog.ignore)
         global_checks.check_destinations(environment.store, self._destinations, found)
         for destination in self._destinations:
@@ -55,7 +57,7 @@ class WatchdogService:
         if not repairer:
             global_checks.check_all(environment, inspector, found, limit)
         goal = environment.store.watch.newest_id()
-        InstanceScan(environment.store, stepper, inspector, found, repairer).run("", goal, math.inf, lambda: False)
+        InstanceScan(environment.store, group_commit, inspector, found, repairer).run("", goal, math.inf, lambda: False)
         if repairer:
             # What a repair has stored may be unserved, or an incident.
             global_checks.check_all(environment, WaitInspector(environment, will_work), found, limit)

@@ -57,13 +57,13 @@ class Call:
     """These two are set if the call came as a message from a queue."""
     trace: str | None = field(default=None, repr=False, compare=False)
     """The trace context of which this try's span is a child."""
-    job: Cancellable | None = field(default=None, repr=False, compare=False)
+    work: Cancellable | None = field(default=None, repr=False, compare=False)
     key_suffix: str = field(default="", repr=False)
 
     @property
     def cancelled(self) -> bool:
         """Nothing waits for this try any more: its wait has ended, or it has passed its limit or been handed back."""
-        return self.job is not None and self.job.is_cancelled
+        return self.work is not None and self.work.is_cancelled
 
     @property
     def idempotency_key(self) -> str:

@@ -7,7 +7,7 @@ from wakeful.core.data.effects import CallRequest, WorkKind
 from wakeful.store.base.records import WorkKey
 
 
-class Sign(IntEnum):
+class Evidence(IntEnum):
     """Of life."""
 
     NONE = 0
@@ -16,7 +16,7 @@ class Sign(IntEnum):
     ANSWERED = 2
 
 
-class Past(Enum):
+class TryHistory(Enum):
     """What a call has been through, which decides what its failure says of its service."""
 
     UNTRIED = auto()
@@ -26,10 +26,10 @@ class Past(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class Permit:
     """How a call has come through a hold."""
 
-    past: Past
+    history: TryHistory
     is_backlog: bool = False
     is_probe: bool = False
     is_free: bool = False
@@ -39,7 +39,7 @@ class Passage:
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class LeasedWork:
     instance_id: str
     number: int
     kind: WorkKind
@@ -50,9 +50,9 @@ class Job:
     """Failed tries so far."""
     since: float
     """When it was leased, or once its try has begun, when that was."""
-    holder: "set[Job]"
+    holder: "set[LeasedWork]"
     """The leases that the worker keeps renewing. It leaves them when its outcome is stored."""
-    passage: Passage | None = None
+    permit: Permit | None = None
     has_failed: bool = False
     """Which `tries` no longer shows after a resume."""
     may_have_arrived: bool = False
@@ -63,16 +63,22 @@ class Job:
     """Its wait or its lease has ended, so how the try ends does not count, and says nothing of its service."""
 
     @property
-    def past(self) -> Past:
-        return self.passage.past if self.passage else Past.RETRIED if self.tries or self.has_failed else Past.UNTRIED
+    def history(self) -> TryHistory:
+        return (
+            self.permit.history
+            if self.permit
+            else TryHistory.RETRIED
+            if self.tries or self.has_failed
+            else TryHistory.UNTRIED
+        )
 
     @property
     def is_parked(self) -> bool:
-        return self.passage is not None and self.passage.is_parked
+        return self.permit is not None and self.permit.is_parked
 
     @property
     def key(self) -> WorkKey:
         return self.instance_id, self.number
 
-    def let_go(self) -> None:
+    def stop_renewing(self) -> None:
         self.holder.discard(self)

@@ -15,22 +15,22 @@ log = logging.getLogger("wakeful")
 PART = "labels"
 
 
-class Label(Struct, frozen=True, array_like=True):
+class TypeInfo(Struct, frozen=True, array_like=True):
     type: str
     info: dict[str, str] = {}
 
 
-Labels = dict[str, tuple[str, Label]]
+TypeInfos = dict[str, tuple[str, TypeInfo]]
 """By a variable's name, with the digest of the value that it was given for."""
 
-_decode = msgspec.msgpack.Decoder(Labels).decode
+_decode = msgspec.msgpack.Decoder(TypeInfos).decode
 
 
-def encode(labels: Labels) -> bytes:
+def encode(labels: TypeInfos) -> bytes:
     return msgspec.msgpack.encode(labels)
 
 
-def read(data: bytes | None) -> Labels:
+def read(data: bytes | None) -> TypeInfos:
     try:
         return _decode(data) if data else {}
     except msgspec.DecodeError as error:
@@ -38,7 +38,7 @@ def read(data: bytes | None) -> Labels:
         return {}
 
 
-def replace(store: Store, head: Head, effects: Effects, names: Iterable[str], new: Labels) -> None:
+def replace(store: Store, head: Head, effects: Effects, names: Iterable[str], new: TypeInfos) -> None:
     """For variables that are being set. The labels are read after the head, whose revision therefore guards them."""
     stored = effects.new_parts.get(PART)
     if stored is None and head.revision:

@@ -12,9 +12,9 @@ from datetime import timedelta
 from wakeful.core.data.state import decode_state
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Passage, Past
+from wakeful.runtime.base.leased_work import Permit, TryHistory
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.breaker.policy import changed_at, draw, may_resume, next_turn, plan_probes, spares_tries
+from wakeful.runtime.breaker.policy import changed_at, draw, has_free_retries, may_resume, next_turn, plan_probes
 from wakeful.store.base.records import ClaimedWork, StoredIncident, Wanted
 from wakeful.store.base.sql import MICROSECOND
 from wakeful.store.queries.breakers import Gate, Release
@@ -31,7 +31,7 @@ STRIDE = 7_919
 @dataclass(slots=True)
 class Admitted:
     fence: int = 0
-    calls: list[tuple[ClaimedWork, Passage]] = field(default_factory=list)
+    calls: list[tuple[ClaimedWork, Permit]] = field(default_factory=list)
     has_more: bool = False
     """It is worth asking again as soon as there is room."""
 
@@ -110,14 +110,14 @@ class Admission:
         picked += (parked() or failed()) if gate.course.rounds % 2 else (failed() or parked())
         # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
         picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
-        is_free = spares_tries(gate, wanted.now, self._environment.settings.holds.policy(service))
+        is_free = has_free_retries(gate, wanted.now, self._environment.settings.holds.policy(service))
         admitted = Admitted(lease[0])
         for each in picked:
             is_parked = each.due is None
             if is_parked:
                 each.work.tries = 0  # As after a resume.
-            past = Past.FAILED_IN_OUTAGE if each.has_failed else Past.UNTRIED
-            admitted.calls.append((each.work, Passage(past, is_probe=True, is_free=is_free, is_parked=is_parked)))
+            history = TryHistory.FAILED_IN_OUTAGE if each.has_failed else TryHistory.UNTRIED
+            admitted.calls.append((each.work, Permit(history, is_probe=True, is_free=is_free, is_parked=is_parked)))
         return admitted
 
     def _may_be_outdated(self, incident: StoredIncident) -> bool:
@@ -137,11 +137,11 @@ class Admission:
         admitted = Admitted(lease[0], has_more=True)
         for each in picked:
             is_backlog = each.due is not None and each.due <= began
-            earlier = Past.FAILED_IN_OUTAGE if is_backlog else Past.RETRIED
-            admitted.calls.append((each.work, Passage(earlier if each.has_failed else Past.UNTRIED, is_backlog)))
+            earlier = TryHistory.FAILED_IN_OUTAGE if is_backlog else TryHistory.RETRIED
+            admitted.calls.append((each.work, Permit(earlier if each.has_failed else TryHistory.UNTRIED, is_backlog)))
         if len(picked) < count and may_resume(release, self._environment.settings.holds.policy(service)):
             resumed = self._resume_some(gate, count - len(picked), wanted, lease)
-            admitted.calls += ((each.work, Passage(Past.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
+            admitted.calls += ((each.work, Permit(TryHistory.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
         return admitted
 
     def _resume_some(self, gate: Gate, count: int, wanted: Wanted, lease: tuple[int, int]) -> list[Picked]:

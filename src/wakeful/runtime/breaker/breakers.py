@@ -7,9 +7,9 @@ from datetime import datetime
 from wakeful.core.data.effects import WorkKind, service_queue
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Past, Sign
-from wakeful.runtime.breaker.observations import News, Setback, Tally, is_an_answer
-from wakeful.runtime.breaker.policy import spares_tries, weigh
+from wakeful.runtime.base.leased_work import Evidence, TryHistory
+from wakeful.runtime.breaker.observations import ObservedFailure, Tally, Window, is_an_answer
+from wakeful.runtime.breaker.policy import has_free_retries, next_state
 from wakeful.runtime.step.work_results import StaysParked, Unsuccessful, WorkResult
 from wakeful.store.queries.breakers import Gate
 
@@ -18,7 +18,7 @@ log = logging.getLogger("wakeful")
 FRESH_FOR = 0.1
 """No call is leased on a view that is older than so many seconds."""
 CALM_FOR = 1.0
-MOST_RACES = 10
+MAX_RACES = 10
 
 
 class Gates:
@@ -42,15 +42,17 @@ class Gates:
         # A program with no worker keeps no tally, but the answers that it has taken are stored.
         awaited = {service for service, gate in gates.items() if gate.course.fails_by_answer}
         for service in sorted(self._tallies.copy().keys() | awaited):
-            news = self.tally(service).take() or (News() if service in awaited else None)
-            if news and (news.setbacks or service in gates):
-                gates = self._report(service, news, gates)
+            window = self.tally(service).take() or (Window() if service in awaited else None)
+            if window and (window.failures or service in gates):
+                gates = self._report(service, window, gates)
 
     @property
     def is_calm(self) -> bool:
         """Nothing is shut or has failed, as of a second ago. With no work due either, there is nothing to review."""
         is_recent = self._environment.monotonic() - self._read_at < CALM_FOR
-        return is_recent and not self.in_doubt and not any(each.has_news for each in self._tallies.copy().values())
+        return (
+            is_recent and not self.in_doubt and not any(each.has_observations for each in self._tallies.copy().values())
+        )
 
     def swap(self, old: Gate | None, new: Gate | None) -> bool:
         """False if another program was first."""
@@ -65,34 +67,34 @@ class Gates:
     def is_shut(self, service: str) -> bool:
         return service_queue(service) in self.shut
 
-    def spares_tries(self, service: str, now: datetime) -> bool:
+    def has_free_retries(self, service: str, now: datetime) -> bool:
         gate = self.shut.get(service_queue(service))
-        return gate is not None and spares_tries(gate, now, self._environment.settings.holds.policy(service))
+        return gate is not None and has_free_retries(gate, now, self._environment.settings.holds.policy(service))
 
-    def judge(self, service: str, result: WorkResult) -> WorkResult:
+    def record_try(self, service: str, result: WorkResult) -> WorkResult:
         """Note how a try has ended, and give what is to be stored of it."""
         work = result.work
         if work.kind is WorkKind.BUS or work.is_lost or service.startswith(OWN):
             return result
         if result.evidence:
-            self.tally(service).note_success(result.evidence, work.past, work.since)
+            self.tally(service).note_success(result.evidence, work.history, work.since)
             return result
         if isinstance(result, Unsuccessful):
-            return self._judge_failure(service, result)
+            return self._record_failure(service, result)
         return StaysParked(work, result) if work.is_parked else result
 
-    def _judge_failure(self, service: str, result: Unsuccessful) -> WorkResult:
+    def _record_failure(self, service: str, result: Unsuccessful) -> WorkResult:
         work, now, tally = result.work, self._environment.now(), self.tally(service)
         if is_an_answer(result.failure):
-            tally.note_success(Sign.ANSWERED, work.past, work.since)
+            tally.note_success(Evidence.ANSWERED, work.history, work.since)
             return result
         # Calls that hang end last, and all together, though the service has answered others meanwhile.
-        past = Past.RETRIED if work.since < tally.last_good_start else work.past
-        tally.note_failure(Setback(work.instance_id, result.failure, now, past))
+        history = TryHistory.RETRIED if work.since < tally.last_good_start else work.history
+        tally.note_failure(ObservedFailure(work.instance_id, result.failure, now, history))
         if work.is_parked:
             return StaysParked(work, result)
-        is_free = (work.passage and work.passage.is_free) or self.spares_tries(service, now)
-        return result.uncounted(now) if is_free else result
+        is_free = (work.permit and work.permit.is_free) or self.has_free_retries(service, now)
+        return result.as_free_retry(now) if is_free else result
 
     def _read(self) -> dict[str, Gate]:
         began = self._environment.monotonic()
@@ -101,14 +103,14 @@ class Gates:
         self._read_at, self.in_doubt = began, set(gates)
         return gates
 
-    def _report(self, service: str, news: News, gates: dict[str, Gate]) -> dict[str, Gate]:
+    def _report(self, service: str, window: Window, gates: dict[str, Gate]) -> dict[str, Gate]:
         """News that loses every race is dropped: the winners have told of the same service."""
         policy = self._environment.settings.holds.policy(service)
-        for _ in range(MOST_RACES):
+        for _ in range(MAX_RACES):
             old = gates.get(service)
-            if (old and old.course.fails_by_answer) or any(setback.is_by_answer for setback in news.setbacks):
-                news.answered_at = self._environment.store.calls.answered_at(service)
-            new = weigh(old, service, news, self._environment.now(), policy)
+            if (old and old.course.fails_by_answer) or any(observed.is_by_answer for observed in window.failures):
+                window.answered_at = self._environment.store.calls.answered_at(service)
+            new = next_state(old, service, window, self._environment.now(), policy)
             if new == old:
                 break
             is_done, gates = self.swap(old, new), self._read()

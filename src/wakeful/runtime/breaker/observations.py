@@ -8,9 +8,9 @@ from datetime import datetime
 
 from wakeful.errors import GiveUp, UnstorableValue
 from wakeful.failure import Failure
-from wakeful.runtime.base.leased_work import Past, Sign
+from wakeful.runtime.base.leased_work import Evidence, TryHistory
 
-MOST_SETBACKS = 10_000
+MAX_OBSERVED = 10_000
 
 _VERDICTS = {GiveUp.__name__, UnstorableValue.__name__}
 
@@ -21,11 +21,11 @@ def is_an_answer(failure: Failure) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class ObservedFailure:
     instance_id: str
     failure: Failure
     time: datetime
-    past: Past
+    history: TryHistory
     is_by_answer: bool = False
     """The request had been delivered."""
     unanswered_since: datetime | None = None
@@ -33,11 +33,11 @@ class Setback:
 
 
 @dataclass(slots=True)
-class News:
-    passed: Sign = Sign.NONE
-    mended: Sign = Sign.NONE
+class Window:
+    passed: Evidence = Evidence.NONE
+    recovered: Evidence = Evidence.NONE
     """The same, of calls that had failed before."""
-    setbacks: deque[Setback] = field(default_factory=lambda: deque(maxlen=MOST_SETBACKS))
+    failures: deque[ObservedFailure] = field(default_factory=lambda: deque(maxlen=MAX_OBSERVED))
     """Those that came after the last success."""
     failed_again: int = 0
     answered_at: datetime | None = None
@@ -47,35 +47,40 @@ class News:
 class Tally:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._news: News | None = None
+        self._window: Window | None = None
         self.last_good_start = -math.inf
         """When the latest of the tries that have succeeded began."""
 
-    def note_success(self, sign: Sign, past: Past, began: float = -math.inf) -> None:
+    def note_success(self, evidence: Evidence, history: TryHistory, began: float = -math.inf) -> None:
         if began > self.last_good_start:
             self.last_good_start = began
         # Nearly every success says nothing new, and must not have the threads of a busy service queue for the lock.
-        if (news := self._news) and news.passed >= sign and past is Past.UNTRIED and not news.setbacks:
+        if (
+            (window := self._window)
+            and window.passed >= evidence
+            and history is TryHistory.UNTRIED
+            and not window.failures
+        ):
             return
         with self._lock:
-            news = self._news = self._news or News()
-            news.passed = max(news.passed, sign)
-            if past is not Past.UNTRIED:
-                news.mended = max(news.mended, sign)
-            if news.setbacks and (sign is Sign.ANSWERED or not news.setbacks[-1].is_by_answer):
-                news.setbacks.clear()
+            window = self._window = self._window or Window()
+            window.passed = max(window.passed, evidence)
+            if history is not TryHistory.UNTRIED:
+                window.recovered = max(window.recovered, evidence)
+            if window.failures and (evidence is Evidence.ANSWERED or not window.failures[-1].is_by_answer):
+                window.failures.clear()
 
-    def note_failure(self, setback: Setback) -> None:
+    def note_failure(self, observed: ObservedFailure) -> None:
         with self._lock:
-            news = self._news = self._news or News()
-            news.setbacks.append(setback)
-            news.failed_again += setback.past is Past.FAILED_IN_OUTAGE
+            window = self._window = self._window or Window()
+            window.failures.append(observed)
+            window.failed_again += observed.history is TryHistory.FAILED_IN_OUTAGE
 
     @property
-    def has_news(self) -> bool:
-        return self._news is not None
+    def has_observations(self) -> bool:
+        return self._window is not None
 
-    def take(self) -> News | None:
+    def take(self) -> Window | None:
         with self._lock:
-            news, self._news = self._news, None
-        return news
+            window, self._window = self._window, None
+        return window

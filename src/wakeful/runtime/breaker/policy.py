@@ -9,36 +9,36 @@ from copy import deepcopy
 from datetime import datetime, timedelta
 
 from wakeful.fingerprint import cause_id
-from wakeful.runtime.base.leased_work import Past, Sign
-from wakeful.runtime.breaker.observations import News, Setback
+from wakeful.runtime.base.leased_work import Evidence, TryHistory
+from wakeful.runtime.breaker.observations import ObservedFailure, Window
 from wakeful.settings.sections import MAX_FAILURES, HoldPolicy
 from wakeful.store.queries.breakers import Gate, Release, Streak
 from wakeful.store.queries.calls import ANSWERS_KEPT_TO
 
-MOST_CAUSES = 100
-LONGEST_REASON = 300
-BURST, SHORTEST_TURN = timedelta(seconds=1), timedelta(milliseconds=50)
+MAX_CAUSES = 100
+MAX_REASON = 300
+BURST, MIN_TURN = timedelta(seconds=1), timedelta(milliseconds=50)
 """A release saves up no more than the first, and lets calls go in portions that are worth at least the second."""
-MOST_DOUBLINGS = 20
+MAX_DOUBLINGS = 20
 
 
-def weigh(stored: Gate | None, service: str, news: News, now: datetime, policy: HoldPolicy) -> Gate | None:
+def next_state(stored: Gate | None, service: str, window: Window, now: datetime, policy: HoldPolicy) -> Gate | None:
     """The gate as it should be after this news."""
     gate = deepcopy(stored)
     if gate and gate.held_by and gate.state == "held":
         return gate
     if gate:
-        gate = _after_successes(gate, news, now, policy)
-    for setback in news.setbacks if policy.enabled else ():
-        since = setback.unanswered_since
-        if since and news.answered_at and since < news.answered_at + ANSWERS_KEPT_TO:
+        gate = _after_successes(gate, window, now, policy)
+    for observed in window.failures if policy.enabled else ():
+        since = observed.unanswered_since
+        if since and window.answered_at and since < window.answered_at + ANSWERS_KEPT_TO:
             continue
-        if gate is None and setback.past is Past.UNTRIED:
-            gate = Gate(service, "open", setback.time)
+        if gate is None and observed.history is TryHistory.UNTRIED:
+            gate = Gate(service, "open", observed.time)
         if gate:
-            _after_failure(gate, setback, now, policy)
+            _after_failure(gate, observed, now, policy)
     if gate and gate.course.fails_by_answer:
-        gate.course.answered_at = news.answered_at
+        gate.course.answered_at = window.answered_at
     return gate
 
 
@@ -48,7 +48,7 @@ def shut(gate: Gate, now: datetime, held_by: str | None, reason: str) -> None:
         gate.since = now
     gate.state, gate.held_by, gate.reason = "held", held_by, reason
     for cause in course.streak.causes if course.streak else ():
-        _add(course.causes, cause, MOST_CAUSES)
+        _add(course.causes, cause, MAX_CAUSES)
     course.changed_at, course.rounds = now, 0
     course.streak = course.release = course.next_probe = None
 
@@ -59,7 +59,7 @@ def begin_release(gate: Gate, now: datetime, policy: HoldPolicy, is_proven: bool
     gate.course.release = Release(rate, now, now - max(BURST, _turn(rate)), is_proven=is_proven)
 
 
-def spares_tries(gate: Gate, now: datetime, policy: HoldPolicy) -> bool:
+def has_free_retries(gate: Gate, now: datetime, policy: HoldPolicy) -> bool:
     """Whether a call that fails now keeps its try."""
     return gate.state == "held" and bool(gate.held_by or now - changed_at(gate) < policy.free_probes_for)
 
@@ -85,7 +85,7 @@ def next_turn(gate: Gate) -> datetime | None:
 
 def probe_pause(policy: HoldPolicy, rounds: int) -> timedelta:
     longest = max(policy.max_probe_every, policy.probe_every)
-    return min(policy.probe_every * (1 << min(rounds, MOST_DOUBLINGS)), longest)
+    return min(policy.probe_every * (1 << min(rounds, MAX_DOUBLINGS)), longest)
 
 
 def plan_probes(gate: Gate, now: datetime, policy: HoldPolicy) -> None:
@@ -105,13 +105,13 @@ def draw(release: Release, room: int, now: datetime, policy: HoldPolicy) -> int:
 
 
 def _turn(rate: float) -> timedelta:
-    return max(SHORTEST_TURN, timedelta(seconds=1 / rate))
+    return max(MIN_TURN, timedelta(seconds=1 / rate))
 
 
-def _after_successes(gate: Gate, news: News, now: datetime, policy: HoldPolicy) -> Gate | None:
+def _after_successes(gate: Gate, window: Window, now: datetime, policy: HoldPolicy) -> Gate | None:
     course = gate.course
-    needed = Sign.ANSWERED if course.fails_by_answer else Sign.TAKEN
-    if news.passed >= needed or (course.fails_by_answer and news.answered_at != course.answered_at):
+    needed = Evidence.ANSWERED if course.fails_by_answer else Evidence.TAKEN
+    if window.passed >= needed or (course.fails_by_answer and window.answered_at != course.answered_at):
         course.streak = None
         if gate.state == "open":
             return None
@@ -121,36 +121,38 @@ def _after_successes(gate: Gate, news: News, now: datetime, policy: HoldPolicy) 
             # After silence alone no call has failed, so none can be to blame.
             begin_release(gate, now, policy, is_proven=not course.causes)
     if course.release and not course.release.is_proven:
-        course.release.is_proven = news.mended >= needed
-        course.release.failed_again = min(course.release.failed_again + news.failed_again, policy.failures)
+        course.release.is_proven = window.recovered >= needed
+        course.release.failed_again = min(course.release.failed_again + window.failed_again, policy.failures)
     return gate
 
 
-def _after_failure(gate: Gate, setback: Setback, now: datetime, policy: HoldPolicy) -> None:
+def _after_failure(gate: Gate, observed: ObservedFailure, now: datetime, policy: HoldPolicy) -> None:
     course = gate.course
-    course.fails_by_answer |= setback.is_by_answer
+    course.fails_by_answer |= observed.is_by_answer
     if gate.state == "held":
-        _add_cause(course.causes, gate, setback)
+        _add_cause(course.causes, gate, observed)
         return
     release = course.release
-    streak = course.streak = course.streak or Streak(setback.time)
-    streak.since = min(streak.since, setback.unanswered_since or streak.since)
+    streak = course.streak = course.streak or Streak(observed.time)
+    streak.since = min(streak.since, observed.unanswered_since or streak.since)
     enough = relapse(gate, policy) if release else policy.failures
-    _add_cause(streak.causes, gate, setback)
-    if setback.past is Past.UNTRIED or (setback.past is Past.FAILED_IN_OUTAGE and release and release.is_proven):
-        _add(streak.instances, setback.instance_id, enough)
-    if len(streak.instances) < enough or not (release or setback.time - streak.since >= policy.failing_for):
+    _add_cause(streak.causes, gate, observed)
+    if observed.history is TryHistory.UNTRIED or (
+        observed.history is TryHistory.FAILED_IN_OUTAGE and release and release.is_proven
+    ):
+        _add(streak.instances, observed.instance_id, enough)
+    if len(streak.instances) < enough or not (release or observed.time - streak.since >= policy.failing_for):
         return
     if release:
         got_somewhere = release.is_proven and (release.has_passed or release.raised_at > changed_at(gate))
-        course.false_starts = 0 if got_somewhere else min(course.false_starts + 1, MOST_DOUBLINGS)
-    shut(gate, now, None, f"{enough} instances failed in a row: {setback.failure}"[:LONGEST_REASON])
+        course.false_starts = 0 if got_somewhere else min(course.false_starts + 1, MAX_DOUBLINGS)
+    shut(gate, now, None, f"{enough} instances failed in a row: {observed.failure}"[:MAX_REASON])
     plan_probes(gate, now, policy)
 
 
-def _add_cause(causes: list[str], gate: Gate, setback: Setback) -> None:
-    if setback.unanswered_since is None:
-        _add(causes, cause_id(gate.service, setback.failure), MOST_CAUSES)
+def _add_cause(causes: list[str], gate: Gate, observed: ObservedFailure) -> None:
+    if observed.unanswered_since is None:
+        _add(causes, cause_id(gate.service, observed.failure), MAX_CAUSES)
 
 
 def _add(items: list[str], item: str, most: int) -> None:

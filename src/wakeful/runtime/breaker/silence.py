@@ -7,9 +7,9 @@ from wakeful.core.data.tokens import Wait
 from wakeful.failure import Failure
 from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Past
+from wakeful.runtime.base.leased_work import TryHistory
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.breaker.observations import Setback
+from wakeful.runtime.breaker.observations import ObservedFailure
 from wakeful.store.base.records import Change
 from wakeful.store.queries.external_tasks import StoredCall
 
@@ -29,7 +29,11 @@ def note_timeouts(environment: Environment, gates: Gates, changes: Sequence[Chan
         has_left = not call.is_parked and (call.fence is not None or call.due is None)
         # One that spent most of its time behind a backlog or a hold says nothing of its service.
         if has_left and _taken_at(wait) - wait.since <= now - _taken_at(wait):
-            _note(gates, call.service, Setback(call.instance_id, TIMED_OUT, now, Past.UNTRIED, True, wait.since))
+            _note(
+                gates,
+                call.service,
+                ObservedFailure(call.instance_id, TIMED_OUT, now, TryHistory.UNTRIED, True, wait.since),
+            )
 
 
 class Overdue:
@@ -46,29 +50,31 @@ class Overdue:
             longest = self._environment.store.calls.longest_answer(service)
             self._allowed[service] = LEEWAY * (longest or timedelta(0))
         if self._now - since > self._allowed[service]:
-            _note(self._gates, service, Setback(instance_id, OVERDUE, self._now, Past.UNTRIED, True, since))
+            _note(
+                self._gates, service, ObservedFailure(instance_id, OVERDUE, self._now, TryHistory.UNTRIED, True, since)
+            )
 
 
 def expire_locks(environment: Environment, gates: Gates) -> None:
     expired = environment.store.external.expire_locks()
     for call in expired:
-        setback = Setback(call.instance_id, LOCK_EXPIRED, environment.now(), past_of(call, gates), True)
-        _note(gates, call.service, setback)
+        observed = ObservedFailure(call.instance_id, LOCK_EXPIRED, environment.now(), try_history_of(call, gates), True)
+        _note(gates, call.service, observed)
     if expired:
         gates.review()
 
 
-def past_of(call: StoredCall, gates: Gates) -> Past:
+def try_history_of(call: StoredCall, gates: Gates) -> TryHistory:
     """Of an external worker's call."""
     if not call.tries and call.retries is None and call.error_message is None:
-        return Past.UNTRIED
-    return Past.FAILED_IN_OUTAGE if gates.is_shut(call.service) else Past.RETRIED
+        return TryHistory.UNTRIED
+    return TryHistory.FAILED_IN_OUTAGE if gates.is_shut(call.service) else TryHistory.RETRIED
 
 
 def _taken_at(wait: Wait) -> datetime:
     return (wait.call.renewed_at if wait.call else None) or wait.since
 
 
-def _note(gates: Gates, service: str, setback: Setback) -> None:
+def _note(gates: Gates, service: str, observed: ObservedFailure) -> None:
     if not service.startswith(OWN):
-        gates.tally(service).note_failure(setback)
+        gates.tally(service).note_failure(observed)

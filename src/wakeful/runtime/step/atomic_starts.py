@@ -61,18 +61,18 @@ def _add_born(draft: Draft, change: Change, taken: Taken, family: list[Change], 
 
 def _start_for_waiting_message(draft: Draft) -> None:
     """A message that would have started the process was buffered while this held the key. The oldest starts it now."""
-    head, world = draft.head, draft.step().lookups
+    head, lookups = draft.head, draft.step().lookups
     try:
-        version = world.version_to_call(head.process, "latest", None)
-        starts, mailbox = world.graph(head.process, version).message_starts, head.key or ""
-        message = world.take_message(mailbox, starts, draft.step().state.delays) if starts else None
+        version = lookups.version_to_call(head.process, "latest", None)
+        starts, mailbox = lookups.graph(head.process, version).message_starts, head.key or ""
+        message = lookups.take_message(mailbox, starts, draft.step().state.delays) if starts else None
     except (UnreadableState, UnknownProcess) as error:
         draft.effects.record("stale", None, {"answer": "message", "reason": str(error)})
         return
     if message is None:
         draft.effects.drained += tuple((mailbox, name) for name in starts)
         return
-    id, secret = world.new_identity()
+    id, secret = lookups.new_identity()
     begin = instance_messages.Begin(head.process, version, head.key, secret, message.values, starts[message.name])
     # It was held up only from its message on. What was kept from before then was for the instance that has ended.
     came = message.published_at

@@ -13,7 +13,7 @@ from wakeful.runtime.step.submission import Submission
 from wakeful.store.interface import Transaction
 from wakeful.telemetry.contexts import current_trace
 
-_MOST_TRIALS = 20
+_MAX_TRIES = 20
 
 
 def execute(environment: Environment, submissions: Sequence[Submission], connection: object) -> None:
@@ -39,7 +39,7 @@ def _without_repeats(transaction: Transaction, submissions: Sequence[Submission]
 def _start(environment: Environment, transaction: Transaction, starts: list[Submission]) -> None:
     """Those that lose find out in the next round who has won: a repeat's first, or a singleton's other starter."""
     environment.definitions.latest.cache_clear()
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIES):
         if not (starts := _without_repeats(transaction, _add_instances(environment, transaction, starts))):
             return
     raise StoreError("another transaction has used this idempotency key or singleton; roll back and try again")
@@ -89,7 +89,7 @@ def _store_message(
 
 def _store_input_patiently(environment: Environment, transaction: Transaction, submission: Submission) -> None:
     """The pages of a large loop are read outside the transaction, and so may be newer than its head."""
-    for _ in range(_MOST_TRIALS):
+    for _ in range(_MAX_TRIES):
         try:
             _store_input(environment, transaction, submission)
             return

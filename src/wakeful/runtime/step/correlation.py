@@ -20,8 +20,8 @@ from wakeful.store.interface import Directory
 
 log = logging.getLogger("wakeful")
 
-MOST_LISTENERS = 1_000_000
-COLLECTED_AT_ONCE = 100
+MAX_LISTENERS = 1_000_000
+COLLECT_BATCH = 100
 
 
 class Send(Input, frozen=True):
@@ -225,9 +225,9 @@ class _Broadcast(Input, frozen=True):
     def apply(self, draft: Draft) -> None:
         environment, message, effects = draft.environment, self.message, draft.effects
         signal = instance_messages.Broadcast(message.name, message.values, message.user, message.relays, message.labels)
-        audience = environment.store.audience(message.name, MOST_LISTENERS + 1)
-        if len(audience) > MOST_LISTENERS:
-            raise Misuse(f"a signal can reach at most {MOST_LISTENERS:,} instances")
+        audience = environment.store.audience(message.name, MAX_LISTENERS + 1)
+        if len(audience) > MAX_LISTENERS:
+            raise Misuse(f"a signal can reach at most {MAX_LISTENERS:,} instances")
         served = set(message.served)
         effects.outbox += ((id, signal) for id in audience if id not in served)
         starts = environment.store.starts("broadcast", message.name)
@@ -259,7 +259,7 @@ class Collect(Input, tag="collect", frozen=True):
 
     def apply(self, draft: Draft) -> None:
         step = draft.step()
-        for message in draft.environment.store.pending(self.mailbox, self.message, COLLECTED_AT_ONCE):
+        for message in draft.environment.store.pending(self.mailbox, self.message, COLLECT_BATCH):
             if message.is_repeat:
                 return  # Only its routing can tell whether it counts, and later ones must not overtake it.
             listener = None if _is_collected(draft, message) else accept.listener_for(step, message, self.subscription)

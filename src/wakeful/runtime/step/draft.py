@@ -20,7 +20,7 @@ from wakeful.failure import Failure
 from wakeful.model import Graph
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.step.lookups import StoredWorld, Taken
+from wakeful.runtime.step.lookups import StoredLookups, Taken
 from wakeful.store.base.records import Change, Head, Shift, claim_of
 from wakeful.store.interface import Store, Transaction
 
@@ -136,7 +136,7 @@ class Draft:
             termination.copy_end_notifications(step)
         if begin.labels:
             self.effects.new_parts[type_info.PART] = begin.labels
-        accept.start(step, begin.values, hold=False, node=begin.node, origin=begin.origin)
+        accept.start(step, begin.values, waits_for_signal=False, node=begin.node, origin=begin.origin)
 
     def holder(self, process: str, version: int, key: str | None, *, by_message: bool = False) -> str | None:
         source = self.transaction or self.environment.store
@@ -159,7 +159,7 @@ class Draft:
             if holder := self.holder(head.process, version, head.key):
                 raise CannotRepair(new_instances.taken(head.process, head.key, holder))
             self.receipts[claim_of(head.process, head.key)], self.holds_key = self.id, True
-        self.step().lookups = StoredWorld(self.environment, self._head, self.now, self.effects, self._taken)
+        self.step().lookups = StoredLookups(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
         if self._step:
@@ -229,8 +229,8 @@ class Draft:
         head, environment = self.head, self.environment
         graph = graph or environment.definitions.graph(head.process, head.version)
         self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
-        world = StoredWorld(environment, head, self.now, self.effects, self._taken)
-        world.kin, self.holds_key = self.kin, (graph.model.singleton or state.holds_key) and not head.ended_at
+        lookups = StoredLookups(environment, head, self.now, self.effects, self._taken)
+        lookups.kin, self.holds_key = self.kin, (graph.model.singleton or state.holds_key) and not head.ended_at
         self._step = Step(
             graph,
             state,
@@ -240,7 +240,7 @@ class Draft:
             head.key,
             head.version,
             environment.registry.all_handlers,
-            world,
+            lookups,
             environment.settings.loop_limit,
         )
         return self._step

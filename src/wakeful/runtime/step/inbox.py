@@ -195,7 +195,7 @@ def _header(row: StoredInput) -> _Header:
         return _Header(_BEGIN)  # It may have been one, so it must not be dropped.
 
 
-def roots_of_unborn(rows: Sequence[StoredInput]) -> set[str]:
+def roots_of_pending_starts(rows: Sequence[StoredInput]) -> set[str]:
     """The roots of the instances that these inputs are yet to create."""
     return {header.root_id for header in map(_header, rows) if header.root_id}
 

@@ -53,7 +53,7 @@ class Start(Input, frozen=True):
         except WakefulError:
             latest.cache_clear()
             raise
-        accept.start(step, self.values, hold=self.waits_for_signal)
+        accept.start(step, self.values, waits_for_signal=self.waits_for_signal)
         return draft.id
 
     def key_scope(self, instance_id: str) -> str:
@@ -73,7 +73,7 @@ class StartIfMet(Input, frozen=True):
     def apply(self, draft: Draft) -> str:
         event = self.event
         step = draft.create(event.process, event.version, self.key, self.secret, needs_latest=False)
-        accept.start(step, self.values, hold=False, node=event.element)
+        accept.start(step, self.values, waits_for_signal=False, node=event.element)
         if not accept.meets_start_condition(step, event.element):
             raise NoReceiver(f"the start condition of {event.process!r} does not hold")
         if running := draft.holder(event.process, event.version, self.key):

@@ -38,7 +38,7 @@ def statuses(store: Store, ids: Collection[str]) -> dict[str, Status]:
     return found
 
 
-class StoredWorld:
+class StoredLookups:
     __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken", "kin")
 
     def __init__(

@@ -11,7 +11,7 @@ from wakeful.core.accept import Outcome
 from wakeful.errors import StoreError
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.step.draft import Draft
 from wakeful.store.base.records import fitted
 from wakeful.values import as_key
@@ -82,7 +82,7 @@ class Submission(Struct, eq=False):
     instance_id: str
     idempotency_key: str | None = None
     """In its stored form. A later submission with the same key gets this one's result."""
-    work: Job | None = None
+    work: LeasedWork | None = None
     """The leased work that it ends. No caller waits then, so if the database fails it is kept and tried again."""
     halt: Failure | None = None
     """What follows from it has killed its worker too often. It is accepted, and parks the tokens it would move."""
@@ -152,5 +152,5 @@ class Submission(Struct, eq=False):
                 "work of instance %s was dropped, to be redone when its lease ends: %r", self.instance_id, self.error
             )
         if self.work:
-            self.work.let_go()
+            self.work.stop_renewing()
         self.done = True

@@ -8,7 +8,7 @@ from wakeful.core import accept
 from wakeful.core.data.effects import NewIncident, WorkKind
 from wakeful.errors import DeliveryError, InvalidArgument, Retry, UnstorableValue
 from wakeful.failure import Failure
-from wakeful.runtime.base.leased_work import Job, Sign
+from wakeful.runtime.base.leased_work import Evidence, LeasedWork
 from wakeful.runtime.base.observers import TryOutcome
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
@@ -20,10 +20,10 @@ log = logging.getLogger("wakeful")
 
 class WorkResult(Input, frozen=True):
     may_end_work: ClassVar[bool] = False
-    evidence: ClassVar[Sign] = Sign.NONE
+    evidence: ClassVar[Evidence] = Evidence.NONE
     """What it shows of the service, if it is a success."""
 
-    work: Job
+    work: LeasedWork
 
     def apply(self, draft: Draft) -> Any:
         if not draft.exists:
@@ -55,7 +55,7 @@ class WorkResult(Input, frozen=True):
         if work.is_lost or draft.effects.touches(work.number):
             return False
         # A commit takes fenced work to have no incident. So a parked probe's answer goes unfenced, as a late one does.
-        if not (work.passage and work.is_parked and self.may_end_work):
+        if not (work.permit and work.is_parked and self.may_end_work):
             draft.fences[work.number] = work.fence
         return True
 
@@ -129,7 +129,7 @@ class BusResult(WorkResult, frozen=True):
 
 class Returned(WorkResult, frozen=True):
     may_end_work = True
-    evidence = Sign.ANSWERED
+    evidence = Evidence.ANSWERED
 
     payload: Payload
 
@@ -148,7 +148,7 @@ class Delivered(WorkResult, frozen=True):
     """A one-way call has been taken."""
 
     may_end_work = True
-    evidence = Sign.TAKEN
+    evidence = Evidence.TAKEN
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft) and (request := self.work.request):
@@ -158,7 +158,7 @@ class Delivered(WorkResult, frozen=True):
 
 
 class AnswersLater(WorkResult, frozen=True):
-    evidence = Sign.TAKEN
+    evidence = Evidence.TAKEN
 
     ref: str | None
     is_queued: bool = False
@@ -208,9 +208,9 @@ class Unsuccessful(WorkResult, frozen=True):
     def try_outcome(self) -> TryOutcome:
         return "fault" if self.failure.is_fault else "error"
 
-    def uncounted(self, now: datetime) -> "Spared":
+    def as_free_retry(self, now: datetime) -> "FreeRetry":
         """The same failure while its service is held."""
-        return Spared(self.work, self.failure, now)
+        return FreeRetry(self.work, self.failure, now)
 
 
 class Failed(Unsuccessful, frozen=True):
@@ -241,18 +241,18 @@ class TryAgain(Unsuccessful, frozen=True):
         if self.holds_lease(draft):
             retry(draft, self.work.number, self.work.element, self.failure, draft.now + self.delay, self.work.tries + 1)
 
-    def uncounted(self, now: datetime) -> "Spared":
-        return super().uncounted(now + self.delay if Retry.__name__ in self.failure.types else now)
+    def as_free_retry(self, now: datetime) -> "FreeRetry":
+        return super().as_free_retry(now + self.delay if Retry.__name__ in self.failure.types else now)
 
 
-class Spared(Unsuccessful, frozen=True):
+class FreeRetry(Unsuccessful, frozen=True):
     """A call has failed while its service is held, which costs no try."""
 
     due: datetime
 
     def take_effect(self, draft: Draft) -> None:
         if self.holds_lease(draft):
-            spare(draft, self.work.number, self.work.element, self.failure, self.due, self.work.tries)
+            free_retry(draft, self.work.number, self.work.element, self.failure, self.due, self.work.tries)
 
 
 class StaysParked(WorkResult, frozen=True):
@@ -284,6 +284,6 @@ def retry(draft: Draft, number: int, element: str, failure: Failure, due: dateti
     draft.effects.record("retrying", element, detail)
 
 
-def spare(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
+def free_retry(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
     draft.effects.postpone(number, due, tries)
     draft.effects.record("held", element, {"code": failure.code, "message": failure.message})

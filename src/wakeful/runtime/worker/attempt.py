@@ -25,7 +25,7 @@ from wakeful.errors import (
 from wakeful.failure import Failure
 from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.base.observers import TryOutcome
 from wakeful.runtime.base.registry import Registry, Service, log
 from wakeful.runtime.step.work_results import (
@@ -84,82 +84,82 @@ async def call_async(registry: Registry, service: Service, call: Call) -> Any:
     raise _suppressed()
 
 
-def try_plain(environment: Environment, service: Service, job: Job) -> WorkResult:
-    if job.kind is WorkKind.BUS:
-        return _try_own(environment, service, job)
+def try_plain(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
+    if work.kind is WorkKind.BUS:
+        return _try_own(environment, service, work)
     try:
         if service.is_job:
-            outcome = _returned(job, _call_plain_job(environment, service, job))
+            outcome = _returned(work, _call_plain_job(environment, service, work))
         else:
-            outcome = _returned(job, call_plain(environment.registry, service, _call(environment, job)))
+            outcome = _returned(work, call_plain(environment.registry, service, _call(environment, work)))
     except _NotBegun:
-        outcome = Interrupted(job)
+        outcome = Interrupted(work)
     except BaseException as error:
-        outcome = _raised(environment, service, job, error)
+        outcome = _raised(environment, service, work, error)
     if environment.observers:
-        _report(environment, service, job, outcome.try_outcome)
+        _report(environment, service, work, outcome.try_outcome)
     return outcome
 
 
-async def try_async(environment: Environment, service: Service, job: Job) -> WorkResult:
+async def try_async(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
     try:
         if service.is_job:
-            outcome = _returned(job, await _call_async_job(environment, service, job))
+            outcome = _returned(work, await _call_async_job(environment, service, work))
         else:
-            outcome = _returned(job, await call_async(environment.registry, service, _call(environment, job)))
+            outcome = _returned(work, await call_async(environment.registry, service, _call(environment, work)))
     except _NotBegun:
-        outcome = Interrupted(job)
+        outcome = Interrupted(work)
     except BaseException as error:
-        outcome = Interrupted(job) if is_own_cancellation(error) else _raised(environment, service, job, error)
+        outcome = Interrupted(work) if is_own_cancellation(error) else _raised(environment, service, work, error)
     if environment.observers:
-        _report(environment, service, job, outcome.try_outcome)
+        _report(environment, service, work, outcome.try_outcome)
     return outcome
 
 
-def _locked(environment: Environment, service: Service, job: Job) -> tuple[Call, JobLock]:
-    call = _call(environment, job)
-    lock = JobLock(environment.store.schedules, call, job.fence)
+def _locked(environment: Environment, service: Service, work: LeasedWork) -> tuple[Call, JobLock]:
+    call = _call(environment, work)
+    lock = JobLock(environment.store.schedules, call, work.fence)
     if not lock.acquire(service.timeout):
         raise _NotBegun
     return call, lock
 
 
-def _call_plain_job(environment: Environment, service: Service, job: Job) -> Any:
-    call, lock = _locked(environment, service, job)
+def _call_plain_job(environment: Environment, service: Service, work: LeasedWork) -> Any:
+    call, lock = _locked(environment, service, work)
     try:
         return call_plain(environment.registry, service, call)
     finally:
         lock.release()
 
 
-async def _call_async_job(environment: Environment, service: Service, job: Job) -> Any:
-    call, lock = await asyncio.to_thread(_locked, environment, service, job)
+async def _call_async_job(environment: Environment, service: Service, work: LeasedWork) -> Any:
+    call, lock = await asyncio.to_thread(_locked, environment, service, work)
     try:
         return await call_async(environment.registry, service, call)
     finally:
         await asyncio.to_thread(lock.release)
 
 
-def _report(environment: Environment, service: Service, job: Job, verdict: TryOutcome | None) -> None:
-    environment.observers.try_ended(job, service.name, environment.monotonic() - job.since, verdict)
+def _report(environment: Environment, service: Service, work: LeasedWork, verdict: TryOutcome | None) -> None:
+    environment.observers.try_ended(work, service.name, environment.monotonic() - work.since, verdict)
 
 
-def _try_own(environment: Environment, service: Service, job: Job) -> WorkResult:
+def _try_own(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
     """The engine's own consumers run outside the user's hooks, and have no incidents."""
     try:
-        service.function(_call(environment, job))
+        service.function(_call(environment, work))
     except BaseException as error:
-        return _raised_by_own(job, error)
-    return BusResult(job)
+        return _raised_by_own(work, error)
+    return BusResult(work)
 
 
-def _raised_by_own(job: Job, error: BaseException) -> WorkResult:
+def _raised_by_own(work: LeasedWork, error: BaseException) -> WorkResult:
     if isinstance(error, StoreError | OutcomeUnknown):
-        return BusResult(job, timedelta(0), job.tries)
+        return BusResult(work, timedelta(0), work.tries)
     if isinstance(error, Retry):
-        return BusResult(job, error.after, job.tries + 1)
-    log.error("the message %s is dropped: %s", job.instance_id, error, exc_info=error)
-    return BusResult(job)
+        return BusResult(work, error.after, work.tries + 1)
+    log.error("the message %s is dropped: %s", work.instance_id, error, exc_info=error)
+    return BusResult(work)
 
 
 def is_own_cancellation(error: BaseException) -> bool:
@@ -186,73 +186,73 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
     return service.delay(tries, random)
 
 
-def raised(environment: Environment, service: Service, job: Job, error: BaseException) -> WorkResult:
+def raised(environment: Environment, service: Service, work: LeasedWork, error: BaseException) -> WorkResult:
     """For a try that the worker has given up on at its time limit."""
-    if job.kind is WorkKind.BUS:
-        return _raised_by_own(job, error)
+    if work.kind is WorkKind.BUS:
+        return _raised_by_own(work, error)
     if environment.observers:
-        _report(environment, service, job, "timeout")
-    return _raised(environment, service, job, error)
+        _report(environment, service, work, "timeout")
+    return _raised(environment, service, work, error)
 
 
-def _raised(environment: Environment, service: Service, job: Job, error: BaseException) -> WorkResult:
-    if isinstance(error, DeliveryError) and job.may_have_arrived:
+def _raised(environment: Environment, service: Service, work: LeasedWork, error: BaseException) -> WorkResult:
+    if isinstance(error, DeliveryError) and work.may_have_arrived:
         error = after_possible_arrival(error)
     try:
         if isinstance(error, Fault):
-            return _failed(job, error, encode_variables(error.variables, "the fault's variables"))
-        delay = next_delay(service, error, job.tries + 1, environment.random)
-        return _failed(job, error, {}) if delay is None else TryAgain(job, Failure.of(error), delay)
+            return _failed(work, error, encode_variables(error.variables, "the fault's variables"))
+        delay = next_delay(service, error, work.tries + 1, environment.random)
+        return _failed(work, error, {}) if delay is None else TryAgain(work, Failure.of(error), delay)
     except WakefulError as unstorable:
-        return _failed(job, unstorable, {})
+        return _failed(work, unstorable, {})
     except Exception as unreadable:  # As a subclass of Fault that skips its __init__. The try must still end.
-        return _failed(job, Misuse(f"the {type(error).__name__} that was raised cannot be read: {unreadable}"), {})
+        return _failed(work, Misuse(f"the {type(error).__name__} that was raised cannot be read: {unreadable}"), {})
 
 
 def _suppressed() -> Misuse:
     return Misuse("an around_call hook swallowed the service's error, so the try has no result")
 
 
-def _returned(job: Job, result: Any) -> WorkResult:
-    if job.kind is WorkKind.SEND:
-        return Delivered(job)
+def _returned(work: LeasedWork, result: Any) -> WorkResult:
+    if work.kind is WorkKind.SEND:
+        return Delivered(work)
     if isinstance(result, Later):
-        return AnswersLater(job, result.ref, result.is_queued)
+        return AnswersLater(work, result.ref, result.is_queued)
     try:
-        return Returned(job, encode_payload(result.reply if isinstance(result, End) else result))
+        return Returned(work, encode_payload(result.reply if isinstance(result, End) else result))
     except WakefulError as unstorable:
         # The service has done its work, and another try would return the same.
-        return _failed(job, unstorable, {})
+        return _failed(work, unstorable, {})
 
 
-def _failed(job: Job, error: BaseException, values: Encoded) -> WorkResult:
+def _failed(work: LeasedWork, error: BaseException, values: Encoded) -> WorkResult:
     failure = Failure.of(error)
-    return Park(job, failure) if job.kind is WorkKind.SEND else Failed(job, failure, values)
+    return Park(work, failure) if work.kind is WorkKind.SEND else Failed(work, failure, values)
 
 
-def _call(environment: Environment, job: Job) -> Call:
-    request = job.request
+def _call(environment: Environment, work: LeasedWork) -> Call:
+    request = work.request
     assert request
     variables: dict[str, Any]
     if request.in_loop and any(isinstance(slot, PartRef) for slot in request.variables.values()):
-        variables = LazyVariables(request.variables, lambda digest: _part(environment, job, digest))
+        variables = LazyVariables(request.variables, lambda digest: _part(environment, work, digest))
     else:
         try:
             variables = {
-                name: decode_value(slot if isinstance(slot, bytes) else _part(environment, job, slot.digest))
+                name: decode_value(slot if isinstance(slot, bytes) else _part(environment, work, slot.digest))
                 for name, slot in request.variables.items()
             }
         except StoreError as error:
             raise _NotBegun from error
     return Call(
-        request.service, variables, job.instance_id, request.process, request.key,
-        job.element, job.tries + 1, job.number, request.token, request.reply_token, None, None, request.trace, job,
+        request.service, variables, work.instance_id, request.process, request.key,
+        work.element, work.tries + 1, work.number, request.token, request.reply_token, None, None, request.trace, work,
         request.key_suffix,
     )  # fmt: skip
 
 
-def _part(environment: Environment, job: Job, digest: str) -> bytes:
-    value = environment.store.part(job.instance_id, digest)
+def _part(environment: Environment, work: LeasedWork, digest: str) -> bytes:
+    value = environment.store.part(work.instance_id, digest)
     if value is None:
         raise UnreadableState("a large value of the request is no longer in the database")
     return value

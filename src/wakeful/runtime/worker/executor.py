@@ -5,16 +5,16 @@ import threading
 from queue import SimpleQueue
 from typing import Protocol
 
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.base.registry import Service
-from wakeful.runtime.worker.service_queue import Lane
+from wakeful.runtime.worker.service_queue import ServiceQueue
 
 
 class Executor(Protocol):
-    def submit(self, lane: Lane, job: Job) -> None:
+    def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
         """Have the lane run the job, with no more at once than its service allows."""
 
-    def abandon(self, service: Service, job: Job) -> None:
+    def abandon(self, service: Service, work: LeasedWork) -> None:
         """The try no longer counts: end it if that is possible, and free its place."""
 
     def close(self) -> None: ...
@@ -23,18 +23,18 @@ class Executor(Protocol):
 class _Threads:
     """Started as they are needed. They are daemons, as one that hangs cannot be stopped."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane, self._service = lane, lane.service
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+    def __init__(self, queue: ServiceQueue) -> None:
+        self._queue, self._service = queue, queue.service
+        self._waiting: SimpleQueue[LeasedWork | None] = SimpleQueue()
         self._count = 0
         self._lock = threading.Lock()
 
-    def submit(self, job: Job) -> None:
-        self._jobs.put(job)
+    def submit(self, work: LeasedWork) -> None:
+        self._waiting.put(work)
         if self._count < self._service.concurrency:
             with self._lock:
                 # One more than the load, which misses a job on its way from waiting to running.
-                if self._count < min(self._service.concurrency, self._lane.load + 1):
+                if self._count < min(self._service.concurrency, self._queue.load + 1):
                     self.start_one()
                     self._count += 1
 
@@ -43,10 +43,10 @@ class _Threads:
 
     def close(self) -> None:
         for _ in range(self._count):
-            self._jobs.put(None)
+            self._waiting.put(None)
 
     def _serve(self) -> None:
-        while (job := self._jobs.get()) and self._lane.run(job, self._service):
+        while (work := self._waiting.get()) and self._queue.run(work, self._service):
             pass
 
 
@@ -54,7 +54,7 @@ class _Tasks:
     """Runs on the caller's loop if one is given, and otherwise on a thread of its own."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._tasks: dict[Job, asyncio.Task[None]] = {}
+        self._tasks: dict[LeasedWork, asyncio.Task[None]] = {}
         self._places: dict[Service, asyncio.Semaphore] = {}
         self._closed = asyncio.Event()
         self._loop = loop or asyncio.new_event_loop()
@@ -65,12 +65,12 @@ class _Tasks:
     def is_gone(self) -> bool:
         return self._loop.is_closed()
 
-    def submit(self, lane: Lane, job: Job) -> None:
-        self._loop.call_soon_threadsafe(self._start, lane, lane.service, job)
+    def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
+        self._loop.call_soon_threadsafe(self._start, queue, queue.service, work)
 
-    def cancel(self, job: Job) -> None:
+    def cancel(self, work: LeasedWork) -> None:
         if not self.is_gone:
-            self._loop.call_soon_threadsafe(lambda: job in self._tasks and self._tasks[job].cancel())
+            self._loop.call_soon_threadsafe(lambda: work in self._tasks and self._tasks[work].cancel())
 
     def close(self) -> None:
         if not self.is_gone:
@@ -80,17 +80,17 @@ class _Tasks:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._closed.wait())
 
-    def _start(self, lane: Lane, service: Service, job: Job) -> None:
+    def _start(self, queue: ServiceQueue, service: Service, work: LeasedWork) -> None:
         if service not in self._places:
             self._places[service] = asyncio.Semaphore(service.concurrency)
-        self._tasks[job] = self._loop.create_task(self._run(lane, service, job))
+        self._tasks[work] = self._loop.create_task(self._run(queue, service, work))
 
-    async def _run(self, lane: Lane, service: Service, job: Job) -> None:
+    async def _run(self, queue: ServiceQueue, service: Service, work: LeasedWork) -> None:
         try:
             async with self._places[service]:
-                await lane.run_async(job, service)
+                await queue.run_async(work, service)
         finally:
-            del self._tasks[job]
+            del self._tasks[work]
 
 
 class ThreadedExecutor:
@@ -100,23 +100,23 @@ class ThreadedExecutor:
         self._tasks: _Tasks | None = None
         self._lock = threading.Lock()
 
-    def submit(self, lane: Lane, job: Job) -> None:
-        service = lane.service
+    def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
+        service = queue.service
         if not service.is_async:
-            (self._threads.get(service) or self._threads.setdefault(service, _Threads(lane))).submit(job)
+            (self._threads.get(service) or self._threads.setdefault(service, _Threads(queue))).submit(work)
             return
         with self._lock:
             self._tasks = self._tasks or _Tasks(self._loop)
             # A thread that shares the worker can keep it beyond the loop that it was started from.
             if self._tasks.is_gone:
                 self._tasks = _Tasks(None)
-        self._tasks.submit(lane, job)
+        self._tasks.submit(queue, work)
 
-    def abandon(self, service: Service, job: Job) -> None:
+    def abandon(self, service: Service, work: LeasedWork) -> None:
         if not service.is_async:
             self._threads[service].start_one()
         elif self._tasks:
-            self._tasks.cancel(job)
+            self._tasks.cancel(work)
 
     def close(self) -> None:
         for threads in self._threads.values():

@@ -18,7 +18,7 @@ def new_worker_name(environment: Environment) -> str:
     return f"{socket.gethostname()}:{os.getpid()}:{environment.random.getrandbits(32):08x}"
 
 
-class Presence:
+class Heartbeat:
     """It lasts one lease, so whoever drives the worker calls `keep` as it goes."""
 
     def __init__(self, environment: Environment, worker: Worker) -> None:
@@ -28,14 +28,14 @@ class Presence:
         self._next_look = self._next_renewal = -math.inf
         environment.own_workers.add(self._name)
 
-    def arrive(self) -> None:
+    def start(self) -> None:
         """A database that is busy just now does not keep a worker from starting."""
         try:
-            self.keep()
+            self.beat()
         except (StoreError, OutcomeUnknown) as error:
             log.warning("other programs do not know of this worker yet: %s", error)
 
-    def keep(self) -> None:
+    def beat(self) -> None:
         now = self._environment.monotonic()
         if now < self._next_look:
             return

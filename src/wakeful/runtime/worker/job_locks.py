@@ -9,7 +9,7 @@ from wakeful.store.queries.schedules import Schedules
 
 log = logging.getLogger("wakeful")
 
-SHORTEST_PAUSE, LONGEST_WAIT = 0.01, 1.0
+MIN_PAUSE, MAX_WAIT = 0.01, 1.0
 
 
 class JobLock:
@@ -20,7 +20,7 @@ class JobLock:
 
     def acquire(self, time_limit: float) -> bool:
         """It waits only for a small part of the try's time limit. If that is in vain, the call is handed back."""
-        pause, left = SHORTEST_PAUSE, min(LONGEST_WAIT, time_limit / 10)
+        pause, left = MIN_PAUSE, min(MAX_WAIT, time_limit / 10)
         try:
             while self._row and not self._schedules.lock(*self._row):
                 if left <= 0:

@@ -12,33 +12,33 @@ from wakeful.failure import MAX_MESSAGE, storable
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.job_functions import JobFunction
 from wakeful.runtime.base.registry import Service
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
 
-MOST_LINES = 1_000
+MAX_LINES = 1_000
 """Of each try."""
 
 
-def with_logger(service: Service, stepper: Stepper) -> Service:
+def with_logger(service: Service, group_commit: GroupCommit) -> Service:
     """Any service but that of a job which takes a logger stays as it is."""
     function = service.function
     job = function.job if isinstance(function, _Run) else getattr(function, "__self__", None)
     if not (isinstance(job, JobFunction) and job.logger_parameter):
         return service
-    return replace(service, function=(_AsyncRun if service.is_async else _Run)(job, stepper))
+    return replace(service, function=(_AsyncRun if service.is_async else _Run)(job, group_commit))
 
 
 @dataclass(frozen=True)
 class _Run:
     job: JobFunction
-    stepper: Stepper
+    group_commit: GroupCommit
 
     def __call__(self, call: Call) -> Any:
-        lines = _Lines(self.stepper, call)
+        lines = _Lines(self.group_commit, call)
         try:
             return self.job.run(call, lines.logger)
         finally:
@@ -47,7 +47,7 @@ class _Run:
 
 class _AsyncRun(_Run):
     async def __call__(self, call: Call) -> Any:
-        lines = _Lines(self.stepper, call)
+        lines = _Lines(self.group_commit, call)
         try:
             return await self.job.run(call, lines.logger)
         finally:
@@ -57,9 +57,9 @@ class _AsyncRun(_Run):
 class _Lines(logging.Handler):
     """A thread stores them, so that a job never waits for the database in order to log."""
 
-    def __init__(self, stepper: Stepper, call: Call) -> None:
+    def __init__(self, group_commit: GroupCommit, call: Call) -> None:
         super().__init__()
-        self._stepper, self._call, self._room = stepper, call, MOST_LINES
+        self._group_commit, self._call, self._room = group_commit, call, MAX_LINES
         self._unstored: deque[dict[str, str]] = deque()
         self._writer = ThreadPoolExecutor(1, "wakeful-job-log")
         self.logger = logging.Logger(log.name, logging.INFO)
@@ -76,7 +76,7 @@ class _Lines(logging.Handler):
         if self._room > 0:
             self._add(record.levelname.lower(), text)
         elif self._room == 0:
-            self._add("warning", f"the lines after the first {MOST_LINES:,} are only in the worker's log")
+            self._add("warning", f"the lines after the first {MAX_LINES:,} are only in the worker's log")
 
     def close(self) -> None:
         self.logger.removeHandler(self)
@@ -93,7 +93,7 @@ class _Lines(logging.Handler):
         if lines := [self._unstored.popleft() for _ in range(len(self._unstored))]:
             id = self._call.instance_id
             try:
-                self._stepper.submit(_Log(self._call.element, lines), id)
+                self._group_commit.submit(_Log(self._call.element, lines), id)
             except WakefulError as error:
                 log.warning("lines are missing from the log of the run %s: %s", id, error)
 

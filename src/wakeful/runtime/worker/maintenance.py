@@ -15,14 +15,14 @@ log = logging.getLogger("wakeful")
 
 LOOK_EVERY = 0.1
 """Another clock than the system's may jump at any moment."""
-LONGEST_PAUSE = 5.0
+MAX_PAUSE = 5.0
 PAUSE_AFTER_ERROR = 2.0
 
 IsStopping = Callable[[], bool]
 
 
 @dataclass(frozen=True, slots=True)
-class Chore:
+class MaintenanceTask:
     name: str
     every: timedelta
     """By the engine's clock."""
@@ -32,26 +32,26 @@ class Chore:
     """False has each program do it, and not one of them."""
 
 
-class Chores:
+class Maintenance:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self._chores: list[Chore] = []
+        self._tasks: list[MaintenanceTask] = []
         self._due: dict[str, datetime] = {}
 
-    def add(self, chore: Chore) -> None:
-        self._chores.append(chore)
+    def add(self, task: MaintenanceTask) -> None:
+        self._tasks.append(task)
 
     def run_due(self) -> bool:
         """True if any was done."""
-        return sum(self._run_if_due(chore, lambda: False) for chore in self._chores) > 0
+        return sum(self._run_if_due(task, lambda: False) for task in self._tasks) > 0
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Each has a thread, so that a long purge or a slow mail server holds up no other."""
         stopping = threading.Event()
         threads = [
-            threading.Thread(target=self._keep_doing, args=(chore, stopping), name=f"wakeful {chore.name}", daemon=True)
-            for chore in self._chores
+            threading.Thread(target=self._keep_doing, args=(task, stopping), name=f"wakeful {task.name}", daemon=True)
+            for task in self._tasks
         ]
         for thread in threads:
             thread.start()
@@ -62,29 +62,31 @@ class Chores:
             for thread in threads:
                 thread.join(self._environment.settings.grace.total_seconds())
 
-    def _keep_doing(self, chore: Chore, stopping: threading.Event) -> None:
-        while not stopping.wait(self._pause_before(chore)):
+    def _keep_doing(self, task: MaintenanceTask, stopping: threading.Event) -> None:
+        while not stopping.wait(self._pause_before(task)):
             try:
-                self._run_if_due(chore, stopping.is_set)
+                self._run_if_due(task, stopping.is_set)
             except Exception as error:
                 is_expected = isinstance(error, StoreError | OutcomeUnknown)
-                log.warning("the chore %r will be tried again: %s", chore.name, error, exc_info=not is_expected)
+                log.warning(
+                    "the maintenance task %r will be tried again: %s", task.name, error, exc_info=not is_expected
+                )
                 stopping.wait(PAUSE_AFTER_ERROR)
 
-    def _pause_before(self, chore: Chore) -> float:
-        if chore.name not in self._due or not isinstance(self._environment.clock, SystemClock):
+    def _pause_before(self, task: MaintenanceTask) -> float:
+        if task.name not in self._due or not isinstance(self._environment.clock, SystemClock):
             return LOOK_EVERY
-        return min(max(LOOK_EVERY, (self._due[chore.name] - self._environment.now()).total_seconds()), LONGEST_PAUSE)
+        return min(max(LOOK_EVERY, (self._due[task.name] - self._environment.now()).total_seconds()), MAX_PAUSE)
 
-    def _run_if_due(self, chore: Chore, is_stopping: IsStopping) -> bool:
+    def _run_if_due(self, task: MaintenanceTask, is_stopping: IsStopping) -> bool:
         now = self._environment.now()
-        if now < self._due.get(chore.name, now) <= now + 2 * chore.every:
+        if now < self._due.get(task.name, now) <= now + 2 * task.every:
             return False
-        is_ours, self._due[chore.name] = (
-            self._environment.store.workers.take_turn(chore.name, now, chore.every)
-            if chore.is_shared
-            else (True, now + chore.every)
+        is_ours, self._due[task.name] = (
+            self._environment.store.workers.take_turn(task.name, now, task.every)
+            if task.is_shared
+            else (True, now + task.every)
         )
         if is_ours:
-            chore.run(is_stopping)
+            task.run(is_stopping)
         return is_ours

@@ -1,15 +1,15 @@
 """Work whose worker keeps dying runs alone, so that only the culprit is parked. Other work gets half of the time."""
 
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.settings import Settings
 from wakeful.store.base.records import Survey
 
 
 class Quarantine:
-    def __init__(self, settings: Settings, held: set[Job]) -> None:
+    def __init__(self, settings: Settings, held: set[LeasedWork]) -> None:
         self.suspect_after = max(2, settings.max_crashes - 2)
         """Every kill gives a crash to all that the worker held, so only the last two lives are spent alone."""
-        self.suspect: Job | None = None
+        self.suspect: LeasedWork | None = None
         self._held = held
         self._patience = settings.lease.total_seconds()
         self._since: float | None = None

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from wakeful.errors import StoreError
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Job
+from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.base.registry import Service
 from wakeful.runtime.breaker.policy import probe_pause
 from wakeful.runtime.step.unsent_calls import Correct
@@ -23,19 +23,19 @@ log = logging.getLogger("wakeful")
 
 LOOK_AHEAD = 0.05
 """A lane holds as many calls as it can do in this many seconds: quick ones share commits, slow ones are not hoarded."""
-LONGEST_QUEUED = 1.0
-MOST_ABANDONED, MOST_ABANDONED_IN_ALL = 64, 1_000
+MAX_QUEUED = 1.0
+MAX_ABANDONED, MAX_ABANDONED_IN_ALL = 64, 1_000
 """With the first number of tries that hang in a row, or the second in all, a lane only probes its service."""
 
 
-class Lane:
-    def __init__(self, environment: Environment, service: Service, post: Callable[[str, WorkResult], None]) -> None:
+class ServiceQueue:
+    def __init__(self, environment: Environment, service: Service, on_end: Callable[[str, WorkResult], None]) -> None:
         self._environment = environment
         self.service = service
-        self._post = post
-        self.waiting: dict[WorkKey, Job] = {}
-        self.running: dict[Job, Service] = {}
-        self.abandoned: set[Job] = set()
+        self._on_end = on_end
+        self.waiting: dict[WorkKey, LeasedWork] = {}
+        self.running: dict[LeasedWork, Service] = {}
+        self.abandoned: set[LeasedWork] = set()
         """Tries past their time limit whose code has not returned yet."""
         self._hung_in_a_row = 0
         self._probed_at, self._confirmed_at = environment.now(), -math.inf
@@ -47,9 +47,9 @@ class Lane:
         return len(self.waiting) + len(self.running)
 
     @property
-    def is_choked(self) -> bool:
+    def is_saturated(self) -> bool:
         hung = len(self.abandoned)
-        return hung >= MOST_ABANDONED and (self._hung_in_a_row >= MOST_ABANDONED or hung >= MOST_ABANDONED_IN_ALL)
+        return hung >= MAX_ABANDONED and (self._hung_in_a_row >= MAX_ABANDONED or hung >= MAX_ABANDONED_IN_ALL)
 
     @property
     def is_paused(self) -> bool:
@@ -57,19 +57,19 @@ class Lane:
 
         It waits for the last one to end only once it has too many threads in all.
         """
-        if not self.is_choked:
+        if not self.is_saturated:
             return False
-        places = self.service.concurrency if len(self.abandoned) < MOST_ABANDONED_IN_ALL else 1
+        places = self.service.concurrency if len(self.abandoned) < MAX_ABANDONED_IN_ALL else 1
         if self.waiting or self.load >= places:
             return True
         policy = self._environment.settings.holds.policy(self.service.name)
-        pause = probe_pause(policy, max(0, self._hung_in_a_row - MOST_ABANDONED) + self.load)
+        pause = probe_pause(policy, max(0, self._hung_in_a_row - MAX_ABANDONED) + self.load)
         return self._hung_in_a_row > 0 and self._environment.now() < self._probed_at + pause
 
     def room(self) -> int:
-        return int(not self.is_paused) if self.is_choked else self._capacity() - self.load
+        return int(not self.is_paused) if self.is_saturated else self._capacity() - self.load
 
-    def is_hungry(self) -> bool:
+    def wants_work(self) -> bool:
         """Whether a claim is worth its commit."""
         return self.load < max(self.service.concurrency, self._capacity() // 2) and not self.is_paused
 
@@ -78,74 +78,74 @@ class Lane:
         ahead = int(concurrency * LOOK_AHEAD / max(self._pace, 1e-6))
         return max(concurrency, min(ahead, self._environment.settings.batch))
 
-    def run(self, job: Job, service: Service) -> bool:
+    def run(self, work: LeasedWork, service: Service) -> bool:
         """False if the try was abandoned meanwhile."""
-        if self._is_in_doubt(job):
-            self._confirm(job)
-        return not self._begin(job, service) or self._end(attempt.try_plain(self._environment, service, job))
+        if self._is_in_doubt(work):
+            self._confirm(work)
+        return not self._begin(work, service) or self._end(attempt.try_plain(self._environment, service, work))
 
-    async def run_async(self, job: Job, service: Service) -> None:
-        if self._is_in_doubt(job):
-            await asyncio.to_thread(self._confirm, job)
-        if self._begin(job, service):
-            self._end(await attempt.try_async(self._environment, service, job))
+    async def run_async(self, work: LeasedWork, service: Service) -> None:
+        if self._is_in_doubt(work):
+            await asyncio.to_thread(self._confirm, work)
+        if self._begin(work, service):
+            self._end(await attempt.try_async(self._environment, service, work))
 
-    def withdraw(self, job: Job) -> bool:
+    def withdraw(self, work: LeasedWork) -> bool:
         """Keep a job from starting. False if it has."""
-        return self.waiting.get(job.key) is job and self.waiting.pop(job.key, None) is job
+        return self.waiting.get(work.key) is work and self.waiting.pop(work.key, None) is work
 
-    def abandon(self, job: Job) -> bool:
+    def abandon(self, work: LeasedWork) -> bool:
         """Give up on a running try, whose result will be dropped. False if it has just ended."""
-        self.abandoned.add(job)
-        if self.running.pop(job, None) is None:
-            self.abandoned.discard(job)
+        self.abandoned.add(work)
+        if self.running.pop(work, None) is None:
+            self.abandoned.discard(work)
             return False
-        job.is_cancelled = True
+        work.is_cancelled = True
         self._hung_in_a_row += 1
         return True
 
     def note_slowness(self) -> None:
         self._pace = max(self._pace, LOOK_AHEAD)
 
-    def _is_in_doubt(self, job: Job) -> bool:
+    def _is_in_doubt(self, work: LeasedWork) -> bool:
         """It has waited longer than a lane means its calls to, and another program may have ended or corrected it."""
-        return self._environment.monotonic() - max(job.since, self._confirmed_at) > LOOK_AHEAD
+        return self._environment.monotonic() - max(work.since, self._confirmed_at) > LOOK_AHEAD
 
-    def _confirm(self, job: Job) -> None:
+    def _confirm(self, work: LeasedWork) -> None:
         """Take out the waiting calls that have lost their lease or got a correction, with one query for all."""
         with self._confirming:
-            if not (self._is_in_doubt(job) and self.waiting.get(job.key) is job):
+            if not (self._is_in_doubt(work) and self.waiting.get(work.key) is work):
                 return
             began, waiting = self._environment.monotonic(), self.waiting.copy()
             try:
                 held = self._environment.store.calls.still_held({key: each.fence for key, each in waiting.items()})
             except StoreError as error:
                 log.warning("a call to %r is put off: %s", self.service.name, error)
-                if self.withdraw(job):
-                    self._post(self.service.name, Interrupted(job))
+                if self.withdraw(work):
+                    self._on_end(self.service.name, Interrupted(work))
                 return
             for key, each in waiting.items():
                 if key not in held and self.withdraw(each):
-                    each.let_go()
+                    each.stop_renewing()
                 elif held.get(key) and self.withdraw(each):
-                    self._post(self.service.name, Correct(each))
+                    self._on_end(self.service.name, Correct(each))
             self._confirmed_at = began
 
-    def _begin(self, job: Job, service: Service) -> bool:
+    def _begin(self, work: LeasedWork, service: Service) -> bool:
         if self.abandoned:
             self._probed_at = self._environment.now()
-        if not self.withdraw(job):
+        if not self.withdraw(work):
             return False
-        job.since = self._environment.monotonic()
-        self.running[job] = service
+        work.since = self._environment.monotonic()
+        self.running[work] = service
         return True
 
     def _end(self, outcome: WorkResult) -> bool:
-        job = outcome.work
-        if self.running.pop(job, None) is None:
-            self.abandoned.discard(job)
+        work = outcome.work
+        if self.running.pop(work, None) is None:
+            self.abandoned.discard(work)
             return False
         self._hung_in_a_row = 0
-        self._pace += (self._environment.monotonic() - job.since - self._pace) / 4
-        self._post(self.service.name, outcome)
+        self._pace += (self._environment.monotonic() - work.since - self._pace) / 4
+        self._on_end(self.service.name, outcome)
         return True

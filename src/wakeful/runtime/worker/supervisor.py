@@ -11,24 +11,24 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker.admission import Resumer
-from wakeful.runtime.group_commit import Stepper
+from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.worker.executor import ThreadedExecutor
-from wakeful.runtime.worker.heartbeat import Presence
-from wakeful.runtime.worker.maintenance import Chores
+from wakeful.runtime.worker.heartbeat import Heartbeat
+from wakeful.runtime.worker.maintenance import Maintenance
 from wakeful.runtime.worker.worker import Worker
 
 log = logging.getLogger("wakeful")
 
 Loop = asyncio.AbstractEventLoop | None
-LONGEST_BACKOFF = 5.0
+MAX_BACKOFF = 5.0
 
 
-class Host:
+class Supervisor:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self.companions: list[Callable[[], AbstractContextManager[object]]] = []
         """What else runs for as long as a worker does in the background."""
-        self.chores = Chores(environment)
+        self.maintenance = Maintenance(environment)
         self.resumer: Resumer
         """Resumes what an outage has suspended. The engine sets it."""
         self._inherited: list[ExitStack | None] = []
@@ -36,7 +36,7 @@ class Host:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._stepper = Stepper(self._environment)
+        self._group_commit = GroupCommit(self._environment)
         self._lock = threading.RLock()
         self._worker: Worker | None = None
         self._worker_users = self._background_users = 0
@@ -46,9 +46,9 @@ class Host:
         self._loop: Loop = None
 
     @property
-    def stepper(self) -> Stepper:
+    def group_commit(self) -> GroupCommit:
         self._follow_fork()
-        return self._stepper
+        return self._group_commit
 
     @property
     def is_running(self) -> bool:
@@ -56,7 +56,7 @@ class Host:
         return self._background is not None
 
     @property
-    def present_worker(self) -> Worker | None:
+    def current_worker(self) -> Worker | None:
         """None from the moment it begins to stop."""
         self._follow_fork()
         return self._worker
@@ -68,7 +68,7 @@ class Host:
     @contextmanager
     def worker(self, loop: Loop = None) -> Iterator[Worker]:
         """The worker lives while anyone is inside this, and stops in good order after the last."""
-        self.stepper.refuse_inside_step()
+        self.group_commit.refuse_inside_step()
         pid = self._pid
         worker = self._acquire_worker(loop)
         try:
@@ -80,7 +80,7 @@ class Host:
     @contextmanager
     def background(self, loop: Loop = None) -> Iterator[None]:
         """A thread drives the worker while anyone is inside this."""
-        self.stepper.refuse_inside_step()
+        self.group_commit.refuse_inside_step()
         with self._lock:
             if self._background is None:
                 self._start_thread(loop)
@@ -120,7 +120,7 @@ class Host:
             stopped.set()
 
     def close(self) -> None:
-        self.stepper.refuse_inside_step()
+        self.group_commit.refuse_inside_step()
         self.stop()
         with self._lock:
             self._background_users = 0
@@ -144,7 +144,7 @@ class Host:
         with self._lock:
             if self._worker is None:
                 self._loop = loop
-                self._worker = Worker(self._environment, self._stepper, ThreadedExecutor(loop), self.resumer)
+                self._worker = Worker(self._environment, self._group_commit, ThreadedExecutor(loop), self.resumer)
             self._worker_users += 1
             return self._worker
 
@@ -166,10 +166,10 @@ class Host:
         with ExitStack() as stack:
             worker = self._acquire_worker(loop)
             stack.callback(self._release_worker)
-            presence = stack.enter_context(closing(Presence(self._environment, worker)))
-            presence.arrive()
-            stack.enter_context(_driving(worker, presence))
-            stack.enter_context(self.chores.running())
+            heartbeat = stack.enter_context(closing(Heartbeat(self._environment, worker)))
+            heartbeat.start()
+            stack.enter_context(_driving(worker, heartbeat))
+            stack.enter_context(self.maintenance.running())
             stack.enter_context(store.notifying(worker.look_now))
             for companion in self.companions:
                 stack.enter_context(companion())
@@ -189,9 +189,9 @@ def _running_loop() -> Loop:
 
 
 @contextmanager
-def _driving(worker: Worker, presence: Presence) -> Iterator[None]:
+def _driving(worker: Worker, heartbeat: Heartbeat) -> Iterator[None]:
     stopping = threading.Event()
-    thread = threading.Thread(target=_work, args=(worker, presence, stopping), name="wakeful", daemon=True)
+    thread = threading.Thread(target=_work, args=(worker, heartbeat, stopping), name="wakeful", daemon=True)
     thread.start()
     try:
         yield
@@ -201,17 +201,17 @@ def _driving(worker: Worker, presence: Presence) -> Iterator[None]:
         thread.join()
 
 
-def _work(worker: Worker, presence: Presence, stopping: threading.Event) -> None:
+def _work(worker: Worker, heartbeat: Heartbeat, stopping: threading.Event) -> None:
     backoff = 0.0
     while not stopping.is_set():
         try:
             worker.tick()
-            presence.keep()
+            heartbeat.beat()
             if not stopping.is_set():
                 worker.pause()
             backoff = 0
         except BaseException as error:  # A program that outlived this thread would look alive and do nothing.
-            backoff = min(backoff * 2 or 0.1, LONGEST_BACKOFF)
+            backoff = min(backoff * 2 or 0.1, MAX_BACKOFF)
             is_expected = isinstance(error, StoreError | OutcomeUnknown)
             log.error("the worker will try again in %.1f s: %s", backoff, error, exc_info=not is_expected)
             stopping.wait(backoff)

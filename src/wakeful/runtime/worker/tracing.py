@@ -10,7 +10,7 @@ from wakeful.runtime.base.call import Call
 from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.spans import child_span, mark_failed
 
-LONGEST_ATTRIBUTE = 200
+MAX_ATTRIBUTE = 200
 
 
 @contextmanager
@@ -29,4 +29,4 @@ def span_of_try(call: Call) -> Iterator[None]:
 
 def _fit(text: str) -> str:
     """On a service host, all of these come from a message."""
-    return hidden(text)[:LONGEST_ATTRIBUTE]
+    return hidden(text)[:MAX_ATTRIBUTE]

@@ -16,11 +16,11 @@ from wakeful.errors import Misuse, UnreadableState
 from wakeful.failure import Failure
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.base.leased_work import Job, Passage
+from wakeful.runtime.base.leased_work import LeasedWork, Permit
 from wakeful.runtime.breaker import silence
 from wakeful.runtime.breaker.admission import Admission, Resumer
 from wakeful.runtime.breaker.breakers import Gates
-from wakeful.runtime.group_commit import BACK_TO_BACK, Stepper
+from wakeful.runtime.group_commit import BACK_TO_BACK, GroupCommit
 from wakeful.runtime.step import correlation
 from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.step.unsent_calls import Correct
@@ -28,7 +28,7 @@ from wakeful.runtime.step.work_results import HandToProxy, Interrupted, Park, Ru
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.quarantine import Quarantine
-from wakeful.runtime.worker.service_queue import LONGEST_QUEUED, Lane
+from wakeful.runtime.worker.service_queue import MAX_QUEUED, ServiceQueue
 from wakeful.store.base.records import Change, ClaimedWork, Lease, Survey, Wanted, WorkKey
 from wakeful.telemetry.running_call import running_call
 
@@ -47,11 +47,13 @@ _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
 
 
 class Worker:
-    def __init__(self, environment: Environment, stepper: Stepper, executor: Executor, resume: Resumer) -> None:
-        self._environment, self._stepper, self._executor = environment, stepper, executor
+    def __init__(
+        self, environment: Environment, group_commit: GroupCommit, executor: Executor, resume: Resumer
+    ) -> None:
+        self._environment, self._group_commit, self._executor = environment, group_commit, executor
         self._store, self._settings = environment.store, environment.settings
-        self._held: set[Job] = set()
-        self._lanes: dict[str, Lane] = {}
+        self._held: set[LeasedWork] = set()
+        self._lanes: dict[str, ServiceQueue] = {}
         self._step_queues: set[str] = set()
         self._bound: tuple[object, object] = (None, None)
         self._backlog: set[str] = set()
@@ -73,7 +75,7 @@ class Worker:
         self._ticking = threading.Lock()
         self._wake = threading.Event()
         self._follow_registry()
-        stepper.hand_calls_to(self)
+        group_commit.set_local_worker(self)
 
     def tick(self) -> None:
         """Do what is due now, without waiting."""
@@ -82,16 +84,16 @@ class Worker:
             self._keep_house()
             if self._is_hungry() or (self._is_look_due() and not self._is_surely_idle()):
                 self._poll(None)
-        if not self._stepper.expects_caller():
-            self._stepper.step()
+        if not self._group_commit.expects_caller():
+            self._group_commit.run_round()
 
     def pause(self) -> None:
         """Wait until another tick may have something to do."""
         if self._is_hungry():
             return
-        if self._stepper.expects_caller():
+        if self._group_commit.expects_caller():
             time.sleep(2 * BACK_TO_BACK)
-        elif not self._stepper.queue:
+        elif not self._group_commit.queue:
             self._wake.wait(min(self._until_next_look(), CONFIRM_EVERY))
 
     @property
@@ -110,7 +112,7 @@ class Worker:
     def drain(self, instances: list[str] | None = None, give_up: Callable[[], bool] | None = None) -> None:
         """Tick until nothing that this program can do is due or under way, in those instances if any are given."""
         call = running_call.get()
-        if give_up is None and call and call.job in self._held:
+        if give_up is None and call and call.work in self._held:
             raise Misuse("run_until_idle() would wait for the service that calls it; its worker does that work anyway")
         while not ((give_up and give_up()) or self._stopping):
             self._wake.clear()
@@ -119,8 +121,8 @@ class Worker:
                 is_idle = not self._held
                 if is_idle or self._is_hungry() or self._is_look_due():
                     is_idle &= not self._poll(instances)
-            self._stepper.step()
-            if is_idle and not (self._held or self._stepper.queue):
+            self._group_commit.run_round()
+            if is_idle and not (self._held or self._group_commit.queue):
                 return
             if self._held:
                 self.pause()
@@ -129,7 +131,7 @@ class Worker:
         """Claim no more, hand back what has not begun, and finish or hand back the rest."""
         self._stopping = True
         try:
-            self._stepper.hand_calls_to(None)
+            self._group_commit.set_local_worker(None)
             with self._ticking:
                 lanes = list(self._lanes.values())
                 self._hand_back([job for lane in lanes for job in list(lane.waiting.values()) if lane.withdraw(job)])
@@ -147,8 +149,8 @@ class Worker:
                 if job.request and job.kind is not WorkKind.BUS:
                     self._end_try(job.request.service, Interrupted(job))
             self._hand_back(job for job in unfinished if job.kind is WorkKind.BUS)
-        while self._held and self._stepper.queue:
-            self._stepper.step()
+        while self._held and self._group_commit.queue:
+            self._group_commit.run_round()
 
     # The stepper calls these two around each commit, on whichever thread leads it.
 
@@ -157,7 +159,7 @@ class Worker:
         if self._quarantine.is_on or self._is_swamped():
             return None
         room: dict[str, int] = {}
-        wants_any, in_bulk = False, self._stepper.has_bulk_caller
+        wants_any, in_bulk = False, self._group_commit.has_bulk_caller
         for change in changes:
             if in_bulk and change.head and change.head.revision == 1:
                 continue  # Its first calls are there for any worker to claim.
@@ -186,12 +188,12 @@ class Worker:
             for lane in queued:
                 for number in (*effects.released, *effects.postponed):
                     if (closed := lane.waiting.get((id, number))) and lane.withdraw(closed):
-                        closed.let_go()
+                        closed.stop_renewing()
                         if number in effects.postponed:
                             put_off.append(closed)
             for number, work in effects.scheduled.items():
                 if lease and number in change.leased:
-                    job = Job(id, number, work.kind, work.element, lease.fence, work.request, 0, now, self._held)
+                    job = LeasedWork(id, number, work.kind, work.element, lease.fence, work.request, 0, now, self._held)
                     self._held.add(job)
                     self._start(self._lanes[work.queue], job)
                 elif work.queue in self.gates.shut and work.queue in self._lanes:
@@ -214,13 +216,13 @@ class Worker:
         return 0 if queue in self.gates.shut else self._lanes[queue].room()
 
     def _end_try(self, service: str, outcome: WorkResult) -> None:
-        self._post(self.gates.judge(service, outcome))
+        self._post(self.gates.record_try(service, outcome))
 
     def _post(self, outcome: WorkResult) -> None:
-        self._stepper.queue.append(Submission(outcome, outcome.work.instance_id, None, outcome.work))
+        self._group_commit.queue.append(Submission(outcome, outcome.work.instance_id, None, outcome.work))
         self.wake()
 
-    def _start(self, lane: Lane, job: Job) -> None:
+    def _start(self, lane: ServiceQueue, job: LeasedWork) -> None:
         lane.waiting[job.key] = job
         self._executor.submit(lane, job)
 
@@ -234,18 +236,18 @@ class Worker:
     def _appetite(self, queue: str) -> int:
         lane = self._lanes.get(queue)
         if lane is None:
-            return self._settings.batch if len(self._stepper.queue) < self._settings.batch else 0
-        if not lane.is_hungry() or self._quarantine.is_on or self._is_swamped():
+            return self._settings.batch if len(self._group_commit.queue) < self._settings.batch else 0
+        if not lane.wants_work() or self._quarantine.is_on or self._is_swamped():
             return 0
         # A quick service always has room, so it is the step loop that limits how many calls are taken ahead.
-        if self._stepper.has_bulk_caller:
+        if self._group_commit.has_bulk_caller:
             ahead = self._settings.batch - len(self._held)
         else:
-            ahead = 2 * self._settings.batch - len(self._stepper.queue)
+            ahead = 2 * self._settings.batch - len(self._group_commit.queue)
         return min(lane.room(), max(0, lane.service.concurrency - lane.load, ahead))
 
     def _is_swamped(self) -> bool:
-        return len(self._stepper.queue) >= MOST_ROUNDS_BEHIND * self._settings.batch
+        return len(self._group_commit.queue) >= MOST_ROUNDS_BEHIND * self._settings.batch
 
     def _is_surely_idle(self) -> bool:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
@@ -287,7 +289,7 @@ class Worker:
             return True
         # Timers go first, so that no service is called for a wait that has already timed out.
         if self._claim_from(survey.ready - self._lanes.keys(), wanted):
-            self._stepper.step()
+            self._group_commit.run_round()
         self._claim_from(survey.ready & self._lanes.keys(), wanted)
         has_admitted = bool(self.gates.shut) and self._admit(wanted)
         return bool(survey.ready or survey.suspects or has_admitted)
@@ -299,15 +301,15 @@ class Worker:
             if not (lane := self._lanes.get(queue)):
                 continue
             if gate.state == "held":
-                stopped = [job for job in lane.waiting.copy().values() if not (job.passage and job.passage.is_probe)]
+                stopped = [job for job in lane.waiting.copy().values() if not (job.permit and job.permit.is_probe)]
                 self._hand_back([job for job in stopped if lane.withdraw(job)])
             if wanted.instances is not None:
                 continue
-            backlog = (job.request for job in self._held.copy() if job.passage and job.passage.is_backlog)
+            backlog = (job.request for job in self._held.copy() if job.permit and job.permit.is_backlog)
             room, is_busy = self._appetite(queue), any(each and each.service == gate.service for each in backlog)
             admitted = self._admission.admit(gate, room, wanted, is_busy)
-            for work, passage in admitted.calls:
-                self._dispatch(work, self._keep(work, admitted.fence, passage))
+            for work, permit in admitted.calls:
+                self._dispatch(work, self._keep(work, admitted.fence, permit))
             if admitted.has_more:
                 self._backlog.add(queue)
             has_moved |= bool(admitted.calls) or (admitted.has_more and room > 0)
@@ -342,14 +344,14 @@ class Worker:
         self._backlog |= self._newly_due
         return bool(claimed)
 
-    def _keep(self, work: ClaimedWork, fence: int, passage: Passage | None = None) -> Job:
+    def _keep(self, work: ClaimedWork, fence: int, permit: Permit | None = None) -> LeasedWork:
         id, now = work.instance_id, self._environment.monotonic()
-        job = Job(id, work.number, work.kind, work.element, fence, None, work.tries, now, self._held, passage)
+        job = LeasedWork(id, work.number, work.kind, work.element, fence, None, work.tries, now, self._held, permit)
         job.has_failed, job.may_have_arrived = work.marks > 0, bool(work.reached or work.crashes)
         self._held.add(job)
         return job
 
-    def _dispatch(self, work: ClaimedWork, job: Job) -> None:
+    def _dispatch(self, work: ClaimedWork, job: LeasedWork) -> None:
         try:
             job.request = _decode_request(work.request) if work.request and work.kind is not WorkKind.INPUT else None
         except UNDECODABLE as error:
@@ -361,7 +363,9 @@ class Worker:
         )
         if work.kind is WorkKind.MESSAGE or (crashes and work.kind is WorkKind.INPUT):
             input = correlation.Flush(job.element) if work.kind is WorkKind.MESSAGE else TakeInput(job)
-            self._stepper.queue.append(Submission(input, job.instance_id, None, job, crashes, last_ahead=job.number))
+            self._group_commit.queue.append(
+                Submission(input, job.instance_id, None, job, crashes, last_ahead=job.number)
+            )
             self.wake()
         elif crashes:
             self._post(Park(job, crashes))
@@ -379,7 +383,9 @@ class Worker:
         self._bound = services, handlers
         lanes = dict(self._lanes)
         for name, service in services.items():
-            lanes.setdefault(service_queue(name), Lane(self._environment, service, self._end_try)).service = service
+            lanes.setdefault(
+                service_queue(name), ServiceQueue(self._environment, service, self._end_try)
+            ).service = service
         proxies = {service_queue(name) for name, handler in handlers.items() if as_proxy(handler)}
         self._lanes, self._step_queues = (lanes, {STEP_QUEUE, *map(handler_queue, handlers), *proxies} - lanes.keys())
 
@@ -399,7 +405,7 @@ class Worker:
     def _deliver_early_answers(self) -> None:
         references = [self._new_references.popleft() for _ in range(len(self._new_references))]
         takes_all, self._owes_early_answers = self._owes_early_answers, False
-        early_answers.deliver(self._environment, self._stepper, None if takes_all else references)
+        early_answers.deliver(self._environment, self._group_commit, None if takes_all else references)
 
     def _renew(self) -> None:
         held = {job.key: job.fence for job in self._held.copy()}
@@ -413,10 +419,10 @@ class Worker:
         for lane in self._lanes.values():
             for key in lost:
                 if (job := lane.waiting.get(key)) and job.fence == held[key] and lane.withdraw(job):
-                    job.let_go()
+                    job.stop_renewing()
         self._cancel(lambda job: job.key in lost and job.fence == held[job.key])
 
-    def _cancel(self, is_unwanted: Callable[[Job], bool]) -> None:
+    def _cancel(self, is_unwanted: Callable[[LeasedWork], bool]) -> None:
         """Each only once, so that its clean-up is not interrupted. A thread keeps its place until it ends."""
         for lane in self._lanes.values():
             for job, service in lane.running.copy().items():
@@ -428,31 +434,31 @@ class Worker:
     def _enforce_time_limits(self) -> None:
         now = self._environment.monotonic()
         for lane in self._lanes.values() if self._held else ():
-            was_choked = lane.is_choked
+            was_choked = lane.is_saturated
             for job, service in lane.running.copy().items():
                 if now - job.since > service.timeout and self._abandon(lane, job):
                     outcome = attempt.raised(self._environment, service, job, attempt.too_slow(service))
                     self._end_try(service.name, outcome)
-            if lane.is_choked and not was_choked:
+            if lane.is_saturated and not was_choked:
                 name, hung = lane.service.name, len(lane.abandoned)
                 log.error("%r has %d threads that hang, and gets only probes from this worker", name, hung)
             # The service has slowed down since these were taken, and another worker may have room.
-            overdue = [job for job in lane.waiting.copy().values() if now - job.since > LONGEST_QUEUED]
+            overdue = [job for job in lane.waiting.copy().values() if now - job.since > MAX_QUEUED]
             if overdue:
                 lane.note_slowness()
                 self._hand_back([job for job in overdue if lane.withdraw(job)])
 
-    def _abandon(self, lane: Lane, job: Job) -> bool:
+    def _abandon(self, lane: ServiceQueue, job: LeasedWork) -> bool:
         service = lane.running.get(job)
         if service is None or not lane.abandon(job):
             return False
         self._executor.abandon(service, job)
         return True
 
-    def _hand_back(self, jobs: Iterable[Job]) -> None:
+    def _hand_back(self, jobs: Iterable[LeasedWork]) -> None:
         held = {}
         for job in jobs:
-            job.let_go()
+            job.stop_renewing()
             held[job.key] = job.fence
         if held:
             self._store.hand_back(held)

@@ -56,11 +56,11 @@ def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
         answer = envelope.read_trouble(document, trouble, engine.settings)
     else:
         answer = envelope.Envelope(body=masked_reply(document, engine.settings))
-    environment, stepper = environment_of(engine), host_of(engine).stepper
+    environment, group_commit = environment_of(engine), host_of(engine).group_commit
     # A server with no worker tells the holds of a failure itself.
-    own_gates = Gates(environment) if answer.failure and stepper.taker is None else None
-    gates = stepper.taker.gates if stepper.taker else own_gates
-    outcome = Outcome(deliver(environment, stepper, token, answer, gates, None))
+    own_gates = Gates(environment) if answer.failure and group_commit.local_worker is None else None
+    gates = group_commit.local_worker.gates if group_commit.local_worker else own_gates
+    outcome = Outcome(deliver(environment, group_commit, token, answer, gates, None))
     if own_gates:
         own_gates.review()
     return outcome

@@ -78,7 +78,7 @@ def correlate_message(body: Message, request: Request, desk: TheDesk, caller: Ca
         _tests(body.correlation_keys), _tests(body.local_correlation_keys), body.all,
         cargo_of(body.process_variables), cargo_of(body.process_variables_local), caller.name,
     )  # fmt: skip
-    receivers = correlate(desk.environment, desk.host, message)
+    receivers = correlate(desk.environment, desk.supervisor, message)
     desk.poller.poll_now()
     if len(receivers) == 1:
         note(request, target=receivers[0].instance_id)

@@ -12,7 +12,7 @@ from wakeful.camunda.typed_variables import Cargo, Labelled
 from wakeful.camunda.variable_queries import VariableFilters
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import as_json, read_json
-from wakeful.runtime.base.type_info import Label
+from wakeful.runtime.base.type_info import TypeInfo
 from wakeful.server.camunda.wire import Body, Json, as_json_text, date
 from wakeful.values import check_name, encode_variables
 
@@ -92,7 +92,7 @@ def read(name: str, typed: Typed) -> Labelled:
         raise InvalidArgument(f"the variable {name!r:.80} has the unknown type {typed.type!r:.80}")
     given = typed.value_info if kind in ("Object", "File") else {}
     info = {key: check_name(given[key], f"{key} of {name!r:.80}") for key in _INFO if given.get(key)}
-    label = Label(kind, info)
+    label = TypeInfo(kind, info)
     try:
         value = None if typed.value is None else _READERS["Json" if _is_json(label) else kind](typed.value)
     except (ValueError, KeyError, ArithmeticError):
@@ -139,16 +139,16 @@ def write_all(variables: Mapping[str, Labelled], deserialize: bool) -> Json:
     return {name: write(variable, deserialize) for name, variable in variables.items()}
 
 
-def _is_json(label: Label) -> bool:
+def _is_json(label: TypeInfo) -> bool:
     return label.type == "Json" or (label.type == "Object" and label.info.get("serializationDataFormat") == JSON_FORMAT)
 
 
-def _inferred(value: object, deserialize: bool) -> Label:
+def _inferred(value: object, deserialize: bool) -> TypeInfo:
     """A client that asks for decoded values reads a list or a mapping only as an Object, and any other only as Json."""
     if deserialize and isinstance(value, dict | list):
         java_type = "java.util.ArrayList" if isinstance(value, list) else "java.util.LinkedHashMap"
-        return Label("Object", {"objectTypeName": java_type, "serializationDataFormat": JSON_FORMAT})
-    return Label(_type_of(value))
+        return TypeInfo("Object", {"objectTypeName": java_type, "serializationDataFormat": JSON_FORMAT})
+    return TypeInfo(_type_of(value))
 
 
 def _type_of(value: object) -> str:

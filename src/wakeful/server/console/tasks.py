@@ -142,7 +142,7 @@ def complete_task(
         values = encode_variables(variables_of(answers.get("variables", "")) | task_form.changes(task.fields, answers))
         instance_id, number = task_id(id)
         completion = CompleteTask(number, answers.get("transition") or None, values, caller.name)
-        host_of(engine).stepper.submit(_ClaimAndComplete(completion, seen), instance_id)
+        host_of(engine).group_commit.submit(_ClaimAndComplete(completion, seen), instance_id)
     except InvalidArgument as error:
         raise InvalidArgument(_by_label(str(error), task)) from None
     return done(request, f"{task.name} is completed.", "/tasks", **filters)
