@@ -24,7 +24,7 @@ from wakeful import Call, Context, Engine, Fault, GiveUp, Process, Registry, Ret
 from wakeful.engine.aio import AsyncEngine
 from wakeful.failure import Failure
 from wakeful.formats.builder.step_handle import Step
-from wakeful.recovery.filters import Filters
+from wakeful.recovery.causes import Filters
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.testing import Harness, ManualClock, Run
 

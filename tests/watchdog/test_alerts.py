@@ -10,8 +10,8 @@ from support import calling, eventually, only_on, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
 
 from wakeful import InvalidSetting
-from wakeful.recovery.alerts.destinations import destinations
 from wakeful.recovery.watchdog import run
+from wakeful.recovery.watchdog.destinations import destinations
 from wakeful.recovery.watchdog.run import WatchdogRun
 from wakeful.server import create_app
 from wakeful.store.queries.alerts import Alerts

@@ -35,13 +35,13 @@ from wakeful.errors import Fault, InvalidArgument
 from wakeful.failure import Failure
 from wakeful.formats import Source
 from wakeful.formats.builder import Process
-from wakeful.recovery.filters import Filters, criteria
+from wakeful.recovery.causes import Filters, criteria
 from wakeful.recovery.holds import Hold, HoldService
 from wakeful.recovery.migrate_many import Migration, MigrationReport, MigrationRequest
 from wakeful.recovery.resume import logs
-from wakeful.recovery.resume.pasting import parse_ids
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, ResumeReport
+from wakeful.recovery.resume.selection import parse_ids
 from wakeful.recovery.resume.service import MAX_RATE, MIN_RATE, ResumeRequest, ResumeService
 from wakeful.recovery.resume.waiting import OnProgress
 from wakeful.recovery.watchdog.findings import Diagnosis

@@ -16,8 +16,8 @@ from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, WaitTimeout
 from wakeful.model import Graph, Model
 from wakeful.recovery.resume import logs
+from wakeful.recovery.resume.logs import count_failing
 from wakeful.recovery.resume.plan import Result
-from wakeful.recovery.resume.progress import count_failing
 from wakeful.recovery.resume.report import JobLog, UnusedAnswer
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.record import Record, unpack

@@ -15,8 +15,7 @@ from wakeful.engine.queries import Queries, events_of, selection
 from wakeful.engine.run_logs import RunLog, run_log
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.model import Fork, Scope
-from wakeful.recovery.causes import MAX_CAUSES, Cause, causes
-from wakeful.recovery.filters import LAST_VERSION, Filters, criteria
+from wakeful.recovery.causes import LAST_VERSION, MAX_CAUSES, Cause, Filters, causes, criteria
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog, ResumeReport
 from wakeful.reserved_names import OWN

@@ -11,7 +11,7 @@ from wakeful.core.data.effects import ScheduleUpdate
 from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_schedule
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
-from wakeful.schedules import inputs
+from wakeful.schedules import requests
 from wakeful.schedules.record import Record, ScheduleRequest, as_value, from_value, pack, unpack
 from wakeful.schedules.slots import ASK_AGAIN, REQUEST_MESSAGE, Turn
 from wakeful.schedules.validation import local_moment
@@ -67,7 +67,7 @@ def apply_request(ctx: Context) -> str | None:
         request = None
     turn = Turn(ctx, record)
     if request:
-        inputs.apply(turn, request, is_new)
+        requests.apply(turn, request, is_new)
     turn.start_queued()
     deletes = request is not None and request.action == "delete" and request.id in record.changes
     _store(ctx, turn, deletes=deletes, read=read)

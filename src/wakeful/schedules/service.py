@@ -16,9 +16,9 @@ from wakeful.formats.builder import Process
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules import timer_starts, validation
-from wakeful.schedules.inputs import needs_new_slots
 from wakeful.schedules.jobs import JobService
 from wakeful.schedules.record import Entry, Plan, Record, ScheduleRequest, as_value, pack, unpack
+from wakeful.schedules.requests import needs_new_slots
 from wakeful.schedules.scheduler import SCHEDULER, scheduler
 from wakeful.schedules.slots import REQUEST_MESSAGE
 from wakeful.schedules.timing import Timing

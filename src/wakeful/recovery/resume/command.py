@@ -1,18 +1,19 @@
 """Resuming the failures of one instance, each at most once."""
 
-from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
 
 from wakeful.core import accept
 from wakeful.core.data.effects import WorkKind
-from wakeful.core.data.state import Status
-from wakeful.recovery.resume.automatic import is_own_failure
+from wakeful.core.data.state import State, Status
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Progress, StoredIncident
+from wakeful.store.interface import Store
+from wakeful.store.queries.incidents import Criteria
 
 
 class Resumed(Struct, array_like=True):
@@ -71,3 +72,27 @@ class Resume(Input, frozen=True):
         accept.count_resume(step, elements, self.is_automatic, spared=elements - counted)
         tickets += (accept.resume(step, each.number, each.element, self.by) for each in still_open)
         return msgspec.json.encode(resumed).decode()
+
+
+RETRYING = timedelta(minutes=1)
+"""A call that parks so soon after a success may have begun to fail before it, and is no sign of a new outage."""
+
+
+def last_successes(store: Store, services: Iterable[str]) -> Iterator[tuple[str, datetime]]:
+    """When each service last worked for anybody. One that is held, or has only failed since, is left out."""
+    held = {hold.service for hold in store.holds.all()}
+    for service in set(services) - held:
+        if worked := store.calls.worked_at(service):
+            since = Criteria(service=(service,), opened_after=worked + RETRYING)
+            if not store.failures.page(since, ("", 0), 1):
+                yield service, worked
+
+
+def is_own_failure(incident: StoredIncident, successes: Mapping[str, datetime], state: State) -> bool:
+    """It is no service's, or the call kills its workers, or the service has worked for others meanwhile."""
+    if incident.service is None or incident.failure.code == "WorkerCrashed":
+        return True
+    since = incident.opened_at
+    if state.resumed_at and incident.element in state.automatic_resumes:
+        since = min(since, state.resumed_at)  # Others may have got through while it used up its tries.
+    return incident.service in successes and successes[incident.service] >= since

@@ -1,12 +1,16 @@
 """A job's log and report, read from what its blocks have stored."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import islice
 
 from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer, outcome_of
 from wakeful.runtime.base.environment import Environment
+from wakeful.store.interface import Store
+from wakeful.store.queries.incidents import Criteria
 from wakeful.store.queries.resumes import Jobs, StoredJob
 from wakeful.values import check_name
 
@@ -114,3 +118,31 @@ def _late_codes(jobs: Jobs, id: str) -> Iterator[ReturnCode]:
     for block in all_blocks(jobs, id) if late else ():
         unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}
         yield from (late[each].code for each in unanswered if each in late and not block.refusal)
+
+
+LOOKUP_BATCH = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    log: JobLog
+    unanswered: int
+    is_late: bool
+    """It has worked past its time limit."""
+
+
+def progress_of(log: JobLog) -> Progress:
+    is_late = log.duration is not None and log.duration >= log.timeout and log.status is not JobStatus.FINISHED
+    if log.status is JobStatus.TIMED_OUT:
+        log = replace(log, status=JobStatus.RUNNING if log.unanswered else JobStatus.FINISHED)
+    return Progress(log, log.unanswered, is_late)
+
+
+def count_failing(store: Store, log: JobLog) -> int:
+    """How many of its instances have an incident now, themselves or in one that they have called."""
+    ids = (item.id for block in all_blocks(store.jobs, log.id) for item in unpack_items(block.items))
+    count = 0
+    while page := list(islice(ids, LOOKUP_BATCH)):
+        own = {spot.instance_id for spot in store.failures.among(Criteria(), page)}
+        count += len(own.union(id for id, _ in store.parked_below(page)))
+    return count

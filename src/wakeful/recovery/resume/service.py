@@ -15,14 +15,14 @@ from wakeful.clock import SystemClock
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume import selection
-from wakeful.recovery.resume.automatic import last_successes
 from wakeful.recovery.resume.batch import CANCELLED
+from wakeful.recovery.resume.command import last_successes
 from wakeful.recovery.resume.consumers import Consumers
 from wakeful.recovery.resume.logs import find, log_of
 from wakeful.recovery.resume.outcomes import OutcomeReader
-from wakeful.recovery.resume.pasting import MAX_SELECTED, parse_ids
 from wakeful.recovery.resume.plan import MAX_BLOCKS, Item, Plan, pack, plan_of
 from wakeful.recovery.resume.report import JobLog, JobStatus
+from wakeful.recovery.resume.selection import MAX_SELECTED, parse_ids
 from wakeful.recovery.resume.waiting import OnProgress, ResumeWaiter
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Heartbeat

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from wakeful.core.data.effects import WorkKind
 from wakeful.failure import Failure
 from wakeful.fingerprint import masked
-from wakeful.recovery.alerts.destinations import Destination
 from wakeful.recovery.watchdog import why
+from wakeful.recovery.watchdog.destinations import Destination
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, MAX_SAMPLES, Diagnosis, Occurrence, Problem, ProblemKind
 from wakeful.recovery.watchdog.lost_messages import check_messages
 from wakeful.recovery.watchdog.wait_status import WaitInspector

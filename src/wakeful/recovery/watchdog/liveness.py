@@ -7,8 +7,7 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.recovery.alerts.sender import AlertSender
-from wakeful.recovery.watchdog.alerting import announce
+from wakeful.recovery.watchdog.alerts import AlertSender, announce
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import IsStopping, Maintenance, MaintenanceTask

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from wakeful.errors import UnreadableState
-from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog import global_checks
-from wakeful.recovery.watchdog.alerting import announce, new_alert, unreported
+from wakeful.recovery.watchdog.alerts import AlertSender, announce, new_alert, unreported
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, Diagnosis, ProblemKind
 from wakeful.recovery.watchdog.instance_checks import InstanceScan, repaired
 from wakeful.recovery.watchdog.liveness import NO_WORKER, lacks_workers

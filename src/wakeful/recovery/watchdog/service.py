@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 
 from wakeful.errors import InvalidSetting, WakefulError
-from wakeful.recovery.alerts.destinations import NotSent, destinations
-from wakeful.recovery.alerts.sender import AlertSender
 from wakeful.recovery.watchdog import global_checks
+from wakeful.recovery.watchdog.alerts import AlertSender
+from wakeful.recovery.watchdog.destinations import NotSent, destinations
 from wakeful.recovery.watchdog.findings import Diagnosis, ProblemKind
 from wakeful.recovery.watchdog.instance_checks import InstanceScan
 from wakeful.recovery.watchdog.liveness import LivenessCheck

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
-from wakeful.recovery.filters import Filters
+from wakeful.recovery.causes import Filters
 from wakeful.server.auth import TheEngine, auth_router, needs
 from wakeful.server.console.fields import Number
 from wakeful.server.console.rendering import render

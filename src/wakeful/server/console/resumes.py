@@ -17,9 +17,9 @@ from wakeful.access import Role
 from wakeful.engine.queries import Queries
 from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
-from wakeful.recovery.resume.pasting import MAX_SELECTED
-from wakeful.recovery.resume.progress import progress_of
+from wakeful.recovery.resume.logs import progress_of
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
+from wakeful.recovery.resume.selection import MAX_SELECTED
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, TheEngine, auth_router, needs
 from wakeful.server.console.fields import Text

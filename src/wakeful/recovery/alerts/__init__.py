@@ -1,1 +1,0 @@
-"""Tells the administrator what the watchdog has stored."""
