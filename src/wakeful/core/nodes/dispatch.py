@@ -1,9 +1,11 @@
-"""What each kind of node does when a token has entered it."""
+"""What each kind of node does when a token has entered it.
+
+A new kind needs its class in `model/behaviours.py` and an entry in `_BEHAVIOURS`. All else has a default for it.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-from wakeful import model
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.core.flow import compensation, faults, gateways, transitions
@@ -15,10 +17,16 @@ from wakeful.core.nodes.child_processes import detach, reinvoke
 from wakeful.errors import Fault, Misuse
 from wakeful.expressions import as_text, evaluate
 from wakeful.failure import Failure
-from wakeful.model import Handle
+from wakeful.model import Handle, behaviours
 
-_TASKS = (model.Pass, model.Await, model.Invoke, model.Act, model.Tasks)
-_PASSING_VARIABLES = (model.Invoke, model.Tasks, model.CallProcess, model.Detach, model.Reinvoke)
+_TASKS = (behaviours.Pass, behaviours.Await, behaviours.Invoke, behaviours.Act, behaviours.Tasks)
+_PASSING_VARIABLES = (
+    behaviours.Invoke,
+    behaviours.Tasks,
+    behaviours.CallProcess,
+    behaviours.Detach,
+    behaviours.Reinvoke,
+)
 
 
 def execute(step: Step, token: Token, _: op.Execute) -> None:
@@ -33,7 +41,7 @@ def execute(step: Step, token: Token, _: op.Execute) -> None:
         raise Misuse(f"the state proxy {token.proxy.handle.name!r} needs a state or a task")
 
 
-def _start(step: Step, token: Token, _: model.Start) -> None:
+def _start(step: Step, token: Token, _: behaviours.Start) -> None:
     if step.state.held_at_start:
         step.state.held_at_start = False
         step.open_wait(token, WaitKind.SIGNAL)
@@ -41,15 +49,15 @@ def _start(step: Step, token: Token, _: model.Start) -> None:
         token.todo += transitions.signalled(step, token, None)
 
 
-def _pass(step: Step, token: Token, _: model.Pass) -> None:
+def _pass(step: Step, token: Token, _: behaviours.Pass) -> None:
     token.todo.append(op.Leave())
 
 
-def _await(step: Step, token: Token, behaviour: model.Await) -> None:
+def _await(step: Step, token: Token, behaviour: behaviours.Await) -> None:
     step.open_wait(token, WaitKind(behaviour.kind))
 
 
-def _sleep(step: Step, token: Token, behaviour: model.Sleep) -> None:
+def _sleep(step: Step, token: Token, behaviour: behaviours.Sleep) -> None:
     armed = timers.arm(step, token, behaviour.timer)
     if armed is None:
         token.todo.append(op.Leave())
@@ -57,7 +65,7 @@ def _sleep(step: Step, token: Token, behaviour: model.Sleep) -> None:
         step.open_wait(token, WaitKind.TIMER).number = armed.number
 
 
-def _invoke(step: Step, token: Token, behaviour: model.Invoke) -> None:
+def _invoke(step: Step, token: Token, behaviour: behaviours.Invoke) -> None:
     service, body = mappings.build_request(step, token, behaviour.request)
     if as_proxy(step.handlers.get(service)):
         actions.begin_proxy_call(step, token, op.BeginProxyCall(Handle(name=service)))
@@ -65,7 +73,7 @@ def _invoke(step: Step, token: Token, behaviour: model.Invoke) -> None:
         service_calls.open_call(step, token, service, body)
 
 
-def _act(step: Step, token: Token, behaviour: model.Act) -> None:
+def _act(step: Step, token: Token, behaviour: behaviours.Act) -> None:
     action = behaviour.action
     if isinstance(action, Handle) and as_proxy(step.handlers.get(action.name)):
         actions.begin_proxy_call(step, token, op.BeginProxyCall(action))
@@ -73,7 +81,7 @@ def _act(step: Step, token: Token, behaviour: model.Act) -> None:
         actions.run_own(step, token, action, "action", behaviour.stay)
 
 
-def _decide(step: Step, token: Token, behaviour: model.Decide) -> None:
+def _decide(step: Step, token: Token, behaviour: behaviours.Decide) -> None:
     if behaviour.expression:
         transition = as_text(evaluate(behaviour.expression, evaluation.resolver(step, token)))
         transitions.require_flow(step.graph.nodes[token.node], transition)
@@ -84,12 +92,12 @@ def _decide(step: Step, token: Token, behaviour: model.Decide) -> None:
         token.todo.append(op.Leave())
 
 
-def _scope(step: Step, token: Token, behaviour: model.Scope) -> None:
+def _scope(step: Step, token: Token, behaviour: behaviours.Scope) -> None:
     step.require_room(1)
     step.spawn(token, token.node, [op.Enter(behaviour.start)], token.nodes_since_wait)
 
 
-def _throw(step: Step, token: Token, behaviour: model.Throw) -> None:
+def _throw(step: Step, token: Token, behaviour: behaviours.Throw) -> None:
     resolve = evaluation.resolver(step, token)
     code = evaluation.name_of(behaviour.computed_code, resolve, "a code") if behaviour.computed_code else behaviour.code
     fault = Fault(code, evaluation.text_of(behaviour.message, resolve))
@@ -102,14 +110,16 @@ def _throw(step: Step, token: Token, behaviour: model.Throw) -> None:
         faults.throw(step, token, fault, data)
 
 
-def _end(step: Step, token: Token, behaviour: model.End) -> None:
+def _end(step: Step, token: Token, behaviour: behaviours.End) -> None:
     if behaviour.ends == "token":
         transitions.finish(step, token)
         return
     _, *ancestors = step.lineage(token)
     holder = ancestors[-1]
     if behaviour.ends == "scope":
-        scopes = (each for each in ancestors[:-1] if isinstance(step.graph.nodes[each.node].behaviour, model.Scope))
+        scopes = (
+            each for each in ancestors[:-1] if isinstance(step.graph.nodes[each.node].behaviour, behaviours.Scope)
+        )
         holder = next(scopes, holder)
     loop_results.before_interrupt(step, holder, token)
     step.remove_children(holder)
@@ -123,23 +133,23 @@ def _end(step: Step, token: Token, behaviour: model.End) -> None:
 
 
 _BEHAVIOURS: dict[type, Callable[[Step, Token, Any], None]] = {
-    model.Start: _start,
-    model.Pass: _pass,
-    model.Await: _await,
-    model.Sleep: _sleep,
-    model.Invoke: _invoke,
-    model.Act: _act,
-    model.Decide: _decide,
-    model.CallProcess: child_processes.call,
-    model.Detach: detach,
-    model.Reinvoke: reinvoke,
-    model.Tasks: user_tasks.arrive,
-    model.Fork: gateways.fork,
-    model.Join: gateways.join,
-    model.Synchronize: gateways.synchronize,
-    model.Broadcast: subscriptions.broadcast,
-    model.Compensate: compensation.compensate,
-    model.Scope: _scope,
-    model.Throw: _throw,
-    model.End: _end,
+    behaviours.Start: _start,
+    behaviours.Pass: _pass,
+    behaviours.Await: _await,
+    behaviours.Sleep: _sleep,
+    behaviours.Invoke: _invoke,
+    behaviours.Act: _act,
+    behaviours.Decide: _decide,
+    behaviours.CallProcess: child_processes.call,
+    behaviours.Detach: detach,
+    behaviours.Reinvoke: reinvoke,
+    behaviours.Tasks: user_tasks.arrive,
+    behaviours.Fork: gateways.fork,
+    behaviours.Join: gateways.join,
+    behaviours.Synchronize: gateways.synchronize,
+    behaviours.Broadcast: subscriptions.broadcast,
+    behaviours.Compensate: compensation.compensate,
+    behaviours.Scope: _scope,
+    behaviours.Throw: _throw,
+    behaviours.End: _end,
 }

@@ -166,7 +166,7 @@ def kind_of(node: Node) -> str:
         case model.Scope(_, on_event):
             text = "an event sub-process" if on_event else "a sub-process"
         case behaviour:
-            text = _KINDS[type(behaviour)]
+            text = _KINDS.get(type(behaviour), f"a node of the kind {behaviour.__struct_config__.tag!r}")
     if (loop := node.loop) is None:
         return text
     if loop.collection is None and loop.count is None:
