@@ -1,8 +1,11 @@
-"""The tags and field names that databases hold. Classes and attributes may be renamed, but these may not."""
+"""The tags, field names and positions that databases hold. Classes and attributes may be renamed, but not these."""
 
+import re
 from typing import get_args
 
-from wakeful.core.data import instance_messages, operations
+from msgspec import Struct
+
+from wakeful.core.data import effects, instance_messages, operations, state, tokens
 
 OPERATIONS = """
     abort absorb afterrescue arm awaittasks begin beginloop branch closetask complete conclude createtask defer divert
@@ -22,6 +25,64 @@ INSTANCE_MESSAGES = {
     "share": "mailbox name values subscription kept_at user",
     "give-way": "program since",
 }
+# A name here may change with the code. A field may be added only at the end.
+POSITIONS = """
+    PartRef: digest
+    OpenCall: service parts faulted overridden outdated position renewed_at failures doubted_until is_taken
+        failed_at key_suffix
+    Wait: number kind since call child
+    Stall: number since handler
+    ArmedTimer: number timer due stays interval repeats held task end origin
+    Subscription: number position kind name key listed
+    Actors: assignee users groups
+    OpenTask: number node position since name actors description due follow_up priority form form_values variables
+        phase left_by
+    Done: node variables inner
+    Looping: total base started completed live shown unshown
+    Proxy: handle handles_errors service request
+    Update: value is_copy total
+    TimedOutWait: timer_node element since due is_back
+    Token: id parent node name children todo variables node_variables wait stall timers proxy nodes_since_wait
+        reserved_number forked item paged loop subscriptions tasks done updates timeouts
+    Catchable: kind code interrupting
+    Caller: instance_id wait wants_variables catches listeners called_since
+    Sender: correlation_id reply_to fault_to
+    EndNotification: name key
+    Repairs: edits versions
+    State: format secret tokens status serial agenda continuation abandoned parts held_at_start originator caller
+        depth has_waited watchers new_subscriptions swimlanes pages paged_waits paged paged_listeners ended_tokens
+        automatic_resumes repairs previous_id next_id on_end is_uncounted trace delays relays holds_key resumed_at
+        later_on_end
+    CallRequest: service process key token variables reply_token in_loop trace key_suffix
+    Begin: node values
+    Enter: node silent values
+    Divert: boundary values
+    BeginProxyCall: proxy
+    Leave: transition forced
+    EndProxyCall: proxy failure transition
+    Route: transition
+    Take: flow
+    Branch: flow variable items
+    Jump: node
+    EndRun: skipped
+    Complete: successor
+    AfterHandling: otherwise failure tries chosen
+    ArmTimer: timer task
+    Subscribe: position
+    CheckCondition: number nodes_since_wait passes_stall
+    CreateTask: position on_request assignee values
+    NoteAssignment: task
+    CloseTask: task completed
+    MapReply: payload only_present stays
+    MapChildOutputs: values
+    MapOutputs: final
+    MapFinalOutputs: node token
+    Handling: failure level may_route
+    Run: action event element flow handling task may_route behalf
+    ApplyErrorRules: failure tries
+    Rethrow: kind fault values
+    Reinvoke: values
+"""
 
 
 def test_the_tags_of_operations():
@@ -31,3 +92,10 @@ def test_the_tags_of_operations():
 def test_the_tags_and_fields_of_instance_messages():
     kinds = get_args(instance_messages.InstanceMessage)
     assert {kind.__struct_config__.tag: " ".join(kind.__struct_encode_fields__) for kind in kinds} == INSTANCE_MESSAGES
+
+
+def test_the_positions_of_fields_that_are_stored_without_names():
+    classes = (each for module in (tokens, state, effects, operations) for each in vars(module).values())
+    records = (each for each in classes if isinstance(each, type(Struct)) and each.__struct_config__.array_like)
+    found = {each.__name__: list(each.__struct_fields__) for each in records if each.__struct_fields__}
+    assert found == {name: fields.split() for name, fields in re.findall(r"(\w+):([a-z_\s]+)", POSITIONS)}

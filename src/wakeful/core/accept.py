@@ -6,7 +6,7 @@ from enum import StrEnum
 from wakeful.arguments import number_in, unknown_task
 from wakeful.core.data import forms, instance_messages
 from wakeful.core.data import operations as op
-from wakeful.core.data.effects import Message
+from wakeful.core.data.effects import Message, given
 from wakeful.core.data.reply_tokens import TokenPayload
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Token, Wait, WaitKind, wait_id
@@ -102,8 +102,7 @@ def signal(
     step.interrupt(token, keep_conditions=not is_choice)
     variables.write(step, variables.for_results(step, token), values)
     transitions.require_open_transition(step, token, transition)
-    detail = {"transition": transition, "user": user}
-    step.effects.record("signalled", token.node, {name: value for name, value in detail.items() if value is not None})
+    step.effects.record("signalled", token.node, given(transition=transition, user=user))
     step.wake(token, transitions.signalled(step, token, transition))
 
 
@@ -288,12 +287,12 @@ def hand_to_proxy(step: Step, visit: int) -> bool:
     return True
 
 
-def count_resume(step: Step, elements: set[str], is_automatic: bool, spared: Container[str] = ()) -> None:
-    """A person's resume starts the count again. An automatic one is free for the elements that are `spared`."""
+def count_resume(step: Step, elements: set[str], is_automatic: bool, uncounted: Container[str] = ()) -> None:
+    """A person's resume starts the count again. An automatic one is free for the elements that are `uncounted`."""
     for element in elements:
         earlier = step.state.automatic_resumes.pop(element, 0)
         if is_automatic:
-            step.state.automatic_resumes[element] = earlier + (element not in spared)
+            step.state.automatic_resumes[element] = earlier + (element not in uncounted)
             step.state.resumed_at = step.now
 
 
@@ -304,12 +303,8 @@ def resume(step: Step, number: int, element: str, by: dict[str, str]) -> int:
         if token.stall and token.stall.number == number and token.stall.handler is None:
             step.effects.release(number)
             return _end_stall(step, token, step.next_number())
-        if (
-            token.wait
-            and token.wait.number == number
-            and token.wait.call
-            and (again := set_variables.call_again(step, token))
-        ):
+        is_call = token.wait and token.wait.number == number and token.wait.call
+        if is_call and (again := set_variables.call_again(step, token)):
             step.close_wait(token)
             token.reserved_number = step.next_number()
             step.wake(token, again)

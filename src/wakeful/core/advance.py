@@ -60,9 +60,8 @@ def advance(step: Step, budget: int = OPERATIONS_PER_TURN, halt: Failure | None 
         try:
             _OPERATIONS[type(operation)](step, token, operation)
         except Exception as error:
-            token.todo.append(
-                replace(operation, passes_stall=False) if isinstance(operation, op.CheckCondition) else operation
-            )
+            is_check = isinstance(operation, op.CheckCondition)
+            token.todo.append(replace(operation, passes_stall=False) if is_check else operation)
             if not token.stall:
                 _stall(step, token, error)
         token.reserved_number = 0
@@ -83,7 +82,7 @@ def _passes_stall(operation: op.Operation) -> bool:
 
 
 def _follow_up(step: Step, pending: FollowUps, nodes_since_wait: int) -> None:
-    """`laps` are those of the token that has caused it, and 0 for an input."""
+    """`nodes_since_wait` is that of the token that has caused it, and 0 for an input."""
     step.pending = None
     gateways.notice(step, pending.scopes, nodes_since_wait)
     if pending.changes:

@@ -128,18 +128,18 @@ class Message(Struct):
 
 
 class Routed(Struct):
-    """What has become of a message. Guard: if it is stored, no one else has routed it."""
+    """What has become of a message. Precondition: if it is stored, no one else has routed it."""
 
     message: Message
     fate: Literal["delivered", "started", "buffered", "expired", "refused", "dropped"]
-    """Guard, if started or buffered: nothing has subscribed to it meanwhile."""
+    """Precondition, if started or buffered: nothing has subscribed to it meanwhile."""
     reason: str | None = None
     replaced: Message | None = None
-    """The expired one that it repeats, which is deleted. Guard: nothing else has taken that."""
+    """The expired one that it repeats, which is deleted. Precondition: nothing else has taken that."""
 
 
 class NewInstance(Struct):
-    """An instance that is created in the same commit. Guard: if it is a singleton, its key is free."""
+    """An instance that is created in the same commit. Precondition: if it is a singleton, its key is free."""
 
     id: str
     begin: Begin
@@ -171,6 +171,11 @@ HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
 """Kind, element and detail."""
 
 
+def given(**detail: object) -> dict[str, Any]:
+    """The detail of a history entry, without what is None."""
+    return {name: value for name, value in detail.items() if value is not None}
+
+
 class Effects(Struct, gc=False):
     """Keyed by number. A store applies `released`, `postponed`, `scheduled` and `incidents` in that order."""
 
@@ -193,11 +198,11 @@ class Effects(Struct, gc=False):
     outbox: list[tuple[str, InstanceMessage]] = field(default_factory=list)
     """Inputs for other instances, each with the receiver's id."""
     subscriptions: dict[int, tuple[str, str] | None] = field(default_factory=dict)
-    """Mailbox and name, or None for one that has ended. Guard: no buffered message is left for a new one."""
+    """Mailbox and name, or None for one that has ended. Precondition: no buffered message is left for a new one."""
     consumed: tuple[Message, ...] = ()
-    """Guard: they are still buffered."""
+    """Precondition: they are still buffered."""
     collected: tuple[Message, ...] = ()
-    """Guard: they are still to be routed."""
+    """Precondition: they are still to be routed."""
     published: tuple[Message, ...] = ()
     """To be routed after the commit."""
     routed: Routed | None = None
@@ -207,11 +212,11 @@ class Effects(Struct, gc=False):
     inherited: tuple[Message, ...] = ()
     """Those that its predecessor consumes in the same commit."""
     drained: tuple[tuple[str, str], ...] = ()
-    """Guard: no buffered message is left in that mailbox with that name."""
+    """Precondition: no buffered message is left in that mailbox with that name."""
     behind: tuple[str, ...] = ()
-    """The claims that keep a message from starting an instance. Guard: they are still held."""
+    """The singleton locks that keep a message from starting an instance. Precondition: they are still held."""
     shared: tuple[tuple[str, str, frozenset[str]], ...] = ()
-    """A mailbox and a name in which a delivered message is kept. Guard: only those processes wait there."""
+    """A mailbox and a name in which a delivered message is kept. Precondition: only those processes wait there."""
     sharer: str = ""
     """Its process, if that has looked for shared messages. Those that it has not got then count as buffered."""
     schedules: tuple[ScheduleUpdate, ...] = ()

@@ -1,4 +1,4 @@
-"""What one instance tells another. A letter is stored with its cause, and the receiver's next step applies it."""
+"""What one instance tells another. A message is stored with its cause, and the receiver's next step applies it."""
 
 from datetime import datetime
 from typing import Literal
@@ -100,7 +100,7 @@ class Share(Struct, tag="share", frozen=True):
     values: Encoded
     subscription: int
     kept_at: datetime | None = None
-    """With this the message is in its mailbox, not in the letter. The receiver takes what was there at that time."""
+    """With this the message is in its mailbox, not in `values`. The receiver takes what was there at that time."""
     user: str | None = None
 
 
@@ -111,15 +111,5 @@ class YieldRequest(Struct, tag="give-way", frozen=True):
     since: float
 
 
-InstanceMessage = (
-    Begin
-    | Proceed
-    | CancelRequest
-    | NotifyOnEnd
-    | Report
-    | CallerGone
-    | CallerUpdate
-    | Broadcast
-    | Share
-    | YieldRequest
-)
+_ToCalled = CallerGone | CallerUpdate
+InstanceMessage = Begin | Proceed | CancelRequest | NotifyOnEnd | Report | _ToCalled | Broadcast | Share | YieldRequest

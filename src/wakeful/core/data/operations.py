@@ -210,7 +210,7 @@ class CheckCondition(_InAnyPhase, tag="watch"):
     nodes_since_wait: int
     """Those of the token that has caused it, so that conditions which keep meeting one another are a loop."""
     passes_stall: bool = False
-    """It runs even if its token is blocked, which it may set free."""
+    """It runs even if its token is stalled, which it may set free."""
 
 
 class RecheckJoin(_InAnyPhase, tag="reconsider"):
@@ -306,7 +306,7 @@ class RecordDone(_InAnyPhase, tag="remember"):
 
 
 class DropEndedTokens(_InAnyPhase, tag="forget"):
-    """Drop the departed tokens, for which all is done."""
+    """Drop the ended tokens, for which all is done."""
 
 
 class Reinvoke(_InAnyPhase, tag="reinvoke"):

@@ -1,7 +1,7 @@
 """Keeps what grows with a loop out of the instance's head, so that one reply costs the same however many runs wait.
 
-The shelf is made of pages, each a mapping that is read when first needed and written only if it has changed. The first
-letter of a page's name tells what it holds.
+Each page is a mapping that is read when first needed, and written only if it has changed. The first character of its
+name tells what it holds.
 """
 
 import weakref

@@ -77,7 +77,7 @@ class State(Record):
     secret: bytes
     """Signs this instance's reply tokens."""
     tokens: dict[int, Token]
-    """Those on the shelf can be looked up here too, but are not listed."""
+    """Those in pages can be looked up here too, but are not listed."""
     status: Status = Status.ACTIVE
     serial: int = 0
     """Tokens, waits, timers, work and incidents all draw their numbers from it."""
@@ -102,11 +102,11 @@ class State(Record):
     """By key, the token and number of each subscription that has yet to look among the buffered messages."""
     swimlanes: dict[str, Actors] = field(default_factory=dict)
     pages: dict[str, bytes | None] = field(default_factory=dict)
-    """The shelf's, by name. None stands for one that is stored apart."""
+    """By name. None stands for one that is stored apart."""
     paged_waits: dict[int, list[str]] = field(default_factory=dict)
-    """For each page of the shelf's index, the elements at which its waits are."""
+    """For each page of the index, the elements at which its waits are."""
     paged: int = 0
-    """How many tokens are on the shelf."""
+    """How many tokens are in pages."""
     paged_listeners: int = 0
     """And how many subscriptions to signals."""
     ended_tokens: dict[int, Token] = field(default_factory=dict)

@@ -115,7 +115,7 @@ class ArmedTimer(Record):
     repeats: int | None = None
     """Firings left after this one, if it has an interval. None is without end."""
     held: bool = False
-    """It fell due while its token was blocked on the way out of a node, and has no work until that goes on."""
+    """It fell due while its token was stalled on the way out of a node, and has no work until that goes on."""
     task: int = 0
     """The task that it belongs to."""
     end: datetime | None = None
@@ -170,7 +170,7 @@ class Done(Record):
 
 
 class Looping(Record):
-    """How far a loop is. Its items and results are on the shelf."""
+    """How far a loop is. Its items and results are in pages."""
 
     total: int
     base: int = 0

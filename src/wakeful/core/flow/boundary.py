@@ -1,4 +1,4 @@
-"""What a timer, a trigger or a catch does to the token that it guards."""
+"""What a catch event (a timer, a trigger or a catch) does to the token that holds it."""
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import Token
@@ -45,7 +45,7 @@ def fire(
 
 
 def _clear_scope(step: Step, holder: Token) -> None:
-    """End all that is in the scope, and switch off its event scopes. What guards it from outside stays."""
+    """End all that is in the scope, and switch off its event scopes. Its boundary events stay."""
     inside = step.graph.event_scopes
     triggers = step.graph.owner(holder.node).triggers
     step.remove_children(holder)

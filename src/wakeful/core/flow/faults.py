@@ -71,7 +71,6 @@ def exception_handler_runs(
     step: Step,
     failure: Failure,
     element: str | None,
-    *,
     may_route: bool,
     flow: int | None = None,
     level: int = 0,
@@ -82,11 +81,9 @@ def exception_handler_runs(
         for handler in owner.exception_handlers if distance >= level else ():
             if handler.error is None or handler.error in failure.types:
                 step.effects.record("handled", element, {"code": failure.code, "message": failure.message})
-                handling = op.Handling(failure, distance, may_route)
-                actions = reversed(handler.actions)
+                handling, number = op.Handling(failure, distance, may_route), task.number if task else 0
                 return [
-                    op.Run(action, "exception", element, flow, handling, task.number if task else 0)
-                    for action in actions
+                    op.Run(action, "exception", element, flow, handling, number) for action in handler.actions[::-1]
                 ]
     return None
 

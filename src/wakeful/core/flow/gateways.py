@@ -30,9 +30,8 @@ def branch(step: Step, token: Token, operation: op.Branch) -> None:
 def _branch_off(step: Step, token: Token, flow: int, name: str) -> Token:
     step.disarm(token)
     token.forked = True
-    return step.spawn(
-        token, token.node, [op.Take(flow), *step.event_runs(Event.NODE_LEAVE, token.node)], token.nodes_since_wait, name
-    )
+    todo = [op.Take(flow), *step.event_runs(Event.NODE_LEAVE, token.node)]
+    return step.spawn(token, token.node, todo, token.nodes_since_wait, name)
 
 
 def join(step: Step, token: Token, _: model.Join) -> None:

@@ -79,7 +79,7 @@ def notify_of_end(step: Step) -> None:
 
 
 def add_end_notification(step: Step, wanted: EndNotification) -> None:
-    """It may have ended while the letter was on its way."""
+    """It may have ended while the request was on its way."""
     state = step.state
     if state.status is not Status.ACTIVE:
         _tell_of_end(step, wanted)

@@ -1,6 +1,7 @@
 """Choosing flows, and moving tokens along them."""
 
 from contextlib import suppress
+from functools import partial
 
 from wakeful.core.data import operations as op
 from wakeful.core.data import path
@@ -44,7 +45,7 @@ def nearest_flows(node: Node) -> list[int]:
 
 
 def require_open_transition(step: Step, token: Token, transition: str | None) -> None:
-    """Unless an action may still change the outcome. A token parked at a false guard could take no other signal."""
+    """Unless an action may still change the outcome. A token parked at a false condition could take no other signal."""
     node = step.graph.nodes[token.node]
     if node.routing is not Routing.DEFAULT or step.event_runs(Event.BEFORE_SIGNAL, node.id):
         return
@@ -137,17 +138,16 @@ def _below_arrival(token: Token) -> int:
 
 
 def arming(step: Step, token: Token) -> list[op.Operation]:
-    """Sets the guards of the token's node."""
+    """Sets the catch events of the token's node."""
     graph, owner = step.graph, step.graph.owner(token.node)
-    todo: list[op.Operation] = [
-        op.ArmTimer(each) for each in owner.timers if is_set_by(step, token, each.boundary, graph)
-    ]
-    todo += (op.Subscribe(n) for n, each in enumerate(owner.triggers) if is_set_by(step, token, each.boundary, graph))
+    is_own = partial(is_set_by, step, token, graph=graph)
+    todo: list[op.Operation] = [op.ArmTimer(each) for each in owner.timers if is_own(each.boundary)]
+    todo += (op.Subscribe(n) for n, each in enumerate(owner.triggers) if is_own(each.boundary))
     return todo[::-1]
 
 
 def is_set_by(step: Step, token: Token, boundary: str | None, graph: Graph) -> bool:
-    """In a loop, each run has the guards that act inside the node. `graph` is the one that the guard is from."""
+    """In a loop, each run has the catch events that act inside the node. `graph` is the one that the event is from."""
     is_inside = boundary is None or boundary in graph.event_scopes
     return not step.is_whole_loop(token) if is_inside else token.item < 0
 
@@ -294,9 +294,8 @@ def close_scope(step: Step, holder: Token) -> None:
     else:
         behaviour = step.graph.nodes[holder.node].behaviour
         holder.wait = None
-        holder.todo.append(
-            op.CancelTransaction() if isinstance(behaviour, Compensate) and behaviour.cancels else op.Leave()
-        )
+        cancels = isinstance(behaviour, Compensate) and behaviour.cancels
+        holder.todo.append(op.CancelTransaction() if cancels else op.Leave())
     step.state.agenda.append(holder.id)
 
 

@@ -6,7 +6,10 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct, field
+
 from wakeful.core.data.effects import NewInstance, ScheduleUpdate
+from wakeful.core.data.instance_messages import CancelRequest, InstanceMessage, NotifyOnEnd
 from wakeful.core.data.state import EndNotification, Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
 from wakeful.core.kernel import facts, loop_results, new_instances, variables
@@ -191,7 +194,7 @@ class Context:
             if holder is None:
                 self.asked.new_instances.append(new_instances.root(step, name, version, text, values, at, notification))
         if holder and notification:
-            self.asked.followed.append((holder, notification))
+            self.asked.outbox.append((holder, NotifyOnEnd(notification)))
         return holder or self.asked.new_instances[-1].id
 
     def reinvoke(self, variables: Mapping[str, Any] | None = None) -> None:
@@ -215,7 +218,7 @@ class Context:
         """Cancel another instance once this step is stored, unless it has ended. `user` has asked for it."""
         user = as_key(user, "user")
         if self.statuses([instance_id]).get(instance_id) in (Status.ACTIVE, Status.SUSPENDED):
-            self.asked.cancellations.append((instance_id, user))
+            self.asked.outbox.append((instance_id, CancelRequest(self.instance_id, user)))
 
     def evaluate(self, text: str) -> Any:
         """The value of text with `#{...}` in it, such as a setting in `config`."""
@@ -237,35 +240,21 @@ def _text(value: object, what: str) -> str:
     return value
 
 
-class Asked:
+class Asked(Struct):
     """What a handler wants besides changes to variables. For the interpreter, not for handlers."""
 
-    def __init__(self) -> None:
-        self.call: tuple[str, Encoded] | None = None
-        self.notifications: list[tuple[str, Encoded]] = []
-        self.leaves = False
-        self.transition: str | None = None
-        self.branches: tuple[str, list[bytes]] | None = None
-        self.destination: str | None = None
-        self.tasks: list[tuple[str | None, str | None, Encoded]] = []
-        self.events: list[str] = []
-        self.new_instances: list[NewInstance] = []
-        self.successor: Encoded | None = None
-        self.cancellations: list[tuple[str, str | None]] = []
-        self.followed: list[tuple[str, EndNotification]] = []
-        self.schedules: list[ScheduleUpdate] = []
-
-    def is_for_anything(self, ctx: Context) -> bool:
-        requests = (
-            self.call,
-            self.notifications,
-            self.leaves,
-            self.tasks,
-            self.events,
-            self.new_instances,
-            self.cancellations,
-        )
-        return bool(any(requests) or self.followed or self.successor is not None or changes_of(ctx))
+    call: tuple[str, Encoded] | None = None
+    notifications: list[tuple[str, Encoded]] = field(default_factory=list)
+    leaves: bool = False
+    transition: str | None = None
+    branches: tuple[str, list[bytes]] | None = None
+    destination: str | None = None
+    tasks: list[tuple[str | None, str | None, Encoded]] = field(default_factory=list)
+    events: list[str] = field(default_factory=list)
+    new_instances: list[NewInstance] = field(default_factory=list)
+    successor: Encoded | None = None
+    outbox: list[tuple[str, InstanceMessage]] = field(default_factory=list)
+    schedules: list[ScheduleUpdate] = field(default_factory=list)
 
 
 def changes_of(ctx: Context) -> list[Callable[[], None]]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from wakeful.core.data.tokens import OpenTask, Slots, Token
 from wakeful.core.kernel import facts
-from wakeful.core.kernel.context import Context, as_proxy, attempt, require
+from wakeful.core.kernel.context import Asked, Context, as_proxy, attempt, changes_of, require
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
 from wakeful.expressions import MISSING, Expression, Resolver, as_text, evaluate
@@ -20,7 +20,7 @@ def resolver(step: Step, token: Token, chain: list[Slots] | None = None, task: O
         ctx.args = tuple(arguments)
         value = attempt(handler, ctx)
         # The operation may yet fail and be done again, and the changes would then be made twice.
-        if ctx.asked.is_for_anything(ctx):
+        if ctx.asked != Asked() or changes_of(ctx):
             raise Misuse(f"{name!r} gives an expression its value, and so must change nothing")
         return value
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ from wakeful.model import Event, Graph, Task, Tasks
 MAX_TOKENS = 50_000
 MAX_PAGED_TOKENS = 500_000
 MAX_DEPTH = 1_000
+_Kind = TypeVar("_Kind")
 
 
 class StepAborted(BaseException):
@@ -39,7 +40,7 @@ class Lookups(Protocol):
     def calendar(self) -> BusinessCalendar: ...
 
     def part(self, name: str) -> bytes:
-        """A large value, or a page of the shelf."""
+        """A large value, or a page."""
 
     def request(self, visit: int) -> CallRequest | None:
         """What an open call sends. None if that cannot be read."""
@@ -129,7 +130,7 @@ class Step:
         return self.state.tokens.get(id) or (self.pages.find(id) if self.state.paged else None)
 
     def owner(self, number: int) -> Token | None:
-        """The token with the wait, block, timer, subscription or task of that number."""
+        """The token with the wait, stall, timer, subscription or task of that number."""
         tokens = self.state.tokens.values()
         for token in tokens:
             if token.wait and token.wait.number == number:
@@ -165,6 +166,12 @@ class Step:
         actions = (self.graph.actions[element] if element else self.graph.process_actions).get(event)
         return [op.Run(action, event, element, behalf=behalf) for action in reversed(actions)] if actions else []
 
+    def behaviour(self, token: Token, kind: type[_Kind]) -> _Kind:
+        """That of the token's node, where its kind is known."""
+        behaviour = self.graph.nodes[token.node].behaviour
+        assert isinstance(behaviour, kind)
+        return behaviour
+
     def tasks_at(self, element: str) -> Tasks:
         behaviour = self.graph.nodes[element].behaviour
         if not isinstance(behaviour, Tasks):
@@ -199,9 +206,8 @@ class Step:
         self, parent: Token, node: str, todo: list[Operation], nodes_since_wait: int = 0, name: str = ""
     ) -> Token:
         """A new token, which runs before all others."""
-        token = Token(
-            self.next_number(), parent.id, node, name, todo=todo, nodes_since_wait=nodes_since_wait, paged=parent.paged
-        )
+        token = Token(self.next_number(), parent.id, node, name, todo=todo, paged=parent.paged)
+        token.nodes_since_wait = nodes_since_wait
         if token.paged:
             self.pages.add(token)
         else:
@@ -278,7 +284,7 @@ class Step:
             self.state.tokens[ROOT].tasks += ended.values()
 
     def end_wait(self, token: Token, *, keep_conditions: bool = True) -> None:
-        """With its guards and tasks. What ended it may still meet a condition, until the token leaves."""
+        """With its catch events and tasks. What ended it may still meet a condition, until the token leaves."""
         token.wait = None
         if token.tasks:
             self._leave_tasks(token)

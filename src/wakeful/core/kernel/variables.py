@@ -35,7 +35,7 @@ def scopes(step: Step, token: Token, task: OpenTask | None = None) -> list[Slots
 
 
 def scopes_on_behalf(step: Step, id: int, task: OpenTask | None = None) -> list[Slots]:
-    """Those of a token that may have departed."""
+    """Those of a token that may have ended."""
     found = [task.variables] if task else []
     while ended := step.state.ended_tokens.get(id):
         found += (ended.node_variables, ended.variables)
@@ -135,7 +135,7 @@ def to_slot(step: Step, data: bytes) -> bytes | PartRef:
 
 
 def save_parts(step: Step) -> None:
-    """Call once, when the step is over: saves the shelf, and drops the large values that nothing uses."""
+    """Call once, when the step is over: saves the pages, and drops the large values that nothing uses."""
     pages = step.opened_pages
     used = {digest for token in step.state.tokens.values() for digest in digests_of(token)}
     if step.state.ended_tokens:

@@ -34,15 +34,8 @@ def run(step: Step, token: Token, operation: op.Run) -> None:
         level = handling.level + 1 if handling else 0
         failure = Failure.of(failed.error)
         task = user_tasks.in_view(step, token, operation.task)
-        runs = faults.exception_handler_runs(
-            step,
-            failure,
-            operation.element,
-            may_route=bool(handling) and may_route,
-            flow=operation.flow,
-            level=level,
-            task=task,
-        )
+        may_route = bool(handling) and may_route
+        runs = faults.exception_handler_runs(step, failure, operation.element, may_route, operation.flow, level, task)
         if runs is None:
             raise
         while handling and token.todo and isinstance(token.todo[-1], op.Run) and token.todo[-1].handling == handling:

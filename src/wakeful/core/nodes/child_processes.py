@@ -35,7 +35,7 @@ def _target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int,
 
 def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     depth = step.depth_below()
-    process, version, key, values = _target(step, token, _behaviour(step, token))
+    process, version, key, values = _target(step, token, step.behaviour(token, CallProcess))
     new_instances.require_start(step, process, version)
     if holder := new_instances.running(step, process, version, key):
         faults.throw(step, token, Fault(new_instances.START_FAILED, new_instances.taken(process, key, holder)))
@@ -60,7 +60,7 @@ def caller_info(step: Step, token: Token, wait: int) -> Caller:
     catches = [Catchable(each.kind, each.code, each.interrupting) for _, each in faults.catches_around(step, token)]
     catches += (each for each in (above.catches if above else ()) if each not in catches)
     listeners = [*([step.instance_id] if step.graph.hears_broadcasts else ()), *(above.listeners if above else ())]
-    caller = Caller(step.instance_id, wait, bool(_behaviour(step, token).outputs), catches, listeners)
+    caller = Caller(step.instance_id, wait, bool(step.behaviour(token, CallProcess).outputs), catches, listeners)
     caller.called_since = above.called_since if above else None
     if not caller.called_since and any(map(timed_out_waits.is_back, step.lineage(token))):
         caller.called_since, _ = timed_out_waits.age(step.lineage(token), step.now)
@@ -112,7 +112,7 @@ def accept_report(step: Step, report: instance_messages.Report) -> None:
 
 
 def map_outputs(step: Step, token: Token, operation: op.MapChildOutputs) -> None:
-    behaviour = _behaviour(step, token)
+    behaviour = step.behaviour(token, CallProcess)
     mappings.take_over(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
 
 
@@ -120,12 +120,6 @@ def rethrow(step: Step, token: Token, operation: op.Rethrow) -> None:
     fault = operation.fault
     if not faults.catch(step, token, fault, operation.values, kind=operation.kind) and operation.kind == "error":
         raise Fault(fault.code, fault.message)
-
-
-def _behaviour(step: Step, token: Token) -> CallProcess:
-    behaviour = step.graph.nodes[token.node].behaviour
-    assert isinstance(behaviour, CallProcess)
-    return behaviour
 
 
 def detach(step: Step, token: Token, behaviour: Detach) -> None:

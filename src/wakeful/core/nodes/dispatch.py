@@ -13,20 +13,14 @@ from wakeful.core.kernel import evaluation, loop_results, mappings
 from wakeful.core.kernel.context import as_proxy
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import actions, child_processes, service_calls, subscriptions, timers, user_tasks
-from wakeful.core.nodes.child_processes import detach, reinvoke
 from wakeful.errors import Fault, Misuse
 from wakeful.expressions import as_text, evaluate
 from wakeful.failure import Failure
-from wakeful.model import Handle, behaviours
+from wakeful.model import Handle
+from wakeful.model import behaviours as kinds
 
-_TASKS = (behaviours.Pass, behaviours.Await, behaviours.Invoke, behaviours.Act, behaviours.Tasks)
-_PASSING_VARIABLES = (
-    behaviours.Invoke,
-    behaviours.Tasks,
-    behaviours.CallProcess,
-    behaviours.Detach,
-    behaviours.Reinvoke,
-)
+_TASKS = (kinds.Pass, kinds.Await, kinds.Invoke, kinds.Act, kinds.Tasks)
+_PASSING_VARIABLES = (kinds.Invoke, kinds.Tasks, kinds.CallProcess, kinds.Detach, kinds.Reinvoke)
 
 
 def execute(step: Step, token: Token, _: op.Execute) -> None:
@@ -41,7 +35,7 @@ def execute(step: Step, token: Token, _: op.Execute) -> None:
         raise Misuse(f"the state proxy {token.proxy.handle.name!r} needs a state or a task")
 
 
-def _start(step: Step, token: Token, _: behaviours.Start) -> None:
+def _start(step: Step, token: Token, _: kinds.Start) -> None:
     if step.state.held_at_start:
         step.state.held_at_start = False
         step.open_wait(token, WaitKind.SIGNAL)
@@ -49,15 +43,15 @@ def _start(step: Step, token: Token, _: behaviours.Start) -> None:
         token.todo += transitions.signalled(step, token, None)
 
 
-def _pass(step: Step, token: Token, _: behaviours.Pass) -> None:
+def _pass(step: Step, token: Token, _: kinds.Pass) -> None:
     token.todo.append(op.Leave())
 
 
-def _await(step: Step, token: Token, behaviour: behaviours.Await) -> None:
+def _await(step: Step, token: Token, behaviour: kinds.Await) -> None:
     step.open_wait(token, WaitKind(behaviour.kind))
 
 
-def _sleep(step: Step, token: Token, behaviour: behaviours.Sleep) -> None:
+def _sleep(step: Step, token: Token, behaviour: kinds.Sleep) -> None:
     armed = timers.arm(step, token, behaviour.timer)
     if armed is None:
         token.todo.append(op.Leave())
@@ -65,7 +59,7 @@ def _sleep(step: Step, token: Token, behaviour: behaviours.Sleep) -> None:
         step.open_wait(token, WaitKind.TIMER).number = armed.number
 
 
-def _invoke(step: Step, token: Token, behaviour: behaviours.Invoke) -> None:
+def _invoke(step: Step, token: Token, behaviour: kinds.Invoke) -> None:
     service, body = mappings.build_request(step, token, behaviour.request)
     if as_proxy(step.handlers.get(service)):
         actions.begin_proxy_call(step, token, op.BeginProxyCall(Handle(name=service)))
@@ -73,7 +67,7 @@ def _invoke(step: Step, token: Token, behaviour: behaviours.Invoke) -> None:
         service_calls.open_call(step, token, service, body)
 
 
-def _act(step: Step, token: Token, behaviour: behaviours.Act) -> None:
+def _act(step: Step, token: Token, behaviour: kinds.Act) -> None:
     action = behaviour.action
     if isinstance(action, Handle) and as_proxy(step.handlers.get(action.name)):
         actions.begin_proxy_call(step, token, op.BeginProxyCall(action))
@@ -81,7 +75,7 @@ def _act(step: Step, token: Token, behaviour: behaviours.Act) -> None:
         actions.run_own(step, token, action, "action", behaviour.stay)
 
 
-def _decide(step: Step, token: Token, behaviour: behaviours.Decide) -> None:
+def _decide(step: Step, token: Token, behaviour: kinds.Decide) -> None:
     if behaviour.expression:
         transition = as_text(evaluate(behaviour.expression, evaluation.resolver(step, token)))
         transitions.require_flow(step.graph.nodes[token.node], transition)
@@ -92,12 +86,12 @@ def _decide(step: Step, token: Token, behaviour: behaviours.Decide) -> None:
         token.todo.append(op.Leave())
 
 
-def _scope(step: Step, token: Token, behaviour: behaviours.Scope) -> None:
+def _scope(step: Step, token: Token, behaviour: kinds.Scope) -> None:
     step.require_room(1)
     step.spawn(token, token.node, [op.Enter(behaviour.start)], token.nodes_since_wait)
 
 
-def _throw(step: Step, token: Token, behaviour: behaviours.Throw) -> None:
+def _throw(step: Step, token: Token, behaviour: kinds.Throw) -> None:
     resolve = evaluation.resolver(step, token)
     code = evaluation.name_of(behaviour.computed_code, resolve, "a code") if behaviour.computed_code else behaviour.code
     fault = Fault(code, evaluation.text_of(behaviour.message, resolve))
@@ -110,16 +104,14 @@ def _throw(step: Step, token: Token, behaviour: behaviours.Throw) -> None:
         faults.throw(step, token, fault, data)
 
 
-def _end(step: Step, token: Token, behaviour: behaviours.End) -> None:
+def _end(step: Step, token: Token, behaviour: kinds.End) -> None:
     if behaviour.ends == "token":
         transitions.finish(step, token)
         return
     _, *ancestors = step.lineage(token)
     holder = ancestors[-1]
     if behaviour.ends == "scope":
-        scopes = (
-            each for each in ancestors[:-1] if isinstance(step.graph.nodes[each.node].behaviour, behaviours.Scope)
-        )
+        scopes = (each for each in ancestors[:-1] if isinstance(step.graph.nodes[each.node].behaviour, kinds.Scope))
         holder = next(scopes, holder)
     loop_results.before_interrupt(step, holder, token)
     step.remove_children(holder)
@@ -133,23 +125,23 @@ def _end(step: Step, token: Token, behaviour: behaviours.End) -> None:
 
 
 _BEHAVIOURS: dict[type, Callable[[Step, Token, Any], None]] = {
-    behaviours.Start: _start,
-    behaviours.Pass: _pass,
-    behaviours.Await: _await,
-    behaviours.Sleep: _sleep,
-    behaviours.Invoke: _invoke,
-    behaviours.Act: _act,
-    behaviours.Decide: _decide,
-    behaviours.CallProcess: child_processes.call,
-    behaviours.Detach: detach,
-    behaviours.Reinvoke: reinvoke,
-    behaviours.Tasks: user_tasks.arrive,
-    behaviours.Fork: gateways.fork,
-    behaviours.Join: gateways.join,
-    behaviours.Synchronize: gateways.synchronize,
-    behaviours.Broadcast: subscriptions.broadcast,
-    behaviours.Compensate: compensation.compensate,
-    behaviours.Scope: _scope,
-    behaviours.Throw: _throw,
-    behaviours.End: _end,
+    kinds.Start: _start,
+    kinds.Pass: _pass,
+    kinds.Await: _await,
+    kinds.Sleep: _sleep,
+    kinds.Invoke: _invoke,
+    kinds.Act: _act,
+    kinds.Decide: _decide,
+    kinds.CallProcess: child_processes.call,
+    kinds.Detach: child_processes.detach,
+    kinds.Reinvoke: child_processes.reinvoke,
+    kinds.Tasks: user_tasks.arrive,
+    kinds.Fork: gateways.fork,
+    kinds.Join: gateways.join,
+    kinds.Synchronize: gateways.synchronize,
+    kinds.Broadcast: subscriptions.broadcast,
+    kinds.Compensate: compensation.compensate,
+    kinds.Scope: _scope,
+    kinds.Throw: _throw,
+    kinds.End: _end,
 }

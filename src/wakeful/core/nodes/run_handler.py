@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import OpenTask, Slots, Token
 from wakeful.core.flow import transitions
@@ -69,10 +68,7 @@ def run(
         service_calls.send(step, token, ctx.element, service, body)
     for new in asked.new_instances:
         new_instances.announce(step, ctx.element, new)
-    step.effects.outbox += (
-        (id, instance_messages.CancelRequest(step.instance_id, user)) for id, user in asked.cancellations
-    )
-    step.effects.outbox += ((id, instance_messages.NotifyOnEnd(notification)) for id, notification in asked.followed)
+    step.effects.outbox += asked.outbox
     step.effects.schedules += tuple(asked.schedules)
     if asked.successor is not None:
         token.todo.append(op.Reinvoke(asked.successor))
@@ -96,7 +92,7 @@ def _position(step: Step, token: Token, name: str | None) -> int:
 
 
 def _choice(step: Step, token: Token, returned: Any, ctx: Context) -> op.WayOut | None:
-    """Checked before the handler takes effect, so that a resume asks the mended handler again."""
+    """Checked before the handler takes effect, so that a resume asks the corrected handler again."""
     asked, node = ctx.asked, step.graph.nodes[token.node]
     if asked.destination is not None:
         return op.Jump(_destination(step, token, asked.destination))

@@ -65,9 +65,8 @@ def send(step: Step, token: Token, element: str | None, service: str, body: Slot
     number = step.next_number()
     request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None, trace=step.state.trace)
     request.key_suffix = _key_suffix(step, token, element, service)
-    step.effects.scheduled[number] = Work(
-        number, WorkKind.SEND, service_queue(service), step.now, element or "", request
-    )
+    queue = service_queue(service)
+    step.effects.scheduled[number] = Work(number, WorkKind.SEND, queue, step.now, element or "", request)
     step.effects.record("notified", element, {"service": service})
 
 
@@ -81,7 +80,7 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
         _set_outcome(step, token, RESULT_DATA, result)
         step.wake(token, [op.EndProxyCall(token.proxy.handle, None, transition)])
     else:
-        invoke = _invoke(step, token)
+        invoke = step.behaviour(token, Invoke)
         if invoke.result:
             payload = payload_as_value(payload)
         elif invoke.reply is None and isinstance(payload, dict):
@@ -94,14 +93,13 @@ def accept_reply(step: Step, token: Token, payload: Payload, transition: str | N
             step.wake(token, [op.MapReply(payload, stays=True)])
         else:
             step.interrupt(token, answered=True)
-            step.wake(
-                token, [op.Leave(transition), *([op.ApplyErrorRules()] if invoke.errors else ()), op.MapReply(payload)]
-            )
+            rules = [op.ApplyErrorRules()] if invoke.errors else ()
+            step.wake(token, [op.Leave(transition), *rules, op.MapReply(payload)])
     step.effects.history.append(("replied", token.node, None))
 
 
 def map_reply(step: Step, token: Token, operation: op.MapReply) -> None:
-    invoke, payload = _invoke(step, token), operation.payload
+    invoke, payload = step.behaviour(token, Invoke), operation.payload
     if invoke.result and isinstance(payload, bytes):
         payload = {invoke.result: payload}
     elif invoke.reply is not None:
@@ -143,7 +141,7 @@ def accept_failure(step: Step, token: Token, failure: Failure, values: Encoded, 
     if not (todo or failure.is_fault) and isinstance(behaviour, Invoke) and behaviour.errors:
         todo = [op.ApplyErrorRules(failure, tries)]
     if todo:
-        # The wait stays open meanwhile, so that its timers still guard it.
+        # The wait stays open meanwhile, so that its timers can still end it.
         step.effects.postpone(wait.number, None, tries)
         step.wake_behind(token, todo)
     elif not (
@@ -181,7 +179,7 @@ def catch_failed_try(step: Step, token: Token, failure: Failure) -> bool:
 
 
 def _ruled_fault(step: Step, token: Token, failure: Failure | None) -> Fault | None:
-    invoke = _invoke(step, token)
+    invoke = step.behaviour(token, Invoke)
     error, traceback = (failure.message, failure.traceback) if failure else (None, None)
     names = vendor_names.in_error_rule(step.instance_id, step.key, token.node, invoke.request.service, error, traceback)
     resolve = evaluation.overlay(names, evaluation.resolver(step, token))
@@ -234,12 +232,6 @@ def _park(step: Step, token: Token, failure: Failure, tries: int) -> None:
     wait, call = open_call_of(token)
     call.renewed_at = None  # By this the watchdog tells it from a call that answers later, should its incident be lost.
     step.effects.park(wait.number, NewIncident(token.node, failure, call.service, tries))
-
-
-def _invoke(step: Step, token: Token) -> Invoke:
-    behaviour = step.graph.nodes[token.node].behaviour
-    assert isinstance(behaviour, Invoke)
-    return behaviour
 
 
 def _set_outcome(step: Step, token: Token, name: str, data: bytes) -> None:

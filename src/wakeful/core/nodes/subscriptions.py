@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
-from wakeful.core.data.effects import BROADCASTS, Message
+from wakeful.core.data.effects import BROADCASTS, Message, given
 from wakeful.core.data.tokens import Subscription, Token
 from wakeful.core.flow import boundary
 from wakeful.core.kernel import evaluation, facts, mappings, variables
@@ -41,7 +41,7 @@ def subscribe(step: Step, token: Token, operation: op.Subscribe) -> None:
 
 
 def _refuse_second(step: Step, token: Token, trigger: Trigger, name: str, key: str | None) -> None:
-    """A message that matches two waits is refused, which would leave a singleton deaf."""
+    """A message that matches two waits is refused, which would keep it from ever reaching a singleton."""
     mailbox, holders = key or "", [*step.state.tokens.values()]
     if step.state.paged:
         listed = [number for number, address in step.effects.subscriptions.items() if address == (mailbox, name)]
@@ -73,10 +73,8 @@ def fire(
     user: str | None = None,
 ) -> None:
     trigger = _trigger(step, token, subscription)
-    detail = {"name": subscription.name} if subscription.name else None
-    step.effects.record(
-        subscription.kind, trigger.boundary or token.node, {**(detail or {}), "user": user} if user else detail
-    )
+    detail = given(name=subscription.name or None, user=user or None)
+    step.effects.record(subscription.kind, trigger.boundary or token.node, detail or None)
     if trigger.boundary:
         boundary.fire(step, token, trigger.boundary, trigger.interrupting, values, nodes_since_wait)
         return
@@ -174,9 +172,13 @@ def notice(step: Step, changes: list[tuple[int, str, str]], nodes_since_wait: in
         assert subscription
         trigger, in_view = _trigger(step, token, subscription), {id(scope) for scope in variables.scopes(step, token)}
         times = sum(_wakes(trigger, name, change) for scope, name, change in changes if scope in in_view)
-        if times and not any(isinstance(each, op.CheckCondition) and each.number == number for each in token.todo):
+        if times and not is_check_due(token, number):
             token.todo += [op.CheckCondition(number, nodes_since_wait, True)] * (1 if trigger.interrupting else times)
             step.state.agenda.append(token.id)
+
+
+def is_check_due(token: Token, number: int) -> bool:
+    return any(isinstance(each, op.CheckCondition) and each.number == number for each in token.todo)
 
 
 def _wakes(trigger: Trigger, name: str, change: str) -> bool:

@@ -154,7 +154,7 @@ def fire(step: Step, token: Token, armed: ArmedTimer) -> None:
         step.require_room(1)
         boundary.fire(step, token, timer.boundary, timer.interrupting, {})
     else:
-        # They queue behind what the token is blocked on, and only once however often the timer repeats.
+        # They queue behind what the token is stalled on, and only once however often the timer repeats.
         step.wake_behind(token, [run for run in runs if run not in token.todo])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from wakeful.core.data import forms
 from wakeful.core.data import operations as op
+from wakeful.core.data.effects import given
 from wakeful.core.data.tokens import ROOT, Actors, OpenTask, Token, WaitKind
 from wakeful.core.flow import transitions
 from wakeful.core.kernel import evaluation, mappings, variables
@@ -25,14 +26,14 @@ def arrive(step: Step, token: Token, behaviour: Tasks) -> None:
 
 def create(step: Step, token: Token, operation: op.CreateTask) -> None:
     node, definition = step.graph.nodes[token.node], step.tasks_at(token.node).tasks[operation.position]
-    given = operation.values or {}
-    resolve = evaluation.resolver(step, token, [dict(given), *variables.scopes(step, token)])
+    values = operation.values or {}
+    resolve = evaluation.resolver(step, token, [dict(values), *variables.scopes(step, token)])
     if definition.condition and not operation.on_request and not holds(definition.condition, resolve):
         return
     assignment = Assignment() if operation.assignee else _assignment(step, definition)
     actors = Actors(operation.assignee) if operation.assignee else _actors(step, definition, assignment, resolve)
     own = {copy.source[0]: NULL for copy in definition.writes}
-    own |= mappings.map_values(definition.reads, resolve) | given
+    own |= mappings.map_values(definition.reads, resolve) | values
     with_own = evaluation.resolver(step, token, [dict(own), *variables.scopes(step, token)])
     task = OpenTask(
         number=0,
@@ -182,8 +183,7 @@ def complete(
     _write_back(step, token, task)
     todo = step.end_task(token, task, completed=True)
     todo[1:1] = step.task_runs(Event.TASK_DELETE, task)
-    detail = {"transition": transition, "assignee": task.actors.assignee, "user": user}
-    detail = {name: value for name, value in detail.items() if value is not None}
+    detail = given(transition=transition, assignee=task.actors.assignee, user=user)
     step.effects.record("signalled" if moves else "task-completed", task.node, detail or None)
     if moves:
         transitions.require_open_transition(step, token, transition)

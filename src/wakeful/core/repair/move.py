@@ -35,10 +35,10 @@ def move(
                 step.remove(other)
     loop_results.before_interrupt(step, mover, found[0])
     set_variables.write(step, variables.scopes(step, mover)[1:], values)
-    owed = skip.vacate(step, mover)
+    remaining = skip.vacate(step, mover)
     timers.release_held(step, mover)
     step.effects.record("moved", origin, {"to": target, "user": user})
-    step.wake(mover, [op.Divert(target), *owed])
+    step.wake(mover, [op.Divert(target), *remaining])
     return exact
 
 
@@ -103,7 +103,7 @@ def _require_alone(step: Step, token: Token, mover: Token, target: str) -> None:
 
 
 def _require_whole_joins(step: Step, mover: Token, others: list[Token], target: str, end_others: bool) -> None:
-    """A join that was out of balance before is no reason to refuse: the move may be meant to mend that."""
+    """A join that was out of balance before is no reason to refuse: the move may be meant to repair that."""
     staying = [reachability.position(step, token) for token in others]
     before = set() if end_others else reachability.starved(step.graph, [*staying, reachability.position(step, mover)])
     if starved := reachability.starved(step.graph, [*staying, (target, True)]) - before:

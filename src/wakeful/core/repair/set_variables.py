@@ -84,8 +84,7 @@ def rebuild_unsent(step: Step, visit: int) -> bool:
 
 def _reopen(step: Step, token: Token) -> bool:
     """Under the same key and reply token. False if it takes a new visit, which then meets the failure as usual."""
-    wait, behaviour = token.wait, step.graph.nodes[token.node].behaviour
-    assert wait and isinstance(behaviour, Invoke)
+    (wait, _), behaviour = service_calls.open_call_of(token), step.behaviour(token, Invoke)
     try:
         service, body = mappings.build_request(step, token, behaviour.request)
     except Exception:
@@ -152,10 +151,8 @@ def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
     if token.proxy:
         service, body = _asked_by_proxy(step, token, token.proxy)
     else:
-        behaviour = step.graph.nodes[token.node].behaviour
-        assert isinstance(behaviour, Invoke)
         chain = _watched(variables.scopes(step, token), read)
-        service, body = mappings.build_request(step, token, behaviour.request, chain=chain)
+        service, body = mappings.build_request(step, token, step.behaviour(token, Invoke).request, chain=chain)
     now = {name: _as_slot(slot) for name, slot in body.items()}
     differing = {name for name in now.keys() | sent.variables if now.get(name) != sent.variables.get(name)}
     if token.proxy:

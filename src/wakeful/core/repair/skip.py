@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from wakeful import model
 from wakeful.core.data import operations as op
+from wakeful.core.data.effects import given
 from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.core.flow import transitions
 from wakeful.core.kernel import loop_results, variables
@@ -58,8 +59,7 @@ def skip(
         token.todo = [way_out, *vacate(step, token)]
     step.clear_stall(token)
     timers.release_held(step, token)
-    detail = {"what": what, "transition": transition, "user": user}
-    step.effects.record("skipped", token.node, {name: value for name, value in detail.items() if value is not None})
+    step.effects.record("skipped", token.node, given(what=what, transition=transition, user=user))
     step.wake(token, [])
     return exact
 
@@ -153,17 +153,17 @@ def _needs_transition(step: Step, token: Token) -> UnknownTransition | CannotRep
 
 
 def vacate(step: Step, token: Token) -> list[op.Operation]:
-    """End all that the token does at its node. Gives what it still owes there, as a stack."""
+    """End all that the token does at its node. Gives what it must still do there, as a stack."""
     node = step.graph.nodes[token.node]
     is_done = token.phase is op.Phase.COMPLETING
-    owed: list[op.Operation] = []
+    todo: list[op.Operation] = []
     if op.RecordDone() in token.todo or (is_done and node.id in step.graph.compensable and not node.loop):
-        owed.append(op.RecordDone())
+        todo.append(op.RecordDone())
     if (is_done or token.has_work_left) and not (node.leaves_early or token.forked):
-        owed += transitions.diversion(step, token, node.id)[1:]
+        todo += transitions.diversion(step, token, node.id)[1:]
     with ending_tasks(step):
         step.interrupt(token)
-    return owed
+    return todo
 
 
 @contextmanager

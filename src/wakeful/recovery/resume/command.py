@@ -69,7 +69,7 @@ class Resume(Input, frozen=True):
         counted = elements
         if self.is_automatic and self.successes is not None:
             counted = {each.element for each in still_open if is_own_failure(each, self.successes, step.state)}
-        accept.count_resume(step, elements, self.is_automatic, spared=elements - counted)
+        accept.count_resume(step, elements, self.is_automatic, uncounted=elements - counted)
         tickets += (accept.resume(step, each.number, each.element, self.by) for each in still_open)
         return msgspec.json.encode(resumed).decode()
 

@@ -12,7 +12,7 @@ from wakeful.core.repair.migration.plan import Plan, schedule_of
 from wakeful.core.repair.migration.stacks import TaskPlaces
 from wakeful.errors import CannotRepair, WakefulError
 from wakeful.failure import Failure
-from wakeful.model import Sleep, Timer, Trigger
+from wakeful.model import CatchEvent, Sleep, Timer, Trigger
 
 
 @dataclass(slots=True)
@@ -89,9 +89,7 @@ class Events:
             if was.kind == "condition":
                 self._note(was, token.node, "has changed, and is tested anew")
                 self._step.state.watchers[subscription.number] = (token.id, None)
-                if not any(
-                    isinstance(each, op.CheckCondition) and each.number == subscription.number for each in token.todo
-                ):
+                if not subscriptions.is_check_due(token, subscription.number):
                     due.checks.append(op.CheckCondition(subscription.number, 0, True))
             elif plan.update_events:
                 self._note(was, token.node, "has changed, and is subscribed to anew")
@@ -101,7 +99,7 @@ class Events:
                 self._note(was, token.node, "has changed, and keeps its name and key")
 
     def _takes_events(self, token: Token) -> bool:
-        """A token that is leaving its node, or has yet to enter one, takes on no guard."""
+        """A token that is leaving its node, or has yet to enter one, takes on no catch event."""
         return token.phase is op.Phase.STARTING or (token.has_work_left and not token.forked)
 
     def _new_timers(self, element: str, task: int | None) -> list[Timer]:
@@ -129,14 +127,9 @@ class Events:
     def _is_interrupted(self, token: Token) -> bool:
         """An event sub-process that interrupts its scope switches off all the others."""
         owner, inside = self._plan.old.owner(token.node), {child.node for child in self._step.children(token)}
-        events = [
-            (each.boundary, each.interrupting)
-            for kind in (owner.timers, owner.triggers, owner.catches)
-            for each in kind
-        ]
-        return any(
-            interrupting and start in inside and start in self._plan.old.event_scopes for start, interrupting in events
-        )
+        running = inside & self._plan.old.event_scopes
+        events: tuple[CatchEvent, ...] = (*owner.timers, *owner.triggers, *owner.catches)
+        return any(event.interrupting and event.boundary in running for event in events)
 
     def _note(self, event: Timer | Trigger, element: str, fate: str) -> None:
         self.changes.add(f"{_named(event)} at {element or self._plan.old.model.name!r} {fate}")
@@ -153,7 +146,7 @@ def _named(event: Timer | Trigger) -> str:
 
 
 def begin(step: Step, token: Token, due: Due) -> None:
-    """At once, so that a dry run shows what fails, and so that a parked token is guarded too."""
+    """At once, so that a dry run shows what fails, and so that a parked token has its events too."""
     todo = token.todo
     arrival = next((n for n, each in enumerate(todo[:-1]) if each.phase and each.phase <= op.Phase.ENTERING), None)
     if arrival is not None:
@@ -166,7 +159,7 @@ def begin(step: Step, token: Token, due: Due) -> None:
     if due.sleeps_anew:
         _set(step, token, op.Execute())
     following, todo[depth:] = [*todo[depth:], *due.checks], []
-    # The operation that a token is blocked on stays its next, but for the test of a condition.
+    # The operation that a token is stalled on stays its next, but for the test of a condition.
     below = depth - bool(token.stall)
     todo[below:below] = [each for each in following if not isinstance(each, op.CheckCondition)]
     todo += (op.CheckCondition(each.number, 0, True) for each in following if isinstance(each, op.CheckCondition))

@@ -81,7 +81,7 @@ def _require_same_reply(plan: Plan, at: str) -> None:
 
 
 def _run(plan: Plan, run: op.Run, tasks: TaskPlaces) -> op.Run | None:
-    """An action that the new version has mended is run as it is there."""
+    """An action that the new version has corrected is run as it is there."""
     element = run.element and plan.element(run.element, "an action is due at")
     flow = None if run.flow is None else plan.flow(run.element or "", run.flow)
     moved = replace(run, element=element, flow=flow)
