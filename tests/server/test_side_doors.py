@@ -8,7 +8,6 @@ from server.support import on_sqlite
 from support import calling
 
 from wakeful import Process, StoreError
-from wakeful.engine.base import environment_of
 
 pytestmark = on_sqlite
 
@@ -97,7 +96,7 @@ def test_a_stranger_does_not_learn_where_the_database_is(engine, client_of, fail
     def away(*arguments):
         raise StoreError("cannot connect to db.internal")
 
-    stranger, database = client_of(), environment_of(engine).store._database
+    stranger, database = client_of(), engine._environment.store._database
     monkeypatch.setattr(database, "_open", away)
     stranger.cookies.set("wakeful_session", "x")
     for answer in (

@@ -6,8 +6,10 @@ from typing import Any
 from msgspec import UNSET
 
 from wakeful.bus.amqp.base import ForeignAnswer
-from wakeful.bus.envelope import Context, Envelope, Problem, as_entries
+from wakeful.bus.envelope import Context, Envelope, Problem, as_entries, read, read_trouble, trouble_in
 from wakeful.bus.failures import UnlessRepeated, report_one_way, verify
+from wakeful.bus.secrets import masked_reply
+from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
 from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTransition, UnstorableValue
 from wakeful.failure import Failure
@@ -16,39 +18,36 @@ from wakeful.runtime.base.leased_work import Evidence, TryHistory
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.breaker.observations import ObservedFailure, is_an_answer
 from wakeful.runtime.breaker.remote_answers import CountedAnswer
-from wakeful.runtime.early_answers import keep_if_early
-from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import inputs
-from wakeful.runtime.step.submission import Input, Submission
+from wakeful.runtime.step.submission import Input
+from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import as_key, encode_payload, encode_variables
 
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
 
 
-def deliver(
-    environment: Environment,
-    group_commit: GroupCommit,
-    token: str,
-    envelope: Envelope,
-    gates: Gates | None,
-    halt: Failure | None,
-) -> Any:
-    """Gives the answer's outcome, after the commit. `gates` learns how the service is doing."""
-    answer = keep_if_early(environment, group_commit, _answer_in(envelope, token), None)
-    if not isinstance(answer, inputs.Answer):
-        return answer
-    input: Input = CountedAnswer(answer, gates) if gates and answer.ends_call else answer
-    if envelope.failure and not envelope.fault:
-        input = UnlessRepeated(answer, input, envelope)
-    return _execute(group_commit, Submission(input, answer.instance_id, halt=halt))
-
-
 class Callbacks:
-    """For answers from a queue."""
+    """For answers from a queue, and those that are posted to the server."""
 
     def __init__(self, supervisor: Supervisor, environment: Environment) -> None:
         self._supervisor, self._environment, self._store = supervisor, environment, environment.store
+        self._submitter = Submitter(environment, supervisor)
+
+    def apply_posted(self, token: str, body: bytes) -> Outcome:
+        """The body is what the service might have answered at once."""
+        settings, local_worker = self._environment.settings, self._supervisor.group_commit.local_worker
+        document = read(body) if body.strip() else None
+        if trouble := trouble_in(document):
+            answer = read_trouble(document, trouble, settings)
+        else:
+            answer = Envelope(body=masked_reply(document, settings))
+        # A server with no worker tells the holds of a failure itself.
+        own_gates = Gates(self._environment) if answer.failure and local_worker is None else None
+        outcome = Outcome(self._deliver(token, answer, local_worker.gates if local_worker else own_gates))
+        if own_gates:
+            own_gates.review()
+        return outcome
 
     def apply(self, answer: Envelope, halt: Failure | None = None) -> None:
         """Returns after the commit. A late or repeated answer is only recorded, as any other."""
@@ -60,7 +59,7 @@ class Callbacks:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
             gates = group_commit.local_worker.gates if group_commit.local_worker else None
-            deliver(self._environment, group_commit, str(answer.correlation_id), answer, gates, halt)
+            self._deliver(str(answer.correlation_id), answer, gates, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
             raise BadMessage(str(error)) from None
@@ -68,11 +67,22 @@ class Callbacks:
             self._require_instance(answer, _UNKNOWN)
             raise BadMessage(_UNKNOWN) from None
 
+    def _deliver(self, token: str, envelope: Envelope, gates: Gates | None, halt: Failure | None = None) -> Any:
+        """Gives the answer's outcome, after the commit. `gates` learns how the service is doing."""
+
+        def wrap(answer: inputs.Answer) -> Input:
+            input: Input = CountedAnswer(answer, gates) if gates and answer.ends_call else answer
+            return UnlessRepeated(answer, input, envelope) if envelope.failure and not envelope.fault else input
+
+        return self._submitter.submit_answer(_answer_in(envelope, token), None, wrap, halt)
+
     def _apply_one_way(self, request: Envelope, context: Context, problem: Problem | None) -> None:
         group_commit, service = self._supervisor.group_commit, request.service or ""
         verify(self._store.bus.identity().secret, service, context)
         if problem:
-            _execute(group_commit, report_one_way(request, context, problem))
+            report = report_one_way(request, context, problem)
+            self._submitter.submit_all((report,))
+            report.outcome()
         # Of a service that reports no successes it is not known that its failures come in a row, or that they end.
         if group_commit.local_worker and context.succeeded is not UNSET:
             failure = problem and problem.as_failure(is_fault=problem is request.fault)
@@ -89,7 +99,7 @@ class Callbacks:
         """No better answer is coming, so the call, if the answer names one, must not go on waiting in silence."""
         failure = Envelope(failure=Problem(type(error).__name__, str(error)))
         try:
-            deliver(self._environment, self._supervisor.group_commit, str(answer.correlation_id), failure, None, None)
+            self._deliver(str(answer.correlation_id), failure, None)
         except UnknownToken:
             self._require_instance(answer, str(error))
 
@@ -97,11 +107,6 @@ class Callbacks:
         with suppress(UnknownToken):  # Then it is no database's token.
             if not self._store.heads([reply_tokens.read_unverified(answer.correlation_id).instance_id]):
                 raise ForeignAnswer(reason) from None
-
-
-def _execute(group_commit: GroupCommit, submission: Submission) -> Any:
-    group_commit.execute((submission,))
-    return submission.outcome()
 
 
 def _answer_in(answer: Envelope, token: str) -> inputs.Answer:

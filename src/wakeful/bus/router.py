@@ -48,7 +48,7 @@ class Router:
         self._environment, self._supervisor = environment, supervisor
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._amqp = AmqpClient(settings)
-        self._callbacks = Callbacks(supervisor, environment)
+        self.callbacks = Callbacks(supervisor, environment)
         self._commands = ProcessCommands(environment, supervisor, deploy, publish)
         self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
         self.builtin_services: dict[str, Service] = {}
@@ -141,7 +141,7 @@ class Router:
             self._amqp.send(queue, answer)
             return
         try:
-            self._callbacks.apply(answer)
+            self.callbacks.apply(answer)
         except BadMessage as error:
             if isinstance(error, ForeignAnswer) and self._amqp.url:
                 self._amqp.send(queue, answer)
@@ -161,10 +161,10 @@ class Router:
         runner = ServiceRunner(registry, self._amqp, for_commands=True)
 
         async def take_answer(answer: Envelope, halt: Failure | None = None) -> None:
-            await on_thread(partial(self._callbacks.apply, answer, halt))
+            await on_thread(partial(self.callbacks.apply, answer, halt))
 
         async def refuse_answer(answer: Envelope, error: BadMessage) -> None:
-            await on_thread(partial(self._callbacks.refuse, answer, error))
+            await on_thread(partial(self.callbacks.refuse, answer, error))
 
         def command_in(message: Envelope) -> Service:
             # Only commands are open to the queue, not every service that happens to be bound.

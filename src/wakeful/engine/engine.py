@@ -16,6 +16,7 @@ from wakeful.engine.deployment import Deployer
 from wakeful.engine.messages import MessageService
 from wakeful.engine.monitor import Monitor
 from wakeful.engine.operations import Operations
+from wakeful.engine.task_forms import TaskForms
 from wakeful.errors import InvalidArgument
 from wakeful.formats.builder import Process
 from wakeful.recovery.holds import HoldService
@@ -82,6 +83,8 @@ class Engine(Operations, Registry):
         # For the front ends. These are no public names.
         self.queries = queries.Queries(environment)
         self.monitor = Monitor(environment, supervisor, self)
+        self.callbacks = self._router.callbacks
+        self.task_forms = TaskForms(self._submitter)
         self.liveness = self._watchdog.liveness
         self.access = AccessTables(environment.store.access, environment.store.audit, environment.user)
 

@@ -1,11 +1,12 @@
 """Hands a caller's inputs to the group commit, or to the caller's own transaction. Instances are started here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from wakeful.core.accept import Outcome
 from wakeful.errors import NoReceiver, OutcomeUnknown
+from wakeful.failure import Failure
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import caller_transaction, inputs
@@ -34,8 +35,22 @@ class Submitter:
             caller_transaction.execute(self._environment, batch, connection)
 
     def answer(self, answer: inputs.Answer, connection: object = None) -> Outcome:
+        return Outcome(self.submit_answer(answer, connection))
+
+    def submit_answer(
+        self,
+        answer: inputs.Answer,
+        connection: object = None,
+        wrap: Callable[[inputs.Answer], Input] | None = None,
+        halt: Failure | None = None,
+    ) -> Any:
+        """Every answer to a call comes this way. `wrap` gets it once its call is known, and gives what is submitted."""
         found = early_answers.keep_if_early(self._environment, self._supervisor.group_commit, answer, connection)
-        return found if isinstance(found, Outcome) else Outcome(self.submit(found, found.instance_id, None, connection))
+        if isinstance(found, Outcome):
+            return found
+        submission = Submission(wrap(found) if wrap else found, found.instance_id, halt=halt)
+        self.submit_all((submission,), connection)
+        return submission.outcome()
 
     def start(
         self,

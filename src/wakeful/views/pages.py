@@ -31,7 +31,7 @@ class Listing(Generic[_T]):
     read: Callable[[str | None, int], Sequence[Any]]
     """Up to so many rows that follow a cursor."""
     cursor_of: Callable[[Any], object]
-    view: Callable[[Any], Iterable[_T]] = iter
+    view: Callable[[Any], Iterable[_T]]
     """From rows to items. It may leave some out."""
 
     def page(self, cursor: str | None, limit: int) -> Page[_T]:

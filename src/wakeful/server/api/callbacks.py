@@ -6,15 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from fastapi import APIRouter, Path, Request
 from starlette.concurrency import run_in_threadpool
 
-from wakeful.bus import envelope
-from wakeful.bus.callbacks import deliver
-from wakeful.bus.secrets import masked_reply
-from wakeful.core.accept import Outcome
-from wakeful.core.data import reply_tokens
-from wakeful.engine import Engine
-from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import BadMessage, UnstorableValue
-from wakeful.runtime.breaker.breakers import Gates
 from wakeful.server.api.errors import error_responses
 from wakeful.server.api.replies import ANSWER_ERRORS, Answered
 from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters
@@ -43,24 +35,8 @@ async def call_back(
 
     This is the address that an HTTP service gets as `reply_to`. Send it again after a 5xx, and never after a 4xx.
     """
-    reply_tokens.read_unverified(token)
+    engine.queries.instance_of_token(token)  # A malformed token is a 404, whatever else is wrong.
     # A query in the setting is for a gateway on the way here.
     own = parse_qs(urlsplit(engine.settings.callback_url or "").query, keep_blank_values=True)
     refuse_unknown_parameters(request, own)
-    return Answered(outcome=await run_in_threadpool(_apply, engine, token, await request.body()))
-
-
-def _apply(engine: Engine, token: str, data: bytes) -> Outcome:
-    document = envelope.read(data) if data.strip() else None
-    if trouble := envelope.trouble_in(document):
-        answer = envelope.read_trouble(document, trouble, engine.settings)
-    else:
-        answer = envelope.Envelope(body=masked_reply(document, engine.settings))
-    environment, group_commit = environment_of(engine), host_of(engine).group_commit
-    # A server with no worker tells the holds of a failure itself.
-    own_gates = Gates(environment) if answer.failure and group_commit.local_worker is None else None
-    gates = group_commit.local_worker.gates if group_commit.local_worker else own_gates
-    outcome = Outcome(deliver(environment, group_commit, token, answer, gates, None))
-    if own_gates:
-        own_gates.review()
-    return outcome
+    return Answered(outcome=await run_in_threadpool(engine.callbacks.apply_posted, token, await request.body()))
