@@ -80,7 +80,7 @@ def sql(url, statement, *arguments):
 
 def rows_read(engine, url):
     """So far, on PostgreSQL."""
-    engine._environment.store._database.query("SELECT pg_stat_force_next_flush()", ())
+    engine._environment.store.database.query("SELECT pg_stat_force_next_flush()", ())
     tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
     indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
     return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]

@@ -73,8 +73,8 @@ def test_results_are_in_the_order_of_the_items_whatever_the_order_of_replies(con
 
 def test_a_service_reads_the_whole_list_only_if_it_looks(engine, monkeypatch):
     items, store, reads, seen = [f"item {n:05}" for n in range(300)], engine._environment.store, [], []
-    part = store.part
-    monkeypatch.setattr(store, "part", lambda *key: reads.append(key) or part(*key))
+    part = store.parts.get
+    monkeypatch.setattr(store.parts, "get", lambda *key: reads.append(key) or part(*key))
     looks = [
         lambda given: given["items"],
         lambda given: given.get("items"),

@@ -9,7 +9,7 @@ from support import only_on, own_connection, sql
 
 from wakeful import GiveUp, Process
 from wakeful.runtime.base import message_expiry
-from wakeful.store.queries import expired_messages
+from wakeful.store.queries import messages as stored_messages
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 
@@ -197,7 +197,7 @@ def test_the_default_ttl_outlasts_a_called_instance_that_is_given_up(engine, clo
 
 
 def test_doctor_finds_a_lost_message_behind_many_that_are_kept(engine, clock, down, monkeypatch):
-    monkeypatch.setattr(expired_messages, "MOST_ROWS", 2)
+    monkeypatch.setattr(stored_messages, "MESSAGE_BATCH", 2)
     engine.deploy(order())
     engine.publish("paid", key="nobody's")
     for key in range(5):
@@ -239,8 +239,8 @@ def test_a_message_that_is_kept_for_a_key_expression_is_not_called_expired(
 
 
 def test_among_more_instances_than_are_read_a_suspended_one_keeps_its_message(engine, clock, down, monkeypatch):
-    monkeypatch.setattr(message_expiry, "MOST_ROWS", 2)
-    monkeypatch.setattr(expired_messages, "MOST_ROWS", 2)
+    monkeypatch.setattr(message_expiry, "MESSAGE_BATCH", 2)
+    monkeypatch.setattr(stored_messages, "MESSAGE_BATCH", 2)
     engine.deploy(order(key="${number}"))
     engine.start_many("order", [{"number": number} for number in range(6)])
     engine.run_until_idle()

@@ -7,7 +7,7 @@ from support import calling, jpdl, notifier, only_on, own_connection, sql, to, t
 
 from wakeful import InvalidArgument, InvalidSetting, Process, UnknownInstance, UnknownProcess, UnknownToken
 from wakeful.runtime import pipeline
-from wakeful.store.queries.retention import MOST_ROWS, PAGE, ROW_BYTES, Purge
+from wakeful.store.queries.retention import DELETE_BATCH, PAGE, ROW_BYTES
 
 DAY = timedelta(days=1)
 NOW = timedelta(0)
@@ -46,10 +46,11 @@ def rows_by_table(url):
 
 
 @pytest.fixture
-def before_each_batch(monkeypatch):
+def before_each_batch(engine, monkeypatch):
     """Runs a function between a purge's choice of a batch and its transaction."""
-    remove = Purge.remove
-    return lambda act: monkeypatch.setattr(Purge, "remove", lambda self, ids: (act(), remove(self, ids))[1])
+    retention = type(engine._environment.store.retention)
+    remove = retention.remove
+    return lambda act: monkeypatch.setattr(retention, "remove", lambda self, ids: (act(), remove(self, ids))[1])
 
 
 def test_nothing_is_purged_unless_a_period_is_set(engine, clock):
@@ -272,7 +273,7 @@ def test_an_input_is_not_dropped_if_its_instance_appears_just_after_it_was_looke
     with closing(own_connection(url)) as db, db:
         engine.cancel(id, idempotency_key="k", connection=db)
     before = rows_by_table(url)
-    monkeypatch.setattr(engine._environment.store, "heads", lambda ids: [])
+    monkeypatch.setattr(engine._environment.store.instances, "heads", lambda ids: [])
     engine.run_until_idle()
     assert rows_by_table(url) == before
 
@@ -290,8 +291,8 @@ def test_it_passes_over_an_instance_that_is_locked(engine, url):
 @pytest.mark.parametrize(
     ("table", "columns", "count", "most"),
     [
-        ("history", "n + 1, 0, ?", 2 * MOST_ROWS + 50, MOST_ROWS),
-        ("parts", "CAST(n AS text), ?", 50, MOST_ROWS // 100),
+        ("history", "n + 1, 0, ?", 2 * DELETE_BATCH + 50, DELETE_BATCH),
+        ("parts", "CAST(n AS text), ?", 50, DELETE_BATCH // 100),
     ],
 )
 def test_a_large_instance_vanishes_at_once_and_its_rows_go_in_batches(engine, url, table, columns, count, most):

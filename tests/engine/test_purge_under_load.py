@@ -88,7 +88,7 @@ def purge_beside(engine, others, effort):
 
 def test_a_purge_reads_no_more_among_many_instances_than_among_few(engine, url):
     engine.deploy(process(calls("call", "leaf"), "call"), instant("leaf"), calling("never", name="idle"))
-    database, steps = engine._environment.store._database, []
+    database, steps = engine._environment.store.database, []
 
     def steps_taken():
         for slot in (database._reader, database._writer):

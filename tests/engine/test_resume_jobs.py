@@ -13,7 +13,7 @@ from support import calling, eventually, kinds, sql
 
 from wakeful import Engine, Process, ReturnCode, UnknownJob
 from wakeful.recovery.resume.plan import Result
-from wakeful.store.queries.resumes import Jobs
+from wakeful.store.queries.resumes import Resumes
 
 SECOND = timedelta(seconds=1)
 
@@ -178,13 +178,13 @@ def test_the_rate_holds_across_workers(engine, connect):
 
 def test_an_answer_that_fails_ten_times_goes_to_the_error_queue_which_the_job_reads(engine, clock, url, monkeypatch):
     ids, _ = suspend(engine, 2)
-    answer, tries = Jobs.answer, []
+    answer, tries = Resumes.answer, []
 
     def flaky(*arguments):
         tries.append((clock.now(), sql(url, "SELECT queue FROM wakeful_work WHERE fence IS NOT NULL AND number > 1")))
         return answer(*arguments) if len(tries) > 10 else 1 / 0
 
-    monkeypatch.setattr(Jobs, "answer", flaky)
+    monkeypatch.setattr(Resumes, "answer", flaky)
     began, job = clock.now(), engine.resume(wait=False).job_id
     for _ in range(10):
         assert engine.job_report(job).pending == ids

@@ -91,7 +91,7 @@ def test_a_batch_that_answers_on_working_nights_is_held_only_until_its_first_ans
 
 
 def test_one_slow_answer_is_forgotten_in_time(engine):
-    tokens, calls = taking(engine), engine._environment.store.calls
+    tokens, calls = taking(engine), engine._environment.store.answers
     engine.deploy(calling("pay"))
     longest = []
     for pause, taken in ((0, 3_570), (86_400, 0), (86_400, 0)):
@@ -183,4 +183,4 @@ def test_a_busy_service_has_its_answers_noted_only_now_and_then(connect, stateme
         engine.start("p")
         step(engine, 1)
     noted = [text for text in statements if "INTO wakeful_answers" in text or '"answers":' in text]
-    assert (len(noted), engine._environment.store.calls.answered_at("pay")) == (2, clock.now())
+    assert (len(noted), engine._environment.store.answers.answered_at("pay")) == (2, clock.now())

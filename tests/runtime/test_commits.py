@@ -57,8 +57,8 @@ def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, 
     engine.service("pay")(lambda call: None)
     engine.deploy(calling("pay"))
     monkeypatch.setattr(engine._environment, "monotonic", lambda: now[0])
-    survey = Mock(wraps=engine._environment.store.survey)
-    monkeypatch.setattr(engine._environment.store, "survey", survey)
+    survey = Mock(wraps=engine._environment.store.work.poll)
+    monkeypatch.setattr(engine._environment.store.work, "poll", survey)
     worker = threadless_worker(engine)
     assert [looks_in(40), looks_in(20)] == [40, 10]
     id = connect().start("p")

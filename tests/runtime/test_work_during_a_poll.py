@@ -26,13 +26,13 @@ def once_after(monkeypatch, store, name, action):
 
 def test_a_notification_is_not_forgotten(engine, connect, monkeypatch):
     worker, other = threadless_worker(engine), connect()
-    once_after(monkeypatch, engine._environment.store, "survey", lambda: (other.start("p"), worker.look_now()))
+    once_after(monkeypatch, engine._environment.store.work, "poll", lambda: (other.start("p"), worker.look_now()))
     for _ in range(3):
         worker.tick()
     assert [each.status for each in other.instances()] == ["completed"]
 
 
-@pytest.mark.parametrize("question", ["survey", "claim"])
+@pytest.mark.parametrize("question", ["poll", "claim"])
 def test_work_that_the_program_itself_leaves_is_not_forgotten(engine, connect, monkeypatch, question):
     worker, ids = threadless_worker(engine), []
     if question == "claim":
@@ -43,7 +43,7 @@ def test_work_that_the_program_itself_leaves_is_not_forgotten(engine, connect, m
             patch.setattr(worker, "reserve", lambda changes: None)
             ids.append(engine.start("p"))
 
-    once_after(monkeypatch, engine._environment.store, question, start_and_leave_the_call)
+    once_after(monkeypatch, engine._environment.store.work, question, start_and_leave_the_call)
     for _ in range(3):
         worker.tick()
     engine._supervisor.group_commit.run_round()

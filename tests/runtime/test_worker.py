@@ -328,9 +328,9 @@ def test_a_reply_or_its_timeout_can_win_just_before_the_other_commits(
 def test_a_repeat_that_races_its_first_gets_the_first_result(engine, connect, monkeypatch):
     engine.deploy(calling("pay"))
     id, late = engine.start("p"), connect()
-    heads = late._environment.store.heads
+    heads = late._environment.store.instances.heads
     monkeypatch.setattr(
-        late._environment.store, "heads", lambda ids: engine.cancel(id, idempotency_key="k") or heads(ids)
+        late._environment.store.instances, "heads", lambda ids: engine.cancel(id, idempotency_key="k") or heads(ids)
     )
     late.cancel(id, idempotency_key="k")
     assert kinds(engine, id).count("cancelled") == 1

@@ -96,7 +96,7 @@ def test_a_stranger_does_not_learn_where_the_database_is(engine, client_of, fail
     def away(*arguments):
         raise StoreError("cannot connect to db.internal")
 
-    stranger, database = client_of(), engine._environment.store._database
+    stranger, database = client_of(), engine._environment.store.database
     monkeypatch.setattr(database, "_open", away)
     stranger.cookies.set("wakeful_session", "x")
     for answer in (

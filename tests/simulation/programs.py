@@ -9,9 +9,10 @@ from wakeful.engine.base import environment_of, host_of
 from wakeful.runtime.worker.worker import Worker
 
 LEASE = 30
-READS = ("heads", "inputs", "receipts", "subscribers", "buffered", "unrouted", "incidents", "part", "part_at", "survey")
-WRITES = ("commit", "claim", "renew", "hand_back", "expire_leases")
-JOB_WRITES = ("add", "begin", "send", "answer", "end")
+READS = """instances.heads work.inputs idempotency.results subscriptions.subscribers messages.buffered messages.unrouted
+    incidents.of parts.get parts.with_revision work.poll"""
+WRITES = """commit work.claim work.renew work.hand_back work.expire_leases
+    resumes.add resumes.begin bus.send resumes.answer resumes.end"""
 
 
 class Killed(BaseException):
@@ -34,11 +35,11 @@ class Program:
             self.engine.handler("count")(world.count)
         environment, supervisor = environment_of(self.engine), host_of(self.engine)
         environment.random = Random(chance.random())
-        environment.monotonic = environment.real_time = environment.store._real_time = world.real_time
-        for name in (*READS, *WRITES):
-            setattr(environment.store, name, partial(self._use, name, getattr(environment.store, name)))
-        for name in JOB_WRITES:
-            setattr(environment.store.jobs, name, partial(self._use, name, getattr(environment.store.jobs, name)))
+        environment.monotonic = environment.real_time = environment.store.database.real_time = world.real_time
+        for path in f"{READS} {WRITES}".split():
+            table, _, name = path.rpartition(".")
+            owner = getattr(environment.store, table) if table else environment.store
+            setattr(owner, name, partial(self._use, name, path in WRITES.split(), getattr(owner, name)))
         self.group_commit = supervisor.group_commit
         self.worker = supervisor._worker = Worker(environment, self.group_commit, self, supervisor.resumer)
 
@@ -58,8 +59,8 @@ class Program:
         else:
             queue.run(self.work, queue.service)
 
-    def _use(self, name, method, *arguments, **options):
-        world, is_write = self.world, name in WRITES + JOB_WRITES
+    def _use(self, name, is_write, method, *arguments, **options):
+        world = self.world
         self._meet_fault(is_write, StoreError)
         if name == "commit":
             world.referee.note_leases()

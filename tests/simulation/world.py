@@ -227,7 +227,7 @@ class World:
 
     def _resume(self, program):
         ids = [id for (id,) in self.referee.read("SELECT DISTINCT instance_id FROM wakeful_incidents ORDER BY 1")]
-        for each in environment_of(self.referee.engine).store.incidents(ids):
+        for each in environment_of(self.referee.engine).store.incidents.of(ids):
             self.note("resume")
             resume = Resume({(each.number, each.revision)}, {}, is_automatic=False)
             if self._in(program, partial(program.group_commit.submit, resume, each.instance_id)) == "unknown":

@@ -14,7 +14,7 @@ FULL = "database or disk is full"
 
 
 def leave_room(engine, pages):
-    with engine._environment.store._database.alone() as query:
+    with engine._environment.store.database.alone() as query:
         query(f"PRAGMA max_page_count = {query('PRAGMA page_count', ())[0][0] + pages}", ())
 
 

@@ -64,14 +64,6 @@ def test_a_newer_schema_is_refused(engine, connect, url):
         connect().count()
 
 
-def test_a_draft_of_the_first_schema_is_refused(engine, connect, url):
-    engine.count()
-    sql(url, "DELETE FROM wakeful_schema WHERE version > 1")
-    sql(url, "DROP TABLE wakeful_audit")
-    with pytest.raises(StoreError, match="draft of schema 1"):
-        connect().count()
-
-
 @only_on("postgres")
 def test_a_role_gets_its_rights_on_the_tables_that_a_migration_adds(engine, connect, url, release):
     engine.count()

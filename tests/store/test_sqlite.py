@@ -12,7 +12,7 @@ pytestmark = only_on("sqlite")
 
 
 def pragma(engine, text):
-    with engine._environment.store._database.alone() as query:
+    with engine._environment.store.database.alone() as query:
         return query(f"PRAGMA {text}", ())[0][0]
 
 
@@ -61,7 +61,7 @@ def test_data_that_the_database_refuses_does_not_fail_its_batch(engine):
     engine.service("pay")(lambda call: {"text": "x" * call.variables["size"]})
     engine.deploy(calling("pay"))
     ids = engine.start_many("p", [{"size": 99_000 if n == 3 else 1} for n in range(10)])
-    engine._environment.store._database._writer.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
+    engine._environment.store.database._writer.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
     engine.run_until_idle()
     assert engine.count(status="completed") == 9
     assert engine.instance(ids[3]).incidents[0].code == "DataRefused"

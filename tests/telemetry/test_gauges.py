@@ -13,7 +13,7 @@ from wakeful import Engine, Process
 from wakeful.server.monitoring import stored
 from wakeful.server.monitoring.metrics import new_metrics
 from wakeful.server.serving import listen
-from wakeful.store.queries import metrics as gauges
+from wakeful.store.queries import incidents, work
 
 
 def scrape(engine):
@@ -26,8 +26,9 @@ def test_counts_and_labels_stop_at_their_limits(engine, monkeypatch):
         engine.start_many(process, [{}] * 8)
     for code in ["OLD", "OLD", "A", "A", "A", "B", "C"]:
         engine.fault(engine.instance(engine.start("failing")).waits[0].reply_token, code)
-    monkeypatch.setattr(gauges, "MOST_COUNTED", 5)
-    monkeypatch.setattr(gauges, "MOST_QUEUES", 2)
+    monkeypatch.setattr(work, "MAX_COUNTED", 5)
+    monkeypatch.setattr(incidents, "MAX_COUNTED_INCIDENTS", 5)
+    monkeypatch.setattr(work, "MAX_MEASURED_QUEUES", 2)
     monkeypatch.setattr(stored, "MAX_CAUSES", 1)
     metrics = scrape(engine)
     assert metrics["backlog"] == {("service:a",): 5, ("service:b",): 5, ("step",): 0}
@@ -45,7 +46,7 @@ def test_a_scrape_does_no_more_for_more_instances_and_timers(engine):
         engine.start_many("sleeps", [{}] * 300)
         steps = []
         engine.count()
-        reader = engine._environment.store._database._reader.connection
+        reader = engine._environment.store.database._reader.connection
         reader.set_progress_handler(lambda: steps.append(1), 1)
         assert scrape(engine)["database_up"] == {(): 1}
         reader.set_progress_handler(None, 1)

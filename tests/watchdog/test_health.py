@@ -35,8 +35,8 @@ def test_lost_notifications_are_reported_while_polling_does_the_work(
 @only_on("postgres")
 def test_a_worker_that_hears_again_takes_its_word_back(engine, url, monkeypatch, caplog):
     monkeypatch.setattr(listener, "RECONNECT_AFTER", 0.01)
-    words, note = [], health.Health.note_deafness
-    monkeypatch.setattr(health.Health, "note_deafness", lambda *given: note(*given) or words.append(engine.doctor()))
+    words, note = [], health.Health.report_outage
+    monkeypatch.setattr(health.Health, "report_outage", lambda *given: note(*given) or words.append(engine.doctor()))
     listeners = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = ?"
     with engine.running():
         eventually(lambda: sql(url, listeners, f'LISTEN "{url.partition("=")[2]}"'))

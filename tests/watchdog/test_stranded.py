@@ -232,9 +232,9 @@ def test_a_caller_whose_child_is_gone_is_parked_and_a_resume_calls_it_anew(engin
 
 
 def test_a_child_that_ends_during_the_look_is_not_taken_for_lost(engine, family, monkeypatch):
-    watch = engine._environment.store.watch
-    statuses = watch.statuses
-    monkeypatch.setattr(watch, "statuses", lambda ids: engine.signal(family[1]) or statuses(ids))
+    instances = engine._environment.store.instances
+    statuses = instances.statuses_with_pending
+    monkeypatch.setattr(instances, "statuses_with_pending", lambda ids: engine.signal(family[1]) or statuses(ids))
     assert found(engine) == []
 
 

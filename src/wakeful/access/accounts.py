@@ -12,7 +12,7 @@ from wakeful.access.users import Role, User, as_role, user_name, view_user
 from wakeful.arguments import Span, seconds
 from wakeful.engine import Engine
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
-from wakeful.store.queries.users import Credential, Directory, Kind, StoredUser
+from wakeful.store.queries.users import Credential, Kind, StoredUser, Users
 from wakeful.values import check_name
 
 TOKEN_PREFIX = "wkf_"
@@ -136,7 +136,7 @@ class Accounts:
             directory.remove_credential(link.digest)
             return _add(directory, new) if new else view_user(_find(directory, link.owner))
 
-    def _link(self, directory: Directory, secret: str) -> Credential:
+    def _link(self, directory: Users, secret: str) -> Credential:
         link = directory.credential(_digest(secret), "link", self._now())
         if link is None or (link.owner == _FIRST_ADMIN and directory.has_role(Role.ADMIN)):
             raise UnknownCredential("this link has been used or has expired")
@@ -161,7 +161,7 @@ class Accounts:
         return new, secret
 
 
-def _find(directory: Directory, name: str, expected: str | None = None) -> StoredUser:
+def _find(directory: Users, name: str, expected: str | None = None) -> StoredUser:
     user = directory.user(check_name(name, "a user's name"))
     if user is None:
         raise UnknownUser(f"there is no user {name!r}")
@@ -170,20 +170,20 @@ def _find(directory: Directory, name: str, expected: str | None = None) -> Store
     return user
 
 
-def _account(directory: Directory, user: StoredUser) -> Account:
+def _account(directory: Users, user: StoredUser) -> Account:
     tokens = [_view(each) for each in directory.credentials(user.name, "token", MAX_CREDENTIALS)]
     facts = (user.role, user.password, user.created_at, sorted(each.id for each in tokens))
     return Account(view_user(user), tokens, _digest(repr(facts)))
 
 
-def _add(directory: Directory, new: StoredUser) -> User:
+def _add(directory: Users, new: StoredUser) -> User:
     if directory.user(new.name):
         raise AccountConflict(f"there is a user {new.name!r} already")
     directory.put_user(new)
     return view_user(new)
 
 
-def _keep_an_admin(directory: Directory, changed: StoredUser) -> None:
+def _keep_an_admin(directory: Users, changed: StoredUser) -> None:
     if changed.role == Role.ADMIN and not directory.has_role(Role.ADMIN):
         raise AccountConflict(f"{changed.name!r} is the last admin; add another first")
 

@@ -105,7 +105,7 @@ class Callbacks:
 
     def _require_instance(self, answer: Envelope, reason: str) -> None:
         with suppress(UnknownToken):  # Then it is no database's token.
-            if not self._store.heads([reply_tokens.read_unverified(answer.correlation_id).instance_id]):
+            if not self._store.instances.heads([reply_tokens.read_unverified(answer.correlation_id).instance_id]):
                 raise ForeignAnswer(reason) from None
 
 

@@ -56,7 +56,7 @@ def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
     if call.doubted_until:
         return draft.now < call.doubted_until
     # A hold sends parked calls as probes, and spares those that fail.
-    gate = draft.environment.store.holds.gates().get(call.service)
+    gate = draft.environment.store.breakers.all().get(call.service)
     if gate and gate.state != "open":
         return False
     if call.renewed_at:

@@ -19,8 +19,8 @@ from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.registry import Service, new_service
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings import Route
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.internal_queues import BusMessage
+from wakeful.store.queries.bus import BusMessage
+from wakeful.store.store import is_outage
 from wakeful.values import encode_value
 
 RESUME_TRIGGER, RESUME_RESPONSE, RESUME_ERROR = (f"wakeful.resume.{each}" for each in ("trigger", "response", "error"))

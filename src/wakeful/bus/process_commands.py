@@ -29,7 +29,7 @@ from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import Route, message_path
-from wakeful.store.base.records import Selection, fitted
+from wakeful.store.base.records import Selection, fit_key
 from wakeful.values import Encoded, as_key, check_name, decode_value, encode_variables
 from wakeful.views.instances import view_instance
 
@@ -152,7 +152,7 @@ class ProcessCommands:
             message.refuse_unknown(partial(self._may_send_all_variables, call))
             if route.command == "variables":
                 return call.end(self._variables(message, sender))
-            receipt = fitted(f"command\n{call.service}\n{check_name(call.idempotency_key, 'message_id')}")
+            receipt = fit_key(f"command\n{call.service}\n{check_name(call.idempotency_key, 'message_id')}")
             author = f"bus:{call.service}"
             if route.command == "deploy":
                 self._deploy_once(message, receipt)
@@ -171,7 +171,7 @@ class ProcessCommands:
         """False for a message from a queue, and for a step that names each entry that it sends."""
         if call.message_id is not None:
             return False
-        for head in self._environment.store.heads([call.instance_id]):
+        for head in self._environment.store.instances.heads([call.instance_id]):
             parts = Layout(self._environment.definitions.graph(head.process, head.version).model).parts()
             here = [part for part, element, _ in parts if isinstance(part, Request) and element == call.element]
             sent = [request.mappings for request in here if request.service == call.service]
@@ -181,9 +181,9 @@ class ProcessCommands:
     def _deploy_once(self, message: _Message, receipt: str) -> None:
         """A late repeat must not undo a newer deployment."""
         store = self._environment.store
-        if not store.receipts([receipt]):
+        if not store.idempotency.results([receipt]):
             self._deploy(message.model())
-            store.bus.add_receipt(receipt)
+            store.idempotency.add(receipt)
 
     def _publish_once(self, message: _Message, author: str, receipt: str) -> None:
         variables = {name: decode_value(value) for name, value in message.values().items()}
@@ -210,7 +210,7 @@ class ProcessCommands:
                 input = self._start(route, message, sender, secret)
         except (UnknownInstance, InvalidArgument):
             # The first delivery may have ended the instance that the key found then.
-            if self._environment.store.receipts([receipt]):
+            if self._environment.store.idempotency.results([receipt]):
                 return
             raise
         self._supervisor.group_commit.submit(input, id, receipt)
@@ -224,7 +224,7 @@ class ProcessCommands:
         if not (sender and sender.reply_to):
             raise InvalidArgument("the message has no reply_to, to which the variables would go")
         id = self._instance_id(message, or_ended=True)
-        snapshot = self._environment.store.snapshot(id)
+        snapshot = self._environment.store.instances.snapshot(id)
         if snapshot is None:
             raise arguments.unknown_instance(id)
         return view_instance(snapshot, self._environment.definitions).variables
@@ -235,7 +235,7 @@ class ProcessCommands:
         if (key := message.key()) is None:
             raise InvalidArgument("the command needs an instance_id, or a process and a key")
         selection, live, newest = Selection(process=message.process(), key=key), [], ""
-        while page := self._environment.store.snapshots(selection, newest, PAGE):
+        while page := self._environment.store.instances.snapshots(selection, newest, PAGE):
             live += [each.head.id for each in page if each.head.ended_at is None]
             newest = page[-1].head.id
             if len(live) > 1:

@@ -8,11 +8,11 @@ from wakeful.errors import GiveUp
 from wakeful.model import BODY_CONTENT, FAULT_TO_ORIGINATOR
 from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY
 from wakeful.runtime.base.call import Call
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 
 def answer(store: Store, send: Callable[[str, Envelope], None], call: Call) -> None:
-    heads = store.heads([call.instance_id])
+    heads = store.instances.heads([call.instance_id])
     originator = decode_state(heads[0].state).originator if heads else None
     is_fault, body = call.service == FAULT_TO_ORIGINATOR, call.variables
     queue = originator and ((is_fault and originator.fault_to) or originator.reply_to)

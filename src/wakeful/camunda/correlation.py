@@ -21,7 +21,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import WorkKey
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 MAX_EXAMINED = 100_000
 MAX_RECEIVERS = 10_000
@@ -76,7 +76,7 @@ def _submissions(environment: Environment, message: Correlation) -> list[Submiss
     cargo, local, user = message.cargo, message.local, message.user
     submissions = [Submission(Deliver(number, name, user, cargo=cargo, local=local), id) for id, number in waits]
     if message.instance_id is None and (message.to_all or not waits):
-        for start in store.starts("message", name):
+        for start in store.definitions.starts("message", name):
             ((id, secret),) = environment.new_identities(1)
             input = StartByMessage(start, name, message.business_key, secret, user, cargo=cargo, local=local)
             submissions.append(Submission(input, id))
@@ -88,11 +88,11 @@ def _submissions(environment: Environment, message: Correlation) -> list[Submiss
 def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
     instance_id, key = message.instance_id, message.business_key
     if instance_id is not None and key is not None:
-        identity = store.catalogue.identities([instance_id]).get(instance_id)
+        identity = store.instances.identities([instance_id]).get(instance_id)
         if identity is None or identity.key != key:
             return
     examined = 0
-    for page in store.catalogue.listeners(message.name, instance_id, key):
+    for page in store.subscriptions.walk(message.name, instance_id, key):
         examined += len(page)
         if examined > MAX_EXAMINED:
             raise InvalidArgument(
@@ -101,7 +101,7 @@ def _matches(store: Store, message: Correlation) -> Iterator[WorkKey]:
         if not (message.tests or message.local_tests):
             yield from page
             continue
-        readers = {head.id: VariableReader(store, head) for head in store.heads({id for id, _ in page})}
+        readers = {head.id: VariableReader(store, head) for head in store.instances.heads({id for id, _ in page})}
         for id, number in page:
             if id in readers and readers[id].passes(message.tests) and readers[id].passes(message.local_tests, number):
                 yield id, number

@@ -16,8 +16,8 @@ from wakeful.model import Graph, Invoke
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import WorkKey
-from wakeful.store.interface import Store
 from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.store.store import Store
 from wakeful.values import Encoded
 
 
@@ -56,7 +56,7 @@ class ExternalTask:
         if token and sends_what_it_sees(environment.definitions.graph(head.process, head.version), token):
             slots = token.node_variables if topic.only_local else self.instance.visible(token)
             return self.instance.load(slots, topic.variables)
-        request = environment.store.repairs.request(*self.call.key)
+        request = environment.store.calls.request(*self.call.key)
         if request is None:
             raise UnreadableState("the stored request cannot be read")
         return self.instance.load(request.variables, topic.variables)
@@ -84,13 +84,15 @@ def key_of(id: str) -> WorkKey:
 
 
 def stored_call(store: Store, id: str) -> StoredCall:
-    for call in filter(is_task, store.external.find([key_of(id)])):
+    for call in filter(is_task, store.external_tasks.find([key_of(id)])):
         return call
     raise unknown(id)
 
 
 def as_tasks(store: Store, calls: Collection[StoredCall]) -> list[ExternalTask]:
-    readers = {head.id: VariableReader(store, head) for head in store.heads({call.instance_id for call in calls})}
+    readers = {
+        head.id: VariableReader(store, head) for head in store.instances.heads({call.instance_id for call in calls})
+    }
     found = ((call, readers.get(call.instance_id)) for call in calls)
     return [ExternalTask(call, reader, _caller(reader, call)) for call, reader in found if reader]
 
@@ -106,11 +108,11 @@ def all_calls(
     environment: Environment, instance_ids: Iterable[str] | None, topic: str | None, only_parked: bool = False
 ) -> Iterator[list[StoredCall]]:
     """Pages of those that are parked, then leased, then free. The arguments only spare reading some others."""
-    store, calls = environment.store, environment.store.external
+    store, calls = environment.store, environment.store.external_tasks
     if instance_ids is not None:
         yield from chain.from_iterable(map(calls.of_instance, instance_ids))
         return
-    for incidents in store.catalogue.incidents(service=topic):
+    for incidents in store.incidents.walk(service=topic):
         yield calls.find([(each.instance_id, each.number) for each in incidents])
     if only_parked:
         return

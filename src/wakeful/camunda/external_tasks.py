@@ -32,7 +32,7 @@ MAX_RACES = 20
 class ExternalTaskService:
     def __init__(self, environment: Environment, supervisor: Supervisor, stopping: threading.Event) -> None:
         self.environment, self.supervisor, self.store = environment, supervisor, environment.store
-        self._calls = environment.store.external
+        self._calls = environment.store.external_tasks
         self._fetcher = Fetcher(environment, supervisor)
         self.properties = Properties(environment.store)
         self.poller = LongPoller(environment, self._fetcher.ready, stopping)
@@ -152,7 +152,7 @@ class ExternalTaskService:
             raise StoreError(f"the external task {id} kept changing; nothing was stored")
         except WakefulError:
             if borrowed:
-                self.store.hand_back(borrowed)
+                self.store.work.hand_back(borrowed)
             raise
 
     def _note_answer(self, call: StoredCall) -> None:

@@ -19,7 +19,7 @@ from wakeful.runtime.breaker.admission import Admission
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.step.damage import DAMAGE
 from wakeful.runtime.worker.supervisor import Supervisor
-from wakeful.store.base.records import Lease, Wanted, WorkKey
+from wakeful.store.base.records import Lease, WorkFilter, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
 MAX_TASKS = 1_000
@@ -41,7 +41,7 @@ class Fetcher:
         """The topics with a call to be fetched now. With nothing to do, it writes nothing."""
         silence.expire_locks(self._environment, self.gates)
         self.gates.review()
-        wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
+        wanted = WorkFilter(self._environment.now(), _NEVER_SUSPECT)
         queues = {service_queue(name): name for name in names if is_users(name)}
         for queue, gate in self.gates.shut.items():
             if queue in queues and gate.state == "releasing":
@@ -51,8 +51,8 @@ class Fetcher:
                 queues.pop(queue, None)
             elif queue in queues:
                 self._admission.resume_for_external_workers(gate, wanted)
-                wanted = Wanted(self._environment.now(), _NEVER_SUSPECT)
-        return {queues[queue] for queue in self._store.survey(queues, wanted).ready} if queues else set()
+                wanted = WorkFilter(self._environment.now(), _NEVER_SUSPECT)
+        return {queues[queue] for queue in self._store.work.poll(queues, wanted).ready} if queues else set()
 
     def fetch(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool) -> list[ExternalTask]:
         ready = self.ready({topic.name for topic in topics})
@@ -65,16 +65,16 @@ class Fetcher:
     def _probe(self, worker: str, topic: Topic, room: int) -> Locked:
         """The newest call of a held service, and those due longest. One that fails goes to the back, so they rotate."""
         gate, now = self.gates.shut.get(service_queue(topic.name)), self._environment.now()
-        if gate is None or gate.course.next_probe is None or gate.course.next_probe > now:
+        if gate is None or gate.outage.next_probe is None or gate.outage.next_probe > now:
             return []
         newest, oldest = (islice(topic.candidates(self._store, now, back), 1 if back else 2) for back in (True, False))
-        offers = chain(oldest, newest) if gate.course.rounds % 2 else chain(newest, oldest)
+        offers = chain(oldest, newest) if gate.outage.rounds % 2 else chain(newest, oldest)
         keys, moved = list(dict.fromkeys((id, number) for _, id, number in offers))[:room], deepcopy(gate)
         policy.plan_probes(moved, now, self._environment.settings.holds.policy(topic.name))
         if not (keys and self.gates.swap(gate, moved)):
             return []
         lease = Lease(self._environment.new_lease().fence, topic.lock_for)
-        return [(topic, call) for call in self._store.external.lock_free(keys, now, worker, lease)]
+        return [(topic, call) for call in self._store.external_tasks.lock_free(keys, now, worker, lease)]
 
     def _lock(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool) -> Locked:
         """What another worker takes first is made up for from further down."""
@@ -99,7 +99,7 @@ class Fetcher:
                 if allowed < len(keys):
                     exhausted.add(topic.name)
                 lease = Lease(self._environment.new_lease().fence, topic.lock_for)
-                calls = self._store.external.lock_free(keys[:allowed], now, worker, lease) if allowed else ()
+                calls = self._store.external_tasks.lock_free(keys[:allowed], now, worker, lease) if allowed else ()
                 won |= {(call.key, position): (topic, call) for call in calls}
             locked += (won[key, position] for _, key, position in chosen if (key, position) in won)
         return locked
@@ -111,9 +111,9 @@ class Fetcher:
         if gate is None:
             return wanted
         moved, turn = deepcopy(gate), policy.next_turn(gate)
-        if moved.course.release is None or turn is None or turn > now:
+        if moved.outage.release is None or turn is None or turn > now:
             return 0
-        count = policy.draw(moved.course.release, wanted, now, self._environment.settings.holds.policy(service))
+        count = policy.draw(moved.outage.release, wanted, now, self._environment.settings.holds.policy(service))
         return count if self.gates.swap(gate, moved) else 0
 
     def _deliver(self, locked: Locked) -> list[ExternalTask]:
@@ -141,10 +141,10 @@ class Fetcher:
     def _set_aside(self, task: ExternalTask, damage: Exception) -> None:
         """What seems to be missing may only have been changed since the head was read."""
         head = task.instance.head
-        if [each.revision for each in self._store.heads([head.id])] == [head.revision]:
+        if [each.revision for each in self._store.instances.heads([head.id])] == [head.revision]:
             self._supervisor.group_commit.submit(Halt(task.call.key, Failure.of(damage)), head.id)
         else:
             self.release([task])
 
     def release(self, tasks: Collection[ExternalTask]) -> None:
-        self._store.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})
+        self._store.work.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})

@@ -5,7 +5,7 @@ from functools import lru_cache
 from wakeful.formats import xml
 from wakeful.formats.bpmn.vocabulary import CAMUNDA, attribute, extensions, id_of
 from wakeful.runtime.base.model_cache import CACHED_MODELS
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 
 class Properties:
@@ -17,7 +17,7 @@ class Properties:
         return self._of_version(process, version).get(element, {})
 
     def _read(self, process: str, version: int) -> dict[str, dict[str, str]]:
-        source = self._store.browsing.source(process, version)
+        source = self._store.definitions.source(process, version)
         found: dict[str, dict[str, str]] = {}
         for element in xml.parse(source, process).iter("{*}*") if source else ():
             for group in extensions(element, CAMUNDA, "properties"):

@@ -31,7 +31,7 @@ class Halt(Input, frozen=True):
 
     def apply(self, draft: Draft) -> None:
         # Read after the head, whose revision therefore guards it.
-        for call in draft.environment.store.external.find([self.key]):
+        for call in draft.environment.store.external_tasks.find([self.key]):
             if call.due is not None and not draft.effects.touches(call.number):
                 parks = call.kind is WorkKind.CALL
                 incident = NewIncident(call.element, self.failure, call.service, call.tries, parks)
@@ -50,7 +50,7 @@ class Revive(Input, frozen=True):
     user: str
 
     def apply(self, draft: Draft) -> None:
-        for call in draft.environment.store.external.find([self.key]):
+        for call in draft.environment.store.external_tasks.find([self.key]):
             step = draft.step()
             token = (
                 accept.caller(step, call.number) if call.is_parked and not step.effects.touches(call.number) else None
@@ -76,7 +76,7 @@ class Report(Carrier, frozen=True):
     def accept(self, draft: Draft) -> None:
         call = self.call
         assert call.fence is not None
-        if draft.is_retry and [each.fence for each in draft.environment.store.external.find([call.key])] != [
+        if draft.is_retry and [each.fence for each in draft.environment.store.external_tasks.find([call.key])] != [
             call.fence
         ]:
             raise LockLost

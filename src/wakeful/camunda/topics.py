@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from wakeful.camunda.variable_queries import VariableFilters, passing
-from wakeful.store.interface import Store
-from wakeful.store.queries.catalogue import Identity
+from wakeful.store.queries.instances import Identity
+from wakeful.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +29,11 @@ class Topic:
 
     def candidates(self, store: Store, now: datetime, newest_first: bool) -> Iterator[tuple[int, str, int]]:
         """The due time, instance and number of each free call that fits. Those that do not are read past."""
-        for page in store.external.free(self.name, now, business_key=self.business_key, newest_first=newest_first):
+        for page in store.external_tasks.free(
+            self.name, now, business_key=self.business_key, newest_first=newest_first
+        ):
             ids = {id for _, id, _ in page}
             if self.accepts:
-                ids = {id for id, identity in store.catalogue.identities(ids).items() if self.accepts(identity)}
+                ids = {id for id, identity in store.instances.identities(ids).items() if self.accepts(identity)}
             ids = passing(store, ids, *({name: test} for name, test in self.tests.items()))
             yield from (row for row in page if row[1] in ids)

@@ -26,8 +26,8 @@ from wakeful.runtime.base.type_info import TypeInfo, TypeInfos
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Head
-from wakeful.store.interface import Store
-from wakeful.store.queries.catalogue import Identity
+from wakeful.store.queries.instances import Identity
+from wakeful.store.store import Store
 from wakeful.values import Encoded, decode_value
 
 MAX_CALLED = 100
@@ -98,7 +98,7 @@ def labels_of(environment: Environment, instances: Collection[Head | Identity]) 
     kin = _with_callers(store, instances)
     for each in instances:
         kin[each.id] += _called(environment, each)
-    parts = store.external.parts_named(type_info.PART, {each.id for family in kin.values() for each in family})
+    parts = store.parts.named(type_info.PART, {each.id for family in kin.values() for each in family})
     stored = {id: type_info.read(data) for id, data in parts.items()}
     found = {}
     for id, family in kin.items():
@@ -112,7 +112,7 @@ def _with_callers(store: Store, instances: Collection[Head | Identity]) -> dict[
     """Each, and then its callers, nearest first."""
     lines: dict[str, list[Head | Identity]] = {each.id: [each] for each in instances}
     while wanted := {line[-1].parent_id for line in lines.values() if line[-1].parent_id}:
-        if not (callers := store.catalogue.identities(wanted)):
+        if not (callers := store.instances.identities(wanted)):
             break
         for line in lines.values():
             line += [callers[line[-1].parent_id]] if line[-1].parent_id in callers else []
@@ -125,7 +125,7 @@ def _called(environment: Environment, instance: Head | Identity) -> list[Identit
     found: list[Identity] = []
     level: Sequence[Head | Identity] = [instance]
     while callers := [each.id for each in level if takes_back(graph(each.process, each.version))]:
-        found += (level := environment.store.catalogue.last_called(callers, MAX_CALLED - len(found)))
+        found += (level := environment.store.instances.last_called(callers, MAX_CALLED - len(found)))
     return found
 
 

@@ -12,7 +12,7 @@ from wakeful.core.data.tokens import ROOT, Slots, Token
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import Head
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 from wakeful.values import Encoded, decode_value
 
 MAX_REREADS = 20
@@ -30,7 +30,7 @@ class VariableReader:
     @cached_property
     def _opened(self) -> tuple[State, PagedTokens]:
         state = decode_state(self.head.state)
-        return state, PagedTokens(state, lambda page: self._store.part(self.head.id, page) or EMPTY_PAGE)
+        return state, PagedTokens(state, lambda page: self._store.parts.get(self.head.id, page) or EMPTY_PAGE)
 
     @property
     def root(self) -> Token:
@@ -67,14 +67,14 @@ class VariableReader:
             return False
 
     def _part(self, digest: str) -> bytes:
-        value = self._store.part(self.head.id, digest)
+        value = self._store.parts.get(self.head.id, digest)
         if value is None:
             raise UnreadableState(f"a large value of instance {self.head.id} is missing from the database")
         return value
 
 
 def head_of(store: Store, id: str) -> Head:
-    for head in store.heads([arguments.instance_id(id)]):
+    for head in store.instances.heads([arguments.instance_id(id)]):
         return head
     raise arguments.unknown_instance(id)
 
@@ -83,7 +83,7 @@ def passing(store: Store, ids: Collection[str], *choices: VariableFilters) -> se
     """Those whose process variables pass any of these."""
     if not (ids and any(choices)):
         return set(ids)
-    return {head.id for head in store.heads(ids) if any(map(VariableReader(store, head).passes, choices))}
+    return {head.id for head in store.instances.heads(ids) if any(map(VariableReader(store, head).passes, choices))}
 
 
 def process_variables(

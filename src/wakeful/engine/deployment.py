@@ -94,7 +94,7 @@ class Deployer:
         for wanted, each in zip(new, stored, strict=True):
             self._reverts.pop(each.name, None)
             if each.version < wanted.kept_version < _KEEP_ANY:
-                self._reverts[each.name] = wanted, environment.store.latest_version(each.name)
+                self._reverts[each.name] = wanted, environment.store.definitions.latest_version(each.name)
                 kept = "a live worker has deployed version %d of %r, so the revert to version %d waits until it stops"
                 log.warning(kept, wanted.kept_version, each.name, each.version)
             self._after_deploying(each.name)
@@ -148,7 +148,7 @@ class Deployer:
 
     def _store(self, new: Sequence[NewDefinition], force: bool = False) -> list[StoredDefinition]:
         environment = self._environment
-        stored = environment.store.add_definitions(new, environment.now(), force)
+        stored = environment.store.definitions.add(new, environment.now(), force)
         environment.definitions.latest.cache_clear()
         versions = {each.name: each.version for each in stored}
         environment.deployed.update(versions)
@@ -160,7 +160,7 @@ class Deployer:
         environment = self._environment
         try:
             for wanted, latest in self._reverts.copy().values():
-                if environment.store.latest_version(wanted.name) != latest:
+                if environment.store.definitions.latest_version(wanted.name) != latest:
                     # That stays the latest. It may be this content, from another worker that has reverted.
                     self._settle(replace(wanted, kept_version=_KEEP_ANY))
                 elif self._is_free_to_revert(wanted.name):

@@ -33,10 +33,10 @@ from wakeful.schedules.jobs import JobService
 from wakeful.schedules.scheduler import HANDLERS
 from wakeful.schedules.service import ScheduleService
 from wakeful.settings import Settings, load_settings
-from wakeful.store import store_for
 from wakeful.store.base.caller_connections import callers_loop
+from wakeful.store.factory import store_for
 from wakeful.store.queries.audit import Audit
-from wakeful.store.queries.users import Access
+from wakeful.store.queries.users import Users
 from wakeful.text import shown
 from wakeful.views.instances import Instance
 
@@ -44,7 +44,7 @@ from wakeful.views.instances import Instance
 class AccessTables(NamedTuple):
     """For `wakeful.access`, which keeps its own tables in the engine's database."""
 
-    users: Access
+    users: Users
     audit: Audit
     author: Callable[[str | None], str]
     """The name that is given, or else that of this program's user."""
@@ -86,7 +86,7 @@ class Engine(Operations, Registry):
         self.callbacks = self._router.callbacks
         self.task_forms = TaskForms(self._submitter)
         self.liveness = self._watchdog.liveness
-        self.access = AccessTables(environment.store.access, environment.store.audit, environment.user)
+        self.access = AccessTables(environment.store.users, environment.store.audit, environment.user)
 
         # What a part needs from one that is built after it.
         supervisor.resumer = self._holds.resume

@@ -56,15 +56,15 @@ class MessageService:
     def discard_lost(self, found: Iterator[messages_and_tasks.Message]) -> int:
         lost, count = (each.id for each in found if each.status in ("expired", "refused")), 0
         while ids := list(islice(lost, DISCARD_BATCH)):
-            count += self._environment.store.expired_messages.discard(ids)
+            count += self._environment.store.messages.discard(ids)
         return count
 
     def _forget_expired(self, is_stopping: IsStopping) -> None:
-        while self._environment.store.expired_messages.forget(self._environment.now()) and not is_stopping():
+        while self._environment.store.messages.forget(self._environment.now()) and not is_stopping():
             pass
 
     def _is_lost(self, repeat: Message) -> bool:
         """Whether the message that was first sent under its idempotency key has expired undelivered."""
         store, now = self._environment.store, repeat.published_at
-        first = store.expired_messages.first_sent(repeat, now)
+        first = store.messages.first_sent(repeat, now)
         return first is not None and not still_awaited(self._environment, [first], or_perhaps=False)

@@ -16,7 +16,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.observers import Observer
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.queries.alerts import StoredAlert
-from wakeful.store.queries.metrics import MOST_COUNTED, MOST_QUEUES, Backlog
+from wakeful.store.queries.work import MAX_COUNTED, MAX_MEASURED_QUEUES, Backlog
 from wakeful.views.instances import Incident, view_incident
 
 _SERVICE_PREFIX = service_queue("")
@@ -48,7 +48,7 @@ class ServiceLoad:
 
 
 class Monitor:
-    max_counted = MOST_COUNTED
+    max_counted = MAX_COUNTED
     """`backlogs` and `largest_causes` count no further."""
 
     def __init__(self, environment: Environment, supervisor: Supervisor, engine: Operations) -> None:
@@ -74,21 +74,21 @@ class Monitor:
 
     def processes(self, name: str | None = None, version: int | None = None) -> list[ProcessCounts]:
         """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
-        names = [name] if name else [each for each in self._store.browsing.processes() if not each.startswith(OWN)]
+        names = [name] if name else [each for each in self._store.definitions.processes() if not each.startswith(OWN)]
         rows = {each: ProcessCounts(each) for each in names}
         for counts in self._engine.statistics():
             if (row := rows.get(counts.process)) and version in (None, counts.version):
                 row.running += counts.running
                 row.completed += counts.completed
                 row.cancelled += counts.cancelled
-        for process, its_version, count in self._store.browsing.failed_instances():
+        for process, its_version, count in self._store.incidents.by_version():
             if (row := rows.get(process)) and version in (None, its_version):
                 row.failed += count
         return list(rows.values())
 
     def oldest_running(self) -> dict[str, datetime | None]:
         """By process, when the oldest instance that has not ended was started."""
-        return self._store.gauges.oldest_running()
+        return self._store.instances.oldest_running()
 
     def workers(self) -> dict[str, list[str]]:
         """The live ones, with the queues that each serves."""
@@ -102,12 +102,12 @@ class Monitor:
 
     def backlogs(self, workers: dict[str, list[str]]) -> dict[str, Backlog]:
         """By queue. Those that these workers serve are there even if they are empty."""
-        served = sorted({STEP_QUEUE}.union(*workers.values()))[:MOST_QUEUES]
-        return dict.fromkeys(served, _NO_BACKLOG) | self._store.gauges.backlogs(self._environment.now())
+        served = sorted({STEP_QUEUE}.union(*workers.values()))[:MAX_MEASURED_QUEUES]
+        return dict.fromkeys(served, _NO_BACKLOG) | self._store.work.backlogs(self._environment.now())
 
     def services(self, workers: dict[str, list[str]], max_causes: int, max_counted: int) -> list[ServiceLoad]:
         """The users' services that are served, awaited, held or failing, by name."""
-        backlogs = self._store.gauges.backlogs(self._environment.now(), max_counted)
+        backlogs = self._store.work.backlogs(self._environment.now(), max_counted)
         served = Counter(queue for queues in workers.values() for queue in queues)
         holds, incidents = {hold.service: hold for hold in self._engine.holds()}, Counter[str]()
         for cause in self._engine.causes(max_causes):
@@ -124,15 +124,15 @@ class Monitor:
 
     def held_services(self) -> dict[str, str]:
         """The state of each. Unlike `engine.holds`, it counts no calls."""
-        return {hold.service: hold.state for hold in self._store.holds.all()}
+        return {hold.service: hold.state for hold in self._store.breakers.holds()}
 
     def count_incidents(self, limit: int) -> int:
-        return self._store.browsing.count_incidents(limit)
+        return self._store.incidents.count(limit)
 
     def largest_causes(self, limit: int) -> tuple[list[tuple[Incident, int]], int]:
         """One incident of each with their number, and the number of all other incidents."""
-        largest, others = self._store.gauges.incidents(limit)
+        largest, others = self._store.incidents.sample_causes(limit)
         return [(view_incident(sample), count) for sample, count in largest], others
 
     def open_alerts(self) -> list[StoredAlert]:
-        return self._store.alerts.standing()[1]
+        return self._store.alerts.cursor_and_open()[1]

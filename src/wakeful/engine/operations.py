@@ -679,12 +679,12 @@ class Operations(Reads):
         store, now = self._environment.store, self._environment.now()
         services = set(self._environment.registry.served())
         times = []
-        for service, gate in store.holds.gates().items():
+        for service, gate in store.breakers.all().items():
             turn = next_turn(gate)
             if service in services and gate.state != "open" and (turn is None or turn > now):
                 services.remove(service)
                 times.append(turn)
-        times.append(store.next_due([STEP_QUEUE, *map(service_queue, services)], now))
+        times.append(store.work.next_due([STEP_QUEUE, *map(service_queue, services)], now))
         return min(filter(None, times), default=None)
 
     @operation

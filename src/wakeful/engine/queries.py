@@ -24,7 +24,7 @@ from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.timing import Timing
 from wakeful.schedules.views import Schedule, stored_record, upcoming, view_schedules
 from wakeful.store.base.records import Head, HistoryRow, Selection, StoredTask, TaskSelection
-from wakeful.store.queries.instance_search import NEWEST
+from wakeful.store.queries.instances import NEWEST
 from wakeful.text import shown
 from wakeful.values import as_key, check_name
 from wakeful.views.instances import HistoryEvent, Incident, Instance, view_incident, view_instance
@@ -45,7 +45,7 @@ class Queries:
 
     def process_names(self) -> list[str]:
         """With the engine's own."""
-        return self._store.browsing.processes()
+        return self._store.definitions.processes()
 
     def graph(self, instance: Instance, *, or_blank: bool = False) -> Graph:
         """`or_blank` gives an empty one for a model that cannot be read."""
@@ -57,21 +57,21 @@ class Queries:
         return self._environment.definitions.graph_or_blank(process, version).model
 
     def instance(self, id: str) -> Instance:
-        snapshot = self._store.snapshot(arguments.instance_id(id))
+        snapshot = self._store.instances.snapshot(arguments.instance_id(id))
         if snapshot is None:
             raise arguments.unknown_instance(id)
         return view_instance(snapshot, self._environment.definitions)
 
     def instances(self, wanted: Selection) -> Listing[Instance]:
         return Listing(
-            lambda cursor, limit: self._store.snapshots(wanted, cursor or "", limit),
+            lambda cursor, limit: self._store.instances.snapshots(wanted, cursor or "", limit),
             attrgetter("head.id"),
             lambda rows: (view_instance(snapshot, self._environment.definitions) for snapshot in rows),
         )
 
     def heads(self, ids: Collection[str]) -> dict[str, Head]:
         """Of those that exist. Nothing is decoded."""
-        return {head.id: head for head in self._store.heads(ids)}
+        return {head.id: head for head in self._store.instances.heads(ids)}
 
     def instance_of_token(self, reply_token: str) -> str:
         """The token's signature is not checked."""
@@ -79,11 +79,11 @@ class Queries:
 
     def incidents_below(self, id: str, limit: int) -> tuple[list[Incident], int]:
         """Those of the first `limit` called instances that are parked, and how many are parked."""
-        parked = [each for _, each in self._store.parked_below([id])]
-        return [view_incident(each) for each in self._store.incidents(parked[:limit])], len(parked)
+        parked = [each for _, each in self._store.instances.parked_below([id])]
+        return [view_incident(each) for each in self._store.incidents.of(parked[:limit])], len(parked)
 
     def steps(self, id: str, after: int = 0) -> Iterator[HistoryRow]:
-        while rows := self._store.history(id, after, READ_BATCH):
+        while rows := self._store.history.page(id, after, READ_BATCH):
             yield from rows
             after = rows[-1].revision
 
@@ -99,7 +99,7 @@ class Queries:
     def messages(self, name: str | None, key: object) -> Listing[Message]:
         name, mailbox = as_key(name, "name"), as_key(key, "key")
         return Listing(
-            lambda cursor, limit: self._store.messages(name, mailbox, int(*parts_of(cursor, NUMBER, "0")), limit),
+            lambda cursor, limit: self._store.messages.page(name, mailbox, int(*parts_of(cursor, NUMBER, "0")), limit),
             attrgetter("message.id"),
             partial(view_messages, self._environment),
         )
@@ -110,7 +110,7 @@ class Queries:
 
         def read(cursor: str | None, limit: int) -> list[StoredTask]:
             last_id, last_number = parts_of(cursor, f"{_ID}-{NUMBER}", "", "0")
-            return self._store.tasks(wanted, (last_id, int(last_number)), limit)
+            return self._store.user_tasks.page(wanted, (last_id, int(last_number)), limit)
 
         return Listing(
             read, lambda row: wait_id(row.instance_id, row.task.number), partial(view_tasks, self._environment)
@@ -131,7 +131,7 @@ class Queries:
 
     def resumes(self) -> Listing[JobLog]:
         return Listing(
-            lambda cursor, limit: self._store.jobs.before(parts_of(cursor, _ID, NEWEST)[0], limit),
+            lambda cursor, limit: self._store.resumes.before(parts_of(cursor, _ID, NEWEST)[0], limit),
             attrgetter("id"),
             lambda rows: (logs.log_of(self._environment, row) for row in rows),
         )
@@ -140,23 +140,23 @@ class Queries:
         return logs.find_log(self._environment, id)
 
     def is_resume(self, id: str) -> bool:
-        return self._store.jobs.one(id) is not None
+        return self._store.resumes.one(id) is not None
 
     def run_of(self, resume: str) -> str | None:
         """The later resume that has taken its instances, as the run of a preview does."""
         return logs.find(self._environment, resume).run_id
 
     def resume_results(self, log: JobLog, position: int = 0) -> Iterator[Result]:
-        return logs.results_from(self._store.jobs, log, position)
+        return logs.results_from(self._store.resumes, log, position)
 
     def unused_answers(self, resume: str) -> list[UnusedAnswer]:
-        return logs.unused_answers(self._store.jobs, logs.find(self._environment, resume).id)
+        return logs.unused_answers(self._store.resumes, logs.find(self._environment, resume).id)
 
     def count_failing(self, log: JobLog) -> int:
         return count_failing(self._store, log)
 
     def business_keys(self, ids: list[str]) -> Mapping[str, str | None]:
-        return self._store.failures.keys(ids)
+        return self._store.instances.business_keys(ids)
 
 
 def selection(process: str | None, status: str | None, key: object) -> Selection:

@@ -23,7 +23,8 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.views import Schedule
 from wakeful.store.base.sql import MICROSECOND, moment
 from wakeful.store.queries.counters import PERIOD, period_of
-from wakeful.store.queries.instance_search import NEWEST, RUNNING, StoredVersion
+from wakeful.store.queries.definitions import StoredVersion
+from wakeful.store.queries.instances import NEWEST, RUNNING
 from wakeful.values import as_key, check_name
 from wakeful.views import messages_and_tasks
 from wakeful.views.instances import Definition, HistoryEvent, Incident, Instance, head_of, view_incident
@@ -62,7 +63,7 @@ class Reads:
 
     @operation
     def count(self, process: str | None = None, status: str | None = None, key: object = None) -> int:
-        return self._environment.store.count(selection(process, status, key))
+        return self._environment.store.instances.count(selection(process, status, key))
 
     @operation
     def history(self, id: str) -> list[HistoryEvent]:
@@ -127,10 +128,10 @@ class Reads:
         """The latest version of each process, by name; or the versions of one, newest first."""
         store, limit = self._environment.store, _limit(limit)
         if process is None:
-            found = store.browsing.latest_versions(as_key(cursor, "cursor") or "", limit + 1)
+            found = store.definitions.latest_versions(as_key(cursor, "cursor") or "", limit + 1)
             page = cut(found, limit, lambda each: each.name)
         else:
-            found = store.browsing.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
+            found = store.definitions.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
             page = cut(found, limit, lambda each: each.version)
         return Page([self._view_version(each) for each in page.items], page.next)
 
@@ -139,7 +140,7 @@ class Reads:
         """By default the latest version."""
         name = check_name(process, "a process's name")
         newest = LAST_VERSION - 1 if version is None else min(whole_number(version, "version", 1), LAST_VERSION - 1)
-        for found in self._environment.store.browsing.versions(name, newest + 1, 1):
+        for found in self._environment.store.definitions.versions(name, newest + 1, 1):
             if version in (None, found.version):
                 return self._view_version(found)
             raise UnknownProcess(f"{name!r} has no version {version}; its latest is {found.version}")
@@ -149,7 +150,7 @@ class Reads:
     def definition_source(self, process: str, version: int | None = None) -> bytes:
         """The XML as it was deployed. A process that was built in Python has none."""
         found = self.definition(process, version)
-        return self._environment.store.browsing.source(found.name, found.version) or b""
+        return self._environment.store.definitions.source(found.name, found.version) or b""
 
     @operation
     def search(
@@ -173,7 +174,7 @@ class Reads:
         wanted, limit = selection(process, None if is_live else status, key), _limit(limit)
         parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
         store, before = self._environment.store, as_key(cursor, "cursor") or NEWEST
-        names = [process] if process else [each for each in store.browsing.processes() if not each.startswith(OWN)]
+        names = [process] if process else [each for each in store.definitions.processes() if not each.startswith(OWN)]
         is_among = set(names).__contains__
 
         def matches(each: InstanceSummary) -> bool:
@@ -185,12 +186,12 @@ class Reads:
         size, examined = limit + 1, 0
         while examined < MAX_EXAMINED:
             if parent or wanted.key:
-                ids = store.browsing.newest_with(
+                ids = store.instances.newest_with(
                     "parent_id" if parent else "key", parent or wanted.key or "", before, size
                 )
             else:
-                ids = store.browsing.newest(names, RUNNING if is_live else wanted.status, before, size)
-            heads, suspended = store.browsing.standing(ids)
+                ids = store.instances.newest(names, RUNNING if is_live else wanted.status, before, size)
+            heads, suspended = store.instances.heads_and_suspended(ids)
             summaries = (summary(head, head.id in suspended) for head in heads)
             found += sorted(filter(matches, summaries), key=lambda each: each.id, reverse=True)
             if len(found) > limit or len(ids) < size:
@@ -205,27 +206,27 @@ class Reads:
         """Open incidents, those of the oldest instance first. The filters are those of `resume`."""
         store, limit = self._environment.store, _limit(limit)
         id, number = parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
-        found = store.failures.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
+        found = store.incidents.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
         page = cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
-        return Page([view_incident(each) for each in store.failures.at(page.items)], page.next)
+        return Page([view_incident(each) for each in store.incidents.at(page.items)], page.next)
 
     @operation
     def timeline(self, id: str, *, cursor: str | None = None, limit: int = DEFAULT_PAGE_SIZE) -> Page[HistoryEvent]:
         """The events of an instance's last `limit` steps, oldest first. The next page has the steps before those."""
         store, id = self._environment.store, arguments.instance_id(id)
-        heads = store.heads([id])
+        heads = store.instances.heads([id])
         if not heads:
             raise arguments.unknown_instance(id)
         last = min(heads[0].revision, _number(cursor) - 1)
         earlier = max(0, last - _limit(limit))
-        rows = [row for row in store.history(id, earlier, limit) if row.revision <= last]
+        rows = [row for row in store.history.page(id, earlier, limit) if row.revision <= last]
         return Page(list(events_of(rows)), str(earlier + 1) if earlier else None)
 
     @operation
     def statistics(self) -> list[Statistics]:
         """For each version that has had an instance. One from a caller's transaction counts from its first step."""
         found: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
-        for process, version, status, count in self._environment.store.counts.totals():
+        for process, version, status, count in self._environment.store.counters.totals():
             found[process, version][status] = count
         return [
             Statistics(*version, each[Status.ACTIVE], each[Status.COMPLETED], each[Status.CANCELLED])
@@ -240,7 +241,7 @@ class Reads:
             raise InvalidArgument(f"span must be at most a day, and every a multiple of {PERIOD.seconds} s within it")
         count, together, last = length // step, step // PERIOD, period_of(self._environment.now())
         first = (last // together - count + 1) * together
-        sums = self._environment.store.counts.activity(first, last, together)
+        sums = self._environment.store.counters.activity(first, last, together)
         begin = moment(first * (PERIOD // MICROSECOND))
         return [Activity(begin + n * step, *sums.get(n, (0, 0, 0, 0))) for n in range(count)]
 
@@ -254,8 +255,8 @@ class Reads:
         model = self._environment.definitions.graph(found.name, found.version).model
         # The token of a scope or a fork only waits for those inside, which are counted where they are.
         leaves = [node.id for node in model.nodes if not isinstance(node.behaviour, Scope | Fork)]
-        present = store.counts.at_elements(found.name, found.version, leaves)
-        failed = {row[2]: row[3] for row in store.browsing.failures() if row[:2] == (found.name, found.version)}
+        present = store.counters.at_elements(found.name, found.version, leaves)
+        failed = {row[2]: row[3] for row in store.incidents.by_element() if row[:2] == (found.name, found.version)}
         marks = {
             element: Mark(
                 max(0, present.get(element, 0) - failed.get(element, 0)),

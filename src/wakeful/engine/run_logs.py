@@ -81,13 +81,13 @@ def run_log(environment: Environment, queries: Queries, id: str) -> RunLog:
 
 
 def with_job_outcomes(environment: Environment, runs: Sequence[ScheduledRun]) -> list[ScheduledRun]:
-    heads = environment.store.heads([run.instance_id for run in runs if run.instance_id])
+    heads = environment.store.instances.heads([run.instance_id for run in runs if run.instance_id])
     of_jobs = {head.id for head in heads if head.process.startswith(JOB)}
     return [_with_outcome(environment, run) if run.instance_id in of_jobs else run for run in runs]
 
 
 def _with_outcome(environment: Environment, run: ScheduledRun) -> ScheduledRun:
-    snapshot = environment.store.snapshot(run.instance_id or "")
+    snapshot = environment.store.instances.snapshot(run.instance_id or "")
     if snapshot is None:
         return run
     instance = view_instance(snapshot, environment.definitions)
@@ -115,7 +115,7 @@ def _outcome(environment: Environment, run: Instance) -> tuple[int | None, str]:
     result = run.variables.get("result")
     given: Mapping[str, Any] = result if isinstance(result, Mapping) else {}
     code = given["return_code"] if type(given.get("return_code")) is int else 0
-    resume = environment.store.jobs.one(str(given.get("job_id"))) if run.process == RESUME else None
+    resume = environment.store.resumes.one(str(given.get("job_id"))) if run.process == RESUME else None
     if resume and given.get("pending"):
         # The run stops waiting at the time limit, or when its worker stops. The resume goes on.
         log = logs.log_of(environment, resume)

@@ -13,8 +13,8 @@ from wakeful.arguments import Span, seconds, whole_number
 from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
 from wakeful.runtime.base.environment import Environment
-from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria, Names
+from wakeful.store.store import Store
 from wakeful.values import check_name
 from wakeful.views.instances import Incident, view_incident
 
@@ -47,10 +47,10 @@ def causes(store: Store, criteria: Criteria, limit: int) -> list[Cause]:
     """The largest first. One whose sample closes while this reads is counted once more."""
     found: list[Cause] = []
     for _ in range(3):
-        counts, found = store.failures.by_cause(criteria, limit), []
+        counts, found = store.incidents.by_cause(criteria, limit), []
         for start in range(0, len(counts), _SAMPLE_BATCH):
             some = counts[start : start + _SAMPLE_BATCH]
-            incidents = store.incidents({each.sample_instance for each in some})
+            incidents = store.incidents.of({each.sample_instance for each in some})
             samples = {(incident.instance_id, incident.cause_id): incident for incident in incidents}
             found += (
                 Cause(

@@ -19,8 +19,8 @@ from wakeful.runtime.breaker.breakers import FRESH_FOR
 from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import StoredIncident
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.breakers import Gate
+from wakeful.store.queries.breakers import Breaker
+from wakeful.store.store import is_outage
 
 log = logging.getLogger("wakeful")
 
@@ -60,17 +60,17 @@ class Hold:
 
 class HoldService:
     def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
-        self._environment, self._supervisor, self._store = environment, supervisor, environment.store.holds
+        self._environment, self._supervisor, self._store = environment, supervisor, environment.store.breakers
 
     def holds(self) -> list[Hold]:
-        return [hold for gate in self._store.gates().values() if (hold := self._view(gate))]
+        return [hold for gate in self._store.all().values() if (hold := self._view(gate))]
 
     def hold(self, service: str, reason: str | None, user: str) -> Hold:
         if service.startswith(OWN):
             raise InvalidArgument(f"{service!r} is one of the engine's own services, which cannot be held")
 
-        def shut(gate: Gate | None, now: datetime) -> Gate:
-            gate = gate or Gate(service, "open", now)
+        def shut(gate: Breaker | None, now: datetime) -> Breaker:
+            gate = gate or Breaker(service, "open", now)
             rules.shut(gate, now, *_holder_and_reason(gate, user, reason))
             return gate
 
@@ -82,14 +82,16 @@ class HoldService:
         return hold
 
     def release(self, service: str, at_once: bool, user: str, if_reason: str | None) -> Hold | None:
-        def opened(gate: Gate | None, now: datetime) -> Gate | None:
+        def opened(gate: Breaker | None, now: datetime) -> Breaker | None:
             if gate is None or gate.state == "open":
                 raise NotHeld(f"the service {service!r} is not held")
             # By words, as a browser rewrites line breaks.
             if if_reason is not None and gate.held_by and gate.reason.split() != if_reason.split():
                 raise Conflict(f"the hold on {service!r} has changed meanwhile, and its reason is now {gate.reason!r}")
-            calls = self._store.calls
-            if at_once or not (calls.count(service) or calls.count_incidents(service, gate.course.causes)):
+            store = self._environment.store
+            if at_once or not (
+                store.calls.count_waiting(service) or store.incidents.count_of_outage(service, gate.outage.causes)
+            ):
                 return None
             if gate.state == "held":
                 rules.begin_release(gate, now, self._environment.settings.holds.policy(service), is_proven=True)
@@ -97,7 +99,7 @@ class HoldService:
 
         gate = self._change(service, opened)
         # Or the calls that it has left unanswered would have it held again at once.
-        self._environment.store.calls.count_as_answered(service, self._environment.now())
+        self._environment.store.answers.count_as_answered(service, self._environment.now())
         log.info("%s has released %r", user, service)
         return self._view(gate)
 
@@ -117,12 +119,12 @@ class HoldService:
                 log.error("instance %s cannot be resumed: %s", submission.instance_id, submission.error)
                 stuck.append(submission.instance_id)
         if stuck:
-            self._store.calls.leave_for_a_person(stuck, service)
+            self._environment.store.incidents.leave_for_a_person(stuck, service)
 
-    def _change(self, service: str, change: Callable[[Gate | None, datetime], Gate | None]) -> Gate | None:
+    def _change(self, service: str, change: Callable[[Breaker | None, datetime], Breaker | None]) -> Breaker | None:
         self._supervisor.group_commit.refuse_inside_step()
         for _ in range(MAX_RACES):
-            old = self._store.gates().get(service)
+            old = self._store.all().get(service)
             new = change(deepcopy(old), self._environment.now())
             if self._store.swap(old, new):
                 if worker := self._supervisor.current_worker:
@@ -130,11 +132,11 @@ class HoldService:
                 return new
         raise StoreError(f"the hold on {service!r} kept changing; nothing was stored")
 
-    def _view(self, gate: Gate | None) -> Hold | None:
+    def _view(self, gate: Breaker | None) -> Hold | None:
         if gate is None or gate.state == "open":
             return None
-        calls, course = self._store.calls, gate.course
-        counts = calls.count(gate.service), calls.count_incidents(gate.service, course.causes)
+        store, course = self._environment.store, gate.outage
+        counts = store.calls.count_waiting(gate.service), store.incidents.count_of_outage(gate.service, course.causes)
         rate = course.release.rate if course.release else None
         policy = self._environment.settings.holds.policy(gate.service)
         relapse = rules.relapse(gate, policy) if policy.enabled else None
@@ -143,7 +145,7 @@ class HoldService:
         )
 
 
-def _holder_and_reason(gate: Gate, user: str, reason: str | None) -> tuple[str, str]:
+def _holder_and_reason(gate: Breaker, user: str, reason: str | None) -> tuple[str, str]:
     """A further hold adds to the reasons, so that whoever releases the service sees them all."""
     if gate.state != "held":
         return user, reason or NO_REASON

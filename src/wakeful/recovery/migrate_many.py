@@ -16,7 +16,7 @@ from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input, Submission
 from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
 from wakeful.store.base.records import Head
-from wakeful.store.interface import is_outage
+from wakeful.store.store import is_outage
 
 PAGE = 200
 _MAX_READS = 20
@@ -79,7 +79,7 @@ class Migration:
 
     def _running(self) -> tuple[set[tuple[str, int]], int]:
         process, (first, last) = self.request.process or "", self._range()
-        counts = self._environment.store.repairs.running_by_version(process)
+        counts = self._environment.store.instances.running_by_version(process)
         versions = [version for version in counts if first <= version <= last]
         return {(process, version) for version in versions}, sum(counts[version] for version in versions)
 
@@ -92,7 +92,7 @@ class Migration:
         return {
             (process, version)
             for page in _pages(ids)
-            for process, version in self._environment.store.repairs.versions_of(page)
+            for process, version in self._environment.store.instances.versions_of(page)
             if request.process in (None, process) and request.from_version in (None, version)
         }
 
@@ -153,7 +153,9 @@ class Migration:
             yield from _pages(self.request.ids)
             return
         after = ""
-        while page := self._environment.store.repairs.running(self.request.process or "", self._range(), after, PAGE):
+        while page := self._environment.store.instances.running_on(
+            self.request.process or "", self._range(), after, PAGE
+        ):
             yield page
             after = page[-1]
 

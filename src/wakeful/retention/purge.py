@@ -13,7 +13,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.inbox import roots_of_pending_starts
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.settings.sections import period_before
-from wakeful.store.queries.retention import MOST_ROWS, Member
+from wakeful.store.queries.retention import DELETE_BATCH, PurgeCandidate
 
 MIN_PAUSE, MAX_PAUSE = 0.002, 1.0
 MAX_PENDING_STARTS = 100_000
@@ -76,15 +76,15 @@ class PurgeRun:
         is_stopping: IsStopping = lambda: False,
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
-        self._environment, self._store, self._periods = environment, environment.store.purge, periods
+        self._environment, self._store, self._periods = environment, environment.store.retention, periods
         self._is_stopping, self._on_progress = is_stopping, on_progress
         self._now = environment.now()
         self._report = PurgeReport(simulate)
-        self._batch: list[Member] = []
+        self._batch: list[PurgeCandidate] = []
         self._weight = 0
 
     def run(self, only: str | None = None) -> PurgeReport:
-        report, latest_version = self._report, self._environment.store.latest_version
+        report, latest_version = self._report, self._environment.store.definitions.latest_version
         named = self._periods.processes.keys() - self._periods.own.keys()
         report.unknown_processes = sorted(name for name in named if latest_version(name) is None)
         try:
@@ -112,20 +112,20 @@ class PurgeRun:
         limits = [limit for period in candidates if (limit := self._before(period))]
         return min(limits) if len(limits) == len(candidates) else None
 
-    def _purge(self, roots: list[Member]) -> None:
+    def _purge(self, roots: list[PurgeCandidate]) -> None:
         """A family goes in one batch if it fits into one."""
         for root in roots:
             if tree := self._tree(root):
-                if self._weight + sum(member.weight for member in tree) > MOST_ROWS:
+                if self._weight + sum(member.weight for member in tree) > DELETE_BATCH:
                     self._remove_batch()
                 for member in reversed(tree):
-                    if self._weight + member.weight > MOST_ROWS:
+                    if self._weight + member.weight > DELETE_BATCH:
                         self._remove_batch()
                     self._batch.append(member)
                     self._weight += member.weight
         self._remove_batch()
 
-    def _tree(self, root: Member) -> list[Member]:
+    def _tree(self, root: PurgeCandidate) -> list[PurgeCandidate]:
         """Callers before those that they called. Empty if any of them must stay."""
         self._check_stopping()
         if self._must_stay(root):
@@ -139,7 +139,7 @@ class PurgeRun:
                 tree.append(child)
         return tree
 
-    def _must_stay(self, member: Member) -> bool:
+    def _must_stay(self, member: PurgeCandidate) -> bool:
         if member.has_incident:
             self._keep("incident", member.id)
         elif member.ended_at is None:
@@ -177,7 +177,7 @@ class PurgeRun:
             self._on_progress(report.instances)
         self._clear_remains()
 
-    def _without_pending_starts(self, batch: list[Member]) -> list[Member]:
+    def _without_pending_starts(self, batch: list[PurgeCandidate]) -> list[PurgeCandidate]:
         """A called instance may still be only a letter. If it has been created since, the store sees that."""
         if not batch:
             return batch
@@ -189,7 +189,7 @@ class PurgeRun:
         return [member for member in batch if member.root_id not in roots]
 
     def _clear_remains(self) -> None:
-        while not self._report.simulated and (ids := self._store.remains()):
+        while not self._report.simulated and (ids := self._store.partly_purged()):
             with self._then_pause():
                 if not self._store.clear(ids):
                     return

@@ -22,8 +22,8 @@ from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import inbox
 from wakeful.runtime.step.inputs import Answer, ReportFault
 from wakeful.runtime.step.submission import Submission
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.early_answers import EarlyAnswer
+from wakeful.store.queries.answers import EarlyAnswer
+from wakeful.store.store import is_outage
 
 log = logging.getLogger("wakeful")
 
@@ -37,12 +37,12 @@ _NO_INSTANCE = "06" + "00" * 12
 
 def reply_token(environment: Environment, service: str, ref: str) -> str:
     store, route = environment.store, environment.settings.routes.get(service)
-    if token := store.reference(service, ref):
+    if token := store.early_answers.reply_token(service, ref):
         return token
     # A service behind a queue sends its reference after the try has ended.
     if ref and ((route and route.queue) or store.calls.is_any_under_way(service)):
         return _sign(environment, urlsafe_b64encode(f"{service}\n{ref}".encode()).decode().rstrip("="))
-    if token := store.reference(service, ref):  # The last try may have ended between the two questions.
+    if token := store.early_answers.reply_token(service, ref):  # The last try may have ended between the two questions.
         return token
     raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
 
@@ -59,7 +59,7 @@ def keep_if_early(
     if not compare_digest(_sign(environment, subject), answer.token):
         raise reply_tokens.unknown_token()
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
-    if token := store.reference(service, ref):
+    if token := store.early_answers.reply_token(service, ref):
         return replace(answer, token=token)
     early = EarlyAnswer(service, ref, inbox.encode(answer))
     if connection is None:
@@ -67,7 +67,7 @@ def keep_if_early(
         deliver(environment, group_commit, [ref])
     else:
         with store.join(connection) as transaction:
-            is_first = transaction.add_early_answer(early, environment.now())
+            is_first = transaction.early_answers.add(early, environment.now())
     return Outcome.ACCEPTED if is_first else Outcome.DUPLICATE
 
 

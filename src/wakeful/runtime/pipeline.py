@@ -21,7 +21,7 @@ from wakeful.runtime.step.lookups import Taken
 from wakeful.runtime.step.starvation import Fairness
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Change, Conflicts, Head, Lease
-from wakeful.store.interface import DataRefused
+from wakeful.store.store import DataRefused
 from wakeful.telemetry.contexts import id_of
 
 log = logging.getLogger("wakeful")
@@ -99,7 +99,7 @@ class Pipeline:
         keyed = [(each, each.idempotency_key) for each in batch if each.idempotency_key]
         if not keyed:
             return
-        results, seen = self._environment.store.receipts({key for _, key in keyed}), set()
+        results, seen = self._environment.store.idempotency.results({key for _, key in keyed}), set()
         for submission, key in keyed:
             # A message may still be waiting for its turn in its mailbox.
             if submission not in (group := groups.get(submission.instance_id, [])):
@@ -164,13 +164,13 @@ class Pipeline:
 
     def _commit_separately(self, changes: list[Change], groups: Groups, error: DataRefused) -> None:
         """One instance's data must not fail the others of its batch."""
-        if changes[0].family == changes[-1].family:
-            for submission in groups.get(changes[0].family, ()):
+        if changes[0].commit_unit == changes[-1].commit_unit:
+            for submission in groups.get(changes[0].commit_unit, ()):
                 submission.refuse_for_good(error)
             return
         for change in changes:
             change.leased.clear()
-        for _, unit in groupby(changes, attrgetter("family")):
+        for _, unit in groupby(changes, attrgetter("commit_unit")):
             self._commit(list(unit), groups)
 
     def _prepare_retry(self, change: Change, group: list[Submission], conflicts: Conflicts) -> None:

@@ -97,7 +97,7 @@ class Submitter:
 
     def start_where_met(self, values: Encoded, key: str | None, idempotency_key: object) -> list[str]:
         """One instance at each conditional start event whose condition these values meet."""
-        events = self._environment.store.starts("condition", "")
+        events = self._environment.store.definitions.starts("condition", "")
         identities = self._environment.new_identities(len(events))
         starts = []
         for event, (id, secret) in zip(events, identities, strict=True):

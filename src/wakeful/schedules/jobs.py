@@ -66,7 +66,7 @@ class JobService:
         definition = found.definition if isinstance(found, JobFunction) else found
         self._store_job(definition)
         name = JOB + definition.name
-        if self._environment.store.latest_version(name) is None:
+        if self._environment.store.definitions.latest_version(name) is None:
             process = Process(name)
             process.call(name, result="result", id="run")
             self._deploy(process)

@@ -61,7 +61,7 @@ class ScheduleService:
         assert isinstance(name, str)
         if name == SCHEDULER:
             raise InvalidArgument("the scheduler cannot be scheduled: it would take each run's variables for an order")
-        version = self._environment.store.latest_version(name)
+        version = self._environment.store.definitions.latest_version(name)
         if version is None:
             if isinstance(target, Process) or self._jobs.find(name) is None:
                 raise UnknownProcess(f"no process named {name!r} is deployed, and there is no job of that name")
@@ -133,7 +133,7 @@ class ScheduleService:
     def follow_timer_starts(self, process: str) -> None:
         """Its timer start events are followed even if nothing was added, which completes a deploy that was cut off."""
         environment, followed = self._environment, None
-        while (version := environment.store.latest_version(process)) and version != followed:
+        while (version := environment.store.definitions.latest_version(process)) and version != followed:
             followed, now = version, environment.now()
             plans = self._timer_plans(process, version, now)
             stored = environment.store.schedules.owned_by(process, MAX_TIMER_STARTS)

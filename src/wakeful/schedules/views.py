@@ -14,8 +14,8 @@ from wakeful.schedules.record import Entry, Missed, Overlap, Record, unpack
 from wakeful.schedules.requests import needs_new_slots, new_slots
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.schedules.timing import Timing
-from wakeful.store.base.records import claim_of
-from wakeful.store.interface import Store
+from wakeful.store.base.records import singleton_lock
+from wakeful.store.store import Store
 from wakeful.text import counted, length_text, local_moment_text
 
 UPCOMING = 5
@@ -120,9 +120,9 @@ def stored_record(store: Store, name: str) -> Record | None:
 
 
 def view_schedules(store: Store, records: Sequence[Record], now: datetime) -> list[Schedule]:
-    holders = store.receipts([claim_of(SCHEDULER, record.name) for record in records])
+    holders = store.idempotency.results([singleton_lock(SCHEDULER, record.name) for record in records])
     by_id = statuses(store, holders.values())
-    ids = [holders.get(claim_of(SCHEDULER, record.name)) for record in records]
+    ids = [holders.get(singleton_lock(SCHEDULER, record.name)) for record in records]
     return [_view(record, id, by_id.get(id or ""), now) for record, id in zip(records, ids, strict=True)]
 
 

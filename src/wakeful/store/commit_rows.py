@@ -8,18 +8,18 @@ from operator import attrgetter
 from msgspec.msgpack import Encoder
 
 from wakeful.fingerprint import cause_id
-from wakeful.store.base.records import Change, Shift
+from wakeful.store.base.records import Change, CounterDelta
 from wakeful.store.base.sql import Rows, micros
 from wakeful.store.queries import counters, messages, schedules, user_tasks
 
 _pack = Encoder().encode
 _MINUTE = timedelta(minutes=1)
-_MOST_SERVICES = 10_000
+_MAX_SERVICES = 10_000
 
 
 def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None) -> Rows:
     rows: Rows = defaultdict(list)
-    shifts: dict[Shift, list[str]] = defaultdict(list)
+    deltas: dict[CounterDelta, list[str]] = defaultdict(list)
     answered: dict[str, int] = {}
     answer_times: dict[str, int] = {}
     now, time = None, 0
@@ -64,8 +64,8 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
             answered[service] = time
         for service, taken in effects.answer_times:
             answer_times[service] = max(answer_times.get(service, 0), taken // _MINUTE + 1)
-        if change.shift:
-            shifts[change.shift].append(id)
+        if change.counter_delta:
+            deltas[change.counter_delta].append(id)
         for number, task in effects.tasks.items():
             user_tasks.add_rows(rows, head, number, task)
         ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
@@ -123,7 +123,7 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
     for service, minutes in sorted(answer_times.items()):
         rows["answer times"].append(("", service, minutes, time))
     if now:
-        counters.add_rows(rows, shifts, now)
+        counters.add_rows(rows, deltas, now)
     return rows
 
 
@@ -144,6 +144,6 @@ class RecentAnswers:
     def remember(self, rows: Rows) -> None:
         """Once they are committed."""
         for _, service, time in rows.get("answers", ()):
-            if len(self._stored) >= _MOST_SERVICES:
+            if len(self._stored) >= _MAX_SERVICES:
                 self._stored.clear()
             self._stored[service] = time

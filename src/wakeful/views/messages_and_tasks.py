@@ -121,7 +121,9 @@ def _view_message(stored: StoredMessage, now: datetime, is_awaited: bool) -> Mes
 
 def view_tasks(environment: Environment, rows: list[StoredTask]) -> list[Task]:
     """With the present values from their instances. One that has ended since its row was read is left out."""
-    heads = {head.id: head for head in environment.store.heads({row.instance_id for row in rows})} if rows else {}
+    heads = (
+        {head.id: head for head in environment.store.instances.heads({row.instance_id for row in rows})} if rows else {}
+    )
     found: list[Task] = []
     for id, own in groupby(rows, lambda row: row.instance_id):
         found += _of_instance(environment, heads[id], list(own)) if id in heads else ()
@@ -140,7 +142,7 @@ def _of_instance(environment: Environment, head: Head, rows: list[StoredTask]) -
             # One damaged instance must not hide the others. Completing its task gives the cause.
             return [_view_task(row, environment.definitions, {}, {}) for row in rows]
         # It has changed while a large value was being read.
-        if not (heads := environment.store.heads([head.id])):
+        if not (heads := environment.store.instances.heads([head.id])):
             return []
         (head,) = heads
     raise StoreError(f"instance {head.id} kept changing while its tasks were being read")

@@ -9,7 +9,7 @@ from support import kinds, sql, waiting
 
 from wakeful import Process
 from wakeful.server import create_app
-from wakeful.store.queries.external_tasks import ExternalCalls
+from wakeful.store.queries.external_tasks import ExternalTasks
 
 DATE = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}\+0000")
 
@@ -188,16 +188,16 @@ def test_lock_extend_and_unlock(engine, rest):
 def test_a_report_counts_only_if_the_commit_finds_its_lock(engine, rest, monkeypatch):
     engine.deploy(one_task())
     id = rest.start()
-    task, store, real_find = rest.take(), engine._environment.store, ExternalCalls.find
+    task, store, real_find = rest.take(), engine._environment.store, ExternalTasks.find
 
     def find_and_lose(calls, keys):
-        monkeypatch.setattr(ExternalCalls, "find", real_find)
+        monkeypatch.setattr(ExternalTasks, "find", real_find)
         found = real_find(calls, keys)
-        store.external.unlock(found[0].key, engine.clock.now())
-        assert store.external.lock(found[0].key, "other", engine._environment.new_lease())
+        store.external_tasks.unlock(found[0].key, engine.clock.now())
+        assert store.external_tasks.lock(found[0].key, "other", engine._environment.new_lease())
         return found
 
-    monkeypatch.setattr(ExternalCalls, "find", find_and_lose)
+    monkeypatch.setattr(ExternalTasks, "find", find_and_lose)
     assert "locked by 'other'" in rest.report(task, "complete", 400)["message"]
     assert waiting(engine, id) == ["pay"]
 

@@ -17,8 +17,8 @@ from wakeful.bus.amqp.redelivery import copied
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage
 from wakeful.failure import Failure, storable
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.internal_queues import Bus
+from wakeful.store.queries.bus import Bus
+from wakeful.store.store import is_outage
 from wakeful.telemetry.contexts import continuing, from_headers
 from wakeful.telemetry.redaction import hidden
 

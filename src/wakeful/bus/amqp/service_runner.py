@@ -24,7 +24,7 @@ from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.service_queue import MAX_ABANDONED
-from wakeful.store.interface import is_outage
+from wakeful.store.store import is_outage
 from wakeful.telemetry.contexts import current_trace
 from wakeful.telemetry.running_call import facts_of
 

@@ -17,8 +17,8 @@ from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Supervisor
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.resumes import receipt_prefix
+from wakeful.store.queries.resumes import idempotency_prefix
+from wakeful.store.store import is_outage
 
 ANSWER_EVERY = 1.0
 """After so many seconds, the items that are known are answered without waiting for the slow ones."""
@@ -58,7 +58,7 @@ class BlockRun:
     def simulate(self) -> list[Result]:
         causes = {
             (each.instance_id, each.number, each.revision): str(each.failure)
-            for each in self._store.incidents(self.members)
+            for each in self._store.incidents.of(self.members)
         }
         units = self._units_of(self._waiting)
         for member, failures in units:
@@ -95,7 +95,7 @@ class BlockRun:
                     answer(results)
 
     def _go_on(self) -> None:
-        rate, job = self._plan.rate, self._store.jobs.one(self._job_id)
+        rate, job = self._plan.rate, self._store.resumes.one(self._job_id)
         if job is None or job.cancelled_by:
             self._give_up_waiting()
             return
@@ -110,8 +110,8 @@ class BlockRun:
 
     def _has_slot(self, duration: float, take: bool = True) -> bool:
         if self._slot is None:
-            real_now = self._store.real_now()
-            begins = self._store.jobs.take_slot(self._job_id, real_now, math.ceil(duration * 1e6))
+            real_now = self._store.database.real_now()
+            begins = self._store.resumes.take_slot(self._job_id, real_now, math.ceil(duration * 1e6))
             self._slot = self._environment.monotonic() + (begins - real_now) / 1e6
         if not take or self._environment.monotonic() < self._slot:
             return False
@@ -123,12 +123,12 @@ class BlockRun:
         self._waiting.clear()
         self._slot = None
         # An earlier worker may have got to some of them.
-        done = self._store.receipts([self._receipt(unit) for unit in units])
+        done = self._store.idempotency.results([self._receipt(unit) for unit in units])
         self._resume([unit for unit in units if self._receipt(unit) in done])
         self._outcomes |= {unit: (ReturnCode.NOT_SENT, CANCELLED) for unit in units if self._is_new(unit)}
 
     def _resume(self, units: Sequence[Unit]) -> None:
-        known = self._store.failures.at_revisions({member for member, _ in units})
+        known = self._store.incidents.at_revisions({member for member, _ in units})
         by = {"user": self._plan.user, "job": self._job_id}
         automatic, successes, submissions = self._plan.automatic, self._plan.successes, []
         for unit in units:
@@ -151,7 +151,7 @@ class BlockRun:
     def _look(self, reader: OutcomeReader) -> None:
         if not self._followed:
             return
-        progress = self._store.progress({member for member, _ in self._followed})
+        progress = self._store.work.progress({member for member, _ in self._followed})
         too_early = self._environment.monotonic() - max(self._plan.timeout, MIN_FOLLOW_TIME)
         recovered: dict[Unit, list[int]] = {}
         for unit, followed in list(self._followed.items()):
@@ -163,7 +163,7 @@ class BlockRun:
                 del self._followed[unit]
                 if outcome[0] is ReturnCode.OK and followed.resumed.was_active:
                     recovered[unit] = followed.resumed.tickets
-        states = self._store.failures.states({member for member, _ in recovered})
+        states = self._store.instances.states({member for member, _ in recovered})
         for unit, tickets in recovered.items():
             try:
                 if unit[0] in states and (reason := why_unproven(decode_state(states[unit[0]]), tickets)):
@@ -172,7 +172,7 @@ class BlockRun:
                 self._outcomes[unit] = ReturnCode.FAILED_AGAIN, str(error)
 
     def _skip(self, units: Sequence[Unit]) -> None:
-        statuses = self._store.failures.statuses({member for member, _ in units})
+        statuses = self._store.instances.statuses({member for member, _ in units})
         for unit in units:
             status = statuses.get(unit[0])
             reason = f"something else has closed its incident, and it is {status}" if status else _no_incident(None)
@@ -180,7 +180,7 @@ class BlockRun:
 
     def _take_results(self) -> list[Result]:
         known = [each for each in self._unanswered.values() if all(unit in self._outcomes for unit in each[1])]
-        statuses = self._store.failures.statuses([item.id for item, units in known if not units])
+        statuses = self._store.instances.statuses([item.id for item, units in known if not units])
         results = []
         for item, units in known:
             del self._unanswered[item.id]
@@ -205,7 +205,9 @@ class BlockRun:
 
     def _receipt(self, unit: Unit) -> str:
         member, failures = unit
-        return f"{receipt_prefix(self._job_id)}{member}\n{blake2b(repr(failures).encode(), digest_size=4).hexdigest()}"
+        return (
+            f"{idempotency_prefix(self._job_id)}{member}\n{blake2b(repr(failures).encode(), digest_size=4).hexdigest()}"
+        )
 
 
 def _units(item: Item) -> list[Unit]:

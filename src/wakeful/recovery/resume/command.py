@@ -12,8 +12,8 @@ from wakeful.core.data.state import State, Status
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Progress, StoredIncident
-from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria
+from wakeful.store.store import Store
 
 
 class Resumed(Struct, array_like=True):
@@ -54,7 +54,7 @@ class Resume(Input, frozen=True):
         revision, incidents = self.known
         if revision != draft.head.revision:
             # Read after the head, so that the head's revision guards them and overlapping resumes act once.
-            incidents = draft.environment.store.incidents([draft.id])
+            incidents = draft.environment.store.incidents.of([draft.id])
         wanted = [each for each in incidents if (each.number, each.revision) in self.failures]
         still_open = [each for each in wanted if not draft.effects.touches(each.number)]
         # A stored input that was stuck is tried by every step, and this one may just have applied it.
@@ -80,11 +80,11 @@ RETRYING = timedelta(minutes=1)
 
 def last_successes(store: Store, services: Iterable[str]) -> Iterator[tuple[str, datetime]]:
     """When each service last worked for anybody. One that is held, or has only failed since, is left out."""
-    held = {hold.service for hold in store.holds.all()}
+    held = {hold.service for hold in store.breakers.holds()}
     for service in set(services) - held:
-        if worked := store.calls.worked_at(service):
+        if worked := store.answers.worked_at(service):
             since = Criteria(service=(service,), opened_after=worked + RETRYING)
-            if not store.failures.page(since, ("", 0), 1):
+            if not store.incidents.page(since, ("", 0), 1):
                 yield service, worked
 
 

@@ -32,8 +32,8 @@ from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
-from wakeful.store.interface import is_outage
-from wakeful.store.queries.resumes import StoredJob, block_owner
+from wakeful.store.queries.resumes import StoredResume, block_owner
+from wakeful.store.store import is_outage
 
 log = logging.getLogger("wakeful")
 
@@ -45,7 +45,7 @@ CLOSE_BATCH = 100
 
 class Consumers:
     def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
-        self._environment, self._supervisor, self._jobs = environment, supervisor, environment.store.jobs
+        self._environment, self._supervisor, self._jobs = environment, supervisor, environment.store.resumes
         self._pace = 0.0
         self.in_progress: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
@@ -63,7 +63,7 @@ class Consumers:
     def end(self, job_id: str) -> None:
         if job := self._jobs.one(job_id):
             self._jobs.end(
-                job_id, min(self._environment.now(), job.deadline), self._environment.store.failures.backlog()
+                job_id, min(self._environment.now(), job.deadline), self._environment.store.incidents.backlog()
             )
 
     def _take_block(self, message: Delivery) -> None:
@@ -93,7 +93,7 @@ class Consumers:
             answer([Result(item.id, ReturnCode.UNKNOWN, reason) for item in items if item.id not in answered])
 
     def _work_on(
-        self, run: BlockRun, job: StoredJob, answer: Callable[[list[Result]], None], message: Delivery
+        self, run: BlockRun, job: StoredResume, answer: Callable[[list[Result]], None], message: Delivery
     ) -> None:
         self.in_progress[run], began = run.members, self._environment.monotonic()
         try:
@@ -116,7 +116,9 @@ class Consumers:
     def _send(self, queue: str, job_id: str, block: int, body: object) -> None:
         environment = self._environment
         number = 2 + environment.random.getrandbits(52)
-        self._jobs.send(internal_message(queue, block_owner(job_id, block), number, job_id, body, environment.now()))
+        self._environment.store.bus.send(
+            internal_message(queue, block_owner(job_id, block), number, job_id, body, environment.now())
+        )
         if worker := self._supervisor.current_worker:
             worker.look_now()
 
@@ -140,7 +142,7 @@ class Consumers:
         is_over = job.ended_at is not None or self._environment.now() > job.deadline
         unused, used = self._match(job.id, response.block, results, is_over)
         if unused:
-            self._jobs.add_strays(job.id, storable(message.message_id)[:200], pack(unused), is_whole=not used)
+            self._jobs.add_unused_results(job.id, storable(message.message_id)[:200], pack(unused), is_whole=not used)
         if job.ended_at is None and (is_over or not self._jobs.open_blocks(job.id, 1)):
             self.end(job.id)
 
@@ -159,7 +161,7 @@ class Consumers:
             if not fitting or self._jobs.answer(job_id, block, pack(earlier + fitting), added):
                 return [each for each in new if is_over or each.id not in ids], bool(fitting)
 
-    def _job(self, message: Delivery) -> StoredJob:
+    def _job(self, message: Delivery) -> StoredResume:
         job = self._jobs.one(storable(message.correlation_id))
         if job is None:
             raise BadMessage(f"there is no job {message.correlation_id!r:.80}")

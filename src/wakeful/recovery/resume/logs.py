@@ -9,17 +9,17 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, ReturnCode, UnusedAnswer, outcome_of
 from wakeful.runtime.base.environment import Environment
-from wakeful.store.interface import Store
 from wakeful.store.queries.incidents import Criteria
-from wakeful.store.queries.resumes import Jobs, StoredJob
+from wakeful.store.queries.resumes import Resumes, StoredResume
+from wakeful.store.store import Store
 from wakeful.values import check_name
 
 PAGE = 50
 MAX_UNUSED = 1_000_000
 
 
-def find(environment: Environment, id: object) -> StoredJob:
-    job = environment.store.jobs.one(check_name(id, "job").strip().lower())
+def find(environment: Environment, id: object) -> StoredResume:
+    job = environment.store.resumes.one(check_name(id, "job").strip().lower())
     if job is None:
         raise UnknownJob(f"there is no job {id!r}")
     return job
@@ -29,14 +29,14 @@ def find_log(environment: Environment, id: object) -> JobLog:
     return log_of(environment, find(environment, id))
 
 
-def log_of(environment: Environment, job: StoredJob) -> JobLog:
-    plan, tally = plan_of(job), environment.store.jobs.tally(job.id)
+def log_of(environment: Environment, job: StoredResume) -> JobLog:
+    plan, tally = plan_of(job), environment.store.resumes.counts(job.id)
     ended_at = job.ended_at or (job.deadline if environment.now() > job.deadline else None)
     status = (
         JobStatus.CANCELLED if job.cancelled_by else JobStatus.TIMED_OUT if tally.unanswered else JobStatus.FINISHED
     )
     counts, unanswered = list(tally.by_code), tally.unanswered
-    for code in _late_codes(environment.store.jobs, job.id) if ended_at and unanswered else ():
+    for code in _late_codes(environment.store.resumes, job.id) if ended_at and unanswered else ():
         counts[code] += 1
         unanswered -= 1
     counts[ReturnCode.UNKNOWN] += unanswered
@@ -68,8 +68,8 @@ def log_of(environment: Environment, job: StoredJob) -> JobLog:
     )
 
 
-def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
-    jobs, log = environment.store.jobs, log_of(environment, job)
+def report_of(environment: Environment, job: StoredResume) -> ResumeReport:
+    jobs, log = environment.store.resumes, log_of(environment, job)
     report = ResumeReport(job.id, log.simulated, [])
     report.log = log
     lists = [getattr(report, outcome_of(code, log.simulated)) for code in ReturnCode]
@@ -82,7 +82,7 @@ def report_of(environment: Environment, job: StoredJob) -> ResumeReport:
     return report
 
 
-def results_from(jobs: Jobs, log: JobLog, position: int) -> Iterator[Result]:
+def results_from(jobs: Resumes, log: JobLog, position: int) -> Iterator[Result]:
     """One for each selected instance, in their order, from that position on."""
     silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")
     late = _unused(jobs, log.id) if log.ended_at else {}
@@ -96,15 +96,15 @@ def results_from(jobs: Jobs, log: JobLog, position: int) -> Iterator[Result]:
                 yield results.get(item.id) or late.get(item.id) or Result(item.id, ReturnCode.UNKNOWN, silence)
 
 
-def unused_answers(jobs: Jobs, id: str) -> list[UnusedAnswer]:
+def unused_answers(jobs: Resumes, id: str) -> list[UnusedAnswer]:
     return [UnusedAnswer(each.id, each.code, each.reason) for each in _unused(jobs, id).values()]
 
 
-def _unused(jobs: Jobs, id: str) -> dict[str, Result]:
+def _unused(jobs: Resumes, id: str) -> dict[str, Result]:
     """By instance. A block that was taken up twice answers twice, and the better answer is the later one."""
     found: dict[str, Result] = {}
     after = ""
-    while len(found) < MAX_UNUSED and (page := jobs.strays(id, after, PAGE)):
+    while len(found) < MAX_UNUSED and (page := jobs.unused_results(id, after, PAGE)):
         for each in (result for _, data in page for result in unpack_results(data)):
             if each.id not in found or each.code < found[each.id].code:
                 found[each.id] = each
@@ -112,7 +112,7 @@ def _unused(jobs: Jobs, id: str) -> dict[str, Result]:
     return found
 
 
-def _late_codes(jobs: Jobs, id: str) -> Iterator[ReturnCode]:
+def _late_codes(jobs: Resumes, id: str) -> Iterator[ReturnCode]:
     """Of the items that were answered after the job had ended, which its tally leaves out."""
     late = _unused(jobs, id)
     for block in all_blocks(jobs, id) if late else ():
@@ -140,9 +140,9 @@ def progress_of(log: JobLog) -> Progress:
 
 def count_failing(store: Store, log: JobLog) -> int:
     """How many of its instances have an incident now, themselves or in one that they have called."""
-    ids = (item.id for block in all_blocks(store.jobs, log.id) for item in unpack_items(block.items))
+    ids = (item.id for block in all_blocks(store.resumes, log.id) for item in unpack_items(block.items))
     count = 0
     while page := list(islice(ids, LOOKUP_BATCH)):
-        own = {spot.instance_id for spot in store.failures.among(Criteria(), page)}
-        count += len(own.union(id for id, _ in store.parked_below(page)))
+        own = {spot.instance_id for spot in store.incidents.among(Criteria(), page)}
+        count += len(own.union(id for id, _ in store.instances.parked_below(page)))
     return count

@@ -51,7 +51,7 @@ class OutcomeReader:
 
     @cached_property
     def held(self) -> set[str]:
-        return {service_queue(hold.service) for hold in self._environment.store.holds.all()}
+        return {service_queue(hold.service) for hold in self._environment.store.breakers.holds()}
 
     @cached_property
     def _served_here(self) -> set[str]:

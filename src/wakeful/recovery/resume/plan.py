@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from wakeful.errors import BadMessage
 from wakeful.recovery.resume.report import ReturnCode
-from wakeful.store.queries.incidents import Spot
-from wakeful.store.queries.resumes import Jobs, StoredBlock, StoredJob
+from wakeful.store.queries.incidents import IncidentRef
+from wakeful.store.queries.resumes import Resumes, StoredBlock, StoredResume
 
 MAX_BLOCKS = 100_000
 MAX_BLOCK_SIZE = 1_000
@@ -38,7 +38,7 @@ class Item(Struct, array_like=True, gc=False):
     """A selected instance, with its own failures and those of the instances that it called."""
 
     id: str
-    spots: list[Spot]
+    spots: list[IncidentRef]
     why_none: str = ""
 
 
@@ -62,7 +62,7 @@ unpack_items = msgspec.msgpack.Decoder(list[Item]).decode
 unpack_results = msgspec.msgpack.Decoder(list[Result]).decode
 
 
-def plan_of(job: StoredJob) -> Plan:
+def plan_of(job: StoredResume) -> Plan:
     return msgspec.msgpack.decode(job.plan, type=Plan)
 
 
@@ -70,7 +70,7 @@ def results_of(block: StoredBlock) -> list[Result]:
     return unpack_results(block.results) if block.results else []
 
 
-def all_blocks(jobs: Jobs, id: str, first: int = 0) -> Iterator[StoredBlock]:
+def all_blocks(jobs: Resumes, id: str, first: int = 0) -> Iterator[StoredBlock]:
     while page := jobs.blocks(id, first, _READ_BATCH):
         yield from page
         first = page[-1].number + 1

@@ -9,8 +9,8 @@ from urllib.parse import unquote, unquote_plus
 from wakeful.arguments import ID_FORM
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume.plan import Item, all_blocks, unpack_items
-from wakeful.store.interface import Store
-from wakeful.store.queries.incidents import Criteria, Spot
+from wakeful.store.queries.incidents import Criteria, IncidentRef
+from wakeful.store.store import Store
 from wakeful.values import MAX_NAME, check_name
 
 PAGE = 2_000
@@ -18,9 +18,9 @@ PAGE = 2_000
 
 def everything(store: Store, criteria: Criteria) -> tuple[list[Item], bool]:
     """And whether there is more than one job takes."""
-    found: dict[str, list[Spot]] = defaultdict(list)
+    found: dict[str, list[IncidentRef]] = defaultdict(list)
     after, count = ("", 0), 0
-    while page := store.failures.page(criteria, after, PAGE):
+    while page := store.incidents.page(criteria, after, PAGE):
         if count >= MAX_SELECTED:
             break
         for owner, spot in page:
@@ -33,8 +33,8 @@ def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Ite
     why_none = "" if criteria == Criteria() else "none of its incidents matches the filters"
     for start in range(0, len(ids), PAGE):
         page = ids[start : start + PAGE]
-        pairs = store.parked_below(page)
-        spots = _by_instance(store.failures.among(criteria, {*page, *(member for _, member in pairs)}))
+        pairs = store.instances.parked_below(page)
+        spots = _by_instance(store.incidents.among(criteria, {*page, *(member for _, member in pairs)}))
         items = {id: Item(id, list(spots.get(id, ()))) for id in page}
         for id, member in pairs:
             items[id].spots += (spot for spot in spots.get(member, ()) if spot.parks)
@@ -45,10 +45,10 @@ def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Ite
 
 def as_in_job(store: Store, job_id: str, criteria: Criteria) -> Iterator[Item]:
     """The elements that had failed then, with those of their present incidents that meet the job's criteria."""
-    for block in all_blocks(store.jobs, job_id):
+    for block in all_blocks(store.resumes, job_id):
         items = unpack_items(block.items)
         members = {spot.instance_id for item in items for spot in item.spots}
-        spots = _by_instance(store.failures.among(criteria, members))
+        spots = _by_instance(store.incidents.among(criteria, members))
         for item in items:
             shown = {(spot.instance_id, spot.element, spot.parks) for spot in item.spots}
             now = [
@@ -66,8 +66,8 @@ def without_flagged(item: Item) -> Item:
     return Item(item.id, spots, "it has been resumed too often, and is left for a person" if is_left else item.why_none)
 
 
-def _by_instance(spots: Iterable[Spot]) -> dict[str, list[Spot]]:
-    found: dict[str, list[Spot]] = defaultdict(list)
+def _by_instance(spots: Iterable[IncidentRef]) -> dict[str, list[IncidentRef]]:
+    found: dict[str, list[IncidentRef]] = defaultdict(list)
     for spot in spots:
         found[spot.instance_id].append(spot)
     return found

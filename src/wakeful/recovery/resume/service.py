@@ -30,9 +30,9 @@ from wakeful.runtime.worker.supervisor import Loop, Supervisor
 from wakeful.runtime.worker.worker import Worker
 from wakeful.store.base.caller_connections import callers_loop
 from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.queries.bus import BusMessage
 from wakeful.store.queries.incidents import Criteria
-from wakeful.store.queries.internal_queues import BusMessage
-from wakeful.store.queries.resumes import StoredJob, block_owner
+from wakeful.store.queries.resumes import StoredResume, block_owner
 
 log = logging.getLogger("wakeful")
 
@@ -73,7 +73,7 @@ class ResumeService:
             environment,
             supervisor,
             queues,
-            environment.store.jobs,
+            environment.store.resumes,
         )
         self._consumers = Consumers(environment, supervisor, queues)
 
@@ -98,10 +98,10 @@ class ResumeService:
                 self._wait(stored, own, on_progress)
         return stored.id
 
-    def _is_running(self, job: StoredJob) -> bool:
+    def _is_running(self, job: StoredResume) -> bool:
         return not plan_of(job).simulate and log_of(self._environment, job).status is JobStatus.RUNNING
 
-    def _select(self, plan: Plan, ids: object, earlier: StoredJob | None, wanted: Criteria) -> list[Item]:
+    def _select(self, plan: Plan, ids: object, earlier: StoredResume | None, wanted: Criteria) -> list[Item]:
         """Notes in the plan what was asked for."""
         store = self._environment.store
         if earlier:
@@ -110,14 +110,14 @@ class ResumeService:
         if earlier:
             items, asked["job"] = list(selection.as_in_job(store, earlier.id, wanted)), earlier.id
         elif ids is not None:
-            items = list(selection.listed(store, parse_ids(ids, store.failures.by_key), wanted))
+            items = list(selection.listed(store, parse_ids(ids, store.instances.by_key), wanted))
             asked["ids"] = len(items)
         else:
             items, has_more = selection.everything(store, wanted)
             if has_more:
                 plan.warnings.append(f"it takes the oldest {MAX_SELECTED:,} failures, and there are more")
         for name in () if items else wanted.process or ():
-            if store.latest_version(name) is None:
+            if store.definitions.latest_version(name) is None:
                 plan.warnings.append(f"no process named {name!r} is deployed")
         plan.parameters.update(asked | {name: each for name in ("rate", "automatic") if (each := getattr(plan, name))})
         return list(map(selection.without_flagged, items)) if plan.automatic else items
@@ -136,7 +136,7 @@ class ResumeService:
             stack.enter_context(self._queues.consuming())
             yield worker, heartbeat
 
-    def _submit(self, plan: Plan, items: Sequence[Item]) -> StoredJob:
+    def _submit(self, plan: Plan, items: Sequence[Item]) -> StoredResume:
         size, now = plan.block_size, self._environment.now()
         starts = range(0, len(items), size)
         if len(starts) > MAX_BLOCKS:
@@ -147,7 +147,7 @@ class ResumeService:
         plan = structs.replace(plan, warnings=[*plan.warnings, *self._warnings(plan, services)])
         ((id, _),) = self._environment.new_identities(1)
         limit = max(plan.timeout, MIN_PREVIEW_TIME) if plan.simulate else plan.timeout
-        job = StoredJob(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
+        job = StoredResume(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
         # A block that only waits for its turn would keep other jobs from the workers. Another clock may stand still.
         rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
 
@@ -170,7 +170,7 @@ class ResumeService:
         return job
 
     def _wait(
-        self, job: StoredJob, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
+        self, job: StoredResume, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
     ) -> None:
         self._consumers.awaited.append(job.id)
         try:
@@ -182,7 +182,7 @@ class ResumeService:
         finally:
             self._consumers.awaited.remove(job.id)
 
-    def cancel(self, job: StoredJob, user: str) -> None:
+    def cancel(self, job: StoredResume, user: str) -> None:
         """One that has answered for all its items stays as it is."""
         if log_of(self._environment, job).unanswered:
             self._jobs.cancel(job.id, user)

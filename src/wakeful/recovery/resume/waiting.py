@@ -14,7 +14,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Heartbeat
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.runtime.worker.worker import Worker
-from wakeful.store.queries.resumes import StoredJob, block_owner
+from wakeful.store.queries.resumes import StoredResume, block_owner
 
 log = logging.getLogger("wakeful")
 
@@ -33,14 +33,14 @@ class ResumeWaiter:
         environment: Environment,
         supervisor: Supervisor,
         consumers: Consumers,
-        job: StoredJob,
+        job: StoredResume,
         on_progress: OnProgress | None,
     ) -> None:
         self._environment, self._supervisor, self._consumers, self._jobs = (
             environment,
             supervisor,
             consumers,
-            environment.store.jobs,
+            environment.store.resumes,
         )
         self._job, self._plan, self._on_progress = job, plan_of(job), on_progress
         self._deadline = environment.monotonic() + (job.deadline - environment.now()).total_seconds()
@@ -118,7 +118,7 @@ class ResumeWaiter:
         if self._window.keys() == set(numbers) and in_progress.issubset(self._scope):
             return
         going_on = self._going_on.union(*(ids for number, ids in self._window.items() if number not in numbers))
-        self._going_on = self._jobs.with_work(going_on, worker.queues, self._environment.now())
+        self._going_on = self._environment.store.work.busy_owners(going_on, worker.queues, self._environment.now())
         has_room = len(self._going_on) < WINDOW
         self._window = {n: self._window.get(n) or self._read(n) for n in numbers if has_room or n in self._window}
         self._scope[:] = sorted(self._going_on.union(in_progress, *self._window.values()))
@@ -134,7 +134,7 @@ class ResumeWaiter:
 
     def _report_if_due(self) -> None:
         if self._on_progress and self._environment.monotonic() >= self._next_report:
-            self._report_progress(self._plan.selected - self._jobs.tally(self._job.id).unanswered)
+            self._report_progress(self._plan.selected - self._jobs.counts(self._job.id).unanswered)
             self._next_report = self._environment.monotonic() + REPORT_EVERY
 
     def _report_progress(self, done: int) -> None:

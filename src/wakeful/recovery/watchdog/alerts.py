@@ -10,7 +10,7 @@ from wakeful.recovery.watchdog.findings import Occurrence, ProblemGroup, Problem
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
 from wakeful.store.base.sql import MICROSECOND
-from wakeful.store.queries.alerts import Alerts, Delivery, Lap, NewAlert, StoredAlert
+from wakeful.store.queries.alerts import Alerts, Delivery, NewAlert, ScanCursor, StoredAlert
 from wakeful.telemetry.redaction import hidden
 from wakeful.text import moment_text
 
@@ -33,7 +33,7 @@ class AlertSender:
         return MaintenanceTask(f"alerts {self.destination.id}", EVERY, self.deliver)
 
     def deliver(self, is_stopping: IsStopping) -> None:
-        self._alerts.enlist(self.destination.id, self._environment.now())
+        self._alerts.add_deliveries(self.destination.id, self._environment.now())
         for _ in range(DELIVERY_BATCH):
             delivery = self._next()
             if delivery is None or is_stopping() or not self._send(delivery):
@@ -49,7 +49,7 @@ class AlertSender:
         return next((each for each in firsts.values() if not now < each.due <= now + MAX_BACKOFF), None)
 
     def _send(self, delivery: Delivery) -> bool:
-        real_now = self._environment.store.real_now()
+        real_now = self._environment.store.database.real_now()
         if not self._alerts.claim(delivery, real_now, real_now + LEASE // MICROSECOND):
             return False
         alert = delivery.alert
@@ -101,7 +101,7 @@ def unreported(occurrences: Sequence[Occurrence], alert: StoredAlert) -> list[Oc
 def announce(
     alerts: Alerts,
     senders: Sequence[AlertSender],
-    lap: Lap,
+    lap: ScanCursor,
     opened: Sequence[NewAlert],
     over: Sequence[StoredAlert],
     now: datetime,

@@ -14,8 +14,8 @@ from wakeful.recovery.watchdog.lost_messages import check_messages
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
-from wakeful.store.interface import Store
-from wakeful.store.queries.watchdog import OpenCause
+from wakeful.store.queries.incidents import OpenCause
+from wakeful.store.store import Store
 from wakeful.text import counted, moment_text
 
 log = logging.getLogger("wakeful")
@@ -34,7 +34,7 @@ _WORK = {
 def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Diagnosis, limit: int) -> None:
     """At most `limit` pieces of unserved work are read, and a few of each queue. A turn of the watchdog gives 0."""
     store = environment.store
-    causes = store.watch.causes(MAX_CAUSES + 1)
+    causes = store.incidents.open_causes(MAX_CAUSES + 1)
     if len(causes) > MAX_CAUSES:
         diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
     for problem in (*_health(environment, inspector), *_holds(store, inspector), *_unclaimed(store, inspector)):
@@ -42,7 +42,7 @@ def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Dia
     for cause in causes:
         diagnosis.note(_incidents(inspector, cause), occurrence=Occurrence(*cause.newest))
     check_messages(environment, diagnosis, inspector.now, is_thorough=limit > 0)
-    for queue in sorted(store.watch.ready_queues(inspector.now, inspector.real_now)):
+    for queue in sorted(store.work.ready_queues(inspector.now, inspector.real_now)):
         _check_queue(store, inspector, diagnosis, queue, max(MAX_SAMPLES, limit - len(diagnosis)))
 
 
@@ -50,7 +50,7 @@ def _check_queue(store: Store, inspector: WaitInspector, diagnosis: Diagnosis, q
     due_by = inspector.unserved_if_due_by(queue)
     if due_by is None:
         return
-    count, oldest = store.watch.ready_work(queue, due_by, inspector.real_now, limit)
+    count, oldest = store.work.ready_work(queue, due_by, inspector.real_now, limit)
     for work in oldest:
         has_instance = work.kind not in _OWNERLESS
         problem = Problem(
@@ -91,7 +91,7 @@ def _incidents(inspector: WaitInspector, cause: OpenCause) -> Problem:
 def _holds(store: Store, inspector: WaitInspector) -> Iterator[Problem]:
     for hold in inspector.holds.values():
         stage = ", and is being released" if hold.state == "releasing" else ""
-        backlog = f", with {counted(store.holds.calls.count(hold.service), 'call')} waiting"
+        backlog = f", with {counted(store.calls.count_waiting(hold.service), 'call')} waiting"
         yield Problem(
             ProblemKind.HELD,
             f"held:{hold.service}",
@@ -120,8 +120,8 @@ def _unclaimed(store: Store, inspector: WaitInspector) -> Iterator[Problem]:
 
 
 def _health(environment: Environment, inspector: WaitInspector) -> Iterator[Problem]:
-    health = environment.store.watch.health
-    for deaf in health.deafness():
+    health = environment.store.health
+    for deaf in health.notification_outages():
         yield Problem(
             ProblemKind.NOTIFICATIONS,
             "notifications:lost",

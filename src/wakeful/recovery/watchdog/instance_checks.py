@@ -15,7 +15,7 @@ from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspect
 from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Head
-from wakeful.store.interface import Store, is_outage
+from wakeful.store.store import Store, is_outage
 from wakeful.text import moment_text
 
 PAGE = 200
@@ -35,7 +35,7 @@ class InstanceScan:
 
     def run(self, after: str, goal: str, budget: float, is_stopping: Callable[[], bool]) -> str:
         """Examine about `budget` tokens. Gives the id to go on after, or the empty text if there are no more."""
-        while page := self.store.watch.live(after, goal, PAGE):
+        while page := self.store.instances.running_between(after, goal, PAGE):
             for ids in _batches(page, budget):
                 if after and (budget <= 0 or is_stopping()):
                     return after
@@ -45,7 +45,7 @@ class InstanceScan:
 
     def _examine(self, ids: list[str]) -> int:
         instances = []
-        for picture in self.store.watch.pictures(ids):
+        for picture in self.store.instances.with_rows(ids):
             try:
                 if picture.head.ended_at is None:
                     self.diagnosis.examined += 1

@@ -22,7 +22,7 @@ def lacks_workers(environment: Environment) -> bool:
     store, settings = environment.store, environment.settings
     if ProblemKind.NO_WORKER in settings.watchdog.ignore or store.workers.count_engines():
         return False
-    return STEP_QUEUE not in store.watch.health.queues_awaited_back(settings.lease)
+    return STEP_QUEUE not in store.health.queues_awaited_back(settings.lease)
 
 
 class LivenessCheck:
@@ -67,7 +67,7 @@ class LivenessCheck:
 
     def look(self, is_stopping: IsStopping) -> None:
         alerts, now = self._environment.store.alerts, self._environment.now()
-        lap, standing = alerts.standing()
+        lap, standing = alerts.cursor_and_open()
         told = [alert for alert in standing if alert.cause == NO_WORKER]
         since = self._lacking_since = (self._lacking_since or now) if lacks_workers(self._environment) else None
         if told and since is None:

@@ -8,7 +8,7 @@ from wakeful.recovery.watchdog.findings import Diagnosis, Occurrence, Problem, P
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
-from wakeful.store.queries.expired_messages import MOST_ROWS, ExpiredMessage
+from wakeful.store.queries.messages import MESSAGE_BATCH, ExpiredMessage
 from wakeful.text import moment_text
 
 SEND_AGAIN = "It can be sent again, also under the same idempotency key."
@@ -21,9 +21,9 @@ def lost_among(environment: Environment, expired: list[ExpiredMessage]) -> list[
 
 def check_messages(environment: Environment, diagnosis: Diagnosis, now: datetime, is_thorough: bool) -> None:
     """Unless it `is_thorough`, it reads only those that have expired last."""
-    for page in () if diagnosis.ignores(ProblemKind.EXPIRED) else environment.store.expired_messages.latest(now):
+    for page in () if diagnosis.ignores(ProblemKind.EXPIRED) else environment.store.messages.expired(now):
         _note_all(diagnosis, lost_among(environment, [each for each in page if not each.is_past]))
-        if len(page) >= MOST_ROWS and not is_thorough:
+        if len(page) >= MESSAGE_BATCH and not is_thorough:
             diagnosis.unchecked.add(ProblemKind.EXPIRED)
             return
 

@@ -15,7 +15,7 @@ from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 _LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident was missing; the history has the cause")
 _LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
@@ -33,7 +33,7 @@ class Restore(Input, frozen=True):
         # After an earlier input of this round, the stored rows no longer go with the state.
         if not draft.exists or draft.head.status is not Status.ACTIVE or draft.effects != Effects():
             return []
-        pictures = store.watch.pictures([draft.id])
+        pictures = store.instances.with_rows([draft.id])
         instances = [InspectedInstance(picture) for picture in pictures if picture.head.revision == draft.head.revision]
         defects = [defect for defect in find_stranded(store, instances).get(draft.id, ()) if defect.kind.is_repairable]
         for defect in defects:
@@ -111,7 +111,7 @@ def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
     """Only a completion can be told again. Otherwise the token is parked, and a resume calls the process anew."""
     assert token.wait and token.wait.child
     child = token.wait.child
-    snapshot = store.snapshot(child)
+    snapshot = store.instances.snapshot(child)
     if snapshot is None or snapshot.head.status is not Status.COMPLETED:
         token.wait = None
         token.todo.insert(0, op.Execute())

@@ -17,7 +17,7 @@ from wakeful.runtime.breaker import silence
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Head
-from wakeful.store.queries.alerts import Lap, NewAlert, StoredAlert
+from wakeful.store.queries.alerts import NewAlert, ScanCursor, StoredAlert
 
 REPAIRER = "watchdog"
 MAX_OPEN = 20
@@ -45,8 +45,8 @@ class WatchdogRun:
         self._settings, self._store = environment.settings.watchdog, environment.store
 
     def run(self, is_stopping: IsStopping) -> None:
-        lap, alerts = self._store.alerts.standing()
-        goal = lap.goal if lap.reached else self._store.watch.newest_id()
+        lap, alerts = self._store.alerts.cursor_and_open()
+        goal = lap.goal if lap.reached else self._store.instances.newest_id()
         repairs: set[str] = set()
         found, reached, now = self._check(lap.reached, goal, repairs, is_stopping)
         in_scan = lap.causes | {group.cause for group in found.groups if group.kind in _SCANNED}
@@ -59,7 +59,7 @@ class WatchdogRun:
         staying = [alert for alert in alerts if alert not in over]
         opened = list(self._openings(found, staying, now, is_partial=bool(lap.reached or reached)))
         if opened or over or reached != lap.reached:
-            lap = Lap(lap.serial, reached, goal, _bounded(in_scan) if reached else frozenset())
+            lap = ScanCursor(lap.serial, reached, goal, _bounded(in_scan) if reached else frozenset())
             if not announce(self._store.alerts, self._senders, lap, opened, over, now, is_stopping):
                 return
         if repairs:
@@ -72,7 +72,7 @@ class WatchdogRun:
         environment, settings = self._environment, self._settings
         # This program is at work even in `run_until_idle`, where it does not announce itself.
         worker = self._supervisor.current_worker
-        served = self._store.watch.health.queues_awaited_back(environment.settings.lease)
+        served = self._store.health.queues_awaited_back(environment.settings.lease)
         inspector = WaitInspector(
             environment, will_work=True, also_served=served | (worker.queues if worker else set())
         )
@@ -98,7 +98,7 @@ class WatchdogRun:
         """Those of a turn that died, or was overtaken, before it had stored its alerts."""
         for repair in self._store.alerts.repairs():
             try:
-                steps = self._store.history(repair.instance_id, repair.revision, STEPS_READ)
+                steps = self._store.history.page(repair.instance_id, repair.revision, STEPS_READ)
             except UnreadableState:
                 steps = []  # A damaged history must not stop the turn. `wakeful show` reports it.
             made = [

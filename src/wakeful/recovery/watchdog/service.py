@@ -56,7 +56,7 @@ class WatchdogService:
         self._check_schedules_and_broker(found)
         if not repairer:
             global_checks.check_all(environment, inspector, found, limit)
-        goal = environment.store.watch.newest_id()
+        goal = environment.store.instances.newest_id()
         InstanceScan(environment.store, group_commit, inspector, found, repairer).run("", goal, math.inf, lambda: False)
         if repairer:
             # What a repair has stored may be unserved, or an incident.

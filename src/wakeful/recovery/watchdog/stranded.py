@@ -8,7 +8,7 @@ from enum import Enum
 
 from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, lineage, next_timer
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 CHILD_BATCH = 5_000
 
@@ -127,7 +127,7 @@ def _among_failed_calls(store: Store, instance: InspectedInstance) -> Iterator[D
         elif is_laid_aside:
             tokens_at = tokens_at or Counter(each.node for each in instance.tokens)
             is_parked = (
-                tokens_at[token.node] == 1 and store.watch.last_event(instance.head.id, token.node) == "incident"
+                tokens_at[token.node] == 1 and store.history.last_event(instance.head.id, token.node) == "incident"
             )
             if is_parked and not _has_failed_send(instance) and _is_unchanged(store, instance):
                 yield Defect(DefectKind.INCIDENT, token, wait.number)
@@ -148,7 +148,7 @@ def _among_children(store: Store, instances: Sequence[InspectedInstance]) -> Ite
     ]
     for first in range(0, len(callers), CHILD_BATCH):
         chunk = callers[first : first + CHILD_BATCH]
-        statuses = store.watch.statuses([child for child, *_ in chunk])
+        statuses = store.instances.statuses_with_pending([child for child, *_ in chunk])
         gone = [caller for caller in chunk if statuses.get(caller[0]) != "active"]
         # A child ends in the commit that stores its report, which by now is an input or has changed the caller.
         unchanged = {instance for instance in {caller[-1] for caller in gone} if _is_unchanged(store, instance)}
@@ -158,5 +158,5 @@ def _among_children(store: Store, instances: Sequence[InspectedInstance]) -> Ite
 
 
 def _is_unchanged(store: Store, instance: InspectedInstance) -> bool:
-    heads = store.heads([instance.head.id])
+    heads = store.instances.heads([instance.head.id])
     return any(head.revision == instance.head.revision and not head.has_inputs for head in heads)

@@ -14,15 +14,15 @@ from wakeful.core.flow import timed_out_waits
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import WorkKey
-from wakeful.store.queries.breakers import StoredHold
+from wakeful.store.queries.breakers import Breaker
 from wakeful.store.queries.external_tasks import StoredCall
-from wakeful.store.queries.watchdog import Picture, WorkRow
+from wakeful.store.queries.instances import InstanceRows, WorkRow
 
 
 class InspectedInstance:
     """Raises UnreadableState."""
 
-    def __init__(self, picture: Picture) -> None:
+    def __init__(self, picture: InstanceRows) -> None:
         self.picture, self.head = picture, picture.head
         self.state = decode_state(picture.head.state)
         self.tokens = list(self.state.tokens.values())
@@ -102,10 +102,10 @@ class WaitInspector:
     def __init__(self, environment: Environment, will_work: bool, also_served: Collection[str] = ()) -> None:
         store, registry = environment.store, environment.registry
         self.environment, self._store, self._settings = environment, store, environment.settings.watchdog
-        self.now, self.real_now = environment.now(), store.real_now()
-        self.holds = {service_queue(hold.service): hold for hold in store.holds.all()}
+        self.now, self.real_now = environment.now(), store.database.real_now()
+        self.holds = {service_queue(hold.service): hold for hold in store.breakers.holds()}
         # An external worker that is busy with a call asks for no other meanwhile.
-        self._served = store.workers.served_queues() | store.external.locked_queues() | set(also_served)
+        self._served = store.workers.served_queues() | store.external_tasks.locked_queues() | set(also_served)
         self.own_queues = {
             STEP_QUEUE,
             *map(service_queue, (*registry.served(), *registry.all_handlers)),
@@ -124,12 +124,12 @@ class WaitInspector:
 
     def external_call(self, key: WorkKey) -> StoredCall | None:
         """If an external worker was the last to lock it."""
-        return next((call for call in self._store.external.find([key]) if call.worker), None)
+        return next((call for call in self._store.external_tasks.find([key]) if call.worker), None)
 
-    def hold_over(self, service: str | None, cause_id: str) -> StoredHold | None:
+    def hold_over(self, service: str | None, cause_id: str) -> Breaker | None:
         """The hold whose release will resume the incidents of that cause."""
         hold = self.holds.get(service_queue(service)) if service else None
-        return hold if hold and cause_id in hold.causes else None
+        return hold if hold and cause_id in hold.outage.causes else None
 
     def wait_statuses(self, instance: InspectedInstance) -> Iterator[WaitStatus]:
         """The same tokens as in `Instance.waits`."""
@@ -212,11 +212,11 @@ class WaitInspector:
         return None
 
     def _read_caller(self, id: str) -> tuple[State, PagedTokens] | None:
-        for head in self._store.heads([id]):
+        for head in self._store.instances.heads([id]):
             state = decode_state(head.state)
             return state, PagedTokens(state, partial(self._page, id))
         return None
 
     def _page(self, id: str, name: str) -> bytes:
         """One that has gone since the head was read counts as empty."""
-        return self._store.part(id, name) or EMPTY_PAGE
+        return self._store.parts.get(id, name) or EMPTY_PAGE

@@ -15,9 +15,9 @@ from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
 from wakeful.reserved_names import is_users
 from wakeful.store.base.records import StoredIncident
-from wakeful.store.interface import Store
-from wakeful.store.queries.expired_messages import ExpiredMessage
 from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.store.queries.messages import ExpiredMessage
+from wakeful.store.store import Store
 from wakeful.text import counted, moment_text
 
 FOR_DAMAGE = "Upgrade Wakeful if a newer one wrote it. Otherwise restore its rows from a backup, or cancel it."
@@ -115,7 +115,7 @@ class Explanation:
 
 
 def explain(store: Store, inspector: WaitInspector, id: str) -> list[Explanation]:
-    pictures = store.watch.pictures([id])
+    pictures = store.instances.with_rows([id])
     if not pictures:
         raise unknown_instance(id)
     head = pictures[0].head
@@ -132,7 +132,7 @@ def _explain(store: Store, inspector: WaitInspector, instance: InspectedInstance
     id = instance.head.id
     found = find_stranded(store, [instance]).get(id, []) if instance.head.ended_at is None else []
     defects = {defect.token.id: defect for defect in found}
-    incidents = {each.number: each for each in store.incidents([id])} if instance.picture.incidents else {}
+    incidents = {each.number: each for each in store.incidents.of([id])} if instance.picture.incidents else {}
     wait_statuses = sorted(inspector.wait_statuses(instance), key=lambda status: status.number)
     explanations = [
         _of_wait(inspector, instance, status, defects.pop(status.token.id, None), incidents) for status in wait_statuses
@@ -160,7 +160,7 @@ def _lost_messages(
     }
     keys = {key for key, _ in wanted} | set(filter(None, [instance.head.key]))
     found: dict[int, list[ExpiredMessage]] = defaultdict(list)
-    expired = store.expired_messages.with_keys(keys, inspector.now) if keys and wait_statuses else []
+    expired = store.messages.expired_with_keys(keys, inspector.now) if keys and wait_statuses else []
     for each in lost_among(inspector.environment, expired):
         address = each.message.mailbox, each.message.name
         if address in wanted or address[0] == instance.head.key:

@@ -16,7 +16,7 @@ from wakeful.runtime.base.observers import Observers
 from wakeful.runtime.base.registry import Registry
 from wakeful.settings import Settings
 from wakeful.store.base.records import Lease
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 from wakeful.values import check_name
 
 _ID_BYTES, _SECRET_BYTES = 6, 16

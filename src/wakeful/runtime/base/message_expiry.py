@@ -13,7 +13,7 @@ from wakeful.expressions import MISSING, Expression
 from wakeful.model import CallProcess, Graph
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.model_cache import Definitions
-from wakeful.store.queries.expired_messages import MOST_ROWS, Receiver
+from wakeful.store.queries.messages import MESSAGE_BATCH, Receiver
 from wakeful.values import decode_value
 
 _Keys = dict[str, list[Expression | None]]
@@ -22,15 +22,15 @@ _Keys = dict[str, list[Expression | None]]
 
 def still_awaited(environment: Environment, messages: Iterable[Message], or_perhaps: bool = True) -> set[int]:
     """The ids of those that an instance would still take, `or_perhaps` would, as its key cannot be known yet."""
-    store, now = environment.store.expired_messages, environment.now()
+    store, now = environment.store, environment.now()
     late = [each for each in messages if each.has_default_ttl and each.state != "refused" and each.has_expired(now)]
-    missed = store.subscribed({each.mailbox for each in late}) if late else set()
+    missed = store.subscriptions.awaited({each.mailbox for each in late}) if late else set()
     late = [each for each in late if each.mailbox and (each.mailbox, each.name) not in missed]
     if not late:
         return set()
     # By a key and a name, either of which may be None for any, how old a message may be.
     limits: dict[tuple[str | None, str | None], datetime] = defaultdict(lambda: now)
-    for receiver, _, since in _delayed(store.receivers({each.mailbox for each in late}), now):
+    for receiver, _, since in _delayed(store.messages.receivers({each.mailbox for each in late}), now):
         limits[receiver.key, None] = min(since, limits[receiver.key, None])
     for key, name, since in _by_expression(environment, {each.name for each in late}, or_perhaps):
         limits[key, name] = min(since, limits[key, name])
@@ -60,15 +60,15 @@ def _by_expression(
     store, definitions = environment.store, environment.definitions
     keys = {
         (process, version): _keys(definitions, definitions.graph_or_blank(process, version), names)
-        for process, version, status, count in store.counts.totals()
+        for process, version, status, count in store.counters.totals()
         if status == Status.ACTIVE and count
     }
     processes = {process for (process, _), found in keys.items() if found}
-    sample = store.expired_messages.likely_receivers(processes) if processes else []
+    sample = store.messages.likely_receivers(processes) if processes else []
     for receiver, state, since in _delayed(sample, environment.now()):
         for name, expressions in keys.get((receiver.process, receiver.version), {}).items():
             known = {_value(each, state) for each in expressions}
-            if len(sample) >= MOST_ROWS:
+            if len(sample) >= MESSAGE_BATCH:
                 known.add(None)  # It stands for those that were not read.
             yield from ((key, name, since) for key in known if key or or_perhaps)
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from wakeful.errors import UnknownProcess, UnreadableState
 from wakeful.model import Graph, Model, decode_model
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 CACHED_MODELS = 1_024
 
@@ -28,13 +28,13 @@ class Definitions:
             return Graph(Model(process, None, ()))
 
     def _read_latest(self, process: str) -> int:
-        version = self._store.latest_version(process)
+        version = self._store.definitions.latest_version(process)
         if version is None:
             raise UnknownProcess(f"no process named {process!r} is deployed")
         return version
 
     def _load(self, process: str, version: int) -> Graph:
-        model = self._store.model(process, version)
+        model = self._store.definitions.model(process, version)
         if model is None:
             raise MissingModel(f"version {version} of {process!r} is not in the database")
         return Graph(decode_model(model))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from wakeful.core.data.effects import Effects
 from wakeful.store.base.records import Head
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 log = logging.getLogger("wakeful")
 
@@ -42,7 +42,7 @@ def replace(store: Store, head: Head, effects: Effects, names: Iterable[str], ne
     """For variables that are being set. The labels are read after the head, whose revision therefore guards them."""
     stored = effects.new_parts.get(PART)
     if stored is None and head.revision:
-        stored = store.part(head.id, PART)
+        stored = store.parts.get(head.id, PART)
     before = read(stored)
     labels = {name: before[name] for name in sorted(before.keys() - names)} | new
     if labels != before:

@@ -15,10 +15,10 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Permit, TryHistory
 from wakeful.runtime.breaker.breakers import Gates
 from wakeful.runtime.breaker.policy import changed_at, draw, has_free_retries, may_resume, next_turn, plan_probes
-from wakeful.store.base.records import ClaimedWork, StoredIncident, Wanted
+from wakeful.store.base.records import ClaimedWork, StoredIncident, WorkFilter
 from wakeful.store.base.sql import MICROSECOND
-from wakeful.store.queries.breakers import Gate, Release
-from wakeful.store.queries.held_calls import ONCE_PARKED, PROBED, Pick, Picked
+from wakeful.store.queries.breakers import Breaker, Release
+from wakeful.store.queries.calls import ONCE_PARKED, PROBED, Pick, Picked
 
 Resumer = Callable[[str, Sequence[StoredIncident]], None]
 
@@ -36,18 +36,18 @@ class Admitted:
     """It is worth asking again as soon as there is room."""
 
 
-def _with_suspects(wanted: Wanted) -> Wanted:
-    return Wanted(wanted.now, 2**31 - 1, wanted.instances)
+def _with_suspects(wanted: WorkFilter) -> WorkFilter:
+    return WorkFilter(wanted.now, 2**31 - 1, wanted.instances)
 
 
 class Admission:
     def __init__(self, environment: Environment, gates: Gates, resume: Resumer) -> None:
         self._environment, self._gates, self._resume = environment, gates, resume
-        self._calls = environment.store.holds.calls
+        self._calls = environment.store.calls
 
-    def admit(self, gate: Gate, room: int, wanted: Wanted, is_busy: bool) -> Admitted:
+    def admit(self, gate: Breaker, room: int, wanted: WorkFilter, is_busy: bool) -> Admitted:
         """`is_busy`: this worker still has some of the backlog in hand. With nothing to do, it writes nothing."""
-        turn, release = next_turn(gate), gate.course.release
+        turn, release = next_turn(gate), gate.outage.release
         is_turn = turn is not None and turn <= wanted.now
         if gate.state == "held" and not is_turn:
             return Admitted()
@@ -55,7 +55,7 @@ class Admission:
         due = self._calls.longest_due(gate.service, _with_suspects(wanted) if gate.state == "held" else wanted)
         is_behind = due is not None and due <= max(changed_at(gate), wanted.now - CAUGHT_UP)
         if not is_behind and (release is None or may_resume(release, policy)):
-            is_behind = bool(self._calls.incidents(gate.service, gate.course.causes, 1))
+            is_behind = bool(self._environment.store.incidents.of_outage(gate.service, gate.outage.causes, 1))
         if gate.state == "releasing" and not (is_behind or is_busy):
             self._gates.swap(gate, None)
             return Admitted(has_more=True)
@@ -64,29 +64,29 @@ class Admission:
         if room <= 0:
             return Admitted(has_more=True)
         moved = deepcopy(gate)
-        if moved.course.release:
-            room = draw(moved.course.release, room, wanted.now, policy)
+        if moved.outage.release:
+            room = draw(moved.outage.release, room, wanted.now, policy)
         else:
             plan_probes(moved, wanted.now, policy)
         if not self._gates.swap(gate, moved):
             return Admitted(has_more=True)
-        if moved.course.release:
-            return self._release(moved, moved.course.release, room, wanted)
+        if moved.outage.release:
+            return self._release(moved, moved.outage.release, room, wanted)
         return self._probe(moved, wanted)
 
-    def resume_for_external_workers(self, gate: Gate, wanted: Wanted) -> None:
+    def resume_for_external_workers(self, gate: Breaker, wanted: WorkFilter) -> None:
         """At the gate's turn. They fetch only calls that are due, so a parked one is resumed to probe or release it."""
-        service, release, settings = gate.service, gate.course.release, self._environment.settings
+        service, release, settings = gate.service, gate.outage.release, self._environment.settings
         if release is None:
-            count = int(self._calls.count(service) <= gate.course.rounds)
+            count = int(self._calls.count_waiting(service) <= gate.outage.rounds)
         elif may_resume(release, settings.holds.policy(service)) and not self._calls.longest_due(service, wanted):
             count = min(math.ceil(release.rate), settings.batch)
         else:
             count = 0
-        if count and (incidents := self._calls.incidents(service, gate.course.causes, count)):
+        if count and (incidents := self._environment.store.incidents.of_outage(service, gate.outage.causes, count)):
             self._resume(service, incidents)
 
-    def _probe(self, gate: Gate, wanted: Wanted) -> Admitted:
+    def _probe(self, gate: Breaker, wanted: WorkFilter) -> Admitted:
         """Untried calls show whether the service is there, and one that has failed shows whether it was to blame."""
         service, lease = gate.service, self._new_lease()
 
@@ -97,17 +97,19 @@ class Admission:
             return waiting(Pick.LEAST_PROBED_OF_FAILED)
 
         def parked() -> list[Picked]:
-            count = self._calls.count_incidents(service, gate.course.causes)
-            found = self._calls.incidents(service, gate.course.causes, 1, gate.course.rounds * STRIDE % (count or 1))
+            count = self._environment.store.incidents.count_of_outage(service, gate.outage.causes)
+            found = self._environment.store.incidents.of_outage(
+                service, gate.outage.causes, 1, gate.outage.rounds * STRIDE % (count or 1)
+            )
             if found and self._may_be_outdated(found[0]):
                 self._resume(service, found)
-                resumed = Wanted(self._environment.now(), wanted.suspect_after)
+                resumed = WorkFilter(self._environment.now(), wanted.suspect_after)
                 return self._calls.lease_of(found[0].instance_id, service, resumed, lease)
             return self._calls.lease_parked((found[0].instance_id, found[0].number), lease) if found else []
 
         picked = waiting(Pick.NEWEST_UNTRIED)
         picked += waiting(Pick.ANY_UNTRIED) if picked else []
-        picked += (parked() or failed()) if gate.course.rounds % 2 else (failed() or parked())
+        picked += (parked() or failed()) if gate.outage.rounds % 2 else (failed() or parked())
         # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
         picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
         is_free = has_free_retries(gate, wanted.now, self._environment.settings.holds.policy(service))
@@ -122,13 +124,13 @@ class Admission:
 
     def _may_be_outdated(self, incident: StoredIncident) -> bool:
         """After a repair, only a resume can tell whether the stored request is still the one to send."""
-        states = self._environment.store.failures.states([incident.instance_id])
+        states = self._environment.store.instances.states([incident.instance_id])
         try:
             return any(decode_state(state).was_repaired_since(incident.number) for state in states.values())
         except UnreadableState:
             return True
 
-    def _release(self, gate: Gate, release: Release, count: int, wanted: Wanted) -> Admitted:
+    def _release(self, gate: Breaker, release: Release, count: int, wanted: WorkFilter) -> Admitted:
         service, lease, began = gate.service, self._new_lease(), changed_at(gate)
         # While the backlog may be bad instances, new calls must not wait behind it.
         picked = [] if release.is_proven else self._calls.lease(service, wanted, Pick.NEWEST_UNTRIED, count, lease)
@@ -144,14 +146,14 @@ class Admission:
             admitted.calls += ((each.work, Permit(TryHistory.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
         return admitted
 
-    def _resume_some(self, gate: Gate, count: int, wanted: Wanted, lease: tuple[int, int]) -> list[Picked]:
-        incidents = self._calls.incidents(gate.service, gate.course.causes, count)
+    def _resume_some(self, gate: Breaker, count: int, wanted: WorkFilter, lease: tuple[int, int]) -> list[Picked]:
+        incidents = self._environment.store.incidents.of_outage(gate.service, gate.outage.causes, count)
         if not incidents:
             return []
         self._resume(gate.service, incidents)
-        wanted = Wanted(self._environment.now(), wanted.suspect_after)
+        wanted = WorkFilter(self._environment.now(), wanted.suspect_after)
         return self._calls.lease(gate.service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
 
     def _new_lease(self) -> tuple[int, int]:
         lease = self._environment.new_lease()
-        return lease.fence, self._environment.store.real_now() + lease.duration // MICROSECOND
+        return lease.fence, self._environment.store.database.real_now() + lease.duration // MICROSECOND

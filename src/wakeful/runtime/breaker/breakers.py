@@ -11,7 +11,7 @@ from wakeful.runtime.base.leased_work import Evidence, TryHistory
 from wakeful.runtime.breaker.observations import ObservedFailure, Tally, Window, is_an_answer
 from wakeful.runtime.breaker.policy import has_free_retries, next_state
 from wakeful.runtime.step.work_results import StaysParked, Unsuccessful, WorkResult
-from wakeful.store.queries.breakers import Gate
+from wakeful.store.queries.breakers import Breaker
 
 log = logging.getLogger("wakeful")
 
@@ -23,11 +23,11 @@ MAX_RACES = 10
 
 class Gates:
     def __init__(self, environment: Environment) -> None:
-        self._environment, self._holds = environment, environment.store.holds
+        self._environment, self._holds = environment, environment.store.breakers
         self._tallies: dict[str, Tally] = {}
         self._read_at = -math.inf
         # Replaced, never changed in place, so that the threads of tries can read it without a lock.
-        self.shut: dict[str, Gate] = {}
+        self.shut: dict[str, Breaker] = {}
         """Those that are held or releasing, by their queue."""
         self.in_doubt: set[str] = set()
         """The services that are shut, or whose last call has failed."""
@@ -40,7 +40,7 @@ class Gates:
         """Read the gates, and move them by what this worker has seen."""
         gates = self._read()
         # A program with no worker keeps no tally, but the answers that it has taken are stored.
-        awaited = {service for service, gate in gates.items() if gate.course.fails_by_answer}
+        awaited = {service for service, gate in gates.items() if gate.outage.fails_by_answer}
         for service in sorted(self._tallies.copy().keys() | awaited):
             window = self.tally(service).take() or (Window() if service in awaited else None)
             if window and (window.failures or service in gates):
@@ -54,7 +54,7 @@ class Gates:
             is_recent and not self.in_doubt and not any(each.has_observations for each in self._tallies.copy().values())
         )
 
-    def swap(self, old: Gate | None, new: Gate | None) -> bool:
+    def swap(self, old: Breaker | None, new: Breaker | None) -> bool:
         """False if another program was first."""
         is_done = self._holds.swap(old, new)
         if is_done:
@@ -96,20 +96,20 @@ class Gates:
         is_free = (work.permit and work.permit.is_free) or self.has_free_retries(service, now)
         return result.as_free_retry(now) if is_free else result
 
-    def _read(self) -> dict[str, Gate]:
+    def _read(self) -> dict[str, Breaker]:
         began = self._environment.monotonic()
-        gates = self._holds.gates()
+        gates = self._holds.all()
         self.shut = {service_queue(name): gate for name, gate in gates.items() if gate.state != "open"}
         self._read_at, self.in_doubt = began, set(gates)
         return gates
 
-    def _report(self, service: str, window: Window, gates: dict[str, Gate]) -> dict[str, Gate]:
+    def _report(self, service: str, window: Window, gates: dict[str, Breaker]) -> dict[str, Breaker]:
         """News that loses every race is dropped: the winners have told of the same service."""
         policy = self._environment.settings.holds.policy(service)
         for _ in range(MAX_RACES):
             old = gates.get(service)
-            if (old and old.course.fails_by_answer) or any(observed.is_by_answer for observed in window.failures):
-                window.answered_at = self._environment.store.calls.answered_at(service)
+            if (old and old.outage.fails_by_answer) or any(observed.is_by_answer for observed in window.failures):
+                window.answered_at = self._environment.store.answers.answered_at(service)
             new = next_state(old, service, window, self._environment.now(), policy)
             if new == old:
                 break
@@ -119,7 +119,7 @@ class Gates:
         return gates
 
 
-def _log_change(old: Gate | None, new: Gate | None) -> None:
+def _log_change(old: Breaker | None, new: Breaker | None) -> None:
     before, after = (gate.state if gate else "open" for gate in (old, new))
     if before == after:
         return

@@ -12,8 +12,8 @@ from wakeful.fingerprint import cause_id
 from wakeful.runtime.base.leased_work import Evidence, TryHistory
 from wakeful.runtime.breaker.observations import ObservedFailure, Window
 from wakeful.settings.sections import MAX_FAILURES, HoldPolicy
-from wakeful.store.queries.breakers import Gate, Release, Streak
-from wakeful.store.queries.calls import ANSWERS_KEPT_TO
+from wakeful.store.queries.answers import ANSWERS_KEPT_TO
+from wakeful.store.queries.breakers import Breaker, Release, Streak
 
 MAX_CAUSES = 100
 MAX_REASON = 300
@@ -22,7 +22,9 @@ BURST, MIN_TURN = timedelta(seconds=1), timedelta(milliseconds=50)
 MAX_DOUBLINGS = 20
 
 
-def next_state(stored: Gate | None, service: str, window: Window, now: datetime, policy: HoldPolicy) -> Gate | None:
+def next_state(
+    stored: Breaker | None, service: str, window: Window, now: datetime, policy: HoldPolicy
+) -> Breaker | None:
     """The gate as it should be after this news."""
     gate = deepcopy(stored)
     if gate and gate.held_by and gate.state == "held":
@@ -34,16 +36,16 @@ def next_state(stored: Gate | None, service: str, window: Window, now: datetime,
         if since and window.answered_at and since < window.answered_at + ANSWERS_KEPT_TO:
             continue
         if gate is None and observed.history is TryHistory.UNTRIED:
-            gate = Gate(service, "open", observed.time)
+            gate = Breaker(service, "open", observed.time)
         if gate:
             _after_failure(gate, observed, now, policy)
-    if gate and gate.course.fails_by_answer:
-        gate.course.answered_at = window.answered_at
+    if gate and gate.outage.fails_by_answer:
+        gate.outage.answered_at = window.answered_at
     return gate
 
 
-def shut(gate: Gate, now: datetime, held_by: str | None, reason: str) -> None:
-    course = gate.course
+def shut(gate: Breaker, now: datetime, held_by: str | None, reason: str) -> None:
+    course = gate.outage
     if gate.state == "open":
         gate.since = now
     gate.state, gate.held_by, gate.reason = "held", held_by, reason
@@ -53,13 +55,13 @@ def shut(gate: Gate, now: datetime, held_by: str | None, reason: str) -> None:
     course.streak = course.release = course.next_probe = None
 
 
-def begin_release(gate: Gate, now: datetime, policy: HoldPolicy, is_proven: bool = False) -> None:
+def begin_release(gate: Breaker, now: datetime, policy: HoldPolicy, is_proven: bool = False) -> None:
     rate = min(policy.release_rate, policy.max_release_rate)
-    gate.state, gate.course.changed_at, gate.course.next_probe = "releasing", now, None
-    gate.course.release = Release(rate, now, now - max(BURST, _turn(rate)), is_proven=is_proven)
+    gate.state, gate.outage.changed_at, gate.outage.next_probe = "releasing", now, None
+    gate.outage.release = Release(rate, now, now - max(BURST, _turn(rate)), is_proven=is_proven)
 
 
-def has_free_retries(gate: Gate, now: datetime, policy: HoldPolicy) -> bool:
+def has_free_retries(gate: Breaker, now: datetime, policy: HoldPolicy) -> bool:
     """Whether a call that fails now keeps its try."""
     return gate.state == "held" and bool(gate.held_by or now - changed_at(gate) < policy.free_probes_for)
 
@@ -68,19 +70,19 @@ def may_resume(release: Release, policy: HoldPolicy) -> bool:
     return release.is_proven or release.failed_again < policy.failures
 
 
-def relapse(gate: Gate, policy: HoldPolicy) -> int:
+def relapse(gate: Breaker, policy: HoldPolicy) -> int:
     """Probes that pass before a backlog that fails point to a run of bad instances, which has to be got through."""
-    return min(policy.relapse << gate.course.false_starts, MAX_FAILURES)
+    return min(policy.relapse << gate.outage.false_starts, MAX_FAILURES)
 
 
-def changed_at(gate: Gate) -> datetime:
-    return gate.course.changed_at or gate.since
+def changed_at(gate: Breaker) -> datetime:
+    return gate.outage.changed_at or gate.since
 
 
-def next_turn(gate: Gate) -> datetime | None:
+def next_turn(gate: Breaker) -> datetime | None:
     """From when on the gate lets a call through. None if only an operator can bring that about."""
-    release = gate.course.release
-    return release.paid_until + _turn(release.rate) if release else gate.course.next_probe
+    release = gate.outage.release
+    return release.paid_until + _turn(release.rate) if release else gate.outage.next_probe
 
 
 def probe_pause(policy: HoldPolicy, rounds: int) -> timedelta:
@@ -88,9 +90,9 @@ def probe_pause(policy: HoldPolicy, rounds: int) -> timedelta:
     return min(policy.probe_every * (1 << min(rounds, MAX_DOUBLINGS)), longest)
 
 
-def plan_probes(gate: Gate, now: datetime, policy: HoldPolicy) -> None:
-    gate.course.next_probe = now + probe_pause(policy, gate.course.rounds)
-    gate.course.rounds += 1
+def plan_probes(gate: Breaker, now: datetime, policy: HoldPolicy) -> None:
+    gate.outage.next_probe = now + probe_pause(policy, gate.outage.rounds)
+    gate.outage.rounds += 1
 
 
 def draw(release: Release, room: int, now: datetime, policy: HoldPolicy) -> int:
@@ -108,8 +110,8 @@ def _turn(rate: float) -> timedelta:
     return max(MIN_TURN, timedelta(seconds=1 / rate))
 
 
-def _after_successes(gate: Gate, window: Window, now: datetime, policy: HoldPolicy) -> Gate | None:
-    course = gate.course
+def _after_successes(gate: Breaker, window: Window, now: datetime, policy: HoldPolicy) -> Breaker | None:
+    course = gate.outage
     needed = Evidence.ANSWERED if course.fails_by_answer else Evidence.TAKEN
     if window.passed >= needed or (course.fails_by_answer and window.answered_at != course.answered_at):
         course.streak = None
@@ -126,8 +128,8 @@ def _after_successes(gate: Gate, window: Window, now: datetime, policy: HoldPoli
     return gate
 
 
-def _after_failure(gate: Gate, observed: ObservedFailure, now: datetime, policy: HoldPolicy) -> None:
-    course = gate.course
+def _after_failure(gate: Breaker, observed: ObservedFailure, now: datetime, policy: HoldPolicy) -> None:
+    course = gate.outage
     course.fails_by_answer |= observed.is_by_answer
     if gate.state == "held":
         _add_cause(course.causes, gate, observed)
@@ -150,7 +152,7 @@ def _after_failure(gate: Gate, observed: ObservedFailure, now: datetime, policy:
     plan_probes(gate, now, policy)
 
 
-def _add_cause(causes: list[str], gate: Gate, observed: ObservedFailure) -> None:
+def _add_cause(causes: list[str], gate: Breaker, observed: ObservedFailure) -> None:
     if observed.unanswered_since is None:
         _add(causes, cause_id(gate.service, observed.failure), MAX_CAUSES)
 

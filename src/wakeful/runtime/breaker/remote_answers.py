@@ -27,7 +27,7 @@ class CountedAnswer(Input, frozen=True):
             return answer.apply(draft)
         service, failure = open_call_of(token)[1].service, answer.failure
         gates.refresh()
-        has_failed = gates.is_shut(service) and draft.environment.store.holds.calls.has_failed((draft.id, visit))
+        has_failed = gates.is_shut(service) and draft.environment.store.calls.has_failed((draft.id, visit))
         history = TryHistory.FAILED_IN_OUTAGE if has_failed else TryHistory.UNTRIED
         observed = (
             ObservedFailure(draft.id, failure, draft.now, history, True)

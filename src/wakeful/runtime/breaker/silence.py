@@ -24,7 +24,7 @@ LEEWAY = 4
 def note_timeouts(environment: Environment, gates: Gates, changes: Sequence[Change]) -> None:
     """Before their commit, while the calls' rows still show which had left."""
     waits = {(change.id, wait.number): (wait, change.time) for change in changes for wait in change.effects.timed_out}
-    for call in environment.store.external.find(waits) if waits else ():
+    for call in environment.store.external_tasks.find(waits) if waits else ():
         wait, now = waits[call.key]
         has_left = not call.is_parked and (call.fence is not None or call.due is None)
         # One that spent most of its time behind a backlog or a hold says nothing of its service.
@@ -47,7 +47,7 @@ class Overdue:
         assert wait.call
         service, since = wait.call.service, _taken_at(wait)
         if service not in self._allowed:
-            longest = self._environment.store.calls.longest_answer(service)
+            longest = self._environment.store.answers.longest_answer(service)
             self._allowed[service] = LEEWAY * (longest or timedelta(0))
         if self._now - since > self._allowed[service]:
             _note(
@@ -56,7 +56,7 @@ class Overdue:
 
 
 def expire_locks(environment: Environment, gates: Gates) -> None:
-    expired = environment.store.external.expire_locks()
+    expired = environment.store.external_tasks.expire_locks()
     for call in expired:
         observed = ObservedFailure(call.instance_id, LOCK_EXPIRED, environment.now(), try_history_of(call, gates), True)
         _note(gates, call.service, observed)

@@ -9,7 +9,7 @@ from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.lookups import Taken
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Change, Head
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 INBOX_BATCH = 10_000
 
@@ -19,10 +19,10 @@ Groups = dict[str, list[Submission]]
 
 def read_heads(store: Store, ids: list[str], groups: Groups) -> dict[str, Head]:
     """Puts each instance's stored inputs first in its group. They are read after the head, which covers them."""
-    heads = {head.id: head for head in store.heads(ids)}
+    heads = {head.id: head for head in store.instances.heads(ids)}
     # A stored input may be what creates its instance.
     if behind := [id for id in ids if id not in heads or heads[id].has_inputs]:
-        for row in reversed(inbox.without_orphans(store, store.inputs(behind, INBOX_BATCH), heads)):
+        for row in reversed(inbox.without_orphans(store, store.work.inputs(behind, INBOX_BATCH), heads)):
             groups[row.instance_id].insert(0, Submission(inbox.read(row), row.instance_id))
     return heads
 

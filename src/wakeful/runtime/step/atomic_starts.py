@@ -8,7 +8,7 @@ from wakeful.core.data.state import Status
 from wakeful.errors import UnknownProcess, UnreadableState
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.lookups import Taken
-from wakeful.store.base.records import CLAIM, Change, claim_of
+from wakeful.store.base.records import SINGLETON_LOCK, Change, singleton_lock
 
 
 def family_of(draft: Draft, change: Change, taken: Taken) -> list[Change]:
@@ -18,7 +18,7 @@ def family_of(draft: Draft, change: Change, taken: Taken) -> list[Change]:
     for born in family:
         born.tied_to = change.id
     if draft.holds_key and holder != draft.id:
-        change.passed = {claim_of(draft.head.process, draft.head.key): holder}
+        change.passed = {singleton_lock(draft.head.process, draft.head.key): holder}
     return [*family, change]
 
 
@@ -55,7 +55,7 @@ def _add_born(draft: Draft, change: Change, taken: Taken, family: list[Change], 
         if is_heir:
             holder = its_holder
         elif born.holds_key and its_holder != born.id:
-            its_change.passed = {claim_of(born.head.process, born.head.key): its_holder}
+            its_change.passed = {singleton_lock(born.head.process, born.head.key): its_holder}
     return holder
 
 
@@ -86,9 +86,9 @@ def without_rivals(changes: list[Change]) -> list[Change]:
     """Guards see only what is stored. So of two that claim one key in this commit, the later goes round again."""
     claimed: dict[str, str] = {}
     rivals = {
-        change.family
+        change.commit_unit
         for change in changes
         for receipt in change.receipts
-        if receipt.startswith(CLAIM) and claimed.setdefault(receipt, change.family) != change.family
+        if receipt.startswith(SINGLETON_LOCK) and claimed.setdefault(receipt, change.commit_unit) != change.commit_unit
     }
-    return [change for change in changes if change.family not in rivals] if rivals else changes
+    return [change for change in changes if change.commit_unit not in rivals] if rivals else changes

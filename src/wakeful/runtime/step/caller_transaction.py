@@ -10,7 +10,7 @@ from wakeful.runtime.step import correlation, inbox
 from wakeful.runtime.step.atomic_starts import without_rivals
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Submission
-from wakeful.store.interface import Transaction
+from wakeful.store.store import Transaction
 from wakeful.telemetry.contexts import current_trace
 
 _MAX_TRIES = 20
@@ -30,7 +30,7 @@ def execute(environment: Environment, submissions: Sequence[Submission], connect
 
 def _without_repeats(transaction: Transaction, submissions: Sequence[Submission]) -> list[Submission]:
     keys = [each.idempotency_key for each in submissions if each.idempotency_key]
-    results = transaction.receipts(keys) if keys else {}
+    results = transaction.idempotency.results(keys) if keys else {}
     for each in submissions:
         each.result, each.is_repeat = results.get(each.idempotency_key or ""), each.idempotency_key in results
     return [each for each in submissions if not each.is_repeat]
@@ -101,7 +101,7 @@ def _store_input_patiently(environment: Environment, transaction: Transaction, s
 
 def _store_input(environment: Environment, transaction: Transaction, submission: Submission) -> None:
     id, now = submission.instance_id, environment.now()
-    draft = Draft(environment, id, next(iter(transaction.heads([id])), None), now)
+    draft = Draft(environment, id, next(iter(transaction.instances.heads([id])), None), now)
     if not _without_repeats(transaction, [submission]):
         return
     submission.result, to_store = submission.input.check(draft)

@@ -15,8 +15,8 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import shared_messages
 from wakeful.runtime.step.draft import Draft, holder_of
 from wakeful.runtime.step.submission import Input, Reroute, Submission
-from wakeful.store.base.records import Change, StartEvent, WorkKey, claim_of
-from wakeful.store.interface import Directory
+from wakeful.store.base.records import Change, StartEvent, WorkKey, singleton_lock
+from wakeful.store.store import Tables
 
 log = logging.getLogger("wakeful")
 
@@ -81,7 +81,7 @@ def _next_stored(submission: Submission, mailbox: str, environment: Environment,
             log.warning("the message %r cannot be delivered: %s", stored.message.name, stored.refusal)
         elif ahead.done:
             submission.followers, submission.ahead, ahead = [*submission.followers, *ahead.followers], None, None
-    oldest, newest = (submission.last_ahead != 0 and environment.store.unrouted(mailbox)) or (None, 0)
+    oldest, newest = (submission.last_ahead != 0 and environment.store.messages.unrouted(mailbox)) or (None, 0)
     if submission.last_ahead is None:
         submission.last_ahead = newest
     if oldest is None or oldest.id > submission.last_ahead:
@@ -100,7 +100,7 @@ def _address(
     submission: Submission, message: Message, environment: Environment, now: datetime, refusal: str | None = None
 ) -> Submission:
     """Give the submission its instance for this round, and the input to apply there."""
-    replaced = environment.store.expired_messages.first_sent(message, now) if message.is_repeat else None
+    replaced = environment.store.messages.first_sent(message, now) if message.is_repeat else None
     submission.instance_id, submission.is_repeat = f"mailbox {message.mailbox}", message.is_repeat and not replaced
     # The default ttl does not run out for want of a worker.
     has_expired = message.id and not message.has_default_ttl and message.has_expired(now)
@@ -134,14 +134,16 @@ def _choose_receiver(
             return _StartInstance(message, replaced, start, secret)
         if start is starts[-1] and message.expires_at is None:
             raise kept_from_starting(environment, message.name, start, key, holder)
-    return _Keep(Routed(message, "buffered", None, replaced), tuple(claim_of(start.process, key) for start in starts))
+    return _Keep(
+        Routed(message, "buffered", None, replaced), tuple(singleton_lock(start.process, key) for start in starts)
+    )
 
 
 def find_receivers(
-    environment: Environment, directory: Directory, message: Message
+    environment: Environment, directory: Tables, message: Message
 ) -> tuple[WorkKey | None, bool, Sequence[StartEvent]]:
     """The wait that gets it and whether there are more, or else the start events. Raises if it must be refused."""
-    waits = directory.subscribers(message.mailbox, message.name, 2)
+    waits = directory.subscriptions.subscribers(message.mailbox, message.name, 2)
     what = f"the message {message.name!r} with {f'the key {message.mailbox!r}' if message.mailbox else 'no key'}"
     if len(waits) > 1:
         if first := shared_messages.first_wait(environment, directory, message):
@@ -150,7 +152,7 @@ def find_receivers(
         raise AmbiguousMessage(f"{what} matches several waits, such as in {where}")
     if waits:
         return waits[0], False, ()
-    starts = directory.starts("message", message.name)
+    starts = directory.definitions.starts("message", message.name)
     if not starts and message.expires_at is None:
         raise NoReceiver(f"nothing waits for {what}, and it starts no process")
     return None, False, starts
@@ -225,12 +227,12 @@ class _Broadcast(Input, frozen=True):
     def apply(self, draft: Draft) -> None:
         environment, message, effects = draft.environment, self.message, draft.effects
         signal = instance_messages.Broadcast(message.name, message.values, message.user, message.relays, message.labels)
-        audience = environment.store.audience(message.name, MAX_LISTENERS + 1)
+        audience = environment.store.subscriptions.audience(message.name, MAX_LISTENERS + 1)
         if len(audience) > MAX_LISTENERS:
             raise Misuse(f"a signal can reach at most {MAX_LISTENERS:,} instances")
         served = set(message.served)
         effects.outbox += ((id, signal) for id in audience if id not in served)
-        starts = environment.store.starts("broadcast", message.name)
+        starts = environment.store.definitions.starts("broadcast", message.name)
         for start, (id, secret) in zip(starts, environment.new_identities(len(starts)), strict=True):
             # With a damaged model, the start waits in the inbox until that is restored.
             graph = environment.definitions.graph_or_blank(start.process, start.version)
@@ -259,7 +261,7 @@ class Collect(Input, tag="collect", frozen=True):
 
     def apply(self, draft: Draft) -> None:
         step = draft.step()
-        for message in draft.environment.store.pending(self.mailbox, self.message, COLLECT_BATCH):
+        for message in draft.environment.store.messages.pending(self.mailbox, self.message, COLLECT_BATCH):
             if message.is_repeat:
                 return  # Only its routing can tell whether it counts, and later ones must not overtake it.
             listener = None if _is_collected(draft, message) else accept.listener_for(step, message, self.subscription)
@@ -294,7 +296,7 @@ def without_clashes(changes: list[Change]) -> list[Change]:
     So does a repeat whose first is delivered in it.
     """
     unheard = {
-        (routed.message.mailbox, routed.message.name): change.family
+        (routed.message.mailbox, routed.message.name): change.commit_unit
         for change in changes
         if (routed := change.effects.routed) and routed.fate in ("started", "buffered")
     }
@@ -302,12 +304,12 @@ def without_clashes(changes: list[Change]) -> list[Change]:
         unheard[address]
         for change in (changes if unheard else ())
         for address in (*change.effects.subscriptions.values(), *change.effects.drained)
-        if address in unheard and unheard[address] != change.family
+        if address in unheard and unheard[address] != change.commit_unit
     }
     for change in changes:
         replaced = change.effects.routed and change.effects.routed.replaced
         if replaced and any(each.id == replaced.id for other in changes for each in other.effects.consumed):
-            clashing.add(change.family)
+            clashing.add(change.commit_unit)
     if any(change.effects.shared or change.effects.sharer for change in changes):
         clashing |= shared_messages.clashes(changes)
-    return [change for change in changes if change.family not in clashing] if clashing else changes
+    return [change for change in changes if change.commit_unit not in clashing] if clashing else changes

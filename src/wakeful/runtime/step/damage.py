@@ -15,8 +15,8 @@ from wakeful.core.repair.locate import require_sound
 from wakeful.errors import InstanceEnded, UnreadableState
 from wakeful.model import Graph
 from wakeful.runtime.step.draft import Draft
-from wakeful.store.base.records import Head, claim_of
-from wakeful.store.interface import Store
+from wakeful.store.base.records import Head, singleton_lock
+from wakeful.store.store import Store
 
 DAMAGE = (UnreadableState, KeyError, IndexError)
 """Bytes that still decode may name a token or an element that does not exist."""
@@ -49,15 +49,15 @@ def cancel(draft: Draft, damage: Exception, detail: dict[str, str], *, tells_cal
         draft.reopen(state, graph, ())
         draft.effects.record("skipped", None, detail)
         return
-    steps = store.history(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
+    steps = store.history.page(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
     events = [entry for step in steps for entry in step.entries]
     entered = [element for kind, element, _ in events if kind == "entered" and element]
     # Without a model, nothing speaks against the state.
     is_known = old and (not graph.nodes or graph.nodes.keys() >= set(_places(old)) - {""})
     places = _places(old) if old and is_known else _deduce_places(store, head, graph, entered)
     step = draft.reopen(state, graph, places)
-    claim = claim_of(head.process, head.key)
-    draft.holds_key = store.receipts([claim]).get(claim) == head.id
+    claim = singleton_lock(head.process, head.key)
+    draft.holds_key = store.idempotency.results([claim]).get(claim) == head.id
     started = [facts["instance"] for kind, _, facts in events if kind == "child-started" and facts]
     _recall_children(step, store, started, detail.get("user"))
     if head.parent_id and tells_caller:
@@ -75,7 +75,7 @@ def _decoded(data: bytes) -> State | None:
 
 def _substitute(draft: Draft) -> State:
     state = new_state(draft.environment.new_identities(1)[0][1])
-    if heralds := draft.environment.store.part(draft.id, termination.END_NOTIFICATIONS):
+    if heralds := draft.environment.store.parts.get(draft.id, termination.END_NOTIFICATIONS):
         with suppress(*UNDECODABLE):  # No damage may stand in the way of a cancel.
             state.on_end, state.later_on_end = _decode_heralds(heralds)
     return state
@@ -94,10 +94,10 @@ def _emptied(old: State) -> State:
 def _release_rows(draft: Draft) -> bool:
     """They are read after the head, whose revision therefore guards them. One-way calls are still delivered."""
     store, effects = draft.environment.store, draft.effects
-    for each in store.progress([draft.id])[draft.id]:
+    for each in store.work.progress([draft.id])[draft.id]:
         if each.kind is not WorkKind.SEND or (each.failure and draft.head.ended_at):
             effects.release(each.number)
-    for picture in store.watch.pictures([draft.id]):
+    for picture in store.instances.with_rows([draft.id]):
         effects.subscriptions |= dict.fromkeys(picture.subscriptions)
         effects.tasks |= dict.fromkeys(picture.tasks)
     return bool(effects.released or effects.tasks)
@@ -105,8 +105,8 @@ def _release_rows(draft: Draft) -> bool:
 
 def _recall_children(step: Step, store: Store, started: list[str], user: str | None) -> None:
     """One that the history names may be yet to be created by its letter."""
-    born = store.failures.statuses(started)
-    for id in (*store.repairs.running_children(step.instance_id), *(id for id in started if id not in born)):
+    born = store.instances.statuses(started)
+    for id in (*store.instances.running_children(step.instance_id), *(id for id in started if id not in born)):
         step.effects.outbox.append((id, CallerGone(user)))
 
 
@@ -120,7 +120,7 @@ def _deduce_places(store: Store, head: Head, graph: Graph, entered: list[str]) -
     If several are unreadable, an element that not all of them are at is this one's if it has not gone on from there.
     """
     unreadable = 1
-    with store.repairs.census(head.process, head.version) as (counted, states):
+    with store.instances.counts_and_states(head.process, head.version) as (counted, states):
         excess = Counter(counted)
         for id, data in states:
             if id != head.id and (state := _decoded(data)):

@@ -21,8 +21,8 @@ from wakeful.model import Graph
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.lookups import StoredLookups, Taken
-from wakeful.store.base.records import Change, Head, Shift, claim_of
-from wakeful.store.interface import Store, Transaction
+from wakeful.store.base.records import Change, CounterDelta, Head, singleton_lock
+from wakeful.store.store import Store, Transaction
 
 log = logging.getLogger("wakeful")
 
@@ -41,8 +41,8 @@ def holder_of(
     model = environment.definitions.graph(process, version).model
     if not (model.singleton or (by_message and key and model.shares_messages)):
         return None
-    claim = claim_of(process, key)
-    return source.receipts([claim]).get(claim)
+    claim = singleton_lock(process, key)
+    return source.idempotency.results([claim]).get(claim)
 
 
 class Draft:
@@ -113,7 +113,7 @@ class Draft:
         if by_message and key and step.graph.model.shares_messages:
             step.state.holds_key = self.holds_key = True
         if self.holds_key:
-            self.receipts[claim_of(process, key)] = self.id
+            self.receipts[singleton_lock(process, key)] = self.id
         return step
 
     def discard(self) -> None:
@@ -158,7 +158,7 @@ class Draft:
         if self.step().graph.model.singleton and not self.holds_key:
             if holder := self.holder(head.process, version, head.key):
                 raise CannotRepair(new_instances.taken(head.process, head.key, holder))
-            self.receipts[claim_of(head.process, head.key)], self.holds_key = self.id, True
+            self.receipts[singleton_lock(head.process, head.key)], self.holds_key = self.id, True
         self.step().lookups = StoredLookups(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
@@ -196,7 +196,9 @@ class Draft:
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
         elif effects.incidents:
-            shift = Shift(head.process, (head.version, head.version), (), (), False, None, len(effects.incidents))
+            shift = CounterDelta(
+                head.process, (head.version, head.version), (), (), False, None, len(effects.incidents)
+            )
         head = Head(
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
@@ -204,7 +206,7 @@ class Draft:
         guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
         return Change(self.id, head, self.now, effects, *guards, shift)
 
-    def _shift(self, state: State) -> Shift | None:
+    def _shift(self, state: State) -> CounterDelta | None:
         # A row of the counts must not stay locked until a caller commits.
         state.is_uncounted = self.transaction is not None
         if state.is_uncounted:
@@ -213,7 +215,7 @@ class Draft:
         version, left = self._counted or (head.version, ())
         end = state.status if (left or is_start) and state.status is not Status.ACTIVE else None
         versions, incidents = (version, head.version), len(self.effects.incidents)
-        return Shift(head.process, versions, left, state.places(), is_start, end, incidents)
+        return CounterDelta(head.process, versions, left, state.places(), is_start, end, incidents)
 
     def _flag_incidents(self) -> None:
         try:

@@ -20,7 +20,7 @@ from wakeful.runtime.step import correlation, damage, inputs, shared_messages
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import StoredInput
-from wakeful.store.interface import Store
+from wakeful.store.store import Store
 
 log = logging.getLogger("wakeful")
 
@@ -213,6 +213,6 @@ def without_orphans(store: Store, rows: list[StoredInput], existing: Collection[
             newest[row.instance_id] = row.number
     purged = {id for id, row in oldest.items() if _header(row).type != _BEGIN}
     for id in purged:
-        if dropped := store.purge.drop_inputs(id, newest[id]):
+        if dropped := store.retention.drop_inputs(id, newest[id]):
             log.warning("instance %s has been purged, so its %d late input(s) changed nothing", id, dropped)
     return [row for row in rows if row.instance_id not in purged] if purged else rows

@@ -276,7 +276,7 @@ class Move(Repair, tag="move", frozen=True):
 
 def _open_incidents(draft: Draft) -> OpenIncidents:
     """Read after the head, whose revision therefore covers them."""
-    stored = draft.environment.store.incidents([draft.id])
+    stored = draft.environment.store.incidents.of([draft.id])
     still_open = {each.number: each for each in stored if not draft.effects.touches(each.number)}
     return {
         number: OpenIncident(each.element, not each.parks)

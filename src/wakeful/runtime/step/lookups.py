@@ -12,8 +12,8 @@ from wakeful.errors import StoreError, UnknownProcess, UnreadableState
 from wakeful.expressions import BusinessCalendar
 from wakeful.model import Graph
 from wakeful.runtime.base.environment import Environment
-from wakeful.store.base.records import Head, claim_of
-from wakeful.store.interface import Store
+from wakeful.store.base.records import Head, singleton_lock
+from wakeful.store.store import Store
 
 Taken = dict[tuple[str, str, str], int]
 """By mailbox, name and sharer, the id of the newest message that another step of the same commit has consumed."""
@@ -31,10 +31,10 @@ def _read(ask: Callable[[], _T]) -> _T:
 
 def statuses(store: Store, ids: Collection[str]) -> dict[str, Status]:
     """As `Instance.status` gives them, for those that exist."""
-    found = store.failures.statuses(ids)
+    found = store.instances.statuses(ids)
     if live := [id for id, status in found.items() if status is Status.ACTIVE]:
-        parked = [each.instance_id for each in store.incidents(live) if each.parks]
-        found |= dict.fromkeys((*parked, *(id for id, _ in store.parked_below(live))), Status.SUSPENDED)
+        parked = [each.instance_id for each in store.incidents.of(live) if each.parks]
+        found |= dict.fromkeys((*parked, *(id for id, _ in store.instances.parked_below(live))), Status.SUSPENDED)
     return found
 
 
@@ -58,7 +58,7 @@ class StoredLookups:
         return self._environment.settings.calendar
 
     def part(self, name: str) -> bytes:
-        revision, value = _read(lambda: self._environment.store.part_at(self._head.id, name))
+        revision, value = _read(lambda: self._environment.store.parts.with_revision(self._head.id, name))
         if revision != self._head.revision:
             raise StepAborted
         if value is None:
@@ -66,7 +66,7 @@ class StoredLookups:
         return value
 
     def request(self, visit: int) -> CallRequest | None:
-        return _read(lambda: self._environment.store.repairs.request(self._head.id, visit))
+        return _read(lambda: self._environment.store.calls.request(self._head.id, visit))
 
     def version_to_call(self, process: str, binding: str, wanted: str | None) -> int:
         key = (process, binding, wanted)
@@ -80,12 +80,16 @@ class StoredLookups:
         if binding == "version":
             version = int(wanted) if wanted and wanted.isdecimal() and len(wanted) < 10 else None
         elif binding == "tag":
-            version = store.tagged_version(process, wanted or "")
+            version = store.definitions.tagged_version(process, wanted or "")
         elif binding == "deployment" and process == head.process:
             version = head.version
         else:
-            seen = store.version_seen_by(process, head.process, head.version) if binding == "deployment" else None
-            version = seen or store.latest_version(process)
+            seen = (
+                store.definitions.version_seen_by(process, head.process, head.version)
+                if binding == "deployment"
+                else None
+            )
+            version = seen or store.definitions.latest_version(process)
         if version is None:
             which = f" with the {binding} {wanted!r}" if binding in ("version", "tag") else ""
             raise UnknownProcess(f"no process named {process!r} is deployed{which}")
@@ -102,8 +106,8 @@ class StoredLookups:
         for id, its_process, version, its_key in unstored:
             if (its_process, its_key) == (process, key) and self.graph(process, version).model.singleton:
                 return id
-        claim = claim_of(process, key)
-        return _read(lambda: self._environment.store.receipts([claim])).get(claim)
+        claim = singleton_lock(process, key)
+        return _read(lambda: self._environment.store.idempotency.results([claim])).get(claim)
 
     def statuses(self, ids: Collection[str]) -> dict[str, Status]:
         unstored = {self._head.id, *(new.id for new in (*self.kin, *self._effects.new_instances))}.intersection(ids)
@@ -111,13 +115,13 @@ class StoredLookups:
 
     def successors(self, ids: Collection[str]) -> dict[str, str]:
         found = {}
-        for id, state in _read(lambda: self._environment.store.failures.states(ids)).items():
+        for id, state in _read(lambda: self._environment.store.instances.states(ids)).items():
             with suppress(UnreadableState):  # Another instance's damage must not park this one.
                 found[id] = decode_state(state).next_id
         return {id: next_id for id, next_id in found.items() if next_id}
 
     def listeners(self, mailbox: str, name: str) -> list[int]:
-        return _read(lambda: self._environment.store.listeners(self._head.id, mailbox, name))
+        return _read(lambda: self._environment.store.subscriptions.of_instance(self._head.id, mailbox, name))
 
     def has_handler(self, name: str) -> bool:
         return _read(lambda: self._environment.store.workers.has_had_handler(name))
@@ -138,12 +142,12 @@ class StoredLookups:
         after = {
             name: own.get((mailbox, name)) or (self._taken or {}).get((mailbox, name, sharer), 0) for name in names
         }
-        message = _read(lambda: store.buffered(mailbox, after, at or self._now, sharer))
+        message = _read(lambda: store.messages.buffered(mailbox, after, at or self._now, sharer))
         if held_up:
             if replaced := self._effects.routed and self._effects.routed.replaced:
                 after = {name: max(id, replaced.id) if name == replaced.name else id for name, id in after.items()}
             since = published_after(held_up, self._now)
-            late = _read(lambda: store.expired_messages.outlasting(mailbox, after, since, self._now, sharer))
+            late = _read(lambda: store.messages.outlasting(mailbox, after, since, self._now, sharer))
             message = min(filter(None, (message, late)), key=lambda each: each.id, default=None)
         if message and message.damage:
             raise UnreadableState(message.damage)

@@ -11,17 +11,17 @@ from wakeful.core.data.effects import Message, NewInstance
 from wakeful.core.data.state import Status
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.draft import Draft
-from wakeful.store.base.records import Change, StartEvent, Waiter, claim_of
-from wakeful.store.interface import Directory
+from wakeful.store.base.records import Change, StartEvent, Subscriber, singleton_lock
+from wakeful.store.store import Tables
 
 
 def shares(environment: Environment, process: str, version: int) -> bool:
     return environment.definitions.graph_or_blank(process, version).model.shares_messages
 
 
-def first_wait(environment: Environment, directory: Directory, message: Message) -> Waiter | None:
+def first_wait(environment: Environment, directory: Tables, message: Message) -> Subscriber | None:
     """The oldest of several. None unless all of them share."""
-    waits = directory.first_subscribers(message.mailbox, message.name)
+    waits = directory.subscriptions.first_subscribers(message.mailbox, message.name)
     return waits[0] if waits and all(shares(environment, each.process, each.version) for each in waits) else None
 
 
@@ -34,14 +34,16 @@ def share(draft: Draft, message: Message, *, may_have_other_waits: bool) -> Mess
         return message
     environment, effects, kept_at = draft.environment, draft.effects, _kept_at(message, draft.now)
     receivers, served = [draft.head.process], {draft.head.process}
-    waits = environment.store.first_subscribers(message.mailbox, message.name) if may_have_other_waits else []
+    waits = (
+        environment.store.subscriptions.first_subscribers(message.mailbox, message.name) if may_have_other_waits else []
+    )
     for wait in waits:
         if wait.process not in served and shares(environment, wait.process, wait.version):
             served.add(wait.process)
             values = {} if kept_at else message.values
             letter = instance_messages.Share(message.mailbox, message.name, values, wait.number, kept_at, message.user)
             effects.outbox.append((wait.instance_id, letter))
-    for start in environment.store.starts("message", message.name):
+    for start in environment.store.definitions.starts("message", message.name):
         if start.process not in served and shares(environment, start.process, start.version):
             receivers += [start.process] if _start(draft, start, message) else []
     if kept_at is None:
@@ -65,7 +67,7 @@ def _start(draft: Draft, start: StartEvent, message: Message) -> bool:
     ):
         return False
     if draft.holder(start.process, start.version, key, by_message=True):
-        draft.effects.behind += (claim_of(start.process, key),)
+        draft.effects.behind += (singleton_lock(start.process, key),)
         return False
     ((id, secret),) = draft.environment.new_identities(1)
     begin = instance_messages.Begin(start.process, start.version, key, secret, message.values, start.element)
@@ -94,7 +96,7 @@ def receive(draft: Draft, letter: instance_messages.Share) -> None:
 def _pass_on(draft: Draft, letter: instance_messages.Share) -> None:
     """The stored waits still have those that this step has ended, so it may come back here once."""
     tried = None if letter.subscription in draft.effects.subscriptions else (draft.id, letter.subscription)
-    for wait in draft.environment.store.first_subscribers(letter.mailbox, letter.name):
+    for wait in draft.environment.store.subscriptions.first_subscribers(letter.mailbox, letter.name):
         if wait.process == draft.head.process and (wait.instance_id, wait.number) != tried:
             draft.effects.outbox.append((wait.instance_id, replace(letter, subscription=wait.number)))
             return
@@ -109,13 +111,15 @@ def clashes(changes: list[Change]) -> set[str]:
     for change in changes:
         routed = [change.effects.routed.message] if change.effects.routed else []
         for message in (*change.effects.consumed, *change.effects.collected, *routed):
-            if message.id and takers.setdefault(message.id, change.family) != change.family:
-                clashing.add(change.family)
+            if message.id and takers.setdefault(message.id, change.commit_unit) != change.commit_unit:
+                clashing.add(change.commit_unit)
         for address in {*change.effects.subscriptions.values(), *change.effects.drained}:
             lookers[address].append(change)
     for change in changes:
         for mailbox, name, _ in change.effects.shared:
-            others = (each for each in lookers[mailbox, name] if each.family not in (change.family, *clashing))
+            others = (
+                each for each in lookers[mailbox, name] if each.commit_unit not in (change.commit_unit, *clashing)
+            )
             if any(each.head and change.head and each.head.process != change.head.process for each in others):
-                clashing.add(change.family)
+                clashing.add(change.commit_unit)
     return clashing

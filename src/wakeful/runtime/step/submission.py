@@ -13,7 +13,7 @@ from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.step.draft import Draft
-from wakeful.store.base.records import fitted
+from wakeful.store.base.records import fit_key
 from wakeful.values import as_key
 
 log = logging.getLogger("wakeful")
@@ -74,7 +74,7 @@ class Input(Struct, frozen=True):
 def scoped_key(scope: str, idempotency_key: object) -> str | None:
     """A caller's idempotency key in its stored form."""
     key = as_key(idempotency_key, "idempotency_key")
-    return key and fitted(f"{scope}\n{key}")
+    return key and fit_key(f"{scope}\n{key}")
 
 
 class Submission(Struct, eq=False):

@@ -12,7 +12,7 @@ from wakeful.runtime.base.leased_work import Evidence, LeasedWork
 from wakeful.runtime.base.observers import TryOutcome
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
-from wakeful.store.queries.calls import deliveries_to
+from wakeful.store.queries.answers import deliveries_to
 from wakeful.values import Encoded, Payload
 
 log = logging.getLogger("wakeful")
@@ -265,7 +265,7 @@ class StaysParked(WorkResult, frozen=True):
     def take_effect(self, draft: Draft) -> None:
         if self.probe.may_have_arrived and not self.work.may_have_arrived:
             draft.environment.store.calls.note_reached(self.work.key)
-        draft.environment.store.hand_back({self.work.key: self.work.fence})
+        draft.environment.store.work.hand_back({self.work.key: self.work.fence})
 
 
 def _may_answer(result: WorkResult, draft: Draft) -> bool:

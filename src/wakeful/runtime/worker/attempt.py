@@ -252,7 +252,7 @@ def _call(environment: Environment, work: LeasedWork) -> Call:
 
 
 def _part(environment: Environment, work: LeasedWork, digest: str) -> bytes:
-    value = environment.store.part(work.instance_id, digest)
+    value = environment.store.parts.get(work.instance_id, digest)
     if value is None:
         raise UnreadableState("a large value of the request is no longer in the database")
     return value

@@ -2,7 +2,7 @@
 
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.settings import Settings
-from wakeful.store.base.records import Survey
+from wakeful.store.base.records import ReadyQueues
 
 
 class Quarantine:
@@ -20,7 +20,7 @@ class Quarantine:
         """No other call may begin."""
         return self._since is not None
 
-    def admits_suspect(self, survey: Survey, now: float) -> bool:
+    def admits_suspect(self, survey: ReadyQueues, now: float) -> bool:
         if self.suspect in self._held:
             return False
         if self.suspect and self._since is not None:

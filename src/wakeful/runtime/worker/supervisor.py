@@ -125,7 +125,7 @@ class Supervisor:
         with self._lock:
             self._background_users = 0
             self._stop_thread()
-        self._environment.store.close()
+        self._environment.store.database.close()
 
     def _follow_fork(self) -> None:
         """The threads and leases are the parent's. The child is a worker only if it asks to be one."""

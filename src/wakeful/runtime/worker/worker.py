@@ -29,7 +29,7 @@ from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.quarantine import Quarantine
 from wakeful.runtime.worker.service_queue import MAX_QUEUED, ServiceQueue
-from wakeful.store.base.records import Change, ClaimedWork, Lease, Survey, Wanted, WorkKey
+from wakeful.store.base.records import Change, ClaimedWork, Lease, ReadyQueues, WorkFilter, WorkKey
 from wakeful.telemetry.running_call import running_call
 
 log = logging.getLogger("wakeful")
@@ -256,7 +256,7 @@ class Worker:
         self._vain_looks += 1
         self._looked_at = self._environment.monotonic()
         self._follow_registry()
-        survey = self._survey(Wanted(self._environment.now(), self._quarantine.suspect_after))
+        survey = self._survey(WorkFilter(self._environment.now(), self._quarantine.suspect_after))
         return not (survey.ready or survey.suspects)
 
     def _is_look_due(self) -> bool:
@@ -275,7 +275,7 @@ class Worker:
             return False
         self._follow_registry()
         self.gates.review()
-        wanted = Wanted(self._environment.now(), self._quarantine.suspect_after, instances)
+        wanted = WorkFilter(self._environment.now(), self._quarantine.suspect_after, instances)
         self._newly_due.clear()
         survey = self._survey(wanted)
         self._backlog, self._was_idle = set(survey.ready), not (survey.ready or self._held or self._quarantine.is_on)
@@ -294,7 +294,7 @@ class Worker:
         has_admitted = bool(self.gates.shut) and self._admit(wanted)
         return bool(survey.ready or survey.suspects or has_admitted)
 
-    def _admit(self, wanted: Wanted) -> bool:
+    def _admit(self, wanted: WorkFilter) -> bool:
         """Take what the holds let through. They keep their own order, so a drain of some instances gets none of it."""
         has_moved = False
         for queue, gate in self.gates.shut.items():
@@ -315,25 +315,25 @@ class Worker:
             has_moved |= bool(admitted.calls) or (admitted.has_more and room > 0)
         return has_moved
 
-    def _survey(self, wanted: Wanted) -> Survey:
+    def _survey(self, wanted: WorkFilter) -> ReadyQueues:
         open_lanes = {queue for queue, lane in self._lanes.items() if not lane.is_paused} - self.gates.shut.keys()
         queues = self._step_queues | open_lanes
-        survey = self._store.survey(queues, wanted)
+        survey = self._store.work.poll(queues, wanted)
         if survey.expired:
             self._renew()
             silence.expire_locks(self._environment, self.gates)
-            self._store.expire_leases(EXPIRED_AT_ONCE)
-            return self._store.survey(queues, wanted)
+            self._store.work.expire_leases(EXPIRED_AT_ONCE)
+            return self._store.work.poll(queues, wanted)
         return survey
 
-    def _claim_from(self, queues: set[str], wanted: Wanted) -> bool:
+    def _claim_from(self, queues: set[str], wanted: WorkFilter) -> bool:
         limits = {queue: appetite for queue in sorted(queues) if (appetite := self._appetite(queue)) > 0}
         return bool(limits) and self._claim(limits, wanted)
 
-    def _claim(self, limits: dict[str, int], wanted: Wanted, suspects: bool = False) -> bool:
+    def _claim(self, limits: dict[str, int], wanted: WorkFilter, suspects: bool = False) -> bool:
         lease = self._environment.new_lease()
         self._newly_due.clear()
-        claimed = self._store.claim(limits, wanted, lease, suspects)
+        claimed = self._store.work.claim(limits, wanted, lease, suspects)
         for work in claimed:
             limits[work.queue] -= 1
             job = self._keep(work, lease.fence)
@@ -409,7 +409,7 @@ class Worker:
 
     def _renew(self) -> None:
         held = {job.key: job.fence for job in self._held.copy()}
-        lost = self._store.renew(held, self._settings.lease) if held else set()
+        lost = self._store.work.renew(held, self._settings.lease) if held else set()
         self._next_renewal = self._environment.monotonic() + self._renew_every
         self._drop(held, lost)
 
@@ -461,4 +461,4 @@ class Worker:
             job.stop_renewing()
             held[job.key] = job.fence
         if held:
-            self._store.hand_back(held)
+            self._store.work.hand_back(held)

@@ -20,7 +20,7 @@ from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
 from wakeful.server.camunda.typed import Variables, cargo_of, write_all
 from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, TheDesk, camunda_router, definition_id, links
-from wakeful.store.queries.catalogue import Version
+from wakeful.store.queries.definitions import StoredVersion
 from wakeful.values import check_name
 
 _ID = re.compile(r"(.+):([0-9]{1,9})")
@@ -35,7 +35,7 @@ class Start(Body):
     with_variables_in_return: bool = False
 
 
-def describe(desk: ExternalTaskService, stored: Version) -> Json:
+def describe(desk: ExternalTaskService, stored: StoredVersion) -> Json:
     model = desk.environment.definitions.graph_or_blank(stored.process, stored.version).model
     return {
         **dict.fromkeys(("category", "description", "diagram", "tenantId", "historyTimeToLive")),
@@ -51,8 +51,10 @@ def describe(desk: ExternalTaskService, stored: Version) -> Json:
     }
 
 
-def versions(desk: ExternalTaskService, process: str | None = None, version: int | None = None) -> Iterator[Version]:
-    found = chain.from_iterable(desk.store.catalogue.versions(process, version))
+def versions(
+    desk: ExternalTaskService, process: str | None = None, version: int | None = None
+) -> Iterator[StoredVersion]:
+    found = chain.from_iterable(desk.store.definitions.walk(process, version))
     return (each for each in found if is_users(each.process))
 
 
@@ -70,13 +72,13 @@ Listing(
 
 
 def _latest(desk: ExternalTaskService, key: str) -> tuple[str, int]:
-    version = desk.store.latest_version(check_name(key, "a process's key")) if is_users(key) else None
+    version = desk.store.definitions.latest_version(check_name(key, "a process's key")) if is_users(key) else None
     if version is None:
         raise UnknownProcess(f"no process with the key {key!r} is deployed")
     return key, version
 
 
-def _by_id(desk: ExternalTaskService, id: str) -> Version:
+def _by_id(desk: ExternalTaskService, id: str) -> StoredVersion:
     parts = _ID.fullmatch(id)
     for found in versions(desk, check_name(parts[1], "a process's key"), int(parts[2])) if parts else ():
         return found

@@ -14,7 +14,7 @@ from wakeful.server.auth import TheEngine, needs
 from wakeful.server.camunda import definitions
 from wakeful.server.camunda.lists import Listing, same
 from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, as_flag, camunda_router, date
-from wakeful.store.queries.catalogue import Version
+from wakeful.store.queries.definitions import StoredVersion
 from wakeful.values import as_key
 from wakeful.views.instances import Definition
 
@@ -29,7 +29,7 @@ _OTHER_KINDS = ("deployedCaseDefinitions", "deployedDecisionDefinitions", "deplo
 router = camunda_router()
 
 
-def _describe(first: Version) -> Json:
+def _describe(first: StoredVersion) -> Json:
     return {
         "id": str(first.deployment),
         "name": first.deployment_name,
@@ -81,9 +81,9 @@ async def create_deployment(request: Request, desk: TheDesk, engine: TheEngine) 
 
 def _answer(desk: ExternalTaskService, deployed: list[Definition], name: str | None, source: str | None) -> Response:
     added = [each for each in deployed if each.added]
-    stored = [next(desk.store.catalogue.versions(each.name, each.version))[0] for each in added or deployed]
+    stored = [next(desk.store.definitions.walk(each.name, each.version))[0] for each in added or deployed]
     for number in {each.deployment for each in stored} if added else ():
-        desk.store.catalogue.name_deployment(number, name, source)
+        desk.store.definitions.name_deployment(number, name, source)
     described = {entry["id"]: entry for entry in (definitions.describe(desk, each) for each in stored)}
     return JsonResponse(
         _describe(max(stored, key=lambda each: each.deployment))

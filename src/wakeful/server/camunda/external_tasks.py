@@ -94,7 +94,7 @@ def describe(desk: ExternalTaskService, task: ExternalTask) -> Json:
 def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
-    real_now, now = desk.store.real_now() / 1e6, desk.environment.now()
+    real_now, now = desk.store.database.real_now() / 1e6, desk.environment.now()
     for page in all_calls(desk.environment, ids, one(request, "topicName"), flag(request, "noRetriesLeft")):
         calls = list(filter(is_task, page))
         yield from [None] * (len(page) - len(calls))

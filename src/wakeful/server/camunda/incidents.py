@@ -17,7 +17,7 @@ from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, camunda_rou
 from wakeful.server.errors import HttpError
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.base.sql import moment
-from wakeful.store.queries.catalogue import Identity
+from wakeful.store.queries.instances import Identity
 from wakeful.telemetry.redaction import hidden
 
 _ID = re.compile(INCIDENT_ID_FORM)
@@ -37,8 +37,8 @@ def _place(instance: Identity) -> Json:
 
 
 def _describe(desk: ExternalTaskService, incidents: Sequence[StoredIncident]) -> Iterator[Json | None]:
-    instances = desk.store.catalogue.identities({each.instance_id for each in incidents})
-    calls = desk.store.external.find([(each.instance_id, each.number) for each in incidents if each.service])
+    instances = desk.store.instances.identities({each.instance_id for each in incidents})
+    calls = desk.store.external_tasks.find([(each.instance_id, each.number) for each in incidents if each.service])
     external = {call.key for call in calls if call.worker}
     for each in incidents:
         instance, id, failure = instances.get(each.instance_id), wait_id(each.instance_id, each.number), each.failure
@@ -59,7 +59,7 @@ def _describe(desk: ExternalTaskService, incidents: Sequence[StoredIncident]) ->
 
 
 def _incidents(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
-    for page in desk.store.catalogue.incidents(one(request, "processInstanceId")):
+    for page in desk.store.incidents.walk(one(request, "processInstanceId")):
         yield from _describe(desk, page)
 
 
@@ -75,8 +75,8 @@ def _jobs(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
         yield facts | times | failure | fixed | {"processDefinitionKey": incident["_process"]}
     if flag(request, "withException") or flag(request, "noRetriesLeft"):
         return
-    for page in desk.store.catalogue.timers(one(request, "processInstanceId")):
-        instances = desk.store.catalogue.identities({id for _, id, _, _ in page})
+    for page in desk.store.work.timers(one(request, "processInstanceId")):
+        instances = desk.store.instances.identities({id for _, id, _, _ in page})
         for due, id, number, element in page:
             if id not in instances or not is_users(instances[id].process):
                 yield None
@@ -110,7 +110,7 @@ Listing(
 
 def stored_incident(desk: ExternalTaskService, id: str, what: str = "incident") -> StoredIncident:
     place = _ID.fullmatch(id)
-    for incident in desk.store.failures.at([(place[1], int(place[2]))]) if place else ():
+    for incident in desk.store.incidents.at([(place[1], int(place[2]))]) if place else ():
         if any(_describe(desk, [incident])):
             return incident
     raise HttpError(404, "unknown-incident", f"there is no {what} {id!r:.80}")

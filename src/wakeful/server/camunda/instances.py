@@ -31,8 +31,8 @@ from wakeful.server.camunda.wire import (
     takes,
 )
 from wakeful.store.base.records import Head
-from wakeful.store.queries.catalogue import Identity
-from wakeful.store.queries.watchdog import LAST_STEPS
+from wakeful.store.queries.history import LAST_STEPS
+from wakeful.store.queries.instances import Identity
 
 _CONDITION = re.compile(r"(.+?)_(eq|neq|gt|gteq|lt|lteq|like)_(.*)")
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
@@ -105,7 +105,7 @@ def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], b
 
 def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
     tests = _variable_tests(request)
-    pages = desk.store.catalogue.running(
+    pages = desk.store.instances.running(
         ids=several(request, "processInstanceIds"),
         key=one(request, "businessKey"),
         parent_id=one(request, "superProcessInstance"),
@@ -121,7 +121,7 @@ def _known_count(desk: ExternalTaskService, request: Request) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
     wanted = one(request, "processDefinitionKey")
-    running = (row for row in desk.store.counts.totals() if row[2] == Status.ACTIVE and is_users(row[0]))
+    running = (row for row in desk.store.counters.totals() if row[2] == Status.ACTIVE and is_users(row[0]))
     return sum(count for process, _, _, count in running if wanted in (None, process))
 
 
@@ -194,7 +194,7 @@ def get_historic_instance(id: str, desk: TheDesk) -> Response:
 
 def _end(desk: ExternalTaskService, head: Head) -> tuple[str, str | None]:
     """A cancellation that the engine has brought about says why."""
-    steps = desk.store.history(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
+    steps = desk.store.history.page(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
     for kind, element, detail in (entry for step in steps for entry in step.entries):
         causes = [f"{name} {value}" for name, value in (detail or {}).items() if name not in ("user", "damage")]
         if kind == "cancelled" and element is None and causes:

@@ -29,7 +29,7 @@ from wakeful.server.camunda.wire import (
     camunda_router,
     definition_id,
 )
-from wakeful.store.queries.catalogue import Identity
+from wakeful.store.queries.instances import Identity
 from wakeful.telemetry.redaction import hidden
 
 MAX_WAIT = 1_800_000

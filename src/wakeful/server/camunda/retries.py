@@ -55,23 +55,23 @@ def _set(desk: ExternalTaskService, calls: Collection[StoredCall], retries: int,
         return
     keys = {call.key for call in calls}
     # First, so that no worker gets a task with its old count.
-    desk.store.external.set_retries(keys, retries)
+    desk.store.external_tasks.set_retries(keys, retries)
     desk.execute(
         [Submission(Revive(call.key, user), call.instance_id) for call in calls if call.is_parked and call.worker]
     )
-    resumes = _resume(desk, desk.store.failures.at(sorted(keys)), user)
+    resumes = _resume(desk, desk.store.incidents.at(sorted(keys)), user)
     # A resume may make a new call, as it does after a fault.
     tickets = {
         (each.instance_id, number) for each in resumes if each.result for number in decode_resumed(each.result).tickets
     }
-    desk.store.external.set_retries(tickets - keys, retries)
+    desk.store.external_tasks.set_retries(tickets - keys, retries)
 
 
 def _set_many(desk: ExternalTaskService, request: Request, body: RetriesOfMany, user: str) -> int:
     if not (body.external_task_ids or body.process_instance_ids):
         raise InvalidArgument("give externalTaskIds or processInstanceIds")
     keys = set(map(key_of, body.external_task_ids))
-    calls = {call.key: call for call in desk.store.external.find(keys) if is_task(call)}
+    calls = {call.key: call for call in desk.store.external_tasks.find(keys) if is_task(call)}
     if missing := keys - calls.keys():
         raise unknown(wait_id(*min(missing)))
     of_instances = chain.from_iterable(all_calls(desk.environment, body.process_instance_ids, None))

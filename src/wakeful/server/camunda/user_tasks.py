@@ -87,7 +87,7 @@ def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json]:
         group=one(request, "candidateGroup"),
     )
     after = ("", 0)
-    while page := desk.store.tasks(selection, after, PAGE):
+    while page := desk.store.user_tasks.page(selection, after, PAGE):
         yield from map(_describe, page)
         after = page[-1].instance_id, page[-1].task.number
 
@@ -105,7 +105,7 @@ Listing(
 @router.get("/task/{id}")
 @needs(Role.VIEWER)
 def get_user_task(id: str, desk: TheDesk) -> Response:
-    for stored in desk.store.tasks(TaskSelection(*task_id(id)), ("", 0), 1):
+    for stored in desk.store.user_tasks.page(TaskSelection(*task_id(id)), ("", 0), 1):
         return JsonResponse(shown(_describe(stored)))
     raise unknown_task(id)
 

@@ -1,11 +1,12 @@
 """Reading a long result in the order of an index, a page at a time."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from wakeful.store.base.sql import Database, Query, Row
 
-FIRST_PAGE, LARGEST_PAGE = 64, 1_024
+FIRST_PAGE, MAX_PAGE = 64, 1_024
 
 # With statistics from before a burst of starts, PostgreSQL would sort all rows for every page.
 _BY_INDEX = "SELECT set_config(name, 'off', true) FROM unnest('{enable_sort, enable_seqscan, jit}'::text[]) AS name"
@@ -19,7 +20,6 @@ def walk(
     arguments: Sequence[Any] = (),
     *,
     descending: bool = False,
-    largest: int = LARGEST_PAGE,
 ) -> Iterator[list[Row]]:
     """`source` has FROM and WHERE. Rows begin with the columns of `order`, which together must be unique."""
     beyond, direction = ("<", " DESC") if descending else (">", "")
@@ -34,15 +34,21 @@ def walk(
             yield rows
         if len(rows) < size:
             return
-        size, last = min(4 * size, largest), rows[-1][: len(order)]
+        size, last = min(4 * size, MAX_PAGE), rows[-1][: len(order)]
 
 
 def by_index(database: Database, sql: str, arguments: Sequence[Any]) -> list[Row]:
     if database.kind == "sqlite":
         return database.query(sql, arguments)
+    with reading_by_index(database) as query:
+        return query(sql, arguments)
+
+
+@contextmanager
+def reading_by_index(database: Database) -> Iterator[Query]:
     with database.reading() as query:
         prefer_indexes(database, query)
-        return query(sql, arguments)
+        yield query
 
 
 def prefer_indexes(database: Database, query: Query) -> None:

@@ -1,6 +1,5 @@
 """Numbered migrations, each a folder of scripts. Both databases have the same numbers."""
 
-from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -31,12 +30,6 @@ def _inside(folder: Traversable) -> list[Traversable]:
 def refuse_newer(stored: int, latest: int) -> None:
     if stored > latest:
         raise StoreError(f"the database has schema {stored}, which needs a newer Wakeful; nothing was changed")
-
-
-def refuse_draft(version: int, tables: Collection[str]) -> None:
-    """Schema 1 grew until it was fixed, and a database from before then has its number without all of its tables."""
-    if version == 1 and "wakeful_audit" not in tables:
-        raise StoreError("the database has a draft of schema 1, which this release cannot open; nothing was changed")
 
 
 def is_due(stored: int, latest: int, settings: Settings, place: object) -> bool:

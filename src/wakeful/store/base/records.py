@@ -14,18 +14,18 @@ WorkKey = tuple[str, int]
 """An instance's id, and a number within that instance."""
 
 
-CLAIM = "singleton\n"
+SINGLETON_LOCK = "singleton\n"
 
 
-def claim_of(process: str, key: str | None) -> str:
-    """The receipt that the live instance of a singleton holds. Its result is that instance's id."""
-    return f"{CLAIM}{process}\n{key or ''}"
+def singleton_lock(process: str, key: str | None) -> str:
+    """The idempotency key that the live instance of a singleton holds. Its result is that instance's id."""
+    return f"{SINGLETON_LOCK}{process}\n{key or ''}"
 
 
-def fitted(receipt: str) -> str:
+def fit_key(key: str) -> str:
     """One that is too long for PostgreSQL's index keeps its operation and two names, and ends in a digest."""
-    data = receipt.encode()
-    return receipt if len(data) <= 2_600 else f"{receipt[:520]}\n{sha256(data).hexdigest()}"
+    data = key.encode()
+    return key if len(data) <= 2_600 else f"{key[:520]}\n{sha256(data).hexdigest()}"
 
 
 class NewDefinition(Struct, frozen=True):
@@ -41,7 +41,7 @@ class NewDefinition(Struct, frozen=True):
     """Content that was stored only before this version does not become the latest again."""
 
 
-class Waiter(Struct, frozen=True):
+class Subscriber(Struct, frozen=True):
     """A subscription, with the version of its instance."""
 
     instance_id: str
@@ -67,7 +67,7 @@ class StoredDefinition(Struct, frozen=True):
 
 
 class Head(Struct, frozen=True, gc=False):
-    """An instance. Its revision guards every write to it, and to the rows that belong to it."""
+    """An instance. Every write to it, or to its rows, checks its revision."""
 
     id: str
     process: str
@@ -85,7 +85,7 @@ class Head(Struct, frozen=True, gc=False):
 
 
 class StoredInput(Struct, frozen=True):
-    """A letter, or an input from a caller's transaction: work with a number below zero, the oldest nearest to it."""
+    """From an instance or a caller's transaction: work with a number below zero, the oldest nearest to it."""
 
     instance_id: str
     number: int
@@ -98,7 +98,7 @@ class Lease(Struct, frozen=True):
     duration: timedelta
 
 
-class Shift(Struct, frozen=True, gc=False):
+class CounterDelta(Struct, frozen=True, gc=False):
     """What a step does to the counts. Most steps of a commit have the same."""
 
     process: str
@@ -112,33 +112,33 @@ class Shift(Struct, frozen=True, gc=False):
 
 
 class Change(Struct, gc=False):
-    """One step of one instance. It is stored whole, or not at all if any of its guards fails."""
+    """One step of one instance. It is stored whole, or not at all if any of its preconditions fails."""
 
     id: str
     head: Head | None
-    """Guard: the stored revision is one less, counting 0 for a new instance. A message has no head."""
+    """Precondition: the stored revision is one less, counting 0 for a new instance. A message has no head."""
     time: datetime
     effects: Effects
     fences: dict[int, int | None]
-    """Guard: each of these pieces of work is still leased under that fence, or with None is still free."""
+    """Precondition: each of these pieces of work is still leased under that fence, or with None is still free."""
     receipts: dict[str, str]
-    """Guard: none of these idempotency keys is taken."""
+    """Precondition: none of these idempotency keys is taken."""
     references: dict[tuple[str, str], str]
     """Reply tokens, by service and provider's reference."""
     needs_latest: bool = False
-    """Guard: the head's version is still the latest of its process."""
+    """Precondition: the head's version is still the latest of its process."""
     needs_no_inputs: bool = False
-    """Guard: no stored input waits, which would have to go first."""
-    shift: Shift | None = None
+    """Precondition: no stored input waits, which would have to go first."""
+    counter_delta: CounterDelta | None = None
     tied_to: str | None = None
     """The change that creates this instance. Both are stored, or neither."""
     passed: dict[str, str | None] | None = None
-    """Receipts of this instance that go to another, or with None are deleted."""
+    """Idempotency keys of this instance that go to another, or with None are deleted."""
     leased: set[int] = field(default_factory=set)
     """The scheduled work that the committing worker takes at once."""
 
     @property
-    def family(self) -> str:
+    def commit_unit(self) -> str:
         return self.tied_to or self.id
 
 
@@ -150,7 +150,7 @@ class Conflicts(Struct):
     """Those of `instances` with an idempotency key that an open transaction has used."""
 
 
-class Wanted(Struct, frozen=True):
+class WorkFilter(Struct, frozen=True):
     """Which work a worker asks about."""
 
     now: datetime
@@ -159,7 +159,7 @@ class Wanted(Struct, frozen=True):
     instances: list[str] | None = None
 
 
-class Survey(Struct):
+class ReadyQueues(Struct):
     ready: set[str]
     """Queues with work that is due and free."""
     suspects: set[str]

@@ -1,7 +1,7 @@
 """What the two databases have in common. Shared statements use `?` and `LISTED`, which PostgreSQL's side translates."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import chain
@@ -25,7 +25,11 @@ class Database(Protocol):
     @property
     def kind(self) -> Literal["sqlite", "postgres"]: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the database. The next call opens it again."""
+
+    def real_now(self) -> int:
+        """By the clock that leases go by, in microseconds."""
 
     def query(self, sql: str, arguments: Sequence[Any], /) -> list[Row]: ...
 
@@ -37,6 +41,15 @@ class Database(Protocol):
 
     def alone(self) -> AbstractContextManager[Query]:
         """A transaction that waits for every other of its kind."""
+
+
+class OpenTransaction:
+    """A `Database` that runs every statement in a transaction which someone else has begun, and will end."""
+
+    def __init__(self, database: Database, query: Query) -> None:
+        self.kind, self.real_now, self.close = database.kind, database.real_now, database.close
+        self.query = self.write = query
+        self.reading = self.alone = lambda: nullcontext(query)
 
 
 def micros(moment: datetime) -> int:
@@ -51,7 +64,7 @@ def json_list(items: Iterable[object]) -> str:
     return msgspec.json.encode(list(items)).decode()
 
 
-MOST_ROWS = 256
+ROW_BATCH = 256
 
 
 def for_rows(query: Query, sql: str, rows: Sequence[Row]) -> list[Row]:
@@ -63,7 +76,7 @@ def for_rows(query: Query, sql: str, rows: Sequence[Row]) -> list[Row]:
     results: list[Row] = []
     done = 0
     while left := len(rows) - done:
-        size = left if left <= 8 else min(MOST_ROWS, 1 << left.bit_length() - 1)
+        size = left if left <= 8 else min(ROW_BATCH, 1 << left.bit_length() - 1)
         results += query(_expand(sql, size, len(rows[0])), list(chain.from_iterable(rows[done : done + size])))
         done += size
     return results

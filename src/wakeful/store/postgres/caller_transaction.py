@@ -13,21 +13,19 @@ from wakeful.errors import InvalidArgument, StoreError
 from wakeful.store import commit_rows
 from wakeful.store.base.caller_connections import comes_from, driver_connection, on_callers_loop, unusable
 from wakeful.store.base.records import Change, Conflicts, Head
-from wakeful.store.base.sql import LISTED, Row, json_list, micros
-from wakeful.store.interface import Transaction
+from wakeful.store.base.sql import LISTED, OpenTransaction, Row, json_list, micros
 from wakeful.store.postgres import commit
 from wakeful.store.postgres.database import Database
 from wakeful.store.postgres.url import cause_of
 from wakeful.store.queries import messages
-from wakeful.store.shared import Lookups, SqlTransaction
+from wakeful.store.queries.answers import EarlyAnswers
+from wakeful.store.queries.idempotency import IdempotencyKeys
+from wakeful.store.queries.instances import Instances
+from wakeful.store.queries.subscriptions import MAY_LISTEN
+from wakeful.store.store import Transaction
 
 
-def join(given: object, database: Database) -> Transaction:
-    transaction = PostgresTransaction(given, database)
-    return PastSnapshot(transaction, database) if transaction.has_snapshot else transaction
-
-
-class PostgresTransaction(SqlTransaction):
+class PostgresTransaction(Transaction):
     def __init__(self, given: object, database: Database) -> None:
         self._connection = connection = driver_connection(given)
         self._address = database.address
@@ -35,30 +33,33 @@ class PostgresTransaction(SqlTransaction):
         if not (is_psycopg2 or isinstance(connection, psycopg.Connection | psycopg.AsyncConnection)):
             raise unusable(connection, "psycopg")
         ((name, level),) = self._query("SELECT current_database()::text, current_setting('transaction_isolation')", ())
-        self.has_snapshot = level in ("repeatable read", "serializable")
         if isinstance(name, bytes):
             raise InvalidArgument("connection= has the encoding SQL_ASCII; open it with client_encoding=utf8")
         if name != database.name:
             raise InvalidArgument(f"connection= is open on the database {name!r}, and the engine on {database.name!r}")
+        own = OpenTransaction(database, self._query)
+        self.early_answers = EarlyAnswers(own)
+        if level in ("repeatable read", "serializable"):
+            # Its snapshot hides what others have committed since its first statement. So things are looked up as
+            # READ COMMITTED would: on the engine's connection, and among the transaction's own rows.
+            super().__init__(database)
+            self.instances, self.idempotency = _InstancesOfBoth(database, own), _KeysOfBoth(database, own)
+        else:
+            super().__init__(own)
 
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         batch = commit.encode(commit_rows.encode(changes, None, None))
         ((answer,),) = self._query("SELECT wakeful_write(?::jsonb, '')::text", [batch])
         return commit.conflicts(answer)
 
-    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None, may_listen: bool) -> None:
-        mark = messages.MAY_LISTEN if may_listen else ""
-        self._query("SELECT wakeful_add_input(?, ?, ?, ?, ?)", (instance_id, micros(now), data, receipt, mark))
+    def add_input(self, instance_id: str, now: datetime, data: bytes, key: str | None, may_listen: bool) -> None:
+        mark = MAY_LISTEN if may_listen else ""
+        self._query("SELECT wakeful_add_input(?, ?, ?, ?, ?)", (instance_id, micros(now), data, key, mark))
 
-    def add_message(self, message: Message, receipt: str | None) -> int | None:
-        row = json_list((messages.POST, *messages.columns(message, "new")))
-        id: int | None = self._query("SELECT wakeful_post(?::jsonb, ?)", (row, receipt))[0][0]
+    def add_message(self, message: Message, key: str | None) -> int | None:
+        row = json_list((messages.ROUTING, *messages.columns(message, "new")))
+        id: int | None = self._query("SELECT wakeful_post(?::jsonb, ?)", (row, key))[0][0]
         return id
-
-    def own_receipts(self, keys: Collection[str]) -> dict[str, str]:
-        """Those that this transaction has written. Any other that it sees is older, and may be gone by now."""
-        sql = f"SELECT key, result FROM wakeful_receipts WHERE key {LISTED} AND age(xmin) <= 0"
-        return dict(self._query(sql, [json_list(keys)]))
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         connection, statement = self._connection, self._address.translate(sql)
@@ -74,28 +75,27 @@ class PostgresTransaction(SqlTransaction):
             raise StoreError(f"connection= cannot be used: {cause_of(error)}") from error
 
 
-class PastSnapshot(Lookups):
-    """For a transaction whose snapshot hides what others have committed since its first statement.
-
-    It looks things up as READ COMMITTED would: on the engine's connection, and among the transaction's own rows.
-    """
-
-    def __init__(self, transaction: PostgresTransaction, database: Database) -> None:
-        self._transaction, self._database = transaction, database
-        self.add_instances, self.add_input = transaction.add_instances, transaction.add_input
-        self.add_message, self.add_early_answer = transaction.add_message, transaction.add_early_answer
+class _InstancesOfBoth(Instances):
+    def __init__(self, database: Database, own: OpenTransaction) -> None:
+        super().__init__(database)
+        self._own = Instances(own)
 
     def heads(self, ids: Collection[str]) -> list[Head]:
-        own = {head.id: head for head in self._transaction.heads(ids)}
+        own = {head.id: head for head in self._own.heads(ids)}
         for head in super().heads(ids):
             own[head.id] = replace(head, has_inputs=True) if head.id in own and own[head.id].has_inputs else head
         return list(own.values())
 
-    def receipts(self, keys: Collection[str]) -> dict[str, str]:
-        return super().receipts(keys) | self._transaction.own_receipts(keys)
 
-    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
-        return self._database.query(sql, arguments)
+class _KeysOfBoth(IdempotencyKeys):
+    def __init__(self, database: Database, own: OpenTransaction) -> None:
+        super().__init__(database)
+        self._own = own
+
+    def results(self, keys: Collection[str]) -> dict[str, str]:
+        # Any that the transaction sees but has not written is older, and may be gone by now.
+        written = f"SELECT key, result FROM wakeful_receipts WHERE key {LISTED} AND age(xmin) <= 0"
+        return super().results(keys) | dict(self._own.query(written, [json_list(keys)]))
 
 
 async def _query_async(connection: psycopg.AsyncConnection[Any], sql: str, arguments: Sequence[Any]) -> list[Row]:

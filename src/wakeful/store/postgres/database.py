@@ -15,13 +15,13 @@ from psycopg.pq import TransactionStatus
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.settings import Settings
 from wakeful.store.base.sql import Query, Row
-from wakeful.store.interface import DataRefused
 from wakeful.store.postgres import schema
 from wakeful.store.postgres.url import Address, cause_of
+from wakeful.store.store import DataRefused
 
 Connection = psycopg.Connection[Any]
 
-MOST_COLLISIONS = 20
+MAX_COLLISIONS = 20
 _ABOUT_DATA = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
 _COLLISION = (psycopg.errors.SerializationFailure, psycopg.errors.DeadlockDetected)
 
@@ -89,10 +89,13 @@ class Database:
     def close(self) -> None:
         _close_all(self._pool.idle, self._pool.pid)
 
+    def real_now(self) -> int:
+        return int(self.query("SELECT wakeful_now()", ())[0][0])
+
     def query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         """One statement that is its own transaction, so that a frozen client holds no lock."""
         with self._connection() as connection:
-            for collisions in range(MOST_COLLISIONS):
+            for collisions in range(MAX_COLLISIONS):
                 try:
                     if not collisions:
                         return self._run(connection, sql, arguments)

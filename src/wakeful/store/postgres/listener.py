@@ -1,6 +1,6 @@
-"""Hears of new work at once. Polling finds it too, so all that is lost without this is a little time.
+"""Learns of new work at once. Polling finds it too, so all that is lost without this is a little time.
 
-A listener tests its hearing now and then, and leaves word for the watchdog while it is deaf.
+A listener tests now and then that notifications arrive, and reports an outage to the watchdog while they do not.
 """
 
 import logging
@@ -23,8 +23,8 @@ log = logging.getLogger("wakeful")
 
 RECONNECT_AFTER = 2.0
 TEST_EVERY = 10.0
-"""A test that is not heard by the time of the next has failed."""
-WORD_LASTS = timedelta(seconds=30)
+"""A test that is not received by the time of the next has failed."""
+REPORT_LASTS = timedelta(seconds=30)
 
 _TEST = "test "
 _POOLER = "they connect through a pooler, which passes on no notifications"
@@ -34,8 +34,8 @@ _NO_CONNECTION = "the connection for notifications cannot be kept open"
 
 @contextmanager
 def listening(address: Address, database: Database, own_name: str, wake: Callable[[], None]) -> Iterator[None]:
-    stop_sent, stop_heard = socket.socketpair()
-    listener = _Listener(address, database, own_name, wake, stop_heard)
+    stop_sent, stop_received = socket.socketpair()
+    listener = _Listener(address, database, own_name, wake, stop_received)
     with stop_sent:
         threading.Thread(target=listener.run, name="wakeful listener", daemon=True).start()
         try:
@@ -51,7 +51,7 @@ class _Listener:
     ) -> None:
         self._address, self._database, self._own_name, self._wake, self._stop = address, database, own_name, wake, stop
         self._channel, self._health = database.address.schema, Health(database)
-        self._has_warned = self._has_left_word = self._is_closed = False
+        self._has_warned = self._has_reported = self._is_closed = False
         # Nobody waits for the thread, which must not open the store again once that is closed.
         self._using_store = threading.RLock()
 
@@ -67,17 +67,17 @@ class _Listener:
                             return
                     break
                 except (StoreError, psycopg.Error) as error:
-                    self._lose_hearing(_NO_CONNECTION, cause_of(error))
+                    self._note_outage(_NO_CONNECTION, cause_of(error))
                 if pause.select(RECONNECT_AFTER):
                     return
             log.info("%s is behind a pooler, which passes on no notifications; see `listen_db`", self._address)
-            self._leave_word(_POOLER)
+            self._report(_POOLER)
             while not pause.select(TEST_EVERY):
-                self._leave_word(_POOLER)
+                self._report(_POOLER)
 
     def close(self) -> None:
         with self._using_store:
-            self._leave_word(None)
+            self._report(None)
             self._is_closed = True
 
     def _listen(self, connection: Connection) -> None:
@@ -89,15 +89,15 @@ class _Listener:
             selector.register(connection, EVENT_READ)
             self._wake()
             while all(key.fileobj is not self._stop for key, _ in selector.select(next_test - time.monotonic())):
-                heard = {notice.payload for notice in connection.notifies(timeout=0)}
-                if any(each != self._own_name and not each.startswith(_TEST) for each in heard):
+                received = {notice.payload for notice in connection.notifies(timeout=0)}
+                if any(each != self._own_name and not each.startswith(_TEST) for each in received):
                     self._wake()
-                if own_test in heard:
+                if own_test in received:
                     is_testing = self._has_warned = False
-                    self._leave_word(None)
+                    self._report(None)
                 if time.monotonic() >= next_test:
                     if is_testing:
-                        self._lose_hearing(_SILENCE, _SILENCE)
+                        self._note_outage(_SILENCE, _SILENCE)
                     is_testing = self._send(own_test)
                     next_test = time.monotonic() + TEST_EVERY
 
@@ -105,19 +105,19 @@ class _Listener:
         """The way a commit's notification goes."""
         return self._use_store(lambda: self._database.query("SELECT pg_notify(?, ?)", (self._channel, payload)))
 
-    def _lose_hearing(self, reason: str, cause: str) -> None:
+    def _note_outage(self, reason: str, cause: str) -> None:
         if not self._has_warned:
             log.warning("notifications are lost, so new work is found by polling: %s", cause)
         self._has_warned = True
-        self._leave_word(reason)
+        self._report(reason)
 
-    def _leave_word(self, reason: str | None) -> None:
+    def _report(self, reason: str | None) -> None:
         with self._using_store:
             if reason:
-                self._use_store(lambda: self._health.note_deafness(self._own_name, reason, WORD_LASTS))
-                self._has_left_word = True
-            elif self._has_left_word:
-                self._has_left_word = not self._use_store(lambda: self._health.note_hearing(self._own_name))
+                self._use_store(lambda: self._health.report_outage(self._own_name, reason, REPORT_LASTS))
+                self._has_reported = True
+            elif self._has_reported:
+                self._has_reported = not self._use_store(lambda: self._health.end_outage(self._own_name))
 
     def _use_store(self, use: Callable[[], object]) -> bool:
         with self._using_store:

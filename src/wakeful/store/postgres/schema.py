@@ -11,7 +11,7 @@ from wakeful.settings import Settings
 from wakeful.store.base import migrations
 from wakeful.store.base.sql import Row
 from wakeful.store.postgres.url import Address
-from wakeful.store.queries.regrouping import regroup_incidents
+from wakeful.store.upgrades import regroup_incidents
 
 _LOCK_CLASS = 0x57414B45
 """Keeps our advisory locks apart from an application's."""
@@ -55,14 +55,11 @@ def prepare(connection: Connection[Any], address: Address, settings: Settings, l
 
 
 def _stored_version(connection: Connection[Any], address: Address) -> int:
-    listed = "SELECT tablename FROM pg_tables WHERE schemaname = %s AND starts_with(tablename, 'wakeful_')"
-    tables = {name for (name,) in connection.execute(listed, [address.schema])}
-    if "wakeful_schema" not in tables:
+    listed = "SELECT 1 FROM pg_tables WHERE schemaname = %s AND tablename = 'wakeful_schema'"
+    if not connection.execute(listed, [address.schema]).fetchall():
         return 0
     sql = address.translate("SELECT coalesce(max(version), 0) FROM wakeful_schema")
-    version = int(connection.execute(sql).fetchall()[0][0])
-    migrations.refuse_draft(version, tables)
-    return version
+    return int(connection.execute(sql).fetchall()[0][0])
 
 
 def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) -> None:

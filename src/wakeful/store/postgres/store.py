@@ -1,4 +1,4 @@
-"""The Store interface on PostgreSQL. Its methods are documented there, and its functions are in `functions/`."""
+"""The store on PostgreSQL. The functions that it calls are in `functions/`."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 
 from wakeful.settings import Settings
-from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, Survey, Wanted, WorkKey
+from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, ReadyQueues, WorkFilter, WorkKey
 from wakeful.store.base.sql import MICROSECOND, json_list, micros, moment
-from wakeful.store.interface import Transaction
-from wakeful.store.postgres.caller_transaction import join
+from wakeful.store.postgres.caller_transaction import PostgresTransaction
 from wakeful.store.postgres.commit import Writer
 from wakeful.store.postgres.database import Database
 from wakeful.store.postgres.listener import listening
 from wakeful.store.postgres.url import Address
-from wakeful.store.queries import instances
-from wakeful.store.shared import SqlStore
+from wakeful.store.queries.retention import DELETE_BATCH, ROW_BYTES, Retention
+from wakeful.store.queries.work import CLAIMED, WorkQueues, claimed, polled
+from wakeful.store.store import Store, Transaction
 
 _NEXT_DUE = """
     SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
@@ -28,46 +28,54 @@ _EXPIRE = """
         FOR UPDATE SKIP LOCKED))"""
 
 
-class PostgresStore(SqlStore):
-    _database: Database
-    _UNINDEXED = ""
-    _HEAD_AND_WHETHER_MORE = "SELECT (head).*, has_more FROM wakeful_head(?)"
+class PostgresStore(Store):
+    database: Database
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(Database(settings))
+        database = Database(settings)
+        super().__init__(database, PostgresWork(database), PostgresRetention(database))
         self._listen_at = Address(settings.listen_db or settings.db)
         self._patience = settings.lock_timeout.total_seconds()
-        self._writer = Writer(self._database, self._patience)
-
-    def real_now(self) -> int:
-        return int(self._value("SELECT wakeful_now()"))
+        self._writer = Writer(self.database, self._patience)
 
     def commit(self, changes: Sequence[Change], lease: Lease | None) -> Conflicts:
         return self._own_writer().commit(changes, lease)
 
     def join(self, connection: object) -> AbstractContextManager[Transaction]:
-        return nullcontext(join(connection, self._database))
+        return nullcontext(PostgresTransaction(connection, self.database))
 
     def notifying(self, wake: Callable[[], None]) -> AbstractContextManager[object]:
-        return listening(self._listen_at, self._database, self._own_writer().name, wake)
+        return listening(self._listen_at, self.database, self._own_writer().name, wake)
 
-    def survey(self, queues: Collection[str], wanted: Wanted) -> Survey:
+    def _own_writer(self) -> Writer:
+        if self._writer.pid != os.getpid():
+            self._writer = Writer(self.database, self._patience)
+        return self._writer
+
+
+class PostgresRetention(Retention):
+    def remove(self, ids: Collection[str]) -> list[str]:
+        return list(self._write("SELECT wakeful_purge(?::jsonb, ?, ?)", json_list(ids), DELETE_BATCH, ROW_BYTES)[0][0])
+
+    def clear(self, ids: Collection[str]) -> int:
+        return int(self._write("SELECT wakeful_clear(?::jsonb, ?, ?)", json_list(ids), DELETE_BATCH, ROW_BYTES)[0][0])
+
+
+class PostgresWork(WorkQueues):
+    def poll(self, queues: Collection[str], wanted: WorkFilter) -> ReadyQueues:
         sql = "SELECT * FROM wakeful_survey(?::jsonb, ?, ?, ?::jsonb)"
-        return instances.survey(self._database.query(sql, (json_list(queues), *_arguments(wanted))))
+        return polled(self._rows(sql, json_list(queues), *_arguments(wanted)))
 
     def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
         due = self._value(_NEXT_DUE, micros(after), json_list(queues))
         return None if due is None else moment(due)
 
     def claim(
-        self, limits: Mapping[str, int], wanted: Wanted, lease: Lease, suspects: bool = False
+        self, limits: Mapping[str, int], wanted: WorkFilter, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
-        sql = """SELECT due_at, instance_id, number, kind, queue, element, tries, crashes, request,
-                     marks, reached, correction
-                 FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"""
+        sql = f"SELECT {CLAIMED} FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"
         held = (lease.fence, lease.duration // MICROSECOND)
-        arguments = (json_list(limits.items()), *_arguments(wanted), suspects, *held)
-        return instances.claimed(self._database.query(sql, arguments))
+        return claimed(self._write(sql, json_list(limits.items()), *_arguments(wanted), suspects, *held))
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         return self._change_leases(held, duration // MICROSECOND)
@@ -76,17 +84,12 @@ class PostgresStore(SqlStore):
         self._change_leases(held, None)
 
     def expire_leases(self, limit: int) -> None:
-        self._database.query(_EXPIRE, (limit,))
+        self._write(_EXPIRE, limit)
 
     def _change_leases(self, held: Mapping[WorkKey, int], duration: int | None) -> set[WorkKey]:
         rows = json_list((*key, fence) for key, fence in held.items())
-        return set(self._database.query("SELECT * FROM wakeful_change_leases(?::jsonb, ?)", (rows, duration)))
-
-    def _own_writer(self) -> Writer:
-        if self._writer.pid != os.getpid():
-            self._writer = Writer(self._database, self._patience)
-        return self._writer
+        return set(self._write("SELECT * FROM wakeful_change_leases(?::jsonb, ?)", rows, duration))
 
 
-def _arguments(wanted: Wanted) -> tuple[int, int, str | None]:
+def _arguments(wanted: WorkFilter) -> tuple[int, int, str | None]:
     return micros(wanted.now), wanted.suspect_after, None if wanted.instances is None else json_list(wanted.instances)

@@ -1,19 +1,19 @@
-"""The watchdog's lap, its alerts, and how far each destination has been told of them."""
+"""How far the watchdog's scan has got, its alerts, and how far each destination has been told of them."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-import msgspec
 from msgspec import Struct
 
 from wakeful.store.base.records import Head
-from wakeful.store.base.sql import LISTED, Database, Query, Row, json_list, micros, moment
+from wakeful.store.base.sql import LISTED, Query, json_list, micros, moment
+from wakeful.store.base.table import Table, records
 
 KEPT_FOR = timedelta(days=14)
 """How long a cleared alert stays, for a destination that is down."""
 STILL_NEWS = timedelta(hours=1)
 """A destination that knows nothing of an alert is still told for so long after it has cleared."""
-MOST_ROWS = 1_000
+MAX_ROWS = 1_000
 
 _COLUMNS = "id, cause, kind, title, body, opened_at, cleared_at, total, named"
 _UNKNOWN_TO = """
@@ -23,12 +23,12 @@ _OWED = "FROM wakeful_deliveries JOIN wakeful_alerts ON id = alert WHERE sent < 
 _ONE = "WHERE destination = ? AND alert = ? AND sent = ?"
 
 
-class Lap(Struct, frozen=True):
+class ScanCursor(Struct, frozen=True):
     serial: int = 0
     reached: str = ""
     """The last instance that was examined."""
     goal: str = ""
-    """The newest when the lap began. Later ones are left for the next lap, or a busy engine would never end this."""
+    """The newest when the scan began. Later ones are left for the next scan, or a busy engine would never end this."""
     causes: frozenset[str] = frozenset()
 
 
@@ -57,7 +57,7 @@ class StoredAlert(Struct, frozen=True):
     """The last that it, or those that it has replaced, have told of."""
 
 
-class Repair(Struct, frozen=True):
+class PendingRepair(Struct, frozen=True):
     """One that was begun, and is in no alert yet."""
 
     instance_id: str
@@ -80,27 +80,28 @@ class Delivery(Struct, frozen=True):
         return self.destination, self.alert.id, self.sent
 
 
-class Alerts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def standing(self) -> tuple[Lap, list[StoredAlert]]:
-        """With the open alerts."""
+class Alerts(Table):
+    def cursor_and_open(self) -> tuple[ScanCursor, list[StoredAlert]]:
         sql = f"SELECT {_COLUMNS} FROM wakeful_alerts WHERE cleared_at IS NULL LIMIT ?"
-        # The lap goes first: if a turn is stored in between, its serial is out of date and `conclude` refuses.
-        return _lap(self._database.query), [_alert(row) for row in self._database.query(sql, (MOST_ROWS,))]
+        # The cursor goes first: if a turn is stored in between, its serial is out of date and `conclude` refuses.
+        return _cursor(self._database.query), self._all(StoredAlert, sql, MAX_ROWS)
 
     def conclude(
-        self, lap: Lap, opened: Sequence[NewAlert], cleared: Collection[int], closed: Collection[int], now: datetime
+        self,
+        cursor: ScanCursor,
+        opened: Sequence[NewAlert],
+        cleared: Collection[int],
+        closed: Collection[int],
+        now: datetime,
     ) -> bool:
-        """Store a turn, unless another has been stored since `lap.serial` was read. `closed` end with no notice."""
+        """Store a turn, unless another has been stored since `cursor.serial` was read. `closed` end with no notice."""
         with self._database.alone() as query:
-            if _lap(query).serial != lap.serial:
+            if _cursor(query).serial != cursor.serial:
                 return False
             query("DELETE FROM wakeful_lap", ())
-            row = (lap.serial + len(opened) + 1, lap.reached, lap.goal, json_list(sorted(lap.causes)))
+            row = (cursor.serial + len(opened) + 1, cursor.reached, cursor.goal, json_list(sorted(cursor.causes)))
             query("INSERT INTO wakeful_lap VALUES (?, ?, ?, ?)", row)
-            for id, new in enumerate(opened, lap.serial + 1):
+            for id, new in enumerate(opened, cursor.serial + 1):
                 facts = (id, new.cause, new.kind, new.title, new.body, micros(now), new.total, json_list(new.named))
                 query("INSERT INTO wakeful_alerts VALUES (?, ?, ?, ?, ?, ?, NULL, 1, ?, ?)", facts)
                 if new.replaces:
@@ -112,11 +113,11 @@ class Alerts:
                 query(sql, (micros(now), 2 if id in cleared else 1, id))
             old = "SELECT id FROM wakeful_alerts WHERE cleared_at < ? ORDER BY cleared_at, id LIMIT ?"
             for table, column in (("wakeful_deliveries", "alert"), ("wakeful_alerts", "id")):
-                query(f"DELETE FROM {table} WHERE {column} IN ({old})", (micros(now - KEPT_FOR), MOST_ROWS))
+                query(f"DELETE FROM {table} WHERE {column} IN ({old})", (micros(now - KEPT_FOR), MAX_ROWS))
         return True
 
     def lower_total(self, id: int, total: int) -> None:
-        self._database.write("UPDATE wakeful_alerts SET total = ? WHERE id = ?", (total, id))
+        self._write("UPDATE wakeful_alerts SET total = ? WHERE id = ?", total, id)
 
     def note_repairs(self, heads: Sequence[Head], now: datetime) -> None:
         with self._database.alone() as query:
@@ -124,51 +125,41 @@ class Alerts:
                 sql = "INSERT INTO wakeful_repairs VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
                 query(sql, (head.id, head.revision, micros(now)))
 
-    def repairs(self) -> list[Repair]:
-        rows = self._database.query("SELECT * FROM wakeful_repairs ORDER BY instance_id LIMIT ?", (MOST_ROWS,))
-        return [Repair(id, revision, moment(noted_at)) for id, revision, noted_at in rows]
+    def repairs(self) -> list[PendingRepair]:
+        return self._all(PendingRepair, "SELECT * FROM wakeful_repairs ORDER BY instance_id LIMIT ?", MAX_ROWS)
 
     def forget_repairs(self, ids: Collection[str]) -> None:
-        self._database.write(f"DELETE FROM wakeful_repairs WHERE instance_id {LISTED}", (json_list(ids),))
+        self._write(f"DELETE FROM wakeful_repairs WHERE instance_id {LISTED}", json_list(ids))
 
-    def enlist(self, destination: str, now: datetime) -> None:
+    def add_deliveries(self, destination: str, now: datetime) -> None:
         """Note what it is owed. Whoever stored those alerts may not have had this destination."""
         arguments = (micros(now - STILL_NEWS), destination)
-        if self._database.query(f"SELECT 1 {_UNKNOWN_TO} LIMIT 1", arguments):
+        if self._rows(f"SELECT 1 {_UNKNOWN_TO} LIMIT 1", *arguments):
             sql = f"""INSERT INTO wakeful_deliveries (destination, alert) SELECT ?, id {_UNKNOWN_TO}
                       ON CONFLICT DO NOTHING"""
-            self._database.write(sql, (destination, *arguments))
+            self._write(sql, destination, *arguments)
 
     def owed(self, destination: str) -> list[Delivery]:
         """Oldest first."""
         sql = f"SELECT sent, tries, due_at, error, {_COLUMNS} {_OWED} AND destination = ? ORDER BY alert LIMIT ?"
         return [
-            Delivery(destination, _alert(tuple(alert)), sent, tries, moment(due), error)
-            for sent, tries, due, error, *alert in self._database.query(sql, (destination, MOST_ROWS))
+            Delivery(destination, records(StoredAlert, [alert])[0], sent, tries, moment(due), error)
+            for sent, tries, due, error, *alert in self._rows(sql, destination, MAX_ROWS)
         ]
 
     def claim(self, delivery: Delivery, real_now: int, until: int) -> bool:
         sql = f"UPDATE wakeful_deliveries SET busy_until = ? {_ONE} AND tries = ? AND busy_until < ? RETURNING 1"
-        return bool(self._database.write(sql, (until, *delivery.key, delivery.tries, real_now)))
+        return bool(self._write(sql, until, *delivery.key, delivery.tries, real_now))
 
     def note_sent(self, delivery: Delivery) -> None:
         changes = "sent = sent + 1, tries = 0, due_at = 0, busy_until = 0, error = NULL"
-        self._database.write(f"UPDATE wakeful_deliveries SET {changes} {_ONE}", delivery.key)
+        self._write(f"UPDATE wakeful_deliveries SET {changes} {_ONE}", *delivery.key)
 
     def note_failure(self, delivery: Delivery, error: str, due: datetime) -> None:
         changes = "tries = tries + 1, due_at = ?, busy_until = 0, error = ?"
-        self._database.write(f"UPDATE wakeful_deliveries SET {changes} {_ONE}", (micros(due), error, *delivery.key))
+        self._write(f"UPDATE wakeful_deliveries SET {changes} {_ONE}", micros(due), error, *delivery.key)
 
 
-def _lap(query: Query) -> Lap:
-    for serial, reached, goal, causes in query("SELECT serial, reached, goal, causes FROM wakeful_lap", ()):
-        return Lap(serial, reached, goal, frozenset(msgspec.json.decode(causes)))
-    return Lap()
-
-
-def _alert(row: Row) -> StoredAlert:
-    id, cause, kind, title, body, opened_at, cleared_at, total, named = row
-    cleared = None if cleared_at is None else moment(cleared_at)
-    return StoredAlert(
-        id, cause, kind, title, body, moment(opened_at), cleared, total, tuple(msgspec.json.decode(named))
-    )
+def _cursor(query: Query) -> ScanCursor:
+    rows = query("SELECT serial, reached, goal, causes FROM wakeful_lap", ())
+    return records(ScanCursor, rows)[0] if rows else ScanCursor()

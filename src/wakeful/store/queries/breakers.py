@@ -7,20 +7,10 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
-from wakeful.store.base.sql import Database, micros, moment
-from wakeful.store.queries.held_calls import HeldCalls
+from wakeful.store.base.sql import micros
+from wakeful.store.base.table import Table
 
-MOST_HOLDS = 10_000
-
-
-class StoredHold(Struct, frozen=True):
-    service: str
-    state: Literal["held", "releasing"]
-    since: datetime
-    held_by: str | None
-    """None if the engine has held it by itself."""
-    reason: str
-    causes: list[str]
+MAX_BREAKERS = 10_000
 
 
 class Streak(Struct, omit_defaults=True):
@@ -44,7 +34,7 @@ class Release(Struct, omit_defaults=True):
     """How many have not, for as long as that is unproven."""
 
 
-class Course(Struct, omit_defaults=True):
+class OutageState(Struct, omit_defaults=True):
     """How an outage has gone so far."""
 
     changed_at: datetime | None = None
@@ -63,53 +53,41 @@ class Course(Struct, omit_defaults=True):
     """If it fails by answer, the last of its answers that has been weighed."""
 
 
-class Gate(Struct):
-    """What stands between a service and its calls. One that is well has none."""
+class Breaker(Struct):
+    """A service's circuit breaker. One that is well has none."""
 
     service: str
     state: Literal["open", "held", "releasing"]
+    """`open` lets calls through, and counts their failures."""
     since: datetime
     held_by: str | None = None
+    """None if the engine has held it by itself."""
     reason: str = ""
-    course: Course = field(default_factory=Course)
+    outage: OutageState = field(default_factory=OutageState)
     revision: int = 0
-    """Random, so that a gate that has gone and come back is not taken for the old one."""
+    """Random, so that a breaker that has gone and come back is not taken for the old one."""
 
 
-_decode = msgspec.json.Decoder(Course).decode
+class Breakers(Table):
+    def holds(self) -> list[Breaker]:
+        return [breaker for breaker in self.all().values() if breaker.state != "open"]
 
-
-class Holds:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.calls = HeldCalls(database)
-
-    def all(self) -> list[StoredHold]:
-        return [
-            StoredHold(gate.service, gate.state, gate.since, gate.held_by, gate.reason, gate.course.causes)
-            for gate in self.gates().values()
-            if gate.state != "open"
-        ]
-
-    def gates(self) -> dict[str, Gate]:
+    def all(self) -> dict[str, Breaker]:
         sql = "SELECT service, state, since, held_by, reason, course, revision FROM wakeful_holds ORDER BY 1 LIMIT ?"
-        return {
-            service: Gate(service, state, moment(since), held_by, reason, _decode(course), revision)
-            for service, state, since, held_by, reason, course, revision in self._database.query(sql, (MOST_HOLDS,))
-        }
+        return {breaker.service: breaker for breaker in self._all(Breaker, sql, MAX_BREAKERS)}
 
-    def swap(self, old: Gate | None, new: Gate | None) -> bool:
-        """False, with nothing changed, if another program has changed the gate since `old` was read."""
+    def swap(self, old: Breaker | None, new: Breaker | None) -> bool:
+        """False, with nothing changed, if another program has changed the breaker since `old` was read."""
         if new is None:
-            sql = "DELETE FROM wakeful_holds WHERE service = ? AND revision = ? RETURNING 1"
-            return old is None or bool(self._database.write(sql, (old.service, old.revision)))
+            sql = "DELETE FROM wakeful_holds WHERE service = ? AND revision = ?"
+            return old is None or bool(self._changes(sql, old.service, old.revision))
         new.revision = randbits(63)
-        course = msgspec.json.encode(new.course).decode()
-        row = (new.state, micros(new.since), new.held_by, new.reason, course, new.revision, new.service)
+        outage = msgspec.json.encode(new.outage).decode()
+        row = (new.state, micros(new.since), new.held_by, new.reason, outage, new.revision, new.service)
         if old is None:
             sql = """INSERT INTO wakeful_holds (state, since, held_by, reason, course, revision, service)
-                     VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"""
-            return bool(self._database.write(sql, row))
+                     VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+            return bool(self._changes(sql, *row))
         sql = """UPDATE wakeful_holds SET state = ?, since = ?, held_by = ?, reason = ?, course = ?, revision = ?
-                 WHERE service = ? AND revision = ? RETURNING 1"""
-        return bool(self._database.write(sql, (*row, old.revision)))
+                 WHERE service = ? AND revision = ?"""
+        return bool(self._changes(sql, *row, old.revision))

@@ -1,17 +1,29 @@
-"""How calls stand: their leases, whether they have left, and when their service last answered."""
+"""The rows of work that are calls: their leases, whether they have left, and choosing among those that are held."""
 
-from collections.abc import Mapping
-from datetime import datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from enum import Enum
 
 import msgspec
+from msgspec import Struct
 
-from wakeful.core.data.effects import CallRequest, Work, WorkKind, service_queue, signs_of_life
-from wakeful.store.base.records import WorkKey
+from wakeful.core.data.effects import CallRequest, Work, WorkKind, service_queue
+from wakeful.core.data.state import UNDECODABLE
+from wakeful.store.base.records import ClaimedWork, WorkFilter, WorkKey
 from wakeful.store.base.sql import Database, Row, json_list, micros, moment
+from wakeful.store.base.table import Table
+from wakeful.store.queries.work import CLAIMED
 
-ANSWERS_KEPT_TO = timedelta(seconds=1)
-"""A service may have answered again for so long after the time that a commit has stored."""
+PROBED, ONCE_PARKED = 1, 2
+"""The marks that a call gets. They keep what its tries do not: a probe costs none, and a resume clears them.
 
+A commit that lowers a call's tries adds the second.
+"""
+
+_FREE = "queue = ? AND fence IS NULL AND due_at <= ? AND crashes < ?"
+_UNTRIED = "tries = 0 AND marks = 0"
+# An id ends in random digits, so this parts instances that were started together, and may be bad together.
+_SCATTERED = "substr(instance_id, 15)"
 _UNBEGUN = "reached = 0 AND tries = 0 AND marks = 0 AND crashes = 0 AND lock_fence IS NULL AND retries IS NULL"
 _TO_CORRECT = "number, kind, queue, due_at, element, correction"
 _AMONG = {
@@ -21,16 +33,26 @@ _AMONG = {
         SELECT (SELECT ctid FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint {locking})
         FROM jsonb_array_elements(?::jsonb) AS r))""",
 }
+_decode_request = msgspec.msgpack.Decoder(CallRequest).decode
+
+
+class Pick(Enum):
+    OLDEST = "ORDER BY due_at"
+    NEWEST_UNTRIED = f"AND {_UNTRIED} ORDER BY due_at DESC"
+    ANY_UNTRIED = f"AND {_UNTRIED} ORDER BY {_SCATTERED}"
+    LEAST_PROBED_OF_FAILED = f"AND NOT ({_UNTRIED}) ORDER BY marks, {_SCATTERED}"
+
+
+class Picked(Struct):
+    work: ClaimedWork
+    due: datetime | None
+    """None if it is parked."""
+    has_failed: bool
 
 
 def among(database: Database, locking: str = "") -> str:
     """A condition on work, which takes a `json_list` of keys."""
     return _AMONG[database.kind].format(locking=locking)
-
-
-def deliveries_to(service: str) -> str:
-    """The name under which its one-way calls are noted as answered. Taking one does not show that it replies."""
-    return f"{service}\none-way"
 
 
 def _work(row: Row) -> Work:
@@ -39,34 +61,38 @@ def _work(row: Row) -> Work:
     return Work(number, WorkKind(kind), queue, moment(due), element, request)
 
 
-class Calls:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Calls(Table):
     def still_held(self, held: Mapping[WorkKey, int]) -> dict[WorkKey, bool]:
         """The work that is still leased under these fences, and whether it has a correction. Writes nothing."""
-        sql = (
-            f"SELECT instance_id, number, fence, correction IS NOT NULL FROM wakeful_work WHERE {among(self._database)}"
-        )
-        rows = self._database.query(sql, (json_list(held),))
+        sql = "SELECT instance_id, number, fence, correction IS NOT NULL FROM wakeful_work"
+        rows = self._rows(f"{sql} WHERE {among(self._database)}", json_list(held))
         return {(id, number): bool(is_noted) for id, number, fence, is_noted in rows if fence == held[id, number]}
+
+    def request(self, instance_id: str, visit: int) -> CallRequest | None:
+        """What an open call sends. None if that is lost or damaged."""
+        sql = "SELECT request FROM wakeful_work WHERE instance_id = ? AND number = ? AND request IS NOT NULL"
+        rows = self._rows(sql, instance_id, visit)
+        try:
+            return _decode_request(rows[0][0]) if rows else None
+        except UNDECODABLE:
+            return None
 
     def unsent(self, instance_id: str) -> list[tuple[Work, bool]]:
         """Its calls with no trace of having left, and whether each is leased. A request is that of a correction."""
         sql = f"""SELECT {_TO_CORRECT}, fence IS NOT NULL FROM wakeful_work
                   WHERE instance_id = ? AND kind IN ('call', 'send') AND due_at + 0 IS NOT NULL AND {_UNBEGUN}
                   ORDER BY number"""
-        return [(_work(row[:-1]), bool(row[-1])) for row in self._database.query(sql, (instance_id,))]
+        return [(_work(row[:-1]), bool(row[-1])) for row in self._rows(sql, instance_id)]
 
     def to_correct(self, key: WorkKey) -> Work | None:
         """A call with a correction, unless a lease since then may have sent it."""
         sql = f"""SELECT {_TO_CORRECT} FROM wakeful_work WHERE instance_id = ? AND number = ?
                   AND correction IS NOT NULL AND crashes = 0 AND lock_fence IS NULL"""
-        return next(map(_work, self._database.query(sql, key)), None)
+        return next(map(_work, self._rows(sql, *key)), None)
 
     def note_reached(self, key: WorkKey) -> None:
         """A try that changes nothing else may have reached its service."""
-        self._database.write("UPDATE wakeful_work SET reached = 1 WHERE instance_id = ? AND number = ?", key)
+        self._write("UPDATE wakeful_work SET reached = 1 WHERE instance_id = ? AND number = ?", *key)
 
     def is_any_under_way(self, service: str) -> bool:
         """Whether a try is running, or has failed and may yet be followed by another."""
@@ -74,28 +100,50 @@ class Calls:
                   OR EXISTS (SELECT 1 FROM wakeful_incidents WHERE service = ?)
                   OR EXISTS (SELECT 1 FROM wakeful_work
                              WHERE queue = ? AND fence IS NULL AND due_at IS NOT NULL AND NOT ({_UNBEGUN}))"""
-        return bool(self._database.query(sql, (service_queue(service), service, service_queue(service))))
+        return bool(self._rows(sql, service_queue(service), service, service_queue(service)))
 
-    def answered_at(self, service: str) -> datetime | None:
-        """With a reply or a fault."""
-        return self._latest(service, signs_of_life(service))
+    def longest_due(self, service: str, wanted: WorkFilter) -> datetime | None:
+        sql = f"SELECT due_at FROM wakeful_work WHERE {_FREE} ORDER BY due_at LIMIT 1"
+        return next((moment(due) for (due,) in self._rows(sql, *_free(service, wanted))), None)
 
-    def worked_at(self, service: str) -> datetime | None:
-        """When it last gave a reply, or took a one-way call."""
-        return self._latest(service, deliveries_to(service))
+    def count_waiting(self, service: str) -> int:
+        sql = "SELECT count(*) FROM wakeful_work WHERE queue = ? AND fence IS NULL AND due_at IS NOT NULL"
+        return int(self._rows(sql, service_queue(service))[0][0])
 
-    def longest_answer(self, service: str) -> timedelta | None:
-        """How long it has lately taken at the most, rounded up to minutes. None if it has never given a result."""
-        rows = self._database.query("SELECT minutes FROM wakeful_answer_times WHERE service = ?", (service,))
-        if rows:
-            return timedelta(minutes=rows[0][0])
-        return timedelta(0) if self._latest(service, service) else None
+    def has_failed(self, key: WorkKey) -> bool:
+        """Whether a call that awaits its answer is known to have failed before."""
+        sql = "SELECT 1 FROM wakeful_work WHERE instance_id = ? AND number = ? AND (tries > 0 OR marks > ?)"
+        return bool(self._rows(sql, *key, PROBED))
 
-    def count_as_answered(self, service: str, time: datetime) -> None:
-        sql = """INSERT INTO wakeful_answers VALUES (?, ?)
-                 ON CONFLICT (service) DO UPDATE SET answered_at = excluded.answered_at RETURNING 1"""
-        self._database.write(sql, (signs_of_life(service), micros(time)))
+    def lease(
+        self, service: str, wanted: WorkFilter, pick: Pick, limit: int, lease: tuple[int, int], marks: int = 0
+    ) -> list[Picked]:
+        """`lease` is the fence, and its end by the store's real clock."""
+        return self._lease(f"{_FREE} {pick.value} LIMIT ?", (*_free(service, wanted), limit), lease, marks)
 
-    def _latest(self, *names: str) -> datetime | None:
-        rows = self._database.query("SELECT answered_at FROM wakeful_answers WHERE service IN (?, ?)", names)
-        return max((moment(time) for (time,) in rows), default=None)
+    def lease_of(self, instance_id: str, service: str, wanted: WorkFilter, lease: tuple[int, int]) -> list[Picked]:
+        """As a probe, one that has just been resumed."""
+        where = f"instance_id = ? AND {_FREE} ORDER BY number DESC LIMIT 1"
+        return self._lease(where, (instance_id, *_free(service, wanted)), lease, PROBED)
+
+    def lease_parked(self, key: WorkKey, lease: tuple[int, int]) -> list[Picked]:
+        """As a probe. Its incident stays open."""
+        where = "instance_id = ? AND number = ? AND fence IS NULL AND due_at IS NULL"
+        return self._lease(where, key, lease, ONCE_PARKED)
+
+    def _lease(self, where: str, arguments: Sequence[object], lease: tuple[int, int], marks: int) -> list[Picked]:
+        if self._database.kind == "postgres":
+            chosen = f"ctid = ANY (ARRAY(SELECT ctid FROM wakeful_work WHERE {where} FOR UPDATE SKIP LOCKED))"
+        else:
+            chosen = f"(instance_id, number) IN (SELECT instance_id, number FROM wakeful_work WHERE {where})"
+        sql = f"""UPDATE wakeful_work SET fence = ?, lease_until = ?, marks = marks + ? WHERE {chosen}
+                  RETURNING {CLAIMED}"""
+        picked = []
+        for due, id, number, kind, *rest in sorted(self._write(sql, *lease, marks, *arguments)):
+            work = ClaimedWork(id, number, WorkKind(kind), *rest)
+            picked.append(Picked(work, None if due is None else moment(due), work.tries > 0 or work.marks > marks))
+        return picked
+
+
+def _free(service: str, wanted: WorkFilter) -> tuple[str, int, int]:
+    return service_queue(service), micros(wanted.now), wanted.suspect_after

@@ -1,6 +1,6 @@
 """Calls as external workers see them, and their locks. A lock is a lease that bears its holder's name."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,10 +9,11 @@ from msgspec import Struct
 from wakeful.core.data.effects import WorkKind, service_queue
 from wakeful.store.base.keyset import walk
 from wakeful.store.base.records import Lease, WorkKey
-from wakeful.store.base.sql import LISTED, MICROSECOND, Database, Row, json_list, micros, moment
+from wakeful.store.base.sql import MICROSECOND, Row, json_list, micros, moment
+from wakeful.store.base.table import Table
 from wakeful.store.queries.calls import among
 
-EXPIRED_AT_ONCE = 10_000
+EXPIRY_BATCH = 10_000
 
 _SERVICE = service_queue("")
 _IS_PARKED = "EXISTS (SELECT 1 FROM wakeful_incidents AS i WHERE i.instance_id = w.instance_id AND i.number = w.number)"
@@ -53,13 +54,10 @@ class StoredCall(Struct, frozen=True):
         return self.instance_id, self.number
 
 
-class ExternalCalls:
-    def __init__(self, database: Database, real_now: Callable[[], int]) -> None:
-        self._database, self._real_now = database, real_now
-
+class ExternalTasks(Table):
     def find(self, keys: Collection[WorkKey]) -> list[StoredCall]:
-        sql = f"SELECT {_COLUMNS} {_CALLS} AND {self._among()} ORDER BY instance_id, number"
-        return [_call(row) for row in self._database.query(sql, (json_list(keys),))]
+        sql = f"SELECT {_COLUMNS} {_CALLS} AND {among(self._database)} ORDER BY instance_id, number"
+        return [_call(row) for row in self._rows(sql, json_list(keys))]
 
     def of_instance(self, id: str) -> Iterator[list[StoredCall]]:
         for page in walk(self._database, ("number",), _FACTS, f"{_CALLS} AND instance_id = ?", (id,)):
@@ -90,36 +88,36 @@ class ExternalCalls:
     def services(self) -> Iterator[str]:
         """Those with a call that nobody holds. It reads one row of each."""
         queue = _SERVICE
-        while (queue := self._database.query(_NEXT_QUEUE, (queue,))[0][0] or "").startswith(_SERVICE):
+        while (queue := self._value(_NEXT_QUEUE, queue) or "").startswith(_SERVICE):
             yield queue.removeprefix(_SERVICE)
 
     def locked_queues(self) -> set[str]:
         sql = "SELECT DISTINCT queue FROM wakeful_work WHERE lease_until >= ? AND fence = lock_fence"
-        return {queue for (queue,) in self._database.query(sql, (self._real_now(),))}
+        return {queue for (queue,) in self._rows(sql, self._database.real_now())}
 
     def lock_free(self, keys: Collection[WorkKey], due_by: datetime, worker: str, lease: Lease) -> list[StoredCall]:
         """Gives those that were still due and free."""
-        sql = f"""{_LOCK} WHERE {self._among("FOR UPDATE SKIP LOCKED")} AND fence IS NULL AND due_at <= ?
+        sql = f"""{_LOCK} WHERE {among(self._database, "FOR UPDATE SKIP LOCKED")} AND fence IS NULL AND due_at <= ?
                   RETURNING instance_id, number, {_OWN}, FALSE"""
-        rows = self._database.write(sql, (*self._held(lease), worker, json_list(keys), micros(due_by)))
+        rows = self._write(sql, *self._held(lease), worker, json_list(keys), micros(due_by))
         return [_call(row) for row in rows]
 
     def lock(self, key: WorkKey, worker: str, lease: Lease) -> bool:
         """Whether it is due or not, unless another's lease is live."""
         sql = f"""{_LOCK} WHERE {_KEY} AND due_at IS NOT NULL
                   AND (fence IS NULL OR fence = lock_fence AND (worker = ? OR lease_until < ?))"""
-        return self._changes(sql, *self._held(lease), worker, *key, worker, self._real_now())
+        return bool(self._changes(sql, *self._held(lease), worker, *key, worker, self._database.real_now()))
 
     def extend(self, key: WorkKey, worker: str, duration: timedelta) -> bool:
         sql = f"""UPDATE wakeful_work SET lease_until = ?
                   WHERE {_KEY} AND worker = ? AND fence = lock_fence AND lease_until >= ?"""
-        now = self._real_now()
-        return self._changes(sql, now + duration // MICROSECOND, *key, worker, now)
+        now = self._database.real_now()
+        return bool(self._changes(sql, now + duration // MICROSECOND, *key, worker, now))
 
     def take_again(self, key: WorkKey, worker: str, lease: Lease) -> bool:
         """For the last holder, who has something to report though its lock is over."""
         sql = f"UPDATE wakeful_work SET {_TAKE} WHERE {_KEY} AND worker = ? AND fence IS NULL"
-        return self._changes(sql, *self._held(lease), *key, worker)
+        return bool(self._changes(sql, *self._held(lease), *key, worker))
 
     def unlock(self, key: WorkKey, now: datetime) -> None:
         """It ends the pause after a failure too."""
@@ -134,34 +132,24 @@ class ExternalCalls:
         """Details that are left out stay as they were."""
         sql = f"""UPDATE wakeful_work SET retries = ?, error_message = ?, error_details = coalesce(?, error_details)
                   WHERE {_KEY} AND fence = ?"""
-        return self._changes(sql, retries, message, details, *key, fence)
+        return bool(self._changes(sql, retries, message, details, *key, fence))
 
     def set_retries(self, keys: Collection[WorkKey], retries: int) -> None:
         if keys:
-            sql = f"UPDATE wakeful_work SET retries = ? WHERE {self._among('FOR UPDATE')}"
+            sql = f"UPDATE wakeful_work SET retries = ? WHERE {among(self._database, 'FOR UPDATE')}"
             self._changes(sql, retries, json_list(sorted(keys)))
 
     def expire_locks(self) -> list[StoredCall]:
         """Gives those that have run out, which is no crash. With none, it writes nothing."""
-        now = self._real_now()
-        expired = self._database.query(f"SELECT instance_id, number {_EXPIRED} LIMIT ?", (now, EXPIRED_AT_ONCE))
+        now = self._database.real_now()
+        expired = self._rows(f"SELECT instance_id, number {_EXPIRED} LIMIT ?", now, EXPIRY_BATCH)
         sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL
-                  WHERE {self._among("FOR UPDATE SKIP LOCKED")} AND lease_until < ? AND fence = lock_fence
+                  WHERE {among(self._database, "FOR UPDATE SKIP LOCKED")} AND lease_until < ? AND fence = lock_fence
                   RETURNING instance_id, number, {_OWN}, FALSE"""
-        return [_call(row) for row in self._database.write(sql, (json_list(expired), now))] if expired else []
-
-    def parts_named(self, name: str, ids: Collection[str]) -> dict[str, bytes]:
-        sql = f"SELECT instance_id, value FROM wakeful_parts WHERE instance_id {LISTED} AND digest = ?"
-        return dict(self._database.query(sql, (json_list(ids), name)))
-
-    def _among(self, locking: str = "") -> str:
-        return among(self._database, locking)
+        return [_call(row) for row in self._write(sql, json_list(expired), now)] if expired else []
 
     def _held(self, lease: Lease) -> tuple[int, int, int]:
-        return lease.fence, lease.fence, self._real_now() + lease.duration // MICROSECOND
-
-    def _changes(self, sql: str, *arguments: object) -> bool:
-        return bool(self._database.write(f"{sql} RETURNING 1", arguments))
+        return lease.fence, lease.fence, self._database.real_now() + lease.duration // MICROSECOND
 
 
 def _call(row: Row) -> StoredCall:

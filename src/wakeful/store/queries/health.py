@@ -6,13 +6,14 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from wakeful.store.base.sql import MICROSECOND, Database
+from wakeful.store.base.sql import MICROSECOND
+from wakeful.store.base.table import Table
 
 LARGE_LOG = 256 * 2**20
 """SQLite's write-ahead log is cut back to a quarter of this, unless a reader still needs it."""
 OLD_HORIZON = 1_000_000
 """In transactions. It stands in where the server tells no time: for a slot, a standby or another role's session."""
-MOST_ROWS = 100
+MAX_ROWS = 100
 
 # A transaction that has written holds rows back in every database, and one that only reads in its own.
 # Its statement is left out, as that may hold secrets.
@@ -35,10 +36,10 @@ _OLD_TRANSACTIONS = """
             concat('SELECT pg_drop_replication_slot(', quote_literal(slot_name), ')'), NULL, age(xmin)
         FROM pg_replication_slots WHERE xmin IS NOT NULL
     ) AS holders WHERE coalesce(seconds >= ?, behind >= ?) ORDER BY behind DESC LIMIT ?"""
-_DEAF = """
+_OUTAGES = """
     SELECT reason, count(*), wakeful_now() - min(since) FROM wakeful_deaf_workers WHERE valid_until >= wakeful_now()
     GROUP BY reason ORDER BY reason LIMIT ?"""
-_NOTE_DEAFNESS = """
+_REPORT_OUTAGE = """
     INSERT INTO wakeful_deaf_workers VALUES (?, wakeful_now(), wakeful_now() + ?, ?)
     ON CONFLICT (name) DO UPDATE SET valid_until = excluded.valid_until, reason = excluded.reason"""
 _AWAITED_BACK = """
@@ -52,27 +53,26 @@ class OldTransaction(Struct, frozen=True):
     age: timedelta | None
 
 
-class Deafness(Struct, frozen=True):
+class NotificationOutage(Struct, frozen=True):
+    """Workers that get no notifications, and so can only poll."""
+
     reason: str
     workers: int
     age: timedelta
 
 
-class Health:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Health(Table):
     def old_transactions(self, older_than: timedelta) -> list[OldTransaction]:
         if self._database.kind == "sqlite":
             return self._old_reader()
-        rows = self._database.query(_OLD_TRANSACTIONS, (older_than.total_seconds(), OLD_HORIZON, MOST_ROWS))
+        rows = self._rows(_OLD_TRANSACTIONS, older_than.total_seconds(), OLD_HORIZON, MAX_ROWS)
         return [
             OldTransaction(holder, remedy, None if seconds is None else timedelta(seconds=seconds))
             for holder, remedy, seconds, _ in rows
         ]
 
     def _old_reader(self) -> list[OldTransaction]:
-        _, _, file = self._database.query("PRAGMA database_list", ())[0]
+        _, _, file = self._rows("PRAGMA database_list")[0]
         try:
             size = Path(f"{file}-wal").stat().st_size
         except FileNotFoundError:
@@ -80,21 +80,21 @@ class Health:
         holder = f"a reader of {file}, whose write-ahead log has grown to {size // 2**20:,} MB,"
         return [OldTransaction(holder, None, None)] if size > LARGE_LOG else []
 
-    def deafness(self) -> list[Deafness]:
-        rows = self._database.query(_DEAF, (MOST_ROWS,)) if self._database.kind == "postgres" else []
-        return [Deafness(reason, workers, age * MICROSECOND) for reason, workers, age in rows]
+    def notification_outages(self) -> list[NotificationOutage]:
+        rows = self._rows(_OUTAGES, MAX_ROWS) if self._database.kind == "postgres" else []
+        return [NotificationOutage(reason, workers, age * MICROSECOND) for reason, workers, age in rows]
 
-    def note_deafness(self, worker: str, reason: str, valid_for: timedelta) -> None:
-        self._database.write(_NOTE_DEAFNESS, (worker, valid_for // MICROSECOND, reason))
+    def report_outage(self, worker: str, reason: str, valid_for: timedelta) -> None:
+        self._write(_REPORT_OUTAGE, worker, valid_for // MICROSECOND, reason)
 
-    def note_hearing(self, worker: str) -> None:
-        """Those that died deaf go too."""
+    def end_outage(self, worker: str) -> None:
+        """Those of workers that have died go too."""
         sql = "DELETE FROM wakeful_deaf_workers WHERE name = ? OR valid_until < wakeful_now()"
-        self._database.write(sql, (worker,))
+        self._write(sql, worker)
 
     def queues_awaited_back(self, within: timedelta) -> set[str]:
         """If the server has just started, those of the workers from before, which may have yet to reconnect."""
         if self._database.kind == "sqlite":
             return set()
-        rows = self._database.query(_AWAITED_BACK, (within.total_seconds(),))
+        rows = self._rows(_AWAITED_BACK, within.total_seconds())
         return {queue for (queues,) in rows for queue in msgspec.json.decode(queues)}

@@ -1,44 +1,317 @@
-"""Reading instances, in statements that both databases run."""
+"""Instances: their heads, all that belongs to one, and searches among them."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from itertools import islice, product
+from typing import Any, Literal
 
-import msgspec
+from msgspec import Struct, field
 
-from wakeful.core.data.effects import HistoryEntry, WorkKind
-from wakeful.core.data.state import UNDECODABLE, Status
-from wakeful.errors import UnreadableState
-from wakeful.failure import Failure
-from wakeful.store.base.records import ClaimedWork, Head, HistoryRow, Progress, Snapshot, StoredIncident, Survey
+from wakeful.core.data.state import Status
+from wakeful.store.base.keyset import by_index, prefer_indexes, reading_by_index, walk
+from wakeful.store.base.records import Head, Selection, Snapshot
 from wakeful.store.base.sql import LISTED, Query, Row, json_list, moment
+from wakeful.store.base.table import Table, records, where
+from wakeful.store.queries.incidents import incidents_of
 
-HEAD_AND_WHETHER_MORE = """
-    SELECT i.*, EXISTS (SELECT 1 FROM wakeful_incidents WHERE instance_id = i.id)
-        OR EXISTS (SELECT 1 FROM wakeful_parts WHERE instance_id = i.id)
-        OR EXISTS (SELECT 1 FROM wakeful_instances WHERE parent_id = i.id)
-    FROM wakeful_instances AS i WHERE i.id = ?"""
+NEWEST = "~"
+"""It sorts after every id."""
+RUNNING = "running"
+"""Active or suspended."""
+LARGE_STATE = 20_000
+MAX_PROCESSES = 2_000
+MAX_BY_KEY = 1_000_001
+"""More than one resume takes, so that none is left out unseen."""
+STATE_BATCH = 500
+_RANGE_BATCH = 100
+
+_STORED_STATUSES = (Status.ACTIVE, Status.COMPLETED, Status.CANCELLED)
+_IDENTITY = "process, version, key, parent_id, root_id"
+_AMONG = f"FROM wakeful_instances WHERE id {LISTED}"
 _HEADS = f"""
     SELECT i.*, (SELECT number FROM wakeful_work WHERE instance_id = i.id AND number < 0 LIMIT 1) IS NOT NULL
     FROM wakeful_instances AS i WHERE i.id {LISTED}"""
-_decode_entries = msgspec.msgpack.Decoder(list[HistoryEntry]).decode
+_HEAD_AND_WHETHER_MORE = {
+    "sqlite": """
+        SELECT i.*, EXISTS (SELECT 1 FROM wakeful_incidents WHERE instance_id = i.id)
+            OR EXISTS (SELECT 1 FROM wakeful_parts WHERE instance_id = i.id)
+            OR EXISTS (SELECT 1 FROM wakeful_instances WHERE parent_id = i.id)
+        FROM wakeful_instances AS i WHERE i.id = ?""",
+    "postgres": "SELECT (head).*, has_more FROM wakeful_head(?)",
+}
+# A table that pairs each called instance that is parked with its caller, that one's caller, and so on.
+_ABOVE = """
+    WITH RECURSIVE climb (caller, parked) AS (
+        SELECT (SELECT parent_id FROM wakeful_instances WHERE id = instance_id), instance_id
+        FROM wakeful_incidents WHERE parks AND root_id {}
+        UNION SELECT (SELECT parent_id FROM wakeful_instances WHERE id = caller), parked
+        FROM climb WHERE caller IS NOT NULL
+    ), above AS (SELECT * FROM climb WHERE caller IS NOT NULL)"""
+_PARKED = "SELECT instance_id FROM wakeful_incidents WHERE parks"
+_ABOVE_PARKED = f"{_ABOVE.format('IS NOT NULL')} SELECT caller FROM above"
+_PARKED_BELOW = f"{_ABOVE.format(f'IN (SELECT root_id {_AMONG})')} SELECT * FROM above WHERE caller {LISTED}"
+_NOT_PARKED = f"({_PARKED} AND instance_id = id LIMIT 1) IS NULL"
+_SUSPENDED = f"""
+    SELECT instance_id FROM ({_PARKED} UNION SELECT * FROM ({_ABOVE_PARKED}) AS above) AS parked
+    WHERE instance_id < ? AND (SELECT process FROM wakeful_instances WHERE id = instance_id) || '' {LISTED}
+    ORDER BY 1 DESC LIMIT ?"""
+# "status <> 'completed'" is there for the partial index.
+_IS_RUNNING = "status <> 'completed' AND status = 'active'"
+_HAS_STATUS = {
+    Status.ACTIVE: f"{_IS_RUNNING} AND NOT EXISTS ({_PARKED} AND instance_id = id) AND id NOT IN ({_ABOVE_PARKED})",
+    Status.SUSPENDED: f"id IN ({_ABOVE_PARKED} UNION ALL {_PARKED}) AND {{unindexed}}status = 'active'",
+    Status.CANCELLED: "status <> 'completed' AND status = 'cancelled'",
+    Status.COMPLETED: "status = 'completed'",
+}
+# With `status = ?`, PostgreSQL may go through all ids in their order instead, hoping to meet enough on the way.
+_RANGE = {
+    True: "process = ? AND status >= ? AND (status, id) < (?, ?) AND {} ORDER BY status DESC, id DESC LIMIT ?",
+    False: "process = ? AND status <= ? AND (status, id) > (?, ?) AND {} ORDER BY status, id LIMIT ?",
+}
+_RUNNING_VERSIONS = """
+    FROM wakeful_instances
+    WHERE process = ? AND status = 'active' AND version BETWEEN ? AND ? AND id > ? ORDER BY id LIMIT ?"""
+_TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
 
 
-def above_parked(condition: str) -> str:
-    """A table `above` that pairs each called instance that is parked with its caller, that one's caller, and so on."""
-    parent = "(SELECT parent_id FROM wakeful_instances WHERE id = {})"
-    return f"""
-        WITH RECURSIVE climb (caller, parked) AS (
-            SELECT {parent.format("instance_id")}, instance_id FROM wakeful_incidents WHERE parks AND {condition}
-            UNION SELECT {parent.format("caller")}, parked FROM climb WHERE caller IS NOT NULL
-        ), above AS (SELECT * FROM climb WHERE caller IS NOT NULL)"""
+class Identity(Struct, frozen=True, gc=False):
+    """An instance without its state."""
+
+    id: str
+    process: str
+    version: int
+    key: str | None
+    parent_id: str | None
+    root_id: str
 
 
-def parked_below(query: Query, ids: Collection[str]) -> list[tuple[str, str]]:
-    same_root = f"root_id IN (SELECT root_id FROM wakeful_instances WHERE id {LISTED})"
-    return sorted(query(f"{above_parked(same_root)} SELECT * FROM above WHERE caller {LISTED}", [json_list(ids)] * 2))
+class WorkRow(Struct, gc=False):
+    queue: str
+    due: datetime | None
+    lease_until: int | None
+    tries: int
 
 
-def head(row: Sequence[Any], has_inputs: bool = False) -> Head:
+class InstanceRows(Struct, gc=False):
+    """An instance with all that could wake it, by number, as of one moment."""
+
+    head: Head
+    work: dict[int, WorkRow] = field(default_factory=dict)
+    incidents: set[int] = field(default_factory=set)
+    subscriptions: set[int] = field(default_factory=set)
+    tasks: set[int] = field(default_factory=set)
+    pages: dict[str, bytes] = field(default_factory=dict)
+    """Of its tokens."""
+
+
+class Instances(Table):
+    # By their ids
+
+    def heads(self, ids: Collection[str]) -> list[Head]:
+        return _heads(self._database.query, ids)
+
+    def heads_and_suspended(self, ids: Collection[str]) -> tuple[list[Head], set[str]]:
+        with self._database.reading() as query:
+            heads = _heads(query, ids)
+            live = [head.id for head in heads if head.ended_at is None]
+            if not live:
+                return heads, set()
+            parked = {id for (id,) in query(f"{_PARKED} AND instance_id {LISTED}", (json_list(live),))}
+            return heads, parked | {id for id, _ in _parked_below(query, live)}
+
+    def identities(self, ids: Collection[str]) -> dict[str, Identity]:
+        return {each.id: each for each in self._all(Identity, f"SELECT id, {_IDENTITY} {_AMONG}", json_list(ids))}
+
+    def business_keys(self, ids: Collection[str]) -> dict[str, str]:
+        return {id: key for id, key in self._by_id("key", ids) if key}
+
+    def states(self, ids: Collection[str]) -> dict[str, bytes]:
+        return dict(self._by_id("state", ids))
+
+    def statuses(self, ids: Collection[str]) -> dict[str, Status]:
+        return {id: Status(status) for id, status in self._by_id("status", ids)}
+
+    def statuses_with_pending(self, ids: Collection[str]) -> dict[str, str]:
+        """One that a stored input is about to create counts as active."""
+        sql = f"""SELECT 0, instance_id, 'active' FROM wakeful_work WHERE instance_id {LISTED} AND number < 0
+                  UNION ALL SELECT 1, id, status {_AMONG}"""
+        return {id: status for _, id, status in sorted(self._rows(sql, *[json_list(ids)] * 2))}
+
+    def versions_of(self, ids: Collection[str]) -> list[tuple[str, int]]:
+        """Each process and version that one of these is running on."""
+        return self._rows(f"SELECT DISTINCT process, version {_AMONG} AND ended_at IS NULL", json_list(ids))
+
+    def parked_below(self, ids: Collection[str]) -> list[tuple[str, str]]:
+        """Pairs of one of these and an instance with a parked token that it called, or that is further down."""
+        return _parked_below(self._database.query, ids)
+
+    def snapshot(self, id: str) -> Snapshot | None:
+        # Most instances are a head and nothing else, which one statement shows.
+        for *row, has_more in self._database.query(_HEAD_AND_WHETHER_MORE[self._database.kind], (id,)):
+            if not has_more:
+                return Snapshot(_head(row))
+            with self._database.reading() as query:
+                return next(iter(_snapshots(query, query("SELECT * FROM wakeful_instances WHERE id = ?", (id,)))), None)
+        return None
+
+    def with_rows(self, ids: Collection[str]) -> list[InstanceRows]:
+        of_these = f"WHERE instance_id {LISTED}"
+        with reading_by_index(self._database) as query:
+            heads = query(f"SELECT * {_AMONG} ORDER BY id", [json_list(ids)])
+            found = {row[0]: InstanceRows(_head(row)) for row in heads}
+            listed = [json_list(found)]
+            sql = f"SELECT instance_id, number, queue, due_at, lease_until, tries FROM wakeful_work {of_these}"
+            for id, number, queue, due, lease_until, tries in query(sql, listed):
+                found[id].work[number] = WorkRow(queue, None if due is None else moment(due), lease_until, tries)
+            for table in ("incidents", "subscriptions", "tasks"):
+                for id, number in query(f"SELECT instance_id, number FROM wakeful_{table} {of_these}", listed):
+                    getattr(found[id], table).add(number)
+            for id, name, page in query(f"SELECT * FROM wakeful_parts {of_these} AND {_TOKEN_PAGES}", listed):
+                found[id].pages[name] = page
+        return list(found.values())
+
+    # Searches
+
+    def count(self, selection: Selection) -> int:
+        conditions, arguments = self._where(selection)
+        return int(self._value(f"SELECT count(*) FROM wakeful_instances WHERE {conditions}", *arguments))
+
+    def snapshots(self, selection: Selection, after: str, limit: int) -> list[Snapshot]:
+        """In order of id."""
+        conditions, arguments = self._where(selection)
+        sql = f"SELECT * FROM wakeful_instances WHERE {conditions} AND id > ? ORDER BY id LIMIT ?"
+        with self._database.reading() as query:
+            if selection.status != Status.SUSPENDED:  # Those are found from their incidents, and then sorted.
+                prefer_indexes(self._database, query)
+            if selection.process is None or selection.key is not None or selection.status is not None:
+                return _snapshots(query, query(sql, [*arguments, after, limit]))
+            # The index of a process has its ids in order only within each status.
+            ids = _ids_in_ranges(query, product([selection.process], _STORED_STATUSES), after, limit, False)
+            return _snapshots(query, query(f"SELECT * {_AMONG} ORDER BY id", [json_list(ids)]))
+
+    def newest_id(self) -> str:
+        return str(self._value("SELECT max(id) FROM wakeful_instances") or "")
+
+    def newest(self, processes: Sequence[str], status: Status | str | None, before: str, limit: int) -> list[str]:
+        """Among the `active` ones are those that only an instance which they called holds up."""
+        if status is Status.SUSPENDED:
+            return self._column(_SUSPENDED, before, json_list(processes), limit)
+        ranges = product(processes, [Status.ACTIVE if status == RUNNING else status] if status else _STORED_STATUSES)
+        condition = _NOT_PARKED if status is Status.ACTIVE else "TRUE"
+        return _ids_in_ranges(partial(by_index, self._database), ranges, before, limit, True, condition)
+
+    def newest_with(self, column: Literal["key", "parent_id"], value: str, before: str, limit: int) -> list[str]:
+        sql = f"SELECT id FROM wakeful_instances WHERE {column} = ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return self._column(sql, value, before, limit)
+
+    def last_called(self, callers: Collection[str], limit: int) -> list[Identity]:
+        """Newest first."""
+        sql = f"""SELECT id, {_IDENTITY} FROM wakeful_instances WHERE parent_id {LISTED}
+                  ORDER BY parent_id DESC, id DESC LIMIT ?"""
+        return self._all(Identity, sql, json_list(callers), limit)
+
+    def by_key(self, keys: Collection[str]) -> dict[str, list[str]]:
+        """For each business key that is in use, its instances that have incidents, or else its newest."""
+        sql = f"""SELECT key, id FROM wakeful_instances AS own WHERE key {LISTED}
+                  AND (EXISTS (SELECT 1 FROM wakeful_incidents WHERE root_id = own.id AND parks)
+                       OR EXISTS (SELECT 1 FROM wakeful_incidents WHERE instance_id = own.id
+                                  AND NOT (parks AND own.root_id <> own.id AND EXISTS (
+                                      SELECT 1 FROM wakeful_instances AS root
+                                      WHERE root.id = own.root_id AND root.key || '' = own.key))))
+                  ORDER BY id LIMIT ?"""
+        found: dict[str, list[str]] = {}
+        for key, id in self._rows(sql, json_list(keys), MAX_BY_KEY):
+            found.setdefault(key, []).append(id)
+        sql = f"SELECT key, max(id) FROM wakeful_instances WHERE key {LISTED} GROUP BY key"
+        return {key: [id] for key, id in self._rows(sql, json_list(keys))} | found
+
+    # Those that have not ended
+
+    def running(
+        self,
+        *,
+        ids: Collection[str] | None = None,
+        key: str | None = None,
+        parent_id: str | None = None,
+        process: str | None = None,
+        newest_first: bool = False,
+    ) -> Iterator[list[Identity]]:
+        """Only the first condition that is given counts, as the one that narrows most."""
+        if ids is not None:
+            condition, arguments = f"id {LISTED} AND ended_at IS NULL", [json_list(ids)]
+        elif key is not None:
+            condition, arguments = "key = ? AND ended_at IS NULL", [key]
+        elif parent_id is not None:
+            condition, arguments = "parent_id = ? AND ended_at IS NULL", [parent_id]
+        elif process is not None:
+            condition, arguments = "process = ? AND status = 'active'", [process]
+        else:
+            condition, arguments = _IS_RUNNING, []
+        source = f"FROM wakeful_instances WHERE {condition}"
+        for page in walk(self._database, ("id",), (_IDENTITY,), source, arguments, descending=newest_first):
+            yield records(Identity, page)
+
+    def running_children(self, id: str) -> list[str]:
+        return [child.id for page in self.running(parent_id=id) for child in page]
+
+    def running_between(self, after: str, last: str, limit: int) -> list[tuple[str, bool]]:
+        """Ids in order, each with whether the instance is too large to be read along with others."""
+        sql = f"""SELECT id, length(state) > {LARGE_STATE}
+                      OR (SELECT 1 FROM wakeful_parts WHERE instance_id = id AND {_TOKEN_PAGES} LIMIT 1) IS NOT NULL
+                  FROM wakeful_instances WHERE {_IS_RUNNING} AND id > ? AND id <= ? ORDER BY id LIMIT ?"""
+        return [(id, bool(is_large)) for id, is_large in by_index(self._database, sql, (after, last, limit))]
+
+    def running_on(self, process: str, versions: tuple[int, int], after: str, limit: int) -> list[str]:
+        """The ids, in order, of those from the first of these versions to the second."""
+        return self._column(f"SELECT id {_RUNNING_VERSIONS}", process, *versions, after, limit)
+
+    def running_by_version(self, process: str) -> dict[int, int]:
+        sql = "SELECT version, count(*) FROM wakeful_instances WHERE process = ? AND status = 'active' GROUP BY version"
+        return dict(self._rows(sql, process))
+
+    def oldest_running(self) -> dict[str, datetime | None]:
+        """For each deployed process, when its oldest instance that has not ended was started."""
+        # With plain equalities, a planner may walk the ids of all instances instead of this process's index.
+        sql = """SELECT name, (
+                     SELECT CASE WHEN process = name AND status = 'active' THEN started_at END FROM wakeful_instances
+                     WHERE (process, status) >= (name, 'active') ORDER BY process, status, id LIMIT 1)
+                 FROM (SELECT DISTINCT name FROM wakeful_definitions ORDER BY name LIMIT ?) AS processes"""
+        return {process: None if time is None else moment(time) for process, time in self._rows(sql, MAX_PROCESSES)}
+
+    @contextmanager
+    def counts_and_states(self, process: str, version: int) -> Iterator[tuple[dict[str, int], Iterator[Row]]]:
+        """As of one moment: the count at each element of a version, and the id and state of its running instances."""
+
+        def states(after: str = "") -> Iterator[Row]:
+            while page := query(
+                f"SELECT id, state {_RUNNING_VERSIONS}", (process, version, version, after, STATE_BATCH)
+            ):
+                yield from page
+                after = page[-1][0]
+
+        sql = """SELECT element, CAST(sum(count) AS BIGINT) FROM wakeful_counts
+                 WHERE process = ? AND version = ? AND status = 'active' GROUP BY 1"""
+        with self._database.reading() as query:
+            counted: dict[str, int] = dict(query(sql, (process, version)))
+            prefer_indexes(self._database, query)
+            yield counted, states()
+
+    def _by_id(self, column: str, ids: Collection[str]) -> list[Row]:
+        return self._rows(f"SELECT id, {column} {_AMONG}", json_list(ids)) if ids else []
+
+    def _where(self, selection: Selection) -> tuple[str, list[object]]:
+        unindexed = "+" if self._database.kind == "sqlite" else ""  # It keeps the planner off a column's index.
+        # A key narrows far more than a process does.
+        process = "process = ?" if selection.key is None else f"{unindexed}process = ?"
+        conditions, arguments = where({process: selection.process, "key = ?": selection.key})
+        if selection.status:
+            conditions += f" AND {_HAS_STATUS[selection.status].format(unindexed=unindexed)}"
+        return conditions, arguments
+
+
+def _head(row: Sequence[Any], has_inputs: bool = False) -> Head:
     id, process, version, key, status, revision, parent_id, root_id, started_at, ended_at, state = row
     started, ended = moment(started_at), None if ended_at is None else moment(ended_at)
     return Head(
@@ -46,73 +319,37 @@ def head(row: Sequence[Any], has_inputs: bool = False) -> Head:
     )
 
 
-def heads(query: Query, ids: Collection[str]) -> list[Head]:
-    return [head(row, bool(has_inputs)) for *row, has_inputs in query(_HEADS, [json_list(ids)])]
+def _heads(query: Query, ids: Collection[str]) -> list[Head]:
+    return [_head(row, bool(has_inputs)) for *row, has_inputs in query(_HEADS, [json_list(ids)])]
 
 
-def receipts(query: Query, keys: Collection[str]) -> dict[str, str]:
-    return dict(query(f"SELECT key, result FROM wakeful_receipts WHERE key {LISTED}", [json_list(keys)]))
+def _parked_below(query: Query, ids: Collection[str]) -> list[tuple[str, str]]:
+    return sorted(query(_PARKED_BELOW, [json_list(ids)] * 2))
 
 
-def incidents(query: Query, ids: Iterable[str]) -> list[StoredIncident]:
-    sql = f"SELECT * FROM wakeful_incidents WHERE instance_id {LISTED} ORDER BY instance_id, number"
-    return [incident(row) for row in query(sql, [json_list(ids)])]
-
-
-def incident(row: Sequence[Any]) -> StoredIncident:
-    id, number, element, service, parks, tries, opened_at, _, revision, cause_id, needs_person, failure = row
-    facts = (element, service, bool(parks), tries, moment(opened_at), revision, cause_id, bool(needs_person))
-    return StoredIncident(id, number, *facts, stored_failure(failure))
-
-
-def progress(query: Query, ids: Collection[str]) -> dict[str, list[Progress]]:
-    found: dict[str, dict[int, Progress]] = {id: {} for id in ids}
-    columns = "instance_id, number, element, kind, fence IS NOT NULL, due_at, queue"
-    sql = f"SELECT {columns} FROM wakeful_work WHERE instance_id {LISTED}"
-    for id, number, element, kind, is_leased, due, queue in query(sql, [json_list(ids)]):
-        found[id][number] = Progress(number, element, WorkKind(kind), bool(is_leased), due and moment(due), queue=queue)
-    for each in incidents(query, ids):
-        parked = found[each.instance_id].setdefault(each.number, Progress(each.number, each.element))
-        parked.failure, parked.cause_id = each.failure, each.cause_id
-    return {id: list(numbered.values()) for id, numbered in found.items()}
-
-
-def survey(findings: list[Row]) -> Survey:
-    ready, suspects = ({queue for finding, queue in findings if finding == kind} for kind in ("ready", "suspect"))
-    return Survey(ready, suspects, ("expired", "") in findings)
-
-
-def claimed(rows: Iterable[Row]) -> list[ClaimedWork]:
-    """From rows that begin with their due time."""
-    return [ClaimedWork(id, number, WorkKind(kind), *rest) for _, id, number, kind, *rest in sorted(rows)]
-
-
-def history_row(row: Row) -> HistoryRow:
-    revision, time, entries = row
-    try:
-        return HistoryRow(revision, moment(time), _decode_entries(entries))
-    except UNDECODABLE as error:
-        reason = f"step {revision} of the history cannot be read: {error}"
-        return HistoryRow(revision, moment(time), [("unreadable", None, {"reason": reason})])
-
-
-def snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
-    found = {row[0]: Snapshot(head(row)) for row in heads}
+def _snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
+    found = {row[0]: Snapshot(_head(row)) for row in heads}
     ids = [json_list(found)]
-    for incident in incidents(query, found):
+    for incident in incidents_of(query, found):
         found[incident.instance_id].incidents.append(incident)
     for id, digest, value in query(f"SELECT * FROM wakeful_parts WHERE instance_id {LISTED}", ids):
         found[id].parts[digest] = value
     for id, child in sorted(query(f"SELECT parent_id, id FROM wakeful_instances WHERE parent_id {LISTED}", ids)):
         found[id].children.append(child)
     if callers := [id for id, snapshot in found.items() if snapshot.children]:
-        for id, _ in parked_below(query, callers):
+        for id, _ in _parked_below(query, callers):
             found[id].parked_below = True
     return list(found.values())
 
 
-def stored_failure(data: bytes) -> Failure:
-    try:
-        return msgspec.msgpack.decode(data, type=Failure)
-    except UNDECODABLE as error:
-        return Failure(UnreadableState.__name__, f"the stored failure cannot be read: {error}")
+def _ids_in_ranges(
+    query: Query, ranges: Iterator[tuple[str, str]], beyond: str, limit: int, is_reverse: bool, condition: str = "TRUE"
+) -> list[str]:
+    """Each pair of a process and a status is a range of one index. It takes the first of each, and merges them."""
+    one = f"SELECT * FROM (SELECT id FROM wakeful_instances WHERE {_RANGE[is_reverse].format(condition)}) AS found"
+    ids: list[str] = []
+    while some := list(islice(ranges, _RANGE_BATCH)):
+        arguments = [each for process, status in some for each in (process, str(status), str(status), beyond, limit)]
+        ids += (id for (id,) in query(" UNION ALL ".join([one] * len(some)), arguments))
+        ids = sorted(ids, reverse=is_reverse)[:limit]
+    return ids

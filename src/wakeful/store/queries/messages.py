@@ -1,27 +1,96 @@
-"""Messages, subscriptions and letters as rows, and the statements for reading them that both databases run."""
+"""Messages that are not delivered. Those that have expired or were refused can be sent again until forgotten."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 
 import msgspec
+from msgspec import Struct
 
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import BROADCASTS, Effects, Message, Routed
 from wakeful.core.data.state import UNDECODABLE
-from wakeful.store.base.records import StoredMessage, Waiter, WorkKey
-from wakeful.store.base.sql import Query, Row, Rows, micros, moment
+from wakeful.store.base.keyset import by_index, reading_by_index
+from wakeful.store.base.records import StoredMessage
+from wakeful.store.base.sql import LISTED, Row, Rows, json_list, micros, moment
+from wakeful.store.base.table import Table, where
+from wakeful.store.queries.subscriptions import MAY_LISTEN
 from wakeful.values import Encoded
 
-POST = "post"
+ROUTING = "post"
 """Stands for an instance in the work of routing a stored message, whose number is the message's id."""
-MOST_VERSIONS = 10_000
-MAY_LISTEN = "broadcast"
-"""Marks a stored input after which its instance may listen for a signal."""
-_SWEPT_AT_ONCE = 100
+KEPT_FOR = timedelta(days=14)
+MAX_KEPT = timedelta(days=365)
+"""For one with the default ttl, whose instance may be suspended or held all that time."""
+MESSAGE_BATCH = 1_000
+_EXPIRY_BATCH = 100
+
+_COLUMNS = "id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, receipt, receivers"
+# Each has an index. One stays `buffered` for a while after it has expired, so that state is read first.
+_STATES = ("state = 'buffered'", "state IN ('expired', 'refused')")
+_IS_OVER = "(state = 'refused' OR expires_at + 0 <= ?)"
+_WITH_ITS_KEY = "FROM wakeful_instances WHERE key = mailbox"
+_HEADINGS = f"""
+    SELECT id, mailbox, name, published_at, expires_at, has_default_ttl, state, reason,
+        coalesce((SELECT instance_id FROM wakeful_subscriptions AS s
+                  WHERE s.mailbox = m.mailbox AND s.name = m.name LIMIT 1),
+                 (SELECT id {_WITH_ITS_KEY} AND ended_at IS NULL LIMIT 1)),
+        (SELECT TRUE {_WITH_ITS_KEY} AND ended_at >= expires_at LIMIT 1)
+    FROM wakeful_messages AS m"""
+_RECEIVERS = """
+    SELECT key, process, version, state,
+        (SELECT min(opened_at) FROM wakeful_incidents WHERE instance_id = i.id AND parks),
+        (SELECT min(opened_at) FROM wakeful_incidents WHERE root_id = i.id AND parks),
+        (WITH RECURSIVE below (id) AS (
+            SELECT id FROM wakeful_instances WHERE parent_id = i.id AND ended_at IS NULL
+            UNION ALL SELECT c.id FROM below JOIN wakeful_instances AS c ON parent_id = below.id AND ended_at IS NULL)
+         SELECT min(due_at) FROM wakeful_work WHERE instance_id IN (SELECT id FROM below LIMIT 100) AND kind = 'call')
+    FROM wakeful_instances AS i WHERE ended_at IS NULL"""
+_OF_PROCESSES = f"JOIN wakeful_instances AS own ON own.id = {{}} WHERE own.process || '' {LISTED}"
+_LIKELY = (
+    f"FROM wakeful_incidents AS found {_OF_PROCESSES.format('found.instance_id')}",
+    f"FROM wakeful_incidents AS found {_OF_PROCESSES.format('found.root_id')}",
+    f"""FROM wakeful_work AS found {_OF_PROCESSES.format("found.instance_id")}
+        AND queue IN (SELECT 'service:' || service FROM wakeful_holds) AND fence IS NULL AND due_at IS NOT NULL""",
+    f"FROM wakeful_instances AS own WHERE process {LISTED} AND status = 'active'",
+)
+_FIRST_TROUBLE = """
+    SELECT (SELECT min(since) FROM wakeful_holds),
+        (SELECT min((SELECT started_at FROM wakeful_instances WHERE id = coalesce(i.root_id, i.instance_id)))
+         FROM wakeful_incidents AS i)"""
+_OLD = "FROM wakeful_messages WHERE state IN ('buffered', 'shared', 'expired', 'refused') AND expires_at <= ?"
+_FORGOTTEN = f"""
+    SELECT id {_OLD} AND (NOT has_default_ttl OR state = 'refused' OR expires_at <= ?
+        OR expires_at <= ? AND (SELECT TRUE {_WITH_ITS_KEY} AND ended_at IS NULL LIMIT 1) IS NULL)
+    LIMIT ?"""
+# A repeat that is not routed yet counts only if it finds the first.
+_DELETE = """
+    DELETE FROM wakeful_messages AS m WHERE id IN ({}) AND state <> 'new' AND NOT EXISTS (
+        SELECT 1 FROM wakeful_messages WHERE receipt <> '' AND receipt = m.receipt AND state = 'new')
+    RETURNING receipt"""
 
 
-class _Body(msgspec.Struct, array_like=True):
+class ExpiredMessage(Struct, frozen=True):
+    """One without its variables."""
+
+    message: Message
+    refusal: str | None
+    instance_id: str | None
+    """A live one that waits for such a message, or else has its key."""
+    is_past: bool
+    """There is none, and one with its key has ended since it expired."""
+
+
+class Receiver(Struct, frozen=True):
+    key: str | None
+    process: str
+    version: int
+    state: bytes
+    delayed_since: datetime | None
+    """By an incident, or by a call that an instance below it is to make. That of a retry may lie ahead."""
+
+
+class _Body(Struct, array_like=True):
     """The order of fields is the stored format."""
 
     values: Encoded
@@ -35,8 +104,124 @@ class _Body(msgspec.Struct, array_like=True):
 
 _pack = msgspec.msgpack.encode
 _unpack_body = msgspec.msgpack.Decoder(_Body).decode
-COLUMNS = "id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, receipt, receivers"
-_NOT_GOT = "state = 'shared' AND replace(receivers, ?, '') = receivers"
+
+
+class Messages(Table):
+    def unrouted(self, mailbox: str) -> tuple[Message, int] | None:
+        """The oldest, and the id of the newest."""
+        new = "FROM wakeful_messages WHERE state = 'new' AND mailbox = ?"
+        sql = f"SELECT {_COLUMNS}, (SELECT max(id) {new}) {new} ORDER BY id LIMIT 1"
+        return next(((_message(row), row[-1]) for row in self._rows(sql, mailbox, mailbox)), None)
+
+    def pending(self, mailbox: str, up_to: int, limit: int) -> list[Message]:
+        """Those that are still to be routed, oldest first."""
+        found = self._read("state = 'new' AND mailbox = ? AND id <= ?", (mailbox, up_to), limit)
+        return [each.message for each in found]
+
+    def buffered(self, mailbox: str, after: Mapping[str, int], now: datetime, sharer: str) -> Message | None:
+        """The oldest that has not expired, has one of those names, and lies after the id given for its name.
+
+        For a `sharer`, the shared ones that this process has not got count too.
+        """
+        return self._oldest(_STATES[:1], mailbox, after, sharer, "expires_at + 0 > ?", micros(now))
+
+    def outlasting(
+        self, mailbox: str, after: Mapping[str, int], since: datetime, now: datetime, sharer: str
+    ) -> Message | None:
+        """As `buffered`, among the expired ones with the default ttl that were published after `since`."""
+        condition = "expires_at + 0 <= ? AND published_at > ? AND has_default_ttl AND reason IS NULL"
+        return self._oldest(_STATES, mailbox, after, sharer, condition, micros(now), micros(since))
+
+    def page(self, name: str | None, mailbox: str | None, after: int, limit: int) -> list[StoredMessage]:
+        conditions, arguments = where({"id > ?": after, "name = ?": name, "mailbox = ?": mailbox})
+        return self._read(f"{conditions} AND state <> 'shared'", arguments, limit)
+
+    def first_sent(self, repeat: Message, now: datetime) -> Message | None:
+        """The message that was sent under the same idempotency key, if it has expired or was refused."""
+        condition = f"receipt <> '' AND receipt IN (?, ?) AND id < ? AND {_IS_OVER}"
+        of_version_1 = f"publish\n{repeat.name}\n{repeat.mailbox}\n"
+        found = self._read(condition, (repeat.receipt, of_version_1, repeat.id or 2**62, micros(now)), 100)
+        # A repeat that is not routed yet may be needless itself.
+        messages = (each.message for each in found if not (each.state == "new" and each.message.is_repeat))
+        return next((each for each in messages if each.receipt == repeat.receipt or each.values == repeat.values), None)
+
+    def expired(self, now: datetime) -> Iterator[list[ExpiredMessage]]:
+        """A page at a time. The first page has those of each state that have expired last."""
+        since, end = micros(now - KEPT_FOR), 2**62
+        before = {"buffered": (micros(now), end), "expired": (micros(now), end), "refused": (end, end)}
+        condition = "state = ? AND expires_at > ? AND (expires_at, id) < (?, ?) ORDER BY expires_at DESC, id DESC"
+        while page := self._headings(*((condition, (state, since, *place)) for state, place in before.items())):
+            yield page
+            for state in list(before):
+                own = [each.message for each in page if each.message.state == state]
+                if len(own) < MESSAGE_BATCH:
+                    del before[state]
+                else:
+                    before[state] = min((micros(each.expires_at or now), each.id) for each in own)
+
+    def expired_with_keys(self, mailboxes: Collection[str], now: datetime) -> list[ExpiredMessage]:
+        arguments = json_list(mailboxes), micros(now)
+        return self._headings(*((f"{state} AND mailbox {LISTED} AND {_IS_OVER}", arguments) for state in _STATES))
+
+    def receivers(self, keys: Collection[str]) -> list[Receiver]:
+        """Live instances, by their business keys."""
+        return self._receivers(f"key {LISTED}", (json_list(keys),))
+
+    def likely_receivers(self, processes: Collection[str]) -> list[Receiver]:
+        """The live instances of those processes. If they are many: some that are suspended, held, and neither."""
+        ids = " UNION ".join(f"SELECT id FROM (SELECT own.id {source} LIMIT ?) AS part" for source in _LIKELY)
+        return self._receivers(f"id IN ({ids})", (json_list(processes), MESSAGE_BATCH) * len(_LIKELY))
+
+    def discard(self, ids: Collection[int]) -> int:
+        return self._delete(", ".join("?" * len(ids)), list(ids))
+
+    def forget(self, now: datetime) -> bool:
+        """Delete a batch of old ones. True if more may be left."""
+        old = micros(now - KEPT_FOR)
+        if not self._rows(f"SELECT 1 {_OLD} LIMIT 1", old):
+            return False
+        # A wait's key may be an expression, so any instance that is suspended or held may be the one.
+        untroubled = min(time for time in (old, *self._rows(_FIRST_TROUBLE)[0]) if time is not None)
+        return self._delete(_FORGOTTEN, (old, micros(now - MAX_KEPT), untroubled, MESSAGE_BATCH)) == MESSAGE_BATCH
+
+    def _delete(self, ids: str, arguments: Sequence[object]) -> int:
+        """With their idempotency keys, which have had no effect."""
+        with self._database.alone() as query:
+            rows = query(_DELETE.format(ids), arguments)
+            query(f"DELETE FROM wakeful_receipts WHERE key {LISTED}", (json_list(key for (key,) in rows),))
+        return len(rows)
+
+    def _receivers(self, condition: str, arguments: Sequence[object]) -> list[Receiver]:
+        rows = by_index(self._database, f"{_RECEIVERS} AND {condition} LIMIT ?", (*arguments, 5 * MESSAGE_BATCH))
+        return [
+            Receiver(key, process, version, state, min((moment(at) for at in times if at is not None), default=None))
+            for key, process, version, state, *times in rows
+        ]
+
+    def _oldest(
+        self, states: Sequence[str], mailbox: str, after: Mapping[str, int], sharer: str, condition: str, *times: int
+    ) -> Message | None:
+        own = f"mailbox = ? AND name = ? AND id > ? AND {condition}"
+        found = [
+            each.message
+            for state, given in (*((state, ()) for state in states), *_not_got_by(sharer))
+            for name, id in after.items()
+            for each in self._read(f"{state} AND {own}", (*given, mailbox, name, id, *times), 1)
+        ]
+        return min(found, key=lambda message: message.id, default=None)
+
+    def _read(self, condition: str, arguments: Sequence[object], limit: int) -> list[StoredMessage]:
+        sql = f"SELECT {_COLUMNS}, reason FROM wakeful_messages WHERE {condition} ORDER BY id LIMIT ?"
+        return [StoredMessage(_message(row), row[6], row[-1]) for row in self._rows(sql, *arguments, limit)]
+
+    def _headings(self, *searches: tuple[str, Sequence[object]]) -> list[ExpiredMessage]:
+        with reading_by_index(self._database) as query:
+            rows = [
+                row
+                for condition, arguments in searches
+                for row in query(f"{_HEADINGS} WHERE {condition} LIMIT ?", (*arguments, MESSAGE_BATCH))
+            ]
+        return [_heading(row) for row in sorted(rows)]
 
 
 def lines(processes: Iterable[str]) -> str:
@@ -108,7 +293,7 @@ def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
     elif state:
         rows["messages"].append((id, *columns(message, state)))
     if is_kept:
-        rows["sweeps"].append((id, time, _SWEPT_AT_ONCE))
+        rows["sweeps"].append((id, time, _EXPIRY_BATCH))
 
 
 def _message(row: Row) -> Message:
@@ -124,70 +309,13 @@ def _message(row: Row) -> Message:
     return message
 
 
-def stored_message(row: Row) -> StoredMessage:
-    """Of `COLUMNS` and the reason."""
-    message = _message(row)
-    return StoredMessage(message, message.state, row[-1])
+def _heading(row: Row) -> ExpiredMessage:
+    id, mailbox, name, published_at, expires_at, has_default_ttl, state, reason, instance_id, has_ended = row
+    message = Message(mailbox, name, {}, moment(published_at), moment(expires_at), id=id, state=state)
+    message.has_default_ttl = bool(has_default_ttl)
+    return ExpiredMessage(message, reason, instance_id, bool(has_ended and not instance_id))
 
 
-def subscribers(query: Query, mailbox: str, name: str, limit: int) -> list[WorkKey]:
-    sql = "SELECT instance_id, number FROM wakeful_subscriptions WHERE mailbox = ? AND name = ? LIMIT ?"
-    return query(sql, (mailbox, name, limit))
-
-
-def first_subscribers(query: Query, mailbox: str, name: str) -> list[Waiter]:
-    sql = """SELECT instance_id, number, process, version FROM (
-                 SELECT s.instance_id, s.number, i.process, i.version,
-                     row_number() OVER (PARTITION BY i.process, i.version ORDER BY s.instance_id, s.number) AS place
-                 FROM wakeful_subscriptions s CROSS JOIN wakeful_instances i
-                 WHERE s.mailbox = ? AND s.name = ? AND i.id = s.instance_id
-             ) AS waits WHERE place = 1 ORDER BY instance_id LIMIT ?"""
-    return [Waiter(*row) for row in query(sql, (mailbox, name, MOST_VERSIONS))]
-
-
-def listeners(query: Query, instance_id: str, mailbox: str, name: str) -> list[int]:
-    sql = "SELECT number FROM wakeful_subscriptions WHERE mailbox = ? AND name = ? AND instance_id || '' = ? LIMIT 2"
-    return [number for (number,) in query(sql, (mailbox, name, instance_id))]
-
-
-def audience(query: Query, name: str, limit: int) -> list[str]:
-    sql = f"""SELECT instance_id FROM wakeful_subscriptions WHERE mailbox = ? AND name = ?
-              UNION SELECT instance_id FROM wakeful_work WHERE number < 0 AND element = '{MAY_LISTEN}'
-              ORDER BY 1 LIMIT ?"""
-    return [id for (id,) in query(sql, (BROADCASTS, name, limit))]
-
-
-def unrouted(query: Query, mailbox: str) -> tuple[Message, int] | None:
-    new = "FROM wakeful_messages WHERE state = 'new' AND mailbox = ?"
-    sql = f"SELECT {COLUMNS}, (SELECT max(id) {new}) {new} ORDER BY id LIMIT 1"
-    return next(((_message(row), row[-1]) for row in query(sql, (mailbox, mailbox))), None)
-
-
-def pending(query: Query, mailbox: str, up_to: int, limit: int) -> list[Message]:
-    sql = f"SELECT {COLUMNS} FROM wakeful_messages WHERE state = 'new' AND mailbox = ? AND id <= ? ORDER BY id LIMIT ?"
-    return [_message(row) for row in query(sql, (mailbox, up_to, limit))]
-
-
-def not_got_by(sharer: str) -> list[tuple[str, tuple[str, ...]]]:
+def _not_got_by(sharer: str) -> list[tuple[str, tuple[str, ...]]]:
     """The condition for the shared messages that it can take, with its argument. Nothing if it does not share."""
-    return [(_NOT_GOT, (lines([sharer]),))] if sharer else []
-
-
-def buffered(query: Query, mailbox: str, after: Mapping[str, int], now: datetime, sharer: str) -> Message | None:
-    sql = f"""SELECT {COLUMNS} FROM wakeful_messages
-              WHERE {{}} AND mailbox = ? AND name = ? AND id > ? AND expires_at + 0 > ?
-              ORDER BY id LIMIT 1"""
-    rows = [
-        row
-        for state, given in (("state = 'buffered'", ()), *not_got_by(sharer))
-        for name, id in after.items()
-        for row in query(sql.format(state), (*given, mailbox, name, id, micros(now)))
-    ]
-    return _message(min(rows)) if rows else None
-
-
-def listed(query: Query, name: str | None, mailbox: str | None, after: int, limit: int) -> list[StoredMessage]:
-    given = {column: value for column, value in (("name", name), ("mailbox", mailbox)) if value is not None}
-    conditions = "".join(f" AND {column} = ?" for column in given) + " AND state <> 'shared'"
-    sql = f"SELECT {COLUMNS}, reason FROM wakeful_messages WHERE id > ?{conditions} ORDER BY id LIMIT ?"
-    return [stored_message(row) for row in query(sql, (after, *given.values(), limit))]
+    return [("state = 'shared' AND replace(receivers, ?, '') = receivers", (lines([sharer]),))] if sharer else []

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from wakeful.core.data.effects import ScheduleUpdate
-from wakeful.store.base.sql import Database, Rows
+from wakeful.store.base.sql import Rows
+from wakeful.store.base.table import Table
 
 SLOTS_KEPT = 1_000
 """For each schedule."""
@@ -31,26 +32,22 @@ def add_rows(rows: Rows, id: str, update: ScheduleUpdate) -> None:
         rows["slots"].append((id, update.name, number, entry))
 
 
-class Schedules:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Schedules(Table):
     def record(self, name: str) -> bytes | None:
-        rows = self._database.query("SELECT record FROM wakeful_schedules WHERE name = ?", (name,))
-        return next((record for (record,) in rows), None)
+        return self._bytes("SELECT record FROM wakeful_schedules WHERE name = ?", name)
 
     def page(self, after: str, limit: int) -> list[StoredSchedule]:
         sql = "SELECT name, record FROM wakeful_schedules WHERE name > ? ORDER BY name LIMIT ?"
-        return [StoredSchedule(*row) for row in self._database.query(sql, (after, limit))]
+        return self._all(StoredSchedule, sql, after, limit)
 
     def owned_by(self, process: str, limit: int) -> list[StoredSchedule]:
         sql = "SELECT name, record FROM wakeful_schedules WHERE owner = ? ORDER BY name LIMIT ?"
-        return [StoredSchedule(*row) for row in self._database.query(sql, (process, limit))]
+        return self._all(StoredSchedule, sql, process, limit)
 
     def slots(self, name: str, limit: int) -> list[bytes]:
         """Newest first."""
         sql = "SELECT entry FROM wakeful_slots WHERE schedule = ? ORDER BY number DESC LIMIT ?"
-        return [entry for (entry,) in self._database.query(sql, (name, limit))]
+        return self._column(sql, name, limit)
 
     def lock(self, name: str, instance_id: str, fence: int) -> bool:
         """False if another run of the schedule has the lock, and still has the lease under which it took it."""
@@ -63,17 +60,16 @@ class Schedules:
 
     def unlock(self, name: str, instance_id: str, fence: int) -> None:
         sql = "DELETE FROM wakeful_running_jobs WHERE schedule = ? AND instance_id = ? AND fence = ? RETURNING 1"
-        self._database.write(sql, (name, instance_id, fence))
+        self._write(sql, name, instance_id, fence)
 
     def define_job(self, name: str, definition: bytes) -> None:
         sql = """INSERT INTO wakeful_job_definitions VALUES (?, ?)
                  ON CONFLICT (name) DO UPDATE SET definition = excluded.definition"""
-        self._database.write(sql, (name, definition))
+        self._write(sql, name, definition)
 
     def job_definition(self, name: str) -> bytes | None:
-        rows = self._database.query("SELECT definition FROM wakeful_job_definitions WHERE name = ?", (name,))
-        return next((definition for (definition,) in rows), None)
+        return self._bytes("SELECT definition FROM wakeful_job_definitions WHERE name = ?", name)
 
     def job_definitions(self, after: str, limit: int) -> list[StoredJobDefinition]:
         sql = "SELECT name, definition FROM wakeful_job_definitions WHERE name > ? ORDER BY name LIMIT ?"
-        return [StoredJobDefinition(*row) for row in self._database.query(sql, (after, limit))]
+        return self._all(StoredJobDefinition, sql, after, limit)

@@ -1,11 +1,12 @@
-"""The list of open tasks, in statements that both databases run."""
+"""The list of open tasks."""
 
 import msgspec
 
 from wakeful.core.data.state import UNDECODABLE
 from wakeful.core.data.tokens import Actors, OpenTask
 from wakeful.store.base.records import Head, StoredTask, TaskSelection, WorkKey
-from wakeful.store.base.sql import Query, Row, Rows, moment
+from wakeful.store.base.sql import Row, Rows, moment
+from wakeful.store.base.table import Table, where
 
 _decode = msgspec.msgpack.Decoder(OpenTask).decode
 
@@ -27,16 +28,32 @@ def add_rows(rows: Rows, head: Head, number: int, task: OpenTask | None) -> None
     rows["task labels"] += ((head.id, number, label) for label in sorted(labels))
 
 
-def listed(query: Query, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]:
-    """With a user and a group, it has the tasks of either."""
-    labels = [f"{kind} {name}" for kind, name in (("user", selection.user), ("group", selection.group)) if name]
-    if not labels and selection.process and not (selection.instance_id or selection.assignee):
-        labels = [f"process {selection.process}"]
-    found = {row[:2]: row for label in labels or [""] for row in _rows(query, label, selection, after, limit)}
-    return [
-        StoredTask(id, process, version, key, _task(number, *own))
-        for id, number, process, version, key, *own in (found[key] for key in sorted(found)[:limit])
-    ]
+class UserTasks(Table):
+    def page(self, selection: TaskSelection, after: WorkKey, limit: int) -> list[StoredTask]:
+        """With a user and a group, it has the tasks of either."""
+        labels = [f"{kind} {name}" for kind, name in (("user", selection.user), ("group", selection.group)) if name]
+        if not labels and selection.process and not (selection.instance_id or selection.assignee):
+            labels = [f"process {selection.process}"]
+        found = {row[:2]: row for label in labels or [""] for row in self._labelled(label, selection, after, limit)}
+        return [
+            StoredTask(id, process, version, key, _task(number, *own))
+            for id, number, process, version, key, *own in (found[key] for key in sorted(found)[:limit])
+        ]
+
+    def _labelled(self, label: str, selection: TaskSelection, after: WorkKey, limit: int) -> list[Row]:
+        source, own = (_LABELLED, "l") if label else ("wakeful_tasks AS t WHERE", "t")
+        equal = {
+            f"{own}.instance_id = ?": selection.instance_id,
+            f"{own}.number = ?": selection.number,
+            _HEAD.format("process") + " = ?": selection.process,
+            "element = ?": selection.element,
+            "assignee = ?": selection.assignee,
+        }
+        conditions, arguments = where(equal)
+        order = f"{own}.instance_id, {own}.number"
+        sql = f"""SELECT {order}, {", ".join(map(_HEAD.format, ("process", "version", "key")))}, element, assignee, task
+                  FROM {source} ({order}) > (?, ?) AND {conditions} ORDER BY {order} LIMIT ?"""
+        return self._rows(sql, *filter(None, [label]), *after, *arguments, limit)
 
 
 def _task(number: int, element: str, assignee: str | None, data: bytes) -> OpenTask:
@@ -45,20 +62,3 @@ def _task(number: int, element: str, assignee: str | None, data: bytes) -> OpenT
         return _decode(data)
     except UNDECODABLE as error:
         return OpenTask(number, element, 0, moment(0), element, Actors(assignee), f"its row cannot be read: {error}")
-
-
-def _rows(query: Query, label: str, selection: TaskSelection, after: WorkKey, limit: int) -> list[Row]:
-    source, own = (_LABELLED, "l") if label else ("wakeful_tasks AS t WHERE", "t")
-    equal = {
-        f"{own}.instance_id": selection.instance_id,
-        f"{own}.number": selection.number,
-        _HEAD.format("process"): selection.process,
-        "element": selection.element,
-        "assignee": selection.assignee,
-    }
-    given = {column: value for column, value in equal.items() if value is not None}
-    order = f"{own}.instance_id, {own}.number"
-    sql = f"""SELECT {order}, {", ".join(map(_HEAD.format, ("process", "version", "key")))}, element, assignee, task
-              FROM {source} ({order}) > (?, ?){"".join(f" AND {column} = ?" for column in given)}
-              ORDER BY {order} LIMIT ?"""
-    return query(sql, [*filter(None, [label]), *after, *given.values(), limit])

@@ -1,66 +1,60 @@
-"""Which workers are alive, and whose turn it is at a chore."""
+"""Which workers are alive, and whose turn it is at a maintenance task."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
-from itertools import islice
 
 import msgspec
 
 from wakeful.core.data.effects import STEP_QUEUE
-from wakeful.store.base.sql import MICROSECOND, Database, json_list, micros, moment
+from wakeful.store.base.sql import MICROSECOND, Database, for_rows, json_list, micros, moment
+from wakeful.store.base.table import Table
 
-MOST_WORKERS = 10_000
-_ROWS_AT_ONCE = 1_000
+MAX_WORKERS = 10_000
 
 
-class Workers:
-    def __init__(self, database: Database, real_now: Callable[[], int]) -> None:
-        self._database, self._real_now = database, real_now
+class Workers(Table):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
         self._noted_handlers: set[str] = set()
 
     def announce(self, name: str, queues: Collection[str], duration: timedelta) -> None:
         sql = """INSERT INTO wakeful_workers VALUES (?, ?, ?)
                  ON CONFLICT (name) DO UPDATE SET alive_until = excluded.alive_until, queues = excluded.queues"""
-        self._database.write(sql, (name, self._real_now() + duration // MICROSECOND, json_list(sorted(queues))))
+        self._write(sql, name, self._database.real_now() + duration // MICROSECOND, json_list(sorted(queues)))
 
     def leave(self, name: str) -> None:
-        """Those that died without a word go too."""
-        gone, arguments = "FROM wakeful_workers WHERE name = ? OR alive_until < ?", (name, self._real_now())
-        self._database.write(f"DELETE FROM wakeful_worker_versions WHERE worker IN (SELECT name {gone})", arguments)
-        self._database.write(f"DELETE {gone}", arguments)
+        """Those that have died go too."""
+        gone, arguments = "FROM wakeful_workers WHERE name = ? OR alive_until < ?", (name, self._database.real_now())
+        self._write(f"DELETE FROM wakeful_worker_versions WHERE worker IN (SELECT name {gone})", *arguments)
+        self._write(f"DELETE {gone}", *arguments)
 
     def note_versions(self, name: str, versions: Mapping[str, int]) -> None:
         """What that worker's program has deployed, by process."""
-        sql = """INSERT INTO wakeful_worker_versions VALUES {}
+        sql = """INSERT INTO wakeful_worker_versions {rows}
                  ON CONFLICT (worker, process) DO UPDATE SET version = excluded.version"""
-        remaining = iter(versions.items())
-        while some := list(islice(remaining, _ROWS_AT_ONCE)):
-            arguments = [each for pair in some for each in (name, *pair)]
-            self._database.write(sql.format(", ".join(["(?, ?, ?)"] * len(some))), arguments)
+        for_rows(self._database.write, sql, [(name, *pair) for pair in versions.items()])
 
     def note_handlers(self, names: Collection[str]) -> None:
         """Those that could stand for a bean's property are remembered, also for when their worker is down."""
         new = sorted(name for name in names if "." in name and name not in self._noted_handlers)
-        for first in range(0, len(new), _ROWS_AT_ONCE):
-            some = new[first : first + _ROWS_AT_ONCE]
-            rows = ", ".join(["(?)"] * len(some))
-            self._database.write(f"INSERT INTO wakeful_handlers VALUES {rows} ON CONFLICT DO NOTHING", some)
-            self._noted_handlers.update(some)
+        sql = "INSERT INTO wakeful_handlers {rows} ON CONFLICT DO NOTHING"
+        for_rows(self._database.write, sql, [(name,) for name in new])
+        self._noted_handlers.update(new)
 
     def has_had_handler(self, name: str) -> bool:
-        return bool(self._database.query("SELECT 1 FROM wakeful_handlers WHERE name = ?", (name,)))
+        return bool(self._rows("SELECT 1 FROM wakeful_handlers WHERE name = ?", name))
 
     def newest_deployed(self, process: str, but: Collection[str]) -> int:
         """The highest version that any other live worker has deployed, or else 0."""
         sql = """SELECT name, version FROM wakeful_workers CROSS JOIN wakeful_worker_versions
                  WHERE worker = name AND process = ? AND alive_until >= ? ORDER BY version DESC LIMIT ?"""
-        rows = self._database.query(sql, (process, self._real_now(), len(but) + 1))
+        rows = self._rows(sql, process, self._database.real_now(), len(but) + 1)
         return next((int(version) for name, version in rows if name not in but), 0)
 
     def alive(self) -> dict[str, list[str]]:
         """The queues that each serves."""
         sql = "SELECT name, queues FROM wakeful_workers WHERE alive_until >= ? ORDER BY name LIMIT ?"
-        rows = self._database.query(sql, (self._real_now(), MOST_WORKERS))
+        rows = self._rows(sql, self._database.real_now(), MAX_WORKERS)
         return {name: msgspec.json.decode(queues) for name, queues in rows}
 
     def count_engines(self) -> int:
@@ -70,14 +64,14 @@ class Workers:
     def served_queues(self) -> set[str]:
         return {queue for queues in self.alive().values() for queue in queues}
 
-    def take_turn(self, chore: str, now: datetime, every: timedelta) -> tuple[bool, datetime]:
-        """Whether the chore is the caller's to do now, and when it is next due."""
-        for (due,) in self._database.query("SELECT due_at FROM wakeful_chores WHERE name = ?", (chore,)):
+    def take_turn(self, task: str, now: datetime, every: timedelta) -> tuple[bool, datetime]:
+        """Whether the task is the caller's to do now, and when it is next due."""
+        for (due,) in self._rows("SELECT due_at FROM wakeful_chores WHERE name = ?", task):
             # A time further off was set by another clock, or for a longer interval.
             if now < moment(due) <= now + 2 * every:
                 return False, moment(due)
         sql = """INSERT INTO wakeful_chores AS chore VALUES (?, ?)
                  ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at
                  WHERE chore.due_at <= ? OR chore.due_at > ? RETURNING 1"""
-        rows = self._database.write(sql, (chore, micros(now + every), micros(now), micros(now + 2 * every)))
+        rows = self._write(sql, task, micros(now + every), micros(now), micros(now + 2 * every))
         return bool(rows), now + every

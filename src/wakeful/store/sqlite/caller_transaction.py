@@ -5,19 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from wakeful.core.data.effects import Message
 from wakeful.errors import InvalidArgument, StoreError
 from wakeful.store import commit_rows
 from wakeful.store.base.caller_connections import driver_connection, unusable
 from wakeful.store.base.records import Change, Conflicts
-from wakeful.store.base.sql import Query, Row, micros
+from wakeful.store.base.sql import OpenTransaction, Query, micros
 from wakeful.store.queries import messages
-from wakeful.store.shared import SqlTransaction
+from wakeful.store.queries.answers import EarlyAnswers
+from wakeful.store.queries.subscriptions import MAY_LISTEN
 from wakeful.store.sqlite import commit
 from wakeful.store.sqlite.database import Database, querying
 from wakeful.store.sqlite.messages import add_input, add_message
+from wakeful.store.store import Transaction
 
 _TAKE_WRITE_LOCK = "DELETE FROM wakeful_schema WHERE FALSE"
 _WAL_RESET_MENDED = (3, 51, 3)
@@ -25,31 +26,25 @@ _CHECKPOINT_LATE = "PRAGMA wal_autocheckpoint = 16000"
 """Pages, about 64 MB. `Database._checkpoint` comes long before that, unless only callers' connections write."""
 
 
-class SqliteTransaction(SqlTransaction):
-    def __init__(self, query: Query) -> None:
-        self._run = query
-
-    def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
-        return self._run(sql, arguments)
+class SqliteTransaction(Transaction):
+    def __init__(self, database: Database, query: Query) -> None:
+        super().__init__(OpenTransaction(database, query))
+        self.early_answers, self._query = EarlyAnswers(self.database), query
 
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         return commit.write_winners(self._query, commit_rows.encode(changes, None, None))
 
-    def add_input(self, instance_id: str, now: datetime, data: bytes, receipt: str | None, may_listen: bool) -> None:
-        if self._takes(receipt, instance_id):
-            add_input(self._query, instance_id, messages.MAY_LISTEN if may_listen else "", micros(now), data)
+    def add_input(self, instance_id: str, now: datetime, data: bytes, key: str | None, may_listen: bool) -> None:
+        if key is None or self.idempotency.add(key, instance_id):
+            add_input(self._query, instance_id, MAY_LISTEN if may_listen else "", micros(now), data)
 
-    def add_message(self, message: Message, receipt: str | None) -> int | None:
-        is_first = self._takes(receipt, messages.POST)
+    def add_message(self, message: Message, key: str | None) -> int | None:
+        is_first = key is None or self.idempotency.add(key, messages.ROUTING)
         return add_message(self._query, messages.columns(message, "new")) if is_first else None
-
-    def _takes(self, receipt: str | None, owner: str) -> bool:
-        claim = "INSERT OR IGNORE INTO wakeful_receipts VALUES (?, ?, '') RETURNING 1"
-        return receipt is None or bool(self._query(claim, (receipt, owner)))
 
 
 @contextmanager
-def joined(given: object, database: Database) -> Iterator[Query]:
+def join(given: object, database: Database) -> Iterator[Transaction]:
     connection = driver_connection(given)
     if not isinstance(connection, sqlite3.Connection):
         raise unusable(connection, "sqlite3")
@@ -69,7 +64,7 @@ def joined(given: object, database: Database) -> Iterator[Query]:
             query("SAVEPOINT wakeful", ())
             try:
                 query(_TAKE_WRITE_LOCK, ())
-                yield query
+                yield SqliteTransaction(database, query)
             except BaseException:
                 if connection.in_transaction:
                     query("ROLLBACK TO wakeful", ())

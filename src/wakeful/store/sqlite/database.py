@@ -15,8 +15,8 @@ from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.settings import Settings
 from wakeful.store.base import migrations
 from wakeful.store.base.sql import Query, Row
-from wakeful.store.interface import DataRefused
 from wakeful.store.sqlite import schema
+from wakeful.store.store import DataRefused
 
 OLDEST_SQLITE = (3, 35)
 LOG_BYTES = 8 * 2**20
@@ -42,6 +42,7 @@ class Database:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.path = path
+        self.real_time = time.time
         self._settings = settings
         self._lock_timeout = settings.lock_timeout.total_seconds()
         self._writer, self._reader = _Slot(), _Slot()
@@ -53,6 +54,9 @@ class Database:
         for slot in (self._reader, self._writer):
             with slot.lock:
                 slot.close()
+
+    def real_now(self) -> int:
+        return int(self.real_time() * 1e6)
 
     def check_schema(self) -> None:
         """Opening does that, which a write on a caller's connection would otherwise go round."""

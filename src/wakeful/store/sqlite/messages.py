@@ -2,7 +2,7 @@
 
 from wakeful.core.data.effects import STEP_QUEUE, WorkKind
 from wakeful.store.base.sql import Query, Row, Rows, for_rows
-from wakeful.store.queries.messages import POST
+from wakeful.store.queries.messages import ROUTING
 
 _OTHER_STATE = """
     SELECT column1 FROM ({rows}) LEFT JOIN wakeful_messages ON id = column2 WHERE state || receivers IS NOT column3"""
@@ -33,7 +33,7 @@ _ADD_MESSAGE = """
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"""
 _ADD_ROUTING = f"""
     INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)
-    VALUES ('{POST}', ?, '{WorkKind.MESSAGE}', '{STEP_QUEUE}', ?, ?)"""
+    VALUES ('{ROUTING}', ?, '{WorkKind.MESSAGE}', '{STEP_QUEUE}', ?, ?)"""
 _KEEP = """
     UPDATE wakeful_messages SET state = ?2, reason = ?3, receivers = ?4, receipt = iif(?4 = '', receipt, ''),
         expires_at = coalesce(expires_at, published_at)
@@ -54,7 +54,7 @@ def write(query: Query, rows: Rows) -> None:
     for _, *letter in rows.get("letters", ()):
         add_input(query, *letter)
     for _, id, state, *rest in rows.get("settled messages", ()):
-        query("DELETE FROM wakeful_work WHERE instance_id = ? AND number = ?", (POST, id))
+        query("DELETE FROM wakeful_work WHERE instance_id = ? AND number = ?", (ROUTING, id))
         if state is None:
             query("DELETE FROM wakeful_messages WHERE id = ?", (id,))
         else:

@@ -4,22 +4,19 @@ import sqlite3
 from collections.abc import Iterator
 
 from wakeful.store.base import migrations
-from wakeful.store.base.records import fitted
-from wakeful.store.queries.regrouping import regroup_incidents
+from wakeful.store.base.records import fit_key
+from wakeful.store.upgrades import regroup_incidents
 
 
 def stored_version(db: sqlite3.Connection) -> int:
-    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE name GLOB 'wakeful_*'")}
-    if "wakeful_schema" not in tables:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'wakeful_schema'").fetchall():
         return 0
-    version: int = db.execute("SELECT coalesce(max(version), 0) FROM wakeful_schema").fetchone()[0]
-    migrations.refuse_draft(version, tables)
-    return version
+    return int(db.execute("SELECT coalesce(max(version), 0) FROM wakeful_schema").fetchone()[0])
 
 
 def migrate(db: sqlite3.Connection, scripts: list[str]) -> None:
     """Reads the version again under the write lock, as several programs may start at once."""
-    db.create_function("wakeful_fitted", 1, fitted)
+    db.create_function("wakeful_fitted", 1, fit_key)
     db.execute("BEGIN IMMEDIATE")
     with db:
         done = stored_version(db)

@@ -1,4 +1,4 @@
--- These two do what store/sqlite/purge.py does. They wait for no lock that a commit holds, so they can take theirs in
+-- These two do what store/sqlite/retention.py does. They wait for no lock that a commit holds, so they can take theirs in
 -- any order. The settings of commit.sql still hold.
 
 CREATE OR REPLACE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql

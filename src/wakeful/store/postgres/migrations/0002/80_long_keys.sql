@@ -2,7 +2,7 @@
 
 -- Only the dated receipts are read in the order of their keys. The owner of an undated one may be a long mailbox.
 DROP INDEX wakeful_receipts_by_instance;
--- As `fitted` in store/base/records.py does.
+-- As `fit_key` in store/base/records.py does.
 UPDATE wakeful_receipts SET key = substr(key, 1, 520) || chr(10) || encode(sha256(convert_to(key, 'UTF8')), 'hex')
 WHERE octet_length(convert_to(key, 'UTF8')) > 2600;
 CREATE INDEX wakeful_receipts_by_instance ON wakeful_receipts (instance_id);

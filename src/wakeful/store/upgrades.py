@@ -7,7 +7,7 @@ import msgspec
 from wakeful.failure import Failure
 from wakeful.fingerprint import cause_id
 from wakeful.store.base.sql import Query, Row
-from wakeful.store.queries.breakers import Course
+from wakeful.store.queries.breakers import OutageState
 
 PAGE = 1_000
 
@@ -30,7 +30,7 @@ def regroup_incidents(query: Query) -> None:
         after = page[-1][:2]
     # The release of a hold resumes the incidents of its causes.
     for service, stored in query("SELECT service, course FROM wakeful_holds", ()) if successors else ():
-        course = msgspec.json.decode(stored, type=Course)
-        for causes in (course.causes, course.streak.causes if course.streak else []):
+        outage = msgspec.json.decode(stored, type=OutageState)
+        for causes in (outage.causes, outage.streak.causes if outage.streak else []):
             causes[:] = sorted({new for old in causes for new in successors.get(old, (old,))})
-        query("UPDATE wakeful_holds SET course = ? WHERE service = ?", (msgspec.json.encode(course).decode(), service))
+        query("UPDATE wakeful_holds SET course = ? WHERE service = ?", (msgspec.json.encode(outage).decode(), service))

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from wakeful.store.base.sql import LISTED, Query, json_list
+from wakeful.store.queries.retention import DELETE_BATCH, ROW_BYTES, Retention
 
 _REMOVE = f"""
     DELETE FROM wakeful_instances WHERE id {LISTED} AND root_id NOT IN (
@@ -33,26 +34,32 @@ _CLEAR_PARTS = f"""
                 SELECT rowid AS place, 1 + length(value) / ? AS weight FROM wakeful_parts
                 WHERE instance_id {LISTED} LIMIT ?))
         WHERE ahead < ?)"""
-_NOTE_REMAINS = "INSERT INTO wakeful_remains SELECT given.value FROM json_each(?) AS given WHERE " + " OR ".join(
+_NOTE_UNFINISHED = "INSERT INTO wakeful_remains SELECT given.value FROM json_each(?) AS given WHERE " + " OR ".join(
     f"EXISTS (SELECT 1 FROM {table} WHERE instance_id = given.value)" for table in (*_KEYS, "wakeful_parts")
 )
 
 
-def remove(query: Query, ids: Collection[str], most: int, row_bytes: int) -> list[str]:
-    processes = [process for (process,) in query(_REMOVE, [json_list(ids)] * 3)]
-    clear(query, ids, most, row_bytes)
-    return processes
+class SqliteRetention(Retention):
+    def remove(self, ids: Collection[str]) -> list[str]:
+        with self._database.alone() as query:
+            processes = [process for (process,) in query(_REMOVE, [json_list(ids)] * 3)]
+            _clear(query, ids)
+        return processes
+
+    def clear(self, ids: Collection[str]) -> int:
+        with self._database.alone() as query:
+            return _clear(query, ids)
 
 
-def clear(query: Query, ids: Collection[str], most: int, row_bytes: int) -> int:
+def _clear(query: Query, ids: Collection[str]) -> int:
     gone = json_list(id for (id,) in query(_GONE, [json_list(ids)]))
     before = _changes(query)
     for sql in _CLEAR:
-        query(sql, (gone, most))
-    query(_CLEAR_PARTS, (row_bytes, gone, most, most))
+        query(sql, (gone, DELETE_BATCH))
+    query(_CLEAR_PARTS, (ROW_BYTES, gone, DELETE_BATCH, DELETE_BATCH))
     deleted = _changes(query) - before
     query(f"DELETE FROM wakeful_remains WHERE instance_id {LISTED}", [json_list(ids)])
-    query(_NOTE_REMAINS, [gone])
+    query(_NOTE_UNFINISHED, [gone])
     return deleted
 
 

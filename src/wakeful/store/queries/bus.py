@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from wakeful.core.data.effects import CallRequest, WorkKind, service_queue
-from wakeful.store.base.sql import Database, Query, for_rows, micros
+from wakeful.store.base.sql import Query, for_rows, micros
+from wakeful.store.base.table import Table
 
 _IDENTITY = {
     "sqlite": "SELECT secret, file FROM wakeful_identity, pragma_database_list WHERE name = 'main'",
@@ -26,9 +27,7 @@ class BusMessage(Struct, frozen=True, gc=False):
     request: CallRequest
 
 
-class Identity(Struct, frozen=True):
-    """Of the database."""
-
+class DatabaseIdentity(Struct, frozen=True):
     id: str
     """It goes by where the database is stored too, so that a copy has another."""
     secret: bytes
@@ -37,35 +36,30 @@ class Identity(Struct, frozen=True):
     """Another for a copy too, but unlike the id the same by whichever path or address the database is reached."""
 
 
-class Bus:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._identity: Identity | None = None
+class Bus(Table):
+    _identity: DatabaseIdentity | None = None
 
-    def identity(self) -> Identity:
+    def identity(self) -> DatabaseIdentity:
         if self._identity is None:
-            ((secret, *place),) = self._database.query(_IDENTITY[self._database.kind], ())
+            ((secret, *place),) = self._rows(_IDENTITY[self._database.kind])
             if self._database.kind == "sqlite":
                 place.append(Path(place[0]).stat().st_ino)  # Containers may each have their own file at one path.
             id = blake2b(repr(place).encode(), key=secret.encode(), digest_size=4).hexdigest()
             storage = repr(place[1:] if self._database.kind == "sqlite" else place[:2])
-            self._identity = Identity(id, secret.encode(), storage)
+            self._identity = DatabaseIdentity(id, secret.encode(), storage)
         return self._identity
 
     def count_crash(self, digest: str) -> int:
         """Gives how many there have been with that command."""
         sql = """INSERT INTO wakeful_command_crashes AS known VALUES (?, 1)
                  ON CONFLICT (digest) DO UPDATE SET crashes = known.crashes + 1 RETURNING crashes"""
-        return int(self._database.write(sql, (digest,))[0][0])
+        return int(self._write(sql, digest)[0][0])
 
     def forget_crashes(self, digest: str) -> None:
-        self._database.write("DELETE FROM wakeful_command_crashes WHERE digest = ?", (digest,))
+        self._write("DELETE FROM wakeful_command_crashes WHERE digest = ?", digest)
 
-    def add_receipt(self, key: str) -> None:
-        """Of a command that changes no instance. It is purged as that of a buffered message is."""
-        sql = """INSERT INTO wakeful_receipts (key, instance_id, result) VALUES (?, 'mailbox ', '')
-                 ON CONFLICT DO NOTHING"""
-        self._database.write(sql, (key,))
+    def send(self, message: BusMessage) -> None:
+        add(self._database.write, [message])
 
 
 def add(query: Query, messages: Sequence[BusMessage]) -> None:

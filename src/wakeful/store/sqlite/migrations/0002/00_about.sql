@@ -1,1 +1,0 @@
--- Schema 2. Each script of this folder changes one subject.

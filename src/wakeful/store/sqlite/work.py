@@ -1,0 +1,81 @@
+"""Finding, leasing and freeing work."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+
+from wakeful.store.base.records import ClaimedWork, Lease, ReadyQueues, WorkFilter, WorkKey
+from wakeful.store.base.sql import MICROSECOND, for_rows, json_list, micros, moment
+from wakeful.store.queries.work import CLAIMED, WorkQueues, claimed, polled
+from wakeful.store.sqlite.commit import OTHER_FENCE
+
+_NEXT_DUE = """
+    SELECT min((SELECT min(due_at) FROM wakeful_work WHERE queue = q.value AND fence IS NULL AND due_at > ?))
+    FROM json_each(?) AS q"""
+_POLL_OF_INSTANCES = """
+    SELECT DISTINCT CASE WHEN crashes < ?2 THEN 'ready' ELSE 'suspect' END, queue FROM wakeful_work
+    WHERE instance_id IN (SELECT value FROM json_each(?3)) AND +queue IN (SELECT value FROM json_each(?4))
+        AND fence IS NULL AND +due_at <= ?1"""
+_SAME_FENCE = "FROM ({rows}) WHERE instance_id = column1 AND number = column2 AND fence = column3"
+
+
+def _free_work(queue: str, wanted: WorkFilter, suspects: bool) -> str:
+    """FROM and WHERE, with `_arguments` as ?1 to ?3. Each form names its index, so that it cannot become a scan."""
+    free = f"fence IS NULL AND due_at <= ?1 AND {'crashes > 0 AND crashes >= ?2' if suspects else 'crashes < ?2'}"
+    if wanted.instances is not None:
+        chosen = "instance_id IN (SELECT value FROM json_each(?3))"
+        return f"FROM wakeful_work WHERE {chosen} AND +queue = {queue} AND {free}"
+    index = "wakeful_work_crashed" if suspects else "wakeful_work_free"
+    return f"FROM wakeful_work INDEXED BY {index} WHERE queue = {queue} AND {free}"
+
+
+def _arguments(wanted: WorkFilter) -> tuple[int, int, str]:
+    return micros(wanted.now), wanted.suspect_after, json_list(wanted.instances or ())
+
+
+class SqliteWork(WorkQueues):
+    def poll(self, queues: Collection[str], wanted: WorkFilter) -> ReadyQueues:
+        each_queue = "FROM json_each(?4) AS q WHERE EXISTS"
+        if wanted.instances is None:
+            found = f"""SELECT 'ready', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, False)})
+                UNION ALL SELECT 'suspect', q.value {each_queue} (SELECT 1 {_free_work("q.value", wanted, True)})"""
+        else:
+            found = _POLL_OF_INSTANCES
+        sql = f"{found} UNION ALL SELECT 'expired', '' WHERE EXISTS (SELECT 1 FROM wakeful_work WHERE lease_until < ?5)"
+        return polled(self._rows(sql, *_arguments(wanted), json_list(queues), self._database.real_now()))
+
+    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
+        due = self._value(_NEXT_DUE, micros(after), json_list(queues))
+        return None if due is None else moment(due)
+
+    def claim(
+        self, limits: Mapping[str, int], wanted: WorkFilter, lease: Lease, suspects: bool = False
+    ) -> list[ClaimedWork]:
+        sql = f"""UPDATE wakeful_work SET fence = ?4, lease_until = ?5
+                  WHERE (instance_id, number) IN (
+                      SELECT instance_id, number {_free_work("?6", wanted, suspects)} ORDER BY due_at LIMIT ?7)
+                  RETURNING {CLAIMED}"""
+        with self._database.alone() as query:
+            arguments = (*_arguments(wanted), lease.fence, self._database.real_now() + lease.duration // MICROSECOND)
+            return claimed(row for queue, limit in limits.items() for row in query(sql, (*arguments, queue, limit)))
+
+    def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
+        rows = [(*key, fence) for key, fence in held.items()]
+        with self._database.alone() as query:
+            until = self._database.real_now() + duration // MICROSECOND
+            for_rows(
+                query, f"UPDATE wakeful_work SET lease_until = column4 {_SAME_FENCE}", [(*row, until) for row in rows]
+            )
+            return set(for_rows(query, OTHER_FENCE, rows))
+
+    def hand_back(self, held: Mapping[WorkKey, int]) -> None:
+        rows = [(*key, fence) for key, fence in held.items()]
+        with self._database.alone() as query:
+            for_rows(query, f"UPDATE wakeful_work SET fence = NULL, lease_until = NULL {_SAME_FENCE}", rows)
+
+    def expire_leases(self, limit: int) -> None:
+        sql = """UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
+                     crashes = crashes + (kind <> 'bus' AND fence IS NOT lock_fence)
+                 WHERE (instance_id, number) IN (
+                     SELECT instance_id, number FROM wakeful_work WHERE lease_until < ? LIMIT ?)"""
+        # The time is read before the lock: while we wait for it, a live worker cannot renew either.
+        self._write(sql, self._database.real_now(), limit)
