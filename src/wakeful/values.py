@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.msgpack import Decoder, Encoder, Ext
 
 from wakeful.errors import InvalidArgument, UnreadableState, UnstorableValue
@@ -282,3 +282,10 @@ _RESTORERS: dict[int, Callable[[bytes], Any]] = {
     _UUID: lambda data: UUID(bytes=data),
 }
 _unpack = Decoder(ext_hook=lambda code, data: _RESTORERS[code](bytes(data))).decode
+
+
+class TypeInfo(Struct, frozen=True, array_like=True):
+    """What a client with finer types than Python has said of a value. It is stored by position."""
+
+    type: str
+    info: dict[str, str] = {}

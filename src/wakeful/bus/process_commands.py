@@ -68,16 +68,16 @@ def refuse_misplaced(routes: Mapping[str, Route], document: dict[str, Any]) -> N
 
 
 class _Start(inputs.Start, frozen=True):
-    originator: Sender | None = None
+    starter: Sender | None = None
     transition: str | None = None
 
     def apply(self, draft: Draft) -> str:
         id = super().apply(draft)
         if not draft.exists:
-            if self.originator and self.originator.reply_to:
+            if self.starter and self.starter.reply_to:
                 raise InvalidArgument(f"the singleton {self.process!r} runs already, as {id}, and would never answer")
             return id
-        draft.step().state.originator = self.originator
+        draft.step().state.starter = self.starter
         if self.transition is not None:
             draft.advance()
             accept.signal(draft.step(), None, None, self.transition, {})

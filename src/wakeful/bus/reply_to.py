@@ -13,14 +13,14 @@ from wakeful.store.store import Store
 
 def answer(store: Store, send: Callable[[str, Envelope], None], call: Call) -> None:
     heads = store.instances.heads([call.instance_id])
-    originator = decode_state(heads[0].state).originator if heads else None
+    starter = decode_state(heads[0].state).starter if heads else None
     is_fault, body = call.service == FAULT_TO_ORIGINATOR, call.variables
-    queue = originator and ((is_fault and originator.fault_to) or originator.reply_to)
-    if not (originator and queue):
+    queue = starter and ((is_fault and starter.fault_to) or starter.reply_to)
+    if not (starter and queue):
         raise GiveUp("the instance was not started by a message with an address to answer to")
     is_bare = list(body) == [BODY_CONTENT]
     message = Envelope(
-        call.idempotency_key, call.process, body[BODY_CONTENT] if is_bare else body, originator.correlation_id
+        call.idempotency_key, call.process, body[BODY_CONTENT] if is_bare else body, starter.correlation_id
     )
     if is_fault:
         code, reason = body.get(FAULT_CODE_ENTRY, body.get("code")), body.get(FAULT_REASON_ENTRY, body.get("message"))

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from wakeful.camunda.inputs import Deliver, StartByMessage
-from wakeful.camunda.typed_variables import Cargo
-from wakeful.camunda.variable_queries import VariableFilters, VariableReader
+from wakeful.camunda.typed_variables import TypedVariables
+from wakeful.camunda.variable_reader import VariableFilters, VariableReader
 from wakeful.errors import (
     AmbiguousMessage,
     InvalidArgument,
@@ -36,8 +36,8 @@ class Correlation:
     tests: VariableFilters
     local_tests: VariableFilters
     to_all: bool
-    cargo: Cargo
-    local: Cargo
+    typed: TypedVariables
+    local: TypedVariables
     user: str
 
 
@@ -73,12 +73,12 @@ def _submissions(environment: Environment, message: Correlation) -> list[Submiss
     if len(waits) > 1 and not message.to_all:
         where = " and ".join(sorted({id for id, _ in waits}))
         raise AmbiguousMessage(f"the message {name!r} matches several waits, such as in {where}")
-    cargo, local, user = message.cargo, message.local, message.user
-    submissions = [Submission(Deliver(number, name, user, cargo=cargo, local=local), id) for id, number in waits]
+    typed, local, user = message.typed, message.local, message.user
+    submissions = [Submission(Deliver(number, name, user, typed=typed, local=local), id) for id, number in waits]
     if message.instance_id is None and (message.to_all or not waits):
         for start in store.definitions.starts("message", name):
             ((id, secret),) = environment.new_identities(1)
-            input = StartByMessage(start, name, message.business_key, secret, user, cargo=cargo, local=local)
+            input = StartByMessage(start, name, message.business_key, secret, user, typed=typed, local=local)
             submissions.append(Submission(input, id))
     if not (submissions or message.to_all):
         raise NoReceiver(f"no wait and no start event matches the message {name!r}")

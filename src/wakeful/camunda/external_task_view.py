@@ -7,8 +7,8 @@ from itertools import chain
 
 from wakeful.arguments import MAX_SPAN, task_id
 from wakeful.camunda.topics import Topic
-from wakeful.camunda.typed_variables import Labelled
-from wakeful.camunda.variable_queries import VariableReader
+from wakeful.camunda.typed_variables import TypedValue
+from wakeful.camunda.variable_reader import VariableReader
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
@@ -28,7 +28,7 @@ class ExternalTask:
     token: Token | None
     """None for a one-way call, and if the instance has moved on or cannot be read."""
     topic: Topic | None = None
-    variables: dict[str, Labelled] = field(default_factory=dict)
+    variables: dict[str, TypedValue] = field(default_factory=dict)
     """These two are set if it has been fetched."""
 
     @property

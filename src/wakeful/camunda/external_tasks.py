@@ -8,9 +8,9 @@ from wakeful.camunda.external_task_view import ExternalTask, stored_call
 from wakeful.camunda.fetch_and_lock import Fetcher
 from wakeful.camunda.long_poll import LongPoller
 from wakeful.camunda.properties import Properties
-from wakeful.camunda.reports import BusinessError, Completion, FailedTry, Halt, LockLost, Report, SparedTry
+from wakeful.camunda.reports import BusinessError, Completion, FailedTry, FreeTry, LockLost, ParkCall, Report
 from wakeful.camunda.topics import Topic
-from wakeful.camunda.typed_variables import Cargo
+from wakeful.camunda.typed_variables import TypedVariables
 from wakeful.core.data.effects import service_queue
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
@@ -70,12 +70,12 @@ class ExternalTaskService:
         self._calls.unlock(stored_call(self.store, id).key, self.environment.now())
         self.poller.poll_now()
 
-    def complete(self, id: str, worker: str, cargo: Cargo, local: Cargo) -> None:
-        self._note_answer(self._report(id, worker, lambda call: Completion(call, cargo=cargo, local=local)))
+    def complete(self, id: str, worker: str, typed: TypedVariables, local: TypedVariables) -> None:
+        self._note_answer(self._report(id, worker, lambda call: Completion(call, typed=typed, local=local)))
 
-    def fault(self, id: str, worker: str, code: str, message: str, cargo: Cargo) -> None:
+    def fault(self, id: str, worker: str, code: str, message: str, typed: TypedVariables) -> None:
         fault = Failure.of(Fault(code, message))
-        self._note_answer(self._report(id, worker, lambda call: BusinessError(call, fault, cargo=cargo)))
+        self._note_answer(self._report(id, worker, lambda call: BusinessError(call, fault, typed=typed)))
 
     def fail(
         self,
@@ -84,8 +84,8 @@ class ExternalTaskService:
         error: tuple[str | None, str | None],
         retries: int,
         pause: timedelta,
-        cargo: Cargo,
-        local: Cargo,
+        typed: TypedVariables,
+        local: TypedVariables,
     ) -> None:
         """`error` is a message and its details. The worker keeps the count, and no retries means an incident."""
         message, details = error
@@ -101,14 +101,14 @@ class ExternalTaskService:
             return Failure(FAILURE, message or "", traceback=details or call.error_details or "")
 
         def report(call: StoredCall) -> Report:
-            is_spared = not call.is_parked and gates.has_free_retries(call.service, self.environment.now())
+            is_free = not call.is_parked and gates.has_free_retries(call.service, self.environment.now())
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
             left = 0 if call.is_parked else retries  # Only an operator ends an incident.
-            kept = call.retries if is_spared else left
+            kept = call.retries if is_free else left
             if not self._calls.note_failure(call.key, call.fence or 0, kept, message, details):
                 raise LockLost
-            return (SparedTry if is_spared else FailedTry)(
-                call, failure_of(call), pause if left else None, cargo=cargo, local=local
+            return (FreeTry if is_free else FailedTry)(
+                call, failure_of(call), pause if left else None, typed=typed, local=local
             )
 
         call = self._report(id, worker, report)
@@ -121,8 +121,8 @@ class ExternalTaskService:
     def halt(self, calls: Collection[StoredCall], user: str) -> None:
         self._calls.set_retries([call.key for call in calls], 0)
         reason = f"{user} has set its retries to 0"
-        halts = (Halt(call.key, Failure(FAILURE, call.error_message or reason)) for call in calls)
-        self.execute([Submission(halt, halt.key[0]) for halt in halts])
+        inputs = (ParkCall(call.key, Failure(FAILURE, call.error_message or reason)) for call in calls)
+        self.execute([Submission(halt, halt.key[0]) for halt in inputs])
 
     def execute(self, submissions: Sequence[Submission]) -> None:
         """Raises the first refusal, after the others are stored."""

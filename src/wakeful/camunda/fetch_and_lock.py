@@ -7,9 +7,9 @@ from copy import deepcopy
 from itertools import chain, islice
 
 from wakeful.camunda.external_task_view import ExternalTask, as_tasks
-from wakeful.camunda.reports import Halt
+from wakeful.camunda.reports import ParkCall
 from wakeful.camunda.topics import Topic
-from wakeful.camunda.typed_variables import labels_of, with_labels
+from wakeful.camunda.typed_variables import origins_of, with_types
 from wakeful.core.data.effects import service_queue
 from wakeful.failure import Failure
 from wakeful.reserved_names import is_users
@@ -121,7 +121,7 @@ class Fetcher:
             return []
         topics = {call.key: topic for topic, call in locked}
         tasks = as_tasks(self._store, [call for _, call in locked])
-        labels = labels_of(self._environment, [task.instance.head for task in tasks])
+        types = origins_of(self._environment, [task.instance.head for task in tasks])
         delivered, size = [], 0
         for task in tasks:
             if size > MAX_BYTES:
@@ -130,7 +130,7 @@ class Fetcher:
             task.topic = topics[task.call.key]
             try:
                 values = task.values(self._environment, task.topic)
-                task.variables = with_labels(values, labels[task.call.instance_id])
+                task.variables = with_types(values, types[task.call.instance_id])
             except DAMAGE as damage:
                 self._set_aside(task, damage)
             else:
@@ -142,7 +142,7 @@ class Fetcher:
         """What seems to be missing may only have been changed since the head was read."""
         head = task.instance.head
         if [each.revision for each in self._store.instances.heads([head.id])] == [head.revision]:
-            self._supervisor.group_commit.submit(Halt(task.call.key, Failure.of(damage)), head.id)
+            self._supervisor.group_commit.submit(ParkCall(task.call.key, Failure.of(damage)), head.id)
         else:
             self.release([task])
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from wakeful.camunda.external_task_view import sends_what_it_sees, unknown
-from wakeful.camunda.typed_variables import Cargo, Carrier
+from wakeful.camunda.typed_variables import TypedInput, TypedVariables
 from wakeful.core import accept
 from wakeful.core.data.effects import NewIncident, WorkKind
 from wakeful.core.data.tokens import Token, wait_id
@@ -21,7 +21,7 @@ from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.values import Encoded
 
 
-class Halt(Input, frozen=True):
+class ParkCall(Input, frozen=True):
     """Parks a call, whoever holds it, unless it is parked already."""
 
     needs_fresh_head = True
@@ -38,7 +38,7 @@ class Halt(Input, frozen=True):
                 draft.effects.park(call.number, incident)
 
 
-class Revive(Input, frozen=True):
+class ResumeInPlace(Input, frozen=True):
     """Unlike a resume, it keeps the visit after variables were edited: its worker gets those of now anyway.
 
     It leaves a call as it is if that needs a new visit.
@@ -66,12 +66,15 @@ class LockLost(Exception):
     """The call has changed since it was read."""
 
 
-class Report(Carrier, frozen=True):
+class Report(TypedInput, frozen=True):
     call: StoredCall
 
     def apply(self, draft: Draft) -> None:
         # A one-way call has no token whose variables it could set.
-        Carrier.apply(self if self.call.kind is WorkKind.CALL else replace(self, cargo=Cargo(), local=Cargo()), draft)
+        TypedInput.apply(
+            self if self.call.kind is WorkKind.CALL else replace(self, typed=TypedVariables(), local=TypedVariables()),
+            draft,
+        )
 
     def accept(self, draft: Draft) -> None:
         call = self.call
@@ -105,7 +108,7 @@ class Report(Carrier, frozen=True):
 
     def write_variables(self, draft: Draft, token: Token | None) -> None:
         if token:
-            variables.write(draft.step(), variables.scopes(draft.step(), token), self.cargo.values)
+            variables.write(draft.step(), variables.scopes(draft.step(), token), self.typed.values)
 
 
 class Completion(Report, frozen=True):
@@ -121,14 +124,14 @@ class Completion(Report, frozen=True):
         if merges and not (node.keeps_results or all(output.final for output in node.outputs)):
             # A service's reply would stay in the node, but a worker has local variables for that.
             self.write_variables(draft, token)
-        accept.reply(draft.step(), call.number, call.element, dict(self.cargo.values), is_returned=True)
+        accept.reply(draft.step(), call.number, call.element, dict(self.typed.values), is_returned=True)
 
 
 class BusinessError(Report, frozen=True):
     fault: Failure
 
     def take_effect(self, draft: Draft, token: Token | None) -> None:
-        self.fail(draft, token, self.fault, self.cargo.values)
+        self.fail(draft, token, self.fault, self.typed.values)
 
 
 class FailedTry(Report, frozen=True):
@@ -145,7 +148,7 @@ class FailedTry(Report, frozen=True):
             retry(draft, call.number, call.element, failure, draft.now + self.pause, call.tries + 1)
 
 
-class SparedTry(FailedTry, frozen=True):
+class FreeTry(FailedTry, frozen=True):
     """It has failed while its service is held, which costs no try."""
 
     def take_effect(self, draft: Draft, token: Token | None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from wakeful.camunda.variable_queries import VariableFilters, passing
+from wakeful.camunda.variable_reader import VariableFilters, passing
 from wakeful.store.queries.instances import Identity
 from wakeful.store.store import Store
 

@@ -22,52 +22,54 @@ from wakeful.model.checks.traversal import Layout
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.model_cache import CACHED_MODELS
-from wakeful.runtime.base.type_info import TypeInfo, TypeInfos
+from wakeful.runtime.base.type_info import TypeInfos
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.store.base.records import Head
 from wakeful.store.queries.instances import Identity
 from wakeful.store.store import Store
-from wakeful.values import Encoded, decode_value
+from wakeful.values import Encoded, TypeInfo, decode_value
 
 MAX_CALLED = 100
 
 
-class Labelled(NamedTuple):
+class TypedValue(NamedTuple):
     value: Any
-    label: TypeInfo | None = None
+    declared: TypeInfo | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Cargo:
+class TypedVariables:
     values: Encoded = field(default_factory=dict)
-    labels: dict[str, TypeInfo] = field(default_factory=dict)
+    types: dict[str, TypeInfo] = field(default_factory=dict)
     transient: frozenset[str] = frozenset()
     """These last until the tokens next rest."""
 
-    def to_keep(self) -> TypeInfos:
-        lasting = (name for name in self.labels if name not in self.transient)
-        return {name: (variables.digest_of(self.values[name]), self.labels[name]) for name in lasting}
+    def lasting_types(self) -> TypeInfos:
+        lasting = (name for name in self.types if name not in self.transient)
+        return {name: (variables.digest_of(self.values[name]), self.types[name]) for name in lasting}
 
 
-class Carrier(Input, frozen=True, kw_only=True):
+class TypedInput(Input, frozen=True, kw_only=True):
     """An input that brings variables."""
 
-    cargo: Cargo
-    local: Cargo = msgspec.field(default_factory=Cargo)
+    typed: TypedVariables
+    local: TypedVariables = msgspec.field(default_factory=TypedVariables)
 
     def accept(self, draft: Draft) -> Any:
         raise NotImplementedError
 
     def apply(self, draft: Draft) -> Any:
-        transient = self.cargo.transient
+        transient = self.typed.transient
         if transient and draft.exists and (stored := transient & draft.step().state.tokens[ROOT].variables.keys()):
             raise InvalidArgument(f"the variable {min(stored)!r} is stored already, so it cannot be transient")
         result = self.accept(draft)
-        if draft.exists and (self.cargo.values or self.local.values):
-            for cargo in (self.cargo, self.local):
-                if cargo.values:
-                    type_info.replace(draft.environment.store, draft.head, draft.effects, cargo.values, cargo.to_keep())
+        if draft.exists and (self.typed.values or self.local.values):
+            for typed in (self.typed, self.local):
+                if typed.values:
+                    type_info.replace(
+                        draft.environment.store, draft.head, draft.effects, typed.values, typed.lasting_types()
+                    )
             if transient:
                 draft.advance()
                 for name in transient:
@@ -79,31 +81,31 @@ class Carrier(Input, frozen=True, kw_only=True):
 class Origins:
     """Where the values of an instance may have come from: itself, its callers, and those that it has called."""
 
-    labels: list[TypeInfos]
+    types: list[TypeInfos]
     sources: list[dict[str, list[str]]]
 
-    def label(self, name: str, data: bytes) -> TypeInfo | None:
+    def declared(self, name: str, data: bytes) -> TypeInfo | None:
         """That of the same value under this name, or else under a name from which it may have been copied."""
         names, digest = [name], variables.digest_of(data)
         for each in names:
-            for known in self.labels:
+            for known in self.types:
                 if each in known and known[each][0] == digest:
                     return known[each][1]
             names += (source for sources in self.sources for source in sources.get(each, ()) if source not in names)
         return None
 
 
-def labels_of(environment: Environment, instances: Collection[Head | Identity]) -> dict[str, Origins]:
+def origins_of(environment: Environment, instances: Collection[Head | Identity]) -> dict[str, Origins]:
     store, graph = environment.store, environment.definitions.graph_or_blank
-    kin = _with_callers(store, instances)
+    related = _with_callers(store, instances)
     for each in instances:
-        kin[each.id] += _called(environment, each)
-    parts = store.parts.named(type_info.PART, {each.id for family in kin.values() for each in family})
+        related[each.id] += _called(environment, each)
+    parts = store.parts.named(type_info.PART, {each.id for others in related.values() for each in others})
     stored = {id: type_info.read(data) for id, data in parts.items()}
     found = {}
-    for id, family in kin.items():
-        own = [stored[each.id] for each in family if each.id in stored]
-        versions = dict.fromkeys((each.process, each.version) for each in family) if own else {}
+    for id, others in related.items():
+        own = [stored[each.id] for each in others if each.id in stored]
+        versions = dict.fromkeys((each.process, each.version) for each in others) if own else {}
         found[id] = Origins(own, [sources_in(graph(*version)) for version in versions])
     return found
 
@@ -129,9 +131,9 @@ def _called(environment: Environment, instance: Head | Identity) -> list[Identit
     return found
 
 
-def with_labels(values: Encoded, origins: Origins) -> dict[str, Labelled]:
+def with_types(values: Encoded, origins: Origins) -> dict[str, TypedValue]:
     return {
-        name: Labelled(decode_value(data), origins.label(name, data) if origins.labels else None)
+        name: TypedValue(decode_value(data), origins.declared(name, data) if origins.types else None)
         for name, data in values.items()
     }
 

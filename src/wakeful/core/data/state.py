@@ -89,7 +89,7 @@ class State(Record):
     """Bit n is set if visit n ended with no answer, which tells `stale` from `duplicate`."""
     parts: list[str] = field(default_factory=list)
     held_at_start: bool = False
-    originator: Sender | None = None
+    starter: Sender | None = None
     """Who started the instance by a message."""
     caller: Caller | None = None
     depth: int = 0

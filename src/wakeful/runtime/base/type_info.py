@@ -4,20 +4,15 @@ import logging
 from collections.abc import Iterable
 
 import msgspec
-from msgspec import Struct
 
 from wakeful.core.data.effects import Effects
 from wakeful.store.base.records import Head
 from wakeful.store.store import Store
+from wakeful.values import TypeInfo
 
 log = logging.getLogger("wakeful")
 
 PART = "labels"
-
-
-class TypeInfo(Struct, frozen=True, array_like=True):
-    type: str
-    info: dict[str, str] = {}
 
 
 TypeInfos = dict[str, tuple[str, TypeInfo]]

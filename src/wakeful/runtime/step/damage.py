@@ -85,7 +85,7 @@ def _emptied(old: State) -> State:
     """It has the variables and the links of the old one, and no token."""
     state = new_state(old.secret)
     state.tokens[ROOT].variables, state.serial = old.tokens[ROOT].variables, old.serial
-    state.on_end, state.originator, state.trace = old.on_end, old.originator, old.trace
+    state.on_end, state.starter, state.trace = old.on_end, old.starter, old.trace
     state.later_on_end = old.later_on_end
     state.previous_id, state.next_id = old.previous_id, old.next_id
     return state

@@ -10,7 +10,7 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import StartVersion
-from wakeful.camunda.variable_queries import head_of, process_variables
+from wakeful.camunda.variable_reader import head_of, process_variables
 from wakeful.errors import UnknownProcess
 from wakeful.reserved_names import is_users
 from wakeful.runtime.step.submission import Submission
@@ -18,7 +18,7 @@ from wakeful.server.audit import note
 from wakeful.server.auth import needs
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import Listing, one, same
-from wakeful.server.camunda.typed import Variables, cargo_of, write_all
+from wakeful.server.camunda.typed import Variables, read_all, write_all
 from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, TheDesk, camunda_router, definition_id, links
 from wakeful.store.queries.definitions import StoredVersion
 from wakeful.values import check_name
@@ -101,7 +101,7 @@ def _start(desk: ExternalTaskService, request: Request, process: str, version: i
     body = given or Start()
     ((id, secret),) = desk.environment.new_identities(1)
     start = Submission(
-        StartVersion(process, version, body.business_key or None, secret, cargo=cargo_of(body.variables)), id
+        StartVersion(process, version, body.business_key or None, secret, typed=read_all(body.variables)), id
     )
     desk.execute([start])
     id = start.result

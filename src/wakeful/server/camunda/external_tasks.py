@@ -13,7 +13,7 @@ from wakeful.core.data.tokens import wait_id
 from wakeful.server.audit import note
 from wakeful.server.auth import needs
 from wakeful.server.camunda.lists import Listing, one, same, several
-from wakeful.server.camunda.typed import Variables, cargo_of
+from wakeful.server.camunda.typed import Variables, read_all
 from wakeful.server.camunda.wire import (
     MILLISECOND,
     Body,
@@ -142,7 +142,7 @@ def note_task(request: Request, id: str, more: str = "") -> None:
 @needs(Role.WORKER)
 def complete_external_task(id: str, body: Completion, request: Request, desk: TheDesk) -> Response:
     note_task(request, id, f"by {body.worker_id}")
-    desk.complete(id, body.worker_id, cargo_of(body.variables), cargo_of(body.local_variables))
+    desk.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
     return no_content()
 
 
@@ -151,7 +151,7 @@ def complete_external_task(id: str, body: Completion, request: Request, desk: Th
 def fail_external_task(id: str, body: Failure, request: Request, desk: TheDesk) -> Response:
     note_task(request, id, f"by {body.worker_id}, retries {body.retries}")
     error, pause = (body.error_message, body.error_details), body.retry_timeout * MILLISECOND
-    desk.fail(id, body.worker_id, error, body.retries, pause, cargo_of(body.variables), cargo_of(body.local_variables))
+    desk.fail(id, body.worker_id, error, body.retries, pause, read_all(body.variables), read_all(body.local_variables))
     return no_content()
 
 
@@ -159,7 +159,7 @@ def fail_external_task(id: str, body: Failure, request: Request, desk: TheDesk) 
 @needs(Role.WORKER)
 def fault_external_task(id: str, body: BpmnError, request: Request, desk: TheDesk) -> Response:
     note_task(request, id, f"by {body.worker_id}, code {body.error_code}")
-    desk.fault(id, body.worker_id, body.error_code, body.error_message, cargo_of(body.variables))
+    desk.fault(id, body.worker_id, body.error_code, body.error_message, read_all(body.variables))
     return no_content()
 
 

@@ -11,7 +11,7 @@ from fastapi import Request, Response
 from wakeful.access import Role, User
 from wakeful.arguments import unknown_instance
 from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.variable_queries import VariableFilters, head_of, passing
+from wakeful.camunda.variable_reader import VariableFilters, head_of, passing
 from wakeful.core.data.state import Status
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.reserved_names import is_users

@@ -7,7 +7,7 @@ from wakeful.access import Role
 from wakeful.camunda.correlation import Correlation, Receiver, correlate
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import SignalOne
-from wakeful.camunda.variable_queries import VariableFilters, head_of, process_variables
+from wakeful.camunda.variable_reader import VariableFilters, head_of, process_variables
 from wakeful.core.data import effects
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
@@ -18,7 +18,7 @@ from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda import instances
-from wakeful.server.camunda.typed import Variables, cargo_of, equal_to, read, write_all
+from wakeful.server.camunda.typed import Variables, equal_to, read, read_all, write_all
 from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name, TheDesk, camunda_router, no_content
 from wakeful.server.errors import HttpError
 
@@ -76,7 +76,7 @@ def correlate_message(body: Message, request: Request, desk: TheDesk, caller: Ca
     message = Correlation(
         name, body.process_instance_id or None, body.business_key or None,
         _tests(body.correlation_keys), _tests(body.local_correlation_keys), body.all,
-        cargo_of(body.process_variables), cargo_of(body.process_variables_local), caller.name,
+        read_all(body.process_variables), read_all(body.process_variables_local), caller.name,
     )  # fmt: skip
     receivers = correlate(desk.environment, desk.supervisor, message)
     desk.poller.poll_now()
@@ -90,20 +90,20 @@ def correlate_message(body: Message, request: Request, desk: TheDesk, caller: Ca
 @router.post("/signal")
 @needs(Role.WORKER)
 def throw_signal(body: Signal, request: Request, desk: TheDesk, caller: Caller) -> Response:
-    cargo, instance_id = cargo_of(body.variables), body.execution_id.partition("-")[0]
+    typed, instance_id = read_all(body.variables), body.execution_id.partition("-")[0]
     note(request, target=instance_id, detail=body.name)
     if not is_users(body.name):
         raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if body.execution_id:
         try:
             id = instances.shown_head(desk, instance_id).id
-            desk.execute([Submission(SignalOne(body.name, caller.name, cargo=cargo), id)])
+            desk.execute([Submission(SignalOne(body.name, caller.name, typed=typed), id)])
         except NotWaiting as error:
             raise HttpError(404, error.code, str(error)) from error
-    elif cargo.transient:
+    elif typed.transient:
         raise InvalidArgument("a transient variable is not supported in a signal without an executionId")
     else:
-        signal = effects.Message(effects.BROADCASTS, body.name, cargo.values, desk.environment.now(), user=caller.name)
-        signal.labels = type_info.encode(cargo.to_keep()) if cargo.values else b""
+        signal = effects.Message(effects.BROADCASTS, body.name, typed.values, desk.environment.now(), user=caller.name)
+        signal.labels = type_info.encode(typed.lasting_types()) if typed.values else b""
         desk.execute([Submission(correlation.Send(signal), "")])
     return no_content()

@@ -10,7 +10,7 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import all_calls, is_task, key_of, stored_call, unknown
 from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.reports import Revive
+from wakeful.camunda.reports import ResumeInPlace
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument
 from wakeful.recovery.resume.command import Resume, decode_resumed
@@ -57,7 +57,11 @@ def _set(desk: ExternalTaskService, calls: Collection[StoredCall], retries: int,
     # First, so that no worker gets a task with its old count.
     desk.store.external_tasks.set_retries(keys, retries)
     desk.execute(
-        [Submission(Revive(call.key, user), call.instance_id) for call in calls if call.is_parked and call.worker]
+        [
+            Submission(ResumeInPlace(call.key, user), call.instance_id)
+            for call in calls
+            if call.is_parked and call.worker
+        ]
     )
     resumes = _resume(desk, desk.store.incidents.at(sorted(keys)), user)
     # A resume may make a new call, as it does after a fault.

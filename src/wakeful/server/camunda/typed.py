@@ -8,13 +8,12 @@ from typing import Any
 
 from pydantic import Field
 
-from wakeful.camunda.typed_variables import Cargo, Labelled
-from wakeful.camunda.variable_queries import VariableFilters
+from wakeful.camunda.typed_variables import TypedValue, TypedVariables
+from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import as_json, read_json
-from wakeful.runtime.base.type_info import TypeInfo
 from wakeful.server.camunda.wire import Body, Json, as_json_text, date
-from wakeful.values import check_name, encode_variables
+from wakeful.values import TypeInfo, check_name, encode_variables
 
 JSON_FORMAT = "application/json"
 _INFO = ("objectTypeName", "serializationDataFormat", "filename", "mimeType", "mimetype", "encoding")
@@ -83,29 +82,29 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def read(name: str, typed: Typed) -> Labelled:
+def read(name: str, typed: Typed) -> TypedValue:
     """It has a label unless its type would be inferred anyway."""
     if not typed.type:
-        return Labelled(typed.value)
+        return TypedValue(typed.value)
     kind = typed.type.capitalize()
     if kind not in _READERS:
         raise InvalidArgument(f"the variable {name!r:.80} has the unknown type {typed.type!r:.80}")
     given = typed.value_info if kind in ("Object", "File") else {}
     info = {key: check_name(given[key], f"{key} of {name!r:.80}") for key in _INFO if given.get(key)}
-    label = TypeInfo(kind, info)
+    declared = TypeInfo(kind, info)
     try:
-        value = None if typed.value is None else _READERS["Json" if _is_json(label) else kind](typed.value)
+        value = None if typed.value is None else _READERS["Json" if _is_json(declared) else kind](typed.value)
     except (ValueError, KeyError, ArithmeticError):
         hint = ", which is sent as a string" if kind in ("Json", "Xml", "Object") else ""
         raise InvalidArgument(f"the value of the variable {name!r:.80} is not of the type {kind}{hint}") from None
-    return Labelled(value, None if kind == _type_of(value) and not _is_json(label) else label)
+    return TypedValue(value, None if kind == _type_of(value) and not _is_json(declared) else declared)
 
 
-def cargo_of(variables: Variables) -> Cargo:
+def read_all(variables: Variables) -> TypedVariables:
     found = {name: read(name, typed) for name, typed in variables.items()}
-    return Cargo(
+    return TypedVariables(
         encode_variables({name: each.value for name, each in found.items()}),
-        {name: each.label for name, each in found.items() if each.label},
+        {name: each.declared for name, each in found.items() if each.declared},
         frozenset(name for name, typed in variables.items() if typed.value_info.get("transient") is True),
     )
 
@@ -119,28 +118,30 @@ def equal_to(values: Mapping[str, Any]) -> VariableFilters:
     return {name: test(wanted) for name, wanted in values.items()}
 
 
-def write(variable: Labelled, deserialize: bool) -> Json:
+def write(variable: TypedValue, deserialize: bool) -> Json:
     value = variable.value
-    label = variable.label or _inferred(value, deserialize)
-    if label.type == "File" or value is None:
+    declared = variable.declared or _inferred(value, deserialize)
+    if declared.type == "File" or value is None:
         value = None
-    elif _is_json(label):
-        value = _plain(value) if deserialize and label.type == "Object" else as_json_text(_plain(value)).decode()
+    elif _is_json(declared):
+        value = _plain(value) if deserialize and declared.type == "Object" else as_json_text(_plain(value)).decode()
     elif isinstance(value, datetime):
         value = date(value)
     elif isinstance(value, bytes):
         value = b64encode(value).decode()
     else:
-        value = str(as_json(value)) if label.type == "String" else _plain(value)
-    return {"type": label.type, "value": value, "valueInfo": label.info}
+        value = str(as_json(value)) if declared.type == "String" else _plain(value)
+    return {"type": declared.type, "value": value, "valueInfo": declared.info}
 
 
-def write_all(variables: Mapping[str, Labelled], deserialize: bool) -> Json:
+def write_all(variables: Mapping[str, TypedValue], deserialize: bool) -> Json:
     return {name: write(variable, deserialize) for name, variable in variables.items()}
 
 
-def _is_json(label: TypeInfo) -> bool:
-    return label.type == "Json" or (label.type == "Object" and label.info.get("serializationDataFormat") == JSON_FORMAT)
+def _is_json(declared: TypeInfo) -> bool:
+    return declared.type == "Json" or (
+        declared.type == "Object" and declared.info.get("serializationDataFormat") == JSON_FORMAT
+    )
 
 
 def _inferred(value: object, deserialize: bool) -> TypeInfo:

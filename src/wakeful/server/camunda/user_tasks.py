@@ -9,13 +9,13 @@ from wakeful.access import Role
 from wakeful.arguments import task_id, unknown_task
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import FinishTask
-from wakeful.camunda.variable_queries import process_variables
+from wakeful.camunda.variable_reader import process_variables
 from wakeful.core.data.tokens import wait_id
 from wakeful.runtime.step.submission import Submission
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import Listing, one, same, shown
-from wakeful.server.camunda.typed import Variables, cargo_of, write_all
+from wakeful.server.camunda.typed import Variables, read_all, write_all
 from wakeful.server.camunda.wire import (
     Body,
     Json,
@@ -139,7 +139,7 @@ def complete_user_task(
 ) -> Response:
     note_task(request, id)
     body, key = body or Completion(), task_id(id)
-    desk.execute([Submission(FinishTask(key[1], caller.name, cargo=cargo_of(body.variables)), key[0])])
+    desk.execute([Submission(FinishTask(key[1], caller.name, typed=read_all(body.variables)), key[0])])
     if body.with_variables_in_return:
         return JsonResponse(write_all(process_variables(desk.environment, key[0]), deserialize=False))
     return no_content()

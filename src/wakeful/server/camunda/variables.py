@@ -10,15 +10,15 @@ from pydantic import Field
 from wakeful.access import Role, User
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.inputs import EditVariables
-from wakeful.camunda.typed_variables import Labelled
-from wakeful.camunda.variable_queries import process_variables
+from wakeful.camunda.typed_variables import TypedValue
+from wakeful.camunda.variable_reader import process_variables
 from wakeful.core.data.tokens import ROOT
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
 from wakeful.server.auth import Caller, needs
 from wakeful.server.camunda.instances import shown_head
-from wakeful.server.camunda.typed import Typed, Variables, cargo_of, write, write_all
+from wakeful.server.camunda.typed import Typed, Variables, read_all, write, write_all
 from wakeful.server.camunda.wire import Body, JsonResponse, TheDesk, camunda_router, flag, no_content, takes
 from wakeful.server.errors import HttpError
 
@@ -33,20 +33,20 @@ class Changes(Body):
     deletions: list[str] = Field(default_factory=list)
 
 
-def _variables(desk: ExternalTaskService, id: str, names: Collection[str] | None = None) -> dict[str, Labelled]:
+def _variables(desk: ExternalTaskService, id: str, names: Collection[str] | None = None) -> dict[str, TypedValue]:
     """Clients also give a task's `executionId`, and then get what its token sees."""
     execution = _EXECUTION.fullmatch(id)
     instance, token = (execution[1], int(execution[2])) if execution else (id, ROOT)
     return process_variables(desk.environment, shown_head(desk, instance).id, names, token)
 
 
-def _variable(desk: ExternalTaskService, id: str, name: str) -> Labelled:
+def _variable(desk: ExternalTaskService, id: str, name: str) -> TypedValue:
     for variable in _variables(desk, id, [name]).values():
         return variable
     raise HttpError(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
 
 
-def _as_seen_by(user: User, variable: Labelled) -> Labelled:
+def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
     return variable._replace(value=user.view_of(variable.value))
 
 
@@ -54,7 +54,7 @@ def _edit(
     desk: ExternalTaskService, request: Request, id: str, values: Variables, deletions: Collection[str], user: str
 ) -> Response:
     id = shown_head(desk, id).id
-    edit = Submission(EditVariables(deletions, user, cargo=cargo_of(values)), id)
+    edit = Submission(EditVariables(deletions, user, typed=read_all(values)), id)
     note(request, target=id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
     desk.execute([edit])
     return no_content()
@@ -82,10 +82,10 @@ def get_variable(id: str, name: str, request: Request, desk: TheDesk, user: Call
 @needs(Role.VIEWER)
 def get_variable_data(id: str, name: str, desk: TheDesk) -> Response:
     """Always as a download, as a browser must not show a user's file as one of this site's pages."""
-    value, label = _variable(desk, id, name)
-    if not (isinstance(value, bytes) or (label and label.type in ("File", "Bytes"))):
+    value, declared = _variable(desk, id, name)
+    if not (isinstance(value, bytes) or (declared and declared.type in ("File", "Bytes"))):
         raise InvalidArgument(f"the variable {name!r} is neither a File nor Bytes")
-    info = label.info if label else {}
+    info = declared.info if declared else {}
     media_type = info.get("mimeType") or info.get("mimetype") or ""
     headers = {
         "Content-Type": media_type if _MEDIA_TYPE.fullmatch(media_type) else "application/octet-stream",

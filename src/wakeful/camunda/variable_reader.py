@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from wakeful import arguments
-from wakeful.camunda.typed_variables import Labelled, labels_of, with_labels
+from wakeful.camunda.typed_variables import TypedValue, origins_of, with_types
 from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
 from wakeful.core.data.state import State, decode_state
 from wakeful.core.data.tokens import ROOT, Slots, Token
@@ -88,7 +88,7 @@ def passing(store: Store, ids: Collection[str], *choices: VariableFilters) -> se
 
 def process_variables(
     environment: Environment, id: str, names: Collection[str] | None = None, seen_by: int = ROOT
-) -> dict[str, Labelled]:
+) -> dict[str, TypedValue]:
     """With those of the scopes around the token `seen_by`, for as long as that exists."""
     store = environment.store
     head = head_of(store, id)
@@ -96,7 +96,7 @@ def process_variables(
         reader = VariableReader(store, head)
         try:
             slots = reader.visible(token) if seen_by and (token := reader.token(seen_by)) else reader.root.variables
-            return with_labels(reader.load(slots, names), labels_of(environment, [head])[head.id])
+            return with_types(reader.load(slots, names), origins_of(environment, [head])[head.id])
         except UnreadableState:
             head = head_of(store, id)
             if head.revision == reader.head.revision:
