@@ -22,7 +22,7 @@ def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its
 
     def commit_and_claim(*arguments):
         conflicts = commit(*arguments)
-        worker._poll(None)
+        worker.poller.poll(None)
         return conflicts
 
     engine.deploy(calling("pay"))

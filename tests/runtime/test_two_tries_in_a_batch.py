@@ -15,7 +15,7 @@ def test_the_later_try_counts_and_does_not_wait_out_its_lease(engine, url):
         tries.append(call)
         if len(tries) == 1:
             sql(url, "UPDATE wakeful_work SET fence = NULL, lease_until = NULL")
-            worker._poll(None)
+            worker.poller.poll(None)
         return {"receipt": len(tries)}
 
     engine.deploy(calling("pay"))

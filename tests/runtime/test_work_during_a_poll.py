@@ -40,7 +40,7 @@ def test_work_that_the_program_itself_leaves_is_not_forgotten(engine, connect, m
 
     def start_and_leave_the_call():
         with monkeypatch.context() as patch:
-            patch.setattr(worker, "reserve", lambda changes: None)
+            patch.setattr(worker.poller, "reserve", lambda changes: None)
             ids.append(engine.start("p"))
 
     once_after(monkeypatch, engine._environment.store.work, question, start_and_leave_the_call)

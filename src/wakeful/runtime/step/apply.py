@@ -70,7 +70,7 @@ def apply_group(
             try:
                 change = draft.change()
                 if change and (draft.holds_key or draft.effects.new_instances):
-                    return atomic_starts.family_of(draft, change, taken)
+                    return atomic_starts.commit_unit(draft, change, taken)
                 return [change] if change else []
             except UnreadableState as error:
                 for submission in group:

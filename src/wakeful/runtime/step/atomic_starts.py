@@ -1,4 +1,7 @@
-"""A change with those of the instances that it creates, which are stored together or not at all."""
+"""A commit unit: a change with those of the instances that it creates, which are stored together or not at all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -11,52 +14,69 @@ from wakeful.runtime.step.lookups import Taken
 from wakeful.store.base.records import SINGLETON_LOCK, Change, singleton_lock
 
 
-def family_of(draft: Draft, change: Change, taken: Taken) -> list[Change]:
+@dataclass(slots=True)
+class _Node:
+    """An instance in the commit unit, with those that it creates."""
+
+    draft: Draft
+    change: Change
+    inherits_lock: bool = False
+    """It takes over the singleton lock of the instance that creates it."""
+    created: "list[_Node]" = field(default_factory=list)
+
+
+def commit_unit(draft: Draft, change: Change, taken: Taken) -> list[Change]:
     """The given change comes last."""
-    family: list[Change] = []
-    holder = _add_born(draft, change, taken, family, may_advance=draft.budget > 0 and not draft.halt)
-    for born in family:
-        born.tied_to = change.id
-    if draft.holds_key and holder != draft.id:
-        change.passed = {singleton_lock(draft.head.process, draft.head.key): holder}
-    return [*family, change]
+    unit = list(_walk(_Node(draft, change), taken, may_advance=draft.budget > 0 and not draft.halt))
+    for node in unit[:-1]:
+        node.change.tied_to = change.id
+    for node in unit:
+        if node.draft.holds_key and not node.inherits_lock and (holder := _final_holder(node)) != node.draft.id:
+            node.change.passed = {singleton_lock(node.draft.head.process, node.draft.head.key): holder}
+    return [node.change for node in unit]
 
 
-def _add_born(draft: Draft, change: Change, taken: Taken, family: list[Change], may_advance: bool) -> str | None:
-    """Gives who holds the draft's key in the end.
-
-    A successor takes its first step at once, so that no message finds nobody listening. The others are told to by a
-    letter: their code must not bring down their starter.
-    """
-    effects, holder = draft.effects, None
-    if draft.holds_key:
-        step = draft.step()
-        if step.state.status is Status.ACTIVE:
-            holder = draft.id if step.graph.model.singleton or step.state.holds_key else None
-        elif step.state.next_id is None:
-            _start_for_waiting_message(draft)
+def _walk(node: _Node, taken: Taken, may_advance: bool) -> Iterator[_Node]:
+    """Create the node's new instances, and theirs. Each comes before its creator."""
+    draft, effects = node.draft, node.draft.effects
+    if draft.holds_key and draft.step().state.status is not Status.ACTIVE and draft.step().state.next_id is None:
+        _start_for_waiting_message(draft)
     taken = taken | {(message.mailbox, message.name, effects.sharer): message.id for message in effects.consumed}
     for new in effects.new_instances:
-        born = Draft(draft.environment, new.id, None, draft.now, taken)
-        born.kin, born.effects.inherited = (*effects.new_instances, *draft.kin), (*effects.inherited, *effects.consumed)
-        born.begin(new.begin)
-        both_hold_keys = draft.holds_key and born.holds_key
-        is_heir = both_hold_keys and (new.begin.process, new.begin.key) == (draft.head.process, draft.head.key)
-        if is_heir:
-            born.receipts.clear()
-        if not (may_advance and new.is_successor):
-            born.budget = 0
-            effects.outbox.insert(0, (new.id, instance_messages.Proceed()))
-        born.advance()
-        its_change = born.change()
-        assert its_change
-        its_holder = _add_born(born, its_change, taken, family, may_advance=False)
-        family.append(its_change)
-        if is_heir:
-            holder = its_holder
-        elif born.holds_key and its_holder != born.id:
-            its_change.passed = {singleton_lock(born.head.process, born.head.key): its_holder}
-    return holder
+        node.created.append(_create(draft, new, taken, advances=may_advance and new.is_successor))
+        yield from _walk(node.created[-1], taken, may_advance=False)
+    yield node
+
+
+def _create(creator: Draft, new: NewInstance, taken: Taken, advances: bool) -> _Node:
+    """A successor takes its first step at once, so that no message finds nobody listening.
+
+    The others take theirs in a later commit, as their code must not bring down their creator.
+    """
+    effects, draft = creator.effects, Draft(creator.environment, new.id, None, creator.now, taken)
+    draft.unstored = (*effects.new_instances, *creator.unstored)
+    draft.effects.inherited = (*effects.inherited, *effects.consumed)
+    draft.begin(new.begin)
+    both_hold_keys = creator.holds_key and draft.holds_key
+    inherits_lock = both_hold_keys and (new.begin.process, new.begin.key) == (creator.head.process, creator.head.key)
+    if inherits_lock:
+        draft.receipts.clear()
+    if not advances:
+        draft.budget = 0
+        effects.outbox.insert(0, (new.id, instance_messages.Proceed()))
+    draft.advance()
+    change = draft.change()
+    assert change
+    return _Node(draft, change, inherits_lock)
+
+
+def _final_holder(node: _Node) -> str | None:
+    """Who holds the node's singleton lock once the unit is committed."""
+    if successors := [each for each in node.created if each.inherits_lock]:
+        return _final_holder(successors[-1])
+    step = node.draft.step()
+    is_holder = step.state.status is Status.ACTIVE and (step.graph.model.singleton or step.state.holds_key)
+    return node.draft.id if is_holder else None
 
 
 def _start_for_waiting_message(draft: Draft) -> None:
@@ -83,12 +103,12 @@ def _start_for_waiting_message(draft: Draft) -> None:
 
 
 def without_rivals(changes: list[Change]) -> list[Change]:
-    """Guards see only what is stored. So of two that claim one key in this commit, the later goes round again."""
-    claimed: dict[str, str] = {}
+    """Preconditions see only what is stored. So of two that take one singleton lock, the later is tried again."""
+    takers: dict[str, str] = {}
     rivals = {
         change.commit_unit
         for change in changes
-        for receipt in change.receipts
-        if receipt.startswith(SINGLETON_LOCK) and claimed.setdefault(receipt, change.commit_unit) != change.commit_unit
+        for key in change.receipts
+        if key.startswith(SINGLETON_LOCK) and takers.setdefault(key, change.commit_unit) != change.commit_unit
     }
     return [change for change in changes if change.commit_unit not in rivals] if rivals else changes

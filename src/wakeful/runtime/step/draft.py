@@ -41,8 +41,8 @@ def holder_of(
     model = environment.definitions.graph(process, version).model
     if not (model.singleton or (by_message and key and model.shares_messages)):
         return None
-    claim = singleton_lock(process, key)
-    return source.idempotency.results([claim]).get(claim)
+    lock = singleton_lock(process, key)
+    return source.idempotency.results([lock]).get(lock)
 
 
 class Draft:
@@ -52,12 +52,13 @@ class Draft:
     budget = advance.OPERATIONS_PER_TURN
     """With none, what could go on is left as stored work."""
     transaction: Transaction | None = None
-    """The caller's, which shows the keys that it has claimed itself."""
-    kin: Sequence[NewInstance] = ()
+    """The caller's, which shows the keys that it has taken itself."""
+    unstored: Sequence[NewInstance] = ()
+    """The other instances that are created in the same commit unit."""
     running: str | None = None
     """The singleton that stands in for an instance which was to be created."""
     holds_key = False
-    """It is a singleton or claims its key, and was live when this draft began, or has become one in it."""
+    """It is a singleton or holds its key, and was live when this draft began, or has become one in it."""
     trace: str | None = None
     """That of the submission, for the instance that it creates."""
     is_retry = False
@@ -188,25 +189,25 @@ class Draft:
         head = self.head
         is_new, has_inputs = head.revision == 0, head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
-        shift = None
+        delta = None
         if step := self._step:
             if step.state.parts or step.opened_pages:
                 variables.save_parts(step)
-            shift = self._shift(step.state)
+            delta = self._counter_delta(step.state)
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
         elif effects.incidents:
-            shift = CounterDelta(
+            delta = CounterDelta(
                 head.process, (head.version, head.version), (), (), False, None, len(effects.incidents)
             )
         head = Head(
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        guards = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
-        return Change(self.id, head, self.now, effects, *guards, shift)
+        checks = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
+        return Change(self.id, head, self.now, effects, *checks, delta)
 
-    def _shift(self, state: State) -> CounterDelta | None:
+    def _counter_delta(self, state: State) -> CounterDelta | None:
         # A row of the counts must not stay locked until a caller commits.
         state.is_uncounted = self.transaction is not None
         if state.is_uncounted:
@@ -222,9 +223,9 @@ class Draft:
             state = self._step.state if self._step else decode_state(self.head.state)
         except UnreadableState:
             state = None
-        most = self.environment.settings.max_automatic_resumes
+        limit = self.environment.settings.max_automatic_resumes
         for incident in self.effects.incidents.values():
-            incident.needs_person = state is None or state.automatic_resumes.get(incident.element, 0) >= most
+            incident.needs_person = state is None or state.automatic_resumes.get(incident.element, 0) >= limit
             incident.trace = state.trace if state else None
 
     def _open(self, state: State, graph: Graph | None = None) -> Step:
@@ -232,7 +233,10 @@ class Draft:
         graph = graph or environment.definitions.graph(head.process, head.version)
         self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
         lookups = StoredLookups(environment, head, self.now, self.effects, self._taken)
-        lookups.kin, self.holds_key = self.kin, (graph.model.singleton or state.holds_key) and not head.ended_at
+        lookups.unstored, self.holds_key = (
+            self.unstored,
+            (graph.model.singleton or state.holds_key) and not head.ended_at,
+        )
         self._step = Step(
             graph,
             state,

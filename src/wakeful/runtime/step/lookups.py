@@ -39,14 +39,14 @@ def statuses(store: Store, ids: Collection[str]) -> dict[str, Status]:
 
 
 class StoredLookups:
-    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken", "kin")
+    __slots__ = ("_effects", "_environment", "_head", "_known", "_now", "_taken", "unstored")
 
     def __init__(
         self, environment: Environment, head: Head, now: datetime, effects: Effects, taken: Taken | None
     ) -> None:
         self._environment, self._head, self._now, self._effects, self._taken = environment, head, now, effects, taken
         self._known: dict[tuple[str, str, str | None], int] = {}
-        self.kin: Sequence[NewInstance] = ()
+        self.unstored: Sequence[NewInstance] = ()
         """The instances that its predecessor creates in the same commit, which the store does not know yet."""
 
     @property
@@ -100,18 +100,18 @@ class StoredLookups:
 
     def holder(self, process: str, key: str | None) -> str | None:
         head = self._head
-        unstored = [(new.id, new.begin.process, new.begin.version, new.begin.key) for new in self.kin]
+        live = [(new.id, new.begin.process, new.begin.version, new.begin.key) for new in self.unstored]
         if head.status is Status.ACTIVE:
-            unstored.insert(0, (head.id, head.process, head.version, head.key))
-        for id, its_process, version, its_key in unstored:
+            live.insert(0, (head.id, head.process, head.version, head.key))
+        for id, its_process, version, its_key in live:
             if (its_process, its_key) == (process, key) and self.graph(process, version).model.singleton:
                 return id
         claim = singleton_lock(process, key)
         return _read(lambda: self._environment.store.idempotency.results([claim])).get(claim)
 
     def statuses(self, ids: Collection[str]) -> dict[str, Status]:
-        unstored = {self._head.id, *(new.id for new in (*self.kin, *self._effects.new_instances))}.intersection(ids)
-        return dict.fromkeys(unstored, Status.ACTIVE) | _read(lambda: statuses(self._environment.store, ids))
+        live = {self._head.id, *(new.id for new in (*self.unstored, *self._effects.new_instances))}.intersection(ids)
+        return dict.fromkeys(live, Status.ACTIVE) | _read(lambda: statuses(self._environment.store, ids))
 
     def successors(self, ids: Collection[str]) -> dict[str, str]:
         found = {}

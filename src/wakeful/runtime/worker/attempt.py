@@ -89,31 +89,31 @@ def try_plain(environment: Environment, service: Service, work: LeasedWork) -> W
         return _try_own(environment, service, work)
     try:
         if service.is_job:
-            outcome = _returned(work, _call_plain_job(environment, service, work))
+            ending = _returned(work, _call_plain_job(environment, service, work))
         else:
-            outcome = _returned(work, call_plain(environment.registry, service, _call(environment, work)))
+            ending = _returned(work, call_plain(environment.registry, service, _call(environment, work)))
     except _NotBegun:
-        outcome = Interrupted(work)
+        ending = Interrupted(work)
     except BaseException as error:
-        outcome = _raised(environment, service, work, error)
+        ending = _raised(environment, service, work, error)
     if environment.observers:
-        _report(environment, service, work, outcome.try_outcome)
-    return outcome
+        _report(environment, service, work, ending.try_outcome)
+    return ending
 
 
 async def try_async(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
     try:
         if service.is_job:
-            outcome = _returned(work, await _call_async_job(environment, service, work))
+            ending = _returned(work, await _call_async_job(environment, service, work))
         else:
-            outcome = _returned(work, await call_async(environment.registry, service, _call(environment, work)))
+            ending = _returned(work, await call_async(environment.registry, service, _call(environment, work)))
     except _NotBegun:
-        outcome = Interrupted(work)
+        ending = Interrupted(work)
     except BaseException as error:
-        outcome = Interrupted(work) if is_own_cancellation(error) else _raised(environment, service, work, error)
+        ending = Interrupted(work) if is_own_cancellation(error) else _raised(environment, service, work, error)
     if environment.observers:
-        _report(environment, service, work, outcome.try_outcome)
-    return outcome
+        _report(environment, service, work, ending.try_outcome)
+    return ending
 
 
 def _locked(environment: Environment, service: Service, work: LeasedWork) -> tuple[Call, JobLock]:
@@ -140,8 +140,8 @@ async def _call_async_job(environment: Environment, service: Service, work: Leas
         await asyncio.to_thread(lock.release)
 
 
-def _report(environment: Environment, service: Service, work: LeasedWork, verdict: TryOutcome | None) -> None:
-    environment.observers.try_ended(work, service.name, environment.monotonic() - work.since, verdict)
+def _report(environment: Environment, service: Service, work: LeasedWork, outcome: TryOutcome | None) -> None:
+    environment.observers.try_ended(work, service.name, environment.monotonic() - work.since, outcome)
 
 
 def _try_own(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
@@ -186,8 +186,9 @@ def next_delay(service: Service, error: BaseException, tries: int, random: Rando
     return service.delay(tries, random)
 
 
-def raised(environment: Environment, service: Service, work: LeasedWork, error: BaseException) -> WorkResult:
+def timed_out(environment: Environment, service: Service, work: LeasedWork) -> WorkResult:
     """For a try that the worker has given up on at its time limit."""
+    error = too_slow(service)
     if work.kind is WorkKind.BUS:
         return _raised_by_own(work, error)
     if environment.observers:

@@ -1,6 +1,6 @@
 """The calls that a worker holds for one service.
 
-Several threads use a lane without a lock: whoever pops a job from a dict owns what happens to it next.
+Several threads use the queue without a lock: whoever pops a call from a dict owns what happens to it next.
 """
 
 import asyncio
@@ -22,10 +22,10 @@ from wakeful.store.base.records import WorkKey
 log = logging.getLogger("wakeful")
 
 LOOK_AHEAD = 0.05
-"""A lane holds as many calls as it can do in this many seconds: quick ones share commits, slow ones are not hoarded."""
+"""It holds as many calls as it can do in this many seconds: quick ones share commits, slow ones are not hoarded."""
 MAX_QUEUED = 1.0
 MAX_ABANDONED, MAX_ABANDONED_IN_ALL = 64, 1_000
-"""With the first number of tries that hang in a row, or the second in all, a lane only probes its service."""
+"""With the first number of tries that hang in a row, or the second in all, the queue is saturated and only probes."""
 
 
 class ServiceQueue:
@@ -53,7 +53,7 @@ class ServiceQueue:
 
     @property
     def is_paused(self) -> bool:
-        """Each try that hangs costs a thread, so a choked lane pauses between them.
+        """Each try that hangs costs a thread, so a saturated queue pauses between them.
 
         It waits for the last one to end only once it has too many threads in all.
         """
@@ -91,8 +91,12 @@ class ServiceQueue:
             self._end(await attempt.try_async(self._environment, service, work))
 
     def withdraw(self, work: LeasedWork) -> bool:
-        """Keep a job from starting. False if it has."""
+        """Keep a call from starting. False if it has."""
         return self.waiting.get(work.key) is work and self.waiting.pop(work.key, None) is work
+
+    def withdraw_all(self, but_probes: bool = False) -> list[LeasedWork]:
+        waiting = self.waiting.copy().values()
+        return [w for w in waiting if not (but_probes and w.permit and w.permit.is_probe) and self.withdraw(w)]
 
     def abandon(self, work: LeasedWork) -> bool:
         """Give up on a running try, whose result will be dropped. False if it has just ended."""
@@ -108,7 +112,7 @@ class ServiceQueue:
         self._pace = max(self._pace, LOOK_AHEAD)
 
     def _is_in_doubt(self, work: LeasedWork) -> bool:
-        """It has waited longer than a lane means its calls to, and another program may have ended or corrected it."""
+        """It has waited longer than calls are meant to, and another program may have ended or corrected it."""
         return self._environment.monotonic() - max(work.since, self._confirmed_at) > LOOK_AHEAD
 
     def _confirm(self, work: LeasedWork) -> None:
@@ -140,12 +144,12 @@ class ServiceQueue:
         self.running[work] = service
         return True
 
-    def _end(self, outcome: WorkResult) -> bool:
-        work = outcome.work
+    def _end(self, result: WorkResult) -> bool:
+        work = result.work
         if self.running.pop(work, None) is None:
             self.abandoned.discard(work)
             return False
         self._hung_in_a_row = 0
         self._pace += (self._environment.monotonic() - work.since - self._pace) / 4
-        self._on_end(self.service.name, outcome)
+        self._on_end(self.service.name, result)
         return True

@@ -1,0 +1,195 @@
+"""The work that a worker has leased, from its claim until its result is queued for the group commit."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from wakeful.core.data.effects import CallRequest, WorkKind
+from wakeful.core.data.state import UNDECODABLE
+from wakeful.errors import UnreadableState
+from wakeful.failure import Failure
+from wakeful.runtime import early_answers
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.leased_work import LeasedWork, Permit
+from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.group_commit import GroupCommit
+from wakeful.runtime.step import correlation
+from wakeful.runtime.step.submission import Submission
+from wakeful.runtime.step.unsent_calls import Correct
+from wakeful.runtime.step.work_results import HandToProxy, Interrupted, Park, RunDue, TakeInput, WorkResult
+from wakeful.runtime.worker import attempt
+from wakeful.runtime.worker.executor import Executor
+from wakeful.runtime.worker.quarantine import Quarantine
+from wakeful.runtime.worker.service_queue import MAX_QUEUED, ServiceQueue
+from wakeful.store.base.records import Change, ClaimedWork, WorkKey
+
+log = logging.getLogger("wakeful")
+
+CONFIRM_EVERY = 0.2
+"""So often the worker asks whether another program has ended the wait of a try that has run for so long."""
+
+_STEPS = {WorkKind.CALL: HandToProxy, WorkKind.SEND: HandToProxy, WorkKind.INPUT: TakeInput}
+_decode_request = msgspec.msgpack.Decoder(CallRequest).decode
+
+
+class Leases:
+    def __init__(
+        self,
+        environment: Environment,
+        group_commit: GroupCommit,
+        executor: Executor,
+        gates: Gates,
+        wake: Callable[[], None],
+    ) -> None:
+        self._environment, self._group_commit, self._executor, self._wake = environment, group_commit, executor, wake
+        self._store, self._settings, self.gates = environment.store, environment.settings, gates
+        self.held: set[LeasedWork] = set()
+        self.queues: dict[str, ServiceQueue] = {}
+        """By the name of the stored queue. Replaced, never changed in place, as other threads read it."""
+        self.quarantine = Quarantine(self._settings, self.held)
+        self.renew_every = self._settings.lease.total_seconds() / 3
+        self._next_renewal = environment.monotonic() + self.renew_every
+        self._next_confirmation = -math.inf
+        self._new_references: deque[str] = deque()
+        """Those that were stored since the last tick."""
+        self._owes_early_answers = True
+
+    def begin(self, row: ClaimedWork, fence: int, permit: Permit | None = None) -> LeasedWork:
+        """A call goes to its service. All other work is done in a step."""
+        id, now = row.instance_id, self._environment.monotonic()
+        work = LeasedWork(id, row.number, row.kind, row.element, fence, None, row.tries, now, self.held, permit)
+        work.has_failed, work.may_have_arrived = row.marks > 0, bool(row.reached or row.crashes)
+        self.held.add(work)
+        try:
+            work.request = _decode_request(row.request) if row.request and row.kind is not WorkKind.INPUT else None
+        except UNDECODABLE as error:
+            self._submit(Park(work, Failure.of(UnreadableState(f"the stored request cannot be read: {error}"))))
+            return work
+        halt = None
+        if row.crashes >= max(self._settings.max_crashes, self.quarantine.suspect_after):
+            halt = Failure("WorkerCrashed", f"its worker died or hung {row.crashes} times in a row")
+        if row.kind is WorkKind.MESSAGE:
+            flush = correlation.Flush(row.element)
+            self._group_commit.queue.append(Submission(flush, id, None, work, halt, last_ahead=row.number))
+            self._wake()
+        elif halt and row.kind is WorkKind.INPUT:
+            self._submit(TakeInput(work), halt)
+        elif halt:
+            self._submit(Park(work, halt))
+        elif row.correction and not row.crashes:
+            self._submit(Correct(work))
+        elif row.queue in self.queues:
+            self.start_call(row.queue, work)
+        else:
+            self._submit(_STEPS.get(row.kind, RunDue)(work))
+        return work
+
+    def start_call(self, name: str, work: LeasedWork) -> None:
+        queue = self.queues[name]
+        queue.waiting[work.key] = work
+        self._executor.submit(queue, work)
+
+    def end_try(self, service: str, result: WorkResult) -> None:
+        self._submit(self.gates.record_try(service, result))
+
+    def _submit(self, result: WorkResult, halt: Failure | None = None) -> None:
+        self._group_commit.queue.append(Submission(result, result.work.instance_id, None, result.work, halt))
+        self._wake()
+
+    def follow(self, committed: Sequence[Change]) -> list[LeasedWork]:
+        """Stop the calls that a commit has ended. Gives those that it has postponed, which are to be handed back."""
+        # Fenced work is a try's own end.
+        if ended := {(each.id, n) for each in committed for n in each.effects.released if not each.fences.get(n)}:
+            self._cancel(lambda work: work.key in ended)
+        postponed, queues = [], [queue for queue in self.queues.values() if queue.waiting]
+        for change in committed:
+            if change.references:
+                self._new_references.extend(ref for _, ref in change.references)
+                self._wake()
+            for queue in queues:
+                for number in (*change.effects.released, *change.effects.postponed):
+                    if (work := queue.waiting.get((change.id, number))) and queue.withdraw(work):
+                        work.stop_renewing()
+                        if number in change.effects.postponed:
+                            postponed.append(work)
+        return postponed
+
+    def maintain(self) -> None:
+        """Renew the leases, deliver early answers, and cancel the tries whose wait another program has ended."""
+        now = self._environment.monotonic()
+        if now >= self._next_renewal:
+            self.renew()
+            self._owes_early_answers = True  # Those of a program that has died, or of a caller's transaction.
+        if self._new_references or self._owes_early_answers:
+            references = [self._new_references.popleft() for _ in range(len(self._new_references))]
+            takes_all, self._owes_early_answers = self._owes_early_answers, False
+            early_answers.deliver(self._environment, self._group_commit, None if takes_all else references)
+        if self.held and now >= self._next_confirmation:
+            self._next_confirmation = now + CONFIRM_EVERY
+            running = (work for queue in self.queues.values() for work in queue.running.copy() if not work.is_lost)
+            if fences := {work.key: work.fence for work in running if now - work.since > CONFIRM_EVERY}:
+                self._drop(fences, fences.keys() - self._store.calls.still_held(fences).keys())
+
+    def renew(self) -> None:
+        fences = {work.key: work.fence for work in self.held.copy()}
+        lost = self._store.work.renew(fences, self._settings.lease) if fences else set()
+        self._next_renewal = self._environment.monotonic() + self.renew_every
+        self._drop(fences, lost)
+
+    def _drop(self, fences: dict[WorkKey, int], lost: set[WorkKey]) -> None:
+        if not lost:
+            return
+        for queue in self.queues.values():
+            for key in lost:
+                if (work := queue.waiting.get(key)) and work.fence == fences[key] and queue.withdraw(work):
+                    work.stop_renewing()
+        self._cancel(lambda work: work.key in lost and work.fence == fences[work.key])
+
+    def _cancel(self, is_unwanted: Callable[[LeasedWork], bool]) -> None:
+        """Each only once, so that its clean-up is not interrupted. A thread keeps its place until it ends."""
+        for queue in self.queues.values():
+            for work, service in queue.running.copy().items():
+                if not work.is_lost and is_unwanted(work):
+                    work.is_lost = work.is_cancelled = True
+                    if service.is_async:
+                        self._executor.abandon(service, work)
+
+    def enforce_time_limits(self) -> None:
+        now = self._environment.monotonic()
+        for queue in self.queues.values() if self.held else ():
+            was_saturated = queue.is_saturated
+            for work, service in queue.running.copy().items():
+                if now - work.since > service.timeout and self._abandon(queue, work):
+                    self.end_try(service.name, attempt.timed_out(self._environment, service, work))
+            if queue.is_saturated and not was_saturated:
+                name, hung = queue.service.name, len(queue.abandoned)
+                log.error("%r has %d threads that hang, and gets only probes from this worker", name, hung)
+            # The service has slowed down since these were taken, and another worker may have room.
+            if overdue := [work for work in queue.waiting.copy().values() if now - work.since > MAX_QUEUED]:
+                queue.note_slowness()
+                self.hand_back([work for work in overdue if queue.withdraw(work)])
+
+    def interrupt_all(self) -> None:
+        running = [work for queue in self.queues.values() for work in list(queue.running) if self._abandon(queue, work)]
+        self._executor.close()
+        # What is stored of a call must show that it has begun.
+        for work in running:
+            if work.request and work.kind is not WorkKind.BUS:
+                self.end_try(work.request.service, Interrupted(work))
+        self.hand_back([work for work in running if work.kind is WorkKind.BUS])
+
+    def _abandon(self, queue: ServiceQueue, work: LeasedWork) -> bool:
+        service = queue.running.get(work)
+        if service is None or not queue.abandon(work):
+            return False
+        self._executor.abandon(service, work)
+        return True
+
+    def hand_back(self, leased: Sequence[LeasedWork]) -> None:
+        for work in leased:
+            work.stop_renewing()
+        if leased:
+            self._store.work.hand_back({work.key: work.fence for work in leased})
