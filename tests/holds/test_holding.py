@@ -9,7 +9,7 @@ from support import calling, eventually, kinds, only_on, sql, waiting
 
 from wakeful import Engine, Fault, GiveUp, InvalidArgument, InvalidSetting, Process, Retry
 from wakeful.errors import DeliveryError, NotHeld
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.step.submission import Submission
 
 
@@ -258,19 +258,19 @@ def test_bad_instances_that_an_operator_resumes_do_not_set_it_off(engine):
 def test_a_probe_that_is_answered_as_soon_as_it_is_taken_closes_its_incident(engine, url, monkeypatch):
     service, replies = Dependency(engine, retries=0), []
     trip_with_suspended(engine)
-    record_try = Gates.record_try
+    record_try = CircuitBreakers.record_try
 
-    def answer_in_the_same_commit(gates, name, outcome):
+    def answer_in_the_same_commit(breakers, name, outcome):
         if outcome.work.is_parked:
             work = outcome.work
             engine._supervisor.group_commit.queue.append(
-                Submission(record_try(gates, name, outcome), work.instance_id, work=work)
+                Submission(record_try(breakers, name, outcome), work.instance_id, work=work)
             )
             replies.append(engine.reply(service.calls[-1].reply_token))
         return outcome
 
     engine.service("pay", retries=0)(lambda call: service.calls.append(call) or call.later())
-    monkeypatch.setattr(Gates, "record_try", answer_in_the_same_commit)
+    monkeypatch.setattr(CircuitBreakers, "record_try", answer_in_the_same_commit)
     step(engine, 5)
     assert replies == ["applied"]
     assert sql(url, f"SELECT * FROM wakeful_incidents WHERE instance_id = '{service.calls[-1].instance_id}'") == []

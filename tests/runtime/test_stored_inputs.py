@@ -65,7 +65,7 @@ STORED = [
 ]
 
 
-@pytest.mark.parametrize(("input", "data"), STORED, ids=[input.label for input, _ in STORED])
+@pytest.mark.parametrize(("input", "data"), STORED, ids=[input.history_name for input, _ in STORED])
 def test_an_input_keeps_its_stored_form(input, data):
     assert inbox.decode(data) == input
     assert inbox.encode(input) == data

@@ -12,7 +12,7 @@ HOUR = timedelta(hours=1)
 
 @pytest.fixture
 def suspend(engine, live_through, monkeypatch):
-    monkeypatch.setattr("wakeful.runtime.worker.job_locks.MAX_WAIT", 0.02)
+    monkeypatch.setattr("wakeful.runtime.worker.job_runs.MAX_WAIT", 0.02)
 
     def suspend(count, **options):
         engine.job("export", retries=0)(lambda: 1 / 0)

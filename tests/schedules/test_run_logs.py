@@ -58,7 +58,7 @@ def test_a_failed_run_keeps_its_lines_and_has_the_code_8_until_it_is_resumed(eng
 
 @only_on("sqlite")
 def test_the_lines_of_a_try_are_limited(engine, monkeypatch):
-    monkeypatch.setattr("wakeful.runtime.worker.job_logging.MAX_LINES", 3)
+    monkeypatch.setattr("wakeful.runtime.worker.job_runs.MAX_LINES", 3)
 
     @engine.job
     def chatter(log: logging.Logger):

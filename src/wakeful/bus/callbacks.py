@@ -15,9 +15,9 @@ from wakeful.errors import BadMessage, InvalidArgument, UnknownToken, UnknownTra
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Evidence, TryHistory
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.breaker.observations import ObservedFailure, is_an_answer
-from wakeful.runtime.breaker.remote_answers import CountedAnswer
+from wakeful.runtime.breaker.remote_calls import CountedAnswer
 from wakeful.runtime.step import inputs
 from wakeful.runtime.step.submission import Input
 from wakeful.runtime.submitter import Submitter
@@ -43,10 +43,10 @@ class Callbacks:
         else:
             answer = Envelope(body=masked_reply(document, settings))
         # A server with no worker tells the holds of a failure itself.
-        own_gates = Gates(self._environment) if answer.failure and local_worker is None else None
-        outcome = Outcome(self._deliver(token, answer, local_worker.gates if local_worker else own_gates))
-        if own_gates:
-            own_gates.review()
+        own_breakers = CircuitBreakers(self._environment) if answer.failure and local_worker is None else None
+        outcome = Outcome(self._deliver(token, answer, local_worker.breakers if local_worker else own_breakers))
+        if own_breakers:
+            own_breakers.review()
         return outcome
 
     def apply(self, answer: Envelope, halt: Failure | None = None) -> None:
@@ -58,8 +58,8 @@ class Callbacks:
         if answer.correlation_id is None:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
-            gates = group_commit.local_worker.gates if group_commit.local_worker else None
-            self._deliver(str(answer.correlation_id), answer, gates, halt)
+            breakers = group_commit.local_worker.breakers if group_commit.local_worker else None
+            self._deliver(str(answer.correlation_id), answer, breakers, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
             raise BadMessage(str(error)) from None
@@ -67,11 +67,13 @@ class Callbacks:
             self._require_instance(answer, _UNKNOWN)
             raise BadMessage(_UNKNOWN) from None
 
-    def _deliver(self, token: str, envelope: Envelope, gates: Gates | None, halt: Failure | None = None) -> Any:
-        """Gives the answer's outcome, after the commit. `gates` learns how the service is doing."""
+    def _deliver(
+        self, token: str, envelope: Envelope, breakers: CircuitBreakers | None, halt: Failure | None = None
+    ) -> Any:
+        """Gives the answer's outcome, after the commit. `breakers` learns how the service is doing."""
 
         def wrap(answer: inputs.Answer) -> Input:
-            input: Input = CountedAnswer(answer, gates) if gates and answer.ends_call else answer
+            input: Input = CountedAnswer(answer, breakers) if breakers and answer.ends_call else answer
             return UnlessRepeated(answer, input, envelope) if envelope.failure and not envelope.fault else input
 
         return self._submitter.submit_answer(_answer_in(envelope, token), None, wrap, halt)
@@ -87,7 +89,7 @@ class Callbacks:
         if group_commit.local_worker and context.succeeded is not UNSET:
             failure = problem and problem.as_failure(is_fault=problem is request.fault)
             history = TryHistory.FAILED_IN_OUTAGE if context.has_failed else TryHistory.UNTRIED
-            tally = group_commit.local_worker.gates.tally(service)
+            tally = group_commit.local_worker.breakers.tally(service)
             if failure and not is_an_answer(failure):
                 tally.note_failure(
                     ObservedFailure(context.instance_id, failure, self._environment.now(), history, True)

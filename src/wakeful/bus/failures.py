@@ -56,8 +56,8 @@ def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
     if call.doubted_until:
         return draft.now < call.doubted_until
     # A hold sends parked calls as probes, and spares those that fail.
-    gate = draft.environment.store.breakers.all().get(call.service)
-    if gate and gate.state != "open":
+    breaker = draft.environment.store.breakers.all().get(call.service)
+    if breaker and breaker.state != "open":
         return False
     if call.renewed_at:
         call.doubted_until = draft.now + DOUBTED_FOR

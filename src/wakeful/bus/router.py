@@ -124,7 +124,7 @@ class Router:
             local_worker = self._supervisor.group_commit.local_worker
             if (
                 local_worker
-                and call.service in local_worker.gates.in_doubt
+                and call.service in local_worker.breakers.in_doubt
                 and isinstance(work := call.work, LeasedWork)
             ):
                 request.context.has_failed = work.is_parked or work.history is not TryHistory.UNTRIED

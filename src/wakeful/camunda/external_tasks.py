@@ -18,7 +18,7 @@ from wakeful.failure import MAX_TRACEBACK, Failure, storable
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Evidence
 from wakeful.runtime.breaker.observations import ObservedFailure
-from wakeful.runtime.breaker.silence import try_history_of
+from wakeful.runtime.breaker.remote_calls import try_history_of
 from wakeful.runtime.step.submission import Submission
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Lease, WorkKey
@@ -52,8 +52,10 @@ class ExternalTaskService:
 
     def lock(self, id: str, worker: str, duration: timedelta) -> None:
         call = stored_call(self.store, id)
-        self._fetcher.gates.refresh()
-        if service_queue(call.service) in self._fetcher.gates.shut and (call.worker != worker or not call.locked_until):
+        self._fetcher.breakers.refresh()
+        if service_queue(call.service) in self._fetcher.breakers.tripped and (
+            call.worker != worker or not call.locked_until
+        ):
             raise TaskClaimed(f"the external task {id} cannot be locked while {call.service!r} is held")
         if not self._calls.lock(call.key, worker, Lease(self.environment.new_lease().fence, duration)):
             call = stored_call(self.store, id)
@@ -94,14 +96,14 @@ class ExternalTaskService:
             details and storable(details)[:MAX_TRACEBACK],
         )
 
-        gates = self._fetcher.gates
-        gates.refresh()
+        breakers = self._fetcher.breakers
+        breakers.refresh()
 
         def failure_of(call: StoredCall) -> Failure:
             return Failure(FAILURE, message or "", traceback=details or call.error_details or "")
 
         def report(call: StoredCall) -> Report:
-            is_free = not call.is_parked and gates.has_free_retries(call.service, self.environment.now())
+            is_free = not call.is_parked and breakers.has_free_retries(call.service, self.environment.now())
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
             left = 0 if call.is_parked else retries  # Only an operator ends an incident.
             kept = call.retries if is_free else left
@@ -113,10 +115,10 @@ class ExternalTaskService:
 
         call = self._report(id, worker, report)
         observed = ObservedFailure(
-            call.instance_id, failure_of(call), self.environment.now(), try_history_of(call, gates), True
+            call.instance_id, failure_of(call), self.environment.now(), try_history_of(call, breakers), True
         )
-        gates.tally(call.service).note_failure(observed)
-        gates.review()
+        breakers.tally(call.service).note_failure(observed)
+        breakers.review()
 
     def halt(self, calls: Collection[StoredCall], user: str) -> None:
         self._calls.set_retries([call.key for call in calls], 0)
@@ -156,8 +158,8 @@ class ExternalTaskService:
             raise
 
     def _note_answer(self, call: StoredCall) -> None:
-        gates = self._fetcher.gates
-        gates.tally(call.service).note_success(Evidence.ANSWERED, try_history_of(call, gates))
+        breakers = self._fetcher.breakers
+        breakers.tally(call.service).note_success(Evidence.ANSWERED, try_history_of(call, breakers))
 
 
 def _not_yours(call: StoredCall, worker: str) -> TaskClaimed:

@@ -14,9 +14,9 @@ from wakeful.core.data.effects import service_queue
 from wakeful.failure import Failure
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.breaker import policy, silence
+from wakeful.runtime.breaker import policy, remote_calls
 from wakeful.runtime.breaker.admission import Admission
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.step.damage import DAMAGE
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Lease, WorkFilter, WorkKey
@@ -34,23 +34,23 @@ Locked = list[tuple[Topic, StoredCall]]
 class Fetcher:
     def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
         self._environment, self._supervisor, self._store = environment, supervisor, environment.store
-        self.gates = Gates(environment)
-        self._admission = Admission(environment, self.gates, supervisor.resumer)
+        self.breakers = CircuitBreakers(environment)
+        self._admission = Admission(environment, self.breakers, supervisor.resumer)
 
     def ready(self, names: Collection[str]) -> set[str]:
         """The topics with a call to be fetched now. With nothing to do, it writes nothing."""
-        silence.expire_locks(self._environment, self.gates)
-        self.gates.review()
+        remote_calls.expire_locks(self._environment, self.breakers)
+        self.breakers.review()
         wanted = WorkFilter(self._environment.now(), _NEVER_SUSPECT)
         queues = {service_queue(name): name for name in names if is_users(name)}
-        for queue, gate in self.gates.shut.items():
-            if queue in queues and gate.state == "releasing":
-                self._admission.admit(gate, 0, wanted, is_busy=False)  # With no room, it only ends one that is over.
-            turn = policy.next_turn(gate)
+        for queue, breaker in self.breakers.tripped.items():
+            if queue in queues and breaker.state == "releasing":
+                self._admission.admit(breaker, 0, wanted, is_busy=False)  # With no room, it only ends one that is over.
+            turn = policy.next_turn(breaker)
             if turn is None or turn > wanted.now:
                 queues.pop(queue, None)
             elif queue in queues:
-                self._admission.resume_for_external_workers(gate, wanted)
+                self._admission.resume_for_external_workers(breaker, wanted)
                 wanted = WorkFilter(self._environment.now(), _NEVER_SUSPECT)
         return {queues[queue] for queue in self._store.work.poll(queues, wanted).ready} if queues else set()
 
@@ -64,14 +64,14 @@ class Fetcher:
 
     def _probe(self, worker: str, topic: Topic, room: int) -> Locked:
         """The newest call of a held service, and those due longest. One that fails goes to the back, so they rotate."""
-        gate, now = self.gates.shut.get(service_queue(topic.name)), self._environment.now()
-        if gate is None or gate.outage.next_probe is None or gate.outage.next_probe > now:
+        breaker, now = self.breakers.tripped.get(service_queue(topic.name)), self._environment.now()
+        if breaker is None or breaker.outage.next_probe is None or breaker.outage.next_probe > now:
             return []
         newest, oldest = (islice(topic.candidates(self._store, now, back), 1 if back else 2) for back in (True, False))
-        offers = chain(oldest, newest) if gate.outage.rounds % 2 else chain(newest, oldest)
-        keys, moved = list(dict.fromkeys((id, number) for _, id, number in offers))[:room], deepcopy(gate)
+        offers = chain(oldest, newest) if breaker.outage.rounds % 2 else chain(newest, oldest)
+        keys, moved = list(dict.fromkeys((id, number) for _, id, number in offers))[:room], deepcopy(breaker)
         policy.plan_probes(moved, now, self._environment.settings.holds.policy(topic.name))
-        if not (keys and self.gates.swap(gate, moved)):
+        if not (keys and self.breakers.swap(breaker, moved)):
             return []
         lease = Lease(self._environment.new_lease().fence, topic.lock_for)
         return [(topic, call) for call in self._store.external_tasks.lock_free(keys, now, worker, lease)]
@@ -106,15 +106,15 @@ class Fetcher:
 
     def _allowance(self, service: str, wanted: int) -> int:
         """A release's rate is shared with the engine's own workers."""
-        self.gates.refresh()
-        gate, now = self.gates.shut.get(service_queue(service)), self._environment.now()
-        if gate is None:
+        self.breakers.refresh()
+        breaker, now = self.breakers.tripped.get(service_queue(service)), self._environment.now()
+        if breaker is None:
             return wanted
-        moved, turn = deepcopy(gate), policy.next_turn(gate)
+        moved, turn = deepcopy(breaker), policy.next_turn(breaker)
         if moved.outage.release is None or turn is None or turn > now:
             return 0
         count = policy.draw(moved.outage.release, wanted, now, self._environment.settings.holds.policy(service))
-        return count if self.gates.swap(gate, moved) else 0
+        return count if self.breakers.swap(breaker, moved) else 0
 
     def _deliver(self, locked: Locked) -> list[ExternalTask]:
         if not locked:

@@ -27,7 +27,7 @@ from wakeful.retention.service import RetentionService
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.submitter import Submitter
-from wakeful.runtime.worker.job_logging import with_logger
+from wakeful.runtime.worker.job_runs import with_logger
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.schedules.jobs import JobService
 from wakeful.schedules.scheduler import HANDLERS

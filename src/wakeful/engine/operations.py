@@ -679,9 +679,9 @@ class Operations(Reads):
         store, now = self._environment.store, self._environment.now()
         services = set(self._environment.registry.served())
         times = []
-        for service, gate in store.breakers.all().items():
-            turn = next_turn(gate)
-            if service in services and gate.state != "open" and (turn is None or turn > now):
+        for service, breaker in store.breakers.all().items():
+            turn = next_turn(breaker)
+            if service in services and breaker.state != "open" and (turn is None or turn > now):
                 services.remove(service)
                 times.append(turn)
         times.append(store.work.next_due([STEP_QUEUE, *map(service_queue, services)], now))

@@ -63,18 +63,18 @@ class HoldService:
         self._environment, self._supervisor, self._store = environment, supervisor, environment.store.breakers
 
     def holds(self) -> list[Hold]:
-        return [hold for gate in self._store.all().values() if (hold := self._view(gate))]
+        return [hold for breaker in self._store.all().values() if (hold := self._view(breaker))]
 
     def hold(self, service: str, reason: str | None, user: str) -> Hold:
         if service.startswith(OWN):
             raise InvalidArgument(f"{service!r} is one of the engine's own services, which cannot be held")
 
-        def shut(gate: Breaker | None, now: datetime) -> Breaker:
-            gate = gate or Breaker(service, "open", now)
-            rules.shut(gate, now, *_holder_and_reason(gate, user, reason))
-            return gate
+        def trip(breaker: Breaker | None, now: datetime) -> Breaker:
+            breaker = breaker or Breaker(service, "open", now)
+            rules.trip(breaker, now, *_holder_and_reason(breaker, user, reason))
+            return breaker
 
-        hold = self._view(self._change(service, shut))
+        hold = self._view(self._change(service, trip))
         assert hold
         # By then no worker goes by what it read before.
         time.sleep(FRESH_FOR)
@@ -82,26 +82,28 @@ class HoldService:
         return hold
 
     def release(self, service: str, at_once: bool, user: str, if_reason: str | None) -> Hold | None:
-        def opened(gate: Breaker | None, now: datetime) -> Breaker | None:
-            if gate is None or gate.state == "open":
+        def opened(breaker: Breaker | None, now: datetime) -> Breaker | None:
+            if breaker is None or breaker.state == "open":
                 raise NotHeld(f"the service {service!r} is not held")
             # By words, as a browser rewrites line breaks.
-            if if_reason is not None and gate.held_by and gate.reason.split() != if_reason.split():
-                raise Conflict(f"the hold on {service!r} has changed meanwhile, and its reason is now {gate.reason!r}")
+            if if_reason is not None and breaker.held_by and breaker.reason.split() != if_reason.split():
+                raise Conflict(
+                    f"the hold on {service!r} has changed meanwhile, and its reason is now {breaker.reason!r}"
+                )
             store = self._environment.store
             if at_once or not (
-                store.calls.count_waiting(service) or store.incidents.count_of_outage(service, gate.outage.causes)
+                store.calls.count_waiting(service) or store.incidents.count_of_outage(service, breaker.outage.causes)
             ):
                 return None
-            if gate.state == "held":
-                rules.begin_release(gate, now, self._environment.settings.holds.policy(service), is_proven=True)
-            return gate
+            if breaker.state == "held":
+                rules.begin_release(breaker, now, self._environment.settings.holds.policy(service), is_proven=True)
+            return breaker
 
-        gate = self._change(service, opened)
+        breaker = self._change(service, opened)
         # Or the calls that it has left unanswered would have it held again at once.
         self._environment.store.answers.count_as_answered(service, self._environment.now())
         log.info("%s has released %r", user, service)
-        return self._view(gate)
+        return self._view(breaker)
 
     def resume(self, service: str, incidents: Sequence[StoredIncident]) -> None:
         submissions = []
@@ -132,27 +134,38 @@ class HoldService:
                 return new
         raise StoreError(f"the hold on {service!r} kept changing; nothing was stored")
 
-    def _view(self, gate: Breaker | None) -> Hold | None:
-        if gate is None or gate.state == "open":
+    def _view(self, breaker: Breaker | None) -> Hold | None:
+        if breaker is None or breaker.state == "open":
             return None
-        store, course = self._environment.store, gate.outage
-        counts = store.calls.count_waiting(gate.service), store.incidents.count_of_outage(gate.service, course.causes)
-        rate = course.release.rate if course.release else None
-        policy = self._environment.settings.holds.policy(gate.service)
-        relapse = rules.relapse(gate, policy) if policy.enabled else None
+        store, outage = self._environment.store, breaker.outage
+        counts = (
+            store.calls.count_waiting(breaker.service),
+            store.incidents.count_of_outage(breaker.service, outage.causes),
+        )
+        rate = outage.release.rate if outage.release else None
+        policy = self._environment.settings.holds.policy(breaker.service)
+        relapse = rules.relapse(breaker, policy) if policy.enabled else None
         return Hold(
-            gate.service, gate.state, gate.since, gate.held_by, gate.reason, *counts, course.next_probe, rate, relapse
+            breaker.service,
+            breaker.state,
+            breaker.since,
+            breaker.held_by,
+            breaker.reason,
+            *counts,
+            outage.next_probe,
+            rate,
+            relapse,
         )
 
 
-def _holder_and_reason(gate: Breaker, user: str, reason: str | None) -> tuple[str, str]:
+def _holder_and_reason(breaker: Breaker, user: str, reason: str | None) -> tuple[str, str]:
     """A further hold adds to the reasons, so that whoever releases the service sees them all."""
-    if gate.state != "held":
+    if breaker.state != "held":
         return user, reason or NO_REASON
-    if gate.held_by is None:
-        return user, f"{reason or NO_REASON}; before that by the engine: {gate.reason}"
+    if breaker.held_by is None:
+        return user, f"{reason or NO_REASON}; before that by the engine: {breaker.reason}"
     addition = f"; also by {user}: {reason or NO_REASON}"
-    is_repeat = gate.held_by == user and (reason is None or f"{gate.reason};".startswith(f"{reason};"))
-    if is_repeat or f"{addition};" in f"{gate.reason};":
-        return gate.held_by, gate.reason
-    return gate.held_by, (gate.reason + addition)[:MAX_REASONS]
+    is_repeat = breaker.held_by == user and (reason is None or f"{breaker.reason};".startswith(f"{reason};"))
+    if is_repeat or f"{addition};" in f"{breaker.reason};":
+        return breaker.held_by, breaker.reason
+    return breaker.held_by, (breaker.reason + addition)[:MAX_REASONS]

@@ -1,1 +1,1 @@
-"""Drives the interpreter: the step loop, the worker, services, timers and leases."""
+"""Drives the interpreter: the group commit, the worker, services, timers and leases."""

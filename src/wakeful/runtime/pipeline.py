@@ -13,7 +13,7 @@ from wakeful.core.data.effects import NewIncident
 from wakeful.core.kernel.step import StepAborted
 from wakeful.errors import StoreError
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.step import atomic_starts, correlation
 from wakeful.runtime.step.apply import Groups, apply_group, read_heads
 from wakeful.runtime.step.inbox import ReadInbox
@@ -39,7 +39,7 @@ class KeyLocked(StoreError):
 class LocalWorker(Protocol):
     """The worker in this program, which leases new calls in the very commit that creates them."""
 
-    gates: Gates
+    breakers: CircuitBreakers
 
     def reserve(self, changes: Sequence[Change]) -> Lease | None: ...
 

@@ -10,11 +10,11 @@ from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.envelope import Envelope, Problem
 from wakeful.errors import InvalidSetting
-from wakeful.runtime.base.log_redaction import hide_tokens_in_logs
 from wakeful.runtime.base.registry import Registry
 from wakeful.runtime.worker.supervisor import catching_signals
 from wakeful.settings import Settings, load_settings
 from wakeful.settings.routes import is_queue_name
+from wakeful.telemetry.log_redaction import hide_tokens_in_logs
 from wakeful.values import check_name, encode_value
 
 

@@ -18,7 +18,7 @@ from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.job_functions import JobFunction
 from wakeful.runtime.base.registry import new_service
-from wakeful.runtime.worker.job_logging import with_logger
+from wakeful.runtime.worker.job_runs import with_logger
 from wakeful.runtime.worker.supervisor import Supervisor
 
 MIN_PAUSE, MAX_PAUSE = 0.01, 0.5

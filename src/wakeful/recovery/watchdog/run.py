@@ -13,7 +13,7 @@ from wakeful.recovery.watchdog.liveness import NO_WORKER, lacks_workers
 from wakeful.recovery.watchdog.stranded import DefectKind
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.breaker import silence
+from wakeful.runtime.breaker import remote_calls
 from wakeful.runtime.worker.maintenance import IsStopping
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Head
@@ -90,7 +90,7 @@ class WatchdogRun:
             self._store, self._supervisor.group_commit, inspector, found, REPAIRER if settings.repair else None, note
         )
         if worker and ProblemKind.OVERDUE not in settings.ignore:
-            scan.on_unanswered = silence.Overdue(environment, worker.gates, inspector.now).note
+            scan.on_unanswered = remote_calls.Overdue(environment, worker.breakers, inspector.now).note
         reached = scan.run(after, goal, settings.batch, is_stopping)
         return found, reached, inspector.now
 

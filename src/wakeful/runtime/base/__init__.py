@@ -1,1 +1,1 @@
-"""What the step loop and the worker share."""
+"""What the group commit and the worker share."""

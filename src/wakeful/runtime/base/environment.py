@@ -10,13 +10,13 @@ from random import Random, SystemRandom
 
 from wakeful.clock import Clock
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.base.log_redaction import hide_tokens_in_logs
 from wakeful.runtime.base.model_cache import Definitions
 from wakeful.runtime.base.observers import Observers
 from wakeful.runtime.base.registry import Registry
 from wakeful.settings import Settings
 from wakeful.store.base.records import Lease
 from wakeful.store.store import Store
+from wakeful.telemetry.log_redaction import hide_tokens_in_logs
 from wakeful.values import check_name
 
 _ID_BYTES, _SECRET_BYTES = 6, 16

@@ -8,7 +8,7 @@ from wakeful.store.base.records import WorkKey
 
 
 class Evidence(IntEnum):
-    """Of life."""
+    """What a success shows of its service."""
 
     NONE = 0
     TAKEN = 1
@@ -51,7 +51,7 @@ class LeasedWork:
     since: float
     """When it was leased, or once its try has begun, when that was."""
     holder: "set[LeasedWork]"
-    """The leases that the worker keeps renewing. It leaves them when its outcome is stored."""
+    """The leases that the worker keeps renewing. It leaves them when its result is stored."""
     permit: Permit | None = None
     has_failed: bool = False
     """Which `tries` no longer shows after a resume."""

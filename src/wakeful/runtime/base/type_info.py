@@ -21,24 +21,24 @@ TypeInfos = dict[str, tuple[str, TypeInfo]]
 _decode = msgspec.msgpack.Decoder(TypeInfos).decode
 
 
-def encode(labels: TypeInfos) -> bytes:
-    return msgspec.msgpack.encode(labels)
+def encode(types: TypeInfos) -> bytes:
+    return msgspec.msgpack.encode(types)
 
 
 def read(data: bytes | None) -> TypeInfos:
     try:
         return _decode(data) if data else {}
     except msgspec.DecodeError as error:
-        log.warning("the labels of an instance's variables cannot be read, so their types are inferred: %s", error)
+        log.warning("the type info of an instance's variables cannot be read, so it is inferred: %s", error)
         return {}
 
 
 def replace(store: Store, head: Head, effects: Effects, names: Iterable[str], new: TypeInfos) -> None:
-    """For variables that are being set. The labels are read after the head, whose revision therefore guards them."""
+    """For variables that are being set. The old part is read after the head, whose revision therefore covers it."""
     stored = effects.new_parts.get(PART)
     if stored is None and head.revision:
         stored = store.parts.get(head.id, PART)
     before = read(stored)
-    labels = {name: before[name] for name in sorted(before.keys() - names)} | new
-    if labels != before:
-        effects.new_parts[PART] = encode(labels)
+    types = {name: before[name] for name in sorted(before.keys() - names)} | new
+    if types != before:
+        effects.new_parts[PART] = encode(types)

@@ -1,6 +1,6 @@
-"""Leases the calls that a gate lets through: probes while it is held, and the backlog while it is releasing.
+"""Leases the calls that a breaker lets through: probes while it is held, and the backlog while it is releasing.
 
-Whoever moves the gate's next turn on has that turn, so probes and rate do not grow with the number of workers.
+Whoever moves the breaker's next turn on has that turn, so probes and rate do not grow with the number of workers.
 """
 
 import math
@@ -13,7 +13,7 @@ from wakeful.core.data.state import decode_state
 from wakeful.errors import UnreadableState
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Permit, TryHistory
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.breaker.policy import changed_at, draw, has_free_retries, may_resume, next_turn, plan_probes
 from wakeful.store.base.records import ClaimedWork, StoredIncident, WorkFilter
 from wakeful.store.base.sql import MICROSECOND
@@ -41,54 +41,54 @@ def _with_suspects(wanted: WorkFilter) -> WorkFilter:
 
 
 class Admission:
-    def __init__(self, environment: Environment, gates: Gates, resume: Resumer) -> None:
-        self._environment, self._gates, self._resume = environment, gates, resume
+    def __init__(self, environment: Environment, breakers: CircuitBreakers, resume: Resumer) -> None:
+        self._environment, self._breakers, self._resume = environment, breakers, resume
         self._calls = environment.store.calls
 
-    def admit(self, gate: Breaker, room: int, wanted: WorkFilter, is_busy: bool) -> Admitted:
+    def admit(self, breaker: Breaker, room: int, wanted: WorkFilter, is_busy: bool) -> Admitted:
         """`is_busy`: this worker still has some of the backlog in hand. With nothing to do, it writes nothing."""
-        turn, release = next_turn(gate), gate.outage.release
+        turn, release = next_turn(breaker), breaker.outage.release
         is_turn = turn is not None and turn <= wanted.now
-        if gate.state == "held" and not is_turn:
+        if breaker.state == "held" and not is_turn:
             return Admitted()
-        policy = self._environment.settings.holds.policy(gate.service)
-        due = self._calls.longest_due(gate.service, _with_suspects(wanted) if gate.state == "held" else wanted)
-        is_behind = due is not None and due <= max(changed_at(gate), wanted.now - CAUGHT_UP)
+        policy = self._environment.settings.holds.policy(breaker.service)
+        due = self._calls.longest_due(breaker.service, _with_suspects(wanted) if breaker.state == "held" else wanted)
+        is_behind = due is not None and due <= max(changed_at(breaker), wanted.now - CAUGHT_UP)
         if not is_behind and (release is None or may_resume(release, policy)):
-            is_behind = bool(self._environment.store.incidents.of_outage(gate.service, gate.outage.causes, 1))
-        if gate.state == "releasing" and not (is_behind or is_busy):
-            self._gates.swap(gate, None)
+            is_behind = bool(self._environment.store.incidents.of_outage(breaker.service, breaker.outage.causes, 1))
+        if breaker.state == "releasing" and not (is_behind or is_busy):
+            self._breakers.swap(breaker, None)
             return Admitted(has_more=True)
         if not (is_turn and (due or is_behind)):
             return Admitted()
         if room <= 0:
             return Admitted(has_more=True)
-        moved = deepcopy(gate)
+        moved = deepcopy(breaker)
         if moved.outage.release:
             room = draw(moved.outage.release, room, wanted.now, policy)
         else:
             plan_probes(moved, wanted.now, policy)
-        if not self._gates.swap(gate, moved):
+        if not self._breakers.swap(breaker, moved):
             return Admitted(has_more=True)
         if moved.outage.release:
             return self._release(moved, moved.outage.release, room, wanted)
         return self._probe(moved, wanted)
 
-    def resume_for_external_workers(self, gate: Breaker, wanted: WorkFilter) -> None:
-        """At the gate's turn. They fetch only calls that are due, so a parked one is resumed to probe or release it."""
-        service, release, settings = gate.service, gate.outage.release, self._environment.settings
+    def resume_for_external_workers(self, breaker: Breaker, wanted: WorkFilter) -> None:
+        """At the breaker's turn. They fetch only due calls, so a parked one is resumed to probe or release it."""
+        service, release, settings = breaker.service, breaker.outage.release, self._environment.settings
         if release is None:
-            count = int(self._calls.count_waiting(service) <= gate.outage.rounds)
+            count = int(self._calls.count_waiting(service) <= breaker.outage.rounds)
         elif may_resume(release, settings.holds.policy(service)) and not self._calls.longest_due(service, wanted):
             count = min(math.ceil(release.rate), settings.batch)
         else:
             count = 0
-        if count and (incidents := self._environment.store.incidents.of_outage(service, gate.outage.causes, count)):
+        if count and (incidents := self._environment.store.incidents.of_outage(service, breaker.outage.causes, count)):
             self._resume(service, incidents)
 
-    def _probe(self, gate: Breaker, wanted: WorkFilter) -> Admitted:
+    def _probe(self, breaker: Breaker, wanted: WorkFilter) -> Admitted:
         """Untried calls show whether the service is there, and one that has failed shows whether it was to blame."""
-        service, lease = gate.service, self._new_lease()
+        service, lease = breaker.service, self._new_lease()
 
         def waiting(pick: Pick) -> list[Picked]:
             return self._calls.lease(service, wanted, pick, 1, lease, PROBED)
@@ -97,9 +97,9 @@ class Admission:
             return waiting(Pick.LEAST_PROBED_OF_FAILED)
 
         def parked() -> list[Picked]:
-            count = self._environment.store.incidents.count_of_outage(service, gate.outage.causes)
+            count = self._environment.store.incidents.count_of_outage(service, breaker.outage.causes)
             found = self._environment.store.incidents.of_outage(
-                service, gate.outage.causes, 1, gate.outage.rounds * STRIDE % (count or 1)
+                service, breaker.outage.causes, 1, breaker.outage.rounds * STRIDE % (count or 1)
             )
             if found and self._may_be_outdated(found[0]):
                 self._resume(service, found)
@@ -109,10 +109,10 @@ class Admission:
 
         picked = waiting(Pick.NEWEST_UNTRIED)
         picked += waiting(Pick.ANY_UNTRIED) if picked else []
-        picked += (parked() or failed()) if gate.outage.rounds % 2 else (failed() or parked())
+        picked += (parked() or failed()) if breaker.outage.rounds % 2 else (failed() or parked())
         # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
         picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
-        is_free = has_free_retries(gate, wanted.now, self._environment.settings.holds.policy(service))
+        is_free = has_free_retries(breaker, wanted.now, self._environment.settings.holds.policy(service))
         admitted = Admitted(lease[0])
         for each in picked:
             is_parked = each.due is None
@@ -130,8 +130,8 @@ class Admission:
         except UnreadableState:
             return True
 
-    def _release(self, gate: Breaker, release: Release, count: int, wanted: WorkFilter) -> Admitted:
-        service, lease, began = gate.service, self._new_lease(), changed_at(gate)
+    def _release(self, breaker: Breaker, release: Release, count: int, wanted: WorkFilter) -> Admitted:
+        service, lease, began = breaker.service, self._new_lease(), changed_at(breaker)
         # While the backlog may be bad instances, new calls must not wait behind it.
         picked = [] if release.is_proven else self._calls.lease(service, wanted, Pick.NEWEST_UNTRIED, count, lease)
         if len(picked) < count:
@@ -142,17 +142,17 @@ class Admission:
             earlier = TryHistory.FAILED_IN_OUTAGE if is_backlog else TryHistory.RETRIED
             admitted.calls.append((each.work, Permit(earlier if each.has_failed else TryHistory.UNTRIED, is_backlog)))
         if len(picked) < count and may_resume(release, self._environment.settings.holds.policy(service)):
-            resumed = self._resume_some(gate, count - len(picked), wanted, lease)
+            resumed = self._resume_some(breaker, count - len(picked), wanted, lease)
             admitted.calls += ((each.work, Permit(TryHistory.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
         return admitted
 
-    def _resume_some(self, gate: Breaker, count: int, wanted: WorkFilter, lease: tuple[int, int]) -> list[Picked]:
-        incidents = self._environment.store.incidents.of_outage(gate.service, gate.outage.causes, count)
+    def _resume_some(self, breaker: Breaker, count: int, wanted: WorkFilter, lease: tuple[int, int]) -> list[Picked]:
+        incidents = self._environment.store.incidents.of_outage(breaker.service, breaker.outage.causes, count)
         if not incidents:
             return []
-        self._resume(gate.service, incidents)
+        self._resume(breaker.service, incidents)
         wanted = WorkFilter(self._environment.now(), wanted.suspect_after)
-        return self._calls.lease(gate.service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
+        return self._calls.lease(breaker.service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
 
     def _new_lease(self) -> tuple[int, int]:
         lease = self._environment.new_lease()

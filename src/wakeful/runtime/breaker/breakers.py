@@ -1,4 +1,4 @@
-"""A worker's view of the gates, and its part in moving them."""
+"""A worker's view of the breakers, and its part in moving them."""
 
 import logging
 import math
@@ -21,34 +21,34 @@ CALM_FOR = 1.0
 MAX_RACES = 10
 
 
-class Gates:
+class CircuitBreakers:
     def __init__(self, environment: Environment) -> None:
-        self._environment, self._holds = environment, environment.store.breakers
+        self._environment, self._stored = environment, environment.store.breakers
         self._tallies: dict[str, Tally] = {}
         self._read_at = -math.inf
         # Replaced, never changed in place, so that the threads of tries can read it without a lock.
-        self.shut: dict[str, Breaker] = {}
+        self.tripped: dict[str, Breaker] = {}
         """Those that are held or releasing, by their queue."""
         self.in_doubt: set[str] = set()
-        """The services that are shut, or whose last call has failed."""
+        """The services that are tripped, or whose last call has failed."""
 
     def refresh(self) -> None:
         if self._environment.monotonic() - self._read_at > FRESH_FOR:
             self._read()
 
     def review(self) -> None:
-        """Read the gates, and move them by what this worker has seen."""
-        gates = self._read()
+        """Read the breakers, and move them by what this worker has seen."""
+        breakers = self._read()
         # A program with no worker keeps no tally, but the answers that it has taken are stored.
-        awaited = {service for service, gate in gates.items() if gate.outage.fails_by_answer}
+        awaited = {service for service, breaker in breakers.items() if breaker.outage.fails_by_answer}
         for service in sorted(self._tallies.copy().keys() | awaited):
             window = self.tally(service).take() or (Window() if service in awaited else None)
-            if window and (window.failures or service in gates):
-                gates = self._report(service, window, gates)
+            if window and (window.failures or service in breakers):
+                breakers = self._report(service, window, breakers)
 
     @property
     def is_calm(self) -> bool:
-        """Nothing is shut or has failed, as of a second ago. With no work due either, there is nothing to review."""
+        """Nothing is tripped or has failed, as of a second ago. With no work due either, there is nothing to review."""
         is_recent = self._environment.monotonic() - self._read_at < CALM_FOR
         return (
             is_recent and not self.in_doubt and not any(each.has_observations for each in self._tallies.copy().values())
@@ -56,7 +56,7 @@ class Gates:
 
     def swap(self, old: Breaker | None, new: Breaker | None) -> bool:
         """False if another program was first."""
-        is_done = self._holds.swap(old, new)
+        is_done = self._stored.swap(old, new)
         if is_done:
             _log_change(old, new)
         return is_done
@@ -64,12 +64,12 @@ class Gates:
     def tally(self, service: str) -> Tally:
         return self._tallies.get(service) or self._tallies.setdefault(service, Tally())
 
-    def is_shut(self, service: str) -> bool:
-        return service_queue(service) in self.shut
+    def is_tripped(self, service: str) -> bool:
+        return service_queue(service) in self.tripped
 
     def has_free_retries(self, service: str, now: datetime) -> bool:
-        gate = self.shut.get(service_queue(service))
-        return gate is not None and has_free_retries(gate, now, self._environment.settings.holds.policy(service))
+        breaker = self.tripped.get(service_queue(service))
+        return breaker is not None and has_free_retries(breaker, now, self._environment.settings.holds.policy(service))
 
     def record_try(self, service: str, result: WorkResult) -> WorkResult:
         """Note how a try has ended, and give what is to be stored of it."""
@@ -98,29 +98,29 @@ class Gates:
 
     def _read(self) -> dict[str, Breaker]:
         began = self._environment.monotonic()
-        gates = self._holds.all()
-        self.shut = {service_queue(name): gate for name, gate in gates.items() if gate.state != "open"}
-        self._read_at, self.in_doubt = began, set(gates)
-        return gates
+        breakers = self._stored.all()
+        self.tripped = {service_queue(name): breaker for name, breaker in breakers.items() if breaker.state != "open"}
+        self._read_at, self.in_doubt = began, set(breakers)
+        return breakers
 
-    def _report(self, service: str, window: Window, gates: dict[str, Breaker]) -> dict[str, Breaker]:
-        """News that loses every race is dropped: the winners have told of the same service."""
+    def _report(self, service: str, window: Window, breakers: dict[str, Breaker]) -> dict[str, Breaker]:
+        """A window that loses every race is dropped: the winners have told of the same service."""
         policy = self._environment.settings.holds.policy(service)
         for _ in range(MAX_RACES):
-            old = gates.get(service)
+            old = breakers.get(service)
             if (old and old.outage.fails_by_answer) or any(observed.is_by_answer for observed in window.failures):
                 window.answered_at = self._environment.store.answers.answered_at(service)
             new = next_state(old, service, window, self._environment.now(), policy)
             if new == old:
                 break
-            is_done, gates = self.swap(old, new), self._read()
+            is_done, breakers = self.swap(old, new), self._read()
             if is_done:
                 break
-        return gates
+        return breakers
 
 
 def _log_change(old: Breaker | None, new: Breaker | None) -> None:
-    before, after = (gate.state if gate else "open" for gate in (old, new))
+    before, after = (breaker.state if breaker else "open" for breaker in (old, new))
     if before == after:
         return
     if new is None:

@@ -1,4 +1,4 @@
-"""What one worker has seen of a service since it last looked at the service's gate."""
+"""What one worker has seen of a service since it last looked at the service's breaker."""
 
 import math
 import threading

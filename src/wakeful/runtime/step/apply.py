@@ -65,7 +65,7 @@ def apply_group(
                 break
             submission.after_commit, draft.after_commit = draft.after_commit, ()
             if submission.idempotency_key:
-                draft.receipts[submission.idempotency_key] = submission.result or ""
+                draft.idempotency_records[submission.idempotency_key] = submission.result or ""
         else:
             try:
                 change = draft.change()

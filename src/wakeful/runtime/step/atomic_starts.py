@@ -60,7 +60,7 @@ def _create(creator: Draft, new: NewInstance, taken: Taken, advances: bool) -> _
     both_hold_keys = creator.holds_key and draft.holds_key
     inherits_lock = both_hold_keys and (new.begin.process, new.begin.key) == (creator.head.process, creator.head.key)
     if inherits_lock:
-        draft.receipts.clear()
+        draft.idempotency_records.clear()
     if not advances:
         draft.budget = 0
         effects.outbox.insert(0, (new.id, instance_messages.Proceed()))

@@ -57,7 +57,7 @@ def _add_instances(environment: Environment, transaction: Transaction, starts: l
         start.result = start.input.apply(draft)
         draft.advance()
         if start.idempotency_key:
-            draft.receipts[start.idempotency_key] = start.result
+            draft.idempotency_records[start.idempotency_key] = start.result
         if change := draft.change():
             # The version was read just now, and the caller's snapshot may be too old to show it.
             change.needs_latest = False

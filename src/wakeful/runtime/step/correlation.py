@@ -256,7 +256,7 @@ class Collect(Input, tag="collect", frozen=True):
     subscription: int
 
     @property
-    def label(self) -> str:
+    def history_name(self) -> str:
         return "message"
 
     def apply(self, draft: Draft) -> None:
@@ -291,9 +291,9 @@ def kept_from_starting(
 
 
 def without_clashes(changes: list[Change]) -> list[Change]:
-    """Guards see only what is stored. So a message whose wait opens in this same commit goes round again.
+    """Preconditions see only what is stored. So a message whose wait opens in this same commit is tried again.
 
-    So does a repeat whose first is delivered in it.
+    So is a repeat whose first is delivered in it.
     """
     unheard = {
         (routed.message.mailbox, routed.message.name): change.commit_unit

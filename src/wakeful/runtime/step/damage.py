@@ -92,7 +92,7 @@ def _emptied(old: State) -> State:
 
 
 def _release_rows(draft: Draft) -> bool:
-    """They are read after the head, whose revision therefore guards them. One-way calls are still delivered."""
+    """They are read after the head, whose revision therefore covers them. One-way calls are still delivered."""
     store, effects = draft.environment.store, draft.effects
     for each in store.work.progress([draft.id])[draft.id]:
         if each.kind is not WorkKind.SEND or (each.failure and draft.head.ended_at):
@@ -104,9 +104,9 @@ def _release_rows(draft: Draft) -> bool:
 
 
 def _recall_children(step: Step, store: Store, started: list[str], user: str | None) -> None:
-    """One that the history names may be yet to be created by its letter."""
-    born = store.instances.statuses(started)
-    for id in (*store.instances.running_children(step.instance_id), *(id for id in started if id not in born)):
+    """One that the history names may be yet to be created from its inbox."""
+    existing = store.instances.statuses(started)
+    for id in (*store.instances.running_children(step.instance_id), *(id for id in started if id not in existing)):
         step.effects.outbox.append((id, CallerGone(user)))
 
 

@@ -77,7 +77,7 @@ class Draft:
         self.now = now
         self.effects = Effects()
         self.fences: dict[int, int | None] = {}
-        self.receipts: dict[str, str] = {}
+        self.idempotency_records: dict[str, str] = {}
         self.references: dict[tuple[str, str], str] = {}
         self._head, self._taken = head, taken
         self._step: Step | None = None
@@ -114,13 +114,13 @@ class Draft:
         if by_message and key and step.graph.model.shares_messages:
             step.state.holds_key = self.holds_key = True
         if self.holds_key:
-            self.receipts[singleton_lock(process, key)] = self.id
+            self.idempotency_records[singleton_lock(process, key)] = self.id
         return step
 
     def discard(self) -> None:
         """The instance is not to be created after all."""
         self._head = self._step = None
-        self.effects, self.receipts, self.holds_key = Effects(), {}, False
+        self.effects, self.idempotency_records, self.holds_key = Effects(), {}, False
 
     def begin(self, begin: Begin) -> None:
         """Create it as another instance has asked."""
@@ -159,7 +159,7 @@ class Draft:
         if self.step().graph.model.singleton and not self.holds_key:
             if holder := self.holder(head.process, version, head.key):
                 raise CannotRepair(new_instances.taken(head.process, head.key, holder))
-            self.receipts[singleton_lock(head.process, head.key)], self.holds_key = self.id, True
+            self.idempotency_records[singleton_lock(head.process, head.key)], self.holds_key = self.id, True
         self.step().lookups = StoredLookups(self.environment, self._head, self.now, self.effects, self._taken)
 
     def advance(self) -> None:
@@ -175,15 +175,17 @@ class Draft:
     def change(self) -> Change | None:
         """None if nothing has happened."""
         effects = self.effects
-        if self.running and self.receipts:
+        if self.running and self.idempotency_records:
             # An idempotency key lasts as long as the instance that it gave.
-            passed: dict[str, str | None] = dict.fromkeys(self.receipts, self.running)
-            return Change(self.id, None, self.now, effects, {}, self.receipts, {}, passed=passed)
+            passed: dict[str, str | None] = dict.fromkeys(self.idempotency_records, self.running)
+            return Change(self.id, None, self.now, effects, {}, self.idempotency_records, {}, passed=passed)
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
             is_kept = effects.routed or self.fences
-            return Change(self.id, None, self.now, effects, self.fences, self.receipts, {}) if is_kept else None
+            return (
+                Change(self.id, None, self.now, effects, self.fences, self.idempotency_records, {}) if is_kept else None
+            )
         if effects.incidents:
             self._flag_incidents()
         head = self.head
@@ -204,7 +206,13 @@ class Draft:
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        checks = (self.fences, self.receipts, self.references, self._needs_latest, not (is_new or has_inputs))
+        checks = (
+            self.fences,
+            self.idempotency_records,
+            self.references,
+            self._needs_latest,
+            not (is_new or has_inputs),
+        )
         return Change(self.id, head, self.now, effects, *checks, delta)
 
     def _counter_delta(self, state: State) -> CounterDelta | None:

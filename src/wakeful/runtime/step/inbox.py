@@ -47,7 +47,7 @@ class FirstStep(Input, tag="go-on", frozen=True):
         draft.step()
 
     @property
-    def label(self) -> str:
+    def history_name(self) -> str:
         return "start"
 
 
@@ -108,7 +108,7 @@ class Stored(Input, frozen=True):
     number: int
     input: Input
     name: str | None
-    """Its label. An instance message has none, as it is never refused."""
+    """As the history calls it. An instance message has none, as it is never refused."""
 
     def apply(self, draft: Draft) -> Any:
         draft.effects.release(self.number)
@@ -175,7 +175,7 @@ def read(row: StoredInput) -> Input:
     except errors.UnreadableState as error:
         return _Failed(row.number, None, error)
     if isinstance(decoded, Input):
-        return Stored(row.number, decoded, decoded.label)
+        return Stored(row.number, decoded, decoded.history_name)
     return Stored(row.number, Receive(decoded), None)
 
 

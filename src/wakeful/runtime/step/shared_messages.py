@@ -41,8 +41,8 @@ def share(draft: Draft, message: Message, *, may_have_other_waits: bool) -> Mess
         if wait.process not in served and shares(environment, wait.process, wait.version):
             served.add(wait.process)
             values = {} if kept_at else message.values
-            letter = instance_messages.Share(message.mailbox, message.name, values, wait.number, kept_at, message.user)
-            effects.outbox.append((wait.instance_id, letter))
+            share = instance_messages.Share(message.mailbox, message.name, values, wait.number, kept_at, message.user)
+            effects.outbox.append((wait.instance_id, share))
     for start in environment.store.definitions.starts("message", message.name):
         if start.process not in served and shares(environment, start.process, start.version):
             receivers += [start.process] if _start(draft, start, message) else []
@@ -77,33 +77,33 @@ def _start(draft: Draft, start: StartEvent, message: Message) -> bool:
     return True
 
 
-def receive(draft: Draft, letter: instance_messages.Share) -> None:
+def receive(draft: Draft, share: instance_messages.Share) -> None:
     """If its wait has ended on the way, it goes to the next one of the process."""
-    message = Message(letter.mailbox, letter.name, letter.values, draft.now, user=letter.user)
+    message = Message(share.mailbox, share.name, share.values, draft.now, user=share.user)
     is_live = draft.head.ended_at is None and draft.step().state.status is Status.ACTIVE
-    listener = accept.listener_for(draft.step(), message, letter.subscription) if is_live else None
+    listener = accept.listener_for(draft.step(), message, share.subscription) if is_live else None
     if listener is None:
-        _pass_on(draft, letter)
-    elif letter.kept_at is None:
+        _pass_on(draft, share)
+    elif share.kept_at is None:
         accept.deliver(draft.step(), listener, message)
-    elif kept := draft.step().lookups.take_message(letter.mailbox, [letter.name], (), letter.kept_at):
+    elif kept := draft.step().lookups.take_message(share.mailbox, [share.name], (), share.kept_at):
         draft.effects.consumed += (kept,)
         accept.deliver(draft.step(), listener, kept)
     else:
-        draft.effects.drained += ((letter.mailbox, letter.name),)
+        draft.effects.drained += ((share.mailbox, share.name),)
 
 
-def _pass_on(draft: Draft, letter: instance_messages.Share) -> None:
+def _pass_on(draft: Draft, share: instance_messages.Share) -> None:
     """The stored waits still have those that this step has ended, so it may come back here once."""
-    tried = None if letter.subscription in draft.effects.subscriptions else (draft.id, letter.subscription)
-    for wait in draft.environment.store.subscriptions.first_subscribers(letter.mailbox, letter.name):
+    tried = None if share.subscription in draft.effects.subscriptions else (draft.id, share.subscription)
+    for wait in draft.environment.store.subscriptions.first_subscribers(share.mailbox, share.name):
         if wait.process == draft.head.process and (wait.instance_id, wait.number) != tried:
-            draft.effects.outbox.append((wait.instance_id, replace(letter, subscription=wait.number)))
+            draft.effects.outbox.append((wait.instance_id, replace(share, subscription=wait.number)))
             return
 
 
 def clashes(changes: list[Change]) -> set[str]:
-    """The families that must go round again, as the guards see only what is stored.
+    """The commit units that must be tried again, as preconditions see only what is stored.
 
     Each takes a message that an earlier one takes, or keeps one for which another process begins to wait.
     """

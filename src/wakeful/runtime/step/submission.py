@@ -61,7 +61,7 @@ class Input(Struct, frozen=True):
         return Outcome.ACCEPTED if result is Outcome.APPLIED else result, self
 
     @property
-    def label(self) -> str:
+    def history_name(self) -> str:
         """Its name in the history, if it has been stored and is then refused."""
         return str(self.__struct_config__.tag)
 

@@ -44,10 +44,10 @@ class Correct(WorkResult, frozen=True):
     def take_effect(self, draft: Draft) -> None:
         if not self.holds_lease(draft):
             return
-        job, noted = self.work, draft.effects.corrections or {}
-        work = draft.environment.store.calls.to_correct(job.key)
-        if not (work and _rewrite(draft.step(), work, noted.get(job.number) or work.request or job.request)):
-            draft.effects.postpone(job.number, draft.now, job.tries)
+        leased, noted = self.work, draft.effects.corrections or {}
+        work = draft.environment.store.calls.to_correct(leased.key)
+        if not (work and _rewrite(draft.step(), work, noted.get(leased.number) or work.request or leased.request)):
+            draft.effects.postpone(leased.number, draft.now, leased.tries)
 
 
 def _rewrite(step: Step, work: Work, request: CallRequest | None) -> bool:

@@ -1,12 +1,14 @@
 """One try of a service, and what its ending means."""
 
 import asyncio
-from collections.abc import Coroutine
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Coroutine, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
 from random import Random
 from types import CoroutineType
 from typing import Any
+
+from opentelemetry.trace import SpanKind
 
 from wakeful.arguments import MAX_SPAN
 from wakeful.core.data.effects import WorkKind
@@ -39,15 +41,16 @@ from wakeful.runtime.step.work_results import (
     TryAgain,
     WorkResult,
 )
-from wakeful.runtime.worker.job_locks import JobLock
+from wakeful.runtime.worker.job_runs import JobLock
 from wakeful.runtime.worker.lazy_variables import LazyVariables
-from wakeful.runtime.worker.tracing import span_of_try
+from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.running_call import running_call
-from wakeful.telemetry.spans import is_idle
+from wakeful.telemetry.spans import child_span, is_idle, mark_failed
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
 _UNWRAPPED = nullcontext()
 _ASK_EVERY = 0.1
+MAX_ATTRIBUTE = 200
 
 
 class _NotBegun(Exception):
@@ -265,7 +268,26 @@ def _wrapped(registry: Registry, call: Call) -> AbstractContextManager[Any]:
         return _UNWRAPPED
     with ExitStack() as stack:
         if is_traced:
-            stack.enter_context(span_of_try(call))
+            stack.enter_context(_span(call))
         for wrapper in registry.wrappers:
             stack.enter_context(wrapper(call))
         return stack.pop_all()
+
+
+@contextmanager
+def _span(call: Call) -> Iterator[None]:
+    names = {"process": call.process, "instance": call.instance_id, "element": call.element, "service": call.service}
+    attributes: dict[str, str | int] = {f"wakeful.{name}": _fit(text) for name, text in names.items() if text}
+    attributes["wakeful.attempt"] = call.attempt
+    kind = SpanKind.CONSUMER if call.message_id else SpanKind.INTERNAL
+    with child_span(call.trace, _fit(call.service), kind, attributes) as span:
+        try:
+            yield
+        except BaseException as error:
+            mark_failed(span, _fit(error.code if isinstance(error, Fault) else type(error).__name__))
+            raise
+
+
+def _fit(text: str) -> str:
+    """On a service host, all of these come from a message."""
+    return hidden(text)[:MAX_ATTRIBUTE]

@@ -12,7 +12,7 @@ from wakeful.runtime.worker.service_queue import ServiceQueue
 
 class Executor(Protocol):
     def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
-        """Have the lane run the job, with no more at once than its service allows."""
+        """Have the queue run the call, with no more at once than its service allows."""
 
     def abandon(self, service: Service, work: LeasedWork) -> None:
         """The try no longer counts: end it if that is possible, and free its place."""
@@ -33,7 +33,7 @@ class _Threads:
         self._waiting.put(work)
         if self._count < self._service.concurrency:
             with self._lock:
-                # One more than the load, which misses a job on its way from waiting to running.
+                # One more than the load, which misses a call on its way from waiting to running.
                 if self._count < min(self._service.concurrency, self._queue.load + 1):
                     self.start_one()
                     self._count += 1

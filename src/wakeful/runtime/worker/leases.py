@@ -14,7 +14,7 @@ from wakeful.failure import Failure
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork, Permit
-from wakeful.runtime.breaker.breakers import Gates
+from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import correlation
 from wakeful.runtime.step.submission import Submission
@@ -41,11 +41,11 @@ class Leases:
         environment: Environment,
         group_commit: GroupCommit,
         executor: Executor,
-        gates: Gates,
+        breakers: CircuitBreakers,
         wake: Callable[[], None],
     ) -> None:
         self._environment, self._group_commit, self._executor, self._wake = environment, group_commit, executor, wake
-        self._store, self._settings, self.gates = environment.store, environment.settings, gates
+        self._store, self._settings, self.breakers = environment.store, environment.settings, breakers
         self.held: set[LeasedWork] = set()
         self.queues: dict[str, ServiceQueue] = {}
         """By the name of the stored queue. Replaced, never changed in place, as other threads read it."""
@@ -93,7 +93,7 @@ class Leases:
         self._executor.submit(queue, work)
 
     def end_try(self, service: str, result: WorkResult) -> None:
-        self._submit(self.gates.record_try(service, result))
+        self._submit(self.breakers.record_try(service, result))
 
     def _submit(self, result: WorkResult, halt: Failure | None = None) -> None:
         self._group_commit.queue.append(Submission(result, result.work.instance_id, None, result.work, halt))

@@ -1,4 +1,4 @@
-"""What every worker does now and then, besides the work of instances. One of them does each chore at a time."""
+"""What every worker does now and then, besides the work of instances. One of them does each task at a time."""
 
 import logging
 import threading

@@ -7,7 +7,7 @@ from wakeful.core.data.effects import STEP_QUEUE, handler_queue, service_queue
 from wakeful.core.kernel.context import as_proxy
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork
-from wakeful.runtime.breaker import silence
+from wakeful.runtime.breaker import remote_calls
 from wakeful.runtime.breaker.admission import Admission, Resumer
 from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.worker.leases import Leases
@@ -32,8 +32,8 @@ class Poller:
     ) -> None:
         self._environment, self._group_commit, self._leases, self._wake = environment, group_commit, leases, wake
         self._store, self._settings = environment.store, environment.settings
-        self._held, self._quarantine, self.gates = leases.held, leases.quarantine, leases.gates
-        self._admission = Admission(environment, self.gates, resume)
+        self._held, self._quarantine, self.breakers = leases.held, leases.quarantine, leases.breakers
+        self._admission = Admission(environment, self.breakers, resume)
         self.step_queues: set[str] = set()
         """Those whose work is done in a step, with no service."""
         self._bound: tuple[object, object] = (None, None)
@@ -49,7 +49,7 @@ class Poller:
     # The group commit calls these two around each commit, on whichever thread leads it.
 
     def reserve(self, changes: Sequence[Change]) -> Lease | None:
-        silence.note_timeouts(self._environment, self.gates, changes)
+        remote_calls.note_timeouts(self._environment, self.breakers, changes)
         if self._quarantine.is_on or self._is_backlogged():
             return None
         room: dict[str, int] = {}
@@ -77,7 +77,7 @@ class Poller:
                     work = LeasedWork(id, number, new.kind, new.element, lease.fence, new.request, 0, now, self._held)
                     self._held.add(work)
                     leases.start_call(new.queue, work)
-                elif new.queue in self.gates.shut and new.queue in leases.queues:
+                elif new.queue in self.breakers.tripped and new.queue in leases.queues:
                     continue
                 elif new.due <= change.time and (new.queue in leases.queues or new.queue in self.step_queues):
                     self._newly_due.add(new.queue)
@@ -92,8 +92,8 @@ class Poller:
     def _room_at_once(self, name: str) -> int:
         if name not in self._leases.queues or name in self._backlog:
             return 0
-        self.gates.refresh()
-        return 0 if name in self.gates.shut else self._leases.queues[name].room()
+        self.breakers.refresh()
+        return 0 if name in self.breakers.tripped else self._leases.queues[name].room()
 
     def look_now(self) -> None:
         """There is new work in the database."""
@@ -117,7 +117,7 @@ class Poller:
 
     def is_surely_idle(self) -> bool:
         """It asks the database one question where a poll asks two, which is most of an idle worker's cost."""
-        if self._held or self.is_stopping or not self._was_idle or not self.gates.is_calm:
+        if self._held or self.is_stopping or not self._was_idle or not self.breakers.is_calm:
             return False
         self._empty_polls += 1
         self._polled_at = self._environment.monotonic()
@@ -133,13 +133,15 @@ class Poller:
         if self.is_stopping:
             return False
         self._follow_registry()
-        self.gates.review()
+        self.breakers.review()
         wanted = WorkFilter(self._environment.now(), self._quarantine.suspect_after, instances)
         self._newly_due.clear()
         found = self._find_ready(wanted)
         self._backlog, self._was_idle = set(found.ready), not (found.ready or self._held or self._quarantine.is_on)
         self._backlog |= self._newly_due
-        self._empty_polls = self._empty_polls + 1 if self._was_idle and not (found.suspects or self.gates.shut) else 0
+        self._empty_polls = (
+            self._empty_polls + 1 if self._was_idle and not (found.suspects or self.breakers.tripped) else 0
+        )
         if self._quarantine.admits_suspect(found, self._environment.monotonic()):
             self._claim({min(found.suspects): 1}, wanted, suspects=True)
             return True
@@ -147,16 +149,16 @@ class Poller:
         if self._claim_from(found.ready - self._leases.queues.keys(), wanted):
             self._group_commit.run_round()
         self._claim_from(found.ready & self._leases.queues.keys(), wanted)
-        has_admitted = bool(self.gates.shut) and self._admit(wanted)
+        has_admitted = bool(self.breakers.tripped) and self._admit(wanted)
         return bool(found.ready or found.suspects or has_admitted)
 
     def _find_ready(self, wanted: WorkFilter) -> ReadyQueues:
         unpaused = {name for name, queue in self._leases.queues.items() if not queue.is_paused}
-        names = self.step_queues | (unpaused - self.gates.shut.keys())
+        names = self.step_queues | (unpaused - self.breakers.tripped.keys())
         found = self._store.work.poll(names, wanted)
         if found.expired:
             self._leases.renew()
-            silence.expire_locks(self._environment, self.gates)
+            remote_calls.expire_locks(self._environment, self.breakers)
             self._store.work.expire_leases(EXPIRY_BATCH)
             return self._store.work.poll(names, wanted)
         return found
@@ -194,16 +196,16 @@ class Poller:
     def _admit(self, wanted: WorkFilter) -> bool:
         """Take what the holds let through. They keep their own order, so a drain of some instances gets none of it."""
         has_moved = False
-        for name, gate in self.gates.shut.items():
+        for name, breaker in self.breakers.tripped.items():
             if not (queue := self._leases.queues.get(name)):
                 continue
-            if gate.state == "held":
+            if breaker.state == "held":
                 self._leases.hand_back(queue.withdraw_all(but_probes=True))
             if wanted.instances is not None:
                 continue
             backlog = (work.request for work in self._held.copy() if work.permit and work.permit.is_backlog)
-            room, is_busy = self._claim_limit(name), any(each and each.service == gate.service for each in backlog)
-            admitted = self._admission.admit(gate, room, wanted, is_busy)
+            room, is_busy = self._claim_limit(name), any(each and each.service == breaker.service for each in backlog)
+            admitted = self._admission.admit(breaker, room, wanted, is_busy)
             for row, permit in admitted.calls:
                 self._leases.begin(row, admitted.fence, permit)
             if admitted.has_more:

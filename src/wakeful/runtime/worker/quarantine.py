@@ -20,13 +20,13 @@ class Quarantine:
         """No other call may begin."""
         return self._since is not None
 
-    def admits_suspect(self, survey: ReadyQueues, now: float) -> bool:
+    def admits_suspect(self, found: ReadyQueues, now: float) -> bool:
         if self.suspect in self._held:
             return False
         if self.suspect and self._since is not None:
             self._not_before = now + (now - self._since)
             self.suspect = self._since = None
-        if not survey.suspects or (now < self._not_before and (survey.ready or self._held)):
+        if not found.suspects or (now < self._not_before and (found.ready or self._held)):
             self._since = None
             return False
         if self._since is None:

@@ -1,4 +1,4 @@
-"""Keeps one step loop and at most one worker for an engine, however many threads ask for them, and across a fork."""
+"""Keeps one group commit and at most one worker for an engine, however many threads ask for them, and across a fork."""
 
 import asyncio
 import logging

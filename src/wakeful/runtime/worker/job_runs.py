@@ -1,13 +1,14 @@
-"""The logger that a job's function can take. Its lines go into the history of the run's instance."""
+"""What a run of an `@engine.job` has beyond a service's call: a lock against overlap, and a logger."""
 
 import asyncio
 import logging
+import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wakeful.errors import WakefulError
+from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.failure import MAX_MESSAGE, storable
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.job_functions import JobFunction
@@ -15,16 +16,50 @@ from wakeful.runtime.base.registry import Service
 from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
+from wakeful.store.queries.schedules import Schedules
 from wakeful.telemetry.redaction import hidden
 
 log = logging.getLogger("wakeful")
+
+MIN_PAUSE, MAX_WAIT = 0.01, 1.0
+
+
+class JobLock:
+    """Keeps the runs of a scheduled job apart. Its scheduler cannot: it has no say when a suspended one is resumed."""
+
+    def __init__(self, schedules: Schedules, call: Call, fence: int) -> None:
+        name = call.variables.get("schedule")
+        is_needed = isinstance(name, str) and call.variables.get("overlap") != "allow"
+        self._schedules, self._row = schedules, (str(name), call.instance_id, fence) if is_needed else None
+
+    def acquire(self, time_limit: float) -> bool:
+        """It waits only for a small part of the try's time limit. If that is in vain, the call is handed back."""
+        pause, left = MIN_PAUSE, min(MAX_WAIT, time_limit / 10)
+        try:
+            while self._row and not self._schedules.lock(*self._row):
+                if left <= 0:
+                    return False
+                time.sleep(min(pause, left))
+                pause, left = 2 * pause, left - pause
+        except (StoreError, OutcomeUnknown) as error:
+            log.warning("a run of a job waits for the database: %s", error)
+            return False
+        return True
+
+    def release(self) -> None:
+        try:
+            if self._row:
+                self._schedules.unlock(*self._row)
+        except (StoreError, OutcomeUnknown) as error:
+            log.warning("the lock of a job's run lasts until its outcome is stored: %s", error)
+
 
 MAX_LINES = 1_000
 """Of each try."""
 
 
 def with_logger(service: Service, group_commit: GroupCommit) -> Service:
-    """Any service but that of a job which takes a logger stays as it is."""
+    """A job can take a logger, whose lines go into the history of the run. Any other service stays as it is."""
     function = service.function
     job = function.job if isinstance(function, _Run) else getattr(function, "__self__", None)
     if not (isinstance(job, JobFunction) and job.logger_parameter):
