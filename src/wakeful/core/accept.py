@@ -244,7 +244,8 @@ def is_call_elsewhere(step: Step, payload: TokenPayload) -> bool:
     token = caller(step, payload.visit)
     if not (token and token.wait and token.wait.call):
         return False
-    return (payload.node_position, payload.tag) != token.wait.call.signed(step.graph.positions[token.node])
+    position, tag = token.wait.call.signed(step.graph.positions[token.node])
+    return payload.node_position != position or payload.tag not in (tag, b"")
 
 
 def renew_call(step: Step, visit: int, is_taken: bool = False) -> None:
