@@ -22,7 +22,6 @@ from wakeful import Call, Engine, Process, Registry
 
 SERVICES = ("reserve", "pay", "ship")
 ORDINARY_STEPS, RECOVERY_STEPS = 4, 3
-TARGET_RATIO, TARGET_MEGABYTES = 0.5, 300
 
 registry = Registry()
 for _name in SERVICES:
@@ -86,8 +85,8 @@ def measure(instances: int, postgres: str | None) -> dict[str, float]:
         "seconds to preview": previewing,
         "seconds to recover": recovering,
         "steps/s over both": recovery,
-        f"ratio (the target is {TARGET_RATIO})": recovery / ordinary,
-        f"peak MB (the limit is {TARGET_MEGABYTES})": max(preview_peak, peak),
+        "ratio": recovery / ordinary,
+        "peak MB": max(preview_peak, peak),
     }
 
 

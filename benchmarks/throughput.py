@@ -80,31 +80,21 @@ def measure_all(postgres: str | None, rounds: int, sleepers: int) -> dict[str, l
         return found
 
 
-def ratios(medians: dict[str, float], on_postgres: bool) -> Iterator[tuple[str, float, str]]:
-    """Each with its target."""
-
+def ratios(medians: dict[str, float], on_postgres: bool) -> Iterator[tuple[str, float]]:
     def best(beginning: str) -> float:
         return max(median for name, median in medians.items() if name.startswith(beginning))
 
     bulk, dbos = medians["Wakeful, start_many"], best("DBOS")
-    yield "start_many, against DBOS", bulk / dbos, "8" if on_postgres else "20"
-    yield "One by one, against DBOS", medians["Wakeful, one by one"] / dbos, "2" if on_postgres else "6"
+    yield "start_many, against DBOS", bulk / dbos
+    yield "One by one, against DBOS", medians["Wakeful, one by one"] / dbos
     if on_postgres:
-        yield "Two workers, against DBOS", medians["Wakeful, two workers"] / dbos, "12"
-        yield (
-            "Computing, two workers against one",
-            medians["Computing, two workers"] / medians["Computing, one worker"],
-            "",
-        )
+        yield "Two workers, against DBOS", medians["Wakeful, two workers"] / dbos
+        yield "Computing, two workers against one", medians["Computing, two workers"] / medians["Computing, one worker"]
     else:
-        yield "start_many, against SpiffWorkflow", bulk / medians["SpiffWorkflow"], "6"
-    yield (
-        "Latency, against DBOS",
-        best("Latency of Wakeful") / best("Latency of DBOS"),
-        "0.67" if on_postgres else "0.33",
-    )
-    yield "Beside the timers, against empty", medians["Wakeful, beside the timers"] / bulk, "0.8"
-    yield "Branches, against DBOS", best("Branches on Wakeful") / best("Branches on DBOS"), ""
+        yield "start_many, against SpiffWorkflow", bulk / medians["SpiffWorkflow"]
+    yield "Latency, against DBOS", best("Latency of Wakeful") / best("Latency of DBOS")
+    yield "Beside the timers, against empty", medians["Wakeful, beside the timers"] / bulk
+    yield "Branches, against DBOS", best("Branches on Wakeful") / best("Branches on DBOS")
 
 
 def database_version(postgres: str | None) -> str:
@@ -131,9 +121,9 @@ def main() -> None:
         for name, each in found.items():
             form = ",.0f" if medians[name] >= 50 else ".2f"
             print(f"| {name} | {medians[name]:{form}} | {min(each):{form}} to {max(each):{form}} |")
-        print("\n| Ratio | Measured | Target |\n| --- | ---: | ---: |")
-        for name, ratio, target in ratios(medians, postgres is not None):
-            print(f"| {name} | {ratio:.2f} | {target} |", flush=True)
+        print("\n| Ratio | Measured |\n| --- | ---: |")
+        for name, ratio in ratios(medians, postgres is not None):
+            print(f"| {name} | {ratio:.2f} |", flush=True)
         shown = {name: rate for name, rate in medians.items() if name.startswith(("Wakeful", "DBOS", "Spiff"))}
         charted[f"{database.split()[0]}: instances of three calls a second"] = shown
     if options.chart:
