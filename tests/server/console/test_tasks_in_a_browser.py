@@ -9,7 +9,7 @@ from engine.models import for_each, process
 from playwright.sync_api import expect
 from server.support import on_sqlite
 
-from wakeful.server.console import task_form
+from wakeful.server.console import tasks
 
 FIELDS = """<camunda:formData>
     <camunda:formField id="amount" label="Amount" type="long"/>
@@ -165,7 +165,7 @@ def test_a_copy_says_so_when_the_process_has_another_value(engine, start, page, 
         engine.set_variables(task.instance_id, {"amount": 900})
         return {}
 
-    monkeypatch.setattr(task_form, "changes", at_the_last_moment)
+    monkeypatch.setattr(tasks, "changed_values", at_the_last_moment)
     button("Complete the task").click()
     expect(page.locator(".problem")).to_contain_text("'amount (of the process)' is now 900")
     expect(page.get_by_text("This is the task's own value. The process has 900.")).to_be_visible()

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 from wakeful.access import User
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import Types, as_json, read_json, with_types
-from wakeful.server.console.display import json_text
+from wakeful.server.console.rendering import json_text
 
 Text = Annotated[str, Form()]
 """Left blank, it has its default."""

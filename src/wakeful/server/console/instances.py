@@ -1,4 +1,4 @@
-"""Finding instances, and all about one."""
+"""Finding instances, all about one, and what an operator does to it."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,12 +11,13 @@ from wakeful import arguments
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.engine.reads import MAX_DRAWN_STEPS
-from wakeful.errors import UnknownInstance, UnreadableState
+from wakeful.errors import Conflict, InvalidArgument, NotWaiting, UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
+from wakeful.server.audit import note_instance
 from wakeful.server.auth import Caller, TheAuditLog, TheEngine, auth_router, needs
-from wakeful.server.console.fields import KINDS, Number, listed
-from wakeful.server.console.rendering import link, render
+from wakeful.server.console.fields import KINDS, Number, Text, Tick, listed, value_of, variables_of
+from wakeful.server.console.rendering import done, link, render
 from wakeful.views.instances import Incident, Instance, head_of
 
 router = auth_router()
@@ -122,3 +123,103 @@ def _is_target(node: Node) -> bool:
     """Those with no name that only join, pass on or end a branch mean nothing to a person."""
     is_plumbing = isinstance(node.behaviour, Join | Synchronize | Pass | End) and node.parent and not node.name
     return not (is_plumbing or isinstance(node.behaviour, Start | Group))
+
+
+@router.post("/instances/{id}/resume")
+@needs(Role.OPERATOR)
+def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    instance = engine.instance(id)
+    if not (instance.incidents or instance.status == "suspended"):
+        raise NotWaiting("it has no incident any more")
+    report = engine.resume([id], simulate=False, user=caller.name, wait=False)
+    note_instance(request, id, job=report.job_id)
+    return _back(request, instance.id, "It is being resumed.")
+
+
+@router.post("/instances/{id}/signal")
+@needs(Role.OPERATOR)
+def signal(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    wait: Text,
+    transition: Text = "",
+    variables: Text = "",
+) -> Response:
+    note_instance(request, id, wait=wait)
+    engine.signal(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
+    return _back(request, id, "The wait is ended.")
+
+
+@router.post("/instances/{id}/skip")
+@needs(Role.OPERATOR)
+def skip(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    wait: Text,
+    transition: Text = "",
+    variables: Text = "",
+) -> Response:
+    note_instance(request, id, wait=wait)
+    engine.skip(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
+    return _back(request, id, "The step is skipped.")
+
+
+@router.post("/instances/{id}/move")
+@needs(Role.OPERATOR)
+def move(
+    request: Request, engine: TheEngine, caller: Caller, id: str, wait: Text, to: Text, end_others: Tick = False
+) -> Response:
+    note_instance(request, id, to=to)
+    engine.move(id, to, wait=wait, end_others=end_others, user=caller.name)
+    return _back(request, id, "It has been moved.")
+
+
+@router.post("/instances/{id}/variables")
+@needs(Role.OPERATOR)
+def set_variables(
+    request: Request,
+    engine: TheEngine,
+    caller: Caller,
+    id: str,
+    name: Text,
+    value: Text = "",
+    kind: Text = "json",
+    types: Text = "",
+    wait: Text = "",
+    at: Text = "",
+    seen: Text = "",
+) -> Response:
+    """`seen` has the variable as its page has shown it. It has none if the variable is meant to be new."""
+    note_instance(request, id, name)
+    old = {each: _shown_value(parts) for each, parts in variables_of(seen).items()}
+    values, expected = {name: value_of(value, kind, types)}, {name: old.get(name)} if seen else None
+    try:
+        engine.set_variables(id, values, at=at or None, wait=wait or None, user=caller.name, expected=expected)
+    except Conflict:
+        if name in old:
+            raise
+        raise Conflict(f"there is a variable {name!r} already; edit that one") from None
+    return _back(request, id, f"{name} is set.")
+
+
+@router.post("/instances/{id}/cancel")
+@needs(Role.OPERATOR)
+def cancel(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
+    note_instance(request, id)
+    engine.cancel(id, user=caller.name)
+    return _back(request, id, "The instance is cancelled.")
+
+
+def _shown_value(parts: object) -> object:
+    match parts:
+        case [str(text), str(kind), str(types)]:
+            return value_of(text, kind, types)
+    raise InvalidArgument("a variable that was seen is a list of its text, its kind and its types")
+
+
+def _back(request: Request, id: str, notice: str) -> Response:
+    return done(request, notice, f"/instances/{id.strip().lower()}")

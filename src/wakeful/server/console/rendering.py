@@ -1,6 +1,10 @@
-"""From a template to a page, and from a form's result to the next page."""
+"""From a template to a page, with its numbers, times and values; and from a form's result to the next page."""
 
-from collections.abc import Mapping
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -8,13 +12,100 @@ from urllib.parse import quote, unquote, urlencode
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from jinja2 import pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
 
 from wakeful.access import Role
 from wakeful.engine import Engine
-from wakeful.server.console import display
 from wakeful.server.console.assets import fingerprint
 from wakeful.server.logins import COOKIE, csrf_token
 from wakeful.server.mounting import prefix_of
+from wakeful.telemetry.redaction import hidden
+from wakeful.text import counted, length_text, local_moment_text, moment_text
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60))
+_ID_OR_CODE = re.compile(r"(\b[0-9a-f]{26}\b(?!-)|`[^`\n]+`)")
+_TONES = {
+    "good": "completed recovered finished done serving",
+    "accent": "active running queued would_resume releasing resumed",
+    "warn": "held paused skipped pending backoff overdue timed-out retrying faulted stale duplicate lease-lost",
+    "bad": "suspended parked unserved stranded stopped not-started failed_again incident failed",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+def span(length: timedelta) -> str:
+    """In its largest unit."""
+    seconds = abs(length.total_seconds())
+    for unit, size in _UNITS:
+        if seconds >= (2 * size if unit != "min" else size):
+            return f"{seconds / size:,.0f}\xa0{unit}"
+    return f"{seconds * 1_000:.0f}\xa0ms" if seconds < 1 else f"{math.floor(seconds)}\xa0s"
+
+
+@pass_context
+def ago(context: Context, time: datetime) -> Markup:
+    passed: timedelta = context["now"] - time
+    words = (
+        "just now"
+        if abs(passed.total_seconds()) < 1
+        else f"{span(passed)} ago"
+        if time < context["now"]
+        else f"in {span(passed)}"
+    )
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(time.isoformat(), moment_text(time), words)
+
+
+def utc(time: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return time.astimezone(UTC).strftime(form)
+
+
+@pass_context
+def linked(context: Context, text: object) -> Markup:
+    """The engine's own words, with a link for each id and its commands set off."""
+    pieces = _ID_OR_CODE.split(str(text))
+    for position in range(1, len(pieces), 2):
+        found = pieces[position]
+        pieces[position] = (
+            Markup("<code>{}</code>").format(found.strip("`"))
+            if found.startswith("`")
+            else Markup('<a class="id" href="{}">{}</a>').format(context["link"]("/instances", q=found), found)
+        )
+    return Markup("").join(pieces)
+
+
+def shortened(text: str, max_length: int) -> str:
+    """A token that is cut would no longer be recognised, so it is hidden first."""
+    return text if len(text) <= max_length else f"{hidden(text[: max_length + 50])[:max_length]}…"
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def round_ceiling(largest: float) -> int:
+    """The top of a chart: 2, 4, 6, 8 or 10 times a power of ten."""
+    power = 10 ** max(0, len(str(math.ceil(largest))) - 1)
+    return int(next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= max(largest, 2)))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "ago": ago,
+    "counted": counted,
+    "json_text": json_text,
+    "length_text": length_text,
+    "linked": linked,
+    "local": local_moment_text,
+    "number": lambda number: f"{number:,}",
+    "round_ceiling": round_ceiling,
+    "sentence": lambda text: f"{text[:1].upper()}{text[1:]}",
+    "shortened": shortened,
+    "span": span,
+    "tone": lambda word: _TONE_OF.get(str(word), "plain"),
+    "utc": utc,
+}
+
 
 NOTICE = "wakeful_notice"
 MAX_NOTICE = 300
@@ -28,7 +119,7 @@ templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters |= display.FILTERS
+templates.filters |= FILTERS
 
 
 def link(request: Request, path: str, /, **query: object) -> str:
