@@ -4,9 +4,10 @@ from contextlib import closing
 from itertools import count
 
 import pytest
-from support import kinds, own_connection
+from engine.models import message, process
+from support import kinds, own_connection, sql
 
-from wakeful import InstanceEnded, Process
+from wakeful import InstanceEnded, Process, UnreadableState
 
 
 def answered_in_a_transaction(engine, url, failing_run, then=lambda id, connection: None):
@@ -44,3 +45,17 @@ def test_a_caller_is_told_of_an_end_that_is_stored(engine, url):
     with pytest.raises(InstanceEnded):
         engine.cancel(id)
     assert engine.instance(id).status == "completed"
+
+
+def test_a_stored_message_for_a_damaged_model_fails_no_other_input(engine, connect, url):
+    engine.deploy(process("", name="bad", start=message("A")), process("", name="good"))
+    with closing(own_connection(url)) as connection:
+        engine.publish("A", key="k", connection=connection)
+        connection.commit()
+    sql(url, "UPDATE wakeful_definitions SET model = ? WHERE name = 'bad'", b"\xc1")
+    fresh = connect()
+    fresh.run_until_idle()
+    assert [(each.status, "UnreadableState" in each.reason) for each in fresh.messages()] == [("refused", True)]
+    assert fresh.instance(fresh.start("good")).status == "completed"
+    with pytest.raises(UnreadableState):
+        fresh.publish("A", key="k")

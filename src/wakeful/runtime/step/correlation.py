@@ -9,7 +9,7 @@ from wakeful.core import accept
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import BROADCASTS, Message, NewInstance, Routed
 from wakeful.core.kernel import new_instances
-from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver
+from wakeful.errors import AmbiguousMessage, Misuse, NoReceiver, UnreadableState
 from wakeful.failure import Failure
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step import shared_messages
@@ -113,7 +113,7 @@ def _address(
     else:
         try:
             submission.substitute = _choose_receiver(submission, message, replaced, environment)
-        except (AmbiguousMessage, NoReceiver) as error:
+        except (AmbiguousMessage, NoReceiver, UnreadableState) as error:
             submission.substitute = _Refuse(error)
     return submission
 
