@@ -14,7 +14,7 @@ OPERATIONS = """
 """
 INSTANCE_MESSAGES = {
     "begin": "process version key secret values node caller root_id depth listens herald origin trace delays relays "
-    "by_message labels",
+    "by_message labels schedule",
     "proceed": "",
     "dismissal": "by user",
     "follow": "herald",
@@ -52,7 +52,7 @@ POSITIONS = """
     State: format secret tokens status serial agenda continuation abandoned parts held_at_start originator caller
         depth has_waited watchers new_subscriptions swimlanes pages paged_waits paged paged_listeners ended_tokens
         automatic_resumes repairs previous_id next_id on_end is_uncounted trace delays relays holds_key resumed_at
-        later_on_end
+        later_on_end schedule
     CallRequest: service process key token variables reply_token in_loop trace key_suffix
     Begin: node values
     Enter: node silent values

@@ -1,22 +1,23 @@
-"""Holds as an operator sees and moves them, and resuming the instances that an outage has suspended."""
+"""Holds as an operator sees and moves them, and resuming the instances that an outage or another run held up."""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal
 
 from wakeful.errors import Conflict, InvalidArgument, NotHeld, StoreError
 from wakeful.recovery.resume.command import Resume
-from wakeful.reserved_names import OWN
+from wakeful.reserved_names import OVERLAP, OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker import policy as rules
 from wakeful.runtime.breaker.breakers import FRESH_FOR
 from wakeful.runtime.step.submission import Submission
+from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.queries.breakers import Breaker
@@ -25,6 +26,8 @@ from wakeful.store.store import is_outage
 log = logging.getLogger("wakeful")
 
 USER = "wakeful.holds"
+TURNS_EVERY = timedelta(seconds=2)
+WAITING_BATCH = 10_000
 MAX_RACES = 1_000
 MAX_REASONS = 2_000
 NO_REASON = "held by hand"
@@ -61,6 +64,7 @@ class Hold:
 class HoldService:
     def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
         self._environment, self._supervisor, self._store = environment, supervisor, environment.store.breakers
+        supervisor.maintenance.add(MaintenanceTask("waiting runs", TURNS_EVERY, self._resume_waiting, is_shared=False))
 
     def holds(self) -> list[Hold]:
         return [hold for breaker in self._store.all().values() if (hold := self._view(breaker))]
@@ -105,13 +109,13 @@ class HoldService:
         log.info("%s has released %r", user, service)
         return self._view(breaker)
 
-    def resume(self, service: str, incidents: Sequence[StoredIncident]) -> None:
+    def resume(self, service: str, incidents: Sequence[StoredIncident], user: str = USER) -> None:
         submissions = []
         for id, group in groupby(sorted(incidents, key=attrgetter("instance_id")), attrgetter("instance_id")):
             own = list(group)
             failures = {(each.number, each.revision) for each in own}
             known = max(each.revision for each in own), own
-            submissions.append(Submission(Resume(failures, {"user": USER, "service": service}, True, known), id))
+            submissions.append(Submission(Resume(failures, {"user": user, "service": service}, True, known), id))
         self._supervisor.group_commit.execute(submissions)
         stuck = []
         for submission in submissions:
@@ -122,6 +126,16 @@ class HoldService:
                 stuck.append(submission.instance_id)
         if stuck:
             self._environment.store.incidents.leave_for_a_person(stuck, service)
+
+    def _resume_waiting(self, is_stopping: IsStopping) -> None:
+        """Of each schedule, the oldest run that waits for its turn. If another is still active, nothing is written."""
+        incidents = self._environment.store.incidents
+        for _, group in groupby(incidents.oldest_of_each_failure(OVERLAP, WAITING_BATCH), attrgetter("failure")):
+            # A run may have thousands of failures, so one finds out whether it is the run's turn.
+            first, *rest = group
+            self.resume(OVERLAP, [first], OVERLAP)
+            if rest and first not in incidents.at([(first.instance_id, first.number)]):
+                self.resume(OVERLAP, rest, OVERLAP)
 
     def _change(self, service: str, change: Callable[[Breaker | None, datetime], Breaker | None]) -> Breaker | None:
         self._supervisor.group_commit.refuse_inside_step()

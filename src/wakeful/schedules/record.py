@@ -79,6 +79,8 @@ class Record(Struct):
     """A live run has re-invoked itself, so `runs` is kept up with it between the slots too."""
     knows_declaration: bool = False
     """Version 1 kept no `declared`, so its records learn that from the next declaration."""
+    resumes: int = 0
+    """How often a resumed run has written the stored record, to put itself last in `runs`."""
 
     @property
     def last_change(self) -> str:

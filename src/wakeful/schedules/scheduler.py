@@ -5,10 +5,13 @@ Each run waits for the next slot and for an order, side by side. Whichever comes
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from wakeful.core.data.effects import ScheduleUpdate
+from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_schedule
+from wakeful.core.kernel.step import Step
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
 from wakeful.schedules import requests
@@ -52,12 +55,8 @@ def scheduler() -> Process:
 def apply_request(ctx: Context) -> str | None:
     """Applies the order, if one has come. The first run takes up the stored record."""
     name, request = ctx.key or "", _take_request(ctx)
-    record: Record | None
-    if "record" in ctx.variables:
-        read, record = None, _record(ctx)
-    else:
-        read = stored_schedule(ctx, name) or b""
-        record = unpack(read, Record) if read else None
+    read = stored_schedule(ctx, name) or b""
+    record = _record(ctx) if "record" in ctx.variables else unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
         if not (request and request.plan) or request.if_revision:
@@ -65,12 +64,12 @@ def apply_request(ctx: Context) -> str | None:
         record = Record(name, request.plan, ctx.now)
     if request and 0 < request.version < record.plan.version:
         request = None
-    turn = Turn(ctx, record)
+    turn = _turn(ctx, record, read)
     if request:
         requests.apply(turn, request, is_new)
     turn.start_queued()
     deletes = request is not None and request.action == "delete" and request.id in record.changes
-    _store(ctx, turn, deletes=deletes, read=read)
+    _store(ctx, turn, read, deletes)
     ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
     return "over" if record.state == "aborted" or record.is_finished else None
 
@@ -97,7 +96,8 @@ class Ask(StateProxy):
         if slot and timing.start and slot < timing.start:
             raise InvalidArgument(f"{timing.service!r} gave {slot}, which is before the schedule's start")
         record.next_slot, record.ask_after = timing.unless_over(slot), None
-        _store(ctx, Turn(ctx, record))
+        read = stored_schedule(ctx, record.name) or b""
+        _store(ctx, _turn(ctx, record, read), read)
 
 
 def plan(ctx: Context) -> None:
@@ -106,11 +106,29 @@ def plan(ctx: Context) -> None:
 
 
 def start(ctx: Context) -> None:
-    turn = Turn(ctx, _record(ctx))
+    read = stored_schedule(ctx, ctx.key or "") or b""
+    turn = _turn(ctx, _record(ctx), read)
     turn.start_queued()
     turn.take_due_slots()
     turn.start_queued()
-    _store(ctx, turn)
+    _store(ctx, turn, read)
+
+
+def admit_resumed_run(step: Step) -> bool:
+    """False if the run that this instance is part of must stay suspended, because another is active.
+
+    An admitted run writes the stored record. So of two that go on at once, or of one and a new run, only one commits.
+    """
+    read = step.lookups.schedule(step.state.schedule) if step.state.schedule else None
+    if not read or (record := unpack(read, Record)).plan.overlap == "allow":
+        return True
+    turn = Turn(Context(step, step.state.tokens[ROOT], None, "resume", {}, None), record)
+    if turn.has_a_run():
+        return False
+    turn.add_run(step.lookups.root_id)
+    record.resumes += 1
+    step.effects.schedules += (_update(record, {}, read),)
+    return True
 
 
 HANDLERS: dict[str, Handler] = {
@@ -125,6 +143,16 @@ def _record(ctx: Context) -> Record:
     return from_value(ctx.variables["record"], Record)
 
 
+def _turn(ctx: Context, record: Record, read: bytes) -> Turn:
+    """With the run that was resumed last, which the scheduler may have dropped from its list."""
+    turn = Turn(ctx, record)
+    with suppress(UnreadableState):  # The scheduler's next write replaces a damaged or missing record.
+        if (stored := unpack(read, Record)).resumes > record.resumes:
+            record.resumes = stored.resumes
+            turn.add_run(stored.runs[-1])
+    return turn
+
+
 def _take_request(ctx: Context) -> ScheduleRequest | None:
     message, ctx.variables["order"] = ctx.variables.get("order"), None
     try:
@@ -135,15 +163,17 @@ def _take_request(ctx: Context) -> ScheduleRequest | None:
         return None
 
 
-def _store(ctx: Context, turn: Turn, deletes: bool = False, read: bytes | None = None) -> None:
+def _store(ctx: Context, turn: Turn, read: bytes, deletes: bool = False) -> None:
     """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
     record = turn.record
     if as_value(record) == ctx.variables.get("record") and not deletes:
         return
     record.revision += 1
     ctx.variables["record"] = as_value(record)
-    owner = record.plan.target if record.plan.start_event else ""
     entries = {number: pack(entry) for number, entry in turn.entries.items()}
-    ctx.asked.schedules.append(
-        ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries, read)
-    )
+    ctx.asked.schedules.append(_update(record, entries, read, deletes))
+
+
+def _update(record: Record, entries: dict[int, bytes], read: bytes, deletes: bool = False) -> ScheduleUpdate:
+    owner = record.plan.target if record.plan.start_event else ""
+    return ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries, read)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
+from msgspec.structs import replace
+
 from wakeful.core.data.state import Status
 from wakeful.core.kernel.context import MAX_STATUSES, Context, successors
 from wakeful.errors import Fault
@@ -68,7 +70,7 @@ class Turn:
         wanted = due if plan.missed == "all" else [] if is_behind else due[-1:]
         wanted = [slot for slot in wanted if oldest is None or slot >= oldest]
         self.skip(due[: len(due) - len(wanted)], MISSED)
-        if wanted and ((is_late and not record.is_lagging) or not (record.queue or self._has_a_run())):
+        if wanted and ((is_late and not record.is_lagging) or not (record.queue or self.has_a_run())):
             record.idle_at = self.now
             if plan.overlap == "skip" and plan.missed != "all":
                 # Only the latest waits, however often the workers stop during one run.
@@ -84,13 +86,13 @@ class Turn:
         if self.record.state == "aborted":
             self._log_due(due, reason=ABORTED)
         else:
-            self._admit(due, overlaps=bool(self._startable()) or self._has_a_run())
+            self._admit(due, overlaps=bool(self._startable()) or self.has_a_run())
 
     def start_queued(self) -> None:
         record = self.record
         if record.has_successors:
-            self._has_a_run()
-        while (due := self._startable()) and (not self._has_a_run() or record.plan.overlap == "allow"):
+            self.has_a_run()
+        while (due := self._startable()) and (not self.has_a_run() or record.plan.overlap == "allow"):
             record.queue.remove(due)
             if record.plan.window and not due.asked_by and due.slot < self.now - record.plan.window:
                 self.skip([due.slot], MISSED)
@@ -145,7 +147,10 @@ class Turn:
         else:
             record.queue.append(due)
 
-    def _has_a_run(self) -> bool:
+    def add_run(self, id: str) -> None:
+        self.record.runs = [*(run for run in self.record.runs if run != id), id][-MAX_RUNS:]
+
+    def has_a_run(self) -> bool:
         """A suspended one does not count, or a failing target would stop its schedule."""
         if self._is_busy is None:
             self._is_busy = self._follow_runs(SUCCESSOR_BATCH)
@@ -187,7 +192,11 @@ class Turn:
         if id in record.runs or not any(new.id == id for new in ctx.asked.new_instances):
             self._log_due(due, reason=f"its target is a singleton, and {id} was running")
             return
-        record.runs, self._is_busy = [*record.runs, id][-MAX_RUNS:], True
+        if plan.overlap != "allow" and not plan.target.startswith(JOB):  # A job's runs take turns by a lock.
+            new = ctx.asked.new_instances[-1]
+            new.begin = replace(new.begin, schedule=record.name)
+        self.add_run(id)
+        self._is_busy = True
         self._log_due(due, id)
 
     def _log_due(self, due: Due, id: str | None = None, reason: str | None = None, has_failed: bool = False) -> None:

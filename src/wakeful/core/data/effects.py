@@ -156,8 +156,8 @@ class ScheduleUpdate(Struct):
     record: bytes | None
     """None deletes it, with its slots."""
     slots: dict[int, bytes]
-    read: bytes | None = None
-    """What a scheduler's first run has found stored, which is empty if nothing was. Later runs hold the key."""
+    read: bytes
+    """The commit checks that this is still the stored record. It is empty if there was none."""
 
 
 class Migrated(Struct):

@@ -34,6 +34,7 @@ class Begin(Struct, tag="begin", frozen=True):
     by_message: bool = False
     labels: bytes = b""
     """Those of the signal that starts it."""
+    schedule: str | None = None
 
 
 class Proceed(Struct, tag="proceed", frozen=True):

@@ -132,6 +132,8 @@ class State(Record):
     """When it was last resumed automatically."""
     later_on_end: tuple[EndNotification, ...] = ()
     """Of those who would have started this singleton, and found it running."""
+    schedule: str | None = None
+    """It is part of a run of that schedule, and is resumed only while no other run is active."""
 
     def places(self) -> tuple[str, ...]:
         """The elements at which it has tokens, with the empty text for the process itself. An ended one has none."""

@@ -85,5 +85,6 @@ def successor(step: Step, values: Encoded) -> NewInstance:
             raise Misuse(taken(process, step.key, holder or ""))
         new = root(step, process, version, step.key, values)
     # It gets no trace, or a process that re-invokes itself for years would be one trace.
-    begin = replace(new.begin, trace=None, by_message=step.state.holds_key, delays=step.state.delays)
+    state = step.state
+    begin = replace(new.begin, trace=None, by_message=state.holds_key, delays=state.delays, schedule=state.schedule)
     return NewInstance(new.id, replace(begin, origin={"previous": step.instance_id}), is_successor=True)

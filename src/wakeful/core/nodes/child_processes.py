@@ -1,6 +1,6 @@
 """Starting other instances: a called process, a detached one, and this one's next run."""
 
-from typing import Any
+from msgspec.structs import replace
 
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
@@ -43,8 +43,8 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, secret = step.lookups.new_identity()
     state, caller, root_id = step.state, caller_info(step, token, wait.number), step.lookups.root_id
-    inherited: dict[str, Any] = {"trace": state.trace, "delays": state.delays, "relays": state.relays}
-    begin = instance_messages.Begin(process, version, key, secret, values, None, caller, root_id, depth, **inherited)
+    begin = instance_messages.Begin(process, version, key, secret, values, None, caller, root_id, depth)
+    begin = replace(begin, trace=state.trace, delays=state.delays, relays=state.relays, schedule=state.schedule)
     if step.lookups.graph(process, version).model.singleton:
         step.effects.new_instances += (NewInstance(wait.child, begin),)  # In a later commit the key could be taken.
     else:

@@ -7,13 +7,19 @@ import msgspec
 from msgspec import Struct
 
 from wakeful.core import accept
-from wakeful.core.data.effects import WorkKind
+from wakeful.core.data.effects import NewIncident, WorkKind
 from wakeful.core.data.state import State, Status
+from wakeful.core.kernel.step import Step
+from wakeful.failure import Failure
+from wakeful.reserved_names import OVERLAP
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
+from wakeful.schedules.scheduler import admit_resumed_run
 from wakeful.store.base.records import Progress, StoredIncident
 from wakeful.store.queries.incidents import Criteria
 from wakeful.store.store import Store
+
+WAITS_FOR_TURN = "WaitsForTurn"
 
 
 class Resumed(Struct, array_like=True):
@@ -69,9 +75,24 @@ class Resume(Input, frozen=True):
         counted = elements
         if self.is_automatic and self.successes is not None:
             counted = {each.element for each in still_open if is_own_failure(each, self.successes, step.state)}
+        counted = counted - {each.element for each in still_open if each.service == OVERLAP}
         accept.count_resume(step, elements, self.is_automatic, uncounted=elements - counted)
+        # A stuck input is not held back, as every step tries it anyway.
+        parked = [each for each in still_open if each.parks and each.number > 0]
+        if parked and was_active and not admit_resumed_run(step):
+            tickets += (self._wait_for_turn(step, each) for each in parked)
+            still_open = [each for each in still_open if not (each.parks and each.number > 0)]
         tickets += (accept.resume(step, each.number, each.element, self.by) for each in still_open)
         return msgspec.json.encode(resumed).decode()
+
+    def _wait_for_turn(self, step: Step, incident: StoredIncident) -> int:
+        """A new incident keeps the run suspended, so that it stops no slot, and takes it out of a hold's backlog."""
+        if incident.service != OVERLAP:
+            reason = f"another run of the schedule {step.state.schedule!r} is active, and this one goes on after it"
+            step.effects.record("resumed", incident.element, self.by)
+            waiting = NewIncident(incident.element, Failure(WAITS_FOR_TURN, reason), OVERLAP, incident.tries)
+            step.effects.park(incident.number, waiting)
+        return incident.number
 
 
 RETRYING = timedelta(minutes=1)

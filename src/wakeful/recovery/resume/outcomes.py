@@ -8,7 +8,7 @@ from functools import cached_property
 from wakeful.clock import SystemClock
 from wakeful.core.data.effects import WorkKind, service_queue
 from wakeful.core.data.state import State, Status
-from wakeful.recovery.resume.command import Resumed
+from wakeful.recovery.resume.command import WAITS_FOR_TURN, Resumed
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.supervisor import Supervisor
@@ -75,6 +75,8 @@ class OutcomeReader:
         return ReturnCode.OK, f"it went on, and then failed at {later.element!r}: {later.failure}" if later else ""
 
     def _of_unfinished(self, followed: Followed, work: Progress) -> UnitOutcome | None:
+        if work.failure and work.failure.code == WAITS_FOR_TURN:
+            return ReturnCode.PENDING, work.failure.message
         if work.failure:
             return ReturnCode.FAILED_AGAIN, str(work.failure)
         if work.leased:

@@ -24,6 +24,7 @@ from wakeful.recovery.resume.plan import MAX_BLOCKS, Item, Plan, pack, plan_of
 from wakeful.recovery.resume.report import JobLog, JobStatus
 from wakeful.recovery.resume.selection import MAX_SELECTED, parse_ids
 from wakeful.recovery.resume.waiting import OnProgress, ResumeWaiter
+from wakeful.reserved_names import OVERLAP
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.heartbeat import Heartbeat
 from wakeful.runtime.worker.supervisor import Loop, Supervisor
@@ -141,7 +142,7 @@ class ResumeService:
         starts = range(0, len(items), size)
         if len(starts) > MAX_BLOCKS:
             raise InvalidArgument(f"a job has at most {MAX_BLOCKS:,} blocks, so block_size must be larger than {size}")
-        services = sorted({spot.service for item in items for spot in item.spots if spot.service})
+        services = sorted({spot.service for item in items for spot in item.spots if spot.service} - {OVERLAP})
         successes = dict(last_successes(self._environment.store, services)) if plan.automatic else {}
         plan = structs.replace(plan, selected=len(items), successes=successes)
         plan = structs.replace(plan, warnings=[*plan.warnings, *self._warnings(plan, services)])

@@ -101,7 +101,7 @@ class Admission:
             found = self._environment.store.incidents.of_outage(
                 service, breaker.outage.causes, 1, breaker.outage.rounds * STRIDE % (count or 1)
             )
-            if found and self._may_be_outdated(found[0]):
+            if found and self._needs_resume(found[0]):
                 self._resume(service, found)
                 resumed = WorkFilter(self._environment.now(), wanted.suspect_after)
                 return self._calls.lease_of(found[0].instance_id, service, resumed, lease)
@@ -122,11 +122,14 @@ class Admission:
             admitted.calls.append((each.work, Permit(history, is_probe=True, is_free=is_free, is_parked=is_parked)))
         return admitted
 
-    def _may_be_outdated(self, incident: StoredIncident) -> bool:
-        """After a repair, only a resume can tell whether the stored request is still the one to send."""
+    def _needs_resume(self, incident: StoredIncident) -> bool:
+        """Only a resume can tell if it is a scheduled run's turn, or if a request is still right after a repair."""
         states = self._environment.store.instances.states([incident.instance_id])
         try:
-            return any(decode_state(state).was_repaired_since(incident.number) for state in states.values())
+            return any(
+                state.schedule or state.was_repaired_since(incident.number)
+                for state in map(decode_state, states.values())
+            )
         except UnreadableState:
             return True
 

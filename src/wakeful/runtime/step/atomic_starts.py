@@ -103,7 +103,7 @@ def _start_for_waiting_message(draft: Draft) -> None:
 
 
 def without_rivals(changes: list[Change]) -> list[Change]:
-    """Preconditions see only what is stored. So of two that take one singleton lock, the later is tried again."""
+    """Preconditions see only what is stored. So of two that take one lock or write one schedule, the later retries."""
     takers: dict[str, str] = {}
     rivals = {
         change.commit_unit
@@ -111,4 +111,10 @@ def without_rivals(changes: list[Change]) -> list[Change]:
         for key in change.receipts
         if key.startswith(SINGLETON_LOCK) and takers.setdefault(key, change.commit_unit) != change.commit_unit
     }
+    for change in changes:
+        for update in change.effects.schedules:
+            # The instances of one run write the same, so they may go together.
+            writer = change.tied_to or (change.head.root_id if change.head else change.id)
+            if takers.setdefault(f"schedule {update.name}", writer) != writer:
+                rivals.add(change.commit_unit)
     return [change for change in changes if change.commit_unit not in rivals] if rivals else changes

@@ -18,6 +18,7 @@ from wakeful.core.kernel.step import Step
 from wakeful.errors import CannotRepair, UnreadableState
 from wakeful.failure import Failure
 from wakeful.model import Graph
+from wakeful.reserved_names import OVERLAP
 from wakeful.runtime.base import type_info
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.lookups import StoredLookups, Taken
@@ -131,7 +132,7 @@ class Draft:
             by_message=begin.by_message,
         )  # fmt: skip
         step.state.caller, step.state.depth, step.state.on_end = begin.caller, begin.depth, begin.on_end
-        step.state.delays, step.state.relays = begin.delays, begin.relays
+        step.state.delays, step.state.relays, step.state.schedule = begin.delays, begin.relays, begin.schedule
         step.state.previous_id = begin.origin.get("previous") if begin.origin else None
         if begin.on_end:
             termination.copy_end_notifications(step)
@@ -233,7 +234,8 @@ class Draft:
             state = None
         limit = self.environment.settings.max_automatic_resumes
         for incident in self.effects.incidents.values():
-            incident.needs_person = state is None or state.automatic_resumes.get(incident.element, 0) >= limit
+            is_at_limit = state is None or state.automatic_resumes.get(incident.element, 0) >= limit
+            incident.needs_person = is_at_limit and incident.service != OVERLAP
             incident.trace = state.trace if state else None
 
     def _open(self, state: State, graph: Graph | None = None) -> Step:

@@ -101,6 +101,13 @@ class Incidents(Table):
         wanted = set(keys)
         return [_incident(row) for row in self._rows(sql, ids, numbers) if row[:2] in wanted]
 
+    def oldest_of_each_failure(self, service: str, limit: int) -> list[StoredIncident]:
+        """Of the service's incidents with one failure, those of the oldest root instance."""
+        own = "FROM wakeful_incidents WHERE service = ? AND NOT needs_person"
+        sql = f"""SELECT * {own} AND {_OWNER} IN (SELECT min({_OWNER}) {own} GROUP BY failure)
+                  ORDER BY failure LIMIT ?"""
+        return [_incident(row) for row in self._rows(sql, service, service, limit)]
+
     def at_revisions(self, ids: Collection[str]) -> dict[str, tuple[int, list[StoredIncident]]]:
         """The incidents of each that has any, with the revision at which it has just these."""
         sql = f"""SELECT (SELECT revision FROM wakeful_instances WHERE id = instance_id), * FROM wakeful_incidents

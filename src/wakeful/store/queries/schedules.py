@@ -24,10 +24,9 @@ def add_rows(rows: Rows, id: str, update: ScheduleUpdate) -> None:
     """Two runs of a scheduler may share a commit, so a store applies `schedules` in the order of their revisions."""
     outdated = max(update.slots, default=0) - SLOTS_KEPT
     rows["schedules"].append((id, update.revision, update.name, update.owner, update.record, outdated))
-    # Another scheduler may have come and gone since a first run has read the record. All writers take this lock.
+    # A resumed run or another scheduler may have written the record since it was read. All writers take this lock.
     rows["mailboxes"].append((id, f"schedule {update.name}"))
-    if update.read is not None:
-        rows["read schedules"].append((id, update.name, update.read))
+    rows["read schedules"].append((id, update.name, update.read))
     for number, entry in update.slots.items():
         rows["slots"].append((id, update.name, number, entry))
 
