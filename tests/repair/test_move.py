@@ -169,6 +169,40 @@ def test_it_moves_to_before_a_fork_that_a_handler_makes(harness, engine):
 
 
 @on_one
+@pytest.mark.parametrize("target", ["review", "join"])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_it_does_not_move_into_a_branch_that_a_handler_makes(harness, engine, url, target, is_nested):
+    engine.handler("Each")(lambda context: context.fork([1, 2], "i"))
+    last = "all" if is_nested else "end"
+    nodes = f'<node name="each"><action class="Each"/>{to("review")}</node><join name="join">{to(last)}</join>'
+    nodes += state("b", "each") + state("review", "join")
+    outer = f'<fork name="outer">{to("b")}{to("c")}</fork><join name="all">{to("end")}</join>' + state("c", "all")
+    engine.deploy(jpdl(state("a", "outer" if is_nested else "b") + nodes + outer * is_nested))
+    run = harness.start("p")
+    run.signal()
+    with refused(url, CannotRepair, f"'{target}' lies in a branch of a fork that a handler makes"):
+        engine.move(run.id, target, at="b")
+    engine.move(run.id, "each", at="b")
+    engine.move(run.id, target, wait=next(wait.id for wait in run.instance.waits if wait.element == "review"))
+    while run.waiting_at:
+        run.signal(run.waiting_at[0])
+    assert run.status == "completed"
+
+
+@on_one
+def test_a_join_that_it_could_run_into_anyway_is_no_reason_to_refuse(harness, engine):
+    engine.handler("Each")(lambda context: context.leave())
+    nodes = f'<node name="each"><action class="Each"/>{to("b")}</node><join name="join">{to("end")}</join>'
+    engine.deploy(
+        jpdl(state("a", "each") + nodes + state("b", "c") + f'<state name="c">{to("end")}{to("join")}</state>')
+    )
+    run = harness.start("p")
+    run.signal()
+    engine.move(run.id, "c")
+    assert run.waiting_at == ["c"]
+
+
+@on_one
 def test_it_moves_within_a_sub_process_and_out_but_not_in(engine, start, url):
     sub = node("subProcess", "sub", begin("x", "y", start="in"), tasks("x", "y"))
     others = boundary("sub", after("PT1H"), "slow"), event_scope(on("message", "one"), "told"), undone_by("a", "back")

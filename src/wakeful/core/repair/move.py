@@ -1,5 +1,8 @@
 """Putting a token at another element."""
 
+from itertools import takewhile
+from operator import attrgetter
+
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import ROOT, Token
 from wakeful.core.kernel import loop_results, variables
@@ -85,6 +88,14 @@ def _mover(step: Step, token: Token, target: str) -> Token:
             if not parent.forked and (fork := reachability.fork_around(graph, target)):
                 raise CannotRepair(
                     f"{target!r} lies in a branch of {fork!r}, where the token is not; move it to that fork first"
+                )
+            forks = sum(1 for _ in takewhile(attrgetter("forked"), line[depth:]))
+            # One that it could run into from where it is may lie on a path that is taken only inside a fork.
+            before = reachability.unforked_joins(graph, each.node, forks) - {each.node}
+            if joins := reachability.unforked_joins(graph, target, forks) - before:
+                raise CannotRepair(
+                    f"{target!r} lies in a branch of a fork that a handler makes, so the token would fail at the "
+                    f"join {min(joins)!r}; move it to that handler's node first"
                 )
             return each
     raise CannotRepair(

@@ -7,6 +7,7 @@ from wakeful.core.data.tokens import Token
 from wakeful.core.flow import gateways
 from wakeful.core.kernel.step import Step
 from wakeful.model import Fork, Graph, Join, Synchronize
+from wakeful.model.checks.dead_joins import may_fork
 
 Position = tuple[str, bool]
 """A node, and whether the token has yet to pass it."""
@@ -65,14 +66,21 @@ def fork_around(graph: Graph, target: str) -> str | None:
     return None
 
 
+def unforked_joins(graph: Graph, start: str, forks: int) -> set[str]:
+    """Those that a token inside so many forks can get to with no fork left, and with no handler that could make one."""
+    return _walk(graph, [start], forks, stops_at_handlers=True)[0]
+
+
 def _branches(graph: Graph, fork: str) -> tuple[set[str], set[str]]:
     return _walk(graph, [flow.target for flow in graph.nodes[fork].flows])
 
 
-def _walk(graph: Graph, starts: list[str]) -> tuple[set[str], set[str]]:
+def _walk(
+    graph: Graph, starts: list[str], forks: int = 0, stops_at_handlers: bool = False
+) -> tuple[set[str], set[str]]:
     """The joins that come with no fork of their own before them, and the nodes up to those."""
     found: set[str] = set()
-    seen = {(start, 0) for start in starts}
+    seen = {(start, forks) for start in starts}
     pending = list(seen)
     while pending:
         id, depth = pending.pop()
@@ -80,6 +88,8 @@ def _walk(graph: Graph, starts: list[str]) -> tuple[set[str], set[str]]:
             depth += isinstance(node.behaviour, Fork) - isinstance(node.behaviour, Join)
             if depth < 0:
                 found.add(id)
+            elif stops_at_handlers and may_fork(node) and not isinstance(node.behaviour, Fork):
+                continue
             elif depth <= _MAX_NESTED_FORKS:
                 new = {(flow.target, depth) for flow in node.flows} - seen
                 seen |= new

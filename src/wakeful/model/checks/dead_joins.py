@@ -17,7 +17,7 @@ _ROUNDING = 1e-6
 
 def dead_joins(layout: Layout, reached: set[str]) -> Iterator[tuple[Node, str]]:
     nodes = [node for node in layout.model.nodes if node.id in reached]
-    forked = layout.reachable_from(flow.target for node in nodes if _may_fork(node) for flow in node.flows)
+    forked = layout.reachable_from(flow.target for node in nodes if may_fork(node) for flow in node.flows)
     arrivals = _Arrivals(layout, reached)
     for node in nodes:
         if isinstance(node.behaviour, Join) and node.id not in forked:
@@ -31,7 +31,7 @@ def dead_joins(layout: Layout, reached: set[str]) -> Iterator[tuple[Node, str]]:
                 yield node, _explain(arrivals.needed(node), most, arrivals.unreachable[node.id])
 
 
-def _may_fork(node: Node) -> bool:
+def may_fork(node: Node) -> bool:
     match node.behaviour:
         case Fork() | Act(action=Handle()) | Decide(handler=Handle()):
             return True
