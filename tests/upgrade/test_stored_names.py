@@ -49,7 +49,7 @@ POSITIONS = """
     Sender: correlation_id reply_to fault_to
     EndNotification: name key
     Repairs: edits versions
-    State: format secret tokens status serial agenda continuation abandoned parts held_at_start originator caller
+    State: format secret tokens status serial agenda continuation abandoned parts held_at_start starter caller
         depth has_waited watchers new_subscriptions swimlanes pages paged_waits paged paged_listeners ended_tokens
         automatic_resumes repairs previous_id next_id on_end is_uncounted trace delays relays holds_key resumed_at
         later_on_end schedule
