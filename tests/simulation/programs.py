@@ -5,7 +5,6 @@ from functools import partial
 from random import Random
 
 from wakeful import Engine, OutcomeUnknown, StoreError
-from wakeful.engine.base import environment_of, host_of
 from wakeful.runtime.worker.worker import Worker
 
 LEASE = 30
@@ -33,7 +32,7 @@ class Program:
             self.engine.service(name, **options)(partial(world.serve, self))
         if "count" in abilities:
             self.engine.handler("count")(world.count)
-        environment, supervisor = environment_of(self.engine), host_of(self.engine)
+        environment, supervisor = self.engine._environment, self.engine._supervisor
         environment.random = Random(chance.random())
         environment.monotonic = environment.real_time = environment.store.database.real_time = world.real_time
         for path in f"{READS} {WRITES}".split():

@@ -14,7 +14,6 @@ from simulation.schedules import Schedule
 from simulation.senders import REFUSALS, Input
 
 from wakeful import Fault, OutcomeUnknown, StoreError
-from wakeful.engine.base import environment_of
 from wakeful.recovery.resume.command import Resume
 from wakeful.schedules.scheduler import SCHEDULER
 
@@ -227,7 +226,7 @@ class World:
 
     def _resume(self, program):
         ids = [id for (id,) in self.referee.read("SELECT DISTINCT instance_id FROM wakeful_incidents ORDER BY 1")]
-        for each in environment_of(self.referee.engine).store.incidents.of(ids):
+        for each in self.referee.engine._environment.store.incidents.of(ids):
             self.note("resume")
             resume = Resume({(each.number, each.revision)}, {}, is_automatic=False)
             if self._in(program, partial(program.group_commit.submit, resume, each.instance_id)) == "unknown":

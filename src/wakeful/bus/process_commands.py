@@ -1,18 +1,18 @@
 """Commands to the engine that arrive as messages, as with JBossESB's BpmProcessor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, Protocol
 
 from wakeful import arguments
-from wakeful.bus.envelope import misspelt
-from wakeful.core import accept
-from wakeful.core.data.state import Sender
+from wakeful.bus.envelope import Envelope, Problem, misspelt
+from wakeful.core.data.state import Sender, decode_state
 from wakeful.core.kernel import mappings
 from wakeful.errors import (
     BadMessage,
     Fault,
+    GiveUp,
     InvalidArgument,
     OutcomeUnknown,
     StoreError,
@@ -20,23 +20,34 @@ from wakeful.errors import (
     WakefulError,
 )
 from wakeful.expressions import MISSING
-from wakeful.model import BODY_CONTENT, Request
+from wakeful.model import BODY_CONTENT, FAULT_TO_ORIGINATOR, Request
 from wakeful.model.checks.traversal import Layout
+from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
-from wakeful.runtime.step import inputs
-from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.submission import Input
-from wakeful.runtime.worker.supervisor import Supervisor
+from wakeful.runtime.step.submission import StoredKey
+from wakeful.runtime.submitter import Submitter
 from wakeful.settings.routes import Route, message_path
-from wakeful.store.base.records import Selection, fit_key
-from wakeful.values import Encoded, as_key, check_name, decode_value, encode_variables
-from wakeful.views.instances import view_instance
+from wakeful.store.base.records import fit_key
+from wakeful.store.store import Store
+from wakeful.values import as_key, check_name, decode_variables, encode_variables
+from wakeful.views.instances import Instance
 
-PAGE = 100
 
-Deploy = Callable[[str | bytes], object]
-Publish = Callable[..., object]
+class Operations(Protocol):
+    """The engine's, which is built above the bus."""
+
+    @property
+    def deploy(self) -> Callable[..., object]: ...
+    @property
+    def publish(self) -> Callable[..., object]: ...
+    @property
+    def signal(self) -> Callable[..., object]: ...
+    @property
+    def cancel(self) -> Callable[..., object]: ...
+    def instance(self, id: str) -> Instance: ...
+    def instances(self, process: str, *, key: object) -> Iterator[Instance]: ...
+
 
 _INSTANCE = ("instance_id", "jbpmProcessInstId", "process", "key")
 _ENTRIES = {
@@ -67,28 +78,11 @@ def refuse_misplaced(routes: Mapping[str, Route], document: dict[str, Any]) -> N
             raise BadMessage(f"{name!r} belongs in the command's body, not beside it")
 
 
-class _Start(inputs.Start, frozen=True):
-    starter: Sender | None = None
-    transition: str | None = None
-
-    def apply(self, draft: Draft) -> str:
-        id = super().apply(draft)
-        if not draft.exists:
-            if self.starter and self.starter.reply_to:
-                raise InvalidArgument(f"the singleton {self.process!r} runs already, as {id}, and would never answer")
-            return id
-        draft.step().state.starter = self.starter
-        if self.transition is not None:
-            draft.advance()
-            accept.signal(draft.step(), None, None, self.transition, {})
-        return id
-
-
 class _Message:
     """A command's arguments: those that its route fixes or maps, and otherwise the body's entries of those names."""
 
     def __init__(self, route: Route, body: dict[str, Any]) -> None:
-        self._route, self._body = route, body
+        self._route, self._body, self.ttl = route, body, body.get("ttl")
 
     def refuse_unknown(self, may_hold_anything: Callable[[], bool]) -> None:
         """A route may pick what it wants from a message, but only variables that it maps leave no data behind."""
@@ -102,10 +96,6 @@ class _Message:
         if unknown and not (picks or may_hold_anything()):
             takes = ", ".join(name for name in known if name != BODY_CONTENT)
             raise InvalidArgument(f"the command {route.command} has no entry {unknown[0]!r:.80}; it takes {takes}")
-
-    def ttl(self) -> dict[str, Any]:
-        """As a keyword argument, if there is one."""
-        return {} if self._body.get("ttl") is None else {"ttl": self._body["ttl"]}
 
     def text(self, name: str) -> str | None:
         fixed = getattr(self._route, name, None)
@@ -122,10 +112,11 @@ class _Message:
             return self._at(self._route.instance)
         return self._body.get("instance_id", self._body.get("jbpmProcessInstId"))
 
-    def values(self) -> Encoded:
+    def variables(self) -> object:
         if self._route.esbToBpmVars is None:
-            return encode_variables(self._body.get("variables"))
-        return mappings.from_message([each.as_copy() for each in self._route.esbToBpmVars], self._body)
+            return self._body.get("variables")
+        copies = [each.as_copy() for each in self._route.esbToBpmVars]
+        return decode_variables(mappings.from_message(copies, self._body))
 
     def model(self) -> str | bytes:
         model = self._body.get("model", self._body.get(BODY_CONTENT))
@@ -142,8 +133,8 @@ class _Message:
 
 
 class ProcessCommands:
-    def __init__(self, environment: Environment, supervisor: Supervisor, deploy: Deploy, publish: Publish) -> None:
-        self._environment, self._supervisor, self._deploy, self._publish = environment, supervisor, deploy, publish
+    def __init__(self, environment: Environment, engine: Operations, submitter: Submitter) -> None:
+        self._environment, self._engine, self._submitter = environment, engine, submitter
 
     def run(self, route: Route, sender: Sender | None, call: Call) -> Any:
         """Only `variables` has a reply. A refusal is a fault, with the error's code."""
@@ -152,14 +143,9 @@ class ProcessCommands:
             message.refuse_unknown(partial(self._may_send_all_variables, call))
             if route.command == "variables":
                 return call.end(self._variables(message, sender))
-            receipt = fit_key(f"command\n{call.service}\n{check_name(call.idempotency_key, 'message_id')}")
-            author = f"bus:{call.service}"
-            if route.command == "deploy":
-                self._deploy_once(message, receipt)
-            elif route.command == "publish":
-                self._publish_once(message, author, receipt)
-            else:
-                self._change(route, message, sender, author, receipt)
+            # It counts for the service, as a repeat may find another instance by its business key.
+            once = StoredKey(fit_key(f"command\n{call.service}\n{check_name(call.idempotency_key, 'message_id')}"))
+            self._change(route.command, message, sender, f"bus:{call.service}", once)
         except (StoreError, OutcomeUnknown):
             raise
         except WakefulError as error:
@@ -178,68 +164,70 @@ class ProcessCommands:
             return not sent or None in sent
         return True
 
-    def _deploy_once(self, message: _Message, receipt: str) -> None:
-        """A late repeat must not undo a newer deployment."""
-        store = self._environment.store
-        if not store.idempotency.results([receipt]):
-            self._deploy(message.model())
-            store.idempotency.add(receipt)
-
-    def _publish_once(self, message: _Message, author: str, receipt: str) -> None:
-        variables = {name: decode_value(value) for name, value in message.values().items()}
-        once = sha256(receipt.encode()).hexdigest()
-        self._publish(
-            message.text("name"),
-            key=message.key(),
-            variables=variables,
-            user=author,
-            idempotency_key=once,
-            **message.ttl(),
-        )
-
-    def _change(self, route: Route, message: _Message, sender: Sender | None, author: str, receipt: str) -> None:
-        input: Input
-        try:
-            if route.command == "cancel":
-                id, input = self._instance_id(message), inputs.Cancel(author)
-            elif route.command == "signal":
-                place = (message.text("at"), message.text("wait"), message.text("transition"))
-                id, input = self._instance_id(message), inputs.Signal(*place, message.values(), author)
+    def _change(
+        self, command: str | None, message: _Message, sender: Sender | None, user: str, once: StoredKey
+    ) -> None:
+        engine, records, text = self._engine, self._environment.store.idempotency, message.text
+        if command == "deploy":
+            if not records.results([once.text]):  # A late repeat must not undo a newer deployment.
+                engine.deploy(message.model(), make_latest=True)
+                records.add(once.text)
+        elif command == "publish":
+            options = {"key": message.key(), "variables": message.variables(), "ttl": message.ttl}
+            engine.publish(text("name"), **options, user=user, idempotency_key=sha256(once.text.encode()).hexdigest())
+        elif command in ("create", "start"):
+            self._submitter.start(
+                message.process(), None, encode_variables(message.variables()), message.key(), once,
+                waits_for_signal=command == "create",
+                transition=text("transition") if command == "start" else None,
+                starter=sender,
+            )  # fmt: skip
+        else:
+            try:
+                id = self._instance_id(message)
+            except (UnknownInstance, InvalidArgument):
+                if records.results([once.text]):
+                    return  # The first delivery may have ended the instance that the key found then.
+                raise
+            if command == "cancel":
+                engine.cancel(id, user=user, idempotency_key=once)
             else:
-                ((id, secret),) = self._environment.new_identities(1)
-                input = self._start(route, message, sender, secret)
-        except (UnknownInstance, InvalidArgument):
-            # The first delivery may have ended the instance that the key found then.
-            if self._environment.store.idempotency.results([receipt]):
-                return
-            raise
-        self._supervisor.group_commit.submit(input, id, receipt)
-
-    def _start(self, route: Route, message: _Message, sender: Sender | None, secret: bytes) -> _Start:
-        transition = message.text("transition") if route.command == "start" else None
-        waits = route.command == "create" or transition is not None
-        return _Start(message.process(), None, message.key(), message.values(), secret, waits, sender, transition)
+                place = {name: text(name) for name in ("at", "wait", "transition")}
+                engine.signal(id, **place, variables=message.variables(), user=user, idempotency_key=once)
 
     def _variables(self, message: _Message, sender: Sender | None) -> dict[str, Any]:
         if not (sender and sender.reply_to):
             raise InvalidArgument("the message has no reply_to, to which the variables would go")
-        id = self._instance_id(message, or_ended=True)
-        snapshot = self._environment.store.instances.snapshot(id)
-        if snapshot is None:
-            raise arguments.unknown_instance(id)
-        return view_instance(snapshot, self._environment.definitions).variables
+        return self._engine.instance(self._instance_id(message, or_ended=True)).variables
 
     def _instance_id(self, message: _Message, or_ended: bool = False) -> str:
         if (given := message.instance()) is not None:
             return arguments.instance_id(given)
         if (key := message.key()) is None:
             raise InvalidArgument("the command needs an instance_id, or a process and a key")
-        selection, live, newest = Selection(process=message.process(), key=key), [], ""
-        while page := self._environment.store.instances.snapshots(selection, newest, PAGE):
-            live += [each.head.id for each in page if each.head.ended_at is None]
-            newest = page[-1].head.id
-            if len(live) > 1:
-                raise InvalidArgument(f"several live instances of {selection.process!r} have the key {key!r}")
+        process, live, newest = message.process(), "", ""
+        for instance in self._engine.instances(process, key=key):
+            if instance.ended_at is None and live:
+                raise InvalidArgument(f"several live instances of {process!r} have the key {key!r}")
+            live, newest = live if instance.ended_at else instance.id, instance.id
         if not (live or (or_ended and newest)):
-            raise UnknownInstance(f"no live instance of {selection.process!r} has the key {key!r}")
-        return live[0] if live else newest
+            raise UnknownInstance(f"no live instance of {process!r} has the key {key!r}")
+        return live or newest
+
+
+def answer_starter(store: Store, send: Callable[[str, Envelope], None], call: Call) -> None:
+    """The services `wakeful.reply` and `wakeful.fault`, which answer whoever started the instance by a message."""
+    heads = store.instances.heads([call.instance_id])
+    starter = decode_state(heads[0].state).starter if heads else None
+    is_fault, body = call.service == FAULT_TO_ORIGINATOR, call.variables
+    queue = starter and ((is_fault and starter.fault_to) or starter.reply_to)
+    if not (starter and queue):
+        raise GiveUp("the instance was not started by a message with an address to answer to")
+    is_bare = list(body) == [BODY_CONTENT]
+    message = Envelope(
+        call.idempotency_key, call.process, body[BODY_CONTENT] if is_bare else body, starter.correlation_id
+    )
+    if is_fault:
+        code, reason = body.get(FAULT_CODE_ENTRY, body.get("code")), body.get(FAULT_REASON_ENTRY, body.get("message"))
+        message.fault = Problem(str(code or "FAULT"), str(reason or ""))
+    send(queue, message)

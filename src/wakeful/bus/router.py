@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wakeful.bus import envelope, failures, reply_to
+from wakeful.bus import envelope, failures
 from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, command_lock, copy_lock, on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
@@ -15,7 +15,7 @@ from wakeful.bus.callbacks import Callbacks
 from wakeful.bus.envelope import Envelope
 from wakeful.bus.internal_queues import INTERNAL_QUEUES, InternalQueues
 from wakeful.bus.pipelines import named_pipeline
-from wakeful.bus.process_commands import Deploy, ProcessCommands, Publish, refuse_misplaced
+from wakeful.bus.process_commands import Operations, ProcessCommands, answer_starter, refuse_misplaced
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
 from wakeful.failure import Failure
@@ -25,6 +25,7 @@ from wakeful.runtime.base.call import Call, Later
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork, TryHistory
 from wakeful.runtime.base.registry import OPTIONS, Service, ServiceFunction, new_service
+from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.maintenance import Maintenance, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import COMMAND_ROUTES, Route
@@ -43,13 +44,15 @@ BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *INTERNAL_QUEUES, f"{JOB}resume"}
 
 
 class Router:
-    def __init__(self, environment: Environment, supervisor: Supervisor, deploy: Deploy, publish: Publish) -> None:
+    def __init__(
+        self, environment: Environment, supervisor: Supervisor, engine: Operations, submitter: Submitter
+    ) -> None:
         settings = environment.settings
         self._environment, self._supervisor = environment, supervisor
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._amqp = AmqpClient(settings)
         self.callbacks = Callbacks(supervisor, environment)
-        self._commands = ProcessCommands(environment, supervisor, deploy, publish)
+        self._commands = ProcessCommands(environment, engine, submitter)
         self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
         self.builtin_services: dict[str, Service] = {}
         """Those of the engine's other parts. They are added before the first use."""
@@ -77,7 +80,7 @@ class Router:
     def services(self, bound: dict[str, Service]) -> dict[str, Service]:
         """A route wins over a binding. One that needs a function that is not bound is left to other workers."""
         if self._served[0] is not bound:
-            answer = partial(reply_to.answer, self._environment.store, self._answer)
+            answer = partial(answer_starter, self._environment.store, self._answer)
             timeout = SEND_TIMEOUT + MARGIN
             own = {name: new_service(name, answer, timeout=timeout) for name in _ANSWERS} | self.builtin_services
             routed = {name: self._service(name, own | bound) for name in own | bound | self._routes}

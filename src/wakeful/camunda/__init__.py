@@ -1,1 +1,1 @@
-"""Work that is done from outside, as Camunda 7's clients do it: calls under a lock, and messages by correlation."""
+"""What Camunda 7's clients need beyond the public operations. `engine.camunda` is a `service.CamundaService`."""

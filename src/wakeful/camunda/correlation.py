@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from wakeful.camunda.inputs import Deliver, StartByMessage
-from wakeful.camunda.typed_variables import TypedVariables
+from wakeful.camunda.typed_variables import StartWithTypes, TypedInput, TypedVariables
 from wakeful.camunda.variable_reader import VariableFilters, VariableReader
+from wakeful.core import accept
+from wakeful.core.data import instance_messages
+from wakeful.core.data.effects import BROADCASTS, Message
+from wakeful.core.kernel import variables
 from wakeful.errors import (
     AmbiguousMessage,
     InvalidArgument,
@@ -18,8 +21,10 @@ from wakeful.errors import (
     UnreadableState,
 )
 from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.step.draft import Draft
+from wakeful.runtime.step.inputs import Start, StartMessage
 from wakeful.runtime.step.submission import Submission
-from wakeful.runtime.worker.supervisor import Supervisor
+from wakeful.runtime.submitter import Submitter
 from wakeful.store.base.records import WorkKey
 from wakeful.store.store import Store
 
@@ -47,18 +52,52 @@ class Receiver(NamedTuple):
     """None if the message has started it."""
 
 
-def correlate(environment: Environment, supervisor: Supervisor, message: Correlation) -> list[Receiver]:
+class Deliver(TypedInput, frozen=True):
+    """Gives the id of the token that has got the message."""
+
+    subscription: int
+    name: str
+    user: str
+
+    def accept(self, draft: Draft) -> int:
+        token = draft.step().owner(self.subscription) if draft.exists else None
+        if token:
+            variables.write(draft.step(), variables.local_scope(draft.step(), token), self.local.values)
+            message = Message("", self.name, self.typed.values, draft.now, user=self.user)
+            if accept.deliver(draft.step(), self.subscription, message):
+                return token.id
+        raise NotWaiting(f"instance {draft.id} no longer waits for the message {self.name!r}")
+
+
+class SignalOne(TypedInput, frozen=True):
+    """A BPMN signal that no other instance hears."""
+
+    needs_fresh_head = True
+
+    name: str
+    user: str
+
+    def accept(self, draft: Draft) -> None:
+        step = draft.step()
+        if not step.lookups.listeners(BROADCASTS, self.name):
+            raise NotWaiting(f"instance {draft.id} does not wait for the signal {self.name!r}")
+        accept.receive(step, instance_messages.Broadcast(self.name, self.typed.values, self.user))
+
+
+def correlate(environment: Environment, submitter: Submitter, message: Correlation) -> list[Receiver]:
     """To the one wait that matches, else to a start event. `to_all` is one commit for each few hundred instances."""
     for _ in range(MAX_RACES):
         submissions = _submissions(environment, message)
-        supervisor.group_commit.execute(submissions)
-        receivers = [Receiver(each.instance_id, each.result) for each in submissions if not each.error]
+        submitter.submit_all(submissions)
+        receivers = [
+            Receiver(each.instance_id, each.result if isinstance(each.input, Deliver) else None)
+            for each in submissions
+            if not each.error
+        ]
         # A wait may have ended since it was found, and a singleton that is running is no receiver.
         # Nor is a damaged instance, which the watchdog reports.
         harmless = (NotWaiting, NoReceiver, UnreadableState) if message.to_all else (NotWaiting,)
-        if error := next(
-            (each.error for each in submissions if each.error and not isinstance(each.error, harmless)), None
-        ):
+        for error in (each.error for each in submissions if each.error and not isinstance(each.error, harmless)):
             raise OutcomeUnknown(f"only {len(receivers)} of {len(submissions)} got it: {error}") if receivers else error
         if receivers or message.to_all:
             return receivers
@@ -76,10 +115,11 @@ def _submissions(environment: Environment, message: Correlation) -> list[Submiss
     typed, local, user = message.typed, message.local, message.user
     submissions = [Submission(Deliver(number, name, user, typed=typed, local=local), id) for id, number in waits]
     if message.instance_id is None and (message.to_all or not waits):
-        for start in store.definitions.starts("message", name):
+        for event in store.definitions.starts("message", name):
             ((id, secret),) = environment.new_identities(1)
-            input = StartByMessage(start, name, message.business_key, secret, user, typed=typed, local=local)
-            submissions.append(Submission(input, id))
+            values, by = typed.values | local.values, StartMessage(event, name, user)
+            start = Start(event.process, event.version, message.business_key, values, secret, message=by)
+            submissions.append(Submission(StartWithTypes(start, typed=typed, local=local), id))
     if not (submissions or message.to_all):
         raise NoReceiver(f"no wait and no start event matches the message {name!r}")
     return submissions

@@ -1,14 +1,13 @@
-"""A call as an external task."""
+"""A call as an external task, and the topics by which workers ask for them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 
 from wakeful.arguments import MAX_SPAN, task_id
-from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import TypedValue
-from wakeful.camunda.variable_reader import VariableReader
+from wakeful.camunda.variable_reader import VariableFilters, VariableReader, passing
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState
@@ -17,8 +16,38 @@ from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
+from wakeful.store.queries.instances import Identity
 from wakeful.store.store import Store
 from wakeful.values import Encoded
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """What an external worker asks for. Its name is that of a service."""
+
+    name: str
+    lock_for: timedelta
+    variables: Collection[str] | None = None
+    """The names of those to be sent. None is all."""
+    only_local: bool = False
+    business_key: str | None = None
+    accepts: Callable[[Identity], bool] | None = None
+    tests: VariableFilters = field(default_factory=dict)
+    """An instance must pass one of them."""
+
+    @property
+    def has_filters(self) -> bool:
+        return bool(self.business_key is not None or self.accepts or self.tests)
+
+    def candidates(self, store: Store, now: datetime, newest_first: bool) -> Iterator[tuple[int, str, int]]:
+        """The due time, instance and number of each free call that fits. Those that do not are read past."""
+        calls = store.external_tasks
+        for page in calls.free(self.name, now, business_key=self.business_key, newest_first=newest_first):
+            ids = {id for _, id, _ in page}
+            if self.accepts:
+                ids = {id for id, identity in store.instances.identities(ids).items() if self.accepts(identity)}
+            ids = passing(store, ids, *({name: test} for name, test in self.tests.items()))
+            yield from (row for row in page if row[1] in ids)
 
 
 @dataclass(slots=True)
@@ -34,6 +63,10 @@ class ExternalTask:
     @property
     def id(self) -> str:
         return wait_id(*self.call.key)
+
+    @property
+    def execution_id(self) -> str:
+        return wait_id(self.call.instance_id, self.token.id) if self.token else self.call.instance_id
 
     @property
     def created_at(self) -> datetime:

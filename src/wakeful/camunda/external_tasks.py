@@ -1,20 +1,38 @@
-"""All that an external worker, or whoever looks after one, can do with a call."""
+"""Camunda's external tasks: calls that workers outside the engine lock, and then report on."""
 
-import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
+from itertools import chain, islice
 
-from wakeful.camunda.external_task_view import ExternalTask, stored_call
+from wakeful.camunda.external_task_view import (
+    ExternalTask,
+    Topic,
+    all_calls,
+    as_tasks,
+    is_task,
+    key_of,
+    stored_call,
+    unknown,
+)
 from wakeful.camunda.fetch_and_lock import Fetcher
 from wakeful.camunda.long_poll import LongPoller
-from wakeful.camunda.properties import Properties
-from wakeful.camunda.reports import BusinessError, Completion, FailedTry, FreeTry, LockLost, ParkCall, Report
-from wakeful.camunda.topics import Topic
+from wakeful.camunda.reports import (
+    BusinessError,
+    Completion,
+    FailedTry,
+    FreeTry,
+    LockLost,
+    ParkCall,
+    Report,
+    ResumeInPlace,
+    resumes_of,
+)
 from wakeful.camunda.typed_variables import TypedVariables
 from wakeful.core.data.effects import service_queue
 from wakeful.core.data.tokens import wait_id
-from wakeful.errors import Fault, StoreError, TaskClaimed, WakefulError
+from wakeful.errors import Fault, InvalidArgument, StoreError, TaskClaimed, WakefulError
 from wakeful.failure import MAX_TRACEBACK, Failure, storable
+from wakeful.recovery.resume.command import decode_resumed
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import Evidence
 from wakeful.runtime.breaker.observations import ObservedFailure
@@ -27,15 +45,32 @@ from wakeful.store.queries.external_tasks import StoredCall
 FAILURE = "ExternalTaskFailure"
 MAX_ERROR_MESSAGE = 666
 MAX_RACES = 20
+MAX_SET_RETRIES = 10_000
 
 
 class ExternalTaskService:
-    def __init__(self, environment: Environment, supervisor: Supervisor, stopping: threading.Event) -> None:
-        self.environment, self.supervisor, self.store = environment, supervisor, environment.store
+    def __init__(self, environment: Environment, supervisor: Supervisor) -> None:
+        self._environment, self._supervisor, self._store = environment, supervisor, environment.store
         self._calls = environment.store.external_tasks
         self._fetcher = Fetcher(environment, supervisor)
-        self.properties = Properties(environment.store)
-        self.poller = LongPoller(environment, self._fetcher.ready, stopping)
+        self.poller = LongPoller(environment, self._fetcher.ready)
+
+    def get(self, id: str) -> ExternalTask:
+        for task in as_tasks(self._store, [stored_call(self._store, id)]):
+            return task
+        raise unknown(id)
+
+    def search(
+        self, instance_ids: Iterable[str] | None, topic: str | None, only_parked: bool
+    ) -> Iterator[tuple[ExternalTask, bool] | None]:
+        """Each with whether it is locked, and None for any other call that was read. It may give more than is asked."""
+        real_now, now = self._store.database.real_now() / 1e6, self._environment.now()
+        for page in all_calls(self._environment, instance_ids, topic, only_parked):
+            calls = list(filter(is_task, page))
+            yield from [None] * (len(page) - len(calls))
+            for task in as_tasks(self._store, calls):
+                until = task.call.locked_until
+                yield task, until.timestamp() > real_now if until else task.free_at is not None and task.free_at > now
 
     def fetch(self, worker: str, topics: Sequence[Topic], limit: int, newest_first: bool = False) -> list[ExternalTask]:
         """Lock those that have been due longest."""
@@ -51,25 +86,25 @@ class ExternalTaskService:
         self.poller.poll_now()
 
     def lock(self, id: str, worker: str, duration: timedelta) -> None:
-        call = stored_call(self.store, id)
+        call = stored_call(self._store, id)
         self._fetcher.breakers.refresh()
         if service_queue(call.service) in self._fetcher.breakers.tripped and (
             call.worker != worker or not call.locked_until
         ):
             raise TaskClaimed(f"the external task {id} cannot be locked while {call.service!r} is held")
-        if not self._calls.lock(call.key, worker, Lease(self.environment.new_lease().fence, duration)):
-            call = stored_call(self.store, id)
+        if not self._calls.lock(call.key, worker, Lease(self._environment.new_lease().fence, duration)):
+            call = stored_call(self._store, id)
             if call.is_parked:
                 raise TaskClaimed(f"the external task {id} has an incident; raise its retries first")
             raise _not_yours(call, worker)
 
     def extend(self, id: str, worker: str, duration: timedelta) -> None:
-        if not self._calls.extend(stored_call(self.store, id).key, worker, duration):
-            call = stored_call(self.store, id)
+        if not self._calls.extend(stored_call(self._store, id).key, worker, duration):
+            call = stored_call(self._store, id)
             raise TaskClaimed(f"the lock on {id} has expired") if call.worker == worker else _not_yours(call, worker)
 
     def unlock(self, id: str) -> None:
-        self._calls.unlock(stored_call(self.store, id).key, self.environment.now())
+        self._calls.unlock(stored_call(self._store, id).key, self._environment.now())
         self.poller.poll_now()
 
     def complete(self, id: str, worker: str, typed: TypedVariables, local: TypedVariables) -> None:
@@ -83,19 +118,16 @@ class ExternalTaskService:
         self,
         id: str,
         worker: str,
-        error: tuple[str | None, str | None],
+        message: str | None,
+        details: str | None,
         retries: int,
         pause: timedelta,
         typed: TypedVariables,
         local: TypedVariables,
     ) -> None:
-        """`error` is a message and its details. The worker keeps the count, and no retries means an incident."""
-        message, details = error
-        message, details = (
-            message and storable(message)[:MAX_ERROR_MESSAGE],
-            details and storable(details)[:MAX_TRACEBACK],
-        )
-
+        """The worker keeps the count, and no retries means an incident."""
+        message = message and storable(message)[:MAX_ERROR_MESSAGE]
+        details = details and storable(details)[:MAX_TRACEBACK]
         breakers = self._fetcher.breakers
         breakers.refresh()
 
@@ -103,7 +135,7 @@ class ExternalTaskService:
             return Failure(FAILURE, message or "", traceback=details or call.error_details or "")
 
         def report(call: StoredCall) -> Report:
-            is_free = not call.is_parked and breakers.has_free_retries(call.service, self.environment.now())
+            is_free = not call.is_parked and breakers.has_free_retries(call.service, self._environment.now())
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
             left = 0 if call.is_parked else retries  # Only an operator ends an incident.
             kept = call.retries if is_free else left
@@ -115,20 +147,43 @@ class ExternalTaskService:
 
         call = self._report(id, worker, report)
         observed = ObservedFailure(
-            call.instance_id, failure_of(call), self.environment.now(), try_history_of(call, breakers), True
+            call.instance_id, failure_of(call), self._environment.now(), try_history_of(call, breakers), True
         )
         breakers.tally(call.service).note_failure(observed)
         breakers.review()
 
-    def halt(self, calls: Collection[StoredCall], user: str) -> None:
-        self._calls.set_retries([call.key for call in calls], 0)
-        reason = f"{user} has set its retries to 0"
-        inputs = (ParkCall(call.key, Failure(FAILURE, call.error_message or reason)) for call in calls)
-        self.execute([Submission(halt, halt.key[0]) for halt in inputs])
+    def set_retries(self, ids: Collection[str], instance_ids: Collection[str], retries: int, user: str) -> int:
+        """Above zero it resumes those that have failed, and zero parks them. Gives how many tasks there were."""
+        keys = set(map(key_of, ids))
+        calls = {call.key: call for call in self._calls.find(keys) if is_task(call)}
+        if missing := keys - calls.keys():
+            raise unknown(wait_id(*min(missing)))
+        of_instances = chain.from_iterable(all_calls(self._environment, instance_ids, None))
+        calls |= {call.key: call for call in islice(filter(is_task, of_instances), MAX_SET_RETRIES + 1)}
+        if len(calls) > MAX_SET_RETRIES:
+            raise InvalidArgument(f"one request sets the retries of at most {MAX_SET_RETRIES:,} external tasks")
+        # First, so that no worker gets a task with its old count.
+        self._calls.set_retries(calls, retries)
+        if retries:
+            self._resume(calls, retries, user)
+        else:
+            reason = f"{user} has set its retries to 0"
+            parks = (ParkCall(key, Failure(FAILURE, call.error_message or reason)) for key, call in calls.items())
+            self.execute([Submission(each, each.key[0]) for each in parks])
+        return len(calls)
+
+    def _resume(self, calls: Mapping[WorkKey, StoredCall], retries: int, user: str) -> None:
+        reported = (key for key, call in calls.items() if call.is_parked and call.worker)
+        self.execute([Submission(ResumeInPlace(key, user), key[0]) for key in reported])
+        resumes = resumes_of(self._store.incidents.at(sorted(calls)), user)
+        self.execute(resumes)
+        # A resume may make a new call, as it does after a fault.
+        made = {(each.instance_id, n) for each in resumes if each.result for n in decode_resumed(each.result).tickets}
+        self._calls.set_retries(made - calls.keys(), retries)
 
     def execute(self, submissions: Sequence[Submission]) -> None:
-        """Raises the first refusal, after the others are stored."""
-        self.supervisor.group_commit.execute(submissions)
+        """Raises the first refusal, after the others are stored. Any step may have made a task, so it polls at once."""
+        self._supervisor.group_commit.execute(submissions)
         self.poller.poll_now()
         for submission in submissions:
             submission.outcome()
@@ -138,11 +193,11 @@ class ExternalTaskService:
         borrowed: dict[WorkKey, int] = {}
         try:
             for _ in range(MAX_RACES):
-                call = stored_call(self.store, id)
+                call = stored_call(self._store, id)
                 if call.worker != worker or (call.fence is not None and call.locked_until is None):
                     raise _not_yours(call, worker)
                 if call.fence is None:
-                    lease = self.environment.new_lease()
+                    lease = self._environment.new_lease()
                     if self._calls.take_again(call.key, worker, lease):
                         borrowed = {call.key: lease.fence}
                     continue
@@ -154,7 +209,7 @@ class ExternalTaskService:
             raise StoreError(f"the external task {id} kept changing; nothing was stored")
         except WakefulError:
             if borrowed:
-                self.store.work.hand_back(borrowed)
+                self._store.work.hand_back(borrowed)
             raise
 
     def _note_answer(self, call: StoredCall) -> None:

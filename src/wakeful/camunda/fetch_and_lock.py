@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 from itertools import chain, islice
 
-from wakeful.camunda.external_task_view import ExternalTask, as_tasks
+from wakeful.camunda.external_task_view import ExternalTask, Topic, as_tasks
 from wakeful.camunda.reports import ParkCall
-from wakeful.camunda.topics import Topic
 from wakeful.camunda.typed_variables import origins_of, with_types
 from wakeful.core.data.effects import service_queue
 from wakeful.failure import Failure

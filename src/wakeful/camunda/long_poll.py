@@ -1,11 +1,11 @@
-"""One thread looks for work on behalf of all the workers that wait for some, and tells others what they serve."""
+"""Long polling: one thread polls the database for all the external workers that wait."""
 
 import logging
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from wakeful.camunda.topics import Topic
+from wakeful.camunda.external_task_view import Topic
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import InvalidArgument, OutcomeUnknown, StoreError
 from wakeful.reserved_names import is_users
@@ -23,7 +23,9 @@ class Waiter:
     topics: Sequence[Topic]
     wake: Callable[[], object]
     """Called at most once, on the poller's thread."""
-    not_before: float = 0.0
+    stopping: threading.Event
+    """Its server's. Once that is set, it is woken."""
+    not_before: float
 
 
 class ServedTopics:
@@ -52,12 +54,10 @@ class ServedTopics:
 
 
 class LongPoller:
-    """Its thread lives only while someone waits. Once `stopping` is set, it wakes them all."""
+    """Its thread lives only while someone waits."""
 
-    def __init__(
-        self, environment: Environment, ready: Callable[[Collection[str]], set[str]], stopping: threading.Event
-    ) -> None:
-        self._environment, self._ready, self.stopping = environment, ready, stopping
+    def __init__(self, environment: Environment, ready: Callable[[Collection[str]], set[str]]) -> None:
+        self._environment, self._ready, self.monotonic = environment, ready, environment.monotonic
         self.served_topics = ServedTopics(environment)
         self._lock = threading.Lock()
         self._waiters: dict[Waiter, None] = {}
@@ -84,8 +84,9 @@ class LongPoller:
             self._poll_requested.wait(pause)
             self._poll_requested.clear()
             with self._lock:
-                while self._waiters and self.stopping.is_set():
-                    self._waiters.popitem()[0].wake()
+                for waiter in [each for each in self._waiters if each.stopping.is_set()]:
+                    del self._waiters[waiter]
+                    waiter.wake()
                 waiters = list(self._waiters)
                 self._is_polling = bool(waiters)
             if not waiters:
@@ -99,7 +100,7 @@ class LongPoller:
                 pause = PAUSE_AFTER_ERROR
 
     def _poll(self, waiters: list[Waiter]) -> None:
-        """One who takes any call of a topic is enough for it. Whoever gets work has the next look come at once."""
+        """For each topic it wakes one waiter without filters. A fetch that gets work brings on the next poll."""
         names = {topic.name for waiter in waiters for topic in waiter.topics}
         ready, now = self._ready(names), self._environment.monotonic()
         with self._lock:

@@ -1,5 +1,7 @@
-"""Parking a call from outside, and taking it up again."""
+"""The inputs for external tasks: what a worker reports, and what setting the retries does."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -13,10 +15,11 @@ from wakeful.core.kernel import variables
 from wakeful.core.nodes import service_calls
 from wakeful.failure import Failure
 from wakeful.model import Invoke
+from wakeful.recovery.resume.command import Resume
 from wakeful.runtime.step.draft import Draft
-from wakeful.runtime.step.submission import Input
+from wakeful.runtime.step.submission import Input, Submission
 from wakeful.runtime.step.work_results import free_retry, retry
-from wakeful.store.base.records import WorkKey
+from wakeful.store.base.records import StoredIncident, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.values import Encoded
 
@@ -30,7 +33,7 @@ class ParkCall(Input, frozen=True):
     failure: Failure
 
     def apply(self, draft: Draft) -> None:
-        # Read after the head, whose revision therefore guards it.
+        # Read after the head, whose revision therefore covers it.
         for call in draft.environment.store.external_tasks.find([self.key]):
             if call.due is not None and not draft.effects.touches(call.number):
                 parks = call.kind is WorkKind.CALL
@@ -62,6 +65,13 @@ class ResumeInPlace(Input, frozen=True):
                 step.effects.postpone(call.number, step.now)
 
 
+def resumes_of(incidents: Iterable[StoredIncident], user: str) -> list[Submission]:
+    failures = defaultdict[str, set[tuple[int, int]]](set)
+    for each in incidents:
+        failures[each.instance_id].add((each.number, each.revision))
+    return [Submission(Resume(own, {"user": user}, is_automatic=False), id) for id, own in failures.items()]
+
+
 class LockLost(Exception):
     """The call has changed since it was read."""
 
@@ -79,9 +89,8 @@ class Report(TypedInput, frozen=True):
     def accept(self, draft: Draft) -> None:
         call = self.call
         assert call.fence is not None
-        if draft.is_retry and [each.fence for each in draft.environment.store.external_tasks.find([call.key])] != [
-            call.fence
-        ]:
+        calls = draft.environment.store.external_tasks
+        if draft.is_retry and [each.fence for each in calls.find([call.key])] != [call.fence]:
             raise LockLost
         if draft.effects.touches(call.number):
             raise LockLost

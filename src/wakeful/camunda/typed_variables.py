@@ -1,7 +1,7 @@
 """Variables from a client whose types are finer than Python's.
 
-A value is stored as the plain value that it stands for. What the client has said of it is a label, which is kept beside
-the instance's state, and holds for as long as that variable, or a copy of it, has that value.
+A value is stored as the plain value that it stands for. Its declared type is kept beside the instance's state, and
+holds for as long as that variable, or a copy of it, has that value.
 """
 
 import re
@@ -31,6 +31,10 @@ from wakeful.store.store import Store
 from wakeful.values import Encoded, TypeInfo, decode_value
 
 MAX_CALLED = 100
+_BARE_EL = re.compile(r"[$#]\{\s*(\w+)\s*\}")
+
+ProcessInstance = Head | Identity
+"""With or without its state."""
 
 
 class TypedValue(NamedTuple):
@@ -43,7 +47,7 @@ class TypedVariables:
     values: Encoded = field(default_factory=dict)
     types: dict[str, TypeInfo] = field(default_factory=dict)
     transient: frozenset[str] = frozenset()
-    """These last until the tokens next rest."""
+    """The names of those that last only until the tokens next rest."""
 
     def lasting_types(self) -> TypeInfos:
         lasting = (name for name in self.types if name not in self.transient)
@@ -51,7 +55,7 @@ class TypedVariables:
 
 
 class TypedInput(Input, frozen=True, kw_only=True):
-    """An input that brings variables."""
+    """An input that brings variables. It stores their types, and removes those that are transient."""
 
     typed: TypedVariables
     local: TypedVariables = msgspec.field(default_factory=TypedVariables)
@@ -77,6 +81,19 @@ class TypedInput(Input, frozen=True, kw_only=True):
         return result
 
 
+class WithTypes(TypedInput, frozen=True):
+    """One of the engine's own inputs, which sets these variables."""
+
+    input: Input
+
+    def accept(self, draft: Draft) -> Any:
+        return self.input.apply(draft)
+
+
+class StartWithTypes(WithTypes, frozen=True):
+    is_new = waits_for_singleton = True
+
+
 @dataclass(frozen=True, slots=True)
 class Origins:
     """Where the values of an instance may have come from: itself, its callers, and those that it has called."""
@@ -95,7 +112,7 @@ class Origins:
         return None
 
 
-def origins_of(environment: Environment, instances: Collection[Head | Identity]) -> dict[str, Origins]:
+def origins_of(environment: Environment, instances: Collection[ProcessInstance]) -> dict[str, Origins]:
     store, graph = environment.store, environment.definitions.graph_or_blank
     related = _with_callers(store, instances)
     for each in instances:
@@ -110,9 +127,9 @@ def origins_of(environment: Environment, instances: Collection[Head | Identity])
     return found
 
 
-def _with_callers(store: Store, instances: Collection[Head | Identity]) -> dict[str, list[Head | Identity]]:
+def _with_callers(store: Store, instances: Collection[ProcessInstance]) -> dict[str, list[ProcessInstance]]:
     """Each, and then its callers, nearest first."""
-    lines: dict[str, list[Head | Identity]] = {each.id: [each] for each in instances}
+    lines: dict[str, list[ProcessInstance]] = {each.id: [each] for each in instances}
     while wanted := {line[-1].parent_id for line in lines.values() if line[-1].parent_id}:
         if not (callers := store.instances.identities(wanted)):
             break
@@ -121,11 +138,11 @@ def _with_callers(store: Store, instances: Collection[Head | Identity]) -> dict[
     return lines
 
 
-def _called(environment: Environment, instance: Head | Identity) -> list[Identity]:
+def _called(environment: Environment, instance: ProcessInstance) -> list[Identity]:
     """The last of those from which it can have got variables back, level by level."""
     graph = environment.definitions.graph_or_blank
     found: list[Identity] = []
-    level: Sequence[Head | Identity] = [instance]
+    level: Sequence[ProcessInstance] = [instance]
     while callers := [each.id for each in level if takes_back(graph(each.process, each.version))]:
         found += (level := environment.store.instances.last_called(callers, MAX_CALLED - len(found)))
     return found
@@ -136,9 +153,6 @@ def with_types(values: Encoded, origins: Origins) -> dict[str, TypedValue]:
         name: TypedValue(decode_value(data), origins.declared(name, data) if origins.types else None)
         for name, data in values.items()
     }
-
-
-_BARE_EL = re.compile(r"[$#]\{\s*(\w+)\s*\}")
 
 
 @lru_cache(CACHED_MODELS)

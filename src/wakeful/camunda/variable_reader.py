@@ -4,18 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from wakeful import arguments
-from wakeful.camunda.typed_variables import TypedValue, origins_of, with_types
 from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
 from wakeful.core.data.state import State, decode_state
 from wakeful.core.data.tokens import ROOT, Slots, Token
 from wakeful.errors import UnreadableState
-from wakeful.runtime.base.environment import Environment
 from wakeful.store.base.records import Head
 from wakeful.store.store import Store
 from wakeful.values import Encoded, decode_value
-
-MAX_REREADS = 20
 
 VariableFilters = Mapping[str, Callable[[Any], bool]]
 """By the name of a variable, which must exist."""
@@ -73,32 +68,8 @@ class VariableReader:
         return value
 
 
-def head_of(store: Store, id: str) -> Head:
-    for head in store.instances.heads([arguments.instance_id(id)]):
-        return head
-    raise arguments.unknown_instance(id)
-
-
 def passing(store: Store, ids: Collection[str], *choices: VariableFilters) -> set[str]:
     """Those whose process variables pass any of these."""
     if not (ids and any(choices)):
         return set(ids)
     return {head.id for head in store.instances.heads(ids) if any(map(VariableReader(store, head).passes, choices))}
-
-
-def process_variables(
-    environment: Environment, id: str, names: Collection[str] | None = None, seen_by: int = ROOT
-) -> dict[str, TypedValue]:
-    """With those of the scopes around the token `seen_by`, for as long as that exists."""
-    store = environment.store
-    head = head_of(store, id)
-    for _ in range(MAX_REREADS):
-        reader = VariableReader(store, head)
-        try:
-            slots = reader.visible(token) if seen_by and (token := reader.token(seen_by)) else reader.root.variables
-            return with_types(reader.load(slots, names), origins_of(environment, [head])[head.id])
-        except UnreadableState:
-            head = head_of(store, id)
-            if head.revision == reader.head.revision:
-                raise
-    raise UnreadableState(f"the variables of instance {id} kept changing")

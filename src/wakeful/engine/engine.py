@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from wakeful import arguments
 from wakeful.arguments import Span
 from wakeful.bus.router import Router
+from wakeful.camunda.service import CamundaService
 from wakeful.clock import Clock, SystemClock
 from wakeful.core.data.state import Status
 from wakeful.engine import deployment, queries
@@ -70,7 +71,7 @@ class Engine(Operations, Registry):
         self._environment = environment = Environment(self.settings, store_for(self.settings), self, self.clock)
         self._supervisor = supervisor = Supervisor(environment)
         self._submitter = Submitter(environment, supervisor)
-        self._router = Router(environment, supervisor, partial(self.deploy, make_latest=True), self.publish)
+        self._router = Router(environment, supervisor, self, self._submitter)
         self._deployer = Deployer(environment, supervisor)
         self._messages = MessageService(environment, supervisor, self._submitter)
         self._jobs = JobService(environment, supervisor, self._submitter, self.deploy)
@@ -106,6 +107,11 @@ class Engine(Operations, Registry):
     def aio(self) -> AsyncEngine:
         """The same operations, to be awaited."""
         return AsyncEngine(self)
+
+    @cached_property
+    def camunda(self) -> CamundaService:
+        """For `/engine-rest`. It is no public name, and is built only in a program that serves it."""
+        return CamundaService(self._environment, self._supervisor, self._submitter, self._messages.broadcast)
 
     def served(self) -> dict[str, Service]:
         return self._router.services(self.services)

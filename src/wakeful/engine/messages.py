@@ -49,9 +49,12 @@ class MessageService:
             self._submitter.submit_all((submission,), connection)
         return messages_and_tasks.Receipt(submission.outcome() or None, submission.is_repeat)
 
-    def broadcast(self, name: str, values: Encoded, user: str, idempotency_key: object, connection: object) -> None:
-        send = correlation.Send(Message(BROADCASTS, name, values, self._environment.now(), user=user))
-        self._submitter.submit(send, "", idempotency_key, connection)
+    def broadcast(
+        self, name: str, values: Encoded, user: str, idempotency_key: object, connection: object, types: bytes = b""
+    ) -> None:
+        """`types` is the encoded type info of the values."""
+        message = Message(BROADCASTS, name, values, self._environment.now(), user=user, labels=types)
+        self._submitter.submit(correlation.Send(message), "", idempotency_key, connection)
 
     def discard_lost(self, found: Iterator[messages_and_tasks.Message]) -> int:
         lost, count = (each.id for each in found if each.status in ("expired", "refused")), 0

@@ -105,16 +105,18 @@ class Queries:
         )
 
     def tasks(self, instance: str | None = None, number: int | None = None, **names: str | None) -> Listing[Task]:
-        id = None if instance is None else arguments.instance_id(instance)
-        wanted = TaskSelection(id, number, **{what: as_key(name, what) for what, name in names.items()})
+        rows = self.task_rows(None if instance is None else arguments.instance_id(instance), number, **names)
+        return Listing(rows.read, rows.cursor_of, partial(view_tasks, self._environment))
+
+    def task_rows(self, instance: str | None, number: int | None, **names: str | None) -> Listing[StoredTask]:
+        """As they are stored, which reads no instance."""
+        wanted = TaskSelection(instance, number, **{what: as_key(name, what) for what, name in names.items()})
 
         def read(cursor: str | None, limit: int) -> list[StoredTask]:
             last_id, last_number = parts_of(cursor, f"{_ID}-{NUMBER}", "", "0")
             return self._store.user_tasks.page(wanted, (last_id, int(last_number)), limit)
 
-        return Listing(
-            read, lambda row: wait_id(row.instance_id, row.task.number), partial(view_tasks, self._environment)
-        )
+        return Listing(read, lambda row: wait_id(row.instance_id, row.task.number), iter)
 
     def schedules(self) -> Listing[Schedule]:
         return Listing(

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from wakeful.core.accept import Outcome
+from wakeful.core.data.state import Sender
 from wakeful.errors import NoReceiver, OutcomeUnknown
 from wakeful.failure import Failure
 from wakeful.runtime import early_answers
@@ -61,14 +62,15 @@ class Submitter:
         idempotency_key: object,
         connection: object = None,
         waits_for_signal: bool = False,
+        *,
+        transition: str | None = None,
+        starter: Sender | None = None,
+        wrap: Callable[[Input], Input] | None = None,
     ) -> str:
-        """With no version it is the latest. With `waits_for_signal` the instance waits in its start node."""
+        """The arguments are those of `inputs.Start`. `wrap` gets that input, and gives what is submitted."""
         ((id, secret),) = self._environment.new_identities(1)
-        return str(
-            self.submit(
-                inputs.Start(process, version, key, values, secret, waits_for_signal), id, idempotency_key, connection
-            )
-        )
+        start = inputs.Start(process, version, key, values, secret, waits_for_signal, transition, starter)
+        return str(self.submit(wrap(start) if wrap else start, id, idempotency_key, connection))
 
     def start_many(
         self,

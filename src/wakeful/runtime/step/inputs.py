@@ -3,26 +3,34 @@
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
-from msgspec import field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from wakeful.arguments import unknown_task
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
 from wakeful.core.data import reply_tokens
+from wakeful.core.data.state import Sender
 from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel.step import Step
 from wakeful.core.repair import locate, move, set_variables, skip
 from wakeful.core.repair.locate import OpenIncident, OpenIncidents, Place
-from wakeful.errors import InstanceEnded, NoReceiver, WakefulError
+from wakeful.errors import InstanceEnded, InvalidArgument, NoReceiver, WakefulError
 from wakeful.failure import Failure
 from wakeful.model import Invoke
 from wakeful.runtime.step import damage
+from wakeful.runtime.step.correlation import kept_from_starting
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Input
 from wakeful.runtime.step.unsent_calls import correcting_unsent_calls
 from wakeful.store.base.records import StartEvent
 from wakeful.values import Encoded, Payload
+
+
+class StartMessage(Struct, frozen=True):
+    event: StartEvent
+    name: str
+    user: str
 
 
 class Start(Input, frozen=True):
@@ -37,24 +45,47 @@ class Start(Input, frozen=True):
     values: Encoded
     secret: bytes
     waits_for_signal: bool = False
+    transition: str | None = None
+    """The way out of the start node, where there is a choice."""
+    starter: Sender | None = None
+    """Whom the instance answers with `wakeful.reply` and `wakeful.fault`."""
+    message: StartMessage | None = None
+    """With one, it begins at that message's start event."""
 
     def apply(self, draft: Draft) -> str:
-        latest = draft.environment.definitions.latest
+        latest, by_message = draft.environment.definitions.latest, self.message is not None
         try:
             version = self.version or latest(self.process)
-            if draft.holder(self.process, version, self.key):
+            if draft.holder(self.process, version, self.key, by_message=by_message):
                 # No commit will show whether this version is still the latest, and the next may be no singleton.
                 latest.cache_clear()
                 version = self.version or latest(self.process)
-                if running := draft.holder(self.process, version, self.key):
-                    draft.running = running
-                    return running
-            step = draft.create(self.process, version, self.key, self.secret, needs_latest=not self.version)
+                if running := draft.holder(self.process, version, self.key, by_message=by_message):
+                    return self._join(draft, running)
+            step = draft.create(
+                self.process, version, self.key, self.secret, needs_latest=not self.version, by_message=by_message
+            )
         except WakefulError:
             latest.cache_clear()
             raise
-        accept.start(step, self.values, waits_for_signal=self.waits_for_signal)
+        step.state.starter = self.starter
+        if message := self.message:
+            accept.start_by_message(step, message.event.element, message.name, self.values, message.user)
+        else:
+            accept.start(step, self.values, waits_for_signal=self.waits_for_signal or self.transition is not None)
+        if self.transition is not None:
+            draft.advance()
+            accept.signal(step, None, None, self.transition, {})
         return draft.id
+
+    def _join(self, draft: Draft, running: str) -> str:
+        """The running instance stands in for the new one, unless something would be lost by that."""
+        if self.message:
+            raise kept_from_starting(draft.environment, self.message.name, self.message.event, self.key, running)
+        if self.starter and self.starter.reply_to:
+            raise InvalidArgument(f"the singleton {self.process!r} runs already, as {running}, and would never answer")
+        draft.running = running
+        return running
 
     def key_scope(self, instance_id: str) -> str:
         return f"start\n{self.process}"
@@ -232,6 +263,10 @@ class Repair(Input, frozen=True):
     values: Encoded
     user: str
 
+    @property
+    def edits_variables(self) -> bool:
+        return bool(self.values)
+
     def repair(self, draft: Draft) -> Place:
         """Gives the very wait that it has met."""
         raise NotImplementedError
@@ -241,18 +276,28 @@ class Repair(Input, frozen=True):
 
     def check(self, draft: Draft) -> tuple[Any, Input]:
         """It is stored for the wait that it meets now, so that later it can hit no other."""
-        with correcting_unsent_calls(draft) if self.values else nullcontext():
+        with correcting_unsent_calls(draft) if self.edits_variables else nullcontext():
             return None, replace(self, place=self.repair(draft))
 
 
 class SetVariables(Repair, tag="set", frozen=True):
     expected: Encoded = field(default_factory=dict)
+    deletions: list[str] | UnsetType = UNSET
+    """Process variables to delete afterwards. With these, even none, no values need be set."""
+
+    @property
+    def edits_variables(self) -> bool:
+        return bool(self.values or self.deletions)
 
     def repair(self, draft: Draft) -> Place:
         step, place = draft.step(), self.place
-        incidents = _open_incidents(draft) if place.is_named else {}
-        token = set_variables.set_variables(step, place, incidents, self.values, self.user, self.expected)
-        return locate.exactly(token, place) if place.is_named else place
+        if self.values or self.deletions is UNSET:
+            incidents = _open_incidents(draft) if place.is_named else {}
+            token = set_variables.set_variables(step, place, incidents, self.values, self.user, self.expected)
+            place = locate.exactly(token, place) if place.is_named else place
+        if self.deletions is not UNSET:
+            set_variables.delete_variables(step, self.deletions, self.user)
+        return place
 
     def key_scope(self, instance_id: str) -> str:
         return f"set_variables\n{instance_id}"

@@ -71,8 +71,16 @@ class Input(Struct, frozen=True):
         return f"{self.__struct_config__.tag}\n{instance_id}"
 
 
+class StoredKey(Struct, frozen=True):
+    """An idempotency key that is in its stored form already, as it counts within a scope of its own."""
+
+    text: str
+
+
 def scoped_key(scope: str, idempotency_key: object) -> str | None:
     """A caller's idempotency key in its stored form."""
+    if isinstance(idempotency_key, StoredKey):
+        return idempotency_key.text
     key = as_key(idempotency_key, "idempotency_key")
     return key and fit_key(f"{scope}\n{key}")
 

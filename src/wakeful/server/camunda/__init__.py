@@ -9,7 +9,6 @@ from wakeful.server.camunda import (
     instances,
     messages,
     polling,
-    retries,
     user_tasks,
     variables,
 )
@@ -18,7 +17,7 @@ from wakeful.server.camunda.errors import respond
 __all__ = ["respond", "router"]
 
 router = auth_router("/engine-rest", include_in_schema=False)
-for _part in (polling, retries, external_tasks, deployments, definitions, instances):
+for _part in (polling, external_tasks, deployments, definitions, instances):
     router.include_router(_part.router)
 for _part in (variables, messages, incidents, user_tasks):
     router.include_router(_part.router)

@@ -6,15 +6,14 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
-from wakeful.camunda.external_tasks import ExternalTaskService
+from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
 from wakeful.server.audit import note
 from wakeful.server.auth import TheEngine, needs
 from wakeful.server.camunda import definitions
-from wakeful.server.camunda.lists import Listing, same
-from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, as_flag, camunda_router, date
-from wakeful.store.queries.definitions import StoredVersion
+from wakeful.server.camunda.lists import ListResource, same, shown
+from wakeful.server.camunda.wire import Json, JsonResponse, as_flag, camunda_router, date
 from wakeful.values import as_key
 from wakeful.views.instances import Definition
 
@@ -29,26 +28,19 @@ _OTHER_KINDS = ("deployedCaseDefinitions", "deployedDecisionDefinitions", "deplo
 router = camunda_router()
 
 
-def _describe(first: StoredVersion) -> Json:
-    return {
-        "id": str(first.deployment),
-        "name": first.deployment_name,
-        "source": first.deployment_source,
-        "tenantId": None,
-        "deploymentTime": date(first.deployed_at),
-        "links": [],
-    }
-
-
-def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
+def _described(engine: Engine, process: str | None = None, version: int | None = None) -> Iterator[Json | None]:
     seen = set()
-    for version in definitions.versions(desk):
-        yield None if version.deployment in seen else _describe(version) | {"_number": version.deployment}
-        seen.add(version.deployment)
+    for first in engine.camunda.queries.versions(process, version):
+        names = {"name": first.deployment_name, "source": first.deployment_source}
+        entry = {"id": str(first.deployment), **names, "tenantId": None, "deploymentTime": date(first.deployed_at)}
+        yield None if first.deployment in seen else entry | {"links": [], "_number": first.deployment}
+        seen.add(first.deployment)
 
 
 _ORDERS = same("name", "deploymentTime") | {"id": "_number"}
-Listing(_entries, same("id", "name", "source"), _ORDERS).serve(router, "/deployment", "deployments")
+ListResource(lambda engine, request: _described(engine), same("id", "name", "source"), _ORDERS).serve(
+    router, "/deployment", "deployments"
+)
 
 
 @router.get("/version")
@@ -59,7 +51,7 @@ def get_camunda_version() -> Response:
 
 @router.post("/deployment/create")
 @needs(Role.ADMIN)
-async def create_deployment(request: Request, desk: TheDesk, engine: TheEngine) -> Response:
+async def create_deployment(request: Request, engine: TheEngine) -> Response:
     fields, uploads = {}, []
     for name, part in (await request.form()).multi_items():
         if not isinstance(part, str):
@@ -76,17 +68,21 @@ async def create_deployment(request: Request, desk: TheDesk, engine: TheEngine) 
     title, source = (as_key(fields.get(each) or None, each) for each in _NAMES)
     deployed = await run_in_threadpool(lambda: engine.deploy(*uploads, force=not any(filters), make_latest=True))
     note(request, target=" ".join(each.name for each in deployed), detail=title or "")
-    return await run_in_threadpool(_answer, desk, deployed, title, source)
+    return await run_in_threadpool(_answer, engine, deployed, title, source)
 
 
-def _answer(desk: ExternalTaskService, deployed: list[Definition], name: str | None, source: str | None) -> Response:
+def _answer(engine: Engine, deployed: list[Definition], name: str | None, source: str | None) -> Response:
     added = [each for each in deployed if each.added]
-    stored = [next(desk.store.definitions.walk(each.name, each.version))[0] for each in added or deployed]
-    for number in {each.deployment for each in stored} if added else ():
-        desk.store.definitions.name_deployment(number, name, source)
-    described = {entry["id"]: entry for entry in (definitions.describe(desk, each) for each in stored)}
+    entries = [entry for each in added or deployed for entry in _described(engine, each.name, each.version) if entry]
+    if added:
+        engine.camunda.name_deployments({entry["_number"] for entry in entries}, name, source)
+    found = (entry for each in added for entry in definitions.described(engine, each.name, each.version))
     return JsonResponse(
-        _describe(max(stored, key=lambda each: each.deployment))
-        | {"name": name, "source": source, "deployedProcessDefinitions": described if added else None}
+        shown(max(entries, key=lambda entry: entry["_number"]))
+        | {
+            "name": name,
+            "source": source,
+            "deployedProcessDefinitions": {entry["id"]: shown(entry) for entry in found} or None,
+        }
         | dict.fromkeys(_OTHER_KINDS)
     )

@@ -1,4 +1,4 @@
-"""External tasks: looking at them, their locks, and what their workers report."""
+"""External tasks: listing them, their locks and retries, and what their workers report."""
 
 from collections.abc import Iterator
 
@@ -7,12 +7,13 @@ from fastapi.responses import PlainTextResponse
 from pydantic import Field
 
 from wakeful.access import Role
-from wakeful.camunda.external_task_view import ExternalTask, all_calls, as_tasks, is_task, stored_call, unknown
-from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.core.data.tokens import wait_id
+from wakeful.camunda.external_task_view import ExternalTask
+from wakeful.camunda.external_tasks import MAX_SET_RETRIES
+from wakeful.engine import Engine
+from wakeful.errors import InvalidArgument
 from wakeful.server.audit import note
-from wakeful.server.auth import needs
-from wakeful.server.camunda.lists import Listing, one, same, several
+from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.camunda.lists import ListResource, one, same, several
 from wakeful.server.camunda.typed import Variables, read_all
 from wakeful.server.camunda.wire import (
     MILLISECOND,
@@ -23,7 +24,6 @@ from wakeful.server.camunda.wire import (
     LockDuration,
     Milliseconds,
     Name,
-    TheDesk,
     camunda_router,
     date,
     definition_id,
@@ -65,7 +65,19 @@ class Extension(FromWorker):
     new_duration: LockDuration
 
 
-def describe(desk: ExternalTaskService, task: ExternalTask) -> Json:
+class Retries(Body):
+    unsupported = ("dueDate",)
+    retries: Count
+
+
+class RetriesOfMany(Body):
+    unsupported = ("externalTaskQuery", "processInstanceQuery", "historicProcessInstanceQuery")
+    retries: Count
+    external_task_ids: list[str] = Field(default_factory=list, max_length=MAX_SET_RETRIES)
+    process_instance_ids: list[Name] = Field(default_factory=list, max_length=MAX_SET_RETRIES)
+
+
+def describe(engine: Engine, task: ExternalTask) -> Json:
     call, head = task.call, task.instance.head
     return {
         "id": task.id,
@@ -73,13 +85,11 @@ def describe(desk: ExternalTaskService, task: ExternalTask) -> Json:
         "workerId": call.worker,
         "activityId": call.element,
         "activityInstanceId": f"{call.element}:{task.id}",
-        "executionId": wait_id(head.id, task.token.id) if task.token else head.id,
+        "executionId": task.execution_id,
         "processInstanceId": head.id,
         "processDefinitionId": definition_id(head.process, head.version),
         "processDefinitionKey": head.process,
-        "processDefinitionVersionTag": desk.environment.definitions.graph_or_blank(
-            head.process, head.version
-        ).model.tag,
+        "processDefinitionVersionTag": engine.queries.model(head.process, head.version).tag,
         "businessKey": head.key,
         "tenantId": None,
         "retries": task.retries,
@@ -91,20 +101,14 @@ def describe(desk: ExternalTaskService, task: ExternalTask) -> Json:
     }
 
 
-def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
+def _entries(engine: Engine, request: Request) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
-    real_now, now = desk.store.database.real_now() / 1e6, desk.environment.now()
-    for page in all_calls(desk.environment, ids, one(request, "topicName"), flag(request, "noRetriesLeft")):
-        calls = list(filter(is_task, page))
-        yield from [None] * (len(page) - len(calls))
-        for task in as_tasks(desk.store, calls):
-            until = task.call.locked_until
-            is_locked = until.timestamp() > real_now if until else task.free_at is not None and task.free_at > now
-            yield describe(desk, task) | {"_locked": is_locked}
+    for found in engine.camunda.external_tasks.search(ids, one(request, "topicName"), flag(request, "noRetriesLeft")):
+        yield describe(engine, found[0]) | {"_locked": found[1]} if found else None
 
 
-Listing(
+ListResource(
     _entries,
     same("topicName", "workerId", "activityId", "executionId", "processInstanceId", "processDefinitionId")
     | same("processDefinitionKey")
@@ -121,16 +125,14 @@ Listing(
 
 @router.get("/external-task/{id}")
 @needs(Role.VIEWER)
-def get_external_task(id: str, desk: TheDesk) -> Response:
-    for task in as_tasks(desk.store, [stored_call(desk.store, id)]):
-        return JsonResponse(describe(desk, task))
-    raise unknown(id)
+def get_external_task(id: str, engine: TheEngine) -> Response:
+    return JsonResponse(describe(engine, engine.camunda.external_tasks.get(id)))
 
 
 @router.get("/external-task/{id}/errorDetails")
 @needs(Role.VIEWER)
-def get_error_details(id: str, desk: TheDesk) -> Response:
-    details = stored_call(desk.store, id).error_details
+def get_error_details(id: str, engine: TheEngine) -> Response:
+    details = engine.camunda.external_tasks.get(id).call.error_details
     return PlainTextResponse(hidden(details)) if details else no_content()
 
 
@@ -140,45 +142,87 @@ def note_task(request: Request, id: str, more: str = "") -> None:
 
 @router.post("/external-task/{id}/complete")
 @needs(Role.WORKER)
-def complete_external_task(id: str, body: Completion, request: Request, desk: TheDesk) -> Response:
+def complete_external_task(id: str, body: Completion, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}")
-    desk.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
+    engine.camunda.external_tasks.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
     return no_content()
 
 
 @router.post("/external-task/{id}/failure")
 @needs(Role.WORKER)
-def fail_external_task(id: str, body: Failure, request: Request, desk: TheDesk) -> Response:
+def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}, retries {body.retries}")
-    error, pause = (body.error_message, body.error_details), body.retry_timeout * MILLISECOND
-    desk.fail(id, body.worker_id, error, body.retries, pause, read_all(body.variables), read_all(body.local_variables))
+    pause, typed, local = body.retry_timeout * MILLISECOND, read_all(body.variables), read_all(body.local_variables)
+    engine.camunda.external_tasks.fail(
+        id, body.worker_id, body.error_message, body.error_details, body.retries, pause, typed, local
+    )
     return no_content()
 
 
 @router.post("/external-task/{id}/bpmnError")
 @needs(Role.WORKER)
-def fault_external_task(id: str, body: BpmnError, request: Request, desk: TheDesk) -> Response:
+def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}, code {body.error_code}")
-    desk.fault(id, body.worker_id, body.error_code, body.error_message, read_all(body.variables))
+    engine.camunda.external_tasks.fault(
+        id, body.worker_id, body.error_code, body.error_message, read_all(body.variables)
+    )
     return no_content()
 
 
 @router.post("/external-task/{id}/extendLock")
 @needs(Role.WORKER, audited=False)
-def extend_lock(id: str, body: Extension, desk: TheDesk) -> Response:
-    desk.extend(id, body.worker_id, body.new_duration * MILLISECOND)
+def extend_lock(id: str, body: Extension, engine: TheEngine) -> Response:
+    engine.camunda.external_tasks.extend(id, body.worker_id, body.new_duration * MILLISECOND)
     return no_content()
 
 
 @router.post("/external-task/{id}/lock")
 @needs(Role.WORKER, audited=False)
-def lock_external_task(id: str, body: Lock, desk: TheDesk) -> Response:
-    desk.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
+def lock_external_task(id: str, body: Lock, engine: TheEngine) -> Response:
+    engine.camunda.external_tasks.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
     return no_content()
 
 
 @router.post("/external-task/{id}/unlock")
 @needs(Role.WORKER, audited=False)
-def unlock_external_task(id: str, desk: TheDesk) -> Response:
-    desk.unlock(id)
+def unlock_external_task(id: str, engine: TheEngine) -> Response:
+    engine.camunda.external_tasks.unlock(id)
+    return no_content()
+
+
+def _set_many(engine: Engine, request: Request, body: RetriesOfMany, user: str) -> int:
+    ids, instance_ids = body.external_task_ids, body.process_instance_ids
+    if not (ids or instance_ids):
+        raise InvalidArgument("give externalTaskIds or processInstanceIds")
+    note(request, detail=f"retries {body.retries}")
+    count = engine.camunda.external_tasks.set_retries(ids, instance_ids, body.retries, user)
+    note(request, detail=f"retries {body.retries} for {count}")
+    return count
+
+
+@router.put("/external-task/retries")
+@needs(Role.OPERATOR)
+def set_retries_of_many(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
+    _set_many(engine, request, body, user.name)
+    return no_content()
+
+
+@router.post("/external-task/retries-async")
+@needs(Role.OPERATOR)
+def set_retries_in_batch(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
+    """The batch is over by the time of the answer."""
+    count = _set_many(engine, request, body, user.name)
+    id = engine.camunda.new_id()
+    sizes = {"totalJobs": count, "jobsCreated": count, "batchJobsPerSeed": count, "invocationsPerBatchJob": 1}
+    unused = dict.fromkeys(("seedJobDefinitionId", "monitorJobDefinitionId", "batchJobDefinitionId", "tenantId"))
+    return JsonResponse(
+        {"id": id, "type": "set-external-task-retries", "suspended": False, "createUserId": user.name} | sizes | unused
+    )
+
+
+@router.put("/external-task/{id}/retries")
+@needs(Role.OPERATOR)
+def set_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> Response:
+    note_task(request, id, f"retries {body.retries}")
+    engine.camunda.external_tasks.set_retries([id], (), body.retries, user.name)
     return no_content()

@@ -8,20 +8,18 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from wakeful import Status
 from wakeful.access import Role, User
-from wakeful.arguments import unknown_instance
-from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.variable_reader import VariableFilters, head_of, passing
-from wakeful.core.data.state import Status
+from wakeful.camunda.typed_variables import ProcessInstance
+from wakeful.camunda.variable_reader import VariableFilters
+from wakeful.engine import Engine
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
-from wakeful.reserved_names import is_users
 from wakeful.server.auth import Caller, TheEngine, needs
-from wakeful.server.camunda.lists import Listing, is_descending, like, one, same, several
+from wakeful.server.camunda.lists import ListResource, is_descending, like, one, same, several
 from wakeful.server.camunda.wire import (
     MILLISECOND,
     Json,
     JsonResponse,
-    TheDesk,
     camunda_router,
     date,
     definition_id,
@@ -30,9 +28,6 @@ from wakeful.server.camunda.wire import (
     no_content,
     takes,
 )
-from wakeful.store.base.records import Head
-from wakeful.store.queries.history import LAST_STEPS
-from wakeful.store.queries.instances import Identity
 
 _CONDITION = re.compile(r"(.+?)_(eq|neq|gt|gteq|lt|lteq|like)_(.*)")
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
@@ -49,14 +44,7 @@ _SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
 router = camunda_router()
 
 
-def shown_head(desk: ExternalTaskService, id: str) -> Head:
-    head = head_of(desk.store, id)
-    if not is_users(head.process):
-        raise unknown_instance(id)
-    return head
-
-
-def describe(instance: Head | Identity, own_links: list[Json]) -> Json:
+def describe(instance: ProcessInstance, has_ended: bool = False) -> Json:
     return {
         "id": instance.id,
         "definitionId": definition_id(instance.process, instance.version),
@@ -64,10 +52,15 @@ def describe(instance: Head | Identity, own_links: list[Json]) -> Json:
         "businessKey": instance.key,
         "caseInstanceId": None,
         "tenantId": None,
-        "ended": isinstance(instance, Head) and instance.ended_at is not None,
+        "ended": has_ended,
         "suspended": False,
-        "links": own_links,
+        "links": [],
     }
+
+
+def describe_stored(engine: Engine, id: str) -> Json:
+    head = engine.camunda.queries.instance(id)
+    return describe(head, head.ended_at is not None)
 
 
 def _comparison(way: str, text: str) -> Callable[[Any], bool]:
@@ -103,33 +96,29 @@ def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], b
     return lambda value: all(test(user.view_of(value)) for test in tests)
 
 
-def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json | None]:
-    tests = _variable_tests(request)
-    pages = desk.store.instances.running(
+def _entries(engine: Engine, request: Request) -> Iterator[Json | None]:
+    found = engine.camunda.queries.running(
+        _variable_tests(request),
         ids=several(request, "processInstanceIds"),
         key=one(request, "businessKey"),
         parent_id=one(request, "superProcessInstance"),
         process=one(request, "processDefinitionKey") or _process_of(one(request, "processDefinitionId")),
         newest_first=is_descending(request),
     )
-    for page in pages:
-        wanted = passing(desk.store, [each.id for each in page if is_users(each.process)], tests)
-        yield from (describe(each, []) | {"_parent": each.parent_id} if each.id in wanted else None for each in page)
+    return (describe(each) | {"_parent": each.parent_id} if each else None for each in found)
 
 
-def _known_count(desk: ExternalTaskService, request: Request) -> int | None:
+def _known_count(engine: Engine, request: Request) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
-    wanted = one(request, "processDefinitionKey")
-    running = (row for row in desk.store.counters.totals() if row[2] == Status.ACTIVE and is_users(row[0]))
-    return sum(count for process, _, _, count in running if wanted in (None, process))
+    return engine.camunda.queries.count_running(one(request, "processDefinitionKey"))
 
 
 def _process_of(definition: str | None) -> str | None:
     return definition and definition.rpartition(":")[0]
 
 
-Listing(
+ListResource(
     _entries,
     same("businessKey")
     | {"processDefinitionKey": "definitionKey", "processDefinitionId": "definitionId"}
@@ -143,23 +132,23 @@ Listing(
 
 @router.get("/process-instance/{id}")
 @needs(Role.VIEWER)
-def get_running_instance(id: str, request: Request, desk: TheDesk) -> Response:
-    head = shown_head(desk, id)
+def get_running_instance(id: str, request: Request, engine: TheEngine) -> Response:
+    head = engine.camunda.queries.instance(id)
     if head.ended_at:
         raise InstanceEnded(f"instance {head.id} is already {head.status}")
-    return JsonResponse(describe(head, links(request, f"process-instance/{head.id}")))
+    return JsonResponse(describe(head) | {"links": links(request, f"process-instance/{head.id}")})
 
 
 @router.delete("/process-instance/{id}")
 @needs(Role.OPERATOR)
 @takes(*_SKIPS, "failIfNotExists")
-def cancel_instance(id: str, request: Request, desk: TheDesk, engine: TheEngine, caller: Caller) -> Response:
+def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller) -> Response:
     for name in _SKIPS:
         if flag(request, name):
             raise InvalidArgument(f"{name} is not supported")
     must_exist = flag(request, "failIfNotExists", default=True)
     try:
-        engine.cancel(shown_head(desk, id).id, user=caller.name)
+        engine.cancel(engine.camunda.queries.instance(id).id, user=caller.name)
     except (UnknownInstance, InstanceEnded):
         if must_exist:
             raise
@@ -168,10 +157,13 @@ def cancel_instance(id: str, request: Request, desk: TheDesk, engine: TheEngine,
 
 @router.get("/history/process-instance/{id}")
 @needs(Role.VIEWER)
-def get_historic_instance(id: str, desk: TheDesk) -> Response:
-    head = shown_head(desk, id)
-    state, reason = _end(desk, head) if head.status is Status.CANCELLED else (head.status.upper(), None)
-    model = desk.environment.definitions.graph_or_blank(head.process, head.version).model
+def get_historic_instance(id: str, engine: TheEngine) -> Response:
+    head = engine.camunda.queries.instance(id)
+    state, reason = head.status.upper(), None
+    if head.status is Status.CANCELLED:
+        reason = engine.camunda.queries.cancel_reason(head)
+        state = "INTERNALLY_TERMINATED" if reason else "EXTERNALLY_TERMINATED"
+    model = engine.queries.model(head.process, head.version)
     return JsonResponse(
         {
             "id": head.id,
@@ -190,13 +182,3 @@ def get_historic_instance(id: str, desk: TheDesk) -> Response:
             "state": state,
         }
     )
-
-
-def _end(desk: ExternalTaskService, head: Head) -> tuple[str, str | None]:
-    """A cancellation that the engine has brought about says why."""
-    steps = desk.store.history.page(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
-    for kind, element, detail in (entry for step in steps for entry in step.entries):
-        causes = [f"{name} {value}" for name, value in (detail or {}).items() if name not in ("user", "damage")]
-        if kind == "cancelled" and element is None and causes:
-            return "INTERNALLY_TERMINATED", ", ".join(causes)
-    return "EXTERNALLY_TERMINATED", None

@@ -1,4 +1,7 @@
-"""Camunda's lists: filters, order and paging over entries that are read only as far as they are needed."""
+"""Camunda's lists: filters, order and paging over entries that are read only as far as they are needed.
+
+`firstResult` is an offset and `sortBy` may name any field, so a cursor cannot stand for a page as it does in `/api`.
+"""
 
 import glob
 import re
@@ -11,10 +14,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from wakeful.access import Role, User
-from wakeful.camunda.external_tasks import ExternalTaskService
+from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import needs
-from wakeful.server.camunda.wire import Json, JsonResponse, TheDesk, flag, takes
+from wakeful.server.auth import TheEngine, needs
+from wakeful.server.camunda.wire import Json, JsonResponse, flag, takes
 from wakeful.values import check_name
 
 MAX_RESULTS = 10_000
@@ -34,8 +37,8 @@ _COMMON_FLAGS: dict[str, Test] = {
 
 
 @dataclass(frozen=True)
-class Listing:
-    entries: Callable[[ExternalTaskService, Request], Entries]
+class ListResource:
+    entries: Callable[[Engine, Request], Entries]
     """It may use the request's filters to read less. They are all applied to what it gives."""
     fields: Mapping[str, str]
     """The key for each parameter, which may also end in `In` or `Like`."""
@@ -44,7 +47,7 @@ class Listing:
     flags: Mapping[str, Test] = field(default_factory=dict)
     own: Collection[str] = ()
     """Parameters that `entries` sees to."""
-    known_count: Callable[[ExternalTaskService, Request], int | None] = lambda desk, request: None
+    known_count: Callable[[Engine, Request], int | None] = lambda engine, request: None
     """For the filters with which it need not read the entries."""
 
     def serve(self, router: APIRouter, path: str, name: str) -> None:
@@ -54,21 +57,21 @@ class Listing:
         @router.get(path, name=f"list_{name}")
         @needs(Role.VIEWER)
         @takes(*filters, *_PAGING)
-        def listed(request: Request, desk: TheDesk) -> Response:
-            return JsonResponse(list(map(shown, self._page(desk, request))))
+        def listed(request: Request, engine: TheEngine) -> Response:
+            return JsonResponse(list(map(shown, self._page(engine, request))))
 
         @router.get(f"{path}/count", name=f"count_{name}")
         @needs(Role.VIEWER)
         @takes(*filters)
-        def counted(request: Request, desk: TheDesk) -> Response:
-            known = self.known_count(desk, request)
-            return JsonResponse({"count": sum(1 for _ in self._matching(desk, request)) if known is None else known})
+        def counted(request: Request, engine: TheEngine) -> Response:
+            known = self.known_count(engine, request)
+            return JsonResponse({"count": sum(1 for _ in self._matching(engine, request)) if known is None else known})
 
     def _filters(self) -> dict[str, tuple[str, str]]:
         fields = {"tenantId": "tenantId", **self.fields}
         return {name + way: (key, way) for name, key in fields.items() for way in ("", "In", "Like")}
 
-    def _matching(self, desk: ExternalTaskService, request: Request) -> Iterator[Json]:
+    def _matching(self, engine: Engine, request: Request) -> Iterator[Json]:
         asked, filters = request.query_params, self._filters()
         tests = [test for name, test in {**_COMMON_FLAGS, **self.flags}.items() if flag(request, name)]
         tests += (
@@ -76,11 +79,11 @@ class Listing:
             for name, text in asked.multi_items()
             if name in filters and text
         )
-        return _filtered(self.entries(desk, request), tests)
+        return _filtered(self.entries(engine, request), tests)
 
-    def _page(self, desk: ExternalTaskService, request: Request) -> list[Json]:
+    def _page(self, engine: Engine, request: Request) -> list[Json]:
         first, limit = _number(request, "firstResult") or 0, _number(request, "maxResults")
-        key, found = self._order(request), self._matching(desk, request)
+        key, found = self._order(request), self._matching(engine, request)
         if key and limit != 0:
             found = iter(sorted(found, key=lambda each: _rank(each.get(key)), reverse=is_descending(request)))
         page = list(islice(found, first, first + min(MAX_RESULTS + 1, MAX_RESULTS + 1 if limit is None else limit)))

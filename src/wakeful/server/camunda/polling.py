@@ -1,6 +1,7 @@
 """`fetchAndLock`. A request that waits for work holds no thread."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -9,11 +10,11 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role
-from wakeful.camunda.external_task_view import ExternalTask
-from wakeful.camunda.external_tasks import ExternalTaskService
+from wakeful.camunda.external_task_view import ExternalTask, Topic
 from wakeful.camunda.long_poll import Waiter
-from wakeful.camunda.topics import Topic
-from wakeful.server.auth import needs
+from wakeful.camunda.typed_variables import ProcessInstance
+from wakeful.engine import Engine
+from wakeful.server.auth import TheEngine, needs
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
 from wakeful.server.camunda.wire import (
@@ -25,17 +26,15 @@ from wakeful.server.camunda.wire import (
     Key,
     LockDuration,
     Name,
-    TheDesk,
     camunda_router,
     definition_id,
 )
-from wakeful.store.queries.instances import Identity
 from wakeful.telemetry.redaction import hidden
 
 MAX_WAIT = 1_800_000
 MAX_TOPICS = 1_000
 BACKOFF_FACTOR = 10
-"""After a search that has read past calls and found none, a poll rests for so many times as long."""
+"""After a search that has read past calls and found none, a poll waits for so many times as long."""
 
 router = camunda_router()
 
@@ -56,25 +55,25 @@ class TopicRequest(Body):
     tenant_id_in: list[str] = Field(default_factory=list)
     process_variables: dict[str, Any] = Field(default_factory=dict)
 
-    def as_topic(self, desk: ExternalTaskService) -> Topic:
+    def as_topic(self, engine: Engine) -> Topic:
         names = None if self.variables is None else set(self.variables)
         return Topic(
             self.topic_name, self.lock_duration * MILLISECOND, names, self.local_variables,
-            self.business_key or None, self._accepts(desk), equal_to(self.process_variables),
+            self.business_key or None, self._accepts(engine), equal_to(self.process_variables),
         )  # fmt: skip
 
-    def _accepts(self, desk: ExternalTaskService) -> Callable[[Identity], bool] | None:
+    def _accepts(self, engine: Engine) -> Callable[[ProcessInstance], bool] | None:
         ids = [each for each in ({self.process_definition_id} - {""}, self.process_definition_id_in) if each]
         keys = [each for each in ({self.process_definition_key} - {""}, self.process_definition_key_in) if each]
-        tag, graph = self.process_definition_version_tag, desk.environment.definitions.graph_or_blank
+        tag = self.process_definition_version_tag
 
-        def accepts(instance: Identity) -> bool:
+        def accepts(instance: ProcessInstance) -> bool:
             process, version = instance.process, instance.version
             return (
                 not self.tenant_id_in
                 and all(definition_id(process, version) in each for each in ids)
                 and all(process in each for each in keys)
-                and (not tag or graph(process, version).model.tag == tag)
+                and (not tag or engine.queries.model(process, version).tag == tag)
             )
 
         return accepts if ids or keys or tag or self.tenant_id_in else None
@@ -93,26 +92,25 @@ class Fetch(FromWorker):
 
 
 class _Poll:
-    def __init__(self, desk: ExternalTaskService, body: Fetch) -> None:
-        self._desk, self._body = desk, body
-        self._topics = [each.as_topic(desk) for each in body.topics]
+    def __init__(self, engine: Engine, body: Fetch, stopping: threading.Event) -> None:
+        self._engine, self._service, self._body, self._stopping = engine, engine.camunda.external_tasks, body, stopping
+        self._topics = [each.as_topic(engine) for each in body.topics]
         self._requests = {id(topic): each for topic, each in zip(self._topics, body.topics, strict=True)}
 
     async def run(self, gone: asyncio.Future[None]) -> Response:
-        desk, monotonic = self._desk, self._desk.environment.monotonic
+        monotonic = self._service.poller.monotonic
         deadline = monotonic() + self._body.async_response_timeout / 1000
         has_filters = any(topic.has_filters for topic in self._topics)
-        while not (gone.done() or desk.poller.stopping.is_set()):
+        while not (gone.done() or self._stopping.is_set()):
             began = monotonic()
             tasks, answer = await run_in_threadpool(self._fetch)
             if tasks and gone.done():
-                await run_in_threadpool(desk.release, tasks)
+                await run_in_threadpool(self._service.release, tasks)
             elif tasks:
                 return answer
             now = monotonic()
-            if now >= deadline or not await self._wait(
-                gone, deadline - now, now + BACKOFF_FACTOR * (now - began) * has_filters
-            ):
+            not_before = now + BACKOFF_FACTOR * (now - began) * has_filters
+            if now >= deadline or not await self._wait(gone, deadline - now, not_before):
                 break
         return JsonResponse([])
 
@@ -120,28 +118,30 @@ class _Poll:
         """Whether there may be work."""
         loop = asyncio.get_running_loop()
         woken: asyncio.Future[None] = loop.create_future()
-        waiter = Waiter(self._topics, lambda: loop.call_soon_threadsafe(woken.set_result, None), not_before)
-        self._desk.poller.add(waiter)
+        waiter = Waiter(
+            self._topics, lambda: loop.call_soon_threadsafe(woken.set_result, None), self._stopping, not_before
+        )
+        self._service.poller.add(waiter)
         try:
             await asyncio.wait((gone, woken), timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._desk.poller.remove(waiter)
+            self._service.poller.remove(waiter)
         return woken.done()
 
     def _fetch(self) -> tuple[list[ExternalTask], Response]:
         body = self._body
         newest_first = bool(body.sorting) and body.sorting[0].sort_order == "desc"
-        tasks = self._desk.fetch(body.worker_id, self._topics, body.max_tasks, newest_first)
+        tasks = self._service.fetch(body.worker_id, self._topics, body.max_tasks, newest_first)
         return tasks, JsonResponse(list(map(self._describe, tasks)))
 
     def _describe(self, task: ExternalTask) -> Json:
         asked, head, call = self._requests[id(task.topic)], task.instance.head, task.call
-        wants_properties = asked.include_extension_properties
-        properties = self._desk.properties.of(head.process, head.version, call.element) if wants_properties else {}
-        return describe(self._desk, task) | {
+        queries = self._engine.camunda.queries
+        properties = queries.properties(head.process, head.version) if asked.include_extension_properties else {}
+        return describe(self._engine, task) | {
             "errorDetails": call.error_details and hidden(call.error_details),
             "variables": write_all(task.variables, asked.deserialize_values),
-            "extensionProperties": properties,
+            "extensionProperties": properties.get(call.element, {}),
         }
 
 
@@ -152,11 +152,11 @@ async def _until_gone(request: Request) -> None:
 
 @router.post("/external-task/fetchAndLock")
 @needs(Role.WORKER, audited=False)
-async def fetch_and_lock(body: Fetch, request: Request, desk: TheDesk) -> Response:
+async def fetch_and_lock(body: Fetch, request: Request, engine: TheEngine) -> Response:
     if not body.max_tasks:
         return JsonResponse([])
     gone = asyncio.create_task(_until_gone(request))
     try:
-        return await _Poll(desk, body).run(gone)
+        return await _Poll(engine, body, request.app.state.stopping).run(gone)
     finally:
         gone.cancel()

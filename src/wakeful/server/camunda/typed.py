@@ -83,7 +83,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 
 
 def read(name: str, typed: Typed) -> TypedValue:
-    """It has a label unless its type would be inferred anyway."""
+    """Its declared type is kept only if it would not be inferred anyway."""
     if not typed.type:
         return TypedValue(typed.value)
     kind = typed.type.capitalize()

@@ -7,14 +7,10 @@ from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.arguments import task_id, unknown_task
-from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.inputs import FinishTask
-from wakeful.camunda.variable_reader import process_variables
-from wakeful.core.data.tokens import wait_id
-from wakeful.runtime.step.submission import Submission
+from wakeful.engine import Engine
 from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.external_tasks import note_task
-from wakeful.server.camunda.lists import Listing, one, same, shown
+from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
 from wakeful.server.camunda.wire import (
     Body,
@@ -22,15 +18,12 @@ from wakeful.server.camunda.wire import (
     JsonResponse,
     Key,
     Name,
-    TheDesk,
     camunda_router,
     date,
     definition_id,
     no_content,
 )
-from wakeful.store.base.records import StoredTask, TaskSelection
 
-PAGE = 200
 DEFAULT_PRIORITY = 50
 
 _UNUSED = ("owner", "delegationState", "parentTaskId", "tenantId")
@@ -52,47 +45,46 @@ class Completion(Body):
     with_variables_in_return: bool = False
 
 
-def _describe(stored: StoredTask) -> Json:
-    task, actors = stored.task, stored.task.actors
-    return {
-        **dict.fromkeys((*_UNUSED, *_OF_CASES)),
-        "id": wait_id(stored.instance_id, task.number),
-        "name": task.name,
-        "description": task.description,
-        "assignee": actors.assignee,
-        "created": date(task.since),
-        "due": date(task.due),
-        "followUp": date(task.follow_up),
-        "priority": task.priority if isinstance(task.priority, int) else DEFAULT_PRIORITY,
-        "formKey": task.form,
-        "executionId": stored.instance_id,
-        "processInstanceId": stored.instance_id,
-        "processDefinitionId": definition_id(stored.process, stored.version),
-        "taskDefinitionKey": task.node,
-        "suspended": False,
-        "_process": stored.process,
-        "_key": stored.key,
-        # A task that someone has is on offer to no one.
-        "_users": [] if actors.assignee else actors.users,
-        "_groups": [] if actors.assignee else actors.groups,
-    }
+def _described(engine: Engine, instance: str | None, number: int | None, **names: str | None) -> Iterator[Json]:
+    for stored in engine.queries.task_rows(instance, number, **names):
+        task, actors = stored.task, stored.task.actors
+        yield {
+            **dict.fromkeys((*_UNUSED, *_OF_CASES)),
+            "id": f"{stored.instance_id}-{task.number}",
+            "name": task.name,
+            "description": task.description,
+            "assignee": actors.assignee,
+            "created": date(task.since),
+            "due": date(task.due),
+            "followUp": date(task.follow_up),
+            "priority": task.priority if isinstance(task.priority, int) else DEFAULT_PRIORITY,
+            "formKey": task.form,
+            "executionId": stored.instance_id,
+            "processInstanceId": stored.instance_id,
+            "processDefinitionId": definition_id(stored.process, stored.version),
+            "taskDefinitionKey": task.node,
+            "suspended": False,
+            "_process": stored.process,
+            "_key": stored.key,
+            # A task that someone has is on offer to no one.
+            "_users": [] if actors.assignee else actors.users,
+            "_groups": [] if actors.assignee else actors.groups,
+        }
 
 
-def _entries(desk: ExternalTaskService, request: Request) -> Iterator[Json]:
-    selection = TaskSelection(
+def _entries(engine: Engine, request: Request) -> Iterator[Json]:
+    return _described(
+        engine,
         one(request, "processInstanceId"),
+        None,
         process=one(request, "processDefinitionKey"),
         assignee=one(request, "assignee"),
         user=one(request, "candidateUser"),
         group=one(request, "candidateGroup"),
     )
-    after = ("", 0)
-    while page := desk.store.user_tasks.page(selection, after, PAGE):
-        yield from map(_describe, page)
-        after = page[-1].instance_id, page[-1].task.number
 
 
-Listing(
+ListResource(
     _entries,
     same("processInstanceId", "processDefinitionId", "taskDefinitionKey", "assignee", "name", "description", "priority")
     | {"taskId": "id", "processDefinitionKey": "_process", "processInstanceBusinessKey": "_key"}
@@ -104,9 +96,9 @@ Listing(
 
 @router.get("/task/{id}")
 @needs(Role.VIEWER)
-def get_user_task(id: str, desk: TheDesk) -> Response:
-    for stored in desk.store.user_tasks.page(TaskSelection(*task_id(id)), ("", 0), 1):
-        return JsonResponse(shown(_describe(stored)))
+def get_user_task(id: str, engine: TheEngine) -> Response:
+    for entry in _described(engine, *task_id(id)):
+        return JsonResponse(shown(entry))
     raise unknown_task(id)
 
 
@@ -135,11 +127,11 @@ def unclaim_user_task(id: str, request: Request, engine: TheEngine, caller: Call
 @router.post("/task/{id}/complete")
 @needs(Role.WORKER)
 def complete_user_task(
-    id: str, request: Request, desk: TheDesk, caller: Caller, body: Completion | None = None
+    id: str, request: Request, engine: TheEngine, caller: Caller, body: Completion | None = None
 ) -> Response:
     note_task(request, id)
     body, key = body or Completion(), task_id(id)
-    desk.execute([Submission(FinishTask(key[1], caller.name, typed=read_all(body.variables)), key[0])])
+    engine.camunda.complete_task(id, read_all(body.variables), caller.name)
     if body.with_variables_in_return:
-        return JsonResponse(write_all(process_variables(desk.environment, key[0]), deserialize=False))
+        return JsonResponse(write_all(engine.camunda.queries.variables(key[0]), deserialize=False))
     return no_content()

@@ -1,29 +1,22 @@
 """An instance's process variables."""
 
 import re
-from collections.abc import Collection
 from urllib.parse import quote
 
 from fastapi import Request, Response
 from pydantic import Field
 
 from wakeful.access import Role, User
-from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.inputs import EditVariables
 from wakeful.camunda.typed_variables import TypedValue
-from wakeful.camunda.variable_reader import process_variables
-from wakeful.core.data.tokens import ROOT
+from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.runtime.step.submission import Submission
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, needs
-from wakeful.server.camunda.instances import shown_head
+from wakeful.server.auth import Caller, TheEngine, needs
 from wakeful.server.camunda.typed import Typed, Variables, read_all, write, write_all
-from wakeful.server.camunda.wire import Body, JsonResponse, TheDesk, camunda_router, flag, no_content, takes
+from wakeful.server.camunda.wire import Body, JsonResponse, camunda_router, flag, no_content, takes
 from wakeful.server.errors import HttpError
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
-_EXECUTION = re.compile(r"(\w+)-([0-9]{1,18})")
 
 router = camunda_router()
 
@@ -33,15 +26,8 @@ class Changes(Body):
     deletions: list[str] = Field(default_factory=list)
 
 
-def _variables(desk: ExternalTaskService, id: str, names: Collection[str] | None = None) -> dict[str, TypedValue]:
-    """Clients also give a task's `executionId`, and then get what its token sees."""
-    execution = _EXECUTION.fullmatch(id)
-    instance, token = (execution[1], int(execution[2])) if execution else (id, ROOT)
-    return process_variables(desk.environment, shown_head(desk, instance).id, names, token)
-
-
-def _variable(desk: ExternalTaskService, id: str, name: str) -> TypedValue:
-    for variable in _variables(desk, id, [name]).values():
+def _variable(engine: Engine, id: str, name: str) -> TypedValue:
+    for variable in engine.camunda.queries.variables(id, [name]).values():
         return variable
     raise HttpError(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
 
@@ -50,39 +36,36 @@ def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
     return variable._replace(value=user.view_of(variable.value))
 
 
-def _edit(
-    desk: ExternalTaskService, request: Request, id: str, values: Variables, deletions: Collection[str], user: str
-) -> Response:
-    id = shown_head(desk, id).id
-    edit = Submission(EditVariables(deletions, user, typed=read_all(values)), id)
+def _edit(engine: Engine, request: Request, id: str, values: Variables, deletions: list[str], user: str) -> Response:
+    id, typed = engine.camunda.queries.instance(id).id, read_all(values)
     note(request, target=id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
-    desk.execute([edit])
+    engine.camunda.set_variables(id, typed, deletions, user)
     return no_content()
 
 
 @router.get("/process-instance/{id}/variables")
 @needs(Role.VIEWER)
 @takes("deserializeValues", "deserializeValue")
-def get_variables(id: str, request: Request, desk: TheDesk, user: Caller) -> Response:
+def get_variables(id: str, request: Request, engine: TheEngine, user: Caller) -> Response:
     deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
-    found = _variables(desk, id)
+    found = engine.camunda.queries.variables(id)
     return JsonResponse(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
 
 
 @router.get("/process-instance/{id}/variables/{name}")
 @needs(Role.VIEWER)
 @takes("deserializeValue")
-def get_variable(id: str, name: str, request: Request, desk: TheDesk, user: Caller) -> Response:
+def get_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
     return JsonResponse(
-        write(_as_seen_by(user, _variable(desk, id, name)), flag(request, "deserializeValue", default=True))
+        write(_as_seen_by(user, _variable(engine, id, name)), flag(request, "deserializeValue", default=True))
     )
 
 
 @router.get("/process-instance/{id}/variables/{name}/data")
 @needs(Role.VIEWER)
-def get_variable_data(id: str, name: str, desk: TheDesk) -> Response:
+def get_variable_data(id: str, name: str, engine: TheEngine) -> Response:
     """Always as a download, as a browser must not show a user's file as one of this site's pages."""
-    value, declared = _variable(desk, id, name)
+    value, declared = _variable(engine, id, name)
     if not (isinstance(value, bytes) or (declared and declared.type in ("File", "Bytes"))):
         raise InvalidArgument(f"the variable {name!r} is neither a File nor Bytes")
     info = declared.info if declared else {}
@@ -97,24 +80,24 @@ def get_variable_data(id: str, name: str, desk: TheDesk) -> Response:
 
 @router.get("/execution/{id}/localVariables/{name}/data")
 @needs(Role.VIEWER)
-def get_execution_variable_data(id: str, name: str, desk: TheDesk) -> Response:
+def get_execution_variable_data(id: str, name: str, engine: TheEngine) -> Response:
     """The JavaScript client fetches a file from here."""
-    return get_variable_data(id, name, desk)
+    return get_variable_data(id, name, engine)
 
 
 @router.post("/process-instance/{id}/variables")
 @needs(Role.OPERATOR)
-def modify_variables(id: str, body: Changes, request: Request, desk: TheDesk, user: Caller) -> Response:
-    return _edit(desk, request, id, body.modifications, body.deletions, user.name)
+def modify_variables(id: str, body: Changes, request: Request, engine: TheEngine, user: Caller) -> Response:
+    return _edit(engine, request, id, body.modifications, body.deletions, user.name)
 
 
 @router.put("/process-instance/{id}/variables/{name}")
 @needs(Role.OPERATOR)
-def put_variable(id: str, name: str, body: Typed, request: Request, desk: TheDesk, user: Caller) -> Response:
-    return _edit(desk, request, id, {name: body}, (), user.name)
+def put_variable(id: str, name: str, body: Typed, request: Request, engine: TheEngine, user: Caller) -> Response:
+    return _edit(engine, request, id, {name: body}, [], user.name)
 
 
 @router.delete("/process-instance/{id}/variables/{name}")
 @needs(Role.OPERATOR)
-def delete_variable(id: str, name: str, request: Request, desk: TheDesk, user: Caller) -> Response:
-    return _edit(desk, request, id, {}, [name], user.name)
+def delete_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
+    return _edit(engine, request, id, {}, [name], user.name)

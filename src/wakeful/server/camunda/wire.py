@@ -11,8 +11,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from pydantic.alias_generators import to_camel
 
 from wakeful.arguments import MAX_SPAN
-from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.engine.base import environment_of, host_of
 from wakeful.errors import InvalidArgument
 from wakeful.server.auth import auth_router
 from wakeful.server.mounting import prefix_of
@@ -114,14 +112,3 @@ def links(request: Request, path: str) -> list[Json]:
 
 def definition_id(process: str, version: int) -> str:
     return f"{process}:{version}"
-
-
-async def _desk(request: Request) -> ExternalTaskService:
-    state = request.app.state
-    if not hasattr(state, "desk"):
-        state.desk = ExternalTaskService(environment_of(state.engine), host_of(state.engine), state.stopping)
-    desk: ExternalTaskService = state.desk
-    return desk
-
-
-TheDesk = Annotated[ExternalTaskService, Depends(_desk)]

@@ -1,0 +1,128 @@
+"""What Camunda's clients read, other than external tasks. The engine's own processes are left out.
+
+A list gives None for each row that it has read and passed over, so that its caller can bound the reading.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+from wakeful import arguments
+from wakeful.camunda.external_tasks import FAILURE
+from wakeful.camunda.typed_variables import ProcessInstance, TypedValue, origins_of, with_types
+from wakeful.camunda.variable_reader import VariableFilters, VariableReader, passing
+from wakeful.core.data.state import Status
+from wakeful.core.data.tokens import ROOT, wait_id
+from wakeful.errors import UnreadableState
+from wakeful.formats import xml
+from wakeful.formats.bpmn.vocabulary import CAMUNDA, attribute, extensions, id_of
+from wakeful.reserved_names import is_users
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.model_cache import CACHED_MODELS
+from wakeful.store.base.records import Head, StoredIncident
+from wakeful.store.base.sql import moment
+from wakeful.store.queries.definitions import StoredVersion
+from wakeful.store.queries.history import LAST_STEPS
+
+MAX_REREADS = 20
+_EXECUTION = re.compile(r"(\w+)-([0-9]{1,18})")
+
+
+class Incident(NamedTuple):
+    id: str
+    instance: ProcessInstance
+    stored: StoredIncident
+    is_external: bool
+    """An external task has failed. Anything else is a failed job to Camunda."""
+
+
+class CamundaQueries:
+    def __init__(self, environment: Environment) -> None:
+        self._environment, self._store = environment, environment.store
+        self.properties = lru_cache(CACHED_MODELS)(self._read_properties)
+
+    def versions(self, process: str | None = None, version: int | None = None) -> Iterator[StoredVersion]:
+        found = chain.from_iterable(self._store.definitions.walk(process, version))
+        return (each for each in found if is_users(each.process))
+
+    def latest_version(self, process: str) -> int | None:
+        return self._store.definitions.latest_version(process) if is_users(process) else None
+
+    def _read_properties(self, process: str, version: int) -> dict[str, dict[str, str]]:
+        """Each element's `camunda:properties`. They mean nothing to the engine, so only the source has them."""
+        source = self._store.definitions.source(process, version)
+        found: dict[str, dict[str, str]] = {}
+        for element in xml.parse(source, process).iter("{*}*") if source else ():
+            for group in extensions(element, CAMUNDA, "properties"):
+                own = found.setdefault(id_of(element), {})
+                own |= {attribute(each, "name"): each.get("value", "") for each in xml.children(group, "property")}
+        return found
+
+    def instance(self, id: str) -> Head:
+        for head in self._store.instances.heads([arguments.instance_id(id)]):
+            if is_users(head.process):
+                return head
+        raise arguments.unknown_instance(id)
+
+    def running(self, filters: VariableFilters, **selection: Any) -> Iterator[ProcessInstance | None]:
+        for page in self._store.instances.running(**selection):
+            wanted = passing(self._store, [each.id for each in page if is_users(each.process)], filters)
+            yield from (each if each.id in wanted else None for each in page)
+
+    def count_running(self, process: str | None) -> int:
+        running = (row for row in self._store.counters.totals() if row[2] == Status.ACTIVE and is_users(row[0]))
+        return sum(count for name, _, _, count in running if process in (None, name))
+
+    def cancel_reason(self, head: Head) -> str | None:
+        """Only a cancellation that the engine has brought about has one."""
+        steps = self._store.history.page(head.id, max(0, head.revision - LAST_STEPS), LAST_STEPS)
+        for kind, element, detail in (entry for step in steps for entry in step.entries):
+            causes = [f"{name} {value}" for name, value in (detail or {}).items() if name not in ("user", "damage")]
+            if kind == "cancelled" and element is None and causes:
+                return ", ".join(causes)
+        return None
+
+    def variables(self, id: str, names: Collection[str] | None = None) -> dict[str, TypedValue]:
+        """Of an instance. An execution's id gives what its token sees, for as long as that exists."""
+        execution = _EXECUTION.fullmatch(id)
+        id, seen_by = (execution[1], int(execution[2])) if execution else (id, ROOT)
+        head = self.instance(id)
+        for _ in range(MAX_REREADS):
+            reader = VariableReader(self._store, head)
+            try:
+                slots = reader.visible(token) if seen_by and (token := reader.token(seen_by)) else reader.root.variables
+                return with_types(reader.load(slots, names), origins_of(self._environment, [head])[head.id])
+            except UnreadableState:
+                head = self.instance(id)
+                if head.revision == reader.head.revision:
+                    raise
+        raise UnreadableState(f"the variables of instance {id} kept changing")
+
+    def incidents(self, instance_id: str | None) -> Iterator[Incident | None]:
+        return chain.from_iterable(map(self._as_incidents, self._store.incidents.walk(instance_id)))
+
+    def incident(self, id: str) -> Incident | None:
+        key = re.fullmatch(arguments.INCIDENT_ID_FORM, id)
+        return next(self._as_incidents(self._store.incidents.at([(key[1], int(key[2]))])), None) if key else None
+
+    def _as_incidents(self, page: Sequence[StoredIncident]) -> Iterator[Incident | None]:
+        instances = self._instances({each.instance_id for each in page})
+        calls = self._store.external_tasks.find([(each.instance_id, each.number) for each in page if each.service])
+        external = {call.key for call in calls if call.worker}
+        for each in page:
+            instance, key = instances.get(each.instance_id), (each.instance_id, each.number)
+            is_external = each.failure.code == FAILURE or (each.failure.is_fault and key in external)
+            yield Incident(wait_id(*key), instance, each, is_external) if instance else None
+
+    def timers(self, instance_id: str | None) -> Iterator[tuple[str, ProcessInstance, str, datetime] | None]:
+        """The id, instance, element and due time of each."""
+        for page in self._store.work.timers(instance_id):
+            instances = self._instances({id for _, id, _, _ in page})
+            for due, id, number, element in page:
+                yield (wait_id(id, number), instances[id], element, moment(due)) if id in instances else None
+
+    def _instances(self, ids: Collection[str]) -> dict[str, ProcessInstance]:
+        return {id: each for id, each in self._store.instances.identities(ids).items() if is_users(each.process)}
