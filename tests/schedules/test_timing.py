@@ -7,6 +7,7 @@ from cronsim import CronSim
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wakeful.schedules.record import Due, Entry, as_value, from_value
 from wakeful.schedules.timing import Timing
 
 ZONES = ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "Asia/Kolkata"]
@@ -64,3 +65,9 @@ def test_slots_move_forward_and_do_not_depend_on_when_one_looks(zone, kind, mome
     slots = list(islice(timing.slots(timing.after(moment, moment), moment), 30))
     for earlier, later in pairwise([moment, *slots]):
         assert earlier < later == timing.after(later - timedelta(microseconds=1), moment)
+
+
+def test_a_requests_id_is_stored_under_the_name_that_the_first_release_gave_it():
+    slot = datetime(2030, 1, 1, tzinfo=UTC)
+    assert as_value(Due(slot, "ann", "r1")) == {"slot": slot, "asked_by": "ann", "order": "r1"}
+    assert from_value({"slot": slot, "time": slot, "order": "r1"}, Entry).request == "r1"

@@ -1,13 +1,11 @@
 """Publishing messages and BPMN signals, and forgetting the messages that were never delivered."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from itertools import islice
 
 from msgspec.structs import replace
 
 from wakeful.core.data.effects import BROADCASTS, Message
-from wakeful.core.data.state import DEFAULT_TTL
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.runtime.step import correlation
@@ -28,21 +26,10 @@ class MessageService:
             MaintenanceTask("expired messages", environment.settings.retention.every, self._forget_expired)
         )
 
-    def publish(
-        self,
-        name: str,
-        mailbox: str,
-        values: Encoded,
-        ttl: timedelta | None,
-        user: str,
-        idempotency_key: object,
-        connection: object,
-    ) -> messages_and_tasks.Receipt:
-        now, lasts = self._environment.now(), DEFAULT_TTL if ttl is None else ttl
-        message = Message(mailbox, name, values, now, now + lasts if lasts else None, user=user)
+    def publish(self, message: Message, idempotency_key: object, connection: object) -> messages_and_tasks.Receipt:
         send = correlation.Send(message)
         submission = Submission(send, "", scoped_key(send.key_scope(""), idempotency_key))
-        message.has_default_ttl, message.receipt = ttl is None, submission.idempotency_key or ""
+        message.receipt = submission.idempotency_key or ""
         self._submitter.submit_all((submission,), connection)
         if not submission.outcome() and submission.is_repeat and self._is_lost(message):
             submission = Submission(correlation.Send(replace(message, is_repeat=True)), "")

@@ -24,7 +24,8 @@ from wakeful.arguments import (
 )
 from wakeful.bus.router import Router
 from wakeful.core.accept import Outcome
-from wakeful.core.data.effects import STEP_QUEUE, service_queue
+from wakeful.core.data.effects import Message
+from wakeful.core.data.state import DEFAULT_TTL
 from wakeful.core.repair.locate import Place
 from wakeful.engine.declaring import operation
 from wakeful.engine.deployment import Deployer, is_only_looking
@@ -51,7 +52,6 @@ from wakeful.retention.purge import PurgeReport
 from wakeful.retention.service import RetentionService
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.job_functions import JobDefinition
-from wakeful.runtime.breaker.policy import next_turn
 from wakeful.runtime.step import inputs
 from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.supervisor import Supervisor
@@ -170,12 +170,8 @@ class Operations(Reads):
         """End the oldest wait at that element, or the wait with that id. Neither is needed if there is one place."""
         id = instance_id(id)
         at, wait, transition = map(optional_text, (at, wait, transition), ("at", "wait", "transition"))
-        self._submitter.submit(
-            inputs.Signal(at, wait, transition, encode_variables(variables), self._environment.user(user)),
-            id,
-            idempotency_key,
-            connection,
-        )
+        signal = inputs.Signal(at, wait, transition, encode_variables(variables), self._environment.user(user))
+        self._submitter.submit(signal, id, idempotency_key, connection)
 
     @operation
     def cancel(
@@ -233,9 +229,10 @@ class Operations(Reads):
         and longer for an instance that is suspended or held.
         """
         name, mailbox = check_name(name, "a message's name"), as_key(key, "key") or ""
-        lasts = None if ttl is None else timedelta(seconds=seconds(ttl, "ttl"))
-        values, user = encode_variables(variables), self._environment.user(user)
-        return self._messages.publish(name, mailbox, values, lasts, user, idempotency_key, connection)
+        now, lasts = self._environment.now(), DEFAULT_TTL if ttl is None else timedelta(seconds=seconds(ttl, "ttl"))
+        message = Message(mailbox, name, encode_variables(variables), now, now + lasts if lasts else None)
+        message.user, message.has_default_ttl = self._environment.user(user), ttl is None
+        return self._messages.publish(message, idempotency_key, connection)
 
     @operation
     def broadcast(
@@ -280,10 +277,8 @@ class Operations(Reads):
         With `expected` it raises Conflict unless that user still has the task. The empty text stands for nobody.
         """
         expected, by = optional_text(expected, "expected"), self._environment.user(as_key(by, "by"))
-        id, number = task_id(task)
-        self._submitter.submit(
-            inputs.AssignTask(number, as_key(user, "user"), False, expected, by), id, None, connection
-        )
+        (id, number), user = task_id(task), as_key(user, "user")
+        self._submitter.submit(inputs.AssignTask(number, user, False, expected, by), id, None, connection)
 
     @operation
     def complete(
@@ -348,10 +343,8 @@ class Operations(Reads):
 
         `wait` is the id of a wait or of an incident. Neither it nor `at` is needed if only one thing can be meant.
         """
-        id, transition = instance_id(id), optional_text(transition, "transition")
-        repair = inputs.Skip(
-            _place(id, at, wait), encode_variables(variables), self._environment.user(user), transition
-        )
+        id, values, transition = instance_id(id), encode_variables(variables), optional_text(transition, "transition")
+        repair = inputs.Skip(_place(id, at, wait), values, self._environment.user(user), transition)
         self._submitter.submit(repair, id, idempotency_key, connection)
 
     @operation
@@ -369,14 +362,8 @@ class Operations(Reads):
         connection: object = None,
     ) -> None:
         """End what a token does, and have it enter the element `to`. `end_others` ends the tokens beside it."""
-        id, values = instance_id(id), encode_variables(variables)
-        repair = inputs.Move(
-            _place(id, at, wait),
-            values,
-            self._environment.user(user),
-            check_name(to, "to"),
-            flag(end_others, "end_others"),
-        )
+        id, values, user = instance_id(id), encode_variables(variables), self._environment.user(user)
+        repair = inputs.Move(_place(id, at, wait), values, user, check_name(to, "to"), flag(end_others, "end_others"))
         self._submitter.submit(repair, id, idempotency_key, connection)
 
     @operation
@@ -436,9 +423,9 @@ class Operations(Reads):
 
         `ids` may hold business keys too. With no ids and no filters it takes all.
         `job` takes those of an earlier one, or joins it if it is running.
-        `timeout`, `block_size` and `rate` are as in that job, or else 10 minutes, 100 and no limit.
+        `timeout`, `block_size` and `rate` are as in that one, or else 10 minutes, 100 and no limit.
         `rate` is in instances a second, across all workers. `on_progress` gets (done, selected).
-        `on_start` gets the log, with the id and any warnings, as soon as the job is stored.
+        `on_start` gets the log, with the id and any warnings, as soon as the resume is stored.
         An `automatic` run counts towards `max_automatic_resumes`, and skips what is left for a person.
         """
         simulate, automatic, wait = map(flag, (simulate, automatic, wait), ("simulate", "automatic", "wait"))
@@ -658,9 +645,8 @@ class Operations(Reads):
     ) -> None:
         """Abort it, and forget it. `if_revision` is as for `schedule`."""
         cancels, revision = flag(cancel_runs, "cancel_runs"), optional_text(if_revision, "if_revision")
-        self._schedules.delete(
-            name, ScheduleRequest("delete", self._environment.user(user), cancels=cancels, if_revision=revision)
-        )
+        request = ScheduleRequest("delete", self._environment.user(user), cancels=cancels, if_revision=revision)
+        self._schedules.delete(name, request)
 
     # The worker
 
@@ -676,16 +662,7 @@ class Operations(Reads):
     @operation
     def next_due(self) -> datetime | None:
         """When the next timer falls due, or the next retry, probe or release of one of this program's services."""
-        store, now = self._environment.store, self._environment.now()
-        services = set(self._environment.registry.served())
-        times = []
-        for service, breaker in store.breakers.all().items():
-            turn = next_turn(breaker)
-            if service in services and breaker.state != "open" and (turn is None or turn > now):
-                services.remove(service)
-                times.append(turn)
-        times.append(store.work.next_due([STEP_QUEUE, *map(service_queue, services)], now))
-        return min(filter(None, times), default=None)
+        return self._holds.next_due()
 
     @operation
     def stop(self) -> None:

@@ -1,4 +1,4 @@
-"""Open incidents, grouped by their cause."""
+"""Open incidents grouped by their cause, and the filters that choose among them."""
 
 import re
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ from wakeful.views.instances import Incident, view_incident
 
 MAX_CAUSES = 10_000
 _SAMPLE_BATCH = 100
+MAX_NAMES = 1_000
+LAST_VERSION = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +65,6 @@ def causes(store: Store, criteria: Criteria, limit: int) -> list[Cause]:
         if len(found) == len(counts):
             break
     return found
-
-
-MAX_NAMES = 1_000
-LAST_VERSION = 2**31 - 1
 
 
 class Filters(TypedDict, total=False):

@@ -10,6 +10,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Literal
 
+from wakeful.core.data.effects import STEP_QUEUE, service_queue
 from wakeful.errors import Conflict, InvalidArgument, NotHeld, StoreError
 from wakeful.recovery.resume.command import Resume
 from wakeful.reserved_names import OVERLAP, OWN
@@ -68,6 +69,19 @@ class HoldService:
 
     def holds(self) -> list[Hold]:
         return [hold for breaker in self._store.all().values() if (hold := self._view(breaker))]
+
+    def next_due(self) -> datetime | None:
+        """The calls of a held service do not count, but its next probe or release does."""
+        store, now = self._environment.store, self._environment.now()
+        services = set(self._environment.registry.served())
+        times = []
+        for service, breaker in store.breakers.all().items():
+            turn = rules.next_turn(breaker)
+            if service in services and breaker.state != "open" and (turn is None or turn > now):
+                services.remove(service)
+                times.append(turn)
+        times.append(store.work.next_due([STEP_QUEUE, *map(service_queue, services)], now))
+        return min(filter(None, times), default=None)
 
     def hold(self, service: str, reason: str | None, user: str) -> Hold:
         if service.startswith(OWN):

@@ -1,4 +1,4 @@
-"""One purge: find the families whose periods have passed, and delete them a batch at a time."""
+"""One purge: find the trees of instances whose periods have passed, and delete them a batch at a time."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -113,7 +113,7 @@ class PurgeRun:
         return min(limits) if len(limits) == len(candidates) else None
 
     def _purge(self, roots: list[PurgeCandidate]) -> None:
-        """A family goes in one batch if it fits into one."""
+        """A root goes with all that it has called, in one batch if it fits into one."""
         for root in roots:
             if tree := self._tree(root):
                 if self._weight + sum(member.weight for member in tree) > DELETE_BATCH:
@@ -178,7 +178,7 @@ class PurgeRun:
         self._clear_remains()
 
     def _without_pending_starts(self, batch: list[PurgeCandidate]) -> list[PurgeCandidate]:
-        """A called instance may still be only a letter. If it has been created since, the store sees that."""
+        """A called instance may still be only a stored message. If it has been created since, the store sees that."""
         if not batch:
             return batch
         last_end = max(member.ended_at or self._now for member in batch)

@@ -42,7 +42,7 @@ class Due(Struct, frozen=True):
     slot: datetime
     asked_by: str | None = None
     request: str | None = field(default=None, name="order")
-    """Who has said to run now, and the id of that order."""
+    """Who has said to run now, and the id of that request."""
 
 
 class Record(Struct):
@@ -74,7 +74,7 @@ class Record(Struct):
     declared: Plan | None = None
     """What the code or the model has last declared, if an operator has changed the plan since."""
     changes: list[str] = field(default_factory=list)
-    """The ids of the last orders that have changed it."""
+    """The ids of the last requests that have changed it."""
     has_successors: bool = False
     """A live run has re-invoked itself, so `runs` is kept up with it between the slots too."""
     knows_declaration: bool = False

@@ -1,4 +1,4 @@
-"""What each order does to a schedule's record."""
+"""What each request does to a schedule's record."""
 
 from datetime import datetime, timedelta
 

@@ -1,6 +1,6 @@
 """The process that keeps a schedule: a singleton, with the schedule's name as its key, that re-invokes itself.
 
-Each run waits for the next slot and for an order, side by side. Whichever comes first ends the run.
+Each run waits for the next slot and for a request, side by side. Whichever comes first ends the run.
 """
 
 import logging
@@ -53,7 +53,7 @@ def scheduler() -> Process:
 
 
 def apply_request(ctx: Context) -> str | None:
-    """Applies the order, if one has come. The first run takes up the stored record."""
+    """Applies the request, if one has come. The first run takes up the stored record."""
     name, request = ctx.key or "", _take_request(ctx)
     read = stored_schedule(ctx, name) or b""
     record = _record(ctx) if "record" in ctx.variables else unpack(read, Record) if read else None
@@ -158,7 +158,7 @@ def _take_request(ctx: Context) -> ScheduleRequest | None:
     try:
         return None if message is None else from_value(message, ScheduleRequest)
     except UnreadableState as error:
-        # To park would hold up the slots, and every order behind it.
+        # To park would hold up the slots, and every request behind it.
         log.warning("the schedule %r has dropped a message: %s", ctx.key, error)
         return None
 

@@ -1,4 +1,4 @@
-"""Declares, changes and reads schedules. Every change is an order to the schedule's scheduler."""
+"""Declares, changes and reads schedules. Every change is a request to the schedule's scheduler."""
 
 import logging
 import time
@@ -125,7 +125,7 @@ class ScheduleService:
 
     def run_now(self, name: str, user: str, idempotency_key: str | None) -> ScheduledRun | None:
         id = sha256(idempotency_key.encode()).hexdigest()[:32] if idempotency_key else ""
-        # A slot outlasts the idempotency record of its order, which goes with a run of the scheduler.
+        # A slot outlasts the idempotency record of its request, which goes with a run of the scheduler.
         if id and (first := self._run_of(name, id)):
             return first
         return self._run_of(name, self._send(self._unaborted(name).name, ScheduleRequest("run", user, id=id)))
@@ -168,22 +168,17 @@ class ScheduleService:
         return found
 
     def _send(self, name: str, request: ScheduleRequest) -> str:
-        """Gives the order's id. One that has an id already is obeyed once, however often it is sent.
+        """Gives the request's id. One that has an id already is applied once, however often it is sent.
 
-        Any program has the scheduler's code, so the commit that delivers it obeys it.
+        Any program has the scheduler's code, so the commit that delivers it applies it.
         """
         if not self._has_deployed_scheduler:
             self._deploy(scheduler())
             self._has_deployed_scheduler = True
         id = request.id or token_hex(8)
-        variables = {"order": as_value(replace(request, id=id))}
+        variables, once = {"order": as_value(replace(request, id=id))}, request.id or None
         send = partial(
-            self._publish,
-            REQUEST_MESSAGE,
-            key=name,
-            variables=variables,
-            user=request.user,
-            idempotency_key=request.id or None,
+            self._publish, REQUEST_MESSAGE, key=name, variables=variables, user=request.user, idempotency_key=once
         )
         if request.version or (request.action == "declare" and not request.is_forced):
             # A scheduler that is in trouble must not keep a program from starting.

@@ -49,13 +49,11 @@ def timing(
     start: object,
     end: object,
 ) -> Timing:
-    given = [
-        name
-        for name, value in {"cron": cron, "every": every, "at": at, "service": service}.items()
-        if value is not None
-    ]
+    kinds = {"cron": cron, "every": every, "at": at, "service": service}
+    given = [name for name, value in kinds.items() if value is not None]
     if len(given) != 1:
-        raise InvalidArgument(f"give one of cron, every, at and service{f', not {_and(given)}' if given else ''}")
+        instead = f", not {' and '.join(given)}" if given else ""
+        raise InvalidArgument(f"give one of cron, every, at and service{instead}")
     zone = _zone_name(timezone)
     single, first, last = (
         None if value is None else local_moment(value, zone, name)
@@ -134,10 +132,6 @@ def _service(value: object) -> str:
     if not is_users(name):
         raise InvalidArgument(f"{name!r} is one of the engine's own services, and gives no dates")
     return name
-
-
-def _and(names: list[str]) -> str:
-    return " and ".join(names)
 
 
 def _zone_name(value: object) -> str:

@@ -7,6 +7,8 @@ from enum import StrEnum
 from itertools import islice
 from typing import Any
 
+from msgspec import structs
+
 from wakeful.core.data.state import Status
 from wakeful.expressions import parse_duration
 from wakeful.runtime.step.lookups import statuses
@@ -30,7 +32,7 @@ class ScheduleStatus(StrEnum):
     SUSPENDED = "suspended"
     """Its scheduler has an incident, as when the service that gives its dates fails."""
     STOPPED = "stopped"
-    """Its scheduler was cancelled. Any order, or declaring it, starts another."""
+    """Its scheduler was cancelled. Any request, or declaring it, starts another."""
 
 
 class RunOutcome(StrEnum):
@@ -76,7 +78,7 @@ class Schedule:
     instance_id: str | None
     """The present run of its scheduler."""
     revision: str = ""
-    """Differs after each declaration or order that changes it."""
+    """Differs after each declaration or request that changes it."""
 
     @property
     def when(self) -> str:
@@ -179,13 +181,7 @@ def _view(record: Record, instance_id: str | None, scheduler: Status | None, now
         upcoming=list(islice(timing.slots(first, record.anchor), UPCOMING)),
         last_slot=record.last_slot,
         queued=[due.slot for due in record.queue],
-        cron=timing.cron,
-        every=timing.every,
-        at=timing.at,
-        service=timing.service,
-        timezone=timing.timezone,
-        start=timing.start,
-        end=timing.end,
+        **structs.asdict(timing),
         overlap=plan.overlap,
         missed=plan.missed,
         window=plan.window,

@@ -1,1 +1,1 @@
-"""The resume job: a frozen selection, cut into blocks that any worker takes from the bus."""
+"""A resume is a fixed selection, cut into batches that any worker takes from the bus. The API calls them blocks."""

@@ -1,4 +1,4 @@
-"""What every worker does for jobs: it takes blocks and answers from the bus, and closes and forgets jobs."""
+"""What every worker does for resumes: it takes blocks and answers from the bus, and closes and forgets resumes."""
 
 import logging
 from collections import Counter
@@ -50,7 +50,7 @@ class Consumers:
         self.in_progress: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
         self.awaited: list[str] = []
-        """The jobs that callers in this program wait for."""
+        """The resumes that callers in this program wait for."""
         queues.open(RESUME_TRIGGER, self._take_block, self._refuse_block)
         queues.open(RESUME_RESPONSE, self._collect, self._retry_response)
         queues.open(RESUME_ERROR, self._collect, self._retry_error)
@@ -129,7 +129,7 @@ class Consumers:
         self._send(RESUME_ERROR, message.correlation_id, read_body(message.body, Response).block, message.body)
 
     def _retry_error(self, message: Delivery, error: Exception, attempt: int) -> None:
-        """There is no further place for it. It goes when its job's log does."""
+        """There is no further place for it. It goes when its resume's log does."""
         if isinstance(error, BadMessage):
             raise error
         if attempt == 1:

@@ -1,4 +1,4 @@
-"""A job's log and report, read from what its blocks have stored."""
+"""A resume's log, report and progress, read from what its blocks have stored."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from wakeful.values import check_name
 
 PAGE = 50
 MAX_UNUSED = 1_000_000
+LOOKUP_BATCH = 2_000
 
 
 def find(environment: Environment, id: object) -> StoredResume:
@@ -113,18 +114,17 @@ def _unused(jobs: Resumes, id: str) -> dict[str, Result]:
 
 
 def _late_codes(jobs: Resumes, id: str) -> Iterator[ReturnCode]:
-    """Of the items that were answered after the job had ended, which its tally leaves out."""
+    """Of the items that were answered after the resume had ended, which its tally leaves out."""
     late = _unused(jobs, id)
     for block in all_blocks(jobs, id) if late else ():
         unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}
         yield from (late[each].code for each in unanswered if each in late and not block.refusal)
 
 
-LOOKUP_BATCH = 2_000
-
-
 @dataclass(frozen=True, slots=True)
 class Progress:
+    """A resume as the console shows it: running for as long as it works."""
+
     log: JobLog
     unanswered: int
     is_late: bool

@@ -1,4 +1,4 @@
-"""How a resumed failure stands, from the work and the incidents of its instance."""
+"""What has become of a resumed failure, from the work and the incidents of its instance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,10 +40,10 @@ def why_unproven(state: State, tickets: Sequence[int]) -> str:
 
 
 class OutcomeReader:
-    """Sees the cluster at one moment. Each part is read only if a verdict needs it."""
+    """Sees the cluster at one moment. Each part is read only if an outcome needs it."""
 
     def __init__(self, environment: Environment, supervisor: Supervisor, waits_for_retries: bool = True) -> None:
-        """`is_patient`: it waits for tries that are in a short backoff."""
+        """With `waits_for_retries` it waits for tries that are in a short backoff."""
         self._environment, self._worker = environment, supervisor.current_worker
         self._now, self._monotonic = environment.now(), environment.monotonic()
         # Any other clock may stand still.

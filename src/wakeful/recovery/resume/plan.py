@@ -1,4 +1,4 @@
-"""What a job stores, and what its messages say. Field names and their order are the stored format."""
+"""What a resume stores, and what its messages say. Field names and their order are the stored format."""
 
 from collections.abc import Iterator
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The account of a resume."""
+"""The public log and report of a resume."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""Which instances a resume is about, and which of their failures."""
+"""Which instances a resume takes, and which of their failures: by filters, as an earlier one, or from pasted text."""
 
 import re
 from collections import defaultdict
@@ -14,10 +14,26 @@ from wakeful.store.store import Store
 from wakeful.values import MAX_NAME, check_name
 
 PAGE = 2_000
+MAX_SELECTED = 1_000_000
+MAX_PIECES = 3 * MAX_SELECTED
+"""Leaves room for what stands between the ids."""
+LOOKUP_BATCH, MAX_ADDRESS = 2_000, 2_000
+
+_QUOTES = "\"'\ufeff\u200b\u2018\u2019\u201c\u201d"
+_ID = re.compile(rf"(?<![0-9a-f]){ID_FORM}(?![0-9a-f])")
+_LIST_MARK = re.compile(r"^\s*\d{1,7}[.)]\s+(?=\S)")
+_PUNCTUATION_AROUND = re.compile(r"^[\W_]+|(?<![\W_])[\W_]+$")
+_SEARCH = re.compile(r"://[^?]*\?(?:[^&]*&)*q=([^&#)>]+)")
+_LINE = re.compile(r"[^\r\n]+")
+_CELL, _WORD = re.compile(rf"[^,;|\t\[\]{_QUOTES}]+"), re.compile(r"\S+")
+
+ByKey = Callable[[Sequence[str]], Mapping[str, list[str]]]
+_Found = str | list[str]
+"""A text, or the ids that it has turned out to stand for."""
 
 
 def everything(store: Store, criteria: Criteria) -> tuple[list[Item], bool]:
-    """And whether there is more than one job takes."""
+    """And whether there is more than one resume takes."""
     found: dict[str, list[IncidentRef]] = defaultdict(list)
     after, count = ("", 0), 0
     while page := store.incidents.page(criteria, after, PAGE):
@@ -44,7 +60,7 @@ def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Ite
 
 
 def as_in_job(store: Store, job_id: str, criteria: Criteria) -> Iterator[Item]:
-    """The elements that had failed then, with those of their present incidents that meet the job's criteria."""
+    """The elements that had failed then, with those of their present incidents that meet the resume's criteria."""
     for block in all_blocks(store.resumes, job_id):
         items = unpack_items(block.items)
         members = {spot.instance_id for item in items for spot in item.spots}
@@ -71,24 +87,6 @@ def _by_instance(spots: Iterable[IncidentRef]) -> dict[str, list[IncidentRef]]:
     for spot in spots:
         found[spot.instance_id].append(spot)
     return found
-
-
-MAX_SELECTED = 1_000_000
-MAX_PIECES = 3 * MAX_SELECTED
-"""Leaves room for what stands between the ids."""
-LOOKUP_BATCH = MAX_ADDRESS = 2_000
-
-_QUOTES = "\"'\ufeff\u200b\u2018\u2019\u201c\u201d"
-_ID = re.compile(rf"(?<![0-9a-f]){ID_FORM}(?![0-9a-f])")
-_LIST_MARK = re.compile(r"^\s*\d{1,7}[.)]\s+(?=\S)")
-_PUNCTUATION_AROUND = re.compile(r"^[\W_]+|(?<![\W_])[\W_]+$")
-_SEARCH = re.compile(r"://[^?]*\?(?:[^&]*&)*q=([^&#)>]+)")
-_LINE = re.compile(r"[^\r\n]+")
-_CELL, _WORD = re.compile(rf"[^,;|\t\[\]{_QUOTES}]+"), re.compile(r"\S+")
-
-ByKey = Callable[[Sequence[str]], Mapping[str, list[str]]]
-_Found = str | list[str]
-"""A text, or the ids that it has turned out to stand for."""
 
 
 def parse_ids(given: object, by_key: ByKey = lambda keys: {}) -> list[str]:

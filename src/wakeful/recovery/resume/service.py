@@ -125,7 +125,7 @@ class ResumeService:
 
     @contextmanager
     def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Heartbeat | None] | None]:
-        """A worker for one job, unless this program has one running. It is announced before the job exists."""
+        """A worker for one resume, unless this program has one running. It is announced before the resume exists."""
         if self._supervisor.is_running:
             yield None
             return
@@ -149,7 +149,7 @@ class ResumeService:
         ((id, _),) = self._environment.new_identities(1)
         limit = max(plan.timeout, MIN_PREVIEW_TIME) if plan.simulate else plan.timeout
         job = StoredResume(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
-        # A block that only waits for its turn would keep other jobs from the workers. Another clock may stand still.
+        # A block that only waits for its turn would keep other resumes from the workers. Another clock may stand still.
         rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
 
         def blocks() -> Iterator[tuple[int, bytes, BusMessage]]:

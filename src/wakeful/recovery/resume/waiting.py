@@ -1,4 +1,4 @@
-"""The caller waits for its job. If its program has no worker, it works on the job's blocks and instances itself."""
+"""The caller waits for its resume. If its program has no worker, it works on the blocks and instances itself."""
 
 import logging
 import time
@@ -36,12 +36,8 @@ class ResumeWaiter:
         job: StoredResume,
         on_progress: OnProgress | None,
     ) -> None:
-        self._environment, self._supervisor, self._consumers, self._jobs = (
-            environment,
-            supervisor,
-            consumers,
-            environment.store.resumes,
-        )
+        self._environment, self._supervisor, self._consumers = environment, supervisor, consumers
+        self._jobs = environment.store.resumes
         self._job, self._plan, self._on_progress = job, plan_of(job), on_progress
         self._deadline = environment.monotonic() + (job.deadline - environment.now()).total_seconds()
         self._width = min(max(WINDOW // self._plan.block_size, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS)
@@ -54,7 +50,7 @@ class ResumeWaiter:
         self._is_answered = False
 
     def wait(self, own: tuple[Worker, Heartbeat | None] | None) -> None:
-        """Returns when the job has ended, or no worker is left. An absent database is waited out, within the limit."""
+        """Returns when the resume has ended, or no worker is left. It waits out a database outage, within the limit."""
         while True:
             try:
                 if self._work(*own) if own else self._watch():

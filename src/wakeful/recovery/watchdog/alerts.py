@@ -1,4 +1,4 @@
-"""Brings one destination the notices that it is owed, and tries again until it has them."""
+"""The text of an alert, storing the alerts that a run opens and clears, and sending them until they arrive."""
 
 import logging
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ MAX_BACKOFF = timedelta(minutes=15)
 LEASE = timedelta(minutes=2)
 """In real time. If a worker dies as it sends, another sends the notice again after this long."""
 DELIVERY_BATCH = 50
+MAX_TITLE, MAX_LINE = 150, 300
+MAX_NAMED = 100
 
 
 class AlertSender:
@@ -70,10 +72,6 @@ class AlertSender:
         return True
 
 
-MAX_TITLE, MAX_LINE = 150, 300
-MAX_NAMED = 100
-
-
 def new_alert(
     group: ProblemGroup, occurrences: Sequence[Occurrence], is_partial: bool, earlier: StoredAlert | None = None
 ) -> NewAlert:
@@ -107,7 +105,7 @@ def announce(
     now: datetime,
     is_stopping: IsStopping,
 ) -> bool:
-    """False, with nothing done, if another program has stored its own look since `lap` was read."""
+    """False, with nothing done, if another program has stored its own findings since `lap` was read."""
     cleared = {alert.id: alert for alert in over if alert.kind != ProblemKind.REPAIRED}
     if not alerts.conclude(lap, opened, cleared, [alert.id for alert in over if alert.id not in cleared], now):
         return False

@@ -1,10 +1,11 @@
-"""The checks that read no instance, and so see all of the database at every turn."""
+"""The checks that read no instance, and so see all of the database at every run."""
 
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from wakeful.core.data.effects import WorkKind
+from wakeful.errors import WakefulError
 from wakeful.failure import Failure
 from wakeful.fingerprint import masked
 from wakeful.recovery.watchdog import why
@@ -14,12 +15,19 @@ from wakeful.recovery.watchdog.lost_messages import check_messages
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
+from wakeful.schedules.record import Record, unpack
+from wakeful.schedules.views import ScheduleStatus, stored_record, view_schedules
 from wakeful.store.queries.incidents import OpenCause
+from wakeful.store.queries.schedules import StoredSchedule
 from wakeful.store.store import Store
 from wakeful.text import counted, moment_text
 
 log = logging.getLogger("wakeful")
 
+DeadLetters = Callable[[], Mapping[str, int]]
+"""Counts them, by queue."""
+
+SCHEDULE_BATCH = 500
 _OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
 _WORK = {
     WorkKind.CALL: "a call",
@@ -32,7 +40,7 @@ _WORK = {
 
 
 def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Diagnosis, limit: int) -> None:
-    """At most `limit` pieces of unserved work are read, and a few of each queue. A turn of the watchdog gives 0."""
+    """At most `limit` pieces of unserved work are read, and a few of each queue. A periodic run gives 0."""
     store = environment.store
     causes = store.incidents.open_causes(MAX_CAUSES + 1)
     if len(causes) > MAX_CAUSES:
@@ -142,7 +150,35 @@ def _health(environment: Environment, inspector: WaitInspector) -> Iterator[Prob
         )
 
 
-def stopped_schedule(name: str) -> Problem:
+def check_schedules(environment: Environment, diagnosis: Diagnosis) -> None:
+    store, after = environment.store, ""
+
+    def stopped_among(records: list[Record]) -> list[str]:
+        views = view_schedules(store, records, environment.now())
+        return [view.name for view in views if view.status is ScheduleStatus.STOPPED]
+
+    while page := store.schedules.page(after, SCHEDULE_BATCH):
+        records, after = _readable(page), page[-1].name
+        for each in records:
+            if each.state == "active" and not each.is_finished and each.is_ahead(environment.now()):
+                diagnosis.note(_schedule_ahead(each.name))
+        for name in stopped_among(records):
+            # It may have been aborted, or have finished, between the reading of its record and of its scheduler.
+            if (record := stored_record(store, name)) and stopped_among([record]):
+                diagnosis.note(_stopped_schedule(name))
+
+
+def _readable(stored: list[StoredSchedule]) -> list[Record]:
+    records = []
+    for each in stored:
+        try:
+            records.append(unpack(each.record, Record))
+        except WakefulError as error:
+            log.warning("the watchdog cannot read the schedule %r: %s", each.name, error)
+    return records
+
+
+def _stopped_schedule(name: str) -> Problem:
     return Problem(
         ProblemKind.STOPPED_SCHEDULE,
         f"stopped-schedule:{name}",
@@ -152,7 +188,7 @@ def stopped_schedule(name: str) -> Problem:
     )
 
 
-def schedule_ahead(name: str) -> Problem:
+def _schedule_ahead(name: str) -> Problem:
     return Problem(
         ProblemKind.STOPPED_SCHEDULE,
         f"schedule-ahead:{name}",
@@ -162,7 +198,12 @@ def schedule_ahead(name: str) -> Problem:
     )
 
 
-def check_dead_letters(count: Callable[[], Mapping[str, int]], diagnosis: Diagnosis) -> None:
+def check_dead_letters(environment: Environment, count: DeadLetters, diagnosis: Diagnosis) -> None:
+    if diagnosis.ignores(ProblemKind.DEAD_LETTERS):
+        return
+    if not (environment.settings.amqp and environment.settings.routing):
+        diagnosis.unchecked.add(ProblemKind.DEAD_LETTERS)
+        return
     try:
         depths = count()
     except ConnectionError as error:

@@ -22,7 +22,7 @@ _LOST_CALL = Failure("CallLost", "its request was missing, and it has been repai
 
 
 class Restore(Input, frozen=True):
-    """Gives the gaps that it has closed. It trusts no earlier look: it takes its own, which the commit guards."""
+    """Gives the defects that it has repaired. It finds them again itself, at the revision that its commit requires."""
 
     needs_fresh_head = True
 

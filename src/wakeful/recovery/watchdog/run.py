@@ -1,13 +1,14 @@
-"""One turn of the watchdog: run the checks, and store which alerts that opens and clears."""
+"""One periodic run of the watchdog: make the checks, and store which alerts that opens and clears."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import global_checks
 from wakeful.recovery.watchdog.alerts import AlertSender, announce, new_alert, unreported
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, Diagnosis, ProblemKind
+from wakeful.recovery.watchdog.global_checks import DeadLetters
 from wakeful.recovery.watchdog.instance_checks import InstanceScan, repaired
 from wakeful.recovery.watchdog.liveness import NO_WORKER, lacks_workers
 from wakeful.recovery.watchdog.stranded import DefectKind
@@ -27,7 +28,7 @@ REPAIR_TAKES = timedelta(hours=1)
 STEPS_READ = 100
 
 _SCANNED = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
-"""Only a whole lap shows that one of these is over."""
+"""Only a whole scan shows that one of these is over."""
 _MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS}
 
 
@@ -37,10 +38,9 @@ class WatchdogRun:
         environment: Environment,
         supervisor: Supervisor,
         senders: Sequence[AlertSender],
-        more: Callable[[Diagnosis], None],
+        dead_letters: DeadLetters,
     ) -> None:
-        """`more` has the checks that need other parts of the engine."""
-        self._more = more
+        self._dead_letters = dead_letters
         self._environment, self._supervisor, self._senders = environment, supervisor, senders
         self._settings, self._store = environment.settings.watchdog, environment.store
 
@@ -79,7 +79,8 @@ class WatchdogRun:
         found = Diagnosis(0, settings.ignore)
         global_checks.check_all(environment, inspector, found, 0)
         global_checks.check_destinations(self._store, [sender.destination for sender in self._senders], found)
-        self._more(found)
+        global_checks.check_schedules(environment, found)
+        global_checks.check_dead_letters(environment, self._dead_letters, found)
         repairs.update(self._unreported_repairs(found, inspector.now))
 
         def note(heads: list[Head]) -> None:
@@ -95,12 +96,12 @@ class WatchdogRun:
         return found, reached, inspector.now
 
     def _unreported_repairs(self, found: Diagnosis, now: datetime) -> Iterator[str]:
-        """Those of a turn that died, or was overtaken, before it had stored its alerts."""
+        """Those of a run that died, or was overtaken, before it had stored its alerts."""
         for repair in self._store.alerts.repairs():
             try:
                 steps = self._store.history.page(repair.instance_id, repair.revision, STEPS_READ)
             except UnreadableState:
-                steps = []  # A damaged history must not stop the turn. `wakeful show` reports it.
+                steps = []  # A damaged history must not stop the run. `wakeful show` reports it.
             made = [
                 (at, detail) for step in steps for kind, at, detail in step.entries if kind == "repaired" and detail
             ]

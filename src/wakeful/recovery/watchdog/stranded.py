@@ -34,10 +34,12 @@ class DefectKind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Defect:
+    """Why one token is stranded."""
+
     kind: DefectKind
     token: Token
     number: int = 0
-    """Of the wait, block, timer, subscription or task."""
+    """Of the wait, stall, timer, subscription or task."""
 
     @property
     def since(self) -> datetime | None:

@@ -1,4 +1,4 @@
-"""An instance as the watchdog sees it: its tokens, beside the rows that could wake them."""
+"""An instance's tokens beside the rows that could wake them, and whether each wait is going as it should."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ from wakeful.store.base.records import WorkKey
 from wakeful.store.queries.breakers import Breaker
 from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.store.queries.instances import InstanceRows, WorkRow
+
+CALLERS_KEPT = 16
 
 
 class InspectedInstance:
@@ -62,9 +64,6 @@ def lineage(state: State, token: Token) -> Iterator[Token]:
         yield token
 
 
-CALLERS_KEPT = 16
-
-
 class WaitState(StrEnum):
     WAITING = "waiting"
     """For something outside, or for a time."""
@@ -79,7 +78,7 @@ class WaitState(StrEnum):
 
 @dataclass(slots=True)
 class WaitStatus:
-    """A token that rests at a leaf."""
+    """A token that waits at a leaf, and how that wait is going."""
 
     token: Token
     number: int
@@ -139,11 +138,8 @@ class WaitInspector:
             if wait:
                 number, kind, since = wait.number, wait.kind, wait.since
             elif stall and not token.has_children:
-                number, kind, since = (
-                    stall.number,
-                    WaitKind.HANDLER if stall.handler else WaitKind.INCIDENT,
-                    stall.since,
-                )
+                number, since = stall.number, stall.since
+                kind = WaitKind.HANDLER if stall.handler else WaitKind.INCIDENT
             else:
                 continue
             service = wait.call.service if wait and wait.call else None
@@ -190,7 +186,7 @@ class WaitInspector:
         elif status.service in settings.services:
             span = settings.services[status.service]
         elif status.kind is WaitKind.MESSAGE and self.graph(instance.head.process, instance.head.version).reinvokes:
-            return None  # It listens for an order that may never come.
+            return None  # It listens for a request that may never come.
         elif status.due and span is not None:
             return status.due
         call = status.token.wait.call if status.token.wait and not status.is_repeated else None
@@ -207,7 +203,7 @@ class WaitInspector:
                     return due
                 caller = state.caller
         except UnreadableState:
-            # That caller is reported in its own turn, and no timer of it will fire meanwhile.
+            # That caller is reported by itself, and no timer of it will fire meanwhile.
             return None
         return None
 

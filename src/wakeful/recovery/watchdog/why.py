@@ -1,4 +1,4 @@
-"""Waits and gaps in plain words."""
+"""`why`: each wait of an instance, and each stranded token, in plain words."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,6 +30,16 @@ _AWAITED = {
     WaitKind.JOIN: "the other branches",
     WaitKind.INCIDENT: "a resume",
     WaitKind.CHILD: "its compensation",
+}
+MAX_LOST = 3
+_ENDED_BY = {
+    WaitKind.CALL: "A reply or a fault with its reply token.",
+    WaitKind.HANDLER: "A worker.",
+    WaitKind.CONDITION: "Setting a variable so that the condition holds.",
+    WaitKind.EVENT: "Whichever of its events comes first.",
+    WaitKind.TIMER: "A worker, once the time has come.",
+    WaitKind.JOIN: "The arrival of the other branches.",
+    WaitKind.CHILD: "The end of what it has called.",
 }
 
 
@@ -81,18 +91,6 @@ def how_to_repair(kind: DefectKind) -> str:
     if kind.is_repairable:
         return "The watchdog repairs this in its turn, and `wakeful doctor --repair` does so now."
     return "Move the token on with `wakeful move`, or end the instance with `wakeful cancel`."
-
-
-MAX_LOST = 3
-_ENDED_BY = {
-    WaitKind.CALL: "A reply or a fault with its reply token.",
-    WaitKind.HANDLER: "A worker.",
-    WaitKind.CONDITION: "Setting a variable so that the condition holds.",
-    WaitKind.EVENT: "Whichever of its events comes first.",
-    WaitKind.TIMER: "A worker, once the time has come.",
-    WaitKind.JOIN: "The arrival of the other branches.",
-    WaitKind.CHILD: "The end of what it has called.",
-}
 
 
 @dataclass(frozen=True, slots=True)
