@@ -13,8 +13,7 @@ from wakeful.core.data.state import Status
 from wakeful.expressions import parse_duration
 from wakeful.runtime.step.lookups import statuses
 from wakeful.schedules.record import Entry, Missed, Overlap, Record, unpack
-from wakeful.schedules.requests import needs_new_slots, new_slots
-from wakeful.schedules.scheduler import SCHEDULER
+from wakeful.schedules.scheduler import SCHEDULER, needs_new_slots, new_slots
 from wakeful.schedules.timing import Timing
 from wakeful.store.base.records import singleton_lock
 from wakeful.store.store import Store

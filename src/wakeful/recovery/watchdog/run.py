@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import global_checks
-from wakeful.recovery.watchdog.alerts import AlertSender, announce, new_alert, unreported
+from wakeful.recovery.watchdog.alerts import NO_WORKER, AlertSender, announce, lacks_workers, new_alert, unreported
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, Diagnosis, ProblemKind
 from wakeful.recovery.watchdog.global_checks import DeadLetters
 from wakeful.recovery.watchdog.instance_checks import InstanceScan, repaired
-from wakeful.recovery.watchdog.liveness import NO_WORKER, lacks_workers
 from wakeful.recovery.watchdog.stranded import DefectKind
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.runtime.base.environment import Environment

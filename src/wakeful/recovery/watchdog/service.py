@@ -5,12 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 
 from wakeful.errors import InvalidSetting
 from wakeful.recovery.watchdog import global_checks
-from wakeful.recovery.watchdog.alerts import AlertSender
+from wakeful.recovery.watchdog.alerts import AlertSender, LivenessCheck
 from wakeful.recovery.watchdog.destinations import NotSent, destinations
 from wakeful.recovery.watchdog.findings import Diagnosis
 from wakeful.recovery.watchdog.global_checks import DeadLetters
 from wakeful.recovery.watchdog.instance_checks import InstanceScan
-from wakeful.recovery.watchdog.liveness import LivenessCheck
 from wakeful.recovery.watchdog.run import WatchdogRun
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.recovery.watchdog.why import Explanation, explain
