@@ -31,21 +31,20 @@ log = logging.getLogger("wakeful")
 CONFIRM_EVERY = 0.2
 """So often the worker asks whether another program has ended the wait of a try that has run for so long."""
 
+Wake = Callable[[], None]
+
 _STEPS = {WorkKind.CALL: HandToProxy, WorkKind.SEND: HandToProxy, WorkKind.INPUT: TakeInput}
 _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
 
 
 class Leases:
-    def __init__(
-        self,
-        environment: Environment,
-        group_commit: GroupCommit,
-        executor: Executor,
-        breakers: CircuitBreakers,
-        wake: Callable[[], None],
-    ) -> None:
+    def __init__(self, environment: Environment, group_commit: GroupCommit, executor: Executor, wake: Wake) -> None:
         self._environment, self._group_commit, self._executor, self._wake = environment, group_commit, executor, wake
-        self._store, self._settings, self.breakers = environment.store, environment.settings, breakers
+        self._store, self._settings, self.breakers = (
+            environment.store,
+            environment.settings,
+            CircuitBreakers(environment),
+        )
         self.held: set[LeasedWork] = set()
         self.queues: dict[str, ServiceQueue] = {}
         """By the name of the stored queue. Replaced, never changed in place, as other threads read it."""

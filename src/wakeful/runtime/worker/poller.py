@@ -1,7 +1,7 @@
 """Decides which work a worker leases, and when: by polling the database, or in the very commit that creates a call."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from wakeful.core.data.effects import STEP_QUEUE, handler_queue, service_queue
 from wakeful.core.kernel.context import as_proxy
@@ -10,7 +10,7 @@ from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.breaker import remote_calls
 from wakeful.runtime.breaker.admission import Admission, Resumer
 from wakeful.runtime.group_commit import GroupCommit
-from wakeful.runtime.worker.leases import Leases
+from wakeful.runtime.worker.leases import Leases, Wake
 from wakeful.runtime.worker.service_queue import ServiceQueue
 from wakeful.store.base.records import Change, Lease, ReadyQueues, WorkFilter
 
@@ -23,12 +23,7 @@ MAX_EMPTY_POLLS = 40
 
 class Poller:
     def __init__(
-        self,
-        environment: Environment,
-        group_commit: GroupCommit,
-        leases: Leases,
-        resume: Resumer,
-        wake: Callable[[], None],
+        self, environment: Environment, group_commit: GroupCommit, leases: Leases, resume: Resumer, wake: Wake
     ) -> None:
         self._environment, self._group_commit, self._leases, self._wake = environment, group_commit, leases, wake
         self._store, self._settings = environment.store, environment.settings

@@ -90,7 +90,10 @@ class Supervisor:
             yield
         finally:
             if pid == os.getpid():
-                self._release_background()
+                with self._lock:
+                    self._background_users = max(0, self._background_users - 1)
+                    if self._background_users == 0:
+                        self._stop_thread()
 
     @contextmanager
     def stop_requests(self) -> Iterator[threading.Event]:
@@ -133,12 +136,6 @@ class Supervisor:
             # Kept, as collecting it would run the parent's clean-up here.
             self._inherited.append(self._background)
             self._reset()
-
-    def _release_background(self) -> None:
-        with self._lock:
-            self._background_users = max(0, self._background_users - 1)
-            if self._background_users == 0:
-                self._stop_thread()
 
     def _acquire_worker(self, loop: Loop) -> Worker:
         with self._lock:

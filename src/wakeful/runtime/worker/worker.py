@@ -7,7 +7,6 @@ from collections.abc import Callable
 from wakeful.errors import Misuse
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker.admission import Resumer
-from wakeful.runtime.breaker.breakers import CircuitBreakers
 from wakeful.runtime.group_commit import BACK_TO_BACK, GroupCommit
 from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.leases import CONFIRM_EVERY, Leases
@@ -21,9 +20,8 @@ class Worker:
     ) -> None:
         self._group_commit = group_commit
         self._ticking, self._awake = threading.Lock(), threading.Event()
-        self.breakers = CircuitBreakers(environment)
-        self._leases = Leases(environment, group_commit, executor, self.breakers, self.wake)
-        self._held = self._leases.held
+        self._leases = Leases(environment, group_commit, executor, self.wake)
+        self._held, self.breakers = self._leases.held, self._leases.breakers
         self.poller = Poller(environment, group_commit, self._leases, resume, self.wake)
         self.look_now = self.poller.look_now
         group_commit.set_local_worker(self.poller)
