@@ -15,7 +15,7 @@ class Healing:
     ids: list[str]
     completed: int
     calls_while_down: int
-    resumed_by_jobs: int
+    resumed_by_hand: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,6 @@ def draw_up(
         reservations=sum(id in orders for id in shop.reservations),
         last_order=(resume.recovered or ids)[-1],
         unwatched=len(healing.ids),
-        healed=healing.completed - healing.resumed_by_jobs,
+        healed=healing.completed - healing.resumed_by_hand,
         calls_while_down=healing.calls_while_down,
     )

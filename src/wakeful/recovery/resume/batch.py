@@ -38,15 +38,15 @@ class BlockRun:
         self,
         environment: Environment,
         supervisor: Supervisor,
-        job_id: str,
+        resume_id: str,
         plan: Plan,
         items: Sequence[Item],
         is_repeat: bool,
     ) -> None:
         self._environment, self._supervisor, self._store = environment, supervisor, environment.store
-        self._job_id, self._plan, self._is_repeat = job_id, plan, is_repeat
+        self._resume_id, self._plan, self._is_repeat = resume_id, plan, is_repeat
         self._unanswered = {item.id: (item, _units(item)) for item in items}
-        self._waiting = deque(item.id for item in items if item.spots)
+        self._waiting = deque(item.id for item in items if item.refs)
         self._followed: dict[Unit, Followed] = {}
         self._outcomes: dict[Unit, UnitOutcome] = {}
         self._slot: float | None = None
@@ -95,8 +95,8 @@ class BlockRun:
                     answer(results)
 
     def _go_on(self) -> None:
-        rate, job = self._plan.rate, self._store.resumes.one(self._job_id)
-        if job is None or job.cancelled_by:
+        rate, stored = self._plan.rate, self._store.resumes.one(self._resume_id)
+        if stored is None or stored.cancelled_by:
             self._give_up_waiting()
             return
         count = len(self._waiting) if rate is None else min(len(self._waiting), math.ceil(rate * PORTION))
@@ -111,7 +111,7 @@ class BlockRun:
     def _has_slot(self, duration: float, take: bool = True) -> bool:
         if self._slot is None:
             real_now = self._store.database.real_now()
-            begins = self._store.resumes.take_slot(self._job_id, real_now, math.ceil(duration * 1e6))
+            begins = self._store.resumes.take_slot(self._resume_id, real_now, math.ceil(duration * 1e6))
             self._slot = self._environment.monotonic() + (begins - real_now) / 1e6
         if not take or self._environment.monotonic() < self._slot:
             return False
@@ -123,19 +123,19 @@ class BlockRun:
         self._waiting.clear()
         self._slot = None
         # An earlier worker may have got to some of them.
-        done = self._store.idempotency.results([self._receipt(unit) for unit in units])
-        self._resume([unit for unit in units if self._receipt(unit) in done])
+        done = self._store.idempotency.results([self._idempotency_key(unit) for unit in units])
+        self._resume([unit for unit in units if self._idempotency_key(unit) in done])
         self._outcomes |= {unit: (ReturnCode.NOT_SENT, CANCELLED) for unit in units if self._is_new(unit)}
 
     def _resume(self, units: Sequence[Unit]) -> None:
         known = self._store.incidents.at_revisions({member for member, _ in units})
-        by = {"user": self._plan.user, "job": self._job_id}
+        by = {"user": self._plan.user, "job": self._resume_id}
         automatic, successes, submissions = self._plan.automatic, self._plan.successes, []
         for unit in units:
             member, failures = unit
             resume = Resume(failures, by, automatic, known.get(member, (0, ())), successes, defers=self._is_repeat)
             # The key tells a block that comes again what its first worker did. That one may have died of a handler.
-            submissions.append(Submission(resume, member, self._receipt(unit)))
+            submissions.append(Submission(resume, member, self._idempotency_key(unit)))
         self._supervisor.group_commit.execute(submissions)
         now, monotonic = self._environment.now(), self._environment.monotonic()
         for unit, submission in zip(units, submissions, strict=True):
@@ -203,17 +203,16 @@ class BlockRun:
     def _is_new(self, unit: Unit) -> bool:
         return unit not in self._followed and unit not in self._outcomes
 
-    def _receipt(self, unit: Unit) -> str:
+    def _idempotency_key(self, unit: Unit) -> str:
         member, failures = unit
-        return (
-            f"{idempotency_prefix(self._job_id)}{member}\n{blake2b(repr(failures).encode(), digest_size=4).hexdigest()}"
-        )
+        digest = blake2b(repr(failures).encode(), digest_size=4).hexdigest()
+        return f"{idempotency_prefix(self._resume_id)}{member}\n{digest}"
 
 
 def _units(item: Item) -> list[Unit]:
     """Failed one-way calls go apart, as they are not among what an instance's callers select."""
-    spots = sorted((spot.instance_id, spot.parks, spot.number, spot.revision) for spot in item.spots)
-    return [(member, tuple(spot[2:] for spot in some)) for (member, _), some in groupby(spots, lambda spot: spot[:2])]
+    refs = sorted((ref.instance_id, ref.parks, ref.number, ref.revision) for ref in item.refs)
+    return [(member, tuple(ref[2:] for ref in some)) for (member, _), some in groupby(refs, lambda ref: ref[:2])]
 
 
 def _no_incident(status: Status | None) -> str:

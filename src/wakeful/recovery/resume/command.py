@@ -54,12 +54,12 @@ class Resume(Input, frozen=True):
     successes: Mapping[str, datetime] | None = None
     """When each service last worked. If given, an automatic resume counts only for failures that are no outage's."""
     defers: bool = False
-    """Leaves the tokens' next operations to a worker, which is guarded against code that kills it."""
+    """Leaves the tokens' next operations to a worker, which can survive code that kills it."""
 
     def apply(self, draft: Draft) -> str:
         revision, incidents = self.known
         if revision != draft.head.revision:
-            # Read after the head, so that the head's revision guards them and overlapping resumes act once.
+            # Read after the head, so that the head's revision covers them and overlapping resumes act once.
             incidents = draft.environment.store.incidents.of([draft.id])
         wanted = [each for each in incidents if (each.number, each.revision) in self.failures]
         still_open = [each for each in wanted if not draft.effects.touches(each.number)]

@@ -45,7 +45,7 @@ CLOSE_BATCH = 100
 
 class Consumers:
     def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
-        self._environment, self._supervisor, self._jobs = environment, supervisor, environment.store.resumes
+        self._environment, self._supervisor, self._resumes = environment, supervisor, environment.store.resumes
         self._pace = 0.0
         self.in_progress: dict[BlockRun, set[str]] = {}
         """The instances that this program's blocks wait for."""
@@ -56,68 +56,71 @@ class Consumers:
         queues.open(RESUME_ERROR, self._collect, self._retry_error)
         supervisor.maintenance.add(MaintenanceTask("jobs", CLEAN_UP_EVERY, self._clean_up))
 
-    def end_if_answered(self, job_id: str) -> None:
-        if not self._jobs.open_blocks(job_id, 1):
-            self.end(job_id)
+    def end_if_answered(self, resume_id: str) -> None:
+        if not self._resumes.open_blocks(resume_id, 1):
+            self.end(resume_id)
 
-    def end(self, job_id: str) -> None:
-        if job := self._jobs.one(job_id):
-            self._jobs.end(
-                job_id, min(self._environment.now(), job.deadline), self._environment.store.incidents.backlog()
+    def end(self, resume_id: str) -> None:
+        if resume := self._resumes.one(resume_id):
+            self._resumes.end(
+                resume_id, min(self._environment.now(), resume.deadline), self._environment.store.incidents.backlog()
             )
 
     def _take_block(self, message: Delivery) -> None:
-        job, number = self._job(message), read_body(message.body, Trigger).block
-        block = self._jobs.begin(job.id, number)
+        resume, number = self._resume_of(message), read_body(message.body, Trigger).block
+        block = self._resumes.begin(resume.id, number)
         if block is None:
             return
         answered = {result.id for result in results_of(block)}
         items = [item for item in unpack_items(block.items) if item.id not in answered]
-        plan = plan_of(job)
-        run = BlockRun(self._environment, self._supervisor, job.id, plan, items, is_repeat=block.begun > 1)
+        plan = plan_of(resume)
+        run = BlockRun(self._environment, self._supervisor, resume.id, plan, items, is_repeat=block.begun > 1)
 
         def answer(results: list[Result]) -> None:
-            self._answer(job.id, number, results)
+            self._answer(resume.id, number, results)
             answered.update(result.id for result in results)
 
         try:
             if plan.simulate:
                 answer(run.simulate())
             else:
-                self._work_on(run, job, answer, message)
+                self._work_on(run, resume, answer, message)
         except Exception as error:
             if is_outage(error):
                 raise
-            log.error("block %d of the job %s has failed", number, job.id, exc_info=error)
+            log.error("block %d of the job %s has failed", number, resume.id, exc_info=error)
             reason = f"status unknown: its block has failed: {Failure.of(error)}"
             answer([Result(item.id, ReturnCode.UNKNOWN, reason) for item in items if item.id not in answered])
 
     def _work_on(
-        self, run: BlockRun, job: StoredResume, answer: Callable[[list[Result]], None], message: Delivery
+        self, run: BlockRun, resume: StoredResume, answer: Callable[[list[Result]], None], message: Delivery
     ) -> None:
         self.in_progress[run], began = run.members, self._environment.monotonic()
         try:
             run.run(
-                answer, message.is_stopping, self._pace, lambda: self._supervisor.is_running or job.id in self.awaited
+                answer,
+                message.is_stopping,
+                self._pace,
+                lambda: self._supervisor.is_running or resume.id in self.awaited,
             )
         finally:
             del self.in_progress[run]
         self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2
 
     def _refuse_block(self, message: Delivery, error: Exception, attempt: int) -> None:
-        job_id, number = message.correlation_id, read_body(message.body, Trigger).block
-        log.error("block %d of the job %s has failed: %s", number, job_id, Failure.of(error))
-        self._jobs.refuse(job_id, range(number, number + 1), f"its block could not be sent: {Failure.of(error)}")
-        self.end_if_answered(job_id)
+        resume_id, number = message.correlation_id, read_body(message.body, Trigger).block
+        log.error("block %d of the job %s has failed: %s", number, resume_id, Failure.of(error))
+        self._resumes.refuse(resume_id, range(number, number + 1), f"its block could not be sent: {Failure.of(error)}")
+        self.end_if_answered(resume_id)
 
-    def _answer(self, job_id: str, number: int, results: list[Result]) -> None:
-        self._send(RESUME_RESPONSE, job_id, number, msgspec.to_builtins(Response(number, results)))
+    def _answer(self, resume_id: str, number: int, results: list[Result]) -> None:
+        self._send(RESUME_RESPONSE, resume_id, number, msgspec.to_builtins(Response(number, results)))
 
-    def _send(self, queue: str, job_id: str, block: int, body: object) -> None:
+    def _send(self, queue: str, resume_id: str, block: int, body: object) -> None:
         environment = self._environment
         number = 2 + environment.random.getrandbits(52)
         self._environment.store.bus.send(
-            internal_message(queue, block_owner(job_id, block), number, job_id, body, environment.now())
+            internal_message(queue, block_owner(resume_id, block), number, resume_id, body, environment.now())
         )
         if worker := self._supervisor.current_worker:
             worker.look_now()
@@ -137,19 +140,21 @@ class Consumers:
         raise Retry(after=ERROR_PAUSE) from error
 
     def _collect(self, message: Delivery) -> None:
-        job, response = self._job(message), read_body(message.body, Response)
+        resume, response = self._resume_of(message), read_body(message.body, Response)
         results = [Result(storable(each.id), each.code, storable(each.reason)) for each in response.results]
-        is_over = job.ended_at is not None or self._environment.now() > job.deadline
-        unused, used = self._match(job.id, response.block, results, is_over)
+        is_over = resume.ended_at is not None or self._environment.now() > resume.deadline
+        unused, used = self._match(resume.id, response.block, results, is_over)
         if unused:
-            self._jobs.add_unused_results(job.id, storable(message.message_id)[:200], pack(unused), is_whole=not used)
-        if job.ended_at is None and (is_over or not self._jobs.open_blocks(job.id, 1)):
-            self.end(job.id)
+            self._resumes.add_unused_results(
+                resume.id, storable(message.message_id)[:200], pack(unused), is_whole=not used
+            )
+        if resume.ended_at is None and (is_over or not self._resumes.open_blocks(resume.id, 1)):
+            self.end(resume.id)
 
-    def _match(self, job_id: str, number: int, results: list[Result], is_over: bool) -> tuple[list[Result], bool]:
+    def _match(self, resume_id: str, number: int, results: list[Result], is_over: bool) -> tuple[list[Result], bool]:
         """Gives those that match no item, and whether any was stored. A repeat is neither."""
         while True:
-            block = next((each for each in self._jobs.blocks(job_id, number, 1) if each.number == number), None)
+            block = next((each for each in self._resumes.blocks(resume_id, number, 1) if each.number == number), None)
             if block is None or block.refusal:
                 return results, False
             earlier = results_of(block)
@@ -158,17 +163,17 @@ class Consumers:
             fitting = [] if is_over else [each for each in new if each.id in ids]
             counts = Counter(each.code for each in fitting)
             added = [counts[code] for code in ReturnCode]
-            if not fitting or self._jobs.answer(job_id, block, pack(earlier + fitting), added):
+            if not fitting or self._resumes.answer(resume_id, block, pack(earlier + fitting), added):
                 return [each for each in new if is_over or each.id not in ids], bool(fitting)
 
-    def _job(self, message: Delivery) -> StoredResume:
-        job = self._jobs.one(storable(message.correlation_id))
-        if job is None:
+    def _resume_of(self, message: Delivery) -> StoredResume:
+        resume = self._resumes.one(storable(message.correlation_id))
+        if resume is None:
             raise BadMessage(f"there is no job {message.correlation_id!r:.80}")
-        return job
+        return resume
 
     def _clean_up(self, is_stopping: IsStopping) -> None:
-        for job in self._jobs.overdue(self._environment.now(), CLOSE_BATCH):
-            self.end(job.id)
-        while not is_stopping() and self._jobs.forget_some(self._environment.now()):
+        for resume in self._resumes.overdue(self._environment.now(), CLOSE_BATCH):
+            self.end(resume.id)
+        while not is_stopping() and self._resumes.forget_some(self._environment.now()):
             pass

@@ -52,7 +52,7 @@ class ResumeJob:
         worker, pause = self._supervisor.current_worker, MIN_PAUSE
         try:
             # The worker that runs this call does the blocks, so this only watches.
-            job_id = self._resume(
+            resume_id = self._resume(
                 (ids.strip() or None) if isinstance(ids, str) else ids,
                 simulate=Simulate,
                 timeout=min(MaximumWaitingTime, MAX_WAIT),
@@ -65,12 +65,14 @@ class ResumeJob:
             ).job_id
         except InvalidArgument as error:
             raise GiveUp(str(error)) from None
-        run_logger.info("the %s %s has begun", "preview" if Simulate else "resume", job_id)
+        run_logger.info("the %s %s has begun", "preview" if Simulate else "resume", resume_id)
         environment = self._environment
         deadline = environment.monotonic() + MaximumWaitingTime.total_seconds()
-        while (job := logs.find_log(environment, job_id)).status is JobStatus.RUNNING:
+        while (log := logs.find_log(environment, resume_id)).status is JobStatus.RUNNING:
             if self._supervisor.current_worker is not worker or environment.monotonic() > deadline:
                 break
             time.sleep(pause := min(2 * pause, MAX_PAUSE))
         counts = ("selected", "would_resume", "recovered", "failed_again", "pending", "skipped")
-        return {"job_id": job_id, "return_code": int(job.return_code)} | {name: getattr(job, name) for name in counts}
+        return {"job_id": resume_id, "return_code": int(log.return_code)} | {
+            name: getattr(log, name) for name in counts
+        }

@@ -20,39 +20,39 @@ LOOKUP_BATCH = 2_000
 
 
 def find(environment: Environment, id: object) -> StoredResume:
-    job = environment.store.resumes.one(check_name(id, "job").strip().lower())
-    if job is None:
+    resume = environment.store.resumes.one(check_name(id, "job").strip().lower())
+    if resume is None:
         raise UnknownJob(f"there is no job {id!r}")
-    return job
+    return resume
 
 
 def find_log(environment: Environment, id: object) -> JobLog:
     return log_of(environment, find(environment, id))
 
 
-def log_of(environment: Environment, job: StoredResume) -> JobLog:
-    plan, tally = plan_of(job), environment.store.resumes.counts(job.id)
-    ended_at = job.ended_at or (job.deadline if environment.now() > job.deadline else None)
+def log_of(environment: Environment, resume: StoredResume) -> JobLog:
+    plan, tally = plan_of(resume), environment.store.resumes.counts(resume.id)
+    ended_at = resume.ended_at or (resume.deadline if environment.now() > resume.deadline else None)
     status = (
-        JobStatus.CANCELLED if job.cancelled_by else JobStatus.TIMED_OUT if tally.unanswered else JobStatus.FINISHED
+        JobStatus.CANCELLED if resume.cancelled_by else JobStatus.TIMED_OUT if tally.unanswered else JobStatus.FINISHED
     )
     counts, unanswered = list(tally.by_code), tally.unanswered
-    for code in _late_codes(environment.store.resumes, job.id) if ended_at and unanswered else ():
+    for code in _late_codes(environment.store.resumes, resume.id) if ended_at and unanswered else ():
         counts[code] += 1
         unanswered -= 1
     counts[ReturnCode.UNKNOWN] += unanswered
     ok, skipped, failed_again, not_sent, pending = counts
     return JobLog(
-        id=job.id,
+        id=resume.id,
         status=status if ended_at else JobStatus.RUNNING,
         user=plan.user,
         simulated=plan.simulate,
         parameters=plan.parameters,
         block_size=plan.block_size,
         timeout=timedelta(seconds=plan.timeout),
-        started_at=job.started_at,
+        started_at=resume.started_at,
         ended_at=ended_at,
-        duration=ended_at - job.started_at if ended_at else None,
+        duration=ended_at - resume.started_at if ended_at else None,
         messages_sent=tally.sent,
         messages_received=tally.received,
         selected=plan.selected,
@@ -62,33 +62,33 @@ def log_of(environment: Environment, job: StoredResume) -> JobLog:
         pending=not_sent + pending,
         skipped=skipped,
         return_code=max((code for code in ReturnCode if counts[code]), default=ReturnCode.OK),
-        backlog=job.backlog,
-        cancelled_by=job.cancelled_by,
+        backlog=resume.backlog,
+        cancelled_by=resume.cancelled_by,
         warnings=plan.warnings,
         unanswered=unanswered,
     )
 
 
-def report_of(environment: Environment, job: StoredResume) -> ResumeReport:
-    jobs, log = environment.store.resumes, log_of(environment, job)
-    report = ResumeReport(job.id, log.simulated, [])
+def report_of(environment: Environment, resume: StoredResume) -> ResumeReport:
+    resumes, log = environment.store.resumes, log_of(environment, resume)
+    report = ResumeReport(resume.id, log.simulated, [])
     report.log = log
     lists = [getattr(report, outcome_of(code, log.simulated)) for code in ReturnCode]
     texts: dict[str, str] = {}
-    for result in results_from(jobs, log, 0):
+    for result in results_from(resumes, log, 0):
         report.selected.append(result.id)
         report.codes[result.id] = result.code
         report.add(lists[result.code], result.id, texts.setdefault(result.reason, result.reason))
-    report.unused = unused_answers(jobs, job.id)
+    report.unused = unused_answers(resumes, resume.id)
     return report
 
 
-def results_from(jobs: Resumes, log: JobLog, position: int) -> Iterator[Result]:
+def results_from(resumes: Resumes, log: JobLog, position: int) -> Iterator[Result]:
     """One for each selected instance, in their order, from that position on."""
     silence = "status unknown: no answer " + ("within the time limit" if log.ended_at else "yet")
-    late = _unused(jobs, log.id) if log.ended_at else {}
+    late = _unused(resumes, log.id) if log.ended_at else {}
     first, passed = divmod(min(position, log.selected), log.block_size)
-    for block in all_blocks(jobs, log.id, first):
+    for block in all_blocks(resumes, log.id, first):
         results = {result.id: result for result in results_of(block)}
         for item in unpack_items(block.items)[passed if block.number == first else 0 :]:
             if block.refusal:
@@ -97,15 +97,15 @@ def results_from(jobs: Resumes, log: JobLog, position: int) -> Iterator[Result]:
                 yield results.get(item.id) or late.get(item.id) or Result(item.id, ReturnCode.UNKNOWN, silence)
 
 
-def unused_answers(jobs: Resumes, id: str) -> list[UnusedAnswer]:
-    return [UnusedAnswer(each.id, each.code, each.reason) for each in _unused(jobs, id).values()]
+def unused_answers(resumes: Resumes, id: str) -> list[UnusedAnswer]:
+    return [UnusedAnswer(each.id, each.code, each.reason) for each in _unused(resumes, id).values()]
 
 
-def _unused(jobs: Resumes, id: str) -> dict[str, Result]:
+def _unused(resumes: Resumes, id: str) -> dict[str, Result]:
     """By instance. A block that was taken up twice answers twice, and the better answer is the later one."""
     found: dict[str, Result] = {}
     after = ""
-    while len(found) < MAX_UNUSED and (page := jobs.unused_results(id, after, PAGE)):
+    while len(found) < MAX_UNUSED and (page := resumes.unused_results(id, after, PAGE)):
         for each in (result for _, data in page for result in unpack_results(data)):
             if each.id not in found or each.code < found[each.id].code:
                 found[each.id] = each
@@ -113,10 +113,10 @@ def _unused(jobs: Resumes, id: str) -> dict[str, Result]:
     return found
 
 
-def _late_codes(jobs: Resumes, id: str) -> Iterator[ReturnCode]:
+def _late_codes(resumes: Resumes, id: str) -> Iterator[ReturnCode]:
     """Of the items that were answered after the resume had ended, which its tally leaves out."""
-    late = _unused(jobs, id)
-    for block in all_blocks(jobs, id) if late else ():
+    late = _unused(resumes, id)
+    for block in all_blocks(resumes, id) if late else ():
         unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}
         yield from (late[each].code for each in unanswered if each in late and not block.refusal)
 
@@ -143,6 +143,6 @@ def count_failing(store: Store, log: JobLog) -> int:
     ids = (item.id for block in all_blocks(store.resumes, log.id) for item in unpack_items(block.items))
     count = 0
     while page := list(islice(ids, LOOKUP_BATCH)):
-        own = {spot.instance_id for spot in store.incidents.among(Criteria(), page)}
+        own = {ref.instance_id for ref in store.incidents.among(Criteria(), page)}
         count += len(own.union(id for id, _ in store.instances.parked_below(page)))
     return count

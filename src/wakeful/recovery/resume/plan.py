@@ -38,7 +38,7 @@ class Item(Struct, array_like=True, gc=False):
     """A selected instance, with its own failures and those of the instances that it called."""
 
     id: str
-    spots: list[IncidentRef]
+    refs: list[IncidentRef]
     why_none: str = ""
 
 
@@ -62,16 +62,16 @@ unpack_items = msgspec.msgpack.Decoder(list[Item]).decode
 unpack_results = msgspec.msgpack.Decoder(list[Result]).decode
 
 
-def plan_of(job: StoredResume) -> Plan:
-    return msgspec.msgpack.decode(job.plan, type=Plan)
+def plan_of(resume: StoredResume) -> Plan:
+    return msgspec.msgpack.decode(resume.plan, type=Plan)
 
 
 def results_of(block: StoredBlock) -> list[Result]:
     return unpack_results(block.results) if block.results else []
 
 
-def all_blocks(jobs: Resumes, id: str, first: int = 0) -> Iterator[StoredBlock]:
-    while page := jobs.blocks(id, first, _READ_BATCH):
+def all_blocks(resumes: Resumes, id: str, first: int = 0) -> Iterator[StoredBlock]:
+    while page := resumes.blocks(id, first, _READ_BATCH):
         yield from page
         first = page[-1].number + 1
 

@@ -39,9 +39,9 @@ def everything(store: Store, criteria: Criteria) -> tuple[list[Item], bool]:
     while page := store.incidents.page(criteria, after, PAGE):
         if count >= MAX_SELECTED:
             break
-        for owner, spot in page:
-            found[owner].append(spot)
-        after, count = (spot.instance_id, spot.number), count + len(page)
+        for owner, ref in page:
+            found[owner].append(ref)
+        after, count = (ref.instance_id, ref.number), count + len(page)
     return [Item(id, found[id]) for id in sorted(found)], bool(page)
 
 
@@ -50,42 +50,42 @@ def listed(store: Store, ids: Sequence[str], criteria: Criteria) -> Iterator[Ite
     for start in range(0, len(ids), PAGE):
         page = ids[start : start + PAGE]
         pairs = store.instances.parked_below(page)
-        spots = _by_instance(store.incidents.among(criteria, {*page, *(member for _, member in pairs)}))
-        items = {id: Item(id, list(spots.get(id, ()))) for id in page}
+        refs = _by_instance(store.incidents.among(criteria, {*page, *(member for _, member in pairs)}))
+        items = {id: Item(id, list(refs.get(id, ()))) for id in page}
         for id, member in pairs:
-            items[id].spots += (spot for spot in spots.get(member, ()) if spot.parks)
+            items[id].refs += (ref for ref in refs.get(member, ()) if ref.parks)
         for item in items.values():
-            item.why_none = "" if item.spots else why_none
+            item.why_none = "" if item.refs else why_none
             yield item
 
 
-def as_in_job(store: Store, job_id: str, criteria: Criteria) -> Iterator[Item]:
+def as_in_earlier(store: Store, resume_id: str, criteria: Criteria) -> Iterator[Item]:
     """The elements that had failed then, with those of their present incidents that meet the resume's criteria."""
-    for block in all_blocks(store.resumes, job_id):
+    for block in all_blocks(store.resumes, resume_id):
         items = unpack_items(block.items)
-        members = {spot.instance_id for item in items for spot in item.spots}
-        spots = _by_instance(store.incidents.among(criteria, members))
+        members = {ref.instance_id for item in items for ref in item.refs}
+        refs = _by_instance(store.incidents.among(criteria, members))
         for item in items:
-            shown = {(spot.instance_id, spot.element, spot.parks) for spot in item.spots}
+            shown = {(ref.instance_id, ref.element, ref.parks) for ref in item.refs}
             now = [
-                spot
-                for member in dict.fromkeys(spot.instance_id for spot in item.spots)
-                for spot in spots.get(member, ())
-                if (member, spot.element, spot.parks) in shown
+                ref
+                for member in dict.fromkeys(ref.instance_id for ref in item.refs)
+                for ref in refs.get(member, ())
+                if (member, ref.element, ref.parks) in shown
             ]
             yield Item(item.id, now, "" if now else item.why_none or "it has no incident that the earlier job showed")
 
 
 def without_flagged(item: Item) -> Item:
-    spots = [spot for spot in item.spots if not spot.needs_person]
-    is_left = bool(item.spots and not spots)
-    return Item(item.id, spots, "it has been resumed too often, and is left for a person" if is_left else item.why_none)
+    refs = [ref for ref in item.refs if not ref.needs_person]
+    is_left = bool(item.refs and not refs)
+    return Item(item.id, refs, "it has been resumed too often, and is left for a person" if is_left else item.why_none)
 
 
-def _by_instance(spots: Iterable[IncidentRef]) -> dict[str, list[IncidentRef]]:
+def _by_instance(refs: Iterable[IncidentRef]) -> dict[str, list[IncidentRef]]:
     found: dict[str, list[IncidentRef]] = defaultdict(list)
-    for spot in spots:
-        found[spot.instance_id].append(spot)
+    for ref in refs:
+        found[ref.instance_id].append(ref)
     return found
 
 

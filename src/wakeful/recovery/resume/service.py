@@ -70,7 +70,7 @@ class ResumeRequest:
 
 class ResumeService:
     def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
-        self._environment, self._supervisor, self._queues, self._jobs = (
+        self._environment, self._supervisor, self._queues, self._resumes = (
             environment,
             supervisor,
             queues,
@@ -99,8 +99,8 @@ class ResumeService:
                 self._wait(stored, own, on_progress)
         return stored.id
 
-    def _is_running(self, job: StoredResume) -> bool:
-        return not plan_of(job).simulate and log_of(self._environment, job).status is JobStatus.RUNNING
+    def _is_running(self, resume: StoredResume) -> bool:
+        return not plan_of(resume).simulate and log_of(self._environment, resume).status is JobStatus.RUNNING
 
     def _select(self, plan: Plan, ids: object, earlier: StoredResume | None, wanted: Criteria) -> list[Item]:
         """Notes in the plan what was asked for."""
@@ -109,7 +109,7 @@ class ResumeService:
             wanted = msgspec.convert(plan_of(earlier).parameters, Criteria)
         asked: dict[str, Any] = msgspec.to_builtins(wanted)
         if earlier:
-            items, asked["job"] = list(selection.as_in_job(store, earlier.id, wanted)), earlier.id
+            items, asked["job"] = list(selection.as_in_earlier(store, earlier.id, wanted)), earlier.id
         elif ids is not None:
             items = list(selection.listed(store, parse_ids(ids, store.instances.by_key), wanted))
             asked["ids"] = len(items)
@@ -142,13 +142,13 @@ class ResumeService:
         starts = range(0, len(items), size)
         if len(starts) > MAX_BLOCKS:
             raise InvalidArgument(f"a job has at most {MAX_BLOCKS:,} blocks, so block_size must be larger than {size}")
-        services = sorted({spot.service for item in items for spot in item.spots if spot.service} - {OVERLAP})
+        services = sorted({ref.service for item in items for ref in item.refs if ref.service} - {OVERLAP})
         successes = dict(last_successes(self._environment.store, services)) if plan.automatic else {}
         plan = structs.replace(plan, selected=len(items), successes=successes)
         plan = structs.replace(plan, warnings=[*plan.warnings, *self._warnings(plan, services)])
         ((id, _),) = self._environment.new_identities(1)
         limit = max(plan.timeout, MIN_PREVIEW_TIME) if plan.simulate else plan.timeout
-        job = StoredResume(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
+        resume = StoredResume(id, now, now + timedelta(seconds=limit), None, None, None, pack(plan))
         # A block that only waits for its turn would keep other resumes from the workers. Another clock may stand still.
         rate = plan.rate if not plan.simulate and isinstance(self._environment.clock, SystemClock) else None
 
@@ -160,35 +160,35 @@ class ResumeService:
                 trigger = internal_message(RESUME_TRIGGER, block_owner(id, number), 1, id, {"block": number}, due)
                 yield len(some), pack(some), trigger
 
-        kept_until = max(job.deadline, now + self._environment.settings.job_retention)
-        self._jobs.add(job, kept_until, blocks(), runs=None if plan.simulate else plan.parameters.get("job"))
+        kept_until = max(resume.deadline, now + self._environment.settings.job_retention)
+        self._resumes.add(resume, kept_until, blocks(), runs=None if plan.simulate else plan.parameters.get("job"))
         for warning in plan.warnings:
             log.warning("job %s: %s", id, warning)
         if not items:
             self._consumers.end(id)
         elif worker := self._supervisor.current_worker:
             worker.look_now()
-        return job
+        return resume
 
     def _wait(
-        self, job: StoredResume, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
+        self, resume: StoredResume, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
     ) -> None:
-        self._consumers.awaited.append(job.id)
+        self._consumers.awaited.append(resume.id)
         try:
-            ResumeWaiter(self._environment, self._supervisor, self._consumers, job, on_progress).wait(own)
+            ResumeWaiter(self._environment, self._supervisor, self._consumers, resume, on_progress).wait(own)
         except KeyboardInterrupt as interrupt:
-            if not plan_of(job).simulate:
-                interrupt.add_note(f"the job {job.id} goes on in any worker, unless it is cancelled")
+            if not plan_of(resume).simulate:
+                interrupt.add_note(f"the job {resume.id} goes on in any worker, unless it is cancelled")
             raise
         finally:
-            self._consumers.awaited.remove(job.id)
+            self._consumers.awaited.remove(resume.id)
 
-    def cancel(self, job: StoredResume, user: str) -> None:
+    def cancel(self, resume: StoredResume, user: str) -> None:
         """One that has answered for all its items stays as it is."""
-        if log_of(self._environment, job).unanswered:
-            self._jobs.cancel(job.id, user)
-            self._jobs.refuse(job.id, range(MAX_BLOCKS), CANCELLED)
-            self._consumers.end_if_answered(job.id)
+        if log_of(self._environment, resume).unanswered:
+            self._resumes.cancel(resume.id, user)
+            self._resumes.refuse(resume.id, range(MAX_BLOCKS), CANCELLED)
+            self._consumers.end_if_answered(resume.id)
 
     def _warnings(self, plan: Plan, services: list[str]) -> Iterator[str]:
         reader = OutcomeReader(self._environment, self._supervisor)

@@ -33,13 +33,13 @@ class ResumeWaiter:
         environment: Environment,
         supervisor: Supervisor,
         consumers: Consumers,
-        job: StoredResume,
+        resume: StoredResume,
         on_progress: OnProgress | None,
     ) -> None:
         self._environment, self._supervisor, self._consumers = environment, supervisor, consumers
-        self._jobs = environment.store.resumes
-        self._job, self._plan, self._on_progress = job, plan_of(job), on_progress
-        self._deadline = environment.monotonic() + (job.deadline - environment.now()).total_seconds()
+        self._resumes = environment.store.resumes
+        self._resume, self._plan, self._on_progress = resume, plan_of(resume), on_progress
+        self._deadline = environment.monotonic() + (resume.deadline - environment.now()).total_seconds()
         self._width = min(max(WINDOW // self._plan.block_size, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS)
         self._window: dict[int, list[str]] = {}
         """The first blocks that are open, each with the owner of its messages and its instances."""
@@ -54,7 +54,7 @@ class ResumeWaiter:
         while True:
             try:
                 if self._work(*own) if own else self._watch():
-                    self._consumers.end(self._job.id)
+                    self._consumers.end(self._resume.id)
                     self._report_progress(self._plan.selected)
                     return
                 if not (own or self._has_workers()):
@@ -62,7 +62,7 @@ class ResumeWaiter:
             except (StoreError, OutcomeUnknown) as error:
                 if self._is_late():
                     raise
-                log.warning("the job %s waits for the database: %s", self._job.id, error)
+                log.warning("the job %s waits for the database: %s", self._resume.id, error)
                 time.sleep(PAUSE_AFTER_ERROR)
 
     def _has_workers(self) -> bool:
@@ -71,7 +71,7 @@ class ResumeWaiter:
         )
 
     def _watch(self) -> bool:
-        if self._is_late() or not self._jobs.open_blocks(self._job.id, 1):
+        if self._is_late() or not self._resumes.open_blocks(self._resume.id, 1):
             return True
         self._report_if_due()
         time.sleep(LOOK_EVERY)
@@ -107,8 +107,8 @@ class ResumeWaiter:
         return False
 
     def _slide(self, worker: Worker) -> None:
-        job_id = self._job.id
-        numbers = self._jobs.open_blocks(job_id, self._width)
+        resume_id = self._resume.id
+        numbers = self._resumes.open_blocks(resume_id, self._width)
         self._is_answered = not numbers
         in_progress = {id for ids in self._consumers.in_progress.copy().values() for id in ids}
         if self._window.keys() == set(numbers) and in_progress.issubset(self._scope):
@@ -121,16 +121,16 @@ class ResumeWaiter:
         worker.look_now()
 
     def _read(self, number: int) -> list[str]:
-        blocks = [] if self._plan.simulate else self._jobs.blocks(self._job.id, number, 1)
-        members = (spot.instance_id for block in blocks for item in unpack_items(block.items) for spot in item.spots)
-        return [block_owner(self._job.id, number), *members]
+        blocks = [] if self._plan.simulate else self._resumes.blocks(self._resume.id, number, 1)
+        members = (ref.instance_id for block in blocks for item in unpack_items(block.items) for ref in item.refs)
+        return [block_owner(self._resume.id, number), *members]
 
     def _is_late(self) -> bool:
-        return self._environment.monotonic() > self._deadline or self._environment.now() > self._job.deadline
+        return self._environment.monotonic() > self._deadline or self._environment.now() > self._resume.deadline
 
     def _report_if_due(self) -> None:
         if self._on_progress and self._environment.monotonic() >= self._next_report:
-            self._report_progress(self._plan.selected - self._jobs.counts(self._job.id).unanswered)
+            self._report_progress(self._plan.selected - self._resumes.counts(self._resume.id).unanswered)
             self._next_report = self._environment.monotonic() + REPORT_EVERY
 
     def _report_progress(self, done: int) -> None:

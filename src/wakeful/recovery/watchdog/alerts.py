@@ -103,15 +103,15 @@ def unreported(occurrences: Sequence[Occurrence], alert: StoredAlert) -> list[Oc
 def announce(
     alerts: Alerts,
     senders: Sequence[AlertSender],
-    lap: ScanCursor,
+    cursor: ScanCursor,
     opened: Sequence[NewAlert],
     over: Sequence[StoredAlert],
     now: datetime,
     is_stopping: IsStopping,
 ) -> bool:
-    """False, with nothing done, if another program has stored its own findings since `lap` was read."""
+    """False, with nothing done, if another program has stored its own findings since `cursor` was read."""
     cleared = {alert.id: alert for alert in over if alert.kind != ProblemKind.REPAIRED}
-    if not alerts.conclude(lap, opened, cleared, [alert.id for alert in over if alert.id not in cleared], now):
+    if not alerts.conclude(cursor, opened, cleared, [alert.id for alert in over if alert.id not in cleared], now):
         return False
     for new in opened:
         log.warning("alert: %s. %s", new.title, " ".join(new.body.split()))
@@ -175,15 +175,15 @@ class LivenessCheck:
 
     def look(self, is_stopping: IsStopping) -> None:
         alerts, now = self._environment.store.alerts, self._environment.now()
-        lap, standing = alerts.cursor_and_open()
-        told = [alert for alert in standing if alert.cause == NO_WORKER]
+        cursor, open_alerts = alerts.cursor_and_open()
+        told = [alert for alert in open_alerts if alert.cause == NO_WORKER]
         since = self._lacking_since = (self._lacking_since or now) if lacks_workers(self._environment) else None
         if told and since is None:
-            announce(alerts, self._senders, lap, (), told, now, is_stopping)
+            announce(alerts, self._senders, cursor, (), told, now, is_stopping)
         elif since and not told and now - since >= self._settings.patience:
             body = (
                 f"None has been seen since {moment_text(since)}. No service is called, no timer fires, and no other "
                 "alert is raised.\n\nStart a worker: `wakeful worker --app APP`."
             )
             alert = NewAlert(NO_WORKER, ProblemKind.NO_WORKER, "No worker is alive", body)
-            announce(alerts, self._senders, lap, [alert], (), now, is_stopping)
+            announce(alerts, self._senders, cursor, [alert], (), now, is_stopping)

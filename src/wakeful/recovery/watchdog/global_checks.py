@@ -129,14 +129,14 @@ def _unclaimed(store: Store, inspector: WaitInspector) -> Iterator[Problem]:
 
 def _health(environment: Environment, inspector: WaitInspector) -> Iterator[Problem]:
     health = environment.store.health
-    for deaf in health.notification_outages():
+    for outage in health.notification_outages():
         yield Problem(
             ProblemKind.NOTIFICATIONS,
             "notifications:lost",
             "Workers get no notifications of new work",
-            f"{counted(deaf.workers, 'worker')} can only poll: {deaf.reason}",
+            f"{counted(outage.workers, 'worker')} can only poll: {outage.reason}",
             "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
-            inspector.now - deaf.age,
+            inspector.now - outage.age,
         )
     for old in health.old_transactions(environment.settings.watchdog.old_transaction):
         age = "" if old.age is None else f" for {why.duration(old.age)}"

@@ -45,15 +45,15 @@ class InstanceScan:
 
     def _examine(self, ids: list[str]) -> int:
         instances = []
-        for picture in self.store.instances.with_rows(ids):
+        for rows in self.store.instances.with_rows(ids):
             try:
-                if picture.head.ended_at is None:
+                if rows.head.ended_at is None:
                     self.diagnosis.examined += 1
-                    instance = InspectedInstance(picture)
+                    instance = InspectedInstance(rows)
                     require_sound(instance.state, self.inspector.graph(instance.head.process, instance.head.version))
                     instances.append(instance)
             except UnreadableState as error:
-                self._note(_unreadable(picture.head, error))
+                self._note(_unreadable(rows.head, error))
         defects = find_stranded(self.store, instances)
         repairable = {id for id, found in defects.items() if any(defect.kind.is_repairable for defect in found)}
         restores = self._restore([instance.head for instance in instances if instance.head.id in repairable])

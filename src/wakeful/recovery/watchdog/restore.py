@@ -33,8 +33,8 @@ class Restore(Input, frozen=True):
         # After an earlier input of this round, the stored rows no longer go with the state.
         if not draft.exists or draft.head.status is not Status.ACTIVE or draft.effects != Effects():
             return []
-        pictures = store.instances.with_rows([draft.id])
-        instances = [InspectedInstance(picture) for picture in pictures if picture.head.revision == draft.head.revision]
+        all_rows = store.instances.with_rows([draft.id])
+        instances = [InspectedInstance(rows) for rows in all_rows if rows.head.revision == draft.head.revision]
         defects = [defect for defect in find_stranded(store, instances).get(draft.id, ()) if defect.kind.is_repairable]
         for defect in defects:
             step = draft.step()

@@ -44,11 +44,11 @@ class WatchdogRun:
         self._settings, self._store = environment.settings.watchdog, environment.store
 
     def run(self, is_stopping: IsStopping) -> None:
-        lap, alerts = self._store.alerts.cursor_and_open()
-        goal = lap.goal if lap.reached else self._store.instances.newest_id()
+        cursor, alerts = self._store.alerts.cursor_and_open()
+        goal = cursor.goal if cursor.reached else self._store.instances.newest_id()
         repairs: set[str] = set()
-        found, reached, now = self._check(lap.reached, goal, repairs, is_stopping)
-        in_scan = lap.causes | {group.cause for group in found.groups if group.kind in _SCANNED}
+        found, reached, now = self._check(cursor.reached, goal, repairs, is_stopping)
+        in_scan = cursor.causes | {group.cause for group in found.groups if group.kind in _SCANNED}
         in_scan |= {_others(kind) for kind in found.crowded & _SCANNED}
         present = in_scan | {group.cause for group in found.groups} | set(map(_others, found.crowded))
         present |= {alert.cause for alert in alerts if alert.kind in found.unchecked}
@@ -56,10 +56,10 @@ class WatchdogRun:
             present |= {NO_WORKER}
         over = list(_over(alerts, present, is_scan_done=not reached))
         staying = [alert for alert in alerts if alert not in over]
-        opened = list(self._openings(found, staying, now, is_partial=bool(lap.reached or reached)))
-        if opened or over or reached != lap.reached:
-            lap = ScanCursor(lap.serial, reached, goal, _bounded(in_scan) if reached else frozenset())
-            if not announce(self._store.alerts, self._senders, lap, opened, over, now, is_stopping):
+        opened = list(self._openings(found, staying, now, is_partial=bool(cursor.reached or reached)))
+        if opened or over or reached != cursor.reached:
+            cursor = ScanCursor(cursor.serial, reached, goal, _bounded(in_scan) if reached else frozenset())
+            if not announce(self._store.alerts, self._senders, cursor, opened, over, now, is_stopping):
                 return
         if repairs:
             self._store.alerts.forget_repairs(repairs)

@@ -49,7 +49,7 @@ class Defect:
 
 def find_stranded(store: Store, instances: Sequence[InspectedInstance]) -> dict[str, list[Defect]]:
     """By instance. One with a stored input has a step ahead of it, and is left for the next look."""
-    resting = [each for each in instances if min(each.picture.work, default=0) >= 0]
+    resting = [each for each in instances if min(each.rows.work, default=0) >= 0]
     found: dict[str, list[Defect]] = defaultdict(list)
     for instance in resting:
         for defect in (*_in_rows(instance), *_in_tree(instance), *_among_failed_calls(store, instance)):
@@ -60,11 +60,11 @@ def find_stranded(store: Store, instances: Sequence[InspectedInstance]) -> dict[
 
 
 def _in_rows(instance: InspectedInstance) -> Iterator[Defect]:
-    picture, state = instance.picture, instance.state
+    rows, state = instance.rows, instance.state
 
     def will_run(number: int) -> bool:
-        work = picture.work.get(number)
-        return (work is not None and work.due is not None) or number in picture.incidents
+        work = rows.work.get(number)
+        return (work is not None and work.due is not None) or number in rows.incidents
 
     if (state.continuation or state.agenda or state.new_subscriptions) and not will_run(state.continuation):
         yield Defect(
@@ -73,7 +73,7 @@ def _in_rows(instance: InspectedInstance) -> Iterator[Defect]:
     for token in instance.tokens:
         wait, stall = token.wait, token.stall
         is_call = wait and wait.call and not (wait.call.faulted or token.todo)
-        if wait and is_call and wait.number not in picture.work and wait.number not in picture.incidents:
+        if wait and is_call and wait.number not in rows.work and wait.number not in rows.incidents:
             yield Defect(DefectKind.CALL, token, wait.number)
         if stall and not will_run(stall.number):
             yield Defect(DefectKind.HANDLER if stall.handler else DefectKind.INCIDENT, token, stall.number)
@@ -81,10 +81,10 @@ def _in_rows(instance: InspectedInstance) -> Iterator[Defect]:
             if not (armed.held or will_run(armed.number)):
                 yield Defect(DefectKind.TIMER, token, armed.number)
         for subscription in token.subscriptions:
-            if subscription.listed and subscription.number not in picture.subscriptions:
+            if subscription.listed and subscription.number not in rows.subscriptions:
                 yield Defect(DefectKind.SUBSCRIPTION, token, subscription.number)
         for task in token.tasks:
-            if task.phase == "open" and task.number not in picture.tasks:
+            if task.phase == "open" and task.number not in rows.tasks:
                 yield Defect(DefectKind.TASK, token, task.number)
 
 
@@ -116,12 +116,12 @@ def _among_failed_calls(store: Store, instance: InspectedInstance) -> Iterator[D
     So may one have been that was parked for killing its workers, and an undelivered one may have been left to a timer.
     There the history tells them apart.
     """
-    picture, tokens_at = instance.picture, None
+    rows, tokens_at = instance.rows, None
     for token in instance.tokens:
         wait = token.wait
-        if not (wait and wait.call) or token.todo or wait.number in picture.incidents:
+        if not (wait and wait.call) or token.todo or wait.number in rows.incidents:
             continue
-        work = picture.work.get(wait.number)
+        work = rows.work.get(wait.number)
         is_laid_aside = work and work.due is None and work.tries
         may_rest = wait.call.renewed_at or any(each.timers for each in lineage(instance.state, token))
         if wait.call.faulted or (is_laid_aside and not may_rest):
@@ -138,7 +138,7 @@ def _among_failed_calls(store: Store, instance: InspectedInstance) -> Iterator[D
 def _has_failed_send(instance: InspectedInstance) -> bool:
     """Then an incident in the history may be that of a one-way call from the same element."""
     held = {each.number for token in instance.tokens for each in (token.wait, token.stall) if each}
-    return bool(instance.picture.incidents - held)
+    return bool(instance.rows.incidents - held)
 
 
 def _among_children(store: Store, instances: Sequence[InspectedInstance]) -> Iterator[tuple[InspectedInstance, Defect]]:

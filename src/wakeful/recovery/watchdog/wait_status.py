@@ -24,9 +24,9 @@ CALLERS_KEPT = 16
 class InspectedInstance:
     """Raises UnreadableState."""
 
-    def __init__(self, picture: InstanceRows) -> None:
-        self.picture, self.head = picture, picture.head
-        self.state = decode_state(picture.head.state)
+    def __init__(self, rows: InstanceRows) -> None:
+        self.rows, self.head = rows, rows.head
+        self.state = decode_state(rows.head.state)
         self.tokens = list(self.state.tokens.values())
         if self.state.paged:
             self._paged_tokens = PagedTokens(self.state, self._page)
@@ -36,9 +36,9 @@ class InspectedInstance:
         return token.node or self.head.process
 
     def _page(self, name: str) -> bytes:
-        if name not in self.picture.pages:
+        if name not in self.rows.pages:
             raise UnreadableState("a page of the instance's state is missing from the database")
-        return self.picture.pages[name]
+        return self.rows.pages[name]
 
 
 def next_timer(state: State, token: Token) -> datetime | None:
@@ -144,12 +144,12 @@ class WaitInspector:
                 continue
             service = wait.call.service if wait and wait.call else None
             pending = stall.number if stall else number
-            status = WaitStatus(token, number, kind, since, service, instance.picture.work.get(pending))
+            status = WaitStatus(token, number, kind, since, service, instance.rows.work.get(pending))
             if wait and kind is not WaitKind.TIMER:
                 first, status.due = timed_out_waits.age(lineage(instance.state, token), since)
                 status.since = min(first, (caller and caller.called_since) or first)
                 status.is_repeated = status.since < since
-            is_parked = pending in instance.picture.incidents or number in instance.picture.incidents
+            is_parked = pending in instance.rows.incidents or number in instance.rows.incidents
             status.state = WaitState.PARKED if is_parked else self.state_of(status.work)
             status.timer = next_timer(instance.state, token)
             if status.state not in (WaitState.PARKED, WaitState.HELD) and status.timer is None:

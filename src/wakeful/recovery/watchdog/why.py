@@ -113,12 +113,12 @@ class Explanation:
 
 
 def explain(store: Store, inspector: WaitInspector, id: str) -> list[Explanation]:
-    pictures = store.instances.with_rows([id])
-    if not pictures:
+    all_rows = store.instances.with_rows([id])
+    if not all_rows:
         raise unknown_instance(id)
-    head = pictures[0].head
+    head = all_rows[0].head
     try:
-        instance = InspectedInstance(pictures[0])
+        instance = InspectedInstance(all_rows[0])
         require_sound(instance.state, inspector.graph(head.process, head.version))
         return _explain(store, inspector, instance)
     except UnreadableState as error:
@@ -130,7 +130,7 @@ def _explain(store: Store, inspector: WaitInspector, instance: InspectedInstance
     id = instance.head.id
     found = find_stranded(store, [instance]).get(id, []) if instance.head.ended_at is None else []
     defects = {defect.token.id: defect for defect in found}
-    incidents = {each.number: each for each in store.incidents.of([id])} if instance.picture.incidents else {}
+    incidents = {each.number: each for each in store.incidents.of([id])} if instance.rows.incidents else {}
     wait_statuses = sorted(inspector.wait_statuses(instance), key=lambda status: status.number)
     explanations = [
         _of_wait(inspector, instance, status, defects.pop(status.token.id, None), incidents) for status in wait_statuses
@@ -168,9 +168,9 @@ def _lost_messages(
 
 def _of_stored_step(inspector: WaitInspector, instance: InspectedInstance) -> Iterator[Explanation]:
     """The rest of a long step, or else the oldest input from a caller's transaction or another instance."""
-    picture = instance.picture
-    number = instance.state.continuation or max((each for each in picture.work if each < 0), default=0)
-    work = picture.work.get(number)
+    rows = instance.rows
+    number = instance.state.continuation or max((each for each in rows.work if each < 0), default=0)
+    work = rows.work.get(number)
     if work and work.due:
         status = WaitStatus(
             instance.state.tokens[ROOT], number, WaitKind.HANDLER, work.due, None, work, inspector.state_of(work)
