@@ -29,3 +29,4 @@ for _part in (
     services, doctor, schedules, jobs, access, statistics, openapi,
 ):  # fmt: skip
     router.include_router(_part.router)
+router.include_router(instances.other_paths)

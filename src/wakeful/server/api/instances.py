@@ -40,6 +40,8 @@ from wakeful.server.mounting import prefix_of
 from wakeful.text import counted
 
 router = api_router("instances")
+# FastAPI skips a router at once if a request lacks the prefix that all its paths share.
+other_paths = api_router("instances")
 
 MAX_STARTS = 10_000
 MAX_AUDITED_IDS = 30
@@ -196,7 +198,7 @@ def start_instances(
     return _started_many(request, body.process, ids)
 
 
-@router.post("/evaluations")
+@other_paths.post("/evaluations")
 @needs(Role.WORKER)
 def evaluate_conditions(
     request: Request, engine: TheEngine, body: NewInstance, idempotency_key: IdempotencyKey = None
@@ -259,7 +261,7 @@ class Purge(Body):
     """Only say what it would do."""
 
 
-@router.post("/purges", responses=error_responses(UnknownProcess))
+@other_paths.post("/purges", responses=error_responses(UnknownProcess))
 @needs(Role.ADMIN)
 def purge_instances(request: Request, engine: TheEngine, body: Purge = Purge()) -> PurgeReport:
     """Delete the finished instances whose retention period has passed.

@@ -96,18 +96,19 @@ def _model(kind: type, differences: Differences, item: Any = None) -> type[BaseM
     }
     if len(set(values.values())) < len(values):
         raise TypeError(f"each of {', '.join(values)} in {kind.__name__} needs its own name in _TYPES_FIELDS")
+    names = {name: differences.renamed.get(name, name) for name in annotations}
     fields: dict[str, Any] = {}
     for name, annotation in annotations.items():
         unit = "In seconds." if timedelta in (annotation, *get_args(annotation)) else ""
         text = f"{descriptions.get(name, '')} {unit}".strip()
         described = pydantic.Field(description=text) if text else ...
-        fields[differences.renamed.get(name, name)] = (schema_of(annotation, item), described)
+        fields[names[name]] = (schema_of(annotation, item), described)
         if name in values:
             fields[values[name]] = TypesBeside
 
     def convert(source: Any, info: ValidationInfo[User]) -> dict[str, Any]:
         source, caller = differences.prepare(source), info.context
-        data = {differences.renamed.get(name, name): getattr(source, name) for name in annotations}
+        data = {sent_as: getattr(source, name) for name, sent_as in names.items()}
         for name, types_field in values.items():
             data[types_field] = types = Types()
             data[name] = as_json(caller.view_of(data[name]), types)
