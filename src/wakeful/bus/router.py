@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from wakeful.bus import envelope, failures
+from wakeful.bus import callbacks, envelope
 from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, command_lock, copy_lock, on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
@@ -123,7 +123,7 @@ class Router:
         if request.context and not (call.reply_token or call.message_id):
             secret = self._environment.store.bus.identity().secret
             request.context.failure_to = self._amqp.callbacks
-            request.context.signature = failures.signature(secret, request.service, request.context, call.key_suffix)
+            request.context.signature = callbacks.signature(secret, request.service, request.context, call.key_suffix)
             local_worker = self._supervisor.group_commit.local_worker
             if (
                 local_worker

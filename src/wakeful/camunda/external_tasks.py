@@ -14,8 +14,7 @@ from wakeful.camunda.external_task_view import (
     stored_call,
     unknown,
 )
-from wakeful.camunda.fetch_and_lock import Fetcher
-from wakeful.camunda.long_poll import LongPoller
+from wakeful.camunda.fetch_and_lock import Fetcher, LongPoller
 from wakeful.camunda.reports import (
     BusinessError,
     Completion,

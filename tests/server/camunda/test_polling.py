@@ -10,7 +10,7 @@ from server.support import on_sqlite
 from support import eventually, sql
 
 from wakeful.camunda.external_tasks import ExternalTaskService
-from wakeful.camunda.long_poll import LongPoller
+from wakeful.camunda.fetch_and_lock import LongPoller
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
-"""What all of Camunda's requests and answers have in common."""
+"""What all of Camunda's requests and responses have in common, and the shape of its errors."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from decimal import Decimal
+from http import HTTPStatus
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
@@ -11,8 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from pydantic.alias_generators import to_camel
 
 from wakeful.arguments import MAX_SPAN
-from wakeful.errors import InvalidArgument
+from wakeful.errors import InstanceEnded, InvalidArgument, ModelError
 from wakeful.server.auth import auth_router
+from wakeful.server.errors import HttpError
 from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name
 
@@ -112,3 +115,34 @@ def links(request: Request, path: str) -> list[Json]:
 
 def definition_id(process: str, version: int) -> str:
     return f"{process}:{version}"
+
+
+UNPARSED = "ENGINE-09005 Could not parse BPMN process."
+"""By this beginning the Modeler knows that the model is to blame."""
+MAX_QUOTED = 20
+
+_TYPES = {400: "InvalidRequestException", 401: "AuthenticationException", 403: "AuthorizationException"}
+
+
+def respond(request: Request, refusal: HttpError) -> Response:
+    """Camunda knows no conflicts, and forgets an instance at its end."""
+    status = refusal.status
+    if status == HTTPStatus.CONFLICT:
+        status = 404 if isinstance(refusal.error, InstanceEnded) else 400
+    body = {"type": _TYPES.get(refusal.status, "RestException"), "message": refusal.message, "code": None}
+    if isinstance(refusal.error, ModelError):
+        return JsonResponse(body | _parse_failure(refusal.details), status)
+    return JsonResponse(body, status, refusal.headers)
+
+
+def _parse_failure(findings: list[dict[str, Any]]) -> dict[str, Any]:
+    details: dict[str, dict[str, list[object]]] = defaultdict(lambda: {"errors": [], "warnings": []})
+    lines = []
+    for each in findings:
+        message, line, element = each["message"], each["line"], each["element"]
+        place = {"line": line, "column": 0, "mainElementId": element or None, "elementIds": [element] * bool(element)}
+        details[each["file"]][f"{each['severity']}s"].append({"message": message} | place)
+        if each["severity"] == "error":
+            lines.append(f"* {element}{': ' * bool(element)}{message} | resource {each['file']} | line {line}")
+    message = "\n".join((f"{UNPARSED} Errors: ", *lines[:MAX_QUOTED]))
+    return {"type": "ParseException", "message": message, "details": dict(details)}
