@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from support import only_on, own_connection, sql
 
-from wakeful import GiveUp, Process
+from wakeful import GiveUp, Process, Retry
 from wakeful.runtime.base import message_expiry
 from wakeful.store.queries import messages as stored_messages
 
@@ -194,6 +194,61 @@ def test_the_default_ttl_outlasts_a_called_instance_that_is_given_up(engine, clo
         engine.cancel(*engine.instance(id).children)
     engine.skip(id, "sub")
     assert waiting(engine, id) == ["second"]
+
+
+@pytest.mark.parametrize("key", [None, "${number}"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_message_is_not_called_expired_while_it_is_kept_for_a_hold_below_that_has_ended(
+    engine, clock, down, depth, key
+):
+    inner, middle = Process("inner"), Process("middle")
+    inner.call("reserve")
+    inner.wait("pause")
+    middle.call_process("inner")
+    engine.deploy(inner, middle, order(lambda p: p.call_process(["inner", "middle"][depth - 1]), key=key))
+    engine.hold("reserve")
+    id = engine.start("order", {"number": "A-1"}, key="business" if key else "A-1")
+    engine.run_until_idle()
+    engine.publish("paid", key="A-1")
+    clock.advance(2 * DAY)
+    down.clear()
+    engine.release("reserve", at_once=True)
+    engine.run_until_idle()
+    assert (statuses(engine), expired(engine)) == (["buffered"], [])
+    engine.signal(next(engine.instances(process="inner")).id)
+    assert waiting(engine, id) == ["second"]
+
+
+def test_nor_while_the_held_call_below_is_put_off_again_and_again(engine, clock):
+    def reserve(_):
+        if down:
+            raise Retry(after=DAY)
+
+    down, inner = [True], Process("inner")
+    inner.call("reserve")
+    engine.service("reserve", retries=5)(reserve)
+    engine.deploy(inner, order(lambda p: p.call_process("inner")))
+    id = engine.start("order", key="A-1")
+    engine.publish("paid", key="A-1")
+    for _ in range(3):
+        engine.run_until_idle()
+        assert statuses(engine) == ["buffered"]
+        clock.advance(DAY)
+    down.clear()
+    assert waiting(engine, id) == ["second"]
+
+
+def test_nor_if_its_instance_is_one_of_more_than_are_read(engine, clock, down, monkeypatch):
+    monkeypatch.setattr(stored_messages, "MESSAGE_BATCH", 2)
+    inner = Process("inner")
+    inner.call("reserve")
+    engine.deploy(inner, order(lambda p: (p.wait("before"), p.call_process("inner")), key="${number}"))
+    engine.hold("reserve")
+    engine.signal([engine.start("order", {"number": n}) for n in range(5)][-1])
+    engine.run_until_idle()
+    engine.publish("paid", key=4)
+    clock.advance(2 * DAY)
+    assert statuses(engine) == ["buffered"]
 
 
 def test_doctor_finds_a_lost_message_behind_many_that_are_kept(engine, clock, down, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 
 from wakeful.core.data.effects import Message
@@ -44,13 +45,17 @@ def still_awaited(environment: Environment, messages: Iterable[Message], or_perh
 def _delayed(receivers: list[Receiver], now: datetime) -> Iterator[tuple[Receiver, State, datetime]]:
     """Each with the time after which a message must have been published for it to take that."""
     for receiver in receivers:
-        try:
-            state = decode_state(receiver.state)
-        except UnreadableState:
-            continue  # The watchdog reports it.
-        below = [(since, now)] if (since := receiver.delayed_since) and since < now else []
-        if spans := merge_delays(state.present_delays(now), below, now):
-            yield receiver, state, published_after(spans, now)
+        more = [(since, now) for since in receiver.delayed_since if since < now]
+        more += (span for each in _readable(receiver.states_below) for span in each.present_delays(now))
+        for state in _readable([receiver.state]):
+            if spans := merge_delays(state.present_delays(now), more, now):
+                yield receiver, state, published_after(spans, now)
+
+
+def _readable(states: list[bytes]) -> Iterator[State]:
+    for state in states:
+        with suppress(UnreadableState):  # The watchdog reports it.
+            yield decode_state(state)
 
 
 def _by_expression(

@@ -23,6 +23,7 @@ KEPT_FOR = timedelta(days=14)
 MAX_KEPT = timedelta(days=365)
 """For one with the default ttl, whose instance may be suspended or held all that time."""
 MESSAGE_BATCH = 1_000
+MAX_IN_TREES = 50_000
 _EXPIRY_BATCH = 100
 
 _COLUMNS = "id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, receipt, receivers"
@@ -38,20 +39,22 @@ _HEADINGS = f"""
         (SELECT TRUE {_WITH_ITS_KEY} AND ended_at >= expires_at LIMIT 1)
     FROM wakeful_messages AS m"""
 _RECEIVERS = """
-    SELECT key, process, version, state,
+    WITH RECURSIVE tree (top, id) AS (
+        SELECT id, id FROM (SELECT id FROM wakeful_instances WHERE ended_at IS NULL AND {} LIMIT ?) AS chosen
+        UNION ALL SELECT top, c.id FROM tree JOIN wakeful_instances AS c ON parent_id = tree.id AND ended_at IS NULL)
+    SELECT top, i.id, key, process, version, state,
         (SELECT min(opened_at) FROM wakeful_incidents WHERE instance_id = i.id AND parks),
         (SELECT min(opened_at) FROM wakeful_incidents WHERE root_id = i.id AND parks),
-        (WITH RECURSIVE below (id) AS (
-            SELECT id FROM wakeful_instances WHERE parent_id = i.id AND ended_at IS NULL
-            UNION ALL SELECT c.id FROM below JOIN wakeful_instances AS c ON parent_id = below.id AND ended_at IS NULL)
-         SELECT min(due_at) FROM wakeful_work WHERE instance_id IN (SELECT id FROM below LIMIT 100) AND kind = 'call')
-    FROM wakeful_instances AS i WHERE ended_at IS NULL"""
+        (SELECT min(due_at) FROM wakeful_work WHERE instance_id = i.id AND kind = 'call')
+    FROM (SELECT * FROM tree LIMIT ?) AS tree CROSS JOIN wakeful_instances AS i WHERE i.id = tree.id"""
 _OF_PROCESSES = f"JOIN wakeful_instances AS own ON own.id = {{}} WHERE own.process || '' {LISTED}"
+_IS_HELD = "queue IN (SELECT 'service:' || service FROM wakeful_holds) AND fence IS NULL AND due_at IS NOT NULL"
+_ROOT_OF_FOUND = "(SELECT root_id FROM wakeful_instances WHERE id = found.instance_id)"
 _LIKELY = (
     f"FROM wakeful_incidents AS found {_OF_PROCESSES.format('found.instance_id')}",
     f"FROM wakeful_incidents AS found {_OF_PROCESSES.format('found.root_id')}",
-    f"""FROM wakeful_work AS found {_OF_PROCESSES.format("found.instance_id")}
-        AND queue IN (SELECT 'service:' || service FROM wakeful_holds) AND fence IS NULL AND due_at IS NOT NULL""",
+    f"FROM wakeful_work AS found {_OF_PROCESSES.format('found.instance_id')} AND {_IS_HELD}",
+    f"FROM wakeful_work AS found {_OF_PROCESSES.format(_ROOT_OF_FOUND)} AND {_IS_HELD}",
     f"FROM wakeful_instances AS own WHERE process {LISTED} AND status = 'active'",
 )
 _FIRST_TROUBLE = """
@@ -86,8 +89,10 @@ class Receiver(Struct, frozen=True):
     process: str
     version: int
     state: bytes
-    delayed_since: datetime | None
-    """By an incident, or by a call that an instance below it is to make. That of a retry may lie ahead."""
+    states_below: list[bytes]
+    """Of the live instances that it has called, which report their delays only when they end."""
+    delayed_since: list[datetime]
+    """By their incidents and calls, as a state does not show those of a large loop. That of a retry may lie ahead."""
 
 
 class _Body(Struct, array_like=True):
@@ -192,11 +197,12 @@ class Messages(Table):
         return len(rows)
 
     def _receivers(self, condition: str, arguments: Sequence[object]) -> list[Receiver]:
-        rows = by_index(self._database, f"{_RECEIVERS} AND {condition} LIMIT ?", (*arguments, 5 * MESSAGE_BATCH))
-        return [
-            Receiver(key, process, version, state, min((moment(at) for at in times if at is not None), default=None))
-            for key, process, version, state, *times in rows
-        ]
+        rows = by_index(self._database, _RECEIVERS.format(condition), (*arguments, 5 * MESSAGE_BATCH, MAX_IN_TREES))
+        found = {row[0]: Receiver(row[2], row[3], row[4], row[5], [], []) for row in rows if row[0] == row[1]}
+        for top, id, _, _, _, state, *times in rows:
+            found[top].states_below.extend(() if id == top else (state,))
+            found[top].delayed_since.extend(moment(at) for at in times if at is not None)
+        return list(found.values())
 
     def _oldest(
         self, states: Sequence[str], mailbox: str, after: Mapping[str, int], sharer: str, condition: str, *times: int
