@@ -78,9 +78,25 @@ def sql(url, statement, *arguments):
         return rows
 
 
+def internals(engine):
+    """The engine's private parts, for a test whose subject is one of them, or that sets a race up inside one."""
+    environment, supervisor = engine._environment, engine._supervisor
+    return SimpleNamespace(
+        environment=environment,
+        store=environment.store,
+        supervisor=supervisor,
+        group_commit=supervisor.group_commit,
+        new_worker=lambda executor: Worker(environment, supervisor.group_commit, executor, supervisor.resumer),
+        router=engine._router,
+        resumes=engine._resumes,
+        retention=engine._retention,
+        watchdog=engine._watchdog,
+    )
+
+
 def rows_read(engine, url):
     """So far, on PostgreSQL."""
-    engine._environment.store.database.query("SELECT pg_stat_force_next_flush()", ())
+    internals(engine).store.database.query("SELECT pg_stat_force_next_flush()", ())
     tables = "SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE schemaname = current_schema()"
     indexes = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE schemaname = current_schema()"
     return sql(url, f"SELECT ({tables}) + ({indexes})")[0][0]
@@ -89,7 +105,7 @@ def rows_read(engine, url):
 def threadless_worker(engine):
     """It does only what its ticks do, and makes each call as soon as it has it."""
     at_once = SimpleNamespace(submit=lambda queue, work: queue.run(work, queue.service))
-    return Worker(engine._environment, engine._supervisor.group_commit, at_once, engine._supervisor.resumer)
+    return internals(engine).new_worker(at_once)
 
 
 def eventually(condition, seconds=30):

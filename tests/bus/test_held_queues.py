@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from support import calling, eventually, kinds
+from support import calling, eventually, internals, kinds
 
 from wakeful import Process, ServiceHost
 
@@ -60,7 +60,7 @@ def test_one_way_calls_that_fail_in_a_row_in_a_host_set_a_hold_off_and_a_success
             with host.running():
                 fail(2)
                 engine.start("p")
-                eventually(lambda: sent and not engine._environment.store.breakers.all())
+                eventually(lambda: sent and not internals(engine).store.breakers.all())
                 fail(2)
                 assert engine.holds() == []
                 fail(1)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pika
 import pytest
 from servers import free_port
-from support import calling, esb, eventually, jpdl, kinds, own_connection, sql, state, to, token_of, waiting
+from support import calling, esb, eventually, internals, jpdl, kinds, own_connection, sql, state, to, token_of, waiting
 
 from wakeful import Engine, Process, ServiceHost
 
@@ -245,11 +245,11 @@ def test_a_dead_letter_keeps_its_properties_but_neither_expires_nor_goes_elsewhe
 
 
 def test_dead_letters_are_counted_without_making_their_queue(connect, engine, queues):
-    assert (connect()._router.dead_letters(), engine._router.dead_letters()) == ({}, {})
+    assert (internals(connect()).router.dead_letters(), internals(engine).router.dead_letters()) == ({}, {})
     queues.put("dead", b"?")
-    assert engine._router.dead_letters() == {queues["dead"]: 1}
+    assert internals(engine).router.dead_letters() == {queues["dead"]: 1}
     with pytest.raises(ConnectionError, match="cannot connect"):
-        connect(amqp=f"amqp://127.0.0.1:{free_port()}/")._router.dead_letters()
+        internals(connect(amqp=f"amqp://127.0.0.1:{free_port()}/")).router.dead_letters()
 
 
 @pytest.mark.parametrize(

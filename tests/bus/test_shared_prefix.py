@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pika
 import pytest
-from support import calling, eventually, kinds, sql, token_of
+from support import calling, eventually, internals, kinds, sql, token_of
 
 from wakeful import Engine, Process, ServiceHost
 from wakeful.bus.amqp.base import copy_lock
@@ -35,7 +35,7 @@ def database(tmp_path, settings, clock):
 
 
 def inbox(engine):
-    return engine._router._database_queue().queue
+    return internals(engine).router._database_queue().queue
 
 
 def state(queues, name):

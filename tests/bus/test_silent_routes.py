@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from bus.test_http import server  # noqa: F401 - a fixture
-from support import eventually, kinds
+from support import eventually, internals, kinds
 
 from wakeful import Process
 
@@ -39,7 +39,7 @@ def test_it_is_held_and_probed_until_it_answers(connect, clock, request, transpo
             take()
             eventually(lambda id=id: "deferred" in kinds(engine, id))
         clock.advance(timedelta(minutes=10))
-        eventually(lambda: engine._supervisor.current_worker.breakers.tripped)
+        eventually(lambda: internals(engine).supervisor.current_worker.breakers.tripped)
         assert "NoAnswer" in engine.holds()[0].reason
         engine.start_many("p", [{}] * 4)
         clock.advance(timedelta(seconds=5))

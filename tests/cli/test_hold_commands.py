@@ -45,7 +45,7 @@ def test_two_worker_processes_hold_a_dead_service_and_catch_up_by_themselves(url
         engine.deploy("order.bpmn")
         for _ in range(2):
             spawn("worker", "--app", "shop.py", "--db", url, stderr=subprocess.DEVNULL)
-        eventually(lambda: len(engine._environment.store.workers.alive()) == 2)
+        eventually(lambda: len(engine.monitor.workers()) == 2)
         engine.start_many("order", [{}] * 30)
         eventually(engine.holds)
         let_probes_fail(engine)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import pytest
-from support import calling, jpdl, state
+from support import calling, internals, jpdl, state
 
 from wakeful import AsyncEngine, Engine, Registry, UnknownProcess, WaitTimeout
 
@@ -114,9 +114,9 @@ def test_a_loop_that_ends_while_the_worker_starts_leaves_no_worker(engine):
         tasks[1].add_done_callback(lambda _: ended.set())
         await asyncio.to_thread(starting.wait, 30)
 
-    engine._supervisor.companions.append(slow_to_start)
+    internals(engine).supervisor.companions.append(slow_to_start)
     asyncio.run(main())
-    assert not engine._supervisor.is_running
+    assert not engine.monitor.has_worker
 
 
 def test_a_worker_that_outlives_the_loop_it_began_on_still_runs_async_services(engine):

@@ -10,7 +10,7 @@ from datetime import timedelta
 import msgspec
 import pytest
 from engine.models import after, boundary, calls, catch, chain, for_each, message, process, signal
-from support import sql, waiting
+from support import internals, sql, waiting
 
 from wakeful import AmbiguousSignal, Process
 from wakeful.core.data.pages import PagedTokens
@@ -43,7 +43,7 @@ def pages(url):
 
 def test_a_reply_writes_as_little_among_thousands_as_among_hundreds(engine, monkeypatch):
     engine.deploy(SERVICE)
-    store, written = engine._environment.store, []
+    store, written = internals(engine).store, []
     commit = store.commit
 
     def weigh(changes, lease):
@@ -72,7 +72,7 @@ def test_results_are_in_the_order_of_the_items_whatever_the_order_of_replies(con
 
 
 def test_a_service_reads_the_whole_list_only_if_it_looks(engine, monkeypatch):
-    items, store, reads, seen = [f"item {n:05}" for n in range(300)], engine._environment.store, [], []
+    items, store, reads, seen = [f"item {n:05}" for n in range(300)], internals(engine).store, [], []
     part = store.parts.get
     monkeypatch.setattr(store.parts, "get", lambda *key: reads.append(key) or part(*key))
     looks = [
@@ -241,7 +241,7 @@ def test_a_slow_step_gets_its_turn_among_quick_ones_of_another_program(connect, 
     slow, quick = connect(), connect()
     slow.deploy(SERVICE)
     id = started(slow, list(range(300)))
-    tokens, store = [wait.reply_token for wait in slow.instance(id).waits], slow._environment.store
+    tokens, store = [wait.reply_token for wait in slow.instance(id).waits], internals(slow).store
     commit, replies = store.commit, []
 
     def commit_after_a_reply(changes, lease):

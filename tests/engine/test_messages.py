@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 from engine.models import after, boundary, calls, catch, chain, for_each, message, process, signal, throw
-from support import eventually, kinds, own_connection, sql, waiting
+from support import eventually, internals, kinds, own_connection, sql, waiting
 
 from wakeful import AmbiguousMessage, InvalidArgument, ModelError, NoReceiver, UnreadableState
 
@@ -196,7 +196,7 @@ def test_what_comes_between_a_look_and_its_commit_is_noticed(connect, monkeypatc
     one.deploy(LATER_WAITS_FOR_A)
     id = one.start("p", key="k")
     acts = {"message": lambda engine: engine.publish("A", key="k"), "wait": lambda engine: engine.signal(id)}
-    store, pending = one._environment.store, [acts.pop(interloper)]
+    store, pending = internals(one).store, [acts.pop(interloper)]
     commit = store.commit
 
     def commit_after_the_other(*arguments):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from engine.models import calls, catch, for_each, message, process
-from support import calling, jpdl, notifier, only_on, own_connection, sql, to, token_of
+from support import calling, internals, jpdl, notifier, only_on, own_connection, sql, to, token_of
 
 from wakeful import InvalidArgument, InvalidSetting, Process, UnknownInstance, UnknownProcess, UnknownToken
 from wakeful.runtime import pipeline
@@ -48,7 +48,7 @@ def rows_by_table(url):
 @pytest.fixture
 def before_each_batch(engine, monkeypatch):
     """Runs a function between a purge's choice of a batch and its transaction."""
-    retention = type(engine._environment.store.retention)
+    retention = type(internals(engine).store.retention)
     remove = retention.remove
     return lambda act: monkeypatch.setattr(retention, "remove", lambda self, ids: (act(), remove(self, ids))[1])
 
@@ -227,7 +227,7 @@ def test_a_late_reply_that_read_its_instance_before_the_purge_brings_nothing_bac
     engine.deploy(calling("pay"))
     token = token_of(engine, engine.start("p"))
     engine.reply(token)
-    store, purger = engine._environment.store, connect()
+    store, purger = internals(engine).store, connect()
     commit = store.commit
     monkeypatch.setattr(store, "commit", lambda *arguments: (purge(purger), commit(*arguments))[1])
     with pytest.raises(UnknownToken):
@@ -254,7 +254,7 @@ def test_inputs_that_a_transaction_commits_after_the_purge_are_dropped(engine, u
 def test_a_letter_that_is_sent_after_the_purge_is_dropped(engine, connect, url, monkeypatch):
     engine.deploy(process(catch("hear", '<signalEventDefinition signalRef="S"/>'), "hear"))
     id = engine.start("p")
-    store, other = engine._environment.store, connect()
+    store, other = internals(engine).store, connect()
     commit = store.commit
 
     def overtaken(*arguments):
@@ -273,7 +273,7 @@ def test_an_input_is_not_dropped_if_its_instance_appears_just_after_it_was_looke
     with closing(own_connection(url)) as db, db:
         engine.cancel(id, idempotency_key="k", connection=db)
     before = rows_by_table(url)
-    monkeypatch.setattr(engine._environment.store.instances, "heads", lambda ids: [])
+    monkeypatch.setattr(internals(engine).store.instances, "heads", lambda ids: [])
     engine.run_until_idle()
     assert rows_by_table(url) == before
 
@@ -332,7 +332,7 @@ def test_a_worker_that_stops_ends_its_purge_between_two_batches(connect, clock, 
     clock.advance(DAY)
     batches = []
     before_each_batch(lambda: batches.append(1))
-    engine._retention.purge_periodically(lambda: bool(batches))
+    internals(engine).retention.purge_periodically(lambda: bool(batches))
     assert engine.count() == 1
 
 
@@ -380,7 +380,7 @@ def test_bad_arguments_delete_nothing(engine):
 
 def test_a_letter_that_was_read_before_the_purge_does_not_create_its_instance_again(engine, connect, url, monkeypatch):
     engine.deploy(process(calls("call", "leaf"), "call"), instant("leaf"))
-    store, other = engine._environment.store, connect()
+    store, other = internals(engine).store, connect()
     commit = store.commit
 
     def overtaken(changes, lease):

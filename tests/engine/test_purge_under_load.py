@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 from engine.models import calls, process
 from engine.test_purge import instant, rows_by_table
-from support import calling, eventually, own_connection, rows_read, token_of
+from support import calling, eventually, internals, own_connection, rows_read, token_of
 
 from wakeful import UnknownToken
 
@@ -88,7 +88,7 @@ def purge_beside(engine, others, effort):
 
 def test_a_purge_reads_no_more_among_many_instances_than_among_few(engine, url):
     engine.deploy(process(calls("call", "leaf"), "call"), instant("leaf"), calling("never", name="idle"))
-    database, steps = engine._environment.store.database, []
+    database, steps = internals(engine).store.database, []
 
     def steps_taken():
         for slot in (database._reader, database._writer):

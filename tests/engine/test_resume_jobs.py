@@ -9,7 +9,7 @@ from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
-from support import calling, eventually, kinds, sql
+from support import calling, eventually, internals, kinds, sql
 
 from wakeful import Engine, Process, ReturnCode, UnknownJob
 from wakeful.recovery.resume.plan import Result
@@ -373,6 +373,6 @@ def test_an_answer_that_comes_late_twice_is_listed_once(engine, clock):
     (id,), _ = suspend(engine, 1)
     job = engine.resume(simulate=False, wait=False).job_id
     clock.advance(timedelta(minutes=11))
-    engine._resumes._consumers._answer(job, 0, [Result(id, ReturnCode.UNKNOWN, "stopped")])
+    internals(engine).resumes._consumers._answer(job, 0, [Result(id, ReturnCode.UNKNOWN, "stopped")])
     engine.run_until_idle()
     assert [(each.instance_id, each.code) for each in engine.job_report(job).unused] == [(id, ReturnCode.OK)]

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from holds.outages import Dependency, heal, skip, states, step, trip, trip_with_suspended
-from support import calling, eventually, kinds, only_on, sql, waiting
+from support import calling, eventually, internals, kinds, only_on, sql, waiting
 
 from wakeful import Engine, Fault, GiveUp, InvalidArgument, InvalidSetting, Process, Retry
 from wakeful.errors import DeliveryError, NotHeld
@@ -263,7 +263,7 @@ def test_a_probe_that_is_answered_as_soon_as_it_is_taken_closes_its_incident(eng
     def answer_in_the_same_commit(breakers, name, outcome):
         if outcome.work.is_parked:
             work = outcome.work
-            engine._supervisor.group_commit.queue.append(
+            internals(engine).group_commit.queue.append(
                 Submission(record_try(breakers, name, outcome), work.instance_id, work=work)
             )
             replies.append(engine.reply(service.calls[-1].reply_token))

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from holds.outages import states, step
-from support import calling, eventually, only_on, token_of
+from support import calling, eventually, internals, only_on, token_of
 
 from wakeful import Process
 
@@ -91,7 +91,7 @@ def test_a_batch_that_answers_on_working_nights_is_held_only_until_its_first_ans
 
 
 def test_one_slow_answer_is_forgotten_in_time(engine):
-    tokens, calls = taking(engine), engine._environment.store.answers
+    tokens, calls = taking(engine), internals(engine).store.answers
     engine.deploy(calling("pay"))
     longest = []
     for pause, taken in ((0, 3_570), (86_400, 0), (86_400, 0)):
@@ -183,4 +183,4 @@ def test_a_busy_service_has_its_answers_noted_only_now_and_then(connect, stateme
         engine.start("p")
         step(engine, 1)
     noted = [text for text in statements if "INTO wakeful_answers" in text or '"answers":' in text]
-    assert (len(noted), engine._environment.store.answers.answered_at("pay")) == (2, clock.now())
+    assert (len(noted), internals(engine).store.answers.answered_at("pay")) == (2, clock.now())

@@ -7,12 +7,11 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from support import calling, eventually, only_on, own_connection, sql, token_of, waiting
+from support import calling, eventually, internals, only_on, own_connection, sql, token_of, waiting
 from upgrade.dumps import restore
 
 from wakeful import Process
 from wakeful.runtime.worker.service_queue import LOOK_AHEAD
-from wakeful.runtime.worker.worker import Worker
 
 
 def bind(engine, error=None):
@@ -117,7 +116,7 @@ def test_and_one_that_a_worker_takes_just_before_the_correction_is_stored(connec
     worker, operator, gate = connect(), connect(), threading.Event()
     worker.deploy(calling("pay"))
     id = operator.start("p", {"iban": "OLD"})
-    store, calls = operator._environment.store, []
+    store, calls = internals(operator).store, []
     commit = store.commit
 
     def commit_late(*arguments):
@@ -184,7 +183,7 @@ def test_a_call_in_a_workers_queue_gets_it_unless_it_has_begun(connect, step, th
 
     calls = bind(engine, (lambda: correct() or 1 / 0) if then == "has begun" else None)
     executor = SimpleNamespace(submit=lambda *pair: queue.append(pair), close=lambda: None)
-    worker = Worker(engine._environment, engine._supervisor.group_commit, executor, engine._supervisor.resumer)
+    worker = internals(engine).new_worker(executor)
     worker.tick()
     ((lane, job),) = queue
     if then != "has begun":
@@ -201,7 +200,7 @@ def test_a_call_in_a_workers_queue_gets_it_unless_it_has_begun(connect, step, th
 @pytest.mark.parametrize("trace", ["crashes = 1", "lock_fence = 7"], ids=["its worker dies", "it is unlocked"])
 def test_a_call_that_comes_and_goes_during_the_correction_keeps_its_request(engine, url, monkeypatch, trace):
     engine.deploy(calling("pay"))
-    id, store = engine.start("p", {"iban": "OLD"}), engine._environment.store
+    id, store = engine.start("p", {"iban": "OLD"}), internals(engine).store
     commit = store.commit
     with monkeypatch.context() as patch:
         patch.setattr(store, "commit", lambda *each: sql(url, f"UPDATE wakeful_work SET {trace}") or commit(*each))

@@ -3,10 +3,9 @@
 from datetime import timedelta
 from types import SimpleNamespace
 
-from support import calling, sql
+from support import calling, internals, sql
 
 from wakeful import Retry
-from wakeful.runtime.worker.worker import Worker
 
 
 def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its_lease(engine, url, monkeypatch):
@@ -26,9 +25,9 @@ def test_a_call_that_is_claimed_as_soon_as_it_is_due_again_does_not_wait_out_its
         return conflicts
 
     engine.deploy(calling("pay"))
-    submitted, environment, group_commit = [], engine._environment, engine._supervisor.group_commit
+    submitted, environment, group_commit = [], internals(engine).environment, internals(engine).group_commit
     executor = SimpleNamespace(submit=lambda queue, work: submitted.append((queue, work)))
-    worker, commit = Worker(environment, group_commit, executor, engine._supervisor.resumer), environment.store.commit
+    worker, commit = internals(engine).new_worker(executor), environment.store.commit
     id = engine.start("p")
     run_submitted()
     with monkeypatch.context() as patch:

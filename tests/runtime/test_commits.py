@@ -3,7 +3,7 @@
 from unittest.mock import Mock
 
 import pytest
-from support import calling, eventually, threadless_worker
+from support import calling, eventually, internals, threadless_worker
 
 SERVICES = ("reserve", "charge", "ship")
 
@@ -56,9 +56,9 @@ def test_a_worker_that_finds_nothing_looks_half_as_often_until_it_does(connect, 
     engine, now = connect(poll=1), [0.0]
     engine.service("pay")(lambda call: None)
     engine.deploy(calling("pay"))
-    monkeypatch.setattr(engine._environment, "monotonic", lambda: now[0])
-    survey = Mock(wraps=engine._environment.store.work.poll)
-    monkeypatch.setattr(engine._environment.store.work, "poll", survey)
+    monkeypatch.setattr(internals(engine).environment, "monotonic", lambda: now[0])
+    survey = Mock(wraps=internals(engine).store.work.poll)
+    monkeypatch.setattr(internals(engine).store.work, "poll", survey)
     worker = threadless_worker(engine)
     assert [looks_in(40), looks_in(20)] == [40, 10]
     id = connect().start("p")

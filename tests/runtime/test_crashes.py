@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import calling, eventually, kinds, only_on, own_connection, sql, token_of
+from support import calling, eventually, internals, kinds, only_on, own_connection, sql, token_of
 
 from wakeful import Engine, Process
 
@@ -140,7 +140,7 @@ def test_a_frozen_worker_loses_its_lease_and_its_result_is_refused(engine, worke
     frozen = workers.start(lease=1)
     eventually(workers.tries)
     # Holding the write lock makes sure that it is not frozen inside a commit of its own.
-    with engine._environment.store.database.alone():
+    with internals(engine).store.database.alone():
         frozen.send_signal(signal.SIGSTOP)
         os.waitpid(frozen.pid, os.WUNTRACED)
     engine.service("gated")(lambda call: call.later())

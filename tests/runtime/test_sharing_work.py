@@ -1,7 +1,7 @@
 """A worker leaves to others what its step loop cannot keep up with. It gets one tick between two batches of starts."""
 
 import pytest
-from support import calling, sql, threadless_worker
+from support import calling, internals, sql, threadless_worker
 
 BATCH, STARTED = 50, 1_500
 
@@ -17,7 +17,7 @@ def engine(connect):
 
 @pytest.fixture(autouse=True)
 def worker(engine, monkeypatch):
-    environment, group_commit = engine._environment, engine._supervisor.group_commit
+    environment, group_commit = internals(engine).environment, internals(engine).group_commit
     # No time passes, so every lane learns that its service is quick.
     monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
     worker, execute = threadless_worker(engine), group_commit.execute
@@ -54,7 +54,7 @@ def test_a_start_afterwards_has_its_call_leased_at_once(engine, url):
     engine.start_many("p", [{}] * STARTED)
     engine.start("q")
     assert sql(url, "SELECT * FROM wakeful_work WHERE queue = 'service:mail' AND fence IS NULL") == []
-    assert not engine._supervisor.group_commit.has_bulk_caller
+    assert not internals(engine).group_commit.has_bulk_caller
 
 
 @pytest.mark.parametrize(("concurrency", "batches"), [(2, 3), (BATCH, 9)])
@@ -64,4 +64,4 @@ def test_outcomes_do_not_pile_up_however_long_the_backlog(engine, connect, worke
     connect().start_many("r", [{}] * STARTED)
     while engine.count(status="active"):
         worker.tick()
-        assert len(engine._supervisor.group_commit.queue) <= batches * BATCH
+        assert len(internals(engine).group_commit.queue) <= batches * BATCH

@@ -2,13 +2,11 @@
 
 from types import SimpleNamespace
 
-from support import calling, sql
-
-from wakeful.runtime.worker.worker import Worker
+from support import calling, internals, sql
 
 
 def test_the_later_try_counts_and_does_not_wait_out_its_lease(engine, url):
-    tries, submitted, environment = [], [], engine._environment
+    tries, submitted = [], []
 
     @engine.service("pay")
     def pay(call):
@@ -20,11 +18,11 @@ def test_the_later_try_counts_and_does_not_wait_out_its_lease(engine, url):
 
     engine.deploy(calling("pay"))
     executor = SimpleNamespace(submit=lambda queue, work: submitted.append((queue, work)))
-    worker = Worker(environment, engine._supervisor.group_commit, executor, engine._supervisor.resumer)
+    worker = internals(engine).new_worker(executor)
     id = engine.start("p")
     for _ in range(2):
         queue, work = submitted.pop()
         queue.run(work, queue.service)
     for _ in range(3):
-        engine._supervisor.group_commit.run_round()
+        internals(engine).group_commit.run_round()
     assert (engine.instance(id).status, engine.instance(id).variables) == ("completed", {"receipt": 2})

@@ -1,7 +1,7 @@
 """Work that comes just after the database has answered a worker's poll does not wait for the next poll."""
 
 import pytest
-from support import calling, kinds, threadless_worker
+from support import calling, internals, kinds, threadless_worker
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def once_after(monkeypatch, store, name, action):
 
 def test_a_notification_is_not_forgotten(engine, connect, monkeypatch):
     worker, other = threadless_worker(engine), connect()
-    once_after(monkeypatch, engine._environment.store.work, "poll", lambda: (other.start("p"), worker.look_now()))
+    once_after(monkeypatch, internals(engine).store.work, "poll", lambda: (other.start("p"), worker.look_now()))
     for _ in range(3):
         worker.tick()
     assert [each.status for each in other.instances()] == ["completed"]
@@ -43,8 +43,8 @@ def test_work_that_the_program_itself_leaves_is_not_forgotten(engine, connect, m
             patch.setattr(worker.poller, "reserve", lambda changes: None)
             ids.append(engine.start("p"))
 
-    once_after(monkeypatch, engine._environment.store.work, question, start_and_leave_the_call)
+    once_after(monkeypatch, internals(engine).store.work, question, start_and_leave_the_call)
     for _ in range(3):
         worker.tick()
-    engine._supervisor.group_commit.run_round()
+    internals(engine).group_commit.run_round()
     assert "replied" in kinds(engine, ids[0])

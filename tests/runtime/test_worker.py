@@ -8,7 +8,21 @@ from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 
 import pytest
-from support import calling, esb, eventually, jpdl, kinds, on, only_on, own_connection, sql, state, to, token_of
+from support import (
+    calling,
+    esb,
+    eventually,
+    internals,
+    jpdl,
+    kinds,
+    on,
+    only_on,
+    own_connection,
+    sql,
+    state,
+    to,
+    token_of,
+)
 
 from wakeful import Fault, NotWaiting, Process, Retry, StoreError
 
@@ -312,14 +326,14 @@ def test_a_reply_or_its_timeout_can_win_just_before_the_other_commits(
     clock.advance(timedelta(seconds=1))
     sides = {"reply": (engine, lambda: engine.reply(token)), "timer": (worker, worker.run_until_idle)}
     rivals, ((loser, lose),) = [sides.pop(winner)[1]], sides.values()
-    commit = loser._environment.store.commit
+    commit = internals(loser).store.commit
 
     def commit_second(*arguments):
         if rivals:
             rivals.pop()()
         return commit(*arguments)
 
-    monkeypatch.setattr(loser._environment.store, "commit", commit_second)
+    monkeypatch.setattr(internals(loser).store, "commit", commit_second)
     lose()
     assert not rivals
     assert [kind for kind in kinds(engine, id) if kind in ("replied", "timer", "stale")] == moves
@@ -328,9 +342,9 @@ def test_a_reply_or_its_timeout_can_win_just_before_the_other_commits(
 def test_a_repeat_that_races_its_first_gets_the_first_result(engine, connect, monkeypatch):
     engine.deploy(calling("pay"))
     id, late = engine.start("p"), connect()
-    heads = late._environment.store.instances.heads
+    heads = internals(late).store.instances.heads
     monkeypatch.setattr(
-        late._environment.store.instances, "heads", lambda ids: engine.cancel(id, idempotency_key="k") or heads(ids)
+        internals(late).store.instances, "heads", lambda ids: engine.cancel(id, idempotency_key="k") or heads(ids)
     )
     late.cancel(id, idempotency_key="k")
     assert kinds(engine, id).count("cancelled") == 1

@@ -5,13 +5,14 @@ from contextlib import nullcontext
 import pytest
 from bpmn.drawing import after
 from schedules.test_schedules import DAY, HOUR, MINUTE, MONDAY, hours, outcomes, timed
+from support import internals
 
 from wakeful import ModelError, Process, UnknownProcess, UnknownSchedule
 
 
 def overtaken(engine, monkeypatch, act):
     """`act` happens between the reading of the engine's next order and its commit."""
-    store = engine._environment.store
+    store = internals(engine).store
 
     def commit(*arguments):
         monkeypatch.undo()

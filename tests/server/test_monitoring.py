@@ -8,7 +8,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 from server.support import Client, on_sqlite
-from support import calling, eventually, sql, token_of
+from support import calling, eventually, internals, sql, token_of
 from telemetry.support import PARENT, SPAN_ID, TRACE_ID, current_headers, exporter, ids, read_metrics
 
 from wakeful import Engine, Fault, Process
@@ -73,7 +73,7 @@ def test_ready_needs_the_worker_if_there_is_one_and_ends_with_a_stop(app, engine
 @on_sqlite
 def test_a_database_that_hangs_holds_up_one_thread_and_no_answer(engine, client_of, monkeypatch):
     client = client_of()
-    with engine._environment.store.database.reading(), monkeypatch.context() as patched:
+    with internals(engine).store.database.reading(), monkeypatch.context() as patched:
         patched.setattr(routes, "PATIENCE", 0.02)
         for _ in range(3):
             assert "the database does not answer" in reason(client.get("/ready"))

@@ -5,7 +5,7 @@ from base64 import b64encode
 import pytest
 from server.camunda.rest import Rest, one_task
 from server.support import on_sqlite
-from support import calling
+from support import calling, internals
 
 from wakeful import Process, StoreError
 
@@ -96,7 +96,7 @@ def test_a_stranger_does_not_learn_where_the_database_is(engine, client_of, fail
     def away(*arguments):
         raise StoreError("cannot connect to db.internal")
 
-    stranger, database = client_of(), engine._environment.store.database
+    stranger, database = client_of(), internals(engine).store.database
     monkeypatch.setattr(database, "_open", away)
     stranger.cookies.set("wakeful_session", "x")
     for answer in (

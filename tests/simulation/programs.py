@@ -4,6 +4,8 @@ from datetime import timedelta
 from functools import partial
 from random import Random
 
+from support import internals
+
 from wakeful import Engine, OutcomeUnknown, StoreError
 from wakeful.runtime.worker.worker import Worker
 
@@ -32,7 +34,7 @@ class Program:
             self.engine.service(name, **options)(partial(world.serve, self))
         if "count" in abilities:
             self.engine.handler("count")(world.count)
-        environment, supervisor = self.engine._environment, self.engine._supervisor
+        environment, supervisor = internals(self.engine).environment, internals(self.engine).supervisor
         environment.random = Random(chance.random())
         environment.monotonic = environment.real_time = environment.store.database.real_time = world.real_time
         for path in f"{READS} {WRITES}".split():

@@ -12,6 +12,7 @@ from simulation.programs import LEASE, Killed, Program
 from simulation.referee import UNKEPT, Referee
 from simulation.schedules import Schedule
 from simulation.senders import REFUSALS, Input
+from support import internals
 
 from wakeful import Fault, OutcomeUnknown, StoreError
 from wakeful.recovery.resume.command import Resume
@@ -226,7 +227,7 @@ class World:
 
     def _resume(self, program):
         ids = [id for (id,) in self.referee.read("SELECT DISTINCT instance_id FROM wakeful_incidents ORDER BY 1")]
-        for each in self.referee.engine._environment.store.incidents.of(ids):
+        for each in internals(self.referee.engine).store.incidents.of(ids):
             self.note("resume")
             resume = Resume({(each.number, each.revision)}, {}, is_automatic=False)
             if self._in(program, partial(program.group_commit.submit, resume, each.instance_id)) == "unknown":

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 
 import pytest
-from support import calling, eventually, only_on, sql
+from support import calling, eventually, internals, only_on, sql
 
 from wakeful import StoreError
 
@@ -14,7 +14,7 @@ FULL = "database or disk is full"
 
 
 def leave_room(engine, pages):
-    with engine._environment.store.database.alone() as query:
+    with internals(engine).store.database.alone() as query:
         query(f"PRAGMA max_page_count = {query('PRAGMA page_count', ())[0][0] + pages}", ())
 
 

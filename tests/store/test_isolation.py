@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from support import calling, eventually, own_connection, sql, token_of, waiting
+from support import calling, eventually, internals, own_connection, sql, token_of, waiting
 
 from wakeful import Engine, Process
 
@@ -60,7 +60,7 @@ def test_a_commit_is_still_one_statement(strict_url, statements):
 
 def test_no_write_to_a_busy_row_is_refused(strict_url, url):
     with Engine(strict_url) as engine, ThreadPoolExecutor(4) as pool:
-        write = engine._environment.store.database.write
+        write = internals(engine).store.database.write
         write("INSERT INTO wakeful_chores VALUES ('busy', 0)", ())
         slowly = "UPDATE wakeful_chores SET due_at = due_at + 1 RETURNING pg_sleep(0.002)::text"
         list(pool.map(lambda _: write(slowly, ()), range(200)))

@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from servers import Postgres, free_port
-from support import calling, eventually, kinds, own_connection, rows_read, sql, token_of
+from support import calling, eventually, internals, kinds, own_connection, rows_read, sql, token_of
 
 from wakeful import Engine, OutcomeUnknown, Process, StoreError
 
@@ -287,7 +287,7 @@ def test_a_session_that_began_read_only_is_not_used_again(engine, url, postgres,
 
 def test_sessions_that_have_become_read_only_are_dropped_at_the_first_refusal(engine):
     engine.deploy(calling("pay"))
-    database = engine._environment.store.database
+    database = internals(engine).store.database
     with database._connection() as one, database._connection() as other:
         for connection in (one, other):
             connection.execute("SET default_transaction_read_only = on")

@@ -4,7 +4,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from support import calling, only_on, sql, token_of
+from support import calling, internals, only_on, sql, token_of
 
 from wakeful import Engine, Process, StoreError
 
@@ -12,7 +12,7 @@ pytestmark = only_on("sqlite")
 
 
 def pragma(engine, text):
-    with engine._environment.store.database.alone() as query:
+    with internals(engine).store.database.alone() as query:
         return query(f"PRAGMA {text}", ())[0][0]
 
 
@@ -61,7 +61,7 @@ def test_data_that_the_database_refuses_does_not_fail_its_batch(engine):
     engine.service("pay")(lambda call: {"text": "x" * call.variables["size"]})
     engine.deploy(calling("pay"))
     ids = engine.start_many("p", [{"size": 99_000 if n == 3 else 1} for n in range(10)])
-    engine._environment.store.database._writer.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
+    internals(engine).store.database._writer.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 50_000)
     engine.run_until_idle()
     assert engine.count(status="completed") == 9
     assert engine.instance(ids[3]).incidents[0].code == "DataRefused"
@@ -69,7 +69,7 @@ def test_data_that_the_database_refuses_does_not_fail_its_batch(engine):
 
 def test_no_statement_scans_a_table_that_grows(connect, clock, path, url, statements):
     engine = connect(lease=0.03)
-    engine._environment.store.schema_version()
+    engine.schema_version()
     statements.clear()  # A migration runs once, and may go through a table.
     process = Process("p")
     with process.call("pay").on_timeout(timedelta(hours=1)):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from cli.support import wakeful
 from prometheus_client import generate_latest
-from support import calling, only_on
+from support import calling, internals, only_on
 from telemetry.support import read_metrics
 
 from wakeful import Engine, Process
@@ -46,7 +46,7 @@ def test_a_scrape_does_no_more_for_more_instances_and_timers(engine):
         engine.start_many("sleeps", [{}] * 300)
         steps = []
         engine.count()
-        reader = engine._environment.store.database._reader.connection
+        reader = internals(engine).store.database._reader.connection
         reader.set_progress_handler(lambda: steps.append(1), 1)
         assert scrape(engine)["database_up"] == {(): 1}
         reader.set_progress_handler(None, 1)

@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from servers import free_port
-from support import calling, eventually, only_on, sql, token_of
+from support import calling, eventually, internals, only_on, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
 
 from wakeful import InvalidSetting
@@ -95,7 +95,8 @@ def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, cloc
     with ThreadPoolExecutor(4) as pool:
         list(
             pool.map(
-                lambda engine: [task.run(lambda: False) for task in engine._supervisor.maintenance._tasks], engines
+                lambda engine: [task.run(lambda: False) for task in internals(engine).supervisor.maintenance._tasks],
+                engines,
             )
         )
     assert webhook.titles == [OVERDUE]
@@ -165,7 +166,7 @@ def test_a_notice_whose_sender_has_died_is_sent_when_its_lease_is_over(alerting,
         raise KeyboardInterrupt
 
     dying, other = alerting(webhook.url), alerting(webhook.url)
-    dying._watchdog._destinations[0].send = die
+    internals(dying).watchdog._destinations[0].send = die
     awaiting_answer(dying)
     with pytest.raises(KeyboardInterrupt):
         turn(dying, DAY)

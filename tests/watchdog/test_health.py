@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 from servers import Postgres
-from support import calling, eventually, only_on, own_connection, sql
+from support import calling, eventually, internals, only_on, own_connection, sql
 from watchdog.watching import MINUTE, alerts_in, turn
 
 from wakeful import Engine, StoreError
@@ -106,7 +106,7 @@ def test_a_restart_during_a_repair_leaves_nothing_stranded_and_raises_no_false_a
         # The worker that serves this has not reconnected yet, and its sign of life has lapsed in the outage.
         engine.start("q")
         sql(url, "INSERT INTO wakeful_workers VALUES ('other', 1, '[\"service:ship\"]')")
-        store, commit = engine._environment.store, engine._environment.store.commit
+        store, commit = internals(engine).store, internals(engine).store.commit
 
         def crash_after(*arguments):
             monkeypatch.undo()

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 from engine.models import after, calls, catch, chain, for_each, message, process, signal
-from support import calling, flow, kinds, only_on, own_connection, sql, token_of, waiting
+from support import calling, flow, internals, kinds, only_on, own_connection, sql, token_of, waiting
 from watchdog.watching import DAY, HOUR, alerts_in, fails, found, turn
 
 from wakeful import Process, StateProxy
@@ -232,7 +232,7 @@ def test_a_caller_whose_child_is_gone_is_parked_and_a_resume_calls_it_anew(engin
 
 
 def test_a_child_that_ends_during_the_look_is_not_taken_for_lost(engine, family, monkeypatch):
-    instances = engine._environment.store.instances
+    instances = internals(engine).store.instances
     statuses = instances.statuses_with_pending
     monkeypatch.setattr(instances, "statuses_with_pending", lambda ids: engine.signal(family[1]) or statuses(ids))
     assert found(engine) == []
@@ -288,10 +288,10 @@ def test_it_does_nothing_to_a_token_that_has_just_moved(engine, connect, url, mo
         once_before(
             InstanceScan,
             "_restore",
-            lambda: engine._supervisor.group_commit.queue.append(Submission(Reply(token, {}, None), id)),
+            lambda: internals(engine).group_commit.queue.append(Submission(Reply(token, {}, None), id)),
         )
     else:
-        once_before(engine._environment.store, "commit", lambda: other.reply(token))
+        once_before(internals(engine).store, "commit", lambda: other.reply(token))
     assert found(engine, repair=True) == [("unserved", id, "ship")]
     assert (repairs(engine, id), sql(url, "SELECT element FROM wakeful_work")) == ([], [("ship",)])
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from engine.models import after, boundary, calls, catch, chain, for_each, message, process
 from holds.outages import Dependency, trip, trip_with_suspended
-from support import calling, eventually, only_on, own_connection, sql, token_of
+from support import calling, eventually, internals, only_on, own_connection, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, found, turn
 
 from wakeful import Engine, InvalidArgument, InvalidSetting, Process, UnknownInstance
@@ -201,7 +201,7 @@ def test_a_turn_of_a_worker_that_is_stopping_clears_nothing(connect, caplog):
     engine.deploy(process(catch("a", message("A")), "a"))
     engine.start("p")
     turn(engine, 2 * DAY)
-    next(task for task in engine._supervisor.maintenance._tasks if task.name == "watchdog").run(lambda: True)
+    next(task for task in internals(engine).supervisor.maintenance._tasks if task.name == "watchdog").run(lambda: True)
     assert len(alerts_in(caplog)) == 1
 
 

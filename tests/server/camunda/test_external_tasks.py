@@ -5,7 +5,7 @@ from datetime import timedelta
 from bpmn.drawing import after, begin, boundary, each, on, parameters, process, tasks
 from server.camunda.rest import MINUTE, Rest, external, one_task, plain, topic, typed
 from server.support import Client, on_sqlite
-from support import kinds, sql, waiting
+from support import internals, kinds, sql, waiting
 
 from wakeful import Process
 from wakeful.server import create_app
@@ -93,7 +93,7 @@ def test_the_engines_own_resume_starts_the_count_again(engine, rest):
     engine.deploy(one_task())
     id = rest.start()
     rest.report(rest.take(), "failure", retries=0)
-    engine._environment.store.workers.leave(*engine._environment.store.workers.alive())
+    internals(engine).store.workers.leave(*internals(engine).store.workers.alive())
     assert engine.resume(simulate=False).pending == [id]
     task = rest.take()
     assert task["retries"] is None
@@ -188,13 +188,13 @@ def test_lock_extend_and_unlock(engine, rest):
 def test_a_report_counts_only_if_the_commit_finds_its_lock(engine, rest, monkeypatch):
     engine.deploy(one_task())
     id = rest.start()
-    task, store, real_find = rest.take(), engine._environment.store, ExternalTasks.find
+    task, store, real_find = rest.take(), internals(engine).store, ExternalTasks.find
 
     def find_and_lose(calls, keys):
         monkeypatch.setattr(ExternalTasks, "find", real_find)
         found = real_find(calls, keys)
         store.external_tasks.unlock(found[0].key, engine.clock.now())
-        assert store.external_tasks.lock(found[0].key, "other", engine._environment.new_lease())
+        assert store.external_tasks.lock(found[0].key, "other", internals(engine).environment.new_lease())
         return found
 
     monkeypatch.setattr(ExternalTasks, "find", find_and_lose)
