@@ -51,19 +51,15 @@ def without_the_visit_check(monkeypatch):
 
 
 def without_the_lease_fence(monkeypatch):
-    monkeypatch.setattr(commit, "OTHER_FENCE", f"SELECT * FROM ({commit.OTHER_FENCE}) WHERE FALSE")
+    monkeypatch.setattr(commit.LOST_LEASES, "sql", f"SELECT * FROM ({commit.LOST_LEASES.sql}) WHERE FALSE")
 
 
-def without_the_revision_guard(monkeypatch):
-    monkeypatch.setattr(
-        commit, "_BROKEN_GUARD", commit._BROKEN_GUARD.replace("coalesce(revision, 0) <> column2", "FALSE")
-    )
+def without_the_revision_check(monkeypatch):
+    check = commit.CHECKS["revisions"]
+    monkeypatch.setattr(check, "sql", check.sql.replace("coalesce(revision, 0) <> column2", "FALSE"))
     # Or the key of the history would stand in for it.
-    writes = [
-        (name, sql.replace("INSERT INTO wakeful_history", "REPLACE INTO wakeful_history"))
-        for name, sql in commit._WRITES
-    ]
-    monkeypatch.setattr(commit, "_WRITES", writes)
+    (history,) = (each for each in commit._WRITES if each.kind == "history")
+    monkeypatch.setattr(history, "sql", history.sql.replace("INSERT INTO", "REPLACE INTO"))
 
 
 def with_handlers_errors_swallowed(monkeypatch):
@@ -112,7 +108,7 @@ def with_an_outcome_left_out(monkeypatch):
     [
         (without_the_visit_check, "promise 2"),
         (without_the_lease_fence, "its lease was lost"),
-        (without_the_revision_guard, "promise"),
+        (without_the_revision_check, "promise"),
         (with_handlers_errors_swallowed, "promise 4"),
         (with_timers_due_at_once, "is early"),
         (with_no_wait_overdue, "is not reported"),

@@ -1,12 +1,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from psycopg.errors import InsufficientPrivilege
-from support import calling, only_on, sql
+from support import calling, only_on, own_connection, sql
 
 from wakeful import StoreError
 from wakeful.store.base import migrations
+from wakeful.store.postgres import commit, routines
 
 LATEST = len(migrations.scripts("sqlite"))
 
@@ -76,3 +78,47 @@ def test_a_role_gets_its_rights_on_the_tables_that_a_migration_adds(engine, conn
     assert sql(as_worker, "INSERT INTO wakeful_added DEFAULT VALUES RETURNING x") == [(1,)]
     with pytest.raises(InsufficientPrivilege):
         sql(as_worker, "DELETE FROM wakeful_added")
+
+
+@pytest.fixture
+def other_functions(monkeypatch):
+    """Makes this the release that has the same tables, and one more function."""
+    released = routines.source()
+    return lambda function: monkeypatch.setattr(routines, "source", lambda: f"{released}\nCREATE FUNCTION {function};")
+
+
+@only_on("postgres")
+def test_functions_are_replaced_when_nothing_else_has_changed(engine, connect, url, other_functions):
+    engine.deploy(calling("pay"))
+    other_functions("wakeful_added() RETURNS integer LANGUAGE sql AS 'SELECT 1'")
+    with pytest.raises(StoreError, match="functions of another release; run `wakeful db upgrade`"):
+        connect(migrate=False).count()
+    connect().count()
+    assert sql(url, "SELECT wakeful_added()") == [(1,)]
+    other_functions("wakeful_added() RETURNS text LANGUAGE sql AS $$ SELECT 'another type' $$")
+    connect().count()
+    assert sql(url, "SELECT wakeful_added()") == [("another type",)]
+    assert connect(migrate=False).instance(engine.start("p")).status == "active"
+
+
+@only_on("postgres")
+def test_a_role_keeps_its_right_to_run_the_functions(engine, connect, url, other_functions):
+    engine.deploy(calling("pay"))
+    schema = url.partition("=")[2]
+    sql(url, f'CREATE ROLE "Night shift" LOGIN; GRANT USAGE ON SCHEMA {schema} TO "Night shift"')
+    sql(url, f'GRANT ALL ON ALL TABLES IN SCHEMA {schema} TO "Night shift"')
+    other_functions("wakeful_added() RETURNS integer LANGUAGE sql AS 'SELECT 1'")
+    connect().count()
+    sql(url, f"REVOKE ALL ON ALL ROUTINES IN SCHEMA {schema} FROM PUBLIC")
+    assert sql(url.replace("test@", "Night%20shift@"), "SELECT wakeful_added()") == [(1,)]
+
+
+@only_on("postgres")
+def test_a_program_whose_rows_the_functions_would_misread_stores_nothing(engine, url, monkeypatch):
+    engine.deploy(calling("pay"))
+    monkeypatch.setattr(commit, "FORMAT", "that of another release")
+    with pytest.raises(StoreError, match="another release of Wakeful has upgraded"):
+        engine.start("p")
+    with closing(own_connection(url)) as db, pytest.raises(StoreError, match="another release of Wakeful has upgraded"):
+        engine.publish("paid", key="1", connection=db)
+    assert (engine.count(), list(engine.messages())) == (0, [])

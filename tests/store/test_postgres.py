@@ -13,6 +13,7 @@ from servers import Postgres, free_port
 from support import calling, eventually, internals, kinds, own_connection, rows_read, sql, token_of
 
 from wakeful import Engine, OutcomeUnknown, Process, StoreError
+from wakeful.store.postgres import commit
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def test_a_commit_is_synced_even_where_the_server_would_not(engine, url):
     engine.count()
     with closing(own_connection(url)) as db:
         db.execute("SET synchronous_commit = off")
-        db.execute("SELECT wakeful_commit('{}', 'writer', 1, '1s')")
+        db.execute("SELECT wakeful_commit(%s::jsonb, 'writer', 1, '1s')", [commit.encode({})])
         assert db.execute("SHOW synchronous_commit").fetchone() == ("on",)
 
 

@@ -1,4 +1,4 @@
-"""Changes as rows: the guards to check, and what to write to each table. Every row begins with its instance's id."""
+"""Turns changes into the rows that `row_kinds.py` declares: the preconditions to check, and what to write."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,11 +28,14 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         if change.time is not now:
             now, time = change.time, micros(change.time)
         for key, result in change.receipts.items():
-            rows["receipts"].append((id, key, result))
+            rows["new_keys"].append((id, key, result))
         if change.tied_to:
             rows["ties"].append((id, change.tied_to))
-        for key, heir in change.passed.items() if change.passed else ():
-            rows["passed receipts" if heir else "freed receipts"].append((id, key, heir))
+        for key, successor in change.passed.items() if change.passed else ():
+            if successor:
+                rows["passed_keys"].append((id, key, successor))
+            else:
+                rows["freed_keys"].append((id, key))
         for update in effects.schedules:
             schedules.add_rows(rows, id, update)
         if (
@@ -48,16 +51,16 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         for number, held in change.fences.items():
             rows["fences"].append((id, number, held))
         for number in effects.released:
-            rows["released"].append((id, number))
+            rows["released_work"].append((id, number))
             # Work that is leased has no incident, unless it is a parked probe that has just been taken.
             if number not in change.fences or number in effects.overtaken:
-                rows["closed incidents"].append((id, number))
+                rows["closed_incidents"].append((id, number))
         reached = set(effects.reached) if effects.reached else ()
         for number, later in effects.postponed.items():
             when = micros(later.due) if later.due else None
-            rows["postponed"].append((id, number, when, later.tries, int(number in reached)))
+            rows["postponed_work"].append((id, number, when, later.tries, int(number in reached)))
             if later.due and later.due <= change.time:
-                rows["left work"].append((id,))
+                rows["left_work"].append((id,))
         if head is None:
             continue
         for service in effects.answered:
@@ -69,50 +72,50 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         for number, task in effects.tasks.items():
             user_tasks.add_rows(rows, head, number, task)
         ended_at = time if head.ended_at is now else head.ended_at and micros(head.ended_at)
-        guard = (id, head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
-        rows["guards"].append(guard)
+        expected = (head.revision - 1, change.needs_latest, head.process, head.version, change.needs_no_inputs)
+        rows["revisions"].append((id, *expected))
         if head.revision == 1:
             facts = (id, head.process, head.version, head.key, head.status.value, 1, head.parent_id, head.root_id)
-            rows["new instances"].append((*facts, time, ended_at, head.state))
+            rows["new_instances"].append((*facts, time, ended_at, head.state))
             if min(effects.released, default=0) < 0:
-                # A letter creates it, which two programs may have read. There is no row to lock yet.
-                rows["mailboxes"].append((id, id))
+                # A stored input creates it, which two programs may have read. There is no row to lock yet.
+                rows["locks"].append((id, id))
                 # Nor is there one if the other has created it, and it has since been purged.
-                rows["unread letters"].append((id, min(effects.released)))
+                rows["unapplied_inputs"].append((id, min(effects.released)))
         elif ended_at is None:
-            rows["instances"].append((id, head.revision, head.state))
+            rows["stepped_instances"].append((id, head.revision, head.state))
         else:
-            rows["ended instances"].append((id, head.revision, head.state, head.status.value, ended_at))
+            rows["ended_instances"].append((id, head.revision, head.state, head.status.value, ended_at))
         if effects.migrated is not None:
-            rows["versions"].append((id, head.version))
+            rows["migrated_instances"].append((id, head.version))
             for number, element in sorted(effects.migrated.elements.items()):
-                rows["renamed"].append((id, number, element))
+                rows["renamed_elements"].append((id, number, element))
         if effects.history:
             rows["history"].append((id, head.revision, time, _pack(effects.history)))
         for number, work in effects.scheduled.items():
             due = time if work.due is now else micros(work.due)
             lease = (fence, lease_until) if number in change.leased else (None, None)
             request = _pack(work.request) if work.request else None
-            rows["work"].append((id, number, work.kind.value, work.queue, work.element, due, *lease, request))
+            rows["new_work"].append((id, number, work.kind.value, work.queue, work.element, due, *lease, request))
             if due <= time and number not in change.leased:
-                rows["left work"].append((id,))
+                rows["left_work"].append((id,))
         for number, work in effects.restored.items() if effects.restored else ():
             if put_off := effects.postponed.get(number):
                 when = micros(put_off.due) if put_off.due else None
                 row = (id, number, work.kind.value, work.queue, work.element, when, None, None, _pack(work.request))
-                rows["work"].append(row)
+                rows["new_work"].append(row)
         for number in reached:
             if number in effects.scheduled or number in (effects.restored or ()):
-                rows["sent before"].append((id, number))
+                rows["reached_calls"].append((id, number))
         for number, correction in effects.corrections.items() if effects.corrections else ():
             if not effects.touches(number):
                 rows["corrections"].append((id, number, _pack(correction)))
         for number, new in effects.incidents.items():
             place = (id, number, new.element, new.service, new.parks, new.tries, time, head.parent_id and head.root_id)
             cause = cause_id(new.service, new.failure)
-            rows["incidents"].append((*place, head.revision, cause, new.needs_person, _pack(new.failure)))
+            rows["new_incidents"].append((*place, head.revision, cause, new.needs_person, _pack(new.failure)))
         for digest in effects.dropped_parts:
-            rows["dropped parts"].append((id, digest))
+            rows["dropped_parts"].append((id, digest))
         for digest, value in effects.new_parts.items():
             rows["parts"].append((id, digest, value))
         for (service, reference), reply_token in change.references.items():
@@ -121,7 +124,7 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         # Of no instance, as the service has answered even if that change loses.
         rows["answers"].append(("", service, time))
     for service, minutes in sorted(answer_times.items()):
-        rows["answer times"].append(("", service, minutes, time))
+        rows["answer_times"].append(("", service, minutes, time))
     if now:
         counters.add_rows(rows, deltas, now)
     return rows

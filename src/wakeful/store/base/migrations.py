@@ -11,15 +11,10 @@ from wakeful.settings import Settings
 @cache
 def scripts(database: str) -> list[str]:
     folder = files(f"wakeful.store.{database}") / "migrations"
-    return [_joined(each) for each in _inside(folder)]
+    return [joined(each) for each in _inside(folder)]
 
 
-def postgres_functions() -> str:
-    """Today's functions. They replace the stored ones after every migration, so a change to one needs a migration."""
-    return _joined(files("wakeful.store.postgres") / "functions")
-
-
-def _joined(folder: Traversable) -> str:
+def joined(folder: Traversable) -> str:
     return "\n".join(file.read_text(encoding="utf-8") for file in _inside(folder))
 
 

@@ -57,8 +57,8 @@ class PostgresTransaction(Transaction):
         self._query("SELECT wakeful_add_input(?, ?, ?, ?, ?)", (instance_id, micros(now), data, key, mark))
 
     def add_message(self, message: Message, key: str | None) -> int | None:
-        row = json_list((messages.ROUTING, *messages.columns(message, "new")))
-        id: int | None = self._query("SELECT wakeful_post(?::jsonb, ?)", (row, key))[0][0]
+        batch = commit.encode({"new_messages": [messages.new_row("", message, "new")]})
+        id: int | None = self._query("SELECT wakeful_publish(?::jsonb, ?)", (batch, key))[0][0]
         return id
 
     def _query(self, sql: str, arguments: Sequence[Any]) -> list[Row]:

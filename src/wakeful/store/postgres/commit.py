@@ -13,6 +13,7 @@ from wakeful.store import commit_rows
 from wakeful.store.base.records import Change, Conflicts, Lease
 from wakeful.store.base.sql import MICROSECOND, Rows
 from wakeful.store.postgres.database import ConnectionLost, Database
+from wakeful.store.postgres.routines import FORMAT
 
 SETTLING = 10.0
 """For how many seconds a commit whose answer was lost asks again, while its caller waits."""
@@ -21,7 +22,7 @@ _decode_conflicts = msgspec.json.Decoder(Conflicts).decode
 
 
 def encode(rows: Rows) -> str:
-    return msgspec.json.encode(rows).decode()
+    return msgspec.json.encode({FORMAT: (), **rows}).decode()
 
 
 def conflicts(answer: str) -> Conflicts:

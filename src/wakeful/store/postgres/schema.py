@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import sha256
 from typing import Any
 from zlib import crc32
 
 from psycopg import Connection
 
+from wakeful.errors import StoreError
 from wakeful.settings import Settings
 from wakeful.store.base import migrations
 from wakeful.store.base.sql import Row
+from wakeful.store.postgres import routines
 from wakeful.store.postgres.url import Address
 from wakeful.store.upgrades import regroup_incidents
 
@@ -22,6 +25,12 @@ _RELATIONS = """
     SELECT relname::text, relkind = 'S' FROM pg_class
     WHERE relnamespace = current_schema()::regnamespace AND relkind IN ('r', 'S')
         AND starts_with(relname, 'wakeful_')"""
+_ROUTINES = """
+    SELECT oid::regprocedure::text FROM pg_proc
+    WHERE pronamespace = current_schema()::regnamespace AND starts_with(proname, 'wakeful_')"""
+_STORED_DIGEST = """
+    SELECT 1 FROM pg_proc JOIN pg_namespace AS n ON n.oid = pronamespace
+    WHERE nspname = %s AND proname = 'wakeful_functions_digest' AND strpos(prosrc, %s) > 0"""
 # Whoever has a right on the most secret table has been given it on all.
 _RIGHTS = """
     SELECT privilege_type, grantee::regrole::text FROM pg_class, aclexplode(relacl)
@@ -46,9 +55,12 @@ def locked(connection: Connection[Any], schema: str, lock_timeout: str) -> Itera
 
 
 def prepare(connection: Connection[Any], address: Address, settings: Settings, lock_timeout: str) -> str:
-    """Migrate if that is due, and give the database's name."""
+    """Migrate or replace the functions if that is due, and give the database's name."""
     scripts = migrations.scripts("postgres")
-    if migrations.is_due(_stored_version(connection, address), len(scripts), settings, address):
+    is_due = migrations.is_due(_stored_version(connection, address), len(scripts), settings, address)
+    if is_due or not _has_these_functions(connection, address):
+        if not settings.migrate:
+            raise StoreError(f"{address} has the functions of another release; run `wakeful db upgrade`")
         with locked(connection, address.schema, lock_timeout):
             _migrate(connection, address, scripts)
     return str(connection.execute("SELECT current_database()").fetchall()[0][0])
@@ -60,6 +72,14 @@ def _stored_version(connection: Connection[Any], address: Address) -> int:
         return 0
     sql = address.translate("SELECT coalesce(max(version), 0) FROM wakeful_schema")
     return int(connection.execute(sql).fetchall()[0][0])
+
+
+def _digest() -> str:
+    return sha256(routines.source().encode()).hexdigest()
+
+
+def _has_these_functions(connection: Connection[Any], address: Address) -> bool:
+    return bool(connection.execute(_STORED_DIGEST, [address.schema, _digest()]).fetchall())
 
 
 def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) -> None:
@@ -83,10 +103,24 @@ def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) 
             return cursor.fetchall() if cursor.description else []
 
         regroup_incidents(query)
-    if done < len(scripts):
-        connection.execute(migrations.postgres_functions())
+    if done < len(scripts) or not _has_these_functions(connection, address):
+        _replace_functions(connection)
     if done:
         _pass_rights_on(connection, set(connection.execute(_RELATIONS)) - before)
+
+
+def _replace_functions(connection: Connection[Any]) -> None:
+    """All are dropped first, so one can go or get another signature without a migration."""
+    for (routine,) in connection.execute(_ROUTINES).fetchall():
+        connection.execute(f"DROP ROUTINE {routine}")
+    connection.execute(routines.source())
+    connection.execute(
+        f"CREATE FUNCTION wakeful_functions_digest() RETURNS text LANGUAGE sql AS $$ SELECT '{_digest()}' $$"
+    )
+    # Where PUBLIC may not run functions, a worker's role has lost its right with the old ones.
+    new = ", ".join(routine for (routine,) in connection.execute(_ROUTINES))
+    for role in {role for _, role in connection.execute(_RIGHTS)}:
+        connection.execute(f"GRANT EXECUTE ON ROUTINE {new} TO {role}")
 
 
 def _pass_rights_on(connection: Connection[Any], new: set[tuple[str, bool]]) -> None:

@@ -1,5 +1,6 @@
 """The store on PostgreSQL. The functions that it calls are in `functions/`."""
 
+import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -63,7 +64,7 @@ class PostgresRetention(Retention):
 
 class PostgresWork(WorkQueues):
     def poll(self, queues: Collection[str], wanted: WorkFilter) -> ReadyQueues:
-        sql = "SELECT * FROM wakeful_survey(?::jsonb, ?, ?, ?::jsonb)"
+        sql = "SELECT * FROM wakeful_poll(?::jsonb, ?, ?, ?::jsonb)"
         return polled(self._rows(sql, json_list(queues), *_arguments(wanted)))
 
     def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
@@ -75,7 +76,7 @@ class PostgresWork(WorkQueues):
     ) -> list[ClaimedWork]:
         sql = f"SELECT {CLAIMED} FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"
         held = (lease.fence, lease.duration // MICROSECOND)
-        return claimed(self._write(sql, json_list(limits.items()), *_arguments(wanted), suspects, *held))
+        return claimed(self._write(sql, json.dumps(dict(limits)), *_arguments(wanted), suspects, *held))
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         return self._change_leases(held, duration // MICROSECOND)

@@ -29,9 +29,9 @@ def add_rows(rows: Rows, deltas: Mapping[CounterDelta, list[str]], now: datetime
     for delta, ids in deltas.items():
         counts, activity = _effect(delta)
         if counts or activity != _IDLE:
-            rows["shifts"].append((_NOBODY, ids, counts, period % PERIODS_KEPT, period, *activity))
+            rows["counter_deltas"].append((_NOBODY, ids, counts, period % PERIODS_KEPT, period, *activity))
         if activity != _IDLE:
-            rows["activity"] = [(_NOBODY,)]
+            rows["has_activity"] = [(_NOBODY,)]
 
 
 @lru_cache(4_096)

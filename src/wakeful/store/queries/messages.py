@@ -235,22 +235,21 @@ def lines(processes: Iterable[str]) -> str:
     return "".join(f"\n{process}\n" for process in processes)
 
 
-def columns(message: Message, state: str) -> Row:
+def new_row(id: str, message: Message, state: str) -> Row:
     times = micros(message.published_at), message.expires_at and micros(message.expires_at)
     body = _Body(*(getattr(message, name) for name in _Body.__struct_fields__))
     # A delivered message is not one that a repeat can replace.
     rest = message.has_default_ttl, "" if message.receivers else message.receipt, lines(message.receivers)
-    return message.mailbox, message.name, state, *times, _pack(body), *rest
+    return id, message.mailbox, message.name, state, *times, _pack(body), *rest
 
 
 def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
-    """The guards are `message states`, `unheard`, `shared`, `drained` and `behind`, under the locks of `mailboxes`."""
-    for receiver, letter in effects.outbox:
-        is_first = isinstance(letter, instance_messages.Proceed) or (
-            isinstance(letter, instance_messages.Begin) and letter.listens
+    for receiver, sent in effects.outbox:
+        is_first = isinstance(sent, instance_messages.Proceed) or (
+            isinstance(sent, instance_messages.Begin) and sent.listens
         )
-        may_listen = is_first or isinstance(letter, instance_messages.Broadcast)
-        rows["letters"].append((id, receiver, MAY_LISTEN if may_listen else "", time, _pack(letter)))
+        may_listen = is_first or isinstance(sent, instance_messages.Broadcast)
+        rows["inputs"].append((id, receiver, MAY_LISTEN if may_listen else "", time, _pack(sent)))
     for message in (*effects.consumed, *effects.collected):
         _add_taking(rows, id, message)
     consumed = Counter(
@@ -259,47 +258,53 @@ def add_rows(rows: Rows, id: str, effects: Effects, time: int) -> None:
         if message.state in ("buffered", "shared") and not message.has_expired(moment(time))
     )
     sharer = lines([effects.sharer]) if effects.sharer else ""
-    for claim in effects.behind:
-        rows["behind"].append((id, claim))
+    for lock in effects.behind:
+        rows["held_singletons"].append((id, lock))
     for mailbox, name, processes in effects.shared:
-        rows["shared"].append((id, mailbox, name, lines(processes)))
-    for drained in effects.drained:
-        rows["mailboxes"].append((id, drained[0]))
-        rows["drained"].append((id, *drained, time, consumed[drained], sharer))
+        rows["only_subscribers"].append((id, mailbox, name, lines(processes)))
     for number, address in effects.subscriptions.items():
-        rows["subscriptions" if address else "unsubscribed"].append((id, number, *(address or ())))
-        if address and address[0] != BROADCASTS:
-            rows["mailboxes"].append((id, address[0]))
-            rows["drained"].append((id, *address, time, consumed[address], sharer))
+        rows["subscriptions" if address else "ended_subscriptions"].append((id, number, *(address or ())))
+    subscribed = (address for address in effects.subscriptions.values() if address and address[0] != BROADCASTS)
+    for address in dict.fromkeys((*effects.drained, *subscribed)):
+        rows["locks"].append((id, address[0]))
+        rows["no_more_messages"].append((id, *address, time, consumed[address], sharer))
     if effects.routed:
         _add_routing(rows, id, effects.routed, time)
     for message in effects.published:
-        rows["messages"].append((id, *columns(message, "new")))
+        rows["new_messages"].append(new_row(id, message, "new"))
 
 
 def _add_taking(rows: Rows, id: str, message: Message) -> None:
     earlier = lines(message.receivers[:-1]) if message.state == "shared" else ""
     state = "shared" if message.receivers else None
-    rows["mailboxes"].append((id, message.mailbox))
-    rows["message states"].append((id, message.id, message.state + earlier))
-    rows["settled messages"].append((id, message.id, state, None, lines(message.receivers)))
+    rows["locks"].append((id, message.mailbox))
+    rows["message_states"].append((id, message.id, message.state + earlier))
+    _add_settling(rows, id, message, state, None)
+
+
+def _add_settling(rows: Rows, id: str, message: Message, state: str | None, reason: str | None) -> None:
+    rows["ended_routing"].append((id, ROUTING, message.id))
+    if state:
+        rows["kept_messages"].append((id, message.id, state, reason, lines(message.receivers)))
+    else:
+        rows["removed_messages"].append((id, message.id))
 
 
 def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
     message, is_kept = routed.message, routed.fate not in ("delivered", "started", "dropped")
-    rows["mailboxes"].append((id, message.mailbox))
+    rows["locks"].append((id, message.mailbox))
     if routed.fate in ("started", "buffered"):
-        rows["unheard"].append((id, message.mailbox, message.name))
+        rows["no_subscribers"].append((id, message.mailbox, message.name))
     if routed.replaced:
         _add_taking(rows, id, routed.replaced)
     state = routed.fate if is_kept else "shared" if message.receivers else None
     if message.id:
-        rows["message states"].append((id, message.id, "new"))
-        rows["settled messages"].append((id, message.id, state, routed.reason, lines(message.receivers)))
+        rows["message_states"].append((id, message.id, "new"))
+        _add_settling(rows, id, message, state, routed.reason)
     elif state:
-        rows["messages"].append((id, *columns(message, state)))
+        rows["new_messages"].append(new_row(id, message, state))
     if is_kept:
-        rows["sweeps"].append((id, time, _EXPIRY_BATCH))
+        rows.setdefault("message_expiry", [("", time, _EXPIRY_BATCH)])
 
 
 def _message(row: Row) -> Message:

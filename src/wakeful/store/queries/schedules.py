@@ -25,8 +25,8 @@ def add_rows(rows: Rows, id: str, update: ScheduleUpdate) -> None:
     outdated = max(update.slots, default=0) - SLOTS_KEPT
     rows["schedules"].append((id, update.revision, update.name, update.owner, update.record, outdated))
     # A resumed run or another scheduler may have written the record since it was read. All writers take this lock.
-    rows["mailboxes"].append((id, f"schedule {update.name}"))
-    rows["read schedules"].append((id, update.name, update.read))
+    rows["locks"].append((id, f"schedule {update.name}"))
+    rows["schedule_records"].append((id, update.name, update.read))
     for number, entry in update.slots.items():
         rows["slots"].append((id, update.name, number, entry))
 

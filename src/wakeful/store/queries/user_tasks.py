@@ -17,15 +17,15 @@ _LABELLED = """wakeful_task_labels AS l CROSS JOIN wakeful_tasks AS t
 
 def add_rows(rows: Rows, head: Head, number: int, task: OpenTask | None) -> None:
     """None closes it."""
-    rows["relabelled tasks"].append((head.id, number))
+    rows["relabelled_tasks"].append((head.id, number))
     if task is None:
-        rows["closed tasks"].append((head.id, number))
+        rows["closed_tasks"].append((head.id, number))
         return
     actors = task.actors
     rows["tasks"].append((head.id, number, task.node, actors.assignee, msgspec.msgpack.encode(task)))
     users, groups = ([actors.assignee], []) if actors.assignee else (actors.users, actors.groups)
     labels = {f"process {head.process}", *(f"user {name}" for name in users), *(f"group {name}" for name in groups)}
-    rows["task labels"] += ((head.id, number, label) for label in sorted(labels))
+    rows["task_labels"] += ((head.id, number, label) for label in sorted(labels))
 
 
 class UserTasks(Table):

@@ -17,7 +17,6 @@ from wakeful.store.queries.answers import EarlyAnswers
 from wakeful.store.queries.subscriptions import MAY_LISTEN
 from wakeful.store.sqlite import commit
 from wakeful.store.sqlite.database import Database, querying
-from wakeful.store.sqlite.messages import add_input, add_message
 from wakeful.store.store import Transaction
 
 _TAKE_WRITE_LOCK = "DELETE FROM wakeful_schema WHERE FALSE"
@@ -36,11 +35,11 @@ class SqliteTransaction(Transaction):
 
     def add_input(self, instance_id: str, now: datetime, data: bytes, key: str | None, may_listen: bool) -> None:
         if key is None or self.idempotency.add(key, instance_id):
-            add_input(self._query, instance_id, MAY_LISTEN if may_listen else "", micros(now), data)
+            commit.ADD_INPUTS.run(self._query, [("", instance_id, MAY_LISTEN if may_listen else "", micros(now), data)])
 
     def add_message(self, message: Message, key: str | None) -> int | None:
         is_first = key is None or self.idempotency.add(key, messages.ROUTING)
-        return add_message(self._query, messages.columns(message, "new")) if is_first else None
+        return commit.add_messages(self._query, [messages.new_row("", message, "new")])[0] if is_first else None
 
 
 @contextmanager

@@ -1,102 +1,161 @@
-"""The group commit: check every guard, then write each table once for all the winners."""
+"""The group commit: check every precondition, then write each table once for all the winners."""
 
+from collections.abc import Collection, Sequence
+from operator import itemgetter
+
+from wakeful.core.data.effects import STEP_QUEUE, WorkKind
 from wakeful.store.base.records import Conflicts
-from wakeful.store.base.sql import Query, Rows, for_rows
-from wakeful.store.sqlite import counts, messages, schedules
+from wakeful.store.base.sql import Query, Row, Rows, for_rows
+from wakeful.store.queries.messages import ROUTING
+from wakeful.store.row_kinds import WRITES, Write
+from wakeful.store.sqlite.statements import Statement, rendered
 
-_BROKEN_GUARD = """
-    SELECT column1 FROM ({rows}) LEFT JOIN wakeful_instances ON id = column1
-    WHERE coalesce(revision, 0) <> column2
-        OR (column3 AND column5 IS NOT (SELECT max(version) FROM wakeful_definitions WHERE name = column4))
-        OR (column6 AND EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = column1 AND number < 0))"""
-OTHER_FENCE = """
-    SELECT column1, column2 FROM ({rows}) LEFT JOIN wakeful_work ON instance_id = column1 AND number = column2
-    WHERE fence IS NOT column3 OR column3 IS NULL AND (crashes > 0 OR lock_fence IS NOT NULL)"""
-"""With no fence, a call is also to have had no lease that may have sent it."""
-_TAKEN_KEY = "SELECT column1 FROM ({rows}) CROSS JOIN wakeful_receipts ON key = column2"
-# Without the cast, SQLite searches by the first column alone, and goes through all the rows of an instance.
-_AMONG_ROWS = "IN (SELECT CAST(column1 AS TEXT), column2 FROM ({rows}))"
-_CLOSE_INCIDENTS = f"DELETE FROM wakeful_incidents WHERE (instance_id, number) {_AMONG_ROWS}"
-_OF_ROWS = "FROM ({rows}) WHERE instance_id = column1 AND number = column2"
-_RENAME = f"SET element = column3 {_OF_ROWS}"
+# With no fence, a call is also to have had no lease that may have sent it.
+LOST_LEASES = Statement(
+    "fences",
+    """SELECT r.instance_id, r.number FROM {rows}
+       LEFT JOIN wakeful_work ON instance_id = r.instance_id AND number = r.number
+       WHERE fence IS NOT r.fence OR r.fence IS NULL AND (crashes > 0 OR lock_fence IS NOT NULL)""",
+)
+# Each finds the changes for which a precondition does not hold.
+_CHECKS = {
+    "revisions": """
+        SELECT r.change FROM {rows} LEFT JOIN wakeful_instances ON id = r.change
+        WHERE coalesce(revision, 0) <> r.revision
+            OR r.needs_latest AND r.version IS NOT (SELECT max(version) FROM wakeful_definitions WHERE name = r.process)
+            OR r.needs_no_inputs AND EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = r.change AND number < 0)""",
+    "new_keys": "SELECT r.instance_id FROM {rows} CROSS JOIN wakeful_receipts ON key = r.key",
+    "unapplied_inputs": """
+        SELECT r.instance_id FROM {rows}
+        WHERE NOT EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = r.instance_id AND number = r.number)""",
+    "held_singletons": """
+        SELECT r.change FROM {rows} WHERE NOT EXISTS (SELECT 1 FROM wakeful_receipts WHERE key = r.key)""",
+    "message_states": """
+        SELECT r.change FROM {rows} LEFT JOIN wakeful_messages ON id = r.id
+        WHERE state || receivers IS NOT r.state_and_receivers""",
+    "no_subscribers": """
+        SELECT r.change FROM {rows}
+        WHERE EXISTS (SELECT 1 FROM wakeful_subscriptions WHERE mailbox = r.mailbox AND name = r.name)""",
+    "only_subscribers": """
+        SELECT r.change FROM {rows} WHERE EXISTS (
+            SELECT 1 FROM wakeful_subscriptions CROSS JOIN wakeful_instances ON id = instance_id
+            WHERE mailbox = r.mailbox AND name = r.name AND NOT instr(r.processes, char(10) || process || char(10)))""",
+    "no_more_messages": """
+        SELECT r.change FROM wakeful_messages INDEXED BY wakeful_messages_buffered
+        WHERE state = 'buffered' AND mailbox = r.mailbox AND name = r.name AND expires_at > r.now
+        UNION ALL SELECT r.change FROM wakeful_messages INDEXED BY wakeful_messages_shared
+        WHERE state = 'shared' AND mailbox = r.mailbox AND name = r.name AND expires_at > r.now
+            AND r.sharer <> '' AND NOT instr(receivers, r.sharer)
+        LIMIT 1 OFFSET r.consumed""",
+    "schedule_records": """
+        SELECT r.change FROM {rows} LEFT JOIN wakeful_schedules ON name = r.name
+        WHERE coalesce(record, x'') <> r.record""",
+}
+CHECKS = {kind: Statement(kind, sql) for kind, sql in _CHECKS.items()}
 
-# In the order in which they run.
+ADD_INPUTS = Statement(
+    "inputs",
+    f"""INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, request)
+        SELECT r.instance_id, min(0, coalesce(min(number), 0)) - 1, '{WorkKind.INPUT}', '{STEP_QUEUE}',
+            r.element, r.due_at, r.request
+        FROM wakeful_work WHERE instance_id = r.instance_id""",
+)
 _WRITES = (
-    ("new instances", "INSERT INTO wakeful_instances {rows}"),
-    ("instances", "UPDATE wakeful_instances SET revision = column2, state = column3 FROM ({rows}) WHERE id = column1"),
-    (
-        "ended instances",
-        """UPDATE wakeful_instances SET revision = column2, state = column3, status = column4, ended_at = column5
-           FROM ({rows}) WHERE id = column1""",
-    ),
-    ("history", "INSERT INTO wakeful_history {rows}"),
-    ("released", f"DELETE FROM wakeful_work WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("closed incidents", _CLOSE_INCIDENTS),
-    ("postponed", _CLOSE_INCIDENTS),
-    (
-        "postponed",
-        """UPDATE wakeful_work SET due_at = column3, tries = column4, crashes = 0, fence = NULL, lease_until = NULL,
-               marks = marks + 2 * (column4 < tries), reached = reached | column5, correction = NULL
-           FROM ({rows}) WHERE instance_id = column1 AND number = column2""",
-    ),
-    (
-        "work",
-        """INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at, fence, lease_until, request)
-           {rows}""",
-    ),
-    ("sent before", f"UPDATE wakeful_work SET reached = 1 WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("corrections", f"UPDATE wakeful_work SET correction = column3 {_OF_ROWS}"),
-    ("incidents", "INSERT INTO wakeful_incidents {rows}"),
-    ("versions", "UPDATE wakeful_instances SET version = column2 FROM ({rows}) WHERE id = column1"),
-    ("renamed", f"UPDATE wakeful_work {_RENAME}"),
-    ("renamed", f"UPDATE wakeful_incidents {_RENAME}"),
-    ("dropped parts", f"DELETE FROM wakeful_parts WHERE (instance_id, digest) {_AMONG_ROWS}"),
-    ("parts", "INSERT OR REPLACE INTO wakeful_parts {rows}"),
-    ("closed tasks", f"DELETE FROM wakeful_tasks WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("tasks", "INSERT OR REPLACE INTO wakeful_tasks {rows}"),
-    ("relabelled tasks", f"DELETE FROM wakeful_task_labels WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("task labels", "INSERT INTO wakeful_task_labels {rows}"),
-    ("unsubscribed", f"DELETE FROM wakeful_subscriptions WHERE (instance_id, number) {_AMONG_ROWS}"),
-    ("subscriptions", "INSERT INTO wakeful_subscriptions {rows}"),
-    ("receipts", "INSERT INTO wakeful_receipts (instance_id, key, result) {rows}"),
-    (
-        "passed receipts",
-        "UPDATE wakeful_receipts SET instance_id = column3, result = column3 FROM ({rows}) WHERE key = column2",
-    ),
-    ("freed receipts", "DELETE FROM wakeful_receipts WHERE key IN (SELECT column2 FROM ({rows}))"),
-    ("references", "INSERT OR REPLACE INTO wakeful_references (instance_id, service, reference, reply_token) {rows}"),
-    (
+    rendered(Write("stepped_instances", "update", "instances")),
+    rendered(Write("ended_instances", "update", "instances")),
+    rendered(Write("new_keys", "insert", "receipts")),
+    *map(rendered, WRITES),
+    rendered(Write("references", "replace", "references")),
+    ADD_INPUTS,
+    Statement(
         "answers",
-        """INSERT INTO wakeful_answers SELECT column2, column3 FROM ({rows}) WHERE TRUE
+        """INSERT INTO wakeful_answers SELECT r.service, r.answered_at FROM {rows} WHERE TRUE
            ON CONFLICT (service) DO UPDATE SET answered_at = excluded.answered_at
            WHERE abs(excluded.answered_at - answered_at) >= 500000""",
     ),
-    (
-        "answer times",
-        """INSERT INTO wakeful_answer_times SELECT column2, column3, column4 FROM ({rows}) WHERE TRUE
+    Statement(
+        "answer_times",
+        """INSERT INTO wakeful_answer_times SELECT r.service, r.minutes, r.noted_at FROM {rows} WHERE TRUE
            ON CONFLICT (service) DO UPDATE SET minutes = excluded.minutes, noted_at = excluded.noted_at
            WHERE excluded.minutes > minutes - (excluded.noted_at - noted_at) / (30 * 60000000)""",
     ),
 )
+_ADD_MESSAGES = Statement(
+    "new_messages",
+    """INSERT INTO wakeful_messages
+           (mailbox, name, state, published_at, expires_at, body, has_default_ttl, receipt, receivers)
+       VALUES (r.mailbox, r.name, r.state, r.published_at, r.expires_at, r.body, r.has_default_ttl, r.receipt,
+           r.receivers)
+       RETURNING id, mailbox, published_at, state""",
+)
+_ADD_ROUTING = f"""
+    INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)
+    VALUES ('{ROUTING}', ?, '{WorkKind.MESSAGE}', '{STEP_QUEUE}', ?, ?)"""
+_EXPIRE_MESSAGES = Statement(
+    "message_expiry",
+    """UPDATE wakeful_messages SET state = 'expired'
+       WHERE id IN (SELECT id FROM wakeful_messages WHERE state = 'buffered' AND expires_at <= r.now LIMIT r.most)""",
+)
+_ADD_COUNTS = """
+    INSERT INTO wakeful_counts (process, version, status, element, count) {rows}
+    ON CONFLICT (element, process, version, status) DO UPDATE SET count = count + excluded.count"""
+_ADD_ACTIVITY = """
+    INSERT INTO wakeful_activity (place, period, started, completed, cancelled, failed) {rows}
+    ON CONFLICT (place) DO UPDATE SET period = excluded.period,
+        started = excluded.started + started * (period = excluded.period),
+        completed = excluded.completed + completed * (period = excluded.period),
+        cancelled = excluded.cancelled + cancelled * (period = excluded.period),
+        failed = excluded.failed + failed * (period = excluded.period)"""
 
 
 def write_winners(query: Query, rows: Rows) -> Conflicts:
     """The write lock is held, so what holds now still holds at the commit."""
-    lost = for_rows(query, OTHER_FENCE, rows["fences"])
-    broken = for_rows(query, _BROKEN_GUARD, rows["guards"]) + for_rows(query, _TAKEN_KEY, rows["receipts"]) + lost
-    losers = {row[0] for row in broken}
-    if "mailboxes" in rows:
-        losers |= messages.losers(query, rows) | schedules.losers(query, rows)
-    if losers:
-        losers |= {family for id, family in rows["ties"] if id in losers}
-        losers |= {id for id, family in rows["ties"] if family in losers}
-        rows = {name: [row for row in each if row[0] not in losers] for name, each in rows.items()}
-    for name, sql in _WRITES:
-        if name in rows:
-            for_rows(query, sql, rows[name])
-    messages.write(query, rows)
-    if "shifts" in rows:
-        counts.write(query, rows["shifts"], losers)
+    lost = LOST_LEASES.run(query, rows["fences"]) if "fences" in rows else []
+    losers = {row[0] for kind, check in CHECKS.items() if kind in rows for row in check.run(query, rows[kind])}
+    if losers or lost:
+        losers |= {id for id, _ in lost}
+        losers |= {creator for id, creator in rows["ties"] if id in losers}
+        losers |= {id for id, creator in rows["ties"] if creator in losers}
+        rows = {kind: [row for row in each if row[0] not in losers] for kind, each in rows.items()}
+    for statement in _WRITES:
+        if statement.kind in rows:
+            statement.run(query, rows[statement.kind])
+    if "new_messages" in rows:
+        add_messages(query, rows["new_messages"])
+    if "message_expiry" in rows:
+        _EXPIRE_MESSAGES.run(query, rows["message_expiry"])
+    if "counter_deltas" in rows:
+        _write_counts(query, rows["counter_deltas"], losers)
     if "schedules" in rows:
-        schedules.write(query, rows)
+        _write_schedules(query, rows["schedules"])
     return Conflicts(losers, set(lost))
+
+
+def add_messages(query: Query, rows: Sequence[Row]) -> list[int]:
+    added = _ADD_MESSAGES.run(query, rows)
+    for id, mailbox, published_at, state in added:
+        if state == "new":
+            query(_ADD_ROUTING, (id, mailbox, published_at))
+    return [id for id, *_ in added]
+
+
+def _write_counts(query: Query, deltas: list[Row], losers: Collection[str]) -> None:
+    counts: list[Row] = []
+    activity: list[Row] = []
+    for _, ids, changes, place, period, *events in deltas:
+        winners = sum(id not in losers for id in ids) if losers else len(ids)
+        counts += changes if winners == 1 else [(*change[:-1], change[-1] * winners) for change in changes]
+        if any(events):
+            activity.append((place, period, *[each * winners for each in events]))
+    for_rows(query, _ADD_COUNTS, counts)
+    for_rows(query, _ADD_ACTIVITY, activity)
+
+
+def _write_schedules(query: Query, rows: list[Row]) -> None:
+    for _, _, name, owner, record, last_outdated_slot in sorted(rows, key=itemgetter(1)):
+        if record is None:
+            query("DELETE FROM wakeful_schedules WHERE name = ?", (name,))
+            query("DELETE FROM wakeful_slots WHERE schedule = ?", (name,))
+        else:
+            query("REPLACE INTO wakeful_schedules VALUES (?, ?, ?)", (name, owner, record))
+            query("DELETE FROM wakeful_slots WHERE schedule = ? AND number <= ?", (name, last_outdated_slot))

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
 from wakeful.store.base.records import ClaimedWork, Lease, ReadyQueues, WorkFilter, WorkKey
-from wakeful.store.base.sql import MICROSECOND, for_rows, json_list, micros, moment
+from wakeful.store.base.sql import MICROSECOND, Query, json_list, micros, moment
 from wakeful.store.queries.work import CLAIMED, WorkQueues, claimed, polled
-from wakeful.store.sqlite.commit import OTHER_FENCE
+from wakeful.store.sqlite.commit import LOST_LEASES
+from wakeful.store.sqlite.statements import Statement
 
 _NEXT_DUE = """
     SELECT min((SELECT min(due_at) FROM wakeful_work WHERE queue = q.value AND fence IS NULL AND due_at > ?))
@@ -15,7 +16,12 @@ _POLL_OF_INSTANCES = """
     SELECT DISTINCT CASE WHEN crashes < ?2 THEN 'ready' ELSE 'suspect' END, queue FROM wakeful_work
     WHERE instance_id IN (SELECT value FROM json_each(?3)) AND +queue IN (SELECT value FROM json_each(?4))
         AND fence IS NULL AND +due_at <= ?1"""
-_SAME_FENCE = "FROM ({rows}) WHERE instance_id = column1 AND number = column2 AND fence = column3"
+# Renews the leases that still have their fence, or with no time ends them.
+_CHANGE_LEASES = Statement(
+    "leases",
+    """UPDATE wakeful_work SET lease_until = r.lease_until, fence = iif(r.lease_until IS NULL, NULL, fence)
+       FROM {rows} WHERE instance_id = r.instance_id AND number = r.number AND fence = r.fence""",
+)
 
 
 def _free_work(queue: str, wanted: WorkFilter, suspects: bool) -> str:
@@ -30,6 +36,10 @@ def _free_work(queue: str, wanted: WorkFilter, suspects: bool) -> str:
 
 def _arguments(wanted: WorkFilter) -> tuple[int, int, str]:
     return micros(wanted.now), wanted.suspect_after, json_list(wanted.instances or ())
+
+
+def _change_leases(query: Query, held: Mapping[WorkKey, int], until: int | None) -> None:
+    _CHANGE_LEASES.run(query, [(*key, fence, until) for key, fence in held.items()])
 
 
 class SqliteWork(WorkQueues):
@@ -59,18 +69,13 @@ class SqliteWork(WorkQueues):
             return claimed(row for queue, limit in limits.items() for row in query(sql, (*arguments, queue, limit)))
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
-        rows = [(*key, fence) for key, fence in held.items()]
         with self._database.alone() as query:
-            until = self._database.real_now() + duration // MICROSECOND
-            for_rows(
-                query, f"UPDATE wakeful_work SET lease_until = column4 {_SAME_FENCE}", [(*row, until) for row in rows]
-            )
-            return set(for_rows(query, OTHER_FENCE, rows))
+            _change_leases(query, held, self._database.real_now() + duration // MICROSECOND)
+            return set(LOST_LEASES.run(query, [(*key, fence) for key, fence in held.items()]))
 
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
-        rows = [(*key, fence) for key, fence in held.items()]
         with self._database.alone() as query:
-            for_rows(query, f"UPDATE wakeful_work SET fence = NULL, lease_until = NULL {_SAME_FENCE}", rows)
+            _change_leases(query, held, None)
 
     def expire_leases(self, limit: int) -> None:
         sql = """UPDATE wakeful_work SET fence = NULL, lease_until = NULL,

@@ -1,5 +1,5 @@
--- `shifts` has the rows of store/queries/counters.py. It takes the first shard that is free, and so waits for no lock.
-CREATE OR REPLACE FUNCTION wakeful_write_counts(shifts jsonb, losers text[], is_active boolean) RETURNS void LANGUAGE plpgsql
+-- It takes the first shard that is free, and so waits for no lock.
+CREATE FUNCTION wakeful_write_counts(deltas jsonb, losers text[], is_active boolean) RETURNS void LANGUAGE plpgsql
 AS $$
 DECLARE
     own integer := 0;
@@ -8,15 +8,16 @@ BEGIN
         own := own + 1;
     END LOOP;
     INSERT INTO wakeful_counts AS old
-    SELECT d->>0, (d->1)::int, d->>2, d->>3, sum((d->4)::int * winners), own
-    FROM jsonb_array_elements(shifts) AS r, jsonb_array_length((r->1) - losers) AS winners, jsonb_array_elements(r->2) AS d
+    SELECT d.process, d.version, d.status, d.element, sum(d.count * winners), own
+    FROM {{counter_deltas in deltas}} AS r, jsonb_array_length(r.instance_ids - losers) AS winners,
+        LATERAL {{counts in r.counts}} AS d
     GROUP BY 1, 2, 3, 4
     ON CONFLICT (element, process, version, status, shard) DO UPDATE SET count = old.count + excluded.count;
     IF is_active THEN
         INSERT INTO wakeful_activity AS old
-        SELECT (r->3)::int, max((r->4)::bigint), sum((r->5)::int * winners), sum((r->6)::int * winners),
-            sum((r->7)::int * winners), sum((r->8)::int * winners), own
-        FROM jsonb_array_elements(shifts) AS r, jsonb_array_length((r->1) - losers) AS winners
+        SELECT r.place, max(r.period), sum(r.started * winners), sum(r.completed * winners),
+            sum(r.cancelled * winners), sum(r.failed * winners), own
+        FROM {{counter_deltas in deltas}} AS r, jsonb_array_length(r.instance_ids - losers) AS winners
         GROUP BY 1
         ON CONFLICT (place, shard) DO UPDATE SET period = excluded.period,
             started = excluded.started + old.started * (old.period = excluded.period)::int,

@@ -1,7 +1,7 @@
 -- A commit must see what others stored while it waited for their locks, so it needs READ COMMITTED whatever the default.
 -- Only a procedure can begin a transaction of its own. It then cannot set its search path, so the schema is written in.
 DO $install$ BEGIN EXECUTE format($create$
-    CREATE OR REPLACE PROCEDURE wakeful_commit(
+    CREATE PROCEDURE wakeful_commit(
         batch jsonb, writer text, commit_number bigint, lock_timeout text, INOUT answer text
     ) LANGUAGE plpgsql
     AS $$

@@ -1,7 +1,7 @@
 -- Finding and leasing work. The settings of commit.sql still hold.
 
 -- Which queues have free work that is due, in these instances if any are given.
-CREATE OR REPLACE FUNCTION wakeful_survey(queues jsonb, due bigint, suspect_after integer, instances jsonb)
+CREATE FUNCTION wakeful_poll(queues jsonb, due bigint, suspect_after integer, instances jsonb)
 RETURNS TABLE (finding text, name text) LANGUAGE plpgsql STABLE
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
 SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT SET enable_sort = off
@@ -27,8 +27,8 @@ BEGIN
     RETURN QUERY SELECT 'expired', '' FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT 1;
 END $$;
 
--- Leases up to so many from each queue. `limits` holds pairs of a queue and a number.
-CREATE OR REPLACE FUNCTION wakeful_claim(
+-- Leases up to so many from each queue. `limits` has a number for each queue.
+CREATE FUNCTION wakeful_claim(
     limits jsonb, due bigint, suspect_after integer, instances jsonb, suspects boolean, new_fence bigint, duration bigint
 ) RETURNS SETOF wakeful_work LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
@@ -39,7 +39,7 @@ DECLARE
     most integer;
     places tid[];
 BEGIN
-    FOR wanted, most IN SELECT r->>0, (r->1)::int FROM jsonb_array_elements(limits) AS r LOOP
+    FOR wanted, most IN SELECT key, value::int FROM jsonb_each(limits) LOOP
         IF instances IS NOT NULL THEN
             places := ARRAY(
                 SELECT ctid FROM wakeful_work
@@ -66,7 +66,7 @@ END $$;
 
 -- Renews the leases that still have their fence, or with no duration ends them, and gives those that are lost.
 -- It waits for no lock: whoever holds one is about to end that lease anyway.
-CREATE OR REPLACE FUNCTION wakeful_change_leases(held jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
+CREATE FUNCTION wakeful_change_leases(held jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
 LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
 SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
@@ -75,14 +75,12 @@ DECLARE
     places tid[];
 BEGIN
     RETURN QUERY
-    SELECT r->>0, (r->1)::bigint FROM jsonb_array_elements(held) AS r
-    WHERE (r->2)::bigint IS DISTINCT FROM
-        (SELECT fence FROM wakeful_work WHERE instance_id = r->>0 AND number = (r->1)::bigint);
+    SELECT r.instance_id, r.number FROM {{fences in held}} AS r
+    WHERE r.fence IS DISTINCT FROM (SELECT fence FROM wakeful_work WHERE instance_id = r.instance_id AND number = r.number);
     places := ARRAY(
         SELECT (SELECT ctid FROM wakeful_work
-                WHERE instance_id = r->>0 AND number = (r->1)::bigint AND fence = (r->2)::bigint FOR UPDATE SKIP LOCKED)
-        FROM jsonb_array_elements(held) AS r);
+                WHERE instance_id = r.instance_id AND number = r.number AND fence = r.fence FOR UPDATE SKIP LOCKED)
+        FROM {{fences in held}} AS r);
     UPDATE wakeful_work SET lease_until = wakeful_now() + duration, fence = CASE WHEN duration IS NOT NULL THEN fence END
     WHERE ctid = ANY (places);
 END $$;
-

@@ -1,7 +1,7 @@
 -- These two do what store/sqlite/retention.py does. They wait for no lock that a commit holds, so they can take theirs in
 -- any order. The settings of commit.sql still hold.
 
-CREATE OR REPLACE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql
+CREATE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
 SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
 AS $$
@@ -40,7 +40,7 @@ BEGIN
 END $$;
 
 -- A commit that comes after the lock finds no revision, and so loses. One that came before is seen by the checks.
-CREATE OR REPLACE FUNCTION wakeful_purge(listed jsonb, most integer, row_bytes integer) RETURNS text[] LANGUAGE plpgsql
+CREATE FUNCTION wakeful_purge(listed jsonb, most integer, row_bytes integer) RETURNS text[] LANGUAGE plpgsql
 SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
 SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
 AS $$

@@ -8,5 +8,3 @@ UPDATE wakeful_messages SET receipt = 'publish' || chr(10) || name || chr(10) ||
 CREATE INDEX wakeful_messages_by_receipt ON wakeful_messages (receipt) WHERE receipt <> '';
 
 CREATE INDEX wakeful_messages_over ON wakeful_messages (mailbox, name, id) WHERE state IN ('expired', 'refused');
-
-DROP FUNCTION wakeful_sweep_messages(bigint, bigint, integer);

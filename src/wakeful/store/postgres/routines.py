@@ -1,0 +1,62 @@
+"""Today's functions: the files in `functions/`, filled in from `row_kinds.py`.
+
+`{{kind}}` is a table of those rows of `batch`, and `{{kind in value}}` one of the rows in that JSON value.
+`{{writes}}` is all plain writes, and `{{format}}` is `FORMAT`.
+"""
+
+import re
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+
+from wakeful.store.base.migrations import joined
+from wakeful.store.row_kinds import COLUMNS, WRITES, Write
+
+FORMAT = f"format {sha256(repr(COLUMNS).encode()).hexdigest()[:8]}"
+"""A key of every batch. Functions that were made for other rows refuse it, as they would misread it."""
+
+_READ = {
+    "text": "j->>{}",
+    "int": "(j->{})::bigint",
+    "int?": "(j->>{})::bigint",
+    "bool": "(j->{})::bool",
+    "blob": "decode(j->>{}, 'base64')",
+    "json": "j->{}",
+    "lease_end": "real_now + (j->>{})::bigint",
+}
+
+
+@cache
+def source() -> str:
+    text = joined(files("wakeful.store.postgres") / "functions").replace("{{format}}", FORMAT)
+    text = text.replace("{{writes}}", "\n".join(map(_rendered, WRITES)))
+    return re.sub(r"\{\{(\w+)(?: in (.+?))?\}\}", lambda found: _table(*found.groups()), text)
+
+
+def _table(kind: str, value: str | None) -> str:
+    """The planner dissolves this subquery, so a column that is not used is not read."""
+    columns = (f"{_READ[type].format(place)} AS {name}" for place, (name, type) in enumerate(COLUMNS[kind].items()))
+    value = value or f"batch->'{kind}'"
+    return f"(SELECT {', '.join(columns)} FROM jsonb_array_elements({value}) AS j)"
+
+
+def _rendered(write: Write) -> str:
+    """No statement joins a table: see the top of `functions/commit.sql`."""
+    table, rows, columns = f"wakeful_{write.table}", f"{_table(write.kind, None)} AS r", ", ".join(write.columns)
+    is_same = " AND ".join(f"{name} = r.{name}" for name in write.key)
+    if write.action == "delete":
+        # In one statement, a row that another has changed while it waited for the lock would be missed.
+        sql = f"""places := ARRAY(SELECT place FROM {rows},
+                      LATERAL (SELECT ctid AS place FROM {table} WHERE {is_same} FOR UPDATE) AS found);
+                  IF places <> '{{}}' THEN DELETE FROM {table} WHERE ctid = ANY (places); END IF"""
+    elif write.action.startswith("update"):
+        update = re.sub(r"\br\.", "item.", f"UPDATE {table} SET {write.assignments('r')} WHERE {is_same}")
+        sql = f"FOR item IN SELECT * FROM {rows} LOOP {update}; END LOOP"
+    else:
+        on_conflict = {
+            "insert": "",
+            "insert if new": "ON CONFLICT DO NOTHING",
+            "replace": f"ON CONFLICT ({', '.join(write.key)}) DO UPDATE SET {write.assignments('excluded')}",
+        }
+        sql = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {rows} {on_conflict[write.action]}"
+    return f"IF batch ? '{write.kind}' THEN {sql}; END IF;"

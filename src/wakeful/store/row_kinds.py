@@ -1,0 +1,152 @@
+"""The kinds of rows that a commit is made of, and how the plain ones are written. Both databases go by this file.
+
+`commit_rows.py` makes the rows, as tuples. SQL names their columns as `r.revision`, which `sqlite/statements.py` and
+`postgres/routines.py` turn into positions. To add a column, declare it here and add its value where the row is made.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# The first column of a row is the id of its change, and a row is dropped if that change loses. It is called `change`
+# where it is no column of the table, and is the empty text in a row that counts whoever loses.
+# `int?` may be null, and so may all text and blobs. `lease_end` is a time on SQLite, and a duration on PostgreSQL.
+_WORK_KEY = "instance_id text, number int"
+_DECLARED = {
+    # Preconditions. A change loses if one of its rows does not hold.
+    "revisions": "change text, revision int, needs_latest bool, process text, version int, needs_no_inputs bool",
+    "fences": f"{_WORK_KEY}, fence int?",
+    "new_keys": "instance_id text, key text, result text",
+    "ties": "change text, creator text",
+    # These are checked under the locks, each of which is named after a mailbox, an instance or a schedule.
+    "locks": "change text, name text",
+    "unapplied_inputs": _WORK_KEY,
+    "held_singletons": "change text, key text",
+    "message_states": "change text, id int, state_and_receivers text",
+    "no_subscribers": "change text, mailbox text, name text",
+    "only_subscribers": "change text, mailbox text, name text, processes text",
+    "no_more_messages": "change text, mailbox text, name text, now int, consumed int, sharer text",
+    "schedule_records": "change text, name text, record blob",
+    # Writes
+    "new_instances": """id text, process text, version int, key text, status text, revision int, parent_id text,
+        root_id text, started_at int, ended_at int?, state blob""",
+    "stepped_instances": "id text, revision int, state blob",
+    "ended_instances": "id text, revision int, state blob, status text, ended_at int",
+    "migrated_instances": "id text, version int",
+    "renamed_elements": f"{_WORK_KEY}, element text",
+    "history": "instance_id text, revision int, time int, entries blob",
+    "new_work": f"""{_WORK_KEY}, kind text, queue text, element text, due_at int?, fence int?, lease_until lease_end,
+        request blob""",
+    "released_work": _WORK_KEY,
+    "postponed_work": f"{_WORK_KEY}, due_at int?, tries int, reached int",
+    "reached_calls": _WORK_KEY,
+    "corrections": f"{_WORK_KEY}, correction blob",
+    "inputs": "change text, instance_id text, element text, due_at int, request blob",
+    "new_incidents": f"""{_WORK_KEY}, element text, service text, parks bool, tries int, opened_at int, root_id text,
+        revision int, cause text, needs_person bool, failure blob""",
+    "closed_incidents": _WORK_KEY,
+    "parts": "instance_id text, digest text, value blob",
+    "dropped_parts": "instance_id text, digest text",
+    "tasks": f"{_WORK_KEY}, element text, assignee text, task blob",
+    "closed_tasks": _WORK_KEY,
+    "task_labels": f"{_WORK_KEY}, label text",
+    "relabelled_tasks": _WORK_KEY,
+    "subscriptions": f"{_WORK_KEY}, mailbox text, name text",
+    "ended_subscriptions": _WORK_KEY,
+    "new_messages": """change text, mailbox text, name text, state text, published_at int, expires_at int?, body blob,
+        has_default_ttl bool, receipt text, receivers text""",
+    "kept_messages": "change text, id int, state text, reason text, receivers text",
+    "removed_messages": "change text, id int",
+    "ended_routing": f"change text, {_WORK_KEY}",
+    "message_expiry": "change text, now int, most int",
+    "passed_keys": "change text, key text, successor text",
+    "freed_keys": "change text, key text",
+    "references": "instance_id text, service text, reference text, reply_token text",
+    "schedules": "change text, revision int, name text, owner text, record blob, last_outdated_slot int",
+    "slots": "change text, schedule text, number int, entry blob",
+    "answers": "change text, service text, answered_at int",
+    "answer_times": "change text, service text, minutes int, noted_at int",
+    "counter_deltas": """change text, instance_ids json, counts json, place int, period int,
+        started int, completed int, cancelled int, failed int""",
+    # These say only that there is something: activity among the deltas, and due work for another program.
+    "has_activity": "change text",
+    "left_work": "change text",
+    # These are no rows of a commit: one is inside a counter delta, and the other renews or ends a lease.
+    "counts": "process text, version int, status text, element text, count int",
+    "leases": f"{_WORK_KEY}, fence int, lease_until lease_end",
+}
+COLUMNS = {kind: dict(map(str.split, text.split(","))) for kind, text in _DECLARED.items()}
+"""The type of each column of each kind, in their order."""
+
+_KEYS = {
+    "instances": ("id",),
+    "messages": ("id",),
+    "parts": ("instance_id", "digest"),
+    "receipts": ("key",),
+}
+
+
+class Write(Struct, frozen=True):
+    """A statement that each database renders in its own way."""
+
+    kind: str
+    action: Literal["insert", "insert if new", "replace", "update", "update in order", "delete"]
+    table: str
+    """Without its prefix."""
+    sets: str = ""
+    """What an update sets. By default, each column of the rows that is no part of the key."""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return _KEYS.get(self.table, ("instance_id", "number"))
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in COLUMNS[self.kind] if name != "change"]
+
+    def assignments(self, source: str) -> str:
+        return self.sets or ", ".join(f"{name} = {source}.{name}" for name in self.columns if name not in self.key)
+
+
+# In the order in which they run. The statements for the other kinds differ more, and are each database's own.
+WRITES = (
+    Write("new_instances", "insert", "instances"),
+    Write("history", "insert", "history"),
+    Write("released_work", "delete", "work"),
+    Write("closed_incidents", "delete", "incidents"),
+    Write("postponed_work", "delete", "incidents"),
+    Write(
+        "postponed_work",
+        "update",
+        "work",
+        """due_at = r.due_at, tries = r.tries, crashes = 0, fence = NULL, lease_until = NULL, correction = NULL,
+           marks = marks + 2 * CAST(r.tries < tries AS integer), reached = reached | r.reached""",
+    ),
+    Write("new_work", "insert", "work"),
+    Write("reached_calls", "update", "work", "reached = 1"),
+    Write("corrections", "update", "work"),
+    Write("new_incidents", "insert", "incidents"),
+    Write("migrated_instances", "update", "instances"),
+    Write("renamed_elements", "update", "work"),
+    Write("renamed_elements", "update", "incidents"),
+    Write("dropped_parts", "delete", "parts"),
+    Write("parts", "replace", "parts"),
+    Write("closed_tasks", "delete", "tasks"),
+    Write("tasks", "replace", "tasks"),
+    Write("relabelled_tasks", "delete", "task_labels"),
+    Write("task_labels", "insert", "task_labels"),
+    Write("ended_subscriptions", "delete", "subscriptions"),
+    Write("subscriptions", "insert", "subscriptions"),
+    Write("ended_routing", "delete", "work"),
+    Write("removed_messages", "delete", "messages"),
+    Write(
+        "kept_messages",
+        "update in order",
+        "messages",
+        """state = r.state, reason = r.reason, receivers = r.receivers, expires_at = coalesce(expires_at, published_at),
+           receipt = CASE r.receivers WHEN '' THEN receipt ELSE '' END""",
+    ),
+    Write("passed_keys", "update", "receipts", "instance_id = r.successor, result = r.successor"),
+    Write("freed_keys", "delete", "receipts"),
+    Write("slots", "insert if new", "slots"),
+)
