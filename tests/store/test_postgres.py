@@ -2,6 +2,7 @@ import logging
 import re
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import count
@@ -302,3 +303,17 @@ def test_of_several_hosts_one_that_takes_writes_is_chosen(url, postgres):
         both = url.replace(f":{postgres.port}/", f":{standby.port},127.0.0.1:{postgres.port}/")
         with Engine(both) as engine:
             assert engine.deploy(calling("pay"))[0].added
+
+
+def test_an_incident_is_closed_though_another_program_marks_it_just_then(engine, url):
+    engine.deploy(calling("pay"))
+    id = engine.start("p")
+    engine.fault(token_of(engine, id), "Declined")
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as pool, closing(own_connection(url)) as db:
+        assert db.execute("UPDATE wakeful_incidents SET needs_person = TRUE").rowcount == 1
+        cancelled = pool.submit(engine.cancel, id)
+        eventually(lambda: sql(url, waiting))
+        db.commit()
+    cancelled.result()
+    assert sql(url, "SELECT * FROM wakeful_incidents") == []
