@@ -251,6 +251,21 @@ def test_inputs_that_a_transaction_commits_after_the_purge_are_dropped(engine, u
     assert f"instance {id} has been purged" in caplog.text
 
 
+@only_on("postgres")
+def test_a_message_that_a_transaction_commits_after_its_receiver_was_purged_goes_to_the_next(engine, url):
+    model = Process("p")
+    model.receive("paid")
+    engine.deploy(model)
+    id = engine.start("p", key="A-1")
+    with closing(own_connection(url)) as db, db:
+        engine.publish("paid", key="A-1", variables={"amount": 5}, connection=db)
+        engine.cancel(id)
+        assert purge(engine).instances == 1
+    engine.run_until_idle()
+    assert [each.status for each in engine.messages()] == ["buffered"]
+    assert engine.instance(engine.start("p", key="A-1")).variables == {"amount": 5}
+
+
 def test_a_letter_that_is_sent_after_the_purge_is_dropped(engine, connect, url, monkeypatch):
     engine.deploy(process(catch("hear", '<signalEventDefinition signalRef="S"/>'), "hear"))
     id = engine.start("p")
