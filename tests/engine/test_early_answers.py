@@ -6,11 +6,12 @@ from datetime import timedelta
 import pytest
 from support import calling, only_on, own_connection, sql
 
-from wakeful import UnknownToken
+from wakeful import Process, UnknownToken
 from wakeful.runtime import early_answers
 from wakeful.telemetry.redaction import hidden
 
 REF = "pay/1 é"
+HOUR = timedelta(hours=1)
 
 
 def run(engine, webhook, ref=REF):
@@ -100,7 +101,7 @@ def test_one_for_no_call_is_reported_and_dropped_after_a_week(engine, clock, url
 
 
 @pytest.mark.parametrize("ref", [REF, "\U0001f4b6" * 255], ids=["short", "longest"])
-def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_runs(engine, url, ref):
+def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_runs(engine, clock, url, caplog, ref):
     def webhook():
         tokens.append(engine.reply_token("pay", ref))
         return [engine.reply(token, {"n": len(tokens)}) for token in tokens]
@@ -110,4 +111,86 @@ def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_ru
     second, repeated = run(engine, webhook, "another")
     assert (accepted, first.variables) == (["accepted"], {"n": 1})
     assert (repeated, second.status) == (["duplicate", "duplicate"], "active")
+    clock.advance(early_answers.CLAIMED_WITHIN)
+    assert engine.doctor() == []
+    engine.run_until_idle()
+    assert (sql(url, "SELECT * FROM wakeful_early_answers"), "dropped" in caplog.text) == ([], False)
+
+
+def webhook(engine, **variables):
+    return engine.reply(engine.reply_token("pay", REF), variables)
+
+
+@pytest.fixture
+def again(engine):
+    """Starts an instance whose first call has got the reference, and which calls again after a timeout or an answer."""
+    model = Process("p")
+    with model.call("pay", id="first").on_timeout(HOUR):
+        pass
+    model.wait("pause")
+    model.call("pay", id="second")
+    engine.deploy(model)
+    engine.service("pay")(lambda call: call.later(ref=REF))
+    id = engine.start("p")
+    engine.run_until_idle()
+    return id
+
+
+def end_first_call(engine, clock, how):
+    clock.advance(HOUR) if how == "timeout" else webhook(engine, n=0)
+    engine.run_until_idle()
+
+
+@pytest.mark.parametrize(("how", "told"), [("timeout", ["accepted", "duplicate"]), ("answer", ["duplicate"] * 2)])
+def test_it_reaches_a_new_call_that_uses_the_reference_again(engine, connect, clock, url, again, how, told):
+    end_first_call(engine, clock, how)
+    web, outcomes = connect(), []
+    engine.service("pay")(lambda call: outcomes.extend(webhook(web, n=n) for n in (1, 2)) or call.later(ref=REF))
+    engine.signal(again)
+    engine.run_until_idle()
+    instance = engine.instance(again)
+    assert (outcomes, instance.status, instance.variables) == (told, "completed", {"n": 1})
     assert sql(url, "SELECT * FROM wakeful_early_answers") == []
+
+
+def test_so_it_does_from_a_transaction_between_two_tries(engine, clock, url, again):
+    end_first_call(engine, clock, "timeout")
+    engine.service("pay")(lambda call: call.later(ref=REF) if call.attempt > 1 else 1 / 0)
+    engine.signal(again)
+    engine.run_until_idle()
+    with closing(own_connection(url)) as db, db:
+        assert engine.reply(engine.reply_token("pay", REF), connection=db) == "accepted"
+    clock.advance(HOUR)
+    engine.run_until_idle()
+    assert engine.instance(again).status == "completed"
+
+
+@pytest.mark.parametrize("is_declined", [False, True])
+def test_and_if_the_new_call_is_another_instances(engine, is_declined):
+    def answer():
+        return engine.fault(engine.reply_token("pay", REF), "DECLINED") if is_declined else webhook(engine, n=1)
+
+    run(engine, answer)
+    instance, _ = run(engine, lambda: webhook(engine, n=2))
+    assert (instance.status, instance.variables) == ("completed", {"n": 2})
+
+
+@pytest.mark.parametrize(("how", "told"), [("timeout", "stale"), ("answer", "duplicate")])
+@pytest.mark.parametrize("is_then_early", [False, True])
+def test_a_repeat_does_not_reach_a_call_that_begins_later(engine, clock, again, how, told, is_then_early):
+    end_first_call(engine, clock, how)
+    _, outcome = run(engine, lambda: webhook(engine, n=1), "another")
+    engine.service("pay")(lambda call: (is_then_early and webhook(engine, n=2), call.later(ref=REF))[1])
+    engine.signal(again)
+    engine.run_until_idle()
+    instance = engine.instance(again)
+    assert (outcome, instance.status) == (told, "completed" if is_then_early else "active")
+    assert instance.variables.get("n") == (2 if is_then_early else None if how == "timeout" else 0)
+
+
+def test_a_late_answer_stays_stale_once_the_new_call_has_another_reference(engine, clock, again):
+    end_first_call(engine, clock, "timeout")
+    engine.service("pay")(lambda call: call.later(ref="another"))
+    engine.signal(again)
+    engine.run_until_idle()
+    assert (webhook(engine), engine.instance(again).status) == ("stale", "active")

@@ -2,14 +2,18 @@
 
 That reference gets a reply token of its own, and an answer with it is kept until the call has given the reference.
 Each side stores its part and then looks for the other's, so one of the two finds both.
+
+An answer for a call that has ended may be meant for a new call with the same reference. It is kept too, but only for
+the calls that are under way as it comes, so that a repeat of an old answer reaches no call that begins later.
 """
 
 import logging
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import timedelta
 from hashlib import blake2b
 from hmac import compare_digest
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,8 +26,9 @@ from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step import inbox
 from wakeful.runtime.step.inputs import Answer, ReportFault
 from wakeful.runtime.step.submission import Submission
+from wakeful.store.base.records import WorkKey
 from wakeful.store.queries.answers import EarlyAnswer
-from wakeful.store.store import is_outage
+from wakeful.store.store import Store, is_outage
 
 log = logging.getLogger("wakeful")
 
@@ -31,54 +36,83 @@ KEPT_FOR = timedelta(days=7)
 CLAIMED_WITHIN = timedelta(minutes=10)
 """Longer than a try takes by default. The watchdog reports an answer that has waited for so long."""
 DELIVERY_BATCH = 500
+MAX_CALLS = 1_000
 _NO_INSTANCE = "06" + "00" * 12
 """It begins as ids do, so that logs hide these tokens too."""
 
 
 def reply_token(environment: Environment, service: str, ref: str) -> str:
     store, route = environment.store, environment.settings.routes.get(service)
-    if token := store.early_answers.reply_token(service, ref):
+    token, calls = _look_up(store, service, ref)
+    if token and not calls:
         return token
     # A service behind a queue sends its reference after the try has ended.
-    if ref and ((route and route.queue) or store.calls.is_any_under_way(service)):
+    if calls or (ref and ((route and route.queue) or store.calls.is_any_under_way(service))):
         return _sign(environment, urlsafe_b64encode(f"{service}\n{ref}".encode()).decode().rstrip("="))
     if token := store.early_answers.reply_token(service, ref):  # The last try may have ended between the two questions.
         return token
     raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
 
 
-def keep_if_early(
-    environment: Environment, group_commit: GroupCommit, answer: Answer, connection: object
-) -> Outcome | Answer:
-    """Gives the outcome if the answer is kept, or else the answer to submit, with the token of its call."""
+def submit_or_keep(
+    environment: Environment,
+    group_commit: GroupCommit,
+    answer: Answer,
+    connection: object,
+    submit: Callable[[Answer], Any],
+) -> Any:
+    """Gives the outcome. `submit` gets the answer with the token of its call."""
     if not (isinstance(answer.token, str) and (subject := answer.token[reply_tokens.LENGTH :]) and answer.ends_call):
-        return answer
-    store = environment.store
+        return submit(answer)
+    store, now = environment.store, environment.now()
     reply_tokens.read_unverified(answer.token)
     group_commit.refuse_inside_step()
     if not compare_digest(_sign(environment, subject), answer.token):
         raise reply_tokens.unknown_token()
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
-    if token := store.early_answers.reply_token(service, ref):
-        return replace(answer, token=token)
-    early = EarlyAnswer(service, ref, inbox.encode(answer))
+    token, calls = _look_up(store, service, ref)
+    outcome = submit(replace(answer, token=token)) if token else None
+    if token and not (calls and outcome in (Outcome.STALE, Outcome.DUPLICATE)):
+        return outcome
+    # Other instances' calls seldom give the same reference, and a busy service always has some.
+    is_expected = not token or any(id == reply_tokens.read_unverified(token).instance_id for id, _ in calls)
+    early = EarlyAnswer(service, ref, inbox.encode(answer), token or "", calls)
+    kept_until = now + (KEPT_FOR if is_expected else CLAIMED_WITHIN)
     if connection is None:
-        is_first = store.early_answers.add(early, environment.now())
+        is_first = store.early_answers.add(early, now, kept_until)
         deliver(environment, group_commit, [ref])
     else:
         with store.join(connection) as transaction:
-            is_first = transaction.early_answers.add(early, environment.now())
+            is_first = transaction.early_answers.add(early, now, kept_until)
+    if not is_expected or outcome == Outcome.DUPLICATE:
+        return outcome
     return Outcome.ACCEPTED if is_first else Outcome.DUPLICATE
+
+
+def _look_up(store: Store, service: str, ref: str) -> tuple[str | None, tuple[WorkKey, ...]]:
+    """The token of the call with that reference. If that waits no longer, also the calls that may yet reuse it."""
+    token = store.early_answers.reply_token(service, ref)
+    if token is None or store.calls.is_waiting(key := _call_of(token)):
+        return token, ()
+    calls = store.calls.under_way(service, key[0], MAX_CALLS)
+    calls -= {key, *map(_call_of, store.early_answers.reply_tokens_of(key[0], MAX_CALLS))}
+    latest = store.early_answers.reply_token(service, ref)  # One of them may have given it meanwhile.
+    return latest, tuple(sorted(calls)) if latest == token else ()
+
+
+def _call_of(token: str) -> WorkKey:
+    payload = reply_tokens.read_unverified(token)
+    return payload.instance_id, payload.visit
 
 
 def deliver(environment: Environment, group_commit: GroupCommit, references: Collection[str] | None) -> None:
     """Apply those with these references, or any, whose calls are known by now."""
     kept = environment.store.early_answers
-    while due := kept.due(references, environment.now() - KEPT_FOR, DELIVERY_BATCH):
+    while due := kept.due(references, environment.now(), DELIVERY_BATCH):
         for early in due:
-            if early.reply_token:
+            if early.reply_token and (not early.earlier_token or _call_of(early.reply_token) in early.calls):
                 _apply(group_commit, early.data, early.reply_token)
-            else:
+            elif not early.earlier_token:  # Otherwise the earlier call's history has it.
                 log.warning("an answer is dropped: no call to %r got the reference %r", early.service, early.reference)
         kept.remove(due)
 

@@ -46,12 +46,15 @@ class Submitter:
         halt: Failure | None = None,
     ) -> Any:
         """Every answer to a call comes this way. `wrap` gets it once its call is known, and gives what is submitted."""
-        found = early_answers.keep_if_early(self._environment, self._supervisor.group_commit, answer, connection)
-        if isinstance(found, Outcome):
-            return found
-        submission = Submission(wrap(found) if wrap else found, found.instance_id, halt=halt)
-        self.submit_all((submission,), connection)
-        return submission.outcome()
+
+        def submit(found: inputs.Answer) -> Any:
+            submission = Submission(wrap(found) if wrap else found, found.instance_id, halt=halt)
+            self.submit_all((submission,), connection)
+            return submission.outcome()
+
+        return early_answers.submit_or_keep(
+            self._environment, self._supervisor.group_commit, answer, connection, submit
+        )
 
     def start(
         self,

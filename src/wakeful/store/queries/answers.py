@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from hashlib import blake2b
 
 from msgspec import Struct
 
 from wakeful.core.data.effects import signs_of_life
+from wakeful.store.base.records import WorkKey
 from wakeful.store.base.sql import LISTED, json_list, micros, moment
 from wakeful.store.base.table import Table
 
@@ -17,8 +19,16 @@ class EarlyAnswer(Struct, frozen=True):
     service: str
     reference: str
     data: bytes
+    earlier_token: str
+    """Of the ended call that had the reference when this came, or empty."""
+    calls: tuple[WorkKey, ...]
+    """With an earlier token, the only calls that may get it."""
     reply_token: str | None = None
     """Its call's, once that has given the reference."""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.reference, self.service, blake2b(json_list(self.calls).encode(), digest_size=8).hexdigest()
 
 
 def deliveries_to(service: str) -> str:
@@ -59,30 +69,37 @@ class EarlyAnswers(Table):
         token: str | None = self._value(sql, service, reference)
         return token
 
-    def add(self, answer: EarlyAnswer, now: datetime) -> bool:
-        """False if one is kept for that reference already."""
-        sql = "INSERT INTO wakeful_early_answers VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        return bool(self._changes(sql, answer.reference, answer.service, micros(now), answer.data))
+    def reply_tokens_of(self, instance_id: str, limit: int) -> list[str]:
+        return self._column(
+            "SELECT reply_token FROM wakeful_references WHERE instance_id = ? LIMIT ?", instance_id, limit
+        )
 
-    def due(self, references: Collection[str] | None, expired_by: datetime, limit: int) -> list[EarlyAnswer]:
-        """Those whose reference is known by now, and those that have waited too long for it."""
+    def add(self, answer: EarlyAnswer, now: datetime, kept_until: datetime) -> bool:
+        """False if one is kept for that reference and the same calls already."""
+        sql = "INSERT INTO wakeful_early_answers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        rest = micros(now), micros(kept_until), answer.data, answer.earlier_token, json_list(answer.calls)
+        return bool(self._changes(sql, *answer.key, *rest))
+
+    def due(self, references: Collection[str] | None, now: datetime, limit: int) -> list[EarlyAnswer]:
+        """Those whose reference a call has given since, and those that have waited too long for that."""
         chosen, listed = ("", ()) if references is None else (f"AND e.reference {LISTED}", (json_list(references),))
-        sql = f"""SELECT e.service, e.reference, answer, reply_token FROM wakeful_early_answers AS e
+        sql = f"""SELECT e.service, e.reference, answer, earlier_token, calls, reply_token
+                  FROM wakeful_early_answers AS e
                   LEFT JOIN wakeful_references AS r ON r.service = e.service AND r.reference = e.reference
-                  WHERE (reply_token IS NOT NULL OR received_at <= ?) {chosen} LIMIT ?"""
-        return self._all(EarlyAnswer, sql, micros(expired_by), *listed, limit)
+                  WHERE (reply_token <> earlier_token OR kept_until <= ?) {chosen} ORDER BY received_at LIMIT ?"""
+        return self._all(EarlyAnswer, sql, micros(now), *listed, limit)
 
     def unclaimed(self, received_by: datetime, limit: int) -> list[tuple[str, int, datetime, str]]:
         """For each service, how many have waited since then, when the first came, and one of their references."""
         sql = """SELECT service, count(*), min(received_at), max(reference) FROM wakeful_early_answers AS e
-                 WHERE received_at <= ? AND NOT EXISTS (
+                 WHERE received_at <= ? AND earlier_token = '' AND NOT EXISTS (
                      SELECT 1 FROM wakeful_references AS r WHERE r.service = e.service AND r.reference = e.reference)
                  GROUP BY service ORDER BY service LIMIT ?"""
         rows = self._rows(sql, micros(received_by), limit)
         return [(service, count, moment(since), reference) for service, count, since, reference in rows]
 
     def remove(self, answers: Collection[EarlyAnswer]) -> None:
-        sql = "DELETE FROM wakeful_early_answers WHERE reference = ? AND service = ? RETURNING 1"
+        sql = "DELETE FROM wakeful_early_answers WHERE reference = ? AND service = ? AND digest = ? RETURNING 1"
         with self._database.alone() as query:
             for answer in answers:
-                query(sql, (answer.reference, answer.service))
+                query(sql, answer.key)

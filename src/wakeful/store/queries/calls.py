@@ -102,6 +102,21 @@ class Calls(Table):
                              WHERE queue = ? AND fence IS NULL AND due_at IS NOT NULL AND NOT ({_UNBEGUN}))"""
         return bool(self._rows(sql, service_queue(service), service, service_queue(service)))
 
+    def is_waiting(self, key: WorkKey) -> bool:
+        """Whether the call is open, and has no incident."""
+        own = "WHERE instance_id = ? AND number = ?"
+        sql = f"SELECT 1 FROM wakeful_work {own} AND NOT EXISTS (SELECT 1 FROM wakeful_incidents {own})"
+        return bool(self._rows(sql, *key, *key))
+
+    def under_way(self, service: str, instance_id: str, limit: int) -> set[WorkKey]:
+        """The service's calls with a try running, and that instance's open calls to it that have had one."""
+        sql = "SELECT instance_id, number FROM wakeful_work WHERE {} AND queue || '' = ? AND kind = 'call' LIMIT ?"
+        rows = self._rows(sql.format("lease_until > 0"), service_queue(service), limit)
+        rows += self._rows(
+            sql.format(f"instance_id = ? AND NOT ({_UNBEGUN})"), instance_id, service_queue(service), limit
+        )
+        return {(id, number) for id, number in rows}
+
     def longest_due(self, service: str, wanted: WorkFilter) -> datetime | None:
         sql = f"SELECT due_at FROM wakeful_work WHERE {_FREE} ORDER BY due_at LIMIT 1"
         return next((moment(due) for (due,) in self._rows(sql, *_free(service, wanted))), None)

@@ -20,7 +20,11 @@ CREATE TABLE wakeful_answer_times (
 CREATE TABLE wakeful_early_answers (
     reference text COLLATE "C" NOT NULL,
     service text COLLATE "C" NOT NULL,
+    digest text COLLATE "C" NOT NULL, -- Of `calls`, which is too long for a key.
     received_at bigint NOT NULL,
+    kept_until bigint NOT NULL,
     answer bytea NOT NULL,
-    PRIMARY KEY (reference, service)
+    earlier_token text NOT NULL,
+    calls text NOT NULL,
+    PRIMARY KEY (reference, service, digest)
 );

@@ -20,7 +20,11 @@ CREATE TABLE wakeful_answer_times (
 CREATE TABLE wakeful_early_answers (
     reference TEXT NOT NULL,
     service TEXT NOT NULL,
+    digest TEXT NOT NULL, -- Of `calls`, which is too long for a key.
     received_at INTEGER NOT NULL,
+    kept_until INTEGER NOT NULL,
     answer BLOB NOT NULL,
-    PRIMARY KEY (reference, service)
+    earlier_token TEXT NOT NULL,
+    calls TEXT NOT NULL,
+    PRIMARY KEY (reference, service, digest)
 );
