@@ -61,29 +61,29 @@ class Accounts:
 
     def add_user(self, name: str, role: str, password: str | None = None) -> User:
         new = self._new_user(name, as_role(role), password)
-        with self._stored.changing() as directory:
-            return _add(directory, new)
+        with self._stored.changing() as users:
+            return _add(users, new)
 
     def change_user(
         self, name: str, *, role: str | None = None, password: str | None = None, expected: str | None = None
     ) -> User:
         """A new password ends the user's logins. API tokens stay."""
         new_role, hashed = role and as_role(role), None if password is None else passwords.hashed(password)
-        with self._stored.changing() as directory:
-            old = _find(directory, name, expected)
+        with self._stored.changing() as users:
+            old = _find(users, name, expected)
             new = replace(old, role=new_role or old.role, password=hashed or old.password)
-            directory.put_user(new)
-            _keep_an_admin(directory, old)
+            users.put_user(new)
+            _keep_an_admin(users, old)
             if hashed:
-                directory.remove_credentials(name, "session", "link")
+                users.remove_credentials(name, "session", "link")
         return view_user(new)
 
     def remove_user(self, name: str, *, expected: str | None = None) -> None:
-        with self._stored.changing() as directory:
-            old = _find(directory, name, expected)
-            directory.remove_user(name)
-            _keep_an_admin(directory, old)
-            directory.remove_credentials(name, "token", "session", "link")
+        with self._stored.changing() as users:
+            old = _find(users, name, expected)
+            users.remove_user(name)
+            _keep_an_admin(users, old)
+            users.remove_credentials(name, "token", "session", "link")
 
     def password_of(self, name: str) -> tuple[User | None, str | None]:
         """The user of that name, and the hash to check against. The name may be anything that a stranger has sent."""
@@ -102,18 +102,18 @@ class Accounts:
         return [_view(each) for each in self._stored.credentials(self.user(name).name, "token", MAX_CREDENTIALS)]
 
     def revoke_token(self, name: str, id: str) -> None:
-        with self._stored.changing() as directory:
-            for each in directory.credentials(_find(directory, name).name, "token", MAX_CREDENTIALS):
+        with self._stored.changing() as users:
+            for each in users.credentials(_find(users, name).name, "token", MAX_CREDENTIALS):
                 if _view(each).id == id:
-                    return directory.remove_credential(each.digest)
+                    return users.remove_credential(each.digest)
         raise UnknownCredential(f"{name!r} has no API token with the id {id!r:.80}")
 
     def open_session(self, name: str) -> str:
         return self._issue("session", name, self._settings.server.session)[1]
 
     def close_session(self, secret: str) -> None:
-        with self._stored.changing() as directory:
-            directory.remove_credential(_digest(secret))
+        with self._stored.changing() as users:
+            users.remove_credential(_digest(secret))
 
     def holder(self, kind: Kind, secret: str) -> User | None:
         credential = self._stored.credential(_digest(secret), kind, self._now())
@@ -131,14 +131,14 @@ class Accounts:
     def accept(self, secret: str, name: str = "", password: str = "") -> User:
         """Use the link up. The first admin gives a name and a password."""
         new = None if self.invited(secret) else self._new_user(name, Role.ADMIN, password)
-        with self._stored.changing() as directory:
-            link = self._link(directory, secret)
-            directory.remove_credential(link.digest)
-            return _add(directory, new) if new else view_user(_find(directory, link.owner))
+        with self._stored.changing() as users:
+            link = self._link(users, secret)
+            users.remove_credential(link.digest)
+            return _add(users, new) if new else view_user(_find(users, link.owner))
 
-    def _link(self, directory: Users, secret: str) -> Credential:
-        link = directory.credential(_digest(secret), "link", self._now())
-        if link is None or (link.owner == _FIRST_ADMIN and directory.has_role(Role.ADMIN)):
+    def _link(self, users: Users, secret: str) -> Credential:
+        link = users.credential(_digest(secret), "link", self._now())
+        if link is None or (link.owner == _FIRST_ADMIN and users.has_role(Role.ADMIN)):
             raise UnknownCredential("this link has been used or has expired")
         return link
 
@@ -150,41 +150,41 @@ class Accounts:
         self, kind: Kind, name: str | None, lasts: timedelta | None, label: str = "", expected: str | None = None
     ) -> tuple[Credential, str]:
         secret, now = (TOKEN_PREFIX if kind == "token" else "") + secrets.token_hex(24), self._now()
-        with self._stored.changing() as directory:
-            owner = _FIRST_ADMIN if name is None else _find(directory, name, expected).name
-            for oldest in directory.credentials(owner, kind, MAX_CREDENTIALS)[MAX_CREDENTIALS - 1 :]:
+        with self._stored.changing() as users:
+            owner = _FIRST_ADMIN if name is None else _find(users, name, expected).name
+            for oldest in users.credentials(owner, kind, MAX_CREDENTIALS)[MAX_CREDENTIALS - 1 :]:
                 if kind == "token":
                     raise InvalidArgument(f"a user may have at most {MAX_CREDENTIALS} API tokens; revoke one first")
-                directory.remove_credential(oldest.digest)
+                users.remove_credential(oldest.digest)
             new = Credential(_digest(secret), kind, owner, label, now, None if lasts is None else now + lasts)
-            directory.add_credential(new)
+            users.add_credential(new)
         return new, secret
 
 
-def _find(directory: Users, name: str, expected: str | None = None) -> StoredUser:
-    user = directory.user(check_name(name, "a user's name"))
+def _find(users: Users, name: str, expected: str | None = None) -> StoredUser:
+    user = users.user(check_name(name, "a user's name"))
     if user is None:
         raise UnknownUser(f"there is no user {name!r}")
-    if expected is not None and _account(directory, user).version != expected:
+    if expected is not None and _account(users, user).version != expected:
         raise Conflict(f"the user {name!r} has been changed meanwhile, and has the role {user.role}")
     return user
 
 
-def _account(directory: Users, user: StoredUser) -> Account:
-    tokens = [_view(each) for each in directory.credentials(user.name, "token", MAX_CREDENTIALS)]
+def _account(users: Users, user: StoredUser) -> Account:
+    tokens = [_view(each) for each in users.credentials(user.name, "token", MAX_CREDENTIALS)]
     facts = (user.role, user.password, user.created_at, sorted(each.id for each in tokens))
     return Account(view_user(user), tokens, _digest(repr(facts)))
 
 
-def _add(directory: Users, new: StoredUser) -> User:
-    if directory.user(new.name):
+def _add(users: Users, new: StoredUser) -> User:
+    if users.user(new.name):
         raise AccountConflict(f"there is a user {new.name!r} already")
-    directory.put_user(new)
+    users.put_user(new)
     return view_user(new)
 
 
-def _keep_an_admin(directory: Users, changed: StoredUser) -> None:
-    if changed.role == Role.ADMIN and not directory.has_role(Role.ADMIN):
+def _keep_an_admin(users: Users, changed: StoredUser) -> None:
+    if changed.role == Role.ADMIN and not users.has_role(Role.ADMIN):
         raise AccountConflict(f"{changed.name!r} is the last admin; add another first")
 
 

@@ -29,7 +29,7 @@ class MessageService:
     def publish(self, message: Message, idempotency_key: object, connection: object) -> messages_and_tasks.Receipt:
         send = correlation.Send(message)
         submission = Submission(send, "", scoped_key(send.key_scope(""), idempotency_key))
-        message.receipt = submission.idempotency_key or ""
+        message.idempotency_key = submission.idempotency_key or ""
         self._submitter.submit_all((submission,), connection)
         if not submission.outcome() and submission.is_repeat and self._is_lost(message):
             submission = Submission(correlation.Send(replace(message, is_repeat=True)), "")

@@ -207,7 +207,7 @@ class Reads:
         store, limit = self._environment.store, _limit(limit)
         id, number = parts_of(cursor, arguments.INCIDENT_ID_FORM, "", "0")
         found = store.incidents.page(criteria(self._environment, filters), (id, int(number)), limit + 1)
-        page = cut([(spot.instance_id, spot.number) for _, spot in found], limit, lambda key: wait_id(*key))
+        page = cut([(incident.instance_id, incident.number) for _, incident in found], limit, lambda key: wait_id(*key))
         return Page([view_incident(each) for each in store.incidents.at(page.items)], page.next)
 
     @operation

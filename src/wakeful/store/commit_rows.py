@@ -27,11 +27,11 @@ def encode(changes: Sequence[Change], fence: int | None, lease_until: int | None
         id, head, effects = change.id, change.head, change.effects
         if change.time is not now:
             now, time = change.time, micros(change.time)
-        for key, result in change.receipts.items():
+        for key, result in change.idempotency_records.items():
             rows["new_keys"].append((id, key, result))
         if change.tied_to:
             rows["ties"].append((id, change.tied_to))
-        for key, successor in change.passed.items() if change.passed else ():
+        for key, successor in change.passed_keys.items() if change.passed_keys else ():
             if successor:
                 rows["passed_keys"].append((id, key, successor))
             else:

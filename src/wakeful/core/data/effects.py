@@ -112,8 +112,8 @@ class Message(Struct):
     """How many signals have led to this one, with itself. It is 0 unless a process has thrown it."""
     has_default_ttl: bool = False
     """Then it outlasts `expires_at` for an instance that was delayed."""
-    receipt: str = ""
-    """Of its idempotency key."""
+    idempotency_key: str = ""
+    """As it is stored, with the message's name and mailbox."""
     is_repeat: bool = False
     """Its key has been used. It counts only in place of that message, if that is undelivered and has expired."""
     labels: bytes = b""

@@ -31,12 +31,12 @@ def find_log(environment: Environment, id: object) -> JobLog:
 
 
 def log_of(environment: Environment, resume: StoredResume) -> JobLog:
-    plan, tally = plan_of(resume), environment.store.resumes.counts(resume.id)
+    plan, totals = plan_of(resume), environment.store.resumes.counts(resume.id)
     ended_at = resume.ended_at or (resume.deadline if environment.now() > resume.deadline else None)
     status = (
-        JobStatus.CANCELLED if resume.cancelled_by else JobStatus.TIMED_OUT if tally.unanswered else JobStatus.FINISHED
+        JobStatus.CANCELLED if resume.cancelled_by else JobStatus.TIMED_OUT if totals.unanswered else JobStatus.FINISHED
     )
-    counts, unanswered = list(tally.by_code), tally.unanswered
+    counts, unanswered = list(totals.by_code), totals.unanswered
     for code in _late_codes(environment.store.resumes, resume.id) if ended_at and unanswered else ():
         counts[code] += 1
         unanswered -= 1
@@ -53,8 +53,8 @@ def log_of(environment: Environment, resume: StoredResume) -> JobLog:
         started_at=resume.started_at,
         ended_at=ended_at,
         duration=ended_at - resume.started_at if ended_at else None,
-        messages_sent=tally.sent,
-        messages_received=tally.received,
+        messages_sent=totals.sent,
+        messages_received=totals.received,
         selected=plan.selected,
         would_resume=ok if plan.simulate else 0,
         recovered=0 if plan.simulate else ok,
@@ -114,7 +114,7 @@ def _unused(resumes: Resumes, id: str) -> dict[str, Result]:
 
 
 def _late_codes(resumes: Resumes, id: str) -> Iterator[ReturnCode]:
-    """Of the items that were answered after the resume had ended, which its tally leaves out."""
+    """Of the items that were answered after the resume had ended, which its totals leave out."""
     late = _unused(resumes, id)
     for block in all_blocks(resumes, id) if late else ():
         unanswered = {item.id for item in unpack_items(block.items)} - {result.id for result in results_of(block)}

@@ -32,7 +32,7 @@ def commit_unit(draft: Draft, change: Change, taken: Taken) -> list[Change]:
         node.change.tied_to = change.id
     for node in unit:
         if node.draft.holds_key and not node.inherits_lock and (holder := _final_holder(node)) != node.draft.id:
-            node.change.passed = {singleton_lock(node.draft.head.process, node.draft.head.key): holder}
+            node.change.passed_keys = {singleton_lock(node.draft.head.process, node.draft.head.key): holder}
     return [node.change for node in unit]
 
 
@@ -108,7 +108,7 @@ def without_rivals(changes: list[Change]) -> list[Change]:
     rivals = {
         change.commit_unit
         for change in changes
-        for key in change.receipts
+        for key in change.idempotency_records
         if key.startswith(SINGLETON_LOCK) and takers.setdefault(key, change.commit_unit) != change.commit_unit
     }
     for change in changes:

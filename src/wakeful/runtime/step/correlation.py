@@ -140,19 +140,19 @@ def _choose_receiver(
 
 
 def find_receivers(
-    environment: Environment, directory: Tables, message: Message
+    environment: Environment, tables: Tables, message: Message
 ) -> tuple[WorkKey | None, bool, Sequence[StartEvent]]:
     """The wait that gets it and whether there are more, or else the start events. Raises if it must be refused."""
-    waits = directory.subscriptions.subscribers(message.mailbox, message.name, 2)
+    waits = tables.subscriptions.subscribers(message.mailbox, message.name, 2)
     what = f"the message {message.name!r} with {f'the key {message.mailbox!r}' if message.mailbox else 'no key'}"
     if len(waits) > 1:
-        if first := shared_messages.first_wait(environment, directory, message):
+        if first := shared_messages.first_wait(environment, tables, message):
             return (first.instance_id, first.number), True, ()
         where = " and ".join(sorted({id for id, _ in waits}))
         raise AmbiguousMessage(f"{what} matches several waits, such as in {where}")
     if waits:
         return waits[0], False, ()
-    starts = directory.definitions.starts("message", message.name)
+    starts = tables.definitions.starts("message", message.name)
     if not starts and message.expires_at is None:
         raise NoReceiver(f"nothing waits for {what}, and it starts no process")
     return None, False, starts

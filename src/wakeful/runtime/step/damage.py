@@ -97,9 +97,9 @@ def _release_rows(draft: Draft) -> bool:
     for each in store.work.progress([draft.id])[draft.id]:
         if each.kind is not WorkKind.SEND or (each.failure and draft.head.ended_at):
             effects.release(each.number)
-    for picture in store.instances.with_rows([draft.id]):
-        effects.subscriptions |= dict.fromkeys(picture.subscriptions)
-        effects.tasks |= dict.fromkeys(picture.tasks)
+    for rows in store.instances.with_rows([draft.id]):
+        effects.subscriptions |= dict.fromkeys(rows.subscriptions)
+        effects.tasks |= dict.fromkeys(rows.tasks)
     return bool(effects.released or effects.tasks)
 
 

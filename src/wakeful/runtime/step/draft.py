@@ -179,7 +179,7 @@ class Draft:
         if self.running and self.idempotency_records:
             # An idempotency key lasts as long as the instance that it gave.
             passed: dict[str, str | None] = dict.fromkeys(self.idempotency_records, self.running)
-            return Change(self.id, None, self.now, effects, {}, self.idempotency_records, {}, passed=passed)
+            return Change(self.id, None, self.now, effects, {}, self.idempotency_records, {}, passed_keys=passed)
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:

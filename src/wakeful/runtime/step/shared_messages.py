@@ -19,9 +19,9 @@ def shares(environment: Environment, process: str, version: int) -> bool:
     return environment.definitions.graph_or_blank(process, version).model.shares_messages
 
 
-def first_wait(environment: Environment, directory: Tables, message: Message) -> Subscriber | None:
+def first_wait(environment: Environment, tables: Tables, message: Message) -> Subscriber | None:
     """The oldest of several. None unless all of them share."""
-    waits = directory.subscriptions.first_subscribers(message.mailbox, message.name)
+    waits = tables.subscriptions.first_subscribers(message.mailbox, message.name)
     return waits[0] if waits and all(shares(environment, each.process, each.version) for each in waits) else None
 
 

@@ -121,7 +121,7 @@ class Change(Struct, gc=False):
     effects: Effects
     fences: dict[int, int | None]
     """Precondition: each of these pieces of work is still leased under that fence, or with None is still free."""
-    receipts: dict[str, str]
+    idempotency_records: dict[str, str]
     """Precondition: none of these idempotency keys is taken."""
     references: dict[tuple[str, str], str]
     """Reply tokens, by service and provider's reference."""
@@ -132,7 +132,7 @@ class Change(Struct, gc=False):
     counter_delta: CounterDelta | None = None
     tied_to: str | None = None
     """The change that creates this instance. Both are stored, or neither."""
-    passed: dict[str, str | None] | None = None
+    passed_keys: dict[str, str | None] | None = None
     """Idempotency keys of this instance that go to another, or with None are deleted."""
     leased: set[int] = field(default_factory=set)
     """The scheduled work that the committing worker takes at once."""

@@ -26,7 +26,7 @@ MESSAGE_BATCH = 1_000
 MAX_IN_TREES = 50_000
 _EXPIRY_BATCH = 100
 
-_COLUMNS = "id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, receipt, receivers"
+_COLUMNS = "id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, idempotency_key, receivers"
 # Each has an index. One stays `buffered` for a while after it has expired, so that state is read first.
 _STATES = ("state = 'buffered'", "state IN ('expired', 'refused')")
 _IS_OVER = "(state = 'refused' OR expires_at + 0 <= ?)"
@@ -69,8 +69,9 @@ _FORGOTTEN = f"""
 # A repeat that is not routed yet counts only if it finds the first.
 _DELETE = """
     DELETE FROM wakeful_messages AS m WHERE id IN ({}) AND state <> 'new' AND NOT EXISTS (
-        SELECT 1 FROM wakeful_messages WHERE receipt <> '' AND receipt = m.receipt AND state = 'new')
-    RETURNING receipt"""
+        SELECT 1 FROM wakeful_messages WHERE state = 'new'
+            AND idempotency_key <> '' AND idempotency_key = m.idempotency_key)
+    RETURNING idempotency_key"""
 
 
 class ExpiredMessage(Struct, frozen=True):
@@ -143,12 +144,19 @@ class Messages(Table):
 
     def first_sent(self, repeat: Message, now: datetime) -> Message | None:
         """The message that was sent under the same idempotency key, if it has expired or was refused."""
-        condition = f"receipt <> '' AND receipt IN (?, ?) AND id < ? AND {_IS_OVER}"
+        condition = f"idempotency_key <> '' AND idempotency_key IN (?, ?) AND id < ? AND {_IS_OVER}"
         of_version_1 = f"publish\n{repeat.name}\n{repeat.mailbox}\n"
-        found = self._read(condition, (repeat.receipt, of_version_1, repeat.id or 2**62, micros(now)), 100)
+        found = self._read(condition, (repeat.idempotency_key, of_version_1, repeat.id or 2**62, micros(now)), 100)
         # A repeat that is not routed yet may be needless itself.
         messages = (each.message for each in found if not (each.state == "new" and each.message.is_repeat))
-        return next((each for each in messages if each.receipt == repeat.receipt or each.values == repeat.values), None)
+        return next(
+            (
+                each
+                for each in messages
+                if each.idempotency_key == repeat.idempotency_key or each.values == repeat.values
+            ),
+            None,
+        )
 
     def expired(self, now: datetime) -> Iterator[list[ExpiredMessage]]:
         """A page at a time. The first page has those of each state that have expired last."""
@@ -239,7 +247,8 @@ def new_row(id: str, message: Message, state: str) -> Row:
     times = micros(message.published_at), message.expires_at and micros(message.expires_at)
     body = _Body(*(getattr(message, name) for name in _Body.__struct_fields__))
     # A delivered message is not one that a repeat can replace.
-    rest = message.has_default_ttl, "" if message.receivers else message.receipt, lines(message.receivers)
+    key = "" if message.receivers else message.idempotency_key
+    rest = message.has_default_ttl, key, lines(message.receivers)
     return id, message.mailbox, message.name, state, *times, _pack(body), *rest
 
 
@@ -308,9 +317,9 @@ def _add_routing(rows: Rows, id: str, routed: Routed, time: int) -> None:
 
 
 def _message(row: Row) -> Message:
-    id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, receipt, receivers = row[:10]
+    id, mailbox, name, published_at, expires_at, body, state, has_default_ttl, key, receivers = row[:10]
     message = Message(mailbox, name, {}, moment(published_at), expires_at and moment(expires_at), id=id)
-    message.state, message.has_default_ttl, message.receipt = state, bool(has_default_ttl), receipt
+    message.state, message.has_default_ttl, message.idempotency_key = state, bool(has_default_ttl), key
     message.receivers = tuple(filter(None, receivers.split("\n")))
     try:
         for name, value in msgspec.structs.asdict(_unpack_body(body)).items():

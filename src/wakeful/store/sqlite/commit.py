@@ -83,9 +83,9 @@ _WRITES = (
 _ADD_MESSAGES = Statement(
     "new_messages",
     """INSERT INTO wakeful_messages
-           (mailbox, name, state, published_at, expires_at, body, has_default_ttl, receipt, receivers)
-       VALUES (r.mailbox, r.name, r.state, r.published_at, r.expires_at, r.body, r.has_default_ttl, r.receipt,
-           r.receivers)
+           (mailbox, name, state, published_at, expires_at, body, has_default_ttl, idempotency_key, receivers)
+       VALUES (r.mailbox, r.name, r.state, r.published_at, r.expires_at, r.body, r.has_default_ttl,
+           r.idempotency_key, r.receivers)
        RETURNING id, mailbox, published_at, state""",
 )
 _ADD_ROUTING = f"""

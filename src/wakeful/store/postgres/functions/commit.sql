@@ -117,9 +117,9 @@ DECLARE
 BEGIN
     FOR item IN SELECT * FROM {{new_messages}} AS r LOOP
         INSERT INTO wakeful_messages
-            (mailbox, name, state, published_at, expires_at, body, has_default_ttl, receipt, receivers)
+            (mailbox, name, state, published_at, expires_at, body, has_default_ttl, idempotency_key, receivers)
         VALUES (item.mailbox, item.name, item.state, item.published_at, item.expires_at, item.body,
-            item.has_default_ttl, item.receipt, item.receivers)
+            item.has_default_ttl, item.idempotency_key, item.receivers)
         RETURNING id INTO added;
         IF item.state = 'new' THEN
             INSERT INTO wakeful_work (instance_id, number, kind, queue, element, due_at)

@@ -2,9 +2,9 @@
 ALTER TABLE wakeful_messages ADD COLUMN has_default_ttl boolean NOT NULL DEFAULT FALSE;
 UPDATE wakeful_messages SET has_default_ttl = TRUE WHERE expires_at - published_at = 86400000000;
 
--- The receipt of its idempotency key, or the empty text. Those of version 1 lack the key itself, which it did not keep.
-ALTER TABLE wakeful_messages ADD COLUMN receipt text NOT NULL DEFAULT '';
-UPDATE wakeful_messages SET receipt = 'publish' || chr(10) || name || chr(10) || mailbox || chr(10);
-CREATE INDEX wakeful_messages_by_receipt ON wakeful_messages (receipt) WHERE receipt <> '';
+-- Its key in wakeful_receipts, or the empty text. Those of version 1 lack the sender's part, which it did not keep.
+ALTER TABLE wakeful_messages ADD COLUMN idempotency_key text NOT NULL DEFAULT '';
+UPDATE wakeful_messages SET idempotency_key = 'publish' || chr(10) || name || chr(10) || mailbox || chr(10);
+CREATE INDEX wakeful_messages_by_idempotency_key ON wakeful_messages (idempotency_key) WHERE idempotency_key <> '';
 
 CREATE INDEX wakeful_messages_over ON wakeful_messages (mailbox, name, id) WHERE state IN ('expired', 'refused');

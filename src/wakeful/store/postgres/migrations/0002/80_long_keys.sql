@@ -1,6 +1,6 @@
 -- An index entry holds about 2,700 bytes: two names of 255 four-byte characters, but not three.
 
--- Only the dated receipts are read in the order of their keys. The owner of an undated one may be a long mailbox.
+-- Only the dated idempotency keys are read in their order. The owner of an undated one may be a long mailbox.
 DROP INDEX wakeful_receipts_by_instance;
 -- As `fit_key` in store/base/records.py does.
 UPDATE wakeful_receipts SET key = substr(key, 1, 520) || chr(10) || encode(sha256(convert_to(key, 'UTF8')), 'hex')

@@ -1,4 +1,4 @@
--- The latest resume that was made from this job, as from a preview.
+-- The latest resume that was made from this one, as from a preview.
 ALTER TABLE wakeful_jobs ADD COLUMN run_id TEXT;
 
 -- Which run of a schedule is calling its job. A row counts only while that run's call is leased under the fence.
