@@ -104,7 +104,9 @@ class Referee:
                 is_watched &= instance.process != SCHEDULER
                 if is_watched and self.now() - wait.since > OVERDUE:
                     assert (instance.id, wait.element) in overdue, f"promise 5: {wait} is not reported"
-            assert {each.code for each in incidents.values()} <= EXPECTED_FAILURES, f"unprovoked: {instance.incidents}"
+            turns = {"WaitsForTurn"} if self._world.schedule else set()  # A resumed run, while another is active.
+            codes = {each.code for each in incidents.values()}
+            assert codes <= EXPECTED_FAILURES | turns, f"unprovoked: {instance.incidents}"
         if self._world.schedule:
             self._world.schedule.check_standing(live)
         return live
