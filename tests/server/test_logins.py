@@ -6,21 +6,19 @@ from server.support import PASSWORD, on_sqlite
 
 from wakeful.access import AuditLog, Role
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller
 from wakeful.server.logins import COOKIE, csrf_token
 
 
 @pytest.fixture
 def app(app):
-    router = auth_router("/api/probe")
+    router = AuthRouter("/api/probe")
 
-    @router.get("")
-    @needs(Role.VIEWER)
+    @router.get("", Role.VIEWER)
     def who(caller: Caller):
         return caller.name
 
-    @router.post("/{thing}")
-    @needs(Role.OPERATOR, max_body=2_000)
+    @router.post("/{thing}", Role.OPERATOR, max_body=2_000)
     def turn_knob(request: Request, thing: str, body: dict):
         note(request, detail="gently")
         return {name: str(value) for name, value in body.items()}
@@ -31,7 +29,9 @@ def app(app):
 
 def test_a_route_that_declares_no_role_cannot_be_made():
     with pytest.raises(KeyError):
-        auth_router().get("/open")(lambda: None)
+        AuthRouter().api_route("/open")(lambda: None)
+    with pytest.raises(TypeError, match="role"):
+        AuthRouter().get("/open")
 
 
 def test_a_token_works_until_it_is_revoked_or_expires_and_follows_its_user(client_of, accounts, clock):

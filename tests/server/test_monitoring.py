@@ -14,7 +14,7 @@ from telemetry.support import PARENT, SPAN_ID, TRACE_ID, current_headers, export
 from wakeful import Engine, Fault, Process
 from wakeful.access import Role
 from wakeful.server import create_app
-from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.monitoring import routes
 
 __all__ = ["exporter"]
@@ -29,10 +29,10 @@ def scrape(client_of):
 @pytest.fixture
 def secret_route(app, engine):
     """A route with a credential in its path, in a router within a router. It starts an instance."""
-    outer, inner = auth_router("/api/outer"), auth_router("/inner")
+    outer, inner = AuthRouter("/api/outer"), AuthRouter("/inner")
 
-    @inner.api_route("/{secret}", methods=["GET", "POST"])
-    @needs(Role.VIEWER, audited=False)
+    @inner.get("/{secret}", Role.VIEWER, audited=False)
+    @inner.post("/{secret}", Role.VIEWER, audited=False)
     def start(secret: str, engine: TheEngine, by: int = 1) -> str:
         return engine.start("p", {"n": 1 // by})
 

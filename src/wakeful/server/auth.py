@@ -4,7 +4,7 @@ Changes are audited here too, and reply tokens are kept from viewers.
 """
 
 import hmac
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Any, TypeVar
@@ -16,6 +16,7 @@ from starlette.types import Message, Receive
 
 from wakeful.access import Accounts, AuditLog, Role, User
 from wakeful.engine import Engine
+from wakeful.errors import WakefulError
 from wakeful.json_values import read_json
 from wakeful.server.audit import note
 from wakeful.server.errors import HttpError, http_error_for
@@ -28,27 +29,34 @@ READING = ("GET", "HEAD")
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class Declaration:
     role: Role | None
+    """The least that may use the route. With None it needs no login, and is not audited."""
     audited: bool
+    """Any method but GET is audited under the function's name, unless it changes nothing worth recording."""
     max_body: int | None
+    errors: Sequence[type[WakefulError]]
+    """For the OpenAPI document: those that not every route has."""
 
 
-def needs(role: Role | None, *, audited: bool = True, max_body: int | None = None) -> Callable[[_Endpoint], _Endpoint]:
-    """Goes below each route's decorator. With None it needs no login, and is not audited.
+def _decorator_for(method: str) -> Callable[..., Callable[[_Endpoint], _Endpoint]]:
+    def decorator(
+        router: APIRouter,
+        path: str,
+        role: Role | None,
+        *,
+        audited: bool = True,
+        max_body: int | None = None,
+        errors: Sequence[type[WakefulError]] = (),
+        **options: Any,
+    ) -> Callable[[_Endpoint], _Endpoint]:
+        def declare(endpoint: _Endpoint) -> _Endpoint:
+            vars(endpoint)["declared"] = Declaration(role, audited, max_body, errors)
+            return router.api_route(path, methods=[method], **options)(endpoint)
 
-    Any method but GET is audited under the function's name, unless it says that it changes nothing worth recording.
-    """
+        return declare
 
-    def declare(endpoint: _Endpoint) -> _Endpoint:
-        vars(endpoint)["needs"] = Needs(role, audited, max_body)
-        return endpoint
-
-    return declare
-
-
-def auth_router(prefix: str = "", **options: Any) -> APIRouter:
-    return APIRouter(prefix=prefix, route_class=AuthRoute, **options)
+    return decorator
 
 
 def _from_request(path: str) -> Any:
@@ -77,28 +85,42 @@ class _ExactRequest(Request):
 
 class AuthRoute(APIRoute):
     @property
-    def needs(self) -> Needs:
+    def declared(self) -> Declaration:
         """A route that declares nothing cannot be made."""
-        declared: Needs = vars(self.endpoint)["needs"]
+        declared: Declaration = vars(self.endpoint)["declared"]
         return declared
 
     def get_route_handler(self) -> _Handler:
-        handle, needed = super().get_route_handler(), self.needs
+        handle, declared = super().get_route_handler(), self.declared
 
         async def authorized(plain: Request) -> Response:
-            limit = needed.max_body or plain.app.state.engine.settings.server.max_body
+            limit = declared.max_body or plain.app.state.engine.settings.server.max_body
             request = _ExactRequest(plain.scope, _limited(plain, limit))
-            if needed.role is None:
+            if declared.role is None:
                 return await handle(request)
             try:
-                user = await _admit(request, needed.role)
-                if request.method in READING or not needed.audited:
+                user = await _admit(request, declared.role)
+                if request.method in READING or not declared.audited:
                     return _as_seen_by(user, await handle(request))
                 return await _audited(request, user, self.name.replace("_", "-"), handle)
             finally:
                 await request.close()
 
         return authorized
+
+
+class AuthRouter(APIRouter):
+    """Its decorators take a `Declaration` after the path, so no route can lack a role."""
+
+    def __init__(self, prefix: str = "", route_class: type[AuthRoute] = AuthRoute, **options: Any) -> None:
+        super().__init__(prefix=prefix, route_class=route_class, **options)
+
+    get = _decorator_for("GET")
+    head = _decorator_for("HEAD")
+    post = _decorator_for("POST")
+    put = _decorator_for("PUT")
+    patch = _decorator_for("PATCH")
+    delete = _decorator_for("DELETE")
 
 
 def refuse_other_sites(request: Request) -> None:

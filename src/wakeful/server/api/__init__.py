@@ -19,11 +19,11 @@ from wakeful.server.api import (
     tasks,
 )
 from wakeful.server.api.errors import respond
-from wakeful.server.auth import auth_router
+from wakeful.server.auth import AuthRouter
 
 __all__ = ["respond", "router"]
 
-router = auth_router()
+router = AuthRouter()
 for _part in (
     definitions, instances, replies, callbacks, messages, tasks, incidents, resumes, repairs,
     services, doctor, schedules, jobs, access, statistics, openapi,

@@ -10,12 +10,11 @@ from pydantic import Field
 from wakeful import Page
 from wakeful.access import ApiToken, AuditEntry, Role, User, passwords
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, needs
+from wakeful.server.auth import Caller, TheAccounts, TheAuditLog
 from wakeful.values import as_key
 from wakeful.views.pages import cut
 
@@ -64,60 +63,52 @@ class AuditSearch(Paging):
     target: Name | None = None
 
 
-@router.get("/me")
-@needs(Role.VIEWER)
+@router.get("/me", Role.VIEWER)
 async def get_me(caller: Caller) -> User:
     """Read who you are."""
     return caller
 
 
-@router.get("/users")
-@needs(Role.ADMIN)
+@router.get("/users", Role.ADMIN)
 def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
     """List users, by name."""
     found = accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
     return cut(found, query.limit, attrgetter("name"))
 
 
-@router.post("/users", status_code=201, responses=error_responses(AccountConflict))
-@needs(Role.ADMIN)
+@router.post("/users", Role.ADMIN, status_code=201, errors=[AccountConflict])
 def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
     """Add a user."""
     note_change(request, body.name, role=body.role)
     return accounts.add_user(body.name, body.role, passwords.require_strong(body.password))
 
 
-@router.get("/users/{name:path}", responses=error_responses(UnknownUser))
-@needs(Role.ADMIN)
+@router.get("/users/{name:path}", Role.ADMIN, errors=[UnknownUser])
 def get_user(accounts: TheAccounts, name: NameInPath) -> User:
     """Read a user."""
     return accounts.user(name)
 
 
-@router.patch("/users/{name:path}", responses=error_responses(UnknownUser, AccountConflict))
-@needs(Role.ADMIN)
+@router.patch("/users/{name:path}", Role.ADMIN, errors=[UnknownUser, AccountConflict])
 def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
     note_change(request, name, role=body.role, password=body.password is not None)
     return accounts.change_user(name, role=body.role, password=passwords.require_strong(body.password))
 
 
-@router.delete("/users/{name:path}", status_code=204, responses=error_responses(UnknownUser, AccountConflict))
-@needs(Role.ADMIN)
+@router.delete("/users/{name:path}", Role.ADMIN, errors=[UnknownUser, AccountConflict])
 def remove_user(accounts: TheAccounts, name: NameInPath) -> None:
     """Remove a user, with their logins and API tokens."""
     accounts.remove_user(name)
 
 
-@router.get("/tokens", responses=error_responses(UnknownUser))
-@needs(Role.ADMIN)
+@router.get("/tokens", Role.ADMIN, errors=[UnknownUser])
 def list_tokens(accounts: TheAccounts, query: InQuery[TokenSearch]) -> Page[ApiToken]:
     """List a user's API tokens."""
     return by_key(accounts.tokens(query.user), query, attrgetter("id"))
 
 
-@router.post("/tokens", status_code=201, responses=error_responses(UnknownUser))
-@needs(Role.ADMIN)
+@router.post("/tokens", Role.ADMIN, status_code=201, errors=[UnknownUser])
 def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> IssuedToken:
     """Create an API token.
 
@@ -129,8 +120,7 @@ def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> Iss
     return IssuedToken(**asdict(token), secret=secret)
 
 
-@router.delete("/tokens/{id}", status_code=204, responses=error_responses(UnknownUser, UnknownCredential))
-@needs(Role.ADMIN)
+@router.delete("/tokens/{id}", Role.ADMIN, errors=[UnknownUser, UnknownCredential])
 def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuery[OfUser]) -> None:
     """Revoke an API token."""
     # Not the id until it is known to be one: it may be the secret, sent by mistake.
@@ -139,8 +129,7 @@ def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuer
     note_change(request, query.user, token=id)
 
 
-@router.get("/audit")
-@needs(Role.ADMIN)
+@router.get("/audit", Role.ADMIN)
 def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
     """List who has changed what, newest first."""
     found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)

@@ -3,16 +3,15 @@
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from fastapi import APIRouter, Path, Request
+from fastapi import Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.errors import BadMessage, UnstorableValue
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.replies import ANSWER_ERRORS, Answered
 from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 
-router = APIRouter(tags=["replies"], route_class=ApiRoute)
+router = AuthRouter(route_class=ApiRoute, tags=["replies"])
 
 _ANSWER = {
     "description": 'Any JSON is the reply, as it is, and an empty body is no result. A fault is `{"fault": {"code": '
@@ -24,10 +23,10 @@ _ANSWER = {
 
 @router.post(
     "/callbacks/{token:path}",
-    responses=ANSWER_ERRORS | error_responses(BadMessage, UnstorableValue),
+    None,
+    errors=[*ANSWER_ERRORS, BadMessage, UnstorableValue],
     openapi_extra={"requestBody": _ANSWER},
 )
-@needs(None)
 async def call_back(
     request: Request, engine: TheEngine, token: Annotated[str, Path(description="The call's reply token.")]
 ) -> Answered:

@@ -11,13 +11,12 @@ from wakeful import Definition, Page
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
 from wakeful.formats import Upload
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.results import Differences
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version
 from wakeful.server.audit import note_change
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import TheEngine
 from wakeful.server.errors import HttpError
 from wakeful.values import check_name
 
@@ -55,10 +54,10 @@ class WhichVersion(Parameters):
 
 @router.post(
     "/definitions",
+    Role.ADMIN,
     responses={400: {"x-codes": [ModelError.code]}},
     openapi_extra={"requestBody": {"required": True, "content": _MODELS}},
 )
-@needs(Role.ADMIN)
 async def deploy(request: Request, engine: TheEngine, query: InQuery[Deploying]) -> Deployment:
     """Deploy models.
 
@@ -73,15 +72,13 @@ async def deploy(request: Request, engine: TheEngine, query: InQuery[Deploying])
     return Deployment(found)
 
 
-@router.get("/definitions")
-@needs(Role.VIEWER)
+@router.get("/definitions", Role.VIEWER)
 def list_definitions(engine: TheEngine, query: InQuery[DefinitionSearch]) -> Page[Definition]:
     """List the latest version of each process, by name."""
     return engine.definitions(query.process, cursor=query.cursor, limit=query.limit)
 
 
-@router.get("/definitions/{process:path}", responses=error_responses(UnknownProcess))
-@needs(Role.VIEWER)
+@router.get("/definitions/{process:path}", Role.VIEWER, errors=[UnknownProcess])
 def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
     """Read one version of a process."""
     return engine.definition(process, query.version)
@@ -89,10 +86,10 @@ def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichV
 
 @router.get(
     "/sources/{process:path}",
+    Role.VIEWER,
     response_class=Response,
     responses={200: {"content": {XML: {"schema": _FILE}}}, 404: {"x-codes": [UnknownProcess.code, "no-source"]}},
 )
-@needs(Role.VIEWER)
 def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Download the XML as it was deployed."""
     source = engine.definition_source(process, query.version)
@@ -103,8 +100,9 @@ def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersi
     return Response(source, media_type=XML, headers={"Content-Disposition": attached})
 
 
-@router.get("/diagrams/{process:path}", response_class=Response, responses=A_DIAGRAM | error_responses(UnknownProcess))
-@needs(Role.VIEWER)
+@router.get(
+    "/diagrams/{process:path}", Role.VIEWER, response_class=Response, errors=[UnknownProcess], responses=A_DIAGRAM
+)
 def get_diagram(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Draw a process, with how many instances wait or have failed at each element."""
     return as_picture(engine.diagram(process, query.version))

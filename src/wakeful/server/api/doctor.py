@@ -9,11 +9,10 @@ import wakeful
 from wakeful import Problem, ProblemGroup, ProblemKind
 from wakeful.access import Role
 from wakeful.errors import InvalidSetting
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Parameters
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.views.pages import MAX_PAGE_SIZE
 
 router = api_router("watchdog")
@@ -44,8 +43,7 @@ class TestedAlerts:
     """For each destination, why it failed, or null."""
 
 
-@router.get("/doctor")
-@needs(Role.VIEWER)
+@router.get("/doctor", Role.VIEWER)
 def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
     """Run the watchdog's checks.
 
@@ -54,8 +52,7 @@ def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
     return _view(engine.doctor(limit=query.limit, will_work=engine.monitor.has_worker))
 
 
-@router.post("/doctor/repair")
-@needs(Role.OPERATOR)
+@router.post("/doctor/repair", Role.OPERATOR)
 def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: InQuery[Examining]) -> Diagnosis:
     """Run the checks, and put stranded tokens right."""
     found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=engine.monitor.has_worker)
@@ -64,8 +61,7 @@ def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: 
     return _view(found)
 
 
-@router.post("/alerts/test", responses=error_responses(InvalidSetting))
-@needs(Role.OPERATOR)
+@router.post("/alerts/test", Role.OPERATOR, errors=[InvalidSetting])
 def send_test_alert(engine: TheEngine) -> TestedAlerts:
     """Try each destination of alerts once, now."""
     return TestedAlerts(failures=engine.send_test_alert())

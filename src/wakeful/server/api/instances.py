@@ -19,7 +19,6 @@ from wakeful.errors import (
 )
 from wakeful.server.api import reserved
 from wakeful.server.api.definitions import A_DIAGRAM, as_picture
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
@@ -35,7 +34,7 @@ from wakeful.server.api.schemas import (
     WithVariables,
 )
 from wakeful.server.audit import note_change, note_instance
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.mounting import prefix_of
 from wakeful.text import counted
 
@@ -47,7 +46,7 @@ MAX_STARTS = 10_000
 MAX_AUDITED_IDS = 30
 """So many fit in an entry of the audit log."""
 CHANGE_ERRORS = (UnknownInstance, InstanceEnded, UnreadableState)
-_UNREAD = error_responses(UnknownInstance, UnreadableState)
+_UNREAD = [UnknownInstance, UnreadableState]
 
 
 class Selection(Parameters):
@@ -70,8 +69,7 @@ class Count:
     count: int
 
 
-@router.get("/instances", responses=error_responses(UnknownInstance))
-@needs(Role.VIEWER)
+@router.get("/instances", Role.VIEWER, errors=[UnknownInstance])
 def search_instances(engine: TheEngine, query: InQuery[Search]) -> Page[InstanceSummary]:
     """Search instances, newest first.
 
@@ -80,8 +78,7 @@ def search_instances(engine: TheEngine, query: InQuery[Search]) -> Page[Instance
     return engine.search(**dict(query))
 
 
-@router.get("/instances/count")
-@needs(Role.VIEWER)
+@router.get("/instances/count", Role.VIEWER)
 def count_instances(engine: TheEngine, query: InQuery[Selection]) -> Count:
     """Count the stored instances.
 
@@ -90,8 +87,7 @@ def count_instances(engine: TheEngine, query: InQuery[Selection]) -> Count:
     return Count(count=engine.count(**dict(query)))
 
 
-@router.get("/instances/{id}", responses=_UNREAD)
-@needs(Role.VIEWER)
+@router.get("/instances/{id}", Role.VIEWER, errors=_UNREAD)
 async def get_instance(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> Instance:
     """Read an instance, or wait for it.
 
@@ -100,8 +96,7 @@ async def get_instance(request: Request, engine: TheEngine, id: str, query: InQu
     return await once_over(request, query.wait, lambda: engine.instance(id), lambda it: it.status != Status.ACTIVE)
 
 
-@router.get("/instances/{id}/history", responses=_UNREAD)
-@needs(Role.VIEWER)
+@router.get("/instances/{id}/history", Role.VIEWER, errors=_UNREAD)
 def get_history(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[HistoryEvent]:
     """Read what has happened to an instance.
 
@@ -110,15 +105,13 @@ def get_history(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Hist
     return engine.timeline(id, cursor=query.cursor, limit=query.limit)
 
 
-@router.get("/instances/{id}/why", responses=_UNREAD)
-@needs(Role.VIEWER)
+@router.get("/instances/{id}/why", Role.VIEWER, errors=_UNREAD)
 def explain_instance(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Explanation]:
     """Explain how each wait stands, and what would move it."""
     return by_position(engine.why(id, will_work=engine.monitor.has_worker), query)
 
 
-@router.get("/instances/{id}/diagram", response_class=Response, responses=A_DIAGRAM | _UNREAD)
-@needs(Role.VIEWER)
+@router.get("/instances/{id}/diagram", Role.VIEWER, response_class=Response, errors=_UNREAD, responses=A_DIAGRAM)
 def get_instance_diagram(engine: TheEngine, id: str) -> Response:
     """Draw an instance's path, and where it waits or has failed."""
     return as_picture(engine.instance_diagram(id))
@@ -165,8 +158,7 @@ class StartedMany:
     ids: list[str]
 
 
-@router.post("/instances", status_code=201, responses=error_responses(UnknownProcess) | reserved.ERRORS)
-@needs(Role.WORKER)
+@router.post("/instances", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
 def start_instance(
     request: Request, response: Response, engine: TheEngine, body: Start, idempotency_key: IdempotencyKey = None
 ) -> Started:
@@ -182,8 +174,7 @@ def start_instance(
     return started(request, response, id)
 
 
-@router.post("/instances/batch", status_code=201, responses=error_responses(UnknownProcess) | reserved.ERRORS)
-@needs(Role.WORKER)
+@router.post("/instances/batch", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
 def start_instances(
     request: Request, engine: TheEngine, body: Batch, idempotency_key: IdempotencyKey = None
 ) -> StartedMany:
@@ -198,8 +189,7 @@ def start_instances(
     return _started_many(request, body.process, ids)
 
 
-@other_paths.post("/evaluations")
-@needs(Role.WORKER)
+@other_paths.post("/evaluations", Role.WORKER)
 def evaluate_conditions(
     request: Request, engine: TheEngine, body: NewInstance, idempotency_key: IdempotencyKey = None
 ) -> StartedMany:
@@ -208,11 +198,8 @@ def evaluate_conditions(
 
 
 @router.post(
-    "/instances/{id}/signal",
-    status_code=204,
-    responses=error_responses(*CHANGE_ERRORS, NotWaiting, AmbiguousSignal, UnknownTransition),
+    "/instances/{id}/signal", Role.WORKER, errors=[*CHANGE_ERRORS, NotWaiting, AmbiguousSignal, UnknownTransition]
 )
-@needs(Role.WORKER)
 def signal_instance(
     request: Request,
     engine: TheEngine,
@@ -231,8 +218,7 @@ def signal_instance(
     engine.signal(id, body.at, **way, variables=body.values(), idempotency_key=idempotency_key)
 
 
-@router.post("/instances/{id}/cancel", status_code=204, responses=error_responses(*CHANGE_ERRORS))
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/cancel", Role.OPERATOR, errors=CHANGE_ERRORS)
 def cancel_instance(
     request: Request, engine: TheEngine, caller: Caller, id: str, idempotency_key: IdempotencyKey = None
 ) -> None:
@@ -261,8 +247,7 @@ class Purge(Body):
     """Only say what it would do."""
 
 
-@other_paths.post("/purges", responses=error_responses(UnknownProcess))
-@needs(Role.ADMIN)
+@other_paths.post("/purges", Role.ADMIN, errors=[UnknownProcess])
 def purge_instances(request: Request, engine: TheEngine, body: Purge = Purge()) -> PurgeReport:
     """Delete the finished instances whose retention period has passed.
 

@@ -9,13 +9,12 @@ from wakeful import JobDefinition, Page, RunLog
 from wakeful.access import Role
 from wakeful.errors import UnknownJob
 from wakeful.server.api import reserved
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.instances import Started, started
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, TypesBeside, restored
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 router = api_router("jobs")
 
@@ -25,22 +24,19 @@ class JobRun(Body):
     types: TypesBeside = {}
 
 
-@router.get("/job-runs/{id}", responses=error_responses(UnknownJob))
-@needs(Role.VIEWER)
+@router.get("/job-runs/{id}", Role.VIEWER, errors=[UnknownJob])
 def get_run_log(engine: TheEngine, id: str) -> RunLog:
     """Read the return code and the log of one run of a job."""
     return engine.run_log(id)
 
 
-@router.get("/jobs")
-@needs(Role.VIEWER)
+@router.get("/jobs", Role.VIEWER)
 def list_jobs(engine: TheEngine, query: InQuery[Paging]) -> Page[JobDefinition]:
     """List the jobs of this server and of the other workers, by name."""
     return by_key(engine.job_definitions(), query, attrgetter("name"))
 
 
-@router.post("/jobs/{name:path}/run", status_code=201, responses=error_responses(UnknownJob))
-@needs(Role.WORKER)
+@router.post("/jobs/{name:path}/run", Role.WORKER, status_code=201, errors=[UnknownJob])
 def run_job(
     request: Request,
     response: Response,

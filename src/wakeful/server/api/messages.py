@@ -8,12 +8,11 @@ from pydantic import Field
 from wakeful import Message, Page, Receipt, errors
 from wakeful.access import Role
 from wakeful.server.api import reserved
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, WithVariables
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 router = api_router("messages")
 
@@ -53,9 +52,10 @@ class Discarded:
 
 @router.post(
     "/messages",
-    responses=error_responses(errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState) | reserved.ERRORS,
+    Role.WORKER,
+    errors=[errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState],
+    responses=reserved.ERRORS,
 )
-@needs(Role.WORKER)
 def publish_message(
     request: Request, engine: TheEngine, caller: Caller, body: NewMessage, idempotency_key: IdempotencyKey = None
 ) -> Receipt:
@@ -78,15 +78,13 @@ def publish_message(
     return receipt
 
 
-@router.get("/messages", responses=error_responses(errors.UnreadableState))
-@needs(Role.VIEWER)
+@router.get("/messages", Role.VIEWER, errors=[errors.UnreadableState])
 def list_messages(engine: TheEngine, query: InQuery[MessageSearch]) -> Page[Message]:
     """List the messages that are not delivered, oldest first."""
     return engine.queries.messages(query.name, query.key).page(query.cursor, query.limit)
 
 
-@router.delete("/messages", responses=error_responses(errors.UnreadableState))
-@needs(Role.OPERATOR)
+@router.delete("/messages", Role.OPERATOR, errors=[errors.UnreadableState])
 def discard_messages(request: Request, engine: TheEngine, query: InQuery[Discarding]) -> Discarded:
     """Delete the messages of that name that have expired or were refused."""
     note_change(request, query.name, key=query.key)
@@ -95,8 +93,7 @@ def discard_messages(request: Request, engine: TheEngine, query: InQuery[Discard
     return Discarded(discarded=count)
 
 
-@router.post("/broadcasts", status_code=204, responses=reserved.ERRORS)
-@needs(Role.WORKER)
+@router.post("/broadcasts", Role.WORKER, responses=reserved.ERRORS)
 def broadcast_signal(
     request: Request, engine: TheEngine, caller: Caller, body: Broadcast, idempotency_key: IdempotencyKey = None
 ) -> None:

@@ -17,7 +17,8 @@ from wakeful.server import monitoring
 from wakeful.server.api.errors import Error
 from wakeful.server.api.results import schema_of
 from wakeful.server.api.routing import JSON, api_router
-from wakeful.server.auth import AuthRoute, needs
+from wakeful.server.auth import AuthRoute
+from wakeful.server.errors import http_error_for
 from wakeful.server.mounting import prefix_of
 
 router = api_router("monitoring")
@@ -51,8 +52,7 @@ _SCHEMES = {
 _TO_SCHEMA = "#/components/schemas/"
 
 
-@router.get("/openapi.json", responses={200: {"content": {JSON: {"schema": {"type": "object"}}}}})
-@needs(Role.VIEWER)
+@router.get("/openapi.json", Role.VIEWER, responses={200: {"content": {JSON: {"schema": {"type": "object"}}}}})
 def get_openapi_document(request: Request) -> Response:
     """Read this API's OpenAPI document."""
     return JSONResponse(document_for(request))
@@ -85,13 +85,15 @@ def document() -> dict[str, Any]:
 
 
 def _describe(operation: dict[str, Any], route: AuthRoute, method: str) -> None:
-    role = route.needs.role
+    role = route.declared.role
     summary, _, rest = operation.pop("description").partition("\n\n")
     operation |= {"operationId": route.name, "summary": summary.removesuffix("."), "x-role": role}
     operation |= {"description": " ".join(rest.split())} if rest else {}
     operation["security"] = [{name: []} for name in _SCHEMES] if role else []
     answers = operation["responses"]
     answers.pop("422", None)
+    for kind in route.declared.errors:
+        answers.setdefault(str(http_error_for(kind()).status), {}).setdefault("x-codes", []).append(kind.code)
     for status, codes in _usual_errors(route, method).items():
         own = answers.setdefault(str(status), {})
         own["x-codes"] = list(dict.fromkeys([*own.get("x-codes", ()), *codes]))
@@ -106,7 +108,7 @@ def _describe(operation: dict[str, Any], route: AuthRoute, method: str) -> None:
 
 
 def _usual_errors(route: AuthRoute, method: str) -> dict[int, list[str]]:
-    role, codes = route.needs.role, {}
+    role, codes = route.declared.role, {}
     if role or method != "GET":
         codes = {400: ["bad-argument"], 503: ["store"]}
     if role:

@@ -6,16 +6,15 @@ from pydantic import Field
 from wakeful import MigrationReport
 from wakeful.access import Role
 from wakeful.errors import AmbiguousSignal, CannotRepair, Conflict, NotWaiting, UnknownProcess, UnknownTransition
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, Name, Version
 from wakeful.server.audit import note_change, note_instance
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 router = api_router("repairs")
 
-_ERRORS = error_responses(*CHANGE_ERRORS, Conflict, NotWaiting, AmbiguousSignal, CannotRepair, UnknownTransition)
+_ERRORS = [*CHANGE_ERRORS, Conflict, NotWaiting, AmbiguousSignal, CannotRepair, UnknownTransition]
 
 
 class Edit(AtPlace, Expecting):
@@ -44,8 +43,7 @@ class Migration(Body):
     """Only say what it would do."""
 
 
-@router.patch("/instances/{id}/variables", status_code=204, responses=_ERRORS)
-@needs(Role.OPERATOR)
+@router.patch("/instances/{id}/variables", Role.OPERATOR, errors=_ERRORS)
 def set_variables(
     request: Request, engine: TheEngine, caller: Caller, id: str, body: Edit, idempotency_key: IdempotencyKey = None
 ) -> None:
@@ -60,8 +58,7 @@ def set_variables(
     )
 
 
-@router.post("/instances/{id}/skip", status_code=204, responses=_ERRORS)
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/skip", Role.OPERATOR, errors=_ERRORS)
 def skip_element(
     request: Request,
     engine: TheEngine,
@@ -76,8 +73,7 @@ def skip_element(
     engine.skip(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
 
 
-@router.post("/instances/{id}/move", status_code=204, responses=_ERRORS)
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/move", Role.OPERATOR, errors=_ERRORS)
 def move_token(
     request: Request, engine: TheEngine, caller: Caller, id: str, body: Move, idempotency_key: IdempotencyKey = None
 ) -> None:
@@ -87,8 +83,7 @@ def move_token(
     engine.move(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
 
 
-@router.post("/migrations", responses=error_responses(UnknownProcess, CannotRepair))
-@needs(Role.OPERATOR)
+@router.post("/migrations", Role.OPERATOR, errors=[UnknownProcess, CannotRepair])
 def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body: Migration) -> MigrationReport:
     """Move running instances to another version: each whole, or not at all.
 

@@ -8,15 +8,14 @@ from pydantic import Field
 
 from wakeful import Outcome, errors
 from wakeful.access import Role
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables, restored
 from wakeful.server.audit import note_change
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import TheEngine
 
 router = api_router("replies")
 
-ANSWER_ERRORS = error_responses(errors.UnknownToken, errors.UnreadableState)
+ANSWER_ERRORS = [errors.UnknownToken, errors.UnreadableState]
 
 
 class _ToCall(Body):
@@ -57,8 +56,7 @@ class ReplyToken:
     token: str
 
 
-@router.post("/replies", responses=ANSWER_ERRORS | error_responses(errors.UnknownTransition))
-@needs(Role.WORKER)
+@router.post("/replies", Role.WORKER, errors=[*ANSWER_ERRORS, errors.UnknownTransition])
 def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     """Answer a call with its result."""
     id = engine.queries.instance_of_token(body.token)
@@ -68,8 +66,7 @@ def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
     return Answered(outcome=outcome)
 
 
-@router.post("/faults", responses=ANSWER_ERRORS)
-@needs(Role.WORKER)
+@router.post("/faults", Role.WORKER, errors=ANSWER_ERRORS)
 def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     """Answer a call with a business error."""
     id = engine.queries.instance_of_token(body.token)
@@ -79,8 +76,7 @@ def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
     return Answered(outcome=outcome)
 
 
-@router.get("/reply-token", responses=error_responses(errors.UnknownToken))
-@needs(Role.WORKER)
+@router.get("/reply-token", Role.WORKER, errors=[errors.UnknownToken])
 def find_reply_token(engine: TheEngine, query: InQuery[Reference]) -> ReplyToken:
     """Find a call by its provider's reference."""
     return ReplyToken(token=engine.reply_token(query.service, query.ref))

@@ -15,19 +15,18 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.service import MIN_RATE
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, Span
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.mounting import prefix_of
 
 router = api_router("resumes")
 
-_UNKNOWN = error_responses(UnknownJob)
+_UNKNOWN = [UnknownJob]
 
 
 class NewResume(Body, IncidentFilters):
@@ -51,8 +50,7 @@ class ResumeResult(UnusedAnswer):
     outcome: Literal["would_resume", "recovered", "failed_again", "pending", "skipped"]
 
 
-@router.post("/resumes", status_code=202, responses=_UNKNOWN)
-@needs(Role.OPERATOR)
+@router.post("/resumes", Role.OPERATOR, status_code=202, errors=_UNKNOWN)
 async def resume_instances(
     request: Request,
     response: Response,
@@ -74,22 +72,19 @@ async def resume_instances(
     return await _once_ended(request, engine, log.id, query.wait) if query.wait else log
 
 
-@router.get("/resumes")
-@needs(Role.VIEWER)
+@router.get("/resumes", Role.VIEWER)
 def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[JobLog]:
     """List resumes and their previews, newest first."""
     return engine.queries.resumes().page(query.cursor, query.limit)
 
 
-@router.get("/resumes/{id}", responses=_UNKNOWN)
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}", Role.VIEWER, errors=_UNKNOWN)
 async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> JobLog:
     """Read how far a resume is, or wait for its end."""
     return await _once_ended(request, engine, id, query.wait)
 
 
-@router.get("/resumes/{id}/results", responses=_UNKNOWN)
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}/results", Role.VIEWER, errors=_UNKNOWN)
 def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[ResumeResult]:
     """List each selected instance with its outcome so far."""
     log, end = engine.queries.resume(id), query.position + query.limit
@@ -99,15 +94,13 @@ def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> P
     return Page(items=items, next=str(end) if end < log.selected else None)
 
 
-@router.get("/resumes/{id}/unused-answers", responses=_UNKNOWN)
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}/unused-answers", Role.VIEWER, errors=_UNKNOWN)
 def list_unused_answers(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[UnusedAnswer]:
     """List the answers that came after a resume had ended, or that matched none of its instances."""
     return by_key(engine.queries.unused_answers(id), query, lambda answer: answer.instance_id)
 
 
-@router.post("/resumes/{id}/cancel", responses=_UNKNOWN)
-@needs(Role.OPERATOR)
+@router.post("/resumes/{id}/cancel", Role.OPERATOR, errors=_UNKNOWN)
 def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> JobLog:
     """Resume no more of its instances.
 

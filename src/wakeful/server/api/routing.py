@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 from functools import cached_property, partial, wraps
 from typing import Any, get_args, get_origin, get_type_hints
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
 from wakeful import Instance
 from wakeful.errors import InvalidArgument
 from wakeful.server.api.results import schema_of
-from wakeful.server.auth import READING, AuthRoute
+from wakeful.server.auth import READING, AuthRoute, AuthRouter
 from wakeful.server.errors import HttpError
 
 JSON = "application/json"
@@ -23,6 +23,8 @@ _NOTHING = re.compile(rb"\s*(\{\s*\}\s*)?")
 
 class ApiRoute(AuthRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        if inspect.signature(endpoint).return_annotation is None:
+            options["status_code"] = 204
         super().__init__(path, _converting(endpoint), **options)
 
     @cached_property
@@ -33,8 +35,8 @@ class ApiRoute(AuthRoute):
         return {name: _is_list(each.annotation) for name, each in fields.items()}
 
 
-def api_router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/api", tags=[tag], route_class=ApiRoute, dependencies=[Depends(_refuse_the_unknown)])
+def api_router(tag: str) -> AuthRouter:
+    return AuthRouter("/api", ApiRoute, tags=[tag], dependencies=[Depends(_refuse_the_unknown)])
 
 
 def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:

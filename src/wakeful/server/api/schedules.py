@@ -10,7 +10,6 @@ from wakeful.access import Role
 from wakeful.schedules.record import Missed, Overlap
 from wakeful.schedules.service import TECHNICAL_USER
 from wakeful.schedules.validation import Bound
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import (
@@ -25,7 +24,7 @@ from wakeful.server.api.schemas import (
     WithVariables,
 )
 from wakeful.server.audit import changes_text, note_change, schedule_or_none
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 
 class Timing(Body):
@@ -82,8 +81,8 @@ class RunNow:
 router = api_router("schedules")
 
 _ONE = "/schedules/{name:path}"
-_UNKNOWN = error_responses(errors.UnknownSchedule)
-_UNKNOWN_OR_ABORTED = error_responses(errors.UnknownSchedule, errors.ScheduleAborted)
+_UNKNOWN = [errors.UnknownSchedule]
+_UNKNOWN_OR_ABORTED = [errors.UnknownSchedule, errors.ScheduleAborted]
 
 
 class Deleting(Parameters):
@@ -91,22 +90,19 @@ class Deleting(Parameters):
     """Cancel its runs in progress too."""
 
 
-@router.get("/schedules")
-@needs(Role.VIEWER)
+@router.get("/schedules", Role.VIEWER)
 def list_schedules(engine: TheEngine, query: InQuery[Paging]) -> Page[Schedule]:
     """List schedules, by name."""
     return engine.queries.schedules().page(query.cursor, query.limit)
 
 
-@router.get(_ONE, responses=_UNKNOWN)
-@needs(Role.VIEWER)
+@router.get(_ONE, Role.VIEWER, errors=_UNKNOWN)
 def get_schedule(engine: TheEngine, name: NameInPath) -> Schedule:
     """Read a schedule."""
     return engine.find_schedule(name)
 
 
-@router.put(_ONE, responses=error_responses(errors.UnknownProcess, errors.UnknownJob, errors.Conflict))
-@needs(Role.OPERATOR)
+@router.put(_ONE, Role.OPERATOR, errors=[errors.UnknownProcess, errors.UnknownJob, errors.Conflict])
 def declare_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Declaration
 ) -> Schedule:
@@ -122,8 +118,7 @@ def declare_schedule(
     return new
 
 
-@router.patch(_ONE, responses=error_responses(errors.UnknownSchedule, errors.Conflict))
-@needs(Role.OPERATOR)
+@router.patch(_ONE, Role.OPERATOR, errors=[errors.UnknownSchedule, errors.Conflict])
 def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Rescheduling) -> Schedule:
     """Change when it runs.
 
@@ -134,8 +129,7 @@ def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameIn
     return new
 
 
-@router.delete(_ONE, status_code=204, responses=_UNKNOWN)
-@needs(Role.OPERATOR)
+@router.delete(_ONE, Role.OPERATOR, errors=_UNKNOWN)
 def delete_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: NameInPath, query: InQuery[Deleting]
 ) -> None:
@@ -144,8 +138,7 @@ def delete_schedule(
     engine.delete_schedule(name, cancel_runs=query.cancel_runs, user=caller.name)
 
 
-@router.post(f"{_ONE}/pause", responses=_UNKNOWN_OR_ABORTED)
-@needs(Role.OPERATOR)
+@router.post(f"{_ONE}/pause", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
 def pause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
     """Start no more runs.
 
@@ -154,15 +147,13 @@ def pause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Sched
     return engine.pause_schedule(name, user=caller.name)
 
 
-@router.post(f"{_ONE}/unpause", responses=_UNKNOWN_OR_ABORTED)
-@needs(Role.OPERATOR)
+@router.post(f"{_ONE}/unpause", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
 def unpause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
     """Go on with the next slot."""
     return engine.unpause_schedule(name, user=caller.name)
 
 
-@router.post(f"{_ONE}/run", responses=_UNKNOWN_OR_ABORTED)
-@needs(Role.OPERATOR)
+@router.post(f"{_ONE}/run", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
 def run_schedule_now(
     request: Request, engine: TheEngine, caller: Caller, name: NameInPath, idempotency_key: IdempotencyKey = None
 ) -> RunNow:
@@ -175,8 +166,7 @@ def run_schedule_now(
     return RunNow(run)
 
 
-@router.post(f"{_ONE}/abort", responses=_UNKNOWN)
-@needs(Role.OPERATOR)
+@router.post(f"{_ONE}/abort", Role.OPERATOR, errors=_UNKNOWN)
 def abort_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Aborting = Aborting()
 ) -> Schedule:
@@ -189,8 +179,7 @@ def abort_schedule(
 
 
 # Not below the schedule's own path, where it could be the end of a name.
-@router.get("/schedule-runs/{name:path}", responses=_UNKNOWN)
-@needs(Role.VIEWER)
+@router.get("/schedule-runs/{name:path}", Role.VIEWER, errors=_UNKNOWN)
 def list_schedule_runs(engine: TheEngine, name: NameInPath, query: InQuery[Paging]) -> Page[ScheduledRun]:
     """List what became of a schedule's last 1,000 slots, newest first."""
     runs = engine.schedule_runs(name, query.position + query.limit + 1)

@@ -9,12 +9,11 @@ from pydantic import Field
 from wakeful import Hold, Page
 from wakeful.access import Role
 from wakeful.errors import NotHeld
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath
 from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 router = api_router("services")
 
@@ -46,23 +45,20 @@ class Released:
     """Null if the hold has ended."""
 
 
-@router.get("/services")
-@needs(Role.VIEWER)
+@router.get("/services", Role.VIEWER)
 def list_services(engine: TheEngine, query: InQuery[Paging]) -> Page[Service]:
     """List the services that this server has the code or a route for."""
     services = [Service(each.name, **each.options) for each in engine.served().values()]
     return by_key(services, query, attrgetter("name"))
 
 
-@router.get("/holds")
-@needs(Role.VIEWER)
+@router.get("/holds", Role.VIEWER)
 def list_holds(engine: TheEngine, query: InQuery[Paging]) -> Page[Hold]:
     """List the services that are held or being released."""
     return by_key(engine.holds(), query, attrgetter("service"))
 
 
-@router.put("/holds/{service:path}")
-@needs(Role.OPERATOR)
+@router.put("/holds/{service:path}", Role.OPERATOR)
 def hold_service(
     request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: NewHold = NewHold()
 ) -> Hold:
@@ -74,8 +70,7 @@ def hold_service(
     return engine.hold(service, reason=body.reason, user=caller.name)
 
 
-@router.post("/holds/{service:path}/release", responses=error_responses(NotHeld))
-@needs(Role.OPERATOR)
+@router.post("/holds/{service:path}/release", Role.OPERATOR, errors=[NotHeld])
 def release_service(
     request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: Release = Release()
 ) -> Released:

@@ -11,7 +11,7 @@ from wakeful.access import Role
 from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import TheEngine
 
 router = api_router("monitoring")
 
@@ -37,23 +37,20 @@ class About:
     """One runs in this server."""
 
 
-@router.get("/statistics")
-@needs(Role.VIEWER)
+@router.get("/statistics", Role.VIEWER)
 def list_statistics(engine: TheEngine, query: InQuery[Paging]) -> Page[Statistics]:
     """Count the instances of each version of each process."""
     return by_position(engine.statistics(), query)
 
 
-@router.get("/activity")
-@needs(Role.VIEWER)
+@router.get("/activity", Role.VIEWER)
 def list_activity(engine: TheEngine, query: InQuery[Periods]) -> Page[Activity]:
     """Count starts, ends and failures over time, oldest first."""
     found = engine.activity(query.span, query.every)
     return by_key(found, query, lambda period: f"{period.time:%Y%m%dT%H%M%S}")
 
 
-@router.get("/engine")
-@needs(Role.VIEWER)
+@router.get("/engine", Role.VIEWER)
 def get_engine(request: Request, engine: TheEngine) -> About:
     """Read the engine's versions and clock."""
     return About(

@@ -5,12 +5,11 @@ from pydantic import Field
 
 from wakeful import Page, Task, errors
 from wakeful.access import Role
-from wakeful.server.api.errors import error_responses
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, InQuery, Name, WithVariables
 from wakeful.server.audit import note_task
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 
 router = api_router("tasks")
 
@@ -45,43 +44,34 @@ class Completion(WithVariables, Expecting):
     """The way to leave by."""
 
 
-@router.get("/tasks", responses=error_responses(errors.UnknownInstance))
-@needs(Role.VIEWER)
+@router.get("/tasks", Role.VIEWER, errors=[errors.UnknownInstance])
 def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
     """List open tasks, those of the oldest instance first."""
     tasks = engine.queries.tasks(**query.model_dump(exclude={"cursor", "limit"}))
     return tasks.page(query.cursor, query.limit)
 
 
-@router.get("/tasks/{id}", responses=error_responses(*_ERRORS))
-@needs(Role.VIEWER)
+@router.get("/tasks/{id}", Role.VIEWER, errors=_ERRORS)
 def get_task(engine: TheEngine, id: str) -> Task:
     """Read an open task."""
     return engine.task(id)
 
 
-@router.post("/tasks/{id}/claim", status_code=204, responses=error_responses(*_ERRORS, errors.TaskClaimed))
-@needs(Role.WORKER)
+@router.post("/tasks/{id}/claim", Role.WORKER, errors=[*_ERRORS, errors.TaskClaimed])
 def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Claim = Claim()) -> None:
     """Take a task, unless another has it."""
     note_task(request, id, to=body.user or caller.name)
     engine.claim(id, body.user or caller.name, by=caller.name)
 
 
-@router.post("/tasks/{id}/assign", status_code=204, responses=error_responses(*_ERRORS, errors.Conflict))
-@needs(Role.WORKER)
+@router.post("/tasks/{id}/assign", Role.WORKER, errors=[*_ERRORS, errors.Conflict])
 def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Assignment) -> None:
     """Give a task to a user, whoever has it."""
     note_task(request, id, to=body.user or "its candidates")
     engine.assign(id, body.user, expected=body.expected, by=caller.name)
 
 
-@router.post(
-    "/tasks/{id}/complete",
-    status_code=204,
-    responses=error_responses(*_ERRORS, errors.UnknownTransition, errors.Conflict),
-)
-@needs(Role.WORKER)
+@router.post("/tasks/{id}/complete", Role.WORKER, errors=[*_ERRORS, errors.UnknownTransition, errors.Conflict])
 def complete_task(
     request: Request,
     engine: TheEngine,

@@ -1,6 +1,6 @@
 """Camunda 7's REST API, as far as its workers, its Modeler and its usual clients need it."""
 
-from wakeful.server.auth import auth_router
+from wakeful.server.auth import AuthRouter
 from wakeful.server.camunda import (
     definitions,
     external_tasks,
@@ -14,6 +14,6 @@ from wakeful.server.camunda.wire import respond
 
 __all__ = ["respond", "router"]
 
-router = auth_router("/engine-rest", include_in_schema=False)
+router = AuthRouter("/engine-rest", include_in_schema=False)
 for _part in (polling, external_tasks, definitions, instances, messages, incidents, user_tasks):
     router.include_router(_part.router)

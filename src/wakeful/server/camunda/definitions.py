@@ -12,7 +12,7 @@ from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.formats import Upload
 from wakeful.server.audit import note
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import TheEngine
 from wakeful.server.camunda import definitions, instances
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
@@ -82,14 +82,12 @@ def _by_id(engine: Engine, id: str) -> Json:
     raise UnknownProcess(f"there is no process definition {id!r:.80}")
 
 
-@router.get("/process-definition/key/{key}")
-@needs(Role.VIEWER)
+@router.get("/process-definition/key/{key}", Role.VIEWER)
 def get_latest_definition(key: str, engine: TheEngine) -> Response:
     return get_process_definition(definition_id(*_latest(engine, key)), engine)
 
 
-@router.get("/process-definition/{id}")
-@needs(Role.VIEWER)
+@router.get("/process-definition/{id}", Role.VIEWER)
 def get_process_definition(id: str, engine: TheEngine) -> Response:
     return JsonResponse(shown(_by_id(engine, id)))
 
@@ -104,20 +102,17 @@ def _start(engine: Engine, request: Request, process: str, version: int, given: 
     return JsonResponse(answer)
 
 
-@router.post("/process-definition/key/{key}/start")
-@needs(Role.WORKER)
+@router.post("/process-definition/key/{key}/start", Role.WORKER)
 def start_by_key(key: str, request: Request, engine: TheEngine, body: Start | None = None) -> Response:
     return _start(engine, request, *_latest(engine, key), body)
 
 
-@router.post("/process-definition/key/{key}/tenant-id/{tenant}/start")
-@needs(Role.WORKER)
+@router.post("/process-definition/key/{key}/tenant-id/{tenant}/start", Role.WORKER)
 def start_for_tenant(key: str, tenant: str) -> Response:
     raise UnknownProcess(f"there are no tenants, so {tenant!r:.80} has no process {key!r:.80}")
 
 
-@router.post("/process-definition/{id}/start")
-@needs(Role.WORKER)
+@router.post("/process-definition/{id}/start", Role.WORKER)
 def start_by_id(id: str, request: Request, engine: TheEngine, body: Start | None = None) -> Response:
     found = _by_id(engine, id)
     return _start(engine, request, found["key"], found["version"], body)
@@ -147,14 +142,12 @@ ListResource(lambda engine, request: _described(engine), same("id", "name", "sou
 )
 
 
-@router.get("/version")
-@needs(Role.VIEWER)
+@router.get("/version", Role.VIEWER)
 def get_camunda_version() -> Response:
     return JsonResponse({"version": CAMUNDA_VERSION})
 
 
-@router.post("/deployment/create")
-@needs(Role.ADMIN)
+@router.post("/deployment/create", Role.ADMIN)
 async def create_deployment(request: Request, engine: TheEngine) -> Response:
     fields, uploads = {}, []
     for name, part in (await request.form()).multi_items():

@@ -12,7 +12,7 @@ from wakeful.camunda.external_tasks import MAX_SET_RETRIES
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.lists import ListResource, one, same, several
 from wakeful.server.camunda.typed import Variables, read_all
 from wakeful.server.camunda.wire import (
@@ -123,14 +123,12 @@ ListResource(
 ).serve(router, "/external-task", "external_tasks")
 
 
-@router.get("/external-task/{id}")
-@needs(Role.VIEWER)
+@router.get("/external-task/{id}", Role.VIEWER)
 def get_external_task(id: str, engine: TheEngine) -> Response:
     return JsonResponse(describe(engine, engine.camunda.external_tasks.get(id)))
 
 
-@router.get("/external-task/{id}/errorDetails")
-@needs(Role.VIEWER)
+@router.get("/external-task/{id}/errorDetails", Role.VIEWER)
 def get_error_details(id: str, engine: TheEngine) -> Response:
     details = engine.camunda.external_tasks.get(id).call.error_details
     return PlainTextResponse(hidden(details)) if details else no_content()
@@ -140,16 +138,14 @@ def note_task(request: Request, id: str, more: str = "") -> None:
     note(request, target=id.partition("-")[0], detail=f"{id} {more}".strip())
 
 
-@router.post("/external-task/{id}/complete")
-@needs(Role.WORKER)
+@router.post("/external-task/{id}/complete", Role.WORKER)
 def complete_external_task(id: str, body: Completion, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}")
     engine.camunda.external_tasks.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
     return no_content()
 
 
-@router.post("/external-task/{id}/failure")
-@needs(Role.WORKER)
+@router.post("/external-task/{id}/failure", Role.WORKER)
 def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}, retries {body.retries}")
     pause, typed, local = body.retry_timeout * MILLISECOND, read_all(body.variables), read_all(body.local_variables)
@@ -159,8 +155,7 @@ def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngi
     return no_content()
 
 
-@router.post("/external-task/{id}/bpmnError")
-@needs(Role.WORKER)
+@router.post("/external-task/{id}/bpmnError", Role.WORKER)
 def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheEngine) -> Response:
     note_task(request, id, f"by {body.worker_id}, code {body.error_code}")
     engine.camunda.external_tasks.fault(
@@ -169,22 +164,19 @@ def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheE
     return no_content()
 
 
-@router.post("/external-task/{id}/extendLock")
-@needs(Role.WORKER, audited=False)
+@router.post("/external-task/{id}/extendLock", Role.WORKER, audited=False)
 def extend_lock(id: str, body: Extension, engine: TheEngine) -> Response:
     engine.camunda.external_tasks.extend(id, body.worker_id, body.new_duration * MILLISECOND)
     return no_content()
 
 
-@router.post("/external-task/{id}/lock")
-@needs(Role.WORKER, audited=False)
+@router.post("/external-task/{id}/lock", Role.WORKER, audited=False)
 def lock_external_task(id: str, body: Lock, engine: TheEngine) -> Response:
     engine.camunda.external_tasks.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
     return no_content()
 
 
-@router.post("/external-task/{id}/unlock")
-@needs(Role.WORKER, audited=False)
+@router.post("/external-task/{id}/unlock", Role.WORKER, audited=False)
 def unlock_external_task(id: str, engine: TheEngine) -> Response:
     engine.camunda.external_tasks.unlock(id)
     return no_content()
@@ -200,15 +192,13 @@ def _set_many(engine: Engine, request: Request, body: RetriesOfMany, user: str) 
     return count
 
 
-@router.put("/external-task/retries")
-@needs(Role.OPERATOR)
+@router.put("/external-task/retries", Role.OPERATOR)
 def set_retries_of_many(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
     _set_many(engine, request, body, user.name)
     return no_content()
 
 
-@router.post("/external-task/retries-async")
-@needs(Role.OPERATOR)
+@router.post("/external-task/retries-async", Role.OPERATOR)
 def set_retries_in_batch(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
     """The batch is over by the time of the answer."""
     count = _set_many(engine, request, body, user.name)
@@ -220,8 +210,7 @@ def set_retries_in_batch(body: RetriesOfMany, request: Request, engine: TheEngin
     )
 
 
-@router.put("/external-task/{id}/retries")
-@needs(Role.OPERATOR)
+@router.put("/external-task/{id}/retries", Role.OPERATOR)
 def set_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> Response:
     note_task(request, id, f"retries {body.retries}")
     engine.camunda.external_tasks.set_retries([id], (), body.retries, user.name)

@@ -10,7 +10,7 @@ from wakeful.camunda.queries import Incident
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.external_tasks import Retries, note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.wire import Json, JsonResponse, camunda_router, date, definition_id, flag, no_content
@@ -101,21 +101,18 @@ def _find(engine: Engine, id: str, what: str = "incident") -> Incident:
     raise HttpError(404, "unknown-incident", f"there is no {what} {id!r:.80}")
 
 
-@router.get("/incident/{id}")
-@needs(Role.VIEWER)
+@router.get("/incident/{id}", Role.VIEWER)
 def get_incident(id: str, engine: TheEngine) -> Response:
     return JsonResponse(shown(_describe(_find(engine, id))))
 
 
-@router.delete("/incident/{id}")
-@needs(Role.OPERATOR)
+@router.delete("/incident/{id}", Role.OPERATOR)
 def resolve_incident(id: str, engine: TheEngine) -> Response:
     _find(engine, id)
     raise InvalidArgument("an incident of this type cannot be resolved by itself; raise the retries of what has failed")
 
 
-@router.put("/job/{id}/retries")
-@needs(Role.OPERATOR)
+@router.put("/job/{id}/retries", Role.OPERATOR)
 def set_job_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> Response:
     """A service that is bound in Python keeps its own count, so the number says only whether to try again."""
     note_task(request, id, f"retries {body.retries}")

@@ -17,7 +17,7 @@ from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.lists import ListResource, is_descending, like, one, same, several
 from wakeful.server.camunda.typed import Typed, Variables, read_all, write, write_all
 from wakeful.server.camunda.wire import (
@@ -136,8 +136,7 @@ ListResource(
 ).serve(router, "/process-instance", "running_instances")
 
 
-@router.get("/process-instance/{id}")
-@needs(Role.VIEWER)
+@router.get("/process-instance/{id}", Role.VIEWER)
 def get_running_instance(id: str, request: Request, engine: TheEngine) -> Response:
     head = engine.camunda.queries.instance(id)
     if head.ended_at:
@@ -145,8 +144,7 @@ def get_running_instance(id: str, request: Request, engine: TheEngine) -> Respon
     return JsonResponse(describe(head) | {"links": links(request, f"process-instance/{head.id}")})
 
 
-@router.delete("/process-instance/{id}")
-@needs(Role.OPERATOR)
+@router.delete("/process-instance/{id}", Role.OPERATOR)
 @takes(*_SKIPS, "failIfNotExists")
 def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller) -> Response:
     for name in _SKIPS:
@@ -161,8 +159,7 @@ def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller
     return no_content()
 
 
-@router.get("/history/process-instance/{id}")
-@needs(Role.VIEWER)
+@router.get("/history/process-instance/{id}", Role.VIEWER)
 def get_historic_instance(id: str, engine: TheEngine) -> Response:
     head = engine.camunda.queries.instance(id)
     state, reason = head.status.upper(), None
@@ -215,8 +212,7 @@ def _edit(engine: Engine, request: Request, id: str, values: Variables, deletion
     return no_content()
 
 
-@router.get("/process-instance/{id}/variables")
-@needs(Role.VIEWER)
+@router.get("/process-instance/{id}/variables", Role.VIEWER)
 @takes("deserializeValues", "deserializeValue")
 def get_variables(id: str, request: Request, engine: TheEngine, user: Caller) -> Response:
     deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
@@ -224,8 +220,7 @@ def get_variables(id: str, request: Request, engine: TheEngine, user: Caller) ->
     return JsonResponse(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
 
 
-@router.get("/process-instance/{id}/variables/{name}")
-@needs(Role.VIEWER)
+@router.get("/process-instance/{id}/variables/{name}", Role.VIEWER)
 @takes("deserializeValue")
 def get_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
     return JsonResponse(
@@ -233,8 +228,7 @@ def get_variable(id: str, name: str, request: Request, engine: TheEngine, user: 
     )
 
 
-@router.get("/process-instance/{id}/variables/{name}/data")
-@needs(Role.VIEWER)
+@router.get("/process-instance/{id}/variables/{name}/data", Role.VIEWER)
 def get_variable_data(id: str, name: str, engine: TheEngine) -> Response:
     """Always as a download, as a browser must not show a user's file as one of this site's pages."""
     value, declared = _variable(engine, id, name)
@@ -250,26 +244,22 @@ def get_variable_data(id: str, name: str, engine: TheEngine) -> Response:
     return Response(value, headers=headers)
 
 
-@router.get("/execution/{id}/localVariables/{name}/data")
-@needs(Role.VIEWER)
+@router.get("/execution/{id}/localVariables/{name}/data", Role.VIEWER)
 def get_execution_variable_data(id: str, name: str, engine: TheEngine) -> Response:
     """The JavaScript client fetches a file from here."""
     return get_variable_data(id, name, engine)
 
 
-@router.post("/process-instance/{id}/variables")
-@needs(Role.OPERATOR)
+@router.post("/process-instance/{id}/variables", Role.OPERATOR)
 def modify_variables(id: str, body: Changes, request: Request, engine: TheEngine, user: Caller) -> Response:
     return _edit(engine, request, id, body.modifications, body.deletions, user.name)
 
 
-@router.put("/process-instance/{id}/variables/{name}")
-@needs(Role.OPERATOR)
+@router.put("/process-instance/{id}/variables/{name}", Role.OPERATOR)
 def put_variable(id: str, name: str, body: Typed, request: Request, engine: TheEngine, user: Caller) -> Response:
     return _edit(engine, request, id, {name: body}, [], user.name)
 
 
-@router.delete("/process-instance/{id}/variables/{name}")
-@needs(Role.OPERATOR)
+@router.delete("/process-instance/{id}/variables/{name}", Role.OPERATOR)
 def delete_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
     return _edit(engine, request, id, {}, [name], user.name)

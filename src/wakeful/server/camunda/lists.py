@@ -11,12 +11,12 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.camunda.wire import Json, JsonResponse, flag, takes
 from wakeful.values import check_name
 
@@ -50,18 +50,16 @@ class ListResource:
     known_count: Callable[[Engine, Request], int | None] = lambda engine, request: None
     """For the filters with which it need not read the entries."""
 
-    def serve(self, router: APIRouter, path: str, name: str) -> None:
+    def serve(self, router: AuthRouter, path: str, name: str) -> None:
         """Before any route whose parameter `count` would fit."""
         filters = [*self._filters(), *self.flags, *_COMMON_FLAGS, *self.own]
 
-        @router.get(path, name=f"list_{name}")
-        @needs(Role.VIEWER)
+        @router.get(path, Role.VIEWER, name=f"list_{name}")
         @takes(*filters, *_PAGING)
         def listed(request: Request, engine: TheEngine) -> Response:
             return JsonResponse(list(map(shown, self._page(engine, request))))
 
-        @router.get(f"{path}/count", name=f"count_{name}")
-        @needs(Role.VIEWER)
+        @router.get(f"{path}/count", Role.VIEWER, name=f"count_{name}")
         @takes(*filters)
         def counted(request: Request, engine: TheEngine) -> Response:
             known = self.known_count(engine, request)

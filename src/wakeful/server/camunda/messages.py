@@ -10,7 +10,7 @@ from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, equal_to, read, read_all, write_all
 from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name, camunda_router, no_content
@@ -60,8 +60,7 @@ def _result(engine: Engine, receiver: Receiver, with_variables: bool) -> Json:
     return result
 
 
-@router.post("/message")
-@needs(Role.WORKER)
+@router.post("/message", Role.WORKER)
 def correlate_message(body: Message, request: Request, engine: TheEngine, caller: Caller) -> Response:
     name = body.message_name
     note(request, target=body.process_instance_id, detail=name)
@@ -82,8 +81,7 @@ def correlate_message(body: Message, request: Request, engine: TheEngine, caller
     return JsonResponse([_result(engine, each, body.variables_in_result_enabled) for each in receivers])
 
 
-@router.post("/signal")
-@needs(Role.WORKER)
+@router.post("/signal", Role.WORKER)
 def throw_signal(body: Signal, request: Request, engine: TheEngine, caller: Caller) -> Response:
     typed, instance_id = read_all(body.variables), body.execution_id.partition("-")[0]
     note(request, target=instance_id, detail=body.name)

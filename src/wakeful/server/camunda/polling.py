@@ -14,7 +14,7 @@ from wakeful.camunda.external_task_view import ExternalTask, Topic
 from wakeful.camunda.fetch_and_lock import Waiter
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
-from wakeful.server.auth import TheEngine, needs
+from wakeful.server.auth import TheEngine
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
 from wakeful.server.camunda.wire import (
@@ -150,8 +150,7 @@ async def _until_gone(request: Request) -> None:
         pass
 
 
-@router.post("/external-task/fetchAndLock")
-@needs(Role.WORKER, audited=False)
+@router.post("/external-task/fetchAndLock", Role.WORKER, audited=False)
 async def fetch_and_lock(body: Fetch, request: Request, engine: TheEngine) -> Response:
     if not body.max_tasks:
         return JsonResponse([])

@@ -8,7 +8,7 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.arguments import task_id, unknown_task
 from wakeful.engine import Engine
-from wakeful.server.auth import Caller, TheEngine, needs
+from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
@@ -94,38 +94,33 @@ ListResource(
 ).serve(router, "/task", "user_tasks")
 
 
-@router.get("/task/{id}")
-@needs(Role.VIEWER)
+@router.get("/task/{id}", Role.VIEWER)
 def get_user_task(id: str, engine: TheEngine) -> Response:
     for entry in _described(engine, *task_id(id)):
         return JsonResponse(shown(entry))
     raise unknown_task(id)
 
 
-@router.post("/task/{id}/claim")
-@needs(Role.WORKER)
+@router.post("/task/{id}/claim", Role.WORKER)
 def claim_user_task(id: str, body: Claim, request: Request, engine: TheEngine, caller: Caller) -> Response:
     note_task(request, id, f"for {body.user_id}")
     engine.claim(id, body.user_id, by=caller.name)
     return no_content()
 
 
-@router.post("/task/{id}/assignee")
-@needs(Role.WORKER)
+@router.post("/task/{id}/assignee", Role.WORKER)
 def assign_user_task(id: str, body: Assignment, request: Request, engine: TheEngine, caller: Caller) -> Response:
     note_task(request, id, body.user_id and f"to {body.user_id}")
     engine.assign(id, body.user_id or None, by=caller.name)
     return no_content()
 
 
-@router.post("/task/{id}/unclaim")
-@needs(Role.WORKER)
+@router.post("/task/{id}/unclaim", Role.WORKER)
 def unclaim_user_task(id: str, request: Request, engine: TheEngine, caller: Caller) -> Response:
     return assign_user_task(id, Assignment(), request, engine, caller)
 
 
-@router.post("/task/{id}/complete")
-@needs(Role.WORKER)
+@router.post("/task/{id}/complete", Role.WORKER)
 def complete_user_task(
     id: str, request: Request, engine: TheEngine, caller: Caller, body: Completion | None = None
 ) -> Response:

@@ -8,13 +8,13 @@ from http import HTTPStatus
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Depends, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from wakeful.arguments import MAX_SPAN
 from wakeful.errors import InstanceEnded, InvalidArgument, ModelError
-from wakeful.server.auth import auth_router
+from wakeful.server.auth import AuthRouter
 from wakeful.server.errors import HttpError
 from wakeful.server.mounting import prefix_of
 from wakeful.values import check_name
@@ -86,8 +86,8 @@ async def _refuse_unknown_parameters(request: Request) -> None:
         raise InvalidArgument(f"the query parameter {unknown[0]!r:.80} is not supported")
 
 
-def camunda_router() -> APIRouter:
-    return auth_router(dependencies=[Depends(_refuse_unknown_parameters)])
+def camunda_router() -> AuthRouter:
+    return AuthRouter(dependencies=[Depends(_refuse_unknown_parameters)])
 
 
 def as_flag(text: object, name: str, default: bool = False) -> bool:

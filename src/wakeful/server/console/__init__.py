@@ -5,7 +5,7 @@ from urllib.parse import quote
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from wakeful.server.auth import auth_router
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console import (
     assets,
     incidents,
@@ -24,7 +24,7 @@ from wakeful.server.console.rendering import is_scripted, link, render
 from wakeful.server.errors import HttpError
 from wakeful.server.mounting import own_path
 
-router = auth_router(include_in_schema=False)
+router = AuthRouter(include_in_schema=False)
 for _part in (
     assets,
     login,

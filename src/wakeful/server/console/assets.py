@@ -6,10 +6,10 @@ from importlib.resources import files
 
 from fastapi import Response
 
-from wakeful.server.auth import auth_router, needs
+from wakeful.server.auth import AuthRouter
 from wakeful.server.errors import HttpError
 
-router = auth_router()
+router = AuthRouter()
 
 _TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
@@ -26,8 +26,7 @@ def fingerprint(name: str) -> str:
     return sha256(_contents()[name]).hexdigest()[:10]
 
 
-@router.get("/static/{name}")
-@needs(None)
+@router.get("/static/{name}", None)
 async def asset(name: str) -> Response:
     if name not in _contents():
         raise HttpError(404, "not-found", "there is no such file")

@@ -6,11 +6,11 @@ from fastapi import Depends, Request, Response
 
 from wakeful.access import Role
 from wakeful.recovery.causes import Filters
-from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.console.fields import Number
 from wakeful.server.console.rendering import render
 
-router = auth_router()
+router = AuthRouter()
 
 MAX_CAUSES = 100
 
@@ -22,16 +22,14 @@ async def _filters(process: str = "", version: Number = None, element: str = "",
 Narrowing = Annotated[Filters, Depends(_filters)]
 
 
-@router.get("/incidents")
-@needs(Role.VIEWER)
+@router.get("/incidents", Role.VIEWER)
 def causes_page(request: Request, engine: TheEngine, filters: Narrowing) -> Response:
     causes = engine.causes(MAX_CAUSES + 1, **filters)
     context = {"causes": causes[:MAX_CAUSES], "has_more": len(causes) > MAX_CAUSES, "filters": filters}
     return render(request, "incidents.html", 200, held={hold.service: hold for hold in engine.holds()}, **context)
 
 
-@router.get("/incidents/{id}")
-@needs(Role.VIEWER)
+@router.get("/incidents/{id}", Role.VIEWER)
 def cause_page(request: Request, engine: TheEngine, id: str, filters: Narrowing, cursor: str | None = None) -> Response:
     wanted = filters | {"cause": id}
     cause = next((each for each in engine.causes(**wanted) if each.id == id), None)

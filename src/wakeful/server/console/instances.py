@@ -15,20 +15,19 @@ from wakeful.errors import Conflict, InvalidArgument, NotWaiting, UnknownInstanc
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
 from wakeful.server.audit import note_instance
-from wakeful.server.auth import Caller, TheAuditLog, TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheAuditLog, TheEngine
 from wakeful.server.console.fields import KINDS, Number, Text, Tick, listed, value_of, variables_of
 from wakeful.server.console.rendering import done, link, render
 from wakeful.views.instances import Incident, Instance, head_of
 
-router = auth_router()
+router = AuthRouter()
 
 MAX_WAITS, MAX_INCIDENTS, MAX_VARIABLES, MAX_CHILDREN, MAX_EVENTS = 20, 10, 200, 10, 300
 MAX_ALIKE, MAX_SCOPES = 3, 50
 _TROUBLE = ("parked", "stranded", "unserved")
 
 
-@router.get("/instances")
-@needs(Role.VIEWER)
+@router.get("/instances", Role.VIEWER)
 def instances_page(
     request: Request,
     engine: TheEngine,
@@ -51,8 +50,7 @@ def instances_page(
     return render(request, "instances.html", page=page, processes=queries.process_names())
 
 
-@router.get("/instances/{id}")
-@needs(Role.VIEWER)
+@router.get("/instances/{id}", Role.VIEWER)
 def instance_page(
     request: Request, engine: TheEngine, caller: Caller, audit_log: TheAuditLog, id: str, cursor: str | None = None
 ) -> Response:
@@ -125,8 +123,7 @@ def _is_target(node: Node) -> bool:
     return not (is_plumbing or isinstance(node.behaviour, Start | Group))
 
 
-@router.post("/instances/{id}/resume")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/resume", Role.OPERATOR)
 def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
     instance = engine.instance(id)
     if not (instance.incidents or instance.status == "suspended"):
@@ -136,8 +133,7 @@ def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Resp
     return _back(request, instance.id, "It is being resumed.")
 
 
-@router.post("/instances/{id}/signal")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/signal", Role.OPERATOR)
 def signal(
     request: Request,
     engine: TheEngine,
@@ -152,8 +148,7 @@ def signal(
     return _back(request, id, "The wait is ended.")
 
 
-@router.post("/instances/{id}/skip")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/skip", Role.OPERATOR)
 def skip(
     request: Request,
     engine: TheEngine,
@@ -168,8 +163,7 @@ def skip(
     return _back(request, id, "The step is skipped.")
 
 
-@router.post("/instances/{id}/move")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/move", Role.OPERATOR)
 def move(
     request: Request, engine: TheEngine, caller: Caller, id: str, wait: Text, to: Text, end_others: Tick = False
 ) -> Response:
@@ -178,8 +172,7 @@ def move(
     return _back(request, id, "It has been moved.")
 
 
-@router.post("/instances/{id}/variables")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/variables", Role.OPERATOR)
 def set_variables(
     request: Request,
     engine: TheEngine,
@@ -206,8 +199,7 @@ def set_variables(
     return _back(request, id, f"{name} is set.")
 
 
-@router.post("/instances/{id}/cancel")
-@needs(Role.OPERATOR)
+@router.post("/instances/{id}/cancel", Role.OPERATOR)
 def cancel(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
     note_instance(request, id)
     engine.cancel(id, user=caller.name)

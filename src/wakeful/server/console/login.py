@@ -5,25 +5,23 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Accounts, Role, passwords
 from wakeful.errors import InvalidArgument, WakefulError
-from wakeful.server.auth import TheAccounts, TheAuditLog, auth_router, needs, refuse_other_sites
+from wakeful.server.auth import AuthRouter, TheAccounts, TheAuditLog, refuse_other_sites
 from wakeful.server.console.fields import Text
 from wakeful.server.console.rendering import cookie_scope, done, render
 from wakeful.server.errors import HttpError
 from wakeful.server.logins import COOKIE
 
-router = auth_router()
+router = AuthRouter()
 
 MAX_FORM_BYTES = 32_768
 
 
-@router.get("/login")
-@needs(None)
+@router.get("/login", None)
 def login_page(request: Request, accounts: TheAccounts, next: str = "/") -> Response:
     return render(request, "login.html", next=next, name="", problem=None, has_users=bool(accounts.users(limit=1)))
 
 
-@router.post("/login")
-@needs(None, max_body=MAX_FORM_BYTES)
+@router.post("/login", None, max_body=MAX_FORM_BYTES)
 async def login(
     request: Request, accounts: TheAccounts, name: Text = "", password: Text = "", next: Text = "/"
 ) -> Response:
@@ -36,8 +34,7 @@ async def login(
     return await run_in_threadpool(enter, request, accounts, user.name, next if _is_ours(next) else "/")
 
 
-@router.post("/logout")
-@needs(Role.VIEWER, audited=False)
+@router.post("/logout", Role.VIEWER, audited=False)
 def logout(request: Request, accounts: TheAccounts) -> Response:
     accounts.close_session(request.cookies.get(COOKIE, ""))
     response = done(request, "You are logged out.", "/login")
@@ -45,15 +42,13 @@ def logout(request: Request, accounts: TheAccounts) -> Response:
     return response
 
 
-@router.get("/welcome")
-@needs(None)
+@router.get("/welcome", None)
 def welcome_page(request: Request, accounts: TheAccounts, code: str = "") -> Response:
     """It uses nothing up, as a terminal or a chat program may fetch a link to preview it."""
     return render(request, "welcome.html", code=code, invited=accounts.invited(code), name="", problem=None)
 
 
-@router.post("/welcome")
-@needs(None, max_body=MAX_FORM_BYTES)
+@router.post("/welcome", None, max_body=MAX_FORM_BYTES)
 def welcome(
     request: Request,
     accounts: TheAccounts,

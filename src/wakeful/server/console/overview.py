@@ -8,10 +8,10 @@ from fastapi import Request, Response
 from wakeful.access import Role
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.reserved_names import JOB
-from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.console.rendering import render
 
-router = auth_router()
+router = AuthRouter()
 
 SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
 BARS = 60
@@ -20,8 +20,7 @@ _SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.
 """The page has these from their source, so their alerts would only repeat it."""
 
 
-@router.get("/")
-@needs(Role.VIEWER)
+@router.get("/", Role.VIEWER)
 def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
     processes = engine.monitor.processes()
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]

@@ -11,26 +11,24 @@ from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
 from wakeful.reserved_names import is_users
 from wakeful.server.audit import note
-from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
 from wakeful.text import counted
 
-router = auth_router()
+router = AuthRouter()
 
 PAGE, MAX_VERSIONS = 100, 20
 
 
-@router.get("/processes")
-@needs(Role.VIEWER)
+@router.get("/processes", Role.VIEWER)
 def processes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
     page, rows = engine.definitions(cursor=cursor, limit=PAGE), {row.name: row for row in engine.monitor.processes()}
     listed = [(each, rows[each.name]) for each in page.items if each.name in rows]
     return render(request, "processes.html", processes=listed, following=page.next)
 
 
-@router.get("/process")
-@needs(Role.VIEWER)
+@router.get("/process", Role.VIEWER)
 def process_page(request: Request, engine: TheEngine, name: str = "", version: Number = None) -> Response:
     definition = engine.definition(name, version)
     place = {"process": name, "version": definition.version}
@@ -54,16 +52,14 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
     )
 
 
-@router.get("/process/source")
-@needs(Role.VIEWER)
+@router.get("/process/source", Role.VIEWER)
 def source_file(engine: TheEngine, name: str = "", version: Number = None) -> Response:
     """As a download, so that no browser runs what a model may hold."""
     headers = {"Content-Disposition": 'attachment; filename="process.xml"'}
     return Response(engine.definition_source(name, version), media_type="application/octet-stream", headers=headers)
 
 
-@router.post("/process/start")
-@needs(Role.WORKER)
+@router.post("/process/start", Role.WORKER)
 def start(
     request: Request, engine: TheEngine, name: str = "", key: Text = "", variables: Text = "", once: Text = ""
 ) -> Response:
@@ -76,8 +72,7 @@ def start(
     return done(request, "The instance is started.", f"/instances/{id}")
 
 
-@router.post("/processes")
-@needs(Role.ADMIN)
+@router.post("/processes", Role.ADMIN)
 def deploy(request: Request, engine: TheEngine, files: Annotated[list[UploadFile], File()]) -> Response:
     deployed = engine.deploy(*(Upload(each.filename or "upload", each.file.read()) for each in files), make_latest=True)
     note(request, target=deployed[0].name, detail=", ".join(f"{each.name} version {each.version}" for each in deployed))

@@ -13,10 +13,10 @@ from fastapi import Request, Response
 from wakeful.access import Role
 from wakeful.server.api.openapi import document
 from wakeful.server.api.routing import JSON
-from wakeful.server.auth import auth_router, needs
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import link, render
 
-router = auth_router(include_in_schema=False)
+router = AuthRouter(include_in_schema=False)
 
 Schema = dict[str, Any]
 
@@ -55,8 +55,7 @@ class Operation:
         return " \\\n  ".join([f"curl {verb}{shlex.quote(address)}", *self.options])
 
 
-@router.get("/api/docs")
-@needs(Role.VIEWER)
+@router.get("/api/docs", Role.VIEWER)
 def api_reference(request: Request) -> Response:
     whole, base = document(), f"{request.url.scheme}://{request.url.netloc}{link(request, '')}"
     error = list(_fields(whole["components"]["schemas"]["Error"]))

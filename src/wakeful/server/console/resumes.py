@@ -21,7 +21,7 @@ from wakeful.recovery.resume.logs import progress_of
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
 from wakeful.recovery.resume.selection import MAX_SELECTED
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheEngine
 from wakeful.server.console.fields import Text
 from wakeful.server.console.incidents import Narrowing
 from wakeful.server.console.rendering import done, render
@@ -109,7 +109,7 @@ def _like(reason: str) -> str:
     return blake2b(masked(reason).encode(), digest_size=5).hexdigest()
 
 
-router = auth_router()
+router = AuthRouter()
 
 PAGE, OUTCOMES_PAGE = 25, 100
 
@@ -123,16 +123,14 @@ async def _outcome_filters(outcome: str = "", like: str = "", q: str = "") -> di
 OutcomeFilters = Annotated[dict[str, str], Depends(_outcome_filters)]
 
 
-@router.get("/resumes")
-@needs(Role.VIEWER)
+@router.get("/resumes", Role.VIEWER)
 def resumes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
     page = engine.queries.resumes().page(cursor, PAGE)
     resumes = [progress_of(log) for log in page.items]
     return render(request, "resumes.html", resumes=resumes, following=page.next, outcomes=OUTCOMES)
 
 
-@router.post("/resumes")
-@needs(Role.OPERATOR)
+@router.post("/resumes", Role.OPERATOR)
 def preview_resume(
     request: Request, engine: TheEngine, caller: Caller, filters: Narrowing, cause: str = ""
 ) -> Response:
@@ -140,15 +138,13 @@ def preview_resume(
     return _to_its_page(request, engine.resume(user=caller.name, wait=False, **filters | {"cause": cause or None}))
 
 
-@router.post("/resumes/listed")
-@needs(Role.OPERATOR)
+@router.post("/resumes/listed", Role.OPERATOR)
 def preview_resume_of_ids(request: Request, engine: TheEngine, caller: Caller, ids: Text = "") -> Response:
     """A route of its own, so that an empty list selects nothing."""
     return _to_its_page(request, engine.resume(ids, user=caller.name, wait=False))
 
 
-@router.get("/resumes/{id}")
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}", Role.VIEWER)
 def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
     progress = progress_of(engine.queries.resume(id))
     log = progress.log
@@ -167,8 +163,7 @@ def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
     )
 
 
-@router.get("/resumes/{id}/outcomes")
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}/outcomes", Role.VIEWER)
 def outcomes_page(
     request: Request,
     engine: TheEngine,
@@ -182,16 +177,14 @@ def outcomes_page(
     return render(request, "resume_results.html", 200, following=end if len(rows) > OUTCOMES_PAGE else None, **context)
 
 
-@router.get("/resumes/{id}/outcomes.csv")
-@needs(Role.VIEWER)
+@router.get("/resumes/{id}/outcomes.csv", Role.VIEWER)
 def download_outcomes(engine: TheEngine, id: str, narrowing: OutcomeFilters) -> Response:
     log = engine.queries.resume(id)
     headers = {"Content-Disposition": f'attachment; filename="resume-{log.id}.csv"'}
     return Response(as_csv(rows_of(engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
 
 
-@router.post("/resumes/{id}/run")
-@needs(Role.OPERATOR)
+@router.post("/resumes/{id}/run", Role.OPERATOR)
 def resume(request: Request, engine: TheEngine, caller: Caller, id: str, rate: Text = "") -> Response:
     if run_id := engine.queries.run_of(id):
         note(request, target=run_id, detail="it had been run already")
@@ -203,8 +196,7 @@ def resume(request: Request, engine: TheEngine, caller: Caller, id: str, rate: T
     return _to_its_page(request, engine.resume(job=id, simulate=False, rate=limit, user=caller.name, wait=False))
 
 
-@router.post("/resumes/{id}/cancel")
-@needs(Role.OPERATOR)
+@router.post("/resumes/{id}/cancel", Role.OPERATOR)
 def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
     log = engine.cancel_job(id, user=caller.name)
     return done(

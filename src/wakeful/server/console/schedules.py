@@ -18,7 +18,7 @@ from wakeful.schedules import validation
 from wakeful.schedules.validation import BOUNDS
 from wakeful.schedules.views import Schedule
 from wakeful.server.audit import changes_text, note, schedule_or_none
-from wakeful.server.auth import Caller, TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheEngine
 from wakeful.server.console.fields import Text, Tick, shown, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.text import length_text, zone_named
@@ -146,37 +146,33 @@ def _on_the_clock(time: datetime | None, zone: str) -> str:
     return f"{time.astimezone(zone_named(zone)):%Y-%m-%dT%H:%M:%S}" if time else ""
 
 
-router = auth_router()
+router = AuthRouter()
 
 PAGE, MAX_RUNS, MAX_LINES = 50, 50, 1_000
 
 
-@router.get("/schedules")
-@needs(Role.VIEWER)
+@router.get("/schedules", Role.VIEWER)
 def schedules_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
     page = engine.queries.schedules().page(cursor, PAGE)
     listed = [(each, engine.schedule_runs(each.name, 10)) for each in page.items]
     return render(request, "schedules.html", schedules=listed, following=page.next)
 
 
-@router.get("/schedule")
-@needs(Role.VIEWER)
+@router.get("/schedule", Role.VIEWER)
 def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
     schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MAX_RUNS)
     variables = shown(caller.view_of(schedule.variables))
     return render(request, "schedule.html", schedule=schedule, runs=runs, variables=variables)
 
 
-@router.get("/job-runs/{id}")
-@needs(Role.VIEWER)
+@router.get("/job-runs/{id}", Role.VIEWER)
 def job_run_page(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
     run = engine.run_log(id)
     values = {name: shown(caller.view_of(getattr(run, name))) for name in ("parameters", "result")}
     return render(request, "job_run.html", 200, run=run, max_lines=MAX_LINES, **values)
 
 
-@router.get("/schedule/edit")
-@needs(Role.OPERATOR)
+@router.get("/schedule/edit", Role.OPERATOR)
 def schedule_form(request: Request, engine: TheEngine, name: str = "", target: str = "") -> Response:
     old, now = engine.find_schedule(name) if name else None, engine.queries.now()
     form = ScheduleForm.of(old, now) if old else ScheduleForm.new(now, target=target)
@@ -185,15 +181,13 @@ def schedule_form(request: Request, engine: TheEngine, name: str = "", target: s
     return render(request, "schedule_form.html", 200, **context | _preview(engine, form, old))
 
 
-@router.get("/schedule/preview")
-@needs(Role.OPERATOR)
+@router.get("/schedule/preview", Role.OPERATOR)
 def schedule_preview(request: Request, engine: TheEngine, form: Annotated[ScheduleForm, Query()]) -> Response:
     old = schedule_or_none(engine, form.name) if form.revision else None
     return render(request, "schedule_preview.html", 200, form=form, **_preview(engine, form, old))
 
 
-@router.post("/schedules")
-@needs(Role.OPERATOR)
+@router.post("/schedules", Role.OPERATOR)
 def create_schedule(
     request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
 ) -> Response:
@@ -206,8 +200,7 @@ def create_schedule(
     return done(request, "The schedule is created.", "/schedule", name=name)
 
 
-@router.post("/schedule/edit")
-@needs(Role.OPERATOR)
+@router.post("/schedule/edit", Role.OPERATOR)
 def change_schedule(
     request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
 ) -> Response:
@@ -225,24 +218,21 @@ def change_schedule(
     return done(request, "The schedule is saved.", "/schedule", name=old.name)
 
 
-@router.post("/schedule/pause")
-@needs(Role.OPERATOR)
+@router.post("/schedule/pause", Role.OPERATOR)
 def pause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
     note(request, target=name)
     engine.pause_schedule(name, user=caller.name)
     return done(request, "It is paused. The slots that pass meanwhile are skipped.", "/schedule", name=name)
 
 
-@router.post("/schedule/unpause")
-@needs(Role.OPERATOR)
+@router.post("/schedule/unpause", Role.OPERATOR)
 def unpause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
     note(request, target=name)
     engine.unpause_schedule(name, user=caller.name)
     return done(request, "It runs again.", "/schedule", name=name)
 
 
-@router.post("/schedule/run")
-@needs(Role.OPERATOR)
+@router.post("/schedule/run", Role.OPERATOR)
 def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
     note(request, target=name)
     run = engine.run_schedule_now(name, user=caller.name)
@@ -256,8 +246,7 @@ def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: 
     return done(request, notice, "/schedule", name=name)
 
 
-@router.post("/schedule/abort")
-@needs(Role.OPERATOR)
+@router.post("/schedule/abort", Role.OPERATOR)
 def abort_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: str = "", cancel_runs: Tick = False
 ) -> Response:
@@ -266,8 +255,7 @@ def abort_schedule(
     return done(request, "It is aborted. It stays so until somebody starts it again.", "/schedule", name=name)
 
 
-@router.post("/schedule/delete")
-@needs(Role.OPERATOR)
+@router.post("/schedule/delete", Role.OPERATOR)
 def delete_schedule(
     request: Request, engine: TheEngine, caller: Caller, name: str = "", revision: Text = ""
 ) -> Response:

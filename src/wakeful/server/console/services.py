@@ -4,17 +4,16 @@ from fastapi import Request, Response
 
 from wakeful.access import Role
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheEngine
 from wakeful.server.console.fields import Text, Tick
 from wakeful.server.console.rendering import done, render
 
-router = auth_router()
+router = AuthRouter()
 
 MAX_SERVICES, MAX_COUNTED = 500, 1_000
 
 
-@router.get("/services")
-@needs(Role.VIEWER)
+@router.get("/services", Role.VIEWER)
 def services_page(request: Request, engine: TheEngine) -> Response:
     workers = engine.monitor.workers()
     rows = engine.monitor.services(workers, MAX_SERVICES, MAX_COUNTED)
@@ -24,8 +23,7 @@ def services_page(request: Request, engine: TheEngine) -> Response:
     )
 
 
-@router.post("/services/hold")
-@needs(Role.OPERATOR)
+@router.post("/services/hold", Role.OPERATOR)
 def hold(request: Request, engine: TheEngine, caller: Caller, name: Text = "", reason: Text = "") -> Response:
     note(request, target=name, detail=reason)
     held = engine.hold(name.strip(), reason=reason.strip() or None, user=caller.name)
@@ -34,8 +32,7 @@ def hold(request: Request, engine: TheEngine, caller: Caller, name: Text = "", r
     return done(request, f"Calls to {held.service} are held.{doubt}", "/services")
 
 
-@router.post("/services/release")
-@needs(Role.OPERATOR)
+@router.post("/services/release", Role.OPERATOR)
 def release(
     request: Request, engine: TheEngine, caller: Caller, name: Text = "", at_once: Tick = False, seen: Text = ""
 ) -> Response:

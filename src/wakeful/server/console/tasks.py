@@ -13,7 +13,7 @@ from wakeful.access import Role
 from wakeful.engine.task_forms import digests_of
 from wakeful.errors import InvalidArgument, TaskClaimed
 from wakeful.server.audit import note_task
-from wakeful.server.auth import Caller, TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheEngine
 from wakeful.server.console.fields import listed, shown, value_of, variables_of
 from wakeful.server.console.rendering import done, json_text, render
 from wakeful.server.errors import HttpError
@@ -93,7 +93,7 @@ def _value_of(field: Field, text: str) -> Any:
     return value_of(text, present.kind, present.types)
 
 
-router = auth_router("/tasks")
+router = AuthRouter("/tasks")
 
 PAGE, MAX_VARIABLES, MAX_INPUTS_SHOWN = 50, 200, 3
 _DESPITE = "despite:"
@@ -113,8 +113,7 @@ Filters = Annotated[dict[str, str], Depends(_filters)]
 Answers = Annotated[dict[str, str], Depends(_answers)]
 
 
-@router.get("")
-@needs(Role.VIEWER)
+@router.get("", Role.VIEWER)
 def tasks_page(
     request: Request, engine: TheEngine, caller: Caller, filters: Filters, cursor: str | None = None
 ) -> Response:
@@ -125,8 +124,7 @@ def tasks_page(
     return render(request, "tasks.html", tasks=rows, filters=filters, following=page.next)
 
 
-@router.get("/{id}")
-@needs(Role.VIEWER)
+@router.get("/{id}", Role.VIEWER)
 def task_page(request: Request, engine: TheEngine, caller: Caller, id: str, filters: Filters) -> Response:
     task = engine.task(id)
     own = task.inputs | task.variables
@@ -146,16 +144,14 @@ def task_page(request: Request, engine: TheEngine, caller: Caller, id: str, filt
     )
 
 
-@router.post("/{id}/claim")
-@needs(Role.WORKER)
+@router.post("/{id}/claim", Role.WORKER)
 def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str, filters: Filters) -> Response:
     note_task(request, id)
     engine.claim(id, caller.name, by=caller.name)
     return done(request, "The task is yours.", f"/tasks/{id}", **filters)
 
 
-@router.post("/{id}/assign")
-@needs(Role.WORKER)
+@router.post("/{id}/assign", Role.WORKER)
 def assign_task(
     request: Request, engine: TheEngine, caller: Caller, id: str, answers: Answers, filters: Filters
 ) -> Response:
@@ -170,8 +166,7 @@ def assign_task(
     return done(request, notice, f"/tasks/{id}", **filters)
 
 
-@router.post("/{id}/complete")
-@needs(Role.WORKER)
+@router.post("/{id}/complete", Role.WORKER)
 def complete_task(
     request: Request, engine: TheEngine, caller: Caller, id: str, answers: Answers, filters: Filters
 ) -> Response:

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from wakeful.access import Role, passwords
 from wakeful.errors import InvalidArgument
 from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheAccounts, TheAuditLog, auth_router, needs
+from wakeful.server.auth import AuthRouter, Caller, TheAccounts, TheAuditLog
 from wakeful.server.console.fields import Number, Text
 from wakeful.server.console.login import chosen_password, enter
 from wakeful.server.console.rendering import cookie_scope, done, link, render
@@ -17,20 +17,18 @@ from wakeful.server.errors import HttpError
 from wakeful.values import as_key
 from wakeful.views.pages import cut
 
-router = auth_router()
+router = AuthRouter()
 
 PAGE = 100
 NEW_TOKEN = "wakeful_new_token"
 
 
-@router.get("/account")
-@needs(Role.VIEWER)
+@router.get("/account", Role.VIEWER)
 def account_page(request: Request) -> Response:
     return render(request, "account.html")
 
 
-@router.post("/account")
-@needs(Role.VIEWER)
+@router.post("/account", Role.VIEWER)
 async def change_own_password(
     request: Request, accounts: TheAccounts, caller: Caller, present: Text = "", password: Text = "", again: Text = ""
 ) -> Response:
@@ -44,16 +42,14 @@ async def change_own_password(
     return await run_in_threadpool(enter, request, accounts, caller.name, "/account", notice)
 
 
-@router.get("/users")
-@needs(Role.ADMIN)
+@router.get("/users", Role.ADMIN)
 def users_page(request: Request, accounts: TheAccounts, cursor: str = "") -> Response:
     found = accounts.accounts(as_key(cursor or None, "cursor") or "", PAGE + 1)
     page = cut(found, PAGE, lambda account: account.user.name)
     return render(request, "users.html", accounts=page.items, roles=list(Role), following=page.next)
 
 
-@router.post("/users")
-@needs(Role.ADMIN)
+@router.post("/users", Role.ADMIN)
 def add_user(
     request: Request, accounts: TheAccounts, name: Text = "", role: Text = "", password: Text = ""
 ) -> Response:
@@ -62,8 +58,7 @@ def add_user(
     return done(request, f"{user.name} is added.", "/users")
 
 
-@router.post("/users/change")
-@needs(Role.ADMIN)
+@router.post("/users/change", Role.ADMIN)
 def change_user(
     request: Request,
     accounts: TheAccounts,
@@ -83,16 +78,14 @@ def change_user(
     return done(request, f"{name} is changed.", "/users")
 
 
-@router.post("/users/remove")
-@needs(Role.ADMIN)
+@router.post("/users/remove", Role.ADMIN)
 def remove_user(request: Request, accounts: TheAccounts, name: str = "", version: Text = "") -> Response:
     note(request, target=name)
     accounts.remove_user(name, expected=version or None)
     return done(request, f"{name} is removed.", "/users")
 
 
-@router.post("/users/token")
-@needs(Role.ADMIN)
+@router.post("/users/token", Role.ADMIN)
 def create_token(
     request: Request,
     accounts: TheAccounts,
@@ -109,8 +102,7 @@ def create_token(
     return response
 
 
-@router.get("/users/token")
-@needs(Role.ADMIN)
+@router.get("/users/token", Role.ADMIN)
 def token_page(request: Request, accounts: TheAccounts) -> Response:
     secret = request.cookies.get(NEW_TOKEN, "")
     response = render(request, "token.html", holder=accounts.holder("token", secret), secret=secret)
@@ -122,16 +114,14 @@ def _token_scope(request: Request) -> dict[str, Any]:
     return {**cookie_scope(request), "path": link(request, "/users/token")}
 
 
-@router.post("/users/revoke")
-@needs(Role.ADMIN)
+@router.post("/users/revoke", Role.ADMIN)
 def revoke_token(request: Request, accounts: TheAccounts, name: str = "", id: str = "") -> Response:
     note(request, target=name, detail=id)
     accounts.revoke_token(name, id)
     return done(request, "The token is revoked.", "/users")
 
 
-@router.get("/audit")
-@needs(Role.ADMIN)
+@router.get("/audit", Role.ADMIN)
 def audit_page(
     request: Request, audit_log: TheAuditLog, author: str = "", target: str = "", cursor: Number = None
 ) -> Response:

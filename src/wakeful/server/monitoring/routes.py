@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from wakeful.access import Role
 from wakeful.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.server.auth import TheEngine, auth_router, needs
+from wakeful.server.auth import AuthRouter, TheEngine
 from wakeful.server.errors import HttpError
 from wakeful.server.monitoring.metrics import metrics_of
 
@@ -56,7 +56,7 @@ class Probe:
         answer.set_result(self._was_well)
 
 
-router = auth_router(tags=["monitoring"])
+router = AuthRouter(tags=["monitoring"])
 
 
 class Well(BaseModel):
@@ -64,17 +64,15 @@ class Well(BaseModel):
 
 
 # These two take no thread from the pool, which slow requests may have used up.
-@router.head("/health", include_in_schema=False)
-@router.get("/health")
-@needs(None)
+@router.head("/health", None, include_in_schema=False)
+@router.get("/health", None)
 async def health() -> Well:
     """The program is alive. It does not ask the database."""
     return Well(status="alive")
 
 
-@router.head("/ready", include_in_schema=False)
-@router.get("/ready", responses={503: {"description": "It is not, and the message says why."}})
-@needs(None)
+@router.head("/ready", None, include_in_schema=False)
+@router.get("/ready", None, responses={503: {"description": "It is not, and the message says why."}})
 async def ready(request: Request, engine: TheEngine) -> Well:
     """The server is not stopping, its worker runs if it has one, and the database answers."""
     state = request.app.state
@@ -89,8 +87,7 @@ async def ready(request: Request, engine: TheEngine) -> Well:
     return Well(status="ready")
 
 
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-@needs(Role.VIEWER)
+@router.get("/metrics", Role.VIEWER, response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request) -> Response:
     """In Prometheus's text format."""
     return Response(generate_latest(metrics_of(request.app)), media_type="text/plain; version=0.0.4")
