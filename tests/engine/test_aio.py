@@ -12,7 +12,8 @@ from wakeful import AsyncEngine, Engine, Registry, UnknownProcess, WaitTimeout
 
 
 def test_it_has_every_operation_of_the_engine_with_the_same_parameters():
-    operations = [name for name in dir(Engine) if not name.startswith("_") and name not in {"aio", *vars(Registry)}]
+    others = {"aio", "camunda", *vars(Registry)}
+    operations = [name for name in dir(Engine) if not name.startswith("_") and name not in others]
     assert len(operations) > 15
     for name in operations:
         ours, theirs = (inspect.signature(getattr(owner, name)).parameters for owner in (AsyncEngine, Engine))

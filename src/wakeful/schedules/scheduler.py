@@ -27,6 +27,7 @@ FINISH = "wakeful.Finish"
 """Ends a run. No date service raises this code, so a fault of one parks."""
 
 log = logging.getLogger("wakeful")
+CHANGES_KEPT = 50
 
 
 def scheduler() -> Process:
@@ -69,7 +70,7 @@ def apply_request(ctx: Context) -> str | None:
         request = None
     turn = _turn(ctx, record, read)
     if request:
-        apply(turn, request, is_new)
+        _change_record(turn, request, is_new)
     turn.start_queued()
     deletes = request is not None and request.action == "delete" and request.id in record.changes
     _store(ctx, turn, read, deletes)
@@ -182,10 +183,7 @@ def _update(record: Record, entries: dict[int, bytes], read: bytes, deletes: boo
     return ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries, read)
 
 
-CHANGES_KEPT = 50
-
-
-def apply(turn: Turn, request: ScheduleRequest, is_new: bool) -> None:
+def _change_record(turn: Turn, request: ScheduleRequest, is_new: bool) -> None:
     record = turn.record
     if request.if_revision not in (None, "" if is_new else record.last_change):
         return

@@ -44,6 +44,7 @@ WITHOUT_ROUTE = {
     "they bind Python code": {"include", *vars(Registry)} - {"served"},
     "whoever runs the server starts and stops its worker": {"run", "running", "run_until_idle", "stop", "close"},
     "it is the same methods again": {"aio"},
+    "it is the part behind /engine-rest": {"camunda"},
 }
 
 

@@ -1,4 +1,7 @@
-"""Resuming the failures of one instance, each at most once."""
+"""Resuming the failures of one instance, each at most once, and which automatic resumes count.
+
+A failure says nothing against its instance while its service works for nobody.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -20,6 +23,8 @@ from wakeful.store.queries.incidents import Criteria
 from wakeful.store.store import Store
 
 WAITS_FOR_TURN = "WaitsForTurn"
+RETRYING = timedelta(minutes=1)
+"""A call that parks so soon after a success may have begun to fail before it, and is no sign of a new outage."""
 
 
 class Resumed(Struct, array_like=True):
@@ -93,10 +98,6 @@ class Resume(Input, frozen=True):
             waiting = NewIncident(incident.element, Failure(WAITS_FOR_TURN, reason), OVERLAP, incident.tries)
             step.effects.park(incident.number, waiting)
         return incident.number
-
-
-RETRYING = timedelta(minutes=1)
-"""A call that parks so soon after a success may have begun to fail before it, and is no sign of a new outage."""
 
 
 def last_successes(store: Store, services: Iterable[str]) -> Iterator[tuple[str, datetime]]:

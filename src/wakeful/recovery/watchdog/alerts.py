@@ -1,4 +1,4 @@
-"""The text of an alert, storing the alerts that a run opens and clears, and sending them until they arrive."""
+"""Alerts: their text, storing those that open and clear, sending them, and the one that no worker is alive."""
 
 import logging
 import os
@@ -20,23 +20,27 @@ from wakeful.text import moment_text
 
 log = logging.getLogger("wakeful")
 
-EVERY = timedelta(seconds=10)
+SEND_EVERY = timedelta(seconds=10)
 MAX_BACKOFF = timedelta(minutes=15)
 LEASE = timedelta(minutes=2)
 """In real time. If a worker dies as it sends, another sends the notice again after this long."""
 DELIVERY_BATCH = 50
 MAX_TITLE, MAX_LINE = 150, 300
 MAX_NAMED = 100
+NO_WORKER = "no-worker:any"
+MAX_LIVENESS_PAUSE = timedelta(seconds=10)
 
 
 class AlertSender:
+    """Sends one destination its notices, and tries again until it has them."""
+
     def __init__(self, environment: Environment, destination: Destination) -> None:
         self._environment, self._alerts, self.destination = environment, environment.store.alerts, destination
 
     @property
     def task(self) -> MaintenanceTask:
         """One for each destination, as workers may have different ones, and a slow one must hold up no other."""
-        return MaintenanceTask(f"alerts {self.destination.id}", EVERY, self.deliver)
+        return MaintenanceTask(f"alerts {self.destination.id}", SEND_EVERY, self.deliver)
 
     def deliver(self, is_stopping: IsStopping) -> None:
         self._alerts.add_deliveries(self.destination.id, self._environment.now())
@@ -68,7 +72,7 @@ class AlertSender:
             else:
                 self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)
         except NotSent as error:
-            delay = min(EVERY * 2 ** min(delivery.tries, 16), MAX_BACKOFF)
+            delay = min(SEND_EVERY * 2 ** min(delivery.tries, 16), MAX_BACKOFF)
             log.warning("an alert to %s will be tried again in %s: %s", self.destination, why.duration(delay), error)
             self._alerts.note_failure(delivery, str(error), self._environment.now() + delay)
             return False
@@ -122,10 +126,6 @@ def announce(
     return True
 
 
-NO_WORKER = "no-worker:any"
-MAX_PAUSE = timedelta(seconds=10)
-
-
 def lacks_workers(environment: Environment) -> bool:
     store, settings = environment.store, environment.settings
     if ProblemKind.NO_WORKER in settings.watchdog.ignore or store.workers.count_engines():
@@ -134,10 +134,12 @@ def lacks_workers(environment: Environment) -> bool:
 
 
 class LivenessCheck:
+    """The one check that no worker can make: whether any is alive. Servers make it."""
+
     def __init__(self, environment: Environment, senders: Sequence[AlertSender]) -> None:
         self._environment, self._senders = environment, senders
         self._settings = environment.settings.watchdog
-        self._pause = min(self._settings.every, MAX_PAUSE)
+        self._pause = min(self._settings.every, MAX_LIVENESS_PAUSE)
         self._lacking_since: datetime | None = None
         self._timer: threading.Timer | None = None
         self._lock = threading.Lock()
