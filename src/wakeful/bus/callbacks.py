@@ -32,6 +32,10 @@ from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import as_key, encode_payload, encode_variables
 
+ASK_AGAIN_AFTER = timedelta(seconds=5)
+DOUBTED_FOR = timedelta(seconds=3)
+"""Less, so that the answer to the new request counts even on a worker whose clock is a little behind."""
+MAX_REMEMBERED = 8
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
 
 
@@ -42,32 +46,37 @@ class Callbacks:
         self._supervisor, self._environment, self._store = supervisor, environment, environment.store
         self._submitter = Submitter(environment, supervisor)
 
+    @property
+    def _breakers(self) -> CircuitBreakers | None:
+        """Those of this program's worker, if it has one."""
+        worker = self._supervisor.group_commit.local_worker
+        return worker.breakers if worker else None
+
     def apply_posted(self, token: str, body: bytes) -> Outcome:
         """The body is what the service might have answered at once."""
-        settings, local_worker = self._environment.settings, self._supervisor.group_commit.local_worker
+        settings, breakers = self._environment.settings, self._breakers
         document = read(body) if body.strip() else None
         if trouble := trouble_in(document):
             answer = read_trouble(document, trouble, settings)
         else:
             answer = Envelope(body=masked_reply(document, settings))
         # A server with no worker tells the holds of a failure itself.
-        own_breakers = CircuitBreakers(self._environment) if answer.failure and local_worker is None else None
-        outcome = Outcome(self._deliver(token, answer, local_worker.breakers if local_worker else own_breakers))
+        own_breakers = CircuitBreakers(self._environment) if answer.failure and breakers is None else None
+        outcome = Outcome(self._deliver(token, answer, breakers or own_breakers))
         if own_breakers:
             own_breakers.review()
         return outcome
 
     def apply(self, answer: Envelope, halt: Failure | None = None) -> None:
         """Returns after the commit. A late or repeated answer is only recorded, as any other."""
-        group_commit, context, problem = self._supervisor.group_commit, answer.context, answer.failure or answer.fault
+        context, problem = answer.context, answer.failure or answer.fault
         if context and context.signature and (problem or context.succeeded):
             self._apply_one_way(answer, context, problem)
             return
         if answer.correlation_id is None:
             raise BadMessage("the answer has no correlation_id, which must be that of the request")
         try:
-            breakers = group_commit.local_worker.breakers if group_commit.local_worker else None
-            self._deliver(str(answer.correlation_id), answer, breakers, halt)
+            self._deliver(str(answer.correlation_id), answer, self._breakers, halt)
         except (BadMessage, InvalidArgument, UnknownTransition, UnstorableValue) as error:
             self.refuse(answer, error)
             raise BadMessage(str(error)) from None
@@ -80,28 +89,26 @@ class Callbacks:
     ) -> Any:
         """Gives the answer's outcome, after the commit. `breakers` learns how the service is doing."""
 
-        def wrap(answer: inputs.Answer) -> Input:
+        def wrap(answer: Answer) -> Input:
             input: Input = CountedAnswer(answer, breakers) if breakers and answer.ends_call else answer
             return UnlessRepeated(answer, input, envelope) if envelope.failure and not envelope.fault else input
 
         return self._submitter.submit_answer(_answer_in(envelope, token), None, wrap, halt)
 
     def _apply_one_way(self, request: Envelope, context: Context, problem: Problem | None) -> None:
-        group_commit, service = self._supervisor.group_commit, request.service or ""
-        verify(self._store.bus.identity().secret, service, context)
+        breakers, service = self._breakers, request.service or ""
+        _verify(self._store.bus.identity().secret, service, context)
         if problem:
-            report = report_one_way(request, context, problem)
+            report = _report_one_way(request, context, problem)
             self._submitter.submit_all((report,))
             report.outcome()
         # Of a service that reports no successes it is not known that its failures come in a row, or that they end.
-        if group_commit.local_worker and context.succeeded is not UNSET:
+        if breakers and context.succeeded is not UNSET:
             failure = problem and problem.as_failure(is_fault=problem is request.fault)
             history = TryHistory.FAILED_IN_OUTAGE if context.has_failed else TryHistory.UNTRIED
-            tally = group_commit.local_worker.breakers.tally(service)
+            tally, now = breakers.tally(service), self._environment.now()
             if failure and not is_an_answer(failure):
-                tally.note_failure(
-                    ObservedFailure(context.instance_id, failure, self._environment.now(), history, True)
-                )
+                tally.note_failure(ObservedFailure(context.instance_id, failure, now, history, True))
             else:
                 tally.note_success(Evidence.ANSWERED, history)
 
@@ -119,7 +126,7 @@ class Callbacks:
                 raise ForeignAnswer(reason) from None
 
 
-def _answer_in(answer: Envelope, token: str) -> inputs.Answer:
+def _answer_in(answer: Envelope, token: str) -> Answer:
     if answer.fault:
         values = encode_variables(as_entries(answer.body or None), "body")
         return inputs.ReportFault(token, answer.fault.as_failure(is_fault=True), values)
@@ -131,12 +138,6 @@ def _answer_in(answer: Envelope, token: str) -> inputs.Answer:
     if answer.ref is not None:
         return inputs.Refer(token, as_key(answer.ref, "ref") or "")
     raise BadMessage("the answer has no body, fault or failure")
-
-
-ASK_AGAIN_AFTER = timedelta(seconds=5)
-DOUBTED_FOR = timedelta(seconds=3)
-"""Less, so that the answer to the new request counts even on a worker whose clock is a little behind."""
-MAX_REMEMBERED = 8
 
 
 class UnlessRepeated(Input, frozen=True):
@@ -171,7 +172,7 @@ def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
     """To ignore a real failure would leave the call waiting for ever, so the service is asked once more."""
     if call.doubted_until:
         return draft.now < call.doubted_until
-    # A hold sends parked calls as probes, and spares those that fail.
+    # A hold sends parked calls as probes, and does not count the tries that fail.
     breaker = draft.environment.store.breakers.all().get(call.service)
     if breaker and breaker.state != "open":
         return False
@@ -194,7 +195,7 @@ def _key_suffix(context: Context) -> str:
     return str(context.signature)[32:]
 
 
-def verify(secret: bytes, service: str, context: Context) -> None:
+def _verify(secret: bytes, service: str, context: Context) -> None:
     given = str(context.signature)
     if not (given.isascii() and compare_digest(signature(secret, service, context, _key_suffix(context)), given)):
         raise ForeignAnswer("no one-way call has the signature of the request that has come back")
@@ -222,7 +223,7 @@ class ReportOneWay(Input, frozen=True):
         effects.park(context.visit, NewIncident(context.element, self.failure, service, parks=False))
 
 
-def report_one_way(request: Envelope, context: Context, problem: Problem) -> Submission:
+def _report_one_way(request: Envelope, context: Context, problem: Problem) -> Submission:
     values = Slots(encode_variables(as_entries(request.body or None), "body"))
     report = ReportOneWay(request.service or "", context, values, problem.as_failure(is_fault=problem is request.fault))
     if request.failure_id is None:

@@ -127,4 +127,4 @@ class InternalQueues:
 
 
 async def _refuse_silently(message: Envelope, error: BadMessage) -> None:
-    """It is dead-lettered, and its job reports the items as unknown."""
+    """It is dead-lettered, and its resume reports the items as unknown."""

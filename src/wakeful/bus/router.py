@@ -124,16 +124,11 @@ class Router:
             secret = self._environment.store.bus.identity().secret
             request.context.failure_to = self._amqp.callbacks
             request.context.signature = callbacks.signature(secret, request.service, request.context, call.key_suffix)
-            local_worker = self._supervisor.group_commit.local_worker
-            if (
-                local_worker
-                and call.service in local_worker.breakers.in_doubt
-                and isinstance(work := call.work, LeasedWork)
-            ):
+            worker, work = self._supervisor.group_commit.local_worker, call.work
+            if worker and call.service in worker.breakers.in_doubt and isinstance(work, LeasedWork):
                 request.context.has_failed = work.is_parked or work.history is not TryHistory.UNTRIED
-        self._amqp.send(
-            route.queue or "", request, seconds, route.exchange or "", route.declare, self._database_queue()
-        )
+        queue, exchange = route.queue or "", route.exchange or ""
+        self._amqp.send(queue, request, seconds, exchange, route.declare, self._database_queue())
         return Later(None, is_queued=True)
 
     def _database_queue(self) -> DatabaseQueue:

@@ -26,7 +26,11 @@ from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Lease, WorkFilter, WorkKey
 from wakeful.store.queries.external_tasks import StoredCall
 
+log = logging.getLogger("wakeful")
+
 MAX_TASKS = 1_000
+MAX_TOPICS = 10_000
+PAUSE_AFTER_ERROR = 1.0
 MAX_BYTES = 32 * 1024 * 1024
 """Once the variables of one answer take so much, it gets no further task."""
 _NEVER_SUSPECT = 2**31 - 1
@@ -125,7 +129,7 @@ class Fetcher:
             return []
         topics = {call.key: topic for topic, call in locked}
         tasks = as_tasks(self._store, [call for _, call in locked])
-        types = origins_of(self._environment, [task.instance.head for task in tasks])
+        origins = origins_of(self._environment, [task.instance.head for task in tasks])
         delivered, size = [], 0
         for task in tasks:
             if size > MAX_BYTES:
@@ -134,7 +138,7 @@ class Fetcher:
             task.topic = topics[task.call.key]
             try:
                 values = task.values(self._environment, task.topic)
-                task.variables = with_types(values, types[task.call.instance_id])
+                task.variables = with_types(values, origins[task.call.instance_id])
             except DAMAGE as damage:
                 self._set_aside(task, damage)
             else:
@@ -152,12 +156,6 @@ class Fetcher:
 
     def release(self, tasks: Collection[ExternalTask]) -> None:
         self._store.work.hand_back({task.call.key: task.call.fence for task in tasks if task.call.fence is not None})
-
-
-log = logging.getLogger("wakeful")
-
-MAX_TOPICS = 10_000
-PAUSE_AFTER_ERROR = 1.0
 
 
 @dataclass(eq=False, slots=True)

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Awaitable, Coroutine, Iterable
-from contextlib import suppress
+from collections.abc import Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from secrets import token_hex
 from typing import Any, TypeVar
@@ -163,16 +163,15 @@ async def register(channel: AbstractChannel, database_queue: DatabaseQueue, id: 
     )
 
 
-async def unless_closed(operation: Awaitable[object], consequence: str) -> bool:
-    """False if the broker or the way to it has failed."""
+@contextmanager
+def ignoring_outage(consequence: str) -> Iterator[None]:
+    """Logs the consequence, and skips the rest of the block, if the broker or the way to it fails."""
     try:
-        await operation
+        yield
     except (Exception, asyncio.CancelledError) as error:
         if is_own_cancellation(error) or isinstance(error, BadMessage):
             raise
         log.info("%s: %r", consequence, error)
-        return False
-    return True
 
 
 def _refusal(error: Exception) -> str | None:

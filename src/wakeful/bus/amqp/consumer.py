@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused
 
-from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, unless_closed
+from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, ignoring_outage
 from wakeful.bus.amqp.deliveries import Deliveries
 from wakeful.bus.amqp.dispatch import MAX_PAUSE, ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import Quarantine
@@ -150,7 +150,8 @@ class _Consumer:
                 self._tag = None
 
     async def _switch_quietly(self) -> None:
-        await unless_closed(self._switch(), f"the channel of {self._queue!r} was lost")
+        with ignoring_outage(f"the channel of {self._queue!r} was lost"):
+            await self._switch()
 
     async def _receive(self, message: DeliveredMessage) -> None:
         # A task of our own, which unlike the channel's is not cancelled when the connection is lost.

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -10,7 +10,7 @@ from aiormq.abc import DeliveredMessage
 from aiormq.exceptions import ChannelLockedResource
 
 from wakeful.bus.amqp.base import SHORT_TIMEOUT, on_thread
-from wakeful.bus.amqp.connection import UNSENT, Broker, LazyConnection, unless_closed
+from wakeful.bus.amqp.connection import UNSENT, Broker, LazyConnection, ignoring_outage
 from wakeful.bus.amqp.dispatch import ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import CRASHES, DELIVERIES, Quarantine, copied, count_in, identity
 from wakeful.failure import Failure
@@ -49,8 +49,8 @@ class Deliveries:
 
     async def mark_running(self) -> None:
         """The broker has taken back every message."""
-        if self._config.has_effects:
-            await self._running.mark(id for id, begun in self._unacknowledged.items() if begun)
+        if self._config.has_effects and (ids := [id for id, begun in self._unacknowledged.items() if begun]):
+            await self._running.mark(ids)
 
     async def unmark_all(self) -> None:
         for id in list(self._running.marked):
@@ -122,8 +122,8 @@ class Deliveries:
             return True
 
     async def _acknowledge(self, message: DeliveredMessage, id: str) -> None:
-        acknowledging = message.channel.basic_ack(message.delivery_tag or 0)
-        if await unless_closed(acknowledging, f"a message from {self._queue!r} will come again"):
+        with ignoring_outage(f"a message from {self._queue!r} will come again"):
+            await message.channel.basic_ack(message.delivery_tag or 0)
             self._unacknowledged.pop(id, None)
             await self._running.unmark(id)
 
@@ -145,10 +145,10 @@ class Deliveries:
             except UNSENT as error:
                 log.warning("a message cannot be put back into %r: %s", self._queue, error)
                 return False
-            trouble = f"a message from {self._queue!r} will come twice"
-            if await unless_closed(message.channel.basic_ack(message.delivery_tag or 0), trouble):
+            with ignoring_outage(f"a message from {self._queue!r} will come twice"):
+                await message.channel.basic_ack(message.delivery_tag or 0)
                 # An acknowledgement has no answer, so only a later one shows that the broker has it.
-                await unless_closed(message.channel.basic_qos(prefetch_count=self.prefetch), trouble)
+                await message.channel.basic_qos(prefetch_count=self.prefetch)
             return True
 
 
@@ -162,36 +162,26 @@ class RunningCalls:
         self._connection, self._prefix = connection, f"{queue}.running."
         self.marked: set[str] = set()
 
-    async def mark(self, ids: Iterable[str]) -> None:
-        async def declare(ids: list[str]) -> None:
+    async def mark(self, ids: list[str]) -> None:
+        with ignoring_outage("another host may run a request that is running here"):
             channel = await self._connection.channel()
             for id in ids:
                 self.marked.add(id)
                 await channel.queue_declare(self._prefix + id, exclusive=True)
             await channel.close()
 
-        if ids := list(ids):
-            await unless_closed(declare(ids), "another host may run a request that is running here")
-
     async def unmark(self, id: str) -> None:
-        async def delete() -> None:
-            channel = await self._connection.channel()
-            await channel.queue_delete(self._prefix + id)
-            await channel.close()
-
         if id in self.marked:
             self.marked.remove(id)
-            await unless_closed(delete(), "the mark of a request goes with its connection")
+            with ignoring_outage("the mark of a request goes with its connection"):
+                channel = await self._connection.channel()
+                await channel.queue_delete(self._prefix + id)
+                await channel.close()
 
     async def is_elsewhere(self, id: str) -> bool:
-        is_locked = False
-
-        async def ask() -> None:
-            nonlocal is_locked
+        with ignoring_outage("it is not known whether another host runs a request"):
             try:
                 await self._connection.state(self._prefix + id)
             except ChannelLockedResource:
-                is_locked = True
-
-        await unless_closed(ask(), "it is not known whether another host runs a request")
-        return is_locked
+                return True
+        return False

@@ -17,9 +17,9 @@ from wakeful.bus.amqp.connection import (
     RECONNECT_AFTER,
     SINCE,
     Broker,
+    ignoring_outage,
     minutes_now,
     register,
-    unless_closed,
 )
 from wakeful.bus.amqp.redelivery import ASKED, copied, count_in
 from wakeful.errors import BadMessage
@@ -47,27 +47,25 @@ class Peers:
         asked, since = {*_asked(message), self.database_queue.database}, count_in(message, SINCE) or minutes_now()
         properties = copied(message, {ASKED: " ".join(sorted(asked)), SINCE: since})
 
-        async def send() -> None:
-            others = await self._others(asked)
-            if not others:
-                raise error
-            database_queue = max(others, key=others.__getitem__)
-            if not others[database_queue] and minutes_now() - since >= WAITS_FOR:
-                raise BadMessage(f"{error}; it has waited a day for the database that reads {database_queue.queue!r}")
-            await self._broker.publish(database_queue.queue, message.body, properties, None)
-
-        while not await unless_closed(send(), "an answer will be passed on later"):
+        while True:
+            with ignoring_outage("an answer will be passed on later"):
+                others = await self._others(asked)
+                if not others:
+                    raise error
+                database_queue = max(others, key=others.__getitem__)
+                if not others[database_queue] and minutes_now() - since >= WAITS_FOR:
+                    raise BadMessage(
+                        f"{error}; it has waited a day for the database that reads {database_queue.queue!r}"
+                    )
+                return await self._broker.publish(database_queue.queue, message.body, properties, None)
             self._read_at = -math.inf
             await asyncio.sleep(RECONNECT_AFTER)
 
     def take_back(self, is_stopping: IsStopping) -> None:
         """What waits for a stopped database goes round again, as another may have come back, or its time be up."""
 
-        async def run() -> None:
-            await unless_closed(self._take_back(), "answers will be taken back later")
-
         async def until_stopped() -> None:
-            task = asyncio.create_task(run())
+            task = asyncio.create_task(self._take_back())
             while not (task.done() or is_stopping()):
                 await asyncio.wait([task], timeout=LOOK_EVERY)
             await asyncio.wait([task], timeout=TIME_TO_END)
@@ -76,10 +74,11 @@ class Peers:
         self._broker.run(until_stopped())
 
     async def _take_back(self) -> None:
-        await self._broker.consuming.ensure_queue(self.database_queue.callbacks)
-        for database_queue, is_running in (await self._others(set(), fresh_for=0)).items():
-            if not is_running:
-                await self._empty(database_queue)
+        with ignoring_outage("answers will be taken back later"):
+            await self._broker.consuming.ensure_queue(self.database_queue.callbacks)
+            for database_queue, is_running in (await self._others(set(), fresh_for=0)).items():
+                if not is_running:
+                    await self._empty(database_queue)
 
     async def _empty(self, database_queue: DatabaseQueue) -> None:
         channel = await self._broker.consuming.channel()

@@ -13,7 +13,7 @@ from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.formats import Upload
 from wakeful.server.audit import note
 from wakeful.server.auth import TheEngine
-from wakeful.server.camunda import definitions, instances
+from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
 from wakeful.server.camunda.wire import (
@@ -30,6 +30,13 @@ from wakeful.server.camunda.wire import (
 from wakeful.values import as_key, check_name
 from wakeful.views.instances import Definition
 
+CAMUNDA_VERSION = "7.24.0"
+"""The release whose API this is. The Modeler compares it with the one that a diagram was drawn for."""
+
+_FILTERS = ("enable-duplicate-filtering", "deploy-changed-only")
+_NAMES = ("deployment-name", "deployment-source")
+_UNSUPPORTED = ("tenant-id", "deployment-activation-time")
+_OTHER_KINDS = ("deployedCaseDefinitions", "deployedDecisionDefinitions", "deployedDecisionRequirementsDefinitions")
 _ID = re.compile(r"(.+):([0-9]{1,9})")
 
 router = camunda_router()
@@ -42,7 +49,7 @@ class Start(Body):
     with_variables_in_return: bool = False
 
 
-def described(engine: Engine, process: str | None, version: int | None = None) -> Iterator[Json]:
+def _definitions(engine: Engine, process: str | None, version: int | None = None) -> Iterator[Json]:
     for stored in engine.camunda.queries.versions(process, version):
         yield {
             **dict.fromkeys(("category", "description", "diagram", "tenantId", "historyTimeToLive")),
@@ -60,7 +67,7 @@ def described(engine: Engine, process: str | None, version: int | None = None) -
 
 
 ListResource(
-    lambda engine, request: described(engine, one(request, "key")),
+    lambda engine, request: _definitions(engine, one(request, "key")),
     same("key", "name", "version", "versionTag", "deploymentId")
     | {"processDefinitionId": "id", "resourceName": "resource"},
     same("id", "key", "name", "version", "versionTag"),
@@ -77,7 +84,7 @@ def _latest(engine: Engine, key: str) -> tuple[str, int]:
 
 def _by_id(engine: Engine, id: str) -> Json:
     parts = _ID.fullmatch(id)
-    for found in described(engine, check_name(parts[1], "a process's key"), int(parts[2])) if parts else ():
+    for found in _definitions(engine, check_name(parts[1], "a process's key"), int(parts[2])) if parts else ():
         return found
     raise UnknownProcess(f"there is no process definition {id!r:.80}")
 
@@ -118,16 +125,7 @@ def start_by_id(id: str, request: Request, engine: TheEngine, body: Start | None
     return _start(engine, request, found["key"], found["version"], body)
 
 
-CAMUNDA_VERSION = "7.24.0"
-"""The release whose API this is. The Modeler compares it with the one that a diagram was drawn for."""
-
-_FILTERS = ("enable-duplicate-filtering", "deploy-changed-only")
-_NAMES = ("deployment-name", "deployment-source")
-_UNSUPPORTED = ("tenant-id", "deployment-activation-time")
-_OTHER_KINDS = ("deployedCaseDefinitions", "deployedDecisionDefinitions", "deployedDecisionRequirementsDefinitions")
-
-
-def _described(engine: Engine, process: str | None = None, version: int | None = None) -> Iterator[Json | None]:
+def _deployments(engine: Engine, process: str | None = None, version: int | None = None) -> Iterator[Json | None]:
     seen = set()
     for first in engine.camunda.queries.versions(process, version):
         names = {"name": first.deployment_name, "source": first.deployment_source}
@@ -136,10 +134,11 @@ def _described(engine: Engine, process: str | None = None, version: int | None =
         seen.add(first.deployment)
 
 
-_ORDERS = same("name", "deploymentTime") | {"id": "_number"}
-ListResource(lambda engine, request: _described(engine), same("id", "name", "source"), _ORDERS).serve(
-    router, "/deployment", "deployments"
-)
+ListResource(
+    lambda engine, request: _deployments(engine),
+    same("id", "name", "source"),
+    same("name", "deploymentTime") | {"id": "_number"},
+).serve(router, "/deployment", "deployments")
 
 
 @router.get("/version", Role.VIEWER)
@@ -165,21 +164,15 @@ async def create_deployment(request: Request, engine: TheEngine) -> Response:
     title, source = (as_key(fields.get(each) or None, each) for each in _NAMES)
     deployed = await run_in_threadpool(lambda: engine.deploy(*uploads, force=not any(filters), make_latest=True))
     note(request, target=" ".join(each.name for each in deployed), detail=title or "")
-    return await run_in_threadpool(_answer, engine, deployed, title, source)
+    return await run_in_threadpool(_deployment_created, engine, deployed, title, source)
 
 
-def _answer(engine: Engine, deployed: list[Definition], name: str | None, source: str | None) -> Response:
+def _deployment_created(engine: Engine, deployed: list[Definition], name: str | None, source: str | None) -> Response:
     added = [each for each in deployed if each.added]
-    entries = [entry for each in added or deployed for entry in _described(engine, each.name, each.version) if entry]
+    entries = [entry for each in added or deployed for entry in _deployments(engine, each.name, each.version) if entry]
     if added:
         engine.camunda.name_deployments({entry["_number"] for entry in entries}, name, source)
-    found = (entry for each in added for entry in definitions.described(engine, each.name, each.version))
-    return JsonResponse(
-        shown(max(entries, key=lambda entry: entry["_number"]))
-        | {
-            "name": name,
-            "source": source,
-            "deployedProcessDefinitions": {entry["id"]: shown(entry) for entry in found} or None,
-        }
-        | dict.fromkeys(_OTHER_KINDS)
-    )
+    found = (entry for each in added for entry in _definitions(engine, each.name, each.version))
+    newest = shown(max(entries, key=lambda entry: entry["_number"])) | {"name": name, "source": source}
+    definitions = {entry["id"]: shown(entry) for entry in found} or None
+    return JsonResponse(newest | {"deployedProcessDefinitions": definitions} | dict.fromkeys(_OTHER_KINDS))

@@ -138,48 +138,42 @@ def note_task(request: Request, id: str, more: str = "") -> None:
     note(request, target=id.partition("-")[0], detail=f"{id} {more}".strip())
 
 
-@router.post("/external-task/{id}/complete", Role.WORKER)
-def complete_external_task(id: str, body: Completion, request: Request, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/complete", Role.WORKER, status_code=204)
+def complete_external_task(id: str, body: Completion, request: Request, engine: TheEngine) -> None:
     note_task(request, id, f"by {body.worker_id}")
     engine.camunda.external_tasks.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
-    return no_content()
 
 
-@router.post("/external-task/{id}/failure", Role.WORKER)
-def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/failure", Role.WORKER, status_code=204)
+def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngine) -> None:
     note_task(request, id, f"by {body.worker_id}, retries {body.retries}")
     pause, typed, local = body.retry_timeout * MILLISECOND, read_all(body.variables), read_all(body.local_variables)
     engine.camunda.external_tasks.fail(
         id, body.worker_id, body.error_message, body.error_details, body.retries, pause, typed, local
     )
-    return no_content()
 
 
-@router.post("/external-task/{id}/bpmnError", Role.WORKER)
-def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/bpmnError", Role.WORKER, status_code=204)
+def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheEngine) -> None:
     note_task(request, id, f"by {body.worker_id}, code {body.error_code}")
     engine.camunda.external_tasks.fault(
         id, body.worker_id, body.error_code, body.error_message, read_all(body.variables)
     )
-    return no_content()
 
 
-@router.post("/external-task/{id}/extendLock", Role.WORKER, audited=False)
-def extend_lock(id: str, body: Extension, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/extendLock", Role.WORKER, audited=False, status_code=204)
+def extend_lock(id: str, body: Extension, engine: TheEngine) -> None:
     engine.camunda.external_tasks.extend(id, body.worker_id, body.new_duration * MILLISECOND)
-    return no_content()
 
 
-@router.post("/external-task/{id}/lock", Role.WORKER, audited=False)
-def lock_external_task(id: str, body: Lock, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/lock", Role.WORKER, audited=False, status_code=204)
+def lock_external_task(id: str, body: Lock, engine: TheEngine) -> None:
     engine.camunda.external_tasks.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
-    return no_content()
 
 
-@router.post("/external-task/{id}/unlock", Role.WORKER, audited=False)
-def unlock_external_task(id: str, engine: TheEngine) -> Response:
+@router.post("/external-task/{id}/unlock", Role.WORKER, audited=False, status_code=204)
+def unlock_external_task(id: str, engine: TheEngine) -> None:
     engine.camunda.external_tasks.unlock(id)
-    return no_content()
 
 
 def _set_many(engine: Engine, request: Request, body: RetriesOfMany, user: str) -> int:
@@ -192,10 +186,9 @@ def _set_many(engine: Engine, request: Request, body: RetriesOfMany, user: str) 
     return count
 
 
-@router.put("/external-task/retries", Role.OPERATOR)
-def set_retries_of_many(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
+@router.put("/external-task/retries", Role.OPERATOR, status_code=204)
+def set_retries_of_many(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> None:
     _set_many(engine, request, body, user.name)
-    return no_content()
 
 
 @router.post("/external-task/retries-async", Role.OPERATOR)
@@ -210,8 +203,7 @@ def set_retries_in_batch(body: RetriesOfMany, request: Request, engine: TheEngin
     )
 
 
-@router.put("/external-task/{id}/retries", Role.OPERATOR)
-def set_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> Response:
+@router.put("/external-task/{id}/retries", Role.OPERATOR, status_code=204)
+def set_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> None:
     note_task(request, id, f"retries {body.retries}")
     engine.camunda.external_tasks.set_retries([id], (), body.retries, user.name)
-    return no_content()

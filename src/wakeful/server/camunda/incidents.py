@@ -13,7 +13,7 @@ from wakeful.errors import InvalidArgument
 from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.external_tasks import Retries, note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
-from wakeful.server.camunda.wire import Json, JsonResponse, camunda_router, date, definition_id, flag, no_content
+from wakeful.server.camunda.wire import Json, JsonResponse, camunda_router, date, definition_id, flag
 from wakeful.server.errors import HttpError
 from wakeful.telemetry.redaction import hidden
 
@@ -112,11 +112,10 @@ def resolve_incident(id: str, engine: TheEngine) -> Response:
     raise InvalidArgument("an incident of this type cannot be resolved by itself; raise the retries of what has failed")
 
 
-@router.put("/job/{id}/retries", Role.OPERATOR)
-def set_job_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> Response:
+@router.put("/job/{id}/retries", Role.OPERATOR, status_code=204)
+def set_job_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> None:
     """A service that is bound in Python keeps its own count, so the number says only whether to try again."""
     note_task(request, id, f"retries {body.retries}")
     incident = _find(engine, id, "failed job")
     if body.retries:
         engine.camunda.resume(incident, user.name)
-    return no_content()

@@ -30,7 +30,6 @@ from wakeful.server.camunda.wire import (
     definition_id,
     flag,
     links,
-    no_content,
     takes,
 )
 from wakeful.server.errors import HttpError
@@ -45,6 +44,7 @@ _COMPARISONS = {
     "lt": operator.lt,
     "lteq": operator.le,
 }
+_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
 
 router = camunda_router()
@@ -144,9 +144,9 @@ def get_running_instance(id: str, request: Request, engine: TheEngine) -> Respon
     return JsonResponse(describe(head) | {"links": links(request, f"process-instance/{head.id}")})
 
 
-@router.delete("/process-instance/{id}", Role.OPERATOR)
+@router.delete("/process-instance/{id}", Role.OPERATOR, status_code=204)
 @takes(*_SKIPS, "failIfNotExists")
-def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller) -> Response:
+def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller) -> None:
     for name in _SKIPS:
         if flag(request, name):
             raise InvalidArgument(f"{name} is not supported")
@@ -156,7 +156,6 @@ def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller
     except (UnknownInstance, InstanceEnded):
         if must_exist:
             raise
-    return no_content()
 
 
 @router.get("/history/process-instance/{id}", Role.VIEWER)
@@ -187,9 +186,6 @@ def get_historic_instance(id: str, engine: TheEngine) -> Response:
     )
 
 
-_MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
-
-
 class Changes(Body):
     modifications: Variables = Field(default_factory=dict)
     deletions: list[str] = Field(default_factory=list)
@@ -205,11 +201,10 @@ def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
     return variable._replace(value=user.view_of(variable.value))
 
 
-def _edit(engine: Engine, request: Request, id: str, values: Variables, deletions: list[str], user: str) -> Response:
+def _edit(engine: Engine, request: Request, id: str, values: Variables, deletions: list[str], user: str) -> None:
     id, typed = engine.camunda.queries.instance(id).id, read_all(values)
     note(request, target=id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
     engine.camunda.set_variables(id, typed, deletions, user)
-    return no_content()
 
 
 @router.get("/process-instance/{id}/variables", Role.VIEWER)
@@ -250,16 +245,16 @@ def get_execution_variable_data(id: str, name: str, engine: TheEngine) -> Respon
     return get_variable_data(id, name, engine)
 
 
-@router.post("/process-instance/{id}/variables", Role.OPERATOR)
-def modify_variables(id: str, body: Changes, request: Request, engine: TheEngine, user: Caller) -> Response:
-    return _edit(engine, request, id, body.modifications, body.deletions, user.name)
+@router.post("/process-instance/{id}/variables", Role.OPERATOR, status_code=204)
+def modify_variables(id: str, body: Changes, request: Request, engine: TheEngine, user: Caller) -> None:
+    _edit(engine, request, id, body.modifications, body.deletions, user.name)
 
 
-@router.put("/process-instance/{id}/variables/{name}", Role.OPERATOR)
-def put_variable(id: str, name: str, body: Typed, request: Request, engine: TheEngine, user: Caller) -> Response:
-    return _edit(engine, request, id, {name: body}, [], user.name)
+@router.put("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
+def put_variable(id: str, name: str, body: Typed, request: Request, engine: TheEngine, user: Caller) -> None:
+    _edit(engine, request, id, {name: body}, [], user.name)
 
 
-@router.delete("/process-instance/{id}/variables/{name}", Role.OPERATOR)
-def delete_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
-    return _edit(engine, request, id, {}, [name], user.name)
+@router.delete("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
+def delete_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> None:
+    _edit(engine, request, id, {}, [name], user.name)

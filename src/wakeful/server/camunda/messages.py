@@ -81,17 +81,16 @@ def correlate_message(body: Message, request: Request, engine: TheEngine, caller
     return JsonResponse([_result(engine, each, body.variables_in_result_enabled) for each in receivers])
 
 
-@router.post("/signal", Role.WORKER)
-def throw_signal(body: Signal, request: Request, engine: TheEngine, caller: Caller) -> Response:
+@router.post("/signal", Role.WORKER, status_code=204)
+def throw_signal(body: Signal, request: Request, engine: TheEngine, caller: Caller) -> None:
     typed, instance_id = read_all(body.variables), body.execution_id.partition("-")[0]
     note(request, target=instance_id, detail=body.name)
     if not is_users(body.name):
         raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if not body.execution_id:
         engine.camunda.broadcast(body.name, typed, caller.name)
-        return no_content()
+        return
     try:
         engine.camunda.broadcast_to(engine.camunda.queries.instance(instance_id).id, body.name, typed, caller.name)
     except NotWaiting as error:
         raise HttpError(404, error.code, str(error)) from error
-    return no_content()

@@ -101,23 +101,21 @@ def get_user_task(id: str, engine: TheEngine) -> Response:
     raise unknown_task(id)
 
 
-@router.post("/task/{id}/claim", Role.WORKER)
-def claim_user_task(id: str, body: Claim, request: Request, engine: TheEngine, caller: Caller) -> Response:
+@router.post("/task/{id}/claim", Role.WORKER, status_code=204)
+def claim_user_task(id: str, body: Claim, request: Request, engine: TheEngine, caller: Caller) -> None:
     note_task(request, id, f"for {body.user_id}")
     engine.claim(id, body.user_id, by=caller.name)
-    return no_content()
 
 
-@router.post("/task/{id}/assignee", Role.WORKER)
-def assign_user_task(id: str, body: Assignment, request: Request, engine: TheEngine, caller: Caller) -> Response:
+@router.post("/task/{id}/assignee", Role.WORKER, status_code=204)
+def assign_user_task(id: str, body: Assignment, request: Request, engine: TheEngine, caller: Caller) -> None:
     note_task(request, id, body.user_id and f"to {body.user_id}")
     engine.assign(id, body.user_id or None, by=caller.name)
-    return no_content()
 
 
-@router.post("/task/{id}/unclaim", Role.WORKER)
-def unclaim_user_task(id: str, request: Request, engine: TheEngine, caller: Caller) -> Response:
-    return assign_user_task(id, Assignment(), request, engine, caller)
+@router.post("/task/{id}/unclaim", Role.WORKER, status_code=204)
+def unclaim_user_task(id: str, request: Request, engine: TheEngine, caller: Caller) -> None:
+    assign_user_task(id, Assignment(), request, engine, caller)
 
 
 @router.post("/task/{id}/complete", Role.WORKER)

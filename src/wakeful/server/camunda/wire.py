@@ -24,6 +24,11 @@ Json = dict[str, Any]
 
 MILLISECOND = timedelta(milliseconds=1)
 MAX_INTEGER, MAX_EXPONENT = 2**31 - 1, 100
+UNPARSED = "ENGINE-09005 Could not parse BPMN process."
+"""By this beginning the Modeler knows that the model is to blame."""
+MAX_QUOTED = 20
+
+_TYPES = {400: "InvalidRequestException", 401: "AuthenticationException", 403: "AuthorizationException"}
 
 Name = Annotated[str, AfterValidator(lambda text: check_name(text, "it"))]
 Key = Annotated[str, AfterValidator(lambda text: text and check_name(text, "it"))]
@@ -87,7 +92,7 @@ async def _refuse_unknown_parameters(request: Request) -> None:
 
 
 def camunda_router() -> AuthRouter:
-    return AuthRouter(dependencies=[Depends(_refuse_unknown_parameters)])
+    return AuthRouter(default_response_class=Response, dependencies=[Depends(_refuse_unknown_parameters)])
 
 
 def as_flag(text: object, name: str, default: bool = False) -> bool:
@@ -117,22 +122,15 @@ def definition_id(process: str, version: int) -> str:
     return f"{process}:{version}"
 
 
-UNPARSED = "ENGINE-09005 Could not parse BPMN process."
-"""By this beginning the Modeler knows that the model is to blame."""
-MAX_QUOTED = 20
-
-_TYPES = {400: "InvalidRequestException", 401: "AuthenticationException", 403: "AuthorizationException"}
-
-
-def respond(request: Request, refusal: HttpError) -> Response:
+def respond(request: Request, error: HttpError) -> Response:
     """Camunda knows no conflicts, and forgets an instance at its end."""
-    status = refusal.status
+    status = error.status
     if status == HTTPStatus.CONFLICT:
-        status = 404 if isinstance(refusal.error, InstanceEnded) else 400
-    body = {"type": _TYPES.get(refusal.status, "RestException"), "message": refusal.message, "code": None}
-    if isinstance(refusal.error, ModelError):
-        return JsonResponse(body | _parse_failure(refusal.details), status)
-    return JsonResponse(body, status, refusal.headers)
+        status = 404 if isinstance(error.error, InstanceEnded) else 400
+    body = {"type": _TYPES.get(error.status, "RestException"), "message": error.message, "code": None}
+    if isinstance(error.error, ModelError):
+        return JsonResponse(body | _parse_failure(error.details), status)
+    return JsonResponse(body, status, error.headers)
 
 
 def _parse_failure(findings: list[dict[str, Any]]) -> dict[str, Any]:
