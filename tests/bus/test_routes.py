@@ -1,6 +1,8 @@
 """Routes, pipelines and commands that need no broker."""
 
 import asyncio
+import subprocess
+import sys
 
 import pytest
 from support import calling, esb, jpdl, notifier, to, waiting
@@ -168,3 +170,8 @@ def test_a_bad_route_is_named_without_its_secrets(settings, message):
     with pytest.raises(InvalidSetting, match=message) as refusal:
         Engine(**settings)
     assert "secret" not in str(refusal.value)
+
+
+def test_an_engine_without_a_broker_needs_no_amqp_library(path):
+    program = f"import sys; sys.modules['aiormq'] = None; import wakeful; wakeful.Engine('sqlite:///{path}').close()"
+    subprocess.run([sys.executable, "-c", program], check=True)

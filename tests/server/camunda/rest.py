@@ -35,6 +35,7 @@ class Rest:
         response = self.client.request(method, f"/engine-rest{path}", **options)
         assert response.status_code == expect, response.text
         if expect == 204:
+            assert "content-type" not in response.headers
             return None
         assert response.headers["content-type"] == "application/json"
         return response.json()
