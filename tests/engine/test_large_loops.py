@@ -1,4 +1,4 @@
-"""A parallel loop keeps its runs on the shelf, so each input reads and writes only a few pages."""
+"""A parallel loop keeps its runs in pages, so each input reads and writes only a few."""
 
 import copy
 import gc
@@ -152,7 +152,7 @@ def test_ending_the_loop_releases_all_that_its_runs_hold(engine, url, clock, how
         assert sql(url, f"SELECT * FROM wakeful_{table}") == []
 
 
-def test_timers_signals_and_incidents_reach_runs_on_the_shelf(engine, clock):
+def test_timers_signals_and_incidents_reach_runs_in_pages(engine, clock):
     inside = catch("nap", after("PT1M")) + catch("hear", signal("S")) + '<serviceTask id="work"/>'
     engine.deploy(each_runs(inside, "nap", "hear", "work"))
     engine.service("work", retries=0)(lambda call: {"x": 1 / (call.variables["item"] % 50)})

@@ -198,7 +198,7 @@ def test_a_family_goes_together_once_the_period_of_each_has_passed(connect, cloc
 @pytest.mark.parametrize("is_born", [True, False])
 def test_a_caller_stays_until_the_instance_that_it_called_has_ended(engine, monkeypatch, url, is_born):
     engine.deploy(process(calls("call", "leaf"), "call"), calling("pay", name="leaf"))
-    # As if the program died after each commit, before it could read the letters.
+    # As if the program died after each commit, before it could read the instance messages.
     monkeypatch.setattr(pipeline, "MAX_HOPS", 1 if is_born else 0)
     root = engine.start("p")
     monkeypatch.setattr(pipeline, "MAX_HOPS", 0)

@@ -24,7 +24,7 @@ KEPT_STATE = "damaged state"
 """The part that keeps the former bytes until the instance is purged."""
 LAST_STEPS = 1_000
 
-_decode_heralds = msgspec.msgpack.Decoder(tuple[EndNotification | None, tuple[EndNotification, ...]]).decode
+_decode_notifications = msgspec.msgpack.Decoder(tuple[EndNotification | None, tuple[EndNotification, ...]]).decode
 
 
 def sound_step(draft: Draft) -> Step:
@@ -75,9 +75,9 @@ def _decoded(data: bytes) -> State | None:
 
 def _substitute(draft: Draft) -> State:
     state = new_state(draft.environment.new_identities(1)[0][1])
-    if heralds := draft.environment.store.parts.get(draft.id, termination.END_NOTIFICATIONS):
+    if notifications := draft.environment.store.parts.get(draft.id, termination.END_NOTIFICATIONS):
         with suppress(*UNDECODABLE):  # No damage may stand in the way of a cancel.
-            state.on_end, state.later_on_end = _decode_heralds(heralds)
+            state.on_end, state.later_on_end = _decode_notifications(notifications)
     return state
 
 
