@@ -10,9 +10,9 @@ from support import calling, eventually, internals, only_on, sql, token_of
 from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails, turn
 
 from wakeful import InvalidSetting
-from wakeful.recovery.watchdog import run
+from wakeful.recovery.watchdog import service
 from wakeful.recovery.watchdog.destinations import destinations
-from wakeful.recovery.watchdog.run import WatchdogRun
+from wakeful.recovery.watchdog.service import WatchdogRun
 from wakeful.server import create_app
 from wakeful.store.queries.alerts import Alerts
 
@@ -73,7 +73,7 @@ def test_thousands_of_error_texts_of_one_cause_are_one_alert(alerting, webhook, 
 
 @only_on("sqlite")
 def test_a_flood_of_causes_is_cut_short(alerting, caplog, monkeypatch):
-    monkeypatch.setattr(run, "MAX_OPEN", 2)
+    monkeypatch.setattr(service, "MAX_OPEN", 2)
     engine = alerting()
     fails(engine, "pay", lambda call: call.variables["word"])
     ids = engine.start_many("p", [{"word": word} for word in ("red", "green", "blue", "pink", "grey")])

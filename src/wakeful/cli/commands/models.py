@@ -10,8 +10,7 @@ import click
 from wakeful.cli.commands.common import open_engine
 from wakeful.cli.options.common import Target, reporting, with_key, with_models, with_variables
 from wakeful.cli.options.models import read_models, require_deployable
-from wakeful.cli.output.errors import REFUSED, SUSPENDED
-from wakeful.cli.output.findings import kind_of, show_findings
+from wakeful.cli.output.errors import REFUSED, SUSPENDED, kind_of, show_findings
 from wakeful.cli.output.hints import show_hints
 from wakeful.cli.output.instances import (
     full_document,

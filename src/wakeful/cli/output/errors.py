@@ -3,15 +3,15 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 import click
 
-from wakeful.cli.output.text import say
-from wakeful.errors import ModelError, WakefulError
+from wakeful.cli.output.text import Styled, say
+from wakeful.errors import Finding, ModelError, WakefulError
 
 REFUSED = 1
 BAD_USAGE = 2
@@ -88,3 +88,16 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def kind_of(finding: Finding) -> str:
+    from wakeful.formats import Unsupported
+
+    return "unsupported" if isinstance(finding, Unsupported) else finding.severity
+
+
+def show_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        place = f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file
+        line = ": ".join(filter(None, (place, kind_of(finding), finding.element, finding.message)))
+        say(Styled(line, "red" if finding.severity == "error" else "yellow"), err=True)

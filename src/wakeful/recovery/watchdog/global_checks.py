@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 
 from wakeful.core.data.effects import WorkKind
 from wakeful.errors import WakefulError
@@ -11,13 +12,14 @@ from wakeful.fingerprint import masked
 from wakeful.recovery.watchdog import why
 from wakeful.recovery.watchdog.destinations import Destination
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, MAX_SAMPLES, Diagnosis, Occurrence, Problem, ProblemKind
-from wakeful.recovery.watchdog.lost_messages import check_messages
 from wakeful.recovery.watchdog.wait_status import WaitInspector
+from wakeful.recovery.watchdog.why import describe_loss, lost_among
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
 from wakeful.schedules.record import Record, unpack
 from wakeful.schedules.views import ScheduleStatus, stored_record, view_schedules
 from wakeful.store.queries.incidents import OpenCause
+from wakeful.store.queries.messages import MESSAGE_BATCH, ExpiredMessage
 from wakeful.store.queries.schedules import StoredSchedule
 from wakeful.store.store import Store
 from wakeful.text import counted, moment_text
@@ -240,3 +242,29 @@ def undelivered(destination: Destination, message: str) -> Problem:
         message,
         "They are kept and tried again. `wakeful doctor --test-alert` tries now.",
     )
+
+
+def check_messages(environment: Environment, diagnosis: Diagnosis, now: datetime, is_thorough: bool) -> None:
+    """Unless it `is_thorough`, it reads only those that have expired last."""
+    for page in () if diagnosis.ignores(ProblemKind.EXPIRED) else environment.store.messages.expired(now):
+        _note_lost(diagnosis, lost_among(environment, [each for each in page if not each.is_past]))
+        if len(page) >= MESSAGE_BATCH and not is_thorough:
+            diagnosis.unchecked.add(ProblemKind.EXPIRED)
+            return
+
+
+def _note_lost(diagnosis: Diagnosis, lost: list[ExpiredMessage]) -> None:
+    for each in lost:
+        message = each.message
+        since = message.published_at if each.refusal else message.expires_at
+        problem = Problem(
+            ProblemKind.EXPIRED,
+            f"expired:{message.name}",
+            f"Messages named {message.name} were never delivered",
+            f"the {describe_loss(each)}",
+            f"`wakeful messages --name {shlex.quote(message.name)}` lists them. Send again those that still matter, "
+            "and add `--discard` to delete the rest.",
+            since,
+            each.instance_id,
+        )
+        diagnosis.note(problem, occurrence=Occurrence(since, each.instance_id or f"the message {message.id}"))

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from wakeful.arguments import unknown_instance
-from wakeful.core.data.effects import STEP_QUEUE
+from wakeful.core.data.effects import BROADCASTS, STEP_QUEUE
 from wakeful.core.data.tokens import ROOT, WaitKind, wait_id
 from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
-from wakeful.recovery.watchdog.lost_messages import SEND_AGAIN, describe_loss, lost_among
 from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
 from wakeful.reserved_names import is_users
+from wakeful.runtime.base.environment import Environment
+from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.store.base.records import StoredIncident
 from wakeful.store.queries.external_tasks import StoredCall
 from wakeful.store.queries.messages import ExpiredMessage
@@ -266,3 +267,20 @@ def _ended_by(status: WaitStatus) -> str:
         return _ENDED_BY[status.kind]
     has_tasks = any(task.phase == "open" for task in status.token.tasks)
     return f"{'Completing' if has_tasks else 'Sending'} {awaited(status)}."
+
+
+SEND_AGAIN = "It can be sent again, also under the same idempotency key."
+
+
+def lost_among(environment: Environment, expired: list[ExpiredMessage]) -> list[ExpiredMessage]:
+    awaited = still_awaited(environment, (each.message for each in expired))
+    return [each for each in expired if is_users(each.message.name) and each.message.id not in awaited]
+
+
+def describe_loss(lost: ExpiredMessage) -> str:
+    message = lost.message
+    assert message.expires_at
+    what = f"{'signal' if message.mailbox == BROADCASTS else 'message'} {message.name}"
+    key = f" with the key {message.mailbox}" if message.mailbox.strip() else ""
+    end = f"was refused: {lost.refusal}" if lost.refusal else f"expired at {moment_text(message.expires_at)}"
+    return f"{what}{key} came at {moment_text(message.published_at)}, and {end}"
