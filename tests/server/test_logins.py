@@ -1,13 +1,12 @@
 from datetime import timedelta
 
 import pytest
-from fastapi import Request
 from server.support import PASSWORD, on_sqlite
 
 from wakeful.access import AuditLog, Role
-from wakeful.server.audit import note
-from wakeful.server.auth import AuthRouter, Caller
+from wakeful.server.auth import AuthRouter
 from wakeful.server.logins import COOKIE, csrf_token
+from wakeful.server.request import AppRequest
 
 
 @pytest.fixture
@@ -15,12 +14,12 @@ def app(app):
     router = AuthRouter("/api/probe")
 
     @router.get("", Role.VIEWER)
-    def who(caller: Caller):
-        return caller.name
+    def who(request: AppRequest):
+        return request.caller.name
 
     @router.post("/{thing}", Role.OPERATOR, max_body=2_000)
-    def turn_knob(request: Request, thing: str, body: dict):
-        note(request, detail="gently")
+    def turn_knob(request: AppRequest, thing: str, body: dict):
+        request.note("gently")
         return {name: str(value) for name, value in body.items()}
 
     app.include_router(router)

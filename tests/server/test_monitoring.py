@@ -14,8 +14,9 @@ from telemetry.support import PARENT, SPAN_ID, TRACE_ID, current_headers, export
 from wakeful import Engine, Fault, Process
 from wakeful.access import Role
 from wakeful.server import create_app
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.monitoring import routes
+from wakeful.server.request import AppRequest
 
 __all__ = ["exporter"]
 
@@ -33,8 +34,8 @@ def secret_route(app, engine):
 
     @inner.get("/{secret}", Role.VIEWER, audited=False)
     @inner.post("/{secret}", Role.VIEWER, audited=False)
-    def start(secret: str, engine: TheEngine, by: int = 1) -> str:
-        return engine.start("p", {"n": 1 // by})
+    def start(request: AppRequest, secret: str, by: int = 1) -> str:
+        return request.engine.start("p", {"n": 1 // by})
 
     outer.include_router(inner)
     app.include_router(outer)

@@ -16,7 +16,7 @@ from wakeful.errors import OutcomeUnknown, StoreError, WakefulError
 from wakeful.server import api, camunda, console, monitoring
 from wakeful.server.errors import http_error_for
 from wakeful.server.logins import Logins
-from wakeful.server.mounting import own_path
+from wakeful.server.request import AppRequest
 
 log = logging.getLogger("wakeful")
 
@@ -62,11 +62,12 @@ class _WatchingWorkers:
         await self._app(scope, receive, send)
 
 
-async def _respond_to_error(request: Request, error: Exception) -> Response:
+async def _respond_to_error(plain: Request, error: Exception) -> Response:
     """It takes no thread, as a database that hangs may hold them all."""
     if isinstance(error, StoreError | OutcomeUnknown):
         log.error("a request has failed: %s", error)
-    part = own_path(request).lstrip("/").partition("/")[0]
+    request = AppRequest(plain.scope)
+    part = request.own_path.lstrip("/").partition("/")[0]
     return _ERROR_FORMATS.get(part, console.respond)(request, http_error_for(error))
 
 

@@ -1,40 +1,11 @@
-"""What the audit log says of a change. It names variables, and never gives their values."""
+"""What the audit log says of a changed schedule. It names variables, and never gives their values."""
 
 from contextlib import suppress
 
-from fastapi import Request
-
-from wakeful.arguments import task_id
 from wakeful.engine import Engine
 from wakeful.errors import UnknownSchedule
 from wakeful.schedules.views import Schedule
 from wakeful.text import length_text, local_moment_text
-
-
-def note(request: Request, *, target: str | None = None, detail: str | None = None) -> None:
-    """Adds to the audit entry. Its target is at first the path's parameters; name an instance wherever there is one.
-
-    The detail has names and counts, never a variable's value.
-    """
-    if target is not None:
-        request.state.audit_target = target
-    if detail is not None:
-        request.state.audit_detail = detail
-
-
-def note_change(request: Request, target: str, *facts: object, **named: object) -> None:
-    """Fills in the audit entry. A fact that is empty or false is left out."""
-    said = [name if value is True else f"{name} {value}" for name, value in named.items() if value]
-    note(request, target=target, detail="; ".join(map(str, filter(None, (*facts, *said)))))
-
-
-def note_instance(request: Request, id: str, *facts: object, **named: object) -> None:
-    """As the engine spells the id, so that a search of the audit log finds it."""
-    note_change(request, id.strip().lower(), *facts, **named)
-
-
-def note_task(request: Request, id: str, *facts: object, **named: object) -> None:
-    note_change(request, task_id(id)[0], f"task {id}", *facts, **named)
 
 
 def schedule_or_none(engine: Engine, name: str) -> Schedule | None:

@@ -6,21 +6,18 @@ Changes are audited here too, and reply tokens are kept from viewers.
 import hmac
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message, Receive
 
-from wakeful.access import Accounts, AuditLog, Role, User
-from wakeful.engine import Engine
+from wakeful.access import Role, User
 from wakeful.errors import WakefulError
-from wakeful.json_values import read_json
-from wakeful.server.audit import note
 from wakeful.server.errors import HttpError, http_error_for
-from wakeful.server.logins import COOKIE, Logins, csrf_token
+from wakeful.server.logins import COOKIE, csrf_token
+from wakeful.server.request import AppRequest
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 _Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -59,30 +56,6 @@ def _decorator_for(method: str) -> Callable[..., Callable[[_Endpoint], _Endpoint
     return decorator
 
 
-def _from_request(path: str) -> Any:
-    read = attrgetter(path)
-
-    async def dependency(request: Request) -> Any:  # A plain function would take a thread.
-        return read(request)
-
-    return Depends(dependency)
-
-
-Caller = Annotated[User, _from_request("state.caller")]
-TheEngine = Annotated[Engine, _from_request("app.state.engine")]
-TheAccounts = Annotated[Accounts, _from_request("app.state.accounts")]
-TheAuditLog = Annotated[AuditLog, _from_request("app.state.audit_log")]
-
-
-class _ExactRequest(Request):
-    async def json(self) -> Any:
-        """Loses no digit."""
-        try:
-            return read_json(await self.body())
-        except ValueError as error:
-            raise HttpError(400, "bad-json", f"the body {error}") from None
-
-
 class AuthRoute(APIRoute):
     @property
     def declared(self) -> Declaration:
@@ -95,7 +68,7 @@ class AuthRoute(APIRoute):
 
         async def authorized(plain: Request) -> Response:
             limit = declared.max_body or plain.app.state.engine.settings.server.max_body
-            request = _ExactRequest(plain.scope, _limited(plain, limit))
+            request = AppRequest(plain.scope, _limited(plain, limit))
             if declared.role is None:
                 return await handle(request)
             try:
@@ -123,19 +96,18 @@ class AuthRouter(APIRouter):
     delete = _decorator_for("DELETE")
 
 
-def refuse_other_sites(request: Request) -> None:
+def refuse_other_sites(request: AppRequest) -> None:
     """A browser adds a cookie or a remembered password by itself, whichever page has made it send the request."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site not in ("same-origin", "none") if site else origin and origin.partition("://")[2] != request.url.netloc:
         raise HttpError(403, "cross-site", "a page of another site may not send this request")
 
 
-async def _admit(request: Request, role: Role) -> User:
-    logins: Logins = request.app.state.logins
+async def _admit(request: AppRequest, role: Role) -> User:
     header, is_change = request.headers.get("authorization"), request.method not in READING
     if is_change and not (header or "").lower().startswith("bearer "):
         refuse_other_sites(request)
-    user = await (logins.by_header(request) if header else logins.by_cookie(request))
+    user = await (request.logins.by_header(request) if header else request.logins.by_cookie(request))
     request.state.caller, request.state.user = user, user.name
     if not user.may(role):
         raise HttpError(403, "forbidden", f"this needs the role {role}, and {user.name} has the role {user.role}")
@@ -144,7 +116,7 @@ async def _admit(request: Request, role: Role) -> User:
     return user
 
 
-async def _require_csrf_token(request: Request) -> None:
+async def _require_csrf_token(request: AppRequest) -> None:
     given = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
     expected = csrf_token(request.cookies[COOKIE])
     if not (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, expected)):
@@ -159,17 +131,16 @@ def _as_seen_by(user: User, response: Response) -> Response:
     return response
 
 
-async def _audited(request: Request, user: User, action: str, handle: _Handler) -> Response:
-    audit_log, state = request.app.state.audit_log, request.state
-    note(request, target=" ".join(map(str, request.path_params.values())), detail="")
-    id = await run_in_threadpool(audit_log.begin, user.name, action, state.audit_target)
+async def _audited(request: AppRequest, user: User, action: str, handle: _Handler) -> Response:
+    request.note(target=" ".join(map(str, request.path_params.values())))
+    id = await run_in_threadpool(request.audit_log.begin, user.name, action, request.audit_target)
     try:
         response = await handle(request)
     except Exception as error:
         outcome = http_error_for(error).code
-        await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail, outcome)
+        await run_in_threadpool(request.audit_log.conclude, id, request.audit_target, request.audit_detail, outcome)
         raise
-    await run_in_threadpool(audit_log.conclude, id, state.audit_target, state.audit_detail)
+    await run_in_threadpool(request.audit_log.conclude, id, request.audit_target, request.audit_detail)
     return response
 
 

@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Annotated
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Page
@@ -13,8 +12,7 @@ from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheAccounts, TheAuditLog
+from wakeful.server.request import AppRequest
 from wakeful.values import as_key
 from wakeful.views.pages import cut
 
@@ -64,73 +62,75 @@ class AuditSearch(Paging):
 
 
 @router.get("/me", Role.VIEWER)
-async def get_me(caller: Caller) -> User:
+async def get_me(request: AppRequest) -> User:
     """Read who you are."""
-    return caller
+    return request.caller
 
 
 @router.get("/users", Role.ADMIN)
-def list_users(accounts: TheAccounts, query: InQuery[Paging]) -> Page[User]:
+def list_users(request: AppRequest, query: InQuery[Paging]) -> Page[User]:
     """List users, by name."""
-    found = accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
+    found = request.accounts.users(as_key(query.cursor, "cursor") or "", query.limit + 1)
     return cut(found, query.limit, attrgetter("name"))
 
 
 @router.post("/users", Role.ADMIN, status_code=201, errors=[AccountConflict])
-def add_user(request: Request, accounts: TheAccounts, body: NewUser) -> User:
+def add_user(request: AppRequest, body: NewUser) -> User:
     """Add a user."""
-    note_change(request, body.name, role=body.role)
-    return accounts.add_user(body.name, body.role, passwords.require_strong(body.password))
+    request.note(target=body.name, role=body.role)
+    return request.accounts.add_user(body.name, body.role, passwords.require_strong(body.password))
 
 
 @router.get("/users/{name:path}", Role.ADMIN, errors=[UnknownUser])
-def get_user(accounts: TheAccounts, name: NameInPath) -> User:
+def get_user(request: AppRequest, name: NameInPath) -> User:
     """Read a user."""
-    return accounts.user(name)
+    return request.accounts.user(name)
 
 
 @router.patch("/users/{name:path}", Role.ADMIN, errors=[UnknownUser, AccountConflict])
-def change_user(request: Request, accounts: TheAccounts, name: NameInPath, body: UserChange) -> User:
+def change_user(request: AppRequest, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
-    note_change(request, name, role=body.role, password=body.password is not None)
-    return accounts.change_user(name, role=body.role, password=passwords.require_strong(body.password))
+    request.note(target=name, role=body.role, password=body.password is not None)
+    return request.accounts.change_user(name, role=body.role, password=passwords.require_strong(body.password))
 
 
 @router.delete("/users/{name:path}", Role.ADMIN, errors=[UnknownUser, AccountConflict])
-def remove_user(accounts: TheAccounts, name: NameInPath) -> None:
+def remove_user(request: AppRequest, name: NameInPath) -> None:
     """Remove a user, with their logins and API tokens."""
-    accounts.remove_user(name)
+    request.accounts.remove_user(name)
 
 
 @router.get("/tokens", Role.ADMIN, errors=[UnknownUser])
-def list_tokens(accounts: TheAccounts, query: InQuery[TokenSearch]) -> Page[ApiToken]:
+def list_tokens(request: AppRequest, query: InQuery[TokenSearch]) -> Page[ApiToken]:
     """List a user's API tokens."""
-    return by_key(accounts.tokens(query.user), query, attrgetter("id"))
+    return by_key(request.accounts.tokens(query.user), query, attrgetter("id"))
 
 
 @router.post("/tokens", Role.ADMIN, status_code=201, errors=[UnknownUser])
-def create_token(request: Request, accounts: TheAccounts, body: NewToken) -> IssuedToken:
+def create_token(request: AppRequest, body: NewToken) -> IssuedToken:
     """Create an API token.
 
     It has the role of its user, whatever that becomes. Each request makes a new one, as secrets are not stored.
     """
-    note_change(request, body.user)
-    token, secret = accounts.create_token(body.user, body.label, body.lasts)
-    note_change(request, body.user, token=token.id, label=token.label)
+    request.note(target=body.user)
+    token, secret = request.accounts.create_token(body.user, body.label, body.lasts)
+    request.note(target=body.user, token=token.id, label=token.label)
     return IssuedToken(**asdict(token), secret=secret)
 
 
 @router.delete("/tokens/{id}", Role.ADMIN, errors=[UnknownUser, UnknownCredential])
-def revoke_token(request: Request, accounts: TheAccounts, id: str, query: InQuery[OfUser]) -> None:
+def revoke_token(request: AppRequest, id: str, query: InQuery[OfUser]) -> None:
     """Revoke an API token."""
     # Not the id until it is known to be one: it may be the secret, sent by mistake.
-    note_change(request, query.user)
-    accounts.revoke_token(query.user, id)
-    note_change(request, query.user, token=id)
+    request.note(target=query.user)
+    request.accounts.revoke_token(query.user, id)
+    request.note(target=query.user, token=id)
 
 
 @router.get("/audit", Role.ADMIN)
-def list_audit_entries(audit_log: TheAuditLog, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
+def list_audit_entries(request: AppRequest, query: InQuery[AuditSearch]) -> Page[AuditEntry]:
     """List who has changed what, newest first."""
-    found = audit_log.entries(author=query.author, target=query.target, before=query.position, limit=query.limit + 1)
+    found = request.audit_log.entries(
+        author=query.author, target=query.target, before=query.position, limit=query.limit + 1
+    )
     return cut(found, query.limit, attrgetter("id"))

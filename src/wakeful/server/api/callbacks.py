@@ -3,13 +3,14 @@
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from fastapi import Path, Request
+from fastapi import Path
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.server.api.replies import ANSWER_ERRORS, Answered
 from wakeful.server.api.routing import JSON, ApiRoute, refuse_unknown_parameters
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
+from wakeful.server.request import AppRequest
 
 router = AuthRouter(route_class=ApiRoute, tags=["replies"])
 
@@ -28,12 +29,13 @@ _ANSWER = {
     openapi_extra={"requestBody": _ANSWER},
 )
 async def call_back(
-    request: Request, engine: TheEngine, token: Annotated[str, Path(description="The call's reply token.")]
+    request: AppRequest, token: Annotated[str, Path(description="The call's reply token.")]
 ) -> Answered:
     """Answer a call, with no login.
 
     This is the address that an HTTP service gets as `reply_to`. Send it again after a 5xx, and never after a 4xx.
     """
+    engine = request.engine
     engine.queries.instance_of_token(token)  # A malformed token is a 404, whatever else is wrong.
     # A query in the setting is for a gateway on the way here.
     own = parse_qs(urlsplit(engine.settings.callback_url or "").query, keep_blank_values=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Request, Response
+from fastapi import Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful import Definition, Page
@@ -15,9 +15,8 @@ from wakeful.server.api.paging import Paging
 from wakeful.server.api.results import Differences
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version
-from wakeful.server.audit import note_change
-from wakeful.server.auth import TheEngine
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 from wakeful.values import check_name
 
 router = api_router("definitions")
@@ -58,30 +57,30 @@ class WhichVersion(Parameters):
     responses={400: {"x-codes": [ModelError.code]}},
     openapi_extra={"requestBody": {"required": True, "content": _MODELS}},
 )
-async def deploy(request: Request, engine: TheEngine, query: InQuery[Deploying]) -> Deployment:
+async def deploy(request: AppRequest, query: InQuery[Deploying]) -> Deployment:
     """Deploy models.
 
     Send BPMN, jPDL, `.par` or zip files as a multipart form, or one as the whole body. All are stored or none. The
     `details` of a `bad-model` have each finding.
     """
     uploads = await _uploads(request, query.name)
-    note_change(request, ", ".join(each.name for each in uploads), force=query.force)
-    found = await run_in_threadpool(lambda: engine.deploy(*uploads, force=query.force, make_latest=True))
+    request.note(target=", ".join(each.name for each in uploads), force=query.force)
+    found = await run_in_threadpool(lambda: request.engine.deploy(*uploads, force=query.force, make_latest=True))
     versions = (f"{each.name} version {each.version}{'' if each.added else ' (unchanged)'}" for each in found)
-    note_change(request, ", ".join(each.name for each in found), *versions, force=query.force)
+    request.note(*versions, target=", ".join(each.name for each in found), force=query.force)
     return Deployment(found)
 
 
 @router.get("/definitions", Role.VIEWER)
-def list_definitions(engine: TheEngine, query: InQuery[DefinitionSearch]) -> Page[Definition]:
+def list_definitions(request: AppRequest, query: InQuery[DefinitionSearch]) -> Page[Definition]:
     """List the latest version of each process, by name."""
-    return engine.definitions(query.process, cursor=query.cursor, limit=query.limit)
+    return request.engine.definitions(query.process, cursor=query.cursor, limit=query.limit)
 
 
 @router.get("/definitions/{process:path}", Role.VIEWER, errors=[UnknownProcess])
-def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
+def get_definition(request: AppRequest, process: NameInPath, query: InQuery[WhichVersion]) -> Definition:
     """Read one version of a process."""
-    return engine.definition(process, query.version)
+    return request.engine.definition(process, query.version)
 
 
 @router.get(
@@ -90,9 +89,9 @@ def get_definition(engine: TheEngine, process: NameInPath, query: InQuery[WhichV
     response_class=Response,
     responses={200: {"content": {XML: {"schema": _FILE}}}, 404: {"x-codes": [UnknownProcess.code, "no-source"]}},
 )
-def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
+def get_source(request: AppRequest, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Download the XML as it was deployed."""
-    source = engine.definition_source(process, query.version)
+    source = request.engine.definition_source(process, query.version)
     if not source:
         raise HttpError(404, "no-source", f"{process!r} was built in Python, so it has no XML")
     # A browser would show any XHTML that is in it.
@@ -103,9 +102,9 @@ def get_source(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersi
 @router.get(
     "/diagrams/{process:path}", Role.VIEWER, response_class=Response, errors=[UnknownProcess], responses=A_DIAGRAM
 )
-def get_diagram(engine: TheEngine, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
+def get_diagram(request: AppRequest, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Draw a process, with how many instances wait or have failed at each element."""
-    return as_picture(engine.diagram(process, query.version))
+    return as_picture(request.engine.diagram(process, query.version))
 
 
 def as_picture(svg: str) -> Response:
@@ -113,7 +112,7 @@ def as_picture(svg: str) -> Response:
     return Response(svg, media_type=SVG, headers={"Content-Security-Policy": policy})
 
 
-async def _uploads(request: Request, name: str) -> list[Upload]:
+async def _uploads(request: AppRequest, name: str) -> list[Upload]:
     """Never text, which `deploy` would take for a path on this machine."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/"):
         body = await request.body()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fastapi import Request
 from pydantic import Field
 
 import wakeful
@@ -11,8 +10,7 @@ from wakeful.access import Role
 from wakeful.errors import InvalidSetting
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Parameters
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 from wakeful.views.pages import MAX_PAGE_SIZE
 
 router = api_router("watchdog")
@@ -44,27 +42,29 @@ class TestedAlerts:
 
 
 @router.get("/doctor", Role.VIEWER)
-def run_doctor(engine: TheEngine, query: InQuery[Examining]) -> Diagnosis:
+def run_doctor(request: AppRequest, query: InQuery[Examining]) -> Diagnosis:
     """Run the watchdog's checks.
 
     It reads every live instance, so it is not for polling.
     """
-    return _view(engine.doctor(limit=query.limit, will_work=engine.monitor.has_worker))
+    return _view(request.engine.doctor(limit=query.limit, will_work=request.engine.monitor.has_worker))
 
 
 @router.post("/doctor/repair", Role.OPERATOR)
-def repair_stranded(request: Request, engine: TheEngine, caller: Caller, query: InQuery[Examining]) -> Diagnosis:
+def repair_stranded(request: AppRequest, query: InQuery[Examining]) -> Diagnosis:
     """Run the checks, and put stranded tokens right."""
-    found = engine.doctor(limit=query.limit, repair=True, user=caller.name, will_work=engine.monitor.has_worker)
+    found = request.engine.doctor(
+        limit=query.limit, repair=True, user=request.caller.name, will_work=request.engine.monitor.has_worker
+    )
     repaired = sum(group.count for group in found.groups if group.kind is ProblemKind.REPAIRED)
-    note_change(request, "", f"{repaired} repaired")
+    request.note(f"{repaired} repaired", target="")
     return _view(found)
 
 
 @router.post("/alerts/test", Role.OPERATOR, errors=[InvalidSetting])
-def send_test_alert(engine: TheEngine) -> TestedAlerts:
+def send_test_alert(request: AppRequest) -> TestedAlerts:
     """Try each destination of alerts once, now."""
-    return TestedAlerts(failures=engine.send_test_alert())
+    return TestedAlerts(failures=request.engine.send_test_alert())
 
 
 def _view(found: wakeful.Diagnosis) -> Diagnosis:

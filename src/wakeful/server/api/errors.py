@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import JSONResponse
 
 from wakeful import Finding
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import without_tokens
 
 
@@ -26,6 +27,6 @@ class Error:
     """The fields that do not fit the schema, or the findings of a `bad-model`."""
 
 
-def respond(request: Request, error: HttpError) -> Response:
+def respond(request: AppRequest, error: HttpError) -> Response:
     body = {"code": error.code, "message": error.message, "details": without_tokens(error.details)}
     return JSONResponse(body, error.status, error.headers)

@@ -9,7 +9,7 @@ from wakeful.access import Role
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery, Name, Span, Version
-from wakeful.server.auth import TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("incidents")
 
@@ -38,13 +38,13 @@ class IncidentSearch(Paging, IncidentFilters):
 
 
 @router.get("/incidents", Role.VIEWER)
-def list_incidents(engine: TheEngine, query: InQuery[IncidentSearch]) -> Page[Incident]:
+def list_incidents(request: AppRequest, query: InQuery[IncidentSearch]) -> Page[Incident]:
     """List open incidents, those of the oldest instance first."""
-    return engine.incidents(cursor=query.cursor, limit=query.limit, **query.filters())
+    return request.engine.incidents(cursor=query.cursor, limit=query.limit, **query.filters())
 
 
 @router.get("/causes", Role.VIEWER)
-def list_causes(engine: TheEngine, query: InQuery[IncidentSearch]) -> Page[Cause]:
+def list_causes(request: AppRequest, query: InQuery[IncidentSearch]) -> Page[Cause]:
     """Group the open incidents by service, error type and message, the largest group first."""
-    found = engine.causes(query.position + query.limit + 1, **query.filters())
+    found = request.engine.causes(query.position + query.limit + 1, **query.filters())
     return by_position(found, query)

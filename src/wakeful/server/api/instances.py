@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 
 from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status
@@ -33,9 +33,7 @@ from wakeful.server.api.schemas import (
     Version,
     WithVariables,
 )
-from wakeful.server.audit import note_change, note_instance
-from wakeful.server.auth import Caller, TheEngine
-from wakeful.server.mounting import prefix_of
+from wakeful.server.request import AppRequest
 from wakeful.text import counted
 
 router = api_router("instances")
@@ -70,51 +68,53 @@ class Count:
 
 
 @router.get("/instances", Role.VIEWER, errors=[UnknownInstance])
-def search_instances(engine: TheEngine, query: InQuery[Search]) -> Page[InstanceSummary]:
+def search_instances(request: AppRequest, query: InQuery[Search]) -> Page[InstanceSummary]:
     """Search instances, newest first.
 
     The runs of schedulers are left out, unless `process` names theirs.
     """
-    return engine.search(**dict(query))
+    return request.engine.search(**dict(query))
 
 
 @router.get("/instances/count", Role.VIEWER)
-def count_instances(engine: TheEngine, query: InQuery[Selection]) -> Count:
+def count_instances(request: AppRequest, query: InQuery[Selection]) -> Count:
     """Count the stored instances.
 
     It is exact, and takes longer the more there are. For numbers that you poll, use `/api/statistics`.
     """
-    return Count(count=engine.count(**dict(query)))
+    return Count(count=request.engine.count(**dict(query)))
 
 
 @router.get("/instances/{id}", Role.VIEWER, errors=_UNREAD)
-async def get_instance(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> Instance:
+async def get_instance(request: AppRequest, id: str, query: InQuery[Waiting]) -> Instance:
     """Read an instance, or wait for it.
 
     With `wait`, the answer comes as soon as it is completed, cancelled or suspended.
     """
-    return await once_over(request, query.wait, lambda: engine.instance(id), lambda it: it.status != Status.ACTIVE)
+    return await once_over(
+        request, query.wait, lambda: request.engine.instance(id), lambda it: it.status != Status.ACTIVE
+    )
 
 
 @router.get("/instances/{id}/history", Role.VIEWER, errors=_UNREAD)
-def get_history(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[HistoryEvent]:
+def get_history(request: AppRequest, id: str, query: InQuery[Paging]) -> Page[HistoryEvent]:
     """Read what has happened to an instance.
 
     A page has the events of its last `limit` steps, oldest first. The next page has the steps before those.
     """
-    return engine.timeline(id, cursor=query.cursor, limit=query.limit)
+    return request.engine.timeline(id, cursor=query.cursor, limit=query.limit)
 
 
 @router.get("/instances/{id}/why", Role.VIEWER, errors=_UNREAD)
-def explain_instance(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[Explanation]:
+def explain_instance(request: AppRequest, id: str, query: InQuery[Paging]) -> Page[Explanation]:
     """Explain how each wait stands, and what would move it."""
-    return by_position(engine.why(id, will_work=engine.monitor.has_worker), query)
+    return by_position(request.engine.why(id, will_work=request.engine.monitor.has_worker), query)
 
 
 @router.get("/instances/{id}/diagram", Role.VIEWER, response_class=Response, errors=_UNREAD, responses=A_DIAGRAM)
-def get_instance_diagram(engine: TheEngine, id: str) -> Response:
+def get_instance_diagram(request: AppRequest, id: str) -> Response:
     """Draw an instance's path, and where it waits or has failed."""
-    return as_picture(engine.instance_diagram(id))
+    return as_picture(request.engine.instance_diagram(id))
 
 
 class NewInstance(WithVariables):
@@ -160,81 +160,72 @@ class StartedMany:
 
 @router.post("/instances", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
 def start_instance(
-    request: Request, response: Response, engine: TheEngine, body: Start, idempotency_key: IdempotencyKey = None
+    request: AppRequest, response: Response, body: Start, idempotency_key: IdempotencyKey = None
 ) -> Started:
     """Start the latest version of a process.
 
     A singleton that is running gives its own id.
     """
-    note_change(request, body.process)
+    request.note(target=body.process)
     reserved.check_start(body.process)
-    start = engine.create if body.wait_for_signal else engine.start
+    start = request.engine.create if body.wait_for_signal else request.engine.start
     id = start(body.process, body.values(), key=body.key, idempotency_key=idempotency_key)
-    note_change(request, id, body.named(), process=body.process, wait_for_signal=body.wait_for_signal)
+    request.note(body.named(), target=id, process=body.process, wait_for_signal=body.wait_for_signal)
     return started(request, response, id)
 
 
 @router.post("/instances/batch", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
-def start_instances(
-    request: Request, engine: TheEngine, body: Batch, idempotency_key: IdempotencyKey = None
-) -> StartedMany:
+def start_instances(request: AppRequest, body: Batch, idempotency_key: IdempotencyKey = None) -> StartedMany:
     """Start many instances of a process.
 
     All are checked before any is stored. After an `outcome-unknown`, a repeat with the same key starts only the rest.
     """
-    note_change(request, body.process)
+    request.note(target=body.process)
     reserved.check_start(body.process)
     values, keys = [each.values() for each in body.instances], [each.key for each in body.instances]
-    ids = engine.start_many(body.process, values, keys=keys, idempotency_key=idempotency_key)
+    ids = request.engine.start_many(body.process, values, keys=keys, idempotency_key=idempotency_key)
     return _started_many(request, body.process, ids)
 
 
 @other_paths.post("/evaluations", Role.WORKER)
-def evaluate_conditions(
-    request: Request, engine: TheEngine, body: NewInstance, idempotency_key: IdempotencyKey = None
-) -> StartedMany:
+def evaluate_conditions(request: AppRequest, body: NewInstance, idempotency_key: IdempotencyKey = None) -> StartedMany:
     """Start an instance at each conditional start event that these variables meet."""
-    return _started_many(request, "", engine.evaluate(body.values(), key=body.key, idempotency_key=idempotency_key))
+    return _started_many(
+        request, "", request.engine.evaluate(body.values(), key=body.key, idempotency_key=idempotency_key)
+    )
 
 
 @router.post(
     "/instances/{id}/signal", Role.WORKER, errors=[*CHANGE_ERRORS, NotWaiting, AmbiguousSignal, UnknownTransition]
 )
 def signal_instance(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    body: Onward = Onward(),
-    idempotency_key: IdempotencyKey = None,
+    request: AppRequest, id: str, body: Onward = Onward(), idempotency_key: IdempotencyKey = None
 ) -> None:
     """End a wait.
 
     It needs an operator if that step has failed or waits for a called instance, and in a job or a scheduler.
     """
-    note_instance(request, id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
-    reserved.check_signal(engine, caller, id, body.at, body.wait)
-    way = {"wait": body.wait, "transition": body.transition, "user": caller.name}
-    engine.signal(id, body.at, **way, variables=body.values(), idempotency_key=idempotency_key)
+    request.note_instance(id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
+    reserved.check_signal(request.engine, request.caller, id, body.at, body.wait)
+    way = {"wait": body.wait, "transition": body.transition, "user": request.caller.name}
+    request.engine.signal(id, body.at, **way, variables=body.values(), idempotency_key=idempotency_key)
 
 
 @router.post("/instances/{id}/cancel", Role.OPERATOR, errors=CHANGE_ERRORS)
-def cancel_instance(
-    request: Request, engine: TheEngine, caller: Caller, id: str, idempotency_key: IdempotencyKey = None
-) -> None:
+def cancel_instance(request: AppRequest, id: str, idempotency_key: IdempotencyKey = None) -> None:
     """End an instance, its waits and the instances that it called."""
-    note_instance(request, id)
-    engine.cancel(id, user=caller.name, idempotency_key=idempotency_key)
+    request.note_instance(id)
+    request.engine.cancel(id, user=request.caller.name, idempotency_key=idempotency_key)
 
 
-def started(request: Request, response: Response, id: str) -> Started:
-    response.headers["Location"] = f"{prefix_of(request)}/api/instances/{id}"
+def started(request: AppRequest, response: Response, id: str) -> Started:
+    response.headers["Location"] = f"{request.prefix}/api/instances/{id}"
     return Started(id=id)
 
 
-def _started_many(request: Request, process: str, ids: list[str]) -> StartedMany:
+def _started_many(request: AppRequest, process: str, ids: list[str]) -> StartedMany:
     target = ids[0] if len(ids) == 1 else process
-    note_change(request, target, f"{counted(len(ids), 'instance')}: {' '.join(ids[:MAX_AUDITED_IDS])}".rstrip(": "))
+    request.note(f"{counted(len(ids), 'instance')}: {' '.join(ids[:MAX_AUDITED_IDS])}".rstrip(": "), target=target)
     return StartedMany(ids=ids)
 
 
@@ -248,14 +239,14 @@ class Purge(Body):
 
 
 @other_paths.post("/purges", Role.ADMIN, errors=[UnknownProcess])
-def purge_instances(request: Request, engine: TheEngine, body: Purge = Purge()) -> PurgeReport:
+def purge_instances(request: AppRequest, body: Purge = Purge()) -> PurgeReport:
     """Delete the finished instances whose retention period has passed.
 
     It only reports unless `simulate` is false. The answer comes when it is done.
     """
     kind, age = "dry run" if body.simulate else "", body.older_than
-    note_change(request, body.process or "", kind, older_than=age)
+    request.note(kind, target=body.process or "", older_than=age)
     period = age if isinstance(age, str | None) else timedelta(seconds=age)
-    report = engine.purge(body.process, older_than=period, simulate=body.simulate)
-    note_change(request, body.process or "", kind, counted(report.instances, "instance"), older_than=age)
+    report = request.engine.purge(body.process, older_than=period, simulate=body.simulate)
+    request.note(kind, counted(report.instances, "instance"), target=body.process or "", older_than=age)
     return report

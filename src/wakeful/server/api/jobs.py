@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from wakeful import JobDefinition, Page, RunLog
 from wakeful.access import Role
@@ -13,8 +13,7 @@ from wakeful.server.api.instances import Started, started
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, TypesBeside, restored
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("jobs")
 
@@ -25,23 +24,21 @@ class JobRun(Body):
 
 
 @router.get("/job-runs/{id}", Role.VIEWER, errors=[UnknownJob])
-def get_run_log(engine: TheEngine, id: str) -> RunLog:
+def get_run_log(request: AppRequest, id: str) -> RunLog:
     """Read the return code and the log of one run of a job."""
-    return engine.run_log(id)
+    return request.engine.run_log(id)
 
 
 @router.get("/jobs", Role.VIEWER)
-def list_jobs(engine: TheEngine, query: InQuery[Paging]) -> Page[JobDefinition]:
+def list_jobs(request: AppRequest, query: InQuery[Paging]) -> Page[JobDefinition]:
     """List the jobs of this server and of the other workers, by name."""
-    return by_key(engine.job_definitions(), query, attrgetter("name"))
+    return by_key(request.engine.job_definitions(), query, attrgetter("name"))
 
 
 @router.post("/jobs/{name:path}/run", Role.WORKER, status_code=201, errors=[UnknownJob])
 def run_job(
-    request: Request,
+    request: AppRequest,
     response: Response,
-    engine: TheEngine,
-    caller: Caller,
     name: NameInPath,
     body: JobRun = JobRun(),
     idempotency_key: IdempotencyKey = None,
@@ -50,8 +47,8 @@ def run_job(
 
     The run is an instance, whose variable `result` will have the function's result. The job `resume` needs an operator.
     """
-    reserved.check_job(caller, name)
+    reserved.check_job(request.caller, name)
     parameters = restored(body.parameters, body.types)
-    id = engine.run_job(name, parameters, user=caller.name, idempotency_key=idempotency_key)
-    note_change(request, id, job=name, parameters=", ".join(parameters))
+    id = request.engine.run_job(name, parameters, user=request.caller.name, idempotency_key=idempotency_key)
+    request.note(target=id, job=name, parameters=", ".join(parameters))
     return started(request, response, id)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import anyio
-from fastapi import Request
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.server.api.schemas import Parameters
+from wakeful.server.request import AppRequest
 
 _T = TypeVar("_T")
 
@@ -21,7 +21,7 @@ class Waiting(Parameters):
     """Hold the answer for up to so many seconds, until it has come to an end. Its `status` tells whether it has."""
 
 
-async def once_over(request: Request, seconds: float, read: Callable[[], _T], is_over: Callable[[_T], bool]) -> _T:
+async def once_over(request: AppRequest, seconds: float, read: Callable[[], _T], is_over: Callable[[_T], bool]) -> _T:
     """Or as it then stands, when the time is up, the client has left or the server stops."""
     deadline, pause = anyio.current_time() + seconds, MIN_PAUSE
     while True:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Message, Page, Receipt, errors
@@ -11,8 +10,7 @@ from wakeful.server.api import reserved
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, WithVariables
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("messages")
 
@@ -56,48 +54,44 @@ class Discarded:
     errors=[errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState],
     responses=reserved.ERRORS,
 )
-def publish_message(
-    request: Request, engine: TheEngine, caller: Caller, body: NewMessage, idempotency_key: IdempotencyKey = None
-) -> Receipt:
+def publish_message(request: AppRequest, body: NewMessage, idempotency_key: IdempotencyKey = None) -> Receipt:
     """Send a message.
 
     It goes to the one wait with its name and key, else starts a process, else is buffered.
     """
-    note_change(request, body.name)
+    request.note(target=body.name)
     reserved.check_message(body.name)
-    receipt = engine.publish(
+    receipt = request.engine.publish(
         body.name,
         key=body.key,
         variables=body.values(),
         ttl=body.ttl,
-        user=caller.name,
+        user=request.caller.name,
         idempotency_key=idempotency_key,
     )
     fate = {"buffered": receipt.instance_id is None, "duplicate": receipt.duplicate}
-    note_change(request, receipt.instance_id or body.name, body.named(), message=body.name, **fate)
+    request.note(body.named(), target=receipt.instance_id or body.name, message=body.name, **fate)
     return receipt
 
 
 @router.get("/messages", Role.VIEWER, errors=[errors.UnreadableState])
-def list_messages(engine: TheEngine, query: InQuery[MessageSearch]) -> Page[Message]:
+def list_messages(request: AppRequest, query: InQuery[MessageSearch]) -> Page[Message]:
     """List the messages that are not delivered, oldest first."""
-    return engine.queries.messages(query.name, query.key).page(query.cursor, query.limit)
+    return request.engine.queries.messages(query.name, query.key).page(query.cursor, query.limit)
 
 
 @router.delete("/messages", Role.OPERATOR, errors=[errors.UnreadableState])
-def discard_messages(request: Request, engine: TheEngine, query: InQuery[Discarding]) -> Discarded:
+def discard_messages(request: AppRequest, query: InQuery[Discarding]) -> Discarded:
     """Delete the messages of that name that have expired or were refused."""
-    note_change(request, query.name, key=query.key)
-    count = engine.discard_messages(query.name, query.key)
-    note_change(request, query.name, key=query.key, discarded=count)
+    request.note(target=query.name, key=query.key)
+    count = request.engine.discard_messages(query.name, query.key)
+    request.note(target=query.name, key=query.key, discarded=count)
     return Discarded(discarded=count)
 
 
 @router.post("/broadcasts", Role.WORKER, responses=reserved.ERRORS)
-def broadcast_signal(
-    request: Request, engine: TheEngine, caller: Caller, body: Broadcast, idempotency_key: IdempotencyKey = None
-) -> None:
+def broadcast_signal(request: AppRequest, body: Broadcast, idempotency_key: IdempotencyKey = None) -> None:
     """Send a BPMN signal to all that listen for it now, and start the processes that begin with it."""
-    note_change(request, body.name, body.named())
+    request.note(body.named(), target=body.name)
     reserved.check_message(body.name)
-    engine.broadcast(body.name, body.values(), user=caller.name, idempotency_key=idempotency_key)
+    request.engine.broadcast(body.name, body.values(), user=request.caller.name, idempotency_key=idempotency_key)

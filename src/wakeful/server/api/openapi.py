@@ -6,7 +6,7 @@ from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 from fastapi.routing import iter_route_contexts
@@ -19,7 +19,7 @@ from wakeful.server.api.results import schema_of
 from wakeful.server.api.routing import JSON, api_router
 from wakeful.server.auth import AuthRoute
 from wakeful.server.errors import http_error_for
-from wakeful.server.mounting import prefix_of
+from wakeful.server.request import AppRequest
 
 router = api_router("monitoring")
 
@@ -53,13 +53,13 @@ _TO_SCHEMA = "#/components/schemas/"
 
 
 @router.get("/openapi.json", Role.VIEWER, responses={200: {"content": {JSON: {"schema": {"type": "object"}}}}})
-def get_openapi_document(request: Request) -> Response:
+def get_openapi_document(request: AppRequest) -> Response:
     """Read this API's OpenAPI document."""
     return JSONResponse(document_for(request))
 
 
-def document_for(request: Request) -> dict[str, Any]:
-    return document() | {"servers": [{"url": prefix_of(request) or "/"}]}
+def document_for(request: AppRequest) -> dict[str, Any]:
+    return document() | {"servers": [{"url": request.prefix or "/"}]}
 
 
 @cache

@@ -1,6 +1,5 @@
 """Repairing and migrating instances."""
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import MigrationReport
@@ -9,8 +8,7 @@ from wakeful.errors import AmbiguousSignal, CannotRepair, Conflict, NotWaiting, 
 from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, Name, Version
-from wakeful.server.audit import note_change, note_instance
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("repairs")
 
@@ -44,56 +42,45 @@ class Migration(Body):
 
 
 @router.patch("/instances/{id}/variables", Role.OPERATOR, errors=_ERRORS)
-def set_variables(
-    request: Request, engine: TheEngine, caller: Caller, id: str, body: Edit, idempotency_key: IdempotencyKey = None
-) -> None:
+def set_variables(request: AppRequest, id: str, body: Edit, idempotency_key: IdempotencyKey = None) -> None:
     """Set variables.
 
     They are the process's, or with `at` or `wait` those that the token there sees. The others stay.
     """
     place = {"at": body.at, "wait": body.wait}
-    note_instance(request, id, body.named(), **place)
-    engine.set_variables(
-        id, body.values(), **place, user=caller.name, expected=body.seen(), idempotency_key=idempotency_key
+    request.note_instance(id, body.named(), **place)
+    request.engine.set_variables(
+        id, body.values(), **place, user=request.caller.name, expected=body.seen(), idempotency_key=idempotency_key
     )
 
 
 @router.post("/instances/{id}/skip", Role.OPERATOR, errors=_ERRORS)
-def skip_element(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    body: Onward = Onward(),
-    idempotency_key: IdempotencyKey = None,
-) -> None:
+def skip_element(request: AppRequest, id: str, body: Onward = Onward(), idempotency_key: IdempotencyKey = None) -> None:
     """Pass over what has failed or is waited for, and go on."""
     way = {"at": body.at, "wait": body.wait, "transition": body.transition}
-    note_instance(request, id, body.named(), **way)
-    engine.skip(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
+    request.note_instance(id, body.named(), **way)
+    request.engine.skip(id, **way, variables=body.values(), user=request.caller.name, idempotency_key=idempotency_key)
 
 
 @router.post("/instances/{id}/move", Role.OPERATOR, errors=_ERRORS)
-def move_token(
-    request: Request, engine: TheEngine, caller: Caller, id: str, body: Move, idempotency_key: IdempotencyKey = None
-) -> None:
+def move_token(request: AppRequest, id: str, body: Move, idempotency_key: IdempotencyKey = None) -> None:
     """End what a token does, and have it enter another element."""
     way = body.model_dump(include={"to", "at", "wait", "end_others"})
-    note_instance(request, id, body.named(), **way)
-    engine.move(id, **way, variables=body.values(), user=caller.name, idempotency_key=idempotency_key)
+    request.note_instance(id, body.named(), **way)
+    request.engine.move(id, **way, variables=body.values(), user=request.caller.name, idempotency_key=idempotency_key)
 
 
 @router.post("/migrations", Role.OPERATOR, errors=[UnknownProcess, CannotRepair])
-def migrate_instances(request: Request, engine: TheEngine, caller: Caller, body: Migration) -> MigrationReport:
+def migrate_instances(request: AppRequest, body: Migration) -> MigrationReport:
     """Move running instances to another version: each whole, or not at all.
 
     It only reports unless `simulate` is false. The answer comes when all have been tried.
     """
     target = body.ids[0].strip().lower() if body.ids and len(body.ids) == 1 else body.process or ""
     kind = "dry run" if body.simulate else ""
-    note_change(request, target, kind)
-    report = engine.migrate(**dict(body), user=caller.name)
+    request.note(kind, target=target)
+    report = request.engine.migrate(**dict(body), user=request.caller.name)
     ids = " ".join(report.migrated[:MAX_AUDITED_IDS])
     counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
-    note_change(request, target, kind, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)
+    request.note(kind, target=target, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)
     return report

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Outcome, errors
 from wakeful.access import Role
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables, restored
-from wakeful.server.audit import note_change
-from wakeful.server.auth import TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("replies")
 
@@ -57,26 +55,26 @@ class ReplyToken:
 
 
 @router.post("/replies", Role.WORKER, errors=[*ANSWER_ERRORS, errors.UnknownTransition])
-def send_reply(request: Request, engine: TheEngine, body: Reply) -> Answered:
+def send_reply(request: AppRequest, body: Reply) -> Answered:
     """Answer a call with its result."""
-    id = engine.queries.instance_of_token(body.token)
-    note_change(request, id)
-    outcome = engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
-    note_change(request, id, outcome, transition=body.transition)
+    id = request.engine.queries.instance_of_token(body.token)
+    request.note(target=id)
+    outcome = request.engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
+    request.note(outcome, target=id, transition=body.transition)
     return Answered(outcome=outcome)
 
 
 @router.post("/faults", Role.WORKER, errors=ANSWER_ERRORS)
-def send_fault(request: Request, engine: TheEngine, body: Fault) -> Answered:
+def send_fault(request: AppRequest, body: Fault) -> Answered:
     """Answer a call with a business error."""
-    id = engine.queries.instance_of_token(body.token)
-    note_change(request, id)
-    outcome = engine.fault(body.token, str(body.code), body.message, body.values())
-    note_change(request, id, outcome, body.named(), code=body.code)
+    id = request.engine.queries.instance_of_token(body.token)
+    request.note(target=id)
+    outcome = request.engine.fault(body.token, str(body.code), body.message, body.values())
+    request.note(outcome, body.named(), target=id, code=body.code)
     return Answered(outcome=outcome)
 
 
 @router.get("/reply-token", Role.WORKER, errors=[errors.UnknownToken])
-def find_reply_token(engine: TheEngine, query: InQuery[Reference]) -> ReplyToken:
+def find_reply_token(request: AppRequest, query: InQuery[Reference]) -> ReplyToken:
     """Find a call by its provider's reference."""
-    return ReplyToken(token=engine.reply_token(query.service, query.ref))
+    return ReplyToken(token=request.engine.reply_token(query.service, query.ref))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -20,9 +20,7 @@ from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, Span
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine
-from wakeful.server.mounting import prefix_of
+from wakeful.server.request import AppRequest
 
 router = api_router("resumes")
 
@@ -52,66 +50,63 @@ class ResumeResult(UnusedAnswer):
 
 @router.post("/resumes", Role.OPERATOR, status_code=202, errors=_UNKNOWN)
 async def resume_instances(
-    request: Request,
-    response: Response,
-    engine: TheEngine,
-    caller: Caller,
-    query: InQuery[Waiting],
-    body: NewResume = NewResume(),
+    request: AppRequest, response: Response, query: InQuery[Waiting], body: NewResume = NewResume()
 ) -> JobLog:
     """Preview or begin a resume.
 
     It only previews unless `simulate` is false. Read the resume until its `status` is no longer `running`.
     """
     kind = "preview" if body.simulate else ""
-    note_change(request, "", kind)
-    log = (await run_in_threadpool(lambda: engine.resume(**dict(body), user=caller.name, wait=False))).log
+    request.note(kind, target="")
+    log = (
+        await run_in_threadpool(lambda: request.engine.resume(**dict(body), user=request.caller.name, wait=False))
+    ).log
     assert log
-    note_change(request, log.id, kind, f"{log.selected} selected", **log.parameters)
-    response.headers["Location"] = f"{prefix_of(request)}/api/resumes/{log.id}"
-    return await _once_ended(request, engine, log.id, query.wait) if query.wait else log
+    request.note(kind, f"{log.selected} selected", target=log.id, **log.parameters)
+    response.headers["Location"] = f"{request.prefix}/api/resumes/{log.id}"
+    return await _once_ended(request, request.engine, log.id, query.wait) if query.wait else log
 
 
 @router.get("/resumes", Role.VIEWER)
-def list_resumes(engine: TheEngine, query: InQuery[Paging]) -> Page[JobLog]:
+def list_resumes(request: AppRequest, query: InQuery[Paging]) -> Page[JobLog]:
     """List resumes and their previews, newest first."""
-    return engine.queries.resumes().page(query.cursor, query.limit)
+    return request.engine.queries.resumes().page(query.cursor, query.limit)
 
 
 @router.get("/resumes/{id}", Role.VIEWER, errors=_UNKNOWN)
-async def get_resume(request: Request, engine: TheEngine, id: str, query: InQuery[Waiting]) -> JobLog:
+async def get_resume(request: AppRequest, id: str, query: InQuery[Waiting]) -> JobLog:
     """Read how far a resume is, or wait for its end."""
-    return await _once_ended(request, engine, id, query.wait)
+    return await _once_ended(request, request.engine, id, query.wait)
 
 
 @router.get("/resumes/{id}/results", Role.VIEWER, errors=_UNKNOWN)
-def list_resume_results(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[ResumeResult]:
+def list_resume_results(request: AppRequest, id: str, query: InQuery[Paging]) -> Page[ResumeResult]:
     """List each selected instance with its outcome so far."""
-    log, end = engine.queries.resume(id), query.position + query.limit
+    log, end = request.engine.queries.resume(id), query.position + query.limit
     items = []
-    for each in islice(engine.queries.resume_results(log, query.position), query.limit):
+    for each in islice(request.engine.queries.resume_results(log, query.position), query.limit):
         items.append(ResumeResult(each.id, each.code, each.reason, outcome_of(each.code, log.simulated)))
     return Page(items=items, next=str(end) if end < log.selected else None)
 
 
 @router.get("/resumes/{id}/unused-answers", Role.VIEWER, errors=_UNKNOWN)
-def list_unused_answers(engine: TheEngine, id: str, query: InQuery[Paging]) -> Page[UnusedAnswer]:
+def list_unused_answers(request: AppRequest, id: str, query: InQuery[Paging]) -> Page[UnusedAnswer]:
     """List the answers that came after a resume had ended, or that matched none of its instances."""
-    return by_key(engine.queries.unused_answers(id), query, lambda answer: answer.instance_id)
+    return by_key(request.engine.queries.unused_answers(id), query, lambda answer: answer.instance_id)
 
 
 @router.post("/resumes/{id}/cancel", Role.OPERATOR, errors=_UNKNOWN)
-def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> JobLog:
+def cancel_resume(request: AppRequest, id: str) -> JobLog:
     """Resume no more of its instances.
 
     Those that have been resumed go on, and are accounted for.
     """
-    log = engine.cancel_job(id, user=caller.name)
-    note_change(request, log.id)
+    log = request.engine.cancel_job(id, user=request.caller.name)
+    request.note(target=log.id)
     return log
 
 
-async def _once_ended(request: Request, engine: Engine, id: str, seconds: float) -> JobLog:
+async def _once_ended(request: AppRequest, engine: Engine, id: str, seconds: float) -> JobLog:
     return await once_over(
         request, seconds, lambda: engine.queries.resume(id), lambda log: log.status != JobStatus.RUNNING
     )

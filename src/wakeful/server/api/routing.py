@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from functools import cached_property, partial, wraps
 from typing import Any, get_args, get_origin, get_type_hints
 
-from fastapi import Depends, Request
+from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
 
 from wakeful import Instance
@@ -15,6 +15,7 @@ from wakeful.errors import InvalidArgument
 from wakeful.server.api.results import schema_of
 from wakeful.server.auth import READING, AuthRoute, AuthRouter
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 
 JSON = "application/json"
 _OBJECT = re.compile(rb"\s*\{")
@@ -39,7 +40,7 @@ def api_router(tag: str) -> AuthRouter:
     return AuthRouter("/api", ApiRoute, tags=[tag], dependencies=[Depends(_refuse_the_unknown)])
 
 
-def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
+def refuse_unknown_parameters(request: AppRequest, known: Collection[str]) -> None:
     for name in request.query_params:
         if name not in known:
             raise InvalidArgument(f"there is no parameter {name!r:.80}; this takes {', '.join(known) or 'none'}")
@@ -51,22 +52,18 @@ def _converting(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     model = schema_of(signature.return_annotation)
     if model is signature.return_annotation:
         return endpoint
-    is_async, takes_request = inspect.iscoroutinefunction(endpoint), "request" in signature.parameters
+    is_async = inspect.iscoroutinefunction(endpoint)
 
     @wraps(endpoint)
-    async def converting(request: Request, **arguments: Any) -> Any:
-        arguments |= {"request": request} if takes_request else {}
+    async def converting(request: AppRequest, **arguments: Any) -> Any:
         convert = partial(model.model_validate, context=getattr(request.state, "caller", None))
         if not is_async:
-            return await run_in_threadpool(lambda: convert(endpoint(**arguments)))
-        result = await endpoint(**arguments)
+            return await run_in_threadpool(lambda: convert(endpoint(request, **arguments)))
+        result = await endpoint(request, **arguments)
         # An instance is decoded only now, and may have to read its model.
         return await run_in_threadpool(convert, result) if isinstance(result, Instance) else convert(result)
 
-    parameters = {"request": inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Request)}
-    vars(converting)["__signature__"] = inspect.Signature(
-        [*(parameters | signature.parameters).values()], return_annotation=model
-    )
+    vars(converting)["__signature__"] = signature.replace(return_annotation=model)
     return converting
 
 
@@ -74,7 +71,7 @@ def _is_list(annotation: object) -> bool:
     return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
 
 
-async def _refuse_the_unknown(request: Request) -> None:
+async def _refuse_the_unknown(request: AppRequest) -> None:
     route: ApiRoute = request.scope["route"]
     refuse_unknown_parameters(request, route.query_names)
     for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
@@ -89,7 +86,7 @@ async def _refuse_the_unknown(request: Request) -> None:
         _check_body(request, await request.body(), is_wanted=route.body_field is not None)
 
 
-def _check_body(request: Request, body: bytes, is_wanted: bool) -> None:
+def _check_body(request: AppRequest, body: bytes, is_wanted: bool) -> None:
     if not is_wanted:
         if not _NOTHING.fullmatch(body):
             raise InvalidArgument("this takes no body")

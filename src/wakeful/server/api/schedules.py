@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Page, Schedule, ScheduledRun, errors
@@ -23,8 +22,8 @@ from wakeful.server.api.schemas import (
     Span,
     WithVariables,
 )
-from wakeful.server.audit import changes_text, note_change, schedule_or_none
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.audit import changes_text, schedule_or_none
+from wakeful.server.request import AppRequest
 
 
 class Timing(Body):
@@ -91,96 +90,93 @@ class Deleting(Parameters):
 
 
 @router.get("/schedules", Role.VIEWER)
-def list_schedules(engine: TheEngine, query: InQuery[Paging]) -> Page[Schedule]:
+def list_schedules(request: AppRequest, query: InQuery[Paging]) -> Page[Schedule]:
     """List schedules, by name."""
-    return engine.queries.schedules().page(query.cursor, query.limit)
+    return request.engine.queries.schedules().page(query.cursor, query.limit)
 
 
 @router.get(_ONE, Role.VIEWER, errors=_UNKNOWN)
-def get_schedule(engine: TheEngine, name: NameInPath) -> Schedule:
+def get_schedule(request: AppRequest, name: NameInPath) -> Schedule:
     """Read a schedule."""
-    return engine.find_schedule(name)
+    return request.engine.find_schedule(name)
 
 
 @router.put(_ONE, Role.OPERATOR, errors=[errors.UnknownProcess, errors.UnknownJob, errors.Conflict])
-def declare_schedule(
-    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Declaration
-) -> Schedule:
+def declare_schedule(request: AppRequest, name: NameInPath, body: Declaration) -> Schedule:
     """Create or replace a schedule.
 
     Give one of `cron`, `every`, `at` and `service`. For a job, `variables` are its parameters. Declaring it again as
     it is changes nothing, unless it is aborted: then it starts again.
     """
     given = body.model_dump(exclude={"variables", "types", "key"}, exclude_none=True, exclude_unset=True)
-    old = schedule_or_none(engine, name)
-    new = engine.schedule(name, **given, variables=body.values(), key=body.key, user=caller.name, force=True)
-    note_change(request, name, changes_text(old, new))
+    old = schedule_or_none(request.engine, name)
+    new = request.engine.schedule(
+        name, **given, variables=body.values(), key=body.key, user=request.caller.name, force=True
+    )
+    request.note(changes_text(old, new), target=name)
     return new
 
 
 @router.patch(_ONE, Role.OPERATOR, errors=[errors.UnknownSchedule, errors.Conflict])
-def reschedule(request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Rescheduling) -> Schedule:
+def reschedule(request: AppRequest, name: NameInPath, body: Rescheduling) -> Schedule:
     """Change when it runs.
 
     What is not given stays, unless `clear` names it.
     """
-    old, new = engine.find_schedule(name), engine.reschedule(name, **dict(body), user=caller.name)
-    note_change(request, name, changes_text(old, new))
+    old, new = (
+        request.engine.find_schedule(name),
+        request.engine.reschedule(name, **dict(body), user=request.caller.name),
+    )
+    request.note(changes_text(old, new), target=name)
     return new
 
 
 @router.delete(_ONE, Role.OPERATOR, errors=_UNKNOWN)
-def delete_schedule(
-    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, query: InQuery[Deleting]
-) -> None:
+def delete_schedule(request: AppRequest, name: NameInPath, query: InQuery[Deleting]) -> None:
     """Abort a schedule, and forget it."""
-    note_change(request, name, cancel_runs=query.cancel_runs)
-    engine.delete_schedule(name, cancel_runs=query.cancel_runs, user=caller.name)
+    request.note(target=name, cancel_runs=query.cancel_runs)
+    request.engine.delete_schedule(name, cancel_runs=query.cancel_runs, user=request.caller.name)
 
 
 @router.post(f"{_ONE}/pause", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
-def pause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+def pause_schedule(request: AppRequest, name: NameInPath) -> Schedule:
     """Start no more runs.
 
     One in progress goes on. The slots that pass meanwhile are skipped.
     """
-    return engine.pause_schedule(name, user=caller.name)
+    return request.engine.pause_schedule(name, user=request.caller.name)
 
 
 @router.post(f"{_ONE}/unpause", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
-def unpause_schedule(engine: TheEngine, caller: Caller, name: NameInPath) -> Schedule:
+def unpause_schedule(request: AppRequest, name: NameInPath) -> Schedule:
     """Go on with the next slot."""
-    return engine.unpause_schedule(name, user=caller.name)
+    return request.engine.unpause_schedule(name, user=request.caller.name)
 
 
 @router.post(f"{_ONE}/run", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
-def run_schedule_now(
-    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, idempotency_key: IdempotencyKey = None
-) -> RunNow:
+def run_schedule_now(request: AppRequest, name: NameInPath, idempotency_key: IdempotencyKey = None) -> RunNow:
     """Run it once more, even during a pause.
 
     Its overlap policy applies.
     """
-    run = engine.run_schedule_now(name, user=caller.name, idempotency_key=idempotency_key)
-    note_change(request, name, run.outcome if run else "queued", instance=run and run.instance_id)
+    run = request.engine.run_schedule_now(name, user=request.caller.name, idempotency_key=idempotency_key)
+    request.note(run.outcome if run else "queued", target=name, instance=run and run.instance_id)
     return RunNow(run)
 
 
 @router.post(f"{_ONE}/abort", Role.OPERATOR, errors=_UNKNOWN)
-def abort_schedule(
-    request: Request, engine: TheEngine, caller: Caller, name: NameInPath, body: Aborting = Aborting()
-) -> Schedule:
+def abort_schedule(request: AppRequest, name: NameInPath, body: Aborting = Aborting()) -> Schedule:
     """End a schedule.
 
     It can still be read, and declaring or rescheduling it starts it again.
     """
-    note_change(request, name, cancel_runs=body.cancel_runs)
-    return engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=caller.name)
+    request.note(target=name, cancel_runs=body.cancel_runs)
+    return request.engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=request.caller.name)
 
 
 # Not below the schedule's own path, where it could be the end of a name.
 @router.get("/schedule-runs/{name:path}", Role.VIEWER, errors=_UNKNOWN)
-def list_schedule_runs(engine: TheEngine, name: NameInPath, query: InQuery[Paging]) -> Page[ScheduledRun]:
+def list_schedule_runs(request: AppRequest, name: NameInPath, query: InQuery[Paging]) -> Page[ScheduledRun]:
     """List what became of a schedule's last 1,000 slots, newest first."""
-    runs = engine.schedule_runs(name, query.position + query.limit + 1)
+    runs = request.engine.schedule_runs(name, query.position + query.limit + 1)
     return by_position(runs, query)

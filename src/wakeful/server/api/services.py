@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from operator import attrgetter
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Hold, Page
@@ -12,8 +11,7 @@ from wakeful.errors import NotHeld
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath
-from wakeful.server.audit import note_change
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("services")
 
@@ -46,34 +44,30 @@ class Released:
 
 
 @router.get("/services", Role.VIEWER)
-def list_services(engine: TheEngine, query: InQuery[Paging]) -> Page[Service]:
+def list_services(request: AppRequest, query: InQuery[Paging]) -> Page[Service]:
     """List the services that this server has the code or a route for."""
-    services = [Service(each.name, **each.options) for each in engine.served().values()]
+    services = [Service(each.name, **each.options) for each in request.engine.served().values()]
     return by_key(services, query, attrgetter("name"))
 
 
 @router.get("/holds", Role.VIEWER)
-def list_holds(engine: TheEngine, query: InQuery[Paging]) -> Page[Hold]:
+def list_holds(request: AppRequest, query: InQuery[Paging]) -> Page[Hold]:
     """List the services that are held or being released."""
-    return by_key(engine.holds(), query, attrgetter("service"))
+    return by_key(request.engine.holds(), query, attrgetter("service"))
 
 
 @router.put("/holds/{service:path}", Role.OPERATOR)
-def hold_service(
-    request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: NewHold = NewHold()
-) -> Hold:
+def hold_service(request: AppRequest, service: NameInPath, body: NewHold = NewHold()) -> Hold:
     """Keep every worker from calling a service.
 
     Calls that are under way finish.
     """
-    note_change(request, service, body.reason)
-    return engine.hold(service, reason=body.reason, user=caller.name)
+    request.note(body.reason, target=service)
+    return request.engine.hold(service, reason=body.reason, user=request.caller.name)
 
 
 @router.post("/holds/{service:path}/release", Role.OPERATOR, errors=[NotHeld])
-def release_service(
-    request: Request, engine: TheEngine, caller: Caller, service: NameInPath, body: Release = Release()
-) -> Released:
+def release_service(request: AppRequest, service: NameInPath, body: Release = Release()) -> Released:
     """Let a held service's backlog go, at a rising rate."""
-    note_change(request, service, at_once=body.at_once)
-    return Released(engine.release(service, at_once=body.at_once, user=caller.name))
+    request.note(target=service, at_once=body.at_once)
+    return Released(request.engine.release(service, at_once=body.at_once, user=request.caller.name))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Activity, Page, Statistics
@@ -11,7 +10,7 @@ from wakeful.access import Role
 from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import InQuery
-from wakeful.server.auth import TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("monitoring")
 
@@ -38,21 +37,22 @@ class About:
 
 
 @router.get("/statistics", Role.VIEWER)
-def list_statistics(engine: TheEngine, query: InQuery[Paging]) -> Page[Statistics]:
+def list_statistics(request: AppRequest, query: InQuery[Paging]) -> Page[Statistics]:
     """Count the instances of each version of each process."""
-    return by_position(engine.statistics(), query)
+    return by_position(request.engine.statistics(), query)
 
 
 @router.get("/activity", Role.VIEWER)
-def list_activity(engine: TheEngine, query: InQuery[Periods]) -> Page[Activity]:
+def list_activity(request: AppRequest, query: InQuery[Periods]) -> Page[Activity]:
     """Count starts, ends and failures over time, oldest first."""
-    found = engine.activity(query.span, query.every)
+    found = request.engine.activity(query.span, query.every)
     return by_key(found, query, lambda period: f"{period.time:%Y%m%dT%H%M%S}")
 
 
 @router.get("/engine", Role.VIEWER)
-def get_engine(request: Request, engine: TheEngine) -> About:
+def get_engine(request: AppRequest) -> About:
     """Read the engine's versions and clock."""
+    engine = request.engine
     return About(
         version=request.app.version,
         schema_version=engine.schema_version(),

@@ -1,6 +1,5 @@
 """User tasks."""
 
-from fastapi import Request
 from pydantic import Field
 
 from wakeful import Page, Task, errors
@@ -8,8 +7,7 @@ from wakeful.access import Role
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, InQuery, Name, WithVariables
-from wakeful.server.audit import note_task
-from wakeful.server.auth import Caller, TheEngine
+from wakeful.server.request import AppRequest
 
 router = api_router("tasks")
 
@@ -45,51 +43,46 @@ class Completion(WithVariables, Expecting):
 
 
 @router.get("/tasks", Role.VIEWER, errors=[errors.UnknownInstance])
-def list_tasks(engine: TheEngine, query: InQuery[TaskSearch]) -> Page[Task]:
+def list_tasks(request: AppRequest, query: InQuery[TaskSearch]) -> Page[Task]:
     """List open tasks, those of the oldest instance first."""
-    tasks = engine.queries.tasks(**query.model_dump(exclude={"cursor", "limit"}))
+    tasks = request.engine.queries.tasks(**query.model_dump(exclude={"cursor", "limit"}))
     return tasks.page(query.cursor, query.limit)
 
 
 @router.get("/tasks/{id}", Role.VIEWER, errors=_ERRORS)
-def get_task(engine: TheEngine, id: str) -> Task:
+def get_task(request: AppRequest, id: str) -> Task:
     """Read an open task."""
-    return engine.task(id)
+    return request.engine.task(id)
 
 
 @router.post("/tasks/{id}/claim", Role.WORKER, errors=[*_ERRORS, errors.TaskClaimed])
-def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Claim = Claim()) -> None:
+def claim_task(request: AppRequest, id: str, body: Claim = Claim()) -> None:
     """Take a task, unless another has it."""
-    note_task(request, id, to=body.user or caller.name)
-    engine.claim(id, body.user or caller.name, by=caller.name)
+    request.note_task(id, to=body.user or request.caller.name)
+    request.engine.claim(id, body.user or request.caller.name, by=request.caller.name)
 
 
 @router.post("/tasks/{id}/assign", Role.WORKER, errors=[*_ERRORS, errors.Conflict])
-def assign_task(request: Request, engine: TheEngine, caller: Caller, id: str, body: Assignment) -> None:
+def assign_task(request: AppRequest, id: str, body: Assignment) -> None:
     """Give a task to a user, whoever has it."""
-    note_task(request, id, to=body.user or "its candidates")
-    engine.assign(id, body.user, expected=body.expected, by=caller.name)
+    request.note_task(id, to=body.user or "its candidates")
+    request.engine.assign(id, body.user, expected=body.expected, by=request.caller.name)
 
 
 @router.post("/tasks/{id}/complete", Role.WORKER, errors=[*_ERRORS, errors.UnknownTransition, errors.Conflict])
 def complete_task(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    body: Completion = Completion(),
-    idempotency_key: IdempotencyKey = None,
+    request: AppRequest, id: str, body: Completion = Completion(), idempotency_key: IdempotencyKey = None
 ) -> None:
     """Complete a task.
 
     The variables must fit its form fields, if it has any.
     """
-    note_task(request, id, body.named(), transition=body.transition)
-    engine.complete(
+    request.note_task(id, body.named(), transition=body.transition)
+    request.engine.complete(
         id,
         body.values(),
         transition=body.transition,
-        user=caller.name,
+        user=request.caller.name,
         expected=body.seen(),
         idempotency_key=idempotency_key,
     )

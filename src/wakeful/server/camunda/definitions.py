@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -11,8 +11,6 @@ from wakeful.access import Role
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.formats import Upload
-from wakeful.server.audit import note
-from wakeful.server.auth import TheEngine
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
@@ -27,6 +25,7 @@ from wakeful.server.camunda.wire import (
     definition_id,
     links,
 )
+from wakeful.server.request import AppRequest
 from wakeful.values import as_key, check_name
 from wakeful.views.instances import Definition
 
@@ -90,19 +89,19 @@ def _by_id(engine: Engine, id: str) -> Json:
 
 
 @router.get("/process-definition/key/{key}", Role.VIEWER)
-def get_latest_definition(key: str, engine: TheEngine) -> Response:
-    return get_process_definition(definition_id(*_latest(engine, key)), engine)
+def get_latest_definition(request: AppRequest, key: str) -> Response:
+    return get_process_definition(request, definition_id(*_latest(request.engine, key)))
 
 
 @router.get("/process-definition/{id}", Role.VIEWER)
-def get_process_definition(id: str, engine: TheEngine) -> Response:
-    return JsonResponse(shown(_by_id(engine, id)))
+def get_process_definition(request: AppRequest, id: str) -> Response:
+    return JsonResponse(shown(_by_id(request.engine, id)))
 
 
-def _start(engine: Engine, request: Request, process: str, version: int, given: Start | None) -> Response:
+def _start(engine: Engine, request: AppRequest, process: str, version: int, given: Start | None) -> Response:
     body = given or Start()
     id = engine.camunda.start(process, version, body.business_key or None, read_all(body.variables))
-    note(request, target=id, detail=definition_id(process, version))
+    request.note(definition_id(process, version), target=id)
     answer = instances.describe_stored(engine, id) | {"links": links(request, f"process-instance/{id}")}
     if body.with_variables_in_return:
         answer["variables"] = write_all(engine.camunda.queries.variables(id), deserialize=False)
@@ -110,8 +109,8 @@ def _start(engine: Engine, request: Request, process: str, version: int, given: 
 
 
 @router.post("/process-definition/key/{key}/start", Role.WORKER)
-def start_by_key(key: str, request: Request, engine: TheEngine, body: Start | None = None) -> Response:
-    return _start(engine, request, *_latest(engine, key), body)
+def start_by_key(request: AppRequest, key: str, body: Start | None = None) -> Response:
+    return _start(request.engine, request, *_latest(request.engine, key), body)
 
 
 @router.post("/process-definition/key/{key}/tenant-id/{tenant}/start", Role.WORKER)
@@ -120,9 +119,9 @@ def start_for_tenant(key: str, tenant: str) -> Response:
 
 
 @router.post("/process-definition/{id}/start", Role.WORKER)
-def start_by_id(id: str, request: Request, engine: TheEngine, body: Start | None = None) -> Response:
-    found = _by_id(engine, id)
-    return _start(engine, request, found["key"], found["version"], body)
+def start_by_id(request: AppRequest, id: str, body: Start | None = None) -> Response:
+    found = _by_id(request.engine, id)
+    return _start(request.engine, request, found["key"], found["version"], body)
 
 
 def _deployments(engine: Engine, process: str | None = None, version: int | None = None) -> Iterator[Json | None]:
@@ -147,7 +146,7 @@ def get_camunda_version() -> Response:
 
 
 @router.post("/deployment/create", Role.ADMIN)
-async def create_deployment(request: Request, engine: TheEngine) -> Response:
+async def create_deployment(request: AppRequest) -> Response:
     fields, uploads = {}, []
     for name, part in (await request.form()).multi_items():
         if not isinstance(part, str):
@@ -162,9 +161,11 @@ async def create_deployment(request: Request, engine: TheEngine) -> Response:
         raise InvalidArgument("the deployment has no file")
     filters = [as_flag(fields.get(name), name) for name in _FILTERS]
     title, source = (as_key(fields.get(each) or None, each) for each in _NAMES)
-    deployed = await run_in_threadpool(lambda: engine.deploy(*uploads, force=not any(filters), make_latest=True))
-    note(request, target=" ".join(each.name for each in deployed), detail=title or "")
-    return await run_in_threadpool(_deployment_created, engine, deployed, title, source)
+    deployed = await run_in_threadpool(
+        lambda: request.engine.deploy(*uploads, force=not any(filters), make_latest=True)
+    )
+    request.note(title or "", target=" ".join(each.name for each in deployed))
+    return await run_in_threadpool(_deployment_created, request.engine, deployed, title, source)
 
 
 def _deployment_created(engine: Engine, deployed: list[Definition], name: str | None, source: str | None) -> Response:

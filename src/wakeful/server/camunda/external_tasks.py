@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import PlainTextResponse
 from pydantic import Field
 
@@ -11,8 +11,6 @@ from wakeful.camunda.external_task_view import ExternalTask
 from wakeful.camunda.external_tasks import MAX_SET_RETRIES
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.lists import ListResource, one, same, several
 from wakeful.server.camunda.typed import Variables, read_all
 from wakeful.server.camunda.wire import (
@@ -30,6 +28,7 @@ from wakeful.server.camunda.wire import (
     flag,
     no_content,
 )
+from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
 router = camunda_router()
@@ -101,7 +100,7 @@ def describe(engine: Engine, task: ExternalTask) -> Json:
     }
 
 
-def _entries(engine: Engine, request: Request) -> Iterator[Json | None]:
+def _entries(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
     for found in engine.camunda.external_tasks.search(ids, one(request, "topicName"), flag(request, "noRetriesLeft")):
@@ -124,86 +123,90 @@ ListResource(
 
 
 @router.get("/external-task/{id}", Role.VIEWER)
-def get_external_task(id: str, engine: TheEngine) -> Response:
-    return JsonResponse(describe(engine, engine.camunda.external_tasks.get(id)))
+def get_external_task(request: AppRequest, id: str) -> Response:
+    return JsonResponse(describe(request.engine, request.engine.camunda.external_tasks.get(id)))
 
 
 @router.get("/external-task/{id}/errorDetails", Role.VIEWER)
-def get_error_details(id: str, engine: TheEngine) -> Response:
-    details = engine.camunda.external_tasks.get(id).call.error_details
+def get_error_details(request: AppRequest, id: str) -> Response:
+    details = request.engine.camunda.external_tasks.get(id).call.error_details
     return PlainTextResponse(hidden(details)) if details else no_content()
 
 
-def note_task(request: Request, id: str, more: str = "") -> None:
-    note(request, target=id.partition("-")[0], detail=f"{id} {more}".strip())
+def note_task(request: AppRequest, id: str, more: str = "") -> None:
+    request.note(f"{id} {more}".strip(), target=id.partition("-")[0])
 
 
 @router.post("/external-task/{id}/complete", Role.WORKER, status_code=204)
-def complete_external_task(id: str, body: Completion, request: Request, engine: TheEngine) -> None:
+def complete_external_task(request: AppRequest, id: str, body: Completion) -> None:
     note_task(request, id, f"by {body.worker_id}")
-    engine.camunda.external_tasks.complete(id, body.worker_id, read_all(body.variables), read_all(body.local_variables))
+    request.engine.camunda.external_tasks.complete(
+        id, body.worker_id, read_all(body.variables), read_all(body.local_variables)
+    )
 
 
 @router.post("/external-task/{id}/failure", Role.WORKER, status_code=204)
-def fail_external_task(id: str, body: Failure, request: Request, engine: TheEngine) -> None:
+def fail_external_task(request: AppRequest, id: str, body: Failure) -> None:
     note_task(request, id, f"by {body.worker_id}, retries {body.retries}")
     pause, typed, local = body.retry_timeout * MILLISECOND, read_all(body.variables), read_all(body.local_variables)
-    engine.camunda.external_tasks.fail(
+    request.engine.camunda.external_tasks.fail(
         id, body.worker_id, body.error_message, body.error_details, body.retries, pause, typed, local
     )
 
 
 @router.post("/external-task/{id}/bpmnError", Role.WORKER, status_code=204)
-def fault_external_task(id: str, body: BpmnError, request: Request, engine: TheEngine) -> None:
+def fault_external_task(request: AppRequest, id: str, body: BpmnError) -> None:
     note_task(request, id, f"by {body.worker_id}, code {body.error_code}")
-    engine.camunda.external_tasks.fault(
+    request.engine.camunda.external_tasks.fault(
         id, body.worker_id, body.error_code, body.error_message, read_all(body.variables)
     )
 
 
 @router.post("/external-task/{id}/extendLock", Role.WORKER, audited=False, status_code=204)
-def extend_lock(id: str, body: Extension, engine: TheEngine) -> None:
-    engine.camunda.external_tasks.extend(id, body.worker_id, body.new_duration * MILLISECOND)
+def extend_lock(request: AppRequest, id: str, body: Extension) -> None:
+    request.engine.camunda.external_tasks.extend(id, body.worker_id, body.new_duration * MILLISECOND)
 
 
 @router.post("/external-task/{id}/lock", Role.WORKER, audited=False, status_code=204)
-def lock_external_task(id: str, body: Lock, engine: TheEngine) -> None:
-    engine.camunda.external_tasks.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
+def lock_external_task(request: AppRequest, id: str, body: Lock) -> None:
+    request.engine.camunda.external_tasks.lock(id, body.worker_id, body.lock_duration * MILLISECOND)
 
 
 @router.post("/external-task/{id}/unlock", Role.WORKER, audited=False, status_code=204)
-def unlock_external_task(id: str, engine: TheEngine) -> None:
-    engine.camunda.external_tasks.unlock(id)
+def unlock_external_task(request: AppRequest, id: str) -> None:
+    request.engine.camunda.external_tasks.unlock(id)
 
 
-def _set_many(engine: Engine, request: Request, body: RetriesOfMany, user: str) -> int:
+def _set_many(engine: Engine, request: AppRequest, body: RetriesOfMany, user: str) -> int:
     ids, instance_ids = body.external_task_ids, body.process_instance_ids
     if not (ids or instance_ids):
         raise InvalidArgument("give externalTaskIds or processInstanceIds")
-    note(request, detail=f"retries {body.retries}")
+    request.note(f"retries {body.retries}")
     count = engine.camunda.external_tasks.set_retries(ids, instance_ids, body.retries, user)
-    note(request, detail=f"retries {body.retries} for {count}")
+    request.note(f"retries {body.retries} for {count}")
     return count
 
 
 @router.put("/external-task/retries", Role.OPERATOR, status_code=204)
-def set_retries_of_many(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> None:
-    _set_many(engine, request, body, user.name)
+def set_retries_of_many(request: AppRequest, body: RetriesOfMany) -> None:
+    _set_many(request.engine, request, body, request.caller.name)
 
 
 @router.post("/external-task/retries-async", Role.OPERATOR)
-def set_retries_in_batch(body: RetriesOfMany, request: Request, engine: TheEngine, user: Caller) -> Response:
+def set_retries_in_batch(request: AppRequest, body: RetriesOfMany) -> Response:
     """The batch is over by the time of the answer."""
-    count = _set_many(engine, request, body, user.name)
-    id = engine.camunda.new_id()
+    count = _set_many(request.engine, request, body, request.caller.name)
+    id = request.engine.camunda.new_id()
     sizes = {"totalJobs": count, "jobsCreated": count, "batchJobsPerSeed": count, "invocationsPerBatchJob": 1}
     unused = dict.fromkeys(("seedJobDefinitionId", "monitorJobDefinitionId", "batchJobDefinitionId", "tenantId"))
     return JsonResponse(
-        {"id": id, "type": "set-external-task-retries", "suspended": False, "createUserId": user.name} | sizes | unused
+        {"id": id, "type": "set-external-task-retries", "suspended": False, "createUserId": request.caller.name}
+        | sizes
+        | unused
     )
 
 
 @router.put("/external-task/{id}/retries", Role.OPERATOR, status_code=204)
-def set_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> None:
+def set_retries(request: AppRequest, id: str, body: Retries) -> None:
     note_task(request, id, f"retries {body.retries}")
-    engine.camunda.external_tasks.set_retries([id], (), body.retries, user.name)
+    request.engine.camunda.external_tasks.set_retries([id], (), body.retries, request.caller.name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from wakeful.access import Role
 from wakeful.camunda.external_tasks import FAILURE
@@ -10,11 +10,11 @@ from wakeful.camunda.queries import Incident
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.external_tasks import Retries, note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.wire import Json, JsonResponse, camunda_router, date, definition_id, flag
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
 _OF_INSTANCE = same("processInstanceId", "processDefinitionId", "executionId", "failedActivityId")
@@ -46,12 +46,12 @@ def _describe(incident: Incident) -> Json:
     }
 
 
-def _incidents(engine: Engine, request: Request) -> Iterator[Json | None]:
+def _incidents(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     found = engine.camunda.queries.incidents(one(request, "processInstanceId"))
     return (_describe(each) if each else None for each in found)
 
 
-def _jobs(engine: Engine, request: Request) -> Iterator[Json | None]:
+def _jobs(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     fixed = {"priority": 0, "suspended": False}
     for incident in _incidents(engine, request):
         if incident is None or incident["incidentType"] != "failedJob":
@@ -102,20 +102,20 @@ def _find(engine: Engine, id: str, what: str = "incident") -> Incident:
 
 
 @router.get("/incident/{id}", Role.VIEWER)
-def get_incident(id: str, engine: TheEngine) -> Response:
-    return JsonResponse(shown(_describe(_find(engine, id))))
+def get_incident(request: AppRequest, id: str) -> Response:
+    return JsonResponse(shown(_describe(_find(request.engine, id))))
 
 
 @router.delete("/incident/{id}", Role.OPERATOR)
-def resolve_incident(id: str, engine: TheEngine) -> Response:
-    _find(engine, id)
+def resolve_incident(request: AppRequest, id: str) -> Response:
+    _find(request.engine, id)
     raise InvalidArgument("an incident of this type cannot be resolved by itself; raise the retries of what has failed")
 
 
 @router.put("/job/{id}/retries", Role.OPERATOR, status_code=204)
-def set_job_retries(id: str, body: Retries, request: Request, engine: TheEngine, user: Caller) -> None:
+def set_job_retries(request: AppRequest, id: str, body: Retries) -> None:
     """A service that is bound in Python keeps its own count, so the number says only whether to try again."""
     note_task(request, id, f"retries {body.retries}")
-    incident = _find(engine, id, "failed job")
+    incident = _find(request.engine, id, "failed job")
     if body.retries:
-        engine.camunda.resume(incident, user.name)
+        request.engine.camunda.resume(incident, request.caller.name)

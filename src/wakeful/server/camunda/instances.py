@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 
 from wakeful import Status
@@ -16,8 +16,6 @@ from wakeful.camunda.typed_variables import ProcessInstance, TypedValue
 from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
-from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.lists import ListResource, is_descending, like, one, same, several
 from wakeful.server.camunda.typed import Typed, Variables, read_all, write, write_all
 from wakeful.server.camunda.wire import (
@@ -33,6 +31,7 @@ from wakeful.server.camunda.wire import (
     takes,
 )
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 
 _CONDITION = re.compile(r"(.+?)_(eq|neq|gt|gteq|lt|lteq|like)_(.*)")
 _NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
@@ -87,14 +86,14 @@ def _comparison(way: str, text: str) -> Callable[[Any], bool]:
     return test
 
 
-def _variable_tests(request: Request) -> VariableFilters:
+def _variable_tests(request: AppRequest) -> VariableFilters:
     tests: dict[str, list[Callable[[Any], bool]]] = {}
     for condition in filter(None, ",".join(request.query_params.getlist("variables")).split(",")):
         parts = _CONDITION.fullmatch(condition)
         if parts is None:
             raise InvalidArgument(f"a condition in variables looks like name_eq_value, not {condition!r:.80}")
         tests.setdefault(parts[1], []).append(_comparison(parts[2], parts[3]))
-    return {name: _all_of(own, request.state.caller) for name, own in tests.items()}
+    return {name: _all_of(own, request.caller) for name, own in tests.items()}
 
 
 def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], bool]:
@@ -102,7 +101,7 @@ def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], b
     return lambda value: all(test(user.view_of(value)) for test in tests)
 
 
-def _entries(engine: Engine, request: Request) -> Iterator[Json | None]:
+def _entries(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     found = engine.camunda.queries.running(
         _variable_tests(request),
         ids=several(request, "processInstanceIds"),
@@ -114,7 +113,7 @@ def _entries(engine: Engine, request: Request) -> Iterator[Json | None]:
     return (describe(each) | {"_parent": each.parent_id} if each else None for each in found)
 
 
-def _known_count(engine: Engine, request: Request) -> int | None:
+def _known_count(engine: Engine, request: AppRequest) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
     return engine.camunda.queries.count_running(one(request, "processDefinitionKey"))
@@ -137,8 +136,8 @@ ListResource(
 
 
 @router.get("/process-instance/{id}", Role.VIEWER)
-def get_running_instance(id: str, request: Request, engine: TheEngine) -> Response:
-    head = engine.camunda.queries.instance(id)
+def get_running_instance(request: AppRequest, id: str) -> Response:
+    head = request.engine.camunda.queries.instance(id)
     if head.ended_at:
         raise InstanceEnded(f"instance {head.id} is already {head.status}")
     return JsonResponse(describe(head) | {"links": links(request, f"process-instance/{head.id}")})
@@ -146,20 +145,21 @@ def get_running_instance(id: str, request: Request, engine: TheEngine) -> Respon
 
 @router.delete("/process-instance/{id}", Role.OPERATOR, status_code=204)
 @takes(*_SKIPS, "failIfNotExists")
-def cancel_instance(id: str, request: Request, engine: TheEngine, caller: Caller) -> None:
+def cancel_instance(request: AppRequest, id: str) -> None:
     for name in _SKIPS:
         if flag(request, name):
             raise InvalidArgument(f"{name} is not supported")
     must_exist = flag(request, "failIfNotExists", default=True)
     try:
-        engine.cancel(engine.camunda.queries.instance(id).id, user=caller.name)
+        request.engine.cancel(request.engine.camunda.queries.instance(id).id, user=request.caller.name)
     except (UnknownInstance, InstanceEnded):
         if must_exist:
             raise
 
 
 @router.get("/history/process-instance/{id}", Role.VIEWER)
-def get_historic_instance(id: str, engine: TheEngine) -> Response:
+def get_historic_instance(request: AppRequest, id: str) -> Response:
+    engine = request.engine
     head = engine.camunda.queries.instance(id)
     state, reason = head.status.upper(), None
     if head.status is Status.CANCELLED:
@@ -201,32 +201,37 @@ def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
     return variable._replace(value=user.view_of(variable.value))
 
 
-def _edit(engine: Engine, request: Request, id: str, values: Variables, deletions: list[str], user: str) -> None:
+def _edit(engine: Engine, request: AppRequest, id: str, values: Variables, deletions: list[str], user: str) -> None:
     id, typed = engine.camunda.queries.instance(id).id, read_all(values)
-    note(request, target=id, detail=" ".join((*values, *(f"-{name}" for name in deletions))))
+    request.note(" ".join((*values, *(f"-{name}" for name in deletions))), target=id)
     engine.camunda.set_variables(id, typed, deletions, user)
 
 
 @router.get("/process-instance/{id}/variables", Role.VIEWER)
 @takes("deserializeValues", "deserializeValue")
-def get_variables(id: str, request: Request, engine: TheEngine, user: Caller) -> Response:
+def get_variables(request: AppRequest, id: str) -> Response:
     deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
-    found = engine.camunda.queries.variables(id)
-    return JsonResponse(write_all({name: _as_seen_by(user, each) for name, each in found.items()}, deserialize))
+    found = request.engine.camunda.queries.variables(id)
+    return JsonResponse(
+        write_all({name: _as_seen_by(request.caller, each) for name, each in found.items()}, deserialize)
+    )
 
 
 @router.get("/process-instance/{id}/variables/{name}", Role.VIEWER)
 @takes("deserializeValue")
-def get_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> Response:
+def get_variable(request: AppRequest, id: str, name: str) -> Response:
     return JsonResponse(
-        write(_as_seen_by(user, _variable(engine, id, name)), flag(request, "deserializeValue", default=True))
+        write(
+            _as_seen_by(request.caller, _variable(request.engine, id, name)),
+            flag(request, "deserializeValue", default=True),
+        )
     )
 
 
 @router.get("/process-instance/{id}/variables/{name}/data", Role.VIEWER)
-def get_variable_data(id: str, name: str, engine: TheEngine) -> Response:
+def get_variable_data(request: AppRequest, id: str, name: str) -> Response:
     """Always as a download, as a browser must not show a user's file as one of this site's pages."""
-    value, declared = _variable(engine, id, name)
+    value, declared = _variable(request.engine, id, name)
     if not (isinstance(value, bytes) or (declared and declared.type in ("File", "Bytes"))):
         raise InvalidArgument(f"the variable {name!r} is neither a File nor Bytes")
     info = declared.info if declared else {}
@@ -240,21 +245,21 @@ def get_variable_data(id: str, name: str, engine: TheEngine) -> Response:
 
 
 @router.get("/execution/{id}/localVariables/{name}/data", Role.VIEWER)
-def get_execution_variable_data(id: str, name: str, engine: TheEngine) -> Response:
+def get_execution_variable_data(request: AppRequest, id: str, name: str) -> Response:
     """The JavaScript client fetches a file from here."""
-    return get_variable_data(id, name, engine)
+    return get_variable_data(request, id, name)
 
 
 @router.post("/process-instance/{id}/variables", Role.OPERATOR, status_code=204)
-def modify_variables(id: str, body: Changes, request: Request, engine: TheEngine, user: Caller) -> None:
-    _edit(engine, request, id, body.modifications, body.deletions, user.name)
+def modify_variables(request: AppRequest, id: str, body: Changes) -> None:
+    _edit(request.engine, request, id, body.modifications, body.deletions, request.caller.name)
 
 
 @router.put("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
-def put_variable(id: str, name: str, body: Typed, request: Request, engine: TheEngine, user: Caller) -> None:
-    _edit(engine, request, id, {name: body}, [], user.name)
+def put_variable(request: AppRequest, id: str, name: str, body: Typed) -> None:
+    _edit(request.engine, request, id, {name: body}, [], request.caller.name)
 
 
 @router.delete("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
-def delete_variable(id: str, name: str, request: Request, engine: TheEngine, user: Caller) -> None:
-    _edit(engine, request, id, {}, [name], user.name)
+def delete_variable(request: AppRequest, id: str, name: str) -> None:
+    _edit(request.engine, request, id, {}, [name], request.caller.name)

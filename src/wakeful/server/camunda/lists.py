@@ -11,13 +11,14 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from wakeful.access import Role, User
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.camunda.wire import Json, JsonResponse, flag, takes
+from wakeful.server.request import AppRequest
 from wakeful.values import check_name
 
 MAX_RESULTS = 10_000
@@ -38,7 +39,7 @@ _COMMON_FLAGS: dict[str, Test] = {
 
 @dataclass(frozen=True)
 class ListResource:
-    entries: Callable[[Engine, Request], Entries]
+    entries: Callable[[Engine, AppRequest], Entries]
     """It may use the request's filters to read less. They are all applied to what it gives."""
     fields: Mapping[str, str]
     """The key for each parameter, which may also end in `In` or `Like`."""
@@ -47,7 +48,7 @@ class ListResource:
     flags: Mapping[str, Test] = field(default_factory=dict)
     own: Collection[str] = ()
     """Parameters that `entries` sees to."""
-    known_count: Callable[[Engine, Request], int | None] = lambda engine, request: None
+    known_count: Callable[[Engine, AppRequest], int | None] = lambda engine, request: None
     """For the filters with which it need not read the entries."""
 
     def serve(self, router: AuthRouter, path: str, name: str) -> None:
@@ -56,30 +57,32 @@ class ListResource:
 
         @router.get(path, Role.VIEWER, name=f"list_{name}")
         @takes(*filters, *_PAGING)
-        def listed(request: Request, engine: TheEngine) -> Response:
-            return JsonResponse(list(map(shown, self._page(engine, request))))
+        def listed(request: AppRequest) -> Response:
+            return JsonResponse(list(map(shown, self._page(request.engine, request))))
 
         @router.get(f"{path}/count", Role.VIEWER, name=f"count_{name}")
         @takes(*filters)
-        def counted(request: Request, engine: TheEngine) -> Response:
-            known = self.known_count(engine, request)
-            return JsonResponse({"count": sum(1 for _ in self._matching(engine, request)) if known is None else known})
+        def counted(request: AppRequest) -> Response:
+            known = self.known_count(request.engine, request)
+            return JsonResponse(
+                {"count": sum(1 for _ in self._matching(request.engine, request)) if known is None else known}
+            )
 
     def _filters(self) -> dict[str, tuple[str, str]]:
         fields = {"tenantId": "tenantId", **self.fields}
         return {name + way: (key, way) for name, key in fields.items() for way in ("", "In", "Like")}
 
-    def _matching(self, engine: Engine, request: Request) -> Iterator[Json]:
+    def _matching(self, engine: Engine, request: AppRequest) -> Iterator[Json]:
         asked, filters = request.query_params, self._filters()
         tests = [test for name, test in {**_COMMON_FLAGS, **self.flags}.items() if flag(request, name)]
         tests += (
-            _test(*filters[name], text, request.state.caller)
+            _test(*filters[name], text, request.caller)
             for name, text in asked.multi_items()
             if name in filters and text
         )
         return _filtered(self.entries(engine, request), tests)
 
-    def _page(self, engine: Engine, request: Request) -> list[Json]:
+    def _page(self, engine: Engine, request: AppRequest) -> list[Json]:
         first, limit = _number(request, "firstResult") or 0, _number(request, "maxResults")
         key, found = self._order(request), self._matching(engine, request)
         if key and limit != 0:
@@ -89,7 +92,7 @@ class ListResource:
             raise InvalidArgument(f"an answer holds at most {MAX_RESULTS:,} entries; use firstResult and maxResults")
         return page
 
-    def _order(self, request: Request) -> str:
+    def _order(self, request: AppRequest) -> str:
         by, direction = request.query_params.get("sortBy"), request.query_params.get("sortOrder")
         if by and by not in self.orders:
             raise InvalidArgument(f"sortBy={by!r:.80} is not supported; use one of {', '.join(self.orders)}")
@@ -129,23 +132,23 @@ def _rank(value: Any) -> tuple[bool, Any]:
     return value is not None, value
 
 
-def _number(request: Request, name: str) -> int | None:
+def _number(request: AppRequest, name: str) -> int | None:
     text = request.query_params.get(name)
     if text and not re.fullmatch("[0-9]{1,10}", text):
         raise InvalidArgument(f"{name} must be a whole number, not {text!r:.80}")
     return int(text) if text else None
 
 
-def is_descending(request: Request) -> bool:
+def is_descending(request: AppRequest) -> bool:
     return request.query_params.get("sortOrder") == "desc"
 
 
-def one(request: Request, name: str) -> str | None:
+def one(request: AppRequest, name: str) -> str | None:
     text = request.query_params.get(name)
     return check_name(text, name) if text else None
 
 
-def several(request: Request, *names: str) -> list[str] | None:
+def several(request: AppRequest, *names: str) -> list[str] | None:
     """From the first of these parameters that is given."""
     for name in names:
         if text := request.query_params.get(name):

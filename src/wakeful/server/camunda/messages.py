@@ -1,6 +1,6 @@
 """Messages and BPMN signals."""
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 
 from wakeful.access import Role
@@ -9,12 +9,11 @@ from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
-from wakeful.server.audit import note
-from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda import instances
 from wakeful.server.camunda.typed import Variables, equal_to, read, read_all, write_all
 from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name, camunda_router, no_content
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 
 router = camunda_router()
 
@@ -61,9 +60,9 @@ def _result(engine: Engine, receiver: Receiver, with_variables: bool) -> Json:
 
 
 @router.post("/message", Role.WORKER)
-def correlate_message(body: Message, request: Request, engine: TheEngine, caller: Caller) -> Response:
+def correlate_message(request: AppRequest, body: Message) -> Response:
     name = body.message_name
-    note(request, target=body.process_instance_id, detail=name)
+    request.note(name, target=body.process_instance_id)
     if not is_users(name):
         raise NoReceiver(f"the message {name!r} is one of the engine's own")
     if body.variables_in_result_enabled and not body.result_enabled:
@@ -71,26 +70,29 @@ def correlate_message(body: Message, request: Request, engine: TheEngine, caller
     message = Correlation(
         name, body.process_instance_id or None, body.business_key or None,
         _tests(body.correlation_keys), _tests(body.local_correlation_keys), body.all,
-        read_all(body.process_variables), read_all(body.process_variables_local), caller.name,
+        read_all(body.process_variables), read_all(body.process_variables_local), request.caller.name,
     )  # fmt: skip
-    receivers = engine.camunda.correlate(message)
+    receivers = request.engine.camunda.correlate(message)
     if len(receivers) == 1:
-        note(request, target=receivers[0].instance_id)
+        request.note(target=receivers[0].instance_id)
     if not body.result_enabled:
         return no_content()
-    return JsonResponse([_result(engine, each, body.variables_in_result_enabled) for each in receivers])
+    return JsonResponse([_result(request.engine, each, body.variables_in_result_enabled) for each in receivers])
 
 
 @router.post("/signal", Role.WORKER, status_code=204)
-def throw_signal(body: Signal, request: Request, engine: TheEngine, caller: Caller) -> None:
+def throw_signal(request: AppRequest, body: Signal) -> None:
+    engine = request.engine
     typed, instance_id = read_all(body.variables), body.execution_id.partition("-")[0]
-    note(request, target=instance_id, detail=body.name)
+    request.note(body.name, target=instance_id)
     if not is_users(body.name):
         raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if not body.execution_id:
-        engine.camunda.broadcast(body.name, typed, caller.name)
+        engine.camunda.broadcast(body.name, typed, request.caller.name)
         return
     try:
-        engine.camunda.broadcast_to(engine.camunda.queries.instance(instance_id).id, body.name, typed, caller.name)
+        engine.camunda.broadcast_to(
+            engine.camunda.queries.instance(instance_id).id, body.name, typed, request.caller.name
+        )
     except NotWaiting as error:
         raise HttpError(404, error.code, str(error)) from error

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -14,7 +14,6 @@ from wakeful.camunda.external_task_view import ExternalTask, Topic
 from wakeful.camunda.fetch_and_lock import Waiter
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
-from wakeful.server.auth import TheEngine
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
 from wakeful.server.camunda.wire import (
@@ -29,6 +28,7 @@ from wakeful.server.camunda.wire import (
     camunda_router,
     definition_id,
 )
+from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
 MAX_WAIT = 1_800_000
@@ -145,17 +145,17 @@ class _Poll:
         }
 
 
-async def _until_gone(request: Request) -> None:
+async def _until_gone(request: AppRequest) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 
 
 @router.post("/external-task/fetchAndLock", Role.WORKER, audited=False)
-async def fetch_and_lock(body: Fetch, request: Request, engine: TheEngine) -> Response:
+async def fetch_and_lock(request: AppRequest, body: Fetch) -> Response:
     if not body.max_tasks:
         return JsonResponse([])
     gone = asyncio.create_task(_until_gone(request))
     try:
-        return await _Poll(engine, body, request.app.state.stopping).run(gone)
+        return await _Poll(request.engine, body, request.app.state.stopping).run(gone)
     finally:
         gone.cancel()

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.arguments import task_id, unknown_task
 from wakeful.engine import Engine
-from wakeful.server.auth import Caller, TheEngine
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
@@ -23,6 +22,7 @@ from wakeful.server.camunda.wire import (
     definition_id,
     no_content,
 )
+from wakeful.server.request import AppRequest
 
 DEFAULT_PRIORITY = 50
 
@@ -72,7 +72,7 @@ def _described(engine: Engine, instance: str | None, number: int | None, **names
         }
 
 
-def _entries(engine: Engine, request: Request) -> Iterator[Json]:
+def _entries(engine: Engine, request: AppRequest) -> Iterator[Json]:
     return _described(
         engine,
         one(request, "processInstanceId"),
@@ -95,36 +95,34 @@ ListResource(
 
 
 @router.get("/task/{id}", Role.VIEWER)
-def get_user_task(id: str, engine: TheEngine) -> Response:
-    for entry in _described(engine, *task_id(id)):
+def get_user_task(request: AppRequest, id: str) -> Response:
+    for entry in _described(request.engine, *task_id(id)):
         return JsonResponse(shown(entry))
     raise unknown_task(id)
 
 
 @router.post("/task/{id}/claim", Role.WORKER, status_code=204)
-def claim_user_task(id: str, body: Claim, request: Request, engine: TheEngine, caller: Caller) -> None:
+def claim_user_task(request: AppRequest, id: str, body: Claim) -> None:
     note_task(request, id, f"for {body.user_id}")
-    engine.claim(id, body.user_id, by=caller.name)
+    request.engine.claim(id, body.user_id, by=request.caller.name)
 
 
 @router.post("/task/{id}/assignee", Role.WORKER, status_code=204)
-def assign_user_task(id: str, body: Assignment, request: Request, engine: TheEngine, caller: Caller) -> None:
+def assign_user_task(request: AppRequest, id: str, body: Assignment) -> None:
     note_task(request, id, body.user_id and f"to {body.user_id}")
-    engine.assign(id, body.user_id or None, by=caller.name)
+    request.engine.assign(id, body.user_id or None, by=request.caller.name)
 
 
 @router.post("/task/{id}/unclaim", Role.WORKER, status_code=204)
-def unclaim_user_task(id: str, request: Request, engine: TheEngine, caller: Caller) -> None:
-    assign_user_task(id, Assignment(), request, engine, caller)
+def unclaim_user_task(request: AppRequest, id: str) -> None:
+    assign_user_task(request, id, Assignment())
 
 
 @router.post("/task/{id}/complete", Role.WORKER)
-def complete_user_task(
-    id: str, request: Request, engine: TheEngine, caller: Caller, body: Completion | None = None
-) -> Response:
+def complete_user_task(request: AppRequest, id: str, body: Completion | None = None) -> Response:
     note_task(request, id)
     body, key = body or Completion(), task_id(id)
-    engine.camunda.complete_task(id, read_all(body.variables), caller.name)
+    request.engine.camunda.complete_task(id, read_all(body.variables), request.caller.name)
     if body.with_variables_in_return:
-        return JsonResponse(write_all(engine.camunda.queries.variables(key[0]), deserialize=False))
+        return JsonResponse(write_all(request.engine.camunda.queries.variables(key[0]), deserialize=False))
     return no_content()

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
@@ -16,7 +16,7 @@ from wakeful.arguments import MAX_SPAN
 from wakeful.errors import InstanceEnded, InvalidArgument, ModelError
 from wakeful.server.auth import AuthRouter
 from wakeful.server.errors import HttpError
-from wakeful.server.mounting import prefix_of
+from wakeful.server.request import AppRequest
 from wakeful.values import check_name
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
@@ -85,7 +85,7 @@ def takes(*parameters: str) -> Callable[[_Endpoint], _Endpoint]:
     return declare
 
 
-async def _refuse_unknown_parameters(request: Request) -> None:
+async def _refuse_unknown_parameters(request: AppRequest) -> None:
     known = vars(request.scope["endpoint"]).get("parameters", frozenset())
     if unknown := sorted(request.query_params.keys() - known):
         raise InvalidArgument(f"the query parameter {unknown[0]!r:.80} is not supported")
@@ -102,7 +102,7 @@ def as_flag(text: object, name: str, default: bool = False) -> bool:
     return word == "true" if word else default
 
 
-def flag(request: Request, name: str, default: bool = False) -> bool:
+def flag(request: AppRequest, name: str, default: bool = False) -> bool:
     return as_flag(request.query_params.get(name), name, default)
 
 
@@ -113,8 +113,8 @@ def date(moment: datetime | None) -> str | None:
     return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + (moment.strftime("%z")[:5] or "+0000")
 
 
-def links(request: Request, path: str) -> list[Json]:
-    base = request.base_url.replace(path=prefix_of(request) + "/engine-rest")
+def links(request: AppRequest, path: str) -> list[Json]:
+    base = request.base_url.replace(path=request.prefix + "/engine-rest")
     return [{"method": "GET", "href": f"{base}/{path}", "rel": "self"}]
 
 
@@ -122,7 +122,7 @@ def definition_id(process: str, version: int) -> str:
     return f"{process}:{version}"
 
 
-def respond(request: Request, error: HttpError) -> Response:
+def respond(request: AppRequest, error: HttpError) -> Response:
     """Camunda knows no conflicts, and forgets an instance at its end."""
     status = error.status
     if status == HTTPStatus.CONFLICT:

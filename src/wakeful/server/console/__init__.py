@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from wakeful.server.auth import AuthRouter
@@ -22,7 +22,7 @@ from wakeful.server.console import (
 )
 from wakeful.server.console.rendering import is_scripted, link, render
 from wakeful.server.errors import HttpError
-from wakeful.server.mounting import own_path
+from wakeful.server.request import AppRequest
 
 router = AuthRouter(include_in_schema=False)
 for _part in (
@@ -42,7 +42,7 @@ for _part in (
     router.include_router(_part.router)
 
 
-def respond(request: Request, error: HttpError) -> Response:
+def respond(request: AppRequest, error: HttpError) -> Response:
     # A challenge would make the browser ask for a password in a box of its own.
     headers = {name: value for name, value in (error.headers or {}).items() if name != "WWW-Authenticate"}
     if is_scripted(request):
@@ -53,7 +53,7 @@ def respond(request: Request, error: HttpError) -> Response:
         )
         return JSONResponse({"code": error.code, "message": message, "details": error.details}, error.status, headers)
     if error.status == 401 and "authorization" not in request.headers:
-        path = quote(own_path(request))
+        path = quote(request.own_path)
         query = request.scope["query_string"].decode("latin-1")
         wanted = (f"{path}?{query}" if query else path) if request.method == "GET" else "/"
         return RedirectResponse(link(request, "/login", next=None if wanted == "/" else wanted), 303)

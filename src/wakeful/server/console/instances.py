@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
@@ -14,10 +14,10 @@ from wakeful.engine.reads import MAX_DRAWN_STEPS
 from wakeful.errors import Conflict, InvalidArgument, NotWaiting, UnknownInstance, UnreadableState
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
-from wakeful.server.audit import note_instance
-from wakeful.server.auth import AuthRouter, Caller, TheAuditLog, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import KINDS, Number, Text, Tick, listed, value_of, variables_of
 from wakeful.server.console.rendering import done, link, render
+from wakeful.server.request import AppRequest
 from wakeful.views.instances import Incident, Instance, head_of
 
 router = AuthRouter()
@@ -29,8 +29,7 @@ _TROUBLE = ("parked", "stranded", "unserved")
 
 @router.get("/instances", Role.VIEWER)
 def instances_page(
-    request: Request,
-    engine: TheEngine,
+    request: AppRequest,
     q: str = "",
     process: str = "",
     status: str = "",
@@ -40,20 +39,19 @@ def instances_page(
     cursor: str | None = None,
 ) -> Response:
     """`q` is a business key, or the id of an instance, of a resume, or of anything inside an instance."""
-    queries, text = engine.queries, q.strip()
+    queries, text = request.engine.queries, q.strip()
     with suppress(UnknownInstance):  # Then it is a key.
         id = arguments.instance_id(text.partition("-")[0])
         if path := "/instances" if queries.heads([id]) else "/resumes" if queries.is_resume(id) else None:
             return RedirectResponse(link(request, f"{path}/{id}"), 303)
     narrowing: dict[str, Any] = {"version": version, "element": element or None, "parent": parent or None}
-    page = engine.search(process or None, status or None, text or None, cursor=cursor, **narrowing)
+    page = request.engine.search(process or None, status or None, text or None, cursor=cursor, **narrowing)
     return render(request, "instances.html", page=page, processes=queries.process_names())
 
 
 @router.get("/instances/{id}", Role.VIEWER)
-def instance_page(
-    request: Request, engine: TheEngine, caller: Caller, audit_log: TheAuditLog, id: str, cursor: str | None = None
-) -> Response:
+def instance_page(request: AppRequest, id: str, cursor: str | None = None) -> Response:
+    engine = request.engine
     instance = engine.instance(id)
     graph = engine.queries.graph(instance, or_blank=True)
     context: dict[str, Any] = {
@@ -68,7 +66,7 @@ def instance_page(
     }
     try:
         context["timeline"] = engine.timeline(id, cursor=cursor, limit=100)
-        context |= _from_state(engine, instance, caller)
+        context |= _from_state(engine, instance, request.caller)
     except UnreadableState as error:
         context["damage"] = str(error)
     return render(
@@ -79,7 +77,7 @@ def instance_page(
         targets=[node for node in graph.model.nodes if _is_target(node)],
         below=_failures_below(engine, instance),
         children=engine.search(parent=instance.id, limit=MAX_CHILDREN) if instance.children else None,
-        audited=audit_log.entries(target=instance.id, limit=10) if caller.may(Role.OPERATOR) else [],
+        audited=request.audit_log.entries(target=instance.id, limit=10) if request.caller.may(Role.OPERATOR) else [],
         limits={"waits": MAX_WAITS, "incidents": MAX_INCIDENTS, "variables": MAX_VARIABLES, "events": MAX_EVENTS},
         kinds=KINDS,
         **context,
@@ -124,59 +122,43 @@ def _is_target(node: Node) -> bool:
 
 
 @router.post("/instances/{id}/resume", Role.OPERATOR)
-def resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    instance = engine.instance(id)
+def resume(request: AppRequest, id: str) -> Response:
+    instance = request.engine.instance(id)
     if not (instance.incidents or instance.status == "suspended"):
         raise NotWaiting("it has no incident any more")
-    report = engine.resume([id], simulate=False, user=caller.name, wait=False)
-    note_instance(request, id, job=report.job_id)
+    report = request.engine.resume([id], simulate=False, user=request.caller.name, wait=False)
+    request.note_instance(id, job=report.job_id)
     return _back(request, instance.id, "It is being resumed.")
 
 
 @router.post("/instances/{id}/signal", Role.OPERATOR)
-def signal(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    wait: Text,
-    transition: Text = "",
-    variables: Text = "",
-) -> Response:
-    note_instance(request, id, wait=wait)
-    engine.signal(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
+def signal(request: AppRequest, id: str, wait: Text, transition: Text = "", variables: Text = "") -> Response:
+    request.note_instance(id, wait=wait)
+    request.engine.signal(
+        id, wait=wait, transition=transition or None, variables=variables_of(variables), user=request.caller.name
+    )
     return _back(request, id, "The wait is ended.")
 
 
 @router.post("/instances/{id}/skip", Role.OPERATOR)
-def skip(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
-    id: str,
-    wait: Text,
-    transition: Text = "",
-    variables: Text = "",
-) -> Response:
-    note_instance(request, id, wait=wait)
-    engine.skip(id, wait=wait, transition=transition or None, variables=variables_of(variables), user=caller.name)
+def skip(request: AppRequest, id: str, wait: Text, transition: Text = "", variables: Text = "") -> Response:
+    request.note_instance(id, wait=wait)
+    request.engine.skip(
+        id, wait=wait, transition=transition or None, variables=variables_of(variables), user=request.caller.name
+    )
     return _back(request, id, "The step is skipped.")
 
 
 @router.post("/instances/{id}/move", Role.OPERATOR)
-def move(
-    request: Request, engine: TheEngine, caller: Caller, id: str, wait: Text, to: Text, end_others: Tick = False
-) -> Response:
-    note_instance(request, id, to=to)
-    engine.move(id, to, wait=wait, end_others=end_others, user=caller.name)
+def move(request: AppRequest, id: str, wait: Text, to: Text, end_others: Tick = False) -> Response:
+    request.note_instance(id, to=to)
+    request.engine.move(id, to, wait=wait, end_others=end_others, user=request.caller.name)
     return _back(request, id, "It has been moved.")
 
 
 @router.post("/instances/{id}/variables", Role.OPERATOR)
 def set_variables(
-    request: Request,
-    engine: TheEngine,
-    caller: Caller,
+    request: AppRequest,
     id: str,
     name: Text,
     value: Text = "",
@@ -187,11 +169,13 @@ def set_variables(
     seen: Text = "",
 ) -> Response:
     """`seen` has the variable as its page has shown it. It has none if the variable is meant to be new."""
-    note_instance(request, id, name)
+    request.note_instance(id, name)
     old = {each: _shown_value(parts) for each, parts in variables_of(seen).items()}
     values, expected = {name: value_of(value, kind, types)}, {name: old.get(name)} if seen else None
     try:
-        engine.set_variables(id, values, at=at or None, wait=wait or None, user=caller.name, expected=expected)
+        request.engine.set_variables(
+            id, values, at=at or None, wait=wait or None, user=request.caller.name, expected=expected
+        )
     except Conflict:
         if name in old:
             raise
@@ -200,9 +184,9 @@ def set_variables(
 
 
 @router.post("/instances/{id}/cancel", Role.OPERATOR)
-def cancel(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    note_instance(request, id)
-    engine.cancel(id, user=caller.name)
+def cancel(request: AppRequest, id: str) -> Response:
+    request.note_instance(id)
+    request.engine.cancel(id, user=request.caller.name)
     return _back(request, id, "The instance is cancelled.")
 
 
@@ -213,5 +197,5 @@ def _shown_value(parts: object) -> object:
     raise InvalidArgument("a variable that was seen is a list of its text, its kind and its types")
 
 
-def _back(request: Request, id: str, notice: str) -> Response:
+def _back(request: AppRequest, id: str, notice: str) -> Response:
     return done(request, notice, f"/instances/{id.strip().lower()}")

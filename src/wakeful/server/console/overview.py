@@ -3,13 +3,14 @@
 from datetime import timedelta
 from typing import Literal
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from wakeful.access import Role
 from wakeful.recovery.watchdog.findings import ProblemKind
 from wakeful.reserved_names import JOB
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import render
+from wakeful.server.request import AppRequest
 
 router = AuthRouter()
 
@@ -21,7 +22,8 @@ _SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.
 
 
 @router.get("/", Role.VIEWER)
-def overview(request: Request, engine: TheEngine, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
+def overview(request: AppRequest, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
+    engine = request.engine
     processes = engine.monitor.processes()
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
     causes = engine.causes(MAX_CAUSES + 1)

@@ -3,17 +3,17 @@
 from secrets import token_hex
 from typing import Annotated
 
-from fastapi import File, Request, Response, UploadFile
+from fastapi import File, Response, UploadFile
 from markupsafe import Markup
 
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
 from wakeful.reserved_names import is_users
-from wakeful.server.audit import note
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
+from wakeful.server.request import AppRequest
 from wakeful.text import counted
 
 router = AuthRouter()
@@ -22,14 +22,18 @@ PAGE, MAX_VERSIONS = 100, 20
 
 
 @router.get("/processes", Role.VIEWER)
-def processes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    page, rows = engine.definitions(cursor=cursor, limit=PAGE), {row.name: row for row in engine.monitor.processes()}
+def processes_page(request: AppRequest, cursor: str | None = None) -> Response:
+    page, rows = (
+        request.engine.definitions(cursor=cursor, limit=PAGE),
+        {row.name: row for row in request.engine.monitor.processes()},
+    )
     listed = [(each, rows[each.name]) for each in page.items if each.name in rows]
     return render(request, "processes.html", processes=listed, following=page.next)
 
 
 @router.get("/process", Role.VIEWER)
-def process_page(request: Request, engine: TheEngine, name: str = "", version: Number = None) -> Response:
+def process_page(request: AppRequest, name: str = "", version: Number = None) -> Response:
+    engine = request.engine
     definition = engine.definition(name, version)
     place = {"process": name, "version": definition.version}
 
@@ -53,29 +57,31 @@ def process_page(request: Request, engine: TheEngine, name: str = "", version: N
 
 
 @router.get("/process/source", Role.VIEWER)
-def source_file(engine: TheEngine, name: str = "", version: Number = None) -> Response:
+def source_file(request: AppRequest, name: str = "", version: Number = None) -> Response:
     """As a download, so that no browser runs what a model may hold."""
     headers = {"Content-Disposition": 'attachment; filename="process.xml"'}
-    return Response(engine.definition_source(name, version), media_type="application/octet-stream", headers=headers)
+    return Response(
+        request.engine.definition_source(name, version), media_type="application/octet-stream", headers=headers
+    )
 
 
 @router.post("/process/start", Role.WORKER)
-def start(
-    request: Request, engine: TheEngine, name: str = "", key: Text = "", variables: Text = "", once: Text = ""
-) -> Response:
+def start(request: AppRequest, name: str = "", key: Text = "", variables: Text = "", once: Text = "") -> Response:
     """By `once`, a form that is sent again after its answer was lost starts no second instance."""
-    note(request, detail=name)
+    request.note(name)
     if not is_users(name):
         raise InvalidArgument(f"{name!r:.80} is started by its schedule, or as a job")
-    id = engine.start(name, variables_of(variables), key=key.strip() or None, idempotency_key=once or None)
-    note(request, target=id)
+    id = request.engine.start(name, variables_of(variables), key=key.strip() or None, idempotency_key=once or None)
+    request.note(target=id)
     return done(request, "The instance is started.", f"/instances/{id}")
 
 
 @router.post("/processes", Role.ADMIN)
-def deploy(request: Request, engine: TheEngine, files: Annotated[list[UploadFile], File()]) -> Response:
-    deployed = engine.deploy(*(Upload(each.filename or "upload", each.file.read()) for each in files), make_latest=True)
-    note(request, target=deployed[0].name, detail=", ".join(f"{each.name} version {each.version}" for each in deployed))
+def deploy(request: AppRequest, files: Annotated[list[UploadFile], File()]) -> Response:
+    deployed = request.engine.deploy(
+        *(Upload(each.filename or "upload", each.file.read()) for each in files), make_latest=True
+    )
+    request.note(", ".join(f"{each.name} version {each.version}" for each in deployed), target=deployed[0].name)
     added, warnings = sum(each.added for each in deployed), sum(len(each.warnings) for each in deployed)
     notice = f"Deployed {counted(added, 'new version')}." if added else "This content was deployed already."
     notice += f" `wakeful check` shows its {counted(warnings, 'warning')}." if warnings else ""

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from wakeful.access import Role
 from wakeful.server.api.openapi import document
 from wakeful.server.api.routing import JSON
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import link, render
+from wakeful.server.request import AppRequest
 
 router = AuthRouter(include_in_schema=False)
 
@@ -56,7 +57,7 @@ class Operation:
 
 
 @router.get("/api/docs", Role.VIEWER)
-def api_reference(request: Request) -> Response:
+def api_reference(request: AppRequest) -> Response:
     whole, base = document(), f"{request.url.scheme}://{request.url.netloc}{link(request, '')}"
     error = list(_fields(whole["components"]["schemas"]["Error"]))
     return render(request, "reference.html", document=whole, operations=_operations(), error=error, base=base)

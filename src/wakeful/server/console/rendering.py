@@ -10,17 +10,16 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import jinja2
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from wakeful.access import Role
-from wakeful.engine import Engine
 from wakeful.server.console.assets import fingerprint
 from wakeful.server.logins import COOKIE, csrf_token
-from wakeful.server.mounting import prefix_of
+from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 from wakeful.text import counted, length_text, local_moment_text, moment_text
 
@@ -122,20 +121,19 @@ templates = jinja2.Environment(
 templates.filters |= FILTERS
 
 
-def link(request: Request, path: str, /, **query: object) -> str:
+def link(request: AppRequest, path: str, /, **query: object) -> str:
     """Wherever the application is mounted. A name goes in the query, as it may hold a slash."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    return prefix_of(request) + path + (f"?{urlencode(given)}" if given else "")
+    return request.prefix + path + (f"?{urlencode(given)}" if given else "")
 
 
-def is_scripted(request: Request) -> bool:
+def is_scripted(request: AppRequest) -> bool:
     """The console's script has sent it, and will show the answer in the page that is open."""
     return "x-console" in request.headers
 
 
-def render(request: Request, template: str, /, status: int = 200, **context: Any) -> Response:
+def render(request: AppRequest, template: str, /, status: int = 200, **context: Any) -> Response:
     user = getattr(request.state, "caller", None)
-    engine: Engine = request.app.state.engine
     notice = "" if is_scripted(request) else unquote(request.cookies.get(NOTICE, ""))
     shared = {
         "user": user,
@@ -144,11 +142,11 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
         "asset": lambda name: link(request, f"/static/{name}", v=fingerprint(name)),
         "query": dict(request.query_params),
         "csrf": csrf_token(request.cookies.get(COOKIE, "")),
-        "now": engine.queries.now(),
+        "now": request.engine.queries.now(),
         "theme": request.cookies.get("wakeful_theme"),
         "notice": notice,
         # The error may be that the database is away.
-        "open_incidents": engine.monitor.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
+        "open_incidents": request.engine.monitor.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
     }
     page = templates.get_template(template).render(shared | context)
     response = HTMLResponse(page.encode(errors="backslashreplace"), status)
@@ -157,7 +155,7 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
     return response
 
 
-def done(request: Request, notice: str, path: str, /, **query: object) -> Response:
+def done(request: AppRequest, notice: str, path: str, /, **query: object) -> Response:
     """After a change, which the next page tells of."""
     address = link(request, path, **query)
     response = JSONResponse({"location": address}) if is_scripted(request) else RedirectResponse(address, 303)
@@ -166,7 +164,7 @@ def done(request: Request, notice: str, path: str, /, **query: object) -> Respon
     return response
 
 
-def cookie_scope(request: Request) -> Mapping[str, Any]:
+def cookie_scope(request: AppRequest) -> Mapping[str, Any]:
     return {
         "path": link(request, "") or "/",
         "httponly": True,

@@ -11,7 +11,7 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Annotated
 
-from fastapi import Depends, Query, Request, Response
+from fastapi import Depends, Query, Response
 
 from wakeful.access import Role
 from wakeful.engine.queries import Queries
@@ -20,11 +20,11 @@ from wakeful.fingerprint import masked
 from wakeful.recovery.resume.logs import progress_of
 from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
 from wakeful.recovery.resume.selection import MAX_SELECTED
-from wakeful.server.audit import note
-from wakeful.server.auth import AuthRouter, Caller, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Text
 from wakeful.server.console.incidents import Narrowing
 from wakeful.server.console.rendering import done, render
+from wakeful.server.request import AppRequest
 
 OUTCOMES = {
     "would_resume": "would be resumed",
@@ -124,28 +124,29 @@ OutcomeFilters = Annotated[dict[str, str], Depends(_outcome_filters)]
 
 
 @router.get("/resumes", Role.VIEWER)
-def resumes_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    page = engine.queries.resumes().page(cursor, PAGE)
+def resumes_page(request: AppRequest, cursor: str | None = None) -> Response:
+    page = request.engine.queries.resumes().page(cursor, PAGE)
     resumes = [progress_of(log) for log in page.items]
     return render(request, "resumes.html", resumes=resumes, following=page.next, outcomes=OUTCOMES)
 
 
 @router.post("/resumes", Role.OPERATOR)
-def preview_resume(
-    request: Request, engine: TheEngine, caller: Caller, filters: Narrowing, cause: str = ""
-) -> Response:
+def preview_resume(request: AppRequest, filters: Narrowing, cause: str = "") -> Response:
     """With no filters it previews all."""
-    return _to_its_page(request, engine.resume(user=caller.name, wait=False, **filters | {"cause": cause or None}))
+    return _to_its_page(
+        request, request.engine.resume(user=request.caller.name, wait=False, **filters | {"cause": cause or None})
+    )
 
 
 @router.post("/resumes/listed", Role.OPERATOR)
-def preview_resume_of_ids(request: Request, engine: TheEngine, caller: Caller, ids: Text = "") -> Response:
+def preview_resume_of_ids(request: AppRequest, ids: Text = "") -> Response:
     """A route of its own, so that an empty list selects nothing."""
-    return _to_its_page(request, engine.resume(ids, user=caller.name, wait=False))
+    return _to_its_page(request, request.engine.resume(ids, user=request.caller.name, wait=False))
 
 
 @router.get("/resumes/{id}", Role.VIEWER)
-def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
+def resume_page(request: AppRequest, id: str) -> Response:
+    engine = request.engine
     progress = progress_of(engine.queries.resume(id))
     log = progress.log
     is_running = log.status is JobStatus.RUNNING
@@ -165,40 +166,38 @@ def resume_page(request: Request, engine: TheEngine, id: str) -> Response:
 
 @router.get("/resumes/{id}/outcomes", Role.VIEWER)
 def outcomes_page(
-    request: Request,
-    engine: TheEngine,
-    id: str,
-    narrowing: OutcomeFilters,
-    cursor: Annotated[int, Query(ge=0, le=MAX_SELECTED)] = 0,
+    request: AppRequest, id: str, narrowing: OutcomeFilters, cursor: Annotated[int, Query(ge=0, le=MAX_SELECTED)] = 0
 ) -> Response:
-    log, end = engine.queries.resume(id), cursor + OUTCOMES_PAGE
-    rows = list(islice(rows_of(engine.queries, log, **narrowing), cursor, end + 1))
+    log, end = request.engine.queries.resume(id), cursor + OUTCOMES_PAGE
+    rows = list(islice(rows_of(request.engine.queries, log, **narrowing), cursor, end + 1))
     context = {"log": log, "rows": rows[:OUTCOMES_PAGE], "narrowing": narrowing, "outcomes": OUTCOMES}
     return render(request, "resume_results.html", 200, following=end if len(rows) > OUTCOMES_PAGE else None, **context)
 
 
 @router.get("/resumes/{id}/outcomes.csv", Role.VIEWER)
-def download_outcomes(engine: TheEngine, id: str, narrowing: OutcomeFilters) -> Response:
-    log = engine.queries.resume(id)
+def download_outcomes(request: AppRequest, id: str, narrowing: OutcomeFilters) -> Response:
+    log = request.engine.queries.resume(id)
     headers = {"Content-Disposition": f'attachment; filename="resume-{log.id}.csv"'}
-    return Response(as_csv(rows_of(engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
+    return Response(as_csv(rows_of(request.engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
 
 
 @router.post("/resumes/{id}/run", Role.OPERATOR)
-def resume(request: Request, engine: TheEngine, caller: Caller, id: str, rate: Text = "") -> Response:
-    if run_id := engine.queries.run_of(id):
-        note(request, target=run_id, detail="it had been run already")
+def resume(request: AppRequest, id: str, rate: Text = "") -> Response:
+    if run_id := request.engine.queries.run_of(id):
+        request.note("it had been run already", target=run_id)
         return done(request, "This preview had been run already, so nothing new was started.", f"/resumes/{run_id}")
     try:
         limit = float(rate) if rate.strip() else None
     except ValueError:
         raise InvalidArgument(f"the rate must be a number of instances a second, not {rate!r:.80}") from None
-    return _to_its_page(request, engine.resume(job=id, simulate=False, rate=limit, user=caller.name, wait=False))
+    return _to_its_page(
+        request, request.engine.resume(job=id, simulate=False, rate=limit, user=request.caller.name, wait=False)
+    )
 
 
 @router.post("/resumes/{id}/cancel", Role.OPERATOR)
-def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    log = engine.cancel_job(id, user=caller.name)
+def cancel_resume(request: AppRequest, id: str) -> Response:
+    log = request.engine.cancel_job(id, user=request.caller.name)
     return done(
         request,
         "No more instances will be resumed." if log.cancelled_by else "It had ended already.",
@@ -206,6 +205,6 @@ def cancel_resume(request: Request, engine: TheEngine, caller: Caller, id: str) 
     )
 
 
-def _to_its_page(request: Request, report: ResumeReport) -> Response:
-    note(request, target=report.job_id, detail=f"{len(report.selected):,} selected")
+def _to_its_page(request: AppRequest, report: ResumeReport) -> Response:
+    request.note(f"{len(report.selected):,} selected", target=report.job_id)
     return done(request, "", f"/resumes/{report.job_id}")

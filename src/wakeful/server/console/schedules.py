@@ -5,7 +5,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from fastapi import Form, Query, Request, Response
+from fastapi import Form, Query, Response
 from pydantic import BaseModel
 
 from wakeful.access import Role
@@ -17,10 +17,11 @@ from wakeful.reserved_names import JOB, is_users
 from wakeful.schedules import validation
 from wakeful.schedules.validation import BOUNDS
 from wakeful.schedules.views import Schedule
-from wakeful.server.audit import changes_text, note, schedule_or_none
-from wakeful.server.auth import AuthRouter, Caller, TheEngine
+from wakeful.server.audit import changes_text, schedule_or_none
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Text, Tick, shown, variables_of
 from wakeful.server.console.rendering import done, render
+from wakeful.server.request import AppRequest
 from wakeful.text import length_text, zone_named
 
 _KINDS = {"cron": "a cron expression", "every": "an interval", "at": "a date", "service": "a service"}
@@ -152,28 +153,29 @@ PAGE, MAX_RUNS, MAX_LINES = 50, 50, 1_000
 
 
 @router.get("/schedules", Role.VIEWER)
-def schedules_page(request: Request, engine: TheEngine, cursor: str | None = None) -> Response:
-    page = engine.queries.schedules().page(cursor, PAGE)
-    listed = [(each, engine.schedule_runs(each.name, 10)) for each in page.items]
+def schedules_page(request: AppRequest, cursor: str | None = None) -> Response:
+    page = request.engine.queries.schedules().page(cursor, PAGE)
+    listed = [(each, request.engine.schedule_runs(each.name, 10)) for each in page.items]
     return render(request, "schedules.html", schedules=listed, following=page.next)
 
 
 @router.get("/schedule", Role.VIEWER)
-def schedule_page(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
-    schedule, runs = engine.find_schedule(name), engine.schedule_runs(name, MAX_RUNS)
-    variables = shown(caller.view_of(schedule.variables))
+def schedule_page(request: AppRequest, name: str = "") -> Response:
+    schedule, runs = request.engine.find_schedule(name), request.engine.schedule_runs(name, MAX_RUNS)
+    variables = shown(request.caller.view_of(schedule.variables))
     return render(request, "schedule.html", schedule=schedule, runs=runs, variables=variables)
 
 
 @router.get("/job-runs/{id}", Role.VIEWER)
-def job_run_page(request: Request, engine: TheEngine, caller: Caller, id: str) -> Response:
-    run = engine.run_log(id)
-    values = {name: shown(caller.view_of(getattr(run, name))) for name in ("parameters", "result")}
+def job_run_page(request: AppRequest, id: str) -> Response:
+    run = request.engine.run_log(id)
+    values = {name: shown(request.caller.view_of(getattr(run, name))) for name in ("parameters", "result")}
     return render(request, "job_run.html", 200, run=run, max_lines=MAX_LINES, **values)
 
 
 @router.get("/schedule/edit", Role.OPERATOR)
-def schedule_form(request: Request, engine: TheEngine, name: str = "", target: str = "") -> Response:
+def schedule_form(request: AppRequest, name: str = "", target: str = "") -> Response:
+    engine = request.engine
     old, now = engine.find_schedule(name) if name else None, engine.queries.now()
     form = ScheduleForm.of(old, now) if old else ScheduleForm.new(now, target=target)
     processes = [each for each in engine.queries.process_names() if is_users(each)]
@@ -182,60 +184,57 @@ def schedule_form(request: Request, engine: TheEngine, name: str = "", target: s
 
 
 @router.get("/schedule/preview", Role.OPERATOR)
-def schedule_preview(request: Request, engine: TheEngine, form: Annotated[ScheduleForm, Query()]) -> Response:
-    old = schedule_or_none(engine, form.name) if form.revision else None
-    return render(request, "schedule_preview.html", 200, form=form, **_preview(engine, form, old))
+def schedule_preview(request: AppRequest, form: Annotated[ScheduleForm, Query()]) -> Response:
+    old = schedule_or_none(request.engine, form.name) if form.revision else None
+    return render(request, "schedule_preview.html", 200, form=form, **_preview(request.engine, form, old))
 
 
 @router.post("/schedules", Role.OPERATOR)
-def create_schedule(
-    request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
-) -> Response:
-    note(request, target=(name := form.needed("name")))
-    if schedule_or_none(engine, name):
+def create_schedule(request: AppRequest, form: Annotated[ScheduleForm, Form()]) -> Response:
+    request.note(target=(name := form.needed("name")))
+    if schedule_or_none(request.engine, name):
         raise InvalidArgument(f"there is a schedule {name!r} already")
     given: dict[str, Any] = form.times(None) | form.rules(None) | {"anchor": form.opened_at or None}
-    new = engine.schedule(name, form.needed("target"), user=caller.name, if_revision="", **given)
-    note(request, detail=changes_text(None, new))
+    new = request.engine.schedule(name, form.needed("target"), user=request.caller.name, if_revision="", **given)
+    request.note(changes_text(None, new))
     return done(request, "The schedule is created.", "/schedule", name=name)
 
 
 @router.post("/schedule/edit", Role.OPERATOR)
-def change_schedule(
-    request: Request, engine: TheEngine, caller: Caller, form: Annotated[ScheduleForm, Form()]
-) -> Response:
-    note(request, target=form.name)
+def change_schedule(request: AppRequest, form: Annotated[ScheduleForm, Form()]) -> Response:
+    engine = request.engine
+    request.note(target=form.name)
     old = engine.find_schedule(form.name)
     if not form.revision:
         raise InvalidArgument("the form does not say which revision of the schedule it has shown; load it again")
     given = form.times(old)
-    given |= {"if_revision": form.revision, "anchor": form.opened_at or None, "user": caller.name}
+    given |= {"if_revision": form.revision, "anchor": form.opened_at or None, "user": request.caller.name}
     if old.start_event:
         new = engine.reschedule(old.name, clear=[name for name in BOUNDS if given[name] is None], **given)
     else:
         new = engine.schedule(old.name, form.needed("target"), run_as=old.user, **given, **form.rules(old))
-    note(request, detail=changes_text(old, new))
+    request.note(changes_text(old, new))
     return done(request, "The schedule is saved.", "/schedule", name=old.name)
 
 
 @router.post("/schedule/pause", Role.OPERATOR)
-def pause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
-    note(request, target=name)
-    engine.pause_schedule(name, user=caller.name)
+def pause_schedule(request: AppRequest, name: str = "") -> Response:
+    request.note(target=name)
+    request.engine.pause_schedule(name, user=request.caller.name)
     return done(request, "It is paused. The slots that pass meanwhile are skipped.", "/schedule", name=name)
 
 
 @router.post("/schedule/unpause", Role.OPERATOR)
-def unpause_schedule(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
-    note(request, target=name)
-    engine.unpause_schedule(name, user=caller.name)
+def unpause_schedule(request: AppRequest, name: str = "") -> Response:
+    request.note(target=name)
+    request.engine.unpause_schedule(name, user=request.caller.name)
     return done(request, "It runs again.", "/schedule", name=name)
 
 
 @router.post("/schedule/run", Role.OPERATOR)
-def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: str = "") -> Response:
-    note(request, target=name)
-    run = engine.run_schedule_now(name, user=caller.name)
+def run_schedule_now(request: AppRequest, name: str = "") -> Response:
+    request.note(target=name)
+    run = request.engine.run_schedule_now(name, user=request.caller.name)
     notice = (
         "The run waits its turn."
         if run is None
@@ -247,20 +246,16 @@ def run_schedule_now(request: Request, engine: TheEngine, caller: Caller, name: 
 
 
 @router.post("/schedule/abort", Role.OPERATOR)
-def abort_schedule(
-    request: Request, engine: TheEngine, caller: Caller, name: str = "", cancel_runs: Tick = False
-) -> Response:
-    note(request, target=name, detail="with its runs" if cancel_runs else "")
-    engine.abort_schedule(name, cancel_runs=cancel_runs, user=caller.name)
+def abort_schedule(request: AppRequest, name: str = "", cancel_runs: Tick = False) -> Response:
+    request.note("with its runs" if cancel_runs else "", target=name)
+    request.engine.abort_schedule(name, cancel_runs=cancel_runs, user=request.caller.name)
     return done(request, "It is aborted. It stays so until somebody starts it again.", "/schedule", name=name)
 
 
 @router.post("/schedule/delete", Role.OPERATOR)
-def delete_schedule(
-    request: Request, engine: TheEngine, caller: Caller, name: str = "", revision: Text = ""
-) -> Response:
-    note(request, target=name)
-    engine.delete_schedule(name, user=caller.name, if_revision=revision or None)
+def delete_schedule(request: AppRequest, name: str = "", revision: Text = "") -> Response:
+    request.note(target=name)
+    request.engine.delete_schedule(name, user=request.caller.name, if_revision=revision or None)
     return done(request, f"The schedule {name} is deleted.", "/schedules")
 
 

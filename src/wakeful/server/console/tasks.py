@@ -7,16 +7,16 @@ from datetime import date, datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Response
 
 from wakeful.access import Role
 from wakeful.engine.task_forms import digests_of
 from wakeful.errors import InvalidArgument, TaskClaimed
-from wakeful.server.audit import note_task
-from wakeful.server.auth import AuthRouter, Caller, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import listed, shown, value_of, variables_of
 from wakeful.server.console.rendering import done, json_text, render
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 from wakeful.views.messages_and_tasks import Field, Task, misfit_of
 
 _NUMBER_TYPES = ("long", "integer", "int", "double", "number")
@@ -103,7 +103,7 @@ async def _filters(whose: Literal["all", "mine"] = "all", group: str = "") -> di
     return {"whose": "" if whose == "all" else whose, "group": group.strip()}
 
 
-async def _answers(request: Request) -> dict[str, str]:
+async def _answers(request: AppRequest) -> dict[str, str]:
     """Unlike a form's parameters, these tell a field that is empty from one that was not sent."""
     return {name: text for name, text in (await request.form()).items() if isinstance(text, str)}
 
@@ -114,30 +114,30 @@ Answers = Annotated[dict[str, str], Depends(_answers)]
 
 
 @router.get("", Role.VIEWER)
-def tasks_page(
-    request: Request, engine: TheEngine, caller: Caller, filters: Filters, cursor: str | None = None
-) -> Response:
-    tasks = engine.queries.tasks(user=caller.name if filters["whose"] else None, group=filters["group"] or None)
+def tasks_page(request: AppRequest, filters: Filters, cursor: str | None = None) -> Response:
+    tasks = request.engine.queries.tasks(
+        user=request.caller.name if filters["whose"] else None, group=filters["group"] or None
+    )
     page = tasks.page(cursor, PAGE)
     # The innermost come last, and tell the tasks of one instance apart.
-    rows = [(task, listed(list(task.inputs.items())[::-1][:MAX_INPUTS_SHOWN], caller)) for task in page.items]
+    rows = [(task, listed(list(task.inputs.items())[::-1][:MAX_INPUTS_SHOWN], request.caller)) for task in page.items]
     return render(request, "tasks.html", tasks=rows, filters=filters, following=page.next)
 
 
 @router.get("/{id}", Role.VIEWER)
-def task_page(request: Request, engine: TheEngine, caller: Caller, id: str, filters: Filters) -> Response:
-    task = engine.task(id)
+def task_page(request: AppRequest, id: str, filters: Filters) -> Response:
+    task = request.engine.task(id)
     own = task.inputs | task.variables
-    others = sorted(engine.instance(task.instance_id).variables.items())
+    others = sorted(request.engine.instance(task.instance_id).variables.items())
     variables = dict(others[:MAX_VARIABLES])
     return render(
         request,
         "task.html",
         task=task,
-        controls=[control(replace(each, value=caller.view_of(each.value))) for each in task.fields],
-        inputs=listed(own.items(), caller),
-        variables=listed(variables.items(), caller),
-        originals=dict(listed(_originals(task, variables).items(), caller)),
+        controls=[control(replace(each, value=request.caller.view_of(each.value))) for each in task.fields],
+        inputs=listed(own.items(), request.caller),
+        variables=listed(variables.items(), request.caller),
+        originals=dict(listed(_originals(task, variables).items(), request.caller)),
         unlisted=len(others) - len(variables),
         seen=json_text(digests_of(task, variables)),
         filters=filters,
@@ -145,41 +145,39 @@ def task_page(request: Request, engine: TheEngine, caller: Caller, id: str, filt
 
 
 @router.post("/{id}/claim", Role.WORKER)
-def claim_task(request: Request, engine: TheEngine, caller: Caller, id: str, filters: Filters) -> Response:
-    note_task(request, id)
-    engine.claim(id, caller.name, by=caller.name)
+def claim_task(request: AppRequest, id: str, filters: Filters) -> Response:
+    request.note_task(id)
+    request.engine.claim(id, request.caller.name, by=request.caller.name)
     return done(request, "The task is yours.", f"/tasks/{id}", **filters)
 
 
 @router.post("/{id}/assign", Role.WORKER)
-def assign_task(
-    request: Request, engine: TheEngine, caller: Caller, id: str, answers: Answers, filters: Filters
-) -> Response:
-    note_task(request, id)
+def assign_task(request: AppRequest, id: str, answers: Answers, filters: Filters) -> Response:
+    request.note_task(id)
     assignee, expected = answers.get("assignee", "").strip(), answers.get("had")
-    if not caller.may(Role.OPERATOR):
-        if (engine.task(id).assignee if expected is None else expected) != caller.name:
+    if not request.caller.may(Role.OPERATOR):
+        if (request.engine.task(id).assignee if expected is None else expected) != request.caller.name:
             raise HttpError(403, "forbidden", "only an operator may hand on a task that is not theirs")
-        expected = caller.name
-    engine.assign(id, assignee or None, expected=expected, by=caller.name)
+        expected = request.caller.name
+    request.engine.assign(id, assignee or None, expected=expected, by=request.caller.name)
     notice = f"The task is assigned to {assignee}." if assignee else "The task is free to claim."
     return done(request, notice, f"/tasks/{id}", **filters)
 
 
 @router.post("/{id}/complete", Role.WORKER)
-def complete_task(
-    request: Request, engine: TheEngine, caller: Caller, id: str, answers: Answers, filters: Filters
-) -> Response:
-    note_task(request, id)
-    task = engine.task(id)
-    if task.assignee not in (None, caller.name):
+def complete_task(request: AppRequest, id: str, answers: Answers, filters: Filters) -> Response:
+    request.note_task(id)
+    task = request.engine.task(id)
+    if task.assignee not in (None, request.caller.name):
         raise TaskClaimed(f"the task is assigned to {task.assignee!r}")
     waived = {unquote(name.removeprefix(_DESPITE)) for name in answers if name.startswith(_DESPITE)}
     waived -= {each.name for each in task.fields}
     seen = {name: digest for name, digest in variables_of(answers.get("seen", "")).items() if name not in waived}
     try:
         values = variables_of(answers.get("variables", "")) | changed_values(task.fields, answers)
-        engine.task_forms.claim_and_complete(id, values, answers.get("transition") or None, caller.name, seen)
+        request.engine.task_forms.claim_and_complete(
+            id, values, answers.get("transition") or None, request.caller.name, seen
+        )
     except InvalidArgument as error:
         raise InvalidArgument(_by_label(str(error), task)) from None
     return done(request, f"{task.name} is completed.", "/tasks", **filters)

@@ -3,17 +3,17 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
-from fastapi import Form, Request, Response
+from fastapi import Form, Response
 from starlette.concurrency import run_in_threadpool
 
 from wakeful.access import Role, passwords
 from wakeful.errors import InvalidArgument
-from wakeful.server.audit import note
-from wakeful.server.auth import AuthRouter, Caller, TheAccounts, TheAuditLog
+from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Number, Text
 from wakeful.server.console.login import chosen_password, enter
 from wakeful.server.console.rendering import cookie_scope, done, link, render
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 from wakeful.values import as_key
 from wakeful.views.pages import cut
 
@@ -24,109 +24,102 @@ NEW_TOKEN = "wakeful_new_token"
 
 
 @router.get("/account", Role.VIEWER)
-def account_page(request: Request) -> Response:
+def account_page(request: AppRequest) -> Response:
     return render(request, "account.html")
 
 
 @router.post("/account", Role.VIEWER)
 async def change_own_password(
-    request: Request, accounts: TheAccounts, caller: Caller, present: Text = "", password: Text = "", again: Text = ""
+    request: AppRequest, present: Text = "", password: Text = "", again: Text = ""
 ) -> Response:
-    note(request, target=caller.name)
+    request.note(target=request.caller.name)
     try:
-        await request.app.state.logins.by_password(request, caller.name, present)
+        await request.logins.by_password(request, request.caller.name, present)
     except HttpError as error:
         raise InvalidArgument("your present password is wrong") if error.status == 401 else error from None
-    await run_in_threadpool(accounts.change_user, caller.name, password=chosen_password(password, again))
+    await run_in_threadpool(
+        request.accounts.change_user, request.caller.name, password=chosen_password(password, again)
+    )
     notice = "Your password is changed, and your other logins have ended."
-    return await run_in_threadpool(enter, request, accounts, caller.name, "/account", notice)
+    return await run_in_threadpool(enter, request, request.accounts, request.caller.name, "/account", notice)
 
 
 @router.get("/users", Role.ADMIN)
-def users_page(request: Request, accounts: TheAccounts, cursor: str = "") -> Response:
-    found = accounts.accounts(as_key(cursor or None, "cursor") or "", PAGE + 1)
+def users_page(request: AppRequest, cursor: str = "") -> Response:
+    found = request.accounts.accounts(as_key(cursor or None, "cursor") or "", PAGE + 1)
     page = cut(found, PAGE, lambda account: account.user.name)
     return render(request, "users.html", accounts=page.items, roles=list(Role), following=page.next)
 
 
 @router.post("/users", Role.ADMIN)
-def add_user(
-    request: Request, accounts: TheAccounts, name: Text = "", role: Text = "", password: Text = ""
-) -> Response:
-    note(request, target=name, detail=f"role {role}")
-    user = accounts.add_user(name.strip(), role, passwords.require_strong(password or None))
+def add_user(request: AppRequest, name: Text = "", role: Text = "", password: Text = "") -> Response:
+    request.note(f"role {role}", target=name)
+    user = request.accounts.add_user(name.strip(), role, passwords.require_strong(password or None))
     return done(request, f"{user.name} is added.", "/users")
 
 
 @router.post("/users/change", Role.ADMIN)
 def change_user(
-    request: Request,
-    accounts: TheAccounts,
-    name: str = "",
-    role: Text = "",
-    had: Text = "",
-    password: Text = "",
-    version: Text = "",
+    request: AppRequest, name: str = "", role: Text = "", had: Text = "", password: Text = "", version: Text = ""
 ) -> Response:
     """`had` is the role that the form has shown."""
     new_role = None if role == had else role
-    note(request, target=name, detail=", ".join(filter(None, (new_role and f"role {role}", password and "password"))))
+    request.note(", ".join(filter(None, (new_role and f"role {role}", password and "password"))), target=name)
     if new_role == "":
         raise InvalidArgument("choose a role")
     new_password = passwords.require_strong(password or None)
-    accounts.change_user(name, role=new_role, password=new_password, expected=version or None)
+    request.accounts.change_user(name, role=new_role, password=new_password, expected=version or None)
     return done(request, f"{name} is changed.", "/users")
 
 
 @router.post("/users/remove", Role.ADMIN)
-def remove_user(request: Request, accounts: TheAccounts, name: str = "", version: Text = "") -> Response:
-    note(request, target=name)
-    accounts.remove_user(name, expected=version or None)
+def remove_user(request: AppRequest, name: str = "", version: Text = "") -> Response:
+    request.note(target=name)
+    request.accounts.remove_user(name, expected=version or None)
     return done(request, f"{name} is removed.", "/users")
 
 
 @router.post("/users/token", Role.ADMIN)
 def create_token(
-    request: Request,
-    accounts: TheAccounts,
+    request: AppRequest,
     name: str = "",
     label: Text = "",
     days: Annotated[int | None, Form(ge=1, le=3_650)] = None,
     version: Text = "",
 ) -> Response:
     """A cookie takes the secret to a page of its own, which can be reloaded without sending this form again."""
-    note(request, target=name, detail=label)
-    _, secret = accounts.create_token(name, label.strip(), timedelta(days) if days else None, expected=version or None)
+    request.note(label, target=name)
+    _, secret = request.accounts.create_token(
+        name, label.strip(), timedelta(days) if days else None, expected=version or None
+    )
     response = done(request, "", "/users/token")
     response.set_cookie(NEW_TOKEN, secret, max_age=60, **_token_scope(request))
     return response
 
 
 @router.get("/users/token", Role.ADMIN)
-def token_page(request: Request, accounts: TheAccounts) -> Response:
+def token_page(request: AppRequest) -> Response:
     secret = request.cookies.get(NEW_TOKEN, "")
-    response = render(request, "token.html", holder=accounts.holder("token", secret), secret=secret)
+    response = render(request, "token.html", holder=request.accounts.holder("token", secret), secret=secret)
     response.delete_cookie(NEW_TOKEN, **_token_scope(request))
     return response
 
 
-def _token_scope(request: Request) -> dict[str, Any]:
+def _token_scope(request: AppRequest) -> dict[str, Any]:
     return {**cookie_scope(request), "path": link(request, "/users/token")}
 
 
 @router.post("/users/revoke", Role.ADMIN)
-def revoke_token(request: Request, accounts: TheAccounts, name: str = "", id: str = "") -> Response:
-    note(request, target=name, detail=id)
-    accounts.revoke_token(name, id)
+def revoke_token(request: AppRequest, name: str = "", id: str = "") -> Response:
+    request.note(id, target=name)
+    request.accounts.revoke_token(name, id)
     return done(request, "The token is revoked.", "/users")
 
 
 @router.get("/audit", Role.ADMIN)
-def audit_page(
-    request: Request, audit_log: TheAuditLog, author: str = "", target: str = "", cursor: Number = None
-) -> Response:
+def audit_page(request: AppRequest, author: str = "", target: str = "", cursor: Number = None) -> Response:
     before = cursor and max(cursor, 1)
-    found = audit_log.entries(
+    found = request.audit_log.entries(
         author=author.strip() or None, target=target.strip() or None, before=before, limit=PAGE + 1
     )
     page = cut(found, PAGE, lambda entry: entry.id)

@@ -7,16 +7,17 @@ import time
 from concurrent.futures import Future
 from typing import Literal
 
-from fastapi import Request, Response
+from fastapi import Response
 from prometheus_client import generate_latest
 from pydantic import BaseModel
 
 from wakeful.access import Role
 from wakeful.engine import Engine
 from wakeful.errors import WakefulError
-from wakeful.server.auth import AuthRouter, TheEngine
+from wakeful.server.auth import AuthRouter
 from wakeful.server.errors import HttpError
 from wakeful.server.monitoring.metrics import metrics_of
+from wakeful.server.request import AppRequest
 
 log = logging.getLogger("wakeful")
 
@@ -73,21 +74,21 @@ async def health() -> Well:
 
 @router.head("/ready", None, include_in_schema=False)
 @router.get("/ready", None, responses={503: {"description": "It is not, and the message says why."}})
-async def ready(request: Request, engine: TheEngine) -> Well:
+async def ready(request: AppRequest) -> Well:
     """The server is not stopping, its worker runs if it has one, and the database answers."""
     state = request.app.state
     if state.stopping.is_set():
         raise HttpError(503, "not-ready", "the server is stopping")
-    if state.has_worker and not engine.monitor.is_working:
+    if state.has_worker and not request.engine.monitor.is_working:
         raise HttpError(503, "not-ready", "the worker is not running")
     if not hasattr(state, "probe"):
-        state.probe = Probe(engine)
+        state.probe = Probe(request.engine)
     if not await state.probe.is_answered():
         raise HttpError(503, "not-ready", "the database does not answer")
     return Well(status="ready")
 
 
 @router.get("/metrics", Role.VIEWER, response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(request: Request) -> Response:
+def metrics(request: AppRequest) -> Response:
     """In Prometheus's text format."""
     return Response(generate_latest(metrics_of(request.app)), media_type="text/plain; version=0.0.4")
