@@ -1,4 +1,4 @@
-"""Whatever stops a command becomes one line on stderr and an exit status."""
+"""Whatever stops a command becomes one line on stderr and an exit status. A model's findings go there too."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""The watchdog: its periodic run, and `doctor`, `why` and the test alert on demand."""
+"""The watchdog: `doctor`, `why` and the test alert on demand, and the periodic run that opens and clears alerts."""
 
 import math
 from collections import Counter
@@ -30,6 +30,16 @@ from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.store.base.records import Head
 from wakeful.store.queries.alerts import NewAlert, ScanCursor, StoredAlert
+
+REPAIRER = "watchdog"
+MAX_OPEN = 20
+"""Alerts of one kind. One more then stands for all the rest."""
+REPAIR_TAKES = timedelta(hours=1)
+"""At the most. One that the history does not show by then was not needed, or has failed."""
+STEPS_READ = 100
+_SCANNED = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
+"""Only a whole scan shows that one of these is over."""
+_MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS}
 
 
 class WatchdogService:
@@ -89,18 +99,6 @@ class WatchdogService:
         for destination in self._destinations:
             destination.check()
         return nullcontext()
-
-
-REPAIRER = "watchdog"
-MAX_OPEN = 20
-"""Alerts of one kind. One more then stands for all the rest."""
-REPAIR_TAKES = timedelta(hours=1)
-"""At the most. One that the history does not show by then was not needed, or has failed."""
-STEPS_READ = 100
-
-_SCANNED = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
-"""Only a whole scan shows that one of these is over."""
-_MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS}
 
 
 class WatchdogRun:

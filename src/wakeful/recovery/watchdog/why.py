@@ -42,6 +42,7 @@ _ENDED_BY = {
     WaitKind.JOIN: "The arrival of the other branches.",
     WaitKind.CHILD: "The end of what it has called.",
 }
+SEND_AGAIN = "It can be sent again, also under the same idempotency key."
 
 
 def duration(span: timedelta) -> str:
@@ -267,9 +268,6 @@ def _ended_by(status: WaitStatus) -> str:
         return _ENDED_BY[status.kind]
     has_tasks = any(task.phase == "open" for task in status.token.tasks)
     return f"{'Completing' if has_tasks else 'Sending'} {awaited(status)}."
-
-
-SEND_AGAIN = "It can be sent again, also under the same idempotency key."
 
 
 def lost_among(environment: Environment, expired: list[ExpiredMessage]) -> list[ExpiredMessage]:
