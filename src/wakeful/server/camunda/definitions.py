@@ -66,7 +66,7 @@ def _definitions(engine: Engine, process: str | None, version: int | None = None
 
 
 ListResource(
-    lambda engine, request: _definitions(engine, one(request, "key")),
+    lambda request: _definitions(request.engine, one(request, "key")),
     same("key", "name", "version", "versionTag", "deploymentId")
     | {"processDefinitionId": "id", "resourceName": "resource"},
     same("id", "key", "name", "version", "versionTag"),
@@ -98,19 +98,19 @@ def get_process_definition(request: AppRequest, id: str) -> Response:
     return JsonResponse(shown(_by_id(request.engine, id)))
 
 
-def _start(engine: Engine, request: AppRequest, process: str, version: int, given: Start | None) -> Response:
+def _start(request: AppRequest, process: str, version: int, given: Start | None) -> Response:
     body = given or Start()
-    id = engine.camunda.start(process, version, body.business_key or None, read_all(body.variables))
+    id = request.engine.camunda.start(process, version, body.business_key or None, read_all(body.variables))
     request.note(definition_id(process, version), target=id)
-    answer = instances.describe_stored(engine, id) | {"links": links(request, f"process-instance/{id}")}
+    answer = instances.describe_stored(request.engine, id) | {"links": links(request, f"process-instance/{id}")}
     if body.with_variables_in_return:
-        answer["variables"] = write_all(engine.camunda.queries.variables(id), deserialize=False)
+        answer["variables"] = write_all(request.engine.camunda.queries.variables(id), deserialize=False)
     return JsonResponse(answer)
 
 
 @router.post("/process-definition/key/{key}/start", Role.WORKER)
 def start_by_key(request: AppRequest, key: str, body: Start | None = None) -> Response:
-    return _start(request.engine, request, *_latest(request.engine, key), body)
+    return _start(request, *_latest(request.engine, key), body)
 
 
 @router.post("/process-definition/key/{key}/tenant-id/{tenant}/start", Role.WORKER)
@@ -121,7 +121,7 @@ def start_for_tenant(key: str, tenant: str) -> Response:
 @router.post("/process-definition/{id}/start", Role.WORKER)
 def start_by_id(request: AppRequest, id: str, body: Start | None = None) -> Response:
     found = _by_id(request.engine, id)
-    return _start(request.engine, request, found["key"], found["version"], body)
+    return _start(request, found["key"], found["version"], body)
 
 
 def _deployments(engine: Engine, process: str | None = None, version: int | None = None) -> Iterator[Json | None]:
@@ -134,7 +134,7 @@ def _deployments(engine: Engine, process: str | None = None, version: int | None
 
 
 ListResource(
-    lambda engine, request: _deployments(engine),
+    lambda request: _deployments(request.engine),
     same("id", "name", "source"),
     same("name", "deploymentTime") | {"id": "_number"},
 ).serve(router, "/deployment", "deployments")

@@ -100,11 +100,13 @@ def describe(engine: Engine, task: ExternalTask) -> Json:
     }
 
 
-def _entries(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
+def _entries(request: AppRequest) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
-    for found in engine.camunda.external_tasks.search(ids, one(request, "topicName"), flag(request, "noRetriesLeft")):
-        yield describe(engine, found[0]) | {"_locked": found[1]} if found else None
+    for found in request.engine.camunda.external_tasks.search(
+        ids, one(request, "topicName"), flag(request, "noRetriesLeft")
+    ):
+        yield describe(request.engine, found[0]) | {"_locked": found[1]} if found else None
 
 
 ListResource(
@@ -177,25 +179,25 @@ def unlock_external_task(request: AppRequest, id: str) -> None:
     request.engine.camunda.external_tasks.unlock(id)
 
 
-def _set_many(engine: Engine, request: AppRequest, body: RetriesOfMany, user: str) -> int:
+def _set_many(request: AppRequest, body: RetriesOfMany) -> int:
     ids, instance_ids = body.external_task_ids, body.process_instance_ids
     if not (ids or instance_ids):
         raise InvalidArgument("give externalTaskIds or processInstanceIds")
     request.note(f"retries {body.retries}")
-    count = engine.camunda.external_tasks.set_retries(ids, instance_ids, body.retries, user)
+    count = request.engine.camunda.external_tasks.set_retries(ids, instance_ids, body.retries, request.caller.name)
     request.note(f"retries {body.retries} for {count}")
     return count
 
 
 @router.put("/external-task/retries", Role.OPERATOR, status_code=204)
 def set_retries_of_many(request: AppRequest, body: RetriesOfMany) -> None:
-    _set_many(request.engine, request, body, request.caller.name)
+    _set_many(request, body)
 
 
 @router.post("/external-task/retries-async", Role.OPERATOR)
 def set_retries_in_batch(request: AppRequest, body: RetriesOfMany) -> Response:
     """The batch is over by the time of the answer."""
-    count = _set_many(request.engine, request, body, request.caller.name)
+    count = _set_many(request, body)
     id = request.engine.camunda.new_id()
     sizes = {"totalJobs": count, "jobsCreated": count, "batchJobsPerSeed": count, "invocationsPerBatchJob": 1}
     unused = dict.fromkeys(("seedJobDefinitionId", "monitorJobDefinitionId", "batchJobDefinitionId", "tenantId"))

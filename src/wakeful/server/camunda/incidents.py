@@ -46,14 +46,14 @@ def _describe(incident: Incident) -> Json:
     }
 
 
-def _incidents(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
-    found = engine.camunda.queries.incidents(one(request, "processInstanceId"))
+def _incidents(request: AppRequest) -> Iterator[Json | None]:
+    found = request.engine.camunda.queries.incidents(one(request, "processInstanceId"))
     return (_describe(each) if each else None for each in found)
 
 
-def _jobs(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
+def _jobs(request: AppRequest) -> Iterator[Json | None]:
     fixed = {"priority": 0, "suspended": False}
-    for incident in _incidents(engine, request):
+    for incident in _incidents(request):
         if incident is None or incident["incidentType"] != "failedJob":
             yield None
             continue
@@ -64,7 +64,7 @@ def _jobs(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     if flag(request, "withException") or flag(request, "noRetriesLeft"):
         return
     unset = dict.fromkeys(("createTime", "exceptionMessage", "failedActivityId"))
-    for found in engine.camunda.queries.timers(one(request, "processInstanceId")):
+    for found in request.engine.camunda.queries.timers(one(request, "processInstanceId")):
         if found is None:
             yield None
             continue

@@ -101,8 +101,8 @@ def _all_of(tests: list[Callable[[Any], bool]], user: User) -> Callable[[Any], b
     return lambda value: all(test(user.view_of(value)) for test in tests)
 
 
-def _entries(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
-    found = engine.camunda.queries.running(
+def _entries(request: AppRequest) -> Iterator[Json | None]:
+    found = request.engine.camunda.queries.running(
         _variable_tests(request),
         ids=several(request, "processInstanceIds"),
         key=one(request, "businessKey"),
@@ -113,10 +113,10 @@ def _entries(engine: Engine, request: AppRequest) -> Iterator[Json | None]:
     return (describe(each) | {"_parent": each.parent_id} if each else None for each in found)
 
 
-def _known_count(engine: Engine, request: AppRequest) -> int | None:
+def _known_count(request: AppRequest) -> int | None:
     if request.query_params.keys() - {"processDefinitionKey"}:
         return None
-    return engine.camunda.queries.count_running(one(request, "processDefinitionKey"))
+    return request.engine.camunda.queries.count_running(one(request, "processDefinitionKey"))
 
 
 def _process_of(definition: str | None) -> str | None:
@@ -201,10 +201,10 @@ def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
     return variable._replace(value=user.view_of(variable.value))
 
 
-def _edit(engine: Engine, request: AppRequest, id: str, values: Variables, deletions: list[str], user: str) -> None:
-    id, typed = engine.camunda.queries.instance(id).id, read_all(values)
+def _edit(request: AppRequest, id: str, values: Variables, deletions: list[str]) -> None:
+    id, typed = request.engine.camunda.queries.instance(id).id, read_all(values)
     request.note(" ".join((*values, *(f"-{name}" for name in deletions))), target=id)
-    engine.camunda.set_variables(id, typed, deletions, user)
+    request.engine.camunda.set_variables(id, typed, deletions, request.caller.name)
 
 
 @router.get("/process-instance/{id}/variables", Role.VIEWER)
@@ -252,14 +252,14 @@ def get_execution_variable_data(request: AppRequest, id: str, name: str) -> Resp
 
 @router.post("/process-instance/{id}/variables", Role.OPERATOR, status_code=204)
 def modify_variables(request: AppRequest, id: str, body: Changes) -> None:
-    _edit(request.engine, request, id, body.modifications, body.deletions, request.caller.name)
+    _edit(request, id, body.modifications, body.deletions)
 
 
 @router.put("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
 def put_variable(request: AppRequest, id: str, name: str, body: Typed) -> None:
-    _edit(request.engine, request, id, {name: body}, [], request.caller.name)
+    _edit(request, id, {name: body}, [])
 
 
 @router.delete("/process-instance/{id}/variables/{name}", Role.OPERATOR, status_code=204)
 def delete_variable(request: AppRequest, id: str, name: str) -> None:
-    _edit(request.engine, request, id, {}, [name], request.caller.name)
+    _edit(request, id, {}, [name])

@@ -14,7 +14,6 @@ from typing import Any
 from fastapi import Response
 
 from wakeful.access import Role, User
-from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
 from wakeful.server.auth import AuthRouter
 from wakeful.server.camunda.wire import Json, JsonResponse, flag, takes
@@ -39,7 +38,7 @@ _COMMON_FLAGS: dict[str, Test] = {
 
 @dataclass(frozen=True)
 class ListResource:
-    entries: Callable[[Engine, AppRequest], Entries]
+    entries: Callable[[AppRequest], Entries]
     """It may use the request's filters to read less. They are all applied to what it gives."""
     fields: Mapping[str, str]
     """The key for each parameter, which may also end in `In` or `Like`."""
@@ -48,7 +47,7 @@ class ListResource:
     flags: Mapping[str, Test] = field(default_factory=dict)
     own: Collection[str] = ()
     """Parameters that `entries` sees to."""
-    known_count: Callable[[Engine, AppRequest], int | None] = lambda engine, request: None
+    known_count: Callable[[AppRequest], int | None] = lambda request: None
     """For the filters with which it need not read the entries."""
 
     def serve(self, router: AuthRouter, path: str, name: str) -> None:
@@ -58,21 +57,19 @@ class ListResource:
         @router.get(path, Role.VIEWER, name=f"list_{name}")
         @takes(*filters, *_PAGING)
         def listed(request: AppRequest) -> Response:
-            return JsonResponse(list(map(shown, self._page(request.engine, request))))
+            return JsonResponse(list(map(shown, self._page(request))))
 
         @router.get(f"{path}/count", Role.VIEWER, name=f"count_{name}")
         @takes(*filters)
         def counted(request: AppRequest) -> Response:
-            known = self.known_count(request.engine, request)
-            return JsonResponse(
-                {"count": sum(1 for _ in self._matching(request.engine, request)) if known is None else known}
-            )
+            known = self.known_count(request)
+            return JsonResponse({"count": sum(1 for _ in self._matching(request)) if known is None else known})
 
     def _filters(self) -> dict[str, tuple[str, str]]:
         fields = {"tenantId": "tenantId", **self.fields}
         return {name + way: (key, way) for name, key in fields.items() for way in ("", "In", "Like")}
 
-    def _matching(self, engine: Engine, request: AppRequest) -> Iterator[Json]:
+    def _matching(self, request: AppRequest) -> Iterator[Json]:
         asked, filters = request.query_params, self._filters()
         tests = [test for name, test in {**_COMMON_FLAGS, **self.flags}.items() if flag(request, name)]
         tests += (
@@ -80,11 +77,11 @@ class ListResource:
             for name, text in asked.multi_items()
             if name in filters and text
         )
-        return _filtered(self.entries(engine, request), tests)
+        return _filtered(self.entries(request), tests)
 
-    def _page(self, engine: Engine, request: AppRequest) -> list[Json]:
+    def _page(self, request: AppRequest) -> list[Json]:
         first, limit = _number(request, "firstResult") or 0, _number(request, "maxResults")
-        key, found = self._order(request), self._matching(engine, request)
+        key, found = self._order(request), self._matching(request)
         if key and limit != 0:
             found = iter(sorted(found, key=lambda each: _rank(each.get(key)), reverse=is_descending(request)))
         page = list(islice(found, first, first + min(MAX_RESULTS + 1, MAX_RESULTS + 1 if limit is None else limit)))

@@ -72,9 +72,9 @@ def _described(engine: Engine, instance: str | None, number: int | None, **names
         }
 
 
-def _entries(engine: Engine, request: AppRequest) -> Iterator[Json]:
+def _entries(request: AppRequest) -> Iterator[Json]:
     return _described(
-        engine,
+        request.engine,
         one(request, "processInstanceId"),
         None,
         process=one(request, "processDefinitionKey"),
