@@ -112,6 +112,21 @@ def test_a_maximum_counts_the_runs_of_inner_loops(harness, order, inner):
     assert (run.variables["best"], run.variables["winner"]) == (9, [9, 1])
 
 
+@pytest.mark.parametrize("inner", [True, 2, False])
+def test_what_is_set_beside_the_maximum_of_a_row_stays_in_that_row(harness, order, inner):
+    with order.for_each("row", "rows", parallel=True, collect="line", into="lines"):
+        order.set("best", 0)
+        with order.for_each("price", "row", parallel=inner):
+            with order.when("price > best"):
+                order.set("best", "price")
+                order.set("where", "loopCounter")
+            order.sleep("1 minute")
+        order.set("line", "#{best} at #{where}")
+    run = started(harness, order, {"rows": [[200, 5, 30], [1, 2, 3]]})
+    harness.skip(hours=1)
+    assert run.variables["lines"] == ["200 at 0", "3 at 2"]
+
+
 def test_a_run_reads_what_it_has_set_beside_a_tested_variable(harness, order):
     with order.for_each("price", "prices", parallel=True), order.when("price > best"):
         order.set("best", "price")

@@ -58,7 +58,7 @@ def assign(
     written = compute({})
     shared = [each for each in tested if _is_shared(step, token, each)]
     if shared and (name in shared or name not in read):
-        _write_through(step, token, name, written[name], keeps_copy=name not in shared)
+        _write_through(step, token, name, written[name], shared)
         return
     apply = prepare(step, token, written if name in read else {}, compute)
     variables.write(step, variables.scopes(step, token), written)
@@ -71,13 +71,15 @@ def _is_shared(step: Step, token: Token, name: str) -> bool:
     return bool(runs) and not _update_of(owner, name) and not any(name in run.variables for run in runs)
 
 
-def _write_through(step: Step, token: Token, name: str, value: bytes, keeps_copy: bool) -> None:
-    """The other runs must test the new value. What is set beside it goes too, so that the two stay a pair."""
-    *runs, owner = _holders(step, token, name)
+def _write_through(step: Step, token: Token, name: str, value: bytes, shared: list[str]) -> None:
+    """The other runs must test the new value. What is set beside it goes just as far, so that the two stay a pair."""
+    passed = {run.id for each in shared for run in list(_holders(step, token, each))[:-1]}
+    holders = list(_holders(step, token, name))
+    owner, run = next((each for each in holders if each.id not in passed), holders[-1]), holders[0]
     variables.write(step, [owner.variables], {name: value})
-    if keeps_copy and runs:
-        variables.write(step, [runs[0].variables], {name: value})
-        runs[0].updates = (runs[0].updates or {}) | {name: Update(runs[0].variables[name], True)}
+    if name not in shared and run is not owner:
+        variables.write(step, [run.variables], {name: value})
+        run.updates = (run.updates or {}) | {name: Update(run.variables[name], True)}
 
 
 def hand_over(step: Step, run: Token, written: Slots) -> None:
