@@ -127,6 +127,18 @@ def test_what_is_set_beside_the_maximum_of_a_row_stays_in_that_row(harness, orde
     assert run.variables["lines"] == ["200 at 0", "3 at 2"]
 
 
+@pytest.mark.parametrize("leave", [Process.end_scope, lambda order: order.goto("rest")])
+def test_a_maximum_counts_every_run_if_the_others_leave_early(harness, order, leave):
+    with order.for_each("price", "prices", parallel=True):
+        with order.when("price <= best"):
+            leave(order)
+        order.set("best", "price")
+        order.sleep("#{price > 100 ? 1 : 2} minutes", id="rest")
+    run = started(harness, order, {"prices": [5, 200, 30], "best": 0})
+    harness.skip(hours=1)
+    assert run.variables["best"] == 200
+
+
 def test_a_run_reads_what_it_has_set_beside_a_tested_variable(harness, order):
     with order.for_each("price", "prices", parallel=True), order.when("price > best"):
         order.set("best", "price")

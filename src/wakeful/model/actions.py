@@ -125,7 +125,7 @@ class Evaluate(Action, frozen=True, tag="evaluate"):
     local: bool = False
     """It is set in the innermost scope, even if one further out has that name."""
     tested: tuple[str, ...] = ()
-    """In an isolated loop, the variables that a condition around it reads and that the same block sets."""
+    """In an isolated loop, the variables that a condition before it reads and that the steps it decides on set."""
 
 
 class Notify(Action, frozen=True, tag="notify"):

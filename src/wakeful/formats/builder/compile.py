@@ -27,6 +27,7 @@ from wakeful.model import (
     Evaluate,
     Flow,
     Handle,
+    Model,
     Node,
     Pass,
     Reinvoke,
@@ -35,6 +36,7 @@ from wakeful.model import (
     Start,
     Synchronize,
 )
+from wakeful.model.checks.traversal import Layout
 
 
 def compile_outline(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
@@ -44,6 +46,7 @@ def compile_outline(outline: Outline, names: Names, start: Start) -> tuple[Node,
     compiler.add_closed_block(outline.main, end)
     if findings := _unfinished_blocks(outline) or compiler.bad_jumps() or compiler.unreachable_steps():
         raise ModelError(findings)
+    compiler.mark_tested_variables()
     return compiler.nodes_in_use()
 
 
@@ -68,6 +71,8 @@ class _Compiler:
         self._nodes: dict[str, Node] = {}
         self._written: dict[str, tuple[Element, Strand]] = {}
         self._jumps: list[tuple[Goto, Strand]] = []
+        self._tests: list[tuple[Expression, list[str], bool]] = []
+        """Each `when` in a parallel loop: its condition, its nodes, and whether a block of it ends or jumps away."""
         self._join_after: dict[str, str] = {}
         """The join to which the last node of each branch leads."""
 
@@ -135,7 +140,7 @@ class _Compiler:
             self.add_closed_block(block, after)
 
     def _add_choice(self, choice: Choice, block: Block, after: str) -> None:
-        first = len(self._nodes)
+        first, jumps = len(self._nodes), len(self._jumps)
         after_then = choice.id if choice.repeats else after
         yes, no = _entry(choice.then, after_then), _entry(choice.otherwise, after)
         if isinstance(choice.condition, Expression):
@@ -150,23 +155,28 @@ class _Compiler:
         if choice.otherwise:
             self._add_block(choice.otherwise, after)
         if isinstance(choice.condition, Expression) and not choice.repeats and self._is_isolated(block.strand.scope):
-            self._mark_test_and_set(choice.condition, list(self._nodes.values())[first:])
+            inside = list(self._nodes.values())[first:]
+            ends = any(not node.flows and node.parent == block.strand.scope for node in inside)
+            self._tests.append((choice.condition, [node.id for node in inside], ends or len(self._jumps) > jumps))
 
     def _is_isolated(self, scope: str | None) -> bool:
         node = self._nodes[scope] if scope else None
         return node is not None and (bool(node.loop and node.loop.isolated) or self._is_isolated(node.parent))
 
-    def _mark_test_and_set(self, condition: Expression, nodes: list[Node]) -> None:
+    def mark_tested_variables(self) -> None:
         """Parallel runs that test a variable and then set it, as for a maximum, must see each other's value."""
-        sets = {
-            node.id: node.behaviour.action
-            for node in nodes
-            if isinstance(node.behaviour, Act) and isinstance(node.behaviour.action, Evaluate)
-        }
-        tested = {name for name in variable_names(condition.text) for each in sets.values() if each.result == name}
-        for id, action in sets.items() if tested else ():
-            marked = replace(action, tested=tuple(sorted(tested.union(action.tested))))
-            self._nodes[id] = replace(self._nodes[id], behaviour=Act(marked))
+        for condition, inside, leaves in self._tests:
+            # After an early exit, the steps that follow the `when` depend on its condition too.
+            nodes = [self._nodes[id] for id in (self._reached(inside[0]) if leaves else inside)]
+            sets = {
+                node.id: node.behaviour.action
+                for node in nodes
+                if isinstance(node.behaviour, Act) and isinstance(node.behaviour.action, Evaluate)
+            }
+            tested = variable_names(condition.text) & {each.result or "" for each in sets.values()}
+            for id, action in sets.items() if tested else ():
+                marked = replace(action, tested=tuple(sorted(tested.union(action.tested))))
+                self._nodes[id] = replace(self._nodes[id], behaviour=Act(marked))
 
     def _add_split(self, split: Split, block: Block, after: str) -> None:
         if not split.branches:
@@ -194,7 +204,7 @@ class _Compiler:
         return findings
 
     def unreachable_steps(self) -> list[Finding]:
-        reached = self._reached()
+        reached = self._reached(START)
         return [
             element.place.finding("nothing leads to this step", id)
             for id, (element, _) in self._written.items()
@@ -202,22 +212,10 @@ class _Compiler:
         ]
 
     def nodes_in_use(self) -> tuple[Node, ...]:
-        reached = self._reached()
+        reached = self._reached(START)
         # A branch that never gets to its join must still be counted there, or the others would go on alone.
         counted = {end for end, join in self._join_after.items() if join in reached}
         return tuple(node for id, node in self._nodes.items() if id in reached or id in counted)
 
-    def _reached(self) -> set[str]:
-        reached: set[str] = set()
-        pending = [START]
-        while pending:
-            node = self._nodes[pending.pop()]
-            if node.id in reached:
-                continue
-            reached.add(node.id)
-            pending += [flow.target for flow in node.flows]
-            pending += [catch.boundary for catch in node.catches]
-            pending += [timer.boundary for timer in node.timers if timer.boundary]
-            if isinstance(node.behaviour, Scope):
-                pending.append(node.behaviour.start)
-        return reached
+    def _reached(self, first: str) -> set[str]:
+        return Layout(Model("", START, tuple(self._nodes.values()))).reachable_from([first])
