@@ -1,11 +1,12 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 from bpmn.drawing import after, begin, boundary, each, on, parameters, process, tasks
 from server.camunda.rest import MINUTE, Rest, external, one_task, plain, topic, typed
 from server.support import Client, on_sqlite
-from support import internals, kinds, sql, waiting
+from support import eventually, internals, kinds, only_on, own_connection, sql, waiting
 
 from wakeful import Process
 from wakeful.server import create_app
@@ -99,6 +100,20 @@ def test_the_engines_own_resume_starts_the_count_again(engine, rest):
     assert task["retries"] is None
     rest.report(task, "complete")
     assert engine.instance(id).status == "completed"
+
+
+@only_on("postgres")
+def test_retries_are_set_though_the_task_is_being_written_just_then(engine, rest, url):
+    engine.deploy(one_task())
+    rest.start()
+    task = rest.take()
+    with ThreadPoolExecutor() as pool, closing(own_connection(url)) as db:
+        assert db.execute("UPDATE wakeful_work SET lease_until = lease_until + 1").rowcount == 1
+        answered = pool.submit(rest.put, f"/external-task/{task['id']}/retries", retries=7)
+        eventually(lambda: sql(url, "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"))
+        db.commit()
+    answered.result()
+    assert rest.get(f"/external-task/{task['id']}")["retries"] == 7
 
 
 def test_retries_of_many(engine, rest):

@@ -136,8 +136,11 @@ class ExternalTasks(Table):
 
     def set_retries(self, keys: Collection[WorkKey], retries: int) -> None:
         if keys:
-            sql = f"UPDATE wakeful_work SET retries = ? WHERE {among(self._database, 'FOR UPDATE')}"
-            self._changes(sql, retries, json_list(sorted(keys)))
+            listed = [json_list(sorted(keys))]
+            with self._database.alone() as query:
+                # In one statement, PostgreSQL would miss a row that another has changed while it waited for the lock.
+                query(f"SELECT 1 FROM wakeful_work WHERE {among(self._database, 'FOR UPDATE')}", listed)
+                query(f"UPDATE wakeful_work SET retries = ? WHERE {among(self._database)}", [retries, *listed])
 
     def expire_locks(self) -> list[StoredCall]:
         """Gives those that have run out, which is no crash. With none, it writes nothing."""
