@@ -129,7 +129,7 @@ class Reads:
         store, limit = self._environment.store, _limit(limit)
         if process is None:
             found = store.definitions.latest_versions(as_key(cursor, "cursor") or "", limit + 1)
-            page = cut(found, limit, lambda each: each.name)
+            page = cut(found, limit, lambda each: each.process)
         else:
             found = store.definitions.versions(check_name(process, "a process's name"), _number(cursor), limit + 1)
             page = cut(found, limit, lambda each: each.version)
@@ -286,8 +286,8 @@ class Reads:
         return draw(model, self.definition_source(instance.process, instance.version), marks, trail)
 
     def _view_version(self, stored: StoredVersion) -> Definition:
-        title = self._environment.definitions.graph_or_blank(stored.name, stored.version).model.title
-        return Definition(stored.name, stored.version, stored.file, stored.deployed_at, False, (), title, stored.tag)
+        title = self._environment.definitions.graph_or_blank(stored.process, stored.version).model.title
+        return Definition(stored.process, stored.version, stored.file, stored.deployed_at, False, (), title, stored.tag)
 
 
 def _limit(limit: int) -> int:

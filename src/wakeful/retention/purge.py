@@ -76,7 +76,7 @@ class PurgeRun:
         is_stopping: IsStopping = lambda: False,
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
-        self._environment, self._store, self._periods = environment, environment.store.retention, periods
+        self._environment, self._store, self._periods = environment, environment.store, periods
         self._is_stopping, self._on_progress = is_stopping, on_progress
         self._now = environment.now()
         self._report = PurgeReport(simulate)
@@ -84,14 +84,14 @@ class PurgeRun:
         self._weight = 0
 
     def run(self, only: str | None = None) -> PurgeReport:
-        report, latest_version = self._report, self._environment.store.definitions.latest_version
+        report, latest_version = self._report, self._store.definitions.latest_version
         named = self._periods.processes.keys() - self._periods.own.keys()
         report.unknown_processes = sorted(name for name in named if latest_version(name) is None)
         try:
             self._clear_remains()
-            for process in self._store.processes() if only is None else (only,):
+            for process in self._store.retention.processes() if only is None else (only,):
                 if ended_by := self._ended_by(process):
-                    for roots in self._store.roots(process, ended_by):
+                    for roots in self._store.retention.roots(process, ended_by):
                         self._purge(roots)
             if seen_by := self._before(self._periods.message_keys):
                 self._forget_message_keys(seen_by)
@@ -132,7 +132,7 @@ class PurgeRun:
             return []
         tree = [root]
         for caller in tree:
-            for child in self._store.children(caller.id) if caller.has_children else ():
+            for child in self._store.retention.children(caller.id) if caller.has_children else ():
                 self._check_stopping()
                 if self._must_stay(child):
                     return []
@@ -169,7 +169,7 @@ class PurgeRun:
             processes = [member.process for member in batch]
         else:
             with self._then_pause():
-                processes = self._store.remove([member.id for member in batch])
+                processes = self._store.retention.remove([member.id for member in batch])
         report.instances += len(processes)
         for process in processes:
             report.by_process[process] = report.by_process.get(process, 0) + 1
@@ -182,33 +182,33 @@ class PurgeRun:
         if not batch:
             return batch
         last_end = max(member.ended_at or self._now for member in batch)
-        roots = roots_of_pending_starts(self._store.unreceived(last_end, MAX_PENDING_STARTS))
+        roots = roots_of_pending_starts(self._store.retention.unreceived(last_end, MAX_PENDING_STARTS))
         for member in batch:
             if member.id in roots:
                 self._keep("running", member.id)
         return [member for member in batch if member.root_id not in roots]
 
     def _clear_remains(self) -> None:
-        while not self._report.simulated and (ids := self._store.partly_purged()):
+        while not self._report.simulated and (ids := self._store.retention.partly_purged()):
             with self._then_pause():
-                if not self._store.clear(ids):
+                if not self._store.retention.clear(ids):
                     return
 
     def _forget_message_keys(self, seen_by: datetime) -> None:
         has_undated = not self._report.simulated
         while has_undated:
             with self._then_pause():
-                has_undated = self._store.date_message_keys(self._now)
-        for page in self._store.message_keys(seen_by):
+                has_undated = self._store.idempotency.date_message_keys(self._now)
+        for page in self._store.idempotency.message_keys(seen_by):
             self._check_stopping()
-            oldest = {each: self._store.oldest_undelivered(*each) for each in set(map(_address, page))}
+            oldest = {each: self._store.messages.oldest_undelivered(*each) for each in set(map(_address, page))}
             # Its message may be the one that still waits.
             keys = [key for key, seen in page.items() if not ((time := oldest[_address(key)]) and time <= seen)]
             if self._report.simulated:
                 self._report.message_keys += len(keys)
             elif keys:
                 with self._then_pause():
-                    self._report.message_keys += self._store.forget_message_keys(keys, seen_by)
+                    self._report.message_keys += self._store.idempotency.forget_message_keys(keys, seen_by)
 
     def _check_stopping(self) -> None:
         if self._is_stopping():

@@ -1,4 +1,4 @@
-"""The kinds of rows that a commit is made of, and how the plain ones are written. Both databases go by this file.
+"""The kinds of rows that a commit is made of, and how most are checked and written. Both databases go by this file.
 
 `commit_rows.py` makes the rows, as tuples. SQL names their columns as `r.revision`, which `sqlite/statements.py` and
 `postgres/routines.py` turn into positions. To add a column, declare it here and add its value where the row is made.
@@ -20,7 +20,7 @@ _DECLARED = {
     "ties": "change text, creator text",
     # These are checked under the locks, each of which is named after a mailbox, an instance or a schedule.
     "locks": "change text, name text",
-    "unapplied_inputs": _WORK_KEY,
+    "unapplied_inputs": "change text, number int",
     "held_singletons": "change text, key text",
     "message_states": "change text, id int, state_and_receivers text",
     "no_subscribers": "change text, mailbox text, name text",
@@ -77,6 +77,21 @@ _DECLARED = {
 }
 COLUMNS = {kind: dict(map(str.split, text.split(","))) for kind, text in _DECLARED.items()}
 """The type of each column of each kind, in their order."""
+
+# When a row's precondition does not hold. A subquery is looked up row by row, where a join may be planned as a scan.
+BROKEN_IF = {
+    "unapplied_inputs": "(SELECT TRUE FROM wakeful_work WHERE instance_id = r.change AND number = r.number) IS NULL",
+    "held_singletons": "(SELECT TRUE FROM wakeful_receipts WHERE key = r.key) IS NULL",
+    "message_states": """r.state_and_receivers <>
+        coalesce((SELECT state || receivers FROM wakeful_messages WHERE id = r.id FOR UPDATE), '')""",
+    "no_subscribers": "(SELECT TRUE FROM wakeful_subscriptions WHERE mailbox = r.mailbox AND name = r.name LIMIT 1)",
+    "only_subscribers": """(
+        SELECT TRUE FROM wakeful_subscriptions WHERE mailbox = r.mailbox AND name = r.name AND r.processes =
+            replace(r.processes, (SELECT '\n' || process || '\n' FROM wakeful_instances WHERE id = instance_id), '')
+        LIMIT 1)""",
+    "schedule_records": """
+        coalesce((SELECT record <> r.record FROM wakeful_schedules WHERE name = r.name), length(r.record) > 0)""",
+}
 
 _KEYS = {
     "instances": ("id",),

@@ -9,7 +9,7 @@ from wakeful.store.base.sql import Database, Query, Row
 FIRST_PAGE, MAX_PAGE = 64, 1_024
 
 # With statistics from before a burst of starts, PostgreSQL would sort all rows for every page.
-_BY_INDEX = "SELECT set_config(name, 'off', true) FROM unnest('{enable_sort, enable_seqscan, jit}'::text[]) AS name"
+_SWITCH_OFF = "SELECT set_config(name, 'off', true) FROM unnest('{{enable_sort, enable_seqscan, jit{}}}'::text[]) name"
 
 
 def walk(
@@ -37,10 +37,11 @@ def walk(
         size, last = min(4 * size, MAX_PAGE), rows[-1][: len(order)]
 
 
-def by_index(database: Database, sql: str, arguments: Sequence[Any]) -> list[Row]:
+def by_index(database: Database, sql: str, arguments: Sequence[Any], *, is_shrinking: bool = False) -> list[Row]:
     if database.kind == "sqlite":
         return database.query(sql, arguments)
-    with reading_by_index(database) as query:
+    with database.reading() as query:
+        prefer_indexes(database, query, is_shrinking)
         return query(sql, arguments)
 
 
@@ -51,7 +52,7 @@ def reading_by_index(database: Database) -> Iterator[Query]:
         yield query
 
 
-def prefer_indexes(database: Database, query: Query) -> None:
-    """For the rest of that reading."""
+def prefer_indexes(database: Database, query: Query, is_shrinking: bool = False) -> None:
+    """For the rest of that reading. The statistics of a table that is being emptied are no guide at all."""
     if database.kind == "postgres":
-        query(_BY_INDEX, ())
+        query(_SWITCH_OFF.format(", enable_bitmapscan" if is_shrinking else ""), ())

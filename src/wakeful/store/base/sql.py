@@ -1,4 +1,7 @@
-"""What the two databases have in common. Shared statements use `?` and `LISTED`, which PostgreSQL's side translates."""
+"""What the two databases have in common.
+
+Shared statements use `?`, `json_each(?)` and `LISTED`, which `postgres/url.py` translates.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +21,7 @@ LISTED = "IN (SELECT value FROM json_each(?))"
 """Takes a `json_list`."""
 
 MICROSECOND = timedelta(microseconds=1)
+BEFORE_ALL_TIME = -(2**62)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -1,7 +1,7 @@
 """Today's functions: the files in `functions/`, filled in from `row_kinds.py`.
 
 `{{kind}}` is a table of those rows of `batch`, and `{{kind in value}}` one of the rows in that JSON value.
-`{{writes}}` is all plain writes, and `{{format}}` is `FORMAT`.
+`{{checks}}`, `{{writes}}`, `{{settings}}` and `{{format}}` are as `source` makes them.
 """
 
 import re
@@ -10,11 +10,13 @@ from hashlib import sha256
 from importlib.resources import files
 
 from wakeful.store.base.migrations import joined
-from wakeful.store.row_kinds import COLUMNS, WRITES, Write
+from wakeful.store.row_kinds import BROKEN_IF, COLUMNS, WRITES, Write
 
 FORMAT = f"format {sha256(repr(COLUMNS).encode()).hexdigest()[:8]}"
 """A key of every batch. Functions that were made for other rows refuse it, as they would misread it."""
 
+_SETTINGS = """SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
+    SET enable_seqscan = off SET enable_bitmapscan = off"""
 _READ = {
     "text": "j->>{}",
     "int": "(j->{})::bigint",
@@ -29,6 +31,8 @@ _READ = {
 @cache
 def source() -> str:
     text = joined(files("wakeful.store.postgres") / "functions").replace("{{format}}", FORMAT)
+    checks = (f"SELECT r.change FROM {_table(kind, None)} AS r WHERE {sql}" for kind, sql in BROKEN_IF.items())
+    text = text.replace("{{checks}}", "\nUNION ".join(checks)).replace("{{settings}}", _SETTINGS)
     text = text.replace("{{writes}}", "\n".join(map(_rendered, WRITES)))
     return re.sub(r"\{\{(\w+)(?: in (.+?))?\}\}", lambda found: _table(*found.groups()), text)
 

@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from wakeful.settings import Settings
 from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, ReadyQueues, WorkFilter, WorkKey
-from wakeful.store.base.sql import MICROSECOND, json_list, micros, moment
+from wakeful.store.base.sql import MICROSECOND, json_list, micros
 from wakeful.store.postgres.caller_transaction import PostgresTransaction
 from wakeful.store.postgres.commit import Writer
 from wakeful.store.postgres.database import Database
@@ -17,16 +17,6 @@ from wakeful.store.postgres.url import Address
 from wakeful.store.queries.retention import DELETE_BATCH, ROW_BYTES, Retention
 from wakeful.store.queries.work import CLAIMED, WorkQueues, claimed, polled
 from wakeful.store.store import Store, Transaction
-
-_NEXT_DUE = """
-    SELECT min((SELECT due_at FROM wakeful_work WHERE queue = q AND fence IS NULL AND due_at > ? ORDER BY 1 LIMIT 1))
-    FROM jsonb_array_elements_text(?::jsonb) AS q"""
-_EXPIRE = """
-    UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
-        crashes = crashes + (kind <> 'bus' AND fence IS DISTINCT FROM lock_fence)::int
-    WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT ?
-        FOR UPDATE SKIP LOCKED))"""
 
 
 class PostgresStore(Store):
@@ -67,10 +57,6 @@ class PostgresWork(WorkQueues):
         sql = "SELECT * FROM wakeful_poll(?::jsonb, ?, ?, ?::jsonb)"
         return polled(self._rows(sql, json_list(queues), *_arguments(wanted)))
 
-    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
-        due = self._value(_NEXT_DUE, micros(after), json_list(queues))
-        return None if due is None else moment(due)
-
     def claim(
         self, limits: Mapping[str, int], wanted: WorkFilter, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
@@ -83,9 +69,6 @@ class PostgresWork(WorkQueues):
 
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
         self._change_leases(held, None)
-
-    def expire_leases(self, limit: int) -> None:
-        self._write(_EXPIRE, limit)
 
     def _change_leases(self, held: Mapping[WorkKey, int], duration: int | None) -> set[WorkKey]:
         rows = json_list((*key, fence) for key, fence in held.items())

@@ -65,7 +65,8 @@ class Address:
             raise StoreError(f"cannot connect to {self}: {cause_of(error)}") from error
 
     def _translate(self, sql: str) -> str:
-        return re.sub(r"\b(?=wakeful_)", f'"{self.schema}".', sql.replace(LISTED, _LISTED)).replace("?", "%s")
+        sql = sql.replace(LISTED, _LISTED).replace("json_each(?)", "jsonb_array_elements_text(?::jsonb)")
+        return re.sub(r"\b(?=wakeful_)", f'"{self.schema}".', sql).replace("?", "%s")
 
 
 def cause_of(error: Exception) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from wakeful.store.base.records import Head
-from wakeful.store.base.sql import LISTED, Query, json_list, micros, moment
+from wakeful.store.base.sql import LISTED, Query, for_rows, json_list, micros, moment
 from wakeful.store.base.table import Table, records
 
 KEPT_FOR = timedelta(days=14)
@@ -120,10 +120,8 @@ class Alerts(Table):
         self._write("UPDATE wakeful_alerts SET total = ? WHERE id = ?", total, id)
 
     def note_repairs(self, heads: Sequence[Head], now: datetime) -> None:
-        with self._database.alone() as query:
-            for head in heads:
-                sql = "INSERT INTO wakeful_repairs VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-                query(sql, (head.id, head.revision, micros(now)))
+        sql = "INSERT INTO wakeful_repairs {rows} ON CONFLICT DO NOTHING"
+        for_rows(self._database.write, sql, [(head.id, head.revision, micros(now)) for head in heads])
 
     def repairs(self) -> list[PendingRepair]:
         return self._all(PendingRepair, "SELECT * FROM wakeful_repairs ORDER BY instance_id LIMIT ?", MAX_ROWS)
@@ -148,8 +146,8 @@ class Alerts(Table):
         ]
 
     def claim(self, delivery: Delivery, real_now: int, until: int) -> bool:
-        sql = f"UPDATE wakeful_deliveries SET busy_until = ? {_ONE} AND tries = ? AND busy_until < ? RETURNING 1"
-        return bool(self._write(sql, until, *delivery.key, delivery.tries, real_now))
+        sql = f"UPDATE wakeful_deliveries SET busy_until = ? {_ONE} AND tries = ? AND busy_until < ?"
+        return bool(self._changes(sql, until, *delivery.key, delivery.tries, real_now))
 
     def note_sent(self, delivery: Delivery) -> None:
         changes = "sent = sent + 1, tries = 0, due_at = 0, busy_until = 0, error = NULL"

@@ -12,7 +12,7 @@ from wakeful.core.data.state import UNDECODABLE
 from wakeful.store.base.records import ClaimedWork, WorkFilter, WorkKey
 from wakeful.store.base.sql import Database, Row, json_list, micros, moment
 from wakeful.store.base.table import Table
-from wakeful.store.queries.work import CLAIMED
+from wakeful.store.queries.work import CLAIMED, unlocked
 
 PROBED, ONCE_PARKED = 1, 2
 """The marks that a call gets. They keep what its tries do not: a probe costs none, and a resume clears them.
@@ -123,7 +123,7 @@ class Calls(Table):
 
     def count_waiting(self, service: str) -> int:
         sql = "SELECT count(*) FROM wakeful_work WHERE queue = ? AND fence IS NULL AND due_at IS NOT NULL"
-        return int(self._rows(sql, service_queue(service))[0][0])
+        return int(self._value(sql, service_queue(service)))
 
     def has_failed(self, key: WorkKey) -> bool:
         """Whether a call that awaits its answer is known to have failed before."""
@@ -147,12 +147,8 @@ class Calls(Table):
         return self._lease(where, key, lease, ONCE_PARKED)
 
     def _lease(self, where: str, arguments: Sequence[object], lease: tuple[int, int], marks: int) -> list[Picked]:
-        if self._database.kind == "postgres":
-            chosen = f"ctid = ANY (ARRAY(SELECT ctid FROM wakeful_work WHERE {where} FOR UPDATE SKIP LOCKED))"
-        else:
-            chosen = f"(instance_id, number) IN (SELECT instance_id, number FROM wakeful_work WHERE {where})"
-        sql = f"""UPDATE wakeful_work SET fence = ?, lease_until = ?, marks = marks + ? WHERE {chosen}
-                  RETURNING {CLAIMED}"""
+        sql = f"""UPDATE wakeful_work SET fence = ?, lease_until = ?, marks = marks + ?
+                  WHERE {unlocked(self._database, where)} RETURNING {CLAIMED}"""
         picked = []
         for due, id, number, kind, *rest in sorted(self._write(sql, *lease, marks, *arguments)):
             work = ClaimedWork(id, number, WorkKind(kind), *rest)

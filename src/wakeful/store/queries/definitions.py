@@ -24,7 +24,7 @@ _ONE = "FROM wakeful_definitions WHERE name = ? AND version = ?"
 
 
 class StoredVersion(Struct, frozen=True):
-    name: str
+    process: str
     version: int
     file: str
     deployed_at: datetime
@@ -33,10 +33,6 @@ class StoredVersion(Struct, frozen=True):
     is_latest: bool
     deployment_name: str | None
     deployment_source: str | None
-
-    @property
-    def process(self) -> str:
-        return self.name
 
 
 class Definitions(Table):

@@ -9,16 +9,16 @@ from msgspec import Struct
 from wakeful.core.data.effects import WorkKind, service_queue
 from wakeful.store.base.keyset import walk
 from wakeful.store.base.records import Lease, WorkKey
-from wakeful.store.base.sql import MICROSECOND, Row, json_list, micros, moment
-from wakeful.store.base.table import Table
+from wakeful.store.base.sql import MICROSECOND, json_list, micros
+from wakeful.store.base.table import Table, records
 from wakeful.store.queries.calls import among
 
 EXPIRY_BATCH = 10_000
 
 _SERVICE = service_queue("")
 _IS_PARKED = "EXISTS (SELECT 1 FROM wakeful_incidents AS i WHERE i.instance_id = w.instance_id AND i.number = w.number)"
-_OWN = """kind, queue, element, due_at, tries, fence, lock_fence, lease_until,
-          worker, retries, error_message, error_details"""
+_OWN = f"""kind, substr(queue, {len(_SERVICE) + 1}), element, due_at, tries, fence,
+           CASE WHEN fence = lock_fence THEN lease_until END, worker, retries, error_message, error_details"""
 _FACTS = (_OWN, _IS_PARKED)
 _CALLS = "FROM wakeful_work AS w WHERE kind IN ('call', 'send')"
 _COLUMNS = ", ".join(("instance_id", "number", *_FACTS))
@@ -57,16 +57,16 @@ class StoredCall(Struct, frozen=True):
 class ExternalTasks(Table):
     def find(self, keys: Collection[WorkKey]) -> list[StoredCall]:
         sql = f"SELECT {_COLUMNS} {_CALLS} AND {among(self._database)} ORDER BY instance_id, number"
-        return [_call(row) for row in self._rows(sql, json_list(keys))]
+        return self._all(StoredCall, sql, json_list(keys))
 
     def of_instance(self, id: str) -> Iterator[list[StoredCall]]:
         for page in walk(self._database, ("number",), _FACTS, f"{_CALLS} AND instance_id = ?", (id,)):
-            yield [_call((id, *row)) for row in page]
+            yield records(StoredCall, [(id, *row) for row in page])
 
     def leased(self) -> Iterator[list[StoredCall]]:
         source = f"{_CALLS} AND lease_until IS NOT NULL AND due_at IS NOT NULL"
         for page in walk(self._database, ("lease_until", "instance_id", "number"), _FACTS, source):
-            yield [_call(row[1:]) for row in page]
+            yield records(StoredCall, [row[1:] for row in page])
 
     def free(
         self, service: str, due_by: datetime, *, business_key: str | None = None, newest_first: bool = False
@@ -93,14 +93,13 @@ class ExternalTasks(Table):
 
     def locked_queues(self) -> set[str]:
         sql = "SELECT DISTINCT queue FROM wakeful_work WHERE lease_until >= ? AND fence = lock_fence"
-        return {queue for (queue,) in self._rows(sql, self._database.real_now())}
+        return set(self._column(sql, self._database.real_now()))
 
     def lock_free(self, keys: Collection[WorkKey], due_by: datetime, worker: str, lease: Lease) -> list[StoredCall]:
         """Gives those that were still due and free."""
         sql = f"""{_LOCK} WHERE {among(self._database, "FOR UPDATE SKIP LOCKED")} AND fence IS NULL AND due_at <= ?
                   RETURNING instance_id, number, {_OWN}, FALSE"""
-        rows = self._write(sql, *self._held(lease), worker, json_list(keys), micros(due_by))
-        return [_call(row) for row in rows]
+        return records(StoredCall, self._write(sql, *self._held(lease), worker, json_list(keys), micros(due_by)))
 
     def lock(self, key: WorkKey, worker: str, lease: Lease) -> bool:
         """Whether it is due or not, unless another's lease is live."""
@@ -124,7 +123,7 @@ class ExternalTasks(Table):
         sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL, worker = NULL,
                       due_at = CASE WHEN due_at > ? THEN ? ELSE due_at END
                   WHERE {_KEY} AND worker IS NOT NULL AND {_NO_OTHER_LEASE}"""
-        self._changes(sql, micros(now), micros(now), *key)
+        self._write(sql, micros(now), micros(now), *key)
 
     def note_failure(
         self, key: WorkKey, fence: int, retries: int | None, message: str | None, details: str | None
@@ -149,16 +148,7 @@ class ExternalTasks(Table):
         sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL
                   WHERE {among(self._database, "FOR UPDATE SKIP LOCKED")} AND lease_until < ? AND fence = lock_fence
                   RETURNING instance_id, number, {_OWN}, FALSE"""
-        return [_call(row) for row in self._write(sql, json_list(expired), now)] if expired else []
+        return records(StoredCall, self._write(sql, json_list(expired), now)) if expired else []
 
     def _held(self, lease: Lease) -> tuple[int, int, int]:
         return lease.fence, lease.fence, self._database.real_now() + lease.duration // MICROSECOND
-
-
-def _call(row: Row) -> StoredCall:
-    id, number, kind, queue, element, due, tries, fence, lock_fence, until, worker, retries, message, details = row[:-1]
-    return StoredCall(
-        id, number, WorkKind(kind), queue.removeprefix(_SERVICE), element, None if due is None else moment(due), tries,
-        fence, moment(until) if fence is not None and fence == lock_fence else None,
-        worker, retries, message, details, bool(row[-1]),
-    )  # fmt: skip

@@ -149,14 +149,8 @@ class Messages(Table):
         found = self._read(condition, (repeat.idempotency_key, of_version_1, repeat.id or 2**62, micros(now)), 100)
         # A repeat that is not routed yet may be needless itself.
         messages = (each.message for each in found if not (each.state == "new" and each.message.is_repeat))
-        return next(
-            (
-                each
-                for each in messages
-                if each.idempotency_key == repeat.idempotency_key or each.values == repeat.values
-            ),
-            None,
-        )
+        key, values = repeat.idempotency_key, repeat.values
+        return next((each for each in messages if each.idempotency_key == key or each.values == values), None)
 
     def expired(self, now: datetime) -> Iterator[list[ExpiredMessage]]:
         """A page at a time. The first page has those of each state that have expired last."""
@@ -184,6 +178,17 @@ class Messages(Table):
         """The live instances of those processes. If they are many: some that are suspended, held, and neither."""
         ids = " UNION ".join(f"SELECT id FROM (SELECT own.id {source} LIMIT ?) AS part" for source in _LIKELY)
         return self._receivers(f"id IN ({ids})", (json_list(processes), MESSAGE_BATCH) * len(_LIKELY))
+
+    def oldest_undelivered(self, mailbox: str, name: str) -> datetime | None:
+        """When the first was published of those that may yet be delivered, or be sent again."""
+        sql = """SELECT
+            (SELECT published_at FROM wakeful_messages WHERE state = 'new' AND mailbox = ? ORDER BY id LIMIT 1),
+            (SELECT published_at FROM wakeful_messages
+             WHERE state = 'buffered' AND mailbox = ? AND name = ? ORDER BY id LIMIT 1),
+            (SELECT published_at FROM wakeful_messages
+             WHERE state IN ('expired', 'refused') AND mailbox = ? AND name = ? ORDER BY id LIMIT 1)"""
+        (times,) = self._rows(sql, mailbox, mailbox, name, mailbox, name)
+        return min((moment(time) for time in times if time is not None), default=None)
 
     def discard(self, ids: Collection[int]) -> int:
         return self._delete(", ".join("?" * len(ids)), list(ids))

@@ -120,8 +120,8 @@ class Resumes(Table):
         counts = ", ".join(f"{name} = {name} + ?" for name in CODES)
         sql = f"""UPDATE wakeful_job_blocks
                   SET revision = revision + 1, results = ?, unanswered = unanswered - ?, {counts}
-                  WHERE {_IS_OPEN} AND number = ? AND revision = ? RETURNING 1"""
-        return bool(self._write(sql, results, sum(added), *added, id, block.number, block.revision))
+                  WHERE {_IS_OPEN} AND number = ? AND revision = ?"""
+        return bool(self._changes(sql, results, sum(added), *added, id, block.number, block.revision))
 
     def add_unused_results(self, id: str, message_id: str, results: bytes, is_whole: bool) -> None:
         sql = "INSERT INTO wakeful_job_strays VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"

@@ -1,16 +1,15 @@
-"""Finding and deleting what has outlived its retention. Every statement reads or writes a bounded number of rows."""
+"""Purging instances with all their rows. Every statement reads or writes a bounded number of rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import Struct
 
+from wakeful.store.base.keyset import by_index
 from wakeful.store.base.records import StoredInput
-from wakeful.store.base.sql import LISTED, Row, json_list, micros, moment
+from wakeful.store.base.sql import BEFORE_ALL_TIME, Row, micros
 from wakeful.store.base.table import Table, records
-from wakeful.store.queries.messages import ROUTING
 
 PAGE = 250
 DELETE_BATCH = 2_000
@@ -40,16 +39,6 @@ _UNRECEIVED = f"""
     WHERE queue = 'step' AND fence IS NULL AND due_at <= ? AND number < 0 AND {_HAS_NO_INSTANCE}
     UNION ALL SELECT instance_id, number, request FROM wakeful_work
     WHERE lease_until > 0 AND due_at + 0 <= ? AND number < 0 AND {_HAS_NO_INSTANCE} LIMIT ?"""
-# The statistics of a table that is being emptied are no guide.
-_BY_INDEX_ONLY = """
-    SELECT set_config(name, 'off', true)
-    FROM unnest('{enable_seqscan, enable_bitmapscan, enable_sort, jit}'::text[]) name"""
-
-# An idempotency key has no time. One of no instance gets the time at which a purge first saw it, as its owner.
-_MAILBOX = "mailbox "
-_UNDATED = ((_MAILBOX, "mailbox!"), (ROUTING, f"{ROUTING} "))
-_DATED = "seen "
-_BEFORE_ALL_TIME = -(2**62)
 
 
 class PurgeCandidate(Struct, frozen=True, gc=False):
@@ -79,7 +68,7 @@ class Retention(Table, ABC):
 
     def roots(self, process: str, ended_by: datetime) -> Iterator[list[PurgeCandidate]]:
         """A page at a time, in the order in which they ended."""
-        after = (_BEFORE_ALL_TIME, "")
+        after = (BEFORE_ALL_TIME, "")
         while page := self._read(_ROOTS, (process, *after, micros(ended_by), PAGE)):
             yield records(PurgeCandidate, page)
             after = (page[-1][2], page[-1][0])
@@ -99,7 +88,7 @@ class Retention(Table, ABC):
     def remove(self, ids: Collection[str]) -> list[str]:
         """Delete these instances with their rows, and give the process of each that went.
 
-        One that is live, has work, an incident or a task, or has called one that is not listed, keeps all of its root.
+        One that is live, has work, an incident or a task, or has called one that is not listed, keeps its whole tree.
         """
 
     def partly_purged(self) -> list[str]:
@@ -120,50 +109,5 @@ class Retention(Table, ABC):
         self.clear([id])
         return dropped
 
-    def date_message_keys(self, now: datetime) -> bool:
-        """Date a batch of the idempotency keys that belong to no instance. True if more may be left."""
-        sql = "SELECT key FROM wakeful_receipts WHERE instance_id >= ? AND instance_id < ? ORDER BY instance_id LIMIT ?"
-        keys = [key for owners in _UNDATED for (key,) in self._read(sql, (*owners, PAGE))]
-        if keys:
-            sql = f"""UPDATE wakeful_receipts SET instance_id = ?
-                      WHERE key {LISTED} AND substr(instance_id, 1, {len(_MAILBOX)}) IN (?, ?)"""
-            self._write(sql, _dated(now), json_list(keys), _MAILBOX, ROUTING)
-        return len(keys) >= PAGE
-
-    def message_keys(self, seen_by: datetime) -> Iterator[dict[str, datetime]]:
-        """A page at a time, each with its date."""
-        # The last condition is there for the partial index.
-        sql = f"""SELECT instance_id, key FROM wakeful_receipts
-                  WHERE (instance_id, key) > (?, ?) AND instance_id <= ? AND instance_id >= '{_DATED}'
-                  ORDER BY instance_id, key LIMIT ?"""
-        after: Row = (_DATED, "")
-        while page := self._read(sql, (*after, _dated(seen_by), PAGE)):
-            yield {key: moment(int(owner.removeprefix(_DATED)) + _BEFORE_ALL_TIME) for owner, key in page}
-            after = page[-1]
-
-    def oldest_undelivered(self, mailbox: str, name: str) -> datetime | None:
-        """When the first was published of those that may yet be delivered, or be sent again."""
-        sql = """SELECT
-            (SELECT published_at FROM wakeful_messages WHERE state = 'new' AND mailbox = ? ORDER BY id LIMIT 1),
-            (SELECT published_at FROM wakeful_messages
-             WHERE state = 'buffered' AND mailbox = ? AND name = ? ORDER BY id LIMIT 1),
-            (SELECT published_at FROM wakeful_messages
-             WHERE state IN ('expired', 'refused') AND mailbox = ? AND name = ? ORDER BY id LIMIT 1)"""
-        (times,) = self._rows(sql, mailbox, mailbox, name, mailbox, name)
-        return min((moment(time) for time in times if time is not None), default=None)
-
-    def forget_message_keys(self, keys: Collection[str], seen_by: datetime) -> int:
-        """Counts them. One that another purge has forgotten, and that was then used again, stays."""
-        sql = f"DELETE FROM wakeful_receipts WHERE key {LISTED} AND instance_id || '' BETWEEN ? AND ? RETURNING 1"
-        return len(self._write(sql, json_list(keys), _DATED, _dated(seen_by)))
-
-    def _read(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
-        with self._database.reading() as query:
-            if self._database.kind == "postgres":
-                query(_BY_INDEX_ONLY, ())
-            return query(sql, arguments)
-
-
-def _dated(time: datetime) -> str:
-    """These sort by their time."""
-    return f"{_DATED}{micros(time) - _BEFORE_ALL_TIME:019d}"
+    def _read(self, sql: str, arguments: Sequence[object]) -> list[Row]:
+        return by_index(self._database, sql, arguments, is_shrinking=True)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from wakeful.core.data.effects import STEP_QUEUE, WorkKind
 from wakeful.store.base.keyset import by_index, reading_by_index, walk
 from wakeful.store.base.records import ClaimedWork, Lease, Progress, ReadyQueues, StoredInput, WorkFilter, WorkKey
-from wakeful.store.base.sql import LISTED, Row, json_list, micros, moment
+from wakeful.store.base.sql import LISTED, Database, Row, json_list, micros, moment
 from wakeful.store.base.table import Table, records
 from wakeful.store.queries.incidents import incidents_of
 
@@ -51,10 +51,6 @@ class WorkQueues(Table, ABC):
         """Writes nothing, so that an idle worker costs no commit."""
 
     @abstractmethod
-    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
-        """When the first free work in these queues falls due, after that time."""
-
-    @abstractmethod
     def claim(
         self, limits: Mapping[str, int], wanted: WorkFilter, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
@@ -68,9 +64,20 @@ class WorkQueues(Table, ABC):
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
         """End the leases with these fences, counting neither a try nor a crash."""
 
-    @abstractmethod
     def expire_leases(self, limit: int) -> None:
         """Free work whose lease has run out, counting a crash for each that runs a user's code."""
+        sql = f"""UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
+                      crashes = crashes + CASE WHEN kind = 'bus' OR fence = lock_fence THEN 0 ELSE 1 END
+                  WHERE {unlocked(self._database, "lease_until < ? ORDER BY lease_until LIMIT ?")}"""
+        # The time is read before SQLite's lock: while we wait for it, a live worker cannot renew either.
+        self._write(sql, self._database.real_now(), limit)
+
+    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
+        """When the first free work in these queues falls due, after that time."""
+        sql = f"""SELECT min((SELECT due_at {_FREE} AND queue = q.value AND due_at > ? ORDER BY 1 LIMIT 1))
+                  FROM json_each(?) AS q"""
+        due = self._value(sql, micros(after), json_list(queues))
+        return None if due is None else moment(due)
 
     def inputs(self, ids: Collection[str], limit: int) -> list[StoredInput]:
         """Those of each instance oldest first."""
@@ -130,6 +137,13 @@ class WorkQueues(Table, ABC):
                 sql = f"SELECT due_at, instance_id, kind, element {source} ORDER BY due_at LIMIT ?"
                 rows += query(sql, (*arguments, limit))
         return count, records(ReadyWork, sorted(rows)[:limit])
+
+
+def unlocked(database: Database, where: str) -> str:
+    """A condition on work: the rows that `where` chooses, without those that another transaction has locked."""
+    if database.kind == "postgres":
+        return f"ctid = ANY (ARRAY(SELECT ctid FROM wakeful_work WHERE {where} FOR UPDATE SKIP LOCKED))"
+    return f"(instance_id, number) IN (SELECT instance_id, number FROM wakeful_work WHERE {where})"
 
 
 def polled(findings: list[Row]) -> ReadyQueues:

@@ -7,7 +7,7 @@ from wakeful.core.data.effects import STEP_QUEUE, WorkKind
 from wakeful.store.base.records import Conflicts
 from wakeful.store.base.sql import Query, Row, Rows, for_rows
 from wakeful.store.queries.messages import ROUTING
-from wakeful.store.row_kinds import WRITES, Write
+from wakeful.store.row_kinds import BROKEN_IF, WRITES, Write
 from wakeful.store.sqlite.statements import Statement, rendered
 
 # With no fence, a call is also to have had no lease that may have sent it.
@@ -25,21 +25,6 @@ _CHECKS = {
             OR r.needs_latest AND r.version IS NOT (SELECT max(version) FROM wakeful_definitions WHERE name = r.process)
             OR r.needs_no_inputs AND EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = r.change AND number < 0)""",
     "new_keys": "SELECT r.instance_id FROM {rows} CROSS JOIN wakeful_receipts ON key = r.key",
-    "unapplied_inputs": """
-        SELECT r.instance_id FROM {rows}
-        WHERE NOT EXISTS (SELECT 1 FROM wakeful_work WHERE instance_id = r.instance_id AND number = r.number)""",
-    "held_singletons": """
-        SELECT r.change FROM {rows} WHERE NOT EXISTS (SELECT 1 FROM wakeful_receipts WHERE key = r.key)""",
-    "message_states": """
-        SELECT r.change FROM {rows} LEFT JOIN wakeful_messages ON id = r.id
-        WHERE state || receivers IS NOT r.state_and_receivers""",
-    "no_subscribers": """
-        SELECT r.change FROM {rows}
-        WHERE EXISTS (SELECT 1 FROM wakeful_subscriptions WHERE mailbox = r.mailbox AND name = r.name)""",
-    "only_subscribers": """
-        SELECT r.change FROM {rows} WHERE EXISTS (
-            SELECT 1 FROM wakeful_subscriptions CROSS JOIN wakeful_instances ON id = instance_id
-            WHERE mailbox = r.mailbox AND name = r.name AND NOT instr(r.processes, char(10) || process || char(10)))""",
     "no_more_messages": """
         SELECT r.change FROM wakeful_messages INDEXED BY wakeful_messages_buffered
         WHERE state = 'buffered' AND mailbox = r.mailbox AND name = r.name AND expires_at > r.now
@@ -47,11 +32,9 @@ _CHECKS = {
         WHERE state = 'shared' AND mailbox = r.mailbox AND name = r.name AND expires_at > r.now
             AND r.sharer <> '' AND NOT instr(receivers, r.sharer)
         LIMIT 1 OFFSET r.consumed""",
-    "schedule_records": """
-        SELECT r.change FROM {rows} LEFT JOIN wakeful_schedules ON name = r.name
-        WHERE coalesce(record, x'') <> r.record""",
 }
-CHECKS = {kind: Statement(kind, sql) for kind, sql in _CHECKS.items()}
+_CHECKS |= {kind: f"SELECT r.change FROM {{rows}} WHERE {sql}" for kind, sql in BROKEN_IF.items()}
+CHECKS = {kind: Statement(kind, sql.replace(" FOR UPDATE", "")) for kind, sql in _CHECKS.items()}
 
 ADD_INPUTS = Statement(
     "inputs",

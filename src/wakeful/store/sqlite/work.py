@@ -1,17 +1,14 @@
 """Finding, leasing and freeing work."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from wakeful.store.base.records import ClaimedWork, Lease, ReadyQueues, WorkFilter, WorkKey
-from wakeful.store.base.sql import MICROSECOND, Query, json_list, micros, moment
+from wakeful.store.base.sql import MICROSECOND, Query, json_list, micros
 from wakeful.store.queries.work import CLAIMED, WorkQueues, claimed, polled
 from wakeful.store.sqlite.commit import LOST_LEASES
 from wakeful.store.sqlite.statements import Statement
 
-_NEXT_DUE = """
-    SELECT min((SELECT min(due_at) FROM wakeful_work WHERE queue = q.value AND fence IS NULL AND due_at > ?))
-    FROM json_each(?) AS q"""
 _POLL_OF_INSTANCES = """
     SELECT DISTINCT CASE WHEN crashes < ?2 THEN 'ready' ELSE 'suspect' END, queue FROM wakeful_work
     WHERE instance_id IN (SELECT value FROM json_each(?3)) AND +queue IN (SELECT value FROM json_each(?4))
@@ -53,10 +50,6 @@ class SqliteWork(WorkQueues):
         sql = f"{found} UNION ALL SELECT 'expired', '' WHERE EXISTS (SELECT 1 FROM wakeful_work WHERE lease_until < ?5)"
         return polled(self._rows(sql, *_arguments(wanted), json_list(queues), self._database.real_now()))
 
-    def next_due(self, queues: Collection[str], after: datetime) -> datetime | None:
-        due = self._value(_NEXT_DUE, micros(after), json_list(queues))
-        return None if due is None else moment(due)
-
     def claim(
         self, limits: Mapping[str, int], wanted: WorkFilter, lease: Lease, suspects: bool = False
     ) -> list[ClaimedWork]:
@@ -76,11 +69,3 @@ class SqliteWork(WorkQueues):
     def hand_back(self, held: Mapping[WorkKey, int]) -> None:
         with self._database.alone() as query:
             _change_leases(query, held, None)
-
-    def expire_leases(self, limit: int) -> None:
-        sql = """UPDATE wakeful_work SET fence = NULL, lease_until = NULL,
-                     crashes = crashes + (kind <> 'bus' AND fence IS NOT lock_fence)
-                 WHERE (instance_id, number) IN (
-                     SELECT instance_id, number FROM wakeful_work WHERE lease_until < ? LIMIT ?)"""
-        # The time is read before the lock: while we wait for it, a live worker cannot renew either.
-        self._write(sql, self._database.real_now(), limit)

@@ -3,11 +3,6 @@
 -- joins a table: it looks rows up one by one in a subquery, and changes them by their ctid.
 -- postgres/routines.py fills in what stands in double braces.
 
-SET LOCAL enable_seqscan = off;
-SET LOCAL enable_bitmapscan = off;
-SET LOCAL jit = off;
-SET LOCAL plan_cache_mode = force_generic_plan;
-
 CREATE FUNCTION wakeful_now() RETURNS bigint LANGUAGE sql STABLE
 AS 'SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint';
 
@@ -82,19 +77,7 @@ BEGIN
         PERFORM pg_advisory_xact_lock(hashtext(current_schema()), bucket);
     END LOOP;
     RETURN ARRAY(
-        SELECT r.change FROM {{message_states}} AS r
-        WHERE r.state_and_receivers IS DISTINCT FROM
-            (SELECT state || receivers FROM wakeful_messages WHERE id = r.id FOR UPDATE)
-        UNION SELECT r.instance_id FROM {{unapplied_inputs}} AS r
-        WHERE (SELECT true FROM wakeful_work WHERE instance_id = r.instance_id AND number = r.number) IS NULL
-        UNION SELECT r.change FROM {{no_subscribers}} AS r
-        WHERE (SELECT true FROM wakeful_subscriptions WHERE mailbox = r.mailbox AND name = r.name LIMIT 1)
-        UNION SELECT r.change FROM {{only_subscribers}} AS r
-        WHERE (SELECT true FROM wakeful_subscriptions AS s WHERE mailbox = r.mailbox AND name = r.name AND 0 = strpos(
-                   r.processes, (SELECT chr(10) || process || chr(10) FROM wakeful_instances WHERE id = s.instance_id))
-               LIMIT 1)
-        UNION SELECT r.change FROM {{held_singletons}} AS r
-        WHERE (SELECT true FROM wakeful_receipts WHERE key = r.key) IS NULL
+        {{checks}}
         UNION SELECT r.change FROM {{no_more_messages}} AS r
         WHERE ((SELECT true FROM wakeful_messages
                 WHERE state = 'buffered' AND mailbox = r.mailbox AND name = r.name AND expires_at + 0 > r.now
@@ -104,9 +87,7 @@ BEGIN
                 WHERE state = 'shared' AND mailbox = r.mailbox AND name = r.name AND expires_at + 0 > r.now
                     AND r.sharer <> '' AND strpos(receivers, r.sharer) = 0
                 ORDER BY id)
-               OFFSET r.consumed LIMIT 1)
-        UNION SELECT r.change FROM {{schedule_records}} AS r
-        WHERE r.record <> coalesce((SELECT record FROM wakeful_schedules WHERE name = r.name), ''));
+               OFFSET r.consumed LIMIT 1));
 END $$;
 
 -- Gives the id of the last.
@@ -130,9 +111,7 @@ END $$;
 
 -- Stores each change whose preconditions hold. A caller's transaction has no `writer`.
 -- Locks are taken on mailboxes, then instances, their work and keys, each in their order: so no deadlock.
-CREATE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+CREATE FUNCTION wakeful_write(batch jsonb, writer text) RETURNS jsonb LANGUAGE plpgsql {{settings}}
 AS $$
 DECLARE
     losers text[] := '{}';
@@ -320,8 +299,7 @@ END $$;
 
 -- An instance's head, and whether other rows belong to it.
 CREATE FUNCTION wakeful_head(instance text) RETURNS TABLE (head wakeful_instances, has_more boolean)
-LANGUAGE plpgsql STABLE
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT SET enable_seqscan FROM CURRENT
+LANGUAGE plpgsql STABLE {{settings}}
 AS $$
 BEGIN
     RETURN QUERY

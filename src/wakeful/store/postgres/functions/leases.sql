@@ -1,10 +1,9 @@
--- Finding and leasing work. The settings of commit.sql still hold.
+-- Finding and leasing work.
 
 -- Which queues have free work that is due, in these instances if any are given.
 CREATE FUNCTION wakeful_poll(queues jsonb, due bigint, suspect_after integer, instances jsonb)
 RETURNS TABLE (finding text, name text) LANGUAGE plpgsql STABLE
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT SET enable_sort = off
+{{settings}} SET enable_sort = off
 AS $$
 BEGIN
     IF instances IS NULL THEN
@@ -31,8 +30,7 @@ END $$;
 CREATE FUNCTION wakeful_claim(
     limits jsonb, due bigint, suspect_after integer, instances jsonb, suspects boolean, new_fence bigint, duration bigint
 ) RETURNS SETOF wakeful_work LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT SET enable_sort = off
+{{settings}} SET enable_sort = off
 AS $$
 DECLARE
     wanted text;
@@ -67,9 +65,7 @@ END $$;
 -- Renews the leases that still have their fence, or with no duration ends them, and gives those that are lost.
 -- It waits for no lock: whoever holds one is about to end that lease anyway.
 CREATE FUNCTION wakeful_change_leases(held jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
-LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+LANGUAGE plpgsql {{settings}}
 AS $$
 DECLARE
     places tid[];

@@ -1,9 +1,7 @@
 -- These two do what store/sqlite/retention.py does. They wait for no lock that a commit holds, so they can take theirs in
--- any order. The settings of commit.sql still hold.
+-- any order.
 
-CREATE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+CREATE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql {{settings}}
 AS $$
 DECLARE
     gone text[] := ARRAY(
@@ -40,9 +38,7 @@ BEGIN
 END $$;
 
 -- A commit that comes after the lock finds no revision, and so loses. One that came before is seen by the checks.
-CREATE FUNCTION wakeful_purge(listed jsonb, most integer, row_bytes integer) RETURNS text[] LANGUAGE plpgsql
-SET search_path FROM CURRENT SET plan_cache_mode FROM CURRENT SET jit FROM CURRENT
-SET enable_seqscan FROM CURRENT SET enable_bitmapscan FROM CURRENT
+CREATE FUNCTION wakeful_purge(listed jsonb, most integer, row_bytes integer) RETURNS text[] LANGUAGE plpgsql {{settings}}
 AS $$
 DECLARE
     ids text[] := ARRAY(SELECT jsonb_array_elements_text(listed));
