@@ -6,7 +6,7 @@ from diagrams.pictures import SVG, Picture, badge_titles, having, ids_having, jp
 from lxml import etree
 
 from wakeful.diagrams import Mark, draw
-from wakeful.diagrams.badges import short
+from wakeful.diagrams.svg import short
 from wakeful.diagrams.text import width_of, wrap
 from wakeful.model import Await, Flow, Model, Node
 

@@ -23,7 +23,7 @@ from support import calling, jpdl, only_on, sql, state, to
 from wakeful import Call, Context, Engine, Fault, GiveUp, Process, Registry, Retry, StateProxy, WakefulError
 from wakeful.engine.aio import AsyncEngine
 from wakeful.failure import Failure
-from wakeful.formats.builder.step_handle import Step
+from wakeful.formats.builder.outline import Step
 from wakeful.recovery.causes import Filters
 from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.testing import Harness, ManualClock, Run

@@ -23,7 +23,7 @@ from wakeful.model import (
     Tasks,
     Timer,
 )
-from wakeful.model.checks import dead_joins
+from wakeful.model.checks import warnings
 from wakeful.model.checks.warnings import advise
 
 HOUR = Expression("PT1H")
@@ -108,12 +108,12 @@ def test_the_steps_grow_in_line_with_the_model(routing, count, monkeypatch):
     for n in range(2_500):
         nodes += [node(f"f{n}", f"a{n} b{n}", routing=routing), node(f"a{n}", f"j{n}"), node(f"b{n}", f"j{n}")]
         nodes.append(join(f"j{n}", f"f{n + 1}"))
-    monkeypatch.setattr(dead_joins, "MAX_STEPS", 5 * len(nodes))
+    monkeypatch.setattr(warnings, "MAX_STEPS", 5 * len(nodes))
     assert ["can never fire" in message for message in doubts(*nodes, node("f2500")).values()] == [True] * count
 
 
 def test_running_out_of_steps_is_said(monkeypatch):
-    monkeypatch.setattr(dead_joins, "MAX_STEPS", 2)
+    monkeypatch.setattr(warnings, "MAX_STEPS", 2)
     assert "too tangled" in doubts(*SOUND["split"], join("j"))["j"]
 
 

@@ -10,7 +10,7 @@ from support import calling, only_on, own_connection
 from telemetry.support import OTHER_PARENT, PARENT, current_headers, within
 
 from wakeful import Process
-from wakeful.telemetry.contexts import as_headers, from_headers
+from wakeful.telemetry.tracing import as_headers, from_headers
 
 GIVEN = {"traceparent": PARENT, "tracestate": "shop=1,mall=a b"}
 ON_SIGNAL = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL">

@@ -23,7 +23,7 @@ from wakeful.failure import ReportedFailure, storable
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.settings import Route, Settings
-from wakeful.telemetry.contexts import as_headers, current_trace
+from wakeful.telemetry.tracing import as_headers, current_trace
 
 MAX_RETRY_AFTER = timedelta(days=1)
 CONNECT_SECONDS = 10.0

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
 
-from wakeful.diagrams.badges import Mark
 from wakeful.diagrams.bpmn_di import drawn_scene
 from wakeful.diagrams.from_model import sketch
 from wakeful.diagrams.layout import effort, lay_out
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import Box, Look, Scene, Shape
-from wakeful.diagrams.svg import render
+from wakeful.diagrams.svg import Mark, render
 from wakeful.diagrams.text import centred
 from wakeful.diagrams.trail import Trail, follow
 from wakeful.formats import bpmn, xml

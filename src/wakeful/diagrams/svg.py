@@ -1,13 +1,105 @@
-"""Paints a scene, in light colours and with the classes by which `diagram.css` changes them."""
+"""Paints a scene and the badges on its nodes, with the classes by which `diagram.css` changes their colours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from math import ceil, floor
+from typing import NamedTuple
 
-from wakeful.diagrams.badges import SIGNS, Badge, Mark, badges, mark_of, sign
-from wakeful.diagrams.scene import BACKDROPS, POINTED, Edge, Scene, Shape, around
+from wakeful.diagrams.scene import BACKDROPS, POINTED, ROUND, Box, Edge, Point, Scene, Shape, around
 from wakeful.diagrams.shapes import body, line
-from wakeful.diagrams.svg_writer import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, lettered, tag, title
+from wakeful.diagrams.svg_writer import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, escape, lettered, tag, title
 from wakeful.diagrams.trail import Trail
+
+_HEIGHT = 20
+SIGNS = {"skipped": "m-4.5 -3.5 3.5 3.5-3.5 3.5m5 -7 3.5 3.5-3.5 3.5", "cancelled": "m-3.5 -3.5 7 7m0 -7-7 7"}
+"""They tell these states from `taken` without colour. Each is a path from the centre."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """How many wait and how many have failed at an element, and where a click on each count leads."""
+
+    waiting: int = 0
+    failed: int = 0
+    waiting_link: str | None = None
+    failed_link: str | None = None
+
+
+class Badge(NamedTuple):
+    box: Box
+    markup: str
+
+
+def mark_of(shape: Shape, marks: Mapping[str, Mark]) -> Mark | None:
+    """With what a collapsed sub-process hides. Each link is that of the element with the most."""
+    found = [marks[id] for id in (shape.element, *shape.hides) if id is not None and id in marks]
+    if not found:
+        return None
+    return Mark(
+        sum(mark.waiting for mark in found),
+        sum(mark.failed for mark in found),
+        max(found, key=lambda mark: mark.waiting).waiting_link,
+        max(found, key=lambda mark: mark.failed).failed_link,
+    )
+
+
+def short(count: int) -> str:
+    """Such as 999, 1.2k, 12.3k and 123k. It is never rounded up."""
+    for size, unit in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if count >= size:
+            whole, tenth = divmod(count * 10 // size, 10)
+            return f"{whole}.{tenth}{unit}" if tenth and whole < 100 else f"{whole}{unit}"
+    return str(count)
+
+
+def _corner(shape: Shape, width: float) -> Point:
+    """Where the badges begin. To the right of a gateway stand the names of its flows."""
+    box = shape.box
+    if shape.look.form == "gateway":
+        return box.centre[0] - 5 - width, box.y - 4
+    if shape.look.form in ROUND:
+        return box.centre[0] + 7, box.y - 9
+    return box.right + 9 - width, box.y - _HEIGHT / 2
+
+
+def sign(shape: Shape, state: str) -> Badge:
+    box, words = Box(*_corner(shape, _HEIGHT), _HEIGHT, _HEIGHT), f"{state.capitalize()}: {shape.title}"
+    disc = tag("rect", x=box.x, y=box.y, width=_HEIGHT, height=_HEIGHT, rx=_HEIGHT / 2, fill=TINTS[state].line)
+    lines = tag("path", d="M{:.1f} {:.1f}".format(*box.centre) + SIGNS[state], fill="none")
+    looks = {"class_": f"d-badge d-{state}", "role": "img", "aria_label": words}
+    return Badge(box, tag("g", title(words) + disc + lines, **looks, stroke=PAPER, stroke_width=1.5))
+
+
+def badges(shape: Shape, mark: Mark) -> Iterator[Badge]:
+    # The sign tells failures from waits without colour.
+    counts = [
+        (state, count, text, link, max(_HEIGHT, 12 + 6.6 * len(text)))
+        for state, count, text, link in (
+            ("waiting", mark.waiting, short(mark.waiting), mark.waiting_link),
+            ("failed", mark.failed, f"! {short(mark.failed)}", mark.failed_link),
+        )
+        if count > 0
+    ]
+    x, y = _corner(shape, sum(each[-1] + 2 for each in counts))
+    for state, count, text, link, width in counts:
+        box, words = Box(x, y, width, _HEIGHT), f"{count:,} {state} at {shape.title}"
+        pill = tag("rect", x=x, y=y, width=width, height=_HEIGHT, rx=_HEIGHT / 2, fill=TINTS[state].line, stroke=PAPER)
+        figure = tag("text", escape(text), x=box.centre[0], y=y + 14, fill=PAPER, stroke="none")
+        markup = tag(
+            "a" if link else "g",
+            title(words) + pill + figure,
+            class_=f"d-badge d-{state}",
+            href=link or None,
+            role=None if link else "img",
+            aria_label=words,
+            font_size=11,
+            font_weight=600,
+            text_anchor="middle",
+            stroke_width=1.5,
+        )
+        yield Badge(box, markup)
+        x += width + 2
+
 
 _MARGIN = 24
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"

@@ -7,9 +7,18 @@ from wakeful.errors import ExpressionError
 from wakeful.expressions.el.coercion import as_boolean, as_text
 from wakeful.expressions.el.compiler import compile_code
 from wakeful.expressions.el.syntax import has_braces, split
-from wakeful.expressions.expression import Dialect, Expression, Resolver
+from wakeful.expressions.expression import (
+    Compiled,
+    Dialect,
+    Evaluator,
+    Expression,
+    HandlerFailed,
+    Resolver,
+    ask,
+    asked_by,
+    constant,
+)
 from wakeful.expressions.quoting import describe, quote
-from wakeful.expressions.references import Compiled, Evaluator, HandlerFailed, ask, asked_by, constant
 
 # Besides our own refusals, what Python raises for a date out of range or a list used as a key.
 _FAILURES = (ExpressionError, ArithmeticError, TypeError, ValueError)

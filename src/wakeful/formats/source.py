@@ -1,17 +1,157 @@
-"""Reads whatever `deploy` is given into checked models."""
+"""Reads whatever `deploy` is given into checked models: text, bytes, a file, an archive or a folder."""
 
+import io
 import os
-from collections.abc import Callable
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeful.errors import Finding, ModelError, has_errors
+from wakeful.errors import Finding, InvalidArgument, ModelError, has_errors
 from wakeful.formats import bpmn, jpdl, xml
-from wakeful.formats.documents import Document, Source, Upload, find_documents
+from wakeful.formats.decoding import from_text
 from wakeful.formats.findings import line_of, refuse
-from wakeful.formats.xml import Element
+from wakeful.formats.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_MODELS, MAX_XML_BYTES, MEGABYTE
+from wakeful.formats.xml import TOO_LARGE, Element
 from wakeful.model import Model
 from wakeful.model.checks.structure import check_together
+
+XML_SUFFIXES = (".bpmn", ".bpmn2", ".bpmn20", ".jpdl", ".xml")
+PAR_MEMBER = "processdefinition.xml"
+
+_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_LIMIT = f"the limit of {MAX_ARCHIVE_BYTES // MEGABYTE} MB"
+
+
+def _is_archive(data: bytes) -> bool:
+    return data.startswith(_SIGNATURES)
+
+
+def _members(file: str, data: bytes) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each that may be a model. Nothing is written to disk."""
+    if len(data) > MAX_ARCHIVE_BYTES:
+        refuse(file, f"the archive is larger than {_LIMIT}")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            for member in _chosen(file, archive):
+                with archive.open(member.filename) as stream:
+                    yield member.filename, stream.read(member.file_size + 1)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        refuse(file, f"cannot read the archive: {error}")
+
+
+def _chosen(file: str, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    names = set(archive.namelist())
+    chosen = [archive.getinfo(name) for name in sorted({PAR_MEMBER} & names or filter(_is_model_member, names))]
+    if len(chosen) > MAX_ARCHIVE_MODELS:
+        refuse(file, f"the archive has more XML files than the limit of {MAX_ARCHIVE_MODELS:,}")
+    for member in chosen:
+        if member.file_size > MAX_XML_BYTES:
+            refuse(f"{file}/{member.filename}", TOO_LARGE)
+        # zipfile bounds what it inflates for these two methods only, and Java writes no others.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            refuse(f"{file}/{member.filename}", "a process archive must be stored or deflated")
+    if sum(member.file_size for member in chosen) > MAX_ARCHIVE_BYTES:
+        refuse(file, f"the XML files in the archive come to more than {_LIMIT}")
+    return chosen
+
+
+def _is_model_member(name: str) -> bool:
+    hidden = any(part.startswith(".") and part != "." for part in name.split("/"))
+    return name.lower().endswith(XML_SUFFIXES) and not hidden
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """A file's bytes with its name, which is only shown and never opened."""
+
+    name: str
+    data: bytes
+
+
+Source = str | os.PathLike[str] | bytes | Upload
+
+_MODEL_SUFFIXES = (*XML_SUFFIXES, ".par")
+_XML_TEXT = re.compile(r"[\s\ufeff]*<")
+
+
+@dataclass(frozen=True, slots=True)
+class _Document:
+    file: str
+    data: bytes
+    incidental: bool = False
+    """Only found in a folder or an archive, under a name that any XML may have."""
+
+
+def _find_documents(source: Source, problems: list[Finding]) -> Iterator[_Document]:
+    """Yields what can be read, and adds to `problems` what cannot."""
+    if not isinstance(source, str | os.PathLike | bytes | Upload):
+        raise InvalidArgument(f"a model source is a path, XML text or bytes, not {type(source).__name__}")
+    try:
+        if isinstance(source, bytes):
+            yield from _unpack("<bytes>", source)
+        elif isinstance(source, Upload):
+            yield from _unpack(source.name, source.data)
+        elif isinstance(source, str) and _XML_TEXT.match(source):
+            yield _Document("<text>", from_text(source))
+        elif source == "":
+            refuse("", "the path of the model is empty")
+        elif os.path.isdir(source):  # noqa: PTH112 - Path.is_dir raises for a name that is too long
+            yield from _read_folder(Path(source), problems)
+        else:
+            yield from _unpack(str(Path(source)), _read_file(Path(source)))
+    except ModelError as error:
+        problems += error.findings
+
+
+def _read_folder(folder: Path, problems: list[Finding]) -> Iterator[_Document]:
+    def unreadable(error: OSError) -> None:
+        problems.append(Finding("error", f"cannot read the folder: {error.strerror}", str(error.filename)))
+
+    paths: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=unreadable):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths += [Path(parent, name) for name in names if _is_model_name(name)]
+    for path in sorted(paths):
+        try:
+            data = _read_file(path)
+            if path.suffix.lower() == ".xml":
+                yield _Document(str(path), data, incidental=True)
+            else:
+                yield from _unpack(str(path), data)
+        except ModelError as error:
+            problems += error.findings
+
+
+def _is_model_name(name: str) -> bool:
+    return name.lower().endswith(_MODEL_SUFFIXES) and not name.startswith(".")
+
+
+def _read_file(path: Path) -> bytes:
+    """Reads no further than is needed to see that a file is past its limit."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_XML_BYTES + 1)
+            if _is_archive(data):
+                data += stream.read(MAX_ARCHIVE_BYTES - MAX_XML_BYTES)
+            return data
+    except FileNotFoundError:
+        refuse(str(path), "no such file or folder")
+    except OSError as error:
+        refuse(str(path), f"cannot read the file: {error.strerror}")
+    except ValueError as error:
+        refuse(repr(str(path)), f"not a valid path: {error}")
+
+
+def _unpack(file: str, data: bytes) -> Iterator[_Document]:
+    if not _is_archive(data):
+        yield _Document(file, data)
+        return
+    for name, content in _members(file, data):
+        yield _Document(f"{file}/{name}", content, incidental=name != PAR_MEMBER and name.lower().endswith(".xml"))
+
 
 __all__ = ["ReadResult", "Reading", "Source", "read_source", "read_with_findings"]
 
@@ -55,7 +195,7 @@ def read_source(source: Source) -> list[Reading]:
 def read_with_findings(source: Source) -> ReadResult:
     readings: list[Reading] = []
     findings: list[Finding] = []
-    for document in find_documents(source, findings):
+    for document in _find_documents(source, findings):
         try:
             readings += _read_document(document, findings)
         except ModelError as error:
@@ -76,7 +216,7 @@ def _reader_for(root: Element) -> _Reader | None:
     return jpdl.read if jpdl.is_root(root) else None
 
 
-def _read_document(document: Document, findings: list[Finding]) -> list[Reading]:
+def _read_document(document: _Document, findings: list[Finding]) -> list[Reading]:
     if document.incidental:
         # Decided before parsing, so that the size or the entities of some other XML are no obstacle.
         head = xml.peek_root(document.data)

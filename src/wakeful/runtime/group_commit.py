@@ -15,7 +15,7 @@ from wakeful.errors import Misuse, OutcomeUnknown
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.pipeline import MAX_FOLLOWERS, KeyLocked, LocalWorker, Pipeline
 from wakeful.runtime.step.submission import Input, Submission
-from wakeful.telemetry.contexts import current_trace
+from wakeful.telemetry.tracing import current_trace
 
 BACK_TO_BACK = 0.001
 """A caller that comes again within this many seconds of its last return is taken to be in a loop."""

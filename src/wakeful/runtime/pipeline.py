@@ -22,7 +22,7 @@ from wakeful.runtime.step.starvation import Fairness
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.base.records import Change, Conflicts, Head, Lease
 from wakeful.store.store import DataRefused
-from wakeful.telemetry.contexts import id_of
+from wakeful.telemetry.tracing import id_of
 
 log = logging.getLogger("wakeful")
 

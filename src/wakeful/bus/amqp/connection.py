@@ -21,7 +21,7 @@ from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage, DeliveryError
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import without_password
-from wakeful.telemetry.contexts import as_headers, current_trace
+from wakeful.telemetry.tracing import as_headers, current_trace
 
 log = logging.getLogger("wakeful")
 # It logs a traceback for what we report in one line. An application that sets up logging still gets them.

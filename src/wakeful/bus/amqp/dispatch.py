@@ -19,8 +19,8 @@ from wakeful.errors import BadMessage
 from wakeful.failure import Failure, storable
 from wakeful.store.queries.bus import Bus
 from wakeful.store.store import is_outage
-from wakeful.telemetry.contexts import continuing, from_headers
 from wakeful.telemetry.redaction import hidden
+from wakeful.telemetry.tracing import continuing, from_headers
 
 log = logging.getLogger("wakeful")
 

@@ -14,7 +14,7 @@ from wakeful.runtime.base.registry import Registry
 from wakeful.runtime.worker.supervisor import catching_signals
 from wakeful.settings import Settings, load_settings
 from wakeful.settings.routes import is_queue_name
-from wakeful.telemetry.log_redaction import hide_tokens_in_logs
+from wakeful.telemetry.redaction import hide_tokens_in_logs
 from wakeful.values import check_name, encode_value
 
 

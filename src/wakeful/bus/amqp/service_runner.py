@@ -25,8 +25,8 @@ from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.service_queue import MAX_ABANDONED
 from wakeful.store.store import is_outage
-from wakeful.telemetry.contexts import current_trace
 from wakeful.telemetry.running_call import facts_of
+from wakeful.telemetry.tracing import current_trace
 
 log = logging.getLogger("wakeful")
 

@@ -43,7 +43,7 @@ class JsonLines(logging.Formatter):
 
 def _around() -> dict[str, str | None]:
     """What is known of the code that logs."""
-    from wakeful.telemetry.contexts import current_trace_id
+    from wakeful.telemetry.tracing import current_trace_id
 
     call = running_call.get()
     return {"trace_id": current_trace_id()} | (facts_of(call) if call else {})

@@ -7,7 +7,7 @@ from wakeful.core.data.tokens import Token
 from wakeful.core.flow import gateways
 from wakeful.core.kernel.step import Step
 from wakeful.model import Fork, Graph, Join, Synchronize
-from wakeful.model.checks.dead_joins import may_fork
+from wakeful.model.checks.warnings import may_fork
 
 Position = tuple[str, bool]
 """A node, and whether the token has yet to pass it."""

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 from wakeful.diagrams import text
 from wakeful.diagrams.layout.blocks import BOUNDARY_SIZE, Block, Leg, dock, least_width, measure, small_label
-from wakeful.diagrams.layout.ranks import connected_parts, rank
-from wakeful.diagrams.layout.rows import arrange
+from wakeful.diagrams.layout.ranks import arrange, connected_parts, rank
 from wakeful.diagrams.layout.spacing import space
 from wakeful.diagrams.scene import Box, Edge, Figure, Link, Point, Scene, Shape, Sketch
 

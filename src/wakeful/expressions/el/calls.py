@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend_on
 from wakeful.expressions.el.members import got, is_getter, no_member
-from wakeful.expressions.expression import MISSING, Resolver
+from wakeful.expressions.expression import MISSING, Compiled, Evaluator, Resolver, ask, is_bound
 from wakeful.expressions.java import ENGINE_OBJECTS, FUNCTIONS, METHODS, VARIABLE_METHODS, VARIABLE_PREFIXES, Method
 from wakeful.expressions.quoting import describe
-from wakeful.expressions.references import Compiled, Evaluator, ask, is_bound
 
 _COUNTS = ("no arguments", "one argument", "two arguments", "three arguments", "four arguments")
 

@@ -13,9 +13,8 @@ from wakeful.expressions.el.coercion import as_boolean, as_number
 from wakeful.expressions.el.members import is_empty, member, required_member
 from wakeful.expressions.el.operators import equal, ordered, unequal
 from wakeful.expressions.el.syntax import Code, parse
-from wakeful.expressions.expression import MISSING, Dialect, Resolver
+from wakeful.expressions.expression import MISSING, Compiled, Dialect, Evaluator, Resolver, asked_by, constant
 from wakeful.expressions.quoting import quote
-from wakeful.expressions.references import Compiled, Evaluator, asked_by, constant
 
 if TYPE_CHECKING:
     from lark import ParseTree, Token

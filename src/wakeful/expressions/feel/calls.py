@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from wakeful.expressions.budget import spend
+from wakeful.expressions.expression import ask, current_time
 from wakeful.expressions.feel.functions import BUILT_IN
 from wakeful.expressions.feel.kinds import Function
 from wakeful.expressions.feel.results import storable
 from wakeful.expressions.feel.scopes import Scope, Term
-from wakeful.expressions.references import ask, current_time
 
 _ASKING_STEPS = 50
 _CLOCKS: dict[str, Term] = {

@@ -9,6 +9,7 @@ from lark import ParseTree, Token
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import budgeted
+from wakeful.expressions.expression import Compiled
 from wakeful.expressions.feel import calls, loops
 from wakeful.expressions.feel.arithmetic import calculate, negate
 from wakeful.expressions.feel.comparison import COMPARISONS, combine, passes
@@ -18,7 +19,6 @@ from wakeful.expressions.feel.results import storable
 from wakeful.expressions.feel.scopes import Scope, Term, member
 from wakeful.expressions.feel.syntax import name_of, parse, refusal, string_of
 from wakeful.expressions.feel.temporal import read_temporal
-from wakeful.expressions.references import Compiled
 
 _MAX_DEPTH = 100
 _CONSTANTS = {"true": True, "false": False, "null": None}

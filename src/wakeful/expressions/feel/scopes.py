@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from wakeful.expressions.budget import spend
-from wakeful.expressions.expression import MISSING, Resolver
+from wakeful.expressions.expression import MISSING, Resolver, variable
 from wakeful.expressions.feel.kinds import UNBOUNDED, Kind, kind_of
 from wakeful.expressions.feel.temporal import temporal_property
-from wakeful.expressions.references import variable
 
 
 class Scope:

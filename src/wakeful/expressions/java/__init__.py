@@ -1,8 +1,14 @@
 """The Java methods and functions that models commonly call, done on plain values. Each module adds its own."""
 
-from wakeful.expressions.java import basic_types, spin, times
-from wakeful.expressions.java.tables import FUNCTIONS, METHODS, Method
-from wakeful.expressions.java.variables import ENGINE_OBJECTS, VARIABLE_METHODS, VARIABLE_PREFIXES
+from wakeful.expressions.java import spin, times
+from wakeful.expressions.java.tables import (
+    ENGINE_OBJECTS,
+    FUNCTIONS,
+    METHODS,
+    VARIABLE_METHODS,
+    VARIABLE_PREFIXES,
+    Method,
+)
 
 __all__ = [
     "ENGINE_OBJECTS",
@@ -11,7 +17,6 @@ __all__ = [
     "VARIABLE_METHODS",
     "VARIABLE_PREFIXES",
     "Method",
-    "basic_types",
     "spin",
     "times",
 ]

@@ -1,10 +1,21 @@
-"""The methods and functions that EL has built in, by name."""
+"""The methods and functions that EL has built in, with those of Java's basic types and of variables.
 
-from collections.abc import Callable
+No method changes its owner.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
-from wakeful.expressions.el.coercion import as_number
-from wakeful.expressions.el.members import PROPERTIES, is_getter, property_of
+from wakeful.errors import ExpressionError
+from wakeful.expressions import patterns
+from wakeful.expressions.budget import spend, spend_on_text
+from wakeful.expressions.el.coercion import as_decimal, as_number, as_text
+from wakeful.expressions.el.members import LISTS, PROPERTIES, SIZED, is_empty, is_getter, member, property_of
+from wakeful.expressions.el.operators import equal, ordered, same
+from wakeful.expressions.expression import LOCAL, MISSING, Resolver, variable
 
 
 class Method(NamedTuple):
@@ -40,3 +51,149 @@ def as_integer(value: object) -> int:
 
 def sign(left: Any, right: Any) -> int:
     return int(left > right) - int(left < right)
+
+
+def contains(items: Iterable[Any], sought: Any) -> bool:
+    return any(same(item, sought) for item in items)
+
+
+def _contains_all(items: list[Any], sought: list[Any]) -> bool:
+    spend(len(items) * len(sought))
+    return all(contains(items, each) for each in sought)
+
+
+methods((object,), 0, toString=as_text)
+methods((object,), 1, equals=same)
+methods(SIZED, 0, size=len, length=len, isEmpty=is_empty)
+methods((Mapping, *LISTS), 1, get=member)
+methods(LISTS, 0, getFirst=lambda items: member(items, 0), getLast=lambda items: member(items, len(items) - 1))
+methods(
+    LISTS,
+    1,
+    contains=contains,
+    containsAll=_contains_all,
+    indexOf=lambda items, sought: next((position for position, item in enumerate(items) if same(item, sought)), -1),
+)
+methods((Mapping,), 0, keySet=list, values=lambda entries: list(entries.values()))
+methods(
+    (Mapping,),
+    1,
+    containsKey=lambda entries, key: key in entries,
+    containsValue=lambda entries, sought: contains(entries.values(), sought),
+)
+methods((Mapping,), 2, getOrDefault=lambda entries, key, default: entries.get(key, default))
+
+
+NUMBERS = (int, float, Decimal)
+
+methods(NUMBERS, 0, intValue=as_integer, longValue=as_integer, doubleValue=float, floatValue=float)
+methods(NUMBERS, 0, signum=lambda number: sign(number, 0))
+methods(NUMBERS, 1, compareTo=lambda number, other: sign(as_decimal(number), as_decimal(other)))
+methods((bool,), 0, booleanValue=bool)
+
+
+def _substring(text: str, start: Any, end: Any = None) -> str:
+    first, last = as_integer(start), len(text) if end is None else as_integer(end)
+    if not 0 <= first <= last <= len(text):
+        raise ExpressionError(f"text of {len(text)} characters has no part from {first} to {last}")
+    return text[first:last]
+
+
+def _replace(text: str, old: Any, new: Any) -> str:
+    sought, replacement = as_text(old), as_text(new)
+    spend_on_text(len(text) + text.count(sought) * (len(replacement) - len(sought)))
+    return text.replace(sought, replacement)
+
+
+def _split(text: str, pattern: Any) -> list[str]:
+    parts = patterns.split(text, as_text(pattern))
+    while text and parts and not parts[-1]:
+        parts.pop()
+    return parts
+
+
+methods((str,), 0, toLowerCase=str.lower, toUpperCase=str.upper, trim=str.strip, strip=str.strip)
+methods((str,), 0, isBlank=lambda text: not text.strip())
+methods(
+    (str,),
+    1,
+    contains=lambda text, sought: sought is not None and as_text(sought) in text,
+    startsWith=lambda text, start: text.startswith(as_text(start)),
+    endsWith=lambda text, end: text.endswith(as_text(end)),
+    equalsIgnoreCase=lambda text, other: other is not None and text.lower() == as_text(other).lower(),
+    compareTo=lambda text, other: sign(text, as_text(other)),
+    concat=lambda text, more: text + as_text(more),
+    charAt=lambda text, position: _substring(text, position, as_integer(position) + 1),
+    lastIndexOf=lambda text, sought: text.rfind(as_text(sought)),
+    matches=lambda text, pattern: patterns.matches(text, as_text(pattern), whole=True),
+    split=_split,
+)
+methods(
+    (str,),
+    1,
+    2,
+    substring=_substring,
+    indexOf=lambda text, sought, start=0: text.find(as_text(sought), max(as_integer(start), 0)),
+)
+methods(
+    (str,),
+    2,
+    replace=_replace,
+    replaceAll=lambda text, pattern, new: patterns.replace(text, as_text(pattern), as_text(new)),
+    replaceFirst=lambda text, pattern, new: patterns.replace(text, as_text(pattern), as_text(new), most=1),
+)
+
+
+ENGINE_OBJECTS = frozenset({"execution", "task", "externalTask", "taskInstance", "contextInstance", "executionContext"})
+VARIABLE_PREFIXES = ("variables:", "vars:", "var:")
+_MAX_SOUGHT = 100
+
+
+def _get(resolve: Resolver, name: Any, default: Any = None) -> Any:
+    value = variable(resolve, as_text(name))
+    return default if value is MISSING or value is None else value
+
+
+def _has(resolve: Resolver, name: Any) -> bool:
+    return variable(resolve, as_text(name)) is not MISSING
+
+
+def _has_local(resolve: Resolver, name: Any) -> bool:
+    is_local = resolve(LOCAL)
+    return _has(resolve, name) and (is_local is MISSING or is_local(as_text(name)))
+
+
+VARIABLE_METHODS: dict[str, Callable[[Resolver, Any], Any]] = {
+    "getVariable": _get,
+    "getVariableLocal": lambda resolve, name: _get(resolve, name) if _has_local(resolve, name) else None,
+    "getVariableLocally": _get,
+    "hasVariable": _has,
+    "hasVariableLocal": _has_local,
+    "hasVariableLocally": _has,
+}
+
+
+def _holds(quantifier: Callable[[Any], bool], value: Any, *sought: Any) -> bool:
+    if isinstance(value, str):
+        return quantifier(as_text(each) in value for each in sought)
+    return isinstance(value, LISTS) and quantifier(contains(value, each) for each in sought)
+
+
+def _flowable(names: str, counts: tuple[int, ...], test: Callable[..., Any]) -> None:
+    function = Function(counts, lambda resolve, name, *rest: test(_get(resolve, name), *rest))
+    FUNCTIONS.update({prefix + name: function for prefix in VARIABLE_PREFIXES for name in names.split()})
+
+
+_flowable("get", (1,), lambda value: value)
+_flowable("getOrDefault", (2,), lambda value, default: default if value is None else value)
+_flowable("exists exist", (1,), lambda value: value is not None)
+_flowable("isEmpty empty", (1,), is_empty)
+_flowable("isNotEmpty notEmpty", (1,), lambda value: not is_empty(value))
+_flowable("equals eq", (2,), lambda value, other: value is not None and equal(value, other))
+_flowable("notEquals ne", (2,), lambda value, other: value is not None and not equal(value, other))
+_flowable("contains", tuple(range(2, _MAX_SOUGHT)), partial(_holds, all))
+_flowable("containsAny", tuple(range(2, _MAX_SOUGHT)), partial(_holds, any))
+_flowable("lowerThan lessThan lt", (2,), partial(ordered, operator.lt))
+_flowable("lowerThanOrEquals lessThanOrEquals lte", (2,), partial(ordered, operator.le))
+_flowable("greaterThan gt", (2,), partial(ordered, operator.gt))
+_flowable("greaterThanOrEquals gte", (2,), partial(ordered, operator.ge))

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
+from wakeful.expressions.expression import current_time
 from wakeful.expressions.java.tables import FUNCTIONS, Function, as_integer, methods, sign
-from wakeful.expressions.references import current_time
 from wakeful.expressions.time.durations import Duration
 from wakeful.expressions.time.instants import parse_moment
 

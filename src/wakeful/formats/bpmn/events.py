@@ -1,19 +1,52 @@
-"""Reads what an event does when a token arrives at it."""
+"""Reads events: their definitions, what they listen for, and what they do when a token arrives."""
+
+from typing import Literal
 
 from msgspec.structs import replace
 
+from wakeful.errors import ExpressionError
+from wakeful.expressions import MISSING, Expression, as_text, evaluate, parse_cycle, parse_duration, parse_moment
+from wakeful.expressions.time.cron import with_monday_first
 from wakeful.formats.bpmn.calls import read_transfers
-from wakeful.formats.bpmn.catch_events import read_awaited, read_start_trigger
-from wakeful.formats.bpmn.definitions import error_code, escalation_code, signal_name
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import feel, strict
+from wakeful.formats.bpmn.languages import (
+    feel,
+    feel_or_el,
+    feel_or_text,
+    handled,
+    has_el,
+    literal,
+    plain_value,
+    read_condition,
+    strict,
+)
 from wakeful.formats.bpmn.services import read_service
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, WAKEFUL, attribute, is_event_scope, is_true, reference, setting
-from wakeful.formats.xml import Element, tag_of
+from wakeful.formats.bpmn.timers import read_timer
+from wakeful.formats.bpmn.vocabulary import (
+    ACTIVITIES,
+    EVENT_DEFINITIONS,
+    SPIFF,
+    WAKEFUL,
+    ZEEBE,
+    attribute,
+    extension,
+    extensions,
+    id_of,
+    is_event_scope,
+    is_true,
+    part,
+    parts,
+    reference,
+    setting,
+)
+from wakeful.formats.findings import line_of
+from wakeful.formats.xml import Element, child, tag_of, text_of
 from wakeful.model import (
     Await,
     Behaviour,
     Broadcast,
+    Catch,
+    CatchEvent,
     Compensate,
     Copy,
     End,
@@ -25,6 +58,7 @@ from wakeful.model import (
     Throw,
     Timer,
     Transfer,
+    Trigger,
 )
 
 
@@ -32,11 +66,11 @@ def read_event(document: Document, event: Element, node: Node, trigger: str, def
     """Of any event but a boundary event, which has its effect on its host."""
     if tag_of(event) == "startEvent":
         at_top = tag_of(next(event.iterancestors())) == "process"
-        started_by = read_start_trigger(document, event, trigger, definition) if at_top else None
+        started_by = _read_start_trigger(document, event, trigger, definition) if at_top else None
         start = Start(timer=started_by) if isinstance(started_by, Timer) else Start(trigger=started_by)
         return replace(node, behaviour=start)
     if tag_of(event) == "intermediateCatchEvent":
-        awaited = read_awaited(document, event, trigger, definition)
+        awaited = _read_awaited(document, event, trigger, definition)
         if isinstance(awaited, Timer):
             return replace(node, behaviour=Sleep(timer=awaited))
         return replace(node, behaviour=Await(kind=awaited.kind), triggers=(awaited,)) if awaited else node
@@ -65,7 +99,7 @@ def _thrown(document: Document, event: Element, trigger: str, definition: Elemen
         case "error" | "escalation":
             return _throw(document, trigger, definition)
         case "signal":
-            name = signal_name(document, definition)
+            name = _signal_name(document, definition)
             # Zeebe sends the event's own variables, which its input mappings make.
             own = (Transfer(local=True),) if document.target is Target.ZEEBE else ()
             return Broadcast(name=name, variables=own + read_transfers(document, definition, "in")) if name else None
@@ -77,7 +111,7 @@ def _thrown(document: Document, event: Element, trigger: str, definition: Elemen
 
 
 def _throw(document: Document, trigger: str, definition: Element) -> Throw | None:
-    code = (error_code if trigger == "error" else escalation_code)(document, definition)
+    code = (error_code if trigger == "error" else _escalation_code)(document, definition)
     if code is None:
         document.report.error(definition, f"the event must refer to an {trigger} that has an {trigger}Code")
         return None
@@ -105,3 +139,228 @@ def _compensate(document: Document, event: Element, definition: Element) -> Comp
         document.report.error(definition, f"it compensates {name!r}, which is no activity of its scope")
         return Compensate()
     return Compensate(activity=name)
+
+
+_CHANGES: tuple[Literal["create", "update", "delete"], ...] = ("create", "update", "delete")
+
+
+def read_catch_event(
+    document: Document, event: Element, trigger: str, definition: Element, boundary: str
+) -> CatchEvent | None:
+    """What sends a token to `boundary`: the event itself, or the event sub-process that it starts."""
+    interrupting = is_true(event.get("cancelActivity", event.get("isInterrupting")), default=True)
+    if trigger in ("error", "cancel") and not interrupting:
+        if boundary == id_of(event):
+            document.report.warning(event, f"this {trigger} boundary event always interrupts its activity")
+        else:
+            document.report.error(event, "an error start event must interrupt")
+    if trigger == "cancel":
+        return Catch(boundary=boundary, kind="cancel")
+    if trigger in ("error", "escalation"):
+        return _catch(document, trigger, definition, Catch(boundary=boundary), interrupting)
+    awaited = _read_awaited(document, event, trigger, definition)
+    return replace(awaited, boundary=boundary, interrupting=interrupting) if awaited else None
+
+
+def _catch(document: Document, trigger: str, definition: Element, catch: Catch, interrupting: bool) -> Catch:
+    code = (error_code if trigger == "error" else _escalation_code)(document, definition)
+    if code and code.startswith("="):
+        document.report.error(definition, f"the code that an event catches cannot be an expression ({code!r})")
+    catch = replace(catch, code=code, code_variable=setting(definition, f"{trigger}CodeVariable"))
+    if trigger == "escalation":
+        return replace(catch, kind="escalation", interrupting=interrupting)
+    message_variable = setting(definition, "errorMessageVariable")
+    return replace(
+        catch,
+        code_variable=catch.code_variable or setting(definition, "errorVariableName"),
+        message_variable=message_variable,
+        null_if_blank=bool(message_variable),
+    )
+
+
+def _read_awaited(document: Document, event: Element, trigger: str, definition: Element) -> Timer | Trigger | None:
+    match trigger:
+        case "timer":
+            return read_timer(document, definition, id_of(event))
+        case "message":
+            message = read_message(document, event, definition)
+            if message is None:
+                document.report.error(definition, "a message event must refer to a message that has a name")
+            return message
+        case "signal":
+            name = _signal_name(document, definition)
+            return Trigger(kind="broadcast", expression=name, line=line_of(definition)) if name else None
+        case "conditional":
+            return _conditional(document, definition)
+    return None
+
+
+def read_message(document: Document, node: Element, holder: Element) -> Trigger | None:
+    """`holder` has the messageRef: the definition of an event, or a receive task."""
+    name = _message_name(document, holder)
+    if not name:
+        return None
+    key = _correlation_key(document, node, holder)
+    return Trigger(kind="message", expression=feel_or_el(name), key=key, line=line_of(holder))
+
+
+def _correlation_key(document: Document, node: Element, holder: Element) -> Expression | None:
+    message = document.find(attribute(holder, "messageRef"), "message")
+    if message is not None and (key := attribute(extension(message, ZEEBE, "subscription"), "correlationKey")):
+        return feel_or_text(key)
+    correlations = [
+        each for at in dict.fromkeys((node, holder)) for each in extensions(at, SPIFF, "processVariableCorrelation")
+    ]
+    for extra in correlations[1:]:
+        document.report.warning(extra, "a message has one key, so only the first correlation counts")
+    if correlations and (code := text_of(child(correlations[0], "expression"))):
+        return plain_value(code) or handled(document, node, "key", code)
+    return None
+
+
+def _conditional(document: Document, definition: Element) -> Trigger | None:
+    condition = read_condition(document, part(definition, "condition"))
+    if condition is None:
+        document.report.error(definition, "a conditional event needs a condition")
+        return None
+    written = setting(definition, "variableEvents") or ""
+    changes = {change.strip() for change in written.split(",")} - {""}
+    for unknown in sorted(changes.difference(_CHANGES)):
+        document.report.warning(definition, f"{unknown!r} is none of the variable events create, update and delete")
+    return Trigger(
+        kind="condition",
+        expression=condition,
+        variable=setting(definition, "variableName"),
+        changes=tuple(change for change in _CHANGES if change in changes),
+        line=line_of(definition),
+    )
+
+
+def _start_timer(document: Document, event: Element, timer: Timer) -> Timer | None:
+    """With its times worked out, as no instance is there yet to give them variables."""
+    parsers = {"date": parse_moment, "duration": parse_duration, "cycle": parse_cycle, "repeat": parse_duration}
+    times = {}
+    try:
+        for field, parse in parsers.items():
+            if expression := getattr(timer, field):
+                text = as_text(evaluate(expression, lambda _: MISSING))
+                times[field] = literal(with_monday_first(text) if timer.monday_first else text)
+                parse(times[field].text)
+    except ExpressionError as error:
+        document.report.warning(event, f"the timer does not fire, as its time must be known at deployment: {error}")
+        return None
+    return replace(timer, monday_first=False, counts_firings=False, **times)
+
+
+def _read_start_trigger(
+    document: Document, event: Element, trigger: str, definition: Element
+) -> Trigger | Timer | None:
+    """What starts an instance at a start event of a process."""
+    awaited = _read_awaited(document, event, trigger, definition)
+    if isinstance(awaited, Timer):
+        return _start_timer(document, event, awaited)
+    if awaited is None:
+        return None
+    if awaited.kind == "condition":
+        return awaited
+    name = awaited.expression
+    if awaited.kind == "message" and has_el(name.text):
+        document.report.error(definition, f"the message of a start event cannot be an expression ({name.text!r})")
+        return None
+    try:
+        return replace(awaited, expression=literal(as_text(evaluate(name, lambda _: MISSING))), key=None)
+    except ExpressionError as error:
+        document.report.error(definition, f"the name that starts a process must be known at deployment: {error}")
+        return None
+
+
+# For each kind of event: how a finding calls it, and the triggers that BPMN allows it.
+_KINDS = {
+    "startEvent": ("start", "none timer message signal conditional"),
+    "endEvent": ("end", "none terminate error message signal escalation cancel compensate"),
+    "intermediateCatchEvent": ("catch", "timer message signal conditional link"),
+    "intermediateThrowEvent": ("throw", "none message signal escalation link compensate"),
+    "boundaryEvent": ("boundary", "timer error message signal escalation conditional cancel compensate"),
+}
+_OF_AN_EVENT_SCOPE = "timer message signal conditional error escalation compensate"
+
+
+def _definitions_of(document: Document, event: Element) -> list[Element]:
+    shared = (document.find(text_of(ref), *EVENT_DEFINITIONS) for ref in parts(event, "eventDefinitionRef"))
+    return [*parts(event, *EVENT_DEFINITIONS), *(each for each in shared if each is not None)]
+
+
+def _trigger_of(definition: Element | None) -> str:
+    return "none" if definition is None else tag_of(definition).removesuffix("EventDefinition")
+
+
+def read_definition(document: Document, event: Element) -> tuple[str, Element]:
+    """The trigger and its definition. The trigger may be `none`, or `refused`: the element is then the event."""
+    definitions = _definitions_of(document, event)
+    trigger = _trigger_of(next(iter(definitions), None))
+    if len(definitions) < len(list(parts(event, *EVENT_DEFINITIONS, "eventDefinitionRef"))):
+        document.report.error(event, "its eventDefinitionRef names no event definition")
+    elif len(definitions) > 1:
+        document.report.unsupported(event, "an event with several definitions")
+    elif problem := _misplaced(event, trigger):
+        document.report.error(event, problem)
+    else:
+        return trigger, definitions[0] if definitions else event
+    return "refused", event
+
+
+def _misplaced(event: Element, trigger: str) -> str | None:
+    kind, allowed = _KINDS[tag_of(event)]
+    scope = next(event.iterancestors())
+    what = f"{'an' if trigger[0] == 'e' else 'a'} {trigger} {kind} event"
+    if kind == "start" and is_event_scope(scope):
+        allowed = _OF_AN_EVENT_SCOPE
+        if trigger == "none":
+            return "the start event of an event sub-process needs an event definition, such as a message"
+    elif kind == "start" and trigger != "none" and tag_of(scope) != "process":
+        return f"{what} is not allowed in an embedded sub-process"
+    if trigger not in allowed.split():
+        needs = f"a {kind} event needs an event definition, such as a timer"
+        return needs if trigger == "none" else f"{what} is not allowed here"
+    if (trigger, kind) == ("cancel", "end") and tag_of(scope) != "transaction":
+        return f"{what} is allowed only in a transaction"
+    return None
+
+
+def _message_name(document: Document, holder: Element) -> str:
+    """Empty if the definition or the task refers to no message that has a name."""
+    message = document.find(attribute(holder, "messageRef"), "message")
+    return attribute(message, "name") or setting(holder, "messageExpression") or ""
+
+
+def _signal_name(document: Document, definition: Element) -> Expression | None:
+    ref = attribute(definition, "signalRef")
+    signal = document.find(ref, "signal")
+    name = attribute(signal, "name") or setting(definition, "signalExpression") or setting(definition, "signalName")
+    # jBPM writes the name itself in place of a reference.
+    name = name or ("" if document.for_camunda_7 else ref)
+    if not name:
+        document.report.error(definition, "a signal event must refer to a signal that has a name")
+        return None
+    if signal is not None and setting(signal, "scope") == "processInstance":
+        # Under a name of its own, it reaches only the instance that sends it.
+        return strict(f"{name}@${{execution.processInstanceId}}")
+    return feel_or_el(name)
+
+
+def error_code(document: Document, definition: Element) -> str | None:
+    ref = attribute(definition, "errorRef")
+    error = document.find(ref, "error")
+    code = ref if error is None else attribute(error, "errorCode")
+    if has_el(code):
+        document.report.warning(definition, f"the error code {code!r} is plain text, and is not evaluated")
+    return code or None
+
+
+def _escalation_code(document: Document, definition: Element) -> str | None:
+    ref = attribute(definition, "escalationRef")
+    escalation = document.find(ref, "escalation")
+    if ref and escalation is None:
+        document.report.error(definition, f"there is no escalation with the id {ref!r}")
+        return ref
+    return attribute(escalation, "escalationCode") or None

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from wakeful.expressions import Expression
-from wakeful.formats.bpmn.code import (
+from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.languages import (
     Code,
     bound_script,
+    is_computed,
+    is_inline,
     read_delegate,
     read_expression,
     read_fields,
     read_inline_script,
+    source_of,
 )
-from wakeful.formats.bpmn.document import Document
-from wakeful.formats.bpmn.languages import is_computed, is_inline, source_of
 from wakeful.formats.bpmn.timers import read_timer
 from wakeful.formats.bpmn.vocabulary import (
     ACTIVITIES,

@@ -3,13 +3,17 @@
 from msgspec.structs import replace
 
 from wakeful.formats.bpmn.calls import read_call
-from wakeful.formats.bpmn.catch_events import read_message
-from wakeful.formats.bpmn.data import read_associations, read_data_objects, read_own_properties
+from wakeful.formats.bpmn.data import (
+    read_associations,
+    read_data_objects,
+    read_own_properties,
+    read_parameters,
+    read_zeebe_mappings,
+)
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.events import read_event
+from wakeful.formats.bpmn.events import read_event, read_message
 from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.loops import read_loop
-from wakeful.formats.bpmn.mappings import read_parameters, read_zeebe_mappings
 from wakeful.formats.bpmn.services import read_service
 from wakeful.formats.bpmn.user_tasks import read_user_task
 from wakeful.formats.bpmn.vocabulary import ACTIVITIES, DROOLS, TASKS, id_of, is_true, label_of, parts, setting

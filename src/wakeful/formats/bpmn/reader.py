@@ -1,16 +1,22 @@
-"""Reads the executable processes of a BPMN file."""
+"""Reads the executable processes of a BPMN file, scope by scope."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from wakeful.errors import Finding, has_errors
-from wakeful.formats.bpmn.conflicts import check_root_elements, check_triggers
-from wakeful.formats.bpmn.data import read_data_objects
+from wakeful.formats.bpmn.data import read_data_objects, read_parameters
 from wakeful.formats.bpmn.document import Document, Target
+from wakeful.formats.bpmn.events import read_catch_event
 from wakeful.formats.bpmn.languages import NULL, is_computed
 from wakeful.formats.bpmn.listeners import read_listeners
-from wakeful.formats.bpmn.mappings import read_parameters
-from wakeful.formats.bpmn.scopes import Content, read_content, with_catch_events
+from wakeful.formats.bpmn.nodes import read_node
 from wakeful.formats.bpmn.unsupported import inspect
 from wakeful.formats.bpmn.vocabulary import (
     BPMN,
+    CONTAINERS,
     NODES,
     WAKEFUL,
     ZEEBE,
@@ -18,16 +24,17 @@ from wakeful.formats.bpmn.vocabulary import (
     extension,
     has_part,
     id_of,
+    is_event_scope,
     is_true,
     label_of,
     parts,
     setting,
 )
-from wakeful.formats.bpmn.wiring import Wiring
+from wakeful.formats.bpmn.wiring import Wiring, read_flows
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.limits import MAX_NODES
 from wakeful.formats.xml import Element, tag_of, text_of
-from wakeful.model import Assign, Model, Start, Trigger
+from wakeful.model import Assign, Catch, CatchEvent, Compensate, Flow, Model, Node, Pass, Scope, Start, Timer, Trigger
 
 
 def is_root(root: Element) -> bool:
@@ -43,7 +50,7 @@ def read(root: Element, file: str) -> tuple[list[Model], list[Finding]]:
             document.report.check(model)
             models.append(model)
     if models:
-        check_root_elements(document, root)
+        _check_root_elements(document, root)
     if processes and _seems_descriptive(document, root, processes):
         message = "the diagram seems only descriptive: it is drawn, but neither marked executable nor set up to run"
         document.report.warning(processes[0], message)
@@ -85,7 +92,7 @@ def _read_process(document: Document, process: Element) -> Model | None:
         return None
     inspect(document, process)
     read_parameters(document, process)
-    content = read_content(document, process, None)
+    content = _read_content(document, process, None)
     listeners = read_listeners(document, process)
     if not has_part(process, "startEvent"):
         document.report.error(process, "the process has no start event")
@@ -102,8 +109,8 @@ def _read_process(document: Document, process: Element) -> Model | None:
         line=line_of(process),
         shares_messages=document.target is Target.ZEEBE and _takes_messages(content),
     )
-    check_triggers(document, process, _start_triggers(model), starting=True)
-    return with_catch_events(model, content.catch_events)
+    _check_triggers(document, process, _start_triggers(model), starting=True)
+    return _with_catch_events(model, content.catch_events)
 
 
 def _initiators(process: Element) -> tuple[Assign, ...]:
@@ -112,7 +119,7 @@ def _initiators(process: Element) -> tuple[Assign, ...]:
     return tuple(Assign(name=name, value=NULL) for name in names if name)
 
 
-def _takes_messages(content: Content) -> bool:
+def _takes_messages(content: "_Content") -> bool:
     starts = (node.behaviour.trigger for node in content.nodes if isinstance(node.behaviour, Start))
     catch_events = (*content.catch_events, *starts, *(trigger for node in content.nodes for trigger in node.triggers))
     return any(isinstance(catch_event, Trigger) and catch_event.kind == "message" for catch_event in catch_events)
@@ -134,3 +141,157 @@ def _start_triggers(model: Model) -> list[Trigger]:
     """All but the messages, which the checks of every model cover."""
     starts = (node.behaviour for node in model.nodes if isinstance(node.behaviour, Start))
     return [start.trigger for start in starts if start.trigger and start.trigger.kind != "message"]
+
+
+_Owner = TypeVar("_Owner", Node, Model)
+
+_UNSUPPORTED = {"adHocSubProcess": "an ad-hoc sub-process", "complexGateway": "a complex gateway"}
+
+
+@dataclass(slots=True)
+class _Content:
+    """What a scope holds."""
+
+    wiring: Wiring
+    nodes: list[Node] = field(default_factory=list)
+    catch_events: list[CatchEvent] = field(default_factory=list)
+    """Those that start its event sub-processes."""
+    compensation: str | None = None
+
+
+def _with_catch_events(owner: _Owner, catch_events: list[CatchEvent]) -> _Owner:
+    return replace(
+        owner,
+        timers=owner.timers + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Timer)),
+        triggers=owner.triggers
+        + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Trigger)),
+        catches=owner.catches + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Catch)),
+    )
+
+
+def _read_content(document: Document, scope: Element, parent: str | None) -> _Content:
+    content = _Content(Wiring(document, scope))
+    wiring = content.wiring
+    for element in (*parts(scope, "sequenceFlow"), *(definition for _, definition in wiring.definitions.values())):
+        inspect(document, element)
+    for element in wiring.elements:
+        name, tag = id_of(element), tag_of(element)
+        flows = read_flows(document, element, wiring.outgoing[name])
+        if name in wiring.links:
+            flows = (Flow(target=wiring.links[name], line=line_of(element)),)
+        if tag in _UNSUPPORTED:
+            # A stand-in keeps the flows around it from being reported too.
+            document.report.unsupported(element, _UNSUPPORTED[tag])
+            content.nodes.append(Node(id=name, behaviour=Pass(), parent=parent, flows=flows, line=line_of(element)))
+            continue
+        inspect(document, element)
+        if (tag, wiring.trigger(element)) == ("boundaryEvent", "compensate"):
+            continue
+        node = read_node(document, element, wiring)
+        node = replace(node, parent=parent, flows=flows, compensation=wiring.compensations.get(name) or None)
+        if node.loop and node.compensation and document.target is Target.ZEEBE:
+            node = replace(node, loop=replace(node.loop, is_undone_once=True))
+        node, inner = _container(document, element, node, content) if tag in CONTAINERS else (node, [])
+        content.nodes += [_with_boundaries(document, element, node, wiring.catch_events[name]), *inner]
+    _check_catches(document, scope, content.catch_events)
+    _check_triggers(document, scope, content.catch_events)
+    return content
+
+
+def _with_boundaries(document: Document, element: Element, node: Node, catch_events: list[CatchEvent]) -> Node:
+    _check_catches(document, element, catch_events)
+    # Boundary events cover a loop as a whole, and so do not compete with what each pass waits for.
+    _check_triggers(
+        document, element, catch_events if node.loop or not catch_events else [*node.triggers, *catch_events]
+    )
+    return _with_catch_events(node, catch_events)
+
+
+def _container(document: Document, element: Element, node: Node, outer: _Content) -> tuple[Node, list[Node]]:
+    content = _read_content(document, element, node.id)
+    starts = list(parts(element, "startEvent"))
+    if not starts:
+        document.report.error(element, "the sub-process has no start event")
+        return node, []
+    for extra in starts[1:]:
+        document.report.error(extra, "only one start event is allowed in a sub-process")
+    if content.compensation and node.id in outer.wiring.compensations:
+        document.report.error(element, "it has both a compensation boundary event and a compensation sub-process")
+    _check_cancel(document, element, content, outer.wiring.catch_events[node.id])
+    node = replace(
+        _with_catch_events(node, content.catch_events),
+        behaviour=Scope(start=id_of(starts[0]), on_event=is_event_scope(element)),
+        compensation=content.compensation or node.compensation,
+    )
+    if is_event_scope(element):
+        _start_on_event(document, element, starts[0], content.wiring, outer)
+        keeps = any(inner.keeps_results for inner in content.nodes if inner.id == id_of(starts[0]))
+        node = replace(node, keeps_results=node.keeps_results or keeps)
+    return node, content.nodes
+
+
+def _start_on_event(document: Document, scope: Element, start: Element, wiring: Wiring, outer: _Content) -> None:
+    trigger, definition = wiring.definitions[start]
+    if trigger != "compensate":
+        catch_event = read_catch_event(document, start, trigger, definition, id_of(scope))
+        outer.catch_events += [catch_event] if catch_event else []
+    elif tag_of(next(scope.iterancestors())) == "process":
+        document.report.error(start, "a compensation event sub-process is allowed only in a sub-process")
+    elif outer.compensation:
+        document.report.error(start, "a scope can have only one compensation event sub-process")
+    else:
+        outer.compensation = id_of(scope)
+
+
+def _check_cancel(document: Document, scope: Element, content: _Content, catch_events: list[CatchEvent]) -> None:
+    own = (node for node in content.nodes if node.parent == id_of(scope))
+    cancels = any(node.behaviour == Compensate(cancels=True) for node in own)
+    if cancels and not any(
+        isinstance(catch_event, Catch) and catch_event.kind == "cancel" for catch_event in catch_events
+    ):
+        document.report.warning(scope, "the transaction has a cancel end event, but no cancel boundary event")
+
+
+_NOUNS = {"message": "message", "broadcast": "signal", "condition": "condition"}
+
+
+def _check_triggers(
+    document: Document, at: Element, catch_events: Iterable[CatchEvent], *, starting: bool = False
+) -> None:
+    """Refuses events that compete for the same thing in the same place, as Camunda 7 does."""
+    seen = set()
+    for trigger in catch_events:
+        if isinstance(trigger, Trigger) and (starting or trigger.kind != "condition"):
+            key = (trigger.kind, trigger.expression.source or trigger.expression.text)
+            if key in seen:
+                events = "start events" if starting else "events"
+                document.report.error(at, f"two {events} here wait for the {_NOUNS[trigger.kind]} {key[1]!r}")
+            seen.add(key)
+
+
+def _check_catches(document: Document, at: Element, catch_events: Iterable[CatchEvent]) -> None:
+    """For the boundary events of one activity, or the event sub-processes of one scope."""
+    catches = [catch_event for catch_event in catch_events if isinstance(catch_event, Catch)]
+    if sum(catch.kind == "cancel" for catch in catches) > 1:
+        document.report.error(at, "a transaction can have only one cancel boundary event")
+    codes = [catch.code for catch in catches if catch.kind == "escalation"]
+    if len(set(codes)) < len(codes) or (None in codes and len(codes) > 1 and document.for_camunda_7):
+        document.report.error(at, "two events here catch the same escalation")
+
+
+def _check_root_elements(document: Document, root: Element) -> None:
+    if not document.for_camunda_7:
+        return
+    for element in parts(root, "error", "escalation"):
+        if not id_of(element):
+            document.report.error(element, f"an {tag_of(element)} needs an id")
+    if next(root.iter(f"{{{BPMN}}}signalEventDefinition"), None) is None:
+        return
+    names = set()
+    for signal in parts(root, "signal"):
+        name = attribute(signal, "name")
+        if not id_of(signal) or not name:
+            document.report.error(signal, "a signal needs an id and a name")
+        elif name in names:
+            document.report.error(signal, f"two signals are called {name!r}")
+        names.add(name)

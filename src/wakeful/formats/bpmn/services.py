@@ -5,27 +5,25 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from wakeful.expressions import Dialect, Expression
-from wakeful.formats.bpmn.code import (
-    Code,
-    bound_script,
-    read_delegate,
-    read_expression,
-    read_fields,
-    read_inline_script,
-)
+from wakeful.formats.bpmn.data import read_input_output
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import (
+    Code,
+    bound_script,
     feel_or_el,
     handled,
     is_computed,
     list_of,
     literal,
     plain_value,
+    read_delegate,
+    read_expression,
+    read_fields,
+    read_inline_script,
     source_of,
     strict,
     variable,
 )
-from wakeful.formats.bpmn.mappings import read_input_output
 from wakeful.formats.bpmn.vocabulary import (
     CAMUNDA,
     DROOLS,

@@ -1,13 +1,14 @@
-"""Checks the arguments of a builder call, and turns them into parts of a model."""
+"""Turns the arguments of a builder call into parts of a model, and reports a mistake at the user's line."""
 
 import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from wakeful.errors import ExpressionError
+from wakeful.errors import ExpressionError, Finding, ModelError
 from wakeful.expressions import (
     Dialect,
     Expression,
@@ -17,11 +18,81 @@ from wakeful.expressions import (
     parse_duration,
     parse_moment,
 )
-from wakeful.formats.builder.errors import caller, mistake
-from wakeful.formats.builder.names import Reference
 from wakeful.model import Assign, Copy, Path, Timer
 from wakeful.text import shown
 from wakeful.values import MAX_NAME
+
+
+class Place(NamedTuple):
+    """For messages only. In the model it would make a new version whenever the code moves."""
+
+    file: str
+    line: int
+
+    def finding(self, message: str, element: str = "") -> Finding:
+        return Finding("error", message, self.file, self.line, element)
+
+
+def caller() -> Place:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame = frame.f_back
+    return Place(frame.f_code.co_filename, frame.f_lineno) if frame else Place("", 0)
+
+
+def mistake(message: str, element: str = "") -> ModelError:
+    return ModelError([caller().finding(message, element)])
+
+
+Role = Literal["service", "handler"]
+NameOf = Callable[[Role, Callable[..., Any]], str | None]
+"""Gives the name under which a callable is already registered, if it is."""
+
+
+class Reference(NamedTuple):
+    """A service or handler as a step was given it."""
+
+    target: str | Callable[..., Any]
+    place: Place
+
+    @property
+    def label(self) -> str:
+        return self.target if isinstance(self.target, str) else self.target.__name__
+
+
+@dataclass(frozen=True, slots=True)
+class Bindings:
+    """The callables of a process that the engine has yet to bind, by name."""
+
+    services: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    handlers: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+
+class Names:
+    def __init__(self, process: str, name_of: NameOf | None) -> None:
+        self.bindings = Bindings()
+        self._process = process
+        self._name_of = name_of
+
+    def service(self, reference: Reference) -> str:
+        return self._name("service", reference, self.bindings.services)
+
+    def handler(self, reference: Reference) -> str:
+        return self._name("handler", reference, self.bindings.handlers)
+
+    def _name(self, role: Role, reference: Reference, unbound: dict[str, Callable[..., Any]]) -> str:
+        target = reference.target
+        if isinstance(target, str):
+            return target
+        if self._name_of and (registered := self._name_of(role, target)):
+            return registered
+        name = f"{self._process}.{reference.label}"
+        # Not `is`: each mention of a bound method makes a new object.
+        if unbound.setdefault(name, target) != target:
+            message = f"two different callables would be bound as {name!r}; rename or register one of them"
+            raise ModelError([reference.place.finding(message)])
+        return name
+
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _YEAR = re.compile(r"\d{4}-")

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from wakeful.errors import Finding, ModelError
 from wakeful.expressions import Expression, variable_names
-from wakeful.formats.builder.names import Names
+from wakeful.formats.builder.arguments import Names
 from wakeful.formats.builder.outline import (
     START,
     Block,

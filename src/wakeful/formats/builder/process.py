@@ -6,22 +6,21 @@ from contextlib import AbstractContextManager
 
 from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
-from wakeful.formats.builder.arguments import Code, Value
+from wakeful.formats.builder.arguments import Bindings, Code, NameOf, Names, Value, mistake
 from wakeful.formats.builder.compile import compile_outline
-from wakeful.formats.builder.errors import mistake
-from wakeful.formats.builder.names import Bindings, NameOf, Names
 from wakeful.formats.builder.outline import (
     START,
     Block,
     BlockWriter,
     Choice,
     Goto,
+    ScopeWriter,
     Split,
+    Step,
     Stop,
     Strand,
     Task,
 )
-from wakeful.formats.builder.step_handle import ScopeWriter, Step
 from wakeful.formats.builder.steps import Steps
 from wakeful.model import End, Loop, Model, Scope, Start, Throw, Transfer, Trigger
 from wakeful.text import shown

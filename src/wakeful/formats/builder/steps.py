@@ -6,11 +6,8 @@ from datetime import date, timedelta
 from msgspec.structs import replace
 
 from wakeful.formats.builder import arguments
-from wakeful.formats.builder.arguments import Code, Value
-from wakeful.formats.builder.errors import mistake
-from wakeful.formats.builder.names import Names
-from wakeful.formats.builder.outline import Outline, Task
-from wakeful.formats.builder.step_handle import Step
+from wakeful.formats.builder.arguments import Code, Names, Value, mistake
+from wakeful.formats.builder.outline import Outline, Step, Task
 from wakeful.model import (
     Act,
     Assignment,

@@ -7,11 +7,10 @@ from wakeful.errors import Finding
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.access import read_process_state
-from wakeful.formats.jpdl.actions import ActionReader
+from wakeful.formats.jpdl.actions import ActionReader, TransitionReader
 from wakeful.formats.jpdl.mail import read_mail
 from wakeful.formats.jpdl.outline import Outline, Place
 from wakeful.formats.jpdl.tasks import TaskReader
-from wakeful.formats.jpdl.transitions import TransitionReader
 from wakeful.formats.jpdl.vocabulary import ACTIONS, NODES, ROOT, is_async, warn_of_unknown
 from wakeful.formats.limits import MAX_NODES, MAX_XML_BYTES, MEGABYTE
 from wakeful.formats.xml import Element, child, children, tag_of

@@ -1,15 +1,17 @@
-"""Scripts and calls of components' methods are not run. Each stands for a handler."""
+"""Java code is not run. Each script, method call and configured class stands for a handler."""
 
 import re
 from collections import Counter
 from textwrap import dedent
+from typing import Any
+from xml.sax.saxutils import escape, quoteattr
 
 from wakeful.expressions import Expression
 from wakeful.formats import beans
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.access import read_accesses
 from wakeful.formats.jpdl.outline import Outline
-from wakeful.formats.xml import Element, child, tag_of
+from wakeful.formats.xml import Element, attributes_of, child, split_name, tag_of
 from wakeful.model import Evaluate, Handle
 from wakeful.values import MAX_NAME
 
@@ -97,3 +99,61 @@ def _split(text: str) -> list[str] | None:
         else:
             arguments[-1].append(piece)
     return ["".join(pieces).strip() for pieces in arguments] if text else []
+
+
+_JAVA_TYPE_HINTS = ("element-type", "key-type", "value-type")
+_BY_MEMBER = ("field", "bean")
+_AS_ONE_TEXT = ("constructor", "configuration-property")
+
+
+def read_config(handler: Element, report: Report) -> dict[str, Any]:
+    """The child elements of a handler, as the plain data of `ctx.config`."""
+    kind = handler.get("config-type", "field").strip()
+    if kind not in (*_BY_MEMBER, *_AS_ONE_TEXT):
+        report.warning(handler, f"unknown config-type {kind!r} is taken as 'field'")
+    if not len(handler):
+        text = _collapsed(handler)
+        return {"configuration": text} if text else {}
+    whole = {"configuration": " ".join(_markup(handler).split())} if kind in _AS_ONE_TEXT else {}
+    return whole | _fields(handler)
+
+
+def _markup(element: Element) -> str:
+    """Its content as XML, without namespaces."""
+    pieces = [escape(element.text or "")]
+    for inner in element:
+        tag, attributes = tag_of(inner), attributes_of(inner).items()
+        opening = " ".join([tag, *(f"{split_name(name)[1]}={quoteattr(value)}" for name, value in attributes)])
+        pieces += (f"<{opening}>{_markup(inner)}</{tag}>", escape(inner.tail or ""))
+    return "".join(pieces)
+
+
+def _fields(element: Element) -> dict[str, Any]:
+    grouped: dict[str, list[Any]] = {}
+    for inner in element:
+        grouped.setdefault(tag_of(inner), []).append(_value(inner))
+    return {name: values if len(values) > 1 else values[0] for name, values in grouped.items()}
+
+
+def _value(element: Element) -> Any:
+    tags = {tag_of(inner) for inner in element}
+    if tags == {"element"}:
+        return [_value(inner) for inner in element]
+    if tags == {"entry"}:
+        pairs = [(child(entry, "key"), child(entry, "value")) for entry in element]
+        entries = {_collapsed(key): _value(value) for key, value in pairs if key is not None and value is not None}
+        if len(entries) == len(pairs):
+            return entries
+    attributes = {
+        name: value
+        for name, value in attributes_of(element).items()
+        if name not in _JAVA_TYPE_HINTS and not name.startswith("{")
+    }
+    text = _collapsed(element)
+    if not tags and not attributes:
+        return text
+    return attributes | _fields(element) | ({"text": text} if text else {})
+
+
+def _collapsed(element: Element) -> str:
+    return " ".join((element.text or "").split())

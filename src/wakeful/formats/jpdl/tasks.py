@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.access import copies_in, copies_out, read_accesses
-from wakeful.formats.jpdl.actions import ActionReader, split_duedate
-from wakeful.formats.jpdl.events import TASK_START, warn_if_unfired
+from wakeful.formats.jpdl.actions import ActionReader, read_condition, split_duedate
 from wakeful.formats.jpdl.mail import mail_to_assignee
-from wakeful.formats.jpdl.transitions import read_condition
-from wakeful.formats.jpdl.vocabulary import flag
+from wakeful.formats.jpdl.vocabulary import TASK_START, flag, warn_if_unfired
 from wakeful.formats.xml import Element, child, children, tag_of, text_of
 from wakeful.model import (
     AnyAction,

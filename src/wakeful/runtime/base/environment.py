@@ -16,7 +16,7 @@ from wakeful.runtime.base.registry import Registry
 from wakeful.settings import Settings
 from wakeful.store.base.records import Lease
 from wakeful.store.store import Store
-from wakeful.telemetry.log_redaction import hide_tokens_in_logs
+from wakeful.telemetry.redaction import hide_tokens_in_logs
 from wakeful.values import check_name
 
 _ID_BYTES, _SECRET_BYTES = 6, 16

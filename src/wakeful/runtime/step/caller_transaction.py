@@ -11,7 +11,7 @@ from wakeful.runtime.step.atomic_starts import without_rivals
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.submission import Submission
 from wakeful.store.store import Transaction
-from wakeful.telemetry.contexts import current_trace
+from wakeful.telemetry.tracing import current_trace
 
 _MAX_TRIES = 20
 

@@ -45,7 +45,7 @@ from wakeful.runtime.worker.job_runs import JobLock
 from wakeful.runtime.worker.lazy_variables import LazyVariables
 from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.running_call import running_call
-from wakeful.telemetry.spans import child_span, is_idle, mark_failed
+from wakeful.telemetry.tracing import child_span, is_idle, mark_failed
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
 
 _UNWRAPPED = nullcontext()

@@ -10,8 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeful.server.monitoring.metrics import metrics_of
-from wakeful.telemetry.contexts import HEADERS, from_headers
-from wakeful.telemetry.spans import child_span, mark_failed
+from wakeful.telemetry.tracing import HEADERS, child_span, from_headers, mark_failed
 
 log = logging.getLogger("wakeful.access")
 
