@@ -28,7 +28,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.TaskClaimed: 409,
     errors.UnreadableState: 409,
 }
-"""The first that fits. Any other WakefulError is a 400."""
+"""The first that fits."""
 MAX_PROBLEMS = 20
 
 
@@ -50,6 +50,10 @@ class HttpError(HTTPException):
         super().__init__(status, self.message, headers)
 
 
+def status_of(kind: type[errors.WakefulError]) -> int:
+    return next((status for base, status in _STATUSES.items() if issubclass(kind, base)), 400)
+
+
 def http_error_for(error: Exception) -> HttpError:
     match error:
         case HttpError():
@@ -61,8 +65,6 @@ def http_error_for(error: Exception) -> HttpError:
             details = [_problem(each) for each in error.errors()[:MAX_PROBLEMS]]
             message = "; ".join(f"{each['field']}: {each['message']}" for each in details)
             return HttpError(400, errors.InvalidArgument.code, message, details=details, error=error)
-        case errors.ModelError():
-            return HttpError(400, error.code, str(error), details=list(map(_finding, error.findings)), error=error)
         case errors.StoreError() | errors.OutcomeUnknown():
             # Their own texts name the database, and a caller need not have logged in to get one.
             is_open = isinstance(error, errors.OutcomeUnknown)
@@ -73,8 +75,8 @@ def http_error_for(error: Exception) -> HttpError:
                 503, error.code, f"{message}; the server's log has the cause", headers={"Retry-After": "1"}, error=error
             )
         case errors.WakefulError():
-            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
-            return HttpError(status, error.code, str(error), error=error)
+            details = list(map(_finding, error.findings)) if isinstance(error, errors.ModelError) else []
+            return HttpError(status_of(type(error)), error.code, str(error), details=details, error=error)
     return HttpError(500, "internal", "the server has failed, and its log has the cause", error=error)
 
 

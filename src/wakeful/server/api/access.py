@@ -90,7 +90,7 @@ def get_user(request: AppRequest, name: NameInPath) -> User:
 @router.patch("/users/{name:path}", Role.ADMIN, errors=[UnknownUser, AccountConflict])
 def change_user(request: AppRequest, name: NameInPath, body: UserChange) -> User:
     """Change a user's role or password."""
-    request.note(target=name, role=body.role, password=body.password is not None)
+    request.note(role=body.role, password=body.password is not None)
     return request.accounts.change_user(name, role=body.role, password=passwords.require_strong(body.password))
 
 
@@ -114,7 +114,7 @@ def create_token(request: AppRequest, body: NewToken) -> IssuedToken:
     """
     request.note(target=body.user)
     token, secret = request.accounts.create_token(body.user, body.label, body.lasts)
-    request.note(target=body.user, token=token.id, label=token.label)
+    request.note(token=token.id, label=token.label)
     return IssuedToken(**asdict(token), secret=secret)
 
 
@@ -124,7 +124,7 @@ def revoke_token(request: AppRequest, id: str, query: InQuery[OfUser]) -> None:
     # Not the id until it is known to be one: it may be the secret, sent by mistake.
     request.note(target=query.user)
     request.accounts.revoke_token(query.user, id)
-    request.note(target=query.user, token=id)
+    request.note(token=id)
 
 
 @router.get("/audit", Role.ADMIN)

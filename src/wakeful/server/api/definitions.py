@@ -1,7 +1,7 @@
 """Deploying models, and reading them back."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Response
@@ -21,12 +21,18 @@ from wakeful.values import check_name
 
 router = api_router("definitions")
 
-SVG, XML = "image/svg+xml", "application/xml"
-A_DIAGRAM: dict[int | str, dict[str, Any]] = {200: {"content": {SVG: {"schema": {"type": "string"}}}}}
-
+XML = "application/xml"
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _FILE}}, "required": ["file"]}
 _MODELS = {"multipart/form-data": {"schema": _FORM}, XML: {"schema": _FILE}, "application/zip": {"schema": _FILE}}
+
+
+class Picture(Response):
+    media_type = "image/svg+xml"
+
+    def __init__(self, svg: str, status_code: int = 200) -> None:
+        policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+        super().__init__(svg, status_code, {"Content-Security-Policy": policy})
 
 
 @dataclass
@@ -54,7 +60,7 @@ class WhichVersion(Parameters):
 @router.post(
     "/definitions",
     Role.ADMIN,
-    responses={400: {"x-codes": [ModelError.code]}},
+    errors=[ModelError],
     openapi_extra={"requestBody": {"required": True, "content": _MODELS}},
 )
 async def deploy(request: AppRequest, query: InQuery[Deploying]) -> Deployment:
@@ -99,17 +105,10 @@ def get_source(request: AppRequest, process: NameInPath, query: InQuery[WhichVer
     return Response(source, media_type=XML, headers={"Content-Disposition": attached})
 
 
-@router.get(
-    "/diagrams/{process:path}", Role.VIEWER, response_class=Response, errors=[UnknownProcess], responses=A_DIAGRAM
-)
+@router.get("/diagrams/{process:path}", Role.VIEWER, errors=[UnknownProcess], response_class=Picture)
 def get_diagram(request: AppRequest, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Draw a process, with how many instances wait or have failed at each element."""
-    return as_picture(request.engine.diagram(process, query.version))
-
-
-def as_picture(svg: str) -> Response:
-    policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
-    return Response(svg, media_type=SVG, headers={"Content-Security-Policy": policy})
+    return Picture(request.engine.diagram(process, query.version))
 
 
 async def _uploads(request: AppRequest, name: str) -> list[Upload]:

@@ -57,7 +57,7 @@ def repair_stranded(request: AppRequest, query: InQuery[Examining]) -> Diagnosis
         limit=query.limit, repair=True, user=request.caller.name, will_work=request.engine.monitor.has_worker
     )
     repaired = sum(group.count for group in found.groups if group.kind is ProblemKind.REPAIRED)
-    request.note(f"{repaired} repaired", target="")
+    request.note(f"{repaired} repaired")
     return _view(found)
 
 

@@ -2,23 +2,15 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from fastapi import Response
 from pydantic import Field
 
-from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status
+from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status, errors
 from wakeful.access import Role
-from wakeful.errors import (
-    AmbiguousSignal,
-    InstanceEnded,
-    NotWaiting,
-    UnknownInstance,
-    UnknownProcess,
-    UnknownTransition,
-    UnreadableState,
-)
 from wakeful.server.api import reserved
-from wakeful.server.api.definitions import A_DIAGRAM, as_picture
+from wakeful.server.api.definitions import Picture
 from wakeful.server.api.long_poll import Waiting, once_over
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
@@ -29,6 +21,7 @@ from wakeful.server.api.schemas import (
     Key,
     Name,
     Parameters,
+    Sender,
     Span,
     Version,
     WithVariables,
@@ -43,8 +36,9 @@ other_paths = api_router("instances")
 MAX_STARTS = 10_000
 MAX_AUDITED_IDS = 30
 """So many fit in an entry of the audit log."""
-CHANGE_ERRORS = (UnknownInstance, InstanceEnded, UnreadableState)
-_UNREAD = [UnknownInstance, UnreadableState]
+CHANGE_ERRORS = (errors.UnknownInstance, errors.InstanceEnded, errors.UnreadableState)
+SIGNAL_ERRORS = (*CHANGE_ERRORS, errors.NotWaiting, errors.AmbiguousSignal, errors.UnknownTransition)
+_UNREAD = [errors.UnknownInstance, errors.UnreadableState]
 
 
 class Selection(Parameters):
@@ -67,7 +61,7 @@ class Count:
     count: int
 
 
-@router.get("/instances", Role.VIEWER, errors=[UnknownInstance])
+@router.get("/instances", Role.VIEWER, errors=[errors.UnknownInstance])
 def search_instances(request: AppRequest, query: InQuery[Search]) -> Page[InstanceSummary]:
     """Search instances, newest first.
 
@@ -91,9 +85,8 @@ async def get_instance(request: AppRequest, id: str, query: InQuery[Waiting]) ->
 
     With `wait`, the answer comes as soon as it is completed, cancelled or suspended.
     """
-    return await once_over(
-        request, query.wait, lambda: request.engine.instance(id), lambda it: it.status != Status.ACTIVE
-    )
+    read = partial(request.engine.instance, id)
+    return await once_over(request, query.wait, read, lambda instance: instance.status != Status.ACTIVE)
 
 
 @router.get("/instances/{id}/history", Role.VIEWER, errors=_UNREAD)
@@ -111,10 +104,10 @@ def explain_instance(request: AppRequest, id: str, query: InQuery[Paging]) -> Pa
     return by_position(request.engine.why(id, will_work=request.engine.monitor.has_worker), query)
 
 
-@router.get("/instances/{id}/diagram", Role.VIEWER, response_class=Response, errors=_UNREAD, responses=A_DIAGRAM)
+@router.get("/instances/{id}/diagram", Role.VIEWER, errors=_UNREAD, response_class=Picture)
 def get_instance_diagram(request: AppRequest, id: str) -> Response:
     """Draw an instance's path, and where it waits or has failed."""
-    return as_picture(request.engine.instance_diagram(id))
+    return Picture(request.engine.instance_diagram(id))
 
 
 class NewInstance(WithVariables):
@@ -158,7 +151,7 @@ class StartedMany:
     ids: list[str]
 
 
-@router.post("/instances", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
+@router.post("/instances", Role.WORKER, status_code=201, errors=[errors.UnknownProcess], responses=reserved.ERRORS)
 def start_instance(
     request: AppRequest, response: Response, body: Start, idempotency_key: IdempotencyKey = None
 ) -> Started:
@@ -174,7 +167,9 @@ def start_instance(
     return started(request, response, id)
 
 
-@router.post("/instances/batch", Role.WORKER, status_code=201, errors=[UnknownProcess], responses=reserved.ERRORS)
+@router.post(
+    "/instances/batch", Role.WORKER, status_code=201, errors=[errors.UnknownProcess], responses=reserved.ERRORS
+)
 def start_instances(request: AppRequest, body: Batch, idempotency_key: IdempotencyKey = None) -> StartedMany:
     """Start many instances of a process.
 
@@ -190,32 +185,25 @@ def start_instances(request: AppRequest, body: Batch, idempotency_key: Idempoten
 @other_paths.post("/evaluations", Role.WORKER)
 def evaluate_conditions(request: AppRequest, body: NewInstance, idempotency_key: IdempotencyKey = None) -> StartedMany:
     """Start an instance at each conditional start event that these variables meet."""
-    return _started_many(
-        request, "", request.engine.evaluate(body.values(), key=body.key, idempotency_key=idempotency_key)
-    )
+    return _started_many(request, "", request.engine.evaluate(**body.arguments(), idempotency_key=idempotency_key))
 
 
-@router.post(
-    "/instances/{id}/signal", Role.WORKER, errors=[*CHANGE_ERRORS, NotWaiting, AmbiguousSignal, UnknownTransition]
-)
-def signal_instance(
-    request: AppRequest, id: str, body: Onward = Onward(), idempotency_key: IdempotencyKey = None
-) -> None:
+@router.post("/instances/{id}/signal", Role.WORKER, errors=SIGNAL_ERRORS)
+def signal_instance(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:
     """End a wait.
 
     It needs an operator if that step has failed or waits for a called instance, and in a job or a scheduler.
     """
     request.note_instance(id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
-    reserved.check_signal(request.engine, request.caller, id, body.at, body.wait)
-    way = {"wait": body.wait, "transition": body.transition, "user": request.caller.name}
-    request.engine.signal(id, body.at, **way, variables=body.values(), idempotency_key=idempotency_key)
+    reserved.check_signal(request, id, body.at, body.wait)
+    request.engine.signal(id, **body.arguments(), **sender)
 
 
 @router.post("/instances/{id}/cancel", Role.OPERATOR, errors=CHANGE_ERRORS)
-def cancel_instance(request: AppRequest, id: str, idempotency_key: IdempotencyKey = None) -> None:
+def cancel_instance(request: AppRequest, id: str, sender: Sender) -> None:
     """End an instance, its waits and the instances that it called."""
     request.note_instance(id)
-    request.engine.cancel(id, user=request.caller.name, idempotency_key=idempotency_key)
+    request.engine.cancel(id, **sender)
 
 
 def started(request: AppRequest, response: Response, id: str) -> Started:
@@ -238,7 +226,7 @@ class Purge(Body):
     """Only say what it would do."""
 
 
-@other_paths.post("/purges", Role.ADMIN, errors=[UnknownProcess])
+@other_paths.post("/purges", Role.ADMIN, errors=[errors.UnknownProcess])
 def purge_instances(request: AppRequest, body: Purge = Purge()) -> PurgeReport:
     """Delete the finished instances whose retention period has passed.
 
@@ -248,5 +236,5 @@ def purge_instances(request: AppRequest, body: Purge = Purge()) -> PurgeReport:
     request.note(kind, target=body.process or "", older_than=age)
     period = age if isinstance(age, str | None) else timedelta(seconds=age)
     report = request.engine.purge(body.process, older_than=period, simulate=body.simulate)
-    request.note(kind, counted(report.instances, "instance"), target=body.process or "", older_than=age)
+    request.note(kind, counted(report.instances, "instance"), older_than=age)
     return report

@@ -12,7 +12,7 @@ from wakeful.server.api import reserved
 from wakeful.server.api.instances import Started, started
 from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, NameInPath, TypesBeside, restored
+from wakeful.server.api.schemas import Body, InQuery, NameInPath, Sender, TypesBeside
 from wakeful.server.request import AppRequest
 
 router = api_router("jobs")
@@ -37,18 +37,13 @@ def list_jobs(request: AppRequest, query: InQuery[Paging]) -> Page[JobDefinition
 
 @router.post("/jobs/{name:path}/run", Role.WORKER, status_code=201, errors=[UnknownJob])
 def run_job(
-    request: AppRequest,
-    response: Response,
-    name: NameInPath,
-    body: JobRun = JobRun(),
-    idempotency_key: IdempotencyKey = None,
+    request: AppRequest, response: Response, name: NameInPath, sender: Sender, body: JobRun = JobRun()
 ) -> Started:
     """Start one run of a job.
 
     The run is an instance, whose variable `result` will have the function's result. The job `resume` needs an operator.
     """
     reserved.check_job(request.caller, name)
-    parameters = restored(body.parameters, body.types)
-    id = request.engine.run_job(name, parameters, user=request.caller.name, idempotency_key=idempotency_key)
-    request.note(target=id, job=name, parameters=", ".join(parameters))
+    id = request.engine.run_job(name, **body.arguments(), **sender)
+    request.note(target=id, job=name, parameters=", ".join(body.parameters))
     return started(request, response, id)

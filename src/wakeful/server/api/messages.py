@@ -9,7 +9,7 @@ from wakeful.access import Role
 from wakeful.server.api import reserved
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, IdempotencyKey, InQuery, Key, Name, Parameters, Span, WithVariables
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, Sender, Span, WithVariables
 from wakeful.server.request import AppRequest
 
 router = api_router("messages")
@@ -54,21 +54,14 @@ class Discarded:
     errors=[errors.NoReceiver, errors.AmbiguousMessage, errors.UnreadableState],
     responses=reserved.ERRORS,
 )
-def publish_message(request: AppRequest, body: NewMessage, idempotency_key: IdempotencyKey = None) -> Receipt:
+def publish_message(request: AppRequest, body: NewMessage, sender: Sender) -> Receipt:
     """Send a message.
 
     It goes to the one wait with its name and key, else starts a process, else is buffered.
     """
     request.note(target=body.name)
     reserved.check_message(body.name)
-    receipt = request.engine.publish(
-        body.name,
-        key=body.key,
-        variables=body.values(),
-        ttl=body.ttl,
-        user=request.caller.name,
-        idempotency_key=idempotency_key,
-    )
+    receipt = request.engine.publish(**body.arguments(), **sender)
     fate = {"buffered": receipt.instance_id is None, "duplicate": receipt.duplicate}
     request.note(body.named(), target=receipt.instance_id or body.name, message=body.name, **fate)
     return receipt
@@ -85,13 +78,13 @@ def discard_messages(request: AppRequest, query: InQuery[Discarding]) -> Discard
     """Delete the messages of that name that have expired or were refused."""
     request.note(target=query.name, key=query.key)
     count = request.engine.discard_messages(query.name, query.key)
-    request.note(target=query.name, key=query.key, discarded=count)
+    request.note(key=query.key, discarded=count)
     return Discarded(discarded=count)
 
 
 @router.post("/broadcasts", Role.WORKER, responses=reserved.ERRORS)
-def broadcast_signal(request: AppRequest, body: Broadcast, idempotency_key: IdempotencyKey = None) -> None:
+def broadcast_signal(request: AppRequest, body: Broadcast, sender: Sender) -> None:
     """Send a BPMN signal to all that listen for it now, and start the processes that begin with it."""
     request.note(body.named(), target=body.name)
     reserved.check_message(body.name)
-    request.engine.broadcast(body.name, body.values(), user=request.caller.name, idempotency_key=idempotency_key)
+    request.engine.broadcast(**body.arguments(), **sender)

@@ -18,7 +18,7 @@ from wakeful.server.api.errors import Error
 from wakeful.server.api.results import schema_of
 from wakeful.server.api.routing import JSON, api_router
 from wakeful.server.auth import AuthRoute
-from wakeful.server.errors import http_error_for
+from wakeful.server.errors import status_of
 from wakeful.server.request import AppRequest
 
 router = api_router("monitoring")
@@ -93,7 +93,7 @@ def _describe(operation: dict[str, Any], route: AuthRoute, method: str) -> None:
     answers = operation["responses"]
     answers.pop("422", None)
     for kind in route.declared.errors:
-        answers.setdefault(str(http_error_for(kind()).status), {}).setdefault("x-codes", []).append(kind.code)
+        answers.setdefault(str(status_of(kind)), {}).setdefault("x-codes", []).append(kind.code)
     for status, codes in _usual_errors(route, method).items():
         own = answers.setdefault(str(status), {})
         own["x-codes"] = list(dict.fromkeys([*own.get("x-codes", ()), *codes]))

@@ -7,7 +7,7 @@ from wakeful.access import Role
 from wakeful.errors import AmbiguousSignal, CannotRepair, Conflict, NotWaiting, UnknownProcess, UnknownTransition
 from wakeful.server.api.instances import CHANGE_ERRORS, MAX_AUDITED_IDS, AtPlace, Onward
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, Name, Version
+from wakeful.server.api.schemas import Body, Expecting, Name, Sender, Version
 from wakeful.server.request import AppRequest
 
 router = api_router("repairs")
@@ -42,32 +42,27 @@ class Migration(Body):
 
 
 @router.patch("/instances/{id}/variables", Role.OPERATOR, errors=_ERRORS)
-def set_variables(request: AppRequest, id: str, body: Edit, idempotency_key: IdempotencyKey = None) -> None:
+def set_variables(request: AppRequest, id: str, body: Edit, sender: Sender) -> None:
     """Set variables.
 
     They are the process's, or with `at` or `wait` those that the token there sees. The others stay.
     """
-    place = {"at": body.at, "wait": body.wait}
-    request.note_instance(id, body.named(), **place)
-    request.engine.set_variables(
-        id, body.values(), **place, user=request.caller.name, expected=body.seen(), idempotency_key=idempotency_key
-    )
+    request.note_instance(id, body.named(), at=body.at, wait=body.wait)
+    request.engine.set_variables(id, **body.arguments(), **sender)
 
 
 @router.post("/instances/{id}/skip", Role.OPERATOR, errors=_ERRORS)
-def skip_element(request: AppRequest, id: str, body: Onward = Onward(), idempotency_key: IdempotencyKey = None) -> None:
+def skip_element(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:
     """Pass over what has failed or is waited for, and go on."""
-    way = {"at": body.at, "wait": body.wait, "transition": body.transition}
-    request.note_instance(id, body.named(), **way)
-    request.engine.skip(id, **way, variables=body.values(), user=request.caller.name, idempotency_key=idempotency_key)
+    request.note_instance(id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
+    request.engine.skip(id, **body.arguments(), **sender)
 
 
 @router.post("/instances/{id}/move", Role.OPERATOR, errors=_ERRORS)
-def move_token(request: AppRequest, id: str, body: Move, idempotency_key: IdempotencyKey = None) -> None:
+def move_token(request: AppRequest, id: str, body: Move, sender: Sender) -> None:
     """End what a token does, and have it enter another element."""
-    way = body.model_dump(include={"to", "at", "wait", "end_others"})
-    request.note_instance(id, body.named(), **way)
-    request.engine.move(id, **way, variables=body.values(), user=request.caller.name, idempotency_key=idempotency_key)
+    request.note_instance(id, body.named(), at=body.at, wait=body.wait, to=body.to, end_others=body.end_others)
+    request.engine.move(id, **body.arguments(), **sender)
 
 
 @router.post("/migrations", Role.OPERATOR, errors=[UnknownProcess, CannotRepair])
@@ -79,7 +74,7 @@ def migrate_instances(request: AppRequest, body: Migration) -> MigrationReport:
     target = body.ids[0].strip().lower() if body.ids and len(body.ids) == 1 else body.process or ""
     kind = "dry run" if body.simulate else ""
     request.note(kind, target=target)
-    report = request.engine.migrate(**dict(body), user=request.caller.name)
+    report = request.engine.migrate(**body.arguments(), user=request.caller.name)
     ids = " ".join(report.migrated[:MAX_AUDITED_IDS])
     counts = {name: len(getattr(report, name)) for name in ("would_migrate", "migrated", "refused", "skipped")}
     request.note(kind, target=target, from_version=body.from_version, to_version=body.to_version, **counts, ids=ids)

@@ -8,7 +8,7 @@ from pydantic import Field
 from wakeful import Outcome, errors
 from wakeful.access import Role
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables, restored
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables
 from wakeful.server.request import AppRequest
 
 router = api_router("replies")
@@ -57,20 +57,18 @@ class ReplyToken:
 @router.post("/replies", Role.WORKER, errors=[*ANSWER_ERRORS, errors.UnknownTransition])
 def send_reply(request: AppRequest, body: Reply) -> Answered:
     """Answer a call with its result."""
-    id = request.engine.queries.instance_of_token(body.token)
-    request.note(target=id)
-    outcome = request.engine.reply(body.token, restored(body.variables, body.types), transition=body.transition)
-    request.note(outcome, target=id, transition=body.transition)
+    request.note(target=request.engine.queries.instance_of_token(body.token))
+    outcome = request.engine.reply(**body.arguments())
+    request.note(outcome, transition=body.transition)
     return Answered(outcome=outcome)
 
 
 @router.post("/faults", Role.WORKER, errors=ANSWER_ERRORS)
 def send_fault(request: AppRequest, body: Fault) -> Answered:
     """Answer a call with a business error."""
-    id = request.engine.queries.instance_of_token(body.token)
-    request.note(target=id)
+    request.note(target=request.engine.queries.instance_of_token(body.token))
     outcome = request.engine.fault(body.token, str(body.code), body.message, body.values())
-    request.note(outcome, body.named(), target=id, code=body.code)
+    request.note(outcome, body.named(), code=body.code)
     return Answered(outcome=outcome)
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from wakeful.access import Role, User
-from wakeful.engine import Engine
 from wakeful.reserved_names import JOB, OWN, is_users
 from wakeful.server.errors import HttpError
+from wakeful.server.request import AppRequest
 
 ERRORS: dict[int | str, dict[str, Any]] = {403: {"x-codes": ["reserved"]}}
 
@@ -21,8 +21,9 @@ def check_message(name: str) -> None:
         raise HttpError(403, "reserved", f"names that begin with {OWN!r} are the engine's own")
 
 
-def check_signal(engine: Engine, caller: User, id: str, at: str | None, wait: str | None) -> None:
+def check_signal(request: AppRequest, id: str, at: str | None, wait: str | None) -> None:
     """A signal that passes over a failure, or cancels a called instance, is a repair."""
+    engine, caller = request.engine, request.caller
     if caller.may(Role.OPERATOR):
         return
     instance = engine.instance(id)

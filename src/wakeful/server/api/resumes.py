@@ -1,6 +1,7 @@
 """Resuming suspended instances. Workers do the work, and a request only begins it or looks at it."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Literal
 
@@ -10,7 +11,6 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful import Page, UnusedAnswer
 from wakeful.access import Role
-from wakeful.engine import Engine
 from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
@@ -57,14 +57,12 @@ async def resume_instances(
     It only previews unless `simulate` is false. Read the resume until its `status` is no longer `running`.
     """
     kind = "preview" if body.simulate else ""
-    request.note(kind, target="")
-    log = (
-        await run_in_threadpool(lambda: request.engine.resume(**dict(body), user=request.caller.name, wait=False))
-    ).log
+    request.note(kind)
+    log = (await run_in_threadpool(request.engine.resume, **body.arguments(), user=request.caller.name, wait=False)).log
     assert log
     request.note(kind, f"{log.selected} selected", target=log.id, **log.parameters)
     response.headers["Location"] = f"{request.prefix}/api/resumes/{log.id}"
-    return await _once_ended(request, request.engine, log.id, query.wait) if query.wait else log
+    return await _once_ended(request, log.id, query.wait) if query.wait else log
 
 
 @router.get("/resumes", Role.VIEWER)
@@ -76,7 +74,7 @@ def list_resumes(request: AppRequest, query: InQuery[Paging]) -> Page[JobLog]:
 @router.get("/resumes/{id}", Role.VIEWER, errors=_UNKNOWN)
 async def get_resume(request: AppRequest, id: str, query: InQuery[Waiting]) -> JobLog:
     """Read how far a resume is, or wait for its end."""
-    return await _once_ended(request, request.engine, id, query.wait)
+    return await _once_ended(request, id, query.wait)
 
 
 @router.get("/resumes/{id}/results", Role.VIEWER, errors=_UNKNOWN)
@@ -106,7 +104,6 @@ def cancel_resume(request: AppRequest, id: str) -> JobLog:
     return log
 
 
-async def _once_ended(request: AppRequest, engine: Engine, id: str, seconds: float) -> JobLog:
-    return await once_over(
-        request, seconds, lambda: engine.queries.resume(id), lambda log: log.status != JobStatus.RUNNING
-    )
+async def _once_ended(request: AppRequest, id: str, seconds: float) -> JobLog:
+    read = partial(request.engine.queries.resume, id)
+    return await once_over(request, seconds, read, lambda log: log.status != JobStatus.RUNNING)

@@ -11,17 +11,7 @@ from wakeful.schedules.service import TECHNICAL_USER
 from wakeful.schedules.validation import Bound
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import (
-    Body,
-    IdempotencyKey,
-    InQuery,
-    Key,
-    Name,
-    NameInPath,
-    Parameters,
-    Span,
-    WithVariables,
-)
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, NameInPath, Parameters, Sender, Span, WithVariables
 from wakeful.server.audit import changes_text, schedule_or_none
 from wakeful.server.request import AppRequest
 
@@ -108,12 +98,10 @@ def declare_schedule(request: AppRequest, name: NameInPath, body: Declaration) -
     Give one of `cron`, `every`, `at` and `service`. For a job, `variables` are its parameters. Declaring it again as
     it is changes nothing, unless it is aborted: then it starts again.
     """
-    given = body.model_dump(exclude={"variables", "types", "key"}, exclude_none=True, exclude_unset=True)
+    given = {field: value for field, value in body.arguments().items() if value is not None}
     old = schedule_or_none(request.engine, name)
-    new = request.engine.schedule(
-        name, **given, variables=body.values(), key=body.key, user=request.caller.name, force=True
-    )
-    request.note(changes_text(old, new), target=name)
+    new = request.engine.schedule(name, **given, user=request.caller.name, force=True)
+    request.note(changes_text(old, new))
     return new
 
 
@@ -123,18 +111,16 @@ def reschedule(request: AppRequest, name: NameInPath, body: Rescheduling) -> Sch
 
     What is not given stays, unless `clear` names it.
     """
-    old, new = (
-        request.engine.find_schedule(name),
-        request.engine.reschedule(name, **dict(body), user=request.caller.name),
-    )
-    request.note(changes_text(old, new), target=name)
+    old = request.engine.find_schedule(name)
+    new = request.engine.reschedule(name, **body.arguments(), user=request.caller.name)
+    request.note(changes_text(old, new))
     return new
 
 
 @router.delete(_ONE, Role.OPERATOR, errors=_UNKNOWN)
 def delete_schedule(request: AppRequest, name: NameInPath, query: InQuery[Deleting]) -> None:
     """Abort a schedule, and forget it."""
-    request.note(target=name, cancel_runs=query.cancel_runs)
+    request.note(cancel_runs=query.cancel_runs)
     request.engine.delete_schedule(name, cancel_runs=query.cancel_runs, user=request.caller.name)
 
 
@@ -154,13 +140,13 @@ def unpause_schedule(request: AppRequest, name: NameInPath) -> Schedule:
 
 
 @router.post(f"{_ONE}/run", Role.OPERATOR, errors=_UNKNOWN_OR_ABORTED)
-def run_schedule_now(request: AppRequest, name: NameInPath, idempotency_key: IdempotencyKey = None) -> RunNow:
+def run_schedule_now(request: AppRequest, name: NameInPath, sender: Sender) -> RunNow:
     """Run it once more, even during a pause.
 
     Its overlap policy applies.
     """
-    run = request.engine.run_schedule_now(name, user=request.caller.name, idempotency_key=idempotency_key)
-    request.note(run.outcome if run else "queued", target=name, instance=run and run.instance_id)
+    run = request.engine.run_schedule_now(name, **sender)
+    request.note(run.outcome if run else "queued", instance=run and run.instance_id)
     return RunNow(run)
 
 
@@ -170,7 +156,7 @@ def abort_schedule(request: AppRequest, name: NameInPath, body: Aborting = Abort
 
     It can still be read, and declaring or rescheduling it starts it again.
     """
-    request.note(target=name, cancel_runs=body.cancel_runs)
+    request.note(cancel_runs=body.cancel_runs)
     return request.engine.abort_schedule(name, cancel_runs=body.cancel_runs, user=request.caller.name)
 
 

@@ -3,20 +3,32 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Header, Path, Query
+from fastapi import Depends, Header, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from wakeful.arguments import MAX_SPAN
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, with_types
+from wakeful.server.request import AppRequest
 from wakeful.values import MAX_DEPTH, MAX_NAME
 
 _T = TypeVar("_T")
+
+MAX_AUDITED_NAMES = 20
+_TYPES_FIELDS = {"variables": "types", "parameters": "types", "expected": "expected_types"}
 
 
 class Body(BaseModel):
     # Strict, so that `"simulate": "no"` is refused and not guessed at.
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
+
+    def arguments(self) -> dict[str, Any]:
+        """For the operation whose parameters its fields are named after. Users' values have their types back."""
+        given = dict(self)
+        for name, types in _TYPES_FIELDS.items():
+            if name in given and types in given:
+                given[name] = _restored(given[name], given.pop(types))
+        return given
 
 
 class Parameters(BaseModel):
@@ -41,10 +53,6 @@ IdempotencyKey = Annotated[
         description="A repeat with the same key does nothing, and gives the first result.",
     ),
 ]
-
-
-MAX_AUDITED_NAMES = 20
-
 TypesBeside = Annotated[
     Types,
     Field(
@@ -54,12 +62,20 @@ TypesBeside = Annotated[
 ]
 
 
+async def _sender(request: AppRequest, idempotency_key: IdempotencyKey = None) -> dict[str, Any]:
+    return {"user": request.caller.name, "idempotency_key": idempotency_key}
+
+
+Sender = Annotated[dict[str, Any], Depends(_sender)]
+"""The arguments that most changes take: who makes it, and its idempotency key."""
+
+
 class WithVariables(Body):
     variables: dict[str, Any] = Field(default={}, examples=[{"total": 250}])
     types: TypesBeside = {}
 
     def values(self) -> Any:
-        return restored(self.variables, self.types)
+        return _restored(self.variables, self.types)
 
     def named(self) -> str:
         """For the audit log, which has no values."""
@@ -72,11 +88,8 @@ class Expecting(Body):
     """Variables as you have read them, with null for one that was not set. If one differs by now, nothing is done."""
     expected_types: TypesBeside = {}
 
-    def seen(self) -> Any:
-        return restored(self.expected, self.expected_types)
 
-
-def restored(value: Any, types: Types) -> Any:
+def _restored(value: Any, types: Types) -> Any:
     """Unlike on the bus, a pointer that leads to no string is refused: its value would be stored as the wrong type."""
     if types and (stray := types.keys() - set(_strings(value, "", 0))):
         raise UnstorableValue(f"types has {min(stray)!r:.200}, and there is no string at that JSON pointer")

@@ -62,12 +62,12 @@ def hold_service(request: AppRequest, service: NameInPath, body: NewHold = NewHo
 
     Calls that are under way finish.
     """
-    request.note(body.reason, target=service)
+    request.note(body.reason)
     return request.engine.hold(service, reason=body.reason, user=request.caller.name)
 
 
 @router.post("/holds/{service:path}/release", Role.OPERATOR, errors=[NotHeld])
 def release_service(request: AppRequest, service: NameInPath, body: Release = Release()) -> Released:
     """Let a held service's backlog go, at a rising rate."""
-    request.note(target=service, at_once=body.at_once)
+    request.note(at_once=body.at_once)
     return Released(request.engine.release(service, at_once=body.at_once, user=request.caller.name))

@@ -6,7 +6,7 @@ from wakeful import Page, Task, errors
 from wakeful.access import Role
 from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, Expecting, IdempotencyKey, InQuery, Name, WithVariables
+from wakeful.server.api.schemas import Body, Expecting, InQuery, Name, Sender, WithVariables
 from wakeful.server.request import AppRequest
 
 router = api_router("tasks")
@@ -70,19 +70,10 @@ def assign_task(request: AppRequest, id: str, body: Assignment) -> None:
 
 
 @router.post("/tasks/{id}/complete", Role.WORKER, errors=[*_ERRORS, errors.UnknownTransition, errors.Conflict])
-def complete_task(
-    request: AppRequest, id: str, body: Completion = Completion(), idempotency_key: IdempotencyKey = None
-) -> None:
+def complete_task(request: AppRequest, id: str, sender: Sender, body: Completion = Completion()) -> None:
     """Complete a task.
 
     The variables must fit its form fields, if it has any.
     """
     request.note_task(id, body.named(), transition=body.transition)
-    request.engine.complete(
-        id,
-        body.values(),
-        transition=body.transition,
-        user=request.caller.name,
-        expected=body.seen(),
-        idempotency_key=idempotency_key,
-    )
+    request.engine.complete(id, **body.arguments(), **sender)

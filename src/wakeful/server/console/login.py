@@ -3,7 +3,7 @@
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
 
-from wakeful.access import Accounts, Role, passwords
+from wakeful.access import Role, passwords
 from wakeful.errors import InvalidArgument, WakefulError
 from wakeful.server.auth import AuthRouter, refuse_other_sites
 from wakeful.server.console.fields import Text
@@ -32,7 +32,7 @@ async def login(request: AppRequest, name: Text = "", password: Text = "", next:
     except HttpError as error:
         status = 403 if error.status == 401 else error.status
         return render(request, "login.html", status, next=next, name=name, problem=error.message, has_users=True)
-    return await run_in_threadpool(enter, request, request.accounts, user.name, next if _is_ours(next) else "/")
+    return await run_in_threadpool(enter, request, user.name, next if _is_ours(next) else "/")
 
 
 @router.post("/logout", Role.VIEWER, audited=False)
@@ -53,7 +53,7 @@ def welcome_page(request: AppRequest, code: str = "") -> Response:
 def welcome(request: AppRequest, code: Text = "", name: Text = "", password: Text = "", again: Text = "") -> Response:
     refuse_other_sites(request)
     if request.accounts.invited(code):
-        return enter(request, request.accounts, request.accounts.accept(code).name, "/")
+        return enter(request, request.accounts.accept(code).name, "/")
     entry, name = request.audit_log.begin("one-time link", "add-user", name), name.strip()
     try:
         request.accounts.accept(code, name, chosen_password(password, again))
@@ -61,7 +61,7 @@ def welcome(request: AppRequest, code: Text = "", name: Text = "", password: Tex
         request.audit_log.conclude(entry, name, "role admin", error.code)
         return render(request, "welcome.html", 400, code=code, invited=None, name=name, problem=str(error))
     request.audit_log.conclude(entry, name, "role admin")
-    return enter(request, request.accounts, name, "/")
+    return enter(request, name, "/")
 
 
 def chosen_password(password: str, again: str) -> str:
@@ -70,9 +70,9 @@ def chosen_password(password: str, again: str) -> str:
     return passwords.require_strong(password)
 
 
-def enter(request: AppRequest, accounts: Accounts, name: str, path: str, notice: str = "") -> Response:
+def enter(request: AppRequest, name: str, path: str, notice: str = "") -> Response:
     response = done(request, notice, path)
-    response.set_cookie(COOKIE, accounts.open_session(name), **cookie_scope(request))
+    response.set_cookie(COOKIE, request.accounts.open_session(name), **cookie_scope(request))
     return response
 
 

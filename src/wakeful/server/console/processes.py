@@ -78,9 +78,8 @@ def start(request: AppRequest, name: str = "", key: Text = "", variables: Text =
 
 @router.post("/processes", Role.ADMIN)
 def deploy(request: AppRequest, files: Annotated[list[UploadFile], File()]) -> Response:
-    deployed = request.engine.deploy(
-        *(Upload(each.filename or "upload", each.file.read()) for each in files), make_latest=True
-    )
+    uploads = [Upload(each.filename or "upload", each.file.read()) for each in files]
+    deployed = request.engine.deploy(*uploads, make_latest=True)
     request.note(", ".join(f"{each.name} version {each.version}" for each in deployed), target=deployed[0].name)
     added, warnings = sum(each.added for each in deployed), sum(len(each.warnings) for each in deployed)
     notice = f"Deployed {counted(added, 'new version')}." if added else "This content was deployed already."

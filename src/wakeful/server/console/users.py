@@ -32,16 +32,15 @@ def account_page(request: AppRequest) -> Response:
 async def change_own_password(
     request: AppRequest, present: Text = "", password: Text = "", again: Text = ""
 ) -> Response:
-    request.note(target=request.caller.name)
+    name = request.caller.name
+    request.note(target=name)
     try:
-        await request.logins.by_password(request, request.caller.name, present)
+        await request.logins.by_password(request, name, present)
     except HttpError as error:
         raise InvalidArgument("your present password is wrong") if error.status == 401 else error from None
-    await run_in_threadpool(
-        request.accounts.change_user, request.caller.name, password=chosen_password(password, again)
-    )
+    await run_in_threadpool(request.accounts.change_user, name, password=chosen_password(password, again))
     notice = "Your password is changed, and your other logins have ended."
-    return await run_in_threadpool(enter, request, request.accounts, request.caller.name, "/account", notice)
+    return await run_in_threadpool(enter, request, name, "/account", notice)
 
 
 @router.get("/users", Role.ADMIN)
@@ -89,9 +88,8 @@ def create_token(
 ) -> Response:
     """A cookie takes the secret to a page of its own, which can be reloaded without sending this form again."""
     request.note(label, target=name)
-    _, secret = request.accounts.create_token(
-        name, label.strip(), timedelta(days) if days else None, expected=version or None
-    )
+    lasts = timedelta(days) if days else None
+    _, secret = request.accounts.create_token(name, label.strip(), lasts, expected=version or None)
     response = done(request, "", "/users/token")
     response.set_cookie(NEW_TOKEN, secret, max_age=60, **_token_scope(request))
     return response
