@@ -3,7 +3,7 @@ from urllib.parse import quote
 from support import calling
 
 from wakeful import Process
-from wakeful.server.api.openapi import document
+from wakeful.server.api import document
 
 AWKWARD = "sales/emea: runs/pause 100%?"
 """A name with all that could confuse a path."""

@@ -16,7 +16,7 @@ from server.support import Client
 from support import bpmn, only_on, token_of
 
 from wakeful.recovery import holds
-from wakeful.server.api.openapi import document
+from wakeful.server.api import document
 
 LONG_RUN = int(os.environ.get("FUZZ_EXAMPLES", "0"))
 CHECKS = [

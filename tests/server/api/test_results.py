@@ -10,7 +10,7 @@ from support import calling, token_of
 
 from wakeful import Page
 from wakeful.access import Role, User
-from wakeful.server.api.openapi import document
+from wakeful.server.api import document
 from wakeful.server.api.results import schema_of
 
 

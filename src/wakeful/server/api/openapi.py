@@ -1,27 +1,20 @@
 """The OpenAPI document: FastAPI's, with each operation's role and errors."""
 
 from collections.abc import Sequence
-from functools import cache
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Response
 from fastapi.openapi.utils import get_openapi
-from fastapi.responses import JSONResponse
 from fastapi.routing import iter_route_contexts
 from starlette.routing import BaseRoute
 
 from wakeful.access import Role
-from wakeful.server import monitoring
 from wakeful.server.api.errors import Error
 from wakeful.server.api.results import schema_of
-from wakeful.server.api.routing import JSON, api_router
+from wakeful.server.api.routing import JSON
 from wakeful.server.auth import AuthRoute
 from wakeful.server.errors import status_of
-from wakeful.server.request import AppRequest
-
-router = api_router("monitoring")
 
 _ABOUT = """Send an API token as `Authorization: Bearer ...`. Each operation names the least role that may use it, and \
 the roles are `viewer`, `worker`, `operator` and `admin`.
@@ -52,22 +45,7 @@ _SCHEMES = {
 _TO_SCHEMA = "#/components/schemas/"
 
 
-@router.get("/openapi.json", Role.VIEWER, responses={200: {"content": {JSON: {"schema": {"type": "object"}}}}})
-def get_openapi_document(request: AppRequest) -> Response:
-    """Read this API's OpenAPI document."""
-    return JSONResponse(document_for(request))
-
-
-def document_for(request: AppRequest) -> dict[str, Any]:
-    return document() | {"servers": [{"url": request.prefix or "/"}]}
-
-
-@cache
-def document() -> dict[str, Any]:
-    """It is shared, so it must not be changed."""
-    from wakeful.server.api import router as whole
-
-    routes: Sequence[BaseRoute] = [*whole.routes, *monitoring.router.routes]
+def document_of(routes: Sequence[BaseRoute]) -> dict[str, Any]:
     tags = [{"name": name, "description": text} for name, text in _TAGS.items()]
     made = get_openapi(title="Wakeful", version=version("wakeful"), description=_ABOUT, routes=routes, tags=tags)
     for each in iter_route_contexts(routes):

@@ -11,7 +11,7 @@ from typing import Any
 from fastapi import Response
 
 from wakeful.access import Role
-from wakeful.server.api.openapi import document
+from wakeful.server.api import document
 from wakeful.server.api.routing import JSON
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import link, render
