@@ -10,24 +10,21 @@ from wakeful.access import Role
 from wakeful.server import monitoring
 from wakeful.server.api import (
     access,
-    callbacks,
     definitions,
     doctor,
-    incidents,
     instances,
     jobs,
     messages,
+    recovery,
     repairs,
     replies,
-    resumes,
     schedules,
     services,
     statistics,
     tasks,
 )
-from wakeful.server.api.errors import respond
 from wakeful.server.api.openapi import document_of
-from wakeful.server.api.routing import JSON, api_router
+from wakeful.server.api.routing import JSON, api_router, respond
 from wakeful.server.auth import AuthRouter
 from wakeful.server.request import AppRequest
 
@@ -50,9 +47,9 @@ def document() -> dict[str, Any]:
 
 router = AuthRouter()
 for _part in (
-    definitions, instances, replies, callbacks, messages, tasks, incidents, resumes, repairs,
+    definitions, instances, replies, messages, tasks, recovery, repairs,
     services, doctor, schedules, jobs, access, statistics,
 ):  # fmt: skip
     router.include_router(_part.router)
-router.include_router(_own)
-router.include_router(instances.other_paths)
+for _router in (replies.callback_router, recovery.incident_router, _own, instances.other_paths):
+    router.include_router(_router)

@@ -10,9 +10,8 @@ from fastapi.routing import iter_route_contexts
 from starlette.routing import BaseRoute
 
 from wakeful.access import Role
-from wakeful.server.api.errors import Error
 from wakeful.server.api.results import schema_of
-from wakeful.server.api.routing import JSON
+from wakeful.server.api.routing import JSON, Error
 from wakeful.server.auth import AuthRoute
 from wakeful.server.errors import status_of
 

@@ -1,19 +1,24 @@
-"""Answering calls, for a worker with a login."""
+"""Answering calls: by a worker with a login, or by a service at its callback address."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qs, urlsplit
 
+from fastapi import Path
 from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 
 from wakeful import Outcome, errors
 from wakeful.access import Role
-from wakeful.server.api.routing import api_router
+from wakeful.errors import BadMessage, UnstorableValue
+from wakeful.server.api.routing import JSON, ApiRoute, api_router, refuse_unknown_parameters
 from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables
+from wakeful.server.auth import AuthRouter
 from wakeful.server.request import AppRequest
 
 router = api_router("replies")
 
-ANSWER_ERRORS = [errors.UnknownToken, errors.UnreadableState]
+_ERRORS = [errors.UnknownToken, errors.UnreadableState]
 
 
 class _ToCall(Body):
@@ -54,7 +59,7 @@ class ReplyToken:
     token: str
 
 
-@router.post("/replies", Role.WORKER, errors=[*ANSWER_ERRORS, errors.UnknownTransition])
+@router.post("/replies", Role.WORKER, errors=[*_ERRORS, errors.UnknownTransition])
 def send_reply(request: AppRequest, body: Reply) -> Answered:
     """Answer a call with its result."""
     request.note(target=request.engine.queries.instance_of_token(body.token))
@@ -63,7 +68,7 @@ def send_reply(request: AppRequest, body: Reply) -> Answered:
     return Answered(outcome=outcome)
 
 
-@router.post("/faults", Role.WORKER, errors=ANSWER_ERRORS)
+@router.post("/faults", Role.WORKER, errors=_ERRORS)
 def send_fault(request: AppRequest, body: Fault) -> Answered:
     """Answer a call with a business error."""
     request.note(target=request.engine.queries.instance_of_token(body.token))
@@ -76,3 +81,35 @@ def send_fault(request: AppRequest, body: Fault) -> Answered:
 def find_reply_token(request: AppRequest, query: InQuery[Reference]) -> ReplyToken:
     """Find a call by its provider's reference."""
     return ReplyToken(token=request.engine.reply_token(query.service, query.ref))
+
+
+# Where a service answers later. The reply token is its credential, so it needs no login.
+callback_router = AuthRouter(route_class=ApiRoute, tags=["replies"])
+
+_ANSWER = {
+    "description": 'Any JSON is the reply, as it is, and an empty body is no result. A fault is `{"fault": {"code": '
+    '"DECLINED", "message": "no funds"}}`, perhaps with its variables as `body` and their `types`. With `failure` in '
+    "place of `fault`, the call has failed for good.",
+    "content": {JSON: {"schema": {"examples": [{"receipt": "R-1"}]}}},
+}
+
+
+@callback_router.post(
+    "/callbacks/{token:path}",
+    None,
+    errors=[*_ERRORS, BadMessage, UnstorableValue],
+    openapi_extra={"requestBody": _ANSWER},
+)
+async def call_back(
+    request: AppRequest, token: Annotated[str, Path(description="The call's reply token.")]
+) -> Answered:
+    """Answer a call, with no login.
+
+    This is the address that an HTTP service gets as `reply_to`. Send it again after a 5xx, and never after a 4xx.
+    """
+    engine = request.engine
+    engine.queries.instance_of_token(token)  # A malformed token is a 404, whatever else is wrong.
+    # A query in the setting is for a gateway on the way here.
+    own = parse_qs(urlsplit(engine.settings.callback_url or "").query, keep_blank_values=True)
+    refuse_unknown_parameters(request, own)
+    return Answered(outcome=await run_in_threadpool(engine.callbacks.apply_posted, token, await request.body()))

@@ -1,21 +1,24 @@
-"""What every route of the API shares: nothing in a request is ignored, and a result is sent as its schema says."""
+"""What every route of the API shares: nothing in a request is ignored, and results and errors fit their schemas."""
 
 import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import cached_property, partial, wraps
 from typing import Any, get_args, get_origin, get_type_hints
 
-from fastapi import Depends
+from fastapi import Depends, Response
+from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
-from wakeful import Instance
+from wakeful import Finding, Instance
 from wakeful.errors import InvalidArgument
 from wakeful.server.api.results import schema_of
 from wakeful.server.auth import READING, AuthRoute, AuthRouter
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
+from wakeful.telemetry.redaction import without_tokens
 
 JSON = "application/json"
 _OBJECT = re.compile(rb"\s*\{")
@@ -94,3 +97,24 @@ def _check_body(request: AppRequest, body: bytes, is_wanted: bool) -> None:
         raise HttpError(415, "not-json", f"send the body with `Content-Type: {JSON}`")
     elif body and not _OBJECT.match(body):
         raise InvalidArgument("the body must be a JSON object")
+
+
+@dataclass
+class BadField:
+    field: str
+    """Its path, such as `instances.0.key`."""
+    message: str
+
+
+@dataclass
+class Error:
+    code: str
+    """It stays the same between releases."""
+    message: str
+    details: list[BadField | Finding]
+    """The fields that do not fit the schema, or the findings of a `bad-model`."""
+
+
+def respond(request: AppRequest, error: HttpError) -> Response:
+    body = {"code": error.code, "message": error.message, "details": without_tokens(error.details)}
+    return JSONResponse(body, error.status, error.headers)

@@ -7,38 +7,23 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console import (
+    accounts,
     assets,
-    incidents,
     instances,
-    login,
     overview,
     processes,
+    recovery,
     reference,
-    resumes,
     schedules,
     services,
     tasks,
-    users,
 )
 from wakeful.server.console.rendering import is_scripted, link, render
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 
 router = AuthRouter(include_in_schema=False)
-for _part in (
-    assets,
-    login,
-    overview,
-    incidents,
-    resumes,
-    services,
-    processes,
-    reference,
-    instances,
-    schedules,
-    tasks,
-    users,
-):
+for _part in (assets, accounts, overview, recovery, services, processes, reference, instances, schedules, tasks):
     router.include_router(_part.router)
 
 

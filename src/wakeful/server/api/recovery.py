@@ -1,26 +1,64 @@
-"""Resuming suspended instances. Workers do the work, and a request only begins it or looks at it."""
+"""Open incidents, their causes, and resumes. Workers do a resume's work, and a request only begins or reads it."""
 
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Response
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from wakeful import Page, UnusedAnswer
+from wakeful import Cause, Incident, Page, UnusedAnswer
 from wakeful.access import Role
 from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.service import MIN_RATE
-from wakeful.server.api.incidents import IncidentFilters
 from wakeful.server.api.long_poll import Waiting, once_over
-from wakeful.server.api.paging import Paging, by_key
+from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Name, Span
+from wakeful.server.api.schemas import Body, InQuery, Name, Span, Version
 from wakeful.server.request import AppRequest
+
+incident_router = api_router("incidents")
+
+
+class IncidentFilters(BaseModel):
+    """All that are given must hold, and of each list any one."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    process: list[Name] | None = None
+    version: Version | None = None
+    element: list[Name] | None = None
+    service: list[Name] | None = None
+    cause: list[Name] | None = None
+    """A cause's id, or a part of its text."""
+    older_than: Span | None = None
+    """In seconds since the incident opened."""
+    newer_than: Span | None = None
+
+    def filters(self) -> Any:
+        return {name: getattr(self, name) for name in IncidentFilters.model_fields}
+
+
+class IncidentSearch(Paging, IncidentFilters):
+    pass
+
+
+@incident_router.get("/incidents", Role.VIEWER)
+def list_incidents(request: AppRequest, query: InQuery[IncidentSearch]) -> Page[Incident]:
+    """List open incidents, those of the oldest instance first."""
+    return request.engine.incidents(cursor=query.cursor, limit=query.limit, **query.filters())
+
+
+@incident_router.get("/causes", Role.VIEWER)
+def list_causes(request: AppRequest, query: InQuery[IncidentSearch]) -> Page[Cause]:
+    """Group the open incidents by service, error type and message, the largest group first."""
+    found = request.engine.causes(query.position + query.limit + 1, **query.filters())
+    return by_position(found, query)
+
 
 router = api_router("resumes")
 
