@@ -150,6 +150,22 @@ def test_it_calls_what_a_subclass_or_a_mock_has_put_in_an_operations_place():
         cancel.assert_called_once_with(engine, "id")
 
 
+def test_a_list_that_stands_in_for_a_listing_is_read_once_and_off_the_loop(engine):
+    threads = []
+
+    def instances():
+        threads.append(threading.current_thread())
+        return ["a", "b"]
+
+    async def read():
+        found = engine.aio.instances()
+        return [await anext(found, None) for _ in range(3)]
+
+    with mock.patch.object(engine, "instances", instances):
+        assert asyncio.run(read()) == ["a", "b", None]
+    assert threads != [threading.current_thread()]
+
+
 def test_help_shows_each_operation_with_its_signature_and_its_docstring():
     for owner in (Engine, AsyncEngine):
         text = pydoc.render_doc(owner, renderer=pydoc.plaintext)

@@ -1,7 +1,7 @@
 """The engine's operations for asyncio. Each is the Engine's own method, run off the loop."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from contextvars import copy_context
 from functools import wraps
@@ -81,7 +81,11 @@ def _awaitable(method: Callable[..., Any]) -> Callable[..., Any]:
 def _iterable(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     async def iterate(self: AsyncEngine, /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        found = getattr(self._engine, method.__name__)(*args, **kwargs)
+        def read() -> Iterator[Any]:
+            # An override or a mock may block, or give a list.
+            yield from getattr(self._engine, method.__name__)(*args, **kwargs)
+
+        found = read()
         while page := await _off_loop(lambda: list(islice(found, READ_BATCH))):
             for each in page:
                 yield each
