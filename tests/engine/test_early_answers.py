@@ -194,3 +194,12 @@ def test_a_late_answer_stays_stale_once_the_new_call_has_another_reference(engin
     engine.signal(again)
     engine.run_until_idle()
     assert (webhook(engine), engine.instance(again).status) == ("stale", "active")
+
+
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_it_reaches_an_instance_that_replaces_a_cancelled_one(engine, clock, is_purged):
+    engine.cancel(run(engine, lambda: None)[0].id)
+    clock.advance(2 * HOUR)
+    assert engine.purge(older_than=HOUR, simulate=not is_purged).instances == 1
+    instance, _ = run(engine, lambda: webhook(engine, n=1))
+    assert (instance.status, instance.variables) == ("completed", {"n": 1})

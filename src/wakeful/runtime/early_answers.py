@@ -48,7 +48,9 @@ def reply_token(environment: Environment, service: str, ref: str) -> str:
         return token
     # A service behind a queue sends its reference after the try has ended.
     if calls or (ref and ((route and route.queue) or store.calls.is_any_under_way(service))):
-        return _sign(environment, urlsafe_b64encode(f"{service}\n{ref}".encode()).decode().rstrip("="))
+        subject = urlsafe_b64encode(f"{service}\n{ref}".encode()).decode().rstrip("=")
+        # The audit trail takes the instance from the token.
+        return _sign(environment, _call_of(token)[0] if token else _NO_INSTANCE, subject)
     if token := store.early_answers.reply_token(service, ref):  # The last try may have ended between the two questions.
         return token
     raise UnknownToken(f"no call to {service!r} has the reference {ref!r}")
@@ -65,9 +67,8 @@ def submit_or_keep(
     if not (isinstance(answer.token, str) and (subject := answer.token[reply_tokens.LENGTH :]) and answer.ends_call):
         return submit(answer)
     store, now = environment.store, environment.now()
-    reply_tokens.read_unverified(answer.token)
     group_commit.refuse_inside_step()
-    if not compare_digest(_sign(environment, subject), answer.token):
+    if not compare_digest(_sign(environment, answer.instance_id, subject), answer.token):
         raise reply_tokens.unknown_token()
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
     token, calls = _look_up(store, service, ref)
@@ -75,7 +76,7 @@ def submit_or_keep(
     if token and not (calls and outcome in (Outcome.STALE, Outcome.DUPLICATE)):
         return outcome
     # Other instances' calls seldom give the same reference, and a busy service always has some.
-    is_expected = not token or any(id == reply_tokens.read_unverified(token).instance_id for id, _ in calls)
+    is_expected = not token or any(id == _call_of(token)[0] for id, _ in calls)
     early = EarlyAnswer(service, ref, inbox.encode(answer), token or "", calls)
     kept_until = now + (KEPT_FOR if is_expected else CLAIMED_WITHIN)
     if connection is None:
@@ -134,6 +135,6 @@ def _apply(group_commit: GroupCommit, data: bytes, token: str) -> None:
         log.warning("an early answer for instance %s cannot be used: %s", id, error)
 
 
-def _sign(environment: Environment, subject: str) -> str:
+def _sign(environment: Environment, instance_id: str, subject: str) -> str:
     key = blake2b(f"early\n{subject}".encode(), key=environment.store.bus.identity().secret).digest()
-    return reply_tokens.sign(key, _NO_INSTANCE, 0, 0) + subject
+    return reply_tokens.sign(key, instance_id, 0, 0) + subject

@@ -103,6 +103,23 @@ def test_a_worker_finds_a_token_and_answers(client, client_of, engine, call):
 
 
 @on_sqlite
+def test_a_late_answer_is_audited_for_its_instance_though_another_call_runs(client, engine, call):
+    id, _ = call()
+    engine.run_until_idle()
+    engine.cancel(id)
+
+    @engine.service("pay")
+    def pay(call):
+        token = ok(client.get("/api/reply-token", params={"service": "pay", "ref": id}))
+        client.post("/api/replies", json=token)
+        return call.later()
+
+    call()
+    engine.run_until_idle()
+    assert last_entry(client)[1:] == ("send-reply", id, "stale", "done")
+
+
+@on_sqlite
 def test_a_routed_service_accepts_and_then_calls_the_address_that_it_was_given(connect):
     requests = queue.SimpleQueue()
 
