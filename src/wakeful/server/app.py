@@ -38,6 +38,7 @@ def create_app(engine: Engine) -> FastAPI:
     state = app.state
     state.engine, state.accounts, state.audit_log = engine, Accounts(engine), AuditLog(engine)
     state.logins = Logins(state.accounts, engine.clock)
+    state.probe = monitoring.Probe(engine)
     state.stopping, state.has_worker = threading.Event(), False
     for part in (monitoring, api, camunda, console):
         app.include_router(part.router)
@@ -66,7 +67,7 @@ async def _respond_to_error(plain: Request, error: Exception) -> Response:
     """It takes no thread, as a database that hangs may hold them all."""
     if isinstance(error, StoreError | OutcomeUnknown):
         log.error("a request has failed: %s", error)
-    request = AppRequest(plain.scope)
+    request = AppRequest(plain.scope, plain.receive)
     part = request.own_path.lstrip("/").partition("/")[0]
     return _ERROR_FORMATS.get(part, console.respond)(request, http_error_for(error))
 

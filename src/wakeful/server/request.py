@@ -4,6 +4,7 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from fastapi import Request
+from starlette.types import Receive, Scope
 
 from wakeful.access import Accounts, AuditLog, User
 from wakeful.arguments import task_id
@@ -16,23 +17,14 @@ from wakeful.server.logins import Logins
 class AppRequest(Request):
     """It has the parts of the application, its caller, and what the audit log will say of it."""
 
-    audit_target = audit_detail = ""
-
-    @property
-    def engine(self) -> Engine:
-        return cast(Engine, self.app.state.engine)
-
-    @property
-    def accounts(self) -> Accounts:
-        return cast(Accounts, self.app.state.accounts)
-
-    @property
-    def audit_log(self) -> AuditLog:
-        return cast(AuditLog, self.app.state.audit_log)
-
-    @property
-    def logins(self) -> Logins:
-        return cast(Logins, self.app.state.logins)
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        super().__init__(scope, receive)
+        parts = self.app.state
+        self.engine: Engine = parts.engine
+        self.accounts: Accounts = parts.accounts
+        self.audit_log: AuditLog = parts.audit_log
+        self.logins: Logins = parts.logins
+        self.audit_target = self.audit_detail = ""
 
     @property
     def caller(self) -> User:

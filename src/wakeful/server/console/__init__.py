@@ -31,11 +31,8 @@ def respond(request: AppRequest, error: HttpError) -> Response:
     # A challenge would make the browser ask for a password in a box of its own.
     headers = {name: value for name, value in (error.headers or {}).items() if name != "WWW-Authenticate"}
     if is_scripted(request):
-        message = (
-            "Your login has ended. Log in again in another tab, and come back."
-            if error.status == 401
-            else error.message
-        )
+        ended = "Your login has ended. Log in again in another tab, and come back."
+        message = ended if error.status == 401 else error.message
         return JSONResponse({"code": error.code, "message": message, "details": error.details}, error.status, headers)
     if error.status == 401 and "authorization" not in request.headers:
         path = quote(request.own_path)

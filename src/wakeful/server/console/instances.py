@@ -134,18 +134,16 @@ def resume(request: AppRequest, id: str) -> Response:
 @router.post("/instances/{id}/signal", Role.OPERATOR)
 def signal(request: AppRequest, id: str, wait: Text, transition: Text = "", variables: Text = "") -> Response:
     request.note_instance(id, wait=wait)
-    request.engine.signal(
-        id, wait=wait, transition=transition or None, variables=variables_of(variables), user=request.caller.name
-    )
+    values = variables_of(variables)
+    request.engine.signal(id, wait=wait, transition=transition or None, variables=values, user=request.caller.name)
     return _back(request, id, "The wait is ended.")
 
 
 @router.post("/instances/{id}/skip", Role.OPERATOR)
 def skip(request: AppRequest, id: str, wait: Text, transition: Text = "", variables: Text = "") -> Response:
     request.note_instance(id, wait=wait)
-    request.engine.skip(
-        id, wait=wait, transition=transition or None, variables=variables_of(variables), user=request.caller.name
-    )
+    values = variables_of(variables)
+    request.engine.skip(id, wait=wait, transition=transition or None, variables=values, user=request.caller.name)
     return _back(request, id, "The step is skipped.")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Response
 
@@ -19,7 +19,7 @@ from wakeful.errors import InvalidArgument
 from wakeful.fingerprint import masked
 from wakeful.recovery.causes import Filters
 from wakeful.recovery.resume.logs import progress_of
-from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, outcome_of
+from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.selection import MAX_SELECTED
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Number, Text
@@ -28,7 +28,16 @@ from wakeful.server.request import AppRequest
 
 router = AuthRouter()
 
-MAX_CAUSES = 100
+MAX_CAUSES, PAGE, OUTCOMES_PAGE = 100, 25, 100
+OUTCOMES = {
+    "would_resume": "would be resumed",
+    "recovered": "recovered",
+    "failed_again": "failed again",
+    "skipped": "skipped",
+    "pending": "pending",
+}
+MAX_REASONS, SAMPLES, KEYS_BATCH = 10, 5, 1_000
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*\"*[=+@-])")
 
 
 async def _filters(process: str = "", version: Number = None, element: str = "", service: str = "") -> Filters:
@@ -41,10 +50,8 @@ Narrowing = Annotated[Filters, Depends(_filters)]
 @router.get("/incidents", Role.VIEWER)
 def causes_page(request: AppRequest, filters: Narrowing) -> Response:
     causes = request.engine.causes(MAX_CAUSES + 1, **filters)
-    context = {"causes": causes[:MAX_CAUSES], "has_more": len(causes) > MAX_CAUSES, "filters": filters}
-    return render(
-        request, "incidents.html", 200, held={hold.service: hold for hold in request.engine.holds()}, **context
-    )
+    held, has_more = {hold.service: hold for hold in request.engine.holds()}, len(causes) > MAX_CAUSES
+    return render(request, "incidents.html", causes=causes[:MAX_CAUSES], has_more=has_more, filters=filters, held=held)
 
 
 @router.get("/incidents/{id}", Role.VIEWER)
@@ -56,17 +63,6 @@ def cause_page(request: AppRequest, id: str, filters: Narrowing, cursor: str | N
     held = {hold.service: hold for hold in engine.holds()}
     heads = engine.queries.heads({each.instance_id for each in page.items}) if page else {}
     return render(request, "cause.html", id=id, cause=cause, page=page, heads=heads, filters=filters, held=held)
-
-
-OUTCOMES = {
-    "would_resume": "would be resumed",
-    "recovered": "recovered",
-    "failed_again": "failed again",
-    "skipped": "skipped",
-    "pending": "pending",
-}
-MAX_REASONS, SAMPLES, KEYS_BATCH = 10, 5, 1_000
-_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*\"*[=+@-])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +85,7 @@ class OutcomeGroup:
     samples: list[str]
 
 
-def groups_of(queries: Queries, log: JobLog) -> list[OutcomeGroup]:
+def _groups_of(queries: Queries, log: JobLog) -> list[OutcomeGroup]:
     """For each outcome, its commonest reasons."""
     members: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for result in queries.resume_results(log):
@@ -107,7 +103,7 @@ def groups_of(queries: Queries, log: JobLog) -> list[OutcomeGroup]:
     return groups
 
 
-def rows_of(queries: Queries, log: JobLog, outcome: str, like: str, q: str) -> Iterator[OutcomeRow]:
+def _rows_of(queries: Queries, log: JobLog, outcome: str, like: str, q: str) -> Iterator[OutcomeRow]:
     """Each filter that is not empty narrows them."""
     wanted = q.strip().casefold()
     results = (
@@ -123,7 +119,7 @@ def rows_of(queries: Queries, log: JobLog, outcome: str, like: str, q: str) -> I
                 yield OutcomeRow(each.id, key, outcome_of(each.code, log.simulated), int(each.code), each.reason)
 
 
-def as_csv(rows: Iterable[OutcomeRow]) -> str:
+def _as_csv(rows: Iterable[OutcomeRow]) -> str:
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(("instance_id", "key", "outcome", "code", "reason"))
@@ -139,9 +135,6 @@ def _cell(text: str) -> str:
 @lru_cache(1_024)
 def _like(reason: str) -> str:
     return blake2b(masked(reason).encode(), digest_size=5).hexdigest()
-
-
-PAGE, OUTCOMES_PAGE = 25, 100
 
 
 async def _outcome_filters(outcome: str = "", like: str = "", q: str = "") -> dict[str, str]:
@@ -163,15 +156,13 @@ def resumes_page(request: AppRequest, cursor: str | None = None) -> Response:
 @router.post("/resumes", Role.OPERATOR)
 def preview_resume(request: AppRequest, filters: Narrowing, cause: str = "") -> Response:
     """With no filters it previews all."""
-    return _to_its_page(
-        request, request.engine.resume(user=request.caller.name, wait=False, **filters | {"cause": cause or None})
-    )
+    return _begin(request, **filters | {"cause": cause or None})
 
 
 @router.post("/resumes/listed", Role.OPERATOR)
 def preview_resume_of_ids(request: AppRequest, ids: Text = "") -> Response:
     """A route of its own, so that an empty list selects nothing."""
-    return _to_its_page(request, request.engine.resume(ids, user=request.caller.name, wait=False))
+    return _begin(request, ids=ids)
 
 
 @router.get("/resumes/{id}", Role.VIEWER)
@@ -188,7 +179,7 @@ def resume_page(request: AppRequest, id: str) -> Response:
         run_id=engine.queries.run_of(id),
         is_running=is_running,
         has_worker=engine.monitor.count_engines() > 0,
-        groups=[] if is_running else groups_of(engine.queries, log),
+        groups=[] if is_running else _groups_of(engine.queries, log),
         failing=0 if is_running else engine.queries.count_failing(log),
         outcomes=OUTCOMES,
     )
@@ -199,7 +190,7 @@ def outcomes_page(
     request: AppRequest, id: str, narrowing: OutcomeFilters, cursor: Annotated[int, Query(ge=0, le=MAX_SELECTED)] = 0
 ) -> Response:
     log, end = request.engine.queries.resume(id), cursor + OUTCOMES_PAGE
-    rows = list(islice(rows_of(request.engine.queries, log, **narrowing), cursor, end + 1))
+    rows = list(islice(_rows_of(request.engine.queries, log, **narrowing), cursor, end + 1))
     context = {"log": log, "rows": rows[:OUTCOMES_PAGE], "narrowing": narrowing, "outcomes": OUTCOMES}
     return render(request, "resume_results.html", 200, following=end if len(rows) > OUTCOMES_PAGE else None, **context)
 
@@ -208,7 +199,7 @@ def outcomes_page(
 def download_outcomes(request: AppRequest, id: str, narrowing: OutcomeFilters) -> Response:
     log = request.engine.queries.resume(id)
     headers = {"Content-Disposition": f'attachment; filename="resume-{log.id}.csv"'}
-    return Response(as_csv(rows_of(request.engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
+    return Response(_as_csv(_rows_of(request.engine.queries, log, **narrowing)), media_type="text/csv", headers=headers)
 
 
 @router.post("/resumes/{id}/run", Role.OPERATOR)
@@ -220,21 +211,17 @@ def resume(request: AppRequest, id: str, rate: Text = "") -> Response:
         limit = float(rate) if rate.strip() else None
     except ValueError:
         raise InvalidArgument(f"the rate must be a number of instances a second, not {rate!r:.80}") from None
-    return _to_its_page(
-        request, request.engine.resume(job=id, simulate=False, rate=limit, user=request.caller.name, wait=False)
-    )
+    return _begin(request, job=id, simulate=False, rate=limit)
 
 
 @router.post("/resumes/{id}/cancel", Role.OPERATOR)
 def cancel_resume(request: AppRequest, id: str) -> Response:
     log = request.engine.cancel_job(id, user=request.caller.name)
-    return done(
-        request,
-        "No more instances will be resumed." if log.cancelled_by else "It had ended already.",
-        f"/resumes/{log.id}",
-    )
+    notice = "No more instances will be resumed." if log.cancelled_by else "It had ended already."
+    return done(request, notice, f"/resumes/{log.id}")
 
 
-def _to_its_page(request: AppRequest, report: ResumeReport) -> Response:
+def _begin(request: AppRequest, **options: Any) -> Response:
+    report = request.engine.resume(**options, user=request.caller.name, wait=False)
     request.note(f"{len(report.selected):,} selected", target=report.job_id)
     return done(request, "", f"/resumes/{report.job_id}")

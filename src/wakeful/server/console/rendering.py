@@ -46,13 +46,10 @@ def span(length: timedelta) -> str:
 @pass_context
 def ago(context: Context, time: datetime) -> Markup:
     passed: timedelta = context["now"] - time
-    words = (
-        "just now"
-        if abs(passed.total_seconds()) < 1
-        else f"{span(passed)} ago"
-        if time < context["now"]
-        else f"in {span(passed)}"
-    )
+    if abs(passed.total_seconds()) < 1:
+        words = "just now"
+    else:
+        words = f"{span(passed)} ago" if time < context["now"] else f"in {span(passed)}"
     return Markup('<time datetime="{}" title="{}">{}</time>').format(time.isoformat(), moment_text(time), words)
 
 

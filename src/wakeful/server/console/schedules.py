@@ -235,13 +235,9 @@ def unpause_schedule(request: AppRequest, name: str = "") -> Response:
 def run_schedule_now(request: AppRequest, name: str = "") -> Response:
     request.note(target=name)
     run = request.engine.run_schedule_now(name, user=request.caller.name)
-    notice = (
-        "The run waits its turn."
-        if run is None
-        else "A run is started."
-        if run.instance_id
-        else f"No run was started: {run.reason}."
-    )
+    notice = "The run waits its turn."
+    if run:
+        notice = "A run is started." if run.instance_id else f"No run was started: {run.reason}."
     return done(request, notice, "/schedule", name=name)
 
 

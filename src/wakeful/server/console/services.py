@@ -36,9 +36,6 @@ def hold(request: AppRequest, name: Text = "", reason: Text = "") -> Response:
 def release(request: AppRequest, name: Text = "", at_once: Tick = False, seen: Text = "") -> Response:
     request.note("at once" if at_once else "", target=name)
     left = request.engine.release(name, at_once=at_once, user=request.caller.name, if_reason=seen or None)
-    said = (
-        f"The calls to {name} are going out at a rising rate. {left.if_still_failing}"
-        if left
-        else f"{name} is released."
-    )
-    return done(request, said, "/services")
+    if left is None:
+        return done(request, f"{name} is released.", "/services")
+    return done(request, f"The calls to {name} are going out at a rising rate. {left.if_still_failing}", "/services")

@@ -82,12 +82,8 @@ def _value_of(field: Field, text: str) -> Any:
             raise InvalidArgument(f"the field {field.name!r} must be a date such as 2030-01-31") from None
         return datetime.combine(day, field.value.timetz()) if isinstance(field.value, datetime) else day
     is_structured = isinstance(field.value, list | dict) or field.type != "string"
-    if (
-        field.type in (*_NUMBER_TYPES, "date")
-        or field.options
-        or isinstance(field.value, str | None)
-        or not is_structured
-    ):
+    is_text = isinstance(field.value, str | None) or not is_structured
+    if is_text or field.options or field.type in (*_NUMBER_TYPES, "date"):
         return text
     present = shown(field.value)
     return value_of(text, present.kind, present.types)

@@ -1,7 +1,6 @@
 """Health, readiness, metrics and the access log."""
 
-from wakeful.server.monitoring.metrics import metrics_of
 from wakeful.server.monitoring.requests import Observing
-from wakeful.server.monitoring.routes import router
+from wakeful.server.monitoring.routes import Probe, router
 
-__all__ = ["Observing", "metrics_of", "router"]
+__all__ = ["Observing", "Probe", "router"]

@@ -81,8 +81,6 @@ async def ready(request: AppRequest) -> Well:
         raise HttpError(503, "not-ready", "the server is stopping")
     if state.has_worker and not request.engine.monitor.is_working:
         raise HttpError(503, "not-ready", "the worker is not running")
-    if not hasattr(state, "probe"):
-        state.probe = Probe(request.engine)
     if not await state.probe.is_answered():
         raise HttpError(503, "not-ready", "the database does not answer")
     return Well(status="ready")
