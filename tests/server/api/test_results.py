@@ -1,11 +1,13 @@
 """How a response is derived from a result type."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import pytest
+from server.api.helpers import operations
 from support import calling, token_of
 
 from wakeful import Page
@@ -58,6 +60,22 @@ def test_nested_results_are_converted_for_their_caller(engine, role):
 def test_two_fields_of_values_cannot_share_their_types():
     with pytest.raises(TypeError, match="first, second in Ambiguous"):
         schema_of(Ambiguous)
+
+
+@pytest.mark.parametrize("annotation", [dict[str, Any] | None, list[Any], object, bytes], ids=str)
+def test_users_values_cannot_be_sent_unconverted(annotation):
+    with pytest.raises(TypeError, match="reply tokens"):
+        schema_of(make_dataclass("Loose", [("contents", annotation)]))
+
+
+def test_no_field_or_parameter_comes_or_goes_unnoticed():
+    """A new field of a result type is sent to viewers too. If it may be, add it to the file; else omit it."""
+    schemas = document()["components"]["schemas"]
+    names = {name: each.get("properties", each.get("enum")) for name, each in schemas.items()}
+    for method, path, operation in operations():
+        names[f"{method.upper()} {path}"] = [each["name"] for each in operation.get("parameters", ())]
+    found = {" ".join([f"{name}:", *sorted(map(str, own))]) for name, own in names.items()}
+    assert found == set(Path(__file__).with_name("fields.txt").read_text().splitlines())
 
 
 def test_only_a_new_api_token_has_a_secret():

@@ -57,6 +57,7 @@ _DIFFERENCES: dict[type, Differences] = {
     JobLog: Differences(name="Resume", plain=("parameters",)),
     Schedule: Differences(renamed={"user": "run_as"}),
 }
+_VALUES = (Any, dict[str, Any])
 _TYPES_FIELDS = {"inputs": "input_types", "result": "result_types"}
 """For the second field of a class that holds users' values. The first has `types`."""
 _SCALARS: dict[object, object] = {
@@ -73,6 +74,8 @@ def schema_of(annotation: Any, item: Any = None) -> Any:
 
     A model converts with `model_validate(result, context=caller)`.
     """
+    if annotation in (Any, object, bytes):
+        raise TypeError("users' values get their types, and lose reply tokens, only as `Any` or `dict[str, Any]`")
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated and isinstance(arguments[-1], Differences):
         return _model(arguments[0], arguments[-1])
@@ -92,7 +95,7 @@ def _model(kind: type, differences: Differences, item: Any = None) -> type[BaseM
     values = {
         name: _TYPES_FIELDS.get(name, "types")
         for name, annotation in annotations.items()
-        if annotation in (Any, dict[str, Any]) and name not in differences.plain
+        if annotation in _VALUES and name not in differences.plain
     }
     if len(set(values.values())) < len(values):
         raise TypeError(f"each of {', '.join(values)} in {kind.__name__} needs its own name in _TYPES_FIELDS")
@@ -102,7 +105,7 @@ def _model(kind: type, differences: Differences, item: Any = None) -> type[BaseM
         unit = "In seconds." if timedelta in (annotation, *get_args(annotation)) else ""
         text = f"{descriptions.get(name, '')} {unit}".strip()
         described = pydantic.Field(description=text) if text else ...
-        fields[names[name]] = (schema_of(annotation, item), described)
+        fields[names[name]] = (annotation if annotation in _VALUES else schema_of(annotation, item), described)
         if name in values:
             fields[values[name]] = TypesBeside
 
