@@ -4,10 +4,11 @@ from base64 import b64encode
 
 import pytest
 from server.camunda.rest import Rest, one_task
-from server.support import on_sqlite
-from support import calling, internals
+from server.support import Client, on_sqlite
+from support import calling
 
-from wakeful import Process, StoreError
+from wakeful import Engine, Process
+from wakeful.server import create_app
 
 pytestmark = on_sqlite
 
@@ -86,23 +87,48 @@ def test_a_viewer_finds_no_reply_token_anywhere(engine, client_of, failed):
         assert [bool(client.get(f"/engine-rest/process-instance?{each}").json()) for each in guesses] == [sees] * 2
 
 
+def test_a_viewer_finds_no_reply_token_in_any_result_that_holds_values(engine, client_of, failed):
+    token = failed.waits[0].reply_token
+    values = {"items": [{"raw": token.encode(), token: token}]}
+    looping = Process("loop")
+    with looping.for_each("item", "items", parallel=True):
+        looping.user_task("approve")
+    engine.deploy(looping)
+
+    @engine.job("echo")
+    def echo(text: str):
+        return {"raw": text.encode()}
+
+    id, run = engine.start("loop", values), engine.run_job("echo", {"text": token})
+    engine.publish("unheard", variables=values)
+    engine.schedule("daily", "loop", every="P1D", variables=values)
+    engine.run_until_idle()
+    (task,) = engine.tasks()
+    paths = [f"/instances/{id}", "/tasks", f"/tasks/{task.id}", f"/job-runs/{run}"]
+    paths += [f"/api{path}" for path in (*paths, "/messages", "/schedules", "/schedules/daily")]
+    for name, sees in (("worker", True), ("viewer", False)):
+        client = client_of(name)
+        for path in (*paths, "/schedule?name=daily"):
+            text = client.get(path).raise_for_status().text
+            # A list shows only the beginning of a value.
+            assert (b64encode(token.encode()).decode()[:20] in text) == sees, path
+            assert sees or token not in text, path
+
+
 def test_an_ordinary_word_of_a_tokens_length_is_left_alone(engine, client_of, failed):
     key = "Customer-2030-01-31-invoice-0000000000012345"
     assert len(key) == len(failed.waits[0].reply_token)
     assert client_of("viewer").get(f"/api/instances/{engine.start('p', key=key)}").json()["key"] == key
 
 
-def test_a_stranger_does_not_learn_where_the_database_is(engine, client_of, failed, monkeypatch, caplog):
-    def away(*arguments):
-        raise StoreError("cannot connect to db.internal")
-
-    stranger, database = client_of(), internals(engine).store.database
-    monkeypatch.setattr(database, "_open", away)
-    stranger.cookies.set("wakeful_session", "x")
-    for answer in (
-        stranger.post(f"/callbacks/{failed.waits[0].reply_token}"),
-        stranger.get("/"),
-        stranger.get("/api/me"),
-    ):
-        assert (answer.status_code, "db.internal" in answer.text) == (503, False)
+def test_a_stranger_does_not_learn_where_the_database_is(failed, tmp_path, caplog):
+    (tmp_path / "db.internal").touch()
+    with Engine(f"sqlite:///{tmp_path}/db.internal/wakeful.db") as away, Client(create_app(away)) as stranger:
+        stranger.cookies.set("wakeful_session", "x")
+        for answer in (
+            stranger.post(f"/callbacks/{failed.waits[0].reply_token}"),
+            stranger.get("/"),
+            stranger.get("/api/me"),
+        ):
+            assert (answer.status_code, "db.internal" in answer.text) == (503, False)
     assert "db.internal" in caplog.text
