@@ -75,7 +75,7 @@ def test_ready_needs_the_worker_if_there_is_one_and_ends_with_a_stop(app, engine
 def test_a_database_that_hangs_holds_up_one_thread_and_no_answer(engine, client_of, monkeypatch):
     client = client_of()
     with internals(engine).store.database.reading(), monkeypatch.context() as patched:
-        patched.setattr(routes, "PATIENCE", 0.02)
+        patched.setattr(routes, "PROBE_TIMEOUT", 0.02)
         for _ in range(3):
             assert "the database does not answer" in reason(client.get("/ready"))
         assert [thread.name for thread in threading.enumerate()].count("wakeful probe") == 1

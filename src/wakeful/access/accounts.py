@@ -3,16 +3,18 @@
 import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import StrEnum
 from hashlib import sha256
+from typing import Any
 
 from msgspec.structs import replace
 
 from wakeful.access import passwords
-from wakeful.access.users import Role, User, as_role, user_name, view_user
 from wakeful.arguments import Span, seconds
 from wakeful.engine import Engine
 from wakeful.errors import AccountConflict, Conflict, InvalidArgument, UnknownCredential, UnknownUser
 from wakeful.store.queries.users import Credential, Kind, StoredUser, Users
+from wakeful.telemetry.redaction import without_tokens
 from wakeful.values import check_name
 
 TOKEN_PREFIX = "wkf_"
@@ -21,6 +23,38 @@ MAX_CREDENTIALS = 100
 LINK_LASTS = timedelta(days=1)
 _ID_LENGTH = 12
 _FIRST_ADMIN = ""
+
+
+class Role(StrEnum):
+    """Each may do all that those before it may."""
+
+    VIEWER = "viewer"
+    WORKER = "worker"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+
+_RANKS = {role: rank for rank, role in enumerate(Role)}
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    role: Role
+    has_password: bool
+    """One who has none is a technical user, and needs an API token."""
+    created_at: datetime
+
+    def may(self, needed: Role) -> bool:
+        return _RANKS[self.role] >= _RANKS[needed]
+
+    @property
+    def sees_tokens(self) -> bool:
+        """With a reply token one can answer a call."""
+        return self.may(Role.WORKER)
+
+    def view_of(self, value: Any) -> Any:
+        return value if self.sees_tokens else without_tokens(value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,19 +82,19 @@ class Accounts:
 
     def users(self, after: str = "", limit: int = 1_000) -> list[User]:
         """By name."""
-        return [view_user(each) for each in self._stored.users(after, limit)]
+        return [_view_user(each) for each in self._stored.users(after, limit)]
 
     def accounts(self, after: str, limit: int) -> list[Account]:
         return [_account(self._stored, each) for each in self._stored.users(after, limit)]
 
     def user(self, name: str) -> User:
-        return view_user(_find(self._stored, name))
+        return _view_user(_find(self._stored, name))
 
     def has_admin(self) -> bool:
         return self._stored.has_role(Role.ADMIN)
 
     def add_user(self, name: str, role: str, password: str | None = None) -> User:
-        new = self._new_user(name, as_role(role), password)
+        new = self._new_user(name, _as_role(role), password)
         with self._stored.changing() as users:
             return _add(users, new)
 
@@ -68,7 +102,7 @@ class Accounts:
         self, name: str, *, role: str | None = None, password: str | None = None, expected: str | None = None
     ) -> User:
         """A new password ends the user's logins. API tokens stay."""
-        new_role, hashed = role and as_role(role), None if password is None else passwords.hashed(password)
+        new_role, hashed = role and _as_role(role), None if password is None else passwords.hashed(password)
         with self._stored.changing() as users:
             old = _find(users, name, expected)
             new = replace(old, role=new_role or old.role, password=hashed or old.password)
@@ -76,7 +110,7 @@ class Accounts:
             _keep_an_admin(users, old)
             if hashed:
                 users.remove_credentials(name, "session", "link")
-        return view_user(new)
+        return _view_user(new)
 
     def remove_user(self, name: str, *, expected: str | None = None) -> None:
         with self._stored.changing() as users:
@@ -88,7 +122,7 @@ class Accounts:
     def password_of(self, name: str) -> tuple[User | None, str | None]:
         """The user of that name, and the hash to check against. The name may be anything that a stranger has sent."""
         stored = self._stored.user(name) if name.isprintable() else None
-        return (view_user(stored), stored.password) if stored else (None, None)
+        return (_view_user(stored), stored.password) if stored else (None, None)
 
     def create_token(
         self, name: str, label: str = "", lasts: Span | None = None, *, expected: str | None = None
@@ -118,7 +152,7 @@ class Accounts:
     def holder(self, kind: Kind, secret: str) -> User | None:
         credential = self._stored.credential(_digest(secret), kind, self._now())
         stored = self._stored.user(credential.owner) if credential else None
-        return view_user(stored) if stored else None
+        return _view_user(stored) if stored else None
 
     def invite(self, name: str | None = None) -> str:
         """The secret of a link that logs that user in once. Without a name, it lets its holder be the first admin."""
@@ -134,7 +168,7 @@ class Accounts:
         with self._stored.changing() as users:
             link = self._link(users, secret)
             users.remove_credential(link.digest)
-            return _add(users, new) if new else view_user(_find(users, link.owner))
+            return _add(users, new) if new else _view_user(_find(users, link.owner))
 
     def _link(self, users: Users, secret: str) -> Credential:
         link = users.credential(_digest(secret), "link", self._now())
@@ -143,7 +177,7 @@ class Accounts:
         return link
 
     def _new_user(self, name: str, role: Role, password: str | None) -> StoredUser:
-        name = user_name(name)
+        name = _user_name(name)
         return StoredUser(name, role.value, None if password is None else passwords.hashed(password), self._now())
 
     def _issue(
@@ -173,14 +207,14 @@ def _find(users: Users, name: str, expected: str | None = None) -> StoredUser:
 def _account(users: Users, user: StoredUser) -> Account:
     tokens = [_view(each) for each in users.credentials(user.name, "token", MAX_CREDENTIALS)]
     facts = (user.role, user.password, user.created_at, sorted(each.id for each in tokens))
-    return Account(view_user(user), tokens, _digest(repr(facts)))
+    return Account(_view_user(user), tokens, _digest(repr(facts)))
 
 
 def _add(users: Users, new: StoredUser) -> User:
     if users.user(new.name):
         raise AccountConflict(f"there is a user {new.name!r} already")
     users.put_user(new)
-    return view_user(new)
+    return _view_user(new)
 
 
 def _keep_an_admin(users: Users, changed: StoredUser) -> None:
@@ -195,3 +229,21 @@ def _digest(secret: str) -> str:
 
 def _view(token: Credential) -> ApiToken:
     return ApiToken(token.digest[:_ID_LENGTH], token.owner, token.label, token.created_at, token.expires_at)
+
+
+def _view_user(stored: StoredUser) -> User:
+    return User(stored.name, Role(stored.role), stored.password is not None, stored.created_at)
+
+
+def _as_role(value: object) -> Role:
+    if value not in list(Role):
+        raise InvalidArgument(f"a role is one of {', '.join(Role)}, not {value!r:.80}")
+    return Role(str(value))
+
+
+def _user_name(value: object) -> str:
+    name = check_name(value, "a user's name")
+    # HTTP Basic authentication ends the name at its first colon.
+    if ":" in name or name != name.strip() or not name.isprintable():
+        raise InvalidArgument(f"a user's name may have no colon, and no space at either end: {name!r:.80}")
+    return name

@@ -44,15 +44,15 @@ def create_app(engine: Engine) -> FastAPI:
         app.include_router(part.router)
     for kind in (HTTPException, RequestValidationError, WakefulError, Exception):
         app.add_exception_handler(kind, _respond_to_error)
-    app.add_middleware(SafeHeaders)
-    app.add_middleware(monitoring.Observing)
+    app.add_middleware(_SecurityHeaders)
+    app.add_middleware(monitoring.RequestTelemetry)
     if engine.settings.watchdog.alerts:
-        app.add_middleware(_WatchingWorkers)
+        app.add_middleware(_StartLivenessCheck)
         engine.liveness.start_soon()  # A mounted application is not told that it has started.
     return app
 
 
-class _WatchingWorkers:
+class _StartLivenessCheck:
     """Begins at once in a program that serves, also if it was forked from the one that made the application."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -80,7 +80,7 @@ _HEADERS = {
 }
 
 
-class SafeHeaders:
+class _SecurityHeaders:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

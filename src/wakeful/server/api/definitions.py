@@ -27,7 +27,7 @@ _FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _FI
 _MODELS = {"multipart/form-data": {"schema": _FORM}, XML: {"schema": _FILE}, "application/zip": {"schema": _FILE}}
 
 
-class Picture(Response):
+class SvgResponse(Response):
     media_type = "image/svg+xml"
 
     def __init__(self, svg: str, status_code: int = 200) -> None:
@@ -105,10 +105,10 @@ def get_source(request: AppRequest, process: NameInPath, query: InQuery[WhichVer
     return Response(source, media_type=XML, headers={"Content-Disposition": attached})
 
 
-@router.get("/diagrams/{process:path}", Role.VIEWER, errors=[UnknownProcess], response_class=Picture)
+@router.get("/diagrams/{process:path}", Role.VIEWER, errors=[UnknownProcess], response_class=SvgResponse)
 def get_diagram(request: AppRequest, process: NameInPath, query: InQuery[WhichVersion]) -> Response:
     """Draw a process, with how many instances wait or have failed at each element."""
-    return Picture(request.engine.diagram(process, query.version))
+    return SvgResponse(request.engine.diagram(process, query.version))
 
 
 async def _uploads(request: AppRequest, name: str) -> list[Upload]:

@@ -10,8 +10,8 @@ from pydantic import Field
 from wakeful import Explanation, HistoryEvent, Instance, InstanceSummary, Page, PurgeReport, Status, errors
 from wakeful.access import Role
 from wakeful.server.api import reserved
-from wakeful.server.api.definitions import Picture
-from wakeful.server.api.long_poll import Waiting, once_over
+from wakeful.server.api.definitions import SvgResponse
+from wakeful.server.api.long_poll import Waiting, long_poll
 from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import (
@@ -86,7 +86,7 @@ async def get_instance(request: AppRequest, id: str, query: InQuery[Waiting]) ->
     With `wait`, the answer comes as soon as it is completed, cancelled or suspended.
     """
     read = partial(request.engine.instance, id)
-    return await once_over(request, query.wait, read, lambda instance: instance.status != Status.ACTIVE)
+    return await long_poll(request, query.wait, read, lambda instance: instance.status != Status.ACTIVE)
 
 
 @router.get("/instances/{id}/history", Role.VIEWER, errors=_UNREAD)
@@ -104,10 +104,10 @@ def explain_instance(request: AppRequest, id: str, query: InQuery[Paging]) -> Pa
     return by_position(request.engine.why(id, will_work=request.engine.monitor.has_worker), query)
 
 
-@router.get("/instances/{id}/diagram", Role.VIEWER, errors=_UNREAD, response_class=Picture)
+@router.get("/instances/{id}/diagram", Role.VIEWER, errors=_UNREAD, response_class=SvgResponse)
 def get_instance_diagram(request: AppRequest, id: str) -> Response:
     """Draw an instance's path, and where it waits or has failed."""
-    return Picture(request.engine.instance_diagram(id))
+    return SvgResponse(request.engine.instance_diagram(id))
 
 
 class NewInstance(WithVariables):

@@ -21,7 +21,7 @@ class Waiting(Parameters):
     """Hold the answer for up to so many seconds, until it has come to an end. Its `status` tells whether it has."""
 
 
-async def once_over(request: AppRequest, seconds: float, read: Callable[[], _T], is_over: Callable[[_T], bool]) -> _T:
+async def long_poll(request: AppRequest, seconds: float, read: Callable[[], _T], is_over: Callable[[_T], bool]) -> _T:
     """Or as it then stands, when the time is up, the client has left or the server stops."""
     deadline, pause = anyio.current_time() + seconds, MIN_PAUSE
     while True:

@@ -15,7 +15,7 @@ from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.service import MIN_RATE
-from wakeful.server.api.long_poll import Waiting, once_over
+from wakeful.server.api.long_poll import Waiting, long_poll
 from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import Body, InQuery, Name, Span, Version
@@ -144,4 +144,4 @@ def cancel_resume(request: AppRequest, id: str) -> JobLog:
 
 async def _once_ended(request: AppRequest, id: str, seconds: float) -> JobLog:
     read = partial(request.engine.queries.resume, id)
-    return await once_over(request, seconds, read, lambda log: log.status != JobStatus.RUNNING)
+    return await long_poll(request, seconds, read, lambda log: log.status != JobStatus.RUNNING)

@@ -37,7 +37,7 @@ async def login(request: AppRequest, name: Text = "", password: Text = "", next:
     except HttpError as error:
         status = 403 if error.status == 401 else error.status
         return render(request, "login.html", status, next=next, name=name, problem=error.message, has_users=True)
-    return await run_in_threadpool(enter, request, user.name, next if _is_ours(next) else "/")
+    return await run_in_threadpool(_start_session, request, user.name, next if _is_ours(next) else "/")
 
 
 @router.post("/logout", Role.VIEWER, audited=False)
@@ -58,24 +58,24 @@ def welcome_page(request: AppRequest, code: str = "") -> Response:
 def welcome(request: AppRequest, code: Text = "", name: Text = "", password: Text = "", again: Text = "") -> Response:
     refuse_other_sites(request)
     if request.accounts.invited(code):
-        return enter(request, request.accounts.accept(code).name, "/")
+        return _start_session(request, request.accounts.accept(code).name, "/")
     entry, name = request.audit_log.begin("one-time link", "add-user", name), name.strip()
     try:
-        request.accounts.accept(code, name, chosen_password(password, again))
+        request.accounts.accept(code, name, _chosen_password(password, again))
     except WakefulError as error:
         request.audit_log.conclude(entry, name, "role admin", error.code)
         return render(request, "welcome.html", 400, code=code, invited=None, name=name, problem=str(error))
     request.audit_log.conclude(entry, name, "role admin")
-    return enter(request, name, "/")
+    return _start_session(request, name, "/")
 
 
-def chosen_password(password: str, again: str) -> str:
+def _chosen_password(password: str, again: str) -> str:
     if password != again:
         raise InvalidArgument("the two passwords differ")
     return passwords.require_strong(password)
 
 
-def enter(request: AppRequest, name: str, path: str, notice: str = "") -> Response:
+def _start_session(request: AppRequest, name: str, path: str, notice: str = "") -> Response:
     response = done(request, notice, path)
     response.set_cookie(COOKIE, request.accounts.open_session(name), **cookie_scope(request))
     return response
@@ -104,9 +104,9 @@ async def change_own_password(
         await request.logins.by_password(request, name, present)
     except HttpError as error:
         raise InvalidArgument("your present password is wrong") if error.status == 401 else error from None
-    await run_in_threadpool(request.accounts.change_user, name, password=chosen_password(password, again))
+    await run_in_threadpool(request.accounts.change_user, name, password=_chosen_password(password, again))
     notice = "Your password is changed, and your other logins have ended."
-    return await run_in_threadpool(enter, request, name, "/account", notice)
+    return await run_in_threadpool(_start_session, request, name, "/account", notice)
 
 
 @router.get("/users", Role.ADMIN)

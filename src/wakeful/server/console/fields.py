@@ -14,7 +14,7 @@ from wakeful.server.console.rendering import json_text
 
 Text = Annotated[str, Form()]
 """Left blank, it has its default."""
-Tick = Annotated[bool, Form()]
+Checkbox = Annotated[bool, Form()]
 Number = Annotated[int | None, BeforeValidator(lambda given: given or None)]
 """In a query."""
 

@@ -15,7 +15,7 @@ from wakeful.errors import Conflict, InvalidArgument, NotWaiting, UnknownInstanc
 from wakeful.model import End, Group, Join, Node, Pass, Start, Synchronize
 from wakeful.recovery.watchdog.why import Explanation
 from wakeful.server.auth import AuthRouter
-from wakeful.server.console.fields import KINDS, Number, Text, Tick, listed, value_of, variables_of
+from wakeful.server.console.fields import KINDS, Checkbox, Number, Text, listed, value_of, variables_of
 from wakeful.server.console.rendering import done, link, render
 from wakeful.server.request import AppRequest
 from wakeful.views.instances import Incident, Instance, head_of
@@ -148,7 +148,7 @@ def skip(request: AppRequest, id: str, wait: Text, transition: Text = "", variab
 
 
 @router.post("/instances/{id}/move", Role.OPERATOR)
-def move(request: AppRequest, id: str, wait: Text, to: Text, end_others: Tick = False) -> Response:
+def move(request: AppRequest, id: str, wait: Text, to: Text, end_others: Checkbox = False) -> Response:
     request.note_instance(id, to=to)
     request.engine.move(id, to, wait=wait, end_others=end_others, user=request.caller.name)
     return _back(request, id, "It has been moved.")

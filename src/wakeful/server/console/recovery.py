@@ -44,18 +44,18 @@ async def _filters(process: str = "", version: Number = None, element: str = "",
     return Filters(process=process or None, version=version, element=element or None, service=service or None)
 
 
-Narrowing = Annotated[Filters, Depends(_filters)]
+IncidentFilters = Annotated[Filters, Depends(_filters)]
 
 
 @router.get("/incidents", Role.VIEWER)
-def causes_page(request: AppRequest, filters: Narrowing) -> Response:
+def causes_page(request: AppRequest, filters: IncidentFilters) -> Response:
     causes = request.engine.causes(MAX_CAUSES + 1, **filters)
     held, has_more = {hold.service: hold for hold in request.engine.holds()}, len(causes) > MAX_CAUSES
     return render(request, "incidents.html", causes=causes[:MAX_CAUSES], has_more=has_more, filters=filters, held=held)
 
 
 @router.get("/incidents/{id}", Role.VIEWER)
-def cause_page(request: AppRequest, id: str, filters: Narrowing, cursor: str | None = None) -> Response:
+def cause_page(request: AppRequest, id: str, filters: IncidentFilters, cursor: str | None = None) -> Response:
     engine = request.engine
     wanted = filters | {"cause": id}
     cause = next((each for each in engine.causes(**wanted) if each.id == id), None)
@@ -154,7 +154,7 @@ def resumes_page(request: AppRequest, cursor: str | None = None) -> Response:
 
 
 @router.post("/resumes", Role.OPERATOR)
-def preview_resume(request: AppRequest, filters: Narrowing, cause: str = "") -> Response:
+def preview_resume(request: AppRequest, filters: IncidentFilters, cause: str = "") -> Response:
     """With no filters it previews all."""
     return _begin(request, **filters | {"cause": cause or None})
 

@@ -19,7 +19,7 @@ from wakeful.schedules.validation import BOUNDS
 from wakeful.schedules.views import Schedule
 from wakeful.server.audit import changes_text, schedule_or_none
 from wakeful.server.auth import AuthRouter
-from wakeful.server.console.fields import Text, Tick, shown, variables_of
+from wakeful.server.console.fields import Checkbox, Text, shown, variables_of
 from wakeful.server.console.rendering import done, render
 from wakeful.server.request import AppRequest
 from wakeful.text import length_text, zone_named
@@ -242,7 +242,7 @@ def run_schedule_now(request: AppRequest, name: str = "") -> Response:
 
 
 @router.post("/schedule/abort", Role.OPERATOR)
-def abort_schedule(request: AppRequest, name: str = "", cancel_runs: Tick = False) -> Response:
+def abort_schedule(request: AppRequest, name: str = "", cancel_runs: Checkbox = False) -> Response:
     request.note("with its runs" if cancel_runs else "", target=name)
     request.engine.abort_schedule(name, cancel_runs=cancel_runs, user=request.caller.name)
     return done(request, "It is aborted. It stays so until somebody starts it again.", "/schedule", name=name)

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from wakeful.access import Role
 from wakeful.server.auth import AuthRouter
-from wakeful.server.console.fields import Text, Tick
+from wakeful.server.console.fields import Checkbox, Text
 from wakeful.server.console.rendering import done, render
 from wakeful.server.request import AppRequest
 
@@ -33,7 +33,7 @@ def hold(request: AppRequest, name: Text = "", reason: Text = "") -> Response:
 
 
 @router.post("/services/release", Role.OPERATOR)
-def release(request: AppRequest, name: Text = "", at_once: Tick = False, seen: Text = "") -> Response:
+def release(request: AppRequest, name: Text = "", at_once: Checkbox = False, seen: Text = "") -> Response:
     request.note("at once" if at_once else "", target=name)
     left = request.engine.release(name, at_once=at_once, user=request.caller.name, if_reason=seen or None)
     if left is None:

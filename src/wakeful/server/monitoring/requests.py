@@ -18,7 +18,7 @@ _PROBES = ("/health", "/ready")
 _RAW_ATTRIBUTES = ("url.path", "url.query", "url.full", "http.target", "http.url")
 
 
-class Observing:
+class RequestTelemetry:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -21,7 +21,7 @@ from wakeful.server.request import AppRequest
 
 log = logging.getLogger("wakeful")
 
-PATIENCE = 2.0
+PROBE_TIMEOUT = 2.0
 
 
 class Probe:
@@ -38,7 +38,7 @@ class Probe:
 
     async def is_answered(self) -> bool:
         if self._answer is None or self._answer.done():
-            self._answer, self._deadline = Future(), time.monotonic() + PATIENCE
+            self._answer, self._deadline = Future(), time.monotonic() + PROBE_TIMEOUT
             threading.Thread(target=self._ask, args=(self._answer,), name="wakeful probe", daemon=True).start()
         answer = self._answer
         if (left := self._deadline - time.monotonic()) > 0:
