@@ -1,6 +1,8 @@
 import pytest
 from bpmn.drawing import after, begin, boundary, end, node, on, parameters, tasks
 
+from wakeful import StateProxy
+
 
 def script_task(language, text):
     attributes = f'{language and f"scriptFormat={language!r}"} camunda:resultVariable="r"'
@@ -146,3 +148,34 @@ def test_a_replys_entry_that_is_an_input_leaves_only_by_an_output(harness, start
     harness.stub("a", {"n": 2})
     task = node("serviceTask", "a", extensions=parameters({"n": "${1}"}, {"m": "${n}"}))
     assert start(begin("a"), task).variables == {"m": 2}
+
+
+class FailsOnItsResult(StateProxy):
+    def on_perform_call(self, ctx):
+        ctx.call("score")
+
+    def on_handle_results(self, ctx, result):
+        raise ValueError(result)
+
+
+def listeners(*pairs):
+    return "".join(f'<camunda:executionListener event="{event}" class="{name}"/>' for event, name in pairs)
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+@pytest.mark.parametrize(
+    ("tag", "attributes", "own"),
+    [("serviceTask", 'camunda:class="Proxy"', []), ("receiveTask", "", [("start", "Proxy"), ("end", "Proxy")])],
+)
+def test_a_cancel_runs_the_end_listeners_of_a_state_proxy_s_step(
+    harness, start, heard, tag, attributes, own, is_answered
+):
+    log = heard("ended")
+    harness.engine.handler("Proxy")(FailsOnItsResult)
+    if is_answered:
+        harness.stub("score", 1)
+    run = start(begin("a"), node(tag, "a", attributes=attributes, extensions=listeners(*own, ("end", "ended"))))
+    assert (run.status, log) == ("suspended" if is_answered else "active", [])
+    harness.engine.cancel(run.id)
+    harness.engine.run_until_idle()
+    assert (run.status, log, list(harness.engine.instance(run.id).incidents)) == ("cancelled", ["ended"], [])

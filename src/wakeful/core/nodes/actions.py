@@ -160,7 +160,7 @@ def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) ->
         return run_handler.run(step, token, handler, ctx, may_route=may_route, task=task)
     if operation.event == Event.NODE_ENTER:
         _ask_proxy_for_call(step, token, action, operation.event)
-    elif operation.event != Event.NODE_LEAVE:
+    elif operation.event not in (Event.NODE_LEAVE, Event.NODE_CANCEL):
         raise Misuse(f"{action.name!r} is a state proxy, which cannot run on {operation.event}")
     return None
 
