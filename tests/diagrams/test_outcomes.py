@@ -143,3 +143,17 @@ def test_a_history_of_format_1_has_its_flows_inferred(engine, url, start):
         old = [entry for entry in msgspec.msgpack.decode(entries) if entry[0] not in path.PATH_KINDS]
         sql(url, "UPDATE wakeful_history SET entries = ? WHERE revision = ?", msgspec.msgpack.encode(old), revision)
     assert having(engine, id, "cancelled") == ({"b"}, {"long", "ab"})
+
+
+@pytest.mark.parametrize("is_loop", [False, True])
+@pytest.mark.parametrize("obstacle", ["asyncBefore", "incident"])
+def test_a_step_that_is_ended_before_its_work_begins_was_reached_and_interrupted(engine, start, is_loop, obstacle):
+    settings = 'camunda:asyncBefore="true"' if obstacle == "asyncBefore" else ""
+    failing = '<extensionElements><camunda:executionListener event="start" expression="${absent}"/></extensionElements>'
+    loop = '<multiInstanceLoopCharacteristics camunda:collection="xs" camunda:elementVariable="x"/>'
+    step = f'<userTask id="a" {settings}>{"" if settings else failing}{loop if is_loop else ""}</userTask>'
+    others = '<parallelGateway id="fork"/><task id="before"/><endEvent id="stop"><terminateEventDefinition/></endEvent>'
+    ways = chain("fork", "before") + flow("in", "before", "a") + chain("fork", "stop")
+    id = start(process(step + others + ways, "fork"))
+    assert engine.instance(id).status == "completed"
+    assert having(engine, id, "cancelled") == ({"a"}, {"in"})

@@ -104,6 +104,17 @@ def test_what_names_resolve_to(start, bind, expression, value):
     assert run.variables["seen"] == value
 
 
+@pytest.mark.parametrize("owner", ["contextInstance", "processInstance.contextInstance", "execution"])
+def test_evaluate_sees_all_variables_as_the_handler_has_changed_them(start, bind, owner):
+    def look(ctx):
+        del ctx.variables["gone"]
+        ctx.variables["new"] = 2
+        ctx.variables["seen"] = ctx.evaluate(f"#{{{owner}.variables}}")
+
+    bind(Look=look)
+    assert start(jpdl(acting("Look")), old=1, gone=0).variables["seen"] == {"old": 1, "new": 2}
+
+
 def test_an_expression_that_does_not_parse_deploys_and_parks_its_token(start):
     run = start(jpdl(f'<decision name="a" expression="#{{1 +}}">{to("end")}</decision>'))
     assert (run.status, run.instance.incidents[0].element) == ("suspended", "a")
