@@ -108,7 +108,7 @@ class _Compiler:
 
     def _add_task(self, task: Task, block: Block, after: str) -> None:
         named = [Flow(_entry(way, after), name=name) for name, way in task.transitions.items()]
-        behaviour = task.behaviour(self._names)
+        behaviour = task.behaviour(self._names) if callable(task.behaviour) else task.behaviour
         node = Node(
             task.id,
             behaviour,

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import count
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -42,12 +43,13 @@ class Element:
 
 @dataclass
 class Task(Element):
-    behaviour: Callable[[Names], Behaviour]
-    """Made late, since only the engine knows which callables already have a name."""
+    behaviour: Behaviour | Callable[[Names], Behaviour]
+    """One that names a callable is made late, since only the engine knows which callables already have a name."""
     body: Block | None = None
     loop: Loop | None = None
     triggers: tuple[Trigger, ...] = ()
     takes_transitions: bool = True
+    can_fault: bool = False
     transitions: dict[str, Block] = field(default_factory=dict)
     catches: list[tuple[Catch, Block]] = field(default_factory=list)
     timeouts: list[tuple[Timer, Block]] = field(default_factory=list)
@@ -116,18 +118,20 @@ class Outline:
 
 
 class BlockWriter:
-    """While its `with` statement runs, new steps go into the block."""
+    """While its `with` statement runs, new steps go into the block. The body of a scope gives its step to `as`."""
 
-    def __init__(self, outline: Outline, block: Block) -> None:
+    def __init__(self, outline: Outline, block: Block, step: "Step | None" = None) -> None:
         self._outline = outline
+        self._step = step
         self.block = block
         outline.changes += 1
         outline.unentered.append(self)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Any:
         if self in self._outline.unentered:
             self._outline.unentered.remove(self)
         self._outline.open_blocks.append(self.block)
+        return self._step
 
     def __exit__(self, *exception: object) -> None:
         self._outline.open_blocks.pop()
@@ -136,11 +140,10 @@ class BlockWriter:
 class Step:
     """A step that can wait or fail. Unless one of its blocks ends or jumps, the next step follows it."""
 
-    def __init__(self, outline: Outline, task: Task, strand: Strand, *, can_fault: bool) -> None:
+    def __init__(self, outline: Outline, task: Task, strand: Strand) -> None:
         self._outline = outline
         self._task = task
         self._strand = strand
-        self._can_fault = can_fault
 
     @property
     def id(self) -> str:
@@ -167,7 +170,7 @@ class Step:
     ) -> AbstractContextManager[None]:
         """Runs the block on a fault with this code; without one, on any that no other block names."""
         code = arguments.optional_name(code, "a fault's code")
-        if not self._can_fault:
+        if not self._task.can_fault:
             raise mistake(
                 "only call(), run(), for_each(), scope() and the steps that start a process can meet a fault", self.id
             )
@@ -196,27 +199,11 @@ class Step:
         """
         timer = arguments.timer(duration, until)
         boundary = self._boundary_id("timeout")
-        timer = replace(
-            timer, name=boundary, boundary=boundary, interrupting=arguments.flag(interrupting, "interrupting")
-        )
+        interrupting = arguments.flag(interrupting, "interrupting")
+        timer = replace(timer, name=boundary, boundary=boundary, interrupting=interrupting)
         block = Block(self._strand if interrupting else Strand(self._strand.scope))
         self._task.timeouts.append((timer, block))
         return BlockWriter(self._outline, block)
 
     def _boundary_id(self, cause: str) -> str:
         return self._outline.new_id(None, f"{self.id}.{cause}")
-
-
-class ScopeWriter:
-    """Opens the body of a scope, and gives its step to `as`."""
-
-    def __init__(self, body: BlockWriter, step: Step) -> None:
-        self._body = body
-        self._step = step
-
-    def __enter__(self) -> Step:
-        self._body.__enter__()
-        return self._step
-
-    def __exit__(self, *exception: object) -> None:
-        self._body.__exit__(*exception)

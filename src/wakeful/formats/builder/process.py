@@ -1,8 +1,12 @@
-"""The builder's public face."""
+"""The builder: each method of `Process` appends a step, or opens a block of steps."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import date, timedelta
+from typing import Any
+
+from msgspec.structs import replace
 
 from wakeful.expressions import Dialect, Expression, is_literal
 from wakeful.formats.builder import arguments
@@ -14,30 +18,54 @@ from wakeful.formats.builder.outline import (
     BlockWriter,
     Choice,
     Goto,
-    ScopeWriter,
+    Outline,
     Split,
     Step,
     Stop,
     Strand,
     Task,
 )
-from wakeful.formats.builder.steps import Steps
-from wakeful.model import End, Loop, Model, Scope, Start, Throw, Transfer, Trigger
+from wakeful.model import (
+    Act,
+    Assignment,
+    Await,
+    Behaviour,
+    CallProcess,
+    Detach,
+    End,
+    Evaluate,
+    Handle,
+    Invoke,
+    Loop,
+    Model,
+    Notify,
+    Reinvoke,
+    Request,
+    Scope,
+    Sleep,
+    Start,
+    Tasks,
+    Throw,
+    Transfer,
+    Trigger,
+)
+from wakeful.model import Task as UserTask
 from wakeful.text import shown
 
 _WORDS_IN_AN_ID = 5
 _MAX_PARALLEL = 1_000_000
 
 
-class Process(Steps):
+class Process:
     """A process written in Python. Each call appends a step; nothing runs until an instance does."""
 
     def __init__(self, name: str, *, title: str = "", singleton: bool = False) -> None:
         """A `singleton` has at most one live instance for each business key."""
-        super().__init__(name)
+        self.name = arguments.name(name, "the name of a process")
         self.singleton = arguments.flag(singleton, "singleton")
         self.title = arguments.line(title, "a title") if title else ""
         self._start = Start()
+        self._outline = Outline()
 
     def start_on(self, message: str) -> None:
         """Lets `engine.publish(message)` start an instance, as `engine.start` still can."""
@@ -46,6 +74,128 @@ class Process(Steps):
         if not is_literal(arguments.label(message, "the name of a message")):
             raise mistake(f"start_on() needs a fixed name, since there are no variables yet, not {message!r}")
         self._start = Start(Trigger("message", Expression(message, Dialect.TEXT)))
+
+    def call(
+        self,
+        service: Code,
+        *,
+        send: Mapping[str, Value] | None = None,
+        receive: Mapping[str, str] | None = None,
+        result: str | None = None,
+        id: str | None = None,
+    ) -> Step:
+        """Calls a service and waits for its answer.
+
+        `send` maps entries of the request to expressions; without it all variables are sent. `receive` maps
+        variables to entries of the reply, and `result` names one variable for all of it; without either,
+        the reply is merged into the variables.
+        """
+        if receive is not None and result is not None:
+            raise mistake("give receive= or result=, not both")
+        target, mappings = arguments.service(service), arguments.request_mappings(send)
+        reply, result = arguments.reply_mappings(receive), arguments.optional_name(result, "result")
+        return self._add(
+            self._outline.new_id(id, target.label),
+            lambda names: Invoke(Request(names.service(target), mappings), reply=reply, result=result),
+            can_fault=True,
+        )
+
+    def notify(self, service: Code, *, send: Mapping[str, Value] | None = None, id: str | None = None) -> None:
+        """Calls a service without waiting. Delivery is still durable and retried."""
+        target, mappings = arguments.service(service), arguments.request_mappings(send)
+        step_id = self._outline.new_id(id, target.label)
+        self._add(step_id, lambda names: Act(Notify(Request(names.service(target), mappings))))
+
+    def run(self, handler: Code, *, id: str | None = None) -> Step:
+        """Runs a quick function of the context inside the step, or a StateProxy class."""
+        target = arguments.handler(handler)
+        step_id = self._outline.new_id(id, target.label)
+        return self._add(step_id, lambda names: Act(Handle(names.handler(target))), can_fault=True)
+
+    def set(self, variable: str, value: Value, *, id: str | None = None) -> None:
+        """Sets a variable to the value of an expression."""
+        action = Evaluate(arguments.expression(value), arguments.name(variable, "a variable"))
+        self._add(self._outline.new_id(id, f"set-{variable}"), Act(action))
+
+    def wait(self, id: str) -> Step:
+        """Waits for `engine.signal(instance, at=id)`."""
+        return self._add(self._outline.new_id(arguments.name(id, "an id")), Await())
+
+    def sleep(
+        self,
+        duration: timedelta | str | None = None,
+        *,
+        until: date | str | None = None,
+        id: str | None = None,
+    ) -> Step:
+        """Waits for a time, or until a date. Text is literal here unless it holds `#{...}`."""
+        timer = arguments.timer(duration, until)
+        step_id = self._outline.new_id(id, "sleep")
+        return self._add(step_id, Sleep(replace(timer, name=step_id)))
+
+    def receive(self, message: str, *, key: Value = None, id: str | None = None) -> Step:
+        """Waits for `engine.publish(message, key=...)`. `key` is an expression, and by default the business key."""
+        name = arguments.label(message, "the name of a message")
+        trigger = Trigger("message", name, None if key is None else arguments.expression(key))
+        step_id = self._outline.new_id(id, message)
+        return self._add(step_id, Await("message"), triggers=(trigger,), takes_transitions=False)
+
+    def user_task(
+        self,
+        id: str,
+        *,
+        title: str | None = None,
+        assignee: str | None = None,
+        users: str | Sequence[str] = (),
+        groups: str | Sequence[str] = (),
+        due: timedelta | date | str | None = None,
+    ) -> Step:
+        """Waits for `engine.complete`. `users` and `groups` may claim it. Text is literal unless it holds `#{...}`."""
+        assignment = Assignment(
+            None if assignee is None else arguments.label(assignee, "an assignee"),
+            arguments.candidates(users, "users"),
+            arguments.candidates(groups, "groups"),
+        )
+        name = None if title is None else arguments.label(title, "a title")
+        task = UserTask(name, assignment=assignment, due=None if due is None else arguments.due(due))
+        return self._add(self._outline.new_id(arguments.name(id, "an id")), Tasks((task,)))
+
+    def call_process(
+        self,
+        process: "str | Process",
+        *,
+        send: Mapping[str, Value] | None = None,
+        receive: Mapping[str, str] | None = None,
+        key: Value = None,
+        id: str | None = None,
+    ) -> Step:
+        """Starts the latest version of another process, and waits for its end. The mappings are as for `call`."""
+        call = replace(_call_of(process, send, key), outputs=(Transfer(arguments.reply_mappings(receive)),))
+        return self._add_start(self._outline.new_id(id, _name_of(process)), call)
+
+    def start_process(
+        self,
+        process: "str | Process",
+        *,
+        send: Mapping[str, Value] | None = None,
+        key: Value = None,
+        result: str | None = None,
+        id: str | None = None,
+    ) -> Step:
+        """Starts another process as a new root, and goes on. The variable `result` takes its id.
+
+        If it cannot be started, that is the fault `StartFailed`.
+        """
+        detach = Detach(_call_of(process, send, key), arguments.optional_name(result, "result"))
+        return self._add_start(self._outline.new_id(id, f"start-{_name_of(process)}"), detach)
+
+    def reinvoke(self, *, send: Mapping[str, Value] | None = None, id: str | None = None) -> Step:
+        """Completes the instance, and starts the latest version as a new root with the same key.
+
+        It gets the variables of `send`, or else all. If it cannot be started, that is the fault `StartFailed`.
+        """
+        reinvoke = Reinvoke((Transfer(arguments.request_mappings(send)),))
+        return self._add_start(self._outline.new_id(id, "reinvoke"), reinvoke)
 
     def when(self, condition: Code, *, id: str | None = None) -> AbstractContextManager[None]:
         """Runs the block if the expression, or the function of the context, is true."""
@@ -170,11 +320,19 @@ class Process(Steps):
         compile_outline(self._outline, names, self._start)
         return names.bindings
 
-    def _add_scope(self, id: str, loop: Loop | None = None) -> ScopeWriter:
+    def _add(self, id: str, behaviour: Behaviour | Callable[[Names], Behaviour], **options: Any) -> Step:
+        task = Task(id, behaviour, **options)
+        self._outline.add(task)
+        return Step(self._outline, task, self._outline.current.strand)
+
+    def _add_start(self, id: str, behaviour: Behaviour) -> Step:
+        return self._add(id, behaviour, takes_transitions=False, can_fault=True)
+
+    def _add_scope(self, id: str, loop: Loop | None = None) -> AbstractContextManager[Step]:
         scope = Scope(start=self._outline.new_id(None, f"{id}.start"))
         body = Block(Strand(id))
-        step = self._add(Task(id, lambda names: scope, body, loop=loop), can_fault=True)
-        return ScopeWriter(BlockWriter(self._outline, body), step)
+        step = self._add(id, scope, body=body, loop=loop, can_fault=True)
+        return BlockWriter(self._outline, body, step)
 
     def _choice(self, keyword: str, condition: Code, id: str | None) -> Choice:
         test = arguments.condition(condition)
@@ -190,3 +348,15 @@ class Process(Steps):
             raise mistake(f"{keyword}() must directly follow a when() or else_when() block")
         choice.otherwise = Block(current.strand)
         return choice.otherwise
+
+
+def _name_of(process: str | Process) -> str:
+    return process.name if isinstance(process, Process) else process
+
+
+def _call_of(process: str | Process, send: Mapping[str, Value] | None, key: Value) -> CallProcess:
+    return CallProcess(
+        arguments.label(_name_of(process), "the name of a process"),
+        key=None if key is None else arguments.expression(key),
+        inputs=(Transfer(arguments.request_mappings(send)),),
+    )
