@@ -17,7 +17,7 @@ from wakeful.model import (
     Routing,
     Start,
 )
-from wakeful.model.checks.structure import needs
+from wakeful.model.requirements import needs
 
 
 def holding(content, tag="state", attributes="", beside=""):

@@ -137,7 +137,7 @@ def test_expressions_are_compiled_wherever_they_stand():
 
 
 def test_a_dangling_flow_can_be_tolerated():
-    (finding,) = check_model(model(node(flows=(Flow(target="x"),))), dangling="warning")
+    (finding,) = check_model(model(node(flows=(Flow(target="x"),))), lenient=True)
     assert finding.severity == "warning"
 
 

@@ -1,12 +1,12 @@
 """Turns a model into the figures and links that its author would draw."""
 
 import re
-from collections.abc import Iterator
 
 from wakeful.diagrams import node_styles
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import POINTED, Figure, Link, Look, Sketch, Tail, moves_of, title_of
-from wakeful.model import Await, CatchEvent, End, Flow, Group, Invoke, Model, Node, Pass, Routing, Scope, Tasks, Timer
+from wakeful.model import Await, End, Flow, Group, Invoke, Model, Node, Pass, Routing, Scope, Timer
+from wakeful.model.checks.traversal import Layout, catch_events_of, timers_of
 
 _BRANCH_END = re.compile(r".*\.branch-\d+\.end(-\d+)?", re.DOTALL)
 _ANSWERS = {"true": "yes", "false": "no", None: "no"}
@@ -22,7 +22,7 @@ def sketch(model: Model, notation: Notation | None, *, built: bool) -> Sketch:
 
 class _Sketcher:
     def __init__(self, model: Model, notation: Notation | None, built: bool) -> None:
-        self._notation, self._built = notation, built
+        self._layout, self._notation, self._built = Layout(model), notation, built
         # The builder ends each parallel branch in a node that only the join's count needs.
         self._skipped = {node.id: node.flows[0].target for node in model.nodes if built and _ends_branch(node)}
         first = sorted(model.nodes, key=lambda node: node.id != model.start)
@@ -56,15 +56,13 @@ class _Sketcher:
             text = ""
         return Figure(node.id, look, text, title_of(text, look, node.id))
 
-    def _groups(self, node: Node) -> Iterator[Figure]:
+    def _groups(self, node: Node) -> list[Figure]:
         """Innermost first."""
-        while node.parent and isinstance((node := self._nodes[node.parent]).behaviour, Group):
-            yield self._figures[node.id]
+        return [self._figures[group.id] for group in self._layout.groups(node)]
 
     def _attach_boundaries(self, node: Node) -> None:
-        catch_events: list[CatchEvent] = [*node.catches, *node.timers, *node.triggers]
-        for catch_event in catch_events:
-            target = self._nodes.get(catch_event.boundary or "")
+        for catch_event, boundary in catch_events_of(node):
+            target = self._nodes.get(boundary)
             if target is None or isinstance(target.behaviour, Scope):
                 continue
             figure = self._figures[target.id]
@@ -80,14 +78,12 @@ class _Sketcher:
     def _causes(self, node: Node, owners: list[Figure]) -> dict[str, Figure]:
         """jPDL has no boundary events, but its timers and failures read best as such. By transition."""
         causes = {}
-        tasks = node.behaviour.tasks if isinstance(node.behaviour, Tasks) else ()
-        for timer in (*node.timers, *(timer for task in tasks for timer in task.timers)):
+        for timer in timers_of(node):
             owner = next((each for each in owners[:0:-1] if _key(timer) in self._shared.get(each, ())), owners[0])
             if not timer.boundary and owner.look.form not in POINTED:
                 look = Look("event", "timer", "timer", dashed=not timer.transition)
-                causes[timer.transition or ""] = self._extra(
-                    owner, _key(timer), look, node_styles.catch_event_text(timer)
-                )
+                text = node_styles.catch_event_text(timer)
+                causes[timer.transition or ""] = self._extra(owner, _key(timer), look, text)
         if isinstance(node.behaviour, Invoke) and node.behaviour.failure_transition:
             causes[node.behaviour.failure_transition] = self._extra(owners[0], "failure", _FAILURE)
         return causes

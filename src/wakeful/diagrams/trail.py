@@ -5,28 +5,15 @@ a history in stored format 1. There the flow is inferred.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from wakeful.core.data import path
 from wakeful.core.data.effects import HistoryEntry
 from wakeful.diagrams.scene import Move, moves_of
-from wakeful.model import (
-    Await,
-    CatchEvent,
-    End,
-    Fork,
-    Group,
-    Model,
-    Node,
-    Reinvoke,
-    Routing,
-    Scope,
-    Sleep,
-    Tasks,
-    Throw,
-)
+from wakeful.model import Await, End, Fork, Group, Model, Node, Reinvoke, Routing, Scope, Sleep, Throw
+from wakeful.model.checks.traversal import Layout, catch_events_of, timers_of
 
 _CHOICE_OF_EVENTS = Await("event")
 
@@ -77,7 +64,8 @@ class _Walk:
     def migrate(self, model: Model, renamed: dict[str, str], time: int) -> None:
         self._unleft = {renamed.get(id, id) for id in self._unleft}
         self.trail.nodes.update({new: self.trail.nodes.pop(old, "taken") for old, new in renamed.items()})
-        self._nodes = {node.id: node for node in model.nodes}
+        self._layout = Layout(model)
+        self._nodes = self._layout.nodes
         self._moves = {node.id: moves_of(node) for node in model.nodes}
         self._tokens = _Tokens(model, self._last_visits)
         self._named.clear()
@@ -174,14 +162,10 @@ class _Walk:
         node = self._nodes.get(id)
         if node is None or isinstance(node.behaviour, Sleep):
             return False
-        tasks = node.behaviour.tasks if isinstance(node.behaviour, Tasks) else ()
-        timers = (*node.timers, *(timer for task in tasks for timer in task.timers))
-        return any(timer.name == name and timer.transition for timer in timers)
+        return any(timer.name == name and timer.transition for timer in timers_of(node))
 
-    def _groups(self, id: str) -> Iterator[str]:
-        node = self._nodes.get(id)
-        while node and node.parent and isinstance((node := self._nodes[node.parent]).behaviour, Group):
-            yield node.id
+    def _groups(self, id: str) -> list[str]:
+        return [group.id for group in self._layout.groups(self._nodes[id])] if id in self._nodes else []
 
 
 def _splits(node: Node) -> bool:
@@ -203,16 +187,9 @@ class _Tokens:
         """For each boundary event that interrupts, its host. An event sub-process is no such event."""
         self.loops_before: dict[str, list[str]] = defaultdict(list)
         for node in model.nodes:
-            catch_events: list[CatchEvent] = [*node.timers, *node.triggers, *node.catches]
-            if node.behaviour != _CHOICE_OF_EVENTS:
-                boundaries = (
-                    self._nodes.get(catch_event.boundary or "")
-                    for catch_event in catch_events
-                    if catch_event.interrupting
-                )
-                self.interrupted |= {
-                    each.id: node.id for each in boundaries if each and not isinstance(each.behaviour, Scope)
-                }
+            for event, id in catch_events_of(node) if node.behaviour != _CHOICE_OF_EVENTS else ():
+                if event.interrupting and id in self._nodes and not isinstance(self._nodes[id].behaviour, Scope):
+                    self.interrupted[id] = node.id
             for flow in node.flows if node.loop else ():
                 self.loops_before[flow.target].append(node.id)
 

@@ -63,8 +63,8 @@ class Report:
             self._said.add(message)
             self.warning(at, message)
 
-    def check(self, model: Model, *, dangling: Severity = "error", lenient: bool = False) -> None:
-        findings = check_model(model, self._file, dangling=dangling, partial=self._failed, lenient=lenient)
+    def check(self, model: Model, *, lenient: bool = False) -> None:
+        findings = check_model(model, self._file, partial=self._failed, lenient=lenient)
         self._findings.update(dict.fromkeys(findings))
 
     def _add(self, severity: Severity, at: Element, message: str, kind: type[Finding] = Finding) -> None:

@@ -169,9 +169,9 @@ class Timer(Part, frozen=True):
     transition: str | None = None
     """Taken if the token's node has it."""
     boundary: str | None = None
-    """The node at which a token goes on: one beside the guarded node, or an event scope inside it."""
+    """The node at which a token goes on: one beside the timer's own, or an event scope inside it."""
     interrupting: bool = True
-    """False leaves the guarded token where it is, and starts another at `boundary`."""
+    """False leaves the token where it is, and starts another at `boundary`."""
     line: int = 0
     monday_first: bool = False
     """In the cron that `cycle` computes, Monday is 1 even beside a `?`."""

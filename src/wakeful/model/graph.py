@@ -8,8 +8,9 @@ from functools import partial
 import msgspec
 
 from wakeful.errors import UnreadableState
-from wakeful.model.actions import AnyAction, CatchEvent, Event
-from wakeful.model.behaviours import Group, Reinvoke, Scope, Start, Synchronize
+from wakeful.model.actions import AnyAction, Event
+from wakeful.model.behaviours import Group, Reinvoke, Start, Synchronize
+from wakeful.model.checks.traversal import catch_events_of, is_event_scope
 from wakeful.model.process import MODEL_FORMAT, Model, Node
 
 
@@ -24,9 +25,7 @@ class Graph:
         self.actions = {node.id: self._actions(self.outwards(node.id)) for node in model.nodes}
         self.process_actions = self._actions(self.outwards(None))
         self.swimlanes = {swimlane.name: swimlane for swimlane in model.swimlanes}
-        self.event_scopes = {
-            node.id for node in model.nodes if isinstance(node.behaviour, Scope) and node.behaviour.on_event
-        }
+        self.event_scopes = {node.id for node in model.nodes if is_event_scope(node)}
         self.inclusive_joins = {
             node.id
             for node in model.nodes
@@ -89,11 +88,7 @@ class Graph:
         if element not in self._upstream:
             sources = defaultdict(list)
             for node in self.model.nodes:
-                catch_events: list[CatchEvent] = [*node.timers, *node.triggers, *node.catches]
-                for target in (
-                    *(flow.target for flow in node.flows),
-                    *(catch_event.boundary for catch_event in catch_events),
-                ):
+                for target in (*(flow.target for flow in node.flows), *(id for _, id in catch_events_of(node))):
                     sources[target].append(node.id)
             found: set[str] = set()
             pending = [element]

@@ -17,29 +17,22 @@ from wakeful.model.actions import Handle, Part, Request, Timer, Trigger
 from wakeful.model.behaviours import Broadcast, CallProcess, Compensate, Group, Invoke, Scope, Start
 from wakeful.model.checks.traversal import Layout, catch_events_of, flow_named, is_event_scope, timers_of
 from wakeful.model.process import Model, Node
-from wakeful.model.requirements import Needs, needs
 from wakeful.values import check_name
-
-__all__ = ["Needs", "Severity", "check_model", "check_together", "needs"]
 
 Severity = Literal["error", "warning"]
 
 
-def check_model(
-    model: Model, file: str = "", *, dangling: Severity = "error", partial: bool = False, lenient: bool = False
-) -> list[Finding]:
+def check_model(model: Model, file: str = "", *, partial: bool = False, lenient: bool = False) -> list[Finding]:
     """All that is wrong or doubtful in a model, by line.
 
     `lenient` makes a warning of what fails only the token that comes to it: a flow to a node that does not
-    exist, a timer's unknown transition, an expression or a time that cannot be parsed. `dangling` does so for
-    the first alone. `partial` says that the reader left out what it refused, so that nothing can be said about
-    which nodes are reachable.
+    exist, a timer's unknown transition, an expression or a time that cannot be parsed. `partial` says that the
+    reader left out what it refused, so that nothing can be said about which nodes are reachable.
     """
-    late: Severity = "warning" if lenient else "error"
-    checker = _Checker(model, file, dangling="warning" if lenient else dangling, late=late)
+    checker = _Checker(model, file, late="warning" if lenient else "error")
     checker.check_ids()
     checker.check_starts(partial)
-    checker.check_guards(model, model.name)
+    checker.check_catch_events(model, model.name)
     for node in model.nodes:
         checker.check_node(node)
     checker.check_contents()
@@ -79,10 +72,9 @@ def _start_messages(model: Model) -> Iterator[tuple[str, Node]]:
 
 
 class _Checker:
-    def __init__(self, model: Model, file: str, *, dangling: Severity, late: Severity) -> None:
+    def __init__(self, model: Model, file: str, *, late: Severity) -> None:
         self.model = model
         self.file = file
-        self.dangling = dangling
         self.late = late
         self.layout = Layout(model)
         self.nodes = self.layout.nodes
@@ -130,7 +122,7 @@ class _Checker:
             self.add(f"its parent {node.parent!r} is not an enclosing scope", node.id, node.line)
         self._check_behaviour(node)
         self._check_flows(node)
-        self.check_guards(node, node.id)
+        self.check_catch_events(node, node.id)
         if node.compensation is not None:
             self._check_attached(node, node.compensation, "its compensation", node.id, node.line)
         for timer in timers_of(node):
@@ -163,9 +155,9 @@ class _Checker:
             target = self.nodes.get(flow.target)
             severity: Severity = "error"
             if target is None:
-                fault, severity = "does not exist", self.dangling
+                fault, severity = "does not exist", self.late
             elif isinstance(target.behaviour, Group):
-                fault, severity = "only groups other nodes", self.dangling
+                fault, severity = "only groups other nodes", self.late
             elif self.layout.scope(target) != self.layout.scope(node):
                 fault = "lies in another scope"
             elif is_event_scope(target):
@@ -175,11 +167,9 @@ class _Checker:
             owner = self.layout.owner(node, flow)
             self.add(f"a flow leads to {flow.target!r}, which {fault}", owner, flow.line or node.line, severity)
 
-    def check_guards(self, owner: Node | Model, element: str) -> None:
-        for catch_event, target in catch_events_of(owner):
-            self._check_attached(
-                owner, target, "a boundary event", element, getattr(catch_event, "line", 0) or owner.line
-            )
+    def check_catch_events(self, owner: Node | Model, element: str) -> None:
+        for event, target in catch_events_of(owner):
+            self._check_attached(owner, target, "a boundary event", element, getattr(event, "line", 0) or owner.line)
 
     def _check_attached(self, owner: Node | Model, name: str, way: str, element: str, line: int) -> None:
         """The target is a node beside its owner, or an event scope inside it."""

@@ -1,11 +1,10 @@
-"""Ways through a model that the checks share. None of them trusts the model to be sound."""
+"""Ways through a model, for the checks, the builder and the diagrams. None of them trusts the model to be sound."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wakeful.expressions import Expression
-from wakeful.model import CatchEvent
-from wakeful.model.actions import Part, Timer
+from wakeful.model.actions import CatchEvent, Part, Timer
 from wakeful.model.behaviours import Group, Scope, Start, Tasks
 from wakeful.model.process import Flow, Model, Node
 
