@@ -115,7 +115,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
 def read_json(text: str | bytes) -> Any:
     """Loses no digit. Raises ValueError, with a text that can follow the name of what was read."""
     try:
-        return json.loads(text, parse_float=_number, parse_constant=_refuse_constant, object_pairs_hook=_object)
+        return json.loads(text, parse_float=exact_number, parse_constant=_refuse_constant, object_pairs_hook=_object)
     except ValueError as error:
         raise ValueError(f"is not valid JSON: {error}") from None
     except RecursionError:
@@ -124,7 +124,8 @@ def read_json(text: str | bytes) -> Any:
         raise ValueError("holds a number whose exponent is too large") from None
 
 
-def _number(text: str) -> float | Decimal:
+def exact_number(text: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
     exact, nearest = Decimal(text), float(text)
     return nearest if Decimal(repr(nearest)) == exact else exact
 

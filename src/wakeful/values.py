@@ -127,11 +127,11 @@ def as_key(value: object, what: str) -> str | None:
     """Keys are compared as text, so 17 and "17" are one key."""
     if value is None:
         return None
-    return check_name(str(value) if type(value) is str or _is_told_by_text(value) else value, what)
+    return check_name(str(value) if type(value) is str or _text_identifies(value) else value, what)
 
 
-def _is_told_by_text(value: object) -> bool:
-    """NaN is not, or all the missing keys of a table would be one key."""
+def _text_identifies(value: object) -> bool:
+    """Not so for NaN, or all the missing keys of a table would be one key."""
     if isinstance(value, int):
         return not isinstance(value, bool) and value.bit_length() <= 4 * MAX_NAME
     if isinstance(value, float | Decimal):

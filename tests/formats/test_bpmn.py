@@ -258,4 +258,4 @@ def test_async_markers_defer():
 )
 def test_a_bean_call_is_one_whole_call(text, arguments):
     call = beans.bean_call(text)
-    assert (call and beans.split_arguments(call[1])) == arguments
+    assert (call and call[1]) == arguments

@@ -80,7 +80,7 @@ def _compiled(expression: Expression, depth: int = 0) -> Compiled:
             code = compile_feel(expression.text)
         case _:
             code = _template(expression)
-    return Compiled(_blaming(expression, code.evaluator), code.asked)
+    return Compiled(_quoting_errors(expression, code.evaluator), code.asked)
 
 
 def _template(expression: Expression) -> Compiled:
@@ -104,12 +104,12 @@ def _map(values: list[Evaluator]) -> Evaluator:
 def _handler(expression: Expression, values: list[Evaluator]) -> Evaluator:
     def evaluator(resolve: Resolver) -> Any:
         arguments = [value(resolve) for value in values]
-        return _blaming(expression, lambda _: ask(resolve, expression.text, arguments))(resolve)
+        return _quoting_errors(expression, lambda _: ask(resolve, expression.text, arguments))(resolve)
 
     return evaluator
 
 
-def _blaming(expression: Expression, whole: Evaluator) -> Evaluator:
+def _quoting_errors(expression: Expression, whole: Evaluator) -> Evaluator:
     def evaluator(resolve: Resolver) -> Any:
         try:
             return whole(resolve)

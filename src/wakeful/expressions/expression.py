@@ -71,7 +71,7 @@ class Compiled(NamedTuple):
 
 
 class HandlerFailed(Exception):
-    """Carries what a handler raised past the code that blames failures on the expression."""
+    """Carries what a handler raised past the code that reports failures as the expression's."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error

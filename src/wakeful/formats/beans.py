@@ -16,15 +16,12 @@ def referenced_name(text: str) -> str | None:
     return reference[1] if reference else None
 
 
-def bean_call(text: str) -> tuple[str, str] | None:
-    """The dotted name and the arguments of `${bean.method(arguments)}`, if that one call is the whole text."""
+def bean_call(text: str) -> tuple[str, list[str]] | None:
+    """The dotted name and each argument's code, if the whole text is one call such as `${bean.method(a, b)}`."""
     call = _CALL.fullmatch(text.strip())
-    return (call[1], call[2].strip()) if call and _split(call[2]) is not None else None
-
-
-def split_arguments(arguments: str) -> list[str]:
-    """The code of each argument that `bean_call` gave."""
-    return (_split(arguments) or []) if arguments else []
+    if call is None or (arguments := _split(call[2])) is None:
+        return None
+    return call[1], arguments if call[2].strip() else []
 
 
 def is_variable(argument: str) -> bool:
@@ -32,11 +29,11 @@ def is_variable(argument: str) -> bool:
 
 
 def _split(arguments: str) -> list[str] | None:
-    """None if the brackets do not pair up, as in what lies between the outer ones of `a.b(x).c(y)`."""
+    """None if the quotes or the brackets do not pair up, as in what lies between the outer ones of `a.b(x).c(y)`."""
     found, start, depth = [], 0, 0
     for piece in _PIECE.finditer(arguments):
         depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
-        if depth < 0:
+        if depth < 0 or piece[0] in ("'", '"'):
             return None
         if piece[0] == "," and depth == 0:
             found.append(arguments[start : piece.start()].strip())

@@ -153,8 +153,6 @@ def _unpack(file: str, data: bytes) -> Iterator[_Document]:
         yield _Document(f"{file}/{name}", content, incidental=name != PAR_MEMBER and name.lower().endswith(".xml"))
 
 
-__all__ = ["ReadResult", "Reading", "Source", "read_source", "read_with_findings"]
-
 _Reader = Callable[[Element, str], tuple[list[Model], list[Finding]]]
 
 
@@ -169,7 +167,7 @@ class Reading:
     digest: str
     """SHA-256 of the canonical XML. Processes of one file share it."""
     warnings: tuple[Finding, ...] = ()
-    """Those of a file with several processes are shared out by line: each appears once."""
+    """Those of a file with several processes are divided among them by line: each appears once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,14 +229,14 @@ def _read_document(document: _Document, findings: list[Finding]) -> list[Reading
     models, found = read(root, document.file)
     findings += found
     digest = "" if has_errors(found) else xml.digest(root)
-    warnings = _share_out([finding for finding in found if finding.severity == "warning"], models)
+    warnings = _warnings_by_process([finding for finding in found if finding.severity == "warning"], models)
     return [
         Reading(model, document.file, document.data, digest, tuple(own))
         for model, own in zip(models, warnings, strict=True)
     ]
 
 
-def _share_out(warnings: list[Finding], models: list[Model]) -> list[list[Finding]]:
+def _warnings_by_process(warnings: list[Finding], models: list[Model]) -> list[list[Finding]]:
     """Gives each warning to the last process that begins above it, or else to the first."""
     shares: list[list[Finding]] = [[] for _ in models]
     position = 0

@@ -10,6 +10,7 @@ import msgspec
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.quoting import describe
+from wakeful.json_values import exact_number
 
 Number = int | float | Decimal
 
@@ -68,13 +69,8 @@ def as_number(value: object) -> Number:
     if value is None or value == "":
         return 0
     if isinstance(value, str) and len(value) <= MAX_DIGITS and _NUMBER.fullmatch(value):
-        return int(value) if _INTEGER.fullmatch(value) else _float_unless_it_loses_digits(value)
+        return int(value) if _INTEGER.fullmatch(value) else exact_number(value)
     raise ExpressionError(f"{describe(value)} is not a number")
-
-
-def _float_unless_it_loses_digits(text: str) -> float | Decimal:
-    nearest, exact = float(text), Decimal(text)
-    return nearest if Decimal(repr(nearest)) == exact else exact
 
 
 def as_decimal(value: object) -> Decimal:

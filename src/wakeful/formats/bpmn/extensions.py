@@ -1,12 +1,11 @@
 """What becomes of each vendor's extension elements and attributes. One that is not listed here gets a warning."""
 
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CAMUNDA, DROOLS, EVENTS, NODES, SPIFF, WAKEFUL, ZEEBE
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CAMUNDA, DROOLS, EVENTS, LOOPS, NODES, SPIFF, WAKEFUL, ZEEBE
 
 Key = tuple[str, str]
 
 _CALLING = ("serviceTask", "sendTask", "businessRuleTask", "scriptTask")
 _SENDING = ("intermediateThrowEvent", "endEvent")
-_LOOPS = ("multiInstanceLoopCharacteristics", "standardLoopCharacteristics")
 _RECEIVING = ("receiveTask", "messageEventDefinition", *EVENTS)
 
 
@@ -21,7 +20,7 @@ def _on(holders: tuple[str, ...], vendor: str, names: str) -> list[tuple[str, Ke
 READ = frozenset(
     [
         *_on(("process", "sequenceFlow", *NODES), CAMUNDA, "executionListener inputOutput"),
-        *_on((*NODES, *_LOOPS), CAMUNDA, "async asyncBefore asyncAfter asyncLeave"),
+        *_on((*NODES, *LOOPS), CAMUNDA, "async asyncBefore asyncAfter asyncLeave"),
         *_on(("process",), CAMUNDA, "versionTag"),
         *_on(("dataObject",), CAMUNDA, "value"),
         *_on(
@@ -45,7 +44,7 @@ READ = frozenset(
             """in out caseRef calledElementBinding calledElementVersion calledElementVersionTag calledElementType
             businessKey inheritBusinessKey inheritVariables sameDeployment useLocalScopeForOutParameters""",
         ),
-        *_on(_LOOPS[:1], CAMUNDA, "collection elementVariable elementIndexVariable"),
+        *_on(LOOPS[:1], CAMUNDA, "collection elementVariable elementIndexVariable"),
         *_on(("errorEventDefinition",), CAMUNDA, "errorCodeVariable errorMessageVariable errorVariableName"),
         *_on(("escalationEventDefinition",), CAMUNDA, "escalationCodeVariable"),
         *_on(("conditionalEventDefinition",), CAMUNDA, "variableName variableEvents"),
@@ -58,7 +57,7 @@ READ = frozenset(
         *_on((*_CALLING, *_SENDING), ZEEBE, "taskDefinition taskHeaders script calledDecision"),
         *_on(("userTask",), ZEEBE, "assignmentDefinition formDefinition taskSchedule priorityDefinition taskListeners"),
         *_on(("callActivity",), ZEEBE, "calledElement"),
-        *_on(_LOOPS[:1], ZEEBE, "loopCharacteristics"),
+        *_on(LOOPS[:1], ZEEBE, "loopCharacteristics"),
         *_on(("process", *NODES), DROOLS, "onEntry-script onExit-script"),
         *_on(("task", "manualTask", *_CALLING), DROOLS, "taskName ruleFlowGroup"),
         *_on(("sequenceFlow",), DROOLS, "priority"),
@@ -66,7 +65,7 @@ READ = frozenset(
         *_on(NODES, SPIFF, "preScript postScript"),
         *_on(_CALLING, SPIFF, "serviceTaskOperator calledDecisionId"),
         *_on(_RECEIVING, SPIFF, "processVariableCorrelation isMatchingCorrelation"),
-        *_on(_LOOPS, SPIFF, "scriptsOnInstances"),
+        *_on(LOOPS, SPIFF, "scriptsOnInstances"),
         *_on(("process",), WAKEFUL, "singleton"),
         *_on(("callActivity",), WAKEFUL, "detached reinvoke resultVariable"),
         *_on(("errorEventDefinition", "escalationEventDefinition"), WAKEFUL, "data"),

@@ -3,6 +3,8 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from wakeful.expressions import Expression
 from wakeful.formats.bpmn.document import Document
 from wakeful.formats.bpmn.languages import lenient, problem_with
@@ -37,7 +39,7 @@ def read_form_fields(document: Document, task: Element) -> tuple[FormField, ...]
 
 
 def _field(document: Document, field: Element) -> FormField:
-    kind = attribute(field, "type") or "string"
+    kind = attribute(field, "type")
     constraints = {
         attribute(constraint, "name"): attribute(constraint, "config")
         for validation in children(field, "validation")
@@ -52,31 +54,37 @@ def _field(document: Document, field: Element) -> FormField:
         limits["maxlength"] -= 1
     if "max" in limits:
         limits["max"] = math.ceil(limits["max"]) - 1 if kind == "long" else math.nextafter(limits["max"], -math.inf)
-    return FormField(
-        name=id_of(field),
+    return replace(
+        _typed(document, field, attribute(field, "defaultValue")),
         label=attribute(field, "label"),
-        type=kind,
-        default=_default(document, field, kind, attribute(field, "defaultValue")),
         required="required" in constraints,
         readonly="readonly" in constraints,
-        options=_options(field),
         limits=limits,
-        pattern=_date_pattern(document, field) if kind == "date" else None,
     )
 
 
 def _property(document: Document, field: Element) -> FormField:
-    kind = attribute(field, "type") or "string"
     if attribute(field, "expression"):
         document.report.warning(field, f"the field {id_of(field)!r} sets a variable of its name, not its expression")
-    return FormField(
+    return replace(
+        _typed(document, field, attribute(field, "default")),
         name=attribute(field, "variable") or id_of(field),
         label=attribute(field, "name"),
-        type=kind,
-        default=_default(document, field, kind, attribute(field, "default")),
         required=is_true(field.get("required")),
         readonly=not is_true(field.get("writable"), default=True),
-        options=_options(field),
+    )
+
+
+def _typed(document: Document, field: Element, default: str) -> FormField:
+    """What both kinds of field write alike."""
+    kind = attribute(field, "type") or "string"
+    is_boolean = kind == "boolean" and default in ("true", "false")
+    is_number = kind in ("long", "double") and _NUMBER.fullmatch(default)
+    return FormField(
+        name=id_of(field),
+        type=kind,
+        default=task_text(document, field, f"${{{default}}}" if is_boolean or is_number else default),
+        options={id_of(value): attribute(value, "name") for value in children(field, "value")},
         pattern=_date_pattern(document, field) if kind == "date" else None,
     )
 
@@ -100,14 +108,3 @@ def _date_pattern(document: Document, field: Element) -> str | None:
         document.report.warning(field, message)
         return None
     return translated
-
-
-def _default(document: Document, field: Element, kind: str, text: str) -> Expression | None:
-    typed = (kind == "boolean" and text in ("true", "false")) or (
-        kind in ("long", "double") and _NUMBER.fullmatch(text)
-    )
-    return task_text(document, field, f"${{{text}}}" if typed else text)
-
-
-def _options(field: Element) -> dict[str, str]:
-    return {id_of(value): attribute(value, "name") for value in children(field, "value")}

@@ -185,8 +185,8 @@ def read_delegate(document: Document, at: Element, role: str, text: str) -> Hand
 
 
 def read_expression(document: Document, at: Element, role: str, text: str) -> Code:
-    name, written = beans.bean_call(text) or ("", "")
-    arguments, action = beans.split_arguments(written), Evaluate(expression=strict(text), line=line_of(at))
+    name, arguments = beans.bean_call(text) or ("", [])
+    action = Evaluate(expression=strict(text), line=line_of(at))
     setter = _SETTER.fullmatch(name)
     if setter and len(arguments) == 2 and (target := _NAME_IN_QUOTES.fullmatch(arguments[0])):
         action = replace(action, expression=strict(f"${{{arguments[1]}}}"), result=target[2], local=bool(setter[1]))

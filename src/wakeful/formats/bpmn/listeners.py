@@ -22,6 +22,7 @@ from wakeful.formats.bpmn.vocabulary import (
     ACTIVITIES,
     CAMUNDA,
     DROOLS,
+    LOOPS,
     SPIFF,
     ZEEBE,
     attribute,
@@ -72,7 +73,7 @@ def read_listeners(document: Document, element: Element, loop: Loop | None = Non
             # Camunda 7 also runs it when the activity is interrupted; Zeebe does not.
             if listener.get("event") == "end" and tag_of(element) in _WAITING:
                 listeners.append(Listener(event=Event.NODE_CANCEL, actions=(action,)))
-    marker = part(element, "multiInstanceLoopCharacteristics", "standardLoopCharacteristics") if loop else None
+    marker = part(element, *LOOPS) if loop else None
     is_around = marker is not None and not is_true(setting(marker, "scriptsOnInstances", SPIFF))
     for vendor, tag, name in _SCRIPTS:
         event = (_OF_A_LOOP if is_around and vendor == SPIFF else events)[name]

@@ -9,6 +9,7 @@ from wakeful.formats.bpmn.data import ends_of, item_name, name_of
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.languages import feel, has_el, read_condition, read_value, strict, variable
 from wakeful.formats.bpmn.vocabulary import (
+    LOOPS,
     ZEEBE,
     attribute,
     extension,
@@ -25,7 +26,7 @@ _PATH = re.compile(r"([^\W\d]\w*)(?:\.\w+)*")
 
 
 def read_loop(document: Document, node: Element) -> Loop | None:
-    marker = part(node, "multiInstanceLoopCharacteristics", "standardLoopCharacteristics")
+    marker = part(node, *LOOPS)
     if marker is None:
         return None
     if is_event_scope(node):

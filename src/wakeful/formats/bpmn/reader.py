@@ -119,12 +119,6 @@ def _initiators(process: Element) -> tuple[Assign, ...]:
     return tuple(Assign(name=name, value=NULL) for name in names if name)
 
 
-def _takes_messages(content: "_Content") -> bool:
-    starts = (node.behaviour.trigger for node in content.nodes if isinstance(node.behaviour, Start))
-    catch_events = (*content.catch_events, *starts, *(trigger for node in content.nodes for trigger in node.triggers))
-    return any(isinstance(catch_event, Trigger) and catch_event.kind == "message" for catch_event in catch_events)
-
-
 def _start(document: Document, process: Element, wiring: Wiring) -> str | None:
     """Where `engine.start` begins."""
     starts = list(parts(process, "startEvent"))
@@ -159,13 +153,12 @@ class _Content:
     compensation: str | None = None
 
 
-def _with_catch_events(owner: _Owner, catch_events: list[CatchEvent]) -> _Owner:
+def _with_catch_events(owner: _Owner, events: list[CatchEvent]) -> _Owner:
     return replace(
         owner,
-        timers=owner.timers + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Timer)),
-        triggers=owner.triggers
-        + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Trigger)),
-        catches=owner.catches + tuple(catch_event for catch_event in catch_events if isinstance(catch_event, Catch)),
+        timers=owner.timers + tuple(event for event in events if isinstance(event, Timer)),
+        triggers=owner.triggers + tuple(event for event in events if isinstance(event, Trigger)),
+        catches=owner.catches + tuple(event for event in events if isinstance(event, Catch)),
     )
 
 
@@ -198,13 +191,11 @@ def _read_content(document: Document, scope: Element, parent: str | None) -> _Co
     return content
 
 
-def _with_boundaries(document: Document, element: Element, node: Node, catch_events: list[CatchEvent]) -> Node:
-    _check_catches(document, element, catch_events)
-    # Boundary events cover a loop as a whole, and so do not compete with what each pass waits for.
-    _check_triggers(
-        document, element, catch_events if node.loop or not catch_events else [*node.triggers, *catch_events]
-    )
-    return _with_catch_events(node, catch_events)
+def _with_boundaries(document: Document, element: Element, node: Node, events: list[CatchEvent]) -> Node:
+    _check_catches(document, element, events)
+    # Boundary events cover a loop as a whole, and so do not compete with what each run waits for.
+    _check_triggers(document, element, events if node.loop or not events else [*node.triggers, *events])
+    return _with_catch_events(node, events)
 
 
 def _container(document: Document, element: Element, node: Node, outer: _Content) -> tuple[Node, list[Node]]:
@@ -243,29 +234,25 @@ def _start_on_event(document: Document, scope: Element, start: Element, wiring: 
         outer.compensation = id_of(scope)
 
 
-def _check_cancel(document: Document, scope: Element, content: _Content, catch_events: list[CatchEvent]) -> None:
+def _check_cancel(document: Document, scope: Element, content: _Content, events: list[CatchEvent]) -> None:
     own = (node for node in content.nodes if node.parent == id_of(scope))
     cancels = any(node.behaviour == Compensate(cancels=True) for node in own)
-    if cancels and not any(
-        isinstance(catch_event, Catch) and catch_event.kind == "cancel" for catch_event in catch_events
-    ):
+    if cancels and not any(isinstance(event, Catch) and event.kind == "cancel" for event in events):
         document.report.warning(scope, "the transaction has a cancel end event, but no cancel boundary event")
 
 
 _NOUNS = {"message": "message", "broadcast": "signal", "condition": "condition"}
 
 
-def _check_triggers(
-    document: Document, at: Element, catch_events: Iterable[CatchEvent], *, starting: bool = False
-) -> None:
+def _check_triggers(document: Document, at: Element, events: Iterable[CatchEvent], *, starting: bool = False) -> None:
     """Refuses events that compete for the same thing in the same place, as Camunda 7 does."""
     seen = set()
-    for trigger in catch_events:
+    for trigger in events:
         if isinstance(trigger, Trigger) and (starting or trigger.kind != "condition"):
             key = (trigger.kind, trigger.expression.source or trigger.expression.text)
             if key in seen:
-                events = "start events" if starting else "events"
-                document.report.error(at, f"two {events} here wait for the {_NOUNS[trigger.kind]} {key[1]!r}")
+                rivals = "start events" if starting else "events"
+                document.report.error(at, f"two {rivals} here wait for the {_NOUNS[trigger.kind]} {key[1]!r}")
             seen.add(key)
 
 
@@ -295,3 +282,9 @@ def _check_root_elements(document: Document, root: Element) -> None:
         elif name in names:
             document.report.error(signal, f"two signals are called {name!r}")
         names.add(name)
+
+
+def _takes_messages(content: _Content) -> bool:
+    starts = (node.behaviour.trigger for node in content.nodes if isinstance(node.behaviour, Start))
+    events = (*content.catch_events, *starts, *(trigger for node in content.nodes for trigger in node.triggers))
+    return any(isinstance(event, Trigger) and event.kind == "message" for event in events)

@@ -8,6 +8,7 @@ from wakeful.formats.bpmn.vocabulary import (
     CONTAINERS,
     EVENT_DEFINITIONS,
     EVENTS,
+    LOOPS,
     NODES,
     VENDORS,
     ZEEBE,
@@ -17,7 +18,6 @@ from wakeful.formats.bpmn.vocabulary import (
 from wakeful.formats.xml import Element, attributes_of, namespace_of, split_name, tag_of, text_of
 
 _PEOPLE = ("performer", "humanPerformer", "potentialOwner")
-_LOOPS = ("multiInstanceLoopCharacteristics", "standardLoopCharacteristics")
 _ANYWHERE = frozenset(
     """documentation incoming outgoing auditing monitoring categoryValueRef laneSet textAnnotation association
     group dataObjectReference dataStoreReference property ioSpecification ioBinding dataInput dataOutput
@@ -78,7 +78,7 @@ def _part(document: Document, part: Element, holder: Element) -> None:
             # Modelling tools leave empty containers behind.
             if len(inner) or inner.keys() or text_of(inner):
                 _extension(document, inner, holder, namespace_of(inner), tag_of(inner))
-    elif tag == "dataObject" or (tag in _LOOPS and tag_of(holder) in ACTIVITIES):
+    elif tag == "dataObject" or (tag in LOOPS and tag_of(holder) in ACTIVITIES):
         inspect(document, part)
     elif tag in (*_PEOPLE, "resourceRole"):
         document.report.warn_once(part, f"<{tag}> assigns nothing in <{tag_of(holder)}>")

@@ -37,6 +37,7 @@ TASKS = (
     "businessRuleTask",
     "scriptTask",
 )
+LOOPS = ("multiInstanceLoopCharacteristics", "standardLoopCharacteristics")
 CONTAINERS = ("subProcess", "transaction", "adHocSubProcess")
 ACTIVITIES = (*TASKS, *CONTAINERS, "callActivity")
 EVENTS = ("startEvent", "endEvent", "intermediateCatchEvent", "intermediateThrowEvent", "boundaryEvent")

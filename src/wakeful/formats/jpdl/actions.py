@@ -248,7 +248,7 @@ class ActionReader:
         return "" if element.get("expression") else _unqualified(element.get("class", ""))
 
 
-_NAMESPACE_WITH_GUARDS = "urn:jbpm.org:jpdl-3.3"
+_CONDITIONS_ANYWHERE = "urn:jbpm.org:jpdl-3.3"
 
 
 def read_condition(element: Element, report: Report) -> Expression | None:
@@ -310,8 +310,8 @@ class TransitionReader:
 
     def _condition(self, transition: Element, source: Place) -> Expression | None:
         condition = read_condition(transition, self._report)
-        allows_guards = namespace_of(self._outline.top.element) == _NAMESPACE_WITH_GUARDS
-        if condition and source.tag != "decision" and not allows_guards:
-            message = f"only a decision's transitions can have a condition, except in {_NAMESPACE_WITH_GUARDS}"
+        is_allowed = namespace_of(self._outline.top.element) == _CONDITIONS_ANYWHERE
+        if condition and source.tag != "decision" and not is_allowed:
+            message = f"only a decision's transitions can have a condition, except in {_CONDITIONS_ANYWHERE}"
             self._report.error(transition, message)
         return condition

@@ -126,7 +126,7 @@ _OF_A_NODE = {
     Event.BEFORE_SIGNAL,
     Event.AFTER_SIGNAL,
 }
-_HEARD = {
+_FIRED_AT = {
     **dict.fromkeys(NODES, _OF_A_NODE),
     "task": _OF_A_TASK,
     "process-state": {*_OF_A_NODE, Event.CHILD_CREATED, Event.CHILD_END},
@@ -134,16 +134,16 @@ _HEARD = {
     ROOT: set(Event),
 }
 _KNOWN = [*(event.value for event in Event), TASK_START]
-_LIKENESS_OF_A_SLIP = 0.85
+_TYPO_SIMILARITY = 0.85
 
 
 def warn_if_unfired(kind: str, owner: Element, at: Element, report: Report) -> None:
-    """A type of the model's own is left to `ctx.fire`, unless it looks like a slip of the pen."""
-    if kind in _HEARD[tag_of(owner)]:
+    """A type of the model's own is left to `ctx.fire`, unless it looks like a typo."""
+    if kind in _FIRED_AT[tag_of(owner)]:
         return
     if kind == TASK_START:
         report.warning(at, f"the event {kind!r} is never fired: a task is claimed and completed, not started")
     elif kind in _KNOWN or not kind:
         report.warning(at, f"the event {kind!r} is never fired here and has no effect")
-    elif likely := get_close_matches(kind.lower()[:80], _KNOWN, n=1, cutoff=_LIKENESS_OF_A_SLIP):
+    elif likely := get_close_matches(kind.lower()[:80], _KNOWN, n=1, cutoff=_TYPO_SIMILARITY):
         report.warning(at, f"the event {kind!r} is never fired, except by a handler: is it {likely[0]!r}?")
