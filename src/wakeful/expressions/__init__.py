@@ -9,31 +9,3 @@ from wakeful.expressions.time.calendar import BusinessCalendar
 from wakeful.expressions.time.cycles import Cycle, following, parse_cycle, slot_after
 from wakeful.expressions.time.durations import Duration, parse_duration
 from wakeful.expressions.time.instants import parse_moment
-
-__all__ = [
-    "ASK",
-    "BOUND",
-    "FACT",
-    "LOCAL",
-    "MISSING",
-    "NOW",
-    "BusinessCalendar",
-    "Cycle",
-    "Dialect",
-    "Duration",
-    "Expression",
-    "Facts",
-    "Resolver",
-    "as_text",
-    "asked_names",
-    "compile_expression",
-    "evaluate",
-    "following",
-    "holds",
-    "is_literal",
-    "parse_cycle",
-    "parse_duration",
-    "parse_moment",
-    "slot_after",
-    "variable_names",
-]
