@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from wakeful.core.data.effects import CallRequest, Work, WorkKind
 from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel.step import Step
-from wakeful.core.repair import set_variables
-from wakeful.core.repair.set_variables import corrected
+from wakeful.core.repair.set_variables import corrected, rebuild_unsent
 from wakeful.runtime.step.draft import Draft
 from wakeful.runtime.step.work_results import WorkResult
 
@@ -42,8 +41,6 @@ class Correct(WorkResult, frozen=True):
     """A worker has found such a note on a call that it has not begun."""
 
     def take_effect(self, draft: Draft) -> None:
-        if not self.holds_lease(draft):
-            return
         leased, noted = self.work, draft.effects.corrections or {}
         work = draft.environment.store.calls.to_correct(leased.key)
         if not (work and _rewrite(draft.step(), work, noted.get(leased.number) or work.request or leased.request)):
@@ -52,7 +49,7 @@ class Correct(WorkResult, frozen=True):
 
 def _rewrite(step: Step, work: Work, request: CallRequest | None) -> bool:
     """Builds a call again if a repair bears on it, and otherwise stores it with that request. False with neither."""
-    if work.kind is WorkKind.CALL and set_variables.rebuild_unsent(step, work.number):
+    if work.kind is WorkKind.CALL and rebuild_unsent(step, work.number):
         return True
     if request:
         step.effects.release(work.number)

@@ -28,7 +28,7 @@ class WorkResult(Input, frozen=True):
     def apply(self, draft: Draft) -> Any:
         if not draft.exists:
             return None
-        result = self.take_effect(draft)
+        result = self.take_effect(draft) if self.counts(draft) else None
         if draft.effects.postponed and (self.work.may_have_arrived or self.may_have_arrived):
             draft.effects.reached += (self.work.number,)
         return result
@@ -59,6 +59,9 @@ class WorkResult(Input, frozen=True):
             draft.fences[work.number] = work.fence
         return True
 
+    counts = holds_lease
+    """Whether it is to take effect."""
+
     def park(self, draft: Draft, failure: Failure) -> None:
         work = self.work
         service = work.request.service if work.request else None
@@ -83,8 +86,7 @@ class RunDue(WorkResult, frozen=True):
     """A timer is due, or an advance can go on."""
 
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            accept.run_due_work(draft.step(), self.work.number)
+        accept.run_due_work(draft.step(), self.work.number)
 
 
 class TakeInput(WorkResult, frozen=True):
@@ -93,8 +95,6 @@ class TakeInput(WorkResult, frozen=True):
     needs_fresh_head = True
 
     def take_effect(self, draft: Draft) -> None:
-        if not self.holds_lease(draft):
-            return
         if draft.stuck_input:
             self.park(draft, Failure.of(draft.stuck_input))
         else:
@@ -103,8 +103,7 @@ class TakeInput(WorkResult, frozen=True):
 
 class HandToProxy(WorkResult, frozen=True):
     def take_effect(self, draft: Draft) -> None:
-        is_call = self.work.kind is WorkKind.CALL
-        if self.holds_lease(draft) and not (is_call and accept.hand_to_proxy(draft.step(), self.work.number)):
+        if not (self.work.kind is WorkKind.CALL and accept.hand_to_proxy(draft.step(), self.work.number)):
             # A one-way call, or another proxy's, to a service that some other worker may have.
             draft.effects.postpone(self.work.number, draft.now + timedelta(seconds=1), self.work.tries)
 
@@ -127,16 +126,26 @@ class BusResult(WorkResult, frozen=True):
         return None
 
 
-class Returned(WorkResult, frozen=True):
+class _Answer(WorkResult, frozen=True):
     may_end_work = True
+
+    def counts(self, draft: Draft) -> bool:
+        """An answer to a closed visit needs no lease: it is only recorded as late."""
+        work = self.work
+        if accept.caller(draft.step(), work.number) is None or self.holds_lease(draft):
+            return True
+        draft.effects.record("lease-lost", work.element, {"visit": work.number})
+        log.warning("the result for %r of instance %s came after its lease was lost", work.element, draft.id)
+        return False
+
+
+class Returned(_Answer, frozen=True):
     evidence = Evidence.ANSWERED
 
     payload: Payload
 
-    def take_effect(self, draft: Draft) -> accept.Outcome | None:
+    def take_effect(self, draft: Draft) -> accept.Outcome:
         work = self.work
-        if not _may_answer(self, draft):
-            return None
         try:
             outcome = accept.reply(draft.step(), work.number, work.element, self.payload, is_returned=True)
         except (UnstorableValue, InvalidArgument) as error:
@@ -151,7 +160,7 @@ class Delivered(WorkResult, frozen=True):
     evidence = Evidence.TAKEN
 
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft) and (request := self.work.request):
+        if request := self.work.request:
             draft.effects.release(self.work.number)
             draft.effects.record("delivered", self.work.element, {"service": request.service})
             draft.effects.note_answer(deliveries_to(request.service))
@@ -159,42 +168,34 @@ class Delivered(WorkResult, frozen=True):
 
 class AnswersLater(WorkResult, frozen=True):
     evidence = Evidence.TAKEN
+    may_have_arrived = True
+    try_outcome = "later"
 
     ref: str | None
     is_queued: bool = False
 
-    @property
-    def may_have_arrived(self) -> bool:
-        return True
-
-    @property
-    def try_outcome(self) -> TryOutcome:
-        return "later"
+    def apply(self, draft: Draft) -> None:
+        request = self.work.request
+        # Also without the lease, as the provider will answer by this reference.
+        if self.ref is not None and request and request.reply_token and draft.exists:
+            draft.references[request.service, self.ref] = request.reply_token
+        super().apply(draft)
 
     def take_effect(self, draft: Draft) -> None:
-        work, request = self.work, self.work.request
-        if self.ref is not None and request and request.reply_token:
-            draft.references[request.service, self.ref] = request.reply_token
-        if self.holds_lease(draft):
-            draft.effects.postpone(work.number, None, work.tries)
-            accept.renew_call(draft.step(), work.number, is_taken=not self.is_queued)
-            draft.effects.record("deferred", work.element, None if self.ref is None else {"ref": self.ref})
+        work = self.work
+        draft.effects.postpone(work.number, None, work.tries)
+        accept.renew_call(draft.step(), work.number, is_taken=not self.is_queued)
+        draft.effects.record("deferred", work.element, None if self.ref is None else {"ref": self.ref})
 
 
 class Interrupted(WorkResult, frozen=True):
     """The event loop is shutting down, or the database was away. The service is not to blame, so it costs no try."""
 
-    @property
-    def may_have_arrived(self) -> bool:
-        return True
-
-    @property
-    def try_outcome(self) -> None:
-        return None
+    may_have_arrived = True
+    try_outcome = None
 
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            draft.effects.postpone(self.work.number, draft.now, self.work.tries)
+        draft.effects.postpone(self.work.number, draft.now, self.work.tries)
 
 
 class Unsuccessful(WorkResult, frozen=True):
@@ -213,33 +214,27 @@ class Unsuccessful(WorkResult, frozen=True):
         return FreeRetry(self.work, self.failure, now)
 
 
-class Failed(Unsuccessful, frozen=True):
+class Failed(Unsuccessful, _Answer, frozen=True):
     """A fault, or the last try."""
-
-    may_end_work = True
 
     values: Encoded
 
-    def take_effect(self, draft: Draft) -> accept.Outcome | None:
+    def take_effect(self, draft: Draft) -> accept.Outcome:
         work = self.work
-        if not _may_answer(self, draft):
-            return None
         outcome = accept.fail(draft.step(), work.number, work.element, self.failure, self.values, work.tries + 1)
         return draft.warn_if_late(outcome, work.element)
 
 
 class Park(Unsuccessful, frozen=True):
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            self.park(draft, self.failure)
+        self.park(draft, self.failure)
 
 
 class TryAgain(Unsuccessful, frozen=True):
     delay: timedelta
 
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            retry(draft, self.work.number, self.work.element, self.failure, draft.now + self.delay, self.work.tries + 1)
+        retry(draft, self.work.number, self.work.element, self.failure, draft.now + self.delay, self.work.tries + 1)
 
     def as_free_retry(self, now: datetime) -> "FreeRetry":
         return super().as_free_retry(now + self.delay if Retry.__name__ in self.failure.types else now)
@@ -251,8 +246,7 @@ class FreeRetry(Unsuccessful, frozen=True):
     due: datetime
 
     def take_effect(self, draft: Draft) -> None:
-        if self.holds_lease(draft):
-            free_retry(draft, self.work.number, self.work.element, self.failure, self.due, self.work.tries)
+        free_retry(draft, self.work.number, self.work.element, self.failure, self.due, self.work.tries)
 
 
 class StaysParked(WorkResult, frozen=True):
@@ -262,20 +256,13 @@ class StaysParked(WorkResult, frozen=True):
 
     probe: WorkResult
 
+    def counts(self, draft: Draft) -> bool:
+        return True
+
     def take_effect(self, draft: Draft) -> None:
         if self.probe.may_have_arrived and not self.work.may_have_arrived:
             draft.environment.store.calls.note_reached(self.work.key)
         draft.environment.store.work.hand_back({self.work.key: self.work.fence})
-
-
-def _may_answer(result: WorkResult, draft: Draft) -> bool:
-    """An answer to a closed visit needs no lease: it is only recorded as late."""
-    work = result.work
-    if accept.caller(draft.step(), work.number) is None or result.holds_lease(draft):
-        return True
-    draft.effects.record("lease-lost", work.element, {"visit": work.number})
-    log.warning("the result for %r of instance %s came after its lease was lost", work.element, draft.id)
-    return False
 
 
 def retry(draft: Draft, number: int, element: str, failure: Failure, due: datetime, tries: int) -> None:
