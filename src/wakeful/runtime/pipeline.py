@@ -30,6 +30,7 @@ MAX_CACHED_HEADS = 10_000
 MAX_CACHED_STATE_BYTES = 8_192
 MAX_HOPS, MAX_FOLLOWERS = 100, 20_000
 """How far messages between instances are followed at once. They are stored, so a worker delivers the rest."""
+_KEY_LOCKED = "a transaction that is still open has used this idempotency key or singleton"
 
 
 class KeyLocked(StoreError):
@@ -76,7 +77,7 @@ class Pipeline:
         groups: Groups = {}
         busy_mailboxes: set[str] = set()
         for submission in batch:
-            if routed := submission.input.route(submission, self._environment, now, busy_mailboxes):
+            if routed := correlation.route(submission, self._environment, now, busy_mailboxes):
                 groups.setdefault(routed.instance_id, []).append(routed)
         return groups
 
@@ -186,9 +187,7 @@ class Pipeline:
                 work.is_lost = True
             if change.id in conflicts.held_up and (submission.idempotency_key or submission.input.waits_for_singleton):
                 submission.lost_races = 0
-                submission.error = KeyLocked(
-                    "a transaction that is still open has used this idempotency key or singleton"
-                )
+                submission.error = KeyLocked(_KEY_LOCKED)
             if submission.error or submission.count_lost_race():
                 submission.finish()
 

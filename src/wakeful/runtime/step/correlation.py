@@ -28,18 +28,8 @@ class Send(Input, frozen=True):
     """Gives the id of the message's receiver, if it has one. Its submission needs no instance."""
 
     message: Message
-
-    def route(
-        self, submission: Submission, environment: Environment, now: datetime, busy: set[str]
-    ) -> Submission | None:
-        message = self.message
-        if message.mailbox in busy:
-            return None
-        busy.add(message.mailbox)
-        message.trace = submission.trace or message.trace
-        return _next_stored(submission, message.mailbox, environment, now) or _address(
-            submission, message, environment, now
-        )
+    refusal: str | None = None
+    """Why a stored message cannot be delivered. Its sender has long returned, so it is kept with that reason."""
 
     def key_scope(self, instance_id: str) -> str:
         name, mailbox = self.message.name, self.message.mailbox
@@ -51,53 +41,57 @@ class Flush(Input, frozen=True):
 
     mailbox: str
 
-    def route(
-        self, submission: Submission, environment: Environment, now: datetime, busy: set[str]
-    ) -> Submission | None:
-        if self.mailbox in busy:
-            return None
-        if ahead := _next_stored(submission, self.mailbox, environment, now):
-            busy.add(self.mailbox)
-        else:
-            submission.finish()
-        return ahead
 
-
-class _SendStored(Input, frozen=True):
-    """Its sender has long returned, so what cannot be delivered is kept with the reason."""
-
-    message: Message
-    refusal: str | None
+def route(submission: Submission, environment: Environment, now: datetime, busy: set[str]) -> Submission | None:
+    """What goes into this round for it. Only messages have to find their instance, and the stored ones go first."""
+    message: Message | None
+    match submission.input:
+        case Send(message):
+            mailbox, message.trace = message.mailbox, submission.trace
+        case Flush(mailbox):
+            message = None
+        case _:
+            return submission
+    if mailbox in busy:
+        return None
+    routed = _next_stored(submission, mailbox, environment, now)
+    if message and not routed:
+        routed = _address(submission, message, None, environment, now)
+    if routed:
+        busy.add(mailbox)
+    else:
+        submission.finish()
+    return routed
 
 
 def _next_stored(submission: Submission, mailbox: str, environment: Environment, now: datetime) -> Submission | None:
-    """The oldest stored message that has to be routed before the submission can be."""
-    ahead, stored = submission.ahead, None
-    if ahead:
-        stored = cast(_SendStored, ahead.input)
-        if ahead.done and ahead.error and stored.refusal is None:
-            stored = ahead.input = _SendStored(stored.message, str(Failure.of(ahead.error)))
-            ahead.done, ahead.lost_races = False, 0
-            log.warning("the message %r cannot be delivered: %s", stored.message.name, stored.refusal)
-        elif ahead.done:
-            submission.followers, submission.ahead, ahead = [*submission.followers, *ahead.followers], None, None
+    """That of the oldest stored message which has to be routed before the submission can be."""
+    ahead = submission.ahead
+    if ahead and ahead.done:
+        send = cast(Send, ahead.input)
+        if ahead.error and send.refusal is None:
+            refusal = str(Failure.of(ahead.error))
+            ahead.input, ahead.done, ahead.lost_races = Send(send.message, refusal), False, 0
+            log.warning("the message %r cannot be delivered: %s", send.message.name, refusal)
+        else:
+            submission.followers = [*submission.followers, *ahead.followers]
+            ahead = submission.ahead = None
     oldest, newest = (submission.last_ahead != 0 and environment.store.messages.unrouted(mailbox)) or (None, 0)
     if submission.last_ahead is None:
         submission.last_ahead = newest
     if oldest is None or oldest.id > submission.last_ahead:
         submission.last_ahead = 0
         return None
-    if not (ahead and stored and stored.message.id == oldest.id):
-        stored = _SendStored(oldest, oldest.damage)
-        ahead = submission.ahead = Submission(
-            stored, "", halt=submission.halt, trace=oldest.trace, hops=submission.hops
-        )
+    if ahead is None or cast(Send, ahead.input).message.id != oldest.id:
+        send = Send(oldest, oldest.damage)
+        ahead = submission.ahead = Submission(send, "", halt=submission.halt, trace=oldest.trace, hops=submission.hops)
     ahead.reset()
-    return _address(ahead, stored.message, environment, now, stored.refusal)
+    send = cast(Send, ahead.input)
+    return _address(ahead, send.message, send.refusal, environment, now)
 
 
 def _address(
-    submission: Submission, message: Message, environment: Environment, now: datetime, refusal: str | None = None
+    submission: Submission, message: Message, refusal: str | None, environment: Environment, now: datetime
 ) -> Submission:
     """Give the submission its instance for this round, and the input to apply there."""
     replaced = environment.store.messages.first_sent(message, now) if message.is_repeat else None
@@ -134,9 +128,8 @@ def _choose_receiver(
             return _StartInstance(message, replaced, start, secret)
         if start is starts[-1] and message.expires_at is None:
             raise kept_from_starting(environment, message.name, start, key, holder)
-    return _Keep(
-        Routed(message, "buffered", None, replaced), tuple(singleton_lock(start.process, key) for start in starts)
-    )
+    locks = tuple(singleton_lock(start.process, key) for start in starts)
+    return _Keep(Routed(message, "buffered", None, replaced), locks)
 
 
 def find_receivers(
@@ -251,13 +244,11 @@ class _Broadcast(Input, frozen=True):
 class Collect(Input, tag="collect", frozen=True):
     """Stored beside a message from a caller's transaction whose wait was open, so that no later input overtakes it."""
 
+    history_name = "message"
+
     mailbox: str
     message: int
     subscription: int
-
-    @property
-    def history_name(self) -> str:
-        return "message"
 
     def apply(self, draft: Draft) -> None:
         step = draft.step()

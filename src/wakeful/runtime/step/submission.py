@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -10,7 +9,6 @@ from msgspec import Struct
 from wakeful.core.accept import Outcome
 from wakeful.errors import StoreError
 from wakeful.failure import Failure
-from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.step.draft import Draft
 from wakeful.store.base.records import fit_key
@@ -45,12 +43,6 @@ class Input(Struct, frozen=True):
     def fallback(self, error: Exception) -> "Input | None":
         """What to apply in its place after that error. With None, the error is the submission's outcome."""
         return None
-
-    def route(
-        self, submission: "Submission", environment: Environment, now: datetime, busy: set[str]
-    ) -> "Submission | None":
-        """What goes into this round for it. Only messages have to find their instance; see `correlation`."""
-        return submission
 
     def check(self, draft: Draft) -> "tuple[Any, Input]":
         """In a caller's transaction, raise the refusals that are certain already. The draft is thrown away.
@@ -156,9 +148,8 @@ class Submission(Struct, eq=False):
         elif isinstance(self.error, Reroute) and not self.count_lost_race():
             return
         elif self.work:
-            log.error(
-                "work of instance %s was dropped, to be redone when its lease ends: %r", self.instance_id, self.error
-            )
+            text = "work of instance %s was dropped, to be redone when its lease ends: %r"
+            log.error(text, self.instance_id, self.error)
         if self.work:
             self.work.stop_renewing()
         self.done = True
