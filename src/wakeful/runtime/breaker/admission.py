@@ -43,7 +43,7 @@ def _with_suspects(wanted: WorkFilter) -> WorkFilter:
 class Admission:
     def __init__(self, environment: Environment, breakers: CircuitBreakers, resume: Resumer) -> None:
         self._environment, self._breakers, self._resume = environment, breakers, resume
-        self._calls = environment.store.calls
+        self._calls, self._policy = environment.store.calls, environment.settings.holds.policy
 
     def admit(self, breaker: Breaker, room: int, wanted: WorkFilter, is_busy: bool) -> Admitted:
         """`is_busy`: this worker still has some of the backlog in hand. With nothing to do, it writes nothing."""
@@ -51,11 +51,11 @@ class Admission:
         is_turn = turn is not None and turn <= wanted.now
         if breaker.state == "held" and not is_turn:
             return Admitted()
-        policy = self._environment.settings.holds.policy(breaker.service)
+        policy = self._policy(breaker.service)
         due = self._calls.longest_due(breaker.service, _with_suspects(wanted) if breaker.state == "held" else wanted)
         is_behind = due is not None and due <= max(changed_at(breaker), wanted.now - CAUGHT_UP)
         if not is_behind and (release is None or may_resume(release, policy)):
-            is_behind = bool(self._environment.store.incidents.of_outage(breaker.service, breaker.outage.causes, 1))
+            is_behind = bool(self._parked(breaker, 1))
         if breaker.state == "releasing" and not (is_behind or is_busy):
             self._breakers.swap(breaker, None)
             return Admitted(has_more=True)
@@ -79,11 +79,11 @@ class Admission:
         service, release, settings = breaker.service, breaker.outage.release, self._environment.settings
         if release is None:
             count = int(self._calls.count_waiting(service) <= breaker.outage.rounds)
-        elif may_resume(release, settings.holds.policy(service)) and not self._calls.longest_due(service, wanted):
+        elif may_resume(release, self._policy(service)) and not self._calls.longest_due(service, wanted):
             count = min(math.ceil(release.rate), settings.batch)
         else:
             count = 0
-        if count and (incidents := self._environment.store.incidents.of_outage(service, breaker.outage.causes, count)):
+        if count and (incidents := self._parked(breaker, count)):
             self._resume(service, incidents)
 
     def _probe(self, breaker: Breaker, wanted: WorkFilter) -> Admitted:
@@ -98,9 +98,7 @@ class Admission:
 
         def parked() -> list[Picked]:
             count = self._environment.store.incidents.count_of_outage(service, breaker.outage.causes)
-            found = self._environment.store.incidents.of_outage(
-                service, breaker.outage.causes, 1, breaker.outage.rounds * STRIDE % (count or 1)
-            )
+            found = self._parked(breaker, 1, breaker.outage.rounds * STRIDE % (count or 1))
             if found and self._needs_resume(found[0]):
                 self._resume(service, found)
                 resumed = WorkFilter(self._environment.now(), wanted.suspect_after)
@@ -112,7 +110,7 @@ class Admission:
         picked += (parked() or failed()) if breaker.outage.rounds % 2 else (failed() or parked())
         # A call whose workers kept dying may be all that is left, and without a probe it would be held for ever.
         picked = picked or self._calls.lease(service, _with_suspects(wanted), Pick.OLDEST, 1, lease, PROBED)
-        is_free = has_free_retries(breaker, wanted.now, self._environment.settings.holds.policy(service))
+        is_free = has_free_retries(breaker, wanted.now, self._policy(service))
         admitted = Admitted(lease[0])
         for each in picked:
             is_parked = each.due is None
@@ -124,12 +122,9 @@ class Admission:
 
     def _needs_resume(self, incident: StoredIncident) -> bool:
         """Only a resume can tell if it is a scheduled run's turn, or if a request is still right after a repair."""
-        states = self._environment.store.instances.states([incident.instance_id])
+        states = self._environment.store.instances.states([incident.instance_id]).values()
         try:
-            return any(
-                state.schedule or state.was_repaired_since(incident.number)
-                for state in map(decode_state, states.values())
-            )
+            return any(each.schedule or each.was_repaired_since(incident.number) for each in map(decode_state, states))
         except UnreadableState:
             return True
 
@@ -144,18 +139,17 @@ class Admission:
             is_backlog = each.due is not None and each.due <= began
             earlier = TryHistory.FAILED_IN_OUTAGE if is_backlog else TryHistory.RETRIED
             admitted.calls.append((each.work, Permit(earlier if each.has_failed else TryHistory.UNTRIED, is_backlog)))
-        if len(picked) < count and may_resume(release, self._environment.settings.holds.policy(service)):
-            resumed = self._resume_some(breaker, count - len(picked), wanted, lease)
+        room = count - len(picked)
+        if room > 0 and may_resume(release, self._policy(service)) and (incidents := self._parked(breaker, room)):
+            self._resume(service, incidents)
+            wanted = WorkFilter(self._environment.now(), wanted.suspect_after)
+            resumed = self._calls.lease(service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
             admitted.calls += ((each.work, Permit(TryHistory.FAILED_IN_OUTAGE, is_backlog=True)) for each in resumed)
         return admitted
 
-    def _resume_some(self, breaker: Breaker, count: int, wanted: WorkFilter, lease: tuple[int, int]) -> list[Picked]:
-        incidents = self._environment.store.incidents.of_outage(breaker.service, breaker.outage.causes, count)
-        if not incidents:
-            return []
-        self._resume(breaker.service, incidents)
-        wanted = WorkFilter(self._environment.now(), wanted.suspect_after)
-        return self._calls.lease(breaker.service, wanted, Pick.OLDEST, len(incidents), lease, ONCE_PARKED)
+    def _parked(self, breaker: Breaker, count: int, offset: int = 0) -> Sequence[StoredIncident]:
+        """The incidents of its outage."""
+        return self._environment.store.incidents.of_outage(breaker.service, breaker.outage.causes, count, offset)
 
     def _new_lease(self) -> tuple[int, int]:
         lease = self._environment.new_lease()

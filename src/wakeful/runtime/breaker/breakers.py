@@ -50,9 +50,8 @@ class CircuitBreakers:
     def is_calm(self) -> bool:
         """Nothing is tripped or has failed, as of a second ago. With no work due either, there is nothing to review."""
         is_recent = self._environment.monotonic() - self._read_at < CALM_FOR
-        return (
-            is_recent and not self.in_doubt and not any(each.has_observations for each in self._tallies.copy().values())
-        )
+        tallies = self._tallies.copy().values()
+        return is_recent and not self.in_doubt and not any(each.has_observations for each in tallies)
 
     def swap(self, old: Breaker | None, new: Breaker | None) -> bool:
         """False if another program was first."""
@@ -63,6 +62,10 @@ class CircuitBreakers:
 
     def tally(self, service: str) -> Tally:
         return self._tallies.get(service) or self._tallies.setdefault(service, Tally())
+
+    def note_failure(self, service: str, observed: ObservedFailure) -> None:
+        if not service.startswith(OWN):
+            self.tally(service).note_failure(observed)
 
     def is_tripped(self, service: str) -> bool:
         return service_queue(service) in self.tripped

@@ -55,12 +55,8 @@ class Tally:
         if began > self.last_good_start:
             self.last_good_start = began
         # Nearly every success says nothing new, and must not have the threads of a busy service queue for the lock.
-        if (
-            (window := self._window)
-            and window.passed >= evidence
-            and history is TryHistory.UNTRIED
-            and not window.failures
-        ):
+        window = self._window
+        if window and window.passed >= evidence and history is TryHistory.UNTRIED and not window.failures:
             return
         with self._lock:
             window = self._window = self._window or Window()

@@ -37,11 +37,8 @@ def note_timeouts(environment: Environment, breakers: CircuitBreakers, changes: 
         has_left = not call.is_parked and (call.fence is not None or call.due is None)
         # One that spent most of its time behind a backlog or a hold says nothing of its service.
         if has_left and _taken_at(wait) - wait.since <= now - _taken_at(wait):
-            _note(
-                breakers,
-                call.service,
-                ObservedFailure(call.instance_id, TIMED_OUT, now, TryHistory.UNTRIED, True, wait.since),
-            )
+            observed = ObservedFailure(call.instance_id, TIMED_OUT, now, TryHistory.UNTRIED, True, wait.since)
+            breakers.note_failure(call.service, observed)
 
 
 class Overdue:
@@ -58,20 +55,15 @@ class Overdue:
             longest = self._environment.store.answers.longest_answer(service)
             self._allowed[service] = LEEWAY * (longest or timedelta(0))
         if self._now - since > self._allowed[service]:
-            _note(
-                self._breakers,
-                service,
-                ObservedFailure(instance_id, OVERDUE, self._now, TryHistory.UNTRIED, True, since),
-            )
+            observed = ObservedFailure(instance_id, OVERDUE, self._now, TryHistory.UNTRIED, True, since)
+            self._breakers.note_failure(service, observed)
 
 
 def expire_locks(environment: Environment, breakers: CircuitBreakers) -> None:
     expired = environment.store.external_tasks.expire_locks()
     for call in expired:
-        observed = ObservedFailure(
-            call.instance_id, LOCK_EXPIRED, environment.now(), try_history_of(call, breakers), True
-        )
-        _note(breakers, call.service, observed)
+        now, history = environment.now(), try_history_of(call, breakers)
+        breakers.note_failure(call.service, ObservedFailure(call.instance_id, LOCK_EXPIRED, now, history, True))
     if expired:
         breakers.review()
 
@@ -87,12 +79,9 @@ def _taken_at(wait: Wait) -> datetime:
     return (wait.call.renewed_at if wait.call else None) or wait.since
 
 
-def _note(breakers: CircuitBreakers, service: str, observed: ObservedFailure) -> None:
-    if not service.startswith(OWN):
-        breakers.tally(service).note_failure(observed)
-
-
 class CountedAnswer(Input, frozen=True):
+    """Once it is committed, it counts for or against its service, as the end of a try does."""
+
     answer: Answer
     breakers: CircuitBreakers
 
@@ -106,20 +95,12 @@ class CountedAnswer(Input, frozen=True):
         breakers.refresh()
         has_failed = breakers.is_tripped(service) and draft.environment.store.calls.has_failed((draft.id, visit))
         history = TryHistory.FAILED_IN_OUTAGE if has_failed else TryHistory.UNTRIED
-        observed = (
-            ObservedFailure(draft.id, failure, draft.now, history, True)
-            if failure and not is_an_answer(failure)
-            else None
-        )
-        if not service.startswith(OWN):
-            tally = breakers.tally(service)
-            note = (
-                partial(tally.note_failure, observed)
-                if observed
-                else partial(tally.note_success, Evidence.ANSWERED, history)
-            )
-            draft.after_commit = (note,)
-        if observed and breakers.has_free_retries(service, draft.now):
-            free_retry(draft, visit, element, observed.failure, draft.now, 0)
-            return accept.Outcome.APPLIED
+        if failure and not is_an_answer(failure):
+            observed = ObservedFailure(draft.id, failure, draft.now, history, True)
+            draft.after_commit = (partial(breakers.note_failure, service, observed),)
+            if breakers.has_free_retries(service, draft.now):
+                free_retry(draft, visit, element, failure, draft.now, 0)
+                return accept.Outcome.APPLIED
+        elif not service.startswith(OWN):
+            draft.after_commit = (partial(breakers.tally(service).note_success, Evidence.ANSWERED, history),)
         return answer.apply(draft)
