@@ -54,7 +54,7 @@ def test_a_start_afterwards_has_its_call_leased_at_once(engine, url):
     engine.start_many("p", [{}] * STARTED)
     engine.start("q")
     assert sql(url, "SELECT * FROM wakeful_work WHERE queue = 'service:mail' AND fence IS NULL") == []
-    assert not internals(engine).group_commit.has_bulk_caller
+    assert not internals(engine).group_commit.bulk_callers
 
 
 @pytest.mark.parametrize(("concurrency", "batches"), [(2, 3), (BATCH, 9)])

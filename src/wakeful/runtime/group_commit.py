@@ -34,7 +34,7 @@ class GroupCommit:
         self._turn = threading.Condition()
         self._leader: int | None = None
         self._last_return = self._caller_due = self._gather_until = -math.inf
-        self._bulk_callers: set[int] = set()
+        self.bulk_callers: set[int] = set()
 
     def submit(self, input: Input, instance_id: str, idempotency_key: str | None = None) -> Any:
         """Gives the input's result once that is committed, or raises its error. The key is in its stored form."""
@@ -86,15 +86,11 @@ class GroupCommit:
     @contextmanager
     def in_bulk(self) -> Iterator[None]:
         """Around a caller's run of full batches, during which the worker leaves more to other workers."""
-        self._bulk_callers.add(threading.get_ident())
+        self.bulk_callers.add(threading.get_ident())
         try:
             yield
         finally:
-            self._bulk_callers.discard(threading.get_ident())
-
-    @property
-    def has_bulk_caller(self) -> bool:
-        return bool(self._bulk_callers)
+            self.bulk_callers.discard(threading.get_ident())
 
     def expects_caller(self) -> bool:
         """Whether a caller's next round is about to take the queue along, which saves a commit of its own."""

@@ -89,9 +89,8 @@ class Submitter:
         with self._supervisor.group_commit.in_bulk() if connection is None and len(items) > size else nullcontext():
             for first in range(0, len(items), size):
                 starts = []
-                for n, (id, secret) in enumerate(
-                    self._environment.new_identities(min(size, len(items) - first)), first
-                ):
+                identities = self._environment.new_identities(min(size, len(items) - first))
+                for n, (id, secret) in enumerate(identities, first):
                     start = inputs.Start(process, version, keys[n], items[n], secret)
                     starts.append(Submission(start, id, prefix and f"{prefix}\n{n}"))
                 self.submit_all(starts, connection)
@@ -106,10 +105,8 @@ class Submitter:
         identities = self._environment.new_identities(len(events))
         starts = []
         for event, (id, secret) in zip(events, identities, strict=True):
-            scope = f"evaluate\n{event.process}\n{event.element}"
-            starts.append(
-                Submission(inputs.StartIfMet(event, key, values, secret), id, scoped_key(scope, idempotency_key))
-            )
+            stored_key = scoped_key(f"evaluate\n{event.process}\n{event.element}", idempotency_key)
+            starts.append(Submission(inputs.StartIfMet(event, key, values, secret), id, stored_key))
         self.submit_all(starts)
         ids = [start.result for start in starts if not start.error]
         for each in starts:

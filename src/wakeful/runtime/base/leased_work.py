@@ -64,13 +64,9 @@ class LeasedWork:
 
     @property
     def history(self) -> TryHistory:
-        return (
-            self.permit.history
-            if self.permit
-            else TryHistory.RETRIED
-            if self.tries or self.has_failed
-            else TryHistory.UNTRIED
-        )
+        if self.permit:
+            return self.permit.history
+        return TryHistory.RETRIED if self.tries or self.has_failed else TryHistory.UNTRIED
 
     @property
     def is_parked(self) -> bool:

@@ -21,7 +21,8 @@ def execute(environment: Environment, submissions: Sequence[Submission], connect
     first = submissions[0]
     with environment.store.join(connection) as transaction:
         if isinstance(first.input, correlation.Send):
-            _store_message(environment, transaction, first, first.input.message)
+            if _without_repeats(transaction, submissions):
+                _store_message(environment, transaction, first.input.message, first.idempotency_key)
         elif not first.input.is_new:
             _store_input_patiently(environment, transaction, first)
         elif fresh := _without_repeats(transaction, submissions):
@@ -74,14 +75,10 @@ def _add_instances(environment: Environment, transaction: Transaction, starts: l
     return [start for start in starts if start.instance_id in losers]
 
 
-def _store_message(
-    environment: Environment, transaction: Transaction, submission: Submission, message: Message
-) -> None:
-    if not _without_repeats(transaction, [submission]):
-        return
+def _store_message(environment: Environment, transaction: Transaction, message: Message, key: str | None) -> None:
     message.trace = current_trace()
     wait = None if message.mailbox == BROADCASTS else correlation.find_receivers(environment, transaction, message)[0]
-    id = transaction.add_message(message, submission.idempotency_key)
+    id = transaction.add_message(message, key)
     if id and wait:
         collect = correlation.Collect(message.mailbox, id, wait[1])
         transaction.add_input(wait[0], environment.now(), inbox.encode(collect), None, True)

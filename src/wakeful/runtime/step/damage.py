@@ -56,8 +56,8 @@ def cancel(draft: Draft, damage: Exception, detail: dict[str, str], *, tells_cal
     is_known = old and (not graph.nodes or graph.nodes.keys() >= set(_places(old)) - {""})
     places = _places(old) if old and is_known else _deduce_places(store, head, graph, entered)
     step = draft.reopen(state, graph, places)
-    claim = singleton_lock(head.process, head.key)
-    draft.holds_key = store.idempotency.results([claim]).get(claim) == head.id
+    lock = singleton_lock(head.process, head.key)
+    draft.holds_key = store.idempotency.results([lock]).get(lock) == head.id
     started = [facts["instance"] for kind, _, facts in events if kind == "child-started" and facts]
     _recall_children(step, store, started, detail.get("user"))
     if head.parent_id and tells_caller:

@@ -183,14 +183,12 @@ class Draft:
         if not (effects.history or effects.released or effects.postponed or effects.routed or self.references):
             return None
         if self._head is None:
-            is_kept = effects.routed or self.fences
-            return (
-                Change(self.id, None, self.now, effects, self.fences, self.idempotency_records, {}) if is_kept else None
-            )
+            change = Change(self.id, None, self.now, effects, self.fences, self.idempotency_records, {})
+            return change if effects.routed or self.fences else None
         if effects.incidents:
             self._flag_incidents()
         head = self.head
-        is_new, has_inputs = head.revision == 0, head.has_inputs
+        needs_no_inputs = head.revision > 0 and not head.has_inputs
         status, ended_at, encoded = head.status, head.ended_at, head.state
         delta = None
         if step := self._step:
@@ -200,20 +198,13 @@ class Draft:
             status, encoded = step.state.status, encode_state(step.state)
             ended_at = ended_at or (None if status is Status.ACTIVE else self.now)
         elif effects.incidents:
-            delta = CounterDelta(
-                head.process, (head.version, head.version), (), (), False, None, len(effects.incidents)
-            )
+            versions = head.version, head.version
+            delta = CounterDelta(head.process, versions, (), (), False, None, len(effects.incidents))
         head = Head(
             head.id, head.process, head.version, head.key, status, head.revision + 1,
             head.parent_id, head.root_id, head.started_at, ended_at, encoded,
         )  # fmt: skip
-        checks = (
-            self.fences,
-            self.idempotency_records,
-            self.references,
-            self._needs_latest,
-            not (is_new or has_inputs),
-        )
+        checks = self.fences, self.idempotency_records, self.references, self._needs_latest, needs_no_inputs
         return Change(self.id, head, self.now, effects, *checks, delta)
 
     def _counter_delta(self, state: State) -> CounterDelta | None:
@@ -243,20 +234,10 @@ class Draft:
         graph = graph or environment.definitions.graph(head.process, head.version)
         self._counted = (head.version, state.places()) if head.revision and not state.is_uncounted else None
         lookups = StoredLookups(environment, head, self.now, self.effects, self._taken)
-        lookups.unstored, self.holds_key = (
-            self.unstored,
-            (graph.model.singleton or state.holds_key) and not head.ended_at,
-        )
+        lookups.unstored = self.unstored
+        self.holds_key = (graph.model.singleton or state.holds_key) and not head.ended_at
+        handlers, limit = environment.registry.all_handlers, environment.settings.loop_limit
         self._step = Step(
-            graph,
-            state,
-            self.effects,
-            self.now,
-            head.id,
-            head.key,
-            head.version,
-            environment.registry.all_handlers,
-            lookups,
-            environment.settings.loop_limit,
+            graph, state, self.effects, self.now, head.id, head.key, head.version, handlers, lookups, limit
         )
         return self._step

@@ -43,12 +43,10 @@ _REFUSALS = (
 class FirstStep(Input, tag="go-on", frozen=True):
     """Has an instance that a caller's transaction has started take its first step."""
 
+    history_name = "start"
+
     def apply(self, draft: Draft) -> None:
         draft.step()
-
-    @property
-    def history_name(self) -> str:
-        return "start"
 
 
 class ReadInbox(Input, frozen=True):
@@ -64,6 +62,8 @@ class Receive(Input, frozen=True):
     """A message from another instance."""
 
     message: InstanceMessage
+    found_damage: Exception | None = None
+    """What an earlier draft has found wrong with the instance that the message is to end."""
 
     def apply(self, draft: Draft) -> None:
         match message := self.message:
@@ -75,6 +75,10 @@ class Receive(Input, frozen=True):
                 termination.add_end_notification(draft.step(), message.on_end)
             case _ if draft.head.ended_at:
                 return
+            case CallerGone() | CancelRequest() if self.found_damage:
+                by = {"by": message.by if isinstance(message, CancelRequest) else "caller"}
+                detail = by | ({"user": message.user} if message.user else {})
+                damage.cancel(draft, self.found_damage, detail, tells_caller=isinstance(message, CancelRequest))
             case CallerGone() | CancelRequest():
                 accept.receive(damage.sound_step(draft), message)
             case instance_messages.Broadcast() if message.labels:
@@ -85,21 +89,8 @@ class Receive(Input, frozen=True):
                 accept.receive(draft.step(), message)
 
     def fallback(self, error: Exception) -> Input | None:
-        if isinstance(self.message, CallerGone | CancelRequest) and isinstance(error, damage.DAMAGE):
-            return _EndDamaged(self.message, error)
-        return None
-
-
-class _EndDamaged(Input, frozen=True):
-    message: CallerGone | CancelRequest
-    error: Exception
-
-    def apply(self, draft: Draft) -> None:
-        message = self.message
-        by = {"by": message.by if isinstance(message, CancelRequest) else "caller"}
-        detail = by | ({"user": message.user} if message.user else {})
-        if not draft.head.ended_at:
-            damage.cancel(draft, self.error, detail, tells_caller=isinstance(message, CancelRequest))
+        is_ending = isinstance(self.message, CallerGone | CancelRequest) and self.found_damage is None
+        return Receive(self.message, error) if is_ending and isinstance(error, damage.DAMAGE) else None
 
 
 class Stored(Input, frozen=True):

@@ -230,16 +230,12 @@ class Reply(Answer, tag="reply", frozen=True):
 
 
 class ReportFault(Answer, tag="fault", frozen=True):
-    fault: Failure
+    failure: Failure = field(name="fault")
     values: Encoded
-
-    @property
-    def failure(self) -> Failure:
-        return self.fault
 
     def apply(self, draft: Draft) -> Outcome:
         visit, element = self.visit(draft)
-        return draft.warn_if_late(accept.fail(draft.step(), visit, element, self.fault, self.values), element)
+        return draft.warn_if_late(accept.fail(draft.step(), visit, element, self.failure, self.values), element)
 
 
 class Refer(Answer, frozen=True):

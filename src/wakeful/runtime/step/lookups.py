@@ -75,21 +75,17 @@ class StoredLookups:
         return self._known[key]
 
     def _find_version(self, process: str, binding: str, wanted: str | None) -> int:
-        store, head = self._environment.store, self._head
+        stored, head = self._environment.store.definitions, self._head
         version: int | None
         if binding == "version":
             version = int(wanted) if wanted and wanted.isdecimal() and len(wanted) < 10 else None
         elif binding == "tag":
-            version = store.definitions.tagged_version(process, wanted or "")
+            version = stored.tagged_version(process, wanted or "")
         elif binding == "deployment" and process == head.process:
             version = head.version
         else:
-            seen = (
-                store.definitions.version_seen_by(process, head.process, head.version)
-                if binding == "deployment"
-                else None
-            )
-            version = seen or store.definitions.latest_version(process)
+            seen = stored.version_seen_by(process, head.process, head.version) if binding == "deployment" else None
+            version = seen or stored.latest_version(process)
         if version is None:
             which = f" with the {binding} {wanted!r}" if binding in ("version", "tag") else ""
             raise UnknownProcess(f"no process named {process!r} is deployed{which}")
@@ -106,8 +102,8 @@ class StoredLookups:
         for id, its_process, version, its_key in live:
             if (its_process, its_key) == (process, key) and self.graph(process, version).model.singleton:
                 return id
-        claim = singleton_lock(process, key)
-        return _read(lambda: self._environment.store.idempotency.results([claim])).get(claim)
+        lock = singleton_lock(process, key)
+        return _read(lambda: self._environment.store.idempotency.results([lock])).get(lock)
 
     def statuses(self, ids: Collection[str]) -> dict[str, Status]:
         live = {self._head.id, *(new.id for new in (*self.unstored, *self._effects.new_instances))}.intersection(ids)

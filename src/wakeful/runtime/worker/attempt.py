@@ -1,6 +1,7 @@
 """One try of a service, and what its ending means."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from datetime import timedelta
@@ -29,7 +30,7 @@ from wakeful.runtime.base.call import Call, End, Later
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.base.observers import TryOutcome
-from wakeful.runtime.base.registry import Registry, Service, log
+from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.step.work_results import (
     AnswersLater,
     BusResult,
@@ -47,6 +48,8 @@ from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.running_call import running_call
 from wakeful.telemetry.tracing import child_span, is_idle, mark_failed
 from wakeful.values import Encoded, decode_value, encode_payload, encode_variables
+
+log = logging.getLogger("wakeful")
 
 _UNWRAPPED = nullcontext()
 _ASK_EVERY = 0.1

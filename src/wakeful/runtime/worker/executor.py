@@ -3,21 +3,10 @@
 import asyncio
 import threading
 from queue import SimpleQueue
-from typing import Protocol
 
 from wakeful.runtime.base.leased_work import LeasedWork
 from wakeful.runtime.base.registry import Service
 from wakeful.runtime.worker.service_queue import ServiceQueue
-
-
-class Executor(Protocol):
-    def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
-        """Have the queue run the call, with no more at once than its service allows."""
-
-    def abandon(self, service: Service, work: LeasedWork) -> None:
-        """The try no longer counts: end it if that is possible, and free its place."""
-
-    def close(self) -> None: ...
 
 
 class _Threads:
@@ -93,7 +82,7 @@ class _Tasks:
             del self._tasks[work]
 
 
-class ThreadedExecutor:
+class Executor:
     def __init__(self, loop: asyncio.AbstractEventLoop | None = None) -> None:
         self._loop = loop
         self._threads: dict[Service, _Threads] = {}
@@ -101,6 +90,7 @@ class ThreadedExecutor:
         self._lock = threading.Lock()
 
     def submit(self, queue: ServiceQueue, work: LeasedWork) -> None:
+        """Have the queue run the call, with no more at once than its service allows."""
         service = queue.service
         if not service.is_async:
             (self._threads.get(service) or self._threads.setdefault(service, _Threads(queue))).submit(work)
@@ -113,6 +103,7 @@ class ThreadedExecutor:
         self._tasks.submit(queue, work)
 
     def abandon(self, service: Service, work: LeasedWork) -> None:
+        """The try no longer counts: end it if that is possible, and free its place."""
         if not service.is_async:
             self._threads[service].start_one()
         elif self._tasks:

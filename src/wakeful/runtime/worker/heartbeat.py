@@ -19,7 +19,7 @@ def new_worker_name(environment: Environment) -> str:
 
 
 class Heartbeat:
-    """It lasts one lease, so whoever drives the worker calls `keep` as it goes."""
+    """It lasts one lease, so whoever drives the worker calls `beat` as it goes."""
 
     def __init__(self, environment: Environment, worker: Worker) -> None:
         self._environment, self._worker = environment, worker

@@ -40,11 +40,8 @@ _decode_request = msgspec.msgpack.Decoder(CallRequest).decode
 class Leases:
     def __init__(self, environment: Environment, group_commit: GroupCommit, executor: Executor, wake: Wake) -> None:
         self._environment, self._group_commit, self._executor, self._wake = environment, group_commit, executor, wake
-        self._store, self._settings, self.breakers = (
-            environment.store,
-            environment.settings,
-            CircuitBreakers(environment),
-        )
+        self._store, self._settings = environment.store, environment.settings
+        self.breakers = CircuitBreakers(environment)
         self.held: set[LeasedWork] = set()
         self.queues: dict[str, ServiceQueue] = {}
         """By the name of the stored queue. Replaced, never changed in place, as other threads read it."""

@@ -68,9 +68,8 @@ class Maintenance:
                 self._run_if_due(task, stopping.is_set)
             except Exception as error:
                 is_expected = isinstance(error, StoreError | OutcomeUnknown)
-                log.warning(
-                    "the maintenance task %r will be tried again: %s", task.name, error, exc_info=not is_expected
-                )
+                text = "the maintenance task %r will be tried again: %s"
+                log.warning(text, task.name, error, exc_info=not is_expected)
                 stopping.wait(PAUSE_AFTER_ERROR)
 
     def _pause_before(self, task: MaintenanceTask) -> float:
@@ -82,11 +81,10 @@ class Maintenance:
         now = self._environment.now()
         if now < self._due.get(task.name, now) <= now + 2 * task.every:
             return False
-        is_ours, self._due[task.name] = (
-            self._environment.store.workers.take_turn(task.name, now, task.every)
-            if task.is_shared
-            else (True, now + task.every)
-        )
+        if task.is_shared:
+            is_ours, self._due[task.name] = self._environment.store.workers.take_turn(task.name, now, task.every)
+        else:
+            is_ours, self._due[task.name] = True, now + task.every
         if is_ours:
             task.run(is_stopping)
         return is_ours

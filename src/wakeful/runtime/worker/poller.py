@@ -48,7 +48,7 @@ class Poller:
         if self._quarantine.is_on or self._is_backlogged():
             return None
         room: dict[str, int] = {}
-        wants_any, in_bulk = False, self._group_commit.has_bulk_caller
+        wants_any, in_bulk = False, bool(self._group_commit.bulk_callers)
         for change in changes:
             if in_bulk and change.head and change.head.revision == 1:
                 continue  # Its first calls are there for any worker to claim.
@@ -134,9 +134,8 @@ class Poller:
         found = self._find_ready(wanted)
         self._backlog, self._was_idle = set(found.ready), not (found.ready or self._held or self._quarantine.is_on)
         self._backlog |= self._newly_due
-        self._empty_polls = (
-            self._empty_polls + 1 if self._was_idle and not (found.suspects or self.breakers.tripped) else 0
-        )
+        is_empty = self._was_idle and not (found.suspects or self.breakers.tripped)
+        self._empty_polls = self._empty_polls + 1 if is_empty else 0
         if self._quarantine.admits_suspect(found, self._environment.monotonic()):
             self._claim({min(found.suspects): 1}, wanted, suspects=True)
             return True
@@ -165,7 +164,7 @@ class Poller:
         if not queue.wants_work() or self._quarantine.is_on or self._is_backlogged():
             return 0
         # A quick service always has room, so it is the group commit that limits how many calls are taken ahead.
-        ahead = batch - len(self._held) if self._group_commit.has_bulk_caller else 2 * batch - uncommitted
+        ahead = batch - len(self._held) if self._group_commit.bulk_callers else 2 * batch - uncommitted
         return min(queue.room(), max(0, queue.service.concurrency - queue.load, ahead))
 
     def _is_backlogged(self) -> bool:

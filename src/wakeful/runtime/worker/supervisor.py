@@ -12,7 +12,7 @@ from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.breaker.admission import Resumer
 from wakeful.runtime.group_commit import GroupCommit
-from wakeful.runtime.worker.executor import ThreadedExecutor
+from wakeful.runtime.worker.executor import Executor
 from wakeful.runtime.worker.heartbeat import Heartbeat
 from wakeful.runtime.worker.maintenance import Maintenance
 from wakeful.runtime.worker.worker import Worker
@@ -69,8 +69,12 @@ class Supervisor:
     def worker(self, loop: Loop = None) -> Iterator[Worker]:
         """The worker lives while anyone is inside this, and stops in good order after the last."""
         self.group_commit.refuse_inside_step()
-        pid = self._pid
-        worker = self._acquire_worker(loop)
+        with self._lock:
+            if self._worker is None:
+                self._loop = loop
+                self._worker = Worker(self._environment, self._group_commit, Executor(loop), self.resumer)
+            self._worker_users += 1
+            pid, worker = self._pid, self._worker
         try:
             yield worker
         finally:
@@ -137,14 +141,6 @@ class Supervisor:
             self._inherited.append(self._background)
             self._reset()
 
-    def _acquire_worker(self, loop: Loop) -> Worker:
-        with self._lock:
-            if self._worker is None:
-                self._loop = loop
-                self._worker = Worker(self._environment, self._group_commit, ThreadedExecutor(loop), self.resumer)
-            self._worker_users += 1
-            return self._worker
-
     def _release_worker(self) -> None:
         with self._lock:
             self._worker_users -= 1
@@ -161,8 +157,7 @@ class Supervisor:
         # A database that cannot be opened is the caller's error, not a line in the log.
         store.schema_version()
         with ExitStack() as stack:
-            worker = self._acquire_worker(loop)
-            stack.callback(self._release_worker)
+            worker = stack.enter_context(self.worker(loop))
             heartbeat = stack.enter_context(closing(Heartbeat(self._environment, worker)))
             heartbeat.start()
             stack.enter_context(_driving(worker, heartbeat))
