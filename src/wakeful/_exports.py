@@ -58,7 +58,7 @@ from wakeful.recovery.resume.report import JobLog, JobStatus, ResumeReport, Retu
 from wakeful.recovery.watchdog.findings import Diagnosis, Problem, ProblemGroup, ProblemKind
 from wakeful.recovery.watchdog.wait_status import WaitState
 from wakeful.recovery.watchdog.why import Explanation
-from wakeful.retention.purge import Kept, PurgeReport
+from wakeful.retention import Kept, PurgeReport
 from wakeful.runtime.base.call import Address, Call
 from wakeful.runtime.base.job_functions import JobDefinition, JobParameter
 from wakeful.runtime.base.registry import Registry

@@ -9,7 +9,7 @@ from bpmn.drawing import after, node, path, process, tasks
 from support import only_on, sql, waiting
 
 from wakeful import Fault, InvalidArgument, Process, ScheduleAborted, UnknownProcess, UnknownSchedule
-from wakeful.schedules.timing import Timing
+from wakeful.schedules.record import Timing
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 MONDAY = datetime(2030, 1, 7, tzinfo=UTC)

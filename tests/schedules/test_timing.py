@@ -7,8 +7,7 @@ from cronsim import CronSim
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeful.schedules.record import Due, Entry, as_value, from_value
-from wakeful.schedules.timing import Timing
+from wakeful.schedules.record import Due, Entry, Timing, as_value, from_value
 
 ZONES = ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "Asia/Kolkata"]
 

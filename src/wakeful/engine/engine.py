@@ -24,7 +24,7 @@ from wakeful.recovery.holds import HoldService
 from wakeful.recovery.resume.job import ResumeJob
 from wakeful.recovery.resume.service import ResumeService
 from wakeful.recovery.watchdog.service import WatchdogService
-from wakeful.retention.service import RetentionService
+from wakeful.retention import RetentionService
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.registry import Registry, Service
 from wakeful.runtime.submitter import Submitter

@@ -43,13 +43,11 @@ from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, ResumeReport
 from wakeful.recovery.resume.selection import parse_ids
-from wakeful.recovery.resume.service import MAX_RATE, MIN_RATE, ResumeRequest, ResumeService
-from wakeful.recovery.resume.waiting import OnProgress
+from wakeful.recovery.resume.service import MAX_RATE, MIN_RATE, OnProgress, ResumeRequest, ResumeService
 from wakeful.recovery.watchdog.findings import Diagnosis
 from wakeful.recovery.watchdog.service import WatchdogService
 from wakeful.recovery.watchdog.why import Explanation
-from wakeful.retention.purge import PurgeReport
-from wakeful.retention.service import RetentionService
+from wakeful.retention import PurgeReport, RetentionService
 from wakeful.runtime import early_answers
 from wakeful.runtime.base.job_functions import JobDefinition
 from wakeful.runtime.step import inputs

@@ -20,8 +20,7 @@ from wakeful.recovery.resume.logs import count_failing
 from wakeful.recovery.resume.plan import Result
 from wakeful.recovery.resume.report import JobLog, UnusedAnswer
 from wakeful.runtime.base.environment import Environment
-from wakeful.schedules.record import Record, unpack
-from wakeful.schedules.timing import Timing
+from wakeful.schedules.record import Record, Timing, unpack
 from wakeful.schedules.views import Schedule, stored_record, upcoming, view_schedules
 from wakeful.store.base.records import Head, HistoryRow, Selection, StoredTask, TaskSelection
 from wakeful.store.queries.instances import NEWEST

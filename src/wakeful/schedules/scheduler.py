@@ -17,9 +17,8 @@ from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_sch
 from wakeful.core.kernel.step import Step
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
-from wakeful.schedules.record import Plan, Record, ScheduleRequest, as_value, from_value, pack, unpack
+from wakeful.schedules.record import TICK, Plan, Record, ScheduleRequest, Timing, as_value, from_value, pack, unpack
 from wakeful.schedules.slots import ABORTED, ASK_AGAIN, REQUEST_MESSAGE, Turn
-from wakeful.schedules.timing import TICK, Timing
 from wakeful.schedules.validation import local_moment
 
 SCHEDULER = "wakeful.scheduler"

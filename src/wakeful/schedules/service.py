@@ -17,10 +17,9 @@ from wakeful.reserved_names import JOB
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules import timer_starts, validation
 from wakeful.schedules.jobs import JobService
-from wakeful.schedules.record import Entry, Plan, Record, ScheduleRequest, as_value, pack, unpack
+from wakeful.schedules.record import Entry, Plan, Record, ScheduleRequest, Timing, as_value, pack, unpack
 from wakeful.schedules.scheduler import SCHEDULER, needs_new_slots, scheduler
 from wakeful.schedules.slots import REQUEST_MESSAGE
-from wakeful.schedules.timing import Timing
 from wakeful.schedules.views import Schedule, ScheduledRun, ScheduleStatus, stored_record, view_runs, view_schedules
 from wakeful.store.queries.schedules import SLOTS_KEPT
 from wakeful.values import check_name, decode_value, encode_variables

@@ -7,8 +7,7 @@ from wakeful.errors import ExpressionError
 from wakeful.expressions import Duration, parse_cycle, parse_duration, parse_moment
 from wakeful.expressions.time.cron import is_cron
 from wakeful.model import Model, Start, Timer
-from wakeful.schedules.record import Plan
-from wakeful.schedules.timing import Timing
+from wakeful.schedules.record import Plan, Timing
 from wakeful.schedules.validation import MIN_INTERVAL, interval_text
 from wakeful.values import MAX_NAME
 

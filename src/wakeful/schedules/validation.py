@@ -13,8 +13,7 @@ from wakeful.expressions import Duration, as_text, parse_duration
 from wakeful.expressions.time.cron import is_cron, parse_cron
 from wakeful.expressions.time.instants import read_datetime, time_zone
 from wakeful.reserved_names import is_users
-from wakeful.schedules.record import ScheduleRequest
-from wakeful.schedules.timing import Timing
+from wakeful.schedules.record import ScheduleRequest, Timing
 from wakeful.text import shown
 from wakeful.values import check_name
 

@@ -12,9 +12,8 @@ from msgspec import structs
 from wakeful.core.data.state import Status
 from wakeful.expressions import parse_duration
 from wakeful.runtime.step.lookups import statuses
-from wakeful.schedules.record import Entry, Missed, Overlap, Record, unpack
+from wakeful.schedules.record import Entry, Missed, Overlap, Record, Timing, unpack
 from wakeful.schedules.scheduler import SCHEDULER, needs_new_slots, new_slots
-from wakeful.schedules.timing import Timing
 from wakeful.store.base.records import singleton_lock
 from wakeful.store.store import Store
 from wakeful.text import counted, length_text, local_moment_text

@@ -10,7 +10,7 @@ from wakeful.cli.output.text import Styled, emit, heading, progress_bar, say, ta
 from wakeful.text import counted
 
 if TYPE_CHECKING:
-    from wakeful.retention.purge import PurgeReport
+    from wakeful.retention import PurgeReport
 
 
 _REASONS = {
@@ -36,7 +36,7 @@ def purge(process: str | None, older_than: str | None, simulate: bool, target: T
 
     Each goes with its history, its idempotency keys and the instances that it called. This cannot be undone.
     """
-    from wakeful.retention.purge import unknown_process_warning
+    from wakeful.retention import unknown_process_warning
 
     with open_engine(target) as engine, progress_bar("Counting" if simulate else "Purging") as advance:
         report = engine.purge(

@@ -136,7 +136,7 @@ def _plain(value: object) -> str:
 
 def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
     from wakeful._exports import ReturnCode
-    from wakeful.recovery.resume.outcomes import HELD, UNSERVED
+    from wakeful.recovery.resume.batch import HELD, UNSERVED
 
     log, reasons = report.log, {report.reasons[id].rpartition(": ")[2] for id in report.pending}
     assert log

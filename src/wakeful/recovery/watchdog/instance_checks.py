@@ -9,8 +9,7 @@ from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog import why
 from wakeful.recovery.watchdog.findings import Diagnosis, Occurrence, Problem, ProblemKind
-from wakeful.recovery.watchdog.restore import Restore
-from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
+from wakeful.recovery.watchdog.stranded import Defect, DefectKind, Restore, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
 from wakeful.runtime.group_commit import GroupCommit
 from wakeful.runtime.step.submission import Submission

@@ -1,1 +1,0 @@
-"""Deleting instances that have ended."""
