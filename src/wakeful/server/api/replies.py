@@ -10,7 +10,6 @@ from starlette.concurrency import run_in_threadpool
 
 from wakeful import Outcome, errors
 from wakeful.access import Role
-from wakeful.errors import BadMessage, UnstorableValue
 from wakeful.server.api.routing import JSON, ApiRoute, api_router, refuse_unknown_parameters
 from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, TypesBeside, WithVariables
 from wakeful.server.auth import AuthRouter
@@ -97,7 +96,7 @@ _ANSWER = {
 @callback_router.post(
     "/callbacks/{token:path}",
     None,
-    errors=[*_ERRORS, BadMessage, UnstorableValue],
+    errors=[*_ERRORS, errors.BadMessage, errors.UnstorableValue],
     openapi_extra={"requestBody": _ANSWER},
 )
 async def call_back(

@@ -61,6 +61,11 @@ class Aborting(Body):
     """Cancel its runs in progress too."""
 
 
+class Deleting(Parameters):
+    cancel_runs: bool = False
+    """Cancel its runs in progress too."""
+
+
 @dataclass
 class RunNow:
     run: ScheduledRun | None
@@ -72,11 +77,6 @@ router = api_router("schedules")
 _ONE = "/schedules/{name:path}"
 _UNKNOWN = [errors.UnknownSchedule]
 _UNKNOWN_OR_ABORTED = [errors.UnknownSchedule, errors.ScheduleAborted]
-
-
-class Deleting(Parameters):
-    cancel_runs: bool = False
-    """Cancel its runs in progress too."""
 
 
 @router.get("/schedules", Role.VIEWER)

@@ -20,13 +20,14 @@ from wakeful.views.pages import cut
 router = AuthRouter()
 
 MAX_FORM_BYTES = 32_768
+PAGE = 100
+NEW_TOKEN = "wakeful_new_token"
 
 
 @router.get("/login", None)
 def login_page(request: AppRequest, next: str = "/") -> Response:
-    return render(
-        request, "login.html", next=next, name="", problem=None, has_users=bool(request.accounts.users(limit=1))
-    )
+    has_users = bool(request.accounts.users(limit=1))
+    return render(request, "login.html", next=next, name="", problem=None, has_users=has_users)
 
 
 @router.post("/login", None, max_body=MAX_FORM_BYTES)
@@ -83,10 +84,6 @@ def _start_session(request: AppRequest, name: str, path: str, notice: str = "") 
 
 def _is_ours(path: str) -> bool:
     return path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable()
-
-
-PAGE = 100
-NEW_TOKEN = "wakeful_new_token"
 
 
 @router.get("/account", Role.VIEWER)
