@@ -237,7 +237,7 @@ def test_a_damaged_page_stops_only_its_own_instance(engine, url, page):
 
 
 def test_a_slow_step_gets_its_turn_among_quick_ones_of_another_program(connect, monkeypatch):
-    monkeypatch.setattr("wakeful.runtime.step.starvation.PATIENCE", 0)
+    monkeypatch.setattr("wakeful.runtime.pipeline.PATIENCE", 0)
     slow, quick = connect(), connect()
     slow.deploy(SERVICE)
     id = started(slow, list(range(300)))

@@ -22,9 +22,9 @@ from wakeful.runtime.step.unsent_calls import Correct
 from wakeful.runtime.step.work_results import HandToProxy, Interrupted, Park, RunDue, TakeInput, WorkResult
 from wakeful.runtime.worker import attempt
 from wakeful.runtime.worker.executor import Executor
-from wakeful.runtime.worker.quarantine import Quarantine
 from wakeful.runtime.worker.service_queue import MAX_QUEUED, ServiceQueue
-from wakeful.store.base.records import Change, ClaimedWork, WorkKey
+from wakeful.settings import Settings
+from wakeful.store.base.records import Change, ClaimedWork, ReadyQueues, WorkKey
 
 log = logging.getLogger("wakeful")
 
@@ -189,3 +189,35 @@ class Leases:
             work.stop_renewing()
         if leased:
             self._store.work.hand_back({work.key: work.fence for work in leased})
+
+
+class Quarantine:
+    """Work whose worker keeps dying runs alone, so that only the culprit is parked. Other work gets half the time."""
+
+    def __init__(self, settings: Settings, held: set[LeasedWork]) -> None:
+        self.suspect_after = max(2, settings.max_crashes - 2)
+        """Every kill gives a crash to all that the worker held, so only the last two lives are spent alone."""
+        self.suspect: LeasedWork | None = None
+        self._held = held
+        self._patience = settings.lease.total_seconds()
+        self._since: float | None = None
+        self._not_before = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        """No other call may begin."""
+        return self._since is not None
+
+    def admits_suspect(self, found: ReadyQueues, now: float) -> bool:
+        if self.suspect in self._held:
+            return False
+        if self.suspect and self._since is not None:
+            self._not_before = now + (now - self._since)
+            self.suspect = self._since = None
+        if not found.suspects or (now < self._not_before and (found.ready or self._held)):
+            self._since = None
+            return False
+        if self._since is None:
+            self._since = now
+        # A call that runs for minutes must not keep all else waiting, so it is put at risk instead.
+        return not self._held or now - self._since > self._patience
