@@ -178,6 +178,22 @@ class RabbitMQ(Server):
         return pika.BlockingConnection(pika.URLParameters(self.url))
 
 
+class ClusterNode(RabbitMQ):
+    """A second node, which joins the first."""
+
+    def __init__(self, first):
+        super().__init__()
+        self.first = first
+
+    def prepare(self):
+        command = super().prepare()
+        self.environment["ERL_EPMD_PORT"] = self.first.environment["ERL_EPMD_PORT"]
+        shutil.copy(self.first.folder / ".erlang.cookie", self.folder)
+        with (self.folder / "rabbitmq.conf").open("a") as conf:
+            conf.write(f"cluster_formation.classic_config.nodes.1 = {self.first.environment['RABBITMQ_NODENAME']}\n")
+        return command
+
+
 @pytest.fixture(scope="session")
 def servers(request):
     if not request.config.getoption("--servers"):

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pika
 import pytest
+from servers import ClusterNode, RabbitMQ
 from support import calling, eventually, internals, kinds, sql, token_of
 
 from wakeful import Engine, Process, ServiceHost
@@ -185,3 +186,28 @@ def test_the_workers_of_one_database_share_its_locks(database, queues, postgres_
     with database(postgres_url).running(), database(postgres_url).running():
         eventually(lambda: (found := state(queues, queues["callbacks"])) and found.consumer_count == 2)
     assert refusals(caplog, "callbacks") == []
+
+
+def test_a_node_of_the_cluster_that_is_down_stops_nothing_for_having_the_locks(connect, servers):
+    with RabbitMQ() as first, ClusterNode(first) as second, first.connect() as connection:
+        channel = connection.channel()
+
+        def consumers(queue):
+            return channel.queue_declare(queue, durable=True).method.consumer_count
+
+        for queue in ("wakeful.commands", "wakeful.callbacks", "wakeful.dead", "pay"):
+            consumers(queue)
+        with connect(amqp=second.url).running():
+            eventually(lambda: consumers("wakeful.commands"))
+        second.control("stop_app")
+        engine = connect(amqp=first.url, routes={"pay": "queue:pay"})
+        engine.deploy(calling("pay"))
+        with engine.running():
+            command = {"message_id": "1", "service": "wakeful.start", "body": {"process": "p"}}
+            channel.basic_publish("", "wakeful.commands", json.dumps(command))
+            request = json.loads(eventually(lambda: channel.basic_get("pay", auto_ack=True)[2]))
+            answer = {"correlation_id": request["correlation_id"], "body": {}}
+            channel.basic_publish("", request["reply_to"], json.dumps(answer))
+            assert engine.wait(request["context"]["instance_id"], 30).status == "completed"
+            second.control("start_app")
+            eventually(lambda: channel.queue_declare("wakeful.commands.lock", passive=True).method.consumer_count)

@@ -32,7 +32,6 @@ Properties = aiormq.spec.Basic.Properties
 
 CONNECT_SECONDS = 10
 RECONNECT_AFTER = 0.5
-LOCK_RETRY_AFTER = 5.0
 SEND_ID = "x-wakeful-send"
 """A header that is different each time a message is sent, as a resume sends the same request."""
 SINCE = "x-wakeful-since"
@@ -44,6 +43,10 @@ _CLASSIC: dict[str, Any] = {"x-queue-type": "classic"}
 _DIRECT_REPLY = "amq.rabbitmq.reply-to."
 """The broker delivers to such an address, and reports the message as unroutable all the same."""
 _OUTAGES = (OSError, asyncio.CancelledError, exceptions.AMQPError, RuntimeError)
+
+
+class Locked(Exception):
+    """Another database holds a `QueueLock`."""
 
 
 class LazyConnection:
@@ -97,27 +100,15 @@ class LazyConnection:
             return False
         return True
 
-    async def acquire(self, lock: QueueLock, queue: str) -> bool:
-        """Waits while another database has it. False if the broker's user may not make it."""
-        has_logged = False
-        while True:
-            channel = await self.channel()
-            try:
-                await channel.queue_declare(lock.name, durable=True, arguments=_CLASSIC | lock.arguments)
-                await channel.basic_get(lock.name)  # Holding it takes the right to read.
-            except exceptions.ChannelAccessRefused as error:
-                log.warning("no other database is kept from reading %r: %s", queue, error)
-                return False
-            except exceptions.ChannelPreconditionFailed:
-                if not has_logged:
-                    log.error("the queue %r is not read: %s", queue, lock.refusal)
-                has_logged = True
-                await asyncio.sleep(LOCK_RETRY_AFTER)
-            else:
-                await channel.close()
-                if has_logged:
-                    log.info("the queue %r is no longer locked by another database", queue)
-                return True
+    async def acquire(self, lock: QueueLock) -> None:
+        """Raises Locked if another database has it."""
+        channel = await self.channel()
+        try:
+            await channel.queue_declare(lock.name, durable=True, arguments=_CLASSIC | lock.arguments)
+        except exceptions.ChannelPreconditionFailed:
+            raise Locked(lock.refusal) from None
+        await channel.basic_get(lock.name)  # Holding it takes the right to read.
+        await channel.close()
 
     async def close(self) -> None:
         if self._connection and not self._connection.is_closed:
@@ -316,12 +307,12 @@ class Broker:
                     self._channels[exchange] = await self.publishing.channel(confirms=True)
                     self._known_queues.clear()
                 for need in message.needs - self._known_queues:
-                    connection = self.publishing
-                    await (
-                        connection.ensure_database_queue(need)
-                        if isinstance(need, DatabaseQueue)
-                        else connection.ensure_queue(need)
-                    )
+                    if isinstance(need, str):
+                        await self.publishing.ensure_queue(need)
+                    else:
+                        # It exists, on a node of the cluster that is down. The request does not go through it.
+                        with suppress(exceptions.ChannelNotFoundEntity):
+                            await self.publishing.ensure_database_queue(need)
                     self._known_queues.add(need)
             await message.publish_on(self._channels[exchange])
         except exceptions.PublishError:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from aiormq.abc import AbstractChannel, DeliveredMessage
-from aiormq.exceptions import ChannelAccessRefused
+from aiormq.exceptions import ChannelAccessRefused, ChannelNotFoundEntity
 
-from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, ignoring_outage
+from wakeful.bus.amqp.base import QueueLock
+from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, Locked, ignoring_outage
 from wakeful.bus.amqp.deliveries import Deliveries
 from wakeful.bus.amqp.dispatch import MAX_PAUSE, ConsumerConfig, Handler
 from wakeful.bus.amqp.redelivery import Quarantine
@@ -18,6 +19,7 @@ from wakeful.settings import Settings
 log = logging.getLogger("wakeful")
 
 STANDBY = 1.0
+LOCK_RETRY_AFTER = 5.0
 
 
 @contextmanager
@@ -59,7 +61,7 @@ class _Consumer:
         self._under_way: dict[asyncio.Task[None], DeliveredMessage] = {}
         self._channel: AbstractChannel | None = None
         self._tag: str | None = None
-        self._is_exclusive = config.is_ordered
+        self._is_exclusive, self._is_locked_out = config.is_ordered, False
         quarantine.on_change.append(self._switch_quietly)
 
     def start(self) -> None:
@@ -88,6 +90,11 @@ class _Consumer:
             try:
                 await self._consume()
                 said = None
+            except Locked as refusal:
+                if repr(refusal) != said:
+                    log.error("the queue %r is not read: %s", self._queue, refusal)
+                said, self._is_locked_out = repr(refusal), True
+                await asyncio.sleep(LOCK_RETRY_AFTER)
             except (Exception, asyncio.CancelledError) as error:
                 if is_own_cancellation(error):
                     raise
@@ -108,13 +115,12 @@ class _Consumer:
             await connection.ensure_queue(self._queue)
         elif not await self._broker.publishing.ensure_database_queue(peers.database_queue):
             await asyncio.Future()
-        locks = [lock for lock in self._config.locks if await connection.acquire(lock, self._queue)]
         channel = await connection.channel()
         try:
             channel.closing.add_done_callback(lambda _: ended.set())
             channel.on_consumer_cancel_callbacks.add(lambda _: ended.set())
-            for lock in locks:
-                await channel.basic_consume(lock.name, _ignore, no_ack=True)  # So that it does not expire.
+            if unreachable := await self._hold(channel, self._config.locks):
+                log.warning("%r is read without its lock, which is on a node of the cluster that is down", self._queue)
             await channel.basic_qos(prefetch_count=self._deliveries.prefetch)
             # Only one program reads a queue whose order matters. The others stand by.
             is_ordered = self._config.is_ordered
@@ -123,6 +129,9 @@ class _Consumer:
             async with self._switching:
                 self._channel, self._tag = channel, None
             await self._switch()
+            while unreachable and not ended.is_set():
+                await asyncio.sleep(STANDBY)
+                unreachable = await self._hold(channel, unreachable)
             await ended.wait()
             await self._deliveries.mark_running()
         except ChannelAccessRefused:
@@ -133,6 +142,25 @@ class _Consumer:
         finally:
             if not self._deliveries.is_stopping:
                 await channel.close()
+
+    async def _hold(self, channel: AbstractChannel, locks: Sequence[QueueLock]) -> list[QueueLock]:
+        """Until the channel closes. Gives those on a node that is down, which must not stop their holder."""
+        unreachable = []
+        for lock in locks:
+            try:
+                await self._broker.consuming.acquire(lock)
+            except ChannelAccessRefused as error:
+                log.warning("no other database is kept from reading %r: %s", self._queue, error)
+            except ChannelNotFoundEntity:
+                if self._is_locked_out:
+                    raise
+                unreachable.append(lock)
+            else:
+                await channel.basic_consume(lock.name, _ignore, no_ack=True)  # So that it does not expire.
+        if self._is_locked_out:
+            log.info("the queue %r is no longer locked by another database", self._queue)
+        self._is_locked_out = False
+        return unreachable
 
     async def _switch(self) -> None:
         """Begin or cease to take messages, as is fitting now."""
