@@ -10,6 +10,7 @@ import pika
 import pytest
 from servers import ClusterNode, RabbitMQ
 from support import calling, eventually, internals, kinds, sql, token_of
+from watchdog.watching import alerts_in
 
 from wakeful import Engine, Process, ServiceHost
 from wakeful.bus.amqp.base import copy_lock
@@ -26,9 +27,9 @@ def settings(queues):
 def database(tmp_path, settings, clock):
     with ExitStack() as stack:
 
-        def database(name):
+        def database(name, **more):
             url = name if "://" in name else f"sqlite:///{tmp_path}/{name}.db"
-            engine = stack.enter_context(Engine(url, clock=clock, **settings))
+            engine = stack.enter_context(Engine(url, clock=clock, **settings | more))
             engine.deploy(calling("pay"))
             return engine
 
@@ -186,6 +187,45 @@ def test_the_workers_of_one_database_share_its_locks(database, queues, postgres_
     with database(postgres_url).running(), database(postgres_url).running():
         eventually(lambda: (found := state(queues, queues["callbacks"])) and found.consumer_count == 2)
     assert refusals(caplog, "callbacks") == []
+
+
+def unread(engine):
+    """What `doctor` says of it, once the workers have had a turn to report."""
+    engine.clock.advance(timedelta(seconds=5))
+    return [each.message for each in engine.doctor() if each.kind == "unread-queue"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_commands_that_are_locked_by_a_database_that_is_gone_are_an_alert(database, queues, request, caplog, kind):
+    with database("deleted").running() as deleted:
+        start(queues, "A-1")
+        eventually(deleted.count)
+    name = request.getfixturevalue("postgres_url") if kind == "postgres" else "new"
+    worker, operator = database(name, watchdog={"patience": 0}), database(name)
+    with worker.running():
+        start(queues, "B-1")
+        (problem,) = eventually(lambda: unread(operator))
+        assert f"delete the queue {queues['commands.lock']!r}" in problem
+        eventually(lambda: unread(operator) and problem in "".join(alerts_in(caplog)))
+        queues.channel.queue_delete(queues["commands.lock"])
+        eventually(lambda: not unread(operator) and "cleared: A worker cannot read" in "".join(alerts_in(caplog)))
+        eventually(worker.count)
+
+
+def test_a_restricted_user_needs_no_lock_and_what_it_may_not_read_is_reported(database, queues, rabbitmq):
+    user, queue_names = queues.prefix, rf"^(amq\.default|{queues.prefix}\.(pay|callbacks|commands|dead))$"
+    rabbitmq.control("add_user", user, "s3cret-word")
+    rabbitmq.control("set_permissions", user, queue_names, queue_names, "callbacks$")
+    engine = database("restricted", amqp=queues.url.replace("guest:guest", f"{user}:s3cret-word"))
+    id, answer = ask(engine)
+    with engine.running():
+        queues.put("callbacks", answer)
+        assert engine.wait(id, 30).status == "completed"
+        (problem,) = eventually(lambda: unread(engine))
+        assert (problem.startswith(queues["commands"]), "ACCESS_REFUSED" in problem) == (True, True)
+    with database("refused", amqp=queues.url.replace("guest:guest", f"{user}:wrong-word")).running() as refused:
+        problem, *_ = eventually(lambda: unread(refused))
+        assert ("refuses the user name or the password" in problem, "wrong-word" in problem) == (True, False)
 
 
 def test_a_node_of_the_cluster_that_is_down_stops_nothing_for_having_the_locks(connect, servers):

@@ -18,7 +18,7 @@ from wakeful.bus.pipelines import named_pipeline
 from wakeful.bus.process_commands import Operations, ProcessCommands, answer_starter, refuse_misplaced
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
-from wakeful.failure import Failure
+from wakeful.failure import Failure, storable
 from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.call import Call, Later
@@ -26,7 +26,7 @@ from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork, TryHistory
 from wakeful.runtime.base.registry import OPTIONS, Service, ServiceFunction, new_service
 from wakeful.runtime.submitter import Submitter
-from wakeful.runtime.worker.maintenance import Maintenance, MaintenanceTask
+from wakeful.runtime.worker.maintenance import IsStopping, Maintenance, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import COMMAND_ROUTES, Route
 
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 CALLBACK_CONCURRENCY = 64
 """They share commits."""
 TAKE_BACK_EVERY = timedelta(minutes=1)
+REPORT_EVERY = timedelta(seconds=5)
+REPORT_VALID_FOR = timedelta(seconds=30)
 MARGIN = 5.0
 """A transport's try may take this many seconds more than its timeout, so that its own error comes first."""
 
@@ -56,6 +58,7 @@ class Router:
         self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
         self.builtin_services: dict[str, Service] = {}
         """Those of the engine's other parts. They are added before the first use."""
+        self._reported_unread: set[str] = set()
         self._http: Http | None = None
         self._served: tuple[object, dict[str, Service]] = (None, {})
         for name, route in self._routes.items():
@@ -150,6 +153,15 @@ class Router:
         route = self._routes.get(name, Route())
         return bool(route.command) or any(self._takes_commands(step) for step in route.pipeline or () if step != name)
 
+    def _report_unread(self, is_stopping: IsStopping) -> None:
+        """Through the database, as the watchdog and `doctor` may run in any other program."""
+        store, unread = self._environment.store.bus, self._amqp.broker.unread.copy()
+        for queue, reason in unread.items():
+            store.report_unread(queue, storable(reason), REPORT_VALID_FOR)
+        for queue in self._reported_unread - unread.keys():
+            store.forget_unread(queue)
+        self._reported_unread = set(unread)
+
     @contextmanager
     def _consuming(self) -> Iterator[None]:
         from wakeful.bus.amqp.dispatch import ConsumerConfig
@@ -192,6 +204,7 @@ class Router:
             )
         maintenance = Maintenance(self._environment)
         maintenance.add(MaintenanceTask("passed answers", TAKE_BACK_EVERY, peers.take_back))
+        maintenance.add(MaintenanceTask("unread queues", REPORT_EVERY, self._report_unread, is_shared=False))
         with self._amqp.consuming(configs, self._supervisor.grace), maintenance.running():
             yield
 

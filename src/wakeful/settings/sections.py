@@ -121,7 +121,7 @@ Expected = Annotated[Span | None, BeforeValidator(lambda value: None if value ==
 """None, or `never`, is for a wait that may last."""
 _Ignorable = Literal[
     "overdue", "unserved", "no-worker", "incident", "held", "stopped-schedule", "expired", "unclaimed",
-    "dead-letters", "notifications", "old-transaction",
+    "dead-letters", "unread-queue", "notifications", "old-transaction",
 ]  # fmt: skip
 
 

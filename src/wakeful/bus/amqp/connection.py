@@ -219,6 +219,8 @@ class Broker:
     def __init__(self, url: str) -> None:
         # Two connections, as a broker that is short of memory blocks publishers, and must still get acknowledgements.
         self.consuming, self.publishing = LazyConnection(url, "consuming"), LazyConnection(url, "publishing")
+        self.unread: dict[str, str] = {}
+        """The queues that this program should read and cannot, each with the reason."""
         self._channels: dict[str, AbstractChannel] = {}
         """One for each exchange, as publishing to a missing one closes the channel."""
         self._known_queues: set[str | DatabaseQueue] = set()

@@ -71,6 +71,7 @@ class _Consumer:
         """What is unfinished after the grace goes back to the queue."""
         self._deliveries.is_stopping = True
         self._task.cancel()
+        self._clear_unread()
         clock = asyncio.get_running_loop().time
         began = clock()
         await asyncio.wait([asyncio.create_task(self._switch_quietly())], timeout=MAX_PAUSE)
@@ -85,23 +86,22 @@ class _Consumer:
             await asyncio.wait([asyncio.ensure_future(self._channel.close())], timeout=MAX_PAUSE)
 
     async def _keep_consuming(self) -> None:
-        said = None
+        unread = self._broker.unread
         while True:
             try:
                 await self._consume()
-                said = None
             except Locked as refusal:
-                if repr(refusal) != said:
+                if unread.get(self._queue) != str(refusal):
                     log.error("the queue %r is not read: %s", self._queue, refusal)
-                said, self._is_locked_out = repr(refusal), True
+                unread[self._queue], self._is_locked_out = str(refusal), True
                 await asyncio.sleep(LOCK_RETRY_AFTER)
             except (Exception, asyncio.CancelledError) as error:
                 if is_own_cancellation(error):
                     raise
                 # The connection reports an outage itself.
-                if repr(error) != said and not self._broker.consuming.trouble:
+                if unread.get(self._queue) != repr(error) and not self._broker.consuming.trouble:
                     log.warning("the queue %r cannot be read, and will be tried again: %r", self._queue, error)
-                said = repr(error)
+                unread[self._queue] = self._broker.consuming.trouble or repr(error)
             await asyncio.sleep(RECONNECT_AFTER)
             # With no slot free, more messages would only be held until the broker took them back too.
             async with self._deliveries.slots:
@@ -114,6 +114,7 @@ class _Consumer:
         if not (peers and peers.database_queue.queue == self._queue):
             await connection.ensure_queue(self._queue)
         elif not await self._broker.publishing.ensure_database_queue(peers.database_queue):
+            self._clear_unread()
             await asyncio.Future()
         channel = await connection.channel()
         try:
@@ -125,10 +126,12 @@ class _Consumer:
             # Only one program reads a queue whose order matters. The others stand by.
             is_ordered = self._config.is_ordered
             while is_ordered and (await channel.queue_declare(self._queue, passive=True)).consumer_count:
+                self._clear_unread()
                 await asyncio.sleep(STANDBY)
             async with self._switching:
                 self._channel, self._tag = channel, None
             await self._switch()
+            self._clear_unread()
             while unreachable and not ended.is_set():
                 await asyncio.sleep(STANDBY)
                 unreachable = await self._hold(channel, unreachable)
@@ -142,6 +145,9 @@ class _Consumer:
         finally:
             if not self._deliveries.is_stopping:
                 await channel.close()
+
+    def _clear_unread(self) -> None:
+        self._broker.unread.pop(self._queue, None)
 
     async def _hold(self, channel: AbstractChannel, locks: Sequence[QueueLock]) -> list[QueueLock]:
         """Until the channel closes. Gives those on a node that is down, which must not stop their holder."""

@@ -30,6 +30,7 @@ class ProblemKind(StrEnum):
     UNCLAIMED = "unclaimed"
     """An answer was accepted for a reference that no call has given."""
     DEAD_LETTERS = "dead-letters"
+    UNREAD_QUEUE = "unread-queue"
     NOTIFICATIONS = "notifications"
     OLD_TRANSACTION = "old-transaction"
     UNDELIVERED = "undelivered"

@@ -140,6 +140,15 @@ def _health(environment: Environment, inspector: WaitInspector) -> Iterator[Prob
             "Nothing is lost but a little time. Set `listen_db` to the server itself, not to a pooler.",
             inspector.now - outage.age,
         )
+    for queue, reason, lasted in environment.store.bus.unread():
+        yield Problem(
+            ProblemKind.UNREAD_QUEUE,
+            "unread-queue:broker",
+            "A worker cannot read its queues in RabbitMQ",
+            f"{queue} is not read: {reason}",
+            "Answers and commands may be waiting there. The worker reads them as soon as the cause is gone.",
+            inspector.now - lasted,
+        )
     for old in health.old_transactions(environment.settings.watchdog.old_transaction):
         age = "" if old.age is None else f" for {why.duration(old.age)}"
         yield Problem(

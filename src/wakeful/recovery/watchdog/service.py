@@ -39,7 +39,7 @@ REPAIR_TAKES = timedelta(hours=1)
 STEPS_READ = 100
 _SCANNED = {ProblemKind.OVERDUE, ProblemKind.STRANDED, ProblemKind.REPAIRED, ProblemKind.UNREADABLE}
 """Only a whole scan shows that one of these is over."""
-_MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS}
+_MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIONS, ProblemKind.UNREAD_QUEUE}
 
 
 class WatchdogService:

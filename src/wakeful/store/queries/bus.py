@@ -1,7 +1,7 @@
 """What the bus stores. The engine's own messages are rows of work that belong to no instance."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import blake2b
 from pathlib import Path
 
@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from wakeful.core.data.effects import CallRequest, WorkKind, service_queue
-from wakeful.store.base.sql import Query, for_rows, micros
+from wakeful.store.base.sql import MICROSECOND, Query, for_rows, micros
 from wakeful.store.base.table import Table
+
+MAX_UNREAD = 100
 
 _IDENTITY = {
     "sqlite": "SELECT secret, file FROM wakeful_identity, pragma_database_list WHERE name = 'main'",
@@ -57,6 +59,23 @@ class Bus(Table):
 
     def forget_crashes(self, digest: str) -> None:
         self._write("DELETE FROM wakeful_command_crashes WHERE digest = ?", digest)
+
+    def report_unread(self, queue: str, reason: str, valid_for: timedelta) -> None:
+        sql = """INSERT INTO wakeful_unread_queues AS known VALUES (?, ?, ?, ?) ON CONFLICT (queue) DO UPDATE
+                 SET reason = excluded.reason, valid_until = excluded.valid_until,
+                     since = CASE WHEN known.valid_until < excluded.since THEN excluded.since ELSE known.since END"""
+        now = self._database.real_now()
+        self._write(sql, queue, reason, now, now + valid_for // MICROSECOND)
+
+    def forget_unread(self, queue: str) -> None:
+        self._write("DELETE FROM wakeful_unread_queues WHERE queue = ?", queue)
+
+    def unread(self) -> list[tuple[str, str, timedelta]]:
+        """Each queue, with the reason, and for how long it has not been read."""
+        sql = "SELECT queue, reason, since FROM wakeful_unread_queues WHERE valid_until >= ? ORDER BY queue LIMIT ?"
+        now = self._database.real_now()
+        rows = self._rows(sql, now, MAX_UNREAD)
+        return [(queue, reason, (now - since) * MICROSECOND) for queue, reason, since in rows]
 
     def send(self, message: BusMessage) -> None:
         add(self._database.write, [message])

@@ -8,6 +8,14 @@ CREATE TABLE wakeful_command_crashes (
     crashes integer NOT NULL
 );
 
+-- The broker's queues that a worker should read and cannot. It renews the row for as long as that lasts.
+CREATE TABLE wakeful_unread_queues (
+    queue text NOT NULL PRIMARY KEY,
+    reason text NOT NULL,
+    since bigint NOT NULL,
+    valid_until bigint NOT NULL
+);
+
 -- 1 once a try of a call may have reached its service. Version 1 kept no trace of a try that a stop cut off.
 ALTER TABLE wakeful_work ADD COLUMN reached integer NOT NULL DEFAULT 0;
 UPDATE wakeful_work SET reached = 1 WHERE kind IN ('call', 'send');
