@@ -1,7 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
 from bpmn.drawing import begin, catch, each, node, on, path, process, tasks
 from server.camunda.rest import plain, typed
 from server.support import on_sqlite
-from support import waiting
+from support import only_on, own_connection, waiting
+
+from wakeful import Process
 
 LISTENER = process(begin("hear", "heard"), catch("hear", on("message", "one")), tasks("heard"))
 
@@ -85,3 +91,32 @@ def test_a_signal_to_all_keeps_its_types_in_listeners_and_in_what_it_starts(engi
     (started,) = engine.instances("started")
     assert rest.get(f"/process-instance/{listener}/variables") == own | given
     assert rest.get(f"/process-instance/{started.id}/variables") == given
+
+
+@only_on("postgres")
+@pytest.mark.parametrize("is_committed", [True, False])
+@pytest.mark.parametrize("by_message", [True, False])
+def test_a_start_waits_for_an_open_transaction_that_has_its_singleton_key(engine, rest, url, by_message, is_committed):
+    model = Process("p", singleton=True)
+    model.start_on("one")
+    model.wait("here")
+    engine.deploy(model)
+    path, body = "/process-definition/key/p/start", {"businessKey": "a", "variables": typed(by="rest")}
+    if by_message:
+        path, body = "/message", {"businessKey": "a", "processVariables": typed(by="rest"), "messageName": "one"}
+    with closing(own_connection(url)) as db, ThreadPoolExecutor(1) as thread:
+        engine.start("p", {"by": "caller"}, key="a", connection=db)
+        pending = thread.submit(rest.client.post, f"/engine-rest{path}", json=body)
+        assert engine.instance(rest.start("p", "b")).key == "b"
+        with pytest.raises(TimeoutError):
+            pending.result(1)
+        db.commit() if is_committed else db.rollback()
+        response = pending.result(30)
+    (only,) = engine.instances("p", key="a")
+    assert only.variables == {"by": "caller" if is_committed else "rest"}
+    if not by_message:
+        assert response.json()["id"] == only.id
+    elif is_committed:
+        assert (response.status_code, f"{only.id} is running" in response.json()["message"]) == (400, True)
+    else:
+        assert response.status_code == 204
