@@ -278,11 +278,36 @@ def test_a_reply_keeps_what_may_well_be_its_own_data(call, header, value):
     assert instance.variables["seen"] == {value: f"for {value}"}
 
 
+@pytest.mark.parametrize(
+    ("route", "data"),
+    [
+        ({"headers": {"X-Auth-Email": "ann.lee@shop.example"}}, "ann.lee@shop.example"),
+        ({"headers": {"X-Api-Key-Id": "merchant-4711"}}, "merchant-4711"),
+        ({"headers": {"X-Signature-Method": "HMAC-SHA256"}}, "HMAC-SHA256"),
+        ({"headers": {"Cookie": f"shop=northern-trading-company; sid={KEY}"}}, "northern-trading-company"),
+        ({"headers": {"Authorization": f'Signature keyId="merchant-account-1",sig="{KEY}"'}}, "merchant-account-1"),
+        ({"url": "http://HOST/?key=reports/2024/daily.csv"}, "reports/2024/daily.csv"),
+        ({"url": "http://ann.lee%40shop.example:@HOST/"}, "ann.lee@shop.example"),
+        ({"url": "http://ann:Summer2024@HOST/"}, "SUMMER2024 or Summer2024Sale"),
+    ],
+)
+def test_a_reply_keeps_what_only_accompanies_or_resembles_a_credential(call, server, route, data):
+    url = route.get("url", server.url).replace("HOST", f"127.0.0.1:{server.server_port}")
+    _, instance = call((200, {"data": data}), route=route | {"url": url})
+    assert instance.variables["data"] == data
+
+
 def test_a_short_credential_in_a_reply_is_masked_only_with_its_scheme(call):
     _, instance = call(
         (200, {"sent": "Bearer t-17", "seat": "t-17"}), route={"headers": {"Authorization": "Bearer t-17"}}
     )
     assert (instance.variables["sent"], instance.variables["seat"]) == ("***", "t-17")
+
+
+def test_a_password_that_a_reply_quotes_as_a_word_of_its_own_is_masked(call, server):
+    route = {"url": f"http://ann:Summer2024@127.0.0.1:{server.server_port}/"}
+    _, instance = call((200, {"login": "ann:Summer2024"}), route=route)
+    assert instance.variables["login"] == "ann:***"
 
 
 @pytest.mark.parametrize(

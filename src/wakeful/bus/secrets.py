@@ -27,8 +27,15 @@ _CREDENTIAL_NAME = re.compile(
     re.IGNORECASE,
 )
 """Unlike `_SECRET_NAME`, it leaves out such names as `X-Author`, `X-Partition-Key` and `keyword`."""
+_DESCRIPTIVE_NAME = re.compile(
+    r"(id|user|name|mail|account|client|tenant|realm|scope|type|method|algorithm|version|date|timestamp|url|uri)$",
+    re.IGNORECASE,
+)
+"""Such as `X-Auth-Email` or `keyId`, which goes with a credential and is none."""
+_SESSION_NAME = re.compile(r"sess|sid$|jwt", re.IGNORECASE)
 _PLAIN_WORD = re.compile(r".{0,7}|[a-z_-]{8,15}")
-_COULD_BE_DATA = re.compile(r".{0,7}|[A-Za-z][a-z_-]{7,14}|[A-Z_-]{8,15}|\d{8,15}")
+_COULD_BE_DATA = re.compile(r".{0,7}|[A-Za-z][a-z_-]{7,14}|[A-Z_-]{8,15}|\d{8,15}|[\w/-]+/[\w-]+\.[a-z]{2,4}")
+"""Too short, a word, a number or a file's path."""
 _ESCAPE = re.compile(r"""\\+u([0-9a-f]{4})|\\+([/"'])|%(?:25)*([0-9a-f]{2})|&#?\w{1,8};""", re.IGNORECASE)
 """Of JSON, URLs and HTML."""
 _LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
@@ -70,7 +77,7 @@ def masked_reply(reply: Any, settings: Settings) -> Any:
     if not certain:
         return reply
     try:
-        safe = _Mask(certain, in_pieces=False).data(reply)
+        safe = _Mask(certain, is_exact=True).data(reply)
     except RecursionError:
         raise BadMessage("the message is nested too deeply") from None
     if safe != reply:
@@ -79,12 +86,15 @@ def masked_reply(reply: Any, settings: Settings) -> Any:
 
 
 class _Mask:
-    def __init__(self, secrets: Iterable[_Secret], in_pieces: bool = True) -> None:
-        self._pieces: set[str] = set()
+    def __init__(self, secrets: Iterable[_Secret], is_exact: bool = False) -> None:
+        """An exact one finds only whole secrets, in their own case, and short ones not inside a longer word."""
+        self._fold, self._pieces = {} if is_exact else _LOWER, set[str]()
         patterns = set()
         for secret, odds in secrets:
-            for form in (each.translate(_LOWER) for each in _forms(secret) if len(secret) >= MIN_SECRET_LENGTH):
-                if in_pieces and odds >= _Odds.LIKELY and len(form) >= PIECE:
+            for form in (each.translate(self._fold) for each in _forms(secret) if len(secret) >= MIN_SECRET_LENGTH):
+                if is_exact and len(form) < LONG_IN_DATA:
+                    patterns.add(rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])")
+                elif not is_exact and odds >= _Odds.LIKELY and len(form) >= PIECE:
                     self._pieces.update(form[at : at + PIECE] for at in range(len(form) - PIECE + 1))
                 else:
                     patterns.add(re.escape(form) if len(form) >= LONG else rf"\b{re.escape(form)}\b")
@@ -116,7 +126,7 @@ class _Mask:
         return "".join(parts) + text[done:]
 
     def _find(self, text: str) -> Iterator[tuple[int, int]]:
-        text, pieces = text.translate(_LOWER), self._pieces
+        text, pieces = text.translate(self._fold), self._pieces
         yield from (found.span() for pattern in self._patterns for found in pattern.finditer(text))
         yield from ((at, at + PIECE) for at in range(len(text) if pieces else 0) if text[at : at + PIECE] in pieces)
 
@@ -169,7 +179,7 @@ def _secrets(settings: Settings) -> Iterator[_Secret]:
 
 def _by_name(name: str) -> _Odds:
     if _CREDENTIAL_NAME.search(name):
-        return _Odds.CERTAIN
+        return _Odds.LIKELY if _DESCRIPTIVE_NAME.search(name) and not _SESSION_NAME.search(name) else _Odds.CERTAIN
     return _Odds.LIKELY if _SECRET_NAME.search(name) else _Odds.POSSIBLE
 
 
@@ -188,7 +198,10 @@ def _in_url(url: str) -> Iterator[_Secret]:
 
 def _in_login(user: str, password: str) -> Iterator[_Secret]:
     """Some providers take their key as the user, with no password or a token one."""
-    yield user if len(password) < MIN_SECRET_LENGTH else password, _Odds.CERTAIN
+    if len(password) >= MIN_SECRET_LENGTH:
+        yield password, _Odds.CERTAIN
+    else:
+        yield user, _Odds.LIKELY if "@" in user else _Odds.CERTAIN
     yield b64encode(f"{user}:{password}".encode()).decode(), _Odds.CERTAIN
 
 
@@ -206,8 +219,11 @@ def _in_header(name: str, template: Template) -> Iterator[_Secret]:
     yield credentials.strip() if scheme.isalpha() and credentials else value, odds
     if len(credentials) < LONG:
         yield value, odds
-    for part in re.findall(r"""=["']?([^\s;,"']+)""", value):
-        yield part, odds if len(part) >= LONG_IN_DATA else _Odds.LIKELY if len(part) >= LONG else _Odds.POSSIBLE
+    for label, part in re.findall(r"""([\w.-]*)=["']?([^\s;,"']+)""", value):
+        if len(part) >= LONG_IN_DATA and (_SESSION_NAME.search(label) or _by_name(label) is _Odds.CERTAIN):
+            yield part, odds
+        else:
+            yield part, _Odds.LIKELY if len(part) >= LONG else _Odds.POSSIBLE
     if scheme.lower() == "basic":
         with suppress(ValueError):  # Then no endpoint can decode it either.
             user, _, password = b64decode(credentials).decode().partition(":")
