@@ -4,11 +4,7 @@ import re
 from datetime import timedelta
 from typing import TypeGuard
 
-from wakeful.errors import (
-    InvalidArgument,
-    UnknownInstance,
-    UnknownTask,
-)
+from wakeful.errors import InvalidArgument, UnknownInstance, UnknownTask
 from wakeful.text import shown
 
 Span = timedelta | float

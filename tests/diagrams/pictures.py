@@ -6,6 +6,7 @@ from lxml import etree
 
 from wakeful.diagrams import draw
 from wakeful.diagrams.drawing import scene_of
+from wakeful.diagrams.trail import Trail, retrace
 from wakeful.formats import read_source
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -39,6 +40,12 @@ def jpdl(body: str, first: str = "a") -> str:
     return f'<process-definition name="p">{start}{body}<end-state name="end"/></process-definition>'
 
 
+def follow(model, entered, staying) -> Trail:
+    """From the nodes alone, which cannot tell how a visit has ended."""
+    trail = retrace(model, [("entered", id, None) for id in entered], staying, lambda _: model)
+    return Trail(dict.fromkeys(trail.nodes, "taken"), trail.moves)
+
+
 class Picture:
     """Of XML or of a `Process`."""
 
@@ -51,7 +58,9 @@ class Picture:
         self.scene = scene_of(model, source)
         self.shapes = {each.element: each for each in self.scene.shapes}
         self.edges = {move: each for each in self.scene.edges for move in each.moves}
-        self.root = etree.fromstring(draw(model, source, marks or {}, path))
+        staying = {id for id, mark in (marks or {}).items() if mark.waiting or mark.failed}
+        trail = path if path is None or isinstance(path, Trail) else follow(model, path, staying)
+        self.root = etree.fromstring(draw(model, source, marks, trail))
 
     def centre(self, id):
         return self.shapes[id].box.centre

@@ -2,11 +2,10 @@
 
 from datetime import timedelta
 
-from diagrams.pictures import Picture, bpmn, flows, having, ids_having, jpdl
+from diagrams.pictures import Picture, bpmn, flows, follow, having, ids_having, jpdl
 
 from wakeful import Process
 from wakeful.diagrams import Mark
-from wakeful.diagrams.trail import follow
 from wakeful.formats import read_source
 from wakeful.testing import Harness
 

@@ -17,7 +17,7 @@ from wakeful.model import (
     Routing,
     Start,
 )
-from wakeful.model.requirements import needs
+from wakeful.model.requirements import needs_of, uses
 
 
 def holding(content, tag="state", attributes="", beside=""):
@@ -216,7 +216,7 @@ def test_scripts_are_named_by_their_own_name_or_by_their_place():
         f'<task-node name="b"><task name="t"><event type="task-end">{script}</event></task>'
         f'<transition name="ok" to="end">{script}<action ref-name="p.a.script"/></transition></task-node>'
     )
-    assert set(needs(model_of(source)).handlers) == {
+    assert set(needs_of(uses(model_of(source))).handlers) == {
         "p.process-end",
         "p.a.script",
         "p.a.script.2",

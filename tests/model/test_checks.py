@@ -34,7 +34,7 @@ from wakeful.model import (
     Trigger,
 )
 from wakeful.model.checks.structure import check_model, check_together
-from wakeful.model.requirements import Needs, needs, uses
+from wakeful.model.requirements import Needs, needs_of, uses
 
 BROKEN = Expression("#{1 +}")
 HOUR = Expression("PT1H")
@@ -158,7 +158,7 @@ def test_needs_lists_each_name_once_and_sorted():
         ),
         exception_handlers=(ExceptionHandler(actions=(Handle(name="Log"),)),),
     )
-    assert needs(checked) == Needs(services=("alert", "pay"), handlers=("Log", "Route"))
+    assert needs_of(uses(checked)) == Needs(services=("alert", "pay"), handlers=("Log", "Route"))
 
 
 def test_flows_cross_groups_and_the_start_may_lie_in_one():
@@ -235,4 +235,4 @@ def test_uses_tell_what_each_name_is_for():
         ("e", "process", "ship", "call", False, ""),
         ("f", "signal", "#{news}", "throw", True, ""),
     ]
-    assert needs(checked) == Needs(services=(), handlers=("Rota", "ported", "rates.today"))
+    assert needs_of(uses(checked)) == Needs(services=(), handlers=("Rota", "ported", "rates.today"))

@@ -1,18 +1,17 @@
 """Chooses between the author's layout and an automatic one, and remembers the result."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
-from types import MappingProxyType
 
 from wakeful.diagrams.bpmn_di import drawn_scene
-from wakeful.diagrams.from_model import sketch
+from wakeful.diagrams.from_model import Sketcher
 from wakeful.diagrams.layout import effort, lay_out
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import Box, Look, Scene, Shape
 from wakeful.diagrams.svg import Mark, render
 from wakeful.diagrams.text import centred
-from wakeful.diagrams.trail import Trail, follow
+from wakeful.diagrams.trail import Trail
 from wakeful.formats import bpmn, xml
 from wakeful.model import Model, encode_model
 
@@ -21,20 +20,12 @@ MAX_FLOWS = 20_000
 _SCENES_KEPT = 64
 
 
-def draw(
-    model: Model,
-    source: bytes,
-    marks: Mapping[str, Mark] = MappingProxyType({}),
-    path: Sequence[str] | Trail | None = None,
-) -> str:
+def draw(model: Model, source: bytes, marks: Mapping[str, Mark] | None = None, trail: Trail | None = None) -> str:
     """One `<svg>` element.
 
     `source` is the XML that the model was read from, and empty for a built one. `marks` are counts by element id.
-    `path` is the elements that one instance has entered, in order, or the trail of its history.
     """
-    staying = {id for id, mark in marks.items() if mark.waiting or mark.failed}
-    trail = path if path is None or isinstance(path, Trail) else follow(model, path, staying)
-    return render(scene_of(model, source), model.title or model.name, marks, trail)
+    return render(scene_of(model, source), model.title or model.name, marks or {}, trail)
 
 
 def scene_of(model: Model, source: bytes) -> Scene:
@@ -55,7 +46,7 @@ def _compose(model: Model, source: bytes) -> Scene:
     notation = Notation(root, model.name) if root is not None and bpmn.is_root(root) else None
     if notation and (scene := drawn_scene(notation, model)):
         return scene
-    plan = sketch(model, notation, built=not source)
+    plan = Sketcher(model, notation, built=not source).sketch()
     if effort(plan) > MAX_FLOWS:
         return _notice(f"This process has too many flows to lay out. The limit is {MAX_FLOWS:,}.")
     return lay_out(plan)

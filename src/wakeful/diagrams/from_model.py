@@ -16,11 +16,7 @@ _UNDOING = Look("event", "compensation", "compensate")
 _TimerKey = tuple[str, int, str | None]
 
 
-def sketch(model: Model, notation: Notation | None, *, built: bool) -> Sketch:
-    return _Sketcher(model, notation, built).sketch()
-
-
-class _Sketcher:
+class Sketcher:
     def __init__(self, model: Model, notation: Notation | None, built: bool) -> None:
         self._layout, self._notation, self._built = Layout(model), notation, built
         # The builder ends each parallel branch in a node that only the join's count needs.

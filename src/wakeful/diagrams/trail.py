@@ -1,7 +1,7 @@
 """Works out from an instance's history which flows it took, and what became of it at each node.
 
-The history names a flow only where the order of nodes would leave a doubt. A bare list of nodes never does, nor does
-a history in stored format 1. There the flow is inferred.
+The history names a flow only where the order of nodes would leave a doubt, and in stored format 1 it never does.
+Wherever it names none, the flow is inferred.
 """
 
 from collections import Counter, defaultdict
@@ -23,12 +23,6 @@ class Trail:
     nodes: dict[str, str] = field(default_factory=dict)
     """How the last visit of each has ended: `taken`, `skipped` or `cancelled`; or `running`."""
     moves: set[Move] = field(default_factory=set)
-
-
-def follow(model: Model, entered: Sequence[str], staying: Collection[str]) -> Trail:
-    """From the nodes alone, which cannot tell how a visit has ended."""
-    trail = retrace(model, [("entered", id, None) for id in entered], staying, lambda _: model)
-    return Trail(dict.fromkeys(trail.nodes, "taken"), trail.moves)
 
 
 def retrace(

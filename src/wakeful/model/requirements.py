@@ -44,10 +44,6 @@ class Use:
     """The expression that asks for the value."""
 
 
-def needs(model: Model) -> Needs:
-    return needs_of(uses(model))
-
-
 def needs_of(found: list[Use]) -> Needs:
     def names(kind: Kind) -> tuple[str, ...]:
         return tuple(sorted({use.name for use in found if use.kind == kind and not use.computed}))

@@ -285,19 +285,11 @@ _KINDS = {
 _OF_AN_EVENT_SCOPE = "timer message signal conditional error escalation compensate"
 
 
-def _definitions_of(document: Document, event: Element) -> list[Element]:
-    shared = (document.find(text_of(ref), *EVENT_DEFINITIONS) for ref in parts(event, "eventDefinitionRef"))
-    return [*parts(event, *EVENT_DEFINITIONS), *(each for each in shared if each is not None)]
-
-
-def _trigger_of(definition: Element | None) -> str:
-    return "none" if definition is None else tag_of(definition).removesuffix("EventDefinition")
-
-
 def read_definition(document: Document, event: Element) -> tuple[str, Element]:
     """The trigger and its definition. The trigger may be `none`, or `refused`: the element is then the event."""
-    definitions = _definitions_of(document, event)
-    trigger = _trigger_of(next(iter(definitions), None))
+    shared = (document.find(text_of(ref), *EVENT_DEFINITIONS) for ref in parts(event, "eventDefinitionRef"))
+    definitions = [*parts(event, *EVENT_DEFINITIONS), *(each for each in shared if each is not None)]
+    trigger = tag_of(definitions[0]).removesuffix("EventDefinition") if definitions else "none"
     if len(definitions) < len(list(parts(event, *EVENT_DEFINITIONS, "eventDefinitionRef"))):
         document.report.error(event, "its eventDefinitionRef names no event definition")
     elif len(definitions) > 1:
