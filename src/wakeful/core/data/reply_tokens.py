@@ -6,6 +6,7 @@ Nothing is stored for it, and it can be verified for as long as the instance is 
 import re
 import struct
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import lru_cache
 from hashlib import blake2b
 from hmac import compare_digest
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class TokenPayload(NamedTuple):
     """Tells the runs of a loop apart, in place of the signature's first bytes. Not all tokens have one."""
 
 
+@lru_cache(1_024)
 def tag_for(key_suffix: str) -> bytes:
     return bytes.fromhex(key_suffix[1:])[:_TAG_BYTES]
 

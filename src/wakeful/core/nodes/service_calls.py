@@ -1,5 +1,6 @@
 """Making calls, and what their answers and failures do to a token."""
 
+from functools import lru_cache
 from zlib import crc32
 
 from wakeful.core.data import operations as op
@@ -28,25 +29,32 @@ def open_call(step: Step, token: Token, service: str, body: Slots | Encoded) -> 
         stored = slots[name] = variables.to_slot(step, slot) if isinstance(slot, bytes) else slot
         if isinstance(stored, PartRef):
             digests.append(stored.digest)
-    suffix = _key_suffix(step, token, token.node, service)
+    runs = _runs(step, token)
+    suffix = _key_suffix(token.node, service, runs)
     visit = step.open_wait(token, WaitKind.CALL, OpenCall(service, digests, key_suffix=suffix)).number
     position, tag = step.graph.positions[token.node], reply_tokens.tag_for(suffix)
     reply_token = reply_tokens.sign(step.state.secret, step.instance_id, visit, position, tag)
     request = CallRequest(service, step.graph.model.name, step.key, token.id, slots, reply_token)
     request.trace, request.key_suffix = step.state.trace, suffix
-    if token.parent != ROOT:
-        request.in_loop = any(each.item >= 0 for each in step.lineage(token))
+    if runs:
+        request.in_loop = any(item >= 0 for _, item in runs)
     step.effects.scheduled[visit] = Work(visit, WorkKind.CALL, service_queue(service), step.now, token.node, request)
     step.effects.history.append(("called", token.node, {"service": service, "visit": visit}))
 
 
-def _key_suffix(step: Step, token: Token, element: str | None, service: str) -> str:
+def _runs(step: Step, token: Token) -> tuple[tuple[str, int], ...]:
+    """The branch and the run of a loop, for the token and each around it. Empty at the top."""
+    return () if token.parent == ROOT else tuple([(each.name, each.item) for each in step.lineage(token)])
+
+
+@lru_cache(1_024)
+def _key_suffix(element: str | None, service: str, runs: tuple[tuple[str, int], ...]) -> str:
     """After a restore from a backup, a visit's number may go to another element or another run of a loop.
 
     The request is left out, so that a call that is only made again, perhaps with a later time in it, keeps its key.
     """
-    runs = "" if token.parent == ROOT else [(each.name, each.item) for each in step.lineage(token)]
-    return f"-{crc32(f'{element} {service} {runs}'.encode()) >> 8:06x}"
+    text = f"{element} {service} {list(runs) or ''}"
+    return f"-{crc32(text.encode()) >> 8:06x}"
 
 
 def keep_visit(step: Step, token: Token, earlier: Wait) -> None:
@@ -64,7 +72,7 @@ def send(step: Step, token: Token, element: str | None, service: str, body: Slot
     whole: Slots = dict(variables.load_all(step, body))
     number = step.next_number()
     request = CallRequest(service, step.graph.model.name, step.key, token.id, whole, None, trace=step.state.trace)
-    request.key_suffix = _key_suffix(step, token, element, service)
+    request.key_suffix = _key_suffix(element, service, _runs(step, token))
     queue = service_queue(service)
     step.effects.scheduled[number] = Work(number, WorkKind.SEND, queue, step.now, element or "", request)
     step.effects.record("notified", element, {"service": service})
