@@ -80,7 +80,7 @@ def destination(step: Step, token: Token) -> str | None:
                 return step.graph.nodes[token.node].flows[flow].target
             case op.Enter(target) | op.Divert(target):
                 return target
-            case op.Execute():
+            case _ if operation.phase is op.Phase.ENTERING:
                 return token.node
     return None
 
