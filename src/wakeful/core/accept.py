@@ -12,22 +12,12 @@ from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Token, Wait, WaitKind, wait_id
 from wakeful.core.flow import termination, transitions
 from wakeful.core.kernel import variables
-from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
-from wakeful.core.kernel.variables import require_unchanged
 from wakeful.core.nodes import child_processes, service_calls, subscriptions, timers, user_tasks
 from wakeful.core.repair import set_variables
-from wakeful.errors import (
-    AmbiguousSignal,
-    Conflict,
-    ExpressionError,
-    Misuse,
-    NotWaiting,
-    TaskClaimed,
-    UnknownTransition,
-)
+from wakeful.errors import AmbiguousSignal, Conflict, Misuse, NotWaiting, TaskClaimed, UnknownTransition
 from wakeful.failure import Failure
-from wakeful.model import Event, Start
+from wakeful.model import Event
 from wakeful.values import NULL, Encoded, Payload
 
 
@@ -69,19 +59,7 @@ def start(
 
 def start_by_message(step: Step, node: str, name: str, values: Encoded, user: str | None) -> None:
     start(step, values, waits_for_signal=False, node=node)
-    step.effects.record("message", node, {"name": name} | ({"user": user} if user else {}))
-
-
-def meets_start_condition(step: Step, node: str) -> bool:
-    """An exception to the rule of this module: the condition may ask a handler, which this program must have."""
-    behaviour = step.graph.nodes[node].behaviour
-    assert isinstance(behaviour, Start) and behaviour.trigger
-    try:
-        return subscriptions.is_met(step, step.state.tokens[ROOT], behaviour.trigger, set())
-    except MissingHandler as missing:
-        raise Misuse(f"the condition of {node!r} needs the handler {missing.name!r}, which is not bound here") from None
-    except ActionFailed as failed:
-        raise ExpressionError(f"the condition of {node!r} failed: {Failure.of(failed.error)}") from failed.error
+    step.effects.record("message", node, given(name=name, user=user or None))
 
 
 def signal(
@@ -158,7 +136,7 @@ def complete_task(
     """Unlike a signal, this goes through the task's form."""
     token, task = _open_task(step, number)
     chain, shown = variables.scopes(step, token, task), user_tasks.field_values(step, token, task)
-    require_unchanged(step, chain, expected, shown)
+    variables.require_unchanged(step, chain, expected, shown)
     unset = [name for name in shown if variables.read(step, chain, name) in (None, NULL)]
     values = forms.submitted(step.task_definition(task).fields, values, shown, unset)
     user_tasks.complete(step, token, task, transition, values, user)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from wakeful.core.data.effects import ScheduleUpdate
 from wakeful.core.data.tokens import ROOT
-from wakeful.core.kernel.context import Context, Handler, StateProxy, stored_schedule
+from wakeful.core.kernel.context import Context, Handler, StateProxy, lookups_of
 from wakeful.core.kernel.step import Step
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
@@ -58,7 +58,7 @@ def scheduler() -> Process:
 def apply_request(ctx: Context) -> str | None:
     """Applies the request, if one has come. The first run takes up the stored record."""
     name, request = ctx.key or "", _take_request(ctx)
-    read = stored_schedule(ctx, name) or b""
+    read = lookups_of(ctx).schedule(name) or b""
     record = _record(ctx) if "record" in ctx.variables else unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
@@ -99,7 +99,7 @@ class Ask(StateProxy):
         if slot and timing.start and slot < timing.start:
             raise InvalidArgument(f"{timing.service!r} gave {slot}, which is before the schedule's start")
         record.next_slot, record.ask_after = timing.unless_over(slot), None
-        read = stored_schedule(ctx, record.name) or b""
+        read = lookups_of(ctx).schedule(record.name) or b""
         _store(ctx, _turn(ctx, record, read), read)
 
 
@@ -109,7 +109,7 @@ def plan(ctx: Context) -> None:
 
 
 def start(ctx: Context) -> None:
-    read = stored_schedule(ctx, ctx.key or "") or b""
+    read = lookups_of(ctx).schedule(ctx.key or "") or b""
     turn = _turn(ctx, _record(ctx), read)
     turn.start_queued()
     turn.take_due_slots()

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from msgspec.structs import replace
 
 from wakeful.core.data.state import Status
-from wakeful.core.kernel.context import MAX_STATUSES, Context, successors
+from wakeful.core.kernel.context import MAX_STATUSES, Context, lookups_of
 from wakeful.errors import Fault
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.job_functions import run_variables
@@ -164,7 +164,8 @@ class Turn:
         while unread and most > 0:
             statuses = self._ctx.statuses(unread)
             live |= {id: statuses[id] for id in unread if statuses.get(id) in (Status.ACTIVE, Status.SUSPENDED)}
-            unread = list(successors(self._ctx, [id for id in unread if statuses.get(id) is Status.COMPLETED]).values())
+            completed = [id for id in unread if statuses.get(id) is Status.COMPLETED]
+            unread = list(lookups_of(self._ctx).successors(completed).values())
             has_moved, most = has_moved or bool(unread), most - len(unread)
         record.runs = [*live, *unread]
         record.has_successors = bool(record.runs) and (has_moved or record.has_successors)

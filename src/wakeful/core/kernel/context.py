@@ -1,6 +1,6 @@
 """What a handler sees. All that it does is held back, and takes effect only if it returns."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from copy import copy, deepcopy
 from datetime import datetime
 from itertools import islice
@@ -13,7 +13,7 @@ from wakeful.core.data.instance_messages import CancelRequest, InstanceMessage, 
 from wakeful.core.data.state import EndNotification, Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
 from wakeful.core.kernel import facts, loop_results, new_instances, variables
-from wakeful.core.kernel.step import MAX_TOKENS, Step, StepAborted
+from wakeful.core.kernel.step import MAX_TOKENS, Lookups, Step, StepAborted
 from wakeful.core.kernel.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse
 from wakeful.expressions import Expression, evaluate
@@ -278,14 +278,9 @@ def redo(function: Callable[[Context], object], ctx: Context, values: Slots) -> 
     return again.variables._changed
 
 
-def stored_schedule(ctx: Context, name: str) -> bytes | None:
-    """For the scheduler, which writes it through `Asked.schedules`."""
-    return ctx._step.lookups.schedule(name)
-
-
-def successors(ctx: Context, ids: Collection[str]) -> dict[str, str]:
-    """For the scheduler, which counts a run as going on in the instances that it re-invokes itself as."""
-    return ctx._step.lookups.successors(ids)
+def lookups_of(ctx: Context) -> Lookups:
+    """For the scheduler's handlers, which read stored schedules and follow runs that have re-invoked themselves."""
+    return ctx._step.lookups
 
 
 class StateProxy:

@@ -143,10 +143,7 @@ def apply_reply(step: Step, token: Token, copies: Iterable[Copy], payload: Paylo
 
 def from_message(copies: Iterable[Copy], body: dict[str, Any]) -> Encoded:
     """The variables that a command's mappings make."""
-    values: Encoded = {}
-    for copy in copies:
-        values[copy.target[0]] = _place(copy.target, _or_default(reach(body, copy.source), copy), values.get)
-    return values
+    return map_values(copies, lambda name: body.get(name, MISSING))
 
 
 def _or_default(value: Any, copy: Copy) -> Any:

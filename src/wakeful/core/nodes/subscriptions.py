@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import BROADCASTS, Message, given
-from wakeful.core.data.tokens import Subscription, Token
+from wakeful.core.data.tokens import ROOT, Subscription, Token
 from wakeful.core.flow import boundary
 from wakeful.core.kernel import evaluation, facts, mappings, variables
+from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
 from wakeful.errors import ExpressionError, Misuse
 from wakeful.expressions import ASK, BOUND, FACT, NOW, holds
-from wakeful.model import Broadcast, Trigger
+from wakeful.failure import Failure
+from wakeful.model import Broadcast, Start, Trigger
 from wakeful.values import Encoded
 
 _SUBSCRIPTION_BATCH = 32
@@ -191,7 +193,7 @@ def check_condition(step: Step, token: Token, operation: op.CheckCondition) -> N
         return
     read: set[str] = set()
     trigger = _trigger(step, token, subscription)
-    met = is_met(step, token, trigger, read)
+    met = _is_met(step, token, trigger, read)
     # Until one of those changes it stays unmet, unless it has asked for more than variables or overlooks some changes.
     is_settled = not (met or trigger.changes) and read.isdisjoint((ASK, NOW, facts.EVERY_VARIABLE))
     names = [trigger.variable] if trigger.variable else sorted(read - {BOUND, FACT}) if is_settled else None
@@ -201,7 +203,19 @@ def check_condition(step: Step, token: Token, operation: op.CheckCondition) -> N
         fire(step, token, subscription, {}, operation.nodes_since_wait)
 
 
-def is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:
+def meets_start_condition(step: Step, node: str) -> bool:
+    """The condition may ask a handler, which this program must have."""
+    behaviour = step.graph.nodes[node].behaviour
+    assert isinstance(behaviour, Start) and behaviour.trigger
+    try:
+        return _is_met(step, step.state.tokens[ROOT], behaviour.trigger, set())
+    except MissingHandler as missing:
+        raise Misuse(f"the condition of {node!r} needs the handler {missing.name!r}, which is not bound here") from None
+    except ActionFailed as failed:
+        raise ExpressionError(f"the condition of {node!r} failed: {Failure.of(failed.error)}") from failed.error
+
+
+def _is_met(step: Step, token: Token, trigger: Trigger, read: set[str]) -> bool:
     """A condition that needs a variable which is not set yet is not met. Adds the names that it reads to `read`."""
     unknown: list[str] = []
     chain = [*variables.scopes(step, token), facts.Watched({}, read)]

@@ -155,18 +155,12 @@ def assign(step: Step, token: Token, task: OpenTask, user: str | None, by: str |
         step.wake_behind(token, [op.NoteAssignment(task.number)])
 
 
-def defaults(step: Step, task: OpenTask) -> Encoded:
-    """What its fields show while they have no variable, as worked out when it was created."""
-    names = (field.name for field in step.task_definition(task).fields if field.default)
-    return {name: task.form_values[name] for name in names if name in task.form_values}
-
-
 def field_values(step: Step, token: Token, task: OpenTask) -> Encoded:
-    """For each field, the variable of its name as it is now, else its default."""
-    chain = variables.scopes(step, token, task)
-    fields = step.task_definition(task).fields
+    """For each field, the variable of its name as it is now, else its default as it was when the task was created."""
+    chain, fields, initial = variables.scopes(step, token, task), step.task_definition(task).fields, task.form_values
+    defaults = {field.name: initial[field.name] for field in fields if field.default and field.name in initial}
     present = {field.name: forms.as_shown(field, variables.read(step, chain, field.name) or NULL) for field in fields}
-    return defaults(step, task) | {name: data for name, data in present.items() if data != NULL}
+    return defaults | {name: data for name, data in present.items() if data != NULL}
 
 
 def complete(

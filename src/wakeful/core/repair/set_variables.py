@@ -12,7 +12,6 @@ from wakeful.core.kernel import evaluation, facts, mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
-from wakeful.core.kernel.variables import require_unchanged
 from wakeful.core.nodes import run_handler, service_calls, user_tasks
 from wakeful.core.repair import locate
 from wakeful.core.repair.locate import OpenIncidents, Place
@@ -31,7 +30,7 @@ def set_variables(
     if place.is_named:
         token = locate.only(step, locate.find(step, place, incidents))
         task = _task_meant(token, place)
-    require_unchanged(step, variables.scopes(step, token, task), expected or {})
+    variables.require_unchanged(step, variables.scopes(step, token, task), expected or {})
     if token.wait and token.wait.call:
         token.wait.call.overridden = sorted({*token.wait.call.overridden, *token.node_variables.keys() & values})
     write(step, variables.scopes(step, token, task), values)

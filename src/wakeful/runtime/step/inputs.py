@@ -13,6 +13,7 @@ from wakeful.core.data import reply_tokens
 from wakeful.core.data.state import Sender
 from wakeful.core.data.tokens import wait_id
 from wakeful.core.kernel.step import Step
+from wakeful.core.nodes import subscriptions
 from wakeful.core.repair import locate, move, set_variables, skip
 from wakeful.core.repair.locate import OpenIncident, OpenIncidents, Place
 from wakeful.errors import InstanceEnded, InvalidArgument, NoReceiver, WakefulError
@@ -105,7 +106,7 @@ class StartIfMet(Input, frozen=True):
         event = self.event
         step = draft.create(event.process, event.version, self.key, self.secret, needs_latest=False)
         accept.start(step, self.values, waits_for_signal=False, node=event.element)
-        if not accept.meets_start_condition(step, event.element):
+        if not subscriptions.meets_start_condition(step, event.element):
             raise NoReceiver(f"the start condition of {event.process!r} does not hold")
         if running := draft.holder(event.process, event.version, self.key):
             draft.discard()

@@ -21,8 +21,10 @@ class Plan:
         self, old: Graph, new: Graph, version: int, mapping: Mapping[str, str], update_events: bool = False
     ) -> None:
         self.old, self.new, self.version, self.update_events = old, new, version, update_events
-        elements = Elements(old, new, version, mapping)
-        self.elements, self.obstacles = elements.found, elements.obstacles
+        self.elements: dict[str, str] = {"": ""}
+        self.obstacles: dict[str, str] = {}
+        """Why each of the other elements has no counterpart."""
+        self._pair_elements({source: target for source, target in mapping.items() if source in old.nodes})
         self.flows, self.triggers = cache(self._flows), cache(self._triggers)
         self.timers, self.tasks = cache(self._timers), cache(self._tasks)
 
@@ -57,6 +59,38 @@ class Plan:
             return self.old.owner(element).timers, self.new.owner(renamed).timers
         old, new = tasks_of(self.old.nodes[element]), tasks_of(self.new.nodes[renamed])
         return old[task].timers, new[self.task(element, task)].timers
+
+    def _pair_elements(self, mapping: dict[str, str]) -> None:
+        """Equal ids stand for one another unless the mapping says otherwise. Raises if an entry of it is wrong."""
+        for id in sorted(self.old.nodes, key=lambda id: len(list(self.old.outwards(id)))):
+            target = mapping.get(id) or self._implied(id, mapping)
+            if not (obstacle := self._obstacle(id, target)):
+                self.elements[id] = target
+            elif id in mapping:
+                raise InvalidArgument(f"{id!r} cannot be mapped to {target!r}: {obstacle}")
+            else:
+                self.obstacles[id] = obstacle
+
+    def _implied(self, id: str, mapping: dict[str, str]) -> str:
+        """The builder and jPDL make ids from those of other elements, as in `approval.timeout` and `phase/review`."""
+        if id not in self.new.nodes:
+            for source in sorted(mapping, key=len, reverse=True):
+                if id.startswith((f"{source}.", f"{source}/")):
+                    derived = mapping[source] + id.removeprefix(source)
+                    return derived if derived in self.new.nodes else id
+        return id
+
+    def _obstacle(self, id: str, target: str) -> str | None:
+        if target not in self.new.nodes:
+            return f"version {self.version} has no element {target!r}"
+        was, now = kind_of(self.old.nodes[id]), kind_of(self.new.nodes[target])
+        if was != now:
+            return f"{id!r} is {was}, but in version {self.version} {target!r} is {now}"
+        scopes = self.old.scope_of(id), self.new.scope_of(target)
+        if self.elements.get(scopes[0] or "") != (scopes[1] or ""):
+            was, now = (f"in {scope!r}" if scope else "at the top" for scope in scopes)
+            return f"{id!r} is {was}, but in version {self.version} {target!r} is {now}, which is another scope"
+        return None
 
     def _flows(self, element: str) -> Pairs:
         old, new = self.old.nodes[element].flows, self.new.nodes[self.element(element)].flows
@@ -172,43 +206,3 @@ def kind_of(node: Node) -> str:
     if loop.collection is None and loop.count is None:
         return f"{text} in a loop with a condition"
     return f"{text} in a {'parallel' if loop.parallel else 'sequential'} loop{' over items' if loop.item else ''}"
-
-
-class Elements:
-    """Equal ids stand for one another unless the mapping says otherwise. Raises if an entry of it is wrong."""
-
-    def __init__(self, old: Graph, new: Graph, version: int, mapping: Mapping[str, str]) -> None:
-        self._old, self._new, self._version = old, new, version
-        self._given = {source: target for source, target in mapping.items() if source in old.nodes}
-        self.found: dict[str, str] = {"": ""}
-        self.obstacles: dict[str, str] = {}
-        """Why each of the other elements has no counterpart."""
-        for id in sorted(old.nodes, key=lambda id: len(list(old.outwards(id)))):
-            target = self._given.get(id) or self._implied(id)
-            if not (obstacle := self._obstacle(id, target)):
-                self.found[id] = target
-            elif id in self._given:
-                raise InvalidArgument(f"{id!r} cannot be mapped to {target!r}: {obstacle}")
-            else:
-                self.obstacles[id] = obstacle
-
-    def _implied(self, id: str) -> str:
-        """The builder and jPDL make ids from those of other elements, as in `approval.timeout` and `phase/review`."""
-        if id not in self._new.nodes:
-            for source in sorted(self._given, key=len, reverse=True):
-                if id.startswith((f"{source}.", f"{source}/")):
-                    derived = self._given[source] + id.removeprefix(source)
-                    return derived if derived in self._new.nodes else id
-        return id
-
-    def _obstacle(self, id: str, target: str) -> str | None:
-        if target not in self._new.nodes:
-            return f"version {self._version} has no element {target!r}"
-        was, now = kind_of(self._old.nodes[id]), kind_of(self._new.nodes[target])
-        if was != now:
-            return f"{id!r} is {was}, but in version {self._version} {target!r} is {now}"
-        scopes = self._old.scope_of(id), self._new.scope_of(target)
-        if self.found.get(scopes[0] or "") != (scopes[1] or ""):
-            was, now = (f"in {scope!r}" if scope else "at the top" for scope in scopes)
-            return f"{id!r} is {was}, but in version {self._version} {target!r} is {now}, which is another scope"
-        return None
