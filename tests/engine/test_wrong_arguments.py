@@ -21,7 +21,7 @@ import pytest
 from support import calling, jpdl, only_on, sql, state, to
 
 from wakeful import Call, Context, Engine, Fault, GiveUp, Process, Registry, Retry, StateProxy, WakefulError
-from wakeful.engine.aio import AsyncEngine
+from wakeful.engine.engine import AsyncEngine
 from wakeful.failure import Failure
 from wakeful.formats.builder.outline import Step
 from wakeful.recovery.causes import Filters

@@ -10,7 +10,7 @@ import sys
 import click
 
 from wakeful.cli.commands import (
-    database,
+    admin,
     demo,
     doctor,
     holds,
@@ -21,7 +21,6 @@ from wakeful.cli.commands import (
     resumes,
     schedules,
     tasks,
-    users,
     worker,
 )
 from wakeful.cli.output.errors import Commands
@@ -49,5 +48,5 @@ main.add_command(demo.demo)
 for _module in (models, worker, instances, messages, tasks, resumes, schedules, holds, doctor, repairs):
     for _command in _module.COMMANDS:
         main.add_command(_command)
-for _command in (database.purge, users.users, database.db):
+for _command in (admin.purge, admin.users, admin.db):
     main.add_command(_command)

@@ -5,10 +5,7 @@ A type checker takes it for a descriptor, whose type depends on which of the two
 """
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
-
-if TYPE_CHECKING:
-    from wakeful.engine.aio import AsyncEngine
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -18,12 +15,16 @@ _Async = TypeVar("_Async", covariant=True)
 DECLARED: dict[Callable[..., Any], Literal["operation", "listing"]] = {}
 
 
+class Awaited:
+    """Tells a type checker that a class has the async form of each operation."""
+
+
 class Operation(Protocol[_P, _Plain, _Async]):
     @overload
-    def __get__(self, engine: "AsyncEngine", owner: object = None, /) -> Callable[_P, _Async]: ...
+    def __get__(self, engine: Awaited, owner: object = None, /) -> Callable[_P, _Async]: ...
 
     @overload
-    def __get__(self, engine: None, owner: "type[AsyncEngine]", /) -> Callable[Concatenate[Any, _P], _Async]: ...
+    def __get__(self, engine: None, owner: type[Awaited], /) -> Callable[Concatenate[Any, _P], _Async]: ...
 
     @overload
     def __get__(self, engine: None, owner: object = None, /) -> Callable[Concatenate[Any, _P], _Plain]: ...

@@ -1,6 +1,5 @@
 """Help for testing processes."""
 
-from wakeful.testing.clock import ManualClock
-from wakeful.testing.harness import Harness, Run
+from wakeful.testing.harness import Harness, ManualClock, Run
 
 __all__ = ["Harness", "ManualClock", "Run"]

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wakeful.cli.commands.common import open_engine
-from wakeful.cli.options.common import Target, reporting, with_key, with_models, with_variables
-from wakeful.cli.options.models import read_models, require_deployable
+from wakeful.cli.options.common import (
+    Target,
+    read_models,
+    reporting,
+    require_deployable,
+    with_key,
+    with_models,
+    with_variables,
+)
 from wakeful.cli.output.errors import REFUSED, SUSPENDED, kind_of, show_findings
 from wakeful.cli.output.hints import show_hints
 from wakeful.cli.output.instances import (
@@ -49,8 +56,7 @@ def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: b
     A MODEL is a BPMN or jPDL file, an archive or a folder. The exit status is 0 if all can be deployed, and 1
     if not. With an app, names that it does not bind are marked. Your database is not touched.
     """
-    from wakeful.cli.output.needs import inspect, show_needs
-    from wakeful.cli.output.stubs import write_stubs
+    from wakeful.cli.output.needs import inspect, show_needs, write_stubs
 
     if stubs is not None and stubs != _STDOUT and not stubs.endswith(".py") and Path(stubs).exists():
         # In `--stubs order.bpmn` the option has taken a MODEL for its value.

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.common import Target, with_log_format, with_port, with_target
-from wakeful.cli.options.models import require_deployable
+from wakeful.cli.options.common import Target, require_deployable, with_log_format, with_port, with_target
 from wakeful.cli.output.logs import log, logging_to_stderr
 from wakeful.cli.output.text import Styled, say
 from wakeful.errors import InvalidSetting

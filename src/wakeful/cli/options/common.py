@@ -2,13 +2,20 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import wraps
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from wakeful.errors import Finding, ModelError, has_errors
+
+if TYPE_CHECKING:
+    from wakeful.formats import Reading
+
 
 Command = Callable[..., None]
 with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
@@ -139,3 +146,25 @@ with_log_format = click.option(
     callback=_or_setting,
     help="Lines for people, or a JSON object on each line.  [default: text]",
 )
+
+
+def read_models(models: Sequence[str]) -> tuple[list[list["Reading"]], list[Finding]]:
+    """The processes of each argument, as far as they could be read, and the findings of all."""
+    from wakeful.formats import read_with_findings
+    from wakeful.model.checks.structure import check_together
+
+    results = [read_with_findings(model) for model in models]
+    findings = [finding for each in results for finding in each.findings]
+    findings += check_together((reading.model, reading.file) for each in results for reading in each.readings)
+    return [each.readings for each in results], list(dict.fromkeys(findings))
+
+
+def require_deployable(models: Sequence[str]) -> list[list["Reading"]]:
+    """Reads the MODEL arguments before any database is touched."""
+    # The engine reads each again, and would find a pipe empty.
+    if pipes := [model for model in models if Path(model).is_fifo()]:
+        raise ModelError(Finding("error", "a pipe cannot be deployed; save it to a file", pipe) for pipe in pipes)
+    processes, findings = read_models(models)
+    if has_errors(findings):
+        raise ModelError(findings)
+    return processes
