@@ -52,12 +52,8 @@ class Monitor:
     """`backlogs` and `largest_causes` count no further."""
 
     def __init__(self, environment: Environment, supervisor: Supervisor, engine: Operations) -> None:
-        self._environment, self._store, self._supervisor, self._engine = (
-            environment,
-            environment.store,
-            supervisor,
-            engine,
-        )
+        self._environment, self._store = environment, environment.store
+        self._supervisor, self._engine = supervisor, engine
 
     @property
     def has_worker(self) -> bool:

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.commands.common import open_engine
-from wakeful.cli.options.common import Target, reporting, spelled_out
+from wakeful.cli.commands.common import main, open_engine
+from wakeful.cli.options.common import Target, spelled_out
 from wakeful.cli.output.text import Styled, emit, emit_or_say, fields_of, header, heading, progress_bar, say, table
 from wakeful.errors import WakefulError
 from wakeful.text import counted, moment_text
@@ -29,7 +30,7 @@ _REASONS = {
 }
 
 
-@click.command()
+@main.command()
 @click.option("--process", metavar="NAME", help="Only instances of this process, with those that they called.")
 @click.option(
     "--older-than",
@@ -37,7 +38,6 @@ _REASONS = {
     help="Such as 30d, '6 months' or P1Y: in place of the default period, and of that of --process.",
 )
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really delete.  [default: simulate]")
-@reporting
 def purge(process: str | None, older_than: str | None, simulate: bool, target: Target, as_json: bool) -> None:
     """Preview or delete finished instances that are old enough.
 
@@ -81,7 +81,7 @@ def _show(report: "PurgeReport") -> None:
         table((f"{kept.count:,}", _REASONS[why], f"such as {kept.examples[0]}") for why, kept in report.kept.items())
 
 
-@click.group()
+@main.group()
 def users() -> None:
     """Manage the server's users and their API tokens."""
 
@@ -91,7 +91,6 @@ def users() -> None:
 @click.option("--role", type=_ROLES, required=True)
 @_with_stdin
 @click.option("--no-password", is_flag=True, help="For a technical user, who has only API tokens.")
-@reporting
 def add(name: str, role: str, password_stdin: bool, no_password: bool, target: Target, as_json: bool) -> None:
     """Add a user. Without a flag, it asks for the password."""
     if password_stdin and no_password:
@@ -103,7 +102,6 @@ def add(name: str, role: str, password_stdin: bool, no_password: bool, target: T
 
 
 @users.command("list")
-@reporting
 def list_users(target: Target, as_json: bool) -> None:
     """List the users, each with their API tokens."""
     from wakeful.access import Accounts
@@ -130,7 +128,6 @@ def list_users(target: Target, as_json: bool) -> None:
 @click.option("--role", type=_ROLES)
 @click.option("--password", "asks", is_flag=True, help="Ask for a new password.")
 @_with_stdin
-@reporting
 def change(name: str, role: str | None, asks: bool, password_stdin: bool, target: Target, as_json: bool) -> None:
     """Give a user another role or password. A new password ends their logins."""
     if not (role or asks or password_stdin):
@@ -144,7 +141,6 @@ def change(name: str, role: str | None, asks: bool, password_stdin: bool, target
 
 @users.command()
 @click.argument("name")
-@reporting
 def remove(name: str, target: Target, as_json: bool) -> None:
     """Remove a user, with their logins and API tokens."""
     with _changing(target, "remove-user", name) as accounts:
@@ -156,11 +152,8 @@ def remove(name: str, target: Target, as_json: bool) -> None:
 @click.argument("name")
 @click.option("--label", metavar="TEXT", default="", help="What it is for.")
 @click.option("--days", metavar="N", type=click.IntRange(1, 3_650), help="How long it lasts.  [default: until revoked]")
-@reporting
 def token(name: str, label: str, days: int | None, target: Target, as_json: bool) -> None:
     """Make an API token for a user, and print it. It cannot be shown again."""
-    from datetime import timedelta
-
     with _changing(target, "create-token", name, label) as accounts:
         made, secret = accounts.create_token(name, label, timedelta(days) if days else None)
     emit_or_say(as_json, fields_of(made) | {"token": secret}, secret)
@@ -169,7 +162,6 @@ def token(name: str, label: str, days: int | None, target: Target, as_json: bool
 @users.command()
 @click.argument("name")
 @click.argument("id", metavar="TOKEN_ID")
-@reporting
 def revoke(name: str, id: str, target: Target, as_json: bool) -> None:
     """Revoke an API token. `wakeful users list` shows the ids."""
     with _changing(target, "revoke-token", name, id) as accounts:
@@ -212,13 +204,12 @@ def _report(user: "User", as_json: bool) -> None:
     emit_or_say(as_json, user, f"{user.name} has the role {user.role}.")
 
 
-@click.group()
+@main.group()
 def db() -> None:
     """Look after the database."""
 
 
 @db.command()
-@reporting
 def upgrade(target: Target, as_json: bool) -> None:
     """Create the database's tables, or bring them up to date.
 

@@ -1,5 +1,6 @@
-"""What most commands do: open the engine, call an operation, and report."""
+"""The group that has all commands, and what most of them do: open the engine, call an operation, and report."""
 
+import io
 import logging
 import os
 import sys
@@ -8,7 +9,10 @@ from contextlib import contextmanager, redirect_stdout
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import click
+
 from wakeful.cli.options.common import Target
+from wakeful.cli.output.errors import Commands
 from wakeful.cli.output.instances import full_document, read_report, show_outcome
 from wakeful.cli.output.logs import logging_to_stderr
 from wakeful.cli.output.text import emit
@@ -18,6 +22,21 @@ if TYPE_CHECKING:
 
 _STDOUT, _STDERR = 1, 2
 _T = TypeVar("_T")
+
+
+@click.group("wakeful", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="wakeful", message="wakeful %(version)s")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Wakeful runs durable processes: BPMN 2.0, jPDL 3 and flows written in Python.
+
+    To see it at work, try `wakeful demo`.
+    """
+    if os.environ.get("NO_COLOR"):
+        context.color = False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not cost the whole report.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from wakeful.cli.commands.common import main
 from wakeful.cli.options.common import Target, with_json, with_port
 from wakeful.cli.output.errors import Refusal
 from wakeful.cli.output.logs import logging_to_stderr
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from wakeful.demo import Reconciliation
 
 
-@click.command()
+@main.command(cls=click.Command)
 @click.option("--db", metavar="URL", help="Keep the orders in this database.  [default: a temporary one]")
 @click.option("--app", metavar="APP", expose_value=False, help="Not used: the demo has its own services.")
 @click.option("--serve", is_flag=True, help="Open the console on a shop at work, with an outage to repair.")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.commands.common import open_engine
-from wakeful.cli.options.common import Target, reporting
+from wakeful.cli.commands.common import main, open_engine
+from wakeful.cli.options.common import Target
 from wakeful.cli.output.instances import full_document, read_report, show_outcome
 from wakeful.cli.output.text import Styled, emit, fields_of, say, table
 from wakeful.text import counted, moment_text
@@ -17,7 +17,7 @@ FOUND_PROBLEMS = 3
 """Apart from a refusal's status, so that a monitor can tell trouble from a check that could not run."""
 
 
-@click.command()
+@main.command()
 @click.option("--repair", is_flag=True, help="Repair stranded tokens where that is safe.")
 @click.option("--test-alert", is_flag=True, help="Only send a test alert to each destination.")
 @click.option(
@@ -26,7 +26,6 @@ FOUND_PROBLEMS = 3
     type=click.IntRange(1, 10**6),
     help="List at most so many findings.  [default: 5 of each cause; 1,000 in all with --json]",
 )
-@reporting
 def doctor(repair: bool, test_alert: bool, limit: int | None, target: Target, as_json: bool) -> None:
     """Find what is overdue, unserved, stranded or unwell. The exit status is 3 if anything is."""
     context = click.get_current_context()
@@ -84,9 +83,8 @@ def _test_alert(target: Target, as_json: bool) -> bool:
     return not any(failures.values())
 
 
-@click.command()
+@main.command()
 @click.argument("id")
-@reporting
 def why(id: str, target: Target, as_json: bool) -> None:
     """Say what holds an instance up, and what would move it on."""
     with open_engine(target) as engine:
@@ -97,6 +95,3 @@ def why(id: str, target: Target, as_json: bool) -> None:
         emit(full_document(report.instance) | {"called": called} | more)
     else:
         show_outcome(report)
-
-
-COMMANDS = (doctor, why)

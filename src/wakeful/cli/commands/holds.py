@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.commands.common import open_engine
-from wakeful.cli.options.common import Target, reporting, with_user
-from wakeful.cli.output.text import Piece, emit, header, say, table
+from wakeful.cli.commands.common import main, open_engine
+from wakeful.cli.options.common import Target, with_user
+from wakeful.cli.output.text import Piece, emit, say, show_list
 from wakeful.text import counted, moment_text
 
 if TYPE_CHECKING:
@@ -14,11 +14,10 @@ if TYPE_CHECKING:
     from wakeful.recovery.holds import Hold
 
 
-@click.command()
+@main.command()
 @click.argument("service")
 @click.option("--reason", metavar="TEXT", help="Why, for whoever finds the hold.")
 @with_user
-@reporting
 def hold(service: str, reason: str | None, user: str | None, target: Target, as_json: bool) -> None:
     """Keep all workers from calling a service, until you release it."""
     with open_engine(target) as engine:
@@ -32,11 +31,10 @@ def hold(service: str, reason: str | None, user: str | None, target: Target, as_
         say("    ", target.command("release", *(["--"] if service.startswith("-") else []), service))
 
 
-@click.command()
+@main.command()
 @click.argument("service")
 @click.option("--at-once", is_flag=True, help="End the hold now: keep to no rate, and resume no suspended instance.")
 @with_user
-@reporting
 def release(service: str, at_once: bool, user: str | None, target: Target, as_json: bool) -> None:
     """Let a held service's calls go, at a rising rate."""
     with open_engine(target) as engine:
@@ -53,19 +51,16 @@ def release(service: str, at_once: bool, user: str | None, target: Target, as_js
         say(f"{service} is no longer held.")
 
 
-@click.command()
-@reporting
+@main.command()
 def holds(target: Target, as_json: bool) -> None:
     """List the services that are held or being released."""
     with open_engine(target) as engine:
         found = engine.holds()
     if as_json:
         emit(found)
-    elif found:
-        titles = header("SERVICE", "STATE", "SINCE", "BY", "WAITING", "SUSPENDED", "NEXT", "REASON")
-        table([titles, *map(_row, found)], indent="")
     else:
-        say("No service is held.", err=True)
+        titles = ("SERVICE", "STATE", "SINCE", "BY", "WAITING", "SUSPENDED", "NEXT", "REASON")
+        show_list(titles, map(_row, found), "No service is held.")
 
 
 def _row(held: "Hold") -> list[Piece]:
@@ -82,6 +77,3 @@ def _say_if_unserved(engine: "Engine", service: str) -> None:
     """It also shows up a misspelt name."""
     if not engine.monitor.is_served(service):
         say(f"No running worker serves {service}.", err=True)
-
-
-COMMANDS = (hold, release, holds)

@@ -5,31 +5,26 @@ from typing import Any
 
 import click
 
-from wakeful.cli.commands.common import change_instance, open_engine
-from wakeful.cli.options.common import Target, reporting, with_key, with_limit, with_user, with_variables
-from wakeful.cli.output.hints import show_hints
+from wakeful.cli.commands.common import change_instance, main, open_engine
+from wakeful.cli.options.common import Target, with_key, with_limit, with_user, with_variables
 from wakeful.cli.output.instances import (
-    LIST_HEADER,
     full_document,
     list_row,
     read_report,
-    show_history,
+    show_instance,
     show_status,
-    show_variables,
-    show_waits_and_incidents,
     summary_document,
 )
-from wakeful.cli.output.text import emit, emit_or_say, say, table
+from wakeful.cli.output.text import emit, emit_or_say, say, show_list
 
 STATUSES = ("active", "suspended", "completed", "cancelled")
 
 
-@click.command()
+@main.command()
 @click.argument("process")
 @with_variables
 @with_key
 @click.option("--idempotency-key", metavar="KEY", help="A repeat with the same key gives the first id.")
-@reporting
 def start(process: str, target: Target, as_json: bool, **options: Any) -> None:
     """Start a deployed process, and print the instance's id."""
     with open_engine(target) as engine:
@@ -37,12 +32,11 @@ def start(process: str, target: Target, as_json: bool, **options: Any) -> None:
     emit_or_say(as_json, summary_document(instance), instance.id)
 
 
-@click.command("list")
+@main.command("list")
 @click.option("--process", metavar="NAME", help="Only instances of this process.")
 @click.option("--status", type=click.Choice(STATUSES), help="Only those with this status.")
 @click.option("--key", metavar="KEY", help="Only those with this business key.")
 @with_limit
-@reporting
 def list_instances(
     process: str | None, status: str | None, key: str | None, limit: int, target: Target, as_json: bool
 ) -> None:
@@ -55,43 +49,35 @@ def list_instances(
         total = engine.count(process, status, key) if next(found, None) else None
     if as_json:
         emit(documents)
-    elif rows:
-        table([LIST_HEADER, *rows], indent="")
     else:
-        say("No instances match." if process or status or key else "There are no instances.", err=True)
+        if_empty = "No instances match." if process or status or key else "There are no instances."
+        show_list(("ID", "PROCESS", "STATUS", "STARTED", "KEY", "AT"), rows, if_empty)
     if total is not None:
         say(f"These are the oldest {limit:,} of {total:,}. Add a filter, or use --limit 0 for all.", err=True)
 
 
-@click.command()
+@main.command()
 @click.argument("id")
 @click.option("--traceback", "tracebacks", is_flag=True, help="Show the traceback of each incident.")
 @click.option("--tokens", is_flag=True, help="Show reply tokens. Whoever has one can answer its call.")
 @click.option("--full", is_flag=True, help="Shorten neither long values nor long lists.")
-@reporting
 def show(id: str, tracebacks: bool, tokens: bool, full: bool, target: Target, as_json: bool) -> None:
     """Show an instance: variables, waits, incidents, history."""
     with open_engine(target) as engine:
         report, history = read_report(id, engine, target), engine.history(id)
-    instance = report.instance
     if as_json:
-        emit(full_document(instance, history, tokens=tokens, tracebacks=tracebacks))
-        return
-    show_status(instance)
-    show_variables(instance, full=full)
-    show_waits_and_incidents(report, tokens=tokens, tracebacks=tracebacks, full=full)
-    show_history("History", history, full=full)
-    show_hints(report.hints)
+        emit(full_document(report.instance, history, tokens=tokens, tracebacks=tracebacks))
+    else:
+        show_instance(report, history, tokens=tokens, tracebacks=tracebacks, full=full)
 
 
-@click.command()
+@main.command()
 @click.argument("id")
 @click.argument("at", required=False)
 @click.option("--wait", metavar="WAIT_ID", help="The wait to end, as `wakeful show` lists it.")
 @click.option("--transition", metavar="NAME", help="The transition to leave by.")
 @with_variables
 @with_user
-@reporting
 def signal(id: str, target: Target, as_json: bool, **options: Any) -> None:
     """End a wait, so that the instance moves on.
 
@@ -100,10 +86,9 @@ def signal(id: str, target: Target, as_json: bool, **options: Any) -> None:
     change_instance(id, target, as_json, lambda engine: engine.signal(id, **options))
 
 
-@click.command()
+@main.command()
 @click.argument("id")
 @with_user
-@reporting
 def cancel(id: str, user: str | None, target: Target, as_json: bool) -> None:
     """End an instance and all its waits."""
     with open_engine(target) as engine:
@@ -113,6 +98,3 @@ def cancel(id: str, user: str | None, target: Target, as_json: bool) -> None:
         emit(summary_document(instance))
     else:
         show_status(instance)
-
-
-COMMANDS = (start, list_instances, show, signal, cancel)

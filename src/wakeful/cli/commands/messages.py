@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.commands.common import first, open_engine
-from wakeful.cli.options.common import Target, reporting, with_idempotency_key, with_limit, with_user, with_variables
-from wakeful.cli.output.text import Piece, emit, emit_or_say, header, say, say_if_more, table
+from wakeful.cli.commands.common import first, main, open_engine
+from wakeful.cli.options.common import Target, with_idempotency_key, with_limit, with_user, with_variables
+from wakeful.cli.output.text import Piece, emit, emit_or_say, say, say_if_more, show_list
 from wakeful.errors import InvalidArgument
 from wakeful.text import counted, moment_text
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wakeful._exports import Message
 
 
-@click.command()
+@main.command()
 @click.argument("name")
 @click.option("--key", metavar="KEY", help="The correlation key: by default, a wait has its instance's business key.")
 @with_variables
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 )
 @with_user
 @with_idempotency_key
-@reporting
 def publish(name: str, key: str | None, ttl: str | None, target: Target, as_json: bool, **options: Any) -> None:
     """Send a message to the instance that waits for it.
 
@@ -46,12 +45,11 @@ def publish(name: str, key: str | None, ttl: str | None, target: Target, as_json
         say(f"Buffered: nothing takes {name} with {f'the key {key}' if key else 'no key'} yet.")
 
 
-@click.command()
+@main.command()
 @click.argument("name")
 @with_variables
 @with_user
 @with_idempotency_key
-@reporting
 def broadcast(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """Send a BPMN signal to all that listen for it now."""
     with open_engine(target) as engine:
@@ -59,12 +57,11 @@ def broadcast(name: str, target: Target, as_json: bool, **options: Any) -> None:
     emit_or_say(as_json, {"name": name}, f"Sent {name} to all that listen for it.")
 
 
-@click.command()
+@main.command()
 @click.option("--name", metavar="NAME", help="Only messages of this name.")
 @click.option("--key", metavar="KEY", help="Only those with this correlation key.")
 @click.option("--discard", is_flag=True, help="Delete those that have expired or were refused. It needs --name.")
 @with_limit
-@reporting
 def messages(name: str | None, key: str | None, discard: bool, limit: int, target: Target, as_json: bool) -> None:
     """List the messages that are not delivered, oldest first."""
     if discard:
@@ -74,10 +71,9 @@ def messages(name: str | None, key: str | None, discard: bool, limit: int, targe
         shown, has_more = first(engine.messages(name, key), limit)
     if as_json:
         emit(shown)
-    elif shown:
-        table([header("NAME", "KEY", "STATUS", "PUBLISHED", "EXPIRES"), *map(_row, shown)], indent="")
     else:
-        say("No messages match." if name or key else "There are no undelivered messages.", err=True)
+        if_empty = "No messages match." if name or key else "There are no undelivered messages."
+        show_list(("NAME", "KEY", "STATUS", "PUBLISHED", "EXPIRES"), map(_row, shown), if_empty)
     say_if_more(has_more, limit)
 
 
@@ -107,6 +103,3 @@ def _read_ttl(text: str) -> timedelta:
         raise InvalidArgument(
             f"--ttl takes seconds or a duration such as PT2H, up to a year, not {text!r:.80}"
         ) from None
-
-
-COMMANDS = (publish, broadcast, messages)

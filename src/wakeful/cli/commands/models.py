@@ -7,26 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.commands.common import open_engine
+from wakeful.cli.commands.common import main, open_engine
 from wakeful.cli.options.common import (
     Target,
     read_models,
-    reporting,
     require_deployable,
     with_key,
     with_models,
     with_variables,
 )
 from wakeful.cli.output.errors import REFUSED, SUSPENDED, kind_of, show_findings
-from wakeful.cli.output.hints import show_hints
-from wakeful.cli.output.instances import (
-    full_document,
-    read_report,
-    show_history,
-    show_status,
-    show_variables,
-    show_waits_and_incidents,
-)
+from wakeful.cli.output.instances import full_document, read_report, show_trail
 from wakeful.cli.output.text import Styled, emit, fields_of, say, table
 from wakeful.errors import Finding, InvalidArgument, has_errors
 from wakeful.text import counted
@@ -40,7 +31,7 @@ _MAX_NAMES = 10
 _STDOUT = "-"
 
 
-@click.command()
+@main.command()
 @click.argument("models", metavar="MODEL...", nargs=-1)
 @click.option(
     "--stubs",
@@ -49,7 +40,6 @@ _STDOUT = "-"
     flag_value=_STDOUT,
     help="Write the unbound names as a Python file to fill in.  [default: standard output]",
 )
-@reporting
 def check(models: tuple[str, ...], stubs: str | None, target: Target, as_json: bool) -> None:
     """Check models, and list the code that they need.
 
@@ -124,13 +114,12 @@ def _create(file: str, code: str) -> None:
         raise InvalidArgument(f"--stubs {file} cannot be written: {error.strerror}") from None
 
 
-@click.command()
+@main.command()
 @click.argument("subject", metavar="[MODEL | PROCESS]", required=False)
 @click.option("--process", metavar="NAME", help="Which process of a MODEL that has several.")
 @click.option("--version", metavar="N", type=click.IntRange(1, 10**9), help="Of a PROCESS.  [default: the latest]")
 @click.option("--instance", metavar="ID", help="Draw the path of this instance, and where it waits.")
 @click.option("-o", "--output", metavar="FILE", default="-", help="Where to write.  [default: standard output]")
-@reporting
 def diagram(
     subject: str | None,
     process: str | None,
@@ -151,7 +140,7 @@ def diagram(
             svg = engine.instance_diagram(instance)
     elif subject is not None and _is_model(subject, process):
         _require(version is None, f"--version is for a deployed process, and {subject} is a file.")
-        _require(not _is_same_file(subject, output), "--output would overwrite the model.")
+        _require(os.path.realpath(subject) != os.path.realpath(output), "--output would overwrite the model.")
         svg = _of_file(subject, process)
     else:
         name = process if subject is None else subject
@@ -180,10 +169,6 @@ def _is_model(subject: str, process: str | None) -> bool:
     return process is not None or is_file or (has_slash and is_there) or subject.lower().endswith(_FILE_ENDINGS)
 
 
-def _is_same_file(model: str, output: str) -> bool:
-    return os.path.realpath(model) == os.path.realpath(output)
-
-
 def _of_file(model: str, process: str | None) -> str:
     from wakeful.diagrams import draw
     from wakeful.formats import read_source
@@ -205,33 +190,11 @@ def _write(file: str, svg: str) -> None:
         raise InvalidArgument(f"--output {file} cannot be written: {error.strerror}") from None
 
 
-@click.command()
-@with_models
-@click.option("--force", is_flag=True, help="Add a version even if the latest has the same content.")
-@reporting
-def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) -> None:
-    """Store models: all of them, or none.
-
-    A MODEL is a BPMN or jPDL file, an archive or a folder. Its content becomes the latest version, also if an older
-    one had it. Running instances stay on their versions.
-    """
-    require_deployable(models)
-    with open_engine(target, create=None) as engine:
-        definitions = engine.deploy(*models, force=force, make_latest=True)
-    if as_json:
-        emit(definitions)
-        return
-    show_findings(warning for definition in definitions for warning in definition.warnings)
-    outcomes = {True: Styled("deployed", "green"), False: Styled("already stored", dim=True)}
-    table(((each.name, f"version {each.version}", outcomes[each.added], each.file) for each in definitions), "")
-
-
-@click.command()
+@main.command()
 @with_models
 @with_variables
 @with_key
 @click.option("--process", metavar="NAME", help="The process to start.  [default: the one in the first MODEL]")
-@reporting
 def run(
     models: tuple[str, ...],
     variables: dict[str, Any],
@@ -258,17 +221,12 @@ def run(
             stop.add_note(f"instance {id} is stored, and `{target.command('worker')}` goes on with it")
             raise
         report, history = read_report(id, engine, target), engine.history(id)
-    instance = report.instance
     show_findings(warning for definition in definitions for warning in definition.warnings)
     if as_json:
-        emit(full_document(instance, history))
+        emit(full_document(report.instance, history))
     else:
-        show_status(instance)
-        show_history("Trail", history)
-        show_variables(instance)
-        show_waits_and_incidents(report)
-        show_hints(report.hints)
-    if instance.status == "suspended":
+        show_trail(report, history)
+    if report.instance.status == "suspended":
         raise click.exceptions.Exit(SUSPENDED)
 
 
@@ -282,4 +240,21 @@ def _process_to_start(readings: list[list["Reading"]], process: str | None) -> s
     raise InvalidArgument(f"{problem}; choose with --process from: {', '.join(names)}")
 
 
-COMMANDS = (check, diagram, run, deploy)
+@main.command()
+@with_models
+@click.option("--force", is_flag=True, help="Add a version even if the latest has the same content.")
+def deploy(models: tuple[str, ...], force: bool, target: Target, as_json: bool) -> None:
+    """Store models: all of them, or none.
+
+    A MODEL is a BPMN or jPDL file, an archive or a folder. Its content becomes the latest version, also if an older
+    one had it. Running instances stay on their versions.
+    """
+    require_deployable(models)
+    with open_engine(target, create=None) as engine:
+        definitions = engine.deploy(*models, force=force, make_latest=True)
+    if as_json:
+        emit(definitions)
+        return
+    show_findings(warning for definition in definitions for warning in definition.warnings)
+    outcomes = {True: Styled("deployed", "green"), False: Styled("already stored", dim=True)}
+    table(((each.name, f"version {each.version}", outcomes[each.added], each.file) for each in definitions), "")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.commands.common import change_instance, open_engine
-from wakeful.cli.options.common import Command, Target, reporting, with_idempotency_key, with_user, with_variables
+from wakeful.cli.commands.common import change_instance, main, open_engine
+from wakeful.cli.options.common import Target, together, with_idempotency_key, with_user, with_variables
 from wakeful.cli.output.errors import REFUSED
 from wakeful.cli.output.text import Styled, emit, heading, progress_bar, say, table
 from wakeful.text import counted
@@ -14,25 +14,18 @@ if TYPE_CHECKING:
     from wakeful.recovery.migrate_many import MigrationReport
 
 MAX_REASONS, MAX_EXAMPLES = 20, 3
+_with_repair_options = together(
+    click.option("--at", metavar="ELEMENT", help="Where the token is."),
+    click.option("--wait", metavar="WAIT", help="The id of a wait or an incident, if there are several."),
+    with_variables,
+    with_user,
+    with_idempotency_key,
+)
 
 
-def _repair(command: Command) -> Command:
-    """What `set`, `skip` and `move` share."""
-    for option in (
-        reporting,
-        with_idempotency_key,
-        with_user,
-        with_variables,
-        click.option("--wait", metavar="WAIT", help="The id of a wait or an incident, if there are several."),
-        click.option("--at", metavar="ELEMENT", help="Where the token is."),
-    ):
-        command = option(command)
-    return command
-
-
-@click.command("set")
+@main.command("set")
 @click.argument("id")
-@_repair
+@_with_repair_options
 def set_variables(id: str, variables: dict[str, Any], target: Target, as_json: bool, **options: Any) -> None:
     """Set an instance's variables.
 
@@ -44,10 +37,10 @@ def set_variables(id: str, variables: dict[str, Any], target: Target, as_json: b
     change_instance(id, target, as_json, lambda engine: engine.set_variables(id, variables, **options))
 
 
-@click.command()
+@main.command()
 @click.argument("id")
 @click.option("--transition", metavar="NAME", help="Leave by this one, whatever its condition gives.")
-@_repair
+@_with_repair_options
 def skip(id: str, target: Target, as_json: bool, **options: Any) -> None:
     """Pass over a step that has failed or waits.
 
@@ -57,17 +50,17 @@ def skip(id: str, target: Target, as_json: bool, **options: Any) -> None:
     change_instance(id, target, as_json, lambda engine: engine.skip(id, **options))
 
 
-@click.command()
+@main.command()
 @click.argument("id")
 @click.option("--to", metavar="ELEMENT", required=True, help="The element to enter.")
 @click.option("--end-others", is_flag=True, help="End the other branches or runs, so that it goes on alone.")
-@_repair
+@_with_repair_options
 def move(id: str, target: Target, as_json: bool, **options: Any) -> None:
     """Move a token to another element, or back into its own."""
     change_instance(id, target, as_json, lambda engine: engine.move(id, **options))
 
 
-@click.command()
+@main.command()
 @click.argument("process", required=False)
 @click.option("--id", "ids", metavar="ID", multiple=True, help="Only these instances. An empty ID takes none.")
 @click.option("--from", "from_version", metavar="N", type=int, help="Only this version.  [default: all older ones]")
@@ -76,7 +69,6 @@ def move(id: str, target: Target, as_json: bool, **options: Any) -> None:
 @click.option("--update-events", is_flag=True, help="Start changed timers and subscriptions again.")
 @click.option("--simulate/--no-simulate", default=True, help="Only preview, or really migrate.  [default: simulate]")
 @with_user
-@reporting
 def migrate(
     process: str | None, ids: tuple[str, ...], pairs: tuple[str, ...], target: Target, as_json: bool, **options: Any
 ) -> None:
@@ -141,6 +133,3 @@ def _show_reasons(ids: list[str], reasons: dict[str, str]) -> None:
         say(Styled(f"    {', '.join(members[:MAX_EXAMPLES])}{more}", dim=True))
     if len(groups) > MAX_REASONS:
         say(Styled(f"  and {counted(len(groups) - MAX_REASONS, 'more reason')}; --json lists all", dim=True))
-
-
-COMMANDS = (set_variables, skip, move, migrate)

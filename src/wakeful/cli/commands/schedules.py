@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from wakeful.cli.commands.common import first, open_engine
+from wakeful.cli.commands.common import first, main, open_engine
 from wakeful.cli.options.common import (
-    Command,
+    Group,
     Target,
-    reporting,
     spelled_out,
+    together,
     with_idempotency_key,
     with_key,
     with_limit,
@@ -32,6 +33,7 @@ from wakeful.cli.output.text import (
     say,
     say_if_more,
     show_facts,
+    show_list,
     table,
     value_text,
 )
@@ -39,7 +41,7 @@ from wakeful.reserved_names import JOB
 from wakeful.text import counted, length_text, local_moment_text
 
 if TYPE_CHECKING:
-    from wakeful._exports import Engine, JobDefinition, Schedule, ScheduledRun
+    from wakeful._exports import Engine, Schedule, ScheduledRun
 
 
 MAX_VARIABLES = 200
@@ -52,30 +54,24 @@ _COLOURS = {
 }
 with_name = click.argument("name")
 with_cancel = click.option("--cancel-runs", is_flag=True, help="Also cancel its runs in progress.")
+with_timing = together(
+    click.option("--cron", metavar="TEXT", help="Such as '30 2 * * MON-FRI'."),
+    click.option("--every", metavar="LENGTH", help="Such as 90, 10m, '2 hours' or P1M."),
+    click.option("--at", metavar="DATE", help="Once, such as at 2030-01-31T09:00."),
+    click.option("--service", metavar="NAME", help="A service that works out each next date."),
+    click.option("--timezone", metavar="ZONE", help="Of cron, and of dates with no offset. A new schedule has UTC."),
+    click.option("--start", metavar="DATE", help="No slot before this. An interval counts from it."),
+    click.option("--end", metavar="DATE", help="No slot after this."),
+)
 
 
-def with_timing(command: Command) -> Command:
-    options = (
-        ("--cron", "TEXT", "Such as '30 2 * * MON-FRI'."),
-        ("--every", "LENGTH", "Such as 90, 10m, '2 hours' or P1M."),
-        ("--at", "DATE", "Once, such as at 2030-01-31T09:00."),
-        ("--service", "NAME", "A service that works out each next date."),
-        ("--timezone", "ZONE", "Of cron, and of dates with no offset. A new schedule has UTC."),
-        ("--start", "DATE", "No slot before this. An interval counts from it."),
-        ("--end", "DATE", "No slot after this."),
-    )
-    for flag, metavar, text in reversed(options):
-        command = click.option(flag, metavar=metavar, help=text)(command)
-    return command
-
-
-class _ListingByDefault(click.Group):
+class _ListingByDefault(Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
         return super().parse_args(ctx, ["list", *args] if is_bare else args)
 
 
-@click.group(cls=_ListingByDefault)
+@main.group(cls=_ListingByDefault)
 def schedules() -> None:
     """Run processes and jobs again and again. By itself, it lists the schedules."""
 
@@ -91,7 +87,6 @@ def schedules() -> None:
 @with_key
 @click.option("--run-as", metavar="NAME", help="The user that a job acts as.  [default: scheduler]")
 @with_user
-@reporting
 def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> None:
     """Create a schedule of a process or a job, or replace it. --var gives a job's parameters."""
     options |= {length: spelled_out(options[length]) for length in ("every", "window")}
@@ -101,34 +96,31 @@ def add(name: str, what: str, target: Target, as_json: bool, **options: Any) -> 
 
 @schedules.command("list")
 @with_limit
-@reporting
 def list_schedules(limit: int, target: Target, as_json: bool) -> None:
     """List the schedules, with the next slot and the last outcome of each."""
     with open_engine(target) as engine:
         found, has_more = first(engine.schedules(), limit)
         shown = [(each, engine.schedule_runs(each.name, 1)) for each in found]
     if as_json:
-        emit([document(*each) for each in shown])
-    elif shown:
-        show_list(shown)
+        emit([fields_of(schedule) | {"runs": runs} for schedule, runs in shown])
     else:
-        say("There is no schedule. `wakeful schedules add` makes one.", err=True)
+        titles = ("NAME", "TARGET", "WHEN", "STATUS", "NEXT", "LAST", "OUTCOME")
+        show_list(titles, starmap(_row, shown), "There is no schedule. `wakeful schedules add` makes one.")
     say_if_more(has_more, limit)
 
 
 @schedules.command()
 @with_name
 @click.option("--runs", metavar="N", type=click.IntRange(1, 1_000), default=10, help="How many.  [default: 10]")
-@reporting
 def show(name: str, runs: int, target: Target, as_json: bool) -> None:
     """Show a schedule, its next slots, and its last runs with their outcomes."""
     with open_engine(target) as engine:
         found, last = engine.find_schedule(name), engine.schedule_runs(name, runs)
     if as_json:
-        emit(document(found, last))
+        emit(fields_of(found) | {"runs": last})
     else:
-        show_schedule(found, target)
-        show_runs(found, last, target)
+        _show_schedule(found, target)
+        _show_runs(found, last, target)
 
 
 @schedules.command()
@@ -136,7 +128,6 @@ def show(name: str, runs: int, target: Target, as_json: bool) -> None:
 @with_timing
 @click.option("--clear", type=click.Choice(["start", "end"]), multiple=True, help="Drop its start or its end.")
 @with_user
-@reporting
 def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """Change when it runs. What is not given stays. One that was aborted starts again."""
     options["every"] = spelled_out(options["every"])
@@ -146,7 +137,6 @@ def reschedule(name: str, target: Target, as_json: bool, **options: Any) -> None
 @schedules.command()
 @with_name
 @with_user
-@reporting
 def pause(name: str, user: str | None, target: Target, as_json: bool) -> None:
     """Start no runs until it is unpaused. One in progress goes on."""
     _change(target, as_json, lambda engine: engine.pause_schedule(name, user=user))
@@ -155,7 +145,6 @@ def pause(name: str, user: str | None, target: Target, as_json: bool) -> None:
 @schedules.command()
 @with_name
 @with_user
-@reporting
 def unpause(name: str, user: str | None, target: Target, as_json: bool) -> None:
     """Go on with the next slot. Those of the pause are skipped."""
     _change(target, as_json, lambda engine: engine.unpause_schedule(name, user=user))
@@ -165,7 +154,6 @@ def unpause(name: str, user: str | None, target: Target, as_json: bool) -> None:
 @with_name
 @with_user
 @with_idempotency_key
-@reporting
 def run(name: str, user: str | None, idempotency_key: str | None, target: Target, as_json: bool) -> None:
     """Start one more run now, and print its id. The exit status is 3 if it is skipped."""
     with open_engine(target) as engine:
@@ -186,7 +174,6 @@ def run(name: str, user: str | None, idempotency_key: str | None, target: Target
 @with_name
 @with_cancel
 @with_user
-@reporting
 def abort(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """End it. Its record and its last runs can still be shown."""
     _change(target, as_json, lambda engine: engine.abort_schedule(name, **options))
@@ -196,7 +183,6 @@ def abort(name: str, target: Target, as_json: bool, **options: Any) -> None:
 @with_name
 @with_cancel
 @with_user
-@reporting
 def delete(name: str, target: Target, as_json: bool, **options: Any) -> None:
     """End it, and forget it."""
     with open_engine(target) as engine:
@@ -210,54 +196,48 @@ def _change(target: Target, as_json: bool, change: "Callable[[Engine], Schedule]
     if as_json:
         emit(changed)
     else:
-        show_schedule(changed, target)
+        _show_schedule(changed, target)
 
 
-@click.command("run-job")
+@main.command("run-job")
 @click.argument("job", required=False)
 @with_variables
 @with_idempotency_key
 @with_user
-@reporting
 def run_job(job: str | None, variables: dict[str, Any], target: Target, as_json: bool, **options: str | None) -> None:
     """Start a run of a job, and print its id. With no JOB, list the jobs and their parameters.
 
     --var gives a parameter. A worker does the run, and `wakeful jobs ID` shows its log.
     """
+    if job is None:
+        _list_jobs(target, as_json)
+        return
     with open_engine(target) as engine:
-        definitions = engine.job_definitions() if job is None else []
-        instance = None if job is None else engine.instance(engine.run_job(job, variables, **options))
+        instance = engine.instance(engine.run_job(job, variables, **options))
+    emit_or_say(as_json, summary_document(instance), instance.id)
+
+
+def _list_jobs(target: Target, as_json: bool) -> None:
+    with open_engine(target) as engine:
+        jobs = engine.job_definitions()
     if as_json:
-        emit(summary_document(instance) if instance else definitions)
-    elif instance:
-        say(instance.id)
-    else:
-        for definition in definitions:
-            _show_job(definition)
-
-
-def _show_job(job: "JobDefinition") -> None:
-    say(Styled(job.name, bold=True), f"  {job.description} Runs are kept for {length_text(job.retention)}.")
-    table((each.name, each.type, each.default or "required") for each in job.parameters)
+        emit(jobs)
+        return
+    for job in jobs:
+        say(Styled(job.name, bold=True), f"  {job.description} Runs are kept for {length_text(job.retention)}.")
+        table((each.name, each.type, each.default or "required") for each in job.parameters)
 
 
 # What is shown. Times are those of each schedule's zone.
 
 
-def document(schedule: "Schedule", runs: "Sequence[ScheduledRun]") -> dict[str, Any]:
-    return fields_of(schedule) | {"runs": runs}
+def _row(schedule: "Schedule", runs: "Sequence[ScheduledRun]") -> list[Piece]:
+    last: list[Piece] = [_local(schedule, runs[0].slot), _outcome(runs[0])] if runs else ["-", "-"]
+    upcoming = _local(schedule, schedule.next_slot) if schedule.next_slot and schedule.status != "paused" else "-"
+    return [schedule.name, schedule.target, schedule.when, _coloured(schedule.status), upcoming, *last]
 
 
-def show_list(found: "Sequence[tuple[Schedule, Sequence[ScheduledRun]]]") -> None:
-    rows: list[list[Piece]] = [header("NAME", "TARGET", "WHEN", "STATUS", "NEXT", "LAST", "OUTCOME")]
-    for each, runs in found:
-        last: list[Piece] = [_local(each, runs[0].slot), _outcome(runs[0])] if runs else ["-", "-"]
-        upcoming = _local(each, each.next_slot) if each.next_slot and each.status != "paused" else "-"
-        rows.append([each.name, each.target, each.when, _coloured(each.status), upcoming, *last])
-    table(rows, indent="")
-
-
-def show_schedule(schedule: "Schedule", target: Target) -> None:
+def _show_schedule(schedule: "Schedule", target: Target) -> None:
     say(Styled(schedule.name, bold=True), "  ", _coloured(schedule.status))
     variables = value_text(schedule.variables) if schedule.variables else ""
     facts = {
@@ -290,7 +270,7 @@ def show_schedule(schedule: "Schedule", target: Target) -> None:
         show_hints({target.command("schedules", "reschedule", "--", schedule.name): "Start it again"})
 
 
-def show_runs(schedule: "Schedule", runs: "Sequence[ScheduledRun]", target: Target) -> None:
+def _show_runs(schedule: "Schedule", runs: "Sequence[ScheduledRun]", target: Target) -> None:
     if runs:
         heading("Last runs")
         table([header("SLOT", "OUTCOME", "INSTANCE", ""), *(_run_row(schedule, run) for run in runs)])
@@ -323,6 +303,3 @@ def _local(schedule: "Schedule", time: datetime) -> str:
 
 def _coloured(word: str) -> Styled:
     return Styled(word, _COLOURS.get(word))
-
-
-COMMANDS = (schedules, run_job)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wakeful.cli.options.common import Target, require_deployable, with_log_format, with_port, with_target
+from wakeful.cli.commands.common import main
+from wakeful.cli.options.common import Target, TargetCommand, require_deployable, with_log_format, with_port
 from wakeful.cli.output.logs import log, logging_to_stderr
 from wakeful.cli.output.text import Styled, say
 from wakeful.errors import InvalidSetting
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from wakeful._exports import Engine, ServiceHost
 
 
-@click.command()
+@main.command(cls=TargetCommand)
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @click.option("--lease", metavar="SECONDS", help="How long a silent worker keeps its work.  [default: 30]")
 @click.option("--grace", metavar="SECONDS", help="How long a stop waits for running calls.  [default: 20]")
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 )
 @click.option("--metrics-host", metavar="ADDRESS", default="127.0.0.1", help="For that port.  [default: 127.0.0.1]")
 @with_log_format
-@with_target
 def worker(
     models: tuple[str, ...],
     lease: str | None,
@@ -95,13 +95,12 @@ def _announce(engine: "Engine") -> None:
     log.info("working on %s", without_password(engine.settings.db))
 
 
-@click.command()
+@main.command(cls=TargetCommand)
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @click.option("--host", metavar="ADDRESS", help="0.0.0.0 lets other machines in.  [default: 127.0.0.1]")
 @with_port
 @click.option("--no-worker", is_flag=True, help="Leave services and timers to other programs.")
 @with_log_format
-@with_target
 def serve(
     models: tuple[str, ...], host: str | None, port: int | None, no_worker: bool, log_format: str, target: Target
 ) -> None:
@@ -139,7 +138,7 @@ def _welcome(engine: "Engine", address: str) -> None:
         say("  ", Styled(f"{address}/welcome?code={accounts.invite()}", "cyan"))
 
 
-@click.command()
+@main.command(cls=click.Command)
 @click.argument("services", metavar="[SERVICE]...", nargs=-1)
 @click.option("--amqp", metavar="URL", help="The broker.  [default: WAKEFUL_AMQP, wakeful.toml]")
 @click.option("--app", metavar="APP", help="Your services: FILE.py or MODULE, with an optional :NAME.")
@@ -183,6 +182,3 @@ def _make_host() -> "ServiceHost":
     for registry in registries:
         serving.include(registry)
     return serving
-
-
-COMMANDS = (worker, serve, host)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 
 Command = Callable[..., None]
+_with_db = click.option(
+    "--db", metavar="URL", help="The database.  [default: WAKEFUL_DB, wakeful.toml, sqlite:///wakeful.db]"
+)
+_with_app = click.option(
+    "--app", metavar="APP", help="Your services and handlers: FILE.py or MODULE, with an optional :NAME."
+)
 with_json = click.option("--json", "as_json", is_flag=True, help="Write only JSON to standard output.")
 with_user = click.option("--user", metavar="NAME", help="Who does it.  [default: the setting user, or your login name]")
 with_key = click.option("--key", metavar="KEY", help="The business key, such as an order number.")
@@ -49,21 +55,34 @@ class Target:
         return shlex.join(["wakeful", *words[:end], *given, *words[end:]])
 
 
-def with_target(command: Command) -> Command:
-    @click.option(
-        "--db", metavar="URL", help="The database.  [default: WAKEFUL_DB, wakeful.toml, sqlite:///wakeful.db]"
-    )
-    @click.option("--app", metavar="APP", help="Your services and handlers: FILE.py or MODULE, with an optional :NAME.")
-    @wraps(command)
-    def with_flags(db: str | None, app: str | None, **arguments: Any) -> None:
-        command(target=Target(db, app), **arguments)
+class TargetCommand(click.Command):
+    """It has `--db` and `--app`, which give its function the parameter `target`."""
 
-    return with_flags
+    last_options: Sequence[Callable[[click.Command], object]] = (_with_db, _with_app)
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        for option in self.last_options:
+            option(self)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.params["target"] = Target(ctx.params.pop("db"), ctx.params.pop("app"))
+        return super().invoke(ctx)
 
 
-def reporting(command: Command) -> Command:
-    """`--db`, `--app` and `--json`, which give the parameters `target` and `as_json`."""
-    return with_target(with_json(command))
+class ReportingCommand(TargetCommand):
+    """It also has `--json`, which gives the parameter `as_json`."""
+
+    last_options = (_with_db, _with_app, with_json)
+
+
+class Group(click.Group):
+    command_class = ReportingCommand
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several options as one decorator. The help lists them in this order."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
 def with_variables(command: Command) -> Command:
@@ -100,7 +119,7 @@ class Time(click.ParamType):  # type: ignore[type-arg]  # It is generic only in 
         return duration.delta
 
 
-_OPTIONS = {
+_FILTERS = {
     "process": click.option("--process", metavar="NAME", multiple=True, help="Only in this process, or called by it."),
     "version": click.option("--version", metavar="N", type=click.IntRange(1), help="Only in this version."),
     "element": click.option("--element", metavar="ID", multiple=True, help="Only failures at this element."),
@@ -112,13 +131,12 @@ _OPTIONS = {
 
 
 def with_filters(command: Command) -> Command:
+    @together(*_FILTERS.values())
     @wraps(command)
     def with_flags(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _OPTIONS}
+        given = {name: arguments.pop(name) for name in _FILTERS}
         command(filters={name: value for name, value in given.items() if value not in (None, ())}, **arguments)
 
-    for option in reversed(_OPTIONS.values()):
-        option(with_flags)
     return with_flags
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from wakeful.cli.options.common import Group
 from wakeful.cli.output.text import Styled, say
 from wakeful.errors import Finding, ModelError, WakefulError
 
@@ -33,7 +34,9 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM unwinds as Ctrl-C does, so that work in hand is finished or handed back."""
 
 
-class Commands(click.Group):
+class Commands(Group):
+    group_class = Group
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

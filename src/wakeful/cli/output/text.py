@@ -73,6 +73,13 @@ def table(rows: Iterable[Sequence[Piece]], indent: str = "  ") -> None:
         click.echo((indent + "  ".join(cells)).rstrip())
 
 
+def show_list(titles: Sequence[str], rows: Iterable[Sequence[Piece]], if_empty: str) -> None:
+    if found := list(rows):
+        table([header(*titles), *found], indent="")
+    else:
+        say(if_empty, err=True)
+
+
 def show_facts(facts: Mapping[str, object], dim: bool = True) -> None:
     """Names and texts, side by side. Anything else stands for a fact that does not apply."""
     table(
@@ -80,12 +87,6 @@ def show_facts(facts: Mapping[str, object], dim: bool = True) -> None:
         for name, text in facts.items()
         if text and isinstance(text, str)
     )
-
-
-def show_values(title: str, values: Mapping[str, object]) -> None:
-    if values:
-        heading(title)
-        table((name, value_text(value)) for name, value in values.items())
 
 
 def say_if_more(has_more: bool, limit: int) -> None:
