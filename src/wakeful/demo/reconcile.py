@@ -60,7 +60,7 @@ class Reconciliation:
         return all(self.checks.values())
 
 
-def draw_up(
+def reconcile(
     engine: Engine,
     shop: Shop,
     ids: list[str],

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from wakeful import Engine, Hold, Instance, ResumeReport, Status
-from wakeful.demo.reconcile import Healing, Reconciliation, draw_up
+from wakeful.demo.reconcile import Healing, Reconciliation, reconcile
 from wakeful.demo.shop import CHARGE, Shop, order
 
 MODEL = Path(__file__).with_name("order.bpmn")
@@ -21,7 +21,7 @@ LOST_ANSWERS = 8
 QUICK_HOLD = {"failing_for": 0, "probe_every": 0.3, "max_probe_every": 0.3, "release_rate": 20, "double_every": 0.2}
 """The defaults take minutes, as a real outage does."""
 STAYS_DOWN = 1.0
-PATIENCE = 60
+WAIT_TIMEOUT = 60
 """Seconds to wait for one order."""
 
 
@@ -64,7 +64,7 @@ class _Story:
                 resume = self._resume(engine, preview)
         with self._new_engine(heals=True) as engine, engine.running():
             healing = self._healing(engine, self._unwatched_outage(engine))
-            return draw_up(engine, self._shop, self._ids, preview, changed, resume, healing)
+            return reconcile(engine, self._shop, self._ids, preview, changed, resume, healing)
 
     def _ordinary_day(self, engine: Engine) -> None:
         self._narrator.scene(f"{len(BEFORE_OUTAGE)} orders come in")
@@ -100,7 +100,7 @@ class _Story:
             report = engine.resume(job=preview.job_id, simulate=False, on_progress=advance)
         # Recovered means that the failed step has succeeded. The steps after it may still be under way.
         for id in report.recovered:
-            engine.wait(id, PATIENCE)
+            engine.wait(id, WAIT_TIMEOUT)
         self._narrator.tell(f"{len(report.recovered)} recovered, {len(report.failed_again)} failed again.")
         return report
 
@@ -108,7 +108,9 @@ class _Story:
         self._narrator.scene("It goes down again, at night. This time the engine may heal by itself")
         self._shop.payments.go_down(LOST_ANSWERS)
         first = self._start(engine, UNWATCHED_FIRST)
-        self._narrator.tell(f"The first orders fail as before: {_tally([engine.wait(id, PATIENCE) for id in first])}.")
+        self._narrator.tell(
+            f"The first orders fail as before: {_tally([engine.wait(id, WAIT_TIMEOUT) for id in first])}."
+        )
         rest = self._start(engine, UNWATCHED_REST)
         _wait_until(lambda: _hold_on_payments(engine))
         time.sleep(STAYS_DOWN)
@@ -147,7 +149,7 @@ class _Story:
         ids, orders = self._start(engine, numbers), []
         with self._narrator.progress() as advance:
             for id in ids:
-                orders.append(engine.wait(id, PATIENCE))
+                orders.append(engine.wait(id, WAIT_TIMEOUT))
                 advance(len(orders), len(ids))
         return orders
 
@@ -164,7 +166,7 @@ def _hold_on_payments(engine: Engine) -> Hold | None:
 
 def _wait_until(condition: Callable[[], object]) -> None:
     """If it never holds, the account will show that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_TIMEOUT
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
 

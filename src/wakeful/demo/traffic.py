@@ -45,7 +45,7 @@ def open_shop() -> Iterator[Engine]:
         for name in (MAIL, "demo.repay", "demo.count-stock", "demo.forecast", "demo.buy"):
             engine.service(name)(lambda call: None)
         engine.deploy(MODEL, Path(__file__).with_name("refund.bpmn"), _restock())
-        _live_the_past(engine, shop, clock, numbers)
+        _simulate_history(engine, shop, clock, numbers)
         customers = threading.Thread(target=_keep_ordering, args=(engine, shop, numbers, closing))
         with engine.running():
             customers.start()
@@ -69,7 +69,7 @@ def _restock() -> Process:
     return restock
 
 
-def _live_the_past(engine: Engine, shop: Shop, clock: _LateClock, numbers: Iterator[int]) -> None:
+def _simulate_history(engine: Engine, shop: Shop, clock: _LateClock, numbers: Iterator[int]) -> None:
     engine.schedule("demo-restock", "demo-restock", every="1 minute", user="demo")
     engine.schedule("demo-nightly-preview", "job:resume", cron="30 2 * * *", timezone="Europe/Berlin", user="demo")
     shop.payments.latency = 0

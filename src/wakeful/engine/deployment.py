@@ -32,20 +32,20 @@ _KEEP_ANY = 2**63
 _REVERT_EVERY = timedelta(seconds=1)
 _ANY_NAME = "wakeful.any-name"
 
-is_only_looking = ContextVar("is_only_looking", default=False)
+in_inspection_mode = ContextVar("in_inspection_mode", default=False)
 
 
 @contextmanager
-def only_looking() -> Iterator[None]:
+def inspection_mode() -> Iterator[None]:
     """For importing an app only to inspect it, or to run one command with it.
 
     Inside this, deploying brings no older content back, and declaring changes no schedule that exists.
     """
-    reset = is_only_looking.set(True)
+    reset = in_inspection_mode.set(True)
     try:
         yield
     finally:
-        is_only_looking.reset(reset)
+        in_inspection_mode.reset(reset)
 
 
 class Deployer:
@@ -81,11 +81,11 @@ class Deployer:
                 each.source,
                 each.model.tag,
                 _starts(each.model),
-                _KEEP_ANY if is_only_looking.get() else 0 if make_latest else self._kept_version(each.model.name),
+                _KEEP_ANY if in_inspection_mode.get() else 0 if make_latest else self._kept_version(each.model.name),
             )
             for each in readings
         ]
-        stored = self._store(new, force and not is_only_looking.get())
+        stored = self._store(new, force and not in_inspection_mode.get())
         versions = {each.name: each.version for each in stored}
         for source in sources:
             if isinstance(source, Process):

@@ -28,7 +28,7 @@ from wakeful.core.data.effects import Message
 from wakeful.core.data.state import DEFAULT_TTL
 from wakeful.core.repair.locate import Place
 from wakeful.engine.declaring import operation
-from wakeful.engine.deployment import Deployer, is_only_looking
+from wakeful.engine.deployment import Deployer, in_inspection_mode
 from wakeful.engine.messages import MessageService
 from wakeful.engine.reads import Reads
 from wakeful.engine.run_logs import with_job_outcomes
@@ -577,7 +577,7 @@ class Operations(Reads):
         process, values = self._schedules.target(target, variables)
         request = ScheduleRequest("declare", user, Plan(process, timing, values, *rest), is_forced=is_forced)
         request = validation.with_terms(request, timing, if_revision, anchor)
-        return self._schedules.declare(name, request, only_if_new=is_only_looking.get())
+        return self._schedules.declare(name, request, only_if_new=in_inspection_mode.get())
 
     @operation
     def find_schedule(self, name: str) -> Schedule:

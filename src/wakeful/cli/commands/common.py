@@ -46,10 +46,10 @@ def open_engine(target: Target, create: bool | None = False, **settings: Any) ->
     With `create=None`, the setting says whether a missing database is created.
     """
     from wakeful.cli.options.app import make_engine
-    from wakeful.engine.deployment import only_looking
+    from wakeful.engine.deployment import inspection_mode
 
     with logging_to_stderr(logging.ERROR), _stdout_kept_clean():
-        with only_looking():
+        with inspection_mode():
             engine = make_engine(target, create=create, **settings)
         with engine:
             yield engine

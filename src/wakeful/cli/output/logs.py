@@ -32,16 +32,16 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": hidden(record.getMessage()),
         }
-        around = _around()
+        context = _context_fields()
         for name in FIELDS:
-            if (value := getattr(record, name, around.get(name))) is not None:
+            if (value := getattr(record, name, context.get(name))) is not None:
                 line[name] = value if isinstance(value, int | float) else hidden(str(value))
         if traceback := _traceback(self, record):
             line["exception"] = traceback
         return json.dumps(line)
 
 
-def _around() -> dict[str, str | None]:
+def _context_fields() -> dict[str, str | None]:
     """What is known of the code that logs."""
     from wakeful.telemetry.tracing import current_trace_id
 
