@@ -9,7 +9,7 @@ from lxml import etree
 from support import jpdl, only_on, sql
 
 from wakeful import Process
-from wakeful.core.data import path
+from wakeful.core.data import effects
 
 pytestmark = only_on("sqlite")
 
@@ -58,7 +58,7 @@ def test_a_move_takes_no_flow_and_a_skip_does(engine, start):
     engine.skip(id)
     engine.cancel(id)
     assert having(engine, id, "taken", "skipped", "cancelled") == ({"start"}, {"b"}, {"a", "c"}, {"bc"})
-    assert not {event.kind for event in engine.history(id)} & set(path.PATH_KINDS)
+    assert not {event.kind for event in engine.history(id)} & set(effects.PATH_KINDS)
 
 
 def test_a_boundary_event_cancels_a_scope_with_all_inside(engine, start, clock):
@@ -140,7 +140,7 @@ def test_a_history_of_format_1_has_its_flows_inferred(engine, url, start):
     engine.signal(id)
     engine.cancel(id)
     for revision, entries in sql(url, "SELECT revision, entries FROM wakeful_history"):
-        old = [entry for entry in msgspec.msgpack.decode(entries) if entry[0] not in path.PATH_KINDS]
+        old = [entry for entry in msgspec.msgpack.decode(entries) if entry[0] not in effects.PATH_KINDS]
         sql(url, "UPDATE wakeful_history SET entries = ? WHERE revision = ?", msgspec.msgpack.encode(old), revision)
     assert having(engine, id, "cancelled") == ({"b"}, {"long", "ab"})
 

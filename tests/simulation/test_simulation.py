@@ -11,7 +11,7 @@ from simulation.run import simulate
 
 from wakeful import Engine
 from wakeful.core import accept
-from wakeful.core.nodes import run_handler, timers
+from wakeful.core.nodes import actions, timers
 from wakeful.schedules.slots import Turn
 from wakeful.store.sqlite import commit
 
@@ -63,7 +63,7 @@ def without_the_revision_check(monkeypatch):
 
 
 def with_handlers_errors_swallowed(monkeypatch):
-    real = run_handler.attempt
+    real = actions.attempt
 
     def attempt(function, ctx):
         def quiet(ctx):
@@ -72,7 +72,7 @@ def with_handlers_errors_swallowed(monkeypatch):
 
         return real(quiet, ctx)
 
-    monkeypatch.setattr(run_handler, "attempt", attempt)
+    monkeypatch.setattr(actions, "attempt", attempt)
 
 
 def with_timers_due_at_once(monkeypatch):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeful.core.data import path
+from wakeful.core.data import effects
 from wakeful.core.data.effects import HistoryEntry
 from wakeful.diagrams.scene import Move, moves_of
 from wakeful.model import Await, End, Fork, Group, Model, Node, Reinvoke, Routing, Scope, Sleep, Throw
@@ -70,11 +70,11 @@ class _Walk:
         match kind:
             case "entered":
                 self._enter(element, time)
-            case path.TOOK:
+            case effects.TOOK:
                 self._named.add(detail["to"])
                 self._go(detail["from"], self._moves[detail["from"]][detail["flow"]])
                 self._tokens.spend(detail["from"], detail["to"])
-            case path.DIVERTED if detail["to"] not in self._placed:
+            case effects.DIVERTED if detail["to"] not in self._placed:
                 self._divert(detail["from"], detail["to"])
                 source = self._nodes[detail["from"]]
                 if source.behaviour == _CHOICE_OF_EVENTS and any(flow.target == detail["to"] for flow in source.flows):
@@ -83,7 +83,7 @@ class _Walk:
             case "moved":
                 self._divert(element, detail["to"])
                 self._tokens.spend(element, None)
-            case path.INTERRUPTED:
+            case effects.INTERRUPTED:
                 self._cancel(detail["from"])
             case "failed" | "faulted":
                 self._cancel(element)

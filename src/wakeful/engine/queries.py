@@ -10,7 +10,7 @@ from functools import partial
 from operator import attrgetter
 
 from wakeful import arguments
-from wakeful.core.data import path, reply_tokens
+from wakeful.core.data import effects, reply_tokens
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import InvalidArgument, WaitTimeout
@@ -175,7 +175,7 @@ def events_of(rows: Iterable[HistoryRow]) -> Iterator[HistoryEvent]:
         HistoryEvent(row.time, kind, element, detail or {})
         for row in rows
         for kind, element, detail in row.entries
-        if kind not in path.PATH_KINDS
+        if kind not in effects.PATH_KINDS
     )
 
 

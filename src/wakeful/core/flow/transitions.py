@@ -3,8 +3,8 @@
 from contextlib import suppress
 from functools import partial
 
+from wakeful.core.data import effects
 from wakeful.core.data import operations as op
-from wakeful.core.data import path
 from wakeful.core.data.tokens import ROOT, Token, WaitKind
 from wakeful.core.flow import timed_out_waits
 from wakeful.core.kernel import evaluation, mappings, variables
@@ -171,7 +171,7 @@ def map_outputs(step: Step, token: Token, operation: op.MapOutputs) -> None:
 def leave(step: Step, token: Token, operation: op.Leave) -> None:
     if operation.transition is None and (target := step.graph.shortcuts.get(token.node)):
         if target in step.graph.merges:
-            path.note_flow(step.effects, token.node, target, 0)
+            effects.note_flow(step.effects, token.node, target, 0)
         _depart(step, token, target)
         return
     node = step.graph.nodes[token.node]
@@ -218,7 +218,7 @@ def route(step: Step, token: Token, operation: op.Route) -> None:
 def take(step: Step, token: Token, operation: op.Take) -> None:
     flow = step.graph.nodes[token.node].flows[operation.flow]
     if flow.target in step.graph.merges:
-        path.note_flow(step.effects, token.node, flow.target, operation.flow)
+        effects.note_flow(step.effects, token.node, flow.target, operation.flow)
     _depart(step, token, flow.target)
     if flow.actions or step.graph.process_actions or step.graph.has_groups:
         _travel(step, token, flow, operation.flow)
@@ -238,7 +238,7 @@ def _travel(step: Step, token: Token, flow: Flow, position: int) -> None:
 
 
 def divert(step: Step, token: Token, operation: op.Divert) -> None:
-    path.note_diversion(step.effects, token.node, operation.boundary)
+    effects.note_diversion(step.effects, token.node, operation.boundary)
     _depart(step, token, operation.boundary, operation.values)
 
 

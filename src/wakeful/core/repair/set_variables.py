@@ -12,7 +12,7 @@ from wakeful.core.kernel import evaluation, facts, mappings, variables
 from wakeful.core.kernel.context import ActionFailed, MissingHandler, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
-from wakeful.core.nodes import run_handler, service_calls, user_tasks
+from wakeful.core.nodes import actions, service_calls, user_tasks
 from wakeful.core.repair import locate
 from wakeful.core.repair.locate import OpenIncidents, Place
 from wakeful.errors import ExpressionError, Misuse, UnstorableValue
@@ -163,7 +163,7 @@ def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
 
 def _asked_by_proxy(step: Step, token: Token, proxy: Proxy) -> tuple[str, Encoded]:
     kind = as_proxy(require(step, proxy.handle.name))
-    ctx = run_handler.context(step, token, proxy.handle, token.node, "action")
+    ctx = actions.handler_context(step, token, proxy.handle, token.node, "action")
     if kind:
         attempt(lambda ctx: kind().on_perform_call(ctx), ctx)
     if ctx.asked.call is None:

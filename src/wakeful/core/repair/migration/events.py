@@ -8,8 +8,7 @@ from wakeful.core.flow import transitions
 from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
 from wakeful.core.nodes import dispatch, subscriptions, timers
-from wakeful.core.repair.migration.plan import Plan, schedule_of
-from wakeful.core.repair.migration.stacks import TaskPlaces
+from wakeful.core.repair.migration.plan import Plan, TaskPlaces, schedule_of
 from wakeful.errors import CannotRepair, WakefulError
 from wakeful.failure import Failure
 from wakeful.model import CatchEvent, Sleep, Timer, Trigger

@@ -206,3 +206,7 @@ def kind_of(node: Node) -> str:
     if loop.collection is None and loop.count is None:
         return f"{text} in a loop with a condition"
     return f"{text} in a {'parallel' if loop.parallel else 'sequential'} loop{' over items' if loop.item else ''}"
+
+
+TaskPlaces = Mapping[int, tuple[str, int]]
+"""By number, the element and the position that each task has in the old version."""
