@@ -36,7 +36,7 @@ POSITIONS = """
     Subscription: number position kind name key listed
     Actors: assignee users groups
     OpenTask: number node position since name actors description due follow_up priority form form_values variables
-        phase left_by
+        state left_by
     Done: node variables inner
     Looping: total base started completed live shown unshown
     Proxy: handle handles_errors service request

@@ -68,7 +68,7 @@ def signal(
     step.require_live()
     token, number = _signalled_token(step, at, wait)
     task = user_tasks.numbered(token, number)
-    if task := task if task and task.phase == "open" else next(iter(user_tasks.signalling(step, token)), None):
+    if task := task if task and task.state == "open" else next(iter(user_tasks.signalling(step, token)), None):
         user_tasks.complete(step, token, task, transition, values, user)
         return
     node = step.graph.nodes[token.node]
@@ -97,7 +97,7 @@ def _signalled_token(step: Step, at: str | None, wait: str | None) -> tuple[Toke
     found = [
         token
         for own, token in sorted(waiting.items())
-        if wait is None or own == number or ((task := user_tasks.numbered(token, number)) and task.phase == "open")
+        if wait is None or own == number or ((task := user_tasks.numbered(token, number)) and task.state == "open")
     ]
     if at is not None:
         by_label = [token for token in found if step.graph.nodes[token.node].name == at]
@@ -145,7 +145,7 @@ def complete_task(
 def _open_task(step: Step, number: int) -> tuple[Token, OpenTask]:
     token = step.owner(number)
     task = user_tasks.numbered(token, number)
-    if token is None or task is None or task.phase != "open":
+    if token is None or task is None or task.state != "open":
         raise unknown_task(wait_id(step.instance_id, number))
     return token, task
 

@@ -239,7 +239,7 @@ class Instance:
         timers = tuple(sorted(self._timers(token), key=lambda timer: timer.due))
         handler = stall.handler if stall else None
         element = token.node or self.process
-        tasks = tuple(wait_id(self.id, task.number) for task in token.tasks if token.id and task.phase == "open")
+        tasks = tuple(wait_id(self.id, task.number) for task in token.tasks if token.id and task.state == "open")
         listening = (timers, tuple(self._subscriptions(token)), wait.child if wait else None, tasks)
         return number, Wait(wait_id(self.id, number), element, kind, since, service, reply_token, handler, *listening)
 

@@ -151,7 +151,7 @@ def _of_instance(environment: Environment, head: Head, rows: list[StoredTask]) -
 def _as_it_stands(step: Step, row: StoredTask, definitions: Definitions) -> Task | None:
     token = step.owner(row.task.number)
     task = user_tasks.numbered(token, row.task.number)
-    if token is None or task is None or task.phase != "open":
+    if token is None or task is None or task.state != "open":
         return None
     inputs = variables.visible([locals_of(each) for each in step.lineage(token)])
     own = replace(task, variables=dict(variables.load_all(step, task.variables)))

@@ -155,7 +155,7 @@ class OpenTask(Record):
     form: str | None = None
     form_values: Encoded = field(default_factory=dict)
     variables: Slots = field(default_factory=dict)
-    phase: Literal["new", "open", "ended"] = "new"
+    state: Literal["new", "open", "ended"] = "new"
     """It is kept before and after it is open, for its listeners."""
     left_by: int = ROOT
     """The token that has left it behind."""

@@ -39,7 +39,7 @@ def age(lineage: Iterable[Token], since: datetime) -> tuple[datetime, datetime |
     """Since when the first token has waited at its node, with the waits that this continues, and when it was due."""
     token, *_ = holders = list(lineage)
     earlier = [each for holder in holders for each in holder.timeouts if each.is_back and each.element == token.node]
-    dues = (*(task.due for task in token.tasks if task.phase == "open"), *(each.due for each in earlier))
+    dues = (*(task.due for task in token.tasks if task.state == "open"), *(each.due for each in earlier))
     since = token.wait.since if token.wait else since
     return min((since, *(each.since for each in earlier))), min(filter(None, dues), default=None)
 

@@ -23,7 +23,7 @@ def share_writes(step: Step, run: Token) -> None:
     loop = step.graph.nodes[run.node].loop
     if loop and loop.isolated:
         written = {name: run.variables.pop(name) for name in list(run.variables) if not loop.is_own(name)}
-        updates.hand_over(step, run, written)
+        updates.merge_run(step, run, written)
 
 
 def before_interrupt(step: Step, holder: Token, cause: Token | None = None) -> None:

@@ -100,7 +100,7 @@ def build_request(
     return service, dict(map_values(request.mappings, *resolvers))
 
 
-def hand_over(step: Step, token: Token, transfers: Iterable[Transfer]) -> Encoded:
+def export(step: Step, token: Token, transfers: Iterable[Transfer]) -> Encoded:
     """The variables for another instance."""
     values: Encoded = {}
     for transfer in transfers:
@@ -114,7 +114,7 @@ def hand_over(step: Step, token: Token, transfers: Iterable[Transfer]) -> Encode
     return values
 
 
-def take_over(step: Step, token: Token, transfers: Iterable[Transfer], theirs: Encoded, copies_null: bool) -> None:
+def import_from(step: Step, token: Token, transfers: Iterable[Transfer], theirs: Encoded, copies_null: bool) -> None:
     """Set variables from those of another instance."""
     resolve = evaluation.resolver(step, token, [dict(theirs)])
     taken = [(each, theirs if each.mappings is None else map_values(each.mappings, resolve)) for each in transfers]

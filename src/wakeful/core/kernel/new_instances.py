@@ -37,7 +37,7 @@ def running(step: Step, process: str, version: int, key: str | None, planned: It
     return lookups.holder(process, key)
 
 
-def taken(process: str, key: str | None, holder: str) -> str:
+def key_taken(process: str, key: str | None, holder: str) -> str:
     return f"{process!r} is a singleton, and {holder} is running{f' with the key {key!r}' if key else ''}"
 
 
@@ -69,7 +69,7 @@ def root(
     return NewInstance(id, replace(begin, origin=origin, trace=state.trace, relays=state.relays))
 
 
-def announce(step: Step, element: str | None, new: NewInstance) -> None:
+def create(step: Step, element: str | None, new: NewInstance) -> None:
     step.effects.new_instances += (new,)
     for signal in step.effects.published:
         signal.served.append(new.id)  # It was thrown before that one began.
@@ -82,7 +82,7 @@ def successor(step: Step, values: Encoded) -> NewInstance:
         version = step.lookups.version_to_call(process, "latest", None)
         holder = running(step, process, version, step.key)
         if holder not in (None, step.instance_id):
-            raise Misuse(taken(process, step.key, holder or ""))
+            raise Misuse(key_taken(process, step.key, holder or ""))
         new = root(step, process, version, step.key, values)
     # It gets no trace, or a process that re-invokes itself for years would be one trace.
     state = step.state

@@ -259,7 +259,7 @@ class Step:
             self.clear_stall(token)
         token.todo.clear()
         if token.tasks and token.id != ROOT:
-            token.tasks = [task for task in token.tasks if task.phase == "open"]
+            token.tasks = [task for task in token.tasks if task.state == "open"]
             kept = {0, *(task.number for task in token.tasks)}
             self.cancel_timers(token, {armed.number for armed in token.timers if armed.task not in kept})
         self.close_wait(token, answered=answered)
@@ -267,7 +267,7 @@ class Step:
 
     def _hand_listeners_to_root(self, token: Token) -> None:
         """Those of ended tasks and tokens, which the token was yet to run. The root takes those tasks too."""
-        ended = {task.number: task for task in token.tasks if task.phase == "ended"}
+        ended = {task.number: task for task in token.tasks if task.state == "ended"}
         # A listener that has failed is dropped. One that only lacks its handler in this program is not.
         has_failed = token.stall and token.stall.handler is None
         kept: list[Operation] = []
@@ -328,7 +328,7 @@ class Step:
 
     def end_task(self, token: Token, task: OpenTask, completed: bool) -> list[Operation]:
         """Gives what is then to do for it, as a stack."""
-        task.phase = "ended"
+        task.state = "ended"
         self.effects.tasks[task.number] = None
         self.cancel_timers(token, {armed.number for armed in token.timers if armed.task == task.number})
         event = Event.TASK_END if completed else Event.TASK_CANCEL
@@ -336,7 +336,7 @@ class Step:
 
     def _leave_tasks(self, token: Token) -> None:
         root = self.state.tokens[ROOT]
-        for task in [task for task in token.tasks if task.phase == "open"]:
+        for task in [task for task in token.tasks if task.state == "open"]:
             leftovers = "cancel" if token is root or self.cancels_tasks else self.tasks_at(task.node).leftovers
             token.tasks.remove(task)
             root.tasks.append(task)

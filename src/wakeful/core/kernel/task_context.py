@@ -42,7 +42,7 @@ def as_priority(value: object) -> int | str | None:
 
 def publish(step: Step, task: OpenTask) -> None:
     """Have the task list show it as it is now."""
-    if task.phase == "open":
+    if task.state == "open":
         step.effects.tasks[task.number] = replace(task, variables=dict(variables.load_all(step, task.variables)))
 
 

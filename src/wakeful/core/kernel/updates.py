@@ -82,7 +82,7 @@ def _write_through(step: Step, token: Token, name: str, value: bytes, shared: li
         run.updates = (run.updates or {}) | {name: Update(run.variables[name], True)}
 
 
-def hand_over(step: Step, run: Token, written: Slots) -> None:
+def merge_run(step: Step, run: Token, written: Slots) -> None:
     """Write what a run has written to the variables around it, with the total in place of each copy."""
     parent = step.state.tokens[run.parent]
     chain = variables.scopes(step, parent)

@@ -287,7 +287,7 @@ def _run_handler(
     for service, body in asked.notifications:
         service_calls.send(step, token, ctx.element, service, body)
     for new in asked.new_instances:
-        new_instances.announce(step, ctx.element, new)
+        new_instances.create(step, ctx.element, new)
     step.effects.outbox += asked.outbox
     step.effects.schedules += tuple(asked.schedules)
     if asked.successor is not None:
@@ -295,7 +295,7 @@ def _run_handler(
     for event in reversed(asked.events):
         token.todo += step.task_runs(event, task) if task else step.event_runs(event, ctx.element)
     token.todo += reversed(creations)
-    if task and task.phase == "open":
+    if task and task.state == "open":
         publish(step, task)
         if task.actors.assignee != assignee and ctx.event not in (Event.TASK_UPDATE, Event.TASK_ASSIGN):
             token.todo.append(op.NoteAssignment(task.number))

@@ -27,7 +27,7 @@ def _target(step: Step, token: Token, behaviour: CallProcess) -> tuple[str, int,
     wanted = evaluation.name_of(behaviour.version, resolve, "the called version") if behaviour.version else None
     version = step.lookups.version_to_call(process, behaviour.binding, wanted)
     key = evaluation.text_of(behaviour.key, resolve)
-    values = mappings.hand_over(step, token, behaviour.inputs)
+    values = mappings.export(step, token, behaviour.inputs)
     if not behaviour.copies_null:
         values = {name: data for name, data in values.items() if data != NULL}
     return process, version, check_name(key, "a business key") if key else None, values
@@ -38,7 +38,7 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
     process, version, key, values = _target(step, token, step.behaviour(token, CallProcess))
     new_instances.require_start(step, process, version)
     if holder := new_instances.running(step, process, version, key):
-        faults.throw(step, token, Fault(new_instances.START_FAILED, new_instances.taken(process, key, holder)))
+        faults.throw(step, token, Fault(new_instances.START_FAILED, new_instances.key_taken(process, key, holder)))
         return
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, secret = step.lookups.new_identity()
@@ -113,7 +113,7 @@ def accept_report(step: Step, report: instance_messages.Report) -> None:
 
 def map_outputs(step: Step, token: Token, operation: op.MapChildOutputs) -> None:
     behaviour = step.behaviour(token, CallProcess)
-    mappings.take_over(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
+    mappings.import_from(step, token, behaviour.outputs, operation.values, behaviour.copies_null)
 
 
 def rethrow(step: Step, token: Token, operation: op.Rethrow) -> None:
@@ -135,7 +135,7 @@ def detach(step: Step, token: Token, behaviour: Detach) -> None:
         faults.throw(step, token, fault)
         return
     if new:
-        new_instances.announce(step, token.node, new)
+        new_instances.create(step, token.node, new)
     else:
         step.effects.record("already-running", token.node, {"instance": id, "process": process})
     if behaviour.result:
@@ -146,7 +146,7 @@ def detach(step: Step, token: Token, behaviour: Detach) -> None:
 def reinvoke(step: Step, token: Token, behaviour: Reinvoke) -> None:
     try:
         with new_instances.failing_as_fault("re-invoke"):
-            values = mappings.hand_over(step, token, behaviour.inputs)
+            values = mappings.export(step, token, behaviour.inputs)
         new_instances.successor(step, values)
     except Fault as fault:
         faults.throw(step, token, fault)

@@ -95,7 +95,7 @@ def _throw(step: Step, token: Token, behaviour: kinds.Throw) -> None:
     resolve = evaluation.resolver(step, token)
     code = evaluation.name_of(behaviour.computed_code, resolve, "a code") if behaviour.computed_code else behaviour.code
     fault = Fault(code, evaluation.text_of(behaviour.message, resolve))
-    data = mappings.hand_over(step, token, behaviour.data)
+    data = mappings.export(step, token, behaviour.data)
     if behaviour.escalates:
         step.require_room(1)
         token.todo.append(op.Leave())

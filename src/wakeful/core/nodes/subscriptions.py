@@ -121,7 +121,7 @@ def collect_message(step: Step, mailbox: str) -> None:
 
 def broadcast(step: Step, token: Token, behaviour: Broadcast) -> None:
     name = evaluation.name_of(behaviour.name, evaluation.resolver(step, token), "a signal's name")
-    values = mappings.hand_over(step, token, behaviour.variables)
+    values = mappings.export(step, token, behaviour.variables)
     depth = 0 if step.state.has_waited else step.depth_below()
     if step.state.relays >= step.loop_limit:
         what = f"{step.state.relays:,} signals have each led to the next without waiting for anything else"

@@ -109,17 +109,17 @@ def note_assignment(step: Step, token: Token, operation: op.NoteAssignment) -> N
         swimlane = step.task_definition(task).swimlane
         if swimlane and task.actors != Actors():
             step.state.swimlanes[swimlane] = deepcopy(task.actors)
-        if task.actors.assignee or task.phase == "open":
+        if task.actors.assignee or task.state == "open":
             token.todo += step.task_runs(Event.TASK_ASSIGN, task)
-        if task.phase == "open":
+        if task.state == "open":
             token.todo += step.task_runs(Event.TASK_UPDATE, task)
 
 
 def await_tasks(step: Step, token: Token, _: op.AwaitTasks) -> None:
     leave = step.tasks_at(token.node).leave
     for task in token.tasks:
-        if task.phase == "new":
-            task.phase = "open"
+        if task.state == "new":
+            task.state = "open"
             publish(step, task)
     if token.wait:
         return
@@ -138,12 +138,12 @@ def signalling(step: Step, token: Token) -> list[OpenTask]:
     """The open tasks whose completion counts towards moving the token, oldest first."""
     if token.id == ROOT or not token.tasks or step.tasks_at(token.node).leave in ("never", "unsynchronized"):
         return []
-    return [task for task in token.tasks if task.phase == "open" and step.task_definition(task).signalling]
+    return [task for task in token.tasks if task.state == "open" and step.task_definition(task).signalling]
 
 
 def require_unblocked(step: Step, token: Token, besides: OpenTask | None = None) -> None:
     for task in token.tasks:
-        if task is not besides and task.phase == "open" and step.task_definition(task).blocking:
+        if task is not besides and task.state == "open" and step.task_definition(task).blocking:
             raise Misuse(f"the token cannot leave {token.node!r} while the blocking task {task.name!r} is open")
 
 

@@ -38,7 +38,7 @@ def move(
                 step.remove(other)
     loop_results.before_interrupt(step, mover, found[0])
     set_variables.write(step, variables.scopes(step, mover)[1:], values)
-    remaining = skip.vacate(step, mover)
+    remaining = skip.interrupt_node(step, mover)
     timers.release_held(step, mover)
     step.effects.record("moved", origin, {"to": target, "user": user})
     step.wake(mover, [op.Divert(target), *remaining])
@@ -116,10 +116,9 @@ def _require_alone(step: Step, token: Token, mover: Token, target: str) -> None:
 def _require_whole_joins(step: Step, mover: Token, others: list[Token], target: str, end_others: bool) -> None:
     """A join that was out of balance before is no reason to refuse: the move may be meant to repair that."""
     staying = [reachability.position(step, token) for token in others]
-    before = set() if end_others else reachability.starved(step.graph, [*staying, reachability.position(step, mover)])
-    if starved := reachability.starved(step.graph, [*staying, (target, True)]) - before:
+    before = set() if end_others else reachability.deadlocks(step.graph, [*staying, reachability.position(step, mover)])
+    if stuck := reachability.deadlocks(step.graph, [*staying, (target, True)]) - before:
         advice = "end the others with it, or " if others else ""
         raise CannotRepair(
-            f"with the token at {target!r}, the join {min(starved)!r} would wait for ever; "
-            f"{advice}choose another element"
+            f"with the token at {target!r}, the join {min(stuck)!r} would wait for ever; {advice}choose another element"
         )

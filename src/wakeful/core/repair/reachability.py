@@ -20,7 +20,7 @@ def position(step: Step, token: Token) -> Position:
     return target or token.node, bool(target or token.wait)
 
 
-def starved(graph: Graph, positions: Iterable[Position]) -> set[str]:
+def deadlocks(graph: Graph, positions: Iterable[Position]) -> set[str]:
     """The parallel joins at which the tokens of one scope cannot all be matched up."""
     positions = list(positions)
     return {

@@ -37,7 +37,7 @@ def skip(
     step: Step, place: Place, incidents: OpenIncidents, transition: str | None, values: Encoded, user: str
 ) -> Place:
     """Gives a place that can mean nothing else later on."""
-    if (number := _loose_work(step, place, incidents, bool(values) or transition is not None)) is not None:
+    if (number := _work_without_token(step, place, incidents, bool(values) or transition is not None)) is not None:
         step.effects.release(number)
         element, one_way = incidents[number]
         step.effects.record("skipped", element, {"what": "one-way call" if one_way else "input", "user": user})
@@ -56,7 +56,7 @@ def skip(
         token.todo.pop()
     if (transition is not None or not what) and not _choose_anew(step, token, transition):
         way_out = _way_out(step, token, transition)
-        token.todo = [way_out, *vacate(step, token)]
+        token.todo = [way_out, *interrupt_node(step, token)]
     step.clear_stall(token)
     timers.release_held(step, token)
     step.effects.record("skipped", token.node, given(what=what, transition=transition, user=user))
@@ -64,7 +64,7 @@ def skip(
     return exact
 
 
-def _loose_work(step: Step, place: Place, incidents: OpenIncidents, needs_token: bool) -> int | None:
+def _work_without_token(step: Step, place: Place, incidents: OpenIncidents, needs_token: bool) -> int | None:
     """A one-way call that has failed, or a stored input that cannot be applied. Neither belongs to a token."""
     if place.number is not None:
         is_loose = place.number in incidents and (place.number < 0 or incidents[place.number].one_way)
@@ -152,7 +152,7 @@ def _needs_transition(step: Step, token: Token) -> UnknownTransition | CannotRep
     return UnknownTransition(f"to skip {token.node!r}, name the transition to take; it has {known}")
 
 
-def vacate(step: Step, token: Token) -> list[op.Operation]:
+def interrupt_node(step: Step, token: Token) -> list[op.Operation]:
     """End all that the token does at its node. Gives what it must still do there, as a stack."""
     node = step.graph.nodes[token.node]
     is_done = token.phase is op.Phase.COMPLETING

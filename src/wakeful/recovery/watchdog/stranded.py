@@ -96,7 +96,7 @@ def _in_rows(instance: InspectedInstance) -> Iterator[Defect]:
             if subscription.listed and subscription.number not in rows.subscriptions:
                 yield Defect(DefectKind.SUBSCRIPTION, token, subscription.number)
         for task in token.tasks:
-            if task.phase == "open" and task.number not in rows.tasks:
+            if task.state == "open" and task.number not in rows.tasks:
                 yield Defect(DefectKind.TASK, token, task.number)
 
 

@@ -60,7 +60,7 @@ def awaited(status: WaitStatus) -> str:
         return f"the answer of the service {status.service}"
     if token.wait and token.wait.child:
         return f"the called instance {token.wait.child}"
-    if tasks := [task for task in token.tasks if task.phase == "open"]:
+    if tasks := [task for task in token.tasks if task.state == "open"]:
         holder = f", assigned to {tasks[0].actors.assignee}" if tasks[0].actors.assignee else ""
         return f"the task {tasks[0].name}{holder}" if len(tasks) == 1 else counted(len(tasks), "task")
     if status.kind in _AWAITED:
@@ -266,7 +266,7 @@ def _of_state(inspector: WaitInspector, status: WaitStatus) -> tuple[str, str]:
 def _ended_by(status: WaitStatus) -> str:
     if status.kind in _ENDED_BY:
         return _ENDED_BY[status.kind]
-    has_tasks = any(task.phase == "open" for task in status.token.tasks)
+    has_tasks = any(task.state == "open" for task in status.token.tasks)
     return f"{'Completing' if has_tasks else 'Sending'} {awaited(status)}."
 
 

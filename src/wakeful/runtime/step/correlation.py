@@ -275,7 +275,7 @@ def kept_from_starting(
     environment: Environment, name: str, start: StartEvent, key: str | None, holder: str
 ) -> NoReceiver:
     if environment.definitions.graph(start.process, start.version).model.singleton:
-        reason = new_instances.taken(start.process, key, holder)
+        reason = new_instances.key_taken(start.process, key, holder)
     else:
         reason = f"a message with the key {key!r} has started {holder} of {start.process!r}, which is still running"
     return NoReceiver(f"nothing waits for the message {name!r}: {reason}")

@@ -159,7 +159,7 @@ class Draft:
         head = self._head = replace(self.head, version=version)
         if self.step().graph.model.singleton and not self.holds_key:
             if holder := self.holder(head.process, version, head.key):
-                raise CannotRepair(new_instances.taken(head.process, head.key, holder))
+                raise CannotRepair(new_instances.key_taken(head.process, head.key, holder))
             self.idempotency_records[singleton_lock(head.process, head.key)], self.holds_key = self.id, True
         self.step().lookups = StoredLookups(self.environment, self._head, self.now, self.effects, self._taken)
 

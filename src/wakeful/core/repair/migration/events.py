@@ -37,7 +37,7 @@ class Events:
         if self._takes_events(token):
             due.operations += self._added(token)
         for task in token.tasks:
-            if task.phase != "ended":
+            if task.state != "ended":
                 due.operations += (
                     op.ArmTimer(timer, task.number) for timer in self._new_timers(task.node, task.position)
                 )
@@ -83,7 +83,7 @@ class Events:
                 self._step.unsubscribe(token, subscription)
                 continue
             subscription.position, now = position, new[position]
-            if _sense_of(was) == _sense_of(now):
+            if _settings_of(was) == _settings_of(now):
                 continue
             if was.kind == "condition":
                 self._note(was, token.node, "has changed, and is tested anew")
@@ -134,7 +134,7 @@ class Events:
         self.changes.add(f"{_named(event)} at {element or self._plan.old.model.name!r} {fate}")
 
 
-def _sense_of(trigger: Trigger) -> object:
+def _settings_of(trigger: Trigger) -> object:
     return trigger.expression, trigger.key, trigger.variable, trigger.changes
 
 

@@ -12,7 +12,7 @@ from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import child_processes
 from wakeful.core.repair import reachability
 from wakeful.core.repair.migration import events
-from wakeful.core.repair.migration.plan import Plan, TaskPlaces, essence, tasks_of
+from wakeful.core.repair.migration.plan import Plan, TaskPlaces, content, tasks_of
 from wakeful.errors import CannotRepair
 from wakeful.model import AnyAction, Compensate, Event, Flow, Graph, Invoke, Model, Node, Synchronize, Task
 
@@ -24,7 +24,7 @@ def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     # A missing leaf says more than the missing scope around it.
     for token in sorted(tokens, key=lambda token: token.has_children):
         plan.element(token.node)
-    starved = _starved(step, tokens)
+    stuck = _deadlocks(step, tokens)
     callers = {
         token.id: child_processes.caller_info(step, token, token.wait.number)
         for token in tokens
@@ -46,7 +46,7 @@ def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     state.automatic_resumes = {plan.elements[id]: n for id, n in state.automatic_resumes.items() if id in plan.elements}
     state.repair_log().versions.append((state.serial, left))
     step.graph, step.version = plan.new, plan.version
-    _require_whole_joins(step, plan, tokens, starved)
+    _require_whole_joins(step, plan, tokens, stuck)
     for token, each in zip(tokens, due, strict=True):
         events.begin(step, token, each)
         _recheck_join(step, plan, token)
@@ -89,22 +89,22 @@ def _records(plan: Plan, records: list[Done]) -> list[Done]:
     return [Done(plan.element(done.node, why), done.variables, _records(plan, done.inner)) for done in records]
 
 
-def _starved(step: Step, tokens: list[Token]) -> set[tuple[int, str]]:
+def _deadlocks(step: Step, tokens: list[Token]) -> set[tuple[int, str]]:
     """Pairs of a scope's token and a join in it."""
     return {
         (holder.id, join)
         for holder in tokens
         if holder.children
-        for join in reachability.starved(
+        for join in reachability.deadlocks(
             step.graph, (reachability.position(step, child) for child in step.children(holder))
         )
     }
 
 
 def _require_whole_joins(step: Step, plan: Plan, tokens: list[Token], before: set[tuple[int, str]]) -> None:
-    if starved := _starved(step, tokens) - {(holder, plan.elements.get(join)) for holder, join in before}:
+    if stuck := _deadlocks(step, tokens) - {(holder, plan.elements.get(join)) for holder, join in before}:
         raise CannotRepair(
-            f"in version {plan.version} the join {min(starved)[1]!r} would wait for ever: "
+            f"in version {plan.version} the join {min(stuck)[1]!r} would wait for ever: "
             "its branches are not those that the instance has started"
         )
 
@@ -193,9 +193,9 @@ def _run(plan: Plan, run: op.Run, tasks: TaskPlaces) -> op.Run | None:
         new_task = tasks_of(plan.new.nodes[plan.elements[node]])[plan.task(node, position)]
     actions = _actions_like(plan.new, moved, new_task)
     own, old, new = (
-        essence(run.action),
-        [*map(essence, _actions_like(plan.old, run, old_task))],
-        [*map(essence, actions)],
+        content(run.action),
+        [*map(content, _actions_like(plan.old, run, old_task))],
+        [*map(content, actions)],
     )
     if own in new or own not in old:
         return moved

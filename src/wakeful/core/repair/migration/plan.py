@@ -107,7 +107,7 @@ class Plan:
         old, new = tasks_of(self.old.nodes[element]), tasks_of(self.new.nodes[self.elements[element]])
         if len(old) == len(new) == 1:
             return {0: 0}
-        return self._pair(old, new, lambda task, _: (essence(task), (task.name,)))
+        return self._pair(old, new, lambda task, _: (content(task), (task.name,)))
 
     def _pair(
         self, old: Sequence[_Part], new: Sequence[_Part], keys: Callable[[_Part, _Rename], Sequence[Hashable]]
@@ -136,7 +136,7 @@ def schedule_of(timer: Timer) -> Hashable:
     return timer.date, timer.duration, timer.cycle, timer.repeat
 
 
-def essence(part: AnyAction | Task | Timer) -> bytes:
+def content(part: AnyAction | Task | Timer) -> bytes:
     """Equal for two parts that differ only in where they are written, or in when they run."""
     return msgspec.json.encode(_without_lines(msgspec.to_builtins(part)))
 
@@ -166,7 +166,7 @@ def _timer_keys(timer: Timer, rename: _Rename) -> Sequence[Hashable]:
         return ("boundary", rename(timer.boundary)), None, None, None, None
     # Unless it has a name of its own, a jPDL timer has that of its node, which may have been renamed.
     schedule = schedule_of(timer)
-    return essence(timer), (timer.name, timer.transition), timer.name, timer.transition, (timer.transition, schedule)
+    return content(timer), (timer.name, timer.transition), timer.name, timer.transition, (timer.transition, schedule)
 
 
 _KINDS: dict[type, str] = {
