@@ -54,7 +54,7 @@ def purge(process: str | None, older_than: str | None, simulate: bool, target: T
     if as_json:
         emit(report)
         return
-    _show(report)
+    _show_purge(report)
     if simulate and (report.instances or report.message_keys):
         flags = [f"{flag}={value}" for flag, value in (("--process", process), ("--older-than", older_than)) if value]
         say()
@@ -67,7 +67,7 @@ def _period(text: str | None) -> str | None:
     return spelled_out(text) if text and text.endswith(("h", "d", "w")) else text
 
 
-def _show(report: "PurgeReport") -> None:
+def _show_purge(report: "PurgeReport") -> None:
     what = counted(report.instances, "instance")
     if report.message_keys:
         what += f" and {counted(report.message_keys, 'message key')}"
@@ -98,7 +98,7 @@ def add(name: str, role: str, password_stdin: bool, no_password: bool, target: T
     password = None if no_password else _password(password_stdin)
     with _changing(target, "add-user", name, f"role {role}", create=None) as accounts:
         user = accounts.add_user(name, role, password)
-    _report(user, as_json)
+    _report_user(user, as_json)
 
 
 @users.command("list")
@@ -113,14 +113,15 @@ def list_users(target: Target, as_json: bool) -> None:
             found += [(user, accounts.tokens(user.name)) for user in page]
     if as_json:
         emit([fields_of(user) | {"tokens": tokens} for user, tokens in found])
-        return
-    rows = []
-    for user, tokens in found:
-        held = ", ".join(f"{token.id} {token.label}".strip() for token in tokens)
-        rows.append(
-            [user.name, user.role, "yes" if user.has_password else "no", moment_text(user.created_at), held or "-"]
-        )
-    table([header("NAME", "ROLE", "PASSWORD", "ADDED", "TOKENS"), *rows]) if rows else say("There are no users.")
+    elif found:
+        table([header("NAME", "ROLE", "PASSWORD", "ADDED", "TOKENS"), *(_user_row(*each) for each in found)])
+    else:
+        say("There are no users.")
+
+
+def _user_row(user: "User", tokens: "list[ApiToken]") -> list[str]:
+    held = ", ".join(f"{token.id} {token.label}".strip() for token in tokens)
+    return [user.name, user.role, "yes" if user.has_password else "no", moment_text(user.created_at), held or "-"]
 
 
 @users.command()
@@ -136,7 +137,7 @@ def change(name: str, role: str | None, asks: bool, password_stdin: bool, target
     what = ", ".join(filter(None, (role and f"role {role}", password and "password")))
     with _changing(target, "change-user", name, what) as accounts:
         user = accounts.change_user(name, role=role, password=password)
-    _report(user, as_json)
+    _report_user(user, as_json)
 
 
 @users.command()
@@ -200,7 +201,7 @@ def _password(from_stdin: bool) -> str:
     return password
 
 
-def _report(user: "User", as_json: bool) -> None:
+def _report_user(user: "User", as_json: bool) -> None:
     emit_or_say(as_json, user, f"{user.name} has the role {user.role}.")
 
 

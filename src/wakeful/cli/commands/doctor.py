@@ -28,11 +28,10 @@ FOUND_PROBLEMS = 3
 )
 def doctor(repair: bool, test_alert: bool, limit: int | None, target: Target, as_json: bool) -> None:
     """Find what is overdue, unserved, stranded or unwell. The exit status is 3 if anything is."""
-    context = click.get_current_context()
     if test_alert and (repair or limit):
         raise click.UsageError("--test-alert goes with neither --repair nor --limit.")
     if not (_test_alert(target, as_json) if test_alert else _diagnose(target, repair, limit, as_json)):
-        context.exit(FOUND_PROBLEMS)
+        raise click.exceptions.Exit(FOUND_PROBLEMS)
 
 
 def _diagnose(target: Target, repair: bool, limit: int | None, as_json: bool) -> bool:

@@ -68,7 +68,7 @@ def incidents(filters: dict[str, Any], traceback: bool, limit: int, target: Targ
         total = counted(sum(each.count for each in shown), "incident")
         say(Styled(f"{total} with {counted(len(shown), 'cause')}", bold=True))
         for cause in shown:
-            show_cause(cause, traceback)
+            _show_cause(cause, traceback)
         flags = as_flags(filters | {"cause": shown[0].id})
         hints = {target.command("resume", *flags): "Preview the resume of the first, once it is mended"}
         if any(cause.service in held for cause in shown):
@@ -108,10 +108,10 @@ def resume(
     with open_engine(target) as engine, progress_bar("Checking" if simulate else "Resuming") as advance:
         report = engine.resume(given, on_progress=advance, **options, **filters)
     if as_json:
-        emit(report_document(report))
+        emit(_report_document(report))
     else:
-        show_report(report)
-        show_hints(hints_after(report, engine, target))
+        _show_report(report)
+        show_hints(_hints_after(report, engine, target))
     raise click.exceptions.Exit(int(report.return_code))
 
 
@@ -152,13 +152,13 @@ def jobs(
             say("It has answered for all its instances, so there is nothing to cancel.", err=True)
         report = None if run else engine.job_report(job)
     if as_json:
-        emit(report_document(report) if report else run)
+        emit(_report_document(report) if report else run)
     elif run:
-        show_run_log(run)
+        _show_run_log(run)
     elif report and report.log:
-        show_log(report.log)
-        show_outcomes(report)
-        show_hints(hints_after(report, engine, target))
+        _show_log(report.log)
+        _show_outcomes(report)
+        show_hints(_hints_after(report, engine, target))
 
 
 def _run_log(engine: "Engine", id: str) -> "RunLog | None":
@@ -179,9 +179,11 @@ def _list(of: str | None, limit: int, target: Target, as_json: bool) -> None:
         found, has_more = first(newest, limit)
         shown = list(_logs(engine, found))
     if as_json:
-        emit([log_document(each) if isinstance(each, wakeful.JobLog) else each for each in shown])
+        emit([_log_document(each) if isinstance(each, wakeful.JobLog) else each for each in shown])
     elif shown:
-        table([header("JOB", "STARTED", "USER", "KIND", "STATUS", "TOOK", "CODE", "OUTCOME"), *map(log_row, shown)], "")
+        table(
+            [header("JOB", "STARTED", "USER", "KIND", "STATUS", "TOOK", "CODE", "OUTCOME"), *map(_log_row, shown)], ""
+        )
     else:
         say("No job has run within the time that logs are kept.")
     say_if_more(has_more, limit)
@@ -204,22 +206,22 @@ def _logs(engine: "Engine", found: list["JobLog | InstanceSummary"]) -> Iterator
             say(f"The run {each.id} is left out: {error}", err=True)
 
 
-def report_document(report: "ResumeReport") -> dict[str, Any]:
-    return fields_of(report) | {"log": report.log and log_document(report.log), "return_code": report.return_code}
+def _report_document(report: "ResumeReport") -> dict[str, Any]:
+    return fields_of(report) | {"log": report.log and _log_document(report.log), "return_code": report.return_code}
 
 
-def log_document(log: "JobLog") -> dict[str, Any]:
+def _log_document(log: "JobLog") -> dict[str, Any]:
     return {
         name: each.total_seconds() if isinstance(each, timedelta) else each for name, each in fields_of(log).items()
     }
 
 
-def outcome_text(outcome: str, count: int) -> Styled:
+def _outcome_text(outcome: str, count: int) -> Styled:
     words = "would be resumed" if outcome == "would_resume" else outcome.replace("_", " ")
     return Styled(f"{count:,} {words}", OUTCOMES[outcome], bold=True)
 
 
-def show_report(report: "ResumeReport") -> None:
+def _show_report(report: "ResumeReport") -> None:
     if not report.selected:
         say("Nothing is selected, so there is nothing to resume.")
     else:
@@ -228,15 +230,15 @@ def show_report(report: "ResumeReport") -> None:
         say(Styled(f"{kind} {report.job_id}", bold=True), f": {selected}{note}")
     for warning in report.log.warnings if report.log and report.simulated else ():
         say(Styled("Warning", "yellow"), f": {warning}")
-    show_outcomes(report)
+    _show_outcomes(report)
 
 
-def show_outcomes(report: "ResumeReport") -> None:
+def _show_outcomes(report: "ResumeReport") -> None:
     for outcome in OUTCOMES:
         if ids := getattr(report, outcome):
             say()
             later = _failed_later(report) if outcome == "recovered" else 0
-            say(outcome_text(outcome, len(ids)), f", of which {later:,} then failed at a later step" if later else "")
+            say(_outcome_text(outcome, len(ids)), f", of which {later:,} then failed at a later step" if later else "")
             _show_ids([(id, report.reasons.get(id, "")) for id in ids])
     if foreign := [each for each in report.unused if each.instance_id not in report.codes]:
         say()
@@ -267,7 +269,7 @@ def _show_ids(reasons: list[tuple[str, str]]) -> None:
     say(Styled(f"  {others}--json lists all", dim=True))
 
 
-def show_log(log: "JobLog") -> None:
+def _show_log(log: "JobLog") -> None:
     say(Styled(f"{'Preview' if log.simulated else 'Resume'} {log.id}", bold=True), f": {log.status}")
     parameters = ", ".join(f"{name} {_plain(value)}" for name, value in log.parameters.items())
     more_than = "more than " if log.status == "timed-out" else ""
@@ -275,10 +277,10 @@ def show_log(log: "JobLog") -> None:
         "run by": log.user,
         "cancelled by": log.cancelled_by,
         "started": moment_text(log.started_at),
-        "took": log.duration is not None and f"{more_than}{seconds_text(log.duration)}",
+        "took": log.duration is not None and f"{more_than}{_seconds_text(log.duration)}",
         "parameters": parameters or "none",
         "block size": f"{log.block_size:,}",
-        "time limit": seconds_text(log.timeout),
+        "time limit": _seconds_text(log.timeout),
         "messages": f"{log.messages_sent:,} sent, {log.messages_received:,} received",
         "selected": f"{log.selected:,}",
         "still to go": log.unanswered and f"{log.unanswered:,}",
@@ -288,13 +290,13 @@ def show_log(log: "JobLog") -> None:
     table([*((name, text) for name, text in facts.items() if text), *(("warning", each) for each in log.warnings)])
 
 
-def show_run_log(run: "RunLog") -> None:
+def _show_run_log(run: "RunLog") -> None:
     say(Styled(f"Run {run.id} of {run.job}", bold=True), f": {run.status}")
     facts = {
         "run by": run.user,
         "schedule": run.schedule,
         "started": moment_text(run.started_at),
-        "took": seconds_text(run.ended_at - run.started_at) if run.ended_at else None,
+        "took": _seconds_text(run.ended_at - run.started_at) if run.ended_at else None,
         "parameters": value_text(run.parameters) if run.parameters else None,
         "result": None if run.result is None else value_text(run.result),
         "return code": None if run.return_code is None else str(run.return_code),
@@ -304,7 +306,7 @@ def show_run_log(run: "RunLog") -> None:
     table((moment_text(line.time), line.level, line.text) for line in run.lines)
 
 
-def seconds_text(span: timedelta) -> str:
+def _seconds_text(span: timedelta) -> str:
     return f"{span.total_seconds():,.1f}".removesuffix(".0") + " s"
 
 
@@ -312,7 +314,7 @@ def _plain(value: object) -> str:
     return " or ".join(map(str, value)) or "''" if isinstance(value, list | tuple) else str(value)
 
 
-def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
+def _hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hints:
     from wakeful.recovery.resume.batch import HELD, UNSERVED
 
     log, reasons = report.log, {report.reasons[id].rpartition(": ")[2] for id in report.pending}
@@ -337,19 +339,19 @@ def hints_after(report: "ResumeReport", engine: "Engine", target: Target) -> Hin
     return hints
 
 
-def log_row(log: "JobLog | RunLog") -> list[Piece]:
+def _log_row(log: "JobLog | RunLog") -> list[Piece]:
     if isinstance(log, wakeful.JobLog):
         kind = "preview" if log.simulated else "resume"
-        counts = (outcome_text(name, count).text for name in OUTCOMES if (count := getattr(log, name)))
+        counts = (_outcome_text(name, count).text for name in OUTCOMES if (count := getattr(log, name)))
         outcome = ", ".join(counts) or "nothing selected"
     else:
         kind, outcome = JOB + log.job, "" if log.result is None else value_text(log.result)[:MAX_RESULT]
-    took = seconds_text(log.ended_at - log.started_at) if log.ended_at else ""
+    took = _seconds_text(log.ended_at - log.started_at) if log.ended_at else ""
     code = "" if log.return_code is None else f"{log.return_code:d}"
     return [log.id, moment_text(log.started_at), log.user, kind, log.status, took, code, outcome]
 
 
-def show_cause(cause: "Cause", with_traceback: bool) -> None:
+def _show_cause(cause: "Cause", traceback: bool) -> None:
     sample = cause.sample
     say()
     say(Styled(cause.id, "cyan"), "  ", Styled(cause.text, "red", bold=True))
@@ -362,5 +364,5 @@ def show_cause(cause: "Cause", with_traceback: bool) -> None:
         "sample": f"{sample.instance_id}{f' at {sample.element}' if sample.element else ''}: {sample.cause}",
     }
     show_facts(facts, dim=False)
-    for line in sample.traceback.splitlines() if with_traceback else ():
+    for line in sample.traceback.splitlines() if traceback else ():
         say(Styled(f"    {line}", dim=True))
