@@ -1,9 +1,7 @@
-"""Commands to the engine that arrive as messages, as with JBossESB's BpmProcessor."""
+"""Reads a process command from a message. `engine/process_commands.py` carries it out."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from hashlib import sha256
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from wakeful import arguments
 from wakeful.bus.envelope import Envelope, Problem, misspelt
@@ -16,7 +14,6 @@ from wakeful.errors import (
     InvalidArgument,
     OutcomeUnknown,
     StoreError,
-    UnknownInstance,
     WakefulError,
 )
 from wakeful.expressions import MISSING
@@ -26,28 +23,10 @@ from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY
 from wakeful.runtime.base.call import Call
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.step.submission import StoredKey
-from wakeful.runtime.submitter import Submitter
 from wakeful.settings.routes import Route, message_path
 from wakeful.store.base.records import fit_key
 from wakeful.store.store import Store
-from wakeful.values import as_key, check_name, decode_variables, encode_variables
-from wakeful.views.instances import Instance
-
-
-class Operations(Protocol):
-    """The engine's, which is built above the bus."""
-
-    @property
-    def deploy(self) -> Callable[..., object]: ...
-    @property
-    def publish(self) -> Callable[..., object]: ...
-    @property
-    def signal(self) -> Callable[..., object]: ...
-    @property
-    def cancel(self) -> Callable[..., object]: ...
-    def instance(self, id: str) -> Instance: ...
-    def instances(self, process: str, *, key: object) -> Iterator[Instance]: ...
-
+from wakeful.values import as_key, check_name, decode_variables
 
 _INSTANCE = ("instance_id", "jbpmProcessInstId", "process", "key")
 _ENTRIES = {
@@ -78,24 +57,44 @@ def refuse_misplaced(routes: Mapping[str, Route], document: dict[str, Any]) -> N
             raise BadMessage(f"{name!r} belongs in the command's body, not beside it")
 
 
-class _Message:
-    """A command's arguments: those that its route fixes or maps, and otherwise the body's entries of those names."""
+class ProcessCommand:
+    """Its arguments are those that its route fixes or maps, and otherwise the body's entries of those names."""
 
-    def __init__(self, route: Route, body: dict[str, Any]) -> None:
-        self._route, self._body, self.ttl = route, body, body.get("ttl")
+    def __init__(self, environment: Environment, route: Route, sender: Sender | None, call: Call) -> None:
+        self._environment, self._route, self._call, self._body = environment, route, call, call.variables
+        self.name, self.sender, self.user, self.ttl = (
+            route.command,
+            sender,
+            f"bus:{call.service}",
+            self._body.get("ttl"),
+        )
 
-    def refuse_unknown(self, may_hold_anything: Callable[[], bool]) -> None:
-        """A route may pick what it wants from a message, but only variables that it maps leave no data behind."""
-        route = self._route
-        known, given = _ENTRIES[route.command or ""], [name for name, each in self._body.items() if each is not None]
-        if flaw := misspelt(given, _from_body(route)):
-            raise InvalidArgument(flaw)
-        mapped = [message_path(path)[:1] for path in (route.key, route.instance) if path]
-        picks = route.esbToBpmVars is not None if "variables" in known else bool(mapped)
-        unknown = [name for name in given if name not in known and (name,) not in mapped]
-        if unknown and not (picks or may_hold_anything()):
-            takes = ", ".join(name for name in known if name != BODY_CONTENT)
-            raise InvalidArgument(f"the command {route.command} has no entry {unknown[0]!r:.80}; it takes {takes}")
+    def run(self, execute: "Callable[[ProcessCommand], object]") -> Any:
+        """Only `variables` has a reply. A refusal is a fault, with the error's code."""
+        call = self._call
+        try:
+            self._refuse_unknown()
+            reply = execute(self)
+        except (StoreError, OutcomeUnknown):
+            raise
+        except WakefulError as error:
+            raise Fault(error.code, str(error)) from error
+        if self.name == "variables":
+            return call.end(reply)
+        # A token that has called waits on only for a new instance, as nothing else would ever answer it.
+        return call.later() if call.message_id or self.name in ("create", "start") else call.end()
+
+    def idempotency_key(self) -> StoredKey:
+        """It counts for the service, as a repeat may find another instance by its business key."""
+        message_id = check_name(self._call.idempotency_key, "message_id")
+        return StoredKey(fit_key(f"command\n{self._call.service}\n{message_id}"))
+
+    def is_repeat(self) -> bool:
+        return bool(self._environment.store.idempotency.results([self.idempotency_key().text]))
+
+    def mark_done(self) -> None:
+        """For an operation that takes no idempotency key."""
+        self._environment.store.idempotency.add(self.idempotency_key().text)
 
     def text(self, name: str) -> str | None:
         fixed = getattr(self._route, name, None)
@@ -131,30 +130,22 @@ class _Message:
             raise InvalidArgument(f"the message has nothing at {path}")
         return value
 
+    def _refuse_unknown(self) -> None:
+        """A route may pick what it wants from a message, but only variables that it maps leave no data behind."""
+        route = self._route
+        known, given = _ENTRIES[route.command or ""], [name for name, each in self._body.items() if each is not None]
+        if flaw := misspelt(given, _from_body(route)):
+            raise InvalidArgument(flaw)
+        mapped = [message_path(path)[:1] for path in (route.key, route.instance) if path]
+        picks = route.esbToBpmVars is not None if "variables" in known else bool(mapped)
+        unknown = [name for name in given if name not in known and (name,) not in mapped]
+        if unknown and not (picks or self._may_hold_all_variables()):
+            takes = ", ".join(name for name in known if name != BODY_CONTENT)
+            raise InvalidArgument(f"the command {route.command} has no entry {unknown[0]!r:.80}; it takes {takes}")
 
-class ProcessCommands:
-    def __init__(self, environment: Environment, engine: Operations, submitter: Submitter) -> None:
-        self._environment, self._engine, self._submitter = environment, engine, submitter
-
-    def run(self, route: Route, sender: Sender | None, call: Call) -> Any:
-        """Only `variables` has a reply. A refusal is a fault, with the error's code."""
-        message = _Message(route, call.variables)
-        try:
-            message.refuse_unknown(partial(self._may_send_all_variables, call))
-            if route.command == "variables":
-                return call.end(self._variables(message, sender))
-            # It counts for the service, as a repeat may find another instance by its business key.
-            once = StoredKey(fit_key(f"command\n{call.service}\n{check_name(call.idempotency_key, 'message_id')}"))
-            self._change(route.command, message, sender, f"bus:{call.service}", once)
-        except (StoreError, OutcomeUnknown):
-            raise
-        except WakefulError as error:
-            raise Fault(error.code, str(error)) from error
-        # A token that has called waits on only for a new instance, as nothing else would ever answer it.
-        return call.later() if call.message_id or route.command in ("create", "start") else call.end()
-
-    def _may_send_all_variables(self, call: Call) -> bool:
+    def _may_hold_all_variables(self) -> bool:
         """False for a message from a queue, and for a step that names each entry that it sends."""
+        call = self._call
         if call.message_id is not None:
             return False
         for head in self._environment.store.instances.heads([call.instance_id]):
@@ -163,56 +154,6 @@ class ProcessCommands:
             sent = [request.mappings for request in here if request.service == call.service]
             return not sent or None in sent
         return True
-
-    def _change(
-        self, command: str | None, message: _Message, sender: Sender | None, user: str, once: StoredKey
-    ) -> None:
-        engine, records, text = self._engine, self._environment.store.idempotency, message.text
-        if command == "deploy":
-            if not records.results([once.text]):  # A late repeat must not undo a newer deployment.
-                engine.deploy(message.model(), make_latest=True)
-                records.add(once.text)
-        elif command == "publish":
-            options = {"key": message.key(), "variables": message.variables(), "ttl": message.ttl}
-            engine.publish(text("name"), **options, user=user, idempotency_key=sha256(once.text.encode()).hexdigest())
-        elif command in ("create", "start"):
-            self._submitter.start(
-                message.process(), None, encode_variables(message.variables()), message.key(), once,
-                waits_for_signal=command == "create",
-                transition=text("transition") if command == "start" else None,
-                starter=sender,
-            )  # fmt: skip
-        else:
-            try:
-                id = self._instance_id(message)
-            except (UnknownInstance, InvalidArgument):
-                if records.results([once.text]):
-                    return  # The first delivery may have ended the instance that the key found then.
-                raise
-            if command == "cancel":
-                engine.cancel(id, user=user, idempotency_key=once)
-            else:
-                place = {name: text(name) for name in ("at", "wait", "transition")}
-                engine.signal(id, **place, variables=message.variables(), user=user, idempotency_key=once)
-
-    def _variables(self, message: _Message, sender: Sender | None) -> dict[str, Any]:
-        if not (sender and sender.reply_to):
-            raise InvalidArgument("the message has no reply_to, to which the variables would go")
-        return self._engine.instance(self._instance_id(message, or_ended=True)).variables
-
-    def _instance_id(self, message: _Message, or_ended: bool = False) -> str:
-        if (given := message.instance()) is not None:
-            return arguments.instance_id(given)
-        if (key := message.key()) is None:
-            raise InvalidArgument("the command needs an instance_id, or a process and a key")
-        process, live, newest = message.process(), "", ""
-        for instance in self._engine.instances(process, key=key):
-            if instance.ended_at is None and live:
-                raise InvalidArgument(f"several live instances of {process!r} have the key {key!r}")
-            live, newest = live if instance.ended_at else instance.id, instance.id
-        if not (live or (or_ended and newest)):
-            raise UnknownInstance(f"no live instance of {process!r} has the key {key!r}")
-        return live or newest
 
 
 def answer_starter(store: Store, send: Callable[[str, Envelope], None], call: Call) -> None:

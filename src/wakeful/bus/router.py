@@ -1,6 +1,6 @@
 """An engine's end of the bus. Every route becomes a service like any other, so the worker needs to know of none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -15,7 +15,7 @@ from wakeful.bus.callbacks import Callbacks
 from wakeful.bus.envelope import Envelope
 from wakeful.bus.internal_queues import INTERNAL_QUEUES, InternalQueues
 from wakeful.bus.pipelines import named_pipeline
-from wakeful.bus.process_commands import Operations, ProcessCommands, answer_starter, refuse_misplaced
+from wakeful.bus.process_commands import ProcessCommand, answer_starter, refuse_misplaced
 from wakeful.core.data.state import Sender
 from wakeful.errors import BadMessage, Fault, GiveUp, InvalidSetting
 from wakeful.failure import Failure, storable
@@ -25,7 +25,6 @@ from wakeful.runtime.base.call import Call, Later
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.leased_work import LeasedWork, TryHistory
 from wakeful.runtime.base.registry import OPTIONS, Service, ServiceFunction, new_service
-from wakeful.runtime.submitter import Submitter
 from wakeful.runtime.worker.maintenance import IsStopping, Maintenance, MaintenanceTask
 from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.settings.routes import COMMAND_ROUTES, Route
@@ -47,14 +46,14 @@ BUILT_IN = {*COMMAND_ROUTES, *_ANSWERS, *INTERNAL_QUEUES, f"{JOB}resume"}
 
 class Router:
     def __init__(
-        self, environment: Environment, supervisor: Supervisor, engine: Operations, submitter: Submitter
+        self, environment: Environment, supervisor: Supervisor, execute: Callable[[ProcessCommand], object]
     ) -> None:
         settings = environment.settings
         self._environment, self._supervisor = environment, supervisor
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._amqp = AmqpClient(settings)
         self.callbacks = Callbacks(supervisor, environment)
-        self._commands = ProcessCommands(environment, engine, submitter)
+        self._execute = execute
         self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
         self.builtin_services: dict[str, Service] = {}
         """Those of the engine's other parts. They are added before the first use."""
@@ -102,12 +101,15 @@ class Router:
             options["timeout"] = seconds + MARGIN
             return new_service(name, deliver, **options)
         if route.command:
-            return new_service(name, lambda call: self._commands.run(route, self._sender(call), call), **options)
+            return new_service(name, partial(self._run_command, route), **options)
         if route.pipeline:
             function = self._pipeline(name, route.pipeline, bound)
             return function and new_service(name, function, **options)
         local = bound.get(route.function or name)
         return local and new_service(name, local.function, **local.options | options)
+
+    def _run_command(self, route: Route, call: Call) -> Any:
+        return ProcessCommand(self._environment, route, self._sender(call), call).run(self._execute)
 
     def _pipeline(self, name: str, steps: tuple[str, ...], bound: Mapping[str, Service]) -> ServiceFunction | None:
         services = [bound.get(step) if step == name else self._service(step, bound) for step in steps]

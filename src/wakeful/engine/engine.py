@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import copy_context
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from itertools import islice
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -14,7 +14,7 @@ from wakeful.bus.router import Router
 from wakeful.camunda.service import CamundaService
 from wakeful.clock import Clock, SystemClock
 from wakeful.core.data.state import Status
-from wakeful.engine import deployment, queries
+from wakeful.engine import deployment, process_commands, queries
 from wakeful.engine.declaring import DECLARED, Awaited
 from wakeful.engine.deployment import Deployer
 from wakeful.engine.messages import MessageService
@@ -78,7 +78,7 @@ class Engine(Operations, Registry):
         self._environment = environment = Environment(self.settings, store_for(self.settings), self, self.clock)
         self._supervisor = supervisor = Supervisor(environment)
         self._submitter = Submitter(environment, supervisor)
-        self._router = Router(environment, supervisor, self, self._submitter)
+        self._router = Router(environment, supervisor, partial(process_commands.execute, self, self._submitter.start))
         self._deployer = Deployer(environment, supervisor)
         self._messages = MessageService(environment, supervisor, self._submitter)
         self._jobs = JobService(environment, supervisor, self._submitter, self.deploy)
