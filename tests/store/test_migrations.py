@@ -122,3 +122,15 @@ def test_a_program_whose_rows_the_functions_would_misread_stores_nothing(engine,
     with closing(own_connection(url)) as db, pytest.raises(StoreError, match="another release of Wakeful has upgraded"):
         engine.publish("paid", key="1", connection=db)
     assert (engine.count(), list(engine.messages())) == (0, [])
+
+
+@only_on("postgres")
+def test_a_program_whose_rows_the_functions_would_misread_takes_no_work(engine, url, monkeypatch):
+    engine.deploy(calling("pay"))
+    engine.start("p")
+    calls = []
+    engine.service("pay")(lambda call: calls.append(call.instance_id))
+    monkeypatch.setattr(commit, "FORMAT", "that of another release")
+    with pytest.raises(StoreError, match="another release of Wakeful has upgraded"):
+        engine.run_until_idle()
+    assert (calls, sql(url, "SELECT fence FROM wakeful_work")) == ([], [(None,)])

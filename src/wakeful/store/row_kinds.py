@@ -71,8 +71,9 @@ _DECLARED = {
     # These say only that there is something: activity among the deltas, and due work for another program.
     "has_activity": "change text",
     "left_work": "change text",
-    # These are no rows of a commit: one is inside a counter delta, and the other renews or ends a lease.
+    # These are no rows of a commit: one is inside a counter delta, and the others take, renew or end leases.
     "counts": "process text, version int, status text, element text, count int",
+    "claims": "queue text, most int",
     "leases": f"{_WORK_KEY}, fence int, lease_until lease_end",
 }
 COLUMNS = {kind: dict(map(str.split, text.split(","))) for kind, text in _DECLARED.items()}

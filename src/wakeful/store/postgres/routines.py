@@ -1,7 +1,7 @@
 """Today's functions: the files in `functions/`, filled in from `row_kinds.py`.
 
 `{{kind}}` is a table of those rows of `batch`, and `{{kind in value}}` one of the rows in that JSON value.
-`{{checks}}`, `{{writes}}`, `{{settings}}` and `{{format}}` are as `source` makes them.
+`{{checks}}`, `{{writes}}`, `{{settings}}` and `{{check_format}}` are as `source` makes them.
 """
 
 import re
@@ -15,6 +15,8 @@ from wakeful.store.row_kinds import BROKEN_IF, COLUMNS, WRITES, Write
 FORMAT = f"format {sha256(repr(COLUMNS).encode()).hexdigest()[:8]}"
 """A key of every batch. Functions that were made for other rows refuse it, as they would misread it."""
 
+_CHECK_FORMAT = f"""IF NOT batch ? '{FORMAT}' THEN
+    RAISE 'another release of Wakeful has upgraded this database, so this program can store nothing'; END IF;"""
 _SETTINGS = """SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off"""
 _READ = {
@@ -30,7 +32,7 @@ _READ = {
 
 @cache
 def source() -> str:
-    text = joined(files("wakeful.store.postgres") / "functions").replace("{{format}}", FORMAT)
+    text = joined(files("wakeful.store.postgres") / "functions").replace("{{check_format}}", _CHECK_FORMAT)
     checks = (f"SELECT r.change FROM {_table(kind, None)} AS r WHERE {sql}" for kind, sql in BROKEN_IF.items())
     text = text.replace("{{checks}}", "\nUNION ".join(checks)).replace("{{settings}}", _SETTINGS)
     text = text.replace("{{writes}}", "\n".join(map(_rendered, WRITES)))

@@ -1,6 +1,5 @@
 """The store on PostgreSQL. The functions that it calls are in `functions/`."""
 
-import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,7 +9,7 @@ from wakeful.settings import Settings
 from wakeful.store.base.records import Change, ClaimedWork, Conflicts, Lease, ReadyQueues, WorkFilter, WorkKey
 from wakeful.store.base.sql import MICROSECOND, json_list, micros
 from wakeful.store.postgres.caller_transaction import PostgresTransaction
-from wakeful.store.postgres.commit import Writer
+from wakeful.store.postgres.commit import Writer, encode
 from wakeful.store.postgres.database import Database
 from wakeful.store.postgres.listener import listening
 from wakeful.store.postgres.url import Address
@@ -62,7 +61,7 @@ class PostgresWork(WorkQueues):
     ) -> list[ClaimedWork]:
         sql = f"SELECT {CLAIMED} FROM wakeful_claim(?::jsonb, ?, ?, ?::jsonb, ?, ?, ?)"
         held = (lease.fence, lease.duration // MICROSECOND)
-        return claimed(self._write(sql, json.dumps(dict(limits)), *_arguments(wanted), suspects, *held))
+        return claimed(self._write(sql, encode({"claims": list(limits.items())}), *_arguments(wanted), suspects, *held))
 
     def renew(self, held: Mapping[WorkKey, int], duration: timedelta) -> set[WorkKey]:
         return self._change_leases(held, duration // MICROSECOND)
@@ -71,8 +70,8 @@ class PostgresWork(WorkQueues):
         self._change_leases(held, None)
 
     def _change_leases(self, held: Mapping[WorkKey, int], duration: int | None) -> set[WorkKey]:
-        rows = json_list((*key, fence) for key, fence in held.items())
-        return set(self._write("SELECT * FROM wakeful_change_leases(?::jsonb, ?)", rows, duration))
+        batch = encode({"fences": [(*key, fence) for key, fence in held.items()]})
+        return set(self._write("SELECT * FROM wakeful_change_leases(?::jsonb, ?)", batch, duration))
 
 
 def _arguments(wanted: WorkFilter) -> tuple[int, int, str | None]:

@@ -8,9 +8,6 @@ AS 'SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint';
 
 CREATE FUNCTION wakeful_change_of(row_of_batch jsonb) RETURNS text LANGUAGE sql IMMUTABLE AS 'SELECT row_of_batch->>0';
 
-CREATE FUNCTION wakeful_refuse_format() RETURNS void LANGUAGE plpgsql
-AS $$ BEGIN RAISE 'another release of Wakeful has upgraded this database, so this program can store nothing'; END $$;
-
 -- Stores all the idempotency keys of an instance or none, and adds those with a used key to the losers.
 CREATE FUNCTION wakeful_take_keys(keys jsonb, INOUT losers text[]) LANGUAGE plpgsql
 AS $$
@@ -122,9 +119,7 @@ DECLARE
     is_old boolean;
     real_now bigint := wakeful_now();
 BEGIN
-    IF NOT batch ? '{{format}}' THEN
-        PERFORM wakeful_refuse_format();
-    END IF;
+    {{check_format}}
     IF batch ? 'locks' THEN
         losers := wakeful_losers_under_locks(batch);
     END IF;
@@ -288,9 +283,8 @@ END $$;
 CREATE FUNCTION wakeful_publish(batch jsonb, new_key text) RETURNS bigint LANGUAGE plpgsql SET search_path FROM CURRENT
 AS $$
 BEGIN
-    IF NOT batch ? '{{format}}' THEN
-        PERFORM wakeful_refuse_format();
-    ELSIF NOT wakeful_is_first(new_key, 'post') THEN
+    {{check_format}}
+    IF NOT wakeful_is_first(new_key, 'post') THEN
         RETURN NULL;
     END IF;
     PERFORM pg_notify(current_schema(), '');

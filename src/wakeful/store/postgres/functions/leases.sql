@@ -26,9 +26,9 @@ BEGIN
     RETURN QUERY SELECT 'expired', '' FROM wakeful_work WHERE lease_until < wakeful_now() ORDER BY lease_until LIMIT 1;
 END $$;
 
--- Leases up to so many from each queue. `limits` has a number for each queue.
+-- Leases up to so many from each queue.
 CREATE FUNCTION wakeful_claim(
-    limits jsonb, due bigint, suspect_after integer, instances jsonb, suspects boolean, new_fence bigint, duration bigint
+    batch jsonb, due bigint, suspect_after integer, instances jsonb, suspects boolean, new_fence bigint, duration bigint
 ) RETURNS SETOF wakeful_work LANGUAGE plpgsql
 {{settings}} SET enable_sort = off
 AS $$
@@ -37,7 +37,8 @@ DECLARE
     most integer;
     places tid[];
 BEGIN
-    FOR wanted, most IN SELECT key, value::int FROM jsonb_each(limits) LOOP
+    {{check_format}}
+    FOR wanted, most IN SELECT * FROM {{claims}} AS r LOOP
         IF instances IS NOT NULL THEN
             places := ARRAY(
                 SELECT ctid FROM wakeful_work
@@ -64,19 +65,20 @@ END $$;
 
 -- Renews the leases that still have their fence, or with no duration ends them, and gives those that are lost.
 -- It waits for no lock: whoever holds one is about to end that lease anyway.
-CREATE FUNCTION wakeful_change_leases(held jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
+CREATE FUNCTION wakeful_change_leases(batch jsonb, duration bigint) RETURNS TABLE (instance text, work bigint)
 LANGUAGE plpgsql {{settings}}
 AS $$
 DECLARE
     places tid[];
 BEGIN
+    {{check_format}}
     RETURN QUERY
-    SELECT r.instance_id, r.number FROM {{fences in held}} AS r
+    SELECT r.instance_id, r.number FROM {{fences}} AS r
     WHERE r.fence IS DISTINCT FROM (SELECT fence FROM wakeful_work WHERE instance_id = r.instance_id AND number = r.number);
     places := ARRAY(
         SELECT (SELECT ctid FROM wakeful_work
                 WHERE instance_id = r.instance_id AND number = r.number AND fence = r.fence FOR UPDATE SKIP LOCKED)
-        FROM {{fences in held}} AS r);
+        FROM {{fences}} AS r);
     UPDATE wakeful_work SET lease_until = wakeful_now() + duration, fence = CASE WHEN duration IS NOT NULL THEN fence END
     WHERE ctid = ANY (places);
 END $$;
