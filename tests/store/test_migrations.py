@@ -134,3 +134,17 @@ def test_a_program_whose_rows_the_functions_would_misread_takes_no_work(engine, 
     with pytest.raises(StoreError, match="another release of Wakeful has upgraded"):
         engine.run_until_idle()
     assert (calls, sql(url, "SELECT fence FROM wakeful_work")) == ([], [(None,)])
+
+
+@only_on("postgres")
+def test_an_older_release_leaves_the_functions_of_a_newer_alone(connect, url, other_functions, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "1.10.0")
+    other_functions("wakeful_added() RETURNS text LANGUAGE sql AS $$ SELECT 'newer' $$")
+    connect().count()
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "1.9.2")
+    assert connect().count() == 0
+    other_functions("wakeful_added() RETURNS text LANGUAGE sql AS $$ SELECT 'older' $$")
+    for migrate in (True, False):
+        with pytest.raises(StoreError, match=r"functions of release 1\.10\.0, .* newer Wakeful; nothing was changed"):
+            connect(migrate=migrate).count()
+    assert sql(url, "SELECT wakeful_added()") == [("newer",)]

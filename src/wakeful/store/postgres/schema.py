@@ -1,8 +1,10 @@
 """Creating and migrating Wakeful's schema."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
+from importlib import metadata
 from typing import Any
 from zlib import crc32
 
@@ -28,9 +30,11 @@ _RELATIONS = """
 _ROUTINES = """
     SELECT oid::regprocedure::text FROM pg_proc
     WHERE pronamespace = current_schema()::regnamespace AND starts_with(proname, 'wakeful_')"""
+# The two texts in that function's body are read from the catalogue, which needs no right to run it.
 _STORED_DIGEST = """
-    SELECT 1 FROM pg_proc JOIN pg_namespace AS n ON n.oid = pronamespace
-    WHERE nspname = %s AND proname = 'wakeful_functions_digest' AND strpos(prosrc, %s) > 0"""
+    SELECT split_part(prosrc, $$'$$, 2), split_part(prosrc, $$'$$, 4)
+    FROM pg_proc JOIN pg_namespace AS n ON n.oid = pronamespace
+    WHERE nspname = %s AND proname = 'wakeful_functions_digest'"""
 # Whoever has a right on the most secret table has been given it on all.
 _RIGHTS = """
     SELECT privilege_type, grantee::regrole::text FROM pg_class, aclexplode(relacl)
@@ -79,7 +83,19 @@ def _digest() -> str:
 
 
 def _has_these_functions(connection: Connection[Any], address: Address) -> bool:
-    return bool(connection.execute(_STORED_DIGEST, [address.schema, _digest()]).fetchall())
+    """Raises if it has those of a newer release, whose running workers would be stopped by replacing them."""
+    for digest, release in connection.execute(_STORED_DIGEST, [address.schema]).fetchall():
+        if digest == _digest():
+            return True
+        if _numbers(release) > _numbers(metadata.version("wakeful")):
+            raise StoreError(
+                f"the database has the functions of release {release}, and needs a newer Wakeful; nothing was changed"
+            )
+    return False
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]
 
 
 def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) -> None:
@@ -114,9 +130,8 @@ def _replace_functions(connection: Connection[Any]) -> None:
     for (routine,) in connection.execute(_ROUTINES).fetchall():
         connection.execute(f"DROP ROUTINE {routine}")
     connection.execute(routines.source())
-    connection.execute(
-        f"CREATE FUNCTION wakeful_functions_digest() RETURNS text LANGUAGE sql AS $$ SELECT '{_digest()}' $$"
-    )
+    body = f"SELECT ARRAY['{_digest()}', '{metadata.version('wakeful')}']"
+    connection.execute(f"CREATE FUNCTION wakeful_functions_digest() RETURNS text[] LANGUAGE sql AS $$ {body} $$")
     # Where PUBLIC may not run functions, a worker's role has lost its right with the old ones.
     new = ", ".join(routine for (routine,) in connection.execute(_ROUTINES))
     for role in {role for _, role in connection.execute(_RIGHTS)}:
