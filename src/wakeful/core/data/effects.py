@@ -170,6 +170,9 @@ class Migrated(Struct):
 HistoryEntry = tuple[str, str | None, dict[str, Any] | None]
 """Kind, element and detail."""
 
+TOOK, DIVERTED, INTERRUPTED = PATH_KINDS = ("took", "diverted", "interrupted")
+"""The stored kinds that only a diagram reads: what the order of entered nodes leaves open. They have no element."""
+
 
 def given(**detail: object) -> dict[str, Any]:
     """The detail of a history entry, without what is None."""
@@ -230,6 +233,18 @@ class Effects(Struct, gc=False):
     def record(self, kind: str, element: str | None = None, detail: dict[str, Any] | None = None) -> None:
         self.history.append((kind, element or None, detail))
 
+    def note_flow(self, source: str, target: str, position: int) -> None:
+        self.record(TOOK, None, {"from": source, "to": target, "flow": position})
+
+    def note_interruption(self, element: str) -> None:
+        """Once, however many runs of a loop are ended together."""
+        for kind, _, detail in reversed(self.history):
+            if kind != INTERRUPTED:
+                break
+            if detail == {"from": element}:
+                return
+        self.record(INTERRUPTED, None, {"from": element})
+
     def note_answer(self, service: str) -> None:
         if service not in self.answered:
             self.answered += (service,)
@@ -253,26 +268,3 @@ class Effects(Struct, gc=False):
 
     def touches(self, number: int) -> bool:
         return number in self.released or number in self.postponed
-
-
-TOOK, DIVERTED, INTERRUPTED = PATH_KINDS = ("took", "diverted", "interrupted")
-"""The stored format. They have no element, as they are no event at one."""
-
-
-def note_flow(effects: Effects, source: str, target: str, position: int) -> None:
-    effects.record(TOOK, None, {"from": source, "to": target, "flow": position})
-
-
-def note_diversion(effects: Effects, source: str, target: str) -> None:
-    """The token leaves by no flow."""
-    effects.record(DIVERTED, None, {"from": source, "to": target})
-
-
-def note_interruption(effects: Effects, element: str) -> None:
-    """Once, however many runs of a loop are ended together."""
-    for kind, _, detail in reversed(effects.history):
-        if kind != INTERRUPTED:
-            break
-        if detail == {"from": element}:
-            return
-    effects.record(INTERRUPTED, None, {"from": element})

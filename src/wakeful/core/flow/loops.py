@@ -17,7 +17,8 @@ MAX_RUNS = 100_000
 
 
 def begin(step: Step, token: Token, _: op.BeginLoop) -> None:
-    loop = _loop(step, token)
+    loop = step.graph.nodes[token.node].loop
+    assert loop
     items, total = _items(loop, evaluation.resolver(step, token))
     looping = token.loop = Looping(total)
     for run, item in enumerate(items):
@@ -51,8 +52,7 @@ def _count(value: Any) -> int:
 
 
 def next_run(step: Step, token: Token, _: op.NextRun) -> None:
-    loop, looping = _loop(step, token), token.loop
-    assert looping
+    loop, looping = _running(step, token)
     number = looping.started
     if not (_repeats(step, token, loop, number) if _is_conditional(loop) else number < looping.total):
         token.todo.append(op.EndLoop())
@@ -93,8 +93,7 @@ def _repeats(step: Step, token: Token, loop: Loop, runs: int) -> bool:
 
 def end_run(step: Step, run: Token, operation: op.EndRun) -> None:
     token = step.state.tokens[run.parent]
-    loop, looping = _loop(step, token), token.loop
-    assert looping
+    loop, looping = _running(step, token)
     resolve = evaluation.resolver(step, run)
     result = encode_value(evaluate(loop.result, resolve), loop.output) if loop.result and loop.output else NULL
     is_enough = loop.until is not None and holds(loop.until, _after_run(step, token, run, result, resolve))
@@ -122,8 +121,7 @@ def end_run(step: Step, run: Token, operation: op.EndRun) -> None:
 
 def _after_run(step: Step, token: Token, run: Token, result: bytes, resolve: Resolver) -> Resolver:
     """What `until` sees: the loop as it will be once this run has counted."""
-    loop, looping = _loop(step, token), token.loop
-    assert looping
+    loop, looping = _running(step, token)
     counts = vendor_names.in_completion_condition(_counters(loop, looping.total, looping.completed + 1))
 
     def with_output(name: str) -> Any:
@@ -136,8 +134,7 @@ def _after_run(step: Step, token: Token, run: Token, result: bytes, resolve: Res
 
 
 def end(step: Step, token: Token, _: op.EndLoop) -> None:
-    loop, looping = _loop(step, token), token.loop
-    assert looping
+    loop, looping = _running(step, token)
     results = loop_results.collected(step, token) if loop.output or token.node in step.graph.compensable else []
     if loop.output:
         output = encode_value([decode_value(result) for result, _ in results], loop.output)
@@ -166,7 +163,7 @@ def _is_conditional(loop: Loop) -> bool:
     return loop.collection is None and loop.count is None
 
 
-def _loop(step: Step, token: Token) -> Loop:
+def _running(step: Step, token: Token) -> tuple[Loop, Looping]:
     loop = step.graph.nodes[token.node].loop
-    assert loop
-    return loop
+    assert loop and token.loop
+    return loop, token.loop

@@ -110,6 +110,8 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
     if operation.values:
         variables.write(step, [token.node_variables], operation.values)
     is_plain = node.id in step.graph.plain
+    # The place on the stack for what comes after the node-enter actions, and before the node's behaviour.
+    below = 0 if is_plain else len(token.todo) + 1
     if not is_plain and step.is_whole_loop(token):
         token.todo += (op.BeginLoop(), *arming(step, token), *step.event_runs(Event.LOOP_ENTER, node.id))
     else:
@@ -123,18 +125,12 @@ def enter(step: Step, token: Token, operation: op.Enter) -> None:
             token.todo.append(op.MapInputs())
     if not is_plain:
         if node.defers_before:
-            token.todo.insert(len(token.todo) if node.loop else _below_arrival(token), op.Defer())
+            token.todo.insert(len(token.todo) if node.loop else below, op.Defer())
         if node.leaves_early:
-            below = _below_arrival(token)
             token.todo[below:below] = [op.MapOutputs()] if node.outputs else []
             token.todo[below:below] = step.event_runs(Event.NODE_LEAVE, node.id)
         if step.graph.inclusive_joins:
             step.follow_ups().scopes.add(token.parent)
-
-
-def _below_arrival(token: Token) -> int:
-    """The place on the stack after the node-enter actions, and before the node's behaviour."""
-    return max(position for position, operation in enumerate(token.todo) if isinstance(operation, op.Execute)) + 1
 
 
 def arming(step: Step, token: Token) -> list[op.Operation]:
@@ -171,7 +167,7 @@ def map_outputs(step: Step, token: Token, operation: op.MapOutputs) -> None:
 def leave(step: Step, token: Token, operation: op.Leave) -> None:
     if operation.transition is None and (target := step.graph.shortcuts.get(token.node)):
         if target in step.graph.merges:
-            effects.note_flow(step.effects, token.node, target, 0)
+            step.effects.note_flow(token.node, target, 0)
         _depart(step, token, target)
         return
     node = step.graph.nodes[token.node]
@@ -218,7 +214,7 @@ def route(step: Step, token: Token, operation: op.Route) -> None:
 def take(step: Step, token: Token, operation: op.Take) -> None:
     flow = step.graph.nodes[token.node].flows[operation.flow]
     if flow.target in step.graph.merges:
-        effects.note_flow(step.effects, token.node, flow.target, operation.flow)
+        step.effects.note_flow(token.node, flow.target, operation.flow)
     _depart(step, token, flow.target)
     if flow.actions or step.graph.process_actions or step.graph.has_groups:
         _travel(step, token, flow, operation.flow)
@@ -238,7 +234,7 @@ def _travel(step: Step, token: Token, flow: Flow, position: int) -> None:
 
 
 def divert(step: Step, token: Token, operation: op.Divert) -> None:
-    effects.note_diversion(step.effects, token.node, operation.boundary)
+    step.effects.record(effects.DIVERTED, None, {"from": token.node, "to": operation.boundary})
     _depart(step, token, operation.boundary, operation.values)
 
 

@@ -12,7 +12,7 @@ from wakeful.core.data.effects import NewInstance, ScheduleUpdate
 from wakeful.core.data.instance_messages import CancelRequest, InstanceMessage, NotifyOnEnd
 from wakeful.core.data.state import EndNotification, Status
 from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token
-from wakeful.core.kernel import facts, loop_results, new_instances, variables
+from wakeful.core.kernel import facts, loop_results, new_instances, updates, variables
 from wakeful.core.kernel.step import MAX_TOKENS, Lookups, Step, StepAborted
 from wakeful.core.kernel.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse
@@ -263,19 +263,20 @@ def changes_of(ctx: Context) -> list[Callable[[], None]]:
     return [apply for each in changeable if (apply := each.prepare())]
 
 
-def updates_of(ctx: Context) -> Encoded:
-    """Of the prepared changes, those to variables that the handler had first read."""
-    return {name: data for name, data in ctx.variables._changed.items() if name in ctx.variables._read}
+def total_updates(function: Callable[[Context], object], ctx: Context) -> list[Callable[[], None]]:
+    """After `changes_of`. A change to a variable that the handler had read is also done on a parallel loop's totals."""
+    step, own = ctx._step, ctx.variables
+    updated = {name: data for name, data in own._changed.items() if name in own._read}
 
+    def redo(values: Slots) -> Encoded:
+        again = copy(ctx)
+        again.variables = Variables(step, [values, *own._chain])
+        again.locals, again.asked = Variables(step, ctx.locals._chain), Asked()
+        attempt(function, again)
+        again.variables.prepare()
+        return again.variables._changed
 
-def redo(function: Callable[[Context], object], ctx: Context, values: Slots) -> Encoded:
-    """What the handler would write if the variables had these values. Nothing that it does takes effect."""
-    again = copy(ctx)
-    again.variables = Variables(ctx._step, [values, *ctx.variables._chain])
-    again.locals, again.asked = Variables(ctx._step, ctx.locals._chain), Asked()
-    attempt(function, again)
-    again.variables.prepare()
-    return again.variables._changed
+    return [updates.prepare(step, ctx._token, updated, redo)] if updated else []
 
 
 def lookups_of(ctx: Context) -> Lookups:

@@ -7,7 +7,6 @@ from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from wakeful.core.data import effects
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import CallRequest, Effects, Message, NewIncident
 from wakeful.core.data.instance_messages import CallerGone
@@ -363,7 +362,7 @@ class Step:
     def remove(self, token: Token) -> None:
         is_working = token.has_children or (token.wait is not None and token.wait.kind is not WaitKind.JOIN)
         if is_working or token.stall or (token.todo and token.phase is Phase.ENTERING):
-            effects.note_interruption(self.effects, token.node)
+            self.effects.note_interruption(token.node)
         own = self._cleanup_for(token, is_working) if token.node in self.graph.with_cleanup else None
         earlier = len(self.pending.cleanup) if self.pending else 0
         self.interrupt(token)

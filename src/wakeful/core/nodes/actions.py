@@ -1,7 +1,6 @@
 """Running actions and handlers, and passing their errors to the model's catches and exception handlers."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,20 +8,8 @@ from msgspec.structs import replace
 from wakeful.core.data import operations as op
 from wakeful.core.data.tokens import OpenTask, Proxy, Slots, Token, WaitKind
 from wakeful.core.flow import faults, transitions
-from wakeful.core.kernel import evaluation, mappings, new_instances, updates, variables
-from wakeful.core.kernel.context import (
-    ActionFailed,
-    Context,
-    MissingHandler,
-    StateProxy,
-    Variables,
-    as_proxy,
-    attempt,
-    changes_of,
-    redo,
-    require,
-    updates_of,
-)
+from wakeful.core.kernel import context, evaluation, mappings, new_instances, updates, variables
+from wakeful.core.kernel.context import ActionFailed, Context, MissingHandler, StateProxy, as_proxy, attempt, require
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import service_calls, timers, user_tasks
@@ -30,7 +17,7 @@ from wakeful.errors import Fault, InvalidArgument, Misuse, UnknownTransition
 from wakeful.expressions import as_text, evaluate, vendor_names
 from wakeful.failure import Failure
 from wakeful.model import AnyAction, CancelTimer, CreateTimer, Evaluate, Event, Group, Handle, Notify
-from wakeful.values import NULL, decode_value, encode_value, encode_variables
+from wakeful.values import NULL, Encoded, decode_value, encode_value, encode_variables
 
 
 def run(step: Step, token: Token, operation: op.Run) -> None:
@@ -105,7 +92,7 @@ def end_proxy_call(step: Step, token: Token, operation: op.EndProxyCall) -> None
         return proxy().on_handle_results(ctx, decode_value(result or NULL))
 
     def choose() -> op.WayOut:
-        ctx = handler_context(step, token, operation.proxy, token.node, Event.NODE_LEAVE, operation.failure)
+        ctx = _context_for(step, token, operation.proxy, token.node, Event.NODE_LEAVE, operation.failure)
         return _run_handler(step, token, hook, ctx, may_route=True) or op.Leave(operation.transition)
 
     _route_by(step, token, True, choose)
@@ -171,7 +158,7 @@ def _run_action(step: Step, token: Token, operation: op.Run, may_route: bool) ->
     if not as_proxy(handler):
         failure = operation.handling.failure if operation.handling else None
         flow = _flow_of(step, operation)
-        ctx = handler_context(step, token, action, operation.element, operation.event, failure, task, chain, flow)
+        ctx = _context_for(step, token, action, operation.element, operation.event, failure, task, chain, flow)
         return _run_handler(step, token, handler, ctx, may_route=may_route, task=task)
     if operation.event == Event.NODE_ENTER:
         _ask_proxy_for_call(step, token, action, operation.event)
@@ -219,7 +206,7 @@ def _run_built_in(
 
 def _ask_proxy_for_call(step: Step, token: Token, handle: Handle, event: str) -> None:
     proxy = _require_proxy(step, handle)
-    ctx = handler_context(step, token, handle, token.node, event)
+    ctx = _context_for(step, token, handle, token.node, event)
 
     def perform_call(ctx: Context) -> None:
         proxy().on_perform_call(ctx)
@@ -231,6 +218,15 @@ def _ask_proxy_for_call(step: Step, token: Token, handle: Handle, event: str) ->
     token.proxy = Proxy(handle, proxy.on_handle_exception is not StateProxy.on_handle_exception, *ctx.asked.call)
 
 
+def preview_proxy_call(step: Step, token: Token, handle: Handle) -> tuple[str, Encoded]:
+    """What the state proxy would send now. Nothing that it does takes effect."""
+    proxy, ctx = _require_proxy(step, handle), _context_for(step, token, handle, token.node, "action")
+    attempt(lambda ctx: proxy().on_perform_call(ctx), ctx)
+    if ctx.asked.call is None:
+        raise Misuse(f"{handle.name!r} makes no call")
+    return ctx.asked.call
+
+
 def _require_proxy(step: Step, handle: Handle) -> type[StateProxy]:
     proxy = as_proxy(require(step, handle.name))
     if proxy is None:
@@ -238,7 +234,7 @@ def _require_proxy(step: Step, handle: Handle) -> type[StateProxy]:
     return proxy
 
 
-def handler_context(
+def _context_for(
     step: Step,
     token: Token,
     handle: Handle,
@@ -252,7 +248,7 @@ def handler_context(
     ctx = Context(step, token, element, event, handle.config, error, task, chain)
     if handle.writes != "nearest":
         seen = chain or variables.scopes(step, token)
-        ctx.variables = Variables(step, seen, seen[:1] if handle.writes == "inside" else seen[1:])
+        ctx.variables = context.Variables(step, seen, seen[:1] if handle.writes == "inside" else seen[1:])
     if handle.fields or handle.arguments:
         resolve = vendor_names.in_listener(event, flow, evaluation.resolver(step, token, chain, task))
         ctx.config |= {name: evaluate(value, resolve) for name, value in handle.fields.items()}
@@ -277,11 +273,11 @@ def _run_handler(
         raise Misuse(f"an action on {ctx.event} cannot choose a transition")
     # What a timer's action returns is no choice, as it is none for the action of any other event.
     chosen = _choice(step, token, None if ctx.event == Event.TIMER else returned, ctx) if may_route else None
-    creations = [op.CreateTask(_position(step, token, name), True, user, own) for name, user, own in asked.tasks]
+    creations = [op.CreateTask(_task_position(step, token, name), True, user, own) for name, user, own in asked.tasks]
     assignee = task.actors.assignee if task else None
-    changes = changes_of(ctx)
-    if step.state.paged and (updated := updates_of(ctx)):
-        changes.append(updates.prepare(step, token, updated, partial(redo, function, ctx)))
+    changes = context.changes_of(ctx)
+    if step.state.paged:
+        changes += context.total_updates(function, ctx)
     for apply in changes:
         apply()
     for service, body in asked.notifications:
@@ -302,7 +298,7 @@ def _run_handler(
     return chosen
 
 
-def _position(step: Step, token: Token, name: str | None) -> int:
+def _task_position(step: Step, token: Token, name: str | None) -> int:
     if not (token.node and token.has_work_left) or token.forked or step.is_whole_loop(token):
         raise Misuse("a task can be created only as the token enters its node, or while it waits there")
     for position, task in enumerate(step.tasks_at(token.node).tasks):

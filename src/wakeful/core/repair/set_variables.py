@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import CallRequest, Work, WorkKind
-from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, PartRef, Proxy, Slots, Token
+from wakeful.core.data.tokens import ROOT, OpenCall, OpenTask, PartRef, Slots, Token
 from wakeful.core.kernel import evaluation, facts, mappings, variables
-from wakeful.core.kernel.context import ActionFailed, MissingHandler, as_proxy, attempt, require
+from wakeful.core.kernel.context import ActionFailed, MissingHandler
 from wakeful.core.kernel.step import Step
 from wakeful.core.kernel.task_context import publish
 from wakeful.core.nodes import actions, service_calls, user_tasks
 from wakeful.core.repair import locate
 from wakeful.core.repair.locate import OpenIncidents, Place
-from wakeful.errors import ExpressionError, Misuse, UnstorableValue
+from wakeful.errors import ExpressionError, UnstorableValue
 from wakeful.expressions import evaluate
 from wakeful.model import Act, Assign, Copy, Invoke, Notify
 from wakeful.values import NULL, Encoded, encode_value
@@ -148,7 +148,7 @@ def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
         return True
     body: Slots | Encoded
     if token.proxy:
-        service, body = _asked_by_proxy(step, token, token.proxy)
+        service, body = actions.preview_proxy_call(step, token, token.proxy.handle)
     else:
         chain = _watched(variables.scopes(step, token), read)
         service, body = mappings.build_request(step, token, step.behaviour(token, Invoke).request, chain=chain)
@@ -159,16 +159,6 @@ def _would_differ(step: Step, token: Token, edited: set[str]) -> bool:
     if not differing and service == sent.service:
         return False
     return bool(token.proxy or call.outdated or differing & edited or _meets(read, edited))
-
-
-def _asked_by_proxy(step: Step, token: Token, proxy: Proxy) -> tuple[str, Encoded]:
-    kind = as_proxy(require(step, proxy.handle.name))
-    ctx = actions.handler_context(step, token, proxy.handle, token.node, "action")
-    if kind:
-        attempt(lambda ctx: kind().on_perform_call(ctx), ctx)
-    if ctx.asked.call is None:
-        raise Misuse(f"{proxy.handle.name!r} makes no call")
-    return ctx.asked.call
 
 
 def _as_slot(slot: bytes | PartRef) -> bytes | PartRef:

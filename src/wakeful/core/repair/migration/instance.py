@@ -40,7 +40,7 @@ def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     for token in tokens:
         if token.node in renamed:
             rows.elements |= dict.fromkeys(numbers_of(token), renamed[token.node])
-        _translate(step, plan, token, tasks)
+        _move_token(step, plan, token, tasks)
     for token in state.ended_tokens.values():
         token.node = plan.element(token.node, "listeners have yet to run for")
     state.automatic_resumes = {plan.elements[id]: n for id, n in state.automatic_resumes.items() if id in plan.elements}
@@ -58,9 +58,10 @@ def migrate(step: Step, plan: Plan, user: str) -> list[str]:
     return changes
 
 
-def _translate(step: Step, plan: Plan, token: Token, tasks: TaskPlaces) -> None:
+def _move_token(step: Step, plan: Plan, token: Token, tasks: TaskPlaces) -> None:
     old, new = token.node, plan.elements[token.node]
-    token.todo, token.done = _translated_stack(plan, token, tasks), _records(plan, token.done)
+    token.todo = [each for operation in token.todo if (each := _translated(plan, old, operation, tasks))]
+    token.done = _records(plan, token.done)
     # A visit's number tells which version its reply token is from, so none may be drawn in advance.
     token.node, token.reserved_number = new, 0
     for task in token.tasks:
@@ -116,13 +117,8 @@ def _recheck_join(step: Step, plan: Plan, token: Token) -> None:
         step.wake(token, [op.Execute()])
 
 
-def _translated_stack(plan: Plan, token: Token, tasks: TaskPlaces) -> list[op.Operation]:
-    """The token is still as it was in the old version."""
-    return [new for operation in token.todo if (new := _translated(plan, token.node, operation, tasks))]
-
-
 def _translated(plan: Plan, at: str, operation: op.Operation, tasks: TaskPlaces) -> op.Operation | None:
-    """None if the new version has done away with it."""
+    """An operation of a token at that old element, for the new version. None if that has done away with it."""
     match operation:
         case op.Begin(node):
             return replace(operation, node=_destination(plan, node or plan.old.model.start or ""))
@@ -151,7 +147,7 @@ def _translated(plan: Plan, at: str, operation: op.Operation, tasks: TaskPlaces)
         case op.MapReply():
             _require_same_reply(plan, at)
         case op.Run():
-            return _run(plan, operation, tasks)
+            return _translated_run(plan, operation, tasks)
     return operation
 
 
@@ -181,7 +177,7 @@ def _require_same_reply(plan: Plan, at: str) -> None:
         raise CannotRepair(f"{at!r} has a reply that is not mapped yet, and version {plan.version} reads it otherwise")
 
 
-def _run(plan: Plan, run: op.Run, tasks: TaskPlaces) -> op.Run | None:
+def _translated_run(plan: Plan, run: op.Run, tasks: TaskPlaces) -> op.Run | None:
     """An action that the new version has corrected is run as it is there."""
     element = run.element and plan.element(run.element, "an action is due at")
     flow = None if run.flow is None else plan.flow(run.element or "", run.flow)
