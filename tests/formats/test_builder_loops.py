@@ -139,6 +139,21 @@ def test_a_maximum_counts_every_run_if_the_others_leave_early(harness, order, le
     assert run.variables["best"] == 200
 
 
+@pytest.mark.parametrize("parallel", [True, 2, False])
+def test_runs_that_loop_on_a_stock_take_no_more_than_there_is(harness, order, parallel):
+    with order.for_each("seat", "seats", parallel=parallel):
+        order.set("taken", 0)
+        with order.loop("stock > 0 && taken < 2"):
+            order.set("stock", "stock - 1")
+            order.set("taken", "taken + 1")
+            order.sleep("1 minute")
+        order.notify("mail")
+    run = started(harness, order, SEATS | {"stock": 5})
+    mails = harness.stub("mail")
+    harness.skip(hours=1)
+    assert (run.variables["stock"], sent(mails, "taken")) == (0, [(1,), (2,), (2,)])
+
+
 def test_a_run_reads_what_it_has_set_beside_a_tested_variable(harness, order):
     with order.for_each("price", "prices", parallel=True), order.when("price > best"):
         order.set("best", "price")

@@ -154,7 +154,7 @@ class _Compiler:
         self._add_block(choice.then, after_then)
         if choice.otherwise:
             self._add_block(choice.otherwise, after)
-        if isinstance(choice.condition, Expression) and not choice.repeats and self._is_isolated(block.strand.scope):
+        if isinstance(choice.condition, Expression) and self._is_isolated(block.strand.scope):
             inside = list(self._nodes.values())[first:]
             ends = any(not node.flows and node.parent == block.strand.scope for node in inside)
             self._tests.append((choice.condition, [node.id for node in inside], ends or len(self._jumps) > jumps))
