@@ -1,9 +1,9 @@
-"""One purge: find the trees of instances whose periods have passed, and delete them a batch at a time."""
+"""Purging, on demand and periodically: trees of instances whose retention periods have passed go a batch at a time."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -20,9 +20,13 @@ from wakeful.schedules.scheduler import SCHEDULER
 from wakeful.settings.sections import period_before, read_period
 from wakeful.store.queries.retention import DELETE_BATCH, PurgeCandidate
 
+log = logging.getLogger("wakeful")
+
 MIN_PAUSE, MAX_PAUSE = 0.002, 1.0
 MAX_PENDING_STARTS = 100_000
 MAX_EXAMPLES = 10
+MIN_RUN_TIME = timedelta(minutes=1)
+SCHEDULER_RUNS_KEPT = Duration(delta=timedelta(days=1))
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,16 +96,14 @@ class PurgeRun:
         report, latest_version = self._report, self._store.definitions.latest_version
         named = self._periods.processes.keys() - self._periods.own.keys()
         report.unknown_processes = sorted(name for name in named if latest_version(name) is None)
-        try:
-            self._clear_remains()
+        with suppress(_Stopped):  # The next purge finds what is left.
+            self._finish_partly_purged()
             for process in self._store.retention.processes() if only is None else (only,):
                 if ended_by := self._ended_by(process):
                     for roots in self._store.retention.roots(process, ended_by):
                         self._purge(roots)
             if seen_by := self._before(self._periods.message_keys):
                 self._forget_message_keys(seen_by)
-        except _Stopped:
-            pass  # The next purge finds what is left.
         return report
 
     def _before(self, period: object) -> datetime | None:
@@ -180,7 +182,7 @@ class PurgeRun:
             report.by_process[process] = report.by_process.get(process, 0) + 1
         if self._on_progress:
             self._on_progress(report.instances)
-        self._clear_remains()
+        self._finish_partly_purged()
 
     def _without_pending_starts(self, batch: list[PurgeCandidate]) -> list[PurgeCandidate]:
         """A called instance may still be only a stored message. If it has been created since, the store sees that."""
@@ -193,7 +195,7 @@ class PurgeRun:
                 self._keep("running", member.id)
         return [member for member in batch if member.root_id not in roots]
 
-    def _clear_remains(self) -> None:
+    def _finish_partly_purged(self) -> None:
         while not self._report.simulated and (ids := self._store.retention.partly_purged()):
             with self._then_pause():
                 if not self._store.retention.clear(ids):
@@ -238,12 +240,6 @@ def _address(receipt: str) -> tuple[str, str]:
     return BROADCASTS if operation == "broadcast" else mailbox, name
 
 
-log = logging.getLogger("wakeful")
-
-MIN_RUN_TIME = timedelta(minutes=1)
-SCHEDULER_RUNS_KEPT = Duration(delta=timedelta(days=1))
-
-
 class RetentionService:
     def __init__(self, environment: Environment, supervisor: Supervisor, jobs: JobService) -> None:
         self._environment, self._supervisor, self._jobs = environment, supervisor, jobs
@@ -269,12 +265,11 @@ class RetentionService:
         """It ends as the next turn begins, so that workers do not pile up on a long backlog."""
         environment = self._environment
         deadline = environment.monotonic() + max(self._settings.every, MIN_RUN_TIME).total_seconds()
-        report = PurgeRun(
-            environment,
-            self._periods(None, None),
-            simulate=False,
-            is_stopping=lambda: is_stopping() or environment.monotonic() > deadline,
-        ).run()
+
+        def is_over() -> bool:
+            return is_stopping() or environment.monotonic() > deadline
+
+        report = PurgeRun(environment, self._periods(None, None), simulate=False, is_stopping=is_over).run()
         for name in report.unknown_processes:
             log.warning("%s", unknown_process_warning(name))
         if report.instances or report.message_keys:

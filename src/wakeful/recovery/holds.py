@@ -100,7 +100,7 @@ class HoldService:
         return hold
 
     def release(self, service: str, at_once: bool, user: str, if_reason: str | None) -> Hold | None:
-        def opened(breaker: Breaker | None, now: datetime) -> Breaker | None:
+        def release(breaker: Breaker | None, now: datetime) -> Breaker | None:
             if breaker is None or breaker.state == "open":
                 raise NotHeld(f"the service {service!r} is not held")
             # By words, as a browser rewrites line breaks.
@@ -108,16 +108,13 @@ class HoldService:
                 raise Conflict(
                     f"the hold on {service!r} has changed meanwhile, and its reason is now {breaker.reason!r}"
                 )
-            store = self._environment.store
-            if at_once or not (
-                store.calls.count_waiting(service) or store.incidents.count_of_outage(service, breaker.outage.causes)
-            ):
+            if at_once or not any(self._backlog(breaker)):
                 return None
             if breaker.state == "held":
                 rules.begin_release(breaker, now, self._environment.settings.holds.policy(service), is_proven=True)
             return breaker
 
-        breaker = self._change(service, opened)
+        breaker = self._change(service, release)
         # Or the calls that it has left unanswered would have it held again at once.
         self._environment.store.answers.count_as_answered(service, self._environment.now())
         log.info("%s has released %r", user, service)
@@ -162,28 +159,19 @@ class HoldService:
                 return new
         raise StoreError(f"the hold on {service!r} kept changing; nothing was stored")
 
+    def _backlog(self, breaker: Breaker) -> tuple[int, int]:
+        """How many calls wait, and how many failures of its outage are suspended."""
+        store, service = self._environment.store, breaker.service
+        return store.calls.count_waiting(service), store.incidents.count_of_outage(service, breaker.outage.causes)
+
     def _view(self, breaker: Breaker | None) -> Hold | None:
         if breaker is None or breaker.state == "open":
             return None
-        store, outage = self._environment.store, breaker.outage
-        counts = (
-            store.calls.count_waiting(breaker.service),
-            store.incidents.count_of_outage(breaker.service, outage.causes),
-        )
-        rate = outage.release.rate if outage.release else None
+        rate = breaker.outage.release.rate if breaker.outage.release else None
         policy = self._environment.settings.holds.policy(breaker.service)
         relapse = rules.relapse(breaker, policy) if policy.enabled else None
-        return Hold(
-            breaker.service,
-            breaker.state,
-            breaker.since,
-            breaker.held_by,
-            breaker.reason,
-            *counts,
-            outage.next_probe,
-            rate,
-            relapse,
-        )
+        facts = breaker.service, breaker.state, breaker.since, breaker.held_by, breaker.reason
+        return Hold(*facts, *self._backlog(breaker), breaker.outage.next_probe, rate, relapse)
 
 
 def _holder_and_reason(breaker: Breaker, user: str, reason: str | None) -> tuple[str, str]:

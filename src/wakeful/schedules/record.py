@@ -1,4 +1,4 @@
-"""When the slots of a schedule are."""
+"""What is stored of a schedule, and when its slots are. Field names are the stored format."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -18,10 +18,16 @@ from wakeful.values import decode_value, encode_value
 
 TICK = timedelta(microseconds=1)
 _DAY = timedelta(days=1)
+Overlap = Literal["skip", "queue", "allow"]
+Missed = Literal["skip", "once", "all"]
+CLOCK_SKEW = timedelta(hours=1)
+"""A record that is dated further ahead than this was written under a wrong clock."""
+_AS_THEY_ARE = (datetime, date, timedelta, bytes, Decimal, UUID)
+_T = TypeVar("_T")
 
 
 class Timing(Struct, frozen=True, omit_defaults=True):
-    """It has one of the first four. Field names are the stored format."""
+    """It has one of the first four."""
 
     cron: str | None = None
     every: str | None = None
@@ -61,14 +67,6 @@ def _next_step(step: Duration, anchor: datetime, moment: datetime, zone: tzinfo)
         return step_after(step, origin, moment).due
     except (ExpressionError, OverflowError):  # Beyond the year 9999.
         return None
-
-
-Overlap = Literal["skip", "queue", "allow"]
-Missed = Literal["skip", "once", "all"]
-CLOCK_SKEW = timedelta(hours=1)
-"""A record that is dated further ahead than this was written under a wrong clock."""
-_AS_THEY_ARE = (datetime, date, timedelta, bytes, Decimal, UUID)
-_T = TypeVar("_T")
 
 
 class Plan(Struct, frozen=True):
@@ -192,9 +190,8 @@ def from_value(value: object, kind: type[_T]) -> _T:
     try:
         return msgspec.convert(value, kind, builtin_types=_AS_THEY_ARE)
     except msgspec.ValidationError as error:
-        raise UnreadableState(
-            f"a schedule's {kind.__name__.lower().removeprefix('schedule')} cannot be read: {error}"
-        ) from error
+        name = kind.__name__.lower().removeprefix("schedule")
+        raise UnreadableState(f"a schedule's {name} cannot be read: {error}") from error
 
 
 def pack(record: Struct) -> bytes:

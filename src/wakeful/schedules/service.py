@@ -100,11 +100,9 @@ class ScheduleService:
             record = self._record(name)
             timing = change(self._environment.now(), record.plan.timing)
             read = record.last_change if if_revision is None else if_revision
+            request = validation.with_terms(ScheduleRequest("reschedule", user, timing=timing), timing, read, anchor)
             try:
-                self._send(
-                    name,
-                    validation.with_terms(ScheduleRequest("reschedule", user, timing=timing), timing, read, anchor),
-                )
+                self._send(name, request)
                 break
             except Conflict:
                 # What stays must be what is stored now.
@@ -184,9 +182,9 @@ class ScheduleService:
                 log.warning("the declaration of the schedule %r waits until its scheduler takes orders", name)
             return id
         self._deliver(name, send)
-        if request.if_revision is None or (
-            request.action == "delete" and not stored_record(self._environment.store, name)
-        ):
+        if request.if_revision is None:
+            return id
+        if request.action == "delete" and not stored_record(self._environment.store, name):
             return id
         if id not in (record := self._record(name)).changes:
             what = "changed" if request.if_revision else "created"

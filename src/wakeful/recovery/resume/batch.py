@@ -1,4 +1,4 @@
-"""What has become of a resumed failure, from the work and the incidents of its instance."""
+"""One block in the hands of a worker: it resumes each failure, follows it, and answers for each item."""
 
 import math
 import time
@@ -31,7 +31,17 @@ LINGER = 1.0
 """For so many seconds the steps after a recovered one are watched too, so that the report can say if one fails."""
 HELD = "its service is held, and the call goes out when it is released"
 UNSERVED = "waits for a worker that has its code"
+ANSWER_EVERY = 1.0
+"""After so many seconds, the items that are known are answered without waiting for the slow ones."""
+MIN_PAUSE, MAX_PAUSE = 0.005, 0.2
+PORTION = 0.1
+"""Under a rate limit, so many seconds' worth of instances go together."""
+MIN_FOLLOW_TIME = 600.0
+"""A try is followed for so many seconds even if the time limit is shorter, as its late answer is still shown."""
+CANCELLED = "the job was cancelled"
 
+Unit = tuple[str, tuple[tuple[int, int], ...]]
+"""An instance, and the numbers and revisions of those of its failures that are resumed together."""
 UnitOutcome = tuple[ReturnCode, str]
 
 
@@ -42,7 +52,7 @@ class Followed:
     at_monotonic: float
 
 
-def why_unproven(state: State, tickets: Sequence[int]) -> str:
+def _why_unproven(state: State, tickets: Sequence[int]) -> str:
     """What was resumed has gone, which is a success unless something else has ended it."""
     if state.status is Status.CANCELLED:
         return "it was cancelled meanwhile"
@@ -109,19 +119,6 @@ class OutcomeReader:
         return work.leased or (work.queue not in self.held and self.is_served(work.queue))
 
 
-ANSWER_EVERY = 1.0
-"""After so many seconds, the items that are known are answered without waiting for the slow ones."""
-MIN_PAUSE, MAX_PAUSE = 0.005, 0.2
-PORTION = 0.1
-"""Under a rate limit, so many seconds' worth of instances go together."""
-MIN_FOLLOW_TIME = 600.0
-"""A try is followed for so many seconds even if the time limit is shorter, as its late answer is still shown."""
-CANCELLED = "the job was cancelled"
-
-Unit = tuple[str, tuple[tuple[int, int], ...]]
-"""An instance, and the numbers and revisions of those of its failures that are resumed together."""
-
-
 class BlockRun:
     def __init__(
         self,
@@ -149,7 +146,7 @@ class BlockRun:
             (each.instance_id, each.number, each.revision): str(each.failure)
             for each in self._store.incidents.of(self.members)
         }
-        units = self._units_of(self._waiting)
+        units = self._new_units(self._waiting)
         for member, failures in units:
             if cause := next(filter(None, (causes.get((member, *failure)) for failure in failures)), None):
                 self._outcomes[member, failures] = ReturnCode.OK, cause
@@ -169,7 +166,7 @@ class BlockRun:
         next_answer, pause = began + ANSWER_EVERY, 0.75 * pace
         while self._unanswered:
             if self._waiting:
-                self._go_on()
+                self._resume_next()
             if self._followed or self._waiting:
                 until_slot = math.inf if self._slot is None else self._slot - monotonic()
                 time.sleep(max(MIN_PAUSE, min(pause, MAX_PAUSE, until_slot)))
@@ -183,17 +180,15 @@ class BlockRun:
                 if results := self._take_results():
                     answer(results)
 
-    def _go_on(self) -> None:
+    def _resume_next(self) -> None:
         rate, stored = self._plan.rate, self._store.resumes.one(self._resume_id)
         if stored is None or stored.cancelled_by:
-            self._give_up_waiting()
+            self._cancel_waiting()
             return
         count = len(self._waiting) if rate is None else min(len(self._waiting), math.ceil(rate * PORTION))
         if rate is not None and not self._has_slot(count / rate):
             return
-        self._resume(
-            [unit for unit in self._units_of(self._waiting.popleft() for _ in range(count)) if self._is_new(unit)]
-        )
+        self._resume(self._new_units(self._waiting.popleft() for _ in range(count)))
         if rate is not None and self._waiting:
             self._has_slot(min(len(self._waiting), count) / rate, take=False)
 
@@ -207,8 +202,8 @@ class BlockRun:
         self._slot = None
         return True
 
-    def _give_up_waiting(self) -> None:
-        units = [unit for unit in self._units_of(self._waiting) if self._is_new(unit)]
+    def _cancel_waiting(self) -> None:
+        units = self._new_units(self._waiting)
         self._waiting.clear()
         self._slot = None
         # An earlier worker may have got to some of them.
@@ -255,7 +250,7 @@ class BlockRun:
         states = self._store.instances.states({member for member, _ in recovered})
         for unit, tickets in recovered.items():
             try:
-                if unit[0] in states and (reason := why_unproven(decode_state(states[unit[0]]), tickets)):
+                if unit[0] in states and (reason := _why_unproven(decode_state(states[unit[0]]), tickets)):
                     self._outcomes[unit] = ReturnCode.SKIPPED, reason
             except UnreadableState as error:
                 self._outcomes[unit] = ReturnCode.FAILED_AGAIN, str(error)
@@ -280,14 +275,13 @@ class BlockRun:
                 continue
             worst = max(units, key=self._outcomes.__getitem__)
             code, reason = self._outcomes[worst]
-            is_below = reason and worst[0] != item.id and code is not ReturnCode.NOT_SENT
-            results.append(
-                Result(item.id, code, f"in the called instance {worst[0]}: {reason}" if is_below else reason)
-            )
+            if reason and worst[0] != item.id and code is not ReturnCode.NOT_SENT:
+                reason = f"in the called instance {worst[0]}: {reason}"
+            results.append(Result(item.id, code, reason))
         return results
 
-    def _units_of(self, ids: Iterable[str]) -> list[Unit]:
-        return list({unit: None for id in ids for unit in self._unanswered[id][1]})
+    def _new_units(self, ids: Iterable[str]) -> list[Unit]:
+        return list({unit: None for id in ids for unit in self._unanswered[id][1] if self._is_new(unit)})
 
     def _is_new(self, unit: Unit) -> bool:
         return unit not in self._followed and unit not in self._outcomes

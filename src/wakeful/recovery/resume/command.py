@@ -77,11 +77,10 @@ class Resume(Input, frozen=True):
         resumed = Resumed(tickets, step.state.serial, elements, causes, was_active)
         if self.defers:
             draft.budget = 0
-        counted = elements
-        if self.is_automatic and self.successes is not None:
-            counted = {each.element for each in still_open if is_own_failure(each, self.successes, step.state)}
-        counted = counted - {each.element for each in still_open if each.service == OVERLAP}
-        accept.count_resume(step, elements, self.is_automatic, uncounted=elements - counted)
+        uncounted = {each.element for each in still_open if each.service == OVERLAP}
+        if self.is_automatic and (worked := self.successes) is not None:
+            uncounted |= elements - {each.element for each in still_open if _is_own_failure(each, worked, step.state)}
+        accept.count_resume(step, elements, self.is_automatic, uncounted)
         # A stuck input is not held back, as every step tries it anyway.
         parked = [each for each in still_open if each.parks and each.number > 0]
         if parked and was_active and not admit_resumed_run(step):
@@ -110,7 +109,7 @@ def last_successes(store: Store, services: Iterable[str]) -> Iterator[tuple[str,
                 yield service, worked
 
 
-def is_own_failure(incident: StoredIncident, successes: Mapping[str, datetime], state: State) -> bool:
+def _is_own_failure(incident: StoredIncident, successes: Mapping[str, datetime], state: State) -> bool:
     """It is no service's, or the call kills its workers, or the service has worked for others meanwhile."""
     if incident.service is None or incident.failure.code == "WorkerCrashed":
         return True

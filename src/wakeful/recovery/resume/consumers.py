@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 import msgspec
 
@@ -18,16 +19,7 @@ from wakeful.bus.internal_queues import (
 from wakeful.errors import BadMessage, Retry
 from wakeful.failure import Failure, storable
 from wakeful.recovery.resume.batch import BlockRun
-from wakeful.recovery.resume.plan import (
-    Response,
-    Result,
-    Trigger,
-    pack,
-    plan_of,
-    read_body,
-    results_of,
-    unpack_items,
-)
+from wakeful.recovery.resume.plan import Response, Result, Trigger, pack, plan_of, read_body, results_of, unpack_items
 from wakeful.recovery.resume.report import ReturnCode
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.worker.maintenance import IsStopping, MaintenanceTask
@@ -62,9 +54,8 @@ class Consumers:
 
     def end(self, resume_id: str) -> None:
         if resume := self._resumes.one(resume_id):
-            self._resumes.end(
-                resume_id, min(self._environment.now(), resume.deadline), self._environment.store.incidents.backlog()
-            )
+            ended_at = min(self._environment.now(), resume.deadline)
+            self._resumes.end(resume_id, ended_at, self._environment.store.incidents.backlog())
 
     def _take_block(self, message: Delivery) -> None:
         resume, number = self._resume_of(message), read_body(message.body, Trigger).block
@@ -97,15 +88,13 @@ class Consumers:
     ) -> None:
         self.in_progress[run], began = run.members, self._environment.monotonic()
         try:
-            run.run(
-                answer,
-                message.is_stopping,
-                self._pace,
-                lambda: self._supervisor.is_running or resume.id in self.awaited,
-            )
+            run.run(answer, message.is_stopping, self._pace, partial(self._waits_for_retries, resume.id))
         finally:
             del self.in_progress[run]
         self._pace += (min(self._environment.monotonic() - began, 1.0) - self._pace) / 2
+
+    def _waits_for_retries(self, resume_id: str) -> bool:
+        return self._supervisor.is_running or resume_id in self.awaited
 
     def _refuse_block(self, message: Delivery, error: Exception, attempt: int) -> None:
         resume_id, number = message.correlation_id, read_body(message.body, Trigger).block
@@ -117,11 +106,9 @@ class Consumers:
         self._send(RESUME_RESPONSE, resume_id, number, msgspec.to_builtins(Response(number, results)))
 
     def _send(self, queue: str, resume_id: str, block: int, body: object) -> None:
-        environment = self._environment
+        environment, owner = self._environment, block_owner(resume_id, block)
         number = 2 + environment.random.getrandbits(52)
-        self._environment.store.bus.send(
-            internal_message(queue, block_owner(resume_id, block), number, resume_id, body, environment.now())
-        )
+        environment.store.bus.send(internal_message(queue, owner, number, resume_id, body, environment.now()))
         if worker := self._supervisor.current_worker:
             worker.look_now()
 
@@ -145,9 +132,8 @@ class Consumers:
         is_over = resume.ended_at is not None or self._environment.now() > resume.deadline
         unused, used = self._match(resume.id, response.block, results, is_over)
         if unused:
-            self._resumes.add_unused_results(
-                resume.id, storable(message.message_id)[:200], pack(unused), is_whole=not used
-            )
+            message_id = storable(message.message_id)[:200]
+            self._resumes.add_unused_results(resume.id, message_id, pack(unused), is_whole=not used)
         if resume.ended_at is None and (is_over or not self._resumes.open_blocks(resume.id, 1)):
             self.end(resume.id)
 

@@ -4,14 +4,14 @@ import logging
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
 from wakeful.errors import GiveUp, InvalidArgument
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
-from wakeful.recovery.resume.report import JobStatus, ResumeReport
+from wakeful.recovery.resume.report import JobStatus, ResumeOutcome, ResumeReport
 from wakeful.recovery.resume.service import BLOCK_SIZE, MAX_RATE, MIN_RATE
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.call import Call
@@ -72,7 +72,5 @@ class ResumeJob:
             if self._supervisor.current_worker is not worker or environment.monotonic() > deadline:
                 break
             time.sleep(pause := min(2 * pause, MAX_PAUSE))
-        counts = ("selected", "would_resume", "recovered", "failed_again", "pending", "skipped")
-        return {"job_id": resume_id, "return_code": int(log.return_code)} | {
-            name: getattr(log, name) for name in counts
-        }
+        totals = {name: getattr(log, name) for name in ("selected", *get_args(ResumeOutcome))}
+        return {"job_id": resume_id, "return_code": int(log.return_code), **totals}

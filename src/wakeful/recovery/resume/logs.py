@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import islice
+from sys import intern
 
 from wakeful.errors import UnknownJob
 from wakeful.recovery.resume.plan import Result, all_blocks, plan_of, results_of, unpack_items, unpack_results
@@ -74,11 +75,12 @@ def report_of(environment: Environment, resume: StoredResume) -> ResumeReport:
     report = ResumeReport(resume.id, log.simulated, [])
     report.log = log
     lists = [getattr(report, outcome_of(code, log.simulated)) for code in ReturnCode]
-    texts: dict[str, str] = {}
     for result in results_from(resumes, log, 0):
         report.selected.append(result.id)
         report.codes[result.id] = result.code
-        report.add(lists[result.code], result.id, texts.setdefault(result.reason, result.reason))
+        lists[result.code].append(result.id)
+        if result.reason:
+            report.reasons[result.id] = intern(result.reason)
     report.unused = unused_answers(resumes, resume.id)
     return report
 

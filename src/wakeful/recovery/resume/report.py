@@ -109,12 +109,3 @@ class ResumeReport(_Logged):
             (self.skipped, ReturnCode.SKIPPED),
         )
         return next((code for ids, code in worst_first if ids), ReturnCode.OK)
-
-    @property
-    def accounted(self) -> int:
-        return sum(map(len, (self.would_resume, self.recovered, self.failed_again, self.pending, self.skipped)))
-
-    def add(self, to: list[str], id: str, reason: str) -> None:
-        to.append(id)
-        if reason:
-            self.reasons[id] = reason

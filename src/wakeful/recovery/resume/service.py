@@ -1,4 +1,4 @@
-"""The caller waits for its resume. If its program has no worker, it works on the blocks and instances itself."""
+"""Starts a resume, waits for it and cancels it."""
 
 import logging
 import time
@@ -36,126 +36,6 @@ from wakeful.store.queries.resumes import StoredResume, block_owner
 
 log = logging.getLogger("wakeful")
 
-LOOK_EVERY, REPORT_EVERY = 0.02, 0.2
-PAUSE_AFTER_ERROR = 0.5
-WINDOW = 1_600
-"""The caller looks for work among about so many instances at a time, as each claim names them all."""
-MIN_WINDOW_BLOCKS, MAX_WINDOW_BLOCKS = 4, 64
-
-OnProgress = Callable[[int, int], None]
-
-
-class ResumeWaiter:
-    def __init__(
-        self,
-        environment: Environment,
-        supervisor: Supervisor,
-        consumers: Consumers,
-        resume: StoredResume,
-        on_progress: OnProgress | None,
-    ) -> None:
-        self._environment, self._supervisor, self._consumers = environment, supervisor, consumers
-        self._resumes = environment.store.resumes
-        self._resume, self._plan, self._on_progress = resume, plan_of(resume), on_progress
-        self._deadline = environment.monotonic() + (resume.deadline - environment.now()).total_seconds()
-        self._width = min(max(WINDOW // self._plan.block_size, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS)
-        self._window: dict[int, list[str]] = {}
-        """The first blocks that are open, each with the owner of its messages and its instances."""
-        self._going_on: set[str] = set()
-        """Those from answered blocks that still have work which this program can do."""
-        self._scope: list[str] = []
-        self._next_look = self._next_report = 0.0
-        self._is_answered = False
-
-    def wait(self, own: tuple[Worker, Heartbeat | None] | None) -> None:
-        """Returns when the resume has ended, or no worker is left. It waits out a database outage, within the limit."""
-        while True:
-            try:
-                if self._work(*own) if own else self._watch():
-                    self._consumers.end(self._resume.id)
-                    self._report_progress(self._plan.selected)
-                    return
-                if not (own or self._has_workers()):
-                    return
-            except (StoreError, OutcomeUnknown) as error:
-                if self._is_late():
-                    raise
-                log.warning("the job %s waits for the database: %s", self._resume.id, error)
-                time.sleep(PAUSE_AFTER_ERROR)
-
-    def _has_workers(self) -> bool:
-        return self._supervisor.is_running or OutcomeReader(self._environment, self._supervisor).is_served(
-            service_queue(RESUME_TRIGGER)
-        )
-
-    def _watch(self) -> bool:
-        if self._is_late() or not self._resumes.open_blocks(self._resume.id, 1):
-            return True
-        self._report_if_due()
-        time.sleep(LOOK_EVERY)
-        return False
-
-    def _work(self, worker: Worker, heartbeat: Heartbeat | None) -> bool:
-        if self._supervisor.is_running:
-            return self._watch()
-
-        def look() -> bool:
-            if self._environment.monotonic() >= self._next_look:
-                if heartbeat:
-                    heartbeat.beat()
-                self._slide(worker)
-                self._report_if_due()
-                self._next_look = self._environment.monotonic() + LOOK_EVERY
-            # A shared worker may never be idle: this very call may be one of its services.
-            return (
-                self._is_late()
-                or self._supervisor.is_running
-                or (self._is_answered and self._supervisor.is_worker_shared)
-            )
-
-        self._next_look = 0
-        look()
-        was_answered, scope = self._is_answered, self._scope.copy()
-        worker.drain(self._scope, look)
-        if was_answered or self._is_late():
-            return True
-        self._slide(worker)
-        if not self._is_answered and scope == self._scope:
-            time.sleep(LOOK_EVERY)
-        return False
-
-    def _slide(self, worker: Worker) -> None:
-        resume_id = self._resume.id
-        numbers = self._resumes.open_blocks(resume_id, self._width)
-        self._is_answered = not numbers
-        in_progress = {id for ids in self._consumers.in_progress.copy().values() for id in ids}
-        if self._window.keys() == set(numbers) and in_progress.issubset(self._scope):
-            return
-        going_on = self._going_on.union(*(ids for number, ids in self._window.items() if number not in numbers))
-        self._going_on = self._environment.store.work.busy_owners(going_on, worker.queues, self._environment.now())
-        has_room = len(self._going_on) < WINDOW
-        self._window = {n: self._window.get(n) or self._read(n) for n in numbers if has_room or n in self._window}
-        self._scope[:] = sorted(self._going_on.union(in_progress, *self._window.values()))
-        worker.look_now()
-
-    def _read(self, number: int) -> list[str]:
-        blocks = [] if self._plan.simulate else self._resumes.blocks(self._resume.id, number, 1)
-        members = (ref.instance_id for block in blocks for item in unpack_items(block.items) for ref in item.refs)
-        return [block_owner(self._resume.id, number), *members]
-
-    def _is_late(self) -> bool:
-        return self._environment.monotonic() > self._deadline or self._environment.now() > self._resume.deadline
-
-    def _report_if_due(self) -> None:
-        if self._on_progress and self._environment.monotonic() >= self._next_report:
-            self._report_progress(self._plan.selected - self._resumes.counts(self._resume.id).unanswered)
-            self._next_report = self._environment.monotonic() + REPORT_EVERY
-
-    def _report_progress(self, done: int) -> None:
-        if self._on_progress:
-            self._on_progress(done, self._plan.selected)
-
-
 MIN_RATE, MAX_RATE = 0.001, 1e9
 BLOCK_SIZE, TIME_LIMIT = 100, 600.0
 MAX_NAMED = 10
@@ -163,6 +43,14 @@ MIN_PREVIEW_TIME = 600.0
 """A preview's time limit is meant for the run that follows it, and never cuts the preview short of this."""
 LEAD = 1.0
 """Under a rate limit, a block is sent so many seconds before its turn."""
+LOOK_EVERY, REPORT_EVERY = 0.02, 0.2
+PAUSE_AFTER_ERROR = 0.5
+WINDOW = 1_600
+"""The caller looks for work among about so many instances at a time, as each claim names them all."""
+MIN_WINDOW_BLOCKS, MAX_WINDOW_BLOCKS = 4, 64
+
+OnProgress = Callable[[int, int], None]
+_LocalWorker = tuple[Worker, Heartbeat | None] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,21 +68,16 @@ class ResumeRequest:
     rate: float | None
 
     def plan(self, earlier: Plan | None) -> Plan:
-        size, timeout, rate = (
-            (earlier.block_size, earlier.timeout, earlier.rate) if earlier else (BLOCK_SIZE, TIME_LIMIT, None)
-        )
-        timeout = timeout if self.timeout is None else self.timeout
-        return Plan(self.user, self.simulate, self.block_size or size, timeout, self.rate or rate, self.automatic, {})
+        size = self.block_size or (earlier.block_size if earlier else BLOCK_SIZE)
+        rate = self.rate or (earlier.rate if earlier else None)
+        timeout = self.timeout if self.timeout is not None else earlier.timeout if earlier else TIME_LIMIT
+        return Plan(self.user, self.simulate, size, timeout, rate, self.automatic, {})
 
 
 class ResumeService:
     def __init__(self, environment: Environment, supervisor: Supervisor, queues: InternalQueues) -> None:
-        self._environment, self._supervisor, self._queues, self._resumes = (
-            environment,
-            supervisor,
-            queues,
-            environment.store.resumes,
-        )
+        self._environment, self._supervisor, self._queues = environment, supervisor, queues
+        self._resumes = environment.store.resumes
         self._consumers = Consumers(environment, supervisor, queues)
 
     def resume(
@@ -243,7 +126,7 @@ class ResumeService:
         return list(map(selection.without_flagged, items)) if plan.automatic else items
 
     @contextmanager
-    def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[tuple[Worker, Heartbeat | None] | None]:
+    def _local_worker(self, simulate: bool, loop: Loop) -> Iterator[_LocalWorker]:
         """A worker for one resume, unless this program has one running. It is announced before the resume exists."""
         if self._supervisor.is_running:
             yield None
@@ -289,9 +172,7 @@ class ResumeService:
             worker.look_now()
         return resume
 
-    def _wait(
-        self, resume: StoredResume, own: tuple[Worker, Heartbeat | None] | None, on_progress: OnProgress | None
-    ) -> None:
+    def _wait(self, resume: StoredResume, own: _LocalWorker, on_progress: OnProgress | None) -> None:
         self._consumers.awaited.append(resume.id)
         try:
             ResumeWaiter(self._environment, self._supervisor, self._consumers, resume, on_progress).wait(own)
@@ -322,3 +203,111 @@ class ResumeService:
 def _named(services: list[str]) -> str:
     more = f" and {len(services) - MAX_NAMED:,} more" if len(services) > MAX_NAMED else ""
     return ", ".join(map(repr, services[:MAX_NAMED])) + more
+
+
+class ResumeWaiter:
+    """Waits for one resume. If this program has no worker, it works on the blocks and instances itself."""
+
+    def __init__(
+        self,
+        environment: Environment,
+        supervisor: Supervisor,
+        consumers: Consumers,
+        resume: StoredResume,
+        on_progress: OnProgress | None,
+    ) -> None:
+        self._environment, self._supervisor, self._consumers = environment, supervisor, consumers
+        self._resumes = environment.store.resumes
+        self._resume, self._plan, self._on_progress = resume, plan_of(resume), on_progress
+        self._deadline = environment.monotonic() + (resume.deadline - environment.now()).total_seconds()
+        self._width = min(max(WINDOW // self._plan.block_size, MIN_WINDOW_BLOCKS), MAX_WINDOW_BLOCKS)
+        self._window: dict[int, list[str]] = {}
+        """The first blocks that are open, each with the owner of its messages and its instances."""
+        self._going_on: set[str] = set()
+        """Those from answered blocks that still have work which this program can do."""
+        self._scope: list[str] = []
+        self._next_look = self._next_report = 0.0
+        self._is_answered = False
+
+    def wait(self, own: _LocalWorker) -> None:
+        """Returns when the resume has ended, or no worker is left. It waits out a database outage, within the limit."""
+        while True:
+            try:
+                if self._work(*own) if own else self._watch():
+                    self._consumers.end(self._resume.id)
+                    self._report_progress(self._plan.selected)
+                    return
+                if not (own or self._supervisor.is_running or self._has_workers()):
+                    return
+            except (StoreError, OutcomeUnknown) as error:
+                if self._is_late():
+                    raise
+                log.warning("the job %s waits for the database: %s", self._resume.id, error)
+                time.sleep(PAUSE_AFTER_ERROR)
+
+    def _has_workers(self) -> bool:
+        return OutcomeReader(self._environment, self._supervisor).is_served(service_queue(RESUME_TRIGGER))
+
+    def _watch(self) -> bool:
+        if self._is_late() or not self._resumes.open_blocks(self._resume.id, 1):
+            return True
+        self._report_if_due()
+        time.sleep(LOOK_EVERY)
+        return False
+
+    def _work(self, worker: Worker, heartbeat: Heartbeat | None) -> bool:
+        if self._supervisor.is_running:
+            return self._watch()
+
+        def look() -> bool:
+            if self._environment.monotonic() >= self._next_look:
+                if heartbeat:
+                    heartbeat.beat()
+                self._slide(worker)
+                self._report_if_due()
+                self._next_look = self._environment.monotonic() + LOOK_EVERY
+            # A shared worker may never be idle: this very call may be one of its services.
+            is_done = self._is_answered and self._supervisor.is_worker_shared
+            return is_done or self._is_late() or self._supervisor.is_running
+
+        self._next_look = 0
+        look()
+        was_answered, scope = self._is_answered, self._scope.copy()
+        worker.drain(self._scope, look)
+        if was_answered or self._is_late():
+            return True
+        self._slide(worker)
+        if not self._is_answered and scope == self._scope:
+            time.sleep(LOOK_EVERY)
+        return False
+
+    def _slide(self, worker: Worker) -> None:
+        resume_id = self._resume.id
+        numbers = self._resumes.open_blocks(resume_id, self._width)
+        self._is_answered = not numbers
+        in_progress = {id for ids in self._consumers.in_progress.copy().values() for id in ids}
+        if self._window.keys() == set(numbers) and in_progress.issubset(self._scope):
+            return
+        going_on = self._going_on.union(*(ids for number, ids in self._window.items() if number not in numbers))
+        self._going_on = self._environment.store.work.busy_owners(going_on, worker.queues, self._environment.now())
+        has_room = len(self._going_on) < WINDOW
+        self._window = {n: self._window.get(n) or self._read(n) for n in numbers if has_room or n in self._window}
+        self._scope[:] = sorted(self._going_on.union(in_progress, *self._window.values()))
+        worker.look_now()
+
+    def _read(self, number: int) -> list[str]:
+        blocks = [] if self._plan.simulate else self._resumes.blocks(self._resume.id, number, 1)
+        members = (ref.instance_id for block in blocks for item in unpack_items(block.items) for ref in item.refs)
+        return [block_owner(self._resume.id, number), *members]
+
+    def _is_late(self) -> bool:
+        return self._environment.monotonic() > self._deadline or self._environment.now() > self._resume.deadline
+
+    def _report_if_due(self) -> None:
+        if self._on_progress and self._environment.monotonic() >= self._next_report:
+            self._report_progress(self._plan.selected - self._resumes.counts(self._resume.id).unanswered)
+            self._next_report = self._environment.monotonic() + REPORT_EVERY
+
+    def _report_progress(self, done: int) -> None:
+        if self._on_progress:
+            self._on_progress(done, self._plan.selected)

@@ -1,4 +1,4 @@
-"""Finds the tokens that nothing stored could wake. The engine leaves none, but a DELETE by hand or a restore may."""
+"""Finds and repairs tokens that nothing stored could wake, as after a DELETE by hand or a partial restore."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,8 @@ from wakeful.runtime.step.submission import Input
 from wakeful.store.store import Store
 
 CHILD_BATCH = 5_000
+_LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident was missing; the history has the cause")
+_LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
 
 
 class DefectKind(Enum):
@@ -61,12 +63,12 @@ class Defect:
 
 def find_stranded(store: Store, instances: Sequence[InspectedInstance]) -> dict[str, list[Defect]]:
     """By instance. One with a stored input has a step ahead of it, and is left for the next look."""
-    resting = [each for each in instances if min(each.rows.work, default=0) >= 0]
+    idle = [each for each in instances if min(each.rows.work, default=0) >= 0]
     found: dict[str, list[Defect]] = defaultdict(list)
-    for instance in resting:
+    for instance in idle:
         for defect in (*_in_rows(instance), *_in_tree(instance), *_among_failed_calls(store, instance)):
             found[instance.head.id].append(defect)
-    for instance, defect in _among_children(store, resting):
+    for instance, defect in _among_children(store, idle):
         found[instance.head.id].append(defect)
     return dict(found)
 
@@ -79,9 +81,8 @@ def _in_rows(instance: InspectedInstance) -> Iterator[Defect]:
         return (work is not None and work.due is not None) or number in rows.incidents
 
     if (state.continuation or state.agenda or state.new_subscriptions) and not will_run(state.continuation):
-        yield Defect(
-            DefectKind.STEP, state.tokens.get(state.agenda[-1] if state.agenda else ROOT) or state.tokens[ROOT]
-        )
+        next_token = state.tokens.get(state.agenda[-1]) if state.agenda else None
+        yield Defect(DefectKind.STEP, next_token or state.tokens[ROOT])
     for token in instance.tokens:
         wait, stall = token.wait, token.stall
         is_call = wait and wait.call and not (wait.call.faulted or token.todo)
@@ -117,9 +118,8 @@ def _in_tree(instance: InspectedInstance) -> Iterator[Defect]:
     for parent, tokens in joined.items():
         scope = state.tokens[parent]
         if len(tokens) == len(scope.children) and not (scope.todo or any(next_timer(state, each) for each in tokens)):
-            yield from (
-                Defect(DefectKind.JOIN, token) for token in {each.node: each for each in reversed(tokens)}.values()
-            )
+            first_at_each_join = {each.node: each for each in reversed(tokens)}
+            yield from (Defect(DefectKind.JOIN, token) for token in first_at_each_join.values())
 
 
 def _among_failed_calls(store: Store, instance: InspectedInstance) -> Iterator[Defect]:
@@ -134,11 +134,11 @@ def _among_failed_calls(store: Store, instance: InspectedInstance) -> Iterator[D
         if not (wait and wait.call) or token.todo or wait.number in rows.incidents:
             continue
         work = rows.work.get(wait.number)
-        is_laid_aside = work and work.due is None and work.tries
-        may_rest = wait.call.renewed_at or any(each.timers for each in lineage(instance.state, token))
-        if wait.call.faulted or (is_laid_aside and not may_rest):
+        has_no_next_try = work and work.due is None and work.tries
+        may_be_waiting = wait.call.renewed_at or any(each.timers for each in lineage(instance.state, token))
+        if wait.call.faulted or (has_no_next_try and not may_be_waiting):
             yield Defect(DefectKind.INCIDENT, token, wait.number)
-        elif is_laid_aside:
+        elif has_no_next_try:
             tokens_at = tokens_at or Counter(each.node for each in instance.tokens)
             is_parked = (
                 tokens_at[token.node] == 1 and store.history.last_event(instance.head.id, token.node) == "incident"
@@ -176,12 +176,11 @@ def _is_unchanged(store: Store, instance: InspectedInstance) -> bool:
     return any(head.revision == instance.head.revision and not head.has_inputs for head in heads)
 
 
-_LOST_INCIDENT = Failure("IncidentLost", "the step had failed, and its incident was missing; the history has the cause")
-_LOST_CALL = Failure("CallLost", "its request was missing, and it has been repaired since; a resume makes a new call")
-
-
 class Restore(Input, frozen=True):
-    """Gives the defects that it has repaired. It finds them again itself, at the revision that its commit requires."""
+    """Stores again what stranded tokens have lost, from the instance's state, and gives the defects that it repaired.
+
+    It finds them again itself, at the revision that its commit requires.
+    """
 
     needs_fresh_head = True
 
@@ -274,9 +273,9 @@ def _settle_child(step: Step, token: Token, number: int, store: Store) -> None:
     if snapshot is None or snapshot.head.status is not Status.COMPLETED:
         token.wait = None
         token.todo.insert(0, op.Execute())
-        describe_loss = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
+        fate = "was cancelled or threw an error, and its report is missing" if snapshot else "is missing"
         if not token.stall:
-            step.park(token, Failure("ChildLost", f"the instance {child} that it called {describe_loss}"))
+            step.park(token, Failure("ChildLost", f"the instance {child} that it called {fate}"))
         return
     state = decode_state(snapshot.head.state)
     slots = state.tokens[ROOT].variables if state.caller and state.caller.wants_variables else {}
