@@ -4,6 +4,8 @@ from cli.support import databases, document, hinted, refusal, suspended_order, w
 from servers import free_port
 from support import sql
 
+from wakeful import Engine
+
 DB = "sqlite:///wakeful.db"
 
 
@@ -77,3 +79,16 @@ def test_why_gives_the_command_for_a_lost_answer():
     (command,) = hinted(wakeful("why", id))
     wakeful(*command)
     assert "charge" not in [wait["element"] for wait in document("show", id)["waits"]]
+
+
+def test_a_run_that_waits_for_its_turn_is_healthy_and_needs_no_further_resume():
+    wakeful("deploy", "order.bpmn")
+    with Engine(DB) as engine:
+        engine.schedule("s", "order", every="P1D")
+        for charge in (lambda call: 1 / 0, lambda call: None):
+            engine.service("charge", retries=0)(charge)
+            engine.run_schedule_now("s")
+            engine.run_until_idle()
+        (id,) = engine.resume(simulate=False).pending
+    text = wakeful("why", id).stdout
+    assert ("waits for its turn" in text, "mended" in text, document("doctor")["healthy"]) == (True, False, True)

@@ -171,6 +171,36 @@ def test_a_run_that_waits_for_its_turn_stops_no_slot_and_needs_no_person(engine,
     assert one_by_one(engine, come_back_after) == [latest, id]
 
 
+def test_a_run_that_waits_for_its_turn_is_no_failure_to_the_watchdog_until_it_is_overdue(
+    engine, connect, come_back_after, fail, caplog
+):
+    (id,) = fail(1)
+    later = engine.run_schedule_now("s").instance_id
+    engine.run_until_idle()
+    engine.resume(simulate=False)
+    caplog.clear()
+    come_back_after(HOUR)
+    (explanation,) = engine.why(id)
+    assert (engine.doctor(), "alert:" in caplog.text) == ([], False)
+    assert "waits for its turn" in explanation.situation and "no other run" in explanation.moved_by
+    come_back_after(24 * HOUR)
+    assert [(each.kind, each.instance_id) for each in engine.doctor()] == [("overdue", id)]
+    assert "alert: Resumed runs of a schedule are overdue" in caplog.text
+    assert connect(watchdog={"services": {"wakeful.overlap": "never"}}).doctor() == []
+    assert one_by_one(engine, come_back_after) == [later, id]
+    come_back_after(timedelta(minutes=1))
+    assert "cleared: Resumed runs" in caplog.text
+
+
+@pytest.mark.parametrize("change", ["pause_schedule", "abort_schedule"])
+def test_runs_still_take_turns_once_their_schedule_starts_no_more(engine, come_back_after, fail, change):
+    first, cancelled, last = fail(3)
+    engine.resume(simulate=False)
+    getattr(engine, change)("s")
+    engine.cancel(cancelled)
+    assert one_by_one(engine, come_back_after) == [first, last]
+
+
 def test_the_release_of_a_hold_ends_and_leaves_the_runs_to_take_turns(engine, clock, live_through):
     def work(call):
         if is_down:

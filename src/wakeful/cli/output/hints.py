@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from wakeful.cli.options.common import Target
 from wakeful.cli.output.text import Styled, heading, say
+from wakeful.reserved_names import OVERLAP
 
 if TYPE_CHECKING:
     from wakeful._exports import Engine, Instance, Task, Wait
@@ -35,7 +36,8 @@ def next_steps(
     overdue = {each.wait_id for each in explanations if each.overdue}
     if any(each.repairable for each in explanations):
         hints[target.command("doctor", "--repair")] = "Repair what is stranded"
-    if instances[0].status == "suspended" or instances[0].incidents:
+    awaits_turn = {incident.service for instance in instances for incident in instance.incidents} == {OVERLAP}
+    if (instances[0].status == "suspended" or instances[0].incidents) and not awaits_turn:
         command = target.command("resume", instances[0].id, "--no-simulate")
         hints[command] = f"Try again, once the cause is mended{app_advice(engine)}"
     unbound: list[str] = []

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeful.core.data.effects import WorkKind
 from wakeful.errors import WakefulError
@@ -14,6 +14,7 @@ from wakeful.recovery.watchdog.destinations import Destination
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, MAX_SAMPLES, Diagnosis, Occurrence, Problem, ProblemKind
 from wakeful.recovery.watchdog.wait_status import WaitInspector
 from wakeful.recovery.watchdog.why import describe_loss, lost_among
+from wakeful.reserved_names import OVERLAP
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
 from wakeful.schedules.record import Record, unpack
@@ -30,6 +31,8 @@ DeadLetters = Callable[[], Mapping[str, int]]
 """Counts them, by queue."""
 
 SCHEDULE_BATCH = 500
+TURN_EXPECTED_WITHIN = timedelta(days=1)
+"""A resumed run that waits for its turn is no failure, but a schedule that is never idle would keep it for ever."""
 _OWNERLESS = (WorkKind.BUS, WorkKind.MESSAGE)
 _WORK = {
     WorkKind.CALL: "a call",
@@ -49,8 +52,12 @@ def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Dia
         diagnosis.crowded |= {ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON}
     for problem in (*_health(environment, inspector), *_holds(store, inspector), *_unclaimed(store, inspector)):
         diagnosis.note(problem)
+    turn_within = environment.settings.watchdog.services.get(OVERLAP, TURN_EXPECTED_WITHIN)
     for cause in causes:
-        diagnosis.note(_incidents(inspector, cause), occurrence=Occurrence(*cause.newest))
+        if cause.needs_person or cause.service != OVERLAP:
+            diagnosis.note(_incidents(inspector, cause), occurrence=Occurrence(*cause.newest))
+        elif turn_within is not None and inspector.now - cause.since > turn_within:
+            diagnosis.note(_overdue_turn(cause))
     check_messages(environment, diagnosis, inspector.now, is_thorough=limit > 0)
     for queue in sorted(store.work.ready_queues(inspector.now, inspector.real_now)):
         _check_queue(store, inspector, diagnosis, queue, max(MAX_SAMPLES, limit - len(diagnosis)))
@@ -95,6 +102,20 @@ def _incidents(inspector: WaitInspector, cause: OpenCause) -> Problem:
         cause.element or None,
         cause.service,
         cause.count,
+    )
+
+
+def _overdue_turn(cause: OpenCause) -> Problem:
+    return Problem(
+        ProblemKind.OVERDUE,
+        f"overdue:turn:{cause.id}",
+        "Resumed runs of a schedule are overdue for their turn",
+        f"has waited since {moment_text(cause.since)}: {cause.failure.message}",
+        "Slots go first. Pause the schedule until these runs have had their turn, or cancel them.",
+        cause.since,
+        cause.instance_id,
+        cause.element or None,
+        count=cause.count,
     )
 
 

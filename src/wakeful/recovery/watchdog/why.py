@@ -12,7 +12,7 @@ from wakeful.core.repair.locate import require_sound
 from wakeful.errors import UnreadableState
 from wakeful.recovery.watchdog.stranded import Defect, DefectKind, find_stranded
 from wakeful.recovery.watchdog.wait_status import InspectedInstance, WaitInspector, WaitState, WaitStatus
-from wakeful.reserved_names import is_users
+from wakeful.reserved_names import OVERLAP, is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.message_expiry import still_awaited
 from wakeful.store.base.records import StoredIncident
@@ -151,7 +151,7 @@ def _lost_messages(
     store: Store, inspector: WaitInspector, instance: InspectedInstance, wait_statuses: list[WaitStatus]
 ) -> dict[int, list[ExpiredMessage]]:
     """By the position of the wait that would take them. Any others with the instance's key go with its first wait."""
-    own = {token.id: position for position, token in enumerate(status.token for status in wait_statuses)}
+    own = {status.token.id: position for position, status in enumerate(wait_statuses)}
     wanted = {
         (each.key or "", each.name): own.get(token.id, 0)
         for token in instance.tokens
@@ -196,6 +196,9 @@ def _of_wait(
     if not defect and (incident := incidents.get(status.token.stall.number if status.token.stall else status.number)):
         if incident.needs_person:
             situation += " It is left for a person: the engine resumes it no more."
+        elif incident.service == OVERLAP:
+            situation = f"It has been resumed, and waits for its turn: {incident.failure.message}."
+            moved_by = "A worker, once no other run of its schedule is active."
         elif hold := inspector.hold_over(incident.service, incident.cause_id):
             moved_by = f"The engine resumes it when {hold.service} is released."
     if status.expected_by and not defect:
