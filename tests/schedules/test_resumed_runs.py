@@ -201,6 +201,22 @@ def test_runs_still_take_turns_once_their_schedule_starts_no_more(engine, come_b
     assert one_by_one(engine, come_back_after) == [first, last]
 
 
+def test_a_waiting_run_finds_the_gaps_of_a_schedule_with_a_short_interval(engine, come_back_after):
+    process = Process("p")
+    process.call("work")
+    process.sleep(timedelta(seconds=1))
+    engine.deploy(process)
+    engine.service("work", retries=0)(lambda call: 1 / 0)
+    engine.schedule("s", "p", every=2)
+    come_back_after(timedelta(seconds=2))
+    engine.service("work")(lambda call: None)
+    come_back_after(timedelta(seconds=2))
+    (id,) = engine.resume(simulate=False).pending
+    for _ in range(100):
+        come_back_after(timedelta(seconds=0.1))
+    assert engine.instance(id).status == "completed"
+
+
 def test_the_release_of_a_hold_ends_and_leaves_the_runs_to_take_turns(engine, clock, live_through):
     def work(call):
         if is_down:

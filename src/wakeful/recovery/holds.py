@@ -27,7 +27,8 @@ from wakeful.store.store import is_outage
 log = logging.getLogger("wakeful")
 
 USER = "wakeful.holds"
-TURNS_EVERY = timedelta(seconds=2)
+TURNS_EVERY = timedelta(seconds=1.87)
+"""No round number, or each look could fall within a run of a schedule whose interval is one."""
 WAITING_BATCH = 10_000
 MAX_RACES = 1_000
 MAX_REASONS = 2_000
