@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from wakeful.arguments import MAX_SPAN
-from wakeful.bus.amqp.base import on_thread
+from wakeful.bus.amqp.base import ConsumerConfig, on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.envelope import Envelope
 from wakeful.core.data.effects import CallRequest
@@ -81,8 +81,6 @@ class InternalQueues:
         if not routed:
             yield
             return
-        from wakeful.bus.amqp.dispatch import ConsumerConfig
-
         stopping = threading.Event()
         configs = [
             ConsumerConfig(
@@ -121,7 +119,7 @@ class InternalQueues:
             raise BadMessage("the message needs a message_id, and the job's id as its correlation_id")
         message = Delivery(str(envelope.message_id), str(envelope.correlation_id), envelope.body, stopping.is_set)
         try:
-            await on_thread(partial(self._consumers[name], message))
+            await on_thread(self._consumers[name], message)
         except HandedBack:
             raise asyncio.CancelledError from None  # It stays unacknowledged.
 

@@ -53,10 +53,10 @@ def named_pipeline(actions: Sequence[tuple[str | None, ServiceFunction]]) -> Ser
 def _next_call(call: Call, name: str, result: Any) -> Call:
     if call.cancelled:
         raise GiveUp("the try was cancelled")
+    if result is None:
+        return replace(call, service=name)
     try:
-        body = (
-            call.variables if result is None else as_entries(decode_value(encode_value(result, "an action's result")))
-        )
+        body = as_entries(decode_value(encode_value(result, "an action's result")))
     except UnstorableValue as error:
         raise GiveUp(str(error)) from error
     return replace(call, service=name, variables=body)

@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.bus import callbacks, envelope
-from wakeful.bus.amqp.base import SEND_TIMEOUT, DatabaseQueue, ForeignAnswer, command_lock, copy_lock, on_thread
+from wakeful.bus.amqp import base
+from wakeful.bus.amqp.base import SEND_TIMEOUT, ConsumerConfig, DatabaseQueue, ForeignAnswer, on_thread
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.callbacks import Callbacks
@@ -52,6 +53,7 @@ class Router:
         self._environment, self._supervisor = environment, supervisor
         self._routes = COMMAND_ROUTES | (dict(settings.routes) if settings.routing else {})
         self._amqp = AmqpClient(settings)
+        self.dead_letters = self._amqp.count_dead_letters
         self.callbacks = Callbacks(supervisor, environment)
         self._execute = execute
         self.internal_queues = InternalQueues(supervisor, self._amqp, self._routes)
@@ -74,10 +76,6 @@ class Router:
         self._amqp.close()
         if self._http:
             self._http.close()
-
-    def dead_letters(self) -> dict[str, int]:
-        """By queue, how many there are. Raises ConnectionError if the broker cannot be asked."""
-        return self._amqp.count_dead_letters()
 
     def services(self, bound: dict[str, Service]) -> dict[str, Service]:
         """A route wins over a binding. One that needs a function that is not bound is left to other workers."""
@@ -166,17 +164,26 @@ class Router:
 
     @contextmanager
     def _consuming(self) -> Iterator[None]:
-        from wakeful.bus.amqp.dispatch import ConsumerConfig
         from wakeful.bus.amqp.peers import Peers
 
-        registry = self._environment.registry
+        amqp, settings, own = self._amqp, self._environment.settings, self._database_queue()
+        peers, identity = Peers(amqp.broker, own), self._environment.store.bus.identity()
+        no_copy = base.copy_lock(settings.queue_prefix, identity.secret, identity.storage)
+        apply, refuse = partial(on_thread, self.callbacks.apply), partial(on_thread, self.callbacks.refuse)
+        answers = ConsumerConfig(amqp.callbacks, apply, refuse, CALLBACK_CONCURRENCY, apply, pass_on=peers.pass_on)
+        configs = [replace(answers, queue=own.queue, database_queue=own), replace(answers, locks=(no_copy,))]
+        if settings.take_commands:
+            locks = no_copy, base.command_lock(settings.queue_prefix, identity.secret)
+            configs.append(replace(self._command_consumer(), locks=locks))
+        maintenance = Maintenance(self._environment)
+        maintenance.add(MaintenanceTask("passed answers", TAKE_BACK_EVERY, peers.take_back))
+        maintenance.add(MaintenanceTask("unread queues", REPORT_EVERY, self._report_unread, is_shared=False))
+        with amqp.consuming(configs, self._supervisor.grace), maintenance.running():
+            yield
+
+    def _command_consumer(self) -> ConsumerConfig:
+        registry, crash_counts = self._environment.registry, self._environment.store.bus
         runner = ServiceRunner(registry, self._amqp, for_commands=True)
-
-        async def take_answer(answer: Envelope, halt: Failure | None = None) -> None:
-            await on_thread(partial(self.callbacks.apply, answer, halt))
-
-        async def refuse_answer(answer: Envelope, error: BadMessage) -> None:
-            await on_thread(partial(self.callbacks.refuse, answer, error))
 
         def command_in(message: Envelope) -> Service:
             # Only commands are open to the queue, not every service that happens to be bound.
@@ -184,31 +191,14 @@ class Router:
             service = registry.served().get(name) if self._takes_commands(name) else None
             return service or replace(_NO_COMMAND, name=name)
 
-        async def take_command(message: Envelope) -> None:
+        async def take(message: Envelope) -> None:
             await runner.serve(command_in(message), message)
 
         async def give_up(message: Envelope, failure: Failure) -> None:
             await runner.give_up(command_in(message), message, failure)
 
-        peers, counts = Peers(self._amqp.broker, self._database_queue()), self._environment.store.bus
-        prefix, identity = self._environment.settings.queue_prefix, counts.identity()
-        no_copy = copy_lock(prefix, identity.secret, identity.storage)
-        passed_on = ConsumerConfig(
-            peers.database_queue.queue, take_answer, refuse_answer, CALLBACK_CONCURRENCY, take_answer, peers=peers
-        )
-        configs = [passed_on, replace(passed_on, queue=self._amqp.callbacks, locks=(no_copy,))]
-        if self._environment.settings.take_commands:
-            check, locks = partial(refuse_misplaced, self._routes), (no_copy, command_lock(prefix, identity.secret))
-            configs.append(
-                ConsumerConfig(
-                    self._amqp.commands, take_command, runner.refuse, 1, give_up, counts, check=check, locks=locks
-                )
-            )
-        maintenance = Maintenance(self._environment)
-        maintenance.add(MaintenanceTask("passed answers", TAKE_BACK_EVERY, peers.take_back))
-        maintenance.add(MaintenanceTask("unread queues", REPORT_EVERY, self._report_unread, is_shared=False))
-        with self._amqp.consuming(configs, self._supervisor.grace), maintenance.running():
-            yield
+        check = partial(refuse_misplaced, self._routes)
+        return ConsumerConfig(self._amqp.commands, take, runner.refuse, 1, give_up, crash_counts, check=check)
 
 
 async def _refuse(call: Call) -> None:

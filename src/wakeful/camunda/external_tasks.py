@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from datetime import timedelta
 from itertools import chain, islice
 
+from wakeful.camunda import reports
 from wakeful.camunda.external_task_view import (
     ExternalTask,
     Topic,
@@ -15,17 +16,6 @@ from wakeful.camunda.external_task_view import (
     unknown,
 )
 from wakeful.camunda.fetch_and_lock import Fetcher, LongPoller
-from wakeful.camunda.reports import (
-    BusinessError,
-    Completion,
-    FailedTry,
-    FreeTry,
-    LockLost,
-    ParkCall,
-    Report,
-    ResumeInPlace,
-    resumes_of,
-)
 from wakeful.camunda.typed_variables import TypedVariables
 from wakeful.core.data.effects import service_queue
 from wakeful.core.data.tokens import wait_id
@@ -107,11 +97,11 @@ class ExternalTaskService:
         self.poller.poll_now()
 
     def complete(self, id: str, worker: str, typed: TypedVariables, local: TypedVariables) -> None:
-        self._note_answer(self._report(id, worker, lambda call: Completion(call, typed=typed, local=local)))
+        self._note_answer(self._report(id, worker, lambda call: reports.Completion(call, typed=typed, local=local)))
 
     def fault(self, id: str, worker: str, code: str, message: str, typed: TypedVariables) -> None:
         fault = Failure.of(Fault(code, message))
-        self._note_answer(self._report(id, worker, lambda call: BusinessError(call, fault, typed=typed)))
+        self._note_answer(self._report(id, worker, lambda call: reports.BusinessError(call, fault, typed=typed)))
 
     def fail(
         self,
@@ -133,16 +123,15 @@ class ExternalTaskService:
         def failure_of(call: StoredCall) -> Failure:
             return Failure(FAILURE, message or "", traceback=details or call.error_details or "")
 
-        def report(call: StoredCall) -> Report:
+        def report(call: StoredCall) -> reports.Report:
             is_free = not call.is_parked and breakers.has_free_retries(call.service, self._environment.now())
             # Before the step, while the lock holds, so that no worker can get the task with the old count.
             left = 0 if call.is_parked else retries  # Only an operator ends an incident.
             kept = call.retries if is_free else left
             if not self._calls.note_failure(call.key, call.fence or 0, kept, message, details):
-                raise LockLost
-            return (FreeTry if is_free else FailedTry)(
-                call, failure_of(call), pause if left else None, typed=typed, local=local
-            )
+                raise reports.LockLost
+            kind = reports.FreeTry if is_free else reports.FailedTry
+            return kind(call, failure_of(call), pause if left else None, typed=typed, local=local)
 
         call = self._report(id, worker, report)
         observed = ObservedFailure(
@@ -167,14 +156,14 @@ class ExternalTaskService:
             self._resume(calls, retries, user)
         else:
             reason = f"{user} has set its retries to 0"
-            parks = (ParkCall(key, Failure(FAILURE, call.error_message or reason)) for key, call in calls.items())
-            self.execute([Submission(each, each.key[0]) for each in parks])
+            failures = {key: Failure(FAILURE, call.error_message or reason) for key, call in calls.items()}
+            self.execute([Submission(reports.ParkCall(key, failure), key[0]) for key, failure in failures.items()])
         return len(calls)
 
     def _resume(self, calls: Mapping[WorkKey, StoredCall], retries: int, user: str) -> None:
         reported = (key for key, call in calls.items() if call.is_parked and call.worker)
-        self.execute([Submission(ResumeInPlace(key, user), key[0]) for key in reported])
-        resumes = resumes_of(self._store.incidents.at(sorted(calls)), user)
+        self.execute([Submission(reports.ResumeInPlace(key, user), key[0]) for key in reported])
+        resumes = reports.resumes_of(self._store.incidents.at(sorted(calls)), user)
         self.execute(resumes)
         # A resume may make a new call, as it does after a fault.
         made = {(each.instance_id, n) for each in resumes if each.result for n in decode_resumed(each.result).tickets}
@@ -187,7 +176,7 @@ class ExternalTaskService:
         for submission in submissions:
             submission.outcome()
 
-    def _report(self, id: str, worker: str, build: Callable[[StoredCall], Report]) -> StoredCall:
+    def _report(self, id: str, worker: str, build: Callable[[StoredCall], reports.Report]) -> StoredCall:
         """The last to have locked a call may report on it, even after its lock has expired."""
         borrowed: dict[WorkKey, int] = {}
         try:
@@ -202,7 +191,7 @@ class ExternalTaskService:
                     continue
                 try:
                     self.execute([Submission(build(call), call.instance_id)])
-                except LockLost:
+                except reports.LockLost:
                     continue
                 return call
             raise StoreError(f"the external task {id} kept changing; nothing was stored")

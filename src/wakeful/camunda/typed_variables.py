@@ -68,16 +68,14 @@ class TypedInput(Input, frozen=True, kw_only=True):
         if transient and draft.exists and (stored := transient & draft.step().state.tokens[ROOT].variables.keys()):
             raise InvalidArgument(f"the variable {min(stored)!r} is stored already, so it cannot be transient")
         result = self.accept(draft)
-        if draft.exists and (self.typed.values or self.local.values):
-            for typed in (self.typed, self.local):
-                if typed.values:
-                    type_info.replace(
-                        draft.environment.store, draft.head, draft.effects, typed.values, typed.lasting_types()
-                    )
-            if transient:
-                draft.advance()
-                for name in transient:
-                    draft.step().state.tokens[ROOT].variables.pop(name, None)
+        for typed in (self.typed, self.local):
+            if typed.values and draft.exists:
+                types = typed.lasting_types()
+                type_info.replace(draft.environment.store, draft.head, draft.effects, typed.values, types)
+        if transient and draft.exists:
+            draft.advance()
+            for name in transient:
+                draft.step().state.tokens[ROOT].variables.pop(name, None)
         return result
 
 

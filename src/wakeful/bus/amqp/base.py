@@ -2,14 +2,24 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
 from hashlib import blake2b
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage
+from wakeful.failure import Failure
+from wakeful.store.queries.bus import Bus
+
+SEND_TIMEOUT = 60.0
+"""For how many seconds a try waits out a broker's absence, unless its route has a timeout."""
+SHORT_TIMEOUT = 5.0
+"""For what can be done without, or holds up other work."""
+
+_T = TypeVar("_T")
 
 
 class ForeignAnswer(BadMessage):
@@ -73,25 +83,44 @@ def command_lock(prefix: str, secret: bytes) -> QueueLock:
     return QueueLock(name, secret, timedelta(days=30), refusal)
 
 
-_T = TypeVar("_T")
+@dataclass(frozen=True, slots=True)
+class ConsumerConfig:
+    queue: str
+    handle: Callable[[Envelope], Awaitable[None]]
+    """If it raises, the message is dead-lettered, unless the database is the cause: then it is tried again."""
+    refuse: Callable[[Envelope, BadMessage], Awaitable[None]]
+    """Tells whoever waits for a message that cannot be read. It gets the ids and addresses that could be."""
+    concurrency: int
+    give_up: Callable[[Envelope, Failure], Awaitable[None]] | None = None
+    """Takes the place of `handle` for a message whose consumer keeps dying."""
+    crash_counts: Bus | None = None
+    """Counts those deaths for a queue whose order matters, as a copy with the count would go to its end."""
+    pass_on: Callable[[Any, ForeignAnswer], Awaitable[None]] | None = None
+    """Gets a delivered message that is for another database."""
+    database_queue: DatabaseQueue | None = None
+    """Set if the queue is that, as it is made in a way of its own."""
+    has_effects: bool = False
+    """Handling a message twice does the work twice, so no other program may take one that is running here."""
+    check: Callable[[Any], None] | None = None
+    """Gets the JSON object, and may raise BadMessage."""
+    locks: tuple[QueueLock, ...] = ()
+    """The queue is read only while this database holds them."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.crash_counts is not None
 
 
-def on_thread(function: Callable[[], _T]) -> "asyncio.Future[_T]":
+def on_thread(function: Callable[..., _T], *arguments: object) -> "asyncio.Future[_T]":
     """A daemon thread of its own, as one that hangs must not keep the program from ending."""
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
-            future.set_result(function())
+            future.set_result(function(*arguments))
         except BaseException as error:
             future.set_exception(error)
 
     threading.Thread(target=run, name="wakeful message", daemon=True).start()
     return asyncio.wrap_future(future)
-
-
-SEND_TIMEOUT = 60.0
-"""For how many seconds a try waits out a broker's absence, unless its route has a timeout."""
-SHORT_TIMEOUT = 5.0
-"""For what can be done without, or holds up other work."""

@@ -6,23 +6,20 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from wakeful.bus.amqp.base import SEND_TIMEOUT, SHORT_TIMEOUT, DatabaseQueue
+from wakeful.bus.amqp.base import SEND_TIMEOUT, ConsumerConfig, DatabaseQueue
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import DeliveryError, GiveUp, UnstorableValue
 from wakeful.settings import Settings, needing_extra
 
 if TYPE_CHECKING:
     from wakeful.bus.amqp.connection import Broker
-    from wakeful.bus.amqp.dispatch import ConsumerConfig
 
 
 class AmqpClient:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.url = settings.amqp if settings.routing else None
-        self.callbacks, self.commands, self.dead_letters = (
-            f"{settings.queue_prefix}.{name}" for name in ("callbacks", "commands", "dead")
-        )
+        self.callbacks, self.commands = f"{settings.queue_prefix}.callbacks", f"{settings.queue_prefix}.commands"
         self._brokers: dict[int, Broker] = {}
         """By process: a forked child has no use for its parent's, whose thread is gone."""
         self._lock = threading.Lock()
@@ -37,7 +34,7 @@ class AmqpClient:
             raise DeliveryError("this program has no broker: set `amqp`")
         with self._lock:
             if os.getpid() not in self._brokers:
-                self._brokers[os.getpid()] = self._make_broker(self.url)
+                self._brokers[os.getpid()] = self._make_broker(self.url, f"{self._settings.queue_prefix}.dead")
             return self._brokers[os.getpid()]
 
     def close(self) -> None:
@@ -66,12 +63,10 @@ class AmqpClient:
             raise GiveUp(str(error)) from None
 
     def count_dead_letters(self) -> dict[str, int]:
-        depth = self.broker.run(self.broker.depth(self.dead_letters, SHORT_TIMEOUT)) if self.url else None
-        return {} if depth is None else {self.dead_letters: depth}
+        """By queue. Raises ConnectionError if the broker cannot be asked."""
+        return self.broker.run(self.broker.count_dead_letters()) if self.url else {}
 
-    def consuming(
-        self, configs: "Sequence[ConsumerConfig]", grace: Callable[[], float]
-    ) -> AbstractContextManager[None]:
+    def consuming(self, configs: Sequence[ConsumerConfig], grace: Callable[[], float]) -> AbstractContextManager[None]:
         from wakeful.bus.amqp.consumer import consuming
 
-        return consuming(self.broker, configs, self.dead_letters, self._settings, grace)
+        return consuming(self.broker, configs, self._settings, grace)

@@ -15,7 +15,7 @@ from aiormq import exceptions
 from aiormq.abc import AbstractChannel, AbstractConnection
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import DatabaseQueue, QueueLock
+from wakeful.bus.amqp.base import SHORT_TIMEOUT, DatabaseQueue, QueueLock
 from wakeful.bus.amqp.tolerant_frames import TolerantTransport
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage, DeliveryError
@@ -216,7 +216,8 @@ class _Outgoing:
 
 
 class Broker:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, dead_letters: str) -> None:
+        self.dead_letters = dead_letters
         # Two connections, as a broker that is short of memory blocks publishers, and must still get acknowledgements.
         self.consuming, self.publishing = LazyConnection(url, "consuming"), LazyConnection(url, "publishing")
         self.unread: dict[str, str] = {}
@@ -237,11 +238,11 @@ class Broker:
         self._loop.call_soon_threadsafe(self._closed.set)
         self._thread.join()
 
-    async def depth(self, queue: str, max_wait: float) -> int | None:
+    async def count_dead_letters(self) -> dict[str, int]:
         try:
-            async with asyncio.timeout(max_wait):
-                found = await self.consuming.state(queue)
-                return None if found is None else found.message_count or 0
+            async with asyncio.timeout(SHORT_TIMEOUT):
+                found = await self.consuming.state(self.dead_letters)
+                return {self.dead_letters: found.message_count or 0} if found else {}
         except _OUTAGES as error:
             raise ConnectionError(self.consuming.trouble or f"the broker does not answer: {error!r}") from None
 

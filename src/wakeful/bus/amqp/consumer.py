@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from aiormq.abc import AbstractChannel, DeliveredMessage
 from aiormq.exceptions import ChannelAccessRefused, ChannelNotFoundEntity
 
-from wakeful.bus.amqp.base import QueueLock
+from wakeful.bus.amqp.base import ConsumerConfig, QueueLock
 from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, Locked, ignoring_outage
 from wakeful.bus.amqp.deliveries import Deliveries
-from wakeful.bus.amqp.dispatch import MAX_PAUSE, ConsumerConfig, Handler
+from wakeful.bus.amqp.dispatch import MAX_PAUSE
 from wakeful.bus.amqp.redelivery import Quarantine
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import Settings
@@ -24,14 +24,10 @@ LOCK_RETRY_AFTER = 5.0
 
 @contextmanager
 def consuming(
-    broker: Broker,
-    configs: Sequence[ConsumerConfig],
-    dead_letters: str,
-    settings: Settings,
-    grace: Callable[[], float],
+    broker: Broker, configs: Sequence[ConsumerConfig], settings: Settings, grace: Callable[[], float]
 ) -> Iterator[None]:
     quarantine = Quarantine(settings)
-    consumers = [_Consumer(broker, config, dead_letters, quarantine) for config in configs]
+    consumers = [_Consumer(broker, config, quarantine) for config in configs]
 
     async def start() -> None:
         for consumer in consumers:
@@ -52,11 +48,9 @@ async def _ignore(message: DeliveredMessage) -> None:
 
 
 class _Consumer:
-    def __init__(self, broker: Broker, config: ConsumerConfig, dead_letters: str, quarantine: Quarantine) -> None:
-        self._broker, self._dead_letters, self._quarantine = broker, dead_letters, quarantine
-        self._config, self._queue = config, config.queue
-        handler = Handler(broker, config, dead_letters)
-        self._deliveries = Deliveries(broker, config, handler, quarantine, self._switch_quietly)
+    def __init__(self, broker: Broker, config: ConsumerConfig, quarantine: Quarantine) -> None:
+        self._broker, self._config, self._queue, self._quarantine = broker, config, config.queue, quarantine
+        self._deliveries = Deliveries(broker, config, quarantine, self._switch_quietly)
         self._switching = asyncio.Lock()
         self._under_way: dict[asyncio.Task[None], DeliveredMessage] = {}
         self._channel: AbstractChannel | None = None
@@ -109,13 +103,13 @@ class _Consumer:
 
     async def _consume(self) -> None:
         """Returns when the channel is closed, or the queue deleted."""
-        connection, ended, peers = self._broker.consuming, asyncio.Event(), self._config.peers
-        await connection.ensure_queue(self._dead_letters)
-        if not (peers and peers.database_queue.queue == self._queue):
+        connection, ended = self._broker.consuming, asyncio.Event()
+        await connection.ensure_queue(self._broker.dead_letters)
+        if self._config.database_queue is None:
             await connection.ensure_queue(self._queue)
-        elif not await self._broker.publishing.ensure_database_queue(peers.database_queue):
+        elif not await self._broker.publishing.ensure_database_queue(self._config.database_queue):
             self._clear_unread()
-            await asyncio.Future()
+            await asyncio.Future()  # Nothing can be passed on to this database, so there is nothing to read.
         channel = await connection.channel()
         try:
             channel.closing.add_done_callback(lambda _: ended.set())
@@ -169,7 +163,7 @@ class _Consumer:
         return unreachable
 
     async def _switch(self) -> None:
-        """Begin or cease to take messages, as is fitting now."""
+        """Start or pause the consumer, according to the quarantine and to whether the program is stopping."""
         async with self._switching:
             # Letting go of an ordered queue would let another program overtake the message that is in hand.
             is_wanted = self._config.is_ordered or not (self._deliveries.is_stopping or self._quarantine.is_on)

@@ -9,9 +9,9 @@ from functools import partial
 from aiormq.abc import DeliveredMessage
 from aiormq.exceptions import ChannelLockedResource
 
-from wakeful.bus.amqp.base import SHORT_TIMEOUT, on_thread
+from wakeful.bus.amqp.base import SHORT_TIMEOUT, ConsumerConfig, on_thread
 from wakeful.bus.amqp.connection import UNSENT, Broker, LazyConnection, ignoring_outage
-from wakeful.bus.amqp.dispatch import ConsumerConfig, Handler
+from wakeful.bus.amqp.dispatch import Handler
 from wakeful.bus.amqp.redelivery import CRASHES, DELIVERIES, Quarantine, copied, count_in, identity
 from wakeful.failure import Failure
 
@@ -28,16 +28,11 @@ ASK_AGAIN_AFTER = 0.75
 
 class Deliveries:
     def __init__(
-        self,
-        broker: Broker,
-        config: ConsumerConfig,
-        handler: Handler,
-        quarantine: Quarantine,
-        switch: Callable[[], Awaitable[None]],
+        self, broker: Broker, config: ConsumerConfig, quarantine: Quarantine, switch: Callable[[], Awaitable[None]]
     ) -> None:
-        """`switch` has the consumer cease to take messages, if that is due."""
-        self._broker, self._handler, self._quarantine, self._switch = broker, handler, quarantine, switch
-        self._config, self._queue = config, config.queue
+        """`switch` pauses the consumer, if that is due."""
+        self._broker, self._quarantine, self._switch = broker, quarantine, switch
+        self._config, self._queue, self._handler = config, config.queue, Handler(broker, config)
         self._running = RunningCalls(broker.consuming, self._queue)
         self._unacknowledged: dict[str, asyncio.Future[bool] | None] = {}
         """By identity, and once its handling has begun, with whether that came to its end.
@@ -64,7 +59,7 @@ class Deliveries:
             return
         if crashes is not None and not is_again and await self._leave_to_its_host(message, id):
             return
-        crashes, counts = crashes or 0, self._config.counts
+        crashes, counts = crashes or 0, self._config.crash_counts
         if is_again:
             crashes += not was_here
             if self._config.has_effects and not was_here:
@@ -74,13 +69,13 @@ class Deliveries:
                 self._unacknowledged.pop(id, None)
                 return
             if counts and not was_here:
-                crashes = await self._handler.retrying_outages(partial(on_thread, partial(counts.count_crash, id)))
+                crashes = await self._handler.retrying_outages(partial(on_thread, counts.count_crash, id))
         self._unacknowledged[id] = None
         if len(self._unacknowledged) > MAX_REMEMBERED:
             del self._unacknowledged[next(iter(self._unacknowledged))]
         if await self._handle_in_turn(message, id, crashes):
             if counts and is_again:
-                await self._handler.retrying_outages(partial(on_thread, partial(counts.forget_crashes, id)))
+                await self._handler.retrying_outages(partial(on_thread, counts.forget_crashes, id))
             await self._acknowledge(message, id)
         elif await self.hand_back(message):
             self._unacknowledged.pop(id, None)

@@ -3,21 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aiormq.abc import DeliveredMessage
 
 from wakeful.bus import envelope
-from wakeful.bus.amqp.base import ForeignAnswer, QueueLock
+from wakeful.bus.amqp.base import ConsumerConfig, ForeignAnswer
 from wakeful.bus.amqp.connection import UNSENT, Broker
-from wakeful.bus.amqp.peers import Peers
 from wakeful.bus.amqp.redelivery import copied
 from wakeful.bus.envelope import Envelope
 from wakeful.errors import BadMessage
 from wakeful.failure import Failure, storable
-from wakeful.store.queries.bus import Bus
 from wakeful.store.store import is_outage
 from wakeful.telemetry.redaction import hidden
 from wakeful.telemetry.tracing import continuing, from_headers
@@ -29,36 +26,9 @@ _T = TypeVar("_T")
 MAX_PAUSE = 2.0
 
 
-@dataclass(frozen=True, slots=True)
-class ConsumerConfig:
-    queue: str
-    handle: Callable[[Envelope], Awaitable[None]]
-    """If it raises, the message is dead-lettered, unless the database is the cause: then it is tried again."""
-    refuse: Callable[[Envelope, BadMessage], Awaitable[None]]
-    """Tells whoever waits for a message that cannot be read. It gets the ids and addresses that could be."""
-    concurrency: int
-    give_up: Callable[[Envelope, Failure], Awaitable[None]] | None = None
-    """Takes the place of `handle` for a message whose consumer keeps dying."""
-    counts: Bus | None = None
-    """Counts those deaths for a queue whose order matters, as a copy with the count would go to its end."""
-    peers: Peers | None = None
-    """With them, a message for another database is passed on."""
-    has_effects: bool = False
-    """Handling a message twice does the work twice, so no other program may take one that is running here."""
-    check: Callable[[Any], None] | None = None
-    """Gets the JSON object, and may raise BadMessage."""
-    locks: tuple[QueueLock, ...] = ()
-    """The queue is read only while this database holds them."""
-
-    @property
-    def is_ordered(self) -> bool:
-        return self.counts is not None
-
-
 class Handler:
-    def __init__(self, broker: Broker, config: ConsumerConfig, dead_letters: str) -> None:
-        self._broker, self._dead_letters = broker, dead_letters
-        self._config, self._queue = config, config.queue
+    def __init__(self, broker: Broker, config: ConsumerConfig) -> None:
+        self._broker, self._config, self._queue = broker, config, config.queue
         self._is_held_up = False
 
     async def handle(self, message: DeliveredMessage, crash: Failure | None) -> None:
@@ -73,9 +43,9 @@ class Handler:
         try:
             await self.retrying_outages(partial(self._handle, message, crash))
         except ForeignAnswer as error:
-            if self._config.peers is None:
+            if self._config.pass_on is None:
                 raise
-            await self._config.peers.pass_on(message, error)
+            await self._config.pass_on(message, error)
 
     async def retrying_outages(self, work: Callable[[], Awaitable[_T]]) -> _T:
         pause = 0.1
@@ -117,7 +87,7 @@ class Handler:
         properties.expiration = None
         while True:
             try:
-                queue = self._dead_letters
+                queue = self._broker.dead_letters
                 return await self._broker.publish(queue, message.body, properties, max_wait=None, needs=[queue])
             except UNSENT as refusal:
                 log.error("the dead-letter queue takes nothing, so the message is kept: %s", refusal)

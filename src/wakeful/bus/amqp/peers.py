@@ -36,7 +36,7 @@ FRESH_FOR = TIME_TO_END = 1.0
 
 class Peers:
     def __init__(self, broker: Broker, database_queue: DatabaseQueue) -> None:
-        self._broker, self.database_queue = broker, database_queue
+        self._broker, self._own = broker, database_queue
         self._is_running: dict[DatabaseQueue, bool] = {}
         """Of each other database, as last read."""
         self._read_at, self._lock = -math.inf, asyncio.Lock()
@@ -44,7 +44,7 @@ class Peers:
 
     async def pass_on(self, message: DeliveredMessage, error: ForeignAnswer) -> None:
         """Raises BadMessage if it is to be dead-lettered."""
-        asked, since = {*_asked(message), self.database_queue.database}, count_in(message, SINCE) or minutes_now()
+        asked, since = {*_asked(message), self._own.database}, count_in(message, SINCE) or minutes_now()
         properties = copied(message, {ASKED: " ".join(sorted(asked)), SINCE: since})
 
         while True:
@@ -52,12 +52,10 @@ class Peers:
                 others = await self._others(asked)
                 if not others:
                     raise error
-                database_queue = max(others, key=others.__getitem__)
-                if not others[database_queue] and minutes_now() - since >= WAITS_FOR:
-                    raise BadMessage(
-                        f"{error}; it has waited a day for the database that reads {database_queue.queue!r}"
-                    )
-                return await self._broker.publish(database_queue.queue, message.body, properties, None)
+                peer = max(others, key=others.__getitem__)
+                if not others[peer] and minutes_now() - since >= WAITS_FOR:
+                    raise BadMessage(f"{error}; it has waited a day for the database that reads {peer.queue!r}")
+                return await self._broker.publish(peer.queue, message.body, properties, None)
             self._read_at = -math.inf
             await asyncio.sleep(RECONNECT_AFTER)
 
@@ -75,20 +73,20 @@ class Peers:
 
     async def _take_back(self) -> None:
         with ignoring_outage("answers will be taken back later"):
-            await self._broker.consuming.ensure_queue(self.database_queue.callbacks)
-            for database_queue, is_running in (await self._others(set(), fresh_for=0)).items():
+            await self._broker.consuming.ensure_queue(self._own.callbacks)
+            for peer, is_running in (await self._others(set(), fresh_for=0)).items():
                 if not is_running:
-                    await self._empty(database_queue)
+                    await self._empty(peer)
 
-    async def _empty(self, database_queue: DatabaseQueue) -> None:
+    async def _empty(self, peer: DatabaseQueue) -> None:
         channel = await self._broker.consuming.channel()
         try:
-            for _ in range((await channel.queue_declare(database_queue.queue, passive=True)).message_count or 0):
-                message = await channel.basic_get(database_queue.queue)
+            for _ in range((await channel.queue_declare(peer.queue, passive=True)).message_count or 0):
+                message = await channel.basic_get(peer.queue)
                 if not isinstance(message.delivery, spec.Basic.GetOk):
                     break
                 properties = copied(message, {ASKED: " ".join(_asked(message)), SINCE: count_in(message, SINCE)})
-                queue = database_queue.callbacks
+                queue = peer.callbacks
                 await self._broker.publish(queue, message.body, properties, SHORT_TIMEOUT, needs=[queue])
                 await channel.basic_ack(message.delivery_tag or 0)
         finally:
@@ -96,11 +94,7 @@ class Peers:
 
     async def _others(self, asked: set[str], fresh_for: float = FRESH_FOR) -> dict[DatabaseQueue, bool]:
         def unasked() -> dict[DatabaseQueue, bool]:
-            return {
-                database_queue: runs
-                for database_queue, runs in self._is_running.items()
-                if database_queue.database not in asked
-            }
+            return {peer: runs for peer, runs in self._is_running.items() if peer.database not in asked}
 
         clock = asyncio.get_running_loop().time
         began = clock()
@@ -112,7 +106,7 @@ class Peers:
                     self._is_running, self._read_at = await self._read(), now
         if any(self._is_running.values()) and not self._has_warned:
             self._has_warned = True
-            log.warning("another database uses %r too, so answers are passed on", self.database_queue.callbacks)
+            log.warning("another database uses %r too, so answers are passed on", self._own.callbacks)
         return unasked()
 
     async def _read(self) -> dict[DatabaseQueue, bool]:
@@ -132,9 +126,9 @@ class Peers:
         """Newest first. One program reads at a time, and a new entry for its own database shows it the end."""
         delivered: asyncio.Queue[DeliveredMessage] = asyncio.Queue()  # No more come than the directory holds.
         own = token_hex(8)
-        await self._broker.consuming.ensure_directory(self.database_queue)
-        await channel.basic_consume(self.database_queue.directory, delivered.put, exclusive=True)
-        await register(channel, self.database_queue, own)
+        await self._broker.consuming.ensure_directory(self._own)
+        await channel.basic_consume(self._own.directory, delivered.put, exclusive=True)
+        await register(channel, self._own, own)
         entries = [await delivered.get()]
         while entries[-1].header.properties.message_id != own:
             entries.append(await delivered.get())
@@ -144,17 +138,17 @@ class Peers:
         """An entry is removed by acknowledging it. The rest go back when the channel is closed."""
         seen, found = set(), {}
         for entry in entries:
-            database_queue = replace(self.database_queue, database=entry.body.decode(errors="replace"))
-            is_kept = database_queue not in seen and bool(re.fullmatch("[0-9a-f]{8}", database_queue.database))
-            seen.add(database_queue)
-            if is_kept and database_queue != self.database_queue:
-                state = await self._broker.consuming.state(database_queue.queue)
+            peer = replace(self._own, database=entry.body.decode(errors="replace"))
+            is_kept = peer not in seen and bool(re.fullmatch("[0-9a-f]{8}", peer.database))
+            seen.add(peer)
+            if is_kept and peer != self._own:
+                state = await self._broker.consuming.state(peer.queue)
                 is_unused = not (state and (state.message_count or state.consumer_count))
                 if is_unused and minutes_now() - (count_in(entry, SINCE) or 0) > LISTED_FOR:
                     is_kept = False
-                    await channel.queue_delete(database_queue.queue, if_unused=True, if_empty=True)
+                    await channel.queue_delete(peer.queue, if_unused=True, if_empty=True)
                 elif state:
-                    found[database_queue] = bool(state.consumer_count)
+                    found[peer] = bool(state.consumer_count)
             if not is_kept:
                 await channel.basic_ack(entry.delivery_tag or 0)
         return found

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
+from wakeful.bus.amqp.base import ConsumerConfig
 from wakeful.bus.amqp.client import AmqpClient
 from wakeful.bus.amqp.service_runner import ServiceRunner
 from wakeful.bus.envelope import Envelope, Problem
@@ -58,8 +59,6 @@ class ServiceHost(Registry):
     @contextmanager
     def running(self) -> Iterator[Self]:
         """Serve in the background what is bound by now. On the way out, running calls get `grace` to finish."""
-        from wakeful.bus.amqp.dispatch import ConsumerConfig
-
         runner = ServiceRunner(self, self._amqp, for_commands=False)
         services = {queue: self.services[name] for queue, name in self.queues().items()}
         configs = [

@@ -7,7 +7,6 @@ from collections.abc import Awaitable
 from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from random import SystemRandom
 from secrets import token_hex
 from typing import Any
@@ -152,7 +151,7 @@ class ServiceRunner:
             # A thread past its limit keeps its slot until it ends, so that those that hang do not pile up.
             slots = self._threads.setdefault(service.name, asyncio.Semaphore(service.concurrency + MAX_ABANDONED))
             await slots.acquire()
-            thread = on_thread(partial(self._try_plain, service, call))
+            thread = on_thread(self._try_plain, service, call)
             thread.add_done_callback(lambda _: slots.release())
             running = asyncio.shield(thread)
         try:

@@ -1,15 +1,7 @@
 """Camunda 7's REST API, as far as its workers, its Modeler and its usual clients need it."""
 
 from wakeful.server.auth import AuthRouter
-from wakeful.server.camunda import (
-    definitions,
-    external_tasks,
-    incidents,
-    instances,
-    messages,
-    polling,
-    user_tasks,
-)
+from wakeful.server.camunda import definitions, external_tasks, incidents, instances, messages, polling, user_tasks
 from wakeful.server.camunda.wire import respond
 
 __all__ = ["respond", "router"]

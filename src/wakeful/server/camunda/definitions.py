@@ -11,20 +11,10 @@ from wakeful.access import Role
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, UnknownProcess
 from wakeful.formats import Upload
-from wakeful.server.camunda import instances
+from wakeful.server.camunda import instances, wire
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
-from wakeful.server.camunda.wire import (
-    Body,
-    Json,
-    JsonResponse,
-    Key,
-    as_flag,
-    camunda_router,
-    date,
-    definition_id,
-    links,
-)
+from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key
 from wakeful.server.request import AppRequest
 from wakeful.values import as_key, check_name
 from wakeful.views.instances import Definition
@@ -38,7 +28,7 @@ _UNSUPPORTED = ("tenant-id", "deployment-activation-time")
 _OTHER_KINDS = ("deployedCaseDefinitions", "deployedDecisionDefinitions", "deployedDecisionRequirementsDefinitions")
 _ID = re.compile(r"(.+):([0-9]{1,9})")
 
-router = camunda_router()
+router = wire.new_router()
 
 
 class Start(Body):
@@ -52,7 +42,7 @@ def _definitions(engine: Engine, process: str | None, version: int | None = None
     for stored in engine.camunda.queries.versions(process, version):
         yield {
             **dict.fromkeys(("category", "description", "diagram", "tenantId", "historyTimeToLive")),
-            "id": definition_id(stored.process, stored.version),
+            "id": wire.definition_id(stored.process, stored.version),
             "key": stored.process,
             "name": engine.queries.model(stored.process, stored.version).title or None,
             "version": stored.version,
@@ -90,7 +80,7 @@ def _by_id(engine: Engine, id: str) -> Json:
 
 @router.get("/process-definition/key/{key}", Role.VIEWER)
 def get_latest_definition(request: AppRequest, key: str) -> Response:
-    return get_process_definition(request, definition_id(*_latest(request.engine, key)))
+    return get_process_definition(request, wire.definition_id(*_latest(request.engine, key)))
 
 
 @router.get("/process-definition/{id}", Role.VIEWER)
@@ -101,8 +91,8 @@ def get_process_definition(request: AppRequest, id: str) -> Response:
 def _start(request: AppRequest, process: str, version: int, given: Start | None) -> Response:
     body = given or Start()
     id = request.engine.camunda.start(process, version, body.business_key or None, read_all(body.variables))
-    request.note(definition_id(process, version), target=id)
-    answer = instances.describe_stored(request.engine, id) | {"links": links(request, f"process-instance/{id}")}
+    request.note(wire.definition_id(process, version), target=id)
+    answer = instances.describe_stored(request.engine, id) | {"links": wire.links(request, f"process-instance/{id}")}
     if body.with_variables_in_return:
         answer["variables"] = write_all(request.engine.camunda.queries.variables(id), deserialize=False)
     return JsonResponse(answer)
@@ -128,7 +118,7 @@ def _deployments(engine: Engine, process: str | None = None, version: int | None
     seen = set()
     for first in engine.camunda.queries.versions(process, version):
         names = {"name": first.deployment_name, "source": first.deployment_source}
-        entry = {"id": str(first.deployment), **names, "tenantId": None, "deploymentTime": date(first.deployed_at)}
+        entry = {"id": str(first.deployment), **names, "tenantId": None, "deploymentTime": wire.date(first.deployed_at)}
         yield None if first.deployment in seen else entry | {"links": [], "_number": first.deployment}
         seen.add(first.deployment)
 
@@ -159,7 +149,7 @@ async def create_deployment(request: AppRequest) -> Response:
             raise InvalidArgument(f"{name} is not supported")
     if not uploads:
         raise InvalidArgument("the deployment has no file")
-    filters = [as_flag(fields.get(name), name) for name in _FILTERS]
+    filters = [wire.as_flag(fields.get(name), name) for name in _FILTERS]
     title, source = (as_key(fields.get(each) or None, each) for each in _NAMES)
     deployed = await run_in_threadpool(
         lambda: request.engine.deploy(*uploads, force=not any(filters), make_latest=True)

@@ -11,27 +11,14 @@ from wakeful.camunda.external_task_view import ExternalTask
 from wakeful.camunda.external_tasks import MAX_SET_RETRIES
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
+from wakeful.server.camunda import wire
 from wakeful.server.camunda.lists import ListResource, one, same, several
 from wakeful.server.camunda.typed import Variables, read_all
-from wakeful.server.camunda.wire import (
-    MILLISECOND,
-    Body,
-    Count,
-    Json,
-    JsonResponse,
-    LockDuration,
-    Milliseconds,
-    Name,
-    camunda_router,
-    date,
-    definition_id,
-    flag,
-    no_content,
-)
+from wakeful.server.camunda.wire import MILLISECOND, Body, Count, Json, JsonResponse, LockDuration, Milliseconds, Name
 from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
-router = camunda_router()
+router = wire.new_router()
 
 
 class FromWorker(Body):
@@ -86,7 +73,7 @@ def describe(engine: Engine, task: ExternalTask) -> Json:
         "activityInstanceId": f"{call.element}:{task.id}",
         "executionId": task.execution_id,
         "processInstanceId": head.id,
-        "processDefinitionId": definition_id(head.process, head.version),
+        "processDefinitionId": wire.definition_id(head.process, head.version),
         "processDefinitionKey": head.process,
         "processDefinitionVersionTag": engine.queries.model(head.process, head.version).tag,
         "businessKey": head.key,
@@ -95,8 +82,8 @@ def describe(engine: Engine, task: ExternalTask) -> Json:
         "errorMessage": call.error_message and hidden(call.error_message),
         "priority": 0,
         "suspended": False,
-        "lockExpirationTime": date(task.free_at),
-        "createTime": date(task.created_at),
+        "lockExpirationTime": wire.date(task.free_at),
+        "createTime": wire.date(task.created_at),
     }
 
 
@@ -104,7 +91,7 @@ def _entries(request: AppRequest) -> Iterator[Json | None]:
     instances = several(request, "processInstanceId", "processInstanceIdIn", "externalTaskId", "externalTaskIdIn")
     ids = instances and dict.fromkeys(each.partition("-")[0] for each in instances)
     for found in request.engine.camunda.external_tasks.search(
-        ids, one(request, "topicName"), flag(request, "noRetriesLeft")
+        ids, one(request, "topicName"), wire.flag(request, "noRetriesLeft")
     ):
         yield describe(request.engine, found[0]) | {"_locked": found[1]} if found else None
 
@@ -132,7 +119,7 @@ def get_external_task(request: AppRequest, id: str) -> Response:
 @router.get("/external-task/{id}/errorDetails", Role.VIEWER)
 def get_error_details(request: AppRequest, id: str) -> Response:
     details = request.engine.camunda.external_tasks.get(id).call.error_details
-    return PlainTextResponse(hidden(details)) if details else no_content()
+    return PlainTextResponse(hidden(details)) if details else wire.no_content()
 
 
 def note_task(request: AppRequest, id: str, more: str = "") -> None:

@@ -10,23 +10,24 @@ from wakeful.camunda.queries import Incident
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
+from wakeful.server.camunda import wire
 from wakeful.server.camunda.external_tasks import Retries, note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
-from wakeful.server.camunda.wire import Json, JsonResponse, camunda_router, date, definition_id, flag
+from wakeful.server.camunda.wire import Json, JsonResponse
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
 _OF_INSTANCE = same("processInstanceId", "processDefinitionId", "executionId", "failedActivityId")
 
-router = camunda_router()
+router = wire.new_router()
 
 
 def _place(instance: ProcessInstance) -> Json:
     return {
         "processInstanceId": instance.id,
         "executionId": instance.id,
-        "processDefinitionId": definition_id(instance.process, instance.version),
+        "processDefinitionId": wire.definition_id(instance.process, instance.version),
         "tenantId": None,
         "jobDefinitionId": None,
     }
@@ -38,7 +39,7 @@ def _describe(incident: Incident) -> Json:
         **dict.fromkeys(("id", "causeIncidentId", "rootCauseIncidentId", "configuration"), incident.id),
         **dict.fromkeys(("activityId", "failedActivityId"), incident.stored.element or None),
         **_place(incident.instance),
-        "incidentTimestamp": date(incident.stored.opened_at),
+        "incidentTimestamp": wire.date(incident.stored.opened_at),
         "incidentType": "failedExternalTask" if incident.is_external else "failedJob",
         "incidentMessage": hidden(failure.message if failure.code == FAILURE else str(failure)) or None,
         "annotation": None,
@@ -61,7 +62,7 @@ def _jobs(request: AppRequest) -> Iterator[Json | None]:
         facts = {key: incident[key] for key in ("id", "tenantId", "jobDefinitionId", *_OF_INSTANCE)}
         failure = {"retries": 0, "exceptionMessage": incident["incidentMessage"], "_element": incident["activityId"]}
         yield facts | times | failure | fixed | {"processDefinitionKey": incident["_process"]}
-    if flag(request, "withException") or flag(request, "noRetriesLeft"):
+    if wire.flag(request, "withException") or wire.flag(request, "noRetriesLeft"):
         return
     unset = dict.fromkeys(("createTime", "exceptionMessage", "failedActivityId"))
     for found in request.engine.camunda.queries.timers(one(request, "processInstanceId")):
@@ -69,7 +70,7 @@ def _jobs(request: AppRequest) -> Iterator[Json | None]:
             yield None
             continue
         id, instance, element, due = found
-        timer = {"id": id, "dueDate": date(due), "retries": 1, "_element": element}
+        timer = {"id": id, "dueDate": wire.date(due), "retries": 1, "_element": element}
         yield _place(instance) | timer | unset | fixed | {"processDefinitionKey": instance.process}
 
 

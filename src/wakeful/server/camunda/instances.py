@@ -16,20 +16,10 @@ from wakeful.camunda.typed_variables import ProcessInstance, TypedValue
 from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
+from wakeful.server.camunda import wire
 from wakeful.server.camunda.lists import ListResource, is_descending, like, one, same, several
-from wakeful.server.camunda.typed import Typed, Variables, read_all, write, write_all
-from wakeful.server.camunda.wire import (
-    MILLISECOND,
-    Body,
-    Json,
-    JsonResponse,
-    camunda_router,
-    date,
-    definition_id,
-    flag,
-    links,
-    takes,
-)
+from wakeful.server.camunda.typed import Typed, Variables, read_all, write
+from wakeful.server.camunda.wire import MILLISECOND, Body, Json, JsonResponse
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 
@@ -46,13 +36,13 @@ _COMPARISONS = {
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _SKIPS = ("skipCustomListeners", "skipIoMappings", "skipSubprocesses")
 
-router = camunda_router()
+router = wire.new_router()
 
 
 def describe(instance: ProcessInstance, has_ended: bool = False) -> Json:
     return {
         "id": instance.id,
-        "definitionId": definition_id(instance.process, instance.version),
+        "definitionId": wire.definition_id(instance.process, instance.version),
         "definitionKey": instance.process,
         "businessKey": instance.key,
         "caseInstanceId": None,
@@ -140,16 +130,16 @@ def get_running_instance(request: AppRequest, id: str) -> Response:
     head = request.engine.camunda.queries.instance(id)
     if head.ended_at:
         raise InstanceEnded(f"instance {head.id} is already {head.status}")
-    return JsonResponse(describe(head) | {"links": links(request, f"process-instance/{head.id}")})
+    return JsonResponse(describe(head) | {"links": wire.links(request, f"process-instance/{head.id}")})
 
 
 @router.delete("/process-instance/{id}", Role.OPERATOR, status_code=204)
-@takes(*_SKIPS, "failIfNotExists")
+@wire.takes(*_SKIPS, "failIfNotExists")
 def cancel_instance(request: AppRequest, id: str) -> None:
     for name in _SKIPS:
-        if flag(request, name):
+        if wire.flag(request, name):
             raise InvalidArgument(f"{name} is not supported")
-    must_exist = flag(request, "failIfNotExists", default=True)
+    must_exist = wire.flag(request, "failIfNotExists", default=True)
     try:
         request.engine.cancel(request.engine.camunda.queries.instance(id).id, user=request.caller.name)
     except (UnknownInstance, InstanceEnded):
@@ -170,15 +160,15 @@ def get_historic_instance(request: AppRequest, id: str) -> Response:
         {
             "id": head.id,
             "businessKey": head.key,
-            "processDefinitionId": definition_id(head.process, head.version),
+            "processDefinitionId": wire.definition_id(head.process, head.version),
             "processDefinitionKey": head.process,
             "processDefinitionName": model.title or None,
             "processDefinitionVersion": head.version,
             "superProcessInstanceId": head.parent_id,
             "rootProcessInstanceId": head.root_id,
             "tenantId": None,
-            "startTime": date(head.started_at),
-            "endTime": date(head.ended_at),
+            "startTime": wire.date(head.started_at),
+            "endTime": wire.date(head.ended_at),
             "durationInMillis": head.ended_at and (head.ended_at - head.started_at) // MILLISECOND,
             "deleteReason": reason,
             "state": state,
@@ -197,8 +187,8 @@ def _variable(engine: Engine, id: str, name: str) -> TypedValue:
     raise HttpError(404, "unknown-variable", f"instance {id} has no variable {name!r:.80}")
 
 
-def _as_seen_by(user: User, variable: TypedValue) -> TypedValue:
-    return variable._replace(value=user.view_of(variable.value))
+def _written(user: User, variable: TypedValue, deserialize: bool) -> Json:
+    return write(variable._replace(value=user.view_of(variable.value)), deserialize)
 
 
 def _edit(request: AppRequest, id: str, values: Variables, deletions: list[str]) -> None:
@@ -208,24 +198,18 @@ def _edit(request: AppRequest, id: str, values: Variables, deletions: list[str])
 
 
 @router.get("/process-instance/{id}/variables", Role.VIEWER)
-@takes("deserializeValues", "deserializeValue")
+@wire.takes("deserializeValues", "deserializeValue")
 def get_variables(request: AppRequest, id: str) -> Response:
-    deserialize = flag(request, "deserializeValues", default=True) and flag(request, "deserializeValue", default=True)
+    deserialize = all(wire.flag(request, name, default=True) for name in ("deserializeValues", "deserializeValue"))
     found = request.engine.camunda.queries.variables(id)
-    return JsonResponse(
-        write_all({name: _as_seen_by(request.caller, each) for name, each in found.items()}, deserialize)
-    )
+    return JsonResponse({name: _written(request.caller, each, deserialize) for name, each in found.items()})
 
 
 @router.get("/process-instance/{id}/variables/{name}", Role.VIEWER)
-@takes("deserializeValue")
+@wire.takes("deserializeValue")
 def get_variable(request: AppRequest, id: str, name: str) -> Response:
-    return JsonResponse(
-        write(
-            _as_seen_by(request.caller, _variable(request.engine, id, name)),
-            flag(request, "deserializeValue", default=True),
-        )
-    )
+    variable = _variable(request.engine, id, name)
+    return JsonResponse(_written(request.caller, variable, wire.flag(request, "deserializeValue", default=True)))
 
 
 @router.get("/process-instance/{id}/variables/{name}/data", Role.VIEWER)

@@ -9,13 +9,13 @@ from wakeful.camunda.variable_reader import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users
-from wakeful.server.camunda import instances
+from wakeful.server.camunda import instances, wire
 from wakeful.server.camunda.typed import Variables, equal_to, read, read_all, write_all
-from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name, camunda_router, no_content
+from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 
-router = camunda_router()
+router = wire.new_router()
 
 
 class Message(Body):
@@ -47,13 +47,8 @@ def _result(engine: Engine, receiver: Receiver, with_variables: bool) -> Json:
     id, instance = receiver.instance_id, instances.describe_stored(engine, receiver.instance_id)
     result: Json = {"resultType": "ProcessDefinition", "execution": None, "processInstance": instance}
     if receiver.token is not None:
-        execution = {
-            "id": f"{id}-{receiver.token}",
-            "processInstanceId": id,
-            "tenantId": None,
-            "ended": instance["ended"],
-        }
-        result = {"resultType": "Execution", "execution": execution, "processInstance": None}
+        ids = {"id": f"{id}-{receiver.token}", "processInstanceId": id, "tenantId": None}
+        result = {"resultType": "Execution", "execution": ids | {"ended": instance["ended"]}, "processInstance": None}
     if with_variables:
         result["variables"] = write_all(engine.camunda.queries.variables(id), deserialize=False)
     return result
@@ -76,23 +71,21 @@ def correlate_message(request: AppRequest, body: Message) -> Response:
     if len(receivers) == 1:
         request.note(target=receivers[0].instance_id)
     if not body.result_enabled:
-        return no_content()
+        return wire.no_content()
     return JsonResponse([_result(request.engine, each, body.variables_in_result_enabled) for each in receivers])
 
 
 @router.post("/signal", Role.WORKER, status_code=204)
 def throw_signal(request: AppRequest, body: Signal) -> None:
-    engine = request.engine
+    camunda = request.engine.camunda
     typed, instance_id = read_all(body.variables), body.execution_id.partition("-")[0]
     request.note(body.name, target=instance_id)
     if not is_users(body.name):
         raise InvalidArgument(f"the name {body.name!r} is one of the engine's own")
     if not body.execution_id:
-        engine.camunda.broadcast(body.name, typed, request.caller.name)
+        camunda.broadcast(body.name, typed, request.caller.name)
         return
     try:
-        engine.camunda.broadcast_to(
-            engine.camunda.queries.instance(instance_id).id, body.name, typed, request.caller.name
-        )
+        camunda.broadcast_to(camunda.queries.instance(instance_id).id, body.name, typed, request.caller.name)
     except NotWaiting as error:
         raise HttpError(404, error.code, str(error)) from error

@@ -14,20 +14,10 @@ from wakeful.camunda.external_task_view import ExternalTask, Topic
 from wakeful.camunda.fetch_and_lock import Waiter
 from wakeful.camunda.typed_variables import ProcessInstance
 from wakeful.engine import Engine
+from wakeful.server.camunda import wire
 from wakeful.server.camunda.external_tasks import FromWorker, describe
 from wakeful.server.camunda.typed import equal_to, write_all
-from wakeful.server.camunda.wire import (
-    MILLISECOND,
-    Body,
-    Count,
-    Json,
-    JsonResponse,
-    Key,
-    LockDuration,
-    Name,
-    camunda_router,
-    definition_id,
-)
+from wakeful.server.camunda.wire import MILLISECOND, Body, Count, Json, JsonResponse, Key, LockDuration, Name
 from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
 
@@ -36,7 +26,7 @@ MAX_TOPICS = 1_000
 BACKOFF_FACTOR = 10
 """After a search that has read past calls and found none, a poll waits for so many times as long."""
 
-router = camunda_router()
+router = wire.new_router()
 
 
 class TopicRequest(Body):
@@ -71,7 +61,7 @@ class TopicRequest(Body):
             process, version = instance.process, instance.version
             return (
                 not self.tenant_id_in
-                and all(definition_id(process, version) in each for each in ids)
+                and all(wire.definition_id(process, version) in each for each in ids)
                 and all(process in each for each in keys)
                 and (not tag or engine.queries.model(process, version).tag == tag)
             )

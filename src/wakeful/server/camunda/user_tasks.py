@@ -8,20 +8,11 @@ from pydantic import Field
 from wakeful.access import Role
 from wakeful.arguments import task_id, unknown_task
 from wakeful.engine import Engine
+from wakeful.server.camunda import wire
 from wakeful.server.camunda.external_tasks import note_task
 from wakeful.server.camunda.lists import ListResource, one, same, shown
 from wakeful.server.camunda.typed import Variables, read_all, write_all
-from wakeful.server.camunda.wire import (
-    Body,
-    Json,
-    JsonResponse,
-    Key,
-    Name,
-    camunda_router,
-    date,
-    definition_id,
-    no_content,
-)
+from wakeful.server.camunda.wire import Body, Json, JsonResponse, Key, Name
 from wakeful.server.request import AppRequest
 
 DEFAULT_PRIORITY = 50
@@ -29,7 +20,7 @@ DEFAULT_PRIORITY = 50
 _UNUSED = ("owner", "delegationState", "parentTaskId", "tenantId")
 _OF_CASES = ("caseDefinitionId", "caseExecutionId", "caseInstanceId")
 
-router = camunda_router()
+router = wire.new_router()
 
 
 class Claim(Body):
@@ -54,14 +45,14 @@ def _described(engine: Engine, instance: str | None, number: int | None, **names
             "name": task.name,
             "description": task.description,
             "assignee": actors.assignee,
-            "created": date(task.since),
-            "due": date(task.due),
-            "followUp": date(task.follow_up),
+            "created": wire.date(task.since),
+            "due": wire.date(task.due),
+            "followUp": wire.date(task.follow_up),
             "priority": task.priority if isinstance(task.priority, int) else DEFAULT_PRIORITY,
             "formKey": task.form,
             "executionId": stored.instance_id,
             "processInstanceId": stored.instance_id,
-            "processDefinitionId": definition_id(stored.process, stored.version),
+            "processDefinitionId": wire.definition_id(stored.process, stored.version),
             "taskDefinitionKey": task.node,
             "suspended": False,
             "_process": stored.process,
@@ -125,4 +116,4 @@ def complete_user_task(request: AppRequest, id: str, body: Completion | None = N
     request.engine.camunda.complete_task(id, read_all(body.variables), request.caller.name)
     if body.with_variables_in_return:
         return JsonResponse(write_all(request.engine.camunda.queries.variables(key[0]), deserialize=False))
-    return no_content()
+    return wire.no_content()

@@ -91,7 +91,7 @@ async def _refuse_unknown_parameters(request: AppRequest) -> None:
         raise InvalidArgument(f"the query parameter {unknown[0]!r:.80} is not supported")
 
 
-def camunda_router() -> AuthRouter:
+def new_router() -> AuthRouter:
     return AuthRouter(default_response_class=Response, dependencies=[Depends(_refuse_unknown_parameters)])
 
 
