@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import UNSET
 
 from wakeful.bus.amqp.base import ForeignAnswer
-from wakeful.bus.envelope import Context, Envelope, Problem, as_entries, read, read_trouble, trouble_in
+from wakeful.bus.envelope import Context, Envelope, Problem, as_entries, error_field_of, read, read_error
 from wakeful.bus.secrets import masked_reply
 from wakeful.core import accept
 from wakeful.core.accept import Outcome
@@ -33,7 +33,7 @@ from wakeful.runtime.worker.supervisor import Supervisor
 from wakeful.values import as_key, encode_payload, encode_variables
 
 ASK_AGAIN_AFTER = timedelta(seconds=5)
-DOUBTED_FOR = timedelta(seconds=3)
+REPEAT_WINDOW = timedelta(seconds=3)
 """Less, so that the answer to the new request counts even on a worker whose clock is a little behind."""
 MAX_REMEMBERED = 8
 _UNKNOWN = "no call has the answer's correlation_id as its reply token"
@@ -56,8 +56,8 @@ class Callbacks:
         """The body is what the service might have answered at once."""
         settings, breakers = self._environment.settings, self._breakers
         document = read(body) if body.strip() else None
-        if trouble := trouble_in(document):
-            answer = read_trouble(document, trouble, settings)
+        if error_field := error_field_of(document):
+            answer = read_error(document, error_field, settings)
         else:
             answer = Envelope(body=masked_reply(document, settings))
         # A server with no worker tells the holds of a failure itself.
@@ -154,7 +154,7 @@ class UnlessRepeated(Input, frozen=True):
         digest, has_id = blake2b(repr(facts).encode(), digest_size=8).digest(), self.envelope.failure_id is not None
         token = accept.caller(draft.step(), visit)
         call = open_call_of(token)[1] if token else None
-        if call and digest in call.failures and (has_id or _is_doubted(draft, visit, call)):
+        if call and digest in call.failures and (has_id or _is_probable_repeat(draft, visit, call)):
             draft.effects.record(Outcome.DUPLICATE.value, element, {"answer": "failure", "visit": visit})
             return draft.warn_if_late(Outcome.DUPLICATE, element)
         outcome: Outcome = self.input.apply(draft)
@@ -168,7 +168,7 @@ class UnlessRepeated(Input, frozen=True):
         return outcome
 
 
-def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
+def _is_probable_repeat(draft: Draft, visit: int, call: OpenCall) -> bool:
     """To ignore a real failure would leave the call waiting for ever, so the service is asked once more."""
     if call.doubted_until:
         return draft.now < call.doubted_until
@@ -177,7 +177,7 @@ def _is_doubted(draft: Draft, visit: int, call: OpenCall) -> bool:
     if breaker and breaker.state != "open":
         return False
     if call.renewed_at:
-        call.doubted_until = draft.now + DOUBTED_FOR
+        call.doubted_until = draft.now + REPEAT_WINDOW
         draft.effects.postpone(visit, draft.now + ASK_AGAIN_AFTER)
     return True
 

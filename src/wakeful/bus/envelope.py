@@ -20,7 +20,7 @@ from wakeful.values import decode_value, encode_value
 
 MAX_BYTES = 16 * 1024 * 1024
 CONTENT_TYPE = "application/json"
-_BESIDE = {"fault": ("body", "types"), "failure": ("failure_id",)}
+_FIELDS_BESIDE = {"fault": ("body", "types"), "failure": ("failure_id",)}
 
 
 class Problem(Struct):
@@ -117,7 +117,7 @@ def decode(document: Any) -> Envelope:
         raise BadMessage(f"the message is no envelope: {error}") from None
 
 
-def trouble_in(document: Any) -> str | None:
+def error_field_of(document: Any) -> str | None:
     """Which of `fault` and `failure` an HTTP body has, however badly written."""
     entries = document if isinstance(document, dict) else {}
     if entries.get("fault"):
@@ -125,10 +125,10 @@ def trouble_in(document: Any) -> str | None:
     return "failure" if entries.get("failure") or entries.get("failure") == {} else None
 
 
-def read_trouble(document: Any, name: str, settings: Settings) -> Envelope:
+def read_error(document: Any, name: str, settings: Settings) -> Envelope:
     """Without the routes' secrets. The body's other entries are no envelope's, and are passed over."""
     try:
-        answer = decode({each: document.get(each) for each in (name, *_BESIDE[name])})
+        answer = decode({each: document.get(each) for each in (name, *_FIELDS_BESIDE[name])})
     except BadMessage as error:
         raise BadMessage(masked(str(error), settings)) from None
     problem: Problem = getattr(answer, name)

@@ -141,12 +141,12 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
     # An endpoint answers 409 while it is still at work on an earlier try with the same idempotency key.
     is_repeat = call.work.may_have_arrived if isinstance(call.work, LeasedWork) else call.attempt > 1
     is_transient = response.is_server_error or status in _TRANSIENT or (status == httpx.codes.CONFLICT and is_repeat)
-    trouble = envelope.trouble_in(document)
-    problem = document[trouble] if document and trouble else None
+    error_field = envelope.error_field_of(document)
+    problem = document[error_field] if document and error_field else None
     has_code = isinstance(problem, dict) and "code" in problem
     # One that is badly written must not pass for a success. With an error status, it may be a gateway's own.
-    if trouble and (response.is_success or has_code) and not (trouble == "failure" and is_transient):
-        raise _as_error(document, trouble, settings)
+    if error_field and (response.is_success or has_code) and not (error_field == "failure" and is_transient):
+        raise _as_error(document, error_field, settings)
     if status == httpx.codes.ACCEPTED:
         return call.later()
     if response.is_success:
@@ -167,9 +167,9 @@ def _outcome(call: Call, response: httpx.Response, data: bytes, host: str, setti
     raise HttpError(said) if delay is None else Retry(said, after=min(delay, MAX_RETRY_AFTER))
 
 
-def _as_error(document: Any, trouble: str, settings: Settings) -> Exception:
+def _as_error(document: Any, error_field: str, settings: Settings) -> Exception:
     try:
-        answer = envelope.read_trouble(document, trouble, settings)
+        answer = envelope.read_error(document, error_field, settings)
     except BadMessage as error:
         return GiveUp(str(error))
     if answer.failure:

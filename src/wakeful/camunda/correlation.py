@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from wakeful.camunda.typed_variables import StartWithTypes, TypedInput, TypedVariables
-from wakeful.camunda.variable_reader import VariableFilters, VariableReader
+from wakeful.camunda.variables import StartWithTypes, TypedInput, TypedVariables, VariableFilters, VariableReader
 from wakeful.core import accept
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import BROADCASTS, Message

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from wakeful.arguments import MAX_SPAN, task_id
-from wakeful.camunda.typed_variables import TypedValue
-from wakeful.camunda.variable_reader import VariableFilters, VariableReader, passing
+from wakeful.camunda.variables import TypedValue, VariableFilters, VariableReader, passing
 from wakeful.core.data.effects import WorkKind
 from wakeful.core.data.tokens import Token, wait_id
 from wakeful.errors import UnknownTask, UnreadableState

@@ -16,7 +16,7 @@ from wakeful.camunda.external_task_view import (
     unknown,
 )
 from wakeful.camunda.fetch_and_lock import Fetcher, LongPoller
-from wakeful.camunda.typed_variables import TypedVariables
+from wakeful.camunda.variables import TypedVariables
 from wakeful.core.data.effects import service_queue
 from wakeful.core.data.tokens import wait_id
 from wakeful.errors import Fault, InvalidArgument, StoreError, TaskClaimed, WakefulError

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from wakeful.camunda.external_task_view import ExternalTask, Topic, as_tasks
 from wakeful.camunda.reports import ParkCall
-from wakeful.camunda.typed_variables import origins_of, with_types
+from wakeful.camunda.variables import origins_of, with_types
 from wakeful.core.data.effects import service_queue
 from wakeful.errors import InvalidArgument, OutcomeUnknown, StoreError
 from wakeful.failure import Failure
@@ -140,13 +140,13 @@ class Fetcher:
                 values = task.values(self._environment, task.topic)
                 task.variables = with_types(values, origins[task.call.instance_id])
             except DAMAGE as damage:
-                self._set_aside(task, damage)
+                self._park_damaged(task, damage)
             else:
                 size += sum(map(len, values.values()))
                 delivered.append(task)
         return delivered
 
-    def _set_aside(self, task: ExternalTask, damage: Exception) -> None:
+    def _park_damaged(self, task: ExternalTask, damage: Exception) -> None:
         """What seems to be missing may only have been changed since the head was read."""
         head = task.instance.head
         if [each.revision for each in self._store.instances.heads([head.id])] == [head.revision]:

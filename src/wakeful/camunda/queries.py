@@ -12,8 +12,15 @@ from typing import Any, NamedTuple
 
 from wakeful import arguments
 from wakeful.camunda.external_tasks import FAILURE
-from wakeful.camunda.typed_variables import ProcessInstance, TypedValue, origins_of, with_types
-from wakeful.camunda.variable_reader import VariableFilters, VariableReader, passing
+from wakeful.camunda.variables import (
+    ProcessInstance,
+    TypedValue,
+    VariableFilters,
+    VariableReader,
+    origins_of,
+    passing,
+    with_types,
+)
 from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import ROOT, wait_id
 from wakeful.errors import UnreadableState

@@ -7,7 +7,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from wakeful.camunda.external_task_view import sends_what_it_sees, unknown
-from wakeful.camunda.typed_variables import TypedInput, TypedVariables
+from wakeful.camunda.variables import TypedInput, TypedVariables
 from wakeful.core import accept
 from wakeful.core.data.effects import NewIncident, WorkKind
 from wakeful.core.data.tokens import Token, wait_id

@@ -11,7 +11,7 @@ from wakeful.camunda.correlation import Correlation, Receiver, SignalOne, correl
 from wakeful.camunda.external_tasks import ExternalTaskService
 from wakeful.camunda.queries import CamundaQueries, Incident
 from wakeful.camunda.reports import resumes_of
-from wakeful.camunda.typed_variables import StartWithTypes, TypedVariables, WithTypes
+from wakeful.camunda.variables import StartWithTypes, TypedVariables, WithTypes
 from wakeful.core.repair.locate import Place
 from wakeful.errors import InvalidArgument
 from wakeful.runtime.base import type_info

@@ -57,7 +57,7 @@ class LazyConnection:
         self._connection: AbstractConnection | None = None
         self._lock = asyncio.Lock()
         self._next_try, self._was_refused = 0.0, False
-        self.trouble: str | None = None
+        self.outage: str | None = None
 
     async def channel(self, confirms: bool = False) -> AbstractChannel:
         async with self._lock:
@@ -119,7 +119,7 @@ class LazyConnection:
     async def _connect(self) -> AbstractConnection:
         loop = asyncio.get_running_loop()
         if loop.time() < self._next_try:
-            raise ConnectionError(self.trouble)
+            raise ConnectionError(self.outage)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 named: dict[str, Any] = {"connection_name": f"wakeful {self._purpose}"}
@@ -129,16 +129,16 @@ class LazyConnection:
         except Exception as error:
             refusal = _refusal(error)
             cause = refusal or str(error) or type(error).__name__
-            trouble = f"cannot connect to {without_password(self._url)}: {cause}"
+            outage = f"cannot connect to {without_password(self._url)}: {cause}"
             if refusal and not self._was_refused:
-                log.error("%s; there is no %s until that is put right", trouble, self._purpose)
-            elif self.trouble is None:
-                log.warning("%s; %s goes on when it is back", trouble, self._purpose)
-            self.trouble, self._was_refused, self._next_try = trouble, bool(refusal), loop.time() + RECONNECT_AFTER
-            raise ConnectionError(trouble) from None
-        if self.trouble:
+                log.error("%s; there is no %s until that is put right", outage, self._purpose)
+            elif self.outage is None:
+                log.warning("%s; %s goes on when it is back", outage, self._purpose)
+            self.outage, self._was_refused, self._next_try = outage, bool(refusal), loop.time() + RECONNECT_AFTER
+            raise ConnectionError(outage) from None
+        if self.outage:
             log.info("the broker is back for %s", self._purpose)
-        self.trouble, self._was_refused = None, False
+        self.outage, self._was_refused = None, False
         return connection
 
 
@@ -175,7 +175,7 @@ def _refusal(error: Exception) -> str | None:
     return None
 
 
-def _fits(text: str) -> bool:
+def _is_short_string(text: str) -> bool:
     """Whether AMQP takes it as a name or a property."""
     return text.isprintable() and len(text.encode()) < 256
 
@@ -189,11 +189,11 @@ class _Outgoing:
     needs: set[str | DatabaseQueue]
     room_by: float
     has_waited: bool = False
-    unsettled: int = 0
+    unconfirmed: int = 0
     """How often it was written with no word that it reached no queue."""
 
     async def publish_on(self, channel: AbstractChannel) -> None:
-        self.unsettled += 1
+        self.unconfirmed += 1
         try:
             await channel.basic_publish(
                 self.data,
@@ -203,15 +203,15 @@ class _Outgoing:
                 mandatory=not self.queue.startswith(_DIRECT_REPLY),
             )
         except (exceptions.PublishError, exceptions.ChannelNotFoundEntity, exceptions.ChannelAccessRefused):
-            self.unsettled -= 1
+            self.unconfirmed -= 1
             raise
         except exceptions.DeliveryError:
             # An exchange may have several queues, of which one has refused it.
-            self.unsettled -= not self.exchange
+            self.unconfirmed -= not self.exchange
             raise
         except exceptions.ChannelClosed as error:
             # It may have been closed for another message that was too large.
-            self.unsettled -= f"size {len(self.data)} " in str(error)
+            self.unconfirmed -= f"size {len(self.data)} " in str(error)
             raise
 
 
@@ -244,7 +244,7 @@ class Broker:
                 found = await self.consuming.state(self.dead_letters)
                 return {self.dead_letters: found.message_count or 0} if found else {}
         except _OUTAGES as error:
-            raise ConnectionError(self.consuming.trouble or f"the broker does not answer: {error!r}") from None
+            raise ConnectionError(self.consuming.outage or f"the broker does not answer: {error!r}") from None
 
     async def send(
         self,
@@ -256,7 +256,7 @@ class Broker:
         room_within: float = 0,
     ) -> None:
         ids = {"message_id": message.message_id, "correlation_id": message.correlation_id, "reply_to": message.reply_to}
-        short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and _fits(str(text))}
+        short: dict[str, Any] = {name: str(text) for name, text in ids.items() if text and _is_short_string(str(text))}
         # `run` brings along the context of the thread that calls it.
         headers: dict[str, Any] = {**as_headers(current_trace()), SEND_ID: token_hex(8)}
         properties = Properties(content_type=envelope.CONTENT_TYPE, headers=headers, **short)
@@ -277,7 +277,7 @@ class Broker:
         An outage is waited out for `max_wait` seconds, and a queue that refuses it for `room_within`. The queues that
         it `needs` are made first, if they are missing.
         """
-        if not _fits(queue):
+        if not _is_short_string(queue):
             raise DeliveryError(f"{queue!r:.80} is not the name of a queue")
         properties.delivery_mode = _PERSISTENT
         place = f"the key {queue!r} of the exchange {exchange!r}" if exchange else f"the name {queue!r}"
@@ -289,7 +289,7 @@ class Broker:
                     await asyncio.sleep(RECONNECT_AFTER)
             return
         except TimeoutError:
-            is_late, cause = True, self.publishing.trouble or f"the broker gave no confirm in {max_wait:g} s"
+            is_late, cause = True, self.publishing.outage or f"the broker gave no confirm in {max_wait:g} s"
         except exceptions.PublishError:
             self._known_queues.discard(queue)
             cause = f"no queue has {place}"
@@ -297,7 +297,7 @@ class Broker:
             cause = f"the queue with {place} refused the message; it may be full"
         except exceptions.ChannelClosed as error:
             cause = f"the broker refused the message: {error}"
-        if message.unsettled:
+        if message.unconfirmed:
             raise (TimeoutError if is_late else ConnectionError)(f"{cause}; the message may arrive all the same")
         raise DeliveryError(cause)
 

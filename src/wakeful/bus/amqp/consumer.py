@@ -10,15 +10,14 @@ from aiormq.exceptions import ChannelAccessRefused, ChannelNotFoundEntity
 
 from wakeful.bus.amqp.base import ConsumerConfig, QueueLock
 from wakeful.bus.amqp.connection import RECONNECT_AFTER, Broker, Locked, ignoring_outage
-from wakeful.bus.amqp.deliveries import Deliveries
-from wakeful.bus.amqp.dispatch import MAX_PAUSE
+from wakeful.bus.amqp.deliveries import MAX_PAUSE, Deliveries
 from wakeful.bus.amqp.redelivery import Quarantine
 from wakeful.runtime.worker.attempt import is_own_cancellation
 from wakeful.settings import Settings
 
 log = logging.getLogger("wakeful")
 
-STANDBY = 1.0
+STANDBY_POLL = 1.0
 LOCK_RETRY_AFTER = 5.0
 
 
@@ -93,9 +92,9 @@ class _Consumer:
                 if is_own_cancellation(error):
                     raise
                 # The connection reports an outage itself.
-                if unread.get(self._queue) != repr(error) and not self._broker.consuming.trouble:
+                if unread.get(self._queue) != repr(error) and not self._broker.consuming.outage:
                     log.warning("the queue %r cannot be read, and will be tried again: %r", self._queue, error)
-                unread[self._queue] = self._broker.consuming.trouble or repr(error)
+                unread[self._queue] = self._broker.consuming.outage or repr(error)
             await asyncio.sleep(RECONNECT_AFTER)
             # With no slot free, more messages would only be held until the broker took them back too.
             async with self._deliveries.slots:
@@ -121,13 +120,13 @@ class _Consumer:
             is_ordered = self._config.is_ordered
             while is_ordered and (await channel.queue_declare(self._queue, passive=True)).consumer_count:
                 self._clear_unread()
-                await asyncio.sleep(STANDBY)
+                await asyncio.sleep(STANDBY_POLL)
             async with self._switching:
                 self._channel, self._tag = channel, None
             await self._switch()
             self._clear_unread()
             while unreachable and not ended.is_set():
-                await asyncio.sleep(STANDBY)
+                await asyncio.sleep(STANDBY_POLL)
                 unreachable = await self._hold(channel, unreachable)
             await ended.wait()
             await self._deliveries.mark_running()

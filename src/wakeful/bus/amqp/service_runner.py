@@ -100,12 +100,12 @@ class ServiceRunner:
         """False if there is no address for it."""
         if answer is None:
             return False
-        sender, trouble = envelope.sender_of(request), answer.fault or answer.failure
+        sender, problem = envelope.sender_of(request), answer.fault or answer.failure
         if sender:
-            queue = (trouble and sender.fault_to) or sender.reply_to
+            queue = (problem and sender.fault_to) or sender.reply_to
             answer.message_id = None if request.message_id is None else f"{request.message_id}-answer"
             answer.service, answer.correlation_id = request.service, sender.correlation_id or None
-        elif trouble and request.context and request.context.failure_to:
+        elif problem and request.context and request.context.failure_to:
             queue, context = request.context.failure_to, structs.replace(request.context, succeeded=False)
             answer = structs.replace(request, fault=answer.fault, failure=answer.failure, context=context)
             self._failing.add(request.service)
@@ -121,7 +121,7 @@ class ServiceRunner:
         try:
             await self._amqp.broker.send(queue, answer, None, needs=needs, room_within=room_within)
         except (DeliveryError, OSError) as error:
-            about = f" ({trouble.code}: {trouble.message})" if trouble else ""
+            about = f" ({problem.code}: {problem.message})" if problem else ""
             raise BadMessage(f"its answer{about} cannot be delivered: {error}") from None
         return True
 

@@ -7,7 +7,7 @@ from fastapi import Response
 from wakeful.access import Role
 from wakeful.camunda.external_tasks import FAILURE
 from wakeful.camunda.queries import Incident
-from wakeful.camunda.typed_variables import ProcessInstance
+from wakeful.camunda.variables import ProcessInstance
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument
 from wakeful.server.camunda import wire

@@ -12,8 +12,7 @@ from pydantic import Field
 
 from wakeful import Status
 from wakeful.access import Role, User
-from wakeful.camunda.typed_variables import ProcessInstance, TypedValue
-from wakeful.camunda.variable_reader import VariableFilters
+from wakeful.camunda.variables import ProcessInstance, TypedValue, VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InstanceEnded, InvalidArgument, UnknownInstance
 from wakeful.server.camunda import wire

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from wakeful.access import Role
 from wakeful.camunda.correlation import Correlation, Receiver
-from wakeful.camunda.variable_reader import VariableFilters
+from wakeful.camunda.variables import VariableFilters
 from wakeful.engine import Engine
 from wakeful.errors import InvalidArgument, NoReceiver, NotWaiting
 from wakeful.reserved_names import is_users

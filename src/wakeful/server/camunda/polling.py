@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from wakeful.access import Role
 from wakeful.camunda.external_task_view import ExternalTask, Topic
 from wakeful.camunda.fetch_and_lock import Waiter
-from wakeful.camunda.typed_variables import ProcessInstance
+from wakeful.camunda.variables import ProcessInstance
 from wakeful.engine import Engine
 from wakeful.server.camunda import wire
 from wakeful.server.camunda.external_tasks import FromWorker, describe

@@ -8,8 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from wakeful.camunda.typed_variables import TypedValue, TypedVariables
-from wakeful.camunda.variable_reader import VariableFilters
+from wakeful.camunda.variables import TypedValue, TypedVariables, VariableFilters
 from wakeful.errors import InvalidArgument
 from wakeful.json_values import as_json, read_json
 from wakeful.server.camunda.wire import Body, Json, as_json_text, date

@@ -1,4 +1,4 @@
-"""Variables from a client whose types are finer than Python's.
+"""Variables as Camunda's clients write and read them, with types that are finer than Python's.
 
 A value is stored as the plain value that it stands for. Its declared type is kept beside the instance's state, and
 holds for as long as that variable, or a copy of it, has that value.
@@ -6,16 +6,18 @@ holds for as long as that variable, or a copy of it, has that value.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from wakeful.core.data.tokens import ROOT
+from wakeful.core.data.pages import EMPTY_PAGE, PagedTokens, numbers_of
+from wakeful.core.data.state import State, decode_state
+from wakeful.core.data.tokens import ROOT, Slots, Token
 from wakeful.core.kernel import variables
-from wakeful.errors import InvalidArgument
+from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.expressions import Dialect, Expression
 from wakeful.model import Assign, CallProcess, Copy, Graph
 from wakeful.model.checks.traversal import Layout
@@ -35,6 +37,8 @@ _BARE_EL = re.compile(r"[$#]\{\s*(\w+)\s*\}")
 
 ProcessInstance = Head | Identity
 """With or without its state."""
+VariableFilters = Mapping[str, Callable[[Any], bool]]
+"""By the name of a variable, which must exist."""
 
 
 class TypedValue(NamedTuple):
@@ -176,3 +180,65 @@ def _bare_name(expression: Expression) -> str | None:
         return expression.text.strip()
     found = _BARE_EL.fullmatch(expression.text.strip())
     return found[1] if found else None
+
+
+class VariableReader:
+    """Reads an instance's variables outside a step, with only those large values that are asked for.
+
+    It raises UnreadableState too for a large value that has gone since the head was read.
+    """
+
+    def __init__(self, store: Store, head: Head) -> None:
+        self._store, self.head = store, head
+
+    @cached_property
+    def _opened(self) -> tuple[State, PagedTokens]:
+        state = decode_state(self.head.state)
+        return state, PagedTokens(state, lambda page: self._store.parts.get(self.head.id, page) or EMPTY_PAGE)
+
+    @property
+    def root(self) -> Token:
+        return self._opened[0].tokens[ROOT]
+
+    @cached_property
+    def _owners(self) -> dict[int, Token]:
+        return {number: token for token in self._opened[0].tokens.values() for number in numbers_of(token)}
+
+    def owner(self, number: int) -> Token | None:
+        """The token with the wait or the subscription of that number."""
+        state, pages = self._opened
+        return self._owners.get(number) or (pages.owner(number) if state.paged else None)
+
+    def token(self, id: int) -> Token | None:
+        state, pages = self._opened
+        return state.tokens.get(id) or (pages.find(id) if state.paged else None)
+
+    def visible(self, token: Token) -> Slots:
+        slots = token.variables | token.node_variables
+        return slots if token.id == ROOT else self.visible(self._opened[0].tokens[token.parent]) | slots
+
+    def load(self, slots: Slots, names: Collection[str] | None = None) -> Encoded:
+        wanted = slots if names is None else {name: slots[name] for name in names if name in slots}
+        return {name: slot if isinstance(slot, bytes) else self._part(slot.digest) for name, slot in wanted.items()}
+
+    def passes(self, tests: VariableFilters, number: int | None = None) -> bool:
+        """Of the process variables, or of those that the owner of a number sees. What cannot be read passes none."""
+        try:
+            token = self.root if number is None else self.owner(number)
+            values = self.load(self.visible(token), tests) if token else {}
+            return all(name in values and test(decode_value(values[name])) for name, test in tests.items())
+        except UnreadableState:
+            return False
+
+    def _part(self, digest: str) -> bytes:
+        value = self._store.parts.get(self.head.id, digest)
+        if value is None:
+            raise UnreadableState(f"a large value of instance {self.head.id} is missing from the database")
+        return value
+
+
+def passing(store: Store, ids: Collection[str], *choices: VariableFilters) -> set[str]:
+    """Those whose process variables pass any of these."""
+    if not (ids and any(choices)):
+        return set(ids)
+    return {head.id for head in store.instances.heads(ids) if any(map(VariableReader(store, head).passes, choices))}
