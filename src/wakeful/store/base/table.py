@@ -1,6 +1,7 @@
 """What the classes in `queries/` are built on."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from enum import Enum
 from functools import cache
@@ -10,9 +11,14 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from wakeful.store.base.sql import Database, Row, json_list, micros, moment
+from wakeful.store.base.sql import Database, Query, Row, json_list, micros, moment
 
 Record = TypeVar("Record", bound=Struct)
+
+FIRST_PAGE, MAX_PAGE = 64, 1_024
+
+# With statistics from before a burst of starts, PostgreSQL would sort all rows for every page.
+_SWITCH_OFF = "SELECT set_config(name, 'off', true) FROM unnest('{{enable_sort, enable_seqscan, jit{}}}'::text[]) name"
 
 
 class Table:
@@ -41,6 +47,40 @@ class Table:
 
     def _one(self, record: type[Record], sql: str, *arguments: object) -> Record | None:
         return next(iter(self._all(record, sql, *arguments)), None)
+
+    def _walk(
+        self, order: Sequence[str], others: Sequence[str], source: str, *arguments: object, descending: bool = False
+    ) -> Iterator[list[Row]]:
+        """Keyset pagination. `source` has FROM and WHERE. Rows begin with `order`, whose columns are a unique key."""
+        beyond, direction = ("<", " DESC") if descending else (">", "")
+        select = f"SELECT {', '.join((*order, *others))} {source}"
+        ordered = f"ORDER BY {', '.join(column + direction for column in order)} LIMIT ?"
+        onwards = f"AND {order[0]} {beyond}= ? AND ({', '.join(order)}) {beyond} ({', '.join('?' * len(order))})"
+        size, last = FIRST_PAGE, tuple[Any, ...]()
+        while rows := self._by_index(
+            f"{select} {onwards if last else ''} {ordered}", *arguments, *last[:1], *last, size
+        ):
+            yield rows
+            if len(rows) < size:
+                return
+            size, last = min(4 * size, MAX_PAGE), rows[-1][: len(order)]
+
+    def _by_index(self, sql: str, *arguments: object, is_shrinking: bool = False) -> list[Row]:
+        if self._database.kind == "sqlite":
+            return self._database.query(sql, arguments)
+        with self._reading_by_index(is_shrinking) as query:
+            return query(sql, arguments)
+
+    @contextmanager
+    def _reading_by_index(self, is_shrinking: bool = False) -> Iterator[Query]:
+        with self._database.reading() as query:
+            self._prefer_indexes(query, is_shrinking)
+            yield query
+
+    def _prefer_indexes(self, query: Query, is_shrinking: bool = False) -> None:
+        """For the rest of that reading. The statistics of a table that is being emptied are no guide at all."""
+        if self._database.kind == "postgres":
+            query(_SWITCH_OFF.format(", enable_bitmapscan" if is_shrinking else ""), ())
 
     def _write(self, sql: str, *arguments: object) -> list[Row]:
         return self._database.write(sql, arguments)

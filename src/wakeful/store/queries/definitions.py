@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from wakeful.errors import Finding, ModelError
 from wakeful.model.graph import decode_model, is_same_model
-from wakeful.store.base.keyset import walk
 from wakeful.store.base.records import NewDefinition, StartEvent, StoredDefinition
 from wakeful.store.base.sql import OpenTransaction, micros, moment
 from wakeful.store.base.table import Table, records, where
@@ -87,7 +86,7 @@ class Definitions(Table):
     def walk(self, process: str | None = None, version: int | None = None) -> Iterator[list[StoredVersion]]:
         conditions, arguments = where({"name = ?": process, "version = ?": version})
         source = f"FROM wakeful_definitions AS d WHERE {conditions}"
-        for page in walk(self._database, ("name", "version"), (_FACTS,), source, arguments):
+        for page in self._walk(("name", "version"), (_FACTS,), source, *arguments):
             yield records(StoredVersion, page)
 
     def _highest(self, process: str, condition: str, *arguments: object) -> int | None:

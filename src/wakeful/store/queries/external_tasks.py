@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 
 from wakeful.core.data.effects import WorkKind, service_queue
-from wakeful.store.base.keyset import walk
 from wakeful.store.base.records import Lease, WorkKey
 from wakeful.store.base.sql import MICROSECOND, json_list, micros
 from wakeful.store.base.table import Table, records
@@ -60,12 +59,12 @@ class ExternalTasks(Table):
         return self._all(StoredCall, sql, json_list(keys))
 
     def of_instance(self, id: str) -> Iterator[list[StoredCall]]:
-        for page in walk(self._database, ("number",), _FACTS, f"{_CALLS} AND instance_id = ?", (id,)):
+        for page in self._walk(("number",), _FACTS, f"{_CALLS} AND instance_id = ?", id):
             yield records(StoredCall, [(id, *row) for row in page])
 
     def leased(self) -> Iterator[list[StoredCall]]:
         source = f"{_CALLS} AND lease_until IS NOT NULL AND due_at IS NOT NULL"
-        for page in walk(self._database, ("lease_until", "instance_id", "number"), _FACTS, source):
+        for page in self._walk(("lease_until", "instance_id", "number"), _FACTS, source):
             yield records(StoredCall, [row[1:] for row in page])
 
     def free(
@@ -82,7 +81,7 @@ class ExternalTasks(Table):
             arguments.append(business_key)
         # SQLite's index has the crashes too, and with them it gives the whole order.
         order = ("due_at", "crashes", "instance_id", "number")
-        for page in walk(self._database, order, (), source, arguments, descending=newest_first):
+        for page in self._walk(order, (), source, *arguments, descending=newest_first):
             yield [(due, id, number) for due, _, id, number in page]
 
     def services(self) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from wakeful.store.base.keyset import by_index
 from wakeful.store.base.sql import BEFORE_ALL_TIME, LISTED, Row, json_list, micros, moment
 from wakeful.store.base.table import Table
 from wakeful.store.queries.messages import ROUTING
@@ -28,7 +27,7 @@ class IdempotencyKeys(Table):
     def date_message_keys(self, now: datetime) -> bool:
         """Date a batch of the idempotency keys that belong to no instance. True if more may be left."""
         sql = "SELECT key FROM wakeful_receipts WHERE instance_id >= ? AND instance_id < ? ORDER BY instance_id LIMIT ?"
-        pages = (by_index(self._database, sql, (*owners, KEY_BATCH), is_shrinking=True) for owners in _UNDATED)
+        pages = (self._by_index(sql, *owners, KEY_BATCH, is_shrinking=True) for owners in _UNDATED)
         keys = [key for page in pages for (key,) in page]
         if keys:
             sql = f"""UPDATE wakeful_receipts SET instance_id = ?
@@ -43,7 +42,7 @@ class IdempotencyKeys(Table):
                   WHERE (instance_id, key) > (?, ?) AND instance_id <= ? AND instance_id >= '{_DATED}'
                   ORDER BY instance_id, key LIMIT ?"""
         after: Row = (_DATED, "")
-        while page := by_index(self._database, sql, (*after, _dated(seen_by), KEY_BATCH), is_shrinking=True):
+        while page := self._by_index(sql, *after, _dated(seen_by), KEY_BATCH, is_shrinking=True):
             yield {key: moment(int(owner.removeprefix(_DATED)) + BEFORE_ALL_TIME) for owner, key in page}
             after = page[-1]
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 from wakeful.core.data.state import UNDECODABLE
 from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
-from wakeful.store.base.keyset import walk
 from wakeful.store.base.records import StoredIncident, WorkKey
 from wakeful.store.base.sql import LISTED, Query, Row, json_list, moment
 from wakeful.store.base.table import Table, where
@@ -120,7 +119,7 @@ class Incidents(Table):
     def walk(self, instance_id: str | None = None, service: str | None = None) -> Iterator[list[StoredIncident]]:
         conditions, arguments = where({"instance_id = ?": instance_id or None, "service = ?": service or None})
         source = f"FROM wakeful_incidents WHERE {conditions}"
-        for page in walk(self._database, ("instance_id", "number"), (_FACTS,), source, arguments):
+        for page in self._walk(("instance_id", "number"), (_FACTS,), source, *arguments):
             yield [_incident(row) for row in page]
 
     def page(self, criteria: Criteria, after: WorkKey, limit: int) -> list[tuple[str, IncidentRef]]:

@@ -3,14 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from itertools import islice, product
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
 from wakeful.core.data.state import Status
-from wakeful.store.base.keyset import by_index, prefer_indexes, reading_by_index, walk
 from wakeful.store.base.records import Head, Selection, Snapshot
 from wakeful.store.base.sql import LISTED, Query, Row, json_list, moment
 from wakeful.store.base.table import Table, records, where
@@ -158,7 +156,7 @@ class Instances(Table):
 
     def with_rows(self, ids: Collection[str]) -> list[InstanceRows]:
         of_these = f"WHERE instance_id {LISTED}"
-        with reading_by_index(self._database) as query:
+        with self._reading_by_index() as query:
             heads = query(f"SELECT * {_AMONG} ORDER BY id", [json_list(ids)])
             found = {row[0]: InstanceRows(_head(row)) for row in heads}
             listed = [json_list(found)]
@@ -184,7 +182,7 @@ class Instances(Table):
         sql = f"SELECT * FROM wakeful_instances WHERE {conditions} AND id > ? ORDER BY id LIMIT ?"
         with self._database.reading() as query:
             if selection.status != Status.SUSPENDED:  # Those are found from their incidents, and then sorted.
-                prefer_indexes(self._database, query)
+                self._prefer_indexes(query)
             if selection.process is None or selection.key is not None or selection.status is not None:
                 return _snapshots(query, query(sql, [*arguments, after, limit]))
             # The index of a process has its ids in order only within each status.
@@ -200,7 +198,7 @@ class Instances(Table):
             return self._column(_SUSPENDED, before, json_list(processes), limit)
         ranges = product(processes, [Status.ACTIVE if status == RUNNING else status] if status else _STORED_STATUSES)
         condition = _NOT_PARKED if status is Status.ACTIVE else "TRUE"
-        return _ids_in_ranges(partial(by_index, self._database), ranges, before, limit, True, condition)
+        return _ids_in_ranges(lambda sql, values: self._by_index(sql, *values), ranges, before, limit, True, condition)
 
     def newest_with(self, column: Literal["key", "parent_id"], value: str, before: str, limit: int) -> list[str]:
         sql = f"SELECT id FROM wakeful_instances WHERE {column} = ? AND id < ? ORDER BY id DESC LIMIT ?"
@@ -250,7 +248,7 @@ class Instances(Table):
         else:
             condition, arguments = _IS_RUNNING, []
         source = f"FROM wakeful_instances WHERE {condition}"
-        for page in walk(self._database, ("id",), (_IDENTITY,), source, arguments, descending=newest_first):
+        for page in self._walk(("id",), (_IDENTITY,), source, *arguments, descending=newest_first):
             yield records(Identity, page)
 
     def running_children(self, id: str) -> list[str]:
@@ -261,7 +259,7 @@ class Instances(Table):
         sql = f"""SELECT id, length(state) > {LARGE_STATE}
                       OR (SELECT 1 FROM wakeful_parts WHERE instance_id = id AND {_TOKEN_PAGES} LIMIT 1) IS NOT NULL
                   FROM wakeful_instances WHERE {_IS_RUNNING} AND id > ? AND id <= ? ORDER BY id LIMIT ?"""
-        return [(id, bool(is_large)) for id, is_large in by_index(self._database, sql, (after, last, limit))]
+        return [(id, bool(is_large)) for id, is_large in self._by_index(sql, after, last, limit)]
 
     def running_on(self, process: str, versions: tuple[int, int], after: str, limit: int) -> list[str]:
         """The ids, in order, of those from the first of these versions to the second."""
@@ -295,7 +293,7 @@ class Instances(Table):
                  WHERE process = ? AND version = ? AND status = 'active' GROUP BY 1"""
         with self._database.reading() as query:
             counted: dict[str, int] = dict(query(sql, (process, version)))
-            prefer_indexes(self._database, query)
+            self._prefer_indexes(query)
             yield counted, states()
 
     def _by_id(self, column: str, ids: Collection[str]) -> list[Row]:

@@ -10,7 +10,6 @@ from msgspec import Struct
 from wakeful.core.data import instance_messages
 from wakeful.core.data.effects import BROADCASTS, Effects, Message, Routed
 from wakeful.core.data.state import UNDECODABLE
-from wakeful.store.base.keyset import by_index, reading_by_index
 from wakeful.store.base.records import StoredMessage
 from wakeful.store.base.sql import LISTED, Row, Rows, json_list, micros, moment
 from wakeful.store.base.table import Table, where
@@ -210,7 +209,7 @@ class Messages(Table):
         return len(rows)
 
     def _receivers(self, condition: str, arguments: Sequence[object]) -> list[Receiver]:
-        rows = by_index(self._database, _RECEIVERS.format(condition), (*arguments, 5 * MESSAGE_BATCH, MAX_IN_TREES))
+        rows = self._by_index(_RECEIVERS.format(condition), *arguments, 5 * MESSAGE_BATCH, MAX_IN_TREES)
         found = {row[0]: Receiver(row[2], row[3], row[4], row[5], [], []) for row in rows if row[0] == row[1]}
         for top, id, _, _, _, state, *times in rows:
             found[top].states_below.extend(() if id == top else (state,))
@@ -234,7 +233,7 @@ class Messages(Table):
         return [StoredMessage(_message(row), row[6], row[-1]) for row in self._rows(sql, *arguments, limit)]
 
     def _headings(self, *searches: tuple[str, Sequence[object]]) -> list[ExpiredMessage]:
-        with reading_by_index(self._database) as query:
+        with self._reading_by_index() as query:
             rows = [
                 row
                 for condition, arguments in searches

@@ -1,12 +1,11 @@
 """Purging instances with all their rows. Every statement reads or writes a bounded number of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
-from wakeful.store.base.keyset import by_index
 from wakeful.store.base.records import StoredInput
 from wakeful.store.base.sql import BEFORE_ALL_TIME, Row, micros
 from wakeful.store.base.table import Table, records
@@ -62,27 +61,27 @@ class Retention(Table, ABC):
         sql = """SELECT name FROM wakeful_definitions WHERE name > ?
                  UNION SELECT process FROM wakeful_counts WHERE element = '' AND process > ? ORDER BY 1 LIMIT ?"""
         after = ""
-        while page := self._read(sql, (after, after, PAGE)):
+        while page := self._read(sql, after, after, PAGE):
             yield from (name for (name,) in page)
             (after,) = page[-1]
 
     def roots(self, process: str, ended_by: datetime) -> Iterator[list[PurgeCandidate]]:
         """A page at a time, in the order in which they ended."""
         after = (BEFORE_ALL_TIME, "")
-        while page := self._read(_ROOTS, (process, *after, micros(ended_by), PAGE)):
+        while page := self._read(_ROOTS, process, *after, micros(ended_by), PAGE):
             yield records(PurgeCandidate, page)
             after = (page[-1][2], page[-1][0])
 
     def children(self, id: str) -> Iterator[PurgeCandidate]:
         after: str | None = ""
         while after is not None:
-            page = self._read(_CHILDREN, (id, after, PAGE))
+            page = self._read(_CHILDREN, id, after, PAGE)
             yield from records(PurgeCandidate, page)
             after = page[-1][0] if len(page) == PAGE else None
 
     def unreceived(self, sent_by: datetime, limit: int) -> list[StoredInput]:
         """Stored inputs whose instance does not exist."""
-        return [StoredInput(*row) for row in self._read(_UNRECEIVED, (micros(sent_by), micros(sent_by), limit))]
+        return records(StoredInput, self._read(_UNRECEIVED, micros(sent_by), micros(sent_by), limit))
 
     @abstractmethod
     def remove(self, ids: Collection[str]) -> list[str]:
@@ -109,5 +108,5 @@ class Retention(Table, ABC):
         self.clear([id])
         return dropped
 
-    def _read(self, sql: str, arguments: Sequence[object]) -> list[Row]:
-        return by_index(self._database, sql, arguments, is_shrinking=True)
+    def _read(self, sql: str, *arguments: object) -> list[Row]:
+        return self._by_index(sql, *arguments, is_shrinking=True)

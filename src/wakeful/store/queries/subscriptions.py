@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from wakeful.core.data.effects import BROADCASTS
-from wakeful.store.base.keyset import by_index, walk
 from wakeful.store.base.records import Subscriber, WorkKey
 from wakeful.store.base.sql import LISTED, json_list
 from wakeful.store.base.table import Table
@@ -45,7 +44,7 @@ class Subscriptions(Table):
     def awaited(self, mailboxes: Collection[str]) -> set[tuple[str, str]]:
         """Each of those mailboxes with each name that is waited for in it."""
         sql = f"SELECT DISTINCT mailbox, name FROM wakeful_subscriptions WHERE mailbox {LISTED} LIMIT ?"
-        return set(by_index(self._database, sql, (json_list(mailboxes), MAX_AWAITED)))
+        return set(self._by_index(sql, json_list(mailboxes), MAX_AWAITED))
 
     def walk(self, message: str, instance_id: str | None, key: str | None) -> Iterator[list[WorkKey]]:
         """The subscriptions to it. `key` may be their own, or the business key of their instance."""
@@ -63,4 +62,4 @@ class Subscriptions(Table):
         order = ("instance_id" if key is None else "instance_id || ''", "number")
         for condition, arguments in ways:
             source = f"FROM wakeful_subscriptions WHERE {condition} AND mailbox <> ?"
-            yield from walk(self._database, order, (), source, (*arguments, BROADCASTS))
+            yield from self._walk(order, (), source, *arguments, BROADCASTS)

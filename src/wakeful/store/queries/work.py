@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from wakeful.core.data.effects import STEP_QUEUE, WorkKind
-from wakeful.store.base.keyset import by_index, reading_by_index, walk
 from wakeful.store.base.records import ClaimedWork, Lease, Progress, ReadyQueues, StoredInput, WorkFilter, WorkKey
 from wakeful.store.base.sql import LISTED, Database, Row, json_list, micros, moment
 from wakeful.store.base.table import Table, records
@@ -106,7 +105,7 @@ class WorkQueues(Table, ABC):
         condition = "queue = ? AND fence IS NULL" if instance_id is None else "instance_id = ?"
         source = f"FROM wakeful_work WHERE {condition} AND due_at IS NOT NULL AND kind = 'timer'"
         order = ("due_at", "instance_id", "number")
-        return walk(self._database, order, ("element",), source, (instance_id or STEP_QUEUE,))
+        return self._walk(order, ("element",), source, instance_id or STEP_QUEUE)
 
     def busy_owners(self, owners: Collection[str], queues: Collection[str], now: datetime) -> set[str]:
         """Those with work in these queues that is due or under way."""
@@ -116,20 +115,19 @@ class WorkQueues(Table, ABC):
 
     def backlogs(self, now: datetime, most: int | None = None, queues: int | None = None) -> dict[str, Backlog]:
         """Of so many queues, each counted up to `most`."""
-        arguments = (queues or MAX_MEASURED_QUEUES, micros(now), most or MAX_COUNTED, micros(now))
-        rows = by_index(self._database, _BACKLOGS, arguments)
+        rows = self._by_index(_BACKLOGS, queues or MAX_MEASURED_QUEUES, micros(now), most or MAX_COUNTED, micros(now))
         return {queue: Backlog(ready, None if due is None else moment(due)) for queue, ready, due in rows}
 
     def ready_queues(self, now: datetime, real_now: int) -> set[str]:
         """Those with work that is due and free, or whose lease has run out."""
         sql = "SELECT DISTINCT queue FROM wakeful_work WHERE lease_until < ?"
-        abandoned = {queue for (queue,) in by_index(self._database, sql, (real_now,))}
+        abandoned = {queue for (queue,) in self._by_index(sql, real_now)}
         return abandoned | {queue for queue, backlog in self.backlogs(now, 1, MAX_QUEUES).items() if backlog.ready}
 
     def ready_work(self, queue: str, due_by: datetime, real_now: int, limit: int) -> tuple[int, list[ReadyWork]]:
         """How much there is, and that which has been due longest."""
         count, rows = 0, []
-        with reading_by_index(self._database) as query:
+        with self._reading_by_index() as query:
             for condition, given in (("fence IS NULL", ()), ("lease_until < ?", (real_now,))):
                 source = f"FROM wakeful_work WHERE queue = ? AND due_at <= ? AND {condition}"
                 arguments = (queue, micros(due_by), *given)
