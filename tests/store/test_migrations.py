@@ -7,7 +7,7 @@ from psycopg.errors import InsufficientPrivilege
 from support import calling, only_on, own_connection, sql
 
 from wakeful import StoreError
-from wakeful.store.base import migrations
+from wakeful.store import migrations
 from wakeful.store.postgres import commit, routines
 
 LATEST = len(migrations.scripts("sqlite"))

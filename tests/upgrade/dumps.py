@@ -18,7 +18,7 @@ import psycopg
 from servers import Postgres, program
 from upgrade.population import populate
 
-from wakeful.store.base import migrations
+from wakeful.store import migrations
 
 SCHEMA = "dumped_schema"
 

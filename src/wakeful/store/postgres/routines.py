@@ -9,7 +9,7 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
-from wakeful.store.base.migrations import joined
+from wakeful.store.migrations import joined
 from wakeful.store.row_kinds import BROKEN_IF, COLUMNS, WRITES, Write
 
 FORMAT = f"format {sha256(repr(COLUMNS).encode()).hexdigest()[:8]}"

@@ -12,11 +12,10 @@ from psycopg import Connection
 
 from wakeful.errors import StoreError
 from wakeful.settings import Settings
-from wakeful.store.base import migrations
+from wakeful.store import migrations
 from wakeful.store.base.sql import Row
 from wakeful.store.postgres import routines
 from wakeful.store.postgres.url import Address
-from wakeful.store.upgrades import regroup_incidents
 
 _LOCK_CLASS = 0x57414B45
 """Keeps our advisory locks apart from an application's."""
@@ -106,19 +105,13 @@ def _migrate(connection: Connection[Any], address: Address, scripts: list[str]) 
     if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = %s", [address.schema]).fetchall():
         connection.execute(f'CREATE SCHEMA "{address.schema}"')
     connection.execute(f'SET LOCAL search_path = "{address.schema}", pg_temp')
-    if not done:
-        connection.execute("CREATE TABLE wakeful_schema (version integer PRIMARY KEY)")
+
+    def query(sql: str, arguments: Sequence[Any]) -> list[Row]:
+        cursor = connection.execute(address.translate(sql), arguments)
+        return cursor.fetchall() if cursor.description else []
+
     before = set(connection.execute(_RELATIONS))
-    for version, script in enumerate(scripts[done:], done + 1):
-        connection.execute(script)
-        connection.execute("INSERT INTO wakeful_schema VALUES (%s)", [version])
-    if done == 1:
-
-        def query(sql: str, arguments: Sequence[Any]) -> list[Row]:
-            cursor = connection.execute(address.translate(sql), arguments)
-            return cursor.fetchall() if cursor.description else []
-
-        regroup_incidents(query)
+    migrations.apply(scripts[done:], done, connection.execute, query)
     if done < len(scripts) or not _has_these_functions(connection, address):
         _replace_functions(connection)
     if done:

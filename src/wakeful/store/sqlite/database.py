@@ -7,15 +7,16 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 from weakref import WeakSet
 
 from wakeful.errors import OutcomeUnknown, StoreError
 from wakeful.settings import Settings
-from wakeful.store.base import migrations
+from wakeful.store import migrations
+from wakeful.store.base.records import fit_key
 from wakeful.store.base.sql import Query, Row
-from wakeful.store.sqlite import schema
 from wakeful.store.store import DataRefused
 
 OLDEST_SQLITE = (3, 35)
@@ -167,7 +168,7 @@ class Database:
 
     def _prepare(self, db: sqlite3.Connection) -> None:
         scripts = migrations.scripts("sqlite")
-        is_due = migrations.is_due(schema.stored_version(db), len(scripts), self._settings, self.path)
+        is_due = migrations.is_due(_stored_version(db), len(scripts), self._settings, self.path)
         self._use_wal(db)
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync stops at the drive's cache.
@@ -177,7 +178,7 @@ class Database:
         db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
         self._log = Path(f"{self.path.resolve()}-wal")
         if is_due:
-            schema.migrate(db, scripts)
+            _migrate(db, scripts)
 
     def _use_wal(self, db: sqlite3.Connection) -> None:
         # When two programs switch a new file at once, SQLite refuses one without waiting.
@@ -196,6 +197,32 @@ class Database:
 
 def querying(db: sqlite3.Connection | sqlite3.Cursor) -> Query:
     return lambda sql, arguments: db.execute(sql, arguments).fetchall()
+
+
+def _stored_version(db: sqlite3.Connection) -> int:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'wakeful_schema'").fetchall():
+        return 0
+    return int(db.execute("SELECT coalesce(max(version), 0) FROM wakeful_schema").fetchone()[0])
+
+
+def _migrate(db: sqlite3.Connection, scripts: list[str]) -> None:
+    """Reads the version again under the write lock, as several programs may start at once."""
+    db.create_function("wakeful_fitted", 1, fit_key)
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        done = _stored_version(db)
+        migrations.refuse_newer(done, len(scripts))
+        migrations.apply(scripts[done:], done, partial(_run_script, db), querying(db))
+
+
+def _run_script(db: sqlite3.Connection, script: str) -> None:
+    # executescript would commit the open transaction first.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""
 
 
 def _primary_code(error: sqlite3.Error) -> int:
