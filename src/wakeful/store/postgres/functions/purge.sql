@@ -1,5 +1,5 @@
--- These two do what store/sqlite/retention.py does. They wait for no lock that a commit holds, so they can take theirs in
--- any order.
+-- These two do what `SqliteRetention` does. They wait for no lock that a commit holds, so they can take theirs in any
+-- order.
 
 CREATE FUNCTION wakeful_clear(listed jsonb, most integer, row_bytes integer) RETURNS bigint LANGUAGE plpgsql {{settings}}
 AS $$
