@@ -1,17 +1,17 @@
 """What the classes in `queries/` are built on."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Self, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
 
-from wakeful.store.base.sql import Database, Query, Row, json_list, micros, moment
+from wakeful.store.base.sql import Database, OpenTransaction, Query, Row, json_list, micros, moment
 
 Record = TypeVar("Record", bound=Struct)
 
@@ -26,6 +26,12 @@ class Table:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    @contextmanager
+    def _within(self, transaction: AbstractContextManager[Query]) -> Iterator[Self]:
+        """This table, with all its statements in that transaction."""
+        with transaction as query:
+            yield type(self)(OpenTransaction(self._database, query))
 
     def _rows(self, sql: str, *arguments: object) -> list[Row]:
         return self._database.query(sql, arguments)

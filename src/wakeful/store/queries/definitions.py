@@ -8,7 +8,7 @@ from msgspec import Struct
 from wakeful.errors import Finding, ModelError
 from wakeful.model.graph import decode_model, is_same_model
 from wakeful.store.base.records import NewDefinition, StartEvent, StoredDefinition
-from wakeful.store.base.sql import OpenTransaction, micros, moment
+from wakeful.store.base.sql import micros, moment
 from wakeful.store.base.table import Table, records, where
 
 MAX_PROCESSES = 10_000
@@ -40,8 +40,7 @@ class Definitions(Table):
 
         Raises ModelError if a message would start two processes.
         """
-        with self._database.alone() as query:
-            locked = Definitions(OpenTransaction(self._database, query))
+        with self._within(self._database.alone()) as locked:
             last = locked._value("SELECT coalesce(max(seen_in), 0) FROM wakeful_definitions")
             stored = [locked._add(definition, now, force, last + 1) for definition in new]
             for definition in new:

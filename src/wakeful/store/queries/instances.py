@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -22,7 +22,6 @@ LARGE_STATE = 20_000
 MAX_PROCESSES = 2_000
 MAX_BY_KEY = 1_000_001
 """More than one resume takes, so that none is left out unseen."""
-STATE_BATCH = 500
 _RANGE_BATCH = 100
 
 _STORED_STATUSES = (Status.ACTIVE, Status.COMPLETED, Status.CANCELLED)
@@ -68,9 +67,7 @@ _RANGE = {
     True: "process = ? AND status >= ? AND (status, id) < (?, ?) AND {} ORDER BY status DESC, id DESC LIMIT ?",
     False: "process = ? AND status <= ? AND (status, id) > (?, ?) AND {} ORDER BY status, id LIMIT ?",
 }
-_RUNNING_VERSIONS = """
-    FROM wakeful_instances
-    WHERE process = ? AND status = 'active' AND version BETWEEN ? AND ? AND id > ? ORDER BY id LIMIT ?"""
+_RUNNING_ON = "FROM wakeful_instances WHERE process = ? AND status = 'active' AND version BETWEEN ? AND ?"
 _TOKEN_PAGES = "digest >= 't' AND digest < 'u'"
 
 
@@ -108,16 +105,16 @@ class Instances(Table):
     # By their ids
 
     def heads(self, ids: Collection[str]) -> list[Head]:
-        return _heads(self._database.query, ids)
+        return [_head(row, bool(has_inputs)) for *row, has_inputs in self._rows(_HEADS, json_list(ids))]
 
     def heads_and_suspended(self, ids: Collection[str]) -> tuple[list[Head], set[str]]:
-        with self._database.reading() as query:
-            heads = _heads(query, ids)
+        with self._within(self._database.reading()) as table:
+            heads = table.heads(ids)
             live = [head.id for head in heads if head.ended_at is None]
             if not live:
                 return heads, set()
-            parked = {id for (id,) in query(f"{_PARKED} AND instance_id {LISTED}", (json_list(live),))}
-            return heads, parked | {id for id, _ in _parked_below(query, live)}
+            parked = table._column(f"{_PARKED} AND instance_id {LISTED}", json_list(live))
+            return heads, {*parked, *(id for id, _ in table.parked_below(live))}
 
     def identities(self, ids: Collection[str]) -> dict[str, Identity]:
         return {each.id: each for each in self._all(Identity, f"SELECT id, {_IDENTITY} {_AMONG}", json_list(ids))}
@@ -143,7 +140,7 @@ class Instances(Table):
 
     def parked_below(self, ids: Collection[str]) -> list[tuple[str, str]]:
         """Pairs of one of these and an instance with a parked token that it called, or that is further down."""
-        return _parked_below(self._database.query, ids)
+        return sorted(self._rows(_PARKED_BELOW, *[json_list(ids)] * 2))
 
     def snapshot(self, id: str) -> Snapshot | None:
         # Most instances are a head and nothing else, which one statement shows.
@@ -263,7 +260,7 @@ class Instances(Table):
 
     def running_on(self, process: str, versions: tuple[int, int], after: str, limit: int) -> list[str]:
         """The ids, in order, of those from the first of these versions to the second."""
-        return self._column(f"SELECT id {_RUNNING_VERSIONS}", process, *versions, after, limit)
+        return self._column(f"SELECT id {_RUNNING_ON} AND id > ? ORDER BY id LIMIT ?", process, *versions, after, limit)
 
     def running_by_version(self, process: str) -> dict[int, int]:
         sql = "SELECT version, count(*) FROM wakeful_instances WHERE process = ? AND status = 'active' GROUP BY version"
@@ -281,20 +278,11 @@ class Instances(Table):
     @contextmanager
     def counts_and_states(self, process: str, version: int) -> Iterator[tuple[dict[str, int], Iterator[Row]]]:
         """As of one moment: the count at each element of a version, and the id and state of its running instances."""
-
-        def states(after: str = "") -> Iterator[Row]:
-            while page := query(
-                f"SELECT id, state {_RUNNING_VERSIONS}", (process, version, version, after, STATE_BATCH)
-            ):
-                yield from page
-                after = page[-1][0]
-
         sql = """SELECT element, CAST(sum(count) AS BIGINT) FROM wakeful_counts
                  WHERE process = ? AND version = ? AND status = 'active' GROUP BY 1"""
-        with self._database.reading() as query:
-            counted: dict[str, int] = dict(query(sql, (process, version)))
-            self._prefer_indexes(query)
-            yield counted, states()
+        with self._within(self._database.reading()) as table:
+            pages = table._walk(("id",), ("state",), _RUNNING_ON, process, version, version)
+            yield dict(table._rows(sql, process, version)), chain.from_iterable(pages)
 
     def _by_id(self, column: str, ids: Collection[str]) -> list[Row]:
         return self._rows(f"SELECT id, {column} {_AMONG}", json_list(ids)) if ids else []
@@ -317,14 +305,6 @@ def _head(row: Sequence[Any], has_inputs: bool = False) -> Head:
     )
 
 
-def _heads(query: Query, ids: Collection[str]) -> list[Head]:
-    return [_head(row, bool(has_inputs)) for *row, has_inputs in query(_HEADS, [json_list(ids)])]
-
-
-def _parked_below(query: Query, ids: Collection[str]) -> list[tuple[str, str]]:
-    return sorted(query(_PARKED_BELOW, [json_list(ids)] * 2))
-
-
 def _snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
     found = {row[0]: Snapshot(_head(row)) for row in heads}
     ids = [json_list(found)]
@@ -335,7 +315,7 @@ def _snapshots(query: Query, heads: Iterable[Row]) -> list[Snapshot]:
     for id, child in sorted(query(f"SELECT parent_id, id FROM wakeful_instances WHERE parent_id {LISTED}", ids)):
         found[id].children.append(child)
     if callers := [id for id, snapshot in found.items() if snapshot.children]:
-        for id, _ in _parked_below(query, callers):
+        for id, _ in query(_PARKED_BELOW, [json_list(callers)] * 2):
             found[id].parked_below = True
     return list(found.values())
 

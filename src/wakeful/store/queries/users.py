@@ -1,13 +1,12 @@
 """Users and their credentials."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from wakeful.store.base.sql import OpenTransaction, micros
+from wakeful.store.base.sql import micros
 from wakeful.store.base.table import Table
 
 Kind = Literal["token", "session", "link"]
@@ -30,11 +29,9 @@ class Credential(Struct, frozen=True):
 
 
 class Users(Table):
-    @contextmanager
-    def changing(self) -> Iterator["Users"]:
+    def changing(self) -> AbstractContextManager["Users"]:
         """One transaction, in which what has been read stays true."""
-        with self._database.alone() as query:
-            yield Users(OpenTransaction(self._database, query))
+        return self._within(self._database.alone())
 
     def user(self, name: str) -> StoredUser | None:
         return self._one(StoredUser, "SELECT * FROM wakeful_users WHERE name = ?", name)
