@@ -103,7 +103,7 @@ def view_messages(environment: Environment, page: Sequence[StoredMessage]) -> li
 
 def _view_message(stored: StoredMessage, now: datetime, is_awaited: bool) -> Message:
     message, is_broadcast = stored.message, stored.message.mailbox == BROADCASTS
-    status = "pending" if stored.state == "new" else stored.state
+    status = "pending" if message.state == "new" else message.state
     if message.has_expired(now) and status != "refused" and not (status == "pending" and message.has_default_ttl):
         status = "buffered" if is_awaited else "expired"
     return Message(

@@ -190,10 +190,10 @@ class Progress(Struct):
     kind: WorkKind | None = None
     leased: bool = False
     due: datetime | None = None
+    queue: str = ""
     failure: Failure | None = None
     cause_id: str | None = None
     """These two are set if it has an incident."""
-    queue: str = ""
 
 
 class StoredIncident(Struct, frozen=True):
@@ -213,8 +213,6 @@ class StoredIncident(Struct, frozen=True):
 
 class StoredMessage(Struct, frozen=True):
     message: Message
-    state: str
-    """`new` until it is routed; then `buffered`, `expired` or `refused`. A delivered one is not kept."""
     reason: str | None
 
 

@@ -50,7 +50,7 @@ class PostgresTransaction(Transaction):
     def add_instances(self, changes: Sequence[Change]) -> Conflicts:
         batch = commit.encode(commit_rows.encode(changes, None, None))
         ((answer,),) = self._query("SELECT wakeful_write(?::jsonb, '')::text", [batch])
-        return commit.conflicts(answer)
+        return commit.decode_conflicts(answer)
 
     def add_input(self, instance_id: str, now: datetime, data: bytes, key: str | None, may_listen: bool) -> None:
         mark = MAY_LISTEN if may_listen else ""

@@ -18,15 +18,11 @@ from wakeful.store.postgres.routines import FORMAT
 SETTLING = 10.0
 """For how many seconds a commit whose answer was lost asks again, while its caller waits."""
 
-_decode_conflicts = msgspec.json.Decoder(Conflicts).decode
+decode_conflicts = msgspec.json.Decoder(Conflicts).decode
 
 
 def encode(rows: Rows) -> str:
     return msgspec.json.encode({FORMAT: (), **rows}).decode()
-
-
-def conflicts(answer: str) -> Conflicts:
-    return _decode_conflicts(answer)
 
 
 class Writer:
@@ -55,7 +51,7 @@ class Writer:
 
     def _send(self, rows: str) -> Conflicts:
         arguments = (rows, self.name, self._count, self._database.lock_timeout)
-        return conflicts(self._database.query("CALL wakeful_commit(?::jsonb, ?, ?, ?, NULL)", arguments)[0][0])
+        return decode_conflicts(self._database.query("CALL wakeful_commit(?::jsonb, ?, ?, ?, NULL)", arguments)[0][0])
 
     def _settle(self, rows: str) -> Conflicts:
         deadline = time.monotonic() + self._patience

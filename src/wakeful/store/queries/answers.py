@@ -54,7 +54,7 @@ class Answers(Table):
 
     def count_as_answered(self, service: str, time: datetime) -> None:
         sql = """INSERT INTO wakeful_answers VALUES (?, ?)
-                 ON CONFLICT (service) DO UPDATE SET answered_at = excluded.answered_at RETURNING 1"""
+                 ON CONFLICT (service) DO UPDATE SET answered_at = excluded.answered_at"""
         self._write(sql, signs_of_life(service), micros(time))
 
     def _latest(self, *names: str) -> datetime | None:
@@ -70,9 +70,8 @@ class EarlyAnswers(Table):
         return token
 
     def reply_tokens_of(self, instance_id: str, limit: int) -> list[str]:
-        return self._column(
-            "SELECT reply_token FROM wakeful_references WHERE instance_id = ? LIMIT ?", instance_id, limit
-        )
+        sql = "SELECT reply_token FROM wakeful_references WHERE instance_id = ? LIMIT ?"
+        return self._column(sql, instance_id, limit)
 
     def add(self, answer: EarlyAnswer, now: datetime, kept_until: datetime) -> bool:
         """False if one is kept for that reference and the same calls already."""
@@ -99,7 +98,7 @@ class EarlyAnswers(Table):
         return [(service, count, moment(since), reference) for service, count, since, reference in rows]
 
     def remove(self, answers: Collection[EarlyAnswer]) -> None:
-        sql = "DELETE FROM wakeful_early_answers WHERE reference = ? AND service = ? AND digest = ? RETURNING 1"
+        sql = "DELETE FROM wakeful_early_answers WHERE reference = ? AND service = ? AND digest = ?"
         with self._database.alone() as query:
             for answer in answers:
                 query(sql, answer.key)

@@ -70,10 +70,10 @@ class Calls(Table):
 
     def request(self, instance_id: str, visit: int) -> CallRequest | None:
         """What an open call sends. None if that is lost or damaged."""
-        sql = "SELECT request FROM wakeful_work WHERE instance_id = ? AND number = ? AND request IS NOT NULL"
-        rows = self._rows(sql, instance_id, visit)
+        sql = "SELECT request FROM wakeful_work WHERE instance_id = ? AND number = ?"
+        data = self._bytes(sql, instance_id, visit)
         try:
-            return _decode_request(rows[0][0]) if rows else None
+            return _decode_request(data) if data else None
         except UNDECODABLE:
             return None
 
@@ -111,11 +111,9 @@ class Calls(Table):
     def under_way(self, service: str, instance_id: str, limit: int) -> set[WorkKey]:
         """The service's calls with a try running, and that instance's open calls to it that have had one."""
         sql = "SELECT instance_id, number FROM wakeful_work WHERE {} AND queue || '' = ? AND kind = 'call' LIMIT ?"
-        rows = self._rows(sql.format("lease_until > 0"), service_queue(service), limit)
-        rows += self._rows(
-            sql.format(f"instance_id = ? AND NOT ({_UNBEGUN})"), instance_id, service_queue(service), limit
-        )
-        return {(id, number) for id, number in rows}
+        queue = service_queue(service)
+        running = self._rows(sql.format("lease_until > 0"), queue, limit)
+        return {*running, *self._rows(sql.format(f"instance_id = ? AND NOT ({_UNBEGUN})"), instance_id, queue, limit)}
 
     def longest_due(self, service: str, wanted: WorkFilter) -> datetime | None:
         sql = f"SELECT due_at FROM wakeful_work WHERE {_FREE} ORDER BY due_at LIMIT 1"

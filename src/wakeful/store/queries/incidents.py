@@ -11,7 +11,7 @@ from wakeful.errors import UnreadableState
 from wakeful.failure import Failure
 from wakeful.store.base.records import StoredIncident, WorkKey
 from wakeful.store.base.sql import LISTED, Query, Row, json_list, moment
-from wakeful.store.base.table import Table, where
+from wakeful.store.base.table import Table, records, where
 
 MAX_GROUPS = 100_000
 MAX_COUNTED_INCIDENTS = 20_000
@@ -127,13 +127,14 @@ class Incidents(Table):
         conditions, arguments = _where(criteria)
         sql = f"""SELECT {_OWNER} AS owner, {_REF} FROM wakeful_incidents AS incident
                   WHERE (instance_id, number) > (?, ?) AND {conditions} ORDER BY instance_id, number LIMIT ?"""
-        return [(owner, _ref(*row)) for owner, *row in self._rows(sql, *after, *arguments, limit)]
+        rows = self._rows(sql, *after, *arguments, limit)
+        return list(zip((row[0] for row in rows), records(IncidentRef, [row[1:] for row in rows]), strict=True))
 
     def among(self, criteria: Criteria, ids: Collection[str]) -> list[IncidentRef]:
         conditions, arguments = _where(criteria)
         sql = f"""SELECT {_REF} FROM wakeful_incidents AS incident
                   WHERE instance_id {LISTED} AND {conditions} ORDER BY instance_id, number"""
-        return [_ref(*row) for row in self._rows(sql, json_list(ids), *arguments)]
+        return self._all(IncidentRef, sql, json_list(ids), *arguments)
 
     def of_outage(self, service: str, causes: Collection[str], limit: int, skip: int = 0) -> list[StoredIncident]:
         """Those with these causes that the engine may resume by itself."""
@@ -198,10 +199,6 @@ def _incident(row: Row) -> StoredIncident:
     id, number, element, service, parks, tries, opened_at, _, revision, cause_id, needs_person, failure = row
     facts = (element, service, bool(parks), tries, moment(opened_at), revision, cause_id, bool(needs_person))
     return StoredIncident(id, number, *facts, _failure(failure))
-
-
-def _ref(id: str, number: int, revision: int, element: str, service: str | None, parks: int, flag: int) -> IncidentRef:
-    return IncidentRef(id, number, revision, element, service, bool(parks), bool(flag))
 
 
 def _cause(row: Row) -> OpenCause:

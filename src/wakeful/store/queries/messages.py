@@ -147,7 +147,7 @@ class Messages(Table):
         of_version_1 = f"publish\n{repeat.name}\n{repeat.mailbox}\n"
         found = self._read(condition, (repeat.idempotency_key, of_version_1, repeat.id or 2**62, micros(now)), 100)
         # A repeat that is not routed yet may be needless itself.
-        messages = (each.message for each in found if not (each.state == "new" and each.message.is_repeat))
+        messages = (each.message for each in found if not (each.message.state == "new" and each.message.is_repeat))
         key, values = repeat.idempotency_key, repeat.values
         return next((each for each in messages if each.idempotency_key == key or each.values == values), None)
 
@@ -220,9 +220,12 @@ class Messages(Table):
         self, states: Sequence[str], mailbox: str, after: Mapping[str, int], sharer: str, condition: str, *times: int
     ) -> Message | None:
         own = f"mailbox = ? AND name = ? AND id > ? AND {condition}"
+        searches: list[tuple[str, Row]] = [(state, ()) for state in states]
+        if sharer:
+            searches.append(("state = 'shared' AND replace(receivers, ?, '') = receivers", (lines([sharer]),)))
         found = [
             each.message
-            for state, given in (*((state, ()) for state in states), *_not_got_by(sharer))
+            for state, given in searches
             for name, id in after.items()
             for each in self._read(f"{state} AND {own}", (*given, mailbox, name, id, *times), 1)
         ]
@@ -230,7 +233,7 @@ class Messages(Table):
 
     def _read(self, condition: str, arguments: Sequence[object], limit: int) -> list[StoredMessage]:
         sql = f"SELECT {_COLUMNS}, reason FROM wakeful_messages WHERE {condition} ORDER BY id LIMIT ?"
-        return [StoredMessage(_message(row), row[6], row[-1]) for row in self._rows(sql, *arguments, limit)]
+        return [StoredMessage(_message(row), row[-1]) for row in self._rows(sql, *arguments, limit)]
 
     def _headings(self, *searches: tuple[str, Sequence[object]]) -> list[ExpiredMessage]:
         with self._reading_by_index() as query:
@@ -338,8 +341,3 @@ def _heading(row: Row) -> ExpiredMessage:
     message = Message(mailbox, name, {}, moment(published_at), moment(expires_at), id=id, state=state)
     message.has_default_ttl = bool(has_default_ttl)
     return ExpiredMessage(message, reason, instance_id, bool(has_ended and not instance_id))
-
-
-def _not_got_by(sharer: str) -> list[tuple[str, tuple[str, ...]]]:
-    """The condition for the shared messages that it can take, with its argument. Nothing if it does not share."""
-    return [("state = 'shared' AND replace(receivers, ?, '') = receivers", (lines([sharer]),))] if sharer else []

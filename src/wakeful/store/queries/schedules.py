@@ -50,15 +50,14 @@ class Schedules(Table):
 
     def lock(self, name: str, instance_id: str, fence: int) -> bool:
         """False if another run of the schedule has the lock, and still has the lease under which it took it."""
-        write, row = self._database.write, (name, instance_id, fence)
-        take = "INSERT INTO wakeful_running_jobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        row = (name, instance_id, fence)
+        take = "INSERT INTO wakeful_running_jobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         free = """DELETE FROM wakeful_running_jobs AS run WHERE schedule = ? AND (instance_id = ? OR NOT EXISTS (
-                      SELECT 1 FROM wakeful_work WHERE instance_id = run.instance_id AND fence = run.fence))
-                  RETURNING 1"""
-        return bool(write(take, row) or (write(free, row[:2]) and write(take, row)))
+                      SELECT 1 FROM wakeful_work WHERE instance_id = run.instance_id AND fence = run.fence))"""
+        return bool(self._changes(take, *row) or (self._changes(free, *row[:2]) and self._changes(take, *row)))
 
     def unlock(self, name: str, instance_id: str, fence: int) -> None:
-        sql = "DELETE FROM wakeful_running_jobs WHERE schedule = ? AND instance_id = ? AND fence = ? RETURNING 1"
+        sql = "DELETE FROM wakeful_running_jobs WHERE schedule = ? AND instance_id = ? AND fence = ?"
         self._write(sql, name, instance_id, fence)
 
     def define_job(self, name: str, definition: bytes) -> None:

@@ -92,9 +92,7 @@ class WorkQueues(Table, ABC):
         with self._database.reading() as query:
             rows, incidents = query(sql, [json_list(ids)]), incidents_of(query, ids)
         for id, number, element, kind, leased, due, queue in rows:
-            found[id][number] = Progress(
-                number, element, WorkKind(kind), bool(leased), due and moment(due), queue=queue
-            )
+            found[id][number] = Progress(number, element, WorkKind(kind), bool(leased), due and moment(due), queue)
         for each in incidents:
             parked = found[each.instance_id].setdefault(each.number, Progress(each.number, each.element))
             parked.failure, parked.cause_id = each.failure, each.cause_id

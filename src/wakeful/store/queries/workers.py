@@ -72,6 +72,6 @@ class Workers(Table):
                 return False, moment(due)
         sql = """INSERT INTO wakeful_chores AS chore VALUES (?, ?)
                  ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at
-                 WHERE chore.due_at <= ? OR chore.due_at > ? RETURNING 1"""
-        rows = self._write(sql, task, micros(now + every), micros(now), micros(now + 2 * every))
-        return bool(rows), now + every
+                 WHERE chore.due_at <= ? OR chore.due_at > ?"""
+        is_taken = self._changes(sql, task, micros(now + every), micros(now), micros(now + 2 * every))
+        return bool(is_taken), now + every
