@@ -5,19 +5,17 @@ Each run waits for the next slot and for a request, side by side. Whichever come
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec.structs import replace
 
-from wakeful.core.data.effects import ScheduleUpdate
 from wakeful.core.data.tokens import ROOT
 from wakeful.core.kernel.context import Context, Handler, StateProxy, lookups_of
 from wakeful.core.kernel.step import Step
 from wakeful.errors import InvalidArgument, UnreadableState
 from wakeful.formats.builder import Process
-from wakeful.schedules.record import TICK, Plan, Record, ScheduleRequest, Timing, as_value, from_value, pack, unpack
+from wakeful.schedules.record import TICK, Plan, Record, ScheduleRequest, Timing, from_value, unpack
 from wakeful.schedules.slots import ABORTED, ASK_AGAIN, REQUEST_MESSAGE, Turn
 from wakeful.schedules.validation import local_moment
 
@@ -57,22 +55,20 @@ def scheduler() -> Process:
 
 def apply_request(ctx: Context) -> str | None:
     """Applies the request, if one has come. The first run takes up the stored record."""
-    name, request = ctx.key or "", _take_request(ctx)
-    read = lookups_of(ctx).schedule(name) or b""
+    request, read = _take_request(ctx), _read(ctx)
     record = _record(ctx) if "record" in ctx.variables else unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
         if not (request and request.plan) or request.if_revision:
             return "over"
-        record = Record(name, request.plan, ctx.now)
+        record = Record(ctx.key or "", request.plan, ctx.now)
     if request and 0 < request.version < record.plan.version:
         request = None
-    turn = _turn(ctx, record, read)
+    turn = Turn(ctx, record, read)
     if request:
         _change_record(turn, request, is_new)
     turn.start_queued()
-    deletes = request is not None and request.action == "delete" and request.id in record.changes
-    _store(ctx, turn, read, deletes)
+    turn.store(deletes=request is not None and request.action == "delete" and request.id in record.changes)
     ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
     return "over" if record.state == "aborted" or record.is_finished else None
 
@@ -99,8 +95,7 @@ class Ask(StateProxy):
         if slot and timing.start and slot < timing.start:
             raise InvalidArgument(f"{timing.service!r} gave {slot}, which is before the schedule's start")
         record.next_slot, record.ask_after = timing.unless_over(slot), None
-        read = lookups_of(ctx).schedule(record.name) or b""
-        _store(ctx, _turn(ctx, record, read), read)
+        Turn(ctx, record, _read(ctx)).store()
 
 
 def plan(ctx: Context) -> None:
@@ -109,12 +104,11 @@ def plan(ctx: Context) -> None:
 
 
 def start(ctx: Context) -> None:
-    read = lookups_of(ctx).schedule(ctx.key or "") or b""
-    turn = _turn(ctx, _record(ctx), read)
+    turn = Turn(ctx, _record(ctx), _read(ctx))
     turn.start_queued()
     turn.take_due_slots()
     turn.start_queued()
-    _store(ctx, turn, read)
+    turn.store()
 
 
 def admit_resumed_run(step: Step) -> bool:
@@ -125,12 +119,12 @@ def admit_resumed_run(step: Step) -> bool:
     read = step.lookups.schedule(step.state.schedule) if step.state.schedule else None
     if not read or (record := unpack(read, Record)).plan.overlap == "allow":
         return True
-    turn = Turn(Context(step, step.state.tokens[ROOT], None, "resume", {}, None), record)
+    turn = Turn(Context(step, step.state.tokens[ROOT], None, "resume", {}, None), record, read)
     if turn.has_a_run():
         return False
     turn.add_run(step.lookups.root_id)
     record.resumes += 1
-    step.effects.schedules += (_update(record, {}, read),)
+    step.effects.schedules += (turn.update(),)
     return True
 
 
@@ -146,14 +140,8 @@ def _record(ctx: Context) -> Record:
     return from_value(ctx.variables["record"], Record)
 
 
-def _turn(ctx: Context, record: Record, read: bytes) -> Turn:
-    """With the run that was resumed last, which the scheduler may have dropped from its list."""
-    turn = Turn(ctx, record)
-    with suppress(UnreadableState):  # The scheduler's next write replaces a damaged or missing record.
-        if (stored := unpack(read, Record)).resumes > record.resumes:
-            record.resumes = stored.resumes
-            turn.add_run(stored.runs[-1])
-    return turn
+def _read(ctx: Context) -> bytes:
+    return lookups_of(ctx).schedule(ctx.key or "") or b""
 
 
 def _take_request(ctx: Context) -> ScheduleRequest | None:
@@ -164,22 +152,6 @@ def _take_request(ctx: Context) -> ScheduleRequest | None:
         # To park would hold up the slots, and every request behind it.
         log.warning("the schedule %r has dropped a message: %s", ctx.key, error)
         return None
-
-
-def _store(ctx: Context, turn: Turn, read: bytes, deletes: bool = False) -> None:
-    """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
-    record = turn.record
-    if as_value(record) == ctx.variables.get("record") and not deletes:
-        return
-    record.revision += 1
-    ctx.variables["record"] = as_value(record)
-    entries = {number: pack(entry) for number, entry in turn.entries.items()}
-    ctx.asked.schedules.append(_update(record, entries, read, deletes))
-
-
-def _update(record: Record, entries: dict[int, bytes], read: bytes, deletes: bool = False) -> ScheduleUpdate:
-    owner = record.plan.target if record.plan.start_event else ""
-    return ScheduleUpdate(record.name, record.revision, owner, None if deletes else pack(record), entries, read)
 
 
 def _change_record(turn: Turn, request: ScheduleRequest, is_new: bool) -> None:

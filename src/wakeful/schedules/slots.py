@@ -1,17 +1,19 @@
 """One turn of a scheduler: which of the slots that are due start a run, which wait, and which are skipped."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from wakeful.core.data.effects import ScheduleUpdate
 from wakeful.core.data.state import Status
 from wakeful.core.kernel.context import MAX_STATUSES, Context, lookups_of
-from wakeful.errors import Fault
+from wakeful.errors import Fault, UnreadableState
 from wakeful.reserved_names import JOB
 from wakeful.runtime.base.job_functions import run_variables
-from wakeful.schedules.record import Due, Entry, Record
+from wakeful.schedules.record import Due, Entry, Record, as_value, pack, unpack
 
 REQUEST_MESSAGE = "wakeful.schedule"
 """The message that a scheduler listens for, with its schedule's name as the key."""
@@ -34,10 +36,28 @@ QUEUE_FULL = f"{MAX_QUEUED} slots were queued already"
 
 
 class Turn:
-    def __init__(self, ctx: Context, record: Record) -> None:
-        self.record, self.now, self._ctx = record, ctx.now, ctx
-        self.entries: dict[int, Entry] = {}
+    def __init__(self, ctx: Context, record: Record, read: bytes = b"") -> None:
+        """`read` is the stored record. It names the run that was resumed last, which `record` may have dropped."""
+        self.record, self.now, self._ctx, self._read = record, ctx.now, ctx, read
+        self._entries: dict[int, bytes] = {}
         self._is_busy: bool | None = None
+        with suppress(UnreadableState):  # The scheduler's next write replaces a damaged record.
+            if read and (stored := unpack(read, Record)).resumes > record.resumes:
+                record.resumes = stored.resumes
+                self.add_run(stored.runs[-1])
+
+    def store(self, deletes: bool = False) -> None:
+        """In the step's own commit, with the runs that it starts. That is why no slot is doubled or dropped."""
+        record, ctx = self.record, self._ctx
+        if deletes or as_value(record) != ctx.variables.get("record"):
+            record.revision += 1
+            ctx.variables["record"] = as_value(record)
+            ctx.asked.schedules.append(self.update(deletes))
+
+    def update(self, deletes: bool = False) -> ScheduleUpdate:
+        record, data = self.record, None if deletes else pack(self.record)
+        owner = record.plan.target if record.plan.start_event else ""
+        return ScheduleUpdate(record.name, record.revision, owner, data, self._entries, self._read)
 
     def wake_at(self) -> datetime | None:
         record = self.record
@@ -179,14 +199,9 @@ class Turn:
         else:
             variables = plan.variables | {"slot": due.slot, "schedule": record.name}
         is_awaited = plan.overlap == "queue" or (plan.overlap == "skip" and plan.missed == "all")
+        on_end = REQUEST_MESSAGE if is_awaited else None
         try:
-            id = ctx.start(
-                plan.target,
-                variables,
-                key=plan.key,
-                at=plan.start_event,
-                on_end=REQUEST_MESSAGE if is_awaited else None,
-            )
+            id = ctx.start(plan.target, variables, key=plan.key, at=plan.start_event, on_end=on_end)
         except Fault as fault:
             self._log_due(due, reason=fault.message, has_failed=True)
             return
@@ -205,4 +220,4 @@ class Turn:
 
     def _log(self, entry: Entry) -> None:
         self.record.entries += 1
-        self.entries[self.record.entries] = entry
+        self._entries[self.record.entries] = pack(entry)
