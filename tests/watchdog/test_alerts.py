@@ -12,7 +12,7 @@ from watchdog.watching import DAY, HOUR, MINUTE, alerts_in, answers_later, fails
 from wakeful import InvalidSetting
 from wakeful.recovery.watchdog import service
 from wakeful.recovery.watchdog.destinations import destinations
-from wakeful.recovery.watchdog.service import WatchdogRun
+from wakeful.recovery.watchdog.service import WatchdogService
 from wakeful.server import create_app
 from wakeful.store.queries.alerts import Alerts
 
@@ -103,7 +103,7 @@ def test_workers_that_look_and_send_at_once_tell_it_once(alerting, webhook, cloc
 
 
 def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monkeypatch):
-    slow, quick, look = alerting(), alerting(), WatchdogRun._check
+    slow, quick, look = alerting(), alerting(), WatchdogService._check
     id = awaiting_answer(slow)
 
     def overtaken(*arguments):
@@ -114,7 +114,7 @@ def test_a_turn_that_another_has_overtaken_stores_nothing(alerting, caplog, monk
         turn(quick)
         return seen
 
-    monkeypatch.setattr(WatchdogRun, "_check", overtaken)
+    monkeypatch.setattr(WatchdogService, "_check", overtaken)
     turn(slow, DAY)
     assert [each.partition(":")[0] for each in alerts_in(caplog)] == ["alert", "cleared"]
 

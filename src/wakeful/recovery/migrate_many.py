@@ -152,10 +152,8 @@ class Migration:
         if self.request.ids is not None:
             yield from _pages(self.request.ids)
             return
-        after = ""
-        while page := self._environment.store.instances.running_on(
-            self.request.process or "", self._range(), after, PAGE
-        ):
+        running_on, after = self._environment.store.instances.running_on, ""
+        while page := running_on(self.request.process or "", self._range(), after, PAGE):
             yield page
             after = page[-1]
 

@@ -65,9 +65,8 @@ class AlertSender:
         alert = delivery.alert
         try:
             if delivery.sent and alert.cleared_at:
-                span = (
-                    f"It was reported at {moment_text(alert.opened_at)}, and over at {moment_text(alert.cleared_at)}."
-                )
+                opened, cleared = moment_text(alert.opened_at), moment_text(alert.cleared_at)
+                span = f"It was reported at {opened}, and over at {cleared}."
                 self.destination.send(f"[Wakeful] Cleared: {alert.title}", span, is_good_news=True)
             else:
                 self.destination.send(f"[Wakeful] {alert.title}", alert.body, is_good_news=False)
@@ -90,7 +89,7 @@ def new_alert(
         among = f", among them {names}" if names else ""
         lines.insert(0, f"There are new ones since the notice of {moment_text(earlier.opened_at)}{among}.")
     for each in group.samples:
-        place = "".join((each.instance_id or "", f" at {each.element}" if each.element else ""))
+        place = (each.instance_id or "") + (f" at {each.element}" if each.element else "")
         lines.append(one_line(hidden(f"{place}: {each.message}" if place else each.message), MAX_LINE))
     lines += ("", one_line(group.advice, MAX_LINE))
     named = tuple(dict.fromkeys((*(each.name for each in occurrences), *(earlier.named if earlier else ()))))

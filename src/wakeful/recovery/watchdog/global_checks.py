@@ -13,7 +13,6 @@ from wakeful.recovery.watchdog import why
 from wakeful.recovery.watchdog.destinations import Destination
 from wakeful.recovery.watchdog.findings import MAX_CAUSES, MAX_SAMPLES, Diagnosis, Occurrence, Problem, ProblemKind
 from wakeful.recovery.watchdog.wait_status import WaitInspector
-from wakeful.recovery.watchdog.why import describe_loss, lost_among
 from wakeful.reserved_names import OVERLAP
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.early_answers import CLAIMED_WITHIN, KEPT_FOR
@@ -58,7 +57,7 @@ def check_all(environment: Environment, inspector: WaitInspector, diagnosis: Dia
             diagnosis.note(_incidents(inspector, cause), occurrence=Occurrence(*cause.newest))
         elif turn_within is not None and inspector.now - cause.since > turn_within:
             diagnosis.note(_overdue_turn(cause))
-    check_messages(environment, diagnosis, inspector.now, is_thorough=limit > 0)
+    _check_messages(environment, diagnosis, inspector.now, is_thorough=limit > 0)
     for queue in sorted(store.work.ready_queues(inspector.now, inspector.real_now)):
         _check_queue(store, inspector, diagnosis, queue, max(MAX_SAMPLES, limit - len(diagnosis)))
 
@@ -257,11 +256,8 @@ def check_dead_letters(environment: Environment, count: DeadLetters, diagnosis: 
 
 def check_destinations(store: Store, destinations: Sequence[Destination], diagnosis: Diagnosis) -> None:
     for destination in destinations:
-        failed = [each for each in store.alerts.owed(destination.id) if each.error]
-        if failed:
-            tries = counted(failed[0].tries, "try", "tries")
-            message = f"{failed[0].error} ({tries})"
-            diagnosis.note(undelivered(destination, message))
+        if failed := next((each for each in store.alerts.owed(destination.id) if each.error), None):
+            diagnosis.note(undelivered(destination, f"{failed.error} ({counted(failed.tries, 'try', 'tries')})"))
 
 
 def undelivered(destination: Destination, message: str) -> Problem:
@@ -274,27 +270,27 @@ def undelivered(destination: Destination, message: str) -> Problem:
     )
 
 
-def check_messages(environment: Environment, diagnosis: Diagnosis, now: datetime, is_thorough: bool) -> None:
+def _check_messages(environment: Environment, diagnosis: Diagnosis, now: datetime, is_thorough: bool) -> None:
     """Unless it `is_thorough`, it reads only those that have expired last."""
     for page in () if diagnosis.ignores(ProblemKind.EXPIRED) else environment.store.messages.expired(now):
-        _note_lost(diagnosis, lost_among(environment, [each for each in page if not each.is_past]))
+        for lost in why.lost_among(environment, [each for each in page if not each.is_past]):
+            problem = _lost_message(lost)
+            name = lost.instance_id or f"the message {lost.message.id}"
+            diagnosis.note(problem, occurrence=Occurrence(problem.since, name))
         if len(page) >= MESSAGE_BATCH and not is_thorough:
             diagnosis.unchecked.add(ProblemKind.EXPIRED)
             return
 
 
-def _note_lost(diagnosis: Diagnosis, lost: list[ExpiredMessage]) -> None:
-    for each in lost:
-        message = each.message
-        since = message.published_at if each.refusal else message.expires_at
-        problem = Problem(
-            ProblemKind.EXPIRED,
-            f"expired:{message.name}",
-            f"Messages named {message.name} were never delivered",
-            f"the {describe_loss(each)}",
-            f"`wakeful messages --name {shlex.quote(message.name)}` lists them. Send again those that still matter, "
-            "and add `--discard` to delete the rest.",
-            since,
-            each.instance_id,
-        )
-        diagnosis.note(problem, occurrence=Occurrence(since, each.instance_id or f"the message {message.id}"))
+def _lost_message(lost: ExpiredMessage) -> Problem:
+    message = lost.message
+    return Problem(
+        ProblemKind.EXPIRED,
+        f"expired:{message.name}",
+        f"Messages named {message.name} were never delivered",
+        f"the {why.describe_loss(lost)}",
+        f"`wakeful messages --name {shlex.quote(message.name)}` lists them. Send again those that still matter, "
+        "and add `--discard` to delete the rest.",
+        message.published_at if lost.refusal else message.expires_at,
+        lost.instance_id,
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 
@@ -45,22 +45,22 @@ _MAY_PASS = {ProblemKind.UNSERVED, ProblemKind.INCIDENT, ProblemKind.NOTIFICATIO
 class WatchdogService:
     def __init__(self, environment: Environment, supervisor: Supervisor, dead_letters: DeadLetters) -> None:
         self._environment, self._supervisor, self._dead_letters = environment, supervisor, dead_letters
-        settings = environment.settings.watchdog
-        self._destinations = destinations(settings.alerts if environment.settings.routing else ())
-        senders = [AlertSender(environment, each) for each in self._destinations]
-        self.liveness = LivenessCheck(environment, senders)
-        if settings.enabled:
-            periodic = WatchdogRun(environment, supervisor, senders, dead_letters)
-            for task in (MaintenanceTask("watchdog", settings.every, periodic.run), *(each.task for each in senders)):
-                supervisor.maintenance.add(task)
+        self._settings, self._store = environment.settings.watchdog, environment.store
+        self._destinations = destinations(self._settings.alerts if environment.settings.routing else ())
+        self._senders = [AlertSender(environment, each) for each in self._destinations]
+        self.liveness = LivenessCheck(environment, self._senders)
+        if self._settings.enabled:
+            supervisor.maintenance.add(MaintenanceTask("watchdog", self._settings.every, self._run))
+            for sender in self._senders:
+                supervisor.maintenance.add(sender.task)
             supervisor.companions.append(self._checking_destinations)
 
     def doctor(self, limit: int, repairer: str | None, will_work: bool) -> Diagnosis:
         """With no `repairer`, who is recorded in the history, it only reads."""
         environment, group_commit = self._environment, self._supervisor.group_commit
         group_commit.refuse_inside_step()
-        inspector, found = WaitInspector(environment, will_work), Diagnosis(limit, environment.settings.watchdog.ignore)
-        global_checks.check_destinations(environment.store, self._destinations, found)
+        inspector, found = WaitInspector(environment, will_work), Diagnosis(limit, self._settings.ignore)
+        global_checks.check_destinations(self._store, self._destinations, found)
         for destination in self._destinations:
             try:
                 destination.check()
@@ -70,15 +70,15 @@ class WatchdogService:
         global_checks.check_dead_letters(environment, self._dead_letters, found)
         if not repairer:
             global_checks.check_all(environment, inspector, found, limit)
-        goal = environment.store.instances.newest_id()
-        InstanceScan(environment.store, group_commit, inspector, found, repairer).run("", goal, math.inf, lambda: False)
+        goal = self._store.instances.newest_id()
+        InstanceScan(self._store, group_commit, inspector, found, repairer).run("", goal, math.inf, lambda: False)
         if repairer:
             # What a repair has stored may be unserved, or an incident.
             global_checks.check_all(environment, WaitInspector(environment, will_work), found, limit)
         return found
 
     def why(self, id: str, will_work: bool) -> list[Explanation]:
-        return explain(self._environment.store, WaitInspector(self._environment, will_work), id)
+        return explain(self._store, WaitInspector(self._environment, will_work), id)
 
     def send_test_alert(self) -> dict[str, str | None]:
         if not self._destinations:
@@ -100,20 +100,7 @@ class WatchdogService:
             destination.check()
         return nullcontext()
 
-
-class WatchdogRun:
-    def __init__(
-        self,
-        environment: Environment,
-        supervisor: Supervisor,
-        senders: Sequence[AlertSender],
-        dead_letters: DeadLetters,
-    ) -> None:
-        self._dead_letters = dead_letters
-        self._environment, self._supervisor, self._senders = environment, supervisor, senders
-        self._settings, self._store = environment.settings.watchdog, environment.store
-
-    def run(self, is_stopping: IsStopping) -> None:
+    def _run(self, is_stopping: IsStopping) -> None:
         cursor, alerts = self._store.alerts.cursor_and_open()
         goal = cursor.goal if cursor.reached else self._store.instances.newest_id()
         repairs: set[str] = set()
@@ -142,12 +129,10 @@ class WatchdogRun:
         # This program is at work even in `run_until_idle`, where it does not announce itself.
         worker = self._supervisor.current_worker
         served = self._store.health.queues_awaited_back(environment.settings.lease)
-        inspector = WaitInspector(
-            environment, will_work=True, also_served=served | (worker.queues if worker else set())
-        )
-        found = Diagnosis(0, settings.ignore)
+        served = served | worker.queues if worker else served
+        inspector, found = WaitInspector(environment, will_work=True, also_served=served), Diagnosis(0, settings.ignore)
         global_checks.check_all(environment, inspector, found, 0)
-        global_checks.check_destinations(self._store, [sender.destination for sender in self._senders], found)
+        global_checks.check_destinations(self._store, self._destinations, found)
         global_checks.check_schedules(environment, found)
         global_checks.check_dead_letters(environment, self._dead_letters, found)
         repairs.update(self._unreported_repairs(found, inspector.now))
@@ -156,13 +141,11 @@ class WatchdogRun:
             self._store.alerts.note_repairs(heads, inspector.now)
             repairs.update(head.id for head in heads)
 
-        scan = InstanceScan(
-            self._store, self._supervisor.group_commit, inspector, found, REPAIRER if settings.repair else None, note
-        )
+        repairer = REPAIRER if settings.repair else None
+        scan = InstanceScan(self._store, self._supervisor.group_commit, inspector, found, repairer, note)
         if worker and ProblemKind.OVERDUE not in settings.ignore:
             scan.on_unanswered = remote_calls.Overdue(environment, worker.breakers, inspector.now).note
-        reached = scan.run(after, goal, settings.batch, is_stopping)
-        return found, reached, inspector.now
+        return found, scan.run(after, goal, settings.batch, is_stopping), inspector.now
 
     def _unreported_repairs(self, found: Diagnosis, now: datetime) -> Iterator[str]:
         """Those of a run that died, or was overtaken, before it had stored its alerts."""
@@ -171,9 +154,8 @@ class WatchdogRun:
                 steps = self._store.history.page(repair.instance_id, repair.revision, STEPS_READ)
             except UnreadableState:
                 steps = []  # A damaged history must not stop the run. `wakeful show` reports it.
-            made = [
-                (at, detail) for step in steps for kind, at, detail in step.entries if kind == "repaired" and detail
-            ]
+            entries = (entry for step in steps for entry in step.entries)
+            made = [(element, detail) for kind, element, detail in entries if kind == "repaired" and detail]
             for element, detail in made:
                 found.note(repaired(repair.instance_id, element, DefectKind[detail["lost"].upper()]))
             if made or now - repair.noted_at > REPAIR_TAKES:
@@ -182,13 +164,13 @@ class WatchdogRun:
     def _openings(
         self, found: Diagnosis, staying: list[StoredAlert], now: datetime, is_partial: bool
     ) -> Iterator[NewAlert]:
-        known, open_by_kind = {alert.cause for alert in staying}, Counter(alert.kind for alert in staying)
         told = {alert.cause: alert for alert in staying}
+        known, open_by_kind = set(told), Counter(alert.kind for alert in staying)
         for group in found.groups:
             occurrences, is_part = found.occurrences.get(group.cause, []), is_partial and group.kind in _SCANNED
             if alert := told.get(group.cause):
-                has_observations = group.count > alert.total or unreported(occurrences, alert)
-                if has_observations and now - alert.opened_at >= self._settings.repeat:
+                has_news = group.count > alert.total or unreported(occurrences, alert)
+                if has_news and now - alert.opened_at >= self._settings.repeat:
                     yield new_alert(group, occurrences, is_part, alert)
                 elif group.count < alert.total and not is_part:
                     self._store.alerts.lower_total(alert.id, group.count)

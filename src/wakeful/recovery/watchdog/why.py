@@ -174,11 +174,10 @@ def _of_stored_step(inspector: WaitInspector, instance: InspectedInstance) -> It
     number = instance.state.continuation or max((each for each in rows.work if each < 0), default=0)
     work = rows.work.get(number)
     if work and work.due:
-        status = WaitStatus(
-            instance.state.tokens[ROOT], number, WaitKind.HANDLER, work.due, None, work, inspector.state_of(work)
-        )
+        root, state = instance.state.tokens[ROOT], inspector.state_of(work)
+        status = WaitStatus(root, number, WaitKind.HANDLER, work.due, None, work, state)
         awaits = "a worker to take its next step" if number > 0 else "a worker to apply a stored input"
-        facts = (instance.head.id, None, instance.head.process, awaits, work.due, status.state, False, None)
+        facts = (instance.head.id, None, instance.head.process, awaits, work.due, state, False, None)
         yield Explanation(*facts, *_of_state(inspector, status))
 
 
@@ -245,9 +244,8 @@ def _of_state(inspector: WaitInspector, status: WaitStatus) -> tuple[str, str]:
         return f"{sent}It has waited {waited}.", _ended_by(status)
     if status.state is WaitState.HELD:
         hold = inspector.holds[work.queue]
-        held = (
-            f"The call is held: {hold.held_by or 'the engine'} has held {hold.service} since {moment_text(hold.since)}"
-        )
+        holder = hold.held_by or "the engine"
+        held = f"The call is held: {holder} has held {hold.service} since {moment_text(hold.since)}"
         if hold.state == "releasing":
             return f"{held}.", "The release, which is under way."
         release = "`wakeful release`." if hold.held_by else "The engine releases it when its probes pass."
