@@ -311,3 +311,22 @@ def test_a_suspended_caller_says_what_has_failed_and_is_found_at_its_element(eng
     assert (len(waits), "27 more waits" in operator.text) == (3, True)
     (badge,) = operator.open("/process", name="caller").page.xpath("//svg//a/@href")
     assert len(operator.open(badge).rows) == 1
+
+
+def test_a_run_that_waits_for_its_turn_needs_no_attention(engine, visit):
+    process = Process("p")
+    process.call("work")
+    process.wait("gate")
+    engine.deploy(process)
+    engine.schedule("s", "p", every="P1D")
+    for work in (lambda call: 1 / 0, lambda call: None):
+        engine.service("work", retries=0)(work)
+        engine.run_schedule_now("s")
+        engine.run_until_idle()
+    (id,) = engine.resume(simulate=False).pending
+    visitor = visit("viewer")
+    overview, incidents, own = (
+        visitor.open(each).page.text_content() for each in ("/", "/incidents", f"/instances/{id}")
+    )
+    assert ("WaitsForTurn" in overview, "go on by themselves" in incidents) == (False, True)
+    assert "once no other run of its schedule is active" in own

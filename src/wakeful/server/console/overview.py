@@ -7,7 +7,7 @@ from fastapi import Response
 
 from wakeful.access import Role
 from wakeful.recovery.watchdog.findings import ProblemKind
-from wakeful.reserved_names import JOB
+from wakeful.reserved_names import JOB, OVERLAP
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import render
 from wakeful.server.request import AppRequest
@@ -17,6 +17,7 @@ router = AuthRouter()
 SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
 BARS = 60
 MAX_CAUSES, MAX_ALERTS, MAX_PROCESSES = 5, 10, 8
+MAX_CAUSES_READ = 20
 _SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HELD, ProblemKind.REPAIRED)
 """The page has these from their source, so their alerts would only repeat it."""
 
@@ -26,7 +27,8 @@ def overview(request: AppRequest, span: Literal["15m", "1h", "6h", "24h"] = "15m
     engine = request.engine
     processes = engine.monitor.processes()
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
-    causes = engine.causes(MAX_CAUSES + 1)
+    # A resumed run that waits for its turn needs no attention. If it is overdue, there is an alert.
+    causes = [each for each in engine.causes(MAX_CAUSES_READ) if each.service != OVERLAP or each.needing_person]
     return render(
         request,
         "overview.html",
