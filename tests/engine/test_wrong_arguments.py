@@ -294,7 +294,7 @@ def test_builder(engine, name):
     method = (
         Process
         if name == "Process"
-        else getattr(Step("", "", "", can_fault=True) if hasattr(Step, name) else Process("p"), name)
+        else getattr(Process("p").call("first") if hasattr(Step, name) else Process("p"), name)
     )
     describe.__signature__ = inspect.signature(method)
     times = {"duration": HOUR} if name in ("sleep", "on_timeout") else {}
