@@ -1,4 +1,4 @@
-"""`start`, `list`, `show`, `signal` and `cancel`. None of them creates a database or calls a service."""
+"""Commands on instances. None of them creates a database or calls a service."""
 
 from itertools import islice
 from typing import Any

@@ -1,7 +1,4 @@
-"""What each kind of node does when a token has entered it.
-
-A new kind needs its class in `model/behaviours.py` and an entry in `_BEHAVIOURS`. All else has a default for it.
-"""
+"""What each kind of node does when a token has entered it."""
 
 from collections.abc import Callable
 from typing import Any

@@ -174,7 +174,7 @@ class Draft:
         return outcome
 
     def change(self) -> Change | None:
-        """None if nothing has happened."""
+        """None if nothing has happened. An edit of the state counts only together with one of these effects."""
         effects = self.effects
         if self.running and self.idempotency_records:
             # An idempotency key lasts as long as the instance that it gave.
