@@ -25,7 +25,8 @@ from wakeful.core.data.state import Status
 from wakeful.core.data.tokens import ROOT, wait_id
 from wakeful.errors import UnreadableState
 from wakeful.formats import xml
-from wakeful.formats.bpmn.vocabulary import CAMUNDA, attribute, extensions, id_of
+from wakeful.formats.bpmn.vendors import CAMUNDA, extensions
+from wakeful.formats.xml import attribute, id_of
 from wakeful.reserved_names import is_users
 from wakeful.runtime.base.environment import Environment
 from wakeful.runtime.base.model_cache import CACHED_MODELS

@@ -25,18 +25,8 @@ from wakeful.diagrams.scene import (
     title_of,
 )
 from wakeful.diagrams.text import SMALL, centred, heading, label, widest_part, width_of
-from wakeful.formats.bpmn.vocabulary import (
-    ACTIVITIES,
-    CONTAINERS,
-    NODES,
-    attribute,
-    has_part,
-    id_of,
-    is_true,
-    parts,
-    reference,
-)
-from wakeful.formats.xml import Element, child, children, tag_of
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CONTAINERS, NODES, has_part, parts, reference
+from wakeful.formats.xml import Element, attribute, child, children, id_of, is_true, tag_of
 from wakeful.model import Model, Scope
 
 _FARTHEST = 10_000_000

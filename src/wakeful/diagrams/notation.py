@@ -11,15 +11,12 @@ from wakeful.formats.bpmn.vocabulary import (
     GATEWAYS,
     TASKS,
     has_part,
-    id_of,
     is_event_scope,
-    is_true,
-    label_of,
     part,
     parts,
     reference,
 )
-from wakeful.formats.xml import Element, tag_of, text_of
+from wakeful.formats.xml import Element, id_of, is_true, label_of, tag_of, text_of
 
 _OTHERS: dict[str, tuple[Form, str]] = {
     "participant": ("pool", "pool"),

@@ -111,3 +111,19 @@ def child(element: Element, *tags: str) -> Element | None:
 
 def text_of(element: Element | None) -> str:
     return "" if element is None else (element.text or "").strip()
+
+
+def attribute(element: Element | None, name: str) -> str:
+    return "" if element is None else element.get(name, "").strip()
+
+
+def is_true(text: str | None, *, default: bool = False) -> bool:
+    return default if text is None else text.strip().lower() not in ("false", "0")
+
+
+def id_of(element: Element) -> str:
+    return element.get("id", "").strip()
+
+
+def label_of(element: Element) -> str:
+    return " ".join(element.get("name", "").split())

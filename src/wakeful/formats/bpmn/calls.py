@@ -8,21 +8,10 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.bpmn.data import Associations
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import feel_or_el, feel_or_text, has_el, strict, variable
+from wakeful.formats.bpmn.expressions import feel_or_el, feel_or_text, has_el, strict, variable
 from wakeful.formats.bpmn.services import request_for
-from wakeful.formats.bpmn.vocabulary import (
-    CAMUNDA,
-    DROOLS,
-    WAKEFUL,
-    ZEEBE,
-    attribute,
-    extension,
-    extensions,
-    id_of,
-    is_true,
-    setting,
-)
-from wakeful.formats.xml import Element, tag_of
+from wakeful.formats.bpmn.vendors import CAMUNDA, DROOLS, WAKEFUL, ZEEBE, extension, extensions, setting
+from wakeful.formats.xml import Element, attribute, id_of, is_true, tag_of
 from wakeful.model import Assign, CallProcess, Copy, Detach, Invoke, Node, Pass, Reinvoke, Transfer
 
 _BINDINGS: dict[str, Literal["latest", "deployment", "version", "tag"]] = {

@@ -9,43 +9,22 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats import beans
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import (
+from wakeful.formats.bpmn.expressions import (
     NULL,
-    evaluable,
     feel_or_text,
-    handled,
-    is_feel,
     lenient,
     list_of,
     literal,
     plain_value,
     problem_with,
-    read_script,
-    read_value,
-    stated_language,
     strict,
     variable,
     variable_code,
 )
-from wakeful.formats.bpmn.vocabulary import (
-    CAMUNDA,
-    CONTAINERS,
-    DROOLS,
-    GATEWAYS,
-    ZEEBE,
-    attribute,
-    extension,
-    extensions,
-    has_part,
-    id_of,
-    is_event_scope,
-    label_of,
-    part,
-    parts,
-    reference,
-    setting,
-)
-from wakeful.formats.xml import Element, children, tag_of, text_of
+from wakeful.formats.bpmn.languages import evaluable, handled, is_feel, read_script, read_value, stated_language
+from wakeful.formats.bpmn.vendors import CAMUNDA, DROOLS, ZEEBE, extension, extensions, setting
+from wakeful.formats.bpmn.vocabulary import CONTAINERS, GATEWAYS, has_part, is_event_scope, part, parts, reference
+from wakeful.formats.xml import Element, attribute, children, id_of, label_of, tag_of, text_of
 from wakeful.model import Assign, Node
 
 _OBJECTS = ("dataObject", "dataObjectReference")

@@ -6,26 +6,20 @@ from enum import Enum, auto
 
 from lxml import etree
 
-from wakeful.formats.bpmn.vocabulary import (
+from wakeful.formats.bpmn.vendors import (
     ACTIVITI_NAMESPACE,
-    BPMN,
     DROOLS,
     FLOWABLE_NAMESPACE,
-    NODES,
     OPERATON_NAMESPACE,
     SPIFF,
     VENDORS,
     WAKEFUL,
     ZEEBE,
-    attribute,
-    id_of,
-    label_of,
-    parts,
-    reference,
 )
+from wakeful.formats.bpmn.vocabulary import BPMN, NODES, parts, reference
 from wakeful.formats.findings import Report, line_of, refuse
 from wakeful.formats.limits import MAX_COPIED_BYTES, MEGABYTE
-from wakeful.formats.xml import Element, attributes_of, split_name, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, attributes_of, id_of, label_of, split_name, tag_of, text_of
 
 _OWNERS = frozenset({"process", "sequenceFlow", *NODES})
 _PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"

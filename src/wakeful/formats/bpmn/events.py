@@ -9,38 +9,14 @@ from wakeful.expressions import MISSING, Expression, as_text, evaluate, parse_cy
 from wakeful.expressions.time.cron import with_monday_first
 from wakeful.formats.bpmn.calls import read_transfers
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import (
-    feel,
-    feel_or_el,
-    feel_or_text,
-    handled,
-    has_el,
-    literal,
-    plain_value,
-    read_condition,
-    strict,
-)
+from wakeful.formats.bpmn.expressions import feel, feel_or_el, feel_or_text, has_el, literal, plain_value, strict
+from wakeful.formats.bpmn.languages import handled, read_condition
 from wakeful.formats.bpmn.services import read_service
 from wakeful.formats.bpmn.timers import read_timer
-from wakeful.formats.bpmn.vocabulary import (
-    ACTIVITIES,
-    EVENT_DEFINITIONS,
-    SPIFF,
-    WAKEFUL,
-    ZEEBE,
-    attribute,
-    extension,
-    extensions,
-    id_of,
-    is_event_scope,
-    is_true,
-    part,
-    parts,
-    reference,
-    setting,
-)
+from wakeful.formats.bpmn.vendors import SPIFF, WAKEFUL, ZEEBE, extension, extensions, setting
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, EVENT_DEFINITIONS, is_event_scope, part, parts, reference
 from wakeful.formats.findings import line_of
-from wakeful.formats.xml import Element, child, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, child, id_of, is_true, tag_of, text_of
 from wakeful.model import (
     Await,
     Behaviour,

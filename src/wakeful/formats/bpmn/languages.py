@@ -5,59 +5,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from wakeful.errors import ExpressionError
-from wakeful.expressions import Dialect, Expression, asked_names, compile_expression
+from wakeful.expressions import Dialect, Expression, asked_names
 from wakeful.formats import beans
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.vocabulary import attribute, setting
+from wakeful.formats.bpmn.expressions import feel, has_el, lenient, plain_value, problem_with, strict
+from wakeful.formats.bpmn.vendors import setting
 from wakeful.formats.findings import line_of
-from wakeful.formats.xml import Element, child, text_of
+from wakeful.formats.xml import Element, attribute, child, text_of
 from wakeful.model import Evaluate, Handle
 
 _EL_LANGUAGES = ("juel", "uel", "el")
-_EL_WORDS = frozenset("and or not eq ne lt gt le ge div mod empty void".split())  # noqa: SIM905
-_QUOTED = re.compile(r"""'([^'\\]*)'|"([^"\\]*)\"""")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?")
-
-NULL = Expression("${null}", Dialect.STRICT_EL)
-
-
-def strict(text: str) -> Expression:
-    return Expression(text, Dialect.STRICT_EL)
-
-
-def lenient(text: str) -> Expression:
-    return Expression(text, Dialect.EL)
-
-
-def literal(text: str) -> Expression:
-    return Expression(text, Dialect.TEXT)
-
-
-def feel(text: str) -> Expression:
-    return Expression(text.strip().removeprefix("=").strip(), Dialect.FEEL)
-
-
-def list_of(items: Iterable[Expression]) -> Expression:
-    return Expression("", Dialect.LIST, tuple(items))
-
-
-def feel_or_text(text: str) -> Expression:
-    """A value as Zeebe writes it."""
-    return feel(text) if text.startswith("=") else literal(text)
-
-
-def feel_or_el(text: str) -> Expression:
-    """A name, where the file may be for either Camunda."""
-    return feel(text) if text.startswith("=") else strict(text)
-
-
-def has_el(text: str) -> bool:
-    return "${" in text or "#{" in text
-
-
-def is_computed(text: str) -> bool:
-    return text.startswith("=") or has_el(text)
 
 
 def is_feel(language: str) -> bool:
@@ -66,25 +23,6 @@ def is_feel(language: str) -> bool:
 
 def is_el(language: str) -> bool:
     return language.lower() in _EL_LANGUAGES
-
-
-def problem_with(expression: Expression) -> str | None:
-    try:
-        compile_expression(expression)
-    except ExpressionError as error:
-        return str(error)
-    return None
-
-
-def variable_code(name: str) -> str:
-    """EL that reads a variable, whose name may be any text."""
-    if beans.is_variable(name) and name not in _EL_WORDS:
-        return name
-    return "execution.getVariable('{}')".format(re.sub(r"['\\]", r"\\\g<0>", name))
-
-
-def variable(name: str, dialect: Dialect = Dialect.EL) -> Expression:
-    return Expression(f"${{{variable_code(name)}}}", dialect)
 
 
 def source_of(script: Element) -> str:
@@ -99,17 +37,6 @@ def is_inline(script: Element) -> bool:
 
 def handled(document: Document, at: Element, role: str, source: str) -> Expression:
     return Expression(document.name_code(at, role), Dialect.HANDLER, source=source)
-
-
-def plain_value(text: str) -> Expression | None:
-    """A quoted text, a number or a variable, which read alike in every language."""
-    if quoted := _QUOTED.fullmatch(text):
-        return literal(quoted[1] or quoted[2] or "")
-    if _NUMBER.fullmatch(text) or text.lower() in ("true", "false"):
-        return strict(f"${{{text.lower()}}}")
-    if text in ("None", "null"):
-        return NULL
-    return variable(text, Dialect.STRICT_EL) if beans.is_variable(text) else None
 
 
 def stated_language(element: Element) -> str:

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from wakeful.expressions import Expression
 from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.expressions import is_computed
 from wakeful.formats.bpmn.languages import (
     Code,
     bound_script,
-    is_computed,
     is_inline,
     read_delegate,
     read_expression,
@@ -18,21 +18,10 @@ from wakeful.formats.bpmn.languages import (
     source_of,
 )
 from wakeful.formats.bpmn.timers import read_timer
-from wakeful.formats.bpmn.vocabulary import (
-    ACTIVITIES,
-    CAMUNDA,
-    DROOLS,
-    LOOPS,
-    SPIFF,
-    ZEEBE,
-    attribute,
-    extensions,
-    is_true,
-    part,
-    setting,
-)
+from wakeful.formats.bpmn.vendors import CAMUNDA, DROOLS, SPIFF, ZEEBE, extensions, setting
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, LOOPS, part
 from wakeful.formats.findings import line_of
-from wakeful.formats.xml import Element, child, children, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, child, children, is_true, tag_of, text_of
 from wakeful.model import AnyAction, Event, Handle, Listener, Loop, Timer
 
 _OF_A_PROCESS = {"start": Event.PROCESS_START, "end": Event.PROCESS_END}

@@ -7,19 +7,11 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.bpmn.data import ends_of, item_name, name_of
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import feel, has_el, read_condition, read_value, strict, variable
-from wakeful.formats.bpmn.vocabulary import (
-    LOOPS,
-    ZEEBE,
-    attribute,
-    extension,
-    is_event_scope,
-    is_true,
-    part,
-    parts,
-    setting,
-)
-from wakeful.formats.xml import Element, attributes_of, tag_of, text_of
+from wakeful.formats.bpmn.expressions import feel, has_el, strict, variable
+from wakeful.formats.bpmn.languages import read_condition, read_value
+from wakeful.formats.bpmn.vendors import ZEEBE, extension, setting
+from wakeful.formats.bpmn.vocabulary import LOOPS, is_event_scope, part, parts
+from wakeful.formats.xml import Element, attribute, attributes_of, is_true, tag_of, text_of
 from wakeful.model import Loop
 
 _PATH = re.compile(r"([^\W\d]\w*)(?:\.\w+)*")

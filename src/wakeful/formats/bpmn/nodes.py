@@ -16,10 +16,11 @@ from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.loops import read_loop
 from wakeful.formats.bpmn.services import read_service
 from wakeful.formats.bpmn.user_tasks import read_user_task
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, DROOLS, TASKS, id_of, is_true, label_of, parts, setting
+from wakeful.formats.bpmn.vendors import DROOLS, setting
+from wakeful.formats.bpmn.vocabulary import ACTIVITIES, TASKS, parts
 from wakeful.formats.bpmn.wiring import Wiring
 from wakeful.formats.findings import line_of
-from wakeful.formats.xml import Element, tag_of
+from wakeful.formats.xml import Element, id_of, is_true, label_of, tag_of
 from wakeful.model import Await, Invoke, Node, Pass, Request, Routing, Synchronize
 
 _NEEDS = {

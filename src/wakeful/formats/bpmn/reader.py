@@ -10,30 +10,16 @@ from wakeful.errors import Finding, has_errors
 from wakeful.formats.bpmn.data import read_data_objects, read_parameters
 from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.events import read_catch_event
-from wakeful.formats.bpmn.languages import NULL, is_computed
+from wakeful.formats.bpmn.expressions import NULL, is_computed
+from wakeful.formats.bpmn.extensions import inspect
 from wakeful.formats.bpmn.listeners import read_listeners
 from wakeful.formats.bpmn.nodes import read_node
-from wakeful.formats.bpmn.unsupported import inspect
-from wakeful.formats.bpmn.vocabulary import (
-    BPMN,
-    CONTAINERS,
-    NODES,
-    WAKEFUL,
-    ZEEBE,
-    attribute,
-    extension,
-    has_part,
-    id_of,
-    is_event_scope,
-    is_true,
-    label_of,
-    parts,
-    setting,
-)
+from wakeful.formats.bpmn.vendors import WAKEFUL, ZEEBE, extension, setting
+from wakeful.formats.bpmn.vocabulary import BPMN, CONTAINERS, NODES, has_part, is_event_scope, parts
 from wakeful.formats.bpmn.wiring import Wiring, read_flows
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.limits import MAX_NODES
-from wakeful.formats.xml import Element, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, id_of, is_true, label_of, tag_of, text_of
 from wakeful.model import Assign, Catch, CatchEvent, Compensate, Flow, Model, Node, Pass, Scope, Start, Timer, Trigger
 
 

@@ -7,37 +7,20 @@ from msgspec.structs import replace
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.bpmn.data import read_input_output
 from wakeful.formats.bpmn.document import Document
+from wakeful.formats.bpmn.expressions import feel_or_el, is_computed, list_of, literal, plain_value, strict, variable
 from wakeful.formats.bpmn.languages import (
     Code,
     bound_script,
-    feel_or_el,
     handled,
-    is_computed,
-    list_of,
-    literal,
-    plain_value,
     read_delegate,
     read_expression,
     read_fields,
     read_inline_script,
     source_of,
-    strict,
-    variable,
 )
-from wakeful.formats.bpmn.vocabulary import (
-    CAMUNDA,
-    DROOLS,
-    SPIFF,
-    ZEEBE,
-    attribute,
-    extension,
-    extensions,
-    id_of,
-    is_true,
-    part,
-    setting,
-)
-from wakeful.formats.xml import Element, child, children, tag_of, text_of
+from wakeful.formats.bpmn.vendors import CAMUNDA, DROOLS, SPIFF, ZEEBE, extension, extensions, setting
+from wakeful.formats.bpmn.vocabulary import part
+from wakeful.formats.xml import Element, attribute, child, children, id_of, is_true, tag_of, text_of
 from wakeful.model import MAIL, Act, Assign, ErrorRule, Evaluate, Handle, Invoke, Node, Pass, Request
 
 _EXTERNAL_TYPES = ("external", "external-worker")

@@ -7,18 +7,10 @@ from wakeful.errors import ExpressionError
 from wakeful.expressions import Expression, is_literal, parse_cycle, parse_duration, parse_moment
 from wakeful.expressions.time.cron import first_weekdays, with_monday_first
 from wakeful.formats.bpmn.document import Document, Target
-from wakeful.formats.bpmn.languages import (
-    evaluable,
-    feel,
-    handled,
-    has_el,
-    is_inline,
-    plain_value,
-    source_of,
-    stated_language,
-    strict,
-)
-from wakeful.formats.bpmn.vocabulary import parts, setting
+from wakeful.formats.bpmn.expressions import feel, has_el, plain_value, strict
+from wakeful.formats.bpmn.languages import evaluable, handled, is_inline, source_of, stated_language
+from wakeful.formats.bpmn.vendors import setting
+from wakeful.formats.bpmn.vocabulary import parts
 from wakeful.formats.findings import line_of
 from wakeful.formats.xml import Element, tag_of, text_of
 from wakeful.model import Timer

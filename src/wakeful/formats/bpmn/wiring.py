@@ -8,25 +8,20 @@ from wakeful.formats.bpmn.document import Document, Target
 from wakeful.formats.bpmn.events import read_catch_event, read_definition
 from wakeful.formats.bpmn.languages import read_condition
 from wakeful.formats.bpmn.listeners import read_flow_actions
+from wakeful.formats.bpmn.vendors import DROOLS, setting
 from wakeful.formats.bpmn.vocabulary import (
     ACTIVITIES,
     CONTAINERS,
-    DROOLS,
     EVENTS,
     GATEWAYS,
     NODES,
-    attribute,
-    id_of,
     is_event_scope,
-    is_true,
-    label_of,
     part,
     parts,
     reference,
-    setting,
 )
 from wakeful.formats.findings import line_of
-from wakeful.formats.xml import Element, tag_of
+from wakeful.formats.xml import Element, attribute, id_of, is_true, label_of, tag_of
 from wakeful.model import CatchEvent, Flow
 
 _ESCALATING = (*CONTAINERS, "callActivity", "userTask")
