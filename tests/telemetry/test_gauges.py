@@ -10,7 +10,6 @@ from support import calling, internals, only_on
 from telemetry.support import read_metrics
 
 from wakeful import Engine, Process
-from wakeful.server.monitoring import stored
 from wakeful.server.monitoring.metrics import new_metrics
 from wakeful.server.serving import listen
 from wakeful.store.queries import incidents, work
@@ -29,7 +28,7 @@ def test_counts_and_labels_stop_at_their_limits(engine, monkeypatch):
     monkeypatch.setattr(work, "MAX_COUNTED", 5)
     monkeypatch.setattr(incidents, "MAX_COUNTED_INCIDENTS", 5)
     monkeypatch.setattr(work, "MAX_MEASURED_QUEUES", 2)
-    monkeypatch.setattr(stored, "MAX_CAUSES", 1)
+    monkeypatch.setattr("wakeful.server.monitoring.metrics.MAX_CAUSES", 1)
     metrics = scrape(engine)
     assert metrics["backlog"] == {("service:a",): 5, ("service:b",): 5, ("step",): 0}
     assert {code: count for (_, code, _), count in metrics["incidents"].items()} == {"A": 3, "": 2}

@@ -11,7 +11,6 @@ from wakeful.server import monitoring
 from wakeful.server.api import (
     access,
     definitions,
-    doctor,
     instances,
     jobs,
     messages,
@@ -20,7 +19,7 @@ from wakeful.server.api import (
     replies,
     schedules,
     services,
-    statistics,
+    status,
     tasks,
 )
 from wakeful.server.api.openapi import document_of
@@ -48,8 +47,8 @@ def document() -> dict[str, Any]:
 router = AuthRouter()
 for _part in (
     definitions, instances, replies, messages, tasks, recovery, repairs,
-    services, doctor, schedules, jobs, access, statistics,
+    services, schedules, jobs, access, status,
 ):  # fmt: skip
     router.include_router(_part.router)
-for _router in (replies.callback_router, recovery.incident_router, _own, instances.other_paths):
+for _router in (replies.callback_router, recovery.incident_router, status.watchdog_router, _own, instances.other_paths):
     router.include_router(_router)

@@ -1,7 +1,8 @@
-"""Definitions: their counts and diagrams, deploying and starting."""
+"""The overview, and the definitions: their counts and diagrams, deploying and starting."""
 
+from datetime import timedelta
 from secrets import token_hex
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import File, Response, UploadFile
 from markupsafe import Markup
@@ -9,7 +10,8 @@ from markupsafe import Markup
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument
 from wakeful.formats import Upload
-from wakeful.reserved_names import is_users
+from wakeful.recovery.watchdog.findings import ProblemKind
+from wakeful.reserved_names import JOB, OVERLAP, is_users
 from wakeful.server.auth import AuthRouter
 from wakeful.server.console.fields import Number, Text, variables_of
 from wakeful.server.console.rendering import done, link, render
@@ -85,3 +87,37 @@ def deploy(request: AppRequest, files: Annotated[list[UploadFile], File()]) -> R
     notice = f"Deployed {counted(added, 'new version')}." if added else "This content was deployed already."
     notice += f" `wakeful check` shows its {counted(warnings, 'warning')}." if warnings else ""
     return done(request, notice, "/process", name=deployed[0].name, version=deployed[0].version)
+
+
+SPANS = {"15m": timedelta(minutes=15), "1h": timedelta(hours=1), "6h": timedelta(hours=6), "24h": timedelta(days=1)}
+BARS = 60
+MAX_CAUSES, MAX_ALERTS, MAX_PROCESSES = 5, 10, 8
+MAX_CAUSES_READ = 20
+_SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.HELD, ProblemKind.REPAIRED)
+"""The page has these from their source, so their alerts would only repeat it."""
+
+
+@router.get("/", Role.VIEWER)
+def overview(request: AppRequest, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
+    engine = request.engine
+    processes = engine.monitor.processes()
+    busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
+    # A resumed run that waits for its turn needs no attention. If it is overdue, there is an alert.
+    causes = [each for each in engine.causes(MAX_CAUSES_READ) if each.service != OVERLAP or each.needing_person]
+    return render(
+        request,
+        "overview.html",
+        causes=causes[:MAX_CAUSES],
+        has_more_causes=len(causes) > MAX_CAUSES,
+        holds=engine.holds(),
+        alerts=[alert for alert in engine.monitor.open_alerts() if alert.kind not in _SHOWN_ELSEWHERE][:MAX_ALERTS],
+        is_watched=engine.settings.watchdog.enabled,
+        workers=engine.monitor.count_engines(),
+        running=sum(row.running for row in processes),
+        failed=sum(row.failed for row in processes),
+        processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MAX_PROCESSES],
+        activity=engine.activity(SPANS[span], SPANS[span] / BARS),
+        span=span,
+        spans=SPANS,
+        step=SPANS[span] / BARS,
+    )

@@ -5,7 +5,9 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cache, partial
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
@@ -17,7 +19,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from wakeful.access import Role
-from wakeful.server.console.assets import fingerprint
+from wakeful.server.auth import AuthRouter
+from wakeful.server.errors import HttpError
 from wakeful.server.logins import COOKIE, csrf_token
 from wakeful.server.request import AppRequest
 from wakeful.telemetry.redaction import hidden
@@ -168,3 +171,29 @@ def cookie_scope(request: AppRequest) -> Mapping[str, Any]:
         "samesite": "lax",
         "secure": request.url.scheme == "https",
     }
+
+
+router = AuthRouter()
+
+_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+@cache
+def _contents() -> dict[str, bytes]:
+    found = [*(files("wakeful.server.console") / "static").iterdir(), files("wakeful.diagrams") / "diagram.css"]
+    return {file.name: file.read_bytes() for file in found}
+
+
+@cache
+def fingerprint(name: str) -> str:
+    """It is a part of the address, so that a browser may keep the file for good."""
+    return sha256(_contents()[name]).hexdigest()[:10]
+
+
+@router.get("/static/{name}", None)
+async def asset(name: str) -> Response:
+    """The login page needs these files, and they hold no data."""
+    if name not in _contents():
+        raise HttpError(404, "not-found", "there is no such file")
+    headers = {"Cache-Control": "public, max-age=31536000, immutable"}
+    return Response(_contents()[name], media_type=_TYPES[name.rpartition(".")[2]], headers=headers)
