@@ -6,8 +6,7 @@ from math import ceil, floor
 from typing import NamedTuple
 
 from wakeful.diagrams.scene import BACKDROPS, POINTED, ROUND, Box, Edge, Point, Scene, Shape, around
-from wakeful.diagrams.shapes import body, line
-from wakeful.diagrams.svg_writer import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, escape, lettered, tag, title
+from wakeful.diagrams.shapes import FAINT, INK, PAPER, SUNKEN, TINTS, Tint, body, escape, lettered, line, tag, title
 from wakeful.diagrams.trail import Trail
 
 _HEIGHT = 20

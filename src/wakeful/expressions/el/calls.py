@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import spend_on
+from wakeful.expressions.el import java
 from wakeful.expressions.el.members import got, is_getter, no_member
 from wakeful.expressions.expression import MISSING, Compiled, Evaluator, Resolver, ask, is_bound
-from wakeful.expressions.java import tables
 from wakeful.expressions.quoting import describe
 
 _COUNTS = ("no arguments", "one argument", "two arguments", "three arguments", "four arguments")
@@ -22,11 +22,11 @@ class Route(NamedTuple):
 
 
 def takes_a_variables_name(function_name: str) -> bool:
-    return function_name.startswith(tables.VARIABLE_PREFIXES) and function_name in tables.FUNCTIONS
+    return function_name.startswith(java.VARIABLE_PREFIXES) and function_name in java.FUNCTIONS
 
 
 def function(name: str, arguments: list[Evaluator]) -> Compiled:
-    known = tables.FUNCTIONS.get(name)
+    known = java.FUNCTIONS.get(name)
     if not known or len(arguments) not in known.counts:
         return _asking(name, arguments)
     return Compiled(lambda resolve: known.apply(resolve, *_values(arguments, resolve)))
@@ -34,11 +34,11 @@ def function(name: str, arguments: list[Evaluator]) -> Compiled:
 
 def method(route: Route, owner: Evaluator, name: str, arguments: list[Evaluator], required: bool) -> Compiled:
     """If it is `required`, a method of null and a getter with no key are errors."""
-    of_engine = bool(route.names) and route.names[0] in tables.ENGINE_OBJECTS
-    if of_engine and name in tables.VARIABLE_METHODS and len(arguments) == 1:
-        return Compiled(lambda resolve: tables.VARIABLE_METHODS[name](resolve, arguments[0](resolve)))
+    of_engine = bool(route.names) and route.names[0] in java.ENGINE_OBJECTS
+    if of_engine and name in java.VARIABLE_METHODS and len(arguments) == 1:
+        return Compiled(lambda resolve: java.VARIABLE_METHODS[name](resolve, arguments[0](resolve)))
     handler = ".".join((*route.names, name))
-    forms = [form for form in tables.METHODS.get(name, ()) if len(arguments) in form.counts]
+    forms = [form for form in java.METHODS.get(name, ()) if len(arguments) in form.counts]
     getter = not arguments and is_getter(name)
     if forms or getter:
         call = _Call(route.names[0] if route.plain else None, owner, name, arguments, forms, getter, handler, required)
@@ -47,9 +47,9 @@ def method(route: Route, owner: Evaluator, name: str, arguments: list[Evaluator]
         return _asking(handler, arguments)
     if route.names:
         return _asking(handler, [owner, *arguments])
-    if name not in tables.METHODS:
+    if name not in java.METHODS:
         raise ExpressionError(f"there is no method {name}()")
-    counts = sorted({count for form in tables.METHODS[name] for count in form.counts})
+    counts = sorted({count for form in java.METHODS[name] for count in form.counts})
     raise ExpressionError(f"{name}() takes {' or '.join(_COUNTS[count] for count in counts)}")
 
 
@@ -82,7 +82,7 @@ class _Call(NamedTuple):
     owner: Evaluator
     name: str
     arguments: list[Evaluator]
-    forms: list[tables.Method]
+    forms: list[java.Method]
     getter: bool
     handler: str
     required: bool
@@ -107,13 +107,13 @@ class _Call(NamedTuple):
                 return self._apply(form, value, resolve)
         if self.root is not None and is_bound(resolve, self.handler):
             return self._ask(resolve)
-        if reads_key and self.root not in tables.ENGINE_OBJECTS:
+        if reads_key and self.root not in java.ENGINE_OBJECTS:
             if self.required:
                 raise no_member(value, self.name)
             return None
         raise ExpressionError(f"{self.root if reads_key else describe(value)} has no method {self.name}()")
 
-    def _apply(self, form: tables.Method, value: Any, resolve: Resolver) -> Any:
+    def _apply(self, form: java.Method, value: Any, resolve: Resolver) -> Any:
         result = form.apply(value, *_values(self.arguments, resolve))
         if isinstance(result, str):
             spend_on(result)

@@ -10,13 +10,12 @@ from lark import ParseTree, Token
 from wakeful.errors import ExpressionError
 from wakeful.expressions.budget import budgeted
 from wakeful.expressions.expression import Compiled
-from wakeful.expressions.feel import calls, loops
-from wakeful.expressions.feel.arithmetic import calculate, negate
-from wakeful.expressions.feel.comparison import COMPARISONS, combine, passes
+from wakeful.expressions.feel import closures
+from wakeful.expressions.feel.closures import Scope, Term, member
 from wakeful.expressions.feel.kinds import UNBOUNDED, Kind, Range, kind_of
 from wakeful.expressions.feel.numbers import read_number
+from wakeful.expressions.feel.operators import COMPARISONS, calculate, combine, negate, passes
 from wakeful.expressions.feel.results import storable
-from wakeful.expressions.feel.scopes import Scope, Term, member
 from wakeful.expressions.feel.syntax import name_of, parse, refusal, string_of
 from wakeful.expressions.feel.temporal import read_temporal
 
@@ -86,7 +85,7 @@ class _Compiler:
             case "function":
                 parameters = tuple(map(name_of, parts[0].children))
                 with self._binding(parameters):
-                    return loops.function(parameters, self._body(parts[1]))
+                    return closures.function(parameters, self._body(parts[1]))
             case "instance":
                 if parts[1] not in _TYPES:
                     raise refusal(self._text, f"there is no type {parts[1]}", parts[1].start_pos)
@@ -107,10 +106,10 @@ class _Compiler:
         except (ValueError, OverflowError) as error:
             raise refusal(self._text, "this is no date, time or duration", token.start_pos) from error
 
-    def _body(self, tree: ParseTree) -> loops.Body:
+    def _body(self, tree: ParseTree) -> closures.Body:
         before = self._terms
         term = self.compile(tree)
-        return loops.Body(term, self._terms - before + 1)
+        return closures.Body(term, self._terms - before + 1)
 
     @contextmanager
     def _binding(self, names: Iterable[str]) -> Iterator[None]:
@@ -123,22 +122,22 @@ class _Compiler:
     def _filter(self, source: ParseTree, test: ParseTree) -> Term:
         items, body = self.compile(source), self._body(test)
         if test.data in ("call", "member_call"):
-            return loops.filtered(items, body, "first item")
-        return loops.filtered(items, body, "nowhere" if test.data in _TESTS else "outside")
+            return closures.filtered(items, body, "first item")
+        return closures.filtered(items, body, "nowhere" if test.data in _TESTS else "outside")
 
     def _loop(self, kind: str, iterators: Any, tree: ParseTree) -> Term:
         if len(iterators.children) > _MAX_DEPTH:
             raise refusal(self._text, f"a loop may have at most {_MAX_DEPTH} variables")
         iterations = [
-            loops.Iteration(name_of(name), self._body(source), self._body(end[0]) if end else None)
+            closures.Iteration(name_of(name), self._body(source), self._body(end[0]) if end else None)
             for name, source, *end in (iterator.children for iterator in iterators.children)
         ]
         partials = self._read["partial"]
         with self._binding(iteration.name for iteration in iterations):
             body = self._body(tree)
         if kind == "each":
-            return loops.each(iterations, body, uses_partial=self._read["partial"] > partials)
-        return loops.quantified(iterations, body, decisive=kind == "some")
+            return closures.each(iterations, body, uses_partial=self._read["partial"] > partials)
+        return closures.quantified(iterations, body, decisive=kind == "some")
 
     def _context(self, trees: list[Any]) -> Term:
         named = [(name_of(entry.children[0]), entry.children[1]) for entry in trees]
@@ -159,22 +158,22 @@ class _Compiler:
 
         return build
 
-    def _arguments(self, tree: Any) -> calls.Arguments:
+    def _arguments(self, tree: Any) -> closures.Arguments:
         names = tuple(name_of(part.children[0]) for part in tree.children if part.data == "named")
-        return calls.Arguments([self.compile(part.children[1] if names else part) for part in tree.children], names)
+        return closures.Arguments([self.compile(part.children[1] if names else part) for part in tree.children], names)
 
-    def _call(self, token: Token, arguments: calls.Arguments) -> Term:
+    def _call(self, token: Token, arguments: closures.Arguments) -> Term:
         name = name_of(token)
-        built_in = calls.built_in(name, arguments) if calls.is_built_in(name) else None
+        built_in = closures.built_in(name, arguments) if closures.is_built_in(name) else None
         if self._bound[name]:
-            otherwise = built_in if calls.is_built_in(name) else calls.handler(name, arguments)
-            return calls.defined(lambda scope: scope.look_up(name), arguments, otherwise)
+            otherwise = built_in if closures.is_built_in(name) else closures.handler(name, arguments)
+            return closures.defined(lambda scope: scope.look_up(name), arguments, otherwise)
         if built_in:
             return built_in
-        if calls.is_built_in(name):
-            raise refusal(self._text, f"{name} takes {calls.usage(name)}", token.start_pos)
+        if closures.is_built_in(name):
+            raise refusal(self._text, f"{name} takes {closures.usage(name)}", token.start_pos)
         self.asked[name] = None
-        return calls.handler(name, arguments)
+        return closures.handler(name, arguments)
 
     def _member_call(self, tree: Any, token: Token, given: ParseTree) -> Term:
         owner, path, arguments = self.compile(tree), [name_of(token)], self._arguments(given)
@@ -182,10 +181,10 @@ class _Compiler:
             tree, step = tree.children
             path.insert(0, name_of(step))
         if tree.data != "name" or self._bound[name_of(tree.children[0])]:
-            return calls.defined(lambda scope: member(owner(scope), path[-1]), arguments, None)
+            return closures.defined(lambda scope: member(owner(scope), path[-1]), arguments, None)
         name = ".".join([name_of(tree.children[0]), *path])
         self.asked[name] = None
-        return calls.handler(name, arguments)
+        return closures.handler(name, arguments)
 
 
 def _operation(kind: str, signs: list[str], terms: list[Term]) -> Term:

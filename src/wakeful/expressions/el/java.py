@@ -1,21 +1,23 @@
-"""The methods and functions that EL has built in, with those of Java's basic types and of variables.
-
-No method changes its owner.
-"""
+"""The Java methods and functions that models commonly call, done on plain values. No method changes its owner."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
 from wakeful.errors import ExpressionError
 from wakeful.expressions import patterns
-from wakeful.expressions.budget import spend, spend_on_text
-from wakeful.expressions.el.coercion import as_decimal, as_number, as_text
+from wakeful.expressions.budget import spend, spend_on, spend_on_text
+from wakeful.expressions.el.coercion import as_decimal, as_number, as_text, is_number
 from wakeful.expressions.el.members import LISTS, PROPERTIES, SIZED, is_empty, is_getter, member, property_of
 from wakeful.expressions.el.operators import equal, ordered, same
-from wakeful.expressions.expression import LOCAL, MISSING, Resolver, variable
+from wakeful.expressions.expression import LOCAL, MISSING, Resolver, current_time, variable
+from wakeful.expressions.quoting import describe
+from wakeful.expressions.time.durations import Duration
+from wakeful.expressions.time.instants import parse_moment
+from wakeful.json_values import read_json
 
 
 class Method(NamedTuple):
@@ -197,3 +199,157 @@ _flowable("lowerThan lessThan lt", (2,), partial(ordered, operator.lt))
 _flowable("lowerThanOrEquals lessThanOrEquals lte", (2,), partial(ordered, operator.le))
 _flowable("greaterThan gt", (2,), partial(ordered, operator.gt))
 _flowable("greaterThanOrEquals gte", (2,), partial(ordered, operator.ge))
+
+
+# The reading half of Camunda Spin's JSON. A node is simply a plain value.
+def _node(value: Any) -> Any:
+    if not isinstance(value, str | bytes):
+        return value
+    spend_on(value)
+    try:
+        return read_json(value)
+    except ValueError as error:
+        raise ExpressionError(f"{describe(value)} {error}") from error
+
+
+def _is_object(node: Any) -> bool:
+    return isinstance(node, Mapping)
+
+
+def _is_array(node: Any) -> bool:
+    return isinstance(node, LISTS)
+
+
+def _is_value(node: Any) -> bool:
+    return not (_is_object(node) or _is_array(node))
+
+
+def _container(value: Any) -> Any:
+    """A variable that Camunda typed as JSON may arrive here as its text."""
+    return _node(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else value
+
+
+def _has_prop(value: Any, name: Any) -> bool:
+    return _is_object(node := _container(value)) and as_text(name) in node
+
+
+def _prop(value: Any, name: Any) -> Any:
+    node = _container(value)
+    if not (_is_object(node) and as_text(name) in node):
+        raise ExpressionError(f"{describe(node)} has no property {describe(name)}")
+    return node[as_text(name)]
+
+
+def _checked(test: Callable[[Any], bool], what: str) -> Callable[[Any], Any]:
+    def read(node: Any) -> Any:
+        if not test(node):
+            raise ExpressionError(f"{describe(node)} is not {what}")
+        return node
+
+    return read
+
+
+FUNCTIONS["S"] = FUNCTIONS["JSON"] = Function((1,), lambda resolve, value: _node(value))
+
+methods((object,), 1, prop=_prop, hasProp=_has_prop, mapTo=lambda value, java_class: _container(value))
+methods(
+    (object,),
+    0,
+    elements=lambda value: _checked(_is_array, "a JSON array")(_container(value)),
+    fieldNames=lambda value: list(_checked(_is_object, "a JSON object")(_container(value))),
+    value=_checked(_is_value, "a single value"),
+    stringValue=_checked(lambda node: isinstance(node, str), "text"),
+    numberValue=_checked(is_number, "a number"),
+    boolValue=_checked(lambda node: isinstance(node, bool), "a boolean"),
+    isObject=_is_object,
+    isArray=_is_array,
+    isValue=_is_value,
+    isString=lambda node: isinstance(node, str),
+    isNumber=is_number,
+    isBoolean=lambda node: isinstance(node, bool),
+    isNull=lambda node: node is None,
+)
+
+
+# Camunda's now() and dateTime(), with what Joda-Time, java.time and Date commonly do. All of it is in UTC.
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {
+    "Years": Duration(months=12),
+    "Months": Duration(months=1),
+    "Weeks": Duration(delta=timedelta(weeks=1)),
+    "Days": Duration(delta=timedelta(days=1)),
+    "Hours": Duration(delta=timedelta(hours=1)),
+    "Minutes": Duration(delta=timedelta(minutes=1)),
+    "Seconds": Duration(delta=timedelta(seconds=1)),
+    "Millis": Duration(delta=timedelta(milliseconds=1)),
+}
+_FIELDS = {
+    "Year": "year",
+    "MonthOfYear": "month",
+    "DayOfMonth": "day",
+    "HourOfDay": "hour",
+    "MinuteOfHour": "minute",
+    "SecondOfMinute": "second",
+    "Hour": "hour",
+    "Minute": "minute",
+    "Second": "second",
+}
+
+
+def _of_moments(*counts: int, **by_name: Callable[..., Any]) -> None:
+    def on_date(apply: Callable[..., Any], owner: date, *arguments: Any) -> Any:
+        return apply(parse_moment(owner), *arguments)
+
+    methods((date,), *counts, **{name: partial(on_date, apply) for name, apply in by_name.items()})
+
+
+def _moved(unit: Duration, direction: int, moment: datetime, amount: Any) -> datetime:
+    count = direction * as_integer(amount)
+    return Duration(unit.months * count, unit.delta * count).after(moment)
+
+
+def _field(field: str, moment: datetime) -> int:
+    return int(getattr(moment, field))
+
+
+def _with_field(field: str, moment: datetime, value: Any) -> datetime:
+    changes: dict[str, Any] = {field: as_integer(value)}
+    if field in ("year", "month"):
+        # Joda keeps the day where it can, and otherwise takes the month's last.
+        target = moment.replace(day=1, **changes)
+        return Duration((target.year - moment.year) * 12 + target.month - moment.month).after(moment)
+    return moment.replace(**changes)
+
+
+def _with_time(moment: datetime, hour: Any = 0, minute: Any = 0, second: Any = 0, millis: Any = 0) -> datetime:
+    clock = time(as_integer(hour), as_integer(minute), as_integer(second), as_integer(millis) * 1000)
+    return datetime.combine(moment, clock, UTC)
+
+
+def _milliseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def _is_before(moment: datetime, other: Any) -> bool:
+    return moment < parse_moment(other)
+
+
+def _is_after(moment: datetime, other: Any) -> bool:
+    return moment > parse_moment(other)
+
+
+FUNCTIONS["now"] = FUNCTIONS["dateTime"] = Function((0,), current_time)
+
+for _name, _unit in _UNITS.items():
+    _of_moments(1, **{f"plus{_name}": partial(_moved, _unit, 1), f"minus{_name}": partial(_moved, _unit, -1)})
+for _name, _attribute in _FIELDS.items():
+    _of_moments(0, **{f"get{_name}": partial(_field, _attribute)})
+    _of_moments(1, **{f"with{_name}": partial(_with_field, _attribute)})
+_of_moments(0, toDate=parse_moment, toInstant=parse_moment, toDateTime=parse_moment, toLocalDate=datetime.date)
+_of_moments(0, getTime=_milliseconds, getMillis=_milliseconds, getDayOfWeek=datetime.isoweekday)
+_of_moments(0, getMonthValue=partial(_field, "month"), getDayOfYear=lambda moment: moment.timetuple().tm_yday)
+_of_moments(0, getWeekOfWeekyear=lambda moment: moment.isocalendar().week)
+_of_moments(0, withTimeAtStartOfDay=_with_time)
+_of_moments(1, before=_is_before, isBefore=_is_before, after=_is_after, isAfter=_is_after)
+_of_moments(1, compareTo=lambda moment, other: sign(moment, parse_moment(other)))
+_of_moments(4, withTime=_with_time)
