@@ -5,33 +5,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from math import dist
 
-from wakeful.diagrams.notation import Notation
-from wakeful.diagrams.scene import (
-    BAND,
-    POINTED,
-    ROUND,
-    Box,
-    Edge,
-    Label,
-    Line,
-    Look,
-    Move,
-    Point,
-    Scene,
-    Shape,
-    Tail,
-    around,
-    moves_of,
-    title_of,
-)
+from wakeful.diagrams.notation import Notation, line_of, tail_of
+from wakeful.diagrams.scene import BAND, Box, Edge, Label, Look, Move, Point, Scene, Shape, around, moves_of, title_of
 from wakeful.diagrams.text import SMALL, centred, heading, label, widest_part, width_of
-from wakeful.formats.bpmn.vocabulary import ACTIVITIES, CONTAINERS, NODES, has_part, parts, reference
+from wakeful.formats.bpmn.vocabulary import CONTAINERS, NODES, parts, reference
 from wakeful.formats.xml import Element, attribute, child, children, id_of, is_true, tag_of
 from wakeful.model import Model, Scope
 
 _FARTHEST = 10_000_000
 _SMALLEST = 8
 _ROOM, _ROOM_PER_SHAPE = 5_000, 500
+_DEPTHS = {"pool": 0, "lane": 1, "frame": 2, "group": 3}
 
 
 @dataclass(slots=True)
@@ -48,7 +32,7 @@ class Plane:
         label = child(self.drawn[id], "BPMNLabel") if id in self.drawn else None
         box = None if label is None else _bounds(label)
         # Some tools write zeros for a label that was never placed.
-        return box if box and (box.x or box.y) and _lies_in(box, self.reach) else None
+        return box if box and (box.x or box.y) and self.reach.encloses(box) else None
 
     def waypoints(self, id: str) -> list[Point]:
         written = (
@@ -57,17 +41,13 @@ class Plane:
         points = [(each[0], each[1]) for each in written if each]
         return points if len(points) == len(written) and all(map(self.reach.holds, points)) else []
 
-    def is_upright(self, id: str) -> bool:
-        box = self.boxes[id]
-        return not is_true(self.drawn[id].get("isHorizontal"), default=box.width >= box.height)
 
-
-def find_plane(root: Element, model: Model) -> Plane | None:
-    """The first that shows every node of the model in a place that makes sense."""
-    for diagram in children(root, "BPMNDiagram"):
+def drawn_scene(notation: Notation, model: Model) -> Scene | None:
+    """From the first plane that shows every node of the model in a place that makes sense."""
+    for diagram in children(notation.root, "BPMNDiagram"):
         for element in children(diagram, "BPMNPlane"):
             if plane := _read(element, model):
-                return plane
+                return _Reader(notation, plane, model).scene()
     return None
 
 
@@ -87,15 +67,15 @@ def _read(element: Element, model: Model) -> Plane | None:
     if is_piled or has_strays or max(extent.width, extent.height) > room:
         return None
     reach = extent.grown(room)
-    return Plane(drawn, {id: box for id, box in boxes.items() if _lies_in(box, reach)}, hidden, reach)
+    return Plane(drawn, {id: box for id, box in boxes.items() if reach.encloses(box)}, hidden, reach)
 
 
 def _hidden(model: Model, drawn: dict[str, Element], boxes: dict[str, Box]) -> dict[str, str]:
     """Tools disagree on `isExpanded`, so what counts is whether the content is drawn inside."""
-    inside: dict[str | None, list[Box]] = {}
+    inside: dict[str | None, list[Box]] = defaultdict(list)
     for node in model.nodes:
         if node.id in boxes:
-            inside.setdefault(node.parent, []).append(boxes[node.id])
+            inside[node.parent].append(boxes[node.id])
     collapsed = set()
     hidden: dict[str, str] = {}
     for node in model.nodes:
@@ -103,15 +83,11 @@ def _hidden(model: Model, drawn: dict[str, Element], boxes: dict[str, Box]) -> d
             assert node.parent
             hidden[node.id] = hidden.get(node.parent, node.parent)
         elif isinstance(node.behaviour, Scope) and node.id in boxes:
-            content = inside.get(node.id, [])
-            fits = all(_lies_in(box, boxes[node.id].grown(20)) for box in content)
+            content = inside[node.id]
+            fits = all(boxes[node.id].grown(20).encloses(box) for box in content)
             if not content or not (fits or is_true(drawn[node.id].get("isExpanded"))):
                 collapsed.add(node.id)
     return hidden
-
-
-def _lies_in(box: Box, outer: Box) -> bool:
-    return outer.holds((box.x, box.y)) and outer.holds((box.right, box.bottom))
 
 
 def _bounds(element: Element) -> Box | None:
@@ -126,21 +102,6 @@ def _numbers(element: Element | None, *names: str) -> list[float] | None:
         return None
     # NaN fails this test too.
     return numbers if all(abs(number) < _FARTHEST for number in numbers) else None
-
-
-_LINES: dict[str, Line] = {
-    "sequenceFlow": "flow",
-    "messageFlow": "message",
-    "association": "association",
-    "dataInputAssociation": "arrow",
-    "dataOutputAssociation": "arrow",
-}
-_DEPTHS = {"pool": 0, "lane": 1, "frame": 2, "group": 3}
-
-
-def drawn_scene(notation: Notation, model: Model) -> Scene | None:
-    plane = find_plane(notation.root, model)
-    return _Reader(notation, plane, model).scene() if plane else None
 
 
 class _Reader:
@@ -167,7 +128,7 @@ class _Reader:
         for id, element in shown.items():
             if id in self._plane.boxes and (look := self._notation.look(element, expanded=self._is_open(element))):
                 self._shapes[id] = self._shape(id, element, look)
-        edges = [edge for id, each in shown.items() if tag_of(each) in _LINES and (edge := self._edge(id, each))]
+        edges = [edge for id, each in shown.items() if (edge := self._edge(id, each))]
         # The larger lie behind, so a boundary event is on top of its host.
         order = sorted(self._shapes.values(), key=lambda s: (_DEPTHS.get(s.look.form, 4), -s.box.width * s.box.height))
         return Scene.of(order, edges)
@@ -222,7 +183,7 @@ class _Reader:
         box = self._plane.boxes[id]
         if tag_of(element) == "participant" and not attribute(element, "processRef"):
             return centred(text, box.grown(-4))
-        if self._plane.is_upright(id):
+        if not is_true(self._plane.drawn[id].get("isHorizontal"), default=box.width >= box.height):
             return centred(text, Box(box.x + 4, box.y, box.width - 8, BAND))
         made = centred(text, Box(0, 0, box.height - 8, BAND - 4))
         if made is None:
@@ -233,19 +194,20 @@ class _Reader:
         )
 
     def _edge(self, id: str, element: Element) -> Edge | None:
-        line, source, target = _LINES[tag_of(element)], reference(element, "sourceRef"), reference(element, "targetRef")
+        if (line := line_of(element)) is None:
+            return None
+        source, target = reference(element, "sourceRef"), reference(element, "targetRef")
         first, last, points = self._shapes.get(source), self._shapes.get(target), self._plane.waypoints(id)
         if len(set(points)) < 2:
             if not (first and last) or first is last or line != "flow":
                 return None
             points = [first.box.centre, last.box.centre]
-        points = clipped(clipped(points, first)[::-1], last)[::-1]
+        points = first.clipped(points) if first else points
+        points = last.clipped(points[::-1])[::-1] if last else points
         origin, name = self._notation.elements.get(source), self._notation.name(element)
         moves = frozenset([self._moves.get(id, (source, target))]) if line == "flow" else self._undoes(origin)
-        if line == "association" and attribute(element, "associationDirection") in ("One", "Both"):
-            line = "arrow"
         label = self._outside(id, name, _beside(points, name), above=True)
-        return Edge(line, tuple(points), name, label, _tail(element, origin), moves)
+        return Edge(line, tuple(points), name, label, tail_of(element, origin), moves)
 
 
 def _inside(text: str, box: Box, look: Look) -> Label | None:
@@ -263,40 +225,9 @@ def _is_own_link(element: Element, outer: Element) -> bool:
     return element.getparent() is outer and tag_of(element).endswith("putAssociation")
 
 
-def _tail(flow: Element, source: Element | None) -> Tail:
-    if source is None or tag_of(flow) != "sequenceFlow":
-        return ""
-    if attribute(source, "default") == id_of(flow):
-        return "default"
-    return "conditional" if tag_of(source) in ACTIVITIES and has_part(flow, "conditionExpression") else ""
-
-
 def _beside(points: list[Point], text: str) -> Point:
     """Over the middle of the longest stretch, or to its right if that is steep."""
     (x1, y1), (x2, y2) = max(pairwise(points), key=lambda ends: dist(*ends))
     if abs(x2 - x1) >= abs(y2 - y1):
         return (x1 + x2) / 2, (y1 + y2) / 2 - 3
     return (x1 + x2) / 2 + min(width_of(text[:50], SMALL), 92) / 2 + 6, (y1 + y2) / 2 + 7
-
-
-def clipped(points: list[Point], shape: Shape | None) -> list[Point]:
-    """Some tools start a line at the centre of its shape. This starts it at the outline."""
-    if shape is None or shape.look.form not in (*POINTED, "task", "call", "frame"):
-        return points
-    outside = next((n for n, point in enumerate(points) if _depth(point, shape) > 1), 0)
-    if not outside or _depth(points[0], shape) > 0.95:
-        return points
-    inner, outer = points[outside - 1], points[outside]
-    for _ in range(16):
-        middle = (inner[0] + outer[0]) / 2, (inner[1] + outer[1]) / 2
-        inner, outer = (inner, middle) if _depth(middle, shape) > 1 else (middle, outer)
-    return [inner, *points[outside:]]
-
-
-def _depth(point: Point, shape: Shape) -> float:
-    """0 at the centre of the shape, and 1 on its outline."""
-    (x, y), box = shape.box.centre, shape.box
-    across, down = 2 * abs(point[0] - x) / box.width, 2 * abs(point[1] - y) / box.height
-    if shape.look.form in ROUND:
-        return dist((0, 0), (across, down))
-    return across + down if shape.look.form == "gateway" else max(across, down)

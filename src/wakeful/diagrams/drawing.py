@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from wakeful.diagrams.bpmn_di import drawn_scene
 from wakeful.diagrams.from_model import Sketcher
-from wakeful.diagrams.layout import effort, lay_out
+from wakeful.diagrams.layout.nesting import effort, lay_out
 from wakeful.diagrams.notation import Notation
 from wakeful.diagrams.scene import Box, Look, Scene, Shape
 from wakeful.diagrams.svg import Mark, render
@@ -47,11 +47,7 @@ def _compose(model: Model, source: bytes) -> Scene:
     if notation and (scene := drawn_scene(notation, model)):
         return scene
     plan = Sketcher(model, notation, built=not source).sketch()
-    if effort(plan) > MAX_FLOWS:
-        return _notice(f"This process has too many flows to lay out. The limit is {MAX_FLOWS:,}.")
-    return lay_out(plan)
-
-
-def _notice(text: str) -> Scene:
-    box = Box(0, 0, 280, 48)
-    return Scene.of([Shape(None, Look("note", "note"), box, text, centred(text, box))], [])
+    if effort(plan) <= MAX_FLOWS:
+        return lay_out(plan)
+    notice, box = f"This process has too many flows to lay out. The limit is {MAX_FLOWS:,}.", Box(0, 0, 280, 48)
+    return Scene.of([Shape(None, Look("note", "note"), box, notice, centred(notice, box))], [])

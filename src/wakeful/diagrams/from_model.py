@@ -69,7 +69,9 @@ class Sketcher:
                 continue
             figure = self._figures[target.id]
             figure.text = target.name or _catch_event_text(catch_event)
-            figure.look = figure.look if self._notation else _catch_event_look(catch_event)
+            if not self._notation:
+                icon = _icon_of(catch_event)
+                figure.look = Look("event", icon, icon, dashed=not catch_event.interrupting)
             figure.title = title_of(figure.text, figure.look, target.id)
             if node.behaviour != m.Await(kind="event"):
                 figure.host = self._figures[node.id]
@@ -210,10 +212,6 @@ def _icon_of(catch_event: m.CatchEvent) -> str:
     if isinstance(catch_event, m.Timer):
         return "timer"
     return _TRIGGERS[catch_event.kind] if isinstance(catch_event, m.Trigger) else catch_event.kind
-
-
-def _catch_event_look(catch_event: m.CatchEvent) -> Look:
-    return Look("event", _icon_of(catch_event), _icon_of(catch_event), dashed=not catch_event.interrupting)
 
 
 def _catch_event_text(catch_event: m.CatchEvent) -> str:

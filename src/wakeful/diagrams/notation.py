@@ -2,8 +2,9 @@
 
 import re
 
-from wakeful.diagrams.scene import Form, Look
+from wakeful.diagrams.scene import Form, Line, Look, Tail
 from wakeful.formats.bpmn.vocabulary import (
+    ACTIVITIES,
     BPMN,
     CONTAINERS,
     EVENT_DEFINITIONS,
@@ -16,7 +17,7 @@ from wakeful.formats.bpmn.vocabulary import (
     parts,
     reference,
 )
-from wakeful.formats.xml import Element, id_of, is_true, label_of, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, id_of, is_true, label_of, tag_of, text_of
 
 _OTHERS: dict[str, tuple[Form, str]] = {
     "participant": ("pool", "pool"),
@@ -29,6 +30,13 @@ _OTHERS: dict[str, tuple[Form, str]] = {
     "dataOutput": ("data", "data output"),
     "dataStore": ("store", "data store"),
     "dataStoreReference": ("store", "data store"),
+}
+_LINES: dict[str, Line] = {
+    "sequenceFlow": "flow",
+    "messageFlow": "message",
+    "association": "association",
+    "dataInputAssociation": "arrow",
+    "dataOutputAssociation": "arrow",
 }
 _EVENT_FORMS: dict[str, Form] = {"startEvent": "start", "endEvent": "end"}
 
@@ -79,6 +87,19 @@ class Notation:
             throws=tag in ("endEvent", "intermediateThrowEvent"),
             dashed=not interrupts and icon not in ("error", "compensate", "cancel"),
         )
+
+
+def line_of(element: Element) -> Line | None:
+    line = _LINES.get(tag_of(element))
+    return "arrow" if line == "association" and attribute(element, "associationDirection") in ("One", "Both") else line
+
+
+def tail_of(flow: Element, source: Element | None) -> Tail:
+    if source is None or tag_of(flow) != "sequenceFlow":
+        return ""
+    if attribute(source, "default") == id_of(flow):
+        return "default"
+    return "conditional" if tag_of(source) in ACTIVITIES and has_part(flow, "conditionExpression") else ""
 
 
 def _container(element: Element, expanded: bool) -> Look:

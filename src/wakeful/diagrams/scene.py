@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import dist
 from typing import Literal, NamedTuple
 
 from wakeful.model import Node
@@ -46,6 +47,9 @@ class Box(NamedTuple):
 
     def holds(self, point: Point) -> bool:
         return self.x <= point[0] <= self.right and self.y <= point[1] <= self.bottom
+
+    def encloses(self, box: "Box") -> bool:
+        return self.holds((box.x, box.y)) and self.holds((box.right, box.bottom))
 
     def grown(self, by: float) -> "Box":
         return Box(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
@@ -94,6 +98,27 @@ class Shape:
     """The nodes inside a collapsed sub-process."""
     moves: frozenset[Move] = frozenset()
     """Where it is no node of the model, it lies on an instance's path if one of these does."""
+
+    def clipped(self, points: list[Point]) -> list[Point]:
+        """Some tools start a line at the centre of its shape. This starts it at the outline."""
+        if self.look.form not in (*POINTED, "task", "call", "frame"):
+            return points
+        outside = next((n for n, point in enumerate(points) if self._depth(point) > 1), 0)
+        if not outside or self._depth(points[0]) > 0.95:
+            return points
+        inner, outer = points[outside - 1], points[outside]
+        for _ in range(16):
+            middle = (inner[0] + outer[0]) / 2, (inner[1] + outer[1]) / 2
+            inner, outer = (inner, middle) if self._depth(middle) > 1 else (middle, outer)
+        return [inner, *points[outside:]]
+
+    def _depth(self, point: Point) -> float:
+        """0 at the centre of the shape, and 1 on its outline."""
+        (x, y), box = self.box.centre, self.box
+        across, down = 2 * abs(point[0] - x) / box.width, 2 * abs(point[1] - y) / box.height
+        if self.look.form in ROUND:
+            return dist((0, 0), (across, down))
+        return across + down if self.look.form == "gateway" else max(across, down)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,3 @@
 Each scope is a grid. `ranks` gives every block a column and a row, `grid` finds each line a way through free cells,
 and `spacing` turns cells into coordinates. `nesting` does that from the innermost scope outwards.
 """
-
-from wakeful.diagrams.layout.nesting import effort, lay_out
-
-__all__ = ["effort", "lay_out"]
