@@ -55,7 +55,8 @@ def holds(expression: Expression, resolve: Resolver) -> bool:
         return as_boolean(value)
     if expression.dialect == Dialect.TEXT and value.strip().lower() in ("true", "false"):
         return as_boolean(value.strip())
-    raise ExpressionError(f"the condition {_title(expression)} gives {describe(value)}, not a boolean")
+    title = quote(expression.text or expression.dialect.value)
+    raise ExpressionError(f"the condition {title} gives {describe(value)}, not a boolean")
 
 
 @lru_cache(maxsize=4096)
@@ -75,7 +76,7 @@ def _compiled(expression: Expression, depth: int = 0) -> Compiled:
             return Compiled(_handler(expression, values), tuple(dict.fromkeys((expression.text, *asked))))
         case Dialect.FEEL:
             # Imported late: it is slow to load, and only Camunda 8's models need it.
-            from wakeful.expressions.feel import compile_feel
+            from wakeful.expressions.feel.compiler import compile_feel
 
             code = compile_feel(expression.text)
         case _:
@@ -123,7 +124,3 @@ def _quoting_errors(expression: Expression, whole: Evaluator) -> Evaluator:
         raise raised
 
     return evaluator
-
-
-def _title(expression: Expression) -> str:
-    return quote(expression.text or expression.dialect.value)

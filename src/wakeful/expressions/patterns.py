@@ -24,7 +24,7 @@ _ASCII = {r"\d": "0-9", r"\w": "a-z_A-Z0-9", r"\D": r"\P{posix_digit}", r"\W": r
 _REFERENCE = re.compile(r"\\(.)|\$([0-9])|\$\{(\w+)\}", re.DOTALL)
 
 
-def matches(text: str, pattern: str, flags: str = "", *, whole: bool = False) -> bool:
+def matches(text: str, pattern: str, flags: str | None = None, *, whole: bool = False) -> bool:
     with _timed(pattern, flags) as (compiled, seconds):
         return bool((compiled.fullmatch if whole else compiled.search)(text, timeout=seconds))
 
@@ -43,7 +43,7 @@ def split(text: str, pattern: str) -> list[str]:
     return [*parts, text[position:]]
 
 
-def replace(text: str, pattern: str, replacement: str, flags: str = "", *, most: int | None = None) -> str:
+def replace(text: str, pattern: str, replacement: str, flags: str | None = None, *, most: int | None = None) -> str:
     """In the replacement, `$1` and `${name}` stand for groups."""
     parts, position, length = [], 0, len(text)
     for match in _found(text, pattern, flags)[:most]:
@@ -70,7 +70,7 @@ def _filled(replacement: str, match: "Match[str]") -> str:
     return _REFERENCE.sub(referred, replacement)
 
 
-def _found(text: str, pattern: str, flags: str = "") -> "list[Match[str]]":
+def _found(text: str, pattern: str, flags: str | None = None) -> "list[Match[str]]":
     found = []
     with _timed(pattern, flags) as (compiled, seconds):
         for match in compiled.finditer(text, timeout=seconds):
@@ -80,13 +80,13 @@ def _found(text: str, pattern: str, flags: str = "") -> "list[Match[str]]":
 
 
 @contextmanager
-def _timed(pattern: str, flags: str) -> Iterator[tuple["Pattern[str]", float]]:
+def _timed(pattern: str, flags: str | None) -> Iterator[tuple["Pattern[str]", float]]:
     left, began = budget.current.get(), monotonic()
     too_slow = f"matching {quote(pattern)} takes more than {budget.PATTERN_SECONDS:g} s"
     if left.pattern_seconds <= 0:
         raise ExpressionError(too_slow)
     try:
-        yield _compiled(pattern, flags), left.pattern_seconds
+        yield _compiled(pattern, flags or ""), left.pattern_seconds
     except (TimeoutError, MemoryError) as error:
         raise ExpressionError(too_slow) from error
     finally:

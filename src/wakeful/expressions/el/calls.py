@@ -104,7 +104,10 @@ class _Call(NamedTuple):
             return True if self.name == "isNull" else None
         for form in self.forms:
             if value is not None and isinstance(value, form.owners):
-                return self._apply(form, value, resolve)
+                result = form.apply(value, *_values(self.arguments, resolve))
+                if isinstance(result, str):
+                    spend_on(result)
+                return result
         if self.root is not None and is_bound(resolve, self.handler):
             return self._ask(resolve)
         if reads_key and self.root not in java.ENGINE_OBJECTS:
@@ -112,12 +115,6 @@ class _Call(NamedTuple):
                 raise no_member(value, self.name)
             return None
         raise ExpressionError(f"{self.root if reads_key else describe(value)} has no method {self.name}()")
-
-    def _apply(self, form: java.Method, value: Any, resolve: Resolver) -> Any:
-        result = form.apply(value, *_values(self.arguments, resolve))
-        if isinstance(result, str):
-            spend_on(result)
-        return result
 
     def _ask(self, resolve: Resolver) -> Any:
         return ask(resolve, self.handler, _values(self.arguments, resolve))

@@ -11,7 +11,7 @@ from wakeful.expressions.budget import budgeted
 from wakeful.expressions.el import calls, operators
 from wakeful.expressions.el.coercion import as_boolean, as_number
 from wakeful.expressions.el.members import is_empty, member, required_member
-from wakeful.expressions.el.operators import equal, ordered, unequal
+from wakeful.expressions.el.operators import equal, ordered
 from wakeful.expressions.el.syntax import Code, parse
 from wakeful.expressions.expression import MISSING, Compiled, Dialect, Evaluator, Resolver, asked_by, constant
 from wakeful.expressions.quoting import quote
@@ -29,7 +29,7 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
 }
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "equal": equal,
-    "unequal": unequal,
+    "unequal": lambda left, right: not equal(left, right),
     "less": partial(ordered, operator.lt),
     "greater": partial(ordered, operator.gt),
     "at_most": partial(ordered, operator.le),

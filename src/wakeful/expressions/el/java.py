@@ -308,10 +308,6 @@ def _moved(unit: Duration, direction: int, moment: datetime, amount: Any) -> dat
     return Duration(unit.months * count, unit.delta * count).after(moment)
 
 
-def _field(field: str, moment: datetime) -> int:
-    return int(getattr(moment, field))
-
-
 def _with_field(field: str, moment: datetime, value: Any) -> datetime:
     changes: dict[str, Any] = {field: as_integer(value)}
     if field in ("year", "month"):
@@ -343,11 +339,11 @@ FUNCTIONS["now"] = FUNCTIONS["dateTime"] = Function((0,), current_time)
 for _name, _unit in _UNITS.items():
     _of_moments(1, **{f"plus{_name}": partial(_moved, _unit, 1), f"minus{_name}": partial(_moved, _unit, -1)})
 for _name, _attribute in _FIELDS.items():
-    _of_moments(0, **{f"get{_name}": partial(_field, _attribute)})
+    _of_moments(0, **{f"get{_name}": operator.attrgetter(_attribute)})
     _of_moments(1, **{f"with{_name}": partial(_with_field, _attribute)})
 _of_moments(0, toDate=parse_moment, toInstant=parse_moment, toDateTime=parse_moment, toLocalDate=datetime.date)
 _of_moments(0, getTime=_milliseconds, getMillis=_milliseconds, getDayOfWeek=datetime.isoweekday)
-_of_moments(0, getMonthValue=partial(_field, "month"), getDayOfYear=lambda moment: moment.timetuple().tm_yday)
+_of_moments(0, getMonthValue=operator.attrgetter("month"), getDayOfYear=lambda moment: moment.timetuple().tm_yday)
 _of_moments(0, getWeekOfWeekyear=lambda moment: moment.isocalendar().week)
 _of_moments(0, withTimeAtStartOfDay=_with_time)
 _of_moments(1, before=_is_before, isBefore=_is_before, after=_is_after, isAfter=_is_after)

@@ -100,10 +100,6 @@ def equal(left: Any, right: Any) -> bool:
     return bool(first == second)
 
 
-def unequal(left: Any, right: Any) -> bool:
-    return not equal(left, right)
-
-
 def ordered(relation: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
     if left is None or right is None:
         # Null stands in no order to a value, but `null <= null` holds.

@@ -1,6 +1,7 @@
 """What compiled FEEL runs on: scopes, members, calls, and the forms that evaluate a part many times."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from wakeful.expressions.budget import spend
@@ -16,28 +17,24 @@ _ASKING_STEPS = 50
 _COPIES_PER_STEP = 100
 
 
+@dataclass(slots=True)
 class Scope:
-    __slots__ = ("_layers", "_variables", "resolve")
-
-    def __init__(
-        self, resolve: Resolver, layers: tuple[Mapping[str, Any], ...] = (), variables: dict[str, Any] | None = None
-    ) -> None:
-        self.resolve = resolve
-        self._layers = layers
-        # The resolver decodes a variable each time, which a loop should not pay for.
-        self._variables = {} if variables is None else variables
+    resolve: Resolver
+    layers: tuple[Mapping[str, Any], ...]
+    variables: dict[str, Any]
+    """Those read so far. The resolver decodes a variable each time, which a loop should not pay for."""
 
     def within(self, *layers: Mapping[str, Any]) -> "Scope":
-        return Scope(self.resolve, layers + self._layers, self._variables)
+        return Scope(self.resolve, layers + self.layers, self.variables)
 
     def look_up(self, name: str) -> Any:
-        for layer in self._layers:
+        for layer in self.layers:
             if name in layer:
                 return layer[name]
-        if name not in self._variables:
+        if name not in self.variables:
             value = variable(self.resolve, name)
-            self._variables[name] = None if value is MISSING else value
-        return self._variables[name]
+            self.variables[name] = None if value is MISSING else value
+        return self.variables[name]
 
 
 Term = Callable[[Scope], Any]
@@ -79,10 +76,10 @@ def is_built_in(name: str) -> bool:
 
 
 def built_in(name: str, arguments: Arguments) -> Term | None:
-    """None if no form of the function takes such arguments."""
+    """None if there is no such function, or no form of it takes such arguments."""
     if name in _CLOCKS:
         return None if arguments.terms else _CLOCKS[name]
-    forms = [form for form in BUILT_IN[name] if form.fits(len(arguments.terms), arguments.names)]
+    forms = [form for form in BUILT_IN.get(name, ()) if form.fits(len(arguments.terms), arguments.names)]
 
     def call(scope: Scope) -> Any:
         values = arguments.values(scope)

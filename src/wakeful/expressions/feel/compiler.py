@@ -14,7 +14,7 @@ from wakeful.expressions.feel import closures
 from wakeful.expressions.feel.closures import Scope, Term, member
 from wakeful.expressions.feel.kinds import UNBOUNDED, Kind, Range, kind_of
 from wakeful.expressions.feel.numbers import read_number
-from wakeful.expressions.feel.operators import COMPARISONS, calculate, combine, negate, passes
+from wakeful.expressions.feel.operators import COMPARISONS, calculate, combine, passes
 from wakeful.expressions.feel.results import storable
 from wakeful.expressions.feel.syntax import name_of, parse, refusal, string_of
 from wakeful.expressions.feel.temporal import read_temporal
@@ -38,8 +38,8 @@ def compile_feel(text: str) -> Compiled:
         tree = tree.children[0]
     if tree.data == "name":
         # A part of a variable can be stored as it is, however large.
-        return Compiled(budgeted(lambda resolve: term(Scope(resolve))))
-    return Compiled(budgeted(lambda resolve: storable(term(Scope(resolve)))), tuple(compiler.asked))
+        return Compiled(budgeted(lambda resolve: term(Scope(resolve, (), {}))))
+    return Compiled(budgeted(lambda resolve: storable(term(Scope(resolve, (), {})))), tuple(compiler.asked))
 
 
 class _Compiler:
@@ -164,7 +164,7 @@ class _Compiler:
 
     def _call(self, token: Token, arguments: closures.Arguments) -> Term:
         name = name_of(token)
-        built_in = closures.built_in(name, arguments) if closures.is_built_in(name) else None
+        built_in = closures.built_in(name, arguments)
         if self._bound[name]:
             otherwise = built_in if closures.is_built_in(name) else closures.handler(name, arguments)
             return closures.defined(lambda scope: scope.look_up(name), arguments, otherwise)
@@ -194,7 +194,7 @@ def _operation(kind: str, signs: list[str], terms: list[Term]) -> Term:
     first, *rest = terms
     match kind:
         case "negate":
-            return lambda scope: negate(first(scope))
+            return lambda scope: calculate("*", first(scope), -1)
         case "choice":
             return lambda scope: rest[0](scope) if first(scope) is True else rest[1](scope)
         case "either" | "both":

@@ -39,11 +39,8 @@ class Range:
     end_included: bool
 
 
-class Unbounded:
-    """The missing end of a range such as `< 5`."""
-
-
-UNBOUNDED = Unbounded()
+UNBOUNDED = object()
+"""The missing end of a range such as `< 5`."""
 
 
 @dataclass(frozen=True, slots=True)

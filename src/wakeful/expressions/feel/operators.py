@@ -8,10 +8,10 @@ from typing import Any
 from uuid import UUID
 
 from wakeful.expressions.budget import spend, spend_on, spend_on_text
-from wakeful.expressions.el.coercion import Number
 from wakeful.expressions.feel import numbers
 from wakeful.expressions.feel.kinds import UNBOUNDED, Kind, Months, Range, kind_of
-from wakeful.expressions.feel.temporal import instant, months_later, shifted
+from wakeful.expressions.feel.temporal import instant, shifted
+from wakeful.expressions.time.durations import add_months
 
 _DAYS = frozenset({Kind.DATE, Kind.DATE_TIME})
 _POINTS = _DAYS | {Kind.TIME}
@@ -132,10 +132,6 @@ def _either_way(table: _Table) -> _Table:
     return {(second, first): swapped(operation) for (first, second), operation in table.items()} | table
 
 
-def _ratio(left: timedelta, right: timedelta) -> Number:
-    return numbers.divide(left // _MICROSECOND, right // _MICROSECOND)
-
-
 _TABLES: dict[str, _Table] = {
     "+": _either_way(
         {
@@ -144,7 +140,7 @@ _TABLES: dict[str, _Table] = {
             (Kind.DURATION, Kind.DURATION): operator.add,
             (Kind.MONTHS, Kind.MONTHS): lambda left, right: Months(numbers.whole(left.count + right.count)),
             **{(kind, Kind.DURATION): shifted for kind in _POINTS},
-            **{(kind, Kind.MONTHS): lambda day, months: months_later(day, months.count) for kind in _DAYS},
+            **{(kind, Kind.MONTHS): lambda day, months: add_months(day, months.count) for kind in _DAYS},
         }
     ),
     "-": {
@@ -153,7 +149,7 @@ _TABLES: dict[str, _Table] = {
         (Kind.MONTHS, Kind.MONTHS): lambda left, right: Months(numbers.whole(left.count - right.count)),
         **{(kind, kind): lambda left, right: instant(left) - instant(right) for kind in _POINTS},
         **{(kind, Kind.DURATION): lambda point, delta: shifted(point, -delta) for kind in _POINTS},
-        **{(kind, Kind.MONTHS): lambda day, months: months_later(day, -months.count) for kind in _DAYS},
+        **{(kind, Kind.MONTHS): lambda day, months: add_months(day, -months.count) for kind in _DAYS},
     },
     "*": _either_way(
         {
@@ -166,7 +162,7 @@ _TABLES: dict[str, _Table] = {
         (Kind.NUMBER, Kind.NUMBER): numbers.divide,
         (Kind.DURATION, Kind.NUMBER): _scaled_duration(numbers.divide),
         (Kind.MONTHS, Kind.NUMBER): _scaled_months(numbers.divide),
-        (Kind.DURATION, Kind.DURATION): _ratio,
+        (Kind.DURATION, Kind.DURATION): lambda left, right: numbers.divide(left // _MICROSECOND, right // _MICROSECOND),
         (Kind.MONTHS, Kind.MONTHS): lambda left, right: numbers.divide(left.count, right.count),
     },
     "**": {(Kind.NUMBER, Kind.NUMBER): numbers.power},
@@ -180,7 +176,3 @@ def calculate(sign: str, left: Any, right: Any) -> Any:
     except (ArithmeticError, ValueError):
         # Division by zero, or a date outside the calendar.
         return None
-
-
-def negate(value: Any) -> Any:
-    return calculate("*", value, -1)

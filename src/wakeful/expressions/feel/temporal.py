@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from wakeful.errors import ExpressionError
 from wakeful.expressions.el.coercion import as_text
 from wakeful.expressions.feel.kinds import Months
-from wakeful.expressions.time.durations import add_months, parse_duration
+from wakeful.expressions.time.durations import parse_duration
 from wakeful.expressions.time.instants import read_datetime
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -73,10 +73,6 @@ def shifted(value: date | time, delta: timedelta) -> date | time:
     return (instant(value) + delta).astimezone(value.tzinfo) if value.tzinfo else value + delta
 
 
-def months_later(day: date, months: int) -> date:
-    return add_months(day, months) if isinstance(day, datetime) else add_months(instant(day), months).date()
-
-
 def temporal_text(value: date | time | timedelta | Months) -> str:
     if isinstance(value, Months):
         years, months = divmod(abs(value.count), 12)
@@ -93,11 +89,12 @@ def temporal_text(value: date | time | timedelta | Months) -> str:
 
 def temporal_property(value: date | time | timedelta | Months, name: str) -> Any:
     if isinstance(value, Months):
-        return _signed(value.count < 0, ("years", "months"), divmod(abs(value.count), 12), name)
+        parts = {"years": abs(value.count) // 12, "months": abs(value.count) % 12}
+        return parts[name] * (-1 if value.count < 0 else 1) if name in parts else None
     if isinstance(value, timedelta):
         days, seconds = abs(value).days, abs(value).seconds
-        parts = (days, seconds // 3600, seconds // 60 % 60, seconds % 60)
-        return _signed(value.days < 0, ("days", "hours", "minutes", "seconds"), parts, name)
+        parts = {"days": days, "hours": seconds // 3600, "minutes": seconds // 60 % 60, "seconds": seconds % 60}
+        return parts[name] * (-1 if value.days < 0 else 1) if name in parts else None
     properties: dict[str, Any] = {}
     if isinstance(value, date):
         properties |= {"year": value.year, "month": value.month, "day": value.day, "weekday": value.isoweekday()}
@@ -106,7 +103,3 @@ def temporal_property(value: date | time | timedelta | Months, name: str) -> Any
         properties |= {"hour": value.hour, "minute": value.minute, "second": value.second}
         properties |= {"time offset": value.utcoffset(), "timezone": zone}
     return properties.get(name)
-
-
-def _signed(negative: bool, names: tuple[str, ...], parts: tuple[int, ...], name: str) -> int | None:
-    return parts[names.index(name)] * (-1 if negative else 1) if name in names else None

@@ -2,10 +2,11 @@
 
 import re
 from calendar import monthrange
-from datetime import MAXYEAR, datetime, timedelta
+from datetime import MAXYEAR, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from typing import TypeVar
 
 import isodate
 from msgspec import Struct
@@ -13,6 +14,8 @@ from msgspec import Struct
 from wakeful.errors import ExpressionError
 from wakeful.expressions.quoting import describe, quote
 from wakeful.expressions.time.calendar import DEFAULT_CALENDAR, BusinessCalendar
+
+_Day = TypeVar("_Day", bound=date)
 
 _MAX_LENGTH = 100
 _MONTHS_IN = {"month": 1, "year": 12}
@@ -48,7 +51,7 @@ class Duration(Struct, frozen=True):
             ) from error
 
 
-def add_months(moment: datetime, months: int) -> datetime:
+def add_months(moment: _Day, months: int) -> _Day:
     year, month_index = divmod(moment.year * 12 + moment.month - 1 + months, 12)
     month = month_index + 1
     return moment.replace(year=year, month=month, day=min(moment.day, monthrange(year, month)[1]))

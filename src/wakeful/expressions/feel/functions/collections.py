@@ -35,6 +35,7 @@ define("count(list: list)", len, reads_all=False)
 define("is empty(list: list)", lambda items: not items, reads_all=False)
 define("list contains(list: list, element)", contains)
 define("reverse(list: list)", lambda items: items[::-1])
+define("append(list: list, items...)", lambda items, more: [*items, *more])
 define("min(list...)", partial(_extreme, min))
 define("max(list...)", partial(_extreme, max))
 for _name, _decisive in {"all": False, "and": False, "any": True, "or": True}.items():
@@ -46,11 +47,6 @@ def _sublist(items: list[Any], start: Number, length: Number | None) -> list[Any
     found = items[part(len(items), start, length)]
     spend(len(found))
     return found
-
-
-@built_in("append(list: list, items...)")
-def _append(items: list[Any], more: list[Any]) -> list[Any]:
-    return [*items, *more]
 
 
 @built_in("concatenate(lists...)")
@@ -157,10 +153,6 @@ def _put(context: Any, keys: str | list[Any], value: Any) -> _Context:
     return {**entries, first: _put(entries.get(first), rest, value) if rest else value}
 
 
-def _entries(context: _Context) -> list[_Context]:
-    return [{"key": key, "value": value} for key, value in context.items()]
-
-
 def _merge(contexts: list[Any]) -> _Context | None:
     merged: dict[str, Any] = {}
     for context in contexts:
@@ -173,7 +165,7 @@ def _merge(contexts: list[Any]) -> _Context | None:
 
 for _name in ("context", "m"):
     define(f"get value({_name}: context, key: string)", _get, reads_all=False)
-    define(f"get entries({_name}: context)", _entries)
+    define(f"get entries({_name}: context)", lambda context: [{"key": k, "value": v} for k, v in context.items()])
 define("get value(context: context, keys: list)", _get, reads_all=False)
 define("context put(context: context, key: string, value)", _put, reads_all=False)
 define("context put(context: context, keys: list, value)", _put, reads_all=False)

@@ -70,6 +70,9 @@ define("is blank(string: string)", lambda text: not text.strip())
 define("contains(string: string, match: string)", lambda text, sought: sought in text)
 define("starts with(string: string, match: string)", str.startswith)
 define("ends with(string: string, match: string)", str.endswith)
+define("substring before(string: string, match: string)", lambda text, sought: text[: max(text.find(sought), 0)])
+define("matches(input: string, pattern: string, flags?: string)", patterns.matches)
+define("replace(input: string, pattern: string, replacement: string, flags?: string)", patterns.replace)
 define("split(string: string, delimiter: string)", patterns.split)
 define("extract(string: string, pattern: string)", patterns.extract)
 define("to base64(value: string)", lambda text: b64encode(text.encode()).decode())
@@ -83,24 +86,9 @@ def _substring(text: str, start: Number, length: Number | None) -> str:
     return found
 
 
-@built_in("substring before(string: string, match: string)")
-def _before(text: str, sought: str) -> str:
-    return text[: max(text.find(sought), 0)]
-
-
 @built_in("substring after(string: string, match: string)")
 def _after(text: str, sought: str) -> str:
     return text.partition(sought)[2] if sought else text
-
-
-@built_in("matches(input: string, pattern: string, flags?: string)")
-def _matches(text: str, pattern: str, flags: str | None) -> bool:
-    return patterns.matches(text, pattern, flags or "")
-
-
-@built_in("replace(input: string, pattern: string, replacement: string, flags?: string)")
-def _replace(text: str, pattern: str, replacement: str, flags: str | None) -> str:
-    return patterns.replace(text, pattern, replacement, flags or "")
 
 
 @built_in("string join(list: list, delimiter?: string, prefix?: string, suffix?: string)")
