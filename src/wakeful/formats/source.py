@@ -21,12 +21,8 @@ from wakeful.model.checks.structure import check_together
 XML_SUFFIXES = (".bpmn", ".bpmn2", ".bpmn20", ".jpdl", ".xml")
 PAR_MEMBER = "processdefinition.xml"
 
-_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _LIMIT = f"the limit of {MAX_ARCHIVE_BYTES // MEGABYTE} MB"
-
-
-def _is_archive(data: bytes) -> bool:
-    return data.startswith(_SIGNATURES)
 
 
 def _members(file: str, data: bytes) -> Iterator[tuple[str, bytes]]:
@@ -44,7 +40,8 @@ def _members(file: str, data: bytes) -> Iterator[tuple[str, bytes]]:
 
 def _chosen(file: str, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     names = set(archive.namelist())
-    chosen = [archive.getinfo(name) for name in sorted({PAR_MEMBER} & names or filter(_is_model_member, names))]
+    candidates = {PAR_MEMBER} & names or {name for name in names if _is_candidate(name, XML_SUFFIXES)}
+    chosen = [archive.getinfo(name) for name in sorted(candidates)]
     if len(chosen) > MAX_ARCHIVE_MODELS:
         refuse(file, f"the archive has more XML files than the limit of {MAX_ARCHIVE_MODELS:,}")
     for member in chosen:
@@ -58,9 +55,9 @@ def _chosen(file: str, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return chosen
 
 
-def _is_model_member(name: str) -> bool:
+def _is_candidate(name: str, suffixes: tuple[str, ...]) -> bool:
     hidden = any(part.startswith(".") and part != "." for part in name.split("/"))
-    return name.lower().endswith(XML_SUFFIXES) and not hidden
+    return name.lower().endswith(suffixes) and not hidden
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +110,7 @@ def _read_folder(folder: Path, problems: list[Finding]) -> Iterator[_Document]:
     paths: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=unreadable):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        paths += [Path(parent, name) for name in names if _is_model_name(name)]
+        paths += [Path(parent, name) for name in names if _is_candidate(name, _MODEL_SUFFIXES)]
     for path in sorted(paths):
         try:
             data = _read_file(path)
@@ -125,16 +122,12 @@ def _read_folder(folder: Path, problems: list[Finding]) -> Iterator[_Document]:
             problems += error.findings
 
 
-def _is_model_name(name: str) -> bool:
-    return name.lower().endswith(_MODEL_SUFFIXES) and not name.startswith(".")
-
-
 def _read_file(path: Path) -> bytes:
     """Reads no further than is needed to see that a file is past its limit."""
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_XML_BYTES + 1)
-            if _is_archive(data):
+            if data.startswith(_ZIP_SIGNATURES):
                 data += stream.read(MAX_ARCHIVE_BYTES - MAX_XML_BYTES)
             return data
     except FileNotFoundError:
@@ -146,7 +139,7 @@ def _read_file(path: Path) -> bytes:
 
 
 def _unpack(file: str, data: bytes) -> Iterator[_Document]:
-    if not _is_archive(data):
+    if not data.startswith(_ZIP_SIGNATURES):
         yield _Document(file, data)
         return
     for name, content in _members(file, data):

@@ -115,15 +115,9 @@ def _calendar(value: object) -> BusinessCalendar:
         raise ValueError(f"give a table with any of {', '.join(_Table.model_fields)}")
     table = _Table.model_validate(value)
     weekly = sum((closing - opening) / _HOUR for shifts in table.hours for opening, closing in shifts)
-    return BusinessCalendar(
-        timezone=table.timezone,
-        hours=table.hours,
-        holidays=table.holidays,
-        hours_per_day=table.hours_per_day or weekly / sum(map(bool, table.hours)),
-        hours_per_week=table.hours_per_week or weekly,
-        days_per_month=table.days_per_month,
-        days_per_year=table.days_per_year,
-    )
+    table.hours_per_day = table.hours_per_day or weekly / sum(map(bool, table.hours))
+    table.hours_per_week = table.hours_per_week or weekly
+    return BusinessCalendar(**dict(table))
 
 
 CalendarSetting = Annotated[BusinessCalendar, PlainValidator(_calendar)]

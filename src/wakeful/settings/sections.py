@@ -17,10 +17,12 @@ Failures = Annotated[int, Field(ge=2, le=MAX_FAILURES)]
 Rate = Annotated[float, Field(ge=0.001, le=HIGHEST_RATE)]
 
 
-class HoldPolicy(BaseModel):
-    """All times are by the engine's clock, and rates are calls a second across all workers."""
-
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class HoldPolicy(_Section):
+    """All times are by the engine's clock, and rates are calls a second across all workers."""
 
     enabled: bool = True
     """Whether the engine holds a service by itself. An operator always can."""
@@ -86,8 +88,8 @@ def _setting(value: object) -> Duration | Literal["forever"]:
 Period = Annotated[Duration | Literal["forever"], PlainValidator(_setting)]
 
 
-class RetentionSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
+class RetentionSettings(_Section):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
 
     default: Period = FOREVER
     """Counted from an instance's end."""
@@ -103,9 +105,7 @@ class RetentionSettings(BaseModel):
         return any(isinstance(each, Duration) for each in (self.default, self.message_keys, *self.processes.values()))
 
 
-class ServerSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class ServerSettings(_Section):
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8080, ge=0, le=65_535)
     proxies: str = "127.0.0.1,::1"
@@ -135,10 +135,8 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-class ExpectedByKind(BaseModel):
+class ExpectedByKind(_Section):
     """A called instance and the branches of a join have waits of their own, which are watched."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     call: Expected = timedelta(hours=1)
     handler: Expected = timedelta(hours=1)
@@ -152,8 +150,8 @@ class ExpectedByKind(BaseModel):
     join: Expected = None
 
 
-class WatchdogSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+class WatchdogSettings(_Section):
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     enabled: bool = True
     """False takes this program out of watching and alerting. `doctor` still works."""

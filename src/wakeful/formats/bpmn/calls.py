@@ -103,9 +103,8 @@ def _zeebe(document: Document, called: Element, node: Node) -> CallProcess:
         outputs=(Transfer(),) if returns else (),
     )
     tag = attribute(called, "versionTag")
-    return _bound(
-        document, called, call, attribute(called, "bindingType") or "latest", feel_or_text(tag) if tag else None
-    )
+    binding = attribute(called, "bindingType") or "latest"
+    return _bound(document, called, call, binding, feel_or_text(tag) if tag else None)
 
 
 def _bound(document: Document, at: Element, call: CallProcess, binding: str, version: Expression | None) -> CallProcess:

@@ -41,6 +41,8 @@ class Document:
         # Tools declare namespaces that they do not use, so only use counts.
         used = {split_name(name)[0] for element in root.iter() for name in (element.tag, *attributes_of(element))}
         self.target = _target(root, used)
+        self.for_camunda_7 = self.target is Target.CAMUNDA_7
+        """Whether those of Camunda 7's refusals apply that other engines do not share."""
         self.for_activiti = self.target is Target.FLOWABLE or (self.for_camunda_7 and _is_activitis(root, used))
         """Or for Flowable, which has kept its ways where Camunda has not."""
         self.monday_first = self._numbers_monday_first(root, used)
@@ -63,11 +65,6 @@ class Document:
             elif tag == "lane" and label_of(element):
                 # A nested lane comes after the one that holds it, and so wins.
                 self._lanes |= {text_of(member): label_of(element) for member in parts(element, "flowNodeRef")}
-
-    @property
-    def for_camunda_7(self) -> bool:
-        """Whether those of Camunda 7's refusals apply that other engines do not share."""
-        return self.target is Target.CAMUNDA_7
 
     def _numbers_monday_first(self, root: Element, used: set[str]) -> bool | None:
         if self.target is Target.ZEEBE or OPERATON_NAMESPACE in used:

@@ -87,7 +87,7 @@ def _thrown(document: Document, event: Element, trigger: str, definition: Elemen
 
 
 def _throw(document: Document, trigger: str, definition: Element) -> Throw | None:
-    code = (error_code if trigger == "error" else _escalation_code)(document, definition)
+    code = _code(document, trigger, definition)
     if code is None:
         document.report.error(definition, f"the event must refer to an {trigger} that has an {trigger}Code")
         return None
@@ -133,25 +133,21 @@ def read_catch_event(
     if trigger == "cancel":
         return Catch(boundary=boundary, kind="cancel")
     if trigger in ("error", "escalation"):
-        return _catch(document, trigger, definition, Catch(boundary=boundary), interrupting)
+        return _catch(document, trigger, definition, boundary, interrupting)
     awaited = _read_awaited(document, event, trigger, definition)
     return replace(awaited, boundary=boundary, interrupting=interrupting) if awaited else None
 
 
-def _catch(document: Document, trigger: str, definition: Element, catch: Catch, interrupting: bool) -> Catch:
-    code = (error_code if trigger == "error" else _escalation_code)(document, definition)
+def _catch(document: Document, trigger: str, definition: Element, boundary: str, interrupting: bool) -> Catch:
+    code = _code(document, trigger, definition)
     if code and code.startswith("="):
         document.report.error(definition, f"the code that an event catches cannot be an expression ({code!r})")
-    catch = replace(catch, code=code, code_variable=setting(definition, f"{trigger}CodeVariable"))
+    variable = setting(definition, f"{trigger}CodeVariable")
     if trigger == "escalation":
-        return replace(catch, kind="escalation", interrupting=interrupting)
-    message_variable = setting(definition, "errorMessageVariable")
-    return replace(
-        catch,
-        code_variable=catch.code_variable or setting(definition, "errorVariableName"),
-        message_variable=message_variable,
-        null_if_blank=bool(message_variable),
-    )
+        return Catch(boundary, code, code_variable=variable, kind="escalation", interrupting=interrupting)
+    variable = variable or setting(definition, "errorVariableName")
+    message = setting(definition, "errorMessageVariable")
+    return Catch(boundary, code, code_variable=variable, message_variable=message, null_if_blank=bool(message))
 
 
 def _read_awaited(document: Document, event: Element, trigger: str, definition: Element) -> Timer | Trigger | None:
@@ -173,7 +169,8 @@ def _read_awaited(document: Document, event: Element, trigger: str, definition: 
 
 def read_message(document: Document, node: Element, holder: Element) -> Trigger | None:
     """`holder` has the messageRef: the definition of an event, or a receive task."""
-    name = _message_name(document, holder)
+    message = document.find(attribute(holder, "messageRef"), "message")
+    name = attribute(message, "name") or setting(holder, "messageExpression")
     if not name:
         return None
     key = _correlation_key(document, node, holder)
@@ -235,9 +232,7 @@ def _read_start_trigger(
     awaited = _read_awaited(document, event, trigger, definition)
     if isinstance(awaited, Timer):
         return _start_timer(document, event, awaited)
-    if awaited is None:
-        return None
-    if awaited.kind == "condition":
+    if awaited is None or awaited.kind == "condition":
         return awaited
     name = awaited.expression
     if awaited.kind == "message" and has_el(name.text):
@@ -295,12 +290,6 @@ def _misplaced(event: Element, trigger: str) -> str | None:
     return None
 
 
-def _message_name(document: Document, holder: Element) -> str:
-    """Empty if the definition or the task refers to no message that has a name."""
-    message = document.find(attribute(holder, "messageRef"), "message")
-    return attribute(message, "name") or setting(holder, "messageExpression") or ""
-
-
 def _signal_name(document: Document, definition: Element) -> Expression | None:
     ref = attribute(definition, "signalRef")
     signal = document.find(ref, "signal")
@@ -316,19 +305,13 @@ def _signal_name(document: Document, definition: Element) -> Expression | None:
     return feel_or_el(name)
 
 
-def error_code(document: Document, definition: Element) -> str | None:
-    ref = attribute(definition, "errorRef")
-    error = document.find(ref, "error")
-    code = ref if error is None else attribute(error, "errorCode")
-    if has_el(code):
+def _code(document: Document, trigger: str, definition: Element) -> str | None:
+    """Of the error or the escalation that the definition refers to. A reference to nothing is itself the code."""
+    ref = attribute(definition, f"{trigger}Ref")
+    found = document.find(ref, trigger)
+    code = ref if found is None else attribute(found, f"{trigger}Code")
+    if trigger == "error" and has_el(code):
         document.report.warning(definition, f"the error code {code!r} is plain text, and is not evaluated")
-    return code or None
-
-
-def _escalation_code(document: Document, definition: Element) -> str | None:
-    ref = attribute(definition, "escalationRef")
-    escalation = document.find(ref, "escalation")
-    if ref and escalation is None:
+    if trigger == "escalation" and ref and found is None:
         document.report.error(definition, f"there is no escalation with the id {ref!r}")
-        return ref
-    return attribute(escalation, "escalationCode") or None
+    return code or None

@@ -5,22 +5,22 @@ from wakeful.formats.bpmn.vendors import CAMUNDA, DROOLS, SPIFF, VENDORS, WAKEFU
 from wakeful.formats.bpmn.vocabulary import ACTIVITIES, BPMN, CONTAINERS, EVENT_DEFINITIONS, EVENTS, LOOPS, NODES
 from wakeful.formats.xml import Element, attribute, attributes_of, namespace_of, split_name, tag_of, text_of
 
-Key = tuple[str, str]
+_Key = tuple[str, str]
 
 _CALLING = ("serviceTask", "sendTask", "businessRuleTask", "scriptTask")
 _SENDING = ("intermediateThrowEvent", "endEvent")
 _RECEIVING = ("receiveTask", "messageEventDefinition", *EVENTS)
 
 
-def _keys(vendor: str, names: str) -> list[Key]:
+def _keys(vendor: str, names: str) -> list[_Key]:
     return [(vendor, name) for name in names.split()]
 
 
-def _on(holders: tuple[str, ...], vendor: str, names: str) -> list[tuple[str, Key]]:
+def _on(holders: tuple[str, ...], vendor: str, names: str) -> list[tuple[str, _Key]]:
     return [(holder, key) for holder in holders for key in _keys(vendor, names)]
 
 
-READ = frozenset(
+_READ = frozenset(
     [
         *_on(("process", "sequenceFlow", *NODES), CAMUNDA, "executionListener inputOutput"),
         *_on((*NODES, *LOOPS), CAMUNDA, "async asyncBefore asyncAfter asyncLeave"),
@@ -76,9 +76,9 @@ READ = frozenset(
 )
 """Each with the BPMN element on which the reader looks for it."""
 
-READ_SOMEWHERE = frozenset(key for _, key in READ)
+_READ_SOMEWHERE = frozenset(key for _, key in _READ)
 
-WITHOUT_BEHAVIOUR = frozenset(
+_WITHOUT_BEHAVIOUR = frozenset(
     [
         *_keys(
             CAMUNDA,
@@ -96,7 +96,7 @@ WITHOUT_BEHAVIOUR = frozenset(
     ]
 )
 
-UNSUPPORTED = frozenset(
+_UNSUPPORTED = frozenset(
     [
         *_keys(
             CAMUNDA,
@@ -108,7 +108,7 @@ UNSUPPORTED = frozenset(
 )
 """Running the model without these would take it another way."""
 
-ADVICE = {
+_ADVICE = {
     key: advice
     for advice, keys in {
         "retries are set where the service is bound": _keys(CAMUNDA, "failedJobRetryTimeCycle"),
@@ -131,7 +131,7 @@ ADVICE = {
     for key in keys
 }
 
-FORMS = frozenset([*_keys(CAMUNDA, "formKey formRef formData formProperty"), *_keys(ZEEBE, "formDefinition")])
+_FORMS = frozenset([*_keys(CAMUNDA, "formKey formRef formData formProperty"), *_keys(ZEEBE, "formDefinition")])
 
 
 _PEOPLE = ("performer", "humanPerformer", "potentialOwner")
@@ -207,16 +207,16 @@ def _part(document: Document, part: Element, holder: Element) -> None:
 
 def _extension(document: Document, at: Element, holder: Element, namespace: str, name: str) -> None:
     key, place, report = (VENDORS.get(namespace, ""), name), tag_of(holder), document.report
-    if (place, key) in READ or key in WITHOUT_BEHAVIOUR:
+    if (place, key) in _READ or key in _WITHOUT_BEHAVIOUR:
         return
     prefix = next((prefix for prefix, known in at.nsmap.items() if prefix and known == namespace), key[0])
-    if key in UNSUPPORTED:
+    if key in _UNSUPPORTED:
         report.unsupported(at, f"{prefix}:{name}")
-    elif key in ADVICE:
-        report.warn_once(at, f"{prefix}:{name} has no effect: {ADVICE[key]}")
-    elif key in FORMS and place == "startEvent":
+    elif key in _ADVICE:
+        report.warn_once(at, f"{prefix}:{name} has no effect: {_ADVICE[key]}")
+    elif key in _FORMS and place == "startEvent":
         report.warn_once(at, "a start form has no effect: pass its variables to start")
-    elif key in READ_SOMEWHERE:
+    elif key in _READ_SOMEWHERE:
         report.warning(at, f"{prefix}:{name} has no effect on <{place}>")
     elif namespace in VENDORS:
         report.warn_once(at, f"the unknown extension {prefix}:{name} has no effect")

@@ -1,7 +1,7 @@
 """Reads the code in a file: EL and FEEL are evaluated, and a delegate or any other language binds a handler."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -105,13 +105,21 @@ def bound_script(document: Document, at: Element, role: str, source: str) -> Han
     return Handle(name=document.name_code(at, role), source=source, line=line_of(at))
 
 
-def read_delegate(document: Document, at: Element, role: str, text: str) -> Handle:
-    """The bean that a delegateExpression names. One that computes its bean binds as a script does."""
-    name = beans.referenced_name(text)
-    return Handle(name=name, line=line_of(at)) if name else bound_script(document, at, role, text)
+def read_implementation(
+    document: Document, at: Element, role: str, get: Callable[[Element, str], str | None]
+) -> Code | None:
+    """What a task or a listener runs by its class, delegateExpression or expression. `get` reads those attributes."""
+    if name := get(at, "class"):
+        return Handle(name=name, line=line_of(at))
+    if text := get(at, "delegateExpression"):
+        # One that computes its bean binds as a script does.
+        name = beans.referenced_name(text)
+        return Handle(name=name, line=line_of(at)) if name else bound_script(document, at, role, text)
+    text = get(at, "expression")
+    return _read_expression(document, at, role, text) if text else None
 
 
-def read_expression(document: Document, at: Element, role: str, text: str) -> Code:
+def _read_expression(document: Document, at: Element, role: str, text: str) -> Code:
     name, arguments = beans.bean_call(text) or ("", [])
     action = Evaluate(expression=strict(text), line=line_of(at))
     setter = _SETTER.fullmatch(name)
@@ -139,7 +147,7 @@ def read_inline_script(document: Document, at: Element, role: str, language: str
         return Evaluate(expression=feel(text), line=line_of(at))
     # JUEL is Camunda's default, but other engines also leave their language unsaid.
     if is_el(language) or (not language and text.startswith(("${", "#{"))):
-        return read_expression(document, at, role, text)
+        return _read_expression(document, at, role, text)
     return bound_script(document, at, role, text)
 
 

@@ -11,9 +11,8 @@ from wakeful.formats.bpmn.languages import (
     Code,
     bound_script,
     is_inline,
-    read_delegate,
-    read_expression,
     read_fields,
+    read_implementation,
     read_inline_script,
     source_of,
 )
@@ -131,12 +130,8 @@ def _action(document: Document, listener: Element, role: str) -> Code | None:
 
 
 def _code(document: Document, listener: Element, role: str) -> Code | None:
-    if name := attribute(listener, "class"):
-        return Handle(name=name, line=line_of(listener))
-    if text := attribute(listener, "delegateExpression"):
-        return read_delegate(document, listener, role, text)
-    if text := attribute(listener, "expression"):
-        return read_expression(document, listener, role, text)
+    if code := read_implementation(document, listener, role, attribute):
+        return code
     if (script := child(listener, "script")) is not None:
         return _script(document, script, role)
     if job := attribute(listener, "type"):

@@ -12,9 +12,8 @@ from wakeful.formats.bpmn.languages import (
     Code,
     bound_script,
     handled,
-    read_delegate,
-    read_expression,
     read_fields,
+    read_implementation,
     read_inline_script,
     source_of,
 )
@@ -36,7 +35,11 @@ def request_for(name: str) -> Request:
 def read_service(document: Document, element: Element, node: Node, holder: Element) -> Node | None:
     """None if nothing says what it runs. `holder` has the `camunda:` settings: the task, or an event's definition."""
     result = _result(element, holder)
-    code = _named(document, element, holder) or _delegated(document, holder) or _scripted(document, element)
+    code = (
+        _named(document, element, holder)
+        or read_implementation(document, holder, "", setting)
+        or _scripted(document, element)
+    )
     if code is None and tag_of(element) in ("serviceTask", "sendTask"):
         code = Request(service=id_of(element))
     if code is None:
@@ -115,15 +118,6 @@ def _typed(document: Document, holder: Element) -> str | None:
         if fields.isdisjoint(choices):
             document.report.error(holder, f"a {kind} task needs the field {' or '.join(map(repr, choices[:2]))}")
     return text_of(extension(holder, CAMUNDA, "eventType")) or kind
-
-
-def _delegated(document: Document, holder: Element) -> Code | None:
-    if name := setting(holder, "class"):
-        return Handle(name=name)
-    if text := setting(holder, "delegateExpression"):
-        return read_delegate(document, holder, "", text)
-    text = setting(holder, "expression")
-    return read_expression(document, holder, "", text) if text else None
 
 
 def _scripted(document: Document, element: Element) -> Code | Pass | None:

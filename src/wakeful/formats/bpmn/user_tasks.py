@@ -58,7 +58,7 @@ def read_user_task(document: Document, element: Element, node: Node) -> Node:
         follow_up=_time(document, element, written["follow_up"]),
         priority=_priority(document, element, written["priority"]),
         form=_value(document, element, written["form"], may_be_unknown=True),
-        fields=read_form_fields(document, element),
+        fields=_form_fields(document, element),
         timers=timers,
         listeners=listeners,
         line=line_of(element),
@@ -95,7 +95,7 @@ def _prose(document: Document, text: str) -> Expression:
 def _value(document: Document, element: Element, text: str, *, may_be_unknown: bool = False) -> Expression | None:
     if text.startswith("=") and document.target is Target.ZEEBE:
         return feel(text)
-    value = task_text(document, element, text)
+    value = _text(document, element, text)
     is_strict = (document.for_camunda_7 or document.for_activiti) and not may_be_unknown
     return strict(text) if value and is_strict and has_el(text) else value
 
@@ -172,7 +172,7 @@ _CODES = {"yy": "%y", "YY": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A"} | {
 }
 
 
-def task_text(document: Document, at: Element, text: str) -> Expression | None:
+def _text(document: Document, at: Element, text: str) -> Expression | None:
     """A setting that cannot be read does not hold up the deployment."""
     if text and (problem := problem_with(lenient(text))):
         document.report.warning(at, f"this setting has no effect: {problem}")
@@ -180,7 +180,7 @@ def task_text(document: Document, at: Element, text: str) -> Expression | None:
     return lenient(text) if text else None
 
 
-def read_form_fields(document: Document, task: Element) -> tuple[FormField, ...]:
+def _form_fields(document: Document, task: Element) -> tuple[FormField, ...]:
     forms = extensions(task, CAMUNDA, "formData")
     fields = [_field(document, field) for form in forms for field in children(form, "formField")]
     fields += [_property(document, each) for each in extensions(task, CAMUNDA, "formProperty")]
@@ -234,7 +234,7 @@ def _typed(document: Document, field: Element, default: str) -> FormField:
     return FormField(
         name=id_of(field),
         type=kind,
-        default=task_text(document, field, f"${{{default}}}" if is_boolean or is_number else default),
+        default=_text(document, field, f"${{{default}}}" if is_boolean or is_number else default),
         options={id_of(value): attribute(value, "name") for value in children(field, "value")},
         pattern=_date_pattern(document, field) if kind == "date" else None,
     )

@@ -6,7 +6,6 @@ from wakeful.formats.xml import Element, attribute, is_true, namespace_of, tag_o
 
 BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
 
-
 TASKS = (
     "task",
     "manualTask",

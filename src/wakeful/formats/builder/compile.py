@@ -41,9 +41,7 @@ from wakeful.model.checks.traversal import Layout
 
 def compile_outline(outline: Outline, names: Names, start: Start) -> tuple[Node, ...]:
     compiler = _Compiler(outline, names)
-    end = compiler.new_id("end")
-    compiler.add_step(START, start, outline.main, _entry(outline.main, end))
-    compiler.add_closed_block(outline.main, end)
+    compiler.add_closed_block(START, start, outline.main, "end")
     if findings := _unfinished_blocks(outline) or compiler.bad_jumps() or compiler.unreachable_steps():
         raise ModelError(findings)
     compiler.mark_tested_variables()
@@ -76,13 +74,13 @@ class _Compiler:
         self._join_after: dict[str, str] = {}
         """The join to which the last node of each branch leads."""
 
-    def new_id(self, wanted: str) -> str:
-        return claim_id(wanted, self._ids)
-
-    def add_step(self, id: str, behaviour: Behaviour, block: Block, after: str) -> None:
+    def _add_step(self, id: str, behaviour: Behaviour, block: Block, after: str) -> None:
         self._add(block, Node(id, behaviour, flows=(Flow(after),), routing=Routing.DEFAULT))
 
-    def add_closed_block(self, block: Block, end: str) -> None:
+    def add_closed_block(self, start: str, behaviour: Behaviour, block: Block, wanted_end: str) -> None:
+        """With a first node and an end of its own."""
+        end = claim_id(wanted_end, self._ids)
+        self._add_step(start, behaviour, block, _entry(block, end))
         self._add_block(block, end)
         self._add(block, Node(end, End()))
 
@@ -121,9 +119,7 @@ class _Compiler:
         )
         self._add(block, node)
         if task.body and isinstance(node.behaviour, Scope):
-            end = self.new_id(f"{task.id}.end")
-            self.add_step(node.behaviour.start, Start(), task.body, _entry(task.body, end))
-            self.add_closed_block(task.body, end)
+            self.add_closed_block(node.behaviour.start, Start(), task.body, f"{task.id}.end")
         for way in task.transitions.values():
             self._add_block(way, after)
         for catch, way in task.catches:
@@ -132,12 +128,11 @@ class _Compiler:
             self._add_boundary(timer.name, way, after if timer.interrupting else None)
 
     def _add_boundary(self, id: str, block: Block, rejoin: str | None) -> None:
-        after = rejoin or self.new_id(f"{id}.end")
-        self.add_step(id, Pass(), block, _entry(block, after))
         if rejoin:
-            self._add_block(block, after)
+            self._add_step(id, Pass(), block, _entry(block, rejoin))
+            self._add_block(block, rejoin)
         else:
-            self.add_closed_block(block, after)
+            self.add_closed_block(id, Pass(), block, f"{id}.end")
 
     def _add_choice(self, choice: Choice, block: Block, after: str) -> None:
         first, jumps = len(self._nodes), len(self._jumps)
@@ -181,17 +176,17 @@ class _Compiler:
     def _add_split(self, split: Split, block: Block, after: str) -> None:
         if not split.branches:
             raise ModelError([split.place.finding("parallel() has no branch()", split.id)])
-        join = self.new_id(f"{split.id}.join")
+        join = claim_id(f"{split.id}.join", self._ids)
         # A join counts its incoming flows, so all the ways through one branch must first meet in one node.
-        ends = [self.new_id(f"{split.id}.branch-{index + 1}.end") for index in range(len(split.branches))]
+        ends = [claim_id(f"{split.id}.branch-{index + 1}.end", self._ids) for index in range(len(split.branches))]
         branches = list(zip(split.branches, ends, strict=True))
         flows = tuple(Flow(_entry(branch, end)) for branch, end in branches)
         self._add(block, Node(split.id, Pass(), flows=flows, routing=Routing.ALL))
         for branch, end in branches:
             self._add_block(branch, end)
-            self.add_step(end, Pass(), block, join)
+            self._add_step(end, Pass(), block, join)
             self._join_after[end] = join
-        self.add_step(join, Synchronize(), block, after)
+        self._add_step(join, Synchronize(), block, after)
 
     def bad_jumps(self) -> list[Finding]:
         findings = []

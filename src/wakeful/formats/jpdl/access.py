@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.findings import Report
-from wakeful.formats.xml import Element, child, children
+from wakeful.formats.xml import Element, attribute, child, children
 from wakeful.model import CallProcess, Copy, Throw, Transfer
 
 _WORDS = {"read", "write", "required", "lock"}
@@ -47,7 +47,7 @@ _VERSION = re.compile(r"[0-9]{1,9}")
 
 def read_process_state(element: Element, report: Report) -> CallProcess | Throw:
     target = child(element, "sub-process")
-    name = "" if target is None else target.get("name", "").strip()
+    name = attribute(target, "name")
     if target is None or not name:
         problem = "the process-state names no sub-process"
         report.warning(element, f"{problem}, so a token fails here")
@@ -60,7 +60,7 @@ def read_process_state(element: Element, report: Report) -> CallProcess | Throw:
         outputs=(Transfer(mappings=copies_out(accesses)),),
         copies_null=False,
     )
-    binding, version = target.get("binding", "").strip(), target.get("version", "").strip()
+    binding, version = attribute(target, "binding"), attribute(target, "version")
     if binding.lower() == "late":
         if version:
             report.warning(target, "version has no effect with binding='late'")

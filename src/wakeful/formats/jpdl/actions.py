@@ -14,7 +14,7 @@ from wakeful.formats.jpdl.outline import Outline, Place
 from wakeful.formats.jpdl.scripts import Scripts, expression_action, read_config
 from wakeful.formats.jpdl.vocabulary import ACTIONS, flag, holds_configuration, is_async, warn_if_unfired
 from wakeful.formats.limits import MAX_DEPTH, MAX_XML_BYTES, MEGABYTE
-from wakeful.formats.xml import Element, child, children, namespace_of, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, child, children, namespace_of, tag_of, text_of
 from wakeful.model import (
     Act,
     AnyAction,
@@ -40,6 +40,10 @@ _MAX_NESTED_TIMERS = 10
 
 def _unqualified(class_name: str) -> str:
     return class_name.strip().rpartition(".")[2]
+
+
+def _class_of(action: Element) -> str:
+    return "" if action.get("expression") else _unqualified(action.get("class", ""))
 
 
 def split_duedate(text: str) -> tuple[Expression | None, Expression | None]:
@@ -125,7 +129,7 @@ class ActionReader:
         self._report.warning(element, f"<{tag_of(element)}> is never run: {reason}")
 
     def handler(self, element: Element) -> Handle:
-        name = element.get("class", "").strip()
+        name = attribute(element, "class")
         return Handle(name=name, config=read_config(element, self._report), line=line_of(element))
 
     def timer(self, element: Element, owner: str) -> Timer:
@@ -161,7 +165,7 @@ class ActionReader:
             self._report.warning(action, "async has no effect here: it defers a node, or the action of an event")
 
     def _repeat(self, timer: Element, first_wait: Expression | None) -> Expression | None:
-        text = timer.get("repeat", "").strip()
+        text = attribute(timer, "repeat")
         if text.lower() in ("", "false", "no"):
             return None
         if timer.get("transition") is not None:
@@ -175,7 +179,7 @@ class ActionReader:
 
     def _call(self, reference: Element) -> Invoke | None:
         element = self._definition(reference)
-        if element is None or self._class_of(element) != esb.CALL or not self._has_room(reference, element):
+        if element is None or _class_of(element) != esb.CALL or not self._has_room(reference, element):
             return None
         return esb.read_call(element, self._report)
 
@@ -203,15 +207,15 @@ class ActionReader:
             return self._create_timer(element, owner)
         if tag == "cancel-timer":
             return CancelTimer(name=element.get("name") or owner, line=line)
-        if text := element.get("expression", "").strip():
+        if text := attribute(element, "expression"):
             return expression_action(text, line)
-        if self._class_of(element) == esb.CALL:
+        if _class_of(element) == esb.CALL:
             message = f"{esb.CALL} waits only as the action of a <node>: here it sends, and the answer is dropped"
             self._report.warning(reference, message)
             return Notify(request=esb.read_call(element, self._report).request, line=line)
-        if self._class_of(element) == esb.NOTIFIER:
+        if _class_of(element) == esb.NOTIFIER:
             return esb.read_notifier(element, self._report)
-        if self._class_of(element):
+        if _class_of(element):
             return self.handler(element)
         self._report.warning(element, "the action has no class, expression or ref-name: it does nothing")
         return None
@@ -231,7 +235,7 @@ class ActionReader:
         """Follows ref-name to the action that says what to do."""
         element = reference
         for _ in range(MAX_DEPTH):
-            if sum(bool(element.get(each, "").strip()) for each in ("expression", "ref-name", "class")) > 1:
+            if sum(bool(attribute(element, each)) for each in ("expression", "ref-name", "class")) > 1:
                 self._report.warning(element, "only the first of these counts: expression, ref-name, class")
             name = element.get("ref-name")
             if name is None or element.get("expression"):
@@ -243,19 +247,14 @@ class ActionReader:
         self._report.warning(reference, "ref-name leads in a circle, so nothing is run")
         return None
 
-    @staticmethod
-    def _class_of(element: Element) -> str:
-        return "" if element.get("expression") else _unqualified(element.get("class", ""))
-
 
 _CONDITIONS_ANYWHERE = "urn:jbpm.org:jpdl-3.3"
 
 
 def read_condition(element: Element, report: Report) -> Expression | None:
     """That of a transition or a task."""
-    text = element.get("condition", "").strip()
-    if not text and (inner := child(element, "condition")) is not None:
-        text = text_of(inner) or inner.get("expression", "").strip()
+    inner = child(element, "condition")
+    text = attribute(element, "condition") or text_of(inner) or attribute(inner, "expression")
     if not text:
         return None
     if "#{" not in text and "${" not in text and text.lower() not in ("true", "false"):

@@ -3,7 +3,7 @@
 from wakeful.expressions import Dialect, Expression
 from wakeful.formats.findings import Report, line_of
 from wakeful.formats.jpdl.vocabulary import flag
-from wakeful.formats.xml import Element, attributes_of, child, children, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, attributes_of, child, children, tag_of, text_of
 from wakeful.model import FAULT_TO_ORIGINATOR, REPLY_TO_ORIGINATOR, Assign, Copy, Invoke, Notify, Path, Request
 from wakeful.model.paths import FAULT_CODE_ENTRY, FAULT_REASON_ENTRY, parse_message_path, parse_path
 
@@ -36,12 +36,11 @@ def read_call(action: Element, report: Report) -> Invoke:
 def read_notifier(action: Element, report: Report) -> Notify | None:
     _warn_of_unknown(action, ("replyToOriginator",), report)
     originator = child(action, "replyToOriginator")
-    if originator is None:
-        return Notify(request=_request(action, _service(action, report), report), line=line_of(action))
-    if text_of(originator) not in _ORIGINATOR:
+    if originator is not None and text_of(originator) not in _ORIGINATOR:
         report.error(originator, f"replyToOriginator is reply or fault, not {text_of(originator)!r:.80}")
         return None
-    return Notify(request=_request(action, _ORIGINATOR[text_of(originator)], report), line=line_of(action))
+    service = _service(action, report) if originator is None else _ORIGINATOR[text_of(originator)]
+    return Notify(request=_request(action, service, report), line=line_of(action))
 
 
 def _warn_of_unknown(action: Element, own_settings: tuple[str, ...], report: Report) -> None:
@@ -73,7 +72,7 @@ def _global_scope(action: Element, report: Report) -> bool | None:
 def _mappings(action: Element, group_tag: str, required: str, report: Report) -> list[Element]:
     mappings = []
     for mapping in (inner for group in children(action, group_tag) for inner in group):
-        if not mapping.get(required, "").strip():
+        if not attribute(mapping, required):
             report.error(mapping, f"a mapping in <{group_tag}> needs the attribute {required!r}")
             continue
         for name in attributes_of(mapping):
@@ -84,7 +83,7 @@ def _mappings(action: Element, group_tag: str, required: str, report: Report) ->
 
 
 def _request_mapping(mapping: Element, service: str, root: bool, report: Report) -> Copy | Assign:
-    bpm, esb = mapping.get("bpm", "").strip(), mapping.get("esb", "").strip()
+    bpm, esb = attribute(mapping, "bpm"), attribute(mapping, "esb")
     target = _message_path(esb, mapping, report) if esb else (bpm,)
     if esb and len(target) == 1 and parse_path(bpm) is None:
         handler = f"{service}.{target[0]}"
@@ -94,7 +93,7 @@ def _request_mapping(mapping: Element, service: str, root: bool, report: Report)
 
 
 def _reply_copy(mapping: Element, root: bool, report: Report) -> Copy:
-    bpm, esb = mapping.get("bpm", "").strip(), mapping.get("esb", "").strip()
+    bpm, esb = attribute(mapping, "bpm"), attribute(mapping, "esb")
     target = _path(bpm, mapping, report) if bpm else (esb,)
     return _copy(mapping, _message_path(esb, mapping, report), target, root, report)
 

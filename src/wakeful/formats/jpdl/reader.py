@@ -13,7 +13,7 @@ from wakeful.formats.jpdl.outline import Outline, Place
 from wakeful.formats.jpdl.tasks import TaskReader
 from wakeful.formats.jpdl.vocabulary import ACTIONS, NODES, ROOT, is_async, warn_of_unknown
 from wakeful.formats.limits import MAX_NODES, MAX_XML_BYTES, MEGABYTE
-from wakeful.formats.xml import Element, child, children, tag_of
+from wakeful.formats.xml import Element, attribute, child, children, tag_of
 from wakeful.model import (
     Act,
     Await,
@@ -196,13 +196,13 @@ class _DefinitionReader:
 
     def _decision(self, element: Element) -> Behaviour:
         handler = child(element, "handler")
-        if text := element.get("expression", "").strip():
+        if text := attribute(element, "expression"):
             if handler is not None:
                 self._actions.ignored_action(handler, "the decision has an expression")
             return Decide(expression=Expression(text))
         if handler is None:
             return Pass()
-        if handler.get("class", "").strip():
+        if attribute(handler, "class"):
             return Decide(handler=self._actions.handler(handler))
         self._report.warning(handler, "a <handler> without a class has no effect")
         return Pass()

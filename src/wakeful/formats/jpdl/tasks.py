@@ -11,7 +11,7 @@ from wakeful.formats.jpdl.access import copies_in, copies_out, read_accesses
 from wakeful.formats.jpdl.actions import ActionReader, read_condition, split_duedate
 from wakeful.formats.jpdl.mail import mail_to_assignee
 from wakeful.formats.jpdl.vocabulary import TASK_START, flag, warn_if_unfired
-from wakeful.formats.xml import Element, child, children, tag_of, text_of
+from wakeful.formats.xml import Element, attribute, child, children, tag_of, text_of
 from wakeful.model import (
     AnyAction,
     Assignment,
@@ -91,8 +91,8 @@ class TaskReader:
         controller = child(element, "controller")
         return task if controller is None else self._with_controller(task, controller)
 
-    def _flag(self, element: Element, attribute: str) -> bool | None:
-        return flag(element.get(attribute), element, self._report)
+    def _flag(self, element: Element, name: str) -> bool | None:
+        return flag(element.get(name), element, self._report)
 
     def _signal(self, element: Element) -> _Signal:
         text = element.get("signal", "last").strip()
@@ -114,7 +114,7 @@ class TaskReader:
         return name
 
     def _priority(self, task: Element) -> int:
-        text = task.get("priority", "").strip().lower() or "normal"
+        text = attribute(task, "priority").lower() or "normal"
         if _WHOLE_NUMBER.fullmatch(text):
             return int(text)
         if text not in _PRIORITIES:
@@ -136,7 +136,7 @@ class TaskReader:
         return _first(task, Event.TASK_CREATE, CreateTimer(timer=timer, line=timer.line))
 
     def _with_controller(self, task: Task, controller: Element) -> Task:
-        if controller.get("class", "").strip():
+        if attribute(controller, "class"):
             handle = self._actions.handler(controller)
             return _last(_first(task, Event.TASK_CREATE, handle), Event.TASK_END, handle)
         accesses = read_accesses(controller, self._report)
@@ -174,7 +174,7 @@ def read_assignment(owner: Element, actions: ActionReader, report: Report) -> As
     if element is None:
         return Assignment()
     actor, pool, identity, class_name = (
-        element.get(name, "").strip() for name in ("actor-id", "pooled-actors", "expression", "class")
+        attribute(element, name) for name in ("actor-id", "pooled-actors", "expression", "class")
     )
     if sum(map(bool, (actor or pool, identity, class_name))) > 1:
         report.warning(element, "only the first of these counts: actor-id and pooled-actors, expression, class")

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from wakeful.formats.findings import Report
-from wakeful.formats.xml import Element, attributes_of, tag_of
+from wakeful.formats.xml import Element, attribute, attributes_of, tag_of
 from wakeful.model import Event
 
 ROOT = "process-definition"
@@ -79,7 +79,7 @@ def warn_of_unknown(element: Element, report: Report) -> None:
     if holds_configuration(element):
         return
     # An attribute comes before a child element of its name.
-    seen = {name for name in _ATTRIBUTES[tag] if element.get(name, "").strip()}
+    seen = {name for name in _ATTRIBUTES[tag] if attribute(element, name)}
     for inner in element:
         if tag_of(inner) in _CHILDREN.get(tag, ()):
             if tag_of(inner) in _ONLY_ONE and tag_of(inner) in seen:
