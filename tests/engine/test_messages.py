@@ -454,3 +454,15 @@ def test_a_damaged_message_holds_up_no_other(engine, url):
     assert engine.publish("A", key="k").instance_id == id
     with pytest.raises(UnreadableState):
         engine.start("p", key="buffered")
+
+
+@pytest.mark.parametrize("name", ["token", "node"])
+@pytest.mark.parametrize("condition", ["${NAME == 1}", "${NAME != null}", "${not empty NAME}"])
+def test_a_condition_waits_for_a_variable_with_the_name_of_an_object_of_jpdl(engine, name, condition):
+    text = condition.replace("NAME", name)
+    when = f"<conditionalEventDefinition><condition>{text}</condition></conditionalEventDefinition>"
+    engine.deploy(process(catch("c", when), "c"))
+    id = engine.start("p")
+    assert (engine.instance(id).status, waiting(engine, id)) == ("active", ["c"])
+    engine.set_variables(id, {name: 1})
+    assert engine.instance(id).status == "completed"

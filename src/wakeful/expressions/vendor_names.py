@@ -228,3 +228,6 @@ OBJECTS: dict[str, Callable[[Situation], Any]] = {
     "token": lambda at: _token(at, at.token),
 }
 """Each gives its object, or MISSING where there is none."""
+
+ONLY_IN_JPDL = ("token", "node")
+"""In any other model these are ordinary names of variables, which must not seem set before they are."""

@@ -143,3 +143,8 @@ class Model(Part, frozen=True):
 
     It starts no instance while one that a message has started with the same key is live.
     """
+
+    @property
+    def is_jpdl(self) -> bool:
+        """A stored model does not name its format, but only jPDL starts silently."""
+        return self.silent_start
