@@ -50,8 +50,8 @@ def test_a_bad_database_is_refused_before_the_story_begins():
 
 
 def test_the_model_is_clean_and_every_element_is_drawn():
-    assert document("check", str(story.MODEL))["findings"] == []
-    root = etree.parse(story.MODEL).getroot()
+    assert document("check", str(shop.MODEL))["findings"] == []
+    root = etree.parse(shop.MODEL).getroot()
     process = root.find("{*}process")
     assert set(root.xpath("//@bpmnElement")) == {element.get("id") for element in (process, *process)}
 

@@ -2,16 +2,20 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
-from wakeful import Call, Fault, Registry
+from wakeful import Call, Engine, Fault, Registry
 
+MODEL = Path(__file__).with_name("order.bpmn")
 LATENCY = 0.06
 """Seconds for a card payment."""
 DECLINED_CARD = "expired"
 CHARGE = "demo.charge"
+LOST_ANSWERS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +36,9 @@ class PaymentProvider:
         self._is_up = True
         self._answers_to_lose = 0
 
-    def go_down(self, answers_to_lose: int) -> None:
+    def go_down(self) -> None:
         """The worst way: the last few payments are taken, but their answers never leave."""
-        self._is_up, self._answers_to_lose, self.refused = False, answers_to_lose, 0
+        self._is_up, self._answers_to_lose, self.refused = False, LOST_ANSWERS, 0
 
     def come_back(self) -> None:
         self._is_up = True
@@ -79,6 +83,10 @@ class Shop:
         return {"reserved": False}
 
 
-def order(number: int) -> dict[str, Any]:
+def place_orders(engine: Engine, numbers: Sequence[int]) -> list[str]:
+    return engine.start_many("demo-order", map(_order, numbers), keys=[f"order-{number}" for number in numbers])
+
+
+def _order(number: int) -> dict[str, Any]:
     cents = 995 + number * 3_713 % 14_000
     return {"total": Decimal(cents).scaleb(-2), "card": DECLINED_CARD if number % 25 == 7 else "valid"}

@@ -1,23 +1,20 @@
-"""The demo, scene by scene."""
+"""The demo, scene by scene. At its end, what the engine says of the orders is held against the shop's own books."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
+from dataclasses import dataclass
+from decimal import Decimal
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from wakeful import Engine, Hold, Instance, ResumeReport, Status
-from wakeful.demo.reconcile import Healing, Reconciliation, reconcile
-from wakeful.demo.shop import CHARGE, Shop, order
+from wakeful.demo.shop import CHARGE, MODEL, Shop, place_orders
 
-MODEL = Path(__file__).with_name("order.bpmn")
-PROCESS = "demo-order"
 BEFORE_OUTAGE = range(1, 181)
 DURING_OUTAGE = range(181, 301)
 UNWATCHED_FIRST, UNWATCHED_REST = range(301, 311), range(311, 401)
-LOST_ANSWERS = 8
 QUICK_HOLD = {"failing_for": 0, "probe_every": 0.3, "max_probe_every": 0.3, "release_rate": 20, "double_every": 0.2}
 """The defaults take minutes, as a real outage does."""
 STAYS_DOWN = 1.0
@@ -33,6 +30,48 @@ class Narrator(Protocol):
     def tell(self, text: str) -> None: ...
 
     def progress(self) -> AbstractContextManager[Callable[[int, int], None]]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciliation:
+    orders: int
+    completed: int
+    shipped: int
+    declined: int
+    suspended: int
+    """Those before the second outage whose history has an incident."""
+    previewed: int
+    changed_by_preview: int
+    recovered: int
+    paid: Decimal
+    """The totals of the shipped orders."""
+    taken: Decimal
+    """By the payment provider's books, as are the next two."""
+    charged: int
+    charged_twice: int
+    reservations: int
+    last_order: str
+    unwatched: int
+    """The orders of the second outage."""
+    healed: int
+    calls_while_down: int
+
+    @property
+    def checks(self) -> dict[str, bool]:
+        return {
+            "Every order was shipped or declined": self.orders == self.completed == self.shipped + self.declined,
+            "The preview changed nothing, and the resume recovered all it listed": (
+                not self.changed_by_preview and 0 < self.suspended == self.previewed == self.recovered
+            ),
+            "After the second outage, all finished with no operator": 0 < self.unwatched == self.healed,
+            "No finished step ran again": self.reservations == self.orders,
+            "No order was charged twice": not self.charged_twice,
+            "The payment provider's books agree, to the cent": (self.charged, self.taken) == (self.shipped, self.paid),
+        }
+
+    @property
+    def adds_up(self) -> bool:
+        return all(self.checks.values())
 
 
 def play(url: str | None, narrator: Narrator) -> Reconciliation:
@@ -63,8 +102,9 @@ class _Story:
             with engine.running():
                 resume = self._resume(engine, preview)
         with self._new_engine(heals=True) as engine, engine.running():
-            healing = self._healing(engine, self._unwatched_outage(engine))
-            return reconcile(engine, self._shop, self._ids, preview, changed, resume, healing)
+            unwatched = self._unwatched_outage(engine)
+            healed = self._healing(engine, unwatched)
+            return self._reconcile(engine, preview, changed, resume, unwatched, healed)
 
     def _ordinary_day(self, engine: Engine) -> None:
         self._narrator.scene(f"{len(BEFORE_OUTAGE)} orders come in")
@@ -72,7 +112,7 @@ class _Story:
 
     def _outage(self, engine: Engine) -> list[str]:
         self._narrator.scene(f"The payment service goes down, and {len(DURING_OUTAGE)} more come in")
-        self._shop.payments.go_down(LOST_ANSWERS)
+        self._shop.payments.go_down()
         orders = self._take_orders(engine, DURING_OUTAGE)
         suspended = [each for each in orders if each.status is Status.SUSPENDED]
         for incident in suspended[0].incidents if suspended else ():
@@ -106,7 +146,7 @@ class _Story:
 
     def _unwatched_outage(self, engine: Engine) -> list[str]:
         self._narrator.scene("It goes down again, at night. This time the engine may heal by itself")
-        self._shop.payments.go_down(LOST_ANSWERS)
+        self._shop.payments.go_down()
         first = self._start(engine, UNWATCHED_FIRST)
         self._narrator.tell(
             f"The first orders fail as before: {_tally([engine.wait(id, WAIT_TIMEOUT) for id in first])}."
@@ -121,9 +161,9 @@ class _Story:
         self._narrator.tell(f"It has had {self._shop.payments.refused} calls in this outage, the probes included.")
         return first + rest
 
-    def _healing(self, engine: Engine, ids: list[str]) -> Healing:
+    def _healing(self, engine: Engine, ids: list[str]) -> int:
+        """How many have completed with no operator."""
         self._narrator.scene("It comes back. A probe passes, and the backlog goes out ever faster")
-        refused = self._shop.payments.refused
         self._shop.payments.come_back()
         with self._narrator.progress() as advance:
             unfinished = set(ids)
@@ -138,10 +178,45 @@ class _Story:
         suspended = sum(event.kind == "incident" for event in events)
         completed = sum(engine.instance(id).status is Status.COMPLETED for id in ids)
         self._narrator.tell(f"{completed} completed, also the {suspended} that had suspended.")
-        return Healing(ids, completed, refused, sum("job" in event.detail for event in events))
+        return completed - sum("job" in event.detail for event in events)
+
+    def _reconcile(
+        self,
+        engine: Engine,
+        preview: ResumeReport,
+        changed: int,
+        resume: ResumeReport,
+        unwatched: list[str],
+        healed: int,
+    ) -> Reconciliation:
+        """Counts only these orders: a database that the user named may hold others."""
+        orders = {id: engine.instance(id) for id in self._ids}
+        events = {id: {(event.kind, event.element) for event in engine.history(id)} for id in orders}
+        shipped = [orders[id] for id in orders if ("entered", "shipped") in events[id]]
+        charges = [charge for charge in self._shop.payments.charges.values() if charge.order in orders]
+        charges_per_order = Counter(charge.order for charge in charges)
+        return Reconciliation(
+            orders=len(orders),
+            completed=sum(order.status is Status.COMPLETED for order in orders.values()),
+            shipped=len(shipped),
+            declined=sum(("entered", "declined") in each for each in events.values()),
+            suspended=sum(("incident", "charge") in events[id] for id in events.keys() - unwatched),
+            previewed=len(preview.would_resume),
+            changed_by_preview=changed,
+            recovered=len(resume.recovered),
+            paid=sum((order.variables["total"] for order in shipped), Decimal()),
+            taken=sum((charge.amount for charge in charges), Decimal()),
+            charged=len(charges_per_order),
+            charged_twice=sum(count > 1 for count in charges_per_order.values()),
+            reservations=sum(id in orders for id in self._shop.reservations),
+            last_order=(resume.recovered or self._ids)[-1],
+            unwatched=len(unwatched),
+            healed=healed,
+            calls_while_down=self._shop.payments.refused,
+        )
 
     def _start(self, engine: Engine, numbers: range) -> list[str]:
-        ids = engine.start_many(PROCESS, map(order, numbers), keys=[f"order-{number}" for number in numbers])
+        ids = place_orders(engine, numbers)
         self._ids += ids
         return ids
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wakeful import Engine, Process
-from wakeful.demo.shop import CHARGE, LATENCY, Shop, order
-from wakeful.demo.story import LOST_ANSWERS, MODEL, PROCESS
+from wakeful.demo.shop import CHARGE, LATENCY, MODEL, Shop, place_orders
 
 PAST, STRIDE = timedelta(minutes=15), timedelta(seconds=15)
 PAST_OUTAGE = (timedelta(minutes=5), timedelta(minutes=3))
@@ -76,11 +75,11 @@ def _simulate_history(engine: Engine, shop: Shop, clock: _LateClock, numbers: It
     while clock.behind:
         clock.behind -= STRIDE
         if clock.behind == PAST_OUTAGE[0]:
-            shop.payments.go_down(LOST_ANSWERS)
+            shop.payments.go_down()
             engine.hold(MAIL, reason="the mail provider is being moved", user="demo")
         elif clock.behind == PAST_OUTAGE[1]:
             shop.payments.come_back()
-        _take_orders(engine, numbers, random.randint(11, 19))
+        place_orders(engine, list(itertools.islice(numbers, random.randint(11, 19))))
         engine.run_until_idle()
     shop.payments.latency = LATENCY
     for key, complaint in COMPLAINTS.items():
@@ -90,16 +89,11 @@ def _simulate_history(engine: Engine, shop: Shop, clock: _LateClock, numbers: It
 def _keep_ordering(engine: Engine, shop: Shop, numbers: Iterator[int], closing: threading.Event) -> None:
     quiet_for = 0
     while not closing.wait(1):
-        _take_orders(engine, numbers, random.randint(0, 2))
+        place_orders(engine, list(itertools.islice(numbers, random.randint(0, 2))))
         is_in_trouble = quiet_for < OUTAGE_AFTER and engine.incidents(limit=1, service=CHARGE).items
         quiet_for = 0 if is_in_trouble else quiet_for + 1
         if quiet_for == OUTAGE_AFTER:
-            shop.payments.go_down(LOST_ANSWERS)
+            shop.payments.go_down()
         elif quiet_for == OUTAGE_AFTER + OUTAGE_LASTS:
             shop.payments.come_back()
             quiet_for = 0
-
-
-def _take_orders(engine: Engine, numbers: Iterator[int], count: int) -> None:
-    some = list(itertools.islice(numbers, count))
-    engine.start_many(PROCESS, map(order, some), keys=[f"order-{number}" for number in some])
