@@ -103,14 +103,18 @@ def refuse_other_sites(request: AppRequest) -> None:
         raise HttpError(403, "cross-site", "a page of another site may not send this request")
 
 
+def require_role(user: User, role: Role, what: str = "this") -> None:
+    if not user.may(role):
+        raise HttpError(403, "forbidden", f"{what} needs the role {role}, and {user.name} has the role {user.role}")
+
+
 async def _admit(request: AppRequest, role: Role) -> User:
     header, is_change = request.headers.get("authorization"), request.method not in READING
     if is_change and not (header or "").lower().startswith("bearer "):
         refuse_other_sites(request)
     user = await (request.logins.by_header(request) if header else request.logins.by_cookie(request))
     request.state.caller, request.state.user = user, user.name
-    if not user.may(role):
-        raise HttpError(403, "forbidden", f"this needs the role {role}, and {user.name} has the role {user.role}")
+    require_role(user, role)
     if is_change and not header:
         await _require_csrf_token(request)
     return user

@@ -44,11 +44,10 @@ def document() -> dict[str, Any]:
     return document_of([*router.routes, *monitoring.router.routes])
 
 
+_PARTS = definitions, instances, replies, messages, tasks, recovery, repairs, services, schedules, jobs, access, status
+
 router = AuthRouter()
-for _part in (
-    definitions, instances, replies, messages, tasks, recovery, repairs,
-    services, schedules, jobs, access, status,
-):  # fmt: skip
+for _part in _PARTS:
     router.include_router(_part.router)
 for _router in (replies.callback_router, recovery.incident_router, status.watchdog_router, _own, instances.other_paths):
     router.include_router(_router)

@@ -4,6 +4,7 @@ from typing import Any
 
 from wakeful.access import Role, User
 from wakeful.reserved_names import JOB, OWN, is_users
+from wakeful.server.auth import require_role
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 
@@ -28,21 +29,16 @@ def check_signal(request: AppRequest, id: str, at: str | None, wait: str | None)
         return
     instance = engine.instance(id)
     if not is_users(instance.process):
-        raise _for_operators(f"a signal to an instance of {instance.process!r}", caller)
+        require_role(caller, Role.OPERATOR, f"a signal to an instance of {instance.process!r}")
     nodes = engine.queries.graph(instance).nodes
     failed = {incident.element for incident in instance.incidents if not incident.one_way}
     for each in instance.waits:
         names = (None, each.element, nodes[each.element].name if each.element in nodes else None)
         is_meant = at in names and wait in (None, each.id, *each.tasks)
         if is_meant and (each.element in failed or (each.child_id and (at or wait))):
-            raise _for_operators(f"a signal that repairs {each.element!r}", caller)
+            require_role(caller, Role.OPERATOR, f"a signal that repairs {each.element!r}")
 
 
 def check_job(caller: User, name: str) -> None:
-    if name.removeprefix(JOB) == "resume" and not caller.may(Role.OPERATOR):
-        raise _for_operators("the job 'resume'", caller)
-
-
-def _for_operators(what: str, caller: User) -> HttpError:
-    message = f"{what} needs the role {Role.OPERATOR}, and {caller.name} has the role {caller.role}"
-    return HttpError(403, "forbidden", message)
+    if name.removeprefix(JOB) == "resume":
+        require_role(caller, Role.OPERATOR, "the job 'resume'")
