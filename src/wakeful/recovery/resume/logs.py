@@ -128,16 +128,19 @@ class Progress:
     """A resume as the console shows it: running for as long as it works."""
 
     log: JobLog
-    unanswered: int
     is_late: bool
     """It has worked past its time limit."""
+
+    def count(self, outcome: str) -> int:
+        """The log counts those with no answer yet as pending, and this leaves them out."""
+        return int(getattr(self.log, outcome)) - (self.log.unanswered if outcome == "pending" else 0)
 
 
 def progress_of(log: JobLog) -> Progress:
     is_late = log.duration is not None and log.duration >= log.timeout and log.status is not JobStatus.FINISHED
     if log.status is JobStatus.TIMED_OUT:
         log = replace(log, status=JobStatus.RUNNING if log.unanswered else JobStatus.FINISHED)
-    return Progress(log, log.unanswered, is_late)
+    return Progress(log, is_late)
 
 
 def count_failing(store: Store, log: JobLog) -> int:

@@ -60,7 +60,6 @@ def instance_page(request: AppRequest, id: str, cursor: str | None = None) -> Re
         "all_waits": 0,
         "variables": [],
         "scopes": [],
-        "all_scopes": 0,
         "timeline": None,
         "damage": None,
     }
@@ -102,7 +101,6 @@ def _from_state(engine: Engine, instance: Instance, caller: User) -> dict[str, A
             for scope in instance.scopes[:MAX_SCOPES]
         ],
         "runs": {scope.wait: scope.run for scope in reversed(instance.scopes)},
-        "all_scopes": len(instance.scopes),
         "is_path_cut": head_of(instance).revision > MAX_DRAWN_STEPS,
     }
 

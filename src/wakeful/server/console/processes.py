@@ -25,10 +25,8 @@ PAGE, MAX_VERSIONS = 100, 20
 
 @router.get("/processes", Role.VIEWER)
 def processes_page(request: AppRequest, cursor: str | None = None) -> Response:
-    page, rows = (
-        request.engine.definitions(cursor=cursor, limit=PAGE),
-        {row.name: row for row in request.engine.monitor.processes()},
-    )
+    page = request.engine.definitions(cursor=cursor, limit=PAGE)
+    rows = {row.name: row for row in request.engine.monitor.processes()}
     listed = [(each, rows[each.name]) for each in page.items if each.name in rows]
     return render(request, "processes.html", processes=listed, following=page.next)
 
@@ -99,7 +97,7 @@ _SHOWN_ELSEWHERE = (ProblemKind.INCIDENT, ProblemKind.NEEDS_PERSON, ProblemKind.
 
 @router.get("/", Role.VIEWER)
 def overview(request: AppRequest, span: Literal["15m", "1h", "6h", "24h"] = "15m") -> Response:
-    engine = request.engine
+    engine, step = request.engine, SPANS[span] / BARS
     processes = engine.monitor.processes()
     busy = [row for row in processes if row.running or row.completed or not row.name.startswith(JOB)]
     # A resumed run that waits for its turn needs no attention. If it is overdue, there is an alert.
@@ -116,8 +114,8 @@ def overview(request: AppRequest, span: Literal["15m", "1h", "6h", "24h"] = "15m
         running=sum(row.running for row in processes),
         failed=sum(row.failed for row in processes),
         processes=sorted(busy, key=lambda row: (-row.failed, -row.running, -row.completed))[:MAX_PROCESSES],
-        activity=engine.activity(SPANS[span], SPANS[span] / BARS),
+        activity=engine.activity(SPANS[span], step),
         span=span,
         spans=SPANS,
-        step=SPANS[span] / BARS,
+        step=step,
     )

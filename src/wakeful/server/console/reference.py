@@ -17,7 +17,7 @@ from wakeful.server.auth import AuthRouter
 from wakeful.server.console.rendering import link, render
 from wakeful.server.request import AppRequest
 
-router = AuthRouter(include_in_schema=False)
+router = AuthRouter()
 
 Schema = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from hashlib import sha256
@@ -89,7 +89,21 @@ def round_ceiling(largest: float) -> int:
     return int(next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= max(largest, 2)))
 
 
-FILTERS: dict[str, Callable[..., Any]] = {
+NOTICE = "wakeful_notice"
+MAX_NOTICE = 300
+MAX_BADGE_COUNT = 1_000
+_SECTIONS = {"process": "processes", "schedule": "schedules", "job-runs": "schedules"}
+"""A page's section in the navigation is the first part of its path, but for these."""
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("wakeful.server.console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters |= {
     "ago": ago,
     "counted": counted,
     "json_text": json_text,
@@ -106,21 +120,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
 }
 
 
-NOTICE = "wakeful_notice"
-MAX_NOTICE = 300
-MAX_BADGE_COUNT = 1_000
-
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("wakeful.server.console"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    auto_reload=False,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.filters |= FILTERS
-
-
 def link(request: AppRequest, path: str, /, **query: object) -> str:
     """Wherever the application is mounted. A name goes in the query, as it may hold a slash."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
@@ -135,6 +134,7 @@ def is_scripted(request: AppRequest) -> bool:
 def render(request: AppRequest, template: str, /, status: int = 200, **context: Any) -> Response:
     user = getattr(request.state, "caller", None)
     notice = "" if is_scripted(request) else unquote(request.cookies.get(NOTICE, ""))
+    first = request.own_path.lstrip("/").partition("/")[0]
     shared = {
         "user": user,
         "may": lambda role: bool(user and user.may(Role(role))),
@@ -145,6 +145,7 @@ def render(request: AppRequest, template: str, /, status: int = 200, **context: 
         "now": request.engine.queries.now(),
         "theme": request.cookies.get("wakeful_theme"),
         "notice": notice,
+        "section": _SECTIONS.get(first, first) if status < 400 else None,
         # The error may be that the database is away.
         "open_incidents": request.engine.monitor.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
     }

@@ -126,6 +126,8 @@ def task_page(request: AppRequest, id: str, filters: Filters) -> Response:
     own = task.inputs | task.variables
     others = sorted(request.engine.instance(task.instance_id).variables.items())
     variables = dict(others[:MAX_VARIABLES])
+    # The process variables for which the task has another value of its own. Later steps may go by these.
+    originals = {name: value for name, value in variables.items() if own.get(name, value) != value}
     return render(
         request,
         "task.html",
@@ -133,7 +135,7 @@ def task_page(request: AppRequest, id: str, filters: Filters) -> Response:
         controls=[control(replace(each, value=request.caller.view_of(each.value))) for each in task.fields],
         inputs=listed(own.items(), request.caller),
         variables=listed(variables.items(), request.caller),
-        originals=dict(listed(_originals(task, variables).items(), request.caller)),
+        originals=dict(listed(originals.items(), request.caller)),
         unlisted=len(others) - len(variables),
         seen=json_text(digests_of(task, variables)),
         filters=filters,
@@ -177,12 +179,6 @@ def complete_task(request: AppRequest, id: str, answers: Answers, filters: Filte
     except InvalidArgument as error:
         raise InvalidArgument(_by_label(str(error), task)) from None
     return done(request, f"{task.name} is completed.", "/tasks", **filters)
-
-
-def _originals(task: Task, variables: dict[str, Any]) -> dict[str, Any]:
-    """The process variables for which the task has another value of its own. Later steps may go by these."""
-    own = task.inputs | task.variables
-    return {name: value for name, value in variables.items() if own.get(name, value) != value}
 
 
 def _by_label(message: str, task: Task) -> str:
