@@ -229,5 +229,5 @@ OBJECTS: dict[str, Callable[[Situation], Any]] = {
 }
 """Each gives its object, or MISSING where there is none."""
 
-ONLY_IN_JPDL = ("token", "node")
-"""In any other model these are ordinary names of variables, which must not seem set before they are."""
+POSITION_OBJECTS = ("token", "node")
+"""Outside jPDL these are ordinary names of variables, which must not seem set before they are."""

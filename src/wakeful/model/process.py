@@ -145,6 +145,6 @@ class Model(Part, frozen=True):
     """
 
     @property
-    def is_jpdl(self) -> bool:
-        """A stored model does not name its format, but only jPDL starts silently."""
+    def shows_position(self) -> bool:
+        """Its expressions have the objects `token` and `node`. That is so in jPDL, which alone starts silently."""
         return self.silent_start

@@ -8,7 +8,7 @@ from wakeful.core.data.tokens import ROOT, OpenTask, Slots, Token, wait_id
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.expressions import ASK, BOUND, FACT, LOCAL, MISSING, NOW, Resolver
-from wakeful.expressions.vendor_names import OBJECTS, ONLY_IN_JPDL, Situation, TaskFacts, TokenFacts
+from wakeful.expressions.vendor_names import OBJECTS, POSITION_OBJECTS, Situation, TaskFacts, TokenFacts
 from wakeful.values import decode_value
 
 EVERY_VARIABLE = "\nall"
@@ -51,7 +51,7 @@ def resolver(
         return (ask or MISSING) if name == ASK else fact(name)
 
     def fact(name: str) -> Any:
-        is_object = name in OBJECTS and (name not in ONLY_IN_JPDL or step.graph.model.is_jpdl)
+        is_object = name in OBJECTS and (name not in POSITION_OBJECTS or step.graph.model.shows_position)
         if is_object and (found := OBJECTS[name](_situation(step, token, task, values))) is not MISSING:
             return found
         if name in step.state.swimlanes:
