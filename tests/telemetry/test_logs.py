@@ -113,7 +113,8 @@ def test_nor_from_the_http_libraries(token, server, caplog, monkeypatch):
         logging.getLogger("uvicorn.access").info('%s - "%s %s HTTP/%s" %d', *line)
     assert token not in caplog.text and "/payments/***" in caplog.text and '/callbacks/*** "HTTP' in caplog.text
     formatter = AccessFormatter("%(request_line)s", use_colors=False)
-    (record,) = [each for each in caplog.records if each.name == "uvicorn.access"]
+    # Pytest also listens on loggers that do not propagate, and then has the one record twice.
+    (record,) = {each for each in caplog.records if each.name == "uvicorn.access"}
     assert formatter.format(record) == "POST /callbacks/*** HTTP/1.1"
 
 
