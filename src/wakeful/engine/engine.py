@@ -39,8 +39,7 @@ from wakeful.schedules.service import ScheduleService
 from wakeful.settings import Settings, load_settings
 from wakeful.store.base.caller_connections import callers_loop
 from wakeful.store.factory import store_for
-from wakeful.store.queries.audit import Audit
-from wakeful.store.queries.users import Users
+from wakeful.store.queries.users import Audit, Users
 from wakeful.text import shown
 from wakeful.views.instances import Instance
 from wakeful.views.pages import READ_BATCH

@@ -15,7 +15,6 @@ from wakeful.store.base.records import Change, Conflicts, Lease
 from wakeful.store.base.sql import Database
 from wakeful.store.queries.alerts import Alerts
 from wakeful.store.queries.answers import Answers, EarlyAnswers
-from wakeful.store.queries.audit import Audit
 from wakeful.store.queries.breakers import Breakers
 from wakeful.store.queries.bus import Bus
 from wakeful.store.queries.calls import Calls
@@ -34,7 +33,7 @@ from wakeful.store.queries.retention import Retention
 from wakeful.store.queries.schedules import Schedules
 from wakeful.store.queries.subscriptions import Subscriptions
 from wakeful.store.queries.user_tasks import UserTasks
-from wakeful.store.queries.users import Users
+from wakeful.store.queries.users import Audit, Users
 from wakeful.store.queries.work import WorkQueues
 from wakeful.store.queries.workers import Workers
 

@@ -9,9 +9,8 @@ from pydantic import Field
 from wakeful import Page
 from wakeful.access import ApiToken, AuditEntry, Role, User, passwords
 from wakeful.errors import AccountConflict, UnknownCredential, UnknownUser
-from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Parameters, Span
+from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Paging, Parameters, Span, by_key
 from wakeful.server.request import AppRequest
 from wakeful.values import as_key
 from wakeful.views.pages import cut

@@ -11,10 +11,9 @@ from wakeful import Definition, Page
 from wakeful.access import Role
 from wakeful.errors import InvalidArgument, ModelError, UnknownProcess
 from wakeful.formats import Upload
-from wakeful.server.api.paging import Paging
 from wakeful.server.api.results import Differences
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import InQuery, Name, NameInPath, Parameters, Version
+from wakeful.server.api.schemas import InQuery, Name, NameInPath, Paging, Parameters, Version
 from wakeful.server.errors import HttpError
 from wakeful.server.request import AppRequest
 from wakeful.values import check_name

@@ -12,7 +12,6 @@ from wakeful.access import Role
 from wakeful.server.api import reserved
 from wakeful.server.api.definitions import SvgResponse
 from wakeful.server.api.long_poll import Waiting, long_poll
-from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
 from wakeful.server.api.schemas import (
     Body,
@@ -20,11 +19,13 @@ from wakeful.server.api.schemas import (
     InQuery,
     Key,
     Name,
+    Paging,
     Parameters,
     Sender,
     Span,
     Version,
     WithVariables,
+    by_position,
 )
 from wakeful.server.request import AppRequest
 from wakeful.text import counted

@@ -10,9 +10,8 @@ from wakeful.access import Role
 from wakeful.errors import UnknownJob
 from wakeful.server.api import reserved
 from wakeful.server.api.instances import Started, started
-from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, NameInPath, Sender, TypesBeside
+from wakeful.server.api.schemas import Body, InQuery, NameInPath, Paging, Sender, TypesBeside, by_key
 from wakeful.server.request import AppRequest
 
 router = api_router("jobs")

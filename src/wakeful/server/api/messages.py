@@ -7,9 +7,8 @@ from pydantic import Field
 from wakeful import Message, Page, Receipt, errors
 from wakeful.access import Role
 from wakeful.server.api import reserved
-from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Key, Name, Parameters, Sender, Span, WithVariables
+from wakeful.server.api.schemas import Body, InQuery, Key, Name, Paging, Parameters, Sender, Span, WithVariables
 from wakeful.server.request import AppRequest
 
 router = api_router("messages")

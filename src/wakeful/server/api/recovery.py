@@ -16,9 +16,8 @@ from wakeful.recovery.resume.plan import MAX_BLOCK_SIZE
 from wakeful.recovery.resume.report import JobLog, JobStatus, outcome_of
 from wakeful.recovery.resume.service import MIN_RATE
 from wakeful.server.api.long_poll import Waiting, long_poll
-from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Name, Span, Version
+from wakeful.server.api.schemas import Body, InQuery, Name, Paging, Span, Version, by_key, by_position
 from wakeful.server.request import AppRequest
 
 incident_router = api_router("incidents")

@@ -9,9 +9,20 @@ from wakeful.access import Role
 from wakeful.schedules.record import Missed, Overlap
 from wakeful.schedules.service import TECHNICAL_USER
 from wakeful.schedules.validation import Bound
-from wakeful.server.api.paging import Paging, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Key, Name, NameInPath, Parameters, Sender, Span, WithVariables
+from wakeful.server.api.schemas import (
+    Body,
+    InQuery,
+    Key,
+    Name,
+    NameInPath,
+    Paging,
+    Parameters,
+    Sender,
+    Span,
+    WithVariables,
+    by_position,
+)
 from wakeful.server.audit import changes_text, schedule_or_none
 from wakeful.server.request import AppRequest
 

@@ -1,16 +1,18 @@
 """What requests are made of. Users' values have `types` beside them, as on the bus."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Header, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from wakeful import Page
 from wakeful.arguments import MAX_SPAN
 from wakeful.errors import UnstorableValue
 from wakeful.json_values import Types, with_types
 from wakeful.server.request import AppRequest
 from wakeful.values import MAX_DEPTH, MAX_NAME
+from wakeful.views.pages import MAX_PAGE_SIZE, NUMBER, cut, parts_of
 
 _T = TypeVar("_T")
 
@@ -107,3 +109,29 @@ def _strings(value: object, pointer: str, depth: int) -> Iterator[str]:
             raise UnstorableValue(f"a value cannot be stored: it is nested more than {MAX_DEPTH} deep")
         for place, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _strings(item, f"{pointer}/{str(place).replace('~', '~0').replace('/', '~1')}", depth + 1)
+
+
+_Item = TypeVar("_Item")
+
+
+class Paging(Parameters):
+    cursor: str | None = None
+    """The `next` of the page before. The other parameters must stay as they were."""
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_SIZE)
+
+    @property
+    def position(self) -> int:
+        """In a list whose cursor counts its items."""
+        return int(parts_of(self.cursor, NUMBER, "0")[0])
+
+
+def by_position(items: Sequence[_Item], paging: Paging) -> Page[_Item]:
+    """Of a list that is read whole."""
+    end = paging.position + paging.limit
+    return Page(list(items[paging.position : end]), str(end) if len(items) > end else None)
+
+
+def by_key(items: Iterable[_Item], paging: Paging, key: Callable[[_Item], str]) -> Page[_Item]:
+    """Likewise, but what comes or goes between two pages moves no other item."""
+    later = sorted((each for each in items if key(each) > (paging.cursor or "")), key=key)
+    return cut(later, paging.limit, key)

@@ -8,9 +8,8 @@ from pydantic import Field
 from wakeful import Hold, Page
 from wakeful.access import Role
 from wakeful.errors import NotHeld
-from wakeful.server.api.paging import Paging, by_key
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath
+from wakeful.server.api.schemas import Body, InQuery, Name, NameInPath, Paging, by_key
 from wakeful.server.request import AppRequest
 
 router = api_router("services")

@@ -9,9 +9,8 @@ import wakeful
 from wakeful import Activity, Page, Problem, ProblemGroup, ProblemKind, Statistics
 from wakeful.access import Role
 from wakeful.errors import InvalidSetting
-from wakeful.server.api.paging import Paging, by_key, by_position
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import InQuery, Parameters
+from wakeful.server.api.schemas import InQuery, Paging, Parameters, by_key, by_position
 from wakeful.server.request import AppRequest
 from wakeful.views.pages import MAX_PAGE_SIZE
 

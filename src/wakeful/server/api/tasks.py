@@ -4,9 +4,8 @@ from pydantic import Field
 
 from wakeful import Page, Task, errors
 from wakeful.access import Role
-from wakeful.server.api.paging import Paging
 from wakeful.server.api.routing import api_router
-from wakeful.server.api.schemas import Body, Expecting, InQuery, Name, Sender, WithVariables
+from wakeful.server.api.schemas import Body, Expecting, InQuery, Name, Paging, Sender, WithVariables
 from wakeful.server.request import AppRequest
 
 router = api_router("tasks")
