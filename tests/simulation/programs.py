@@ -25,13 +25,13 @@ class Program:
 
     def __init__(self, world, abilities):
         chance = world.chance
-        self.world, self.is_dead, self.is_busy, self.tries, self.work = world, False, False, [], None
+        self.world, self.is_dead, self.is_busy, self.tries = world, False, False, []
         self._skew = timedelta(seconds=chance.choice((0, 0, 0, -2, 40)))
         holds = {"enabled": world.has_holds, "failures": 2, "failing_for": 0}
         self.engine = Engine(world.url, self, LEASE, batch=chance.choice((1, 3, 512)), holds=holds, max_crashes=3)
         for name in sorted({"work", "mail"} & abilities):
             options = {"retries": chance.randint(0, 1), "concurrency": chance.choice((1, 4))}
-            self.engine.service(name, **options)(partial(world.serve, self))
+            self.engine.service(name, **options)(world.serve)
         if "count" in abilities:
             self.engine.handler("count")(world.count)
         environment, supervisor = internals(self.engine).environment, internals(self.engine).supervisor
@@ -50,15 +50,15 @@ class Program:
     def submit(self, queue, work):
         self.tries.append((queue, work))
 
-    def abandon(self, service, job):
-        """Its lane will drop the result."""
+    def abandon(self, service, work):
+        """Its queue will drop the result."""
 
     def run_a_try(self):
-        queue, self.work = self.tries.pop(self.world.chance.randrange(len(self.tries)))
-        if self.work.kind == "bus":
-            self.world.run_a_block(self, partial(queue.run, self.work, queue.service))
+        queue, work = self.tries.pop(self.world.chance.randrange(len(self.tries)))
+        if work.kind == "bus":
+            self.world.run_a_block(self, partial(queue.run, work, queue.service))
         else:
-            queue.run(self.work, queue.service)
+            queue.run(work, queue.service)
 
     def _use(self, name, is_write, method, *arguments, **options):
         world = self.world

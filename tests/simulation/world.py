@@ -103,8 +103,8 @@ class World:
             except Exception as mistake:  # The engine would take it for its own, and park an instance.
                 self._mistakes.append(mistake)
 
-    def serve(self, program, call):
-        job, chance = program.work, self.chance
+    def serve(self, call):
+        work, chance = call.work, self.chance
         call.variables = dict(call.variables)  # In a loop, this reads the large ones, and so may fail the try.
         try:
             self.referee.note_try(call)
@@ -120,7 +120,7 @@ class World:
             return call.later()
         mark = self._new_mark("result")
         # The answer of a parked probe needs no lease.
-        self.referee.results[mark] = f"{call.instance_id}-{call.visit}", None if job.is_parked else job.fence
+        self.referee.results[mark] = f"{call.instance_id}-{call.visit}", None if work.is_parked else work.fence
         return {mark: call.idempotency_key} | ({"large": mark * 400} if chance.random() < 0.1 else {})
 
     def count(self, ctx):
