@@ -72,7 +72,7 @@ def harness(url):
 def statements(monkeypatch):
     """Every statement that is sent, on connections opened from now on. On PostgreSQL, a write adds its COMMIT.
 
-    The commits of a worker's sign of life and of its turns at chores are left out.
+    The commits of a worker's sign of life and of its maintenance are left out.
     """
     seen = []
     real_connect, real_execute = sqlite3.connect, psycopg.Connection.execute

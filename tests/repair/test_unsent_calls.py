@@ -185,12 +185,12 @@ def test_a_call_in_a_workers_queue_gets_it_unless_it_has_begun(connect, step, th
     executor = SimpleNamespace(submit=lambda *pair: queue.append(pair), close=lambda: None)
     worker = internals(engine).new_worker(executor)
     worker.tick()
-    ((lane, job),) = queue
+    ((calls, work),) = queue
     if then != "has begun":
         correct()
     if then != "is handed back":
-        job.since = lane._confirmed_at = time.monotonic() - 2 * LOOK_AHEAD
-        lane.run(job, lane.service)
+        work.since = calls._confirmed_at = time.monotonic() - 2 * LOOK_AHEAD
+        calls.run(work, calls.service)
     worker.stop(lambda: True)
     engine.clock.advance(timedelta(minutes=1))
     engine.run_until_idle()

@@ -101,7 +101,7 @@ def test_a_call_that_kills_its_worker_is_parked_and_its_neighbours_are_not(engin
     assert len(workers.started) == 5
 
 
-@pytest.mark.parametrize("way", ["letter", "message"])
+@pytest.mark.parametrize("way", ["instance message", "message"])
 def test_a_handler_that_kills_its_worker_is_parked_whatever_leads_to_it(engine, workers, url, way):
     lethal, caller = Process("lethal"), Process("caller")
     if way == "message":

@@ -18,7 +18,7 @@ def engine(connect):
 @pytest.fixture(autouse=True)
 def worker(engine, monkeypatch):
     environment, group_commit = internals(engine).environment, internals(engine).group_commit
-    # No time passes, so every lane learns that its service is quick.
+    # No time passes, so every queue learns that its service is quick.
     monkeypatch.setattr(environment, "monotonic", lambda: 0.0)
     worker, execute = threadless_worker(engine), group_commit.execute
 
