@@ -185,12 +185,12 @@ def test_a_call_in_a_workers_queue_gets_it_unless_it_has_begun(connect, step, th
     executor = SimpleNamespace(submit=lambda *pair: queue.append(pair), close=lambda: None)
     worker = internals(engine).new_worker(executor)
     worker.tick()
-    ((calls, work),) = queue
+    ((service_queue, work),) = queue
     if then != "has begun":
         correct()
     if then != "is handed back":
-        work.since = calls._confirmed_at = time.monotonic() - 2 * LOOK_AHEAD
-        calls.run(work, calls.service)
+        work.since = service_queue._confirmed_at = time.monotonic() - 2 * LOOK_AHEAD
+        service_queue.run(work, service_queue.service)
     worker.stop(lambda: True)
     engine.clock.advance(timedelta(minutes=1))
     engine.run_until_idle()
