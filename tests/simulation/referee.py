@@ -113,7 +113,10 @@ class Referee:
 
     def check_acknowledged(self, live):
         """Once all work is done, no wait is open that an acknowledged input was sent to end."""
-        still_open = {wait.id for each in live if each.status == "active" for wait in each.waits}
+        # A stored input that a dead program has leased is work still to do, once that lease has run out.
+        leased = self.read("SELECT instance_id FROM wakeful_work WHERE kind = 'input' AND fence IS NOT NULL")
+        idle = [each for each in live if each.status == "active" and (each.id,) not in leased]
+        still_open = {wait.id for each in idle for wait in each.waits}
         lost = [sent for sent in self._world.inputs if sent.wait in still_open and "applied" in sent.answers]
         assert not lost, f"promise 1: {lost[0]} has not ended its wait"
 
