@@ -65,6 +65,8 @@ def fill(engine: Engine, count: int, incidents: int) -> dict[str, str]:
     engine.start_many("rare", [{}] * 100)
     engine.service("pay", retries=0)(lambda call: 1 / 0)
     failed = engine.start_many("order", [{"way": "fail"}] * incidents)
+    engine.job("report")(lambda: None)
+    run = engine.run_job("report")
     engine.run_until_idle()
     job = engine.resume(failed[:100]).job_id
     engine.schedule("nightly", "rare", cron="0 2 1 7 *")
@@ -79,6 +81,7 @@ def fill(engine: Engine, count: int, incidents: int) -> dict[str, str]:
         r"(incident|external-task)/": incident.id,
         r"tasks?/": task,
         r"resumes/": job,
+        r"job-runs/": run,
         r"instances?/": failed[0],
         r"schedule": "nightly",
         r"users/": "bench",
