@@ -1,18 +1,16 @@
 import json
-from itertools import count
+import secrets
 
 import pika
 import pytest
 from support import eventually
-
-_numbers = count(1)
 
 
 class Queues:
     """What a program with plain pika can do. Every name gets this test's prefix."""
 
     def __init__(self, server):
-        self.url, self.prefix = server.url, f"test{next(_numbers)}"
+        self.url, self.prefix = server.url, f"test{secrets.token_hex(4)}"
         self.connection = server.connect()
         self.channel = self.connection.channel()
         self.channel.confirm_delivery()
