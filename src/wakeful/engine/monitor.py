@@ -70,8 +70,7 @@ class Monitor:
 
     def processes(self, name: str | None = None, version: int | None = None) -> list[ProcessCounts]:
         """Of all versions, unless one is given. The scheduler's is among them only if it is named."""
-        names = [name] if name else [each for each in self._store.definitions.processes() if not each.startswith(OWN)]
-        rows = {each: ProcessCounts(each) for each in names}
+        rows = {each: ProcessCounts(each) for each in self._engine.queries.listed_processes(name)}
         for counts in self._engine.statistics():
             if (row := rows.get(counts.process)) and version in (None, counts.version):
                 row.running += counts.running

@@ -19,6 +19,7 @@ from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.logs import count_failing
 from wakeful.recovery.resume.plan import Result
 from wakeful.recovery.resume.report import JobLog, UnusedAnswer
+from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.record import Record, Timing, unpack
 from wakeful.schedules.views import Schedule, stored_record, upcoming, view_schedules
@@ -45,6 +46,10 @@ class Queries:
     def process_names(self) -> list[str]:
         """With the engine's own."""
         return self._store.definitions.processes()
+
+    def listed_processes(self, name: str | None) -> list[str]:
+        """That one, or else all but the engine's own."""
+        return [name] if name else [each for each in self.process_names() if not each.startswith(OWN)]
 
     def graph(self, instance: Instance, *, or_blank: bool = False) -> Graph:
         """`or_blank` gives an empty one for a model that cannot be read."""

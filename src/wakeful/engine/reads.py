@@ -18,7 +18,6 @@ from wakeful.model import Fork, Scope
 from wakeful.recovery.causes import LAST_VERSION, MAX_CAUSES, Cause, Filters, causes, criteria
 from wakeful.recovery.resume import logs
 from wakeful.recovery.resume.report import JobLog, ResumeReport
-from wakeful.reserved_names import OWN
 from wakeful.runtime.base.environment import Environment
 from wakeful.schedules.views import Schedule
 from wakeful.store.base.sql import MICROSECOND, moment
@@ -174,7 +173,7 @@ class Reads:
         wanted, limit = selection(process, None if is_live else status, key), _limit(limit)
         parent, element = parent and arguments.instance_id(parent), as_key(element, "element")
         store, before = self._environment.store, as_key(cursor, "cursor") or NEWEST
-        names = [process] if process else [each for each in store.definitions.processes() if not each.startswith(OWN)]
+        names = self.queries.listed_processes(process)
         is_among = set(names).__contains__
 
         def matches(each: InstanceSummary) -> bool:
