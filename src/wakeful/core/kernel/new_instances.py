@@ -64,9 +64,20 @@ def root(
     # The depth stops processes that start one another for ever without waiting.
     depth = 0 if step.state.has_waited else step.depth_below()
     id, secret = step.lookups.new_identity()
-    begin = Begin(process, version, key, secret, values, node, depth=depth, on_end=on_end)
-    state, origin = step.state, {"by": step.instance_id}
-    return NewInstance(id, replace(begin, origin=origin, trace=state.trace, relays=state.relays))
+    begin = Begin(
+        process,
+        version,
+        key,
+        secret,
+        values,
+        node,
+        depth=depth,
+        on_end=on_end,
+        origin={"by": step.instance_id},
+        trace=step.state.trace,
+        relays=step.state.relays,
+    )
+    return NewInstance(id, begin)
 
 
 def create(step: Step, element: str | None, new: NewInstance) -> None:
@@ -84,7 +95,12 @@ def successor(step: Step, values: Encoded) -> NewInstance:
         if holder not in (None, step.instance_id):
             raise Misuse(key_taken(process, step.key, holder or ""))
         new = root(step, process, version, step.key, values)
-    # It gets no trace, or a process that re-invokes itself for years would be one trace.
-    state = step.state
-    begin = replace(new.begin, trace=None, by_message=state.holds_key, delays=state.delays, schedule=state.schedule)
-    return NewInstance(new.id, replace(begin, origin={"previous": step.instance_id}), is_successor=True)
+    begin = replace(
+        new.begin,
+        origin={"previous": step.instance_id},
+        trace=None,  # Or a process that re-invokes itself for years would be one trace.
+        delays=step.state.delays,
+        by_message=step.state.holds_key,
+        schedule=step.state.schedule,
+    )
+    return NewInstance(new.id, begin, is_successor=True)

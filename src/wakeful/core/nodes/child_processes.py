@@ -1,7 +1,5 @@
 """Starting other instances: a called process, a detached one, and this one's next run."""
 
-from msgspec.structs import replace
-
 from wakeful.core.data import instance_messages
 from wakeful.core.data import operations as op
 from wakeful.core.data.effects import NewInstance
@@ -42,9 +40,20 @@ def start_child(step: Step, token: Token, _: op.StartChild) -> None:
         return
     wait = step.open_wait(token, WaitKind.CHILD)
     wait.child, secret = step.lookups.new_identity()
-    state, caller, root_id = step.state, caller_info(step, token, wait.number), step.lookups.root_id
-    begin = instance_messages.Begin(process, version, key, secret, values, None, caller, root_id, depth)
-    begin = replace(begin, trace=state.trace, delays=state.delays, relays=state.relays, schedule=state.schedule)
+    begin = instance_messages.Begin(
+        process,
+        version,
+        key,
+        secret,
+        values,
+        caller=caller_info(step, token, wait.number),
+        root_id=step.lookups.root_id,
+        depth=depth,
+        trace=step.state.trace,
+        delays=step.state.delays,
+        relays=step.state.relays,
+        schedule=step.state.schedule,
+    )
     if step.lookups.graph(process, version).model.singleton:
         step.effects.new_instances += (NewInstance(wait.child, begin),)  # In a later commit the key could be taken.
     else:
