@@ -175,8 +175,8 @@ def show_values(title: str, values: Mapping[str, object], full: bool = True) -> 
 def _show_variables(instance: "Instance", *, full: bool = False) -> None:
     show_values("Variables", instance.variables, full)
     for scope in instance.scopes if full else instance.scopes[:MAX_WAITS]:
-        heading(f"Variables at {scope.element}{f', run {scope.run}' if scope.run else ''} (wait {scope.wait})")
-        table((name, _shortened(value_text(value), full)) for name, value in scope.variables.items())
+        title = f"Variables at {scope.element}{f', run {scope.run}' if scope.run else ''} (wait {scope.wait})"
+        show_values(title, scope.variables, full)
 
 
 def _show_waits(instance: "Instance", report: InstanceReport, *, tokens: bool, full: bool) -> None:
