@@ -68,8 +68,7 @@ async def _respond_to_error(plain: Request, error: Exception) -> Response:
     if isinstance(error, StoreError | OutcomeUnknown):
         log.error("a request has failed: %s", error)
     request = AppRequest(plain.scope, plain.receive)
-    part = request.own_path.lstrip("/").partition("/")[0]
-    return _ERROR_FORMATS.get(part, console.respond)(request, http_error_for(error))
+    return _ERROR_FORMATS.get(request.first_segment, console.respond)(request, http_error_for(error))
 
 
 _HEADERS = {

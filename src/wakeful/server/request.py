@@ -41,6 +41,11 @@ class AppRequest(Request):
         """What follows that prefix, decoded."""
         return str(self.scope["path"]).removeprefix(self.scope.get("root_path", ""))
 
+    @property
+    def first_segment(self) -> str:
+        """Of its own path, such as `api`."""
+        return self.own_path.lstrip("/").partition("/")[0]
+
     async def json(self) -> Any:
         """Loses no digit."""
         try:

@@ -134,7 +134,6 @@ def is_scripted(request: AppRequest) -> bool:
 def render(request: AppRequest, template: str, /, status: int = 200, **context: Any) -> Response:
     user = getattr(request.state, "caller", None)
     notice = "" if is_scripted(request) else unquote(request.cookies.get(NOTICE, ""))
-    first = request.own_path.lstrip("/").partition("/")[0]
     shared = {
         "user": user,
         "may": lambda role: bool(user and user.may(Role(role))),
@@ -145,7 +144,7 @@ def render(request: AppRequest, template: str, /, status: int = 200, **context: 
         "now": request.engine.queries.now(),
         "theme": request.cookies.get("wakeful_theme"),
         "notice": notice,
-        "section": _SECTIONS.get(first, first) if status < 400 else None,
+        "section": _SECTIONS.get(request.first_segment, request.first_segment) if status < 400 else None,
         # The error may be that the database is away.
         "open_incidents": request.engine.monitor.count_incidents(MAX_BADGE_COUNT) if user and status < 400 else 0,
     }
