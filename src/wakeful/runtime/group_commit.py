@@ -36,9 +36,9 @@ class GroupCommit:
         self._last_return = self._caller_due = self._gather_until = -math.inf
         self.bulk_callers: set[int] = set()
 
-    def submit(self, input: Input, instance_id: str, idempotency_key: str | None = None) -> Any:
-        """Gives the input's result once that is committed, or raises its error. The key is in its stored form."""
-        submission = Submission(input, instance_id, idempotency_key)
+    def submit(self, input: Input, instance_id: str) -> Any:
+        """Gives the input's result once that is committed, or raises its error."""
+        submission = Submission(input, instance_id)
         self.execute((submission,))
         return submission.outcome()
 
