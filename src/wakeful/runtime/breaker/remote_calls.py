@@ -90,7 +90,7 @@ class CountedAnswer(Input, frozen=True):
         visit, element = answer.visit(draft)
         token = accept.caller(draft.step(), visit)
         if token is None:
-            return answer.apply(draft)
+            return answer.take_effect(draft, visit, element)
         service, failure = open_call_of(token)[1].service, answer.failure
         breakers.refresh()
         has_failed = breakers.is_tripped(service) and draft.environment.store.calls.has_failed((draft.id, visit))
@@ -103,4 +103,4 @@ class CountedAnswer(Input, frozen=True):
                 return accept.Outcome.APPLIED
         elif not service.startswith(OWN):
             draft.after_commit = (partial(breakers.tally(service).note_success, Evidence.ANSWERED, history),)
-        return answer.apply(draft)
+        return answer.take_effect(draft, visit, element)

@@ -216,13 +216,21 @@ class Answer(Input, frozen=True):
         # After a restore, the visit may be of a version that this state has not reached.
         return payload.visit, graph.model.nodes[payload.node_position].id if payload.visit <= step.state.serial else ""
 
+    def apply(self, draft: Draft) -> Outcome | None:
+        visit, element = self.visit(draft)
+        return self.take_effect(draft, visit, element)
+
+    def take_effect(self, draft: Draft, visit: int, element: str) -> Outcome | None:
+        """Once the token has been verified."""
+        raise NotImplementedError
+
 
 class Reply(Answer, tag="reply", frozen=True):
     payload: Payload
     transition: str | None
 
-    def apply(self, draft: Draft) -> Outcome:
-        (visit, element), step = self.visit(draft), draft.step()
+    def take_effect(self, draft: Draft, visit: int, element: str) -> Outcome:
+        step = draft.step()
         outcome = accept.reply(step, visit, element, self.payload, self.transition)
         node = step.graph.nodes.get(element) if outcome is Outcome.STALE else None
         if node and isinstance(node.behaviour, Invoke):
@@ -234,8 +242,7 @@ class ReportFault(Answer, tag="fault", frozen=True):
     failure: Failure = field(name="fault")
     values: Encoded
 
-    def apply(self, draft: Draft) -> Outcome:
-        visit, element = self.visit(draft)
+    def take_effect(self, draft: Draft, visit: int, element: str) -> Outcome:
         return draft.warn_if_late(accept.fail(draft.step(), visit, element, self.failure, self.values), element)
 
 
@@ -246,8 +253,7 @@ class Refer(Answer, frozen=True):
 
     ref: str
 
-    def apply(self, draft: Draft) -> None:
-        visit, _ = self.visit(draft)
+    def take_effect(self, draft: Draft, visit: int, element: str) -> None:
         token = accept.caller(draft.step(), visit)
         if token and token.wait and token.wait.call:
             draft.references[token.wait.call.service, self.ref] = self.token
