@@ -36,7 +36,8 @@ class Submitter:
             caller_transaction.execute(self._environment, batch, connection)
 
     def answer(self, answer: inputs.Answer, connection: object = None) -> Outcome:
-        return Outcome(self.submit_answer(answer, connection))
+        outcome: Outcome = self.submit_answer(answer, connection)
+        return outcome
 
     def submit_answer(
         self,
