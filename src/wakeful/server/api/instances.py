@@ -190,7 +190,7 @@ def evaluate_conditions(request: AppRequest, body: NewInstance, idempotency_key:
 
 
 @router.post("/instances/{id}/signal", Role.WORKER, errors=SIGNAL_ERRORS)
-def signal_instance(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:
+def signal_instance(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:  # noqa: B008
     """End a wait.
 
     It needs an operator if that step has failed or waits for a called instance, and in a job or a scheduler.
@@ -228,7 +228,7 @@ class Purge(Body):
 
 
 @other_paths.post("/purges", Role.ADMIN, errors=[errors.UnknownProcess])
-def purge_instances(request: AppRequest, body: Purge = Purge()) -> PurgeReport:
+def purge_instances(request: AppRequest, body: Purge = Purge()) -> PurgeReport:  # noqa: B008
     """Delete the finished instances whose retention period has passed.
 
     It only reports unless `simulate` is false. The answer comes when it is done.

@@ -18,8 +18,8 @@ router = api_router("jobs")
 
 
 class JobRun(Body):
-    parameters: dict[str, Any] = {}
-    types: TypesBeside = {}
+    parameters: dict[str, Any] = {}  # noqa: RUF012
+    types: TypesBeside = {}  # noqa: RUF012
 
 
 @router.get("/job-runs/{id}", Role.VIEWER, errors=[UnknownJob])
@@ -36,7 +36,11 @@ def list_jobs(request: AppRequest, query: InQuery[Paging]) -> Page[JobDefinition
 
 @router.post("/jobs/{name:path}/run", Role.WORKER, status_code=201, errors=[UnknownJob])
 def run_job(
-    request: AppRequest, response: Response, name: NameInPath, sender: Sender, body: JobRun = JobRun()
+    request: AppRequest,
+    response: Response,
+    name: NameInPath,
+    sender: Sender,
+    body: JobRun = JobRun(),  # noqa: B008
 ) -> Started:
     """Start one run of a job.
 

@@ -87,7 +87,10 @@ class ResumeResult(UnusedAnswer):
 
 @router.post("/resumes", Role.OPERATOR, status_code=202, errors=_UNKNOWN)
 async def resume_instances(
-    request: AppRequest, response: Response, query: InQuery[Waiting], body: NewResume = NewResume()
+    request: AppRequest,
+    response: Response,
+    query: InQuery[Waiting],
+    body: NewResume = NewResume(),  # noqa: B008
 ) -> JobLog:
     """Preview or begin a resume.
 

@@ -52,7 +52,7 @@ def set_variables(request: AppRequest, id: str, body: Edit, sender: Sender) -> N
 
 
 @router.post("/instances/{id}/skip", Role.OPERATOR, errors=_ERRORS)
-def skip_element(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:
+def skip_element(request: AppRequest, id: str, sender: Sender, body: Onward = Onward()) -> None:  # noqa: B008
     """Pass over what has failed or is waited for, and go on."""
     request.note_instance(id, body.named(), at=body.at, wait=body.wait, transition=body.transition)
     request.engine.skip(id, **body.arguments(), **sender)

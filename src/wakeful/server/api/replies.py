@@ -28,7 +28,7 @@ class _ToCall(Body):
 class Reply(_ToCall):
     variables: Any = Field(default=None, examples=[{"receipt": "R-1"}])
     """The result: named entries, one bare value, or null for none."""
-    types: TypesBeside = {}
+    types: TypesBeside = {}  # noqa: RUF012
     transition: str | None = None
     """The way to leave by."""
 

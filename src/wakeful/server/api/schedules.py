@@ -45,7 +45,7 @@ class Timing(Body):
 
 
 class Rescheduling(Timing):
-    clear: list[Bound] = []
+    clear: list[Bound] = []  # noqa: RUF012
     """Drop these."""
 
 
@@ -162,7 +162,7 @@ def run_schedule_now(request: AppRequest, name: NameInPath, sender: Sender) -> R
 
 
 @router.post(f"{_ONE}/abort", Role.OPERATOR, errors=_UNKNOWN)
-def abort_schedule(request: AppRequest, name: NameInPath, body: Aborting = Aborting()) -> Schedule:
+def abort_schedule(request: AppRequest, name: NameInPath, body: Aborting = Aborting()) -> Schedule:  # noqa: B008
     """End a schedule.
 
     It can still be read, and declaring or rescheduling it starts it again.

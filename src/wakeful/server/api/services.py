@@ -56,7 +56,7 @@ def list_holds(request: AppRequest, query: InQuery[Paging]) -> Page[Hold]:
 
 
 @router.put("/holds/{service:path}", Role.OPERATOR)
-def hold_service(request: AppRequest, service: NameInPath, body: NewHold = NewHold()) -> Hold:
+def hold_service(request: AppRequest, service: NameInPath, body: NewHold = NewHold()) -> Hold:  # noqa: B008
     """Keep every worker from calling a service.
 
     Calls that are under way finish.
@@ -66,7 +66,7 @@ def hold_service(request: AppRequest, service: NameInPath, body: NewHold = NewHo
 
 
 @router.post("/holds/{service:path}/release", Role.OPERATOR, errors=[NotHeld])
-def release_service(request: AppRequest, service: NameInPath, body: Release = Release()) -> Released:
+def release_service(request: AppRequest, service: NameInPath, body: Release = Release()) -> Released:  # noqa: B008
     """Let a held service's backlog go, at a rising rate."""
     request.note(at_once=body.at_once)
     return Released(request.engine.release(service, at_once=body.at_once, user=request.caller.name))

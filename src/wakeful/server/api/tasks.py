@@ -55,7 +55,7 @@ def get_task(request: AppRequest, id: str) -> Task:
 
 
 @router.post("/tasks/{id}/claim", Role.WORKER, errors=[*_ERRORS, errors.TaskClaimed])
-def claim_task(request: AppRequest, id: str, body: Claim = Claim()) -> None:
+def claim_task(request: AppRequest, id: str, body: Claim = Claim()) -> None:  # noqa: B008
     """Take a task, unless another has it."""
     request.note_task(id, to=body.user or request.caller.name)
     request.engine.claim(id, body.user or request.caller.name, by=request.caller.name)
@@ -69,7 +69,7 @@ def assign_task(request: AppRequest, id: str, body: Assignment) -> None:
 
 
 @router.post("/tasks/{id}/complete", Role.WORKER, errors=[*_ERRORS, errors.UnknownTransition, errors.Conflict])
-def complete_task(request: AppRequest, id: str, sender: Sender, body: Completion = Completion()) -> None:
+def complete_task(request: AppRequest, id: str, sender: Sender, body: Completion = Completion()) -> None:  # noqa: B008
     """Complete a task.
 
     The variables must fit its form fields, if it has any.
