@@ -101,7 +101,7 @@ def test_one_for_no_call_is_reported_and_dropped_after_a_week(engine, clock, url
 
 
 @pytest.mark.parametrize("ref", [REF, "\U0001f4b6" * 255], ids=["short", "longest"])
-def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_runs(engine, clock, url, caplog, ref):
+def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_runs(engine, url, ref):
     def webhook():
         tokens.append(engine.reply_token("pay", ref))
         return [engine.reply(token, {"n": len(tokens)}) for token in tokens]
@@ -111,10 +111,7 @@ def test_a_repeat_after_its_call_has_ended_is_a_duplicate_though_another_call_ru
     second, repeated = run(engine, webhook, "another")
     assert (accepted, first.variables) == (["accepted"], {"n": 1})
     assert (repeated, second.status) == (["duplicate", "duplicate"], "active")
-    clock.advance(early_answers.CLAIMED_WITHIN)
-    assert engine.doctor() == []
-    engine.run_until_idle()
-    assert (sql(url, "SELECT * FROM wakeful_early_answers"), "dropped" in caplog.text) == ([], False)
+    assert (sql(url, "SELECT * FROM wakeful_early_answers"), engine.doctor()) == ([], [])
 
 
 def webhook(engine, **variables):
@@ -141,15 +138,23 @@ def end_first_call(engine, clock, how):
     engine.run_until_idle()
 
 
-@pytest.mark.parametrize(("how", "told"), [("timeout", ["accepted", "duplicate"]), ("answer", ["duplicate"] * 2)])
-def test_it_reaches_a_new_call_that_uses_the_reference_again(engine, connect, clock, url, again, how, told):
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        ("timeout", (["accepted", "duplicate"], "completed", {"n": 1})),
+        ("answer", (["duplicate", "duplicate"], "active", {"n": 0})),
+    ],
+)
+def test_a_new_call_with_the_reference_gets_it_unless_it_may_be_a_repeat(
+    engine, connect, clock, url, again, how, expected
+):
     end_first_call(engine, clock, how)
     web, outcomes = connect(), []
     engine.service("pay")(lambda call: outcomes.extend(webhook(web, n=n) for n in (1, 2)) or call.later(ref=REF))
     engine.signal(again)
     engine.run_until_idle()
     instance = engine.instance(again)
-    assert (outcomes, instance.status, instance.variables) == (told, "completed", {"n": 1})
+    assert (outcomes, instance.status, instance.variables) == expected
     assert sql(url, "SELECT * FROM wakeful_early_answers") == []
 
 
@@ -166,13 +171,14 @@ def test_so_it_does_from_a_transaction_between_two_tries(engine, clock, url, aga
 
 
 @pytest.mark.parametrize("is_declined", [False, True])
-def test_and_if_the_new_call_is_another_instances(engine, is_declined):
+def test_a_repeat_does_not_answer_another_instances_call(engine, is_declined):
     def answer():
         return engine.fault(engine.reply_token("pay", REF), "DECLINED") if is_declined else webhook(engine, n=1)
 
     run(engine, answer)
-    instance, _ = run(engine, lambda: webhook(engine, n=2))
-    assert (instance.status, instance.variables) == ("completed", {"n": 2})
+    instance, outcome = run(engine, answer)
+    assert (outcome, instance.status, instance.variables) == ("duplicate", "active", {})
+    assert (webhook(engine, n=2), engine.instance(instance.id).variables) == ("applied", {"n": 2})
 
 
 @pytest.mark.parametrize(("how", "told"), [("timeout", "stale"), ("answer", "duplicate")])
@@ -184,8 +190,9 @@ def test_a_repeat_does_not_reach_a_call_that_begins_later(engine, clock, again, 
     engine.signal(again)
     engine.run_until_idle()
     instance = engine.instance(again)
-    assert (outcome, instance.status) == (told, "completed" if is_then_early else "active")
-    assert instance.variables.get("n") == (2 if is_then_early else None if how == "timeout" else 0)
+    is_kept = is_then_early and how == "timeout"
+    assert (outcome, instance.status) == (told, "completed" if is_kept else "active")
+    assert instance.variables.get("n") == (2 if is_kept else None if how == "timeout" else 0)
 
 
 def test_a_late_answer_stays_stale_once_the_new_call_has_another_reference(engine, clock, again):
@@ -197,9 +204,10 @@ def test_a_late_answer_stays_stale_once_the_new_call_has_another_reference(engin
 
 
 @pytest.mark.parametrize("is_purged", [False, True])
-def test_it_reaches_an_instance_that_replaces_a_cancelled_one(engine, clock, is_purged):
+def test_a_cancelled_instance_keeps_its_reference_until_it_is_purged(engine, clock, is_purged):
     engine.cancel(run(engine, lambda: None)[0].id)
     clock.advance(2 * HOUR)
     assert engine.purge(older_than=HOUR, simulate=not is_purged).instances == 1
-    instance, _ = run(engine, lambda: webhook(engine, n=1))
-    assert (instance.status, instance.variables) == ("completed", {"n": 1})
+    instance, outcome = run(engine, lambda: webhook(engine, n=1))
+    expected = ("accepted", "completed", {"n": 1}) if is_purged else ("stale", "active", {})
+    assert (outcome, instance.status, instance.variables) == expected

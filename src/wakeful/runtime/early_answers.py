@@ -3,8 +3,8 @@
 That reference gets a reply token of its own, and an answer with it is kept until the call has given the reference.
 Each side stores its part and then looks for the other's, so one of the two finds both.
 
-An answer for a call that has ended may be meant for a new call with the same reference. It is kept too, but only for
-the calls that are under way as it comes, so that a repeat of an old answer reaches no call that begins later.
+A call that ended unanswered may be followed by one of the same instance with the same reference. An answer is then kept
+too, but only for that instance's calls that are under way as it comes. Any other call might get what is only a repeat.
 """
 
 import logging
@@ -73,25 +73,20 @@ def submit_or_keep(
     service, _, ref = urlsafe_b64decode(f"{subject}==").decode().partition("\n")
     token, calls = _look_up(store, service, ref)
     outcome = submit(replace(answer, token=token)) if token else None
-    if token and not (calls and outcome in (Outcome.STALE, Outcome.DUPLICATE)):
+    if token and not (calls and outcome == Outcome.STALE):
         return outcome
-    # Other instances' calls seldom give the same reference, and a busy service always has some.
-    is_expected = not token or any(id == _call_of(token)[0] for id, _ in calls)
     early = EarlyAnswer(service, ref, inbox.encode(answer), token or "", calls)
-    kept_until = now + (KEPT_FOR if is_expected else CLAIMED_WITHIN)
     if connection is None:
-        is_first = store.early_answers.add(early, now, kept_until)
+        is_first = store.early_answers.add(early, now)
         deliver(environment, group_commit, [ref])
     else:
         with store.join(connection) as transaction:
-            is_first = transaction.early_answers.add(early, now, kept_until)
-    if not is_expected or outcome == Outcome.DUPLICATE:
-        return outcome
+            is_first = transaction.early_answers.add(early, now)
     return Outcome.ACCEPTED if is_first else Outcome.DUPLICATE
 
 
 def _look_up(store: Store, service: str, ref: str) -> tuple[str | None, tuple[WorkKey, ...]]:
-    """The token of the call with that reference. If that waits no longer, also the calls that may yet reuse it."""
+    """The token of the call with that reference. If that has ended, also its instance's calls that may reuse it."""
     token = store.early_answers.reply_token(service, ref)
     if token is None or store.calls.is_waiting(key := _call_of(token)):
         return token, ()
@@ -109,7 +104,7 @@ def _call_of(token: str) -> WorkKey:
 def deliver(environment: Environment, group_commit: GroupCommit, references: Collection[str] | None) -> None:
     """Apply those with these references, or any, whose calls are known by now."""
     kept = environment.store.early_answers
-    while due := kept.due(references, environment.now(), DELIVERY_BATCH):
+    while due := kept.due(references, environment.now() - KEPT_FOR, DELIVERY_BATCH):
         for early in due:
             if early.reply_token and (not early.earlier_token or _call_of(early.reply_token) in early.calls):
                 _apply(group_commit, early.data, early.reply_token)

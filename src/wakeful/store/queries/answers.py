@@ -73,20 +73,20 @@ class EarlyAnswers(Table):
         sql = "SELECT reply_token FROM wakeful_references WHERE instance_id = ? LIMIT ?"
         return self._column(sql, instance_id, limit)
 
-    def add(self, answer: EarlyAnswer, now: datetime, kept_until: datetime) -> bool:
+    def add(self, answer: EarlyAnswer, now: datetime) -> bool:
         """False if one is kept for that reference and the same calls already."""
-        sql = "INSERT INTO wakeful_early_answers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        rest = micros(now), micros(kept_until), answer.data, answer.earlier_token, json_list(answer.calls)
+        sql = "INSERT INTO wakeful_early_answers VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        rest = micros(now), answer.data, answer.earlier_token, json_list(answer.calls)
         return bool(self._changes(sql, *answer.key, *rest))
 
-    def due(self, references: Collection[str] | None, now: datetime, limit: int) -> list[EarlyAnswer]:
+    def due(self, references: Collection[str] | None, expired_by: datetime, limit: int) -> list[EarlyAnswer]:
         """Those whose reference a call has given since, and those that have waited too long for that."""
         chosen, listed = ("", ()) if references is None else (f"AND e.reference {LISTED}", (json_list(references),))
         sql = f"""SELECT e.service, e.reference, answer, earlier_token, calls, reply_token
                   FROM wakeful_early_answers AS e
                   LEFT JOIN wakeful_references AS r ON r.service = e.service AND r.reference = e.reference
-                  WHERE (reply_token <> earlier_token OR kept_until <= ?) {chosen} ORDER BY received_at LIMIT ?"""
-        return self._all(EarlyAnswer, sql, micros(now), *listed, limit)
+                  WHERE (reply_token <> earlier_token OR received_at <= ?) {chosen} ORDER BY received_at LIMIT ?"""
+        return self._all(EarlyAnswer, sql, micros(expired_by), *listed, limit)
 
     def unclaimed(self, received_by: datetime, limit: int) -> list[tuple[str, int, datetime, str]]:
         """For each service, how many have waited since then, when the first came, and one of their references."""

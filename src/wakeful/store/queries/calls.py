@@ -109,11 +109,10 @@ class Calls(Table):
         return bool(self._rows(sql, *key, *key))
 
     def under_way(self, service: str, instance_id: str, limit: int) -> set[WorkKey]:
-        """The service's calls with a try running, and that instance's open calls to it that have had one."""
-        sql = "SELECT instance_id, number FROM wakeful_work WHERE {} AND queue || '' = ? AND kind = 'call' LIMIT ?"
-        queue = service_queue(service)
-        running = self._rows(sql.format("lease_until > 0"), queue, limit)
-        return {*running, *self._rows(sql.format(f"instance_id = ? AND NOT ({_UNBEGUN})"), instance_id, queue, limit)}
+        """That instance's open calls to the service that have had a try, or have one running."""
+        sql = f"""SELECT instance_id, number FROM wakeful_work WHERE instance_id = ? AND queue || '' = ?
+                  AND kind = 'call' AND (lease_until > 0 OR NOT ({_UNBEGUN})) LIMIT ?"""
+        return set(self._rows(sql, instance_id, service_queue(service), limit))
 
     def longest_due(self, service: str, wanted: WorkFilter) -> datetime | None:
         sql = f"SELECT due_at FROM wakeful_work WHERE {_FREE} ORDER BY due_at LIMIT 1"

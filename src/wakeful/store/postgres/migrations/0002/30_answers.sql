@@ -22,7 +22,6 @@ CREATE TABLE wakeful_early_answers (
     service text COLLATE "C" NOT NULL,
     digest text COLLATE "C" NOT NULL, -- Of `calls`, which is too long for a key.
     received_at bigint NOT NULL,
-    kept_until bigint NOT NULL,
     answer bytea NOT NULL,
     earlier_token text NOT NULL,
     calls text NOT NULL,

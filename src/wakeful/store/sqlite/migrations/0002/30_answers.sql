@@ -22,7 +22,6 @@ CREATE TABLE wakeful_early_answers (
     service TEXT NOT NULL,
     digest TEXT NOT NULL, -- Of `calls`, which is too long for a key.
     received_at INTEGER NOT NULL,
-    kept_until INTEGER NOT NULL,
     answer BLOB NOT NULL,
     earlier_token TEXT NOT NULL,
     calls TEXT NOT NULL,
