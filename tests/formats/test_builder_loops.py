@@ -181,6 +181,118 @@ def test_a_test_of_a_runs_own_value_or_of_a_member_shares_nothing(harness, order
     assert sent(mails, "fee") == [(10,), (20,)]
 
 
+def is_better(ctx):
+    return ctx.variables["price"] > ctx.variables.get("best", 0)
+
+
+def is_worse(ctx):
+    return not is_better(ctx)
+
+
+def set_best(ctx):
+    ctx.variables["best"] = ctx.variables["price"]
+
+
+def set_where(ctx):
+    ctx.variables["where"] = ctx.variables["loopCounter"]
+
+
+def count(ctx):
+    ctx.variables["records"] += 1
+
+
+def set_all(ctx):
+    for each in (set_where, set_best, count):
+        each(ctx)
+
+
+BEST, WHERE, COUNT = ("best", "price"), ("where", "loopCounter"), ("records", "records + 1")
+
+
+@pytest.mark.parametrize("parallel", [True, 2])
+@pytest.mark.parametrize("prices", [[5, 200, 30], [5, 30, 200]])
+@pytest.mark.parametrize("known", [{}, {"best": 1, "where": None}])
+@pytest.mark.parametrize("condition", [is_better, "empty best || price > best"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [WHERE, BEST, COUNT],
+        [set_all],
+        [set_best, set_where, count],
+        [count, set_where, set_best],
+        [WHERE, set_best, COUNT],
+        [set_where, BEST, count],
+    ],
+)
+def test_a_maximum_in_python_counts_every_run(harness, order, parallel, prices, known, condition, steps):
+    with order.for_each("price", "prices", parallel=parallel):
+        with order.when(condition):
+            for each in steps:
+                order.run(each) if callable(each) else order.set(*each)
+        order.sleep("#{price < 100 ? 2 : 1} minutes")
+        order.notify("mail")
+    run = started(harness, order, {"prices": prices, "records": 0} | known)
+    mails = harness.stub("mail")
+    harness.skip(hours=1)
+    records = len(set(accumulate(prices, max)))
+    assert run.variables == {"prices": prices, "best": 200, "where": prices.index(200), "records": records}
+    assert {(5, 0), (200, prices.index(200))} <= set(sent(mails, "price", "where"))
+
+
+@pytest.mark.parametrize("inner", [True, False])
+def test_a_maximum_in_python_stays_in_its_row(harness, order, inner):
+    with order.for_each("row", "rows", parallel=True, collect="line", into="lines"):
+        order.set("best", 0)
+        with order.for_each("price", "row", parallel=inner):
+            with order.when(is_better):
+                order.run(set_where)
+                order.run(set_best)
+            order.sleep("#{3 - loopCounter} minutes")
+        order.set("line", "#{best} at #{where}")
+    run = started(harness, order, {"rows": [[5, 200, 30], [1, 2, 3]]})
+    harness.skip(hours=1)
+    assert run.variables["lines"] == ["200 at 1", "3 at 2"]
+
+
+def test_what_a_function_has_tested_outlasts_a_wait_and_an_early_exit(harness, order):
+    with order.for_each("price", "prices", parallel=True):
+        order.sleep("#{loopCounter + 1} minutes")
+        with order.when(is_worse):
+            order.end_scope()
+        order.run(set_where)
+        order.sleep("1 second")
+        order.run(set_best)
+        order.sleep("#{price > 100 ? 10 : 20} minutes")
+    run = started(harness, order, {"prices": [5, 200, 30]})
+    harness.skip(hours=1)
+    assert (run.variables["best"], run.variables["where"]) == (200, 1)
+
+
+def is_over_limit(ctx):
+    return ctx.variables["price"] > ctx.variables["limit"]
+
+
+def is_over_limit_in_a_copy(ctx):
+    given = dict(ctx.variables)
+    return given["price"] > given["limit"]
+
+
+@pytest.mark.parametrize("condition", ["price > limit", is_over_limit, is_over_limit_in_a_copy])
+def test_a_block_that_writes_no_tested_variable_shares_nothing(harness, order, condition):
+    with order.for_each("price", "prices", parallel=True):
+        with order.when(condition):
+            order.run(set_where)
+            order.set("best", "price")
+        order.sleep("1 minute")
+        order.notify("mail")
+    before = {"prices": [30, 200, 5], "limit": 10, "where": -1, "best": 0}
+    run = started(harness, order, before)
+    mails = harness.stub("mail")
+    assert run.variables == before
+    harness.skip(hours=1)
+    assert {(30, 30, 0), (200, 200, 1)} <= set(sent(mails, "price", "best", "where"))
+
+
 def test_a_run_sees_only_its_own_updates_until_one_ends(harness, order):
     with order.for_each("price", "prices", parallel=True):
         for _ in range(2):

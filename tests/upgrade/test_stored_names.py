@@ -41,9 +41,10 @@ POSITIONS = """
     Looping: total base started completed live shown unshown
     Proxy: handle handles_errors service request
     Update: value is_copy total
+    ConditionUse: read written withheld
     TimedOutWait: timer_node element since due is_back
     Token: id parent node name children todo variables node_variables wait stall timers proxy nodes_since_wait
-        reserved_number forked item paged loop subscriptions tasks done updates timeouts
+        reserved_number forked item paged loop subscriptions tasks done updates timeouts conditions
     Catchable: kind code interrupting
     Caller: instance_id wait wants_variables catches listeners called_since
     Sender: correlation_id reply_to fault_to

@@ -17,6 +17,7 @@ from wakeful.model.actions import (
     ExceptionHandler,
     Handle,
     Listener,
+    LoopCondition,
     Notify,
     Path,
     Request,

@@ -95,6 +95,17 @@ class Request(Part, frozen=True):
     """The script that the service stands for, to show to whoever ports it."""
 
 
+class LoopCondition(Part, frozen=True):
+    """A condition in an isolated loop. The runs share at once a variable that it reads and that its steps write."""
+
+    node: str
+    loop: str
+    reads: tuple[str, ...] = ()
+    """By its expression. What a function reads is known only once it has run."""
+    sets: tuple[str, ...] = ()
+    """By the expressions that it decides on. What a handler writes is known only once it has run."""
+
+
 class Action(Part, frozen=True, kw_only=True):
     inherited: bool = False
     """Also runs for events of the elements inside its owner."""
@@ -116,6 +127,8 @@ class Handle(Action, frozen=True, tag="handle"):
     """The script that the handler stands for, to show to whoever ports it."""
     writes: Literal["nearest", "inside", "outside"] = "nearest"
     """Where the variables go that it sets: to the nearest of their name, into its node, or past its node's own."""
+    conditions: tuple[LoopCondition, ...] = ()
+    """Those that decide whether it runs, and the one that it is."""
 
 
 class Evaluate(Action, frozen=True, tag="evaluate"):
@@ -124,8 +137,8 @@ class Evaluate(Action, frozen=True, tag="evaluate"):
     """The variable that takes the value."""
     local: bool = False
     """It is set in the innermost scope, even if one further out has that name."""
-    tested: tuple[str, ...] = ()
-    """In an isolated loop, the variables that a condition before it reads and that the steps it decides on set."""
+    conditions: tuple[LoopCondition, ...] = ()
+    """Those that decide whether it runs."""
 
 
 class Notify(Action, frozen=True, tag="notify"):

@@ -205,6 +205,15 @@ class Update(Record):
     """The value with the updates of the runs below it that have not ended."""
 
 
+class ConditionUse(Record):
+    """The variables that a condition and the steps it decides on have used in an isolated run."""
+
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    withheld: set[str] = field(default_factory=set)
+    """Written, and private unless a tested variable is written too."""
+
+
 class TimedOutWait(Record):
     """A wait that a timer has ended. If its token comes back, as after a reminder, the next one continues it."""
 
@@ -248,6 +257,8 @@ class Token(Record):
     """In its scope, oldest first."""
     updates: dict[str, Update] | None = None
     timeouts: Sequence[TimedOutWait] = ()
+    conditions: dict[str, ConditionUse] | None = None
+    """Of an isolated run, by node."""
 
     @property
     def phase(self) -> Phase:

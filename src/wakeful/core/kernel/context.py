@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from copy import copy, deepcopy
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -18,6 +19,7 @@ from wakeful.core.kernel.task_context import TaskContext, as_user
 from wakeful.errors import InvalidArgument, Misuse
 from wakeful.expressions import Expression, evaluate
 from wakeful.failure import Failure
+from wakeful.model import LoopCondition
 from wakeful.text import shown
 from wakeful.values import Encoded, as_key, check_name, decode_value, encode_value, encode_variables
 
@@ -40,6 +42,9 @@ class ActionFailed(Exception):
 
 class Variables(MutableMapping[str, Any]):
     """Variables as a dict. Changes made inside a value count too."""
+
+    _read_by_name: set[str] | None = None
+    """What had been read when all were first listed, as by `dict(ctx.variables)`."""
 
     def __init__(self, step: Step, chain: list[Slots], written: list[Slots] | None = None) -> None:
         self._step = step
@@ -71,6 +76,8 @@ class Variables(MutableMapping[str, Any]):
         self._deleted.add(name)
 
     def __iter__(self) -> Iterator[str]:
+        if self._read_by_name is None:
+            self._read_by_name = set(self._read)
         return iter(self._names())
 
     def __len__(self) -> int:
@@ -97,6 +104,8 @@ class Variables(MutableMapping[str, Any]):
 
 class Context:
     """The one argument of a handler."""
+
+    _conditions: tuple[LoopCondition, ...] = ()
 
     def __init__(
         self,
@@ -261,6 +270,17 @@ def changes_of(ctx: Context) -> list[Callable[[], None]]:
     """Functions that apply what a handler has changed, and cannot fail."""
     changeable: list[Any] = [ctx.locals, ctx.variables, *((ctx.task.variables, ctx.task) if ctx.task else ())]
     return [apply for each in changeable if (apply := each.prepare())]
+
+
+def tested_writes(ctx: Context) -> list[Callable[[], None]]:
+    """After `changes_of`, from whose writes it takes those that the runs of a parallel loop share at once."""
+    step, token, own = ctx._step, ctx._token, ctx.variables
+    deciding = tuple(each for each in ctx._conditions if each.node != ctx.element)
+    changes = [updates.take_tested(step, token, deciding, own._changed, own._read)]
+    # A copy of all variables does not tell which are tested, and to share them all would leave a run nothing private.
+    read = own._read if own._read_by_name is None else own._read_by_name
+    tests = (each for each in ctx._conditions if each.node == ctx.element)
+    return changes + [partial(updates.note_tested, step, token, each, read) for each in tests]
 
 
 def total_updates(function: Callable[[Context], object], ctx: Context) -> list[Callable[[], None]]:

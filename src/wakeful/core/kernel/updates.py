@@ -8,11 +8,12 @@ takes its place when a run ends. A run that holds another loop keeps such totals
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from wakeful.core.data.tokens import ROOT, Slots, Token, Update
+from wakeful.core.data.tokens import ROOT, ConditionUse, Slots, Token, Update
 from wakeful.core.kernel import variables
 from wakeful.core.kernel.step import Step
 from wakeful.errors import Misuse
 from wakeful.expressions import Expression, Resolver, evaluate
+from wakeful.model import LoopCondition
 from wakeful.values import Encoded, decode_value, encode_value
 
 Redo = Callable[[Slots], Encoded]
@@ -43,7 +44,12 @@ def prepare(step: Step, token: Token, updated: Encoded, redo: Redo) -> Callable[
 
 
 def assign(
-    step: Step, token: Token, name: str, expression: Expression, resolve: Resolver, tested: tuple[str, ...]
+    step: Step,
+    token: Token,
+    name: str,
+    expression: Expression,
+    resolve: Resolver,
+    conditions: tuple[LoopCondition, ...],
 ) -> None:
     """Set a variable, which is an update if the expression reads it."""
     read: set[str] = set()
@@ -56,13 +62,71 @@ def assign(
         return {name: encode_value(evaluate(expression, note), name)}
 
     written = compute({})
-    shared = [each for each in tested if _is_shared(step, token, each)]
-    if shared and (name in shared or name not in read):
-        _write_through(step, token, name, written[name], shared)
-        return
+    share = take_tested(step, token, conditions, written, read) if conditions else None
     apply = prepare(step, token, written if name in read else {}, compute)
     variables.write(step, variables.scopes(step, token), written)
     apply()
+    if share:
+        share()
+
+
+def note_tested(step: Step, token: Token, condition: LoopCondition, read: set[str]) -> None:
+    """A condition that is a function has read these."""
+    _use_of(step, token, condition).read |= read
+
+
+def take_tested(
+    step: Step, token: Token, conditions: tuple[LoopCondition, ...], written: Encoded, read: set[str]
+) -> Callable[[], None]:
+    """Take out of `written` what the other runs must see at once. Call the function that it gives after the rest."""
+    found = []
+    for condition in conditions:
+        use = _use_of(step, token, condition)
+        tested = use.read.union(condition.reads) & use.written.union(condition.sets, written)
+        # A variable that the run has set for itself stays private.
+        outright = {name for name in written.keys() - read if _passes(step, token, name, condition.loop)}
+        found.append((use, [name for name in sorted(tested) if _is_shared(step, token, name)], outright))
+    shared = [name for _, tested, _ in found for name in tested]
+    names = list(written)
+    taken = {name: written.pop(name) for name in names if shared and (name in shared or name not in read)}
+
+    def share() -> None:
+        for name, value in taken.items():
+            _write_through(step, token, name, value, shared)
+        for use, tested, outright in found:
+            use.written.update(names)
+            use.withheld |= outright - taken.keys()
+            if tested:
+                _share_withheld(step, token, use, tested)
+
+    return share
+
+
+def _use_of(step: Step, token: Token, condition: LoopCondition) -> ConditionUse:
+    for run in step.lineage(token):
+        if run.item >= 0 and run.node == condition.loop:
+            run.conditions = run.conditions or {}
+            return run.conditions.setdefault(condition.node, ConditionUse())
+    return ConditionUse()
+
+
+def _passes(step: Step, token: Token, name: str, loop: str) -> bool:
+    """The variable belongs to a token outside that loop."""
+    return any(run.node == loop for run in list(_holders(step, token, name))[:-1])
+
+
+def _share_withheld(step: Step, token: Token, use: ConditionUse, shared: list[str]) -> None:
+    """These were written before it was known that a handler would write a tested variable."""
+    passed = _passed_runs(step, token, shared)
+    for name in sorted(use.withheld):
+        *_, owner = _holders(step, token, name)
+        if owner.id in passed and not _update_of(owner, name):
+            _write_through(step, token, name, variables.load(step, owner.variables.pop(name)), shared)
+    use.withheld.clear()
+
+
+def _passed_runs(step: Step, token: Token, shared: list[str]) -> set[int]:
+    return {run.id for each in shared for run in list(_holders(step, token, each))[:-1]}
 
 
 def _is_shared(step: Step, token: Token, name: str) -> bool:
@@ -73,7 +137,7 @@ def _is_shared(step: Step, token: Token, name: str) -> bool:
 
 def _write_through(step: Step, token: Token, name: str, value: bytes, shared: list[str]) -> None:
     """The other runs must test the new value. What is set beside it goes just as far, so that the two stay a pair."""
-    passed = {run.id for each in shared for run in list(_holders(step, token, each))[:-1]}
+    passed = _passed_runs(step, token, shared)
     holders = list(_holders(step, token, name))
     owner, run = next((each for each in holders if each.id not in passed), holders[-1]), holders[0]
     variables.write(step, [owner.variables], {name: value})

@@ -189,7 +189,7 @@ def _run_built_in(
                 run.event, _flow_of(step, run), evaluation.resolver(step, token, chain, task)
             )
             if result and step.state.paged and chain is None and not (task or action.local):
-                updates.assign(step, token, result, expression, resolve, action.tested)
+                updates.assign(step, token, result, expression, resolve, action.conditions)
                 return
             value = evaluate(expression, resolve)
             if result:
@@ -246,6 +246,8 @@ def _context_for(
     flow: str | None = None,
 ) -> Context:
     ctx = Context(step, token, element, event, handle.config, error, task, chain)
+    if handle.conditions:
+        ctx._conditions = handle.conditions
     if handle.writes != "nearest":
         seen = chain or variables.scopes(step, token)
         ctx.variables = context.Variables(step, seen, seen[:1] if handle.writes == "inside" else seen[1:])
@@ -277,7 +279,8 @@ def _run_handler(
     assignee = task.actors.assignee if task else None
     changes = context.changes_of(ctx)
     if step.state.paged:
-        changes += context.total_updates(function, ctx)
+        shared = context.tested_writes(ctx) if ctx._conditions else []
+        changes += context.total_updates(function, ctx) + shared
     for apply in changes:
         apply()
     for service, body in asked.notifications:

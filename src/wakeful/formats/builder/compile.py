@@ -27,6 +27,7 @@ from wakeful.model import (
     Evaluate,
     Flow,
     Handle,
+    LoopCondition,
     Model,
     Node,
     Pass,
@@ -56,6 +57,13 @@ def _entry(block: Block | None, after: str) -> str:
     return _start_of(block.items[0]) if block and block.items else after
 
 
+def _writing_action(node: Node) -> Evaluate | Handle | None:
+    match node.behaviour:
+        case Act(action=Evaluate() | Handle() as action) | Decide(handler=Handle() as action):
+            return action
+    return None
+
+
 def _unfinished_blocks(outline: Outline) -> list[Finding]:
     unentered = [writer.block.place.finding("this call needs a `with`") for writer in outline.unentered]
     still_open = [block.place.finding("this block is still open") for block in outline.open_blocks[1:]]
@@ -69,8 +77,8 @@ class _Compiler:
         self._nodes: dict[str, Node] = {}
         self._written: dict[str, tuple[Element, Strand]] = {}
         self._jumps: list[tuple[Goto, Strand]] = []
-        self._tests: list[tuple[Expression, list[str], bool]] = []
-        """Each `when` in a parallel loop: its condition, its nodes, and whether a block of it ends or jumps away."""
+        self._tests: list[tuple[Choice, str, list[str], bool]] = []
+        """Each `when` in a parallel loop: with that loop, its nodes, and whether a block of it ends or jumps away."""
         self._join_after: dict[str, str] = {}
         """The join to which the last node of each branch leads."""
 
@@ -149,29 +157,33 @@ class _Compiler:
         self._add_block(choice.then, after_then)
         if choice.otherwise:
             self._add_block(choice.otherwise, after)
-        if isinstance(choice.condition, Expression) and self._is_isolated(block.strand.scope):
+        if loop := self._isolated_loop(block.strand.scope):
             inside = list(self._nodes.values())[first:]
             ends = any(not node.flows and node.parent == block.strand.scope for node in inside)
-            self._tests.append((choice.condition, [node.id for node in inside], ends or len(self._jumps) > jumps))
+            self._tests.append((choice, loop, [node.id for node in inside], ends or len(self._jumps) > jumps))
 
-    def _is_isolated(self, scope: str | None) -> bool:
-        node = self._nodes[scope] if scope else None
-        return node is not None and (bool(node.loop and node.loop.isolated) or self._is_isolated(node.parent))
+    def _isolated_loop(self, scope: str | None) -> str | None:
+        """The innermost, at or around that scope."""
+        if scope is None:
+            return None
+        node = self._nodes[scope]
+        return scope if node.loop and node.loop.isolated else self._isolated_loop(node.parent)
 
     def mark_tested_variables(self) -> None:
         """Parallel runs that test a variable and then set it, as for a maximum, must see each other's value."""
-        for condition, inside, leaves in self._tests:
+        for choice, loop, inside, leaves in self._tests:
             # After an early exit, the steps that follow the `when` depend on its condition too.
-            nodes = [self._nodes[id] for id in (self._reached(inside[0]) if leaves else inside)]
-            sets = {
-                node.id: node.behaviour.action
-                for node in nodes
-                if isinstance(node.behaviour, Act) and isinstance(node.behaviour.action, Evaluate)
-            }
-            tested = variable_names(condition.text) & {each.result or "" for each in sets.values()}
-            for id, action in sets.items() if tested else ():
-                marked = replace(action, tested=tuple(sorted(tested.union(action.tested))))
-                self._nodes[id] = replace(self._nodes[id], behaviour=Act(marked))
+            ids = self._reached(choice.id) if leaves else inside
+            actions = {id: action for id in ids if (action := _writing_action(self._nodes[id]))}
+            sets = {each.result for each in actions.values() if isinstance(each, Evaluate) and each.result}
+            reads = variable_names(choice.condition.text) if isinstance(choice.condition, Expression) else set()
+            if not (reads & sets or any(isinstance(each, Handle) for each in actions.values())):
+                continue
+            condition = LoopCondition(choice.id, loop, tuple(sorted(reads)), tuple(sorted(sets)))
+            for id, action in actions.items():
+                node, marked = self._nodes[id], replace(action, conditions=(*action.conditions, condition))
+                changed = {"handler" if isinstance(node.behaviour, Decide) else "action": marked}
+                self._nodes[id] = replace(node, behaviour=replace(node.behaviour, **changed))
 
     def _add_split(self, split: Split, block: Block, after: str) -> None:
         if not split.branches:
