@@ -55,14 +55,8 @@ def scheduler() -> Process:
 
 def apply_request(ctx: Context) -> str | None:
     """Applies the request, if one has come. The first run takes up the stored record."""
-    request = _take_request(ctx)
-    record = _record(ctx) if "record" in ctx.variables else None
-    if record and not (request or record.queue or record.has_successors):
-        # There is nothing to write, so no need to read. The next turn that writes learns of any resumed run.
-        return _outcome(ctx, record)
-    read = _read(ctx)
-    if record is None and read:
-        record = unpack(read, Record)
+    request, read = _take_request(ctx), _read(ctx)
+    record = _record(ctx) if "record" in ctx.variables else unpack(read, Record) if read else None
     is_new = record is None
     if record is None:
         if not (request and request.plan) or request.if_revision:
@@ -75,10 +69,6 @@ def apply_request(ctx: Context) -> str | None:
         _change_record(turn, request, is_new)
     turn.start_queued()
     turn.store(deletes=request is not None and request.action == "delete" and request.id in record.changes)
-    return _outcome(ctx, record)
-
-
-def _outcome(ctx: Context, record: Record) -> str | None:
     ctx.variables["needs_date"] = record.state == "active" and record.ask_after is not None
     return "over" if record.state == "aborted" or record.is_finished else None
 
